@@ -1,0 +1,96 @@
+cmake_minimum_required(VERSION 3.25)
+
+# Clang with a precompiled header builds a pass about ten times faster than GCC does.
+if(NOT DEFINED CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
+  find_program(TENWELD_CLANGXX clang++-22)
+  find_program(TENWELD_CLANG clang-22)
+  if(TENWELD_CLANGXX AND TENWELD_CLANG)
+    set(CMAKE_CXX_COMPILER "${TENWELD_CLANGXX}")
+    set(CMAKE_C_COMPILER "${TENWELD_CLANG}")
+  endif()
+endif()
+
+project(Tenweld VERSION 0.1.0 LANGUAGES C CXX)
+
+option(TENWELD_BUILD_TESTS "Build the unit tests and configure lit" ${PROJECT_IS_TOP_LEVEL})
+option(TENWELD_WERROR "Treat compiler warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+
+find_program(TENWELD_CCACHE ccache)
+if(TENWELD_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER "${CMAKE_COMMAND}" -E env
+      CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
+      "${TENWELD_CCACHE}")
+endif()
+
+add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
+                    -ffunction-sections -fdata-sections $<$<BOOL:${TENWELD_WERROR}>:-Werror>)
+add_link_options(LINKER:--gc-sections)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  add_compile_options("SHELL:-Xclang -fno-pch-timestamp")
+  add_link_options(-fuse-ld=lld LINKER:--icf=safe)
+endif()
+
+find_package(MLIR 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22)
+find_package(fmt REQUIRED)
+find_package(Threads REQUIRED)
+
+include_directories("${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/include")
+
+# tenweld_compiler_library(<name> <sources>...): a part of the compiler proper. These spend their
+# time inside LLVM, so they are built for a quick rebuild rather than for speed.
+function(tenweld_compiler_library name)
+  add_library(${name} STATIC ${ARGN})
+  tenweld_compiler_options(${name})
+endfunction()
+
+# Gives <target> the options and the precompiled header that all users of the dialect share.
+function(tenweld_compiler_options target)
+  target_link_libraries(${target} PUBLIC tenweld_mlir)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+  target_precompile_headers(${target} REUSE_FROM tenweld_pch)
+endfunction()
+
+# Tenweld links LLVM statically, but Debian's MLIR archives name the shared libLLVM as their
+# dependency. tenweld_link_llvm(<target> MLIR <archives>... LLVM <components>...) names the
+# archives themselves; lld finds symbols in any order.
+function(tenweld_link_llvm target)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "MLIR;LLVM")
+  set(pending ${ARG_MLIR})
+  set(archives "")
+  while(pending)
+    list(POP_FRONT pending library)
+    if(library MATCHES "^MLIR." AND TARGET ${library} AND NOT library IN_LIST archives)
+      list(APPEND archives ${library})
+      get_target_property(dependencies ${library} INTERFACE_LINK_LIBRARIES)
+      list(APPEND pending ${dependencies})
+    endif()
+  endwhile()
+  list(TRANSFORM archives REPLACE "(.+)" "$<TARGET_FILE:\\1>")
+  list(JOIN archives "," archives)
+  llvm_map_components_to_libnames(components ${ARG_LLVM})
+  target_link_libraries(${target} PUBLIC "-Wl,--start-group,${archives},--end-group" ${components})
+endfunction()
+
+add_subdirectory(ir)
+add_subdirectory(passes)
+add_subdirectory(runtime)
+add_subdirectory(codegen)
+add_subdirectory(tools)
+if(TENWELD_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(test)
+endif()

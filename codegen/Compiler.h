@@ -1,0 +1,30 @@
+// From a graph to text or to machine code.
+
+#pragma once
+
+#include "ir/Dialect.h"
+#include "passes/Target.h"
+#include "runtime/Executable.h"
+
+namespace tw {
+
+enum class Stage : uint8_t {
+  /// The simplified graph.
+  Graph,
+  /// Scheduled kernels and the launch list.
+  Kernels,
+  /// Optimised LLVM IR.
+  Llvm,
+  Assembly,
+};
+
+// Both take a verified module at any point of the pipeline, rewrite it in place, and leave alone
+// the schedules that it has.
+
+Expected<std::string> compileToText(ModuleOp module, const Target &target, Stage stage);
+
+/// The executable depends neither on the module and its context nor on the files of its weights.
+Expected<std::shared_ptr<const rt::Executable>> compileToExecutable(ModuleOp module,
+                                                                    const Target &target);
+
+} // namespace tw

@@ -1,0 +1,59 @@
+// Functions, control flow and constants of the generated code, in the `scf`, `arith` and `llvm`
+// dialects. Val.h has the arithmetic.
+
+#pragma once
+
+#include "codegen/emit/Val.h"
+
+namespace tw::emit {
+
+/// Builds one module of functions.
+class Emitter {
+public:
+  explicit Emitter(mlir::MLIRContext *context);
+
+  mlir::OwningOpRef<ModuleOp> takeModule() { return std::move(module); }
+
+  /// A parameter is a pointer or an i64.
+  enum class Parameter : uint8_t { Pointer, Integer };
+  /// Defines a function that returns nothing. No two of its pointers reach memory that it writes.
+  void function(StringRef name, ArrayRef<Parameter> parameters, llvm::function_ref<void()> body);
+  Ptr pointerArgument(unsigned position, DType dtype);
+  Val integerArgument(unsigned position);
+  /// Calls such a function, which another module may define.
+  void call(StringRef name, ArrayRef<Value> arguments);
+
+  /// A number converted to `dtype`, or a `Val` of that type, in each of `lanes` lanes.
+  Val constant(Operand value, DType dtype = DType::I64, int64_t lanes = 1);
+  /// The scalar whose bytes these are.
+  Val constantFromBytes(StringRef bytes, DType dtype);
+  /// The vector 0, 1, 2, ...
+  Val laneNumbers(int64_t lanes, DType dtype = DType::I64);
+  /// A read-only array in the module.
+  Ptr table(StringRef name, StringRef bytes, DType dtype);
+  /// A stack array that lives as long as the function.
+  Ptr stackArray(DType dtype, int64_t count);
+
+  /// `for (i = begin; i < end; i += step) body(i)`, in i64.
+  void loop(Operand begin, Operand end, Operand step, llvm::function_ref<void(Val)> body);
+  /// `while (condition()) body()`
+  void loopWhile(llvm::function_ref<Val()> condition, llvm::function_ref<void()> body);
+  /// Branches on a scalar bool.
+  void when(Val condition, llvm::function_ref<void()> then,
+            llvm::function_ref<void()> otherwise = nullptr);
+
+  mlir::Type typeFor(DType dtype, int64_t lanes);
+
+  template <typename Op, typename... Args>
+  Op create(Args &&...args) {
+    return Op::create(builder, builder.getUnknownLoc(), std::forward<Args>(args)...);
+  }
+
+  OpBuilder builder;
+
+private:
+  mlir::OwningOpRef<ModuleOp> module;
+  mlir::Block *entry = nullptr;
+};
+
+} // namespace tw::emit

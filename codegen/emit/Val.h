@@ -1,0 +1,148 @@
+// The vocabulary that generators are written in. Using one of these operators or functions emits
+// the instruction, so a generator reads like the code that it generates.
+
+#pragma once
+
+#include "ir/Dialect.h"
+
+#include <concepts>
+
+namespace tw::emit {
+
+class Emitter;
+
+/// A scalar or a vector in the generated code. A scalar that meets a vector is broadcast.
+class Val {
+public:
+  Val() = default;
+  Val(Emitter &emitter, Value value, DType dtype) : owner(&emitter), ssa(value), type(dtype) {}
+
+  explicit operator bool() const { return static_cast<bool>(ssa); }
+  Emitter &emitter() const { return *owner; }
+  Value value() const { return ssa; }
+  DType dtype() const { return type; }
+  /// 1 for a scalar.
+  int64_t lanes() const;
+
+private:
+  Emitter *owner = nullptr;
+  Value ssa;
+  DType type = DType::I64;
+};
+
+/// A `Val`, or a C++ number that takes the type of the `Val` beside it.
+struct Operand {
+  // NOLINTBEGIN(google-explicit-constructor)
+  Operand(Val val) : val(val) {}
+  Operand(double number) : real(number), isReal(true) {}
+  Operand(std::integral auto number) : integer(static_cast<int64_t>(number)) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  Val val;
+  double real = 0;
+  int64_t integer = 0;
+  bool isReal = false;
+};
+
+// Floats follow IEEE 754: nothing is reordered or contracted. Integers wrap, and their type decides
+// between the signed and the unsigned instruction.
+Val operator+(Operand lhs, Operand rhs);
+Val operator-(Operand lhs, Operand rhs);
+Val operator*(Operand lhs, Operand rhs);
+/// Integers truncate. The caller rules out a divisor of zero, and the lowest integer over -1.
+Val operator/(Operand lhs, Operand rhs);
+/// Integers only, with the same conditions.
+Val operator%(Operand lhs, Operand rhs);
+Val operator-(Val value);
+
+Val operator&(Operand lhs, Operand rhs);
+Val operator|(Operand lhs, Operand rhs);
+Val operator^(Operand lhs, Operand rhs);
+/// For a bool, logical negation.
+Val operator~(Val value);
+Val operator<<(Operand lhs, Operand rhs);
+Val operator>>(Operand lhs, Operand rhs);
+
+// Of these only `ne` is true of a NaN.
+Val eq(Operand lhs, Operand rhs);
+Val ne(Operand lhs, Operand rhs);
+Val operator<(Operand lhs, Operand rhs);
+Val operator<=(Operand lhs, Operand rhs);
+inline Val operator>(Operand lhs, Operand rhs) { return rhs < lhs; }
+inline Val operator>=(Operand lhs, Operand rhs) { return rhs <= lhs; }
+inline Val isNan(Val value) { return ne(value, value); }
+
+Val select(Val condition, Operand ifTrue, Operand ifFalse);
+/// One instruction each. If either operand is NaN, the result is `rhs`.
+Val minimum(Operand lhs, Operand rhs);
+Val maximum(Operand lhs, Operand rhs);
+/// `a * b + c`, rounded once where the target has the instruction and twice where it does not.
+Val mulAdd(Operand a, Operand b, Operand c);
+
+Val abs(Val value);
+Val sqrt(Val value);
+Val floor(Val value);
+Val ceil(Val value);
+Val roundToEven(Val value);
+
+/// A float must be in the range of the integer that it converts to. Integers wrap.
+Val convert(Val value, DType dtype);
+/// The same bits as a type of the same size.
+Val bitcast(Val value, DType dtype);
+/// `value` as a constant of the type and lanes of `model`.
+Val constantLike(Val model, Operand value);
+
+/// A scalar in every lane. A vector that already has `lanes` lanes is returned as it is.
+Val broadcast(Val value, int64_t lanes);
+/// Picks lanes from the two vectors laid end to end. A single pick gives a scalar.
+Val shuffle(Val first, Val second, ArrayRef<int32_t> picks);
+/// A scalar bool: whether any lane of a bool is set.
+Val anyLane(Val mask);
+/// Combines all lanes into a scalar, halving the vector at each step.
+Val reduceLanes(Val value, llvm::function_ref<Val(Val, Val)> combine);
+
+/// The address of an element, at any alignment. A null `mask` means all lanes; a lane whose mask is
+/// clear touches no memory and loads zero.
+class Ptr {
+public:
+  Ptr() = default;
+  Ptr(Emitter &emitter, Value value, DType dtype) : owner(&emitter), ssa(value), type(dtype) {}
+
+  explicit operator bool() const { return static_cast<bool>(ssa); }
+  Value value() const { return ssa; }
+  DType dtype() const { return type; }
+  Ptr as(DType dtype) const { return {*owner, ssa, dtype}; }
+
+  /// Moves by a scalar number of elements.
+  Ptr operator+(Operand elements) const;
+
+  Val load(int64_t lanes = 1, Val mask = {}) const;
+  void store(Val value, Val mask = {}) const;
+  /// One element for each lane of `offsets`.
+  Val gather(Val offsets, Val mask = {}) const;
+  void scatter(Val offsets, Val value, Val mask = {}) const;
+  /// Reads the pointer at `position` of an array of pointers.
+  Ptr loadPointer(int64_t position, DType pointee) const;
+  /// Asks for the cache line in the second-level cache. The address need not be valid.
+  void prefetch() const;
+
+private:
+  Emitter *owner = nullptr;
+  Value ssa;
+  DType type = DType::U8;
+};
+
+/// A variable, which carries a value around a loop or out of a branch. It ends up in a register.
+class Var {
+public:
+  explicit Var(Val initial);
+
+  Val get() const { return address.load(lanes); }
+  void set(Operand value) const;
+
+private:
+  Ptr address;
+  int64_t lanes;
+};
+
+} // namespace tw::emit

@@ -1,0 +1,64 @@
+#include "ir/Context.h"
+
+#include "mlir/IR/Diagnostics.h"
+#include "mlir/Parser/Parser.h"
+#include "llvm/Support/Path.h"
+#include "llvm/Support/SourceMgr.h"
+
+namespace tw {
+
+Context::Context() : context(mlir::MLIRContext::Threading::DISABLED) {
+  context.loadDialect<TwDialect>();
+  context.printOpOnDiagnostic(false);
+}
+
+Expected<mlir::OwningOpRef<ModuleOp>> Context::parse(StringRef text, StringRef path) {
+  context.getLoadedDialect<TwDialect>()->weightFolder = llvm::sys::path::parent_path(path).str();
+  llvm::SourceMgr sources;
+  // The lexer needs a terminating zero, which a mapped file lacks.
+  sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(text, path), llvm::SMLoc());
+  mlir::OwningOpRef<ModuleOp> module;
+  if (Error error = catchDiagnostics(&context, ErrorKind::Model, [&] {
+        module = mlir::parseSourceFile<ModuleOp>(sources, &context);
+        return mlir::success(static_cast<bool>(module));
+      }))
+    return error;
+  if (!graphOf(*module))
+    return makeError(ErrorKind::Model, "{}: the file holds no tw.graph", path);
+  return module;
+}
+
+static std::string describe(Location location) {
+  if (SmallVector<std::string> nodes = sourceNodes(location); !nodes.empty())
+    return fmt::format("node \"{}\": ", nodes.front());
+  if (auto place = location->findInstanceOf<mlir::FileLineColLoc>())
+    return fmt::format("{}:{}:{}: ", place.getFilename().getValue(), place.getLine(),
+                       place.getColumn());
+  return "";
+}
+
+Error catchDiagnostics(mlir::MLIRContext *context, ErrorKind kind,
+                       llvm::function_ref<LogicalResult()> action) {
+  SmallVector<std::string> messages;
+  mlir::ScopedDiagnosticHandler handler(context, [&](mlir::Diagnostic &diagnostic) {
+    messages.push_back(describe(diagnostic.getLocation()) + diagnostic.str());
+    return mlir::success();
+  });
+  if (succeeded(action()))
+    return Error::success();
+  return makeError(kind, "{}", fmt::join(messages, "\n"));
+}
+
+std::string printModule(ModuleOp module) {
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  // Printed op by op, the text needs no `module` around it, and a kernel no locations.
+  for (Operation &op : *module.getBody()) {
+    op.print(os, mlir::OpPrintingFlags().useLocalScope().assumeVerified().enableDebugInfo(
+                     isa<GraphOp>(op)));
+    os << (&op == &module.getBody()->back() ? "\n" : "\n\n");
+  }
+  return text;
+}
+
+} // namespace tw

@@ -1,0 +1,223 @@
+// What kernels, their schedules and their launches must satisfy.
+
+#include "ir/Dialect.h"
+#include "ir/KernelStructure.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+using mlir::failure;
+using mlir::success;
+
+namespace tw {
+
+//===------------------------------------------------------------------------------------------===//
+// Schedules
+//===------------------------------------------------------------------------------------------===//
+
+namespace {
+
+using EmitError = llvm::function_ref<mlir::InFlightDiagnostic()>;
+
+/// One number of a schedule. The limits keep an edited schedule from unrolling without end.
+struct Field {
+  StringRef name;
+  int64_t value;
+  int64_t limit;
+  int64_t multipleOf = 1;
+};
+
+constexpr int64_t maxLanes = 64;
+constexpr int64_t maxUnroll = 32;
+constexpr int64_t maxVectorsInRow = 64;
+constexpr int64_t maxBlock = 1 << 14;
+constexpr int64_t maxTaskSize = 1 << 30;
+
+LogicalResult verifyFields(EmitError emitError, int64_t lanes, ArrayRef<Field> fields) {
+  if (lanes < 1 || lanes > maxLanes || !llvm::isPowerOf2_64(lanes))
+    return emitError() << "lanes must be a power of two up to " << maxLanes;
+  for (const Field &field : fields) {
+    if (field.value < 1 || field.value > field.limit)
+      return emitError() << field.name << " must be between 1 and " << field.limit;
+    if (field.value % field.multipleOf != 0)
+      return emitError() << field.name << " must be a multiple of " << field.multipleOf;
+  }
+  return success();
+}
+
+} // namespace
+
+LogicalResult LoopsScheduleAttr::verify(EmitError emitError, int64_t lanes, int64_t taskSize) {
+  return verifyFields(emitError, lanes, {{"task_size", taskSize, maxTaskSize}});
+}
+
+LogicalResult RowsScheduleAttr::verify(EmitError emitError, int64_t lanes, bool,
+                                       int64_t accumulators, int64_t taskSize) {
+  return verifyFields(
+      emitError, lanes,
+      {{"accumulators", accumulators, maxUnroll}, {"task_size", taskSize, maxTaskSize}});
+}
+
+LogicalResult ProductScheduleAttr::verify(EmitError emitError, int64_t lanes, int64_t tileM,
+                                          int64_t tileN, int64_t blockM, int64_t blockN,
+                                          int64_t blockK, bool) {
+  return verifyFields(emitError, lanes,
+                      {{"tile_m", tileM, maxUnroll},
+                       {"tile_n", tileN, 8 * std::min(lanes, maxLanes), lanes},
+                       {"block_m", blockM, maxBlock},
+                       {"block_n", blockN, maxBlock},
+                       {"block_k", blockK, maxBlock}});
+}
+
+LogicalResult AttentionScheduleAttr::verify(EmitError emitError, int64_t lanes, int64_t tileRows,
+                                            int64_t tileQueries, int64_t blockQueries,
+                                            int64_t blockKeys) {
+  return verifyFields(emitError, lanes,
+                      {{"tile_rows", tileRows, maxUnroll},
+                       {"tile_queries", tileQueries, 8 * std::min(lanes, maxLanes), lanes},
+                       {"block_queries", blockQueries, maxBlock},
+                       {"block_keys", blockKeys, maxBlock}});
+}
+
+static LogicalResult verifySchedule(const KernelStructure &structure) {
+  KernelOp kernel = structure.kernel;
+  mlir::Attribute schedule = kernel.getScheduleAttr();
+  if (auto rows = llvm::dyn_cast_if_present<RowsScheduleAttr>(schedule)) {
+    std::optional<RowProgram> program = RowProgram::match(structure);
+    if (!program)
+      return kernel.emitOpError() << "is not a row program";
+    int64_t longest = maxVectorsInRow * rows.getLanes();
+    if (rows.getInRegisters() &&
+        kernel.getExtents()[program->column].asConstant().value_or(INT64_MAX) > longest)
+      return kernel.emitOpError() << "can keep a row in registers only if its length is a constant "
+                                  << "of at most " << longest;
+  }
+  if (auto blocked = llvm::dyn_cast_if_present<ProductScheduleAttr>(schedule)) {
+    std::optional<SmallVector<Product, 1>> products = Product::match(structure);
+    if (!products)
+      return kernel.emitOpError() << "is not a matrix product";
+    for (const Product &product : *products)
+      if (blocked.getPrepacked() && !product.packableRhs(structure))
+        return kernel.emitOpError() << "can prepack only a load with constant strides and sizes";
+  }
+  if (llvm::isa_and_present<AttentionScheduleAttr>(schedule) && !Attention::match(structure))
+    return kernel.emitOpError() << "is not attention";
+  return success();
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Kernels
+//===------------------------------------------------------------------------------------------===//
+
+static LogicalResult verifyOver(Operation *op, ArrayRef<int64_t> over) {
+  auto count = std::ssize(cast<KernelOp>(op->getParentOp()).getExtents());
+  int64_t previous = -1;
+  for (int64_t index : over) {
+    if (index <= previous || index >= count)
+      return op->emitOpError() << "needs ascending indices below " << count;
+    previous = index;
+  }
+  return success();
+}
+
+LogicalResult FoldOp::verify() {
+  if (!isReduction(getFn()) || !isDefinedOn(getFn(), getType().getDtype()))
+    return emitOpError() << "cannot reduce " << getType().str() << " with " << stringifyFn(getFn());
+  return verifyOver(*this, getOver());
+}
+
+LogicalResult DotOp::verify() {
+  if (getType().getDtype() == DType::Bool)
+    return emitOpError() << "needs numbers";
+  return verifyOver(*this, getOver());
+}
+
+LogicalResult SoftmaxOp::verify() {
+  if (!isFloat(getType().getDtype()))
+    return emitOpError() << "needs floats";
+  return verifyOver(*this, getOver());
+}
+
+LogicalResult LookupOp::verify() {
+  if (getIndices().empty() || getSizes().size() != getIndices().size() ||
+      getStrides().size() != getIndices().size())
+    return emitOpError() << "needs a size and a stride for each index";
+  if (llvm::any_of(getIndices(), [](Value index) { return dtypeOf(index) != DType::I64; }))
+    return emitOpError() << "needs i64 indices";
+  if (llvm::any_of(llvm::concat<const Expr>(getSizes(), getStrides()),
+                   [](const Expr &expr) { return !expr.indices().empty(); }))
+    return emitOpError() << "cannot use an index in a size or a stride";
+  return success();
+}
+
+SmallVector<Operation *> KernelOp::getFallibleOps() {
+  SmallVector<Operation *> ops;
+  for (Operation &op : *getBody()) {
+    auto map = dyn_cast<MapOp>(op);
+    bool divides = map && isInteger(dtypeOf(map)) &&
+                   llvm::is_contained({Fn::Div, Fn::Mod, Fn::Rem}, map.getFn());
+    if (isa<LookupOp>(op) || (divides && splatOf(map.getInputs()[1]).value_or(0) == 0))
+      ops.push_back(&op);
+  }
+  return ops;
+}
+
+LogicalResult KernelOp::verifyRegions() {
+  if (getExtents().size() > IndexSet::capacity)
+    return emitOpError() << "has more than " << IndexSet::capacity << " indices";
+  if (getNumInputs() > getBody()->getNumArguments() ||
+      !llvm::all_of(getBody()->getArgumentTypes(), llvm::IsaPred<BufferType>))
+    return emitOpError() << "takes only buffers";
+  for (Operation &op : *getBody()) {
+    bool isShared = isa<ConstantOp, IotaOp, MapOp>(op) && shapeOf(op.getResult(0)).empty();
+    if (!isShared && !reduces(&op) && !isa<LoadOp, LookupOp, StoreOp>(op))
+      return op.emitOpError() << "cannot stand in a kernel, whose values are scalars";
+  }
+  for (mlir::BlockArgument buffer : getBody()->getArguments()) {
+    bool isOutput = buffer.getArgNumber() >= getNumInputs();
+    for (Operation *user : buffer.getUsers())
+      if (isa<StoreOp>(user) != isOutput)
+        return user->emitOpError() << (isOutput ? "reads an output" : "writes an input");
+    if (isOutput && buffer.use_empty())
+      return emitOpError() << "never writes one of its outputs";
+  }
+  if (getOutputs().empty())
+    return emitOpError() << "needs an output";
+
+  KernelStructure structure(*this);
+  IndexSet declared = IndexSet::ofAll(llvm::seq(getExtents().size()));
+  for (Operation &op : *getBody()) {
+    auto store = dyn_cast<StoreOp>(op);
+    IndexSet used = store ? store.getOffset().indices() : structure.indicesOf(op.getResult(0));
+    if (!declared.includes(used))
+      return op.emitOpError() << "uses d" << used.list().back() << ", which has no extent";
+    if (store && !used.includes(structure.indicesOf(store.getValue())))
+      return op.emitOpError() << "stores a value that varies with an index not in its offset";
+  }
+  return verifySchedule(structure);
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Launches
+//===------------------------------------------------------------------------------------------===//
+
+LogicalResult LaunchOp::verifySymbolUses(mlir::SymbolTableCollection &symbols) {
+  auto kernel = symbols.lookupNearestSymbolFrom<KernelOp>(*this, getKernelAttr());
+  if (!kernel)
+    return emitOpError() << "names no kernel";
+  if (getInputs().size() != kernel.getInputs().size() ||
+      getOutputs().size() != kernel.getOutputs().size())
+    return emitOpError() << "needs " << kernel.getInputs().size() << " inputs and "
+                         << kernel.getOutputs().size() << " results";
+  SmallVector<Value> tensors(getInputs());
+  llvm::append_range(tensors, getOutputs());
+  for (auto [tensor, buffer] : llvm::zip_equal(tensors, kernel.getBody()->getArguments()))
+    if (dtypeOf(tensor) != cast<BufferType>(buffer.getType()).getDtype())
+      return emitOpError() << "passes " << typeOf(tensor).str() << " as " << buffer.getType();
+  if (getBlame() && getBlameAttr().size() != kernel.getFallibleOps().size())
+    return emitOpError() << "needs a node to blame for each op of its kernel that can fail";
+  if (getSlots() && getSlotsAttr().size() != getNumResults())
+    return emitOpError() << "needs a slot for each result";
+  return success();
+}
+
+} // namespace tw

@@ -1,0 +1,140 @@
+// Kernels, their launches, and the ops that only a kernel's body holds.
+
+#ifndef TW_KERNEL_OPS
+#define TW_KERNEL_OPS
+
+include "ir/Dialect.td"
+include "ir/Schedules.td"
+
+def Tw_KernelOp : Tw_Op<"kernel", [IsolatedFromAbove, Symbol, NoTerminator, SingleBlock,
+    HasParent<"::mlir::ModuleOp">,
+    DeclareOpInterfaceMethods<OpAsmOpInterface, ["getAsmBlockArgumentNames"]>]> {
+  let summary = "fused work, written as scalar formulas over loop indices";
+  let description = [{
+    Index `d<n>` runs below `extents[n]`. The body has no loops: each value is a function of the
+    indices that its operands use, less those that it reduces over. Besides the ops of this file it
+    holds `tw.constant`, `tw.iota` and `tw.map` on scalars. What a kernel computes does not depend
+    on its schedule.
+
+    ```mlir
+    tw.kernel @center(%in0: f32) -> (%out0: f32) over [rows, 64] {
+      %0 = tw.load %in0[64 * d0 + d1] : f32
+      %1 = tw.fold max %0 over [1] : f32
+      %2 = tw.map sub %0, %1 : f32
+      tw.store %2, %out0[64 * d0 + d1] : f32
+    }
+    ```
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, I64Attr:$numInputs, Tw_ExprsAttr:$extents,
+                       OptionalAttr<Tw_AnySchedule>:$schedule);
+  let regions = (region SizedRegion<1>:$region);
+  let hasCustomAssemblyFormat = 1;
+  let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    mlir::Block::BlockArgListType getInputs() {
+      return getBody()->getArguments().take_front(getNumInputs());
+    }
+    mlir::Block::BlockArgListType getOutputs() {
+      return getBody()->getArguments().drop_front(getNumInputs());
+    }
+    /// The ops that can fail at run time, in order: lookups, and integer divisions.
+    llvm::SmallVector<mlir::Operation *> getFallibleOps();
+  }];
+}
+
+def Tw_LaunchOp : Tw_Op<"launch", [Pure, HasParent<"GraphOp">,
+                                   DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "runs a kernel";
+  let description = [{
+    Several launches may share a kernel, so it is the launch that knows the source nodes: its
+    location has all of them, and `blame` has the one behind each op of the kernel that can fail.
+    `slots` gives each result its slot of the arena, or -1 if it is an output of the graph.
+
+    ```mlir
+    %1 = tw.launch @center(%0) : f32[rows, 64] -> f32[rows, 64]
+    ```
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<Tw_Tensor>:$inputs,
+                       OptionalAttr<StrArrayAttr>:$blame, OptionalAttr<DenseI64ArrayAttr>:$slots);
+  let results = (outs Variadic<Tw_Tensor>:$outputs);
+  let assemblyFormat = [{
+    $kernel `(` $inputs `)` (`blame` $blame^)? (`slots` $slots^)? attr-dict `:`
+    custom<Tensors>(type($inputs)) `->` custom<Tensors>(type($outputs))
+  }];
+  let extraClassDeclaration = [{
+    /// The entry of `slots` for a result that is written to the caller's buffer.
+    static constexpr int64_t noSlot = -1;
+  }];
+}
+
+class Tw_BodyOp<string mnemonic, list<Trait> traits = []>
+    : Tw_Op<mnemonic, traits # [Pure, HasParent<"KernelOp">]> {
+  let results = (outs Tw_Scalar:$result);
+}
+
+class Tw_HoldsElementOf<string scalar> : TypesMatchWith<"buffer has the scalar's type", scalar,
+    "buffer", "BufferType::get($_ctxt, ::llvm::cast<TensorType>($_self).getDtype())">;
+
+def Tw_LoadOp : Tw_BodyOp<"load", [Tw_HoldsElementOf<"result">]> {
+  let summary = "the element of an input at an offset";
+  let arguments = (ins Tw_Buffer:$buffer, Tw_ExprAttr:$offset);
+  let assemblyFormat = [{
+    $buffer `[` custom<Expr>($offset) `]` attr-dict `:` custom<Tensor>(type($result))
+  }];
+}
+
+def Tw_LookupOp : Tw_BodyOp<"lookup", [Tw_HoldsElementOf<"result">]> {
+  let summary = "a load whose offset depends on data";
+  let description = [{
+    Adds each of `indices` times its stride to the offset. A negative index counts from its size,
+    and one out of range fails the call.
+
+    ```mlir
+    %1 = tw.lookup %in0[d1] at %0 below [30522] times [384] : f32
+    ```
+  }];
+  let arguments = (ins Tw_Buffer:$buffer, Tw_ExprAttr:$offset, Variadic<Tw_Scalar>:$indices,
+                       Tw_ExprsAttr:$sizes, Tw_ExprsAttr:$strides);
+  let assemblyFormat = [{
+    $buffer `[` custom<Expr>($offset) `]` `at` $indices `below` custom<Exprs>($sizes) `times`
+    custom<Exprs>($strides) attr-dict `:` custom<Tensor>(type($result))
+    `` custom<IndexTypes>(ref($indices), type($indices))
+  }];
+  let hasVerifier = 1;
+}
+
+def Tw_StoreOp : Tw_Op<"store", [HasParent<"KernelOp">, Tw_HoldsElementOf<"value">]> {
+  let summary = "writes a value to an output, for every value of the indices in the offset";
+  let arguments = (ins Tw_Scalar:$value, Tw_Buffer:$buffer, Tw_ExprAttr:$offset);
+  let assemblyFormat = [{
+    $value `,` $buffer `[` custom<Expr>($offset) `]` attr-dict `:` custom<Tensor>(type($value))
+  }];
+}
+
+def Tw_FoldOp : Tw_BodyOp<"fold", [AllTypesMatch<["input", "result"]>]> {
+  let summary = "`add`, `mul`, `min` or `max` of a value over some indices";
+  let arguments = (ins Tw_Fn:$fn, Tw_Scalar:$input, DenseI64ArrayAttr:$over);
+  let assemblyFormat = "$fn $input `over` $over attr-dict `:` custom<Tensor>(type($result))";
+  let hasVerifier = 1;
+}
+
+def Tw_DotOp : Tw_BodyOp<"dot", [AllTypesMatch<["lhs", "rhs", "result"]>]> {
+  let summary = "the sum of `lhs * rhs` over some indices";
+  let arguments = (ins Tw_Scalar:$lhs, Tw_Scalar:$rhs, DenseI64ArrayAttr:$over);
+  let assemblyFormat = "$lhs `,` $rhs `over` $over attr-dict `:` custom<Tensor>(type($result))";
+  let hasVerifier = 1;
+}
+
+def Tw_SoftmaxOp : Tw_BodyOp<"softmax", [AllTypesMatch<["input", "result"]>]> {
+  let summary = "`exp(x - max x) / sum exp(x - max x)` over some indices";
+  let description = [{
+    With `nan_to_zero`, a result that would be NaN is 0.
+  }];
+  let arguments = (ins Tw_Scalar:$input, DenseI64ArrayAttr:$over, UnitAttr:$nanToZero);
+  let assemblyFormat = [{
+    $input `over` $over (`nan_to_zero` $nanToZero^)? attr-dict `:` custom<Tensor>(type($result))
+  }];
+  let hasVerifier = 1;
+}
+
+#endif // TW_KERNEL_OPS

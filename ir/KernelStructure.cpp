@@ -1,0 +1,191 @@
+#include "ir/KernelStructure.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace tw {
+
+IndexSet reducedIndices(Operation *op) {
+  return llvm::TypeSwitch<Operation *, IndexSet>(op)
+      .Case<FoldOp, DotOp, SoftmaxOp>([](auto op) { return IndexSet::ofAll(op.getOver()); })
+      .Default(IndexSet());
+}
+
+SmallVector<Value> Part::values() const {
+  SmallVector<Value> result;
+  for (StoreOp store : stores)
+    result.push_back(store.getValue());
+  return result;
+}
+
+KernelStructure::KernelStructure(KernelOp kernel) : kernel(kernel), space(kernel.getExtents()) {
+  for (Operation &op : *kernel.getBody()) {
+    if (auto store = dyn_cast<StoreOp>(op)) {
+      IndexSet indices = store.getOffset().indices();
+      auto *part = llvm::find_if(parts, [&](const Part &part) { return part.indices == indices; });
+      (part == parts.end() ? parts.emplace_back(Part{indices, {}}) : *part).stores.push_back(store);
+      continue;
+    }
+    IndexSet indices = llvm::TypeSwitch<Operation *, IndexSet>(&op)
+                           .Case<LoadOp, LookupOp>([](auto op) { return op.getOffset().indices(); })
+                           .Case([](IotaOp op) { return op.getValue().indices(); })
+                           .Default(IndexSet());
+    for (Value operand : op.getOperands())
+      indices |= indicesOf(operand);
+    dependences[op.getResult(0)] = isa<SoftmaxOp>(op) ? indices : indices - reducedIndices(&op);
+  }
+}
+
+SmallVector<Operation *> KernelStructure::slice(ArrayRef<Value> roots,
+                                                ArrayRef<Value> leaves) const {
+  llvm::DenseSet<Value> needed(roots.begin(), roots.end());
+  SmallVector<Operation *> ops;
+  for (Operation &op : llvm::reverse(*KernelOp(kernel).getBody())) {
+    if (isa<StoreOp>(op) || !needed.contains(op.getResult(0)) ||
+        llvm::is_contained(leaves, op.getResult(0)))
+      continue;
+    ops.push_back(&op);
+    needed.insert_range(op.getOperands());
+  }
+  std::ranges::reverse(ops);
+  return ops;
+}
+
+SmallVector<Operation *> KernelStructure::reductionsIn(ArrayRef<Value> roots,
+                                                       ArrayRef<Value> leaves) const {
+  return llvm::to_vector(llvm::make_filter_range(slice(roots, leaves), reduces));
+}
+
+int KernelStructure::contiguityOf(Value value, unsigned index) const {
+  int balance = 0;
+  for (Operation *op : slice(value))
+    if (isa<LoadOp, LookupOp>(op) && indicesOf(op->getResult(0)).contains(index))
+      balance += cast<ExprAttr>(op->getAttr("offset")).getValue().strideOf(index) == 1 ? 1 : -1;
+  return balance;
+}
+
+std::optional<unsigned> innermostIndex(const Expr &offset, IndexSet indices) {
+  if (indices.empty())
+    return std::nullopt;
+  for (unsigned index : indices.list())
+    if (offset.strideOf(index) == 1)
+      return index;
+  return indices.list().back();
+}
+
+std::optional<RowProgram> RowProgram::match(const KernelStructure &structure) {
+  SmallVector<FoldOp> folds;
+  for (Operation &op : *KernelOp(structure.kernel).getBody()) {
+    if (isa<DotOp, SoftmaxOp>(op))
+      return std::nullopt;
+    if (auto fold = dyn_cast<FoldOp>(op))
+      folds.push_back(fold);
+  }
+  if (folds.empty() || folds.front().getOver().size() != 1)
+    return std::nullopt;
+  IndexSet columns = reducedIndices(folds.front());
+  IndexSet rows = structure.parts.front().indices - columns;
+  if (llvm::any_of(folds, [&](FoldOp fold) { return reducedIndices(fold) != columns; }) ||
+      llvm::any_of(structure.parts, [&](const Part &part) { return part.indices - columns != rows; }))
+    return std::nullopt;
+  return RowProgram{rows, columns.list().front(), folds};
+}
+
+/// The index of `candidates` with the largest extent, where a symbolic extent beats any constant.
+static std::optional<unsigned> longestIndex(const IndexSpace &space, IndexSet candidates) {
+  std::optional<unsigned> best;
+  auto length = [&](unsigned index) { return space.extents[index].asConstant().value_or(INT64_MAX); };
+  for (unsigned index : candidates.list())
+    if (!best || length(index) >= length(*best))
+      best = index;
+  return best;
+}
+
+static std::optional<Product> matchProduct(const KernelStructure &structure, const Part &part) {
+  SmallVector<Operation *> reductions = structure.reductionsIn(part.values());
+  auto dot = reductions.size() == 1 ? dyn_cast<DotOp>(reductions.front()) : nullptr;
+  if (!dot || dot.getOver().size() != 1 || !isFloat(dtypeOf(dot)) ||
+      !(reducedIndices(dot) & part.indices).empty())
+    return std::nullopt;
+
+  Value lhs = dot.getLhs();
+  Value rhs = dot.getRhs();
+  auto onlyIn = [&](Value one, Value other) {
+    return (structure.indicesOf(one) - structure.indicesOf(other)) & part.indices;
+  };
+  // The operands swap places where the result is stored transposed.
+  Expr offset = StoreOp(part.stores.front()).getOffset();
+  std::optional<unsigned> n = innermostIndex(offset, onlyIn(lhs, rhs) | onlyIn(rhs, lhs));
+  if (!n)
+    return std::nullopt;
+  if (structure.indicesOf(lhs).contains(*n)) {
+    if (onlyIn(rhs, lhs).empty())
+      return std::nullopt; // A matrix times a vector: rows of the matrix reduce on their own.
+    std::swap(lhs, rhs);
+  }
+  std::optional<unsigned> m = longestIndex(structure.space, onlyIn(lhs, rhs));
+  IndexSet batch = part.indices - IndexSet::of(*n) - (m ? IndexSet::of(*m) : IndexSet());
+  return Product{&part, dot, lhs, rhs, batch, m, *n, static_cast<unsigned>(dot.getOver().front())};
+}
+
+std::optional<SmallVector<Product, 1>> Product::match(const KernelStructure &structure) {
+  SmallVector<Product, 1> products;
+  for (const Part &part : structure.parts) {
+    std::optional<Product> product = matchProduct(structure, part);
+    if (!product || (!products.empty() && dtypeOf(product->dot) != dtypeOf(products.front().dot)))
+      return std::nullopt;
+    products.push_back(*product);
+  }
+  return products;
+}
+
+LoadOp Product::packableRhs(const KernelStructure &structure) const {
+  auto load = rhs.getDefiningOp<LoadOp>();
+  if (!load)
+    return nullptr;
+  Expr rest = load.getOffset();
+  for (unsigned index : (load.getOffset().indices() | IndexSet::of(k)).list()) {
+    std::optional<Expr> stride = load.getOffset().strideOf(index);
+    if (!stride || !stride->asConstant() || !structure.space.extents[index].asConstant())
+      return nullptr;
+    rest = rest.withIndex(index, 0);
+  }
+  return rest.asConstant() ? load : nullptr;
+}
+
+std::optional<Attention> Attention::match(const KernelStructure &structure) {
+  if (structure.parts.size() != 1)
+    return std::nullopt;
+  const Part &part = structure.parts.front();
+  SmallVector<Operation *> reductions = structure.reductionsIn(part.values());
+  if (reductions.size() != 3)
+    return std::nullopt;
+  auto scores = dyn_cast<DotOp>(reductions[0]);
+  auto softmax = dyn_cast<SoftmaxOp>(reductions[1]);
+  auto result = dyn_cast<DotOp>(reductions[2]);
+  if (!scores || !softmax || !result || result.getLhs() != softmax ||
+      scores.getOver().size() != 1 || result.getOver().size() != 1 ||
+      softmax.getOver() != result.getOver() || dtypeOf(scores) != dtypeOf(result) ||
+      !structure.reductionsIn(result.getRhs()).empty() ||
+      !structure.reductionsIn(part.values(), result.getResult()).empty())
+    return std::nullopt;
+
+  unsigned key = result.getOver().front();
+  unsigned depth = scores.getOver().front();
+  Value q = scores.getLhs();
+  Value k = scores.getRhs();
+  Value v = result.getRhs();
+  if (structure.indicesOf(q).contains(key))
+    std::swap(q, k);
+  IndexSet weights = structure.indicesOf(softmax);
+  std::optional<unsigned> column = innermostIndex(
+      StoreOp(part.stores.front()).getOffset(), (structure.indicesOf(v) - weights) & part.indices);
+  if (!column || key == depth || structure.indicesOf(q).contains(key) || weights.contains(depth) ||
+      part.indices.contains(key) || part.indices.contains(depth))
+    return std::nullopt;
+  std::optional<unsigned> query = longestIndex(
+      structure.space, (weights - structure.indicesOf(k) - structure.indicesOf(v)) & part.indices);
+  IndexSet batch = part.indices - IndexSet::of(*column) - (query ? IndexSet::of(*query) : IndexSet());
+  return Attention{scores, result, softmax, q, k, v, batch, query, key, depth, *column};
+}
+
+} // namespace tw

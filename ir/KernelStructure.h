@@ -1,0 +1,88 @@
+// What a kernel's body says about its loops, and the three shapes of body that have generators of
+// their own. The verifier, the tiling pass and the generators all read a kernel through this.
+
+#pragma once
+
+#include "ir/Dialect.h"
+#include "ir/IndexSpace.h"
+
+namespace tw {
+
+/// The indices that a fold, dot or softmax runs over; none for other ops.
+IndexSet reducedIndices(Operation *op);
+inline bool reduces(Operation *op) { return isa<FoldOp, DotOp, SoftmaxOp>(op); }
+
+/// Stores that run over the same indices, and so share a loop nest.
+struct Part {
+  IndexSet indices;
+  SmallVector<StoreOp, 1> stores;
+
+  SmallVector<Value> values() const;
+};
+
+class KernelStructure {
+public:
+  explicit KernelStructure(KernelOp kernel);
+
+  /// The indices that a value varies with.
+  IndexSet indicesOf(Value value) const { return dependences.lookup(value); }
+  /// The ops that `roots` are computed from, in the body's order. It does not look behind `leaves`.
+  SmallVector<Operation *> slice(ArrayRef<Value> roots, ArrayRef<Value> leaves = {}) const;
+  /// The ops of that slice that reduce.
+  SmallVector<Operation *> reductionsIn(ArrayRef<Value> roots, ArrayRef<Value> leaves = {}) const;
+  /// Of the loads behind `value` that vary with `index`, how many more step by one element than not.
+  int contiguityOf(Value value, unsigned index) const;
+
+  KernelOp kernel;
+  IndexSpace space;
+  SmallVector<Part, 1> parts;
+
+private:
+  llvm::DenseMap<Value, IndexSet> dependences;
+};
+
+/// The one of `indices` along which `offset` steps by one element, or else the last.
+std::optional<unsigned> innermostIndex(const Expr &offset, IndexSet indices);
+
+/// Every reduction is a fold over the same index, the column, once for each row.
+struct RowProgram {
+  static std::optional<RowProgram> match(const KernelStructure &structure);
+
+  IndexSet rows;
+  unsigned column;
+  SmallVector<FoldOp> folds;
+};
+
+/// A part whose only reduction is `dot(lhs(batch, m, k), rhs(batch, k, n))`. The stores run along
+/// `n`. A product with a single row has no `m`.
+struct Product {
+  /// One product for each part, if the whole kernel is made of them.
+  static std::optional<SmallVector<Product, 1>> match(const KernelStructure &structure);
+
+  /// The right operand, if it is a plain load with constant strides and sizes, which can be packed
+  /// before the kernel runs.
+  LoadOp packableRhs(const KernelStructure &structure) const;
+
+  const Part *part;
+  DotOp dot;
+  Value lhs, rhs;
+  IndexSet batch;
+  std::optional<unsigned> m;
+  unsigned n, k;
+};
+
+/// `dot(softmax(f(dot(q, k))), v)`, where `f` is any formula without a reduction.
+struct Attention {
+  static std::optional<Attention> match(const KernelStructure &structure);
+
+  DotOp scores, result;
+  SoftmaxOp softmax;
+  Value q, k, v;
+  IndexSet batch;
+  /// Absent where there is a single query.
+  std::optional<unsigned> query;
+  /// `depth` is the index that q and k share, and `column` runs along a row of v.
+  unsigned key, depth, column;
+};
+
+} // namespace tw

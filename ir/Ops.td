@@ -1,0 +1,4 @@
+// The whole `tw` dialect.
+
+include "ir/GraphOps.td"
+include "ir/KernelOps.td"

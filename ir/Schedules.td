@@ -1,0 +1,58 @@
+// Schedules: which generator runs a kernel, and with what sizes. The tiling pass writes them, and a
+// person may edit them. `lanes` is the number of elements in one vector.
+
+#ifndef TW_SCHEDULES
+#define TW_SCHEDULES
+
+include "ir/Dialect.td"
+
+class Tw_Schedule<string name, string keyword> : AttrDef<Tw_Dialect, name # "Schedule"> {
+  let mnemonic = keyword;
+  let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
+}
+
+def Tw_LoopsSchedule : Tw_Schedule<"Loops", "loops"> {
+  let summary = "a plain loop nest, which runs any kernel";
+  let description = [{
+    The lanes lie along the innermost index of each store. A task stores about `task_size` elements.
+  }];
+  let parameters = (ins "int64_t":$lanes, "int64_t":$task_size);
+}
+
+def Tw_RowsSchedule : Tw_Schedule<"Rows", "rows"> {
+  let summary = "sweeps along one row at a time: norms, softmax, reductions";
+  let description = [{
+    With `in_registers` the sweeps are unrolled and the row never leaves the registers; otherwise
+    what a later sweep needs waits in scratch memory. Each reduction has `accumulators` vectors. A
+    task takes about `task_size` elements, in whole rows.
+  }];
+  let parameters = (ins "int64_t":$lanes, "bool":$in_registers, "int64_t":$accumulators,
+                        "int64_t":$task_size);
+}
+
+def Tw_ProductSchedule : Tw_Schedule<"Product", "product"> {
+  let summary = "matrix products in register tiles and cache blocks";
+  let description = [{
+    A task computes at most `block_m` by `block_n` results, `block_k` deep at a time, in register
+    tiles of `tile_m` by `tile_n`. With `prepacked` the right operands are weights, packed once at
+    compile time; otherwise each task packs the blocks that it needs.
+  }];
+  let parameters = (ins "int64_t":$lanes, "int64_t":$tile_m, "int64_t":$tile_n, "int64_t":$block_m,
+                        "int64_t":$block_n, "int64_t":$block_k, "bool":$prepacked);
+}
+
+def Tw_AttentionSchedule : Tw_Schedule<"Attention", "attention"> {
+  let summary = "attention with an online softmax; queries lie along the lanes";
+  let description = [{
+    A task takes `block_queries` queries through the keys, `block_keys` at a time. A register tile
+    is `tile_rows` keys, or columns of the values, by `tile_queries` queries.
+  }];
+  let parameters = (ins "int64_t":$lanes, "int64_t":$tile_rows, "int64_t":$tile_queries,
+                        "int64_t":$block_queries, "int64_t":$block_keys);
+}
+
+def Tw_AnySchedule : AnyAttrOf<[Tw_LoopsSchedule, Tw_RowsSchedule, Tw_ProductSchedule,
+                                Tw_AttentionSchedule], "schedule">;
+
+#endif // TW_SCHEDULES

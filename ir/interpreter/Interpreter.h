@@ -1,0 +1,19 @@
+// The plain meaning of the dialect, one element at a time. It shares no code with the passes or the
+// generators, so it can judge them.
+
+#pragma once
+
+#include "ir/Dialect.h"
+
+namespace tw {
+
+/// Runs one of the graph's tensor ops (not a launch) on `operands`. `dims` must give every named
+/// dimension that the op uses. An index out of range or an integer division by zero is an
+/// `ErrorKind::Input` that names the node.
+Expected<Tensor> evaluate(Operation *op, ArrayRef<Tensor> operands, const DimValues &dims = {});
+
+/// Runs a module's graph, before or after fusion, on `inputs` in the graph's order. Inputs that do
+/// not fit the signature or a guard are an `ErrorKind::Input`.
+Expected<SmallVector<Tensor>> interpret(ModuleOp module, ArrayRef<Tensor> inputs);
+
+} // namespace tw

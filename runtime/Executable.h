@@ -1,0 +1,105 @@
+// A compiled model as the runtime sees it: a signature, guards, and a list of launches. It is plain
+// data, immutable once built, and shared by all calls.
+
+#pragma once
+
+#include "tenweld/runtime.h"
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace tw::rt {
+
+/// Where in a call's table of sizes a number is. The table starts with the sizes of
+/// `Executable::symbols`, and each of `Executable::sizeOps` appends one entry.
+using SizeRef = uint32_t;
+
+struct SizeOp {
+  /// `FloorDiv` rounds towards minus infinity and `Mod` has the divisor's sign. For a divisor of
+  /// zero they give 0 and the dividend. A result that overflows fails the call.
+  enum Kind : uint8_t { Constant, Add, Mul, FloorDiv, Mod, Min, Max };
+
+  Kind kind = Constant;
+  SizeRef lhs = 0, rhs = 0;
+  int64_t constant = 0;
+};
+
+struct TensorSpec {
+  std::string name;
+  tw_dtype dtype;
+  /// For an input, each is a symbol or a `Constant`.
+  std::vector<SizeRef> dims;
+};
+
+/// An assumption about the inputs' dimensions.
+struct Guard {
+  SizeRef lhs, rhs;
+  /// `lhs == rhs`, or else `lhs <= rhs`.
+  bool isEquality;
+  /// In the model's terms: "sequence_length <= 512".
+  std::string condition;
+  /// The node that needs it, if one is known.
+  std::string node;
+};
+
+/// A kernel's status word. A kernel that meets a fault sets it unless it is set, and goes on safely.
+struct Fault {
+  /// One more than the position in `Launch::faultSites`; 0 while all is well.
+  int64_t site = 0;
+  /// For an index out of range, the index and the size of its axis.
+  int64_t index = 0, size = 0;
+};
+
+struct FaultSite {
+  enum Kind : uint8_t { IndexOutOfRange, DivisionByZero };
+
+  Kind kind;
+  std::string node;
+};
+
+/// Runs one task. Tasks write disjoint memory and may run in any order, at once. `dims` holds the
+/// symbols' sizes. `scratch` starts on a cache line; it and `fault` belong to the calling thread.
+/// Buffers may have any alignment. Kernels expect round-to-nearest with denormals kept.
+using KernelFunction = void (*)(void *const *buffers, const int64_t *dims, int64_t task,
+                                void *scratch, Fault *fault);
+
+struct BufferRef {
+  /// `None` passes a null pointer, for a buffer that the kernel does not use.
+  enum Kind : uint8_t { None, Input, Output, Weight, Slot };
+
+  Kind kind = None;
+  uint32_t index = 0;
+};
+
+struct Launch {
+  KernelFunction function;
+  std::string kernel;
+  /// The source nodes that were fused into it.
+  std::vector<std::string> nodes;
+  std::vector<BufferRef> buffers;
+  std::vector<FaultSite> faultSites;
+  /// Neighbouring tasks read neighbouring memory, so a thread should run them in ascending runs.
+  SizeRef tasks;
+  /// For each thread.
+  SizeRef scratchBytes;
+  /// For reports: the arithmetic in products, and the bytes read and written.
+  SizeRef flops, bytes;
+};
+
+struct Executable {
+  std::vector<std::string> symbols;
+  std::vector<SizeOp> sizeOps;
+  std::vector<TensorSpec> inputs, outputs;
+  std::vector<Guard> guards;
+  /// The bytes in each slot of a call's arena. Each slot starts on a cache line.
+  std::vector<SizeRef> slots;
+  std::vector<std::shared_ptr<const std::byte>> weights;
+  std::vector<Launch> launches;
+  /// Keeps the kernels' machine code alive.
+  std::shared_ptr<const void> code;
+};
+
+} // namespace tw::rt
