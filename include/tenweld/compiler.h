@@ -1,0 +1,57 @@
+/* Tenweld's C API for compiling a model in this process. The rules at the top of tenweld/runtime.h
+ * hold here too. */
+
+#ifndef TENWELD_COMPILER_H
+#define TENWELD_COMPILER_H
+
+/* NOLINTBEGIN(modernize-*, readability-identifier-naming): this is C. */
+
+#include "tenweld/runtime.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct tw_fixed_dim {
+  const char *name;
+  int64_t size;
+} tw_fixed_dim;
+
+typedef struct tw_compile_options {
+  size_t struct_size;
+  /* "cpu", or null for that. */
+  const char *device;
+  /* "x86-64-v2", "x86-64-v3" or "x86-64-v4"; or "native" or null for this machine's highest. */
+  const char *arch;
+  /* The most threads that one run uses; 0 for as many as the process may run at once. */
+  size_t threads;
+  /* Named dimensions that have one size in every run. */
+  const tw_fixed_dim *dims;
+  size_t dim_count;
+  /* Named inputs that have one value in every run. They are copied, and are inputs no longer. */
+  const tw_tensor *bindings;
+  size_t binding_count;
+} tw_compile_options;
+
+/* Compiles the file at `path`: IR text if the name ends in ".mlir", and otherwise ONNX. `options`
+ * may be null. On success the caller frees `*model`, which does not depend on any file.
+ *
+ * One compilation serves all sizes of the named dimensions. A run compiles only if it breaks an
+ * assumption about those sizes, or if the values of an input decide a shape and are new. */
+TW_API tw_error *tw_compile_file(const char *path, const tw_compile_options *options,
+                                 tw_model **model);
+
+/* The same for an ONNX model in memory, which cannot have external data. */
+TW_API tw_error *tw_compile_onnx(const void *bytes, size_t size, const tw_compile_options *options,
+                                 tw_model **model);
+
+/* How many times the model has been compiled so far. */
+TW_API size_t tw_model_compilations(const tw_model *model);
+
+#ifdef __cplusplus
+}
+#endif
+
+/* NOLINTEND(modernize-*, readability-identifier-naming) */
+
+#endif

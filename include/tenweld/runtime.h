@@ -1,0 +1,185 @@
+/* Tenweld's C API for running a model. tenweld/compiler.h makes one.
+ *
+ * A function that can fail returns null on success, and otherwise an error that the caller frees.
+ * Unless its comment says otherwise, a function may be called from any thread, and keeps no pointer
+ * that it was given. No function aborts, exits or prints. Text is UTF-8.
+ *
+ * A struct that starts with `struct_size` may grow at its end. Set that field to the struct's
+ * `sizeof` and every field that you do not use to zero. */
+
+#ifndef TENWELD_RUNTIME_H
+#define TENWELD_RUNTIME_H
+
+/* NOLINTBEGIN(modernize-*, readability-identifier-naming, performance-enum-size): this is C. */
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define TW_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The library's version, such as "0.1.0". The text is static. */
+TW_API const char *tw_version(void);
+
+/* Errors ---------------------------------------------------------------------------------------*/
+
+typedef struct tw_error tw_error;
+
+typedef enum tw_error_kind {
+  /* The model is malformed, or uses something that is not supported. */
+  TW_ERROR_MODEL = 0,
+  /* A tensor given to the model has the wrong name, type, shape or values. */
+  TW_ERROR_INPUT = 1,
+  /* An option or an argument is wrong. */
+  TW_ERROR_USAGE = 2,
+  /* A file could not be read, or memory ran out. */
+  TW_ERROR_SYSTEM = 3,
+  /* A bug in Tenweld. */
+  TW_ERROR_INTERNAL = 4
+} tw_error_kind;
+
+TW_API tw_error_kind tw_error_get_kind(const tw_error *error);
+/* The error owns the text, which may have several lines. */
+TW_API const char *tw_error_get_message(const tw_error *error);
+/* Accepts null. */
+TW_API void tw_error_free(tw_error *error);
+
+/* Tensors --------------------------------------------------------------------------------------*/
+
+/* The numbers are those of ONNX's `TensorProto.DataType`. */
+typedef int32_t tw_dtype;
+enum {
+  TW_F32 = 1,
+  TW_U8 = 2,
+  TW_I8 = 3,
+  TW_U16 = 4,
+  TW_I16 = 5,
+  TW_I32 = 6,
+  TW_I64 = 7,
+  /* One byte. It is written as 0 or 1, and any other value reads as true. */
+  TW_BOOL = 9,
+  TW_F64 = 11,
+  TW_U32 = 12,
+  TW_U64 = 13
+};
+
+/* "f32", "bool", as static text; null for a number that is not listed above. */
+TW_API const char *tw_dtype_name(tw_dtype dtype);
+/* The bytes in one element; 0 for a number that is not listed above. */
+TW_API size_t tw_dtype_size(tw_dtype dtype);
+
+/* A view of a dense row-major tensor. It owns nothing. */
+typedef struct tw_tensor {
+  /* Null makes an input's position in the array its position in the model. */
+  const char *name;
+  tw_dtype dtype;
+  size_t rank;
+  const int64_t *shape;
+  /* At any alignment. It may be null if there are no elements. */
+  const void *data;
+} tw_tensor;
+
+/* Models ---------------------------------------------------------------------------------------*/
+
+/* Any number of threads may use one model at once. */
+typedef struct tw_model tw_model;
+
+/* Accepts null. No other call may be using the model. */
+TW_API void tw_model_free(tw_model *model);
+
+typedef struct tw_dim {
+  /* -1 if it is not fixed. */
+  int64_t size;
+  /* For a size that is not fixed, its name or formula ("batch", "2 * seq") if it has one. */
+  const char *name;
+} tw_dim;
+
+typedef struct tw_tensor_info {
+  const char *name;
+  /* 0 for an output's type that is not known before a run. */
+  tw_dtype dtype;
+  /* -1 if it is not known before a run. */
+  int64_t rank;
+  const tw_dim *dims;
+} tw_tensor_info;
+
+/* Inputs and outputs are in the graph's order. Inputs that were bound at compile time are left out.
+ * The model owns the descriptions, which never change; an index out of range gives null. */
+TW_API size_t tw_model_input_count(const tw_model *model);
+TW_API size_t tw_model_output_count(const tw_model *model);
+TW_API const tw_tensor_info *tw_model_input(const tw_model *model, size_t index);
+TW_API const tw_tensor_info *tw_model_output(const tw_model *model, size_t index);
+
+/* The most threads that one run uses, the caller's included. */
+TW_API size_t tw_model_threads(const tw_model *model);
+
+/* Gives memory for the output at position `index`: sets `*data` to `bytes` writable bytes at any
+ * alignment and returns true, or returns false to fail the run with TW_ERROR_USAGE. `output` has
+ * the name, type and shape, and is valid during the call only. The memory stays the caller's, and
+ * must overlap no input and no other output. It may be null if `bytes` is 0.
+ *
+ * It is called on the thread that runs the model, once for each output in order, after the inputs'
+ * shapes were checked and before any kernel runs. It must not throw. */
+typedef bool (*tw_output_allocator)(void *user, size_t index, const tw_tensor *output, size_t bytes,
+                                    void **data);
+
+/* Runs the model, and returns when the outputs are written. `user` is passed to `allocate`. After a
+ * failure the outputs' contents mean nothing, and the model is as good as before.
+ *
+ * A call with the shapes of an earlier one allocates no memory. The caller's floating-point state
+ * has no effect on the results, and is the same afterwards. */
+TW_API tw_error *tw_model_run(tw_model *model, const tw_tensor *inputs, size_t input_count,
+                              tw_output_allocator allocate, void *user);
+
+/* Measuring ------------------------------------------------------------------------------------*/
+
+/* What one run did. It does not depend on its model. */
+typedef struct tw_profile tw_profile;
+
+typedef struct tw_launch_info {
+  const char *kernel;
+  /* The source nodes that were fused into the launch. */
+  const char *const *nodes;
+  size_t node_count;
+  double seconds;
+  /* The arithmetic in products, and the bytes read and written. */
+  int64_t flops, bytes;
+} tw_launch_info;
+
+/* `tw_model_run`, timing each launch. On success the caller frees `*profile`. */
+TW_API tw_error *tw_model_profile(tw_model *model, const tw_tensor *inputs, size_t input_count,
+                                  tw_output_allocator allocate, void *user, tw_profile **profile);
+
+TW_API size_t tw_profile_launch_count(const tw_profile *profile);
+/* Launches are in the order that they ran. The profile owns the description; an index out of range
+ * gives null. */
+TW_API const tw_launch_info *tw_profile_launch(const tw_profile *profile, size_t index);
+/* The memory that the run used for the values between its launches. */
+TW_API int64_t tw_profile_arena_bytes(const tw_profile *profile);
+/* Accepts null. */
+TW_API void tw_profile_free(tw_profile *profile);
+
+/* The most that this machine does, by measurement. */
+typedef struct tw_ceilings {
+  size_t struct_size;
+  /* Of f32 multiply-adds in the widest vectors, each counted as two. */
+  double flops_per_second;
+  /* Bytes read plus bytes written, copying 8 MB. */
+  double bytes_per_second;
+} tw_ceilings;
+
+/* Fills in `*ceilings`, whose `struct_size` the caller sets. It takes about a tenth of a second.
+ * `threads` is 0 for as many as the process may run at once. */
+TW_API tw_error *tw_measure_ceilings(size_t threads, tw_ceilings *ceilings);
+
+#ifdef __cplusplus
+}
+#endif
+
+/* NOLINTEND(modernize-*, readability-identifier-naming, performance-enum-size) */
+
+#endif
