@@ -1,0 +1,1 @@
+"""Times Tenweld beside its peers. `./dev bench --help` lists the options."""

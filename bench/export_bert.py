@@ -1,0 +1,77 @@
+"""Exports a BERT with `torch.onnx.export`, for any batch size and length.
+
+The tests' fixture comes from this command, run with the benchmark's interpreter:
+
+    python -m bench.export_bert test/models/Inputs/tiny-bert.onnx
+"""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import onnx
+import torch
+import transformers
+
+from bench.tokens import padded_batch
+
+
+def load_pretrained(name: str) -> Any:
+    return transformers.BertModel.from_pretrained(name).eval()
+
+
+def make_tiny() -> Any:
+    torch.manual_seed(0)
+    config = transformers.BertConfig(
+        vocab_size=100,
+        hidden_size=32,
+        num_hidden_layers=2,
+        num_attention_heads=2,
+        intermediate_size=64,
+    )
+    model = transformers.BertModel(config).eval()
+    # A new model has zero biases, unit scales and nearly uniform attention, all of which would
+    # hide mistakes, and the exporter would drop or share its equal tensors.
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter += 0.2 * torch.randn_like(parameter)
+    return model
+
+
+def export(model: Any, path: Path) -> None:
+    """Writes `path`, and the weights beside it."""
+    # The exporter fixes any dimension that is 1 in its example.
+    example = padded_batch(batch=2, length=8, vocabulary=model.config.vocab_size)
+    torch.onnx.export(
+        model,
+        (),
+        path,
+        kwargs={name: torch.from_numpy(value) for name, value in example.items()},
+        dynamic_shapes={name: {0: "batch", 1: "length"} for name in example},
+        output_names=["last_hidden_state", "pooler_output"],
+        verbose=False,
+    )
+
+
+def strip_metadata(path: Path) -> None:
+    """Drops the exporter's notes, whose stack traces name files on the exporting machine."""
+    model = onnx.load(path, load_external_data=False)
+    graph = model.graph
+    graph.ClearField("metadata_props")
+    for parts in (graph.node, graph.input, graph.output, graph.value_info, graph.initializer):
+        for part in parts:
+            part.ClearField("metadata_props")
+    onnx.save(model, path)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Export a BERT to ONNX.")
+    parser.add_argument("output", type=Path)
+    parser.add_argument("--pretrained", help="a Hugging Face model (default: a tiny seeded one)")
+    args = parser.parse_args()
+    export(load_pretrained(args.pretrained) if args.pretrained else make_tiny(), args.output)
+    strip_metadata(args.output)
+
+
+if __name__ == "__main__":
+    main()
