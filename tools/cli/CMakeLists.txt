@@ -1,0 +1,26 @@
+find_package(CLI11 REQUIRED)
+
+tenweld_compiler_library(tenweld_cli
+  Bench.cpp
+  Check.cpp
+  Commands.cpp
+  Compare.cpp
+  Compile.cpp
+  Inputs.cpp
+  Literal.cpp
+  Model.cpp
+  Npy.cpp
+  Output.cpp
+  Run.cpp)
+target_link_libraries(tenweld_cli PUBLIC tenweld_interpreter tenweld_jit)
+
+add_executable(tenweld Main.cpp)
+target_link_libraries(tenweld PRIVATE tenweld_cli CLI11::CLI11)
+target_compile_options(tenweld PRIVATE $<$<CONFIG:Release>:-O1>)
+
+# In a wheel, the program goes where pip puts commands.
+set(destination bin)
+if(SKBUILD)
+  set(destination "${SKBUILD_SCRIPTS_DIR}")
+endif()
+install(TARGETS tenweld DESTINATION "${destination}" COMPONENT tools)

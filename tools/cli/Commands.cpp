@@ -1,0 +1,42 @@
+// Chooses the command, and turns its outcome into a message and an exit status.
+
+#include "tools/cli/Commands.h"
+
+#include "tools/cli/Inputs.h"
+#include "tools/cli/Output.h"
+
+namespace tw::cli {
+
+static Error dispatch(const Options &options) {
+  Expected<Specialization> fixed = readSpecialization(options);
+  if (!fixed)
+    return fixed.takeError();
+  switch (options.command) {
+  case Command::Compile:
+    return compileCommand(options, *fixed);
+  case Command::Run:
+    return runCommand(options, *fixed);
+  case Command::Check:
+    return checkCommand(options, *fixed);
+  case Command::Bench:
+    break;
+  }
+  return benchCommand(options, *fixed);
+}
+
+static ExitStatus report(Error error) {
+  if (!error)
+    return Success;
+  CompileError failure = takeError(std::move(error));
+  llvm::errs() << (failure.kind == ErrorKind::Internal ? "internal error: " : "error: ")
+               << failure.text << '\n';
+  return failure.kind == ErrorKind::Usage ? WrongUsage : Failure;
+}
+
+ExitStatus execute(const Options &options) {
+  Error outcome = dispatch(options);
+  ExitStatus printing = report(flushStandardOutput());
+  return std::max(printing, report(std::move(outcome)));
+}
+
+} // namespace tw::cli

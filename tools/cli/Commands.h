@@ -1,0 +1,15 @@
+// The commands. `fixed` holds what --dim and --bind say.
+
+#pragma once
+
+#include "codegen/jit/Source.h"
+#include "tools/cli/Options.h"
+
+namespace tw::cli {
+
+Error compileCommand(const Options &options, const Specialization &fixed);
+Error runCommand(const Options &options, const Specialization &fixed);
+Error checkCommand(const Options &options, const Specialization &fixed);
+Error benchCommand(const Options &options, const Specialization &fixed);
+
+} // namespace tw::cli

@@ -1,0 +1,95 @@
+// Element-by-element comparison, with tolerances that follow the reference's magnitude.
+
+#include "tools/cli/Compare.h"
+
+#include <cmath>
+#include <limits>
+
+namespace tw::cli {
+namespace {
+
+/// Room for the rounding errors of a deep network whose sums are reordered.
+template <typename T>
+constexpr double defaultRelative = std::is_same_v<T, float> ? 1e-4 : 1e-10;
+
+/// Magnitudes from here on are a mask's "minus infinity" rather than data, and would excuse any
+/// error in the other elements.
+constexpr double sentinelMagnitude = 1e9;
+
+template <typename T>
+double meanMagnitude(ArrayRef<T> values) {
+  double sum = 0;
+  double count = 0;
+  for (T value : values) {
+    if (std::abs(value) < sentinelMagnitude) {
+      sum += std::abs(value);
+      ++count;
+    }
+  }
+  return count > 0 ? sum / count : 0;
+}
+
+void record(Comparison &result, int64_t offset, double error, bool differs) {
+  if (std::pair(differs, error) > std::pair(result.differences > 0, result.error)) {
+    result.worst = offset;
+    result.error = error;
+  }
+  result.differences += differs ? 1 : 0;
+}
+
+template <std::floating_point T>
+Comparison compareAs(ArrayRef<T> actual, ArrayRef<T> expected, const Tolerance &tolerance) {
+  double relative = tolerance.relative.value_or(defaultRelative<T>);
+  double absolute = tolerance.absolute.value_or(relative * meanMagnitude(expected));
+  Comparison result;
+  for (int64_t offset = 0; offset < std::ssize(expected); ++offset) {
+    double got = actual[offset];
+    double wanted = expected[offset];
+    if (std::isfinite(got) && std::isfinite(wanted)) {
+      double error = std::abs(got - wanted);
+      record(result, offset, error, error > absolute + relative * std::abs(wanted));
+    } else if (got != wanted && !(std::isnan(got) && std::isnan(wanted))) {
+      record(result, offset, std::numeric_limits<double>::infinity(), true);
+    }
+  }
+  return result;
+}
+
+template <std::integral T>
+Comparison compareAs(ArrayRef<T> actual, ArrayRef<T> expected, const Tolerance &) {
+  Comparison result;
+  for (int64_t offset = 0; offset < std::ssize(expected); ++offset) {
+    auto [low, high] = std::minmax(actual[offset], expected[offset]);
+    uint64_t distance = static_cast<uint64_t>(high) - static_cast<uint64_t>(low);
+    record(result, offset, static_cast<double>(distance), distance != 0);
+  }
+  return result;
+}
+
+/// A bool is read as its byte, which must be exactly 0 or 1.
+DType storageOf(DType dtype) { return dtype == DType::Bool ? DType::U8 : dtype; }
+
+} // namespace
+
+Comparison compare(const Tensor &actual, const Tensor &expected, const Tolerance &tolerance) {
+  return withCppType(storageOf(expected.dtype), [&]<typename T>(T) {
+    return compareAs<T>(actual.elements<T>(), expected.elements<T>(), tolerance);
+  });
+}
+
+Expected<Tensor> poisonFor(const Tensor &expected) {
+  Expected<Tensor> poison = Tensor::zeros(expected.dtype, expected.shape);
+  if (!poison)
+    return poison;
+  withCppType(storageOf(expected.dtype), [&]<typename T>(T) {
+    llvm::transform(expected.elements<T>(), poison->elements<T>().begin(), [](T value) -> T {
+      if constexpr (std::is_floating_point_v<T>)
+        return std::isnan(value) ? 0 : std::numeric_limits<T>::quiet_NaN();
+      else
+        return value == 0 ? 1 : 0;
+    });
+  });
+  return poison;
+}
+
+} // namespace tw::cli

@@ -1,0 +1,34 @@
+// Judges a computed tensor against a reference.
+
+#pragma once
+
+#include "ir/Dialect.h"
+
+namespace tw::cli {
+
+/// A float agrees if it is within `absolute + relative * |expected|`. NaN and the infinities agree
+/// only with themselves, as do integers.
+struct Tolerance {
+  /// By default 1e-4 for f32 and 1e-10 for f64.
+  std::optional<double> relative;
+  /// By default `relative` times the reference's mean magnitude, since the error of a sum follows
+  /// the size of its terms and not of its result.
+  std::optional<double> absolute;
+};
+
+struct Comparison {
+  /// How many elements do not agree.
+  int64_t differences = 0;
+  /// The offset and the error of the worst element: of those that differ, if any do.
+  int64_t worst = 0;
+  double error = 0;
+};
+
+/// The tensors must have one type and shape.
+Comparison compare(const Tensor &actual, const Tensor &expected, const Tolerance &tolerance);
+
+/// A tensor like `expected` that agrees with it nowhere. As an output's buffer, it shows up the
+/// elements that are never written.
+Expected<Tensor> poisonFor(const Tensor &expected);
+
+} // namespace tw::cli

@@ -1,0 +1,168 @@
+// The `tenweld` program's command line and help. CLI11 is slow to compile, so only this file has
+// it.
+
+#include "tenweld/runtime.h"
+#include "tools/cli/Options.h"
+
+#include <CLI/CLI.hpp>
+
+#include <cmath>
+#include <iostream>
+
+namespace tw::cli {
+namespace {
+
+constexpr const char *overview = R"(MODEL is an ONNX file, or IR text if its name ends in .mlir.
+Exit status: 0 for success, 1 for a refused model or input or a failed check, 2 for wrong usage.
+
+Examples:
+  tenweld run model.onnx --input x=x.npy --output-dir out
+  tenweld check model.onnx
+  tenweld bench model.onnx --size batch=1 --size seq=128
+  tenweld compile model.onnx --emit kernels -o -)";
+
+constexpr const char *compileExamples = R"(Graph and kernel text is a model too, for any command.
+
+Examples:
+  tenweld compile model.onnx --emit kernels -o kernels.mlir
+  tenweld compile model.onnx --dim batch=1 --arch x86-64-v4 --emit asm -o -)";
+
+constexpr const char *runExamples = R"(Examples:
+  tenweld run model.onnx --input ids=ids.npy --input mask=mask.npy --output-dir out
+  tenweld run model.onnx --input 'x=[[1, 2], [3, nan]]'
+  tenweld run model.onnx --seed 1 --size batch=2)";
+
+constexpr const char *checkExamples =
+    R"(A float agrees if it is within ATOL + RTOL * |expected|. NaN, the infinities and integers must
+match exactly. Inputs that are not given are random: floats normal, integers 0 or 1.
+
+Examples:
+  tenweld check model.onnx
+  tenweld check model.onnx --input ids=ids.npy --rtol 1e-3)";
+
+constexpr const char *benchExamples =
+    R"(Inputs that are not given are random: floats normal, integers 0 or 1.
+
+Examples:
+  tenweld bench model.onnx --size batch=1 --size seq=128 --threads 2)";
+
+/// CLI11 would take "-1" for a large unsigned number, and "nan" for one in any range.
+CLI::Validator atLeast(int lowest) {
+  auto validate = [lowest](const std::string &text) {
+    double value = std::strtod(text.c_str(), nullptr);
+    return std::isfinite(value) && value >= lowest
+               ? ""
+               : "expected a number of at least " + std::to_string(lowest) + ", not " + text;
+  };
+  return {validate, ""};
+}
+
+void addList(CLI::App &app, const char *name, std::vector<std::string> &list, const char *form,
+             const char *help) {
+  auto validate = [form](const std::string &text) {
+    size_t equals = text.find('=');
+    return equals != std::string::npos && equals + 1 < text.size()
+               ? ""
+               : "expected " + std::string(form) + ", not '" + text + "'";
+  };
+  app.add_option(name, list, help)->type_name(form)->allow_extra_args(false)->check(validate);
+}
+
+CLI::App &addCommand(CLI::App &program, Options &options, Command command, const char *name,
+                     const char *summary, const char *examples) {
+  CLI::App &app = *program.add_subcommand(name, summary);
+  app.footer(examples)->callback([&options, command] { options.command = command; });
+  app.add_option("MODEL", options.model, "An .onnx or .mlir file")->required()->type_name("");
+  addList(app, "--dim", options.dims, "NAME=N", "Fix a named dimension at compile time");
+  addList(app, "--bind", options.bindings, "NAME=FILE.npy", "Fix an input at compile time");
+  app.add_option("--device", options.device, "Where the model runs")->check(CLI::IsMember({"cpu"}));
+  app.add_option("--arch", options.arch, "x86-64-v2, x86-64-v3, x86-64-v4 or native (the default)")
+      ->type_name("ARCH");
+  return app;
+}
+
+void addRunOptions(CLI::App &app, Options &options, const char *seedHelp) {
+  addList(app, "--input", options.inputs, "NAME=VALUE",
+          "An input: a .npy file, or a literal such as [[1, 2], [3, 4]]");
+  addList(app, "--size", options.sizes, "NAME=N",
+          "A dimension of the random inputs; the model stays symbolic");
+  app.add_option("--seed", options.seed, seedHelp)->type_name("N")->check(atLeast(0));
+  app.add_option("--threads", options.threads, "The most threads to use (default: all)")
+      ->type_name("N")
+      ->check(atLeast(1));
+}
+
+void addCommands(CLI::App &program, Options &options) {
+  constexpr const char *seedHelp = "The seed of the random inputs (default: 0)";
+
+  CLI::App &compile = addCommand(program, options, Command::Compile, "compile",
+                                 "Write a stage of the compilation as text", compileExamples);
+  compile.add_option("--emit", options.emit, "The stage")
+      ->required()
+      ->type_name("")
+      ->check(CLI::IsMember({"graph", "kernels", "llvm", "asm"}));
+  compile.add_option("-o,--output", options.output, "The file to write, or - for standard output")
+      ->required()
+      ->type_name("OUT");
+
+  CLI::App &run =
+      addCommand(program, options, Command::Run, "run", "Compile a model and run it", runExamples);
+  addRunOptions(run, options, "Make the inputs that are not given random, from this seed");
+  run.get_option("--size")->needs("--seed");
+  run.add_option("--output-dir", options.outputFolder,
+                 "Write each output to DIR/NAME.npy instead of printing it")
+      ->type_name("DIR");
+
+  CLI::App &check = addCommand(
+      program, options, Command::Check, "check",
+      "List what blocks a model, or compare its results with the interpreter's", checkExamples);
+  addRunOptions(check, options, seedHelp);
+  check.add_option("--rtol", options.relativeTolerance, "Default: 1e-4 for f32, 1e-10 for f64")
+      ->type_name("RTOL")
+      ->check(atLeast(0));
+  check.add_option("--atol", options.absoluteTolerance, "Default: RTOL * the mean of |expected|")
+      ->type_name("ATOL")
+      ->check(atLeast(0));
+
+  CLI::App &bench = addCommand(program, options, Command::Bench, "bench",
+                               "Time a model and each of its kernels", benchExamples);
+  addRunOptions(bench, options, seedHelp);
+  bench.add_option("--seconds", options.seconds, "How long to measure the latency (default: 1)")
+      ->type_name("S")
+      ->check(atLeast(0));
+}
+
+int runProgram(int argc, char **argv) {
+  Options options;
+  CLI::App program("Compiles tensor graphs into fused kernels, and runs them.", "tenweld");
+  program.failure_message([](const CLI::App *, const CLI::Error &error) {
+    return "error: " + std::string(error.what()) + "\nRun with --help for the usage.\n";
+  });
+  program.footer(overview)->require_subcommand(0, 1);
+  program.set_version_flag("--version", std::string("tenweld ") + tw_version());
+  addCommands(program, options);
+  try {
+    program.parse(argc, argv);
+  } catch (const CLI::ParseError &error) {
+    return program.exit(error) == 0 ? Success : WrongUsage;
+  }
+  if (program.get_subcommands().empty()) {
+    std::cerr << program.help();
+    return WrongUsage;
+  }
+  if (options.command == Command::Check || options.command == Command::Bench)
+    options.seed = options.seed.value_or(0);
+  return execute(options);
+}
+
+} // namespace
+} // namespace tw::cli
+
+int main(int argc, char **argv) {
+  try {
+    return tw::cli::runProgram(argc, argv);
+  } catch (const std::exception &error) {
+    std::cerr << "error: " << error.what() << '\n';
+    return tw::cli::Failure;
+  }
+}

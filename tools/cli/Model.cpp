@@ -1,0 +1,104 @@
+// Converts between the compiler's tensors and errors and those of the C API.
+
+#include "tools/cli/Model.h"
+
+namespace tw::cli {
+namespace {
+
+SmallVector<tw_tensor, 8> viewsOf(const NamedTensors &tensors) {
+  SmallVector<tw_tensor, 8> views;
+  for (const auto &[name, tensor] : tensors)
+    views.push_back({name.data(), static_cast<tw_dtype>(tensor.dtype), tensor.shape.size(),
+                     tensor.shape.data(), tensor.data.get()});
+  return views;
+}
+
+struct OutputBuffers {
+  static bool allocate(void *user, size_t index, const tw_tensor *output, size_t, void **data) {
+    auto &self = *static_cast<OutputBuffers *>(user);
+    auto dtype = static_cast<DType>(output->dtype);
+    ArrayRef shape(output->shape, output->rank);
+    Tensor &tensor = self.tensors[index];
+    if (!tensor.data || tensor.dtype != dtype || ArrayRef(tensor.shape) != shape) {
+      if (Error error = Tensor::zeros(dtype, shape).moveInto(tensor)) {
+        self.failure = fmt::format("output \"{}\": {}", output->name, toString(std::move(error)));
+        return false;
+      }
+    }
+    *data = tensor.data.get();
+    return true;
+  }
+
+  SmallVector<Tensor> &tensors;
+  std::string failure;
+};
+
+} // namespace
+
+Error fromApi(tw_error *error) {
+  if (!error)
+    return Error::success();
+  std::unique_ptr<tw_error, decltype(&tw_error_free)> owner(error, tw_error_free);
+  return makeError(static_cast<ErrorKind>(tw_error_get_kind(error)), "{}",
+                   tw_error_get_message(error));
+}
+
+Expected<Model> Model::compile(const Options &options, const Specialization &fixed) {
+  SmallVector<tw_fixed_dim> dims;
+  for (const auto &[name, size] : fixed.dims)
+    dims.push_back({name.data(), size});
+  SmallVector<tw_tensor, 8> bindings = viewsOf(fixed.bindings);
+  tw_compile_options request{.struct_size = sizeof(tw_compile_options),
+                             .device = options.device.c_str(),
+                             .arch = options.arch.c_str(),
+                             .threads = options.threads,
+                             .dims = dims.data(),
+                             .dim_count = dims.size(),
+                             .bindings = bindings.data(),
+                             .binding_count = bindings.size()};
+  tw_model *model = nullptr;
+  if (Error error = fromApi(tw_compile_file(options.model.c_str(), &request, &model)))
+    return error;
+  return Model(model);
+}
+
+SmallVector<tw_tensor_info> Model::inputs() const {
+  SmallVector<tw_tensor_info> infos;
+  for (size_t index : llvm::seq(tw_model_input_count(handle.get())))
+    infos.push_back(*tw_model_input(handle.get(), index));
+  return infos;
+}
+
+SmallVector<std::string> Model::outputNames() const {
+  SmallVector<std::string> names;
+  for (size_t index : llvm::seq(tw_model_output_count(handle.get())))
+    names.emplace_back(tw_model_output(handle.get(), index)->name);
+  return names;
+}
+
+Error Model::run(const NamedTensors &inputs, SmallVector<Tensor> &outputs) {
+  return call(inputs, outputs, nullptr);
+}
+
+Expected<Profile> Model::profile(const NamedTensors &inputs, SmallVector<Tensor> &outputs) {
+  tw_profile *profile = nullptr;
+  if (Error error = call(inputs, outputs, &profile))
+    return error;
+  return Profile(profile, tw_profile_free);
+}
+
+Error Model::call(const NamedTensors &inputs, SmallVector<Tensor> &outputs, tw_profile **profile) {
+  SmallVector<tw_tensor, 8> views = viewsOf(inputs);
+  outputs.resize(tw_model_output_count(handle.get()));
+  OutputBuffers buffers{outputs};
+  tw_error *error = profile ? tw_model_profile(handle.get(), views.data(), views.size(),
+                                               OutputBuffers::allocate, &buffers, profile)
+                            : tw_model_run(handle.get(), views.data(), views.size(),
+                                           OutputBuffers::allocate, &buffers);
+  if (buffers.failure.empty())
+    return fromApi(error);
+  tw_error_free(error);
+  return makeError(ErrorKind::System, "{}", buffers.failure);
+}
+
+} // namespace tw::cli

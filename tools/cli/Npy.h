@@ -1,0 +1,15 @@
+// NumPy's .npy files.
+
+#pragma once
+
+#include "ir/Dialect.h"
+
+namespace tw::cli {
+
+/// Reads any version of the format, in either byte order and either axis order.
+Expected<Tensor> readNpy(StringRef path);
+
+/// Writes version 1.0, little-endian and row-major.
+Error writeNpy(StringRef path, const Tensor &tensor);
+
+} // namespace tw::cli

@@ -1,0 +1,43 @@
+// The command line, parsed. This header is all that the parser sees of the compiler.
+
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace tw::cli {
+
+enum class Command : uint8_t { Compile, Run, Check, Bench };
+
+enum ExitStatus : uint8_t { Success = 0, Failure = 1, WrongUsage = 2 };
+
+struct Options {
+  Command command = Command::Run;
+  std::string model;
+
+  std::string device = "cpu";
+  std::string arch = "native";
+  /// Each entry of these four is NAME=VALUE, as it was typed.
+  std::vector<std::string> dims, bindings, inputs, sizes;
+  /// 0 for all.
+  size_t threads = 0;
+  /// Inputs that are not given are random if there is a seed, and missing if there is none.
+  std::optional<uint64_t> seed;
+
+  // compile
+  std::string emit;
+  std::string output;
+  // run
+  std::optional<std::string> outputFolder;
+  // check
+  std::optional<double> relativeTolerance, absoluteTolerance;
+  // bench
+  double seconds = 1;
+};
+
+/// Runs the command, and reports any failure on standard error.
+ExitStatus execute(const Options &options);
+
+} // namespace tw::cli

@@ -1,0 +1,27 @@
+// Standard output, and the files that the commands write.
+
+#pragma once
+
+#include "ir/Dialect.h"
+#include "ir/Error.h"
+
+#include "llvm/Support/raw_ostream.h"
+
+namespace tw::cli {
+
+template <typename... Args>
+void printLine(fmt::format_string<Args...> format, Args &&...args) {
+  llvm::outs() << fmt::format(format, std::forward<Args>(args)...) << '\n';
+}
+
+/// Fails if anything that was printed could not be written.
+Error flushStandardOutput();
+
+/// Writes `parts` one after the other. A regular file is replaced whole or left as it was.
+Error writeFile(StringRef path, ArrayRef<StringRef> parts);
+
+/// A portable file name, less its extension, for each of `names`. No two are equal, even where
+/// case is ignored. A name that is portable already is kept, unless an earlier one equals it.
+SmallVector<std::string> fileNamesFor(ArrayRef<std::string> names);
+
+} // namespace tw::cli
