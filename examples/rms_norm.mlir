@@ -2,7 +2,7 @@
 // writes both outputs:
 //
 //   tenweld compile examples/rms_norm.mlir --emit kernels -o -
-//   tenweld bench examples/rms_norm.mlir --dim rows=4096
+//   tenweld bench examples/rms_norm.mlir --size rows=4096
 
 tw.graph(%x: f32[rows, 64], %residual: f32[rows, 64]) {
   %width = tw.constant f32 = 64.0

@@ -23,7 +23,7 @@ prepend("PATH", BUILD / "bin")
 
 
 def pytest_configure():
-    if not (BUILD / "bin").is_dir():
+    if not BUILD.is_dir():
         raise pytest.UsageError(f"no build in {BUILD}: run ./dev build, or set TENWELD_BUILD_DIR")
 
 

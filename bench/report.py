@@ -1,0 +1,84 @@
+"""Prints results as tables, a line at a time."""
+
+import platform
+from collections.abc import Iterable
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import tenweld
+from bench.measure import BASELINE, TENWELD, CompileResult, RunResult, Setup
+from bench.rows import COMPILE_ROWS, ROWS
+from bench.workloads import PLAIN
+
+NAME_WIDTH = max(map(len, [*ROWS, *COMPILE_ROWS]))
+
+LEGEND = """\
+A ratio is a rival's time over Tenweld's, so above 1 Tenweld is faster; "best" is the lowest.
+"noise" is {twinned}'s ratio to itself. "ceiling" is Tenweld's share of the measured rate of
+multiply-adds or of copying, whichever limits the row. Every engine allocates its outputs."""
+
+
+def describe_machine(setup: Setup) -> dict[str, Any]:
+    fields = (line.partition(":") for line in Path("/proc/cpuinfo").read_text().splitlines())
+    cpu = {name.strip(): value.strip() for name, _, value in fields}
+    versions = {TENWELD: tenweld.__version__, "python": platform.python_version()}
+    for rival in setup.rivals:
+        versions[rival] = str(setup.baseline) if rival == BASELINE else metadata.version(rival)
+    return {
+        "cpu": f"{cpu['model name']} (family {cpu['cpu family']}, model {cpu['model']})",
+        "vectors": [flag for flag in ("avx2", "avx512f") if flag in cpu["flags"].split()],
+        "threads": setup.threads,
+        "versions": versions,
+    }
+
+
+def print_machine(machine: dict[str, Any]) -> None:
+    print(", ".join([machine["cpu"], *machine["vectors"], f"{machine['threads']} threads"]))
+    print(", ".join(f"{name} {version}" for name, version in machine["versions"].items()))
+
+
+def print_line(name: str, cells: Iterable[tuple[str, int]], note: str = "") -> None:
+    columns = "".join(text.rjust(width) for text, width in cells)
+    print(f"{name:{NAME_WIDTH}}{columns}  {note}".rstrip(), flush=True)
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds * 1e6:.1f} µs" if seconds < 1e-3 else f"{seconds * 1e3:,.2f} ms"
+
+
+def megabytes(count: float) -> str:
+    return f"{count / 1e6:.0f} MB"
+
+
+def print_run_header(setup: Setup) -> None:
+    print(f"\n{LEGEND.format(twinned=setup.rivals[0])}\n")
+    rivals = [(rival, 21) for rival in setup.rivals]
+    print_line("", [(TENWELD, 13), *rivals, ("best", 8), ("noise", 7), ("ceiling", 20)])
+
+
+def print_run(result: RunResult) -> None:
+    unit = "GFLOP/s" if result.limit == "arithmetic" else "GB/s"
+    ceiling = f"{result.share_of_ceiling:.0%} of {result.ceiling_per_second / 1e9:.0f} {unit}"
+    cells = [
+        (duration(result.seconds), 13),
+        *((f"{duration(each.seconds)} {each.ratio:5.2f}×", 21) for each in result.rivals.values()),
+        (f"{result.ratio:.2f}×", 8),
+        (f"{result.noise:.2f}", 7),
+        (ceiling, 20),
+    ]
+    forms = [f"{name}: {each.form}" for name, each in result.rivals.items() if each.form != PLAIN]
+    print_line(result.row, cells, ", ".join(forms))
+
+
+def print_compile_header() -> None:
+    print("\nFrom cold, in a fresh Python process. The peak is of resident memory.\n")
+    print_line("", ((title, 13) for title in ["compile", "first run", "peak", "model file"]))
+
+
+def print_compile(result: CompileResult) -> None:
+    for label, cost in result.builds.items():
+        times = [duration(cost.compile_seconds), duration(cost.first_run_seconds)]
+        sizes = [megabytes(cost.peak_bytes), megabytes(result.file_bytes)]
+        cells = [(text, 13) for text in times + sizes]
+        print_line(result.row, cells, "" if label == TENWELD else label)

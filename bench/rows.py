@@ -1,0 +1,113 @@
+"""The rows of the benchmark."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bench.workloads import Bert, Encoder, Operator, Workload
+
+MINILM = Bert(
+    repository="sentence-transformers/all-MiniLM-L6-v2",
+    onnx_repository="Xenova/all-MiniLM-L6-v2",
+    layers=6,
+    width=384,
+    feed_forward_width=1536,
+)
+BERT_BASE = Bert(
+    repository="google-bert/bert-base-uncased", layers=12, width=768, feed_forward_width=3072
+)
+
+
+def matmul(size: int) -> Operator:
+    return Operator(
+        inputs={"a": (size, size), "b": (size, size)},
+        graph="y = MatMul(a, b)",
+        torch=lambda torch, a, b: a @ b,
+        multiply_adds=size**3,
+    )
+
+
+def query_times_key(length: int, depth: int) -> Operator:
+    return Operator(
+        inputs={"q": (length, depth), "k": (length, depth)},
+        graph="t = Transpose(k)  y = MatMul(q, t)",
+        forms={"gemm": "y = Gemm<transB = 1>(q, k)"},
+        torch=lambda torch, q, k: torch.nn.functional.linear(q, k),
+        multiply_adds=length * length * depth,
+    )
+
+
+def layer_norm(rows: int, width: int) -> Operator:
+    return Operator(
+        inputs={"x": (rows, width)},
+        constants={"scale": (width,), "bias": (width,)},
+        graph="y = LayerNormalization(x, scale, bias)",
+        torch=lambda torch, x, scale, bias: torch.layer_norm(x, (width,), scale, bias),
+    )
+
+
+def attention(heads: int, length: int, depth: int, full_mask: bool = False) -> Operator:
+    """An additive mask hides an eighth of the keys: the last ones, as padding does, or with
+    `full_mask` a different random set from each query."""
+
+    def mask(rng: np.random.Generator) -> NDArray[np.float32]:
+        rank = rng.random((length, length)) if full_mask else np.arange(length) / length
+        values = np.where(rank < 7 / 8, 0, np.finfo(np.float32).min)
+        return values.astype(np.float32).reshape(1, 1, -1, length)
+
+    shape = (1, heads, length, depth)
+    # ONNX Runtime's Attention refuses a mask that is shared by all queries.
+    expanded = f"""
+        size = Constant<value_ints = [{length}, {length}]>()
+        expanded = Expand(mask, size)
+        y = Attention(q, k, v, expanded)"""
+    return Operator(
+        inputs={"q": shape, "k": shape, "v": shape, "mask": mask},
+        graph=f"""
+            scale = Constant<value = float {{{depth**-0.5}}}>()
+            t = Transpose<perm = [0, 1, 3, 2]>(k)
+            scores = MatMul(q, t)
+            scaled = Mul(scores, scale)
+            masked = Add(scaled, mask)
+            weights = Softmax(masked)
+            y = MatMul(weights, v)""",
+        forms={"fused": "y = Attention(q, k, v, mask)" if full_mask else expanded},
+        torch=lambda torch, q, k, v, mask: torch.nn.functional.scaled_dot_product_attention(
+            q, k, v, mask
+        ),
+        multiply_adds=2 * heads * length * length * depth,
+    )
+
+
+def linear_gelu(rows: int, width_in: int, width_out: int) -> Operator:
+    # Weights of a trained model's size keep the sums where GELU is neither 0 nor its argument.
+    def weight(rng: np.random.Generator) -> NDArray[np.float32]:
+        return rng.normal(0, width_in**-0.5, (width_in, width_out)).astype(np.float32)
+
+    return Operator(
+        inputs={"x": (rows, width_in)},
+        constants={"w": weight, "b": (width_out,)},
+        graph="p = MatMul(x, w)  s = Add(p, b)  y = Gelu(s)",
+        torch=lambda torch, x, w, b: torch.nn.functional.gelu(torch.addmm(b, x, w)),
+        multiply_adds=rows * width_in * width_out,
+    )
+
+
+ROWS: dict[str, Workload] = {
+    "minilm-1x16": Encoder(MINILM, batch=1, length=16),
+    "minilm-1x128": Encoder(MINILM, batch=1, length=128),
+    "minilm-32x128": Encoder(MINILM, batch=32, length=128),
+    "bert-base-1x128": Encoder(BERT_BASE, batch=1, length=128),
+    "matmul-256": matmul(256),
+    "matmul-512": matmul(512),
+    "qk-512x64": query_times_key(512, 64),
+    "layernorm-32768x64": layer_norm(32768, 64),
+    "layernorm-512x768": layer_norm(512, 768),
+    "attention-12x128x64": attention(12, 128, 64),
+    "attention-12x512x64": attention(12, 512, 64),
+    "attention-12x512x64-full-mask": attention(12, 512, 64, full_mask=True),
+    "attention-8x2048x64": attention(8, 2048, 64),
+    "linear-gelu-128x768x3072": linear_gelu(128, 768, 3072),
+}
+
+# Rows that measure the compiler: its time and memory in a fresh process. The model is one file.
+COMPILE_ROWS: dict[str, Workload] = {"compile-minilm": ROWS["minilm-1x128"]}

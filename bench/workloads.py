@@ -1,0 +1,183 @@
+"""What a row of the benchmark is: inputs, ONNX files, the same work in PyTorch, and its cost.
+
+Every engine's process imports this file, so each engine is imported only where it is used.
+"""
+
+import dataclasses
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Mapping
+from importlib import metadata
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import onnx
+from huggingface_hub import hf_hub_download
+from numpy.typing import NDArray
+
+from bench.tokens import full_batch
+
+ROOT = Path(__file__).resolve().parents[1]
+CACHE = ROOT / ".cache" / "bench"
+
+Arrays = dict[str, NDArray[Any]]
+Shape = tuple[int, ...]
+# A shape stands for f32 values from the standard normal distribution.
+Operand = Shape | Callable[[np.random.Generator], NDArray[Any]]
+
+# The form of a workload that Tenweld runs. ONNX Runtime runs the others too.
+PLAIN = "plain"
+
+
+class BenchError(Exception):
+    """A row has no result: an engine failed, or the engines disagree."""
+
+
+class Workload(Protocol):
+    def make_inputs(self) -> Arrays:
+        """The same values in every process."""
+
+    def onnx_files(self, folder: Path) -> dict[str, Path]:
+        """A file for each form of the graph, written to `folder` unless it is kept elsewhere."""
+
+    def torch_function(self, torch: Any) -> Callable[..., Any]:
+        """Takes the inputs by name, and returns a tensor or a tuple of them."""
+
+    def flops(self) -> int:
+        """The arithmetic in products, a multiply-add counting as two."""
+
+    def constant_bytes(self) -> int:
+        """The weights that each call has to read."""
+
+
+def generate(operands: Mapping[str, Operand]) -> Arrays:
+    arrays = {}
+    for name, operand in operands.items():
+        rng = np.random.default_rng(list(name.encode()))
+        if isinstance(operand, tuple):
+            arrays[name] = rng.standard_normal(operand, np.float32)
+        else:
+            arrays[name] = operand(rng)
+    return arrays
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Operator:
+    """A few nodes with fixed shapes. `graph` is ONNX's text syntax, and computes `y`."""
+
+    inputs: Mapping[str, Operand]
+    constants: Mapping[str, Operand] = dataclasses.field(default_factory=dict)
+    graph: str
+    # Other ways to write the graph, which may suit ONNX Runtime better.
+    forms: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    # Takes the `torch` module, and then the inputs and constants by name.
+    torch: Callable[..., Any]
+    multiply_adds: int = 0
+
+    def make_inputs(self) -> Arrays:
+        return generate(self.inputs)
+
+    def onnx_files(self, folder: Path) -> dict[str, Path]:
+        inputs = [
+            onnx.helper.make_tensor_value_info(
+                name, onnx.helper.np_dtype_to_tensor_dtype(value.dtype), value.shape
+            )
+            for name, value in self.make_inputs().items()
+        ]
+        constants = [
+            onnx.numpy_helper.from_array(value, name)
+            for name, value in generate(self.constants).items()
+        ]
+        files = {}
+        for form, nodes in {PLAIN: self.graph, **self.forms}.items():
+            model = onnx.parser.parse_model(
+                f'<ir_version: 11, opset_import: ["": 23]> workload () => (y) {{ {nodes} }}'
+            )
+            model.graph.input.extend(inputs)
+            model.graph.initializer.extend(constants)
+            files[form] = folder / f"{form}.onnx"
+            onnx.save(onnx.shape_inference.infer_shapes(model, strict_mode=True), files[form])
+        return files
+
+    def torch_function(self, torch: Any) -> Callable[..., Any]:
+        constants = {name: torch.tensor(value) for name, value in generate(self.constants).items()}
+        return lambda **inputs: self.torch(torch, **inputs, **constants)
+
+    def flops(self) -> int:
+        return 2 * self.multiply_adds
+
+    def constant_bytes(self) -> int:
+        return sum(value.nbytes for value in generate(self.constants).values())
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Bert:
+    """A pretrained encoder of BERT's shape, on Hugging Face."""
+
+    repository: str
+    # Where its `onnx/model.onnx` is published. Such a file has no pooler. Without one, the model is
+    # exported.
+    onnx_repository: str | None = None
+    layers: int
+    width: int
+    feed_forward_width: int
+    vocabulary: int = 30522
+
+    def onnx_file(self) -> Path:
+        if self.onnx_repository:
+            return Path(hf_hub_download(self.onnx_repository, "onnx/model.onnx"))
+        versions = "-".join(map(metadata.version, ["torch", "transformers", "onnxscript"]))
+        folder = CACHE / f"{Path(self.repository).name}-{versions}"
+        if not folder.exists():
+            self._export(folder)
+        return folder / "model.onnx"
+
+    def _export(self, folder: Path) -> None:
+        """The folder appears only once it is complete."""
+        print(f"Exporting {self.repository} to {folder}", file=sys.stderr)
+        CACHE.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=CACHE) as partial:
+            script = [sys.executable, "-m", "bench.export_bert", "--pretrained", self.repository]
+            process = subprocess.run(
+                [*script, f"{partial}/model.onnx"], cwd=ROOT, capture_output=True, text=True
+            )
+            if process.returncode != 0:
+                raise BenchError(f"cannot export {self.repository}:\n{process.stderr}")
+            Path(partial).rename(folder)
+
+    def matrix_elements(self) -> int:
+        return self.layers * self.width * (4 * self.width + 2 * self.feed_forward_width)
+
+
+@dataclasses.dataclass(frozen=True)
+class Encoder:
+    """A model, compiled for any shape, on a batch with no padding."""
+
+    model: Bert
+    batch: int
+    length: int
+
+    def make_inputs(self) -> Arrays:
+        return full_batch(self.batch, self.length, self.model.vocabulary)
+
+    def onnx_files(self, folder: Path) -> dict[str, Path]:
+        return {PLAIN: self.model.onnx_file()}
+
+    def torch_function(self, torch: Any) -> Callable[..., Any]:
+        import transformers
+
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        model = transformers.BertModel.from_pretrained(
+            self.model.repository, add_pooling_layer=self.model.onnx_repository is None
+        ).eval()
+        return lambda **inputs: model(**inputs, use_cache=False).to_tuple()
+
+    def flops(self) -> int:
+        attention = 2 * self.model.layers * self.length * self.model.width
+        return 2 * self.batch * self.length * (self.model.matrix_elements() + attention)
+
+    def constant_bytes(self) -> int:
+        return np.dtype(np.float32).itemsize * self.model.matrix_elements()
