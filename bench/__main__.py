@@ -35,7 +35,7 @@ def parse_arguments() -> argparse.Namespace:
         "--against",
         type=Path,
         metavar="BUILD",
-        help="time the Tenweld in another checkout's build folder, and only the peers named",
+        help="time the Tenweld in another build folder, or a copy of one, and only the peers named",
     )
     parser.add_argument(
         "--verify",

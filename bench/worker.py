@@ -31,7 +31,10 @@ KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**4
 
 def environment_for(build: Path | None) -> dict[str, str]:
     """For a process that imports Tenweld from `build`, or else from where this one does."""
-    return {**os.environ, "PYTHONPATH": str(build / "python")} if build else dict(os.environ)
+    if not build:
+        return dict(os.environ)
+    # A copy of a build folder would otherwise load the original's library.
+    return os.environ | {"PYTHONPATH": str(build / "python"), "LD_LIBRARY_PATH": str(build / "lib")}
 
 
 class Worker:
