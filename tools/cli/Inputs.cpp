@@ -48,7 +48,7 @@ Expected<NamedTensors> readInputs(ArrayRef<std::string> entries, ArrayRef<tw_ten
     const tw_tensor_info *info = inputNamedBy(entry, infos);
     if (!info) {
       auto names = llvm::map_to_vector(infos, [](auto &input) { return StringRef(input.name); });
-      return makeError(ErrorKind::Input, "the model has no input \"{}\"; it takes {}",
+      return makeError(ErrorKind::Input, "unknown input \"{}\"; the model takes {}",
                        entry.split('=').first,
                        names.empty() ? "none" : '"' + llvm::join(names, "\", \"") + '"');
     }

@@ -1,0 +1,29 @@
+"""The exceptions, one for each kind of error in the C API."""
+
+
+class Error(Exception):
+    """The base of all of Tenweld's errors."""
+
+
+class ModelError(Error):
+    """The model is malformed, or uses something that is not supported."""
+
+
+class InputError(Error):
+    """A tensor given to the model has the wrong name, type, shape or values."""
+
+
+class UsageError(Error):
+    """An option or an argument is wrong."""
+
+
+class ResourceError(Error):
+    """A file could not be read, or memory ran out."""
+
+
+class InternalError(Error):
+    """A bug in Tenweld."""
+
+
+# Indexed by `tw_error_kind`.
+BY_KIND = (ModelError, InputError, UsageError, ResourceError, InternalError)
