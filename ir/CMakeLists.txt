@@ -48,4 +48,5 @@ tenweld_compiler_library(tenweld_ir
 tenweld_link_llvm(tenweld_ir MLIR MLIRIR MLIRParser MLIRSideEffectInterfaces LLVM Support)
 
 add_subdirectory(interpreter)
+add_subdirectory(builder)
 add_subdirectory(onnx)

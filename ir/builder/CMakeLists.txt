@@ -1,0 +1,8 @@
+tenweld_compiler_library(tenweld_builder
+  Assumptions.cpp
+  GraphBuilder.cpp
+  Indexing.cpp
+  KnownValues.cpp
+  Layers.cpp
+  SymbolicFolder.cpp)
+target_link_libraries(tenweld_builder PUBLIC tenweld_ir PRIVATE tenweld_interpreter)

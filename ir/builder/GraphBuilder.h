@@ -1,0 +1,96 @@
+// Builds a graph from NumPy-like operations, whatever format they come from. It infers the types,
+// guards what it must assume, and folds arithmetic on shapes as it goes.
+
+#pragma once
+
+#include "ir/Error.h"
+#include "ir/builder/KnownValues.h"
+#include "ir/builder/Try.h"
+
+namespace tw {
+
+/// A mistake in the graph being built. The caller adds the node's name in front.
+template <typename... Args>
+Error invalid(fmt::format_string<Args...> format, Args &&...args) {
+  return makeError(ErrorKind::Model, format, std::forward<Args>(args)...);
+}
+
+/// An axis of a tensor of `rank` axes, where a negative one counts from the end.
+Expected<int64_t> checkAxis(int64_t axis, int64_t rank);
+/// The same for several, which must differ. They keep their order.
+Expected<SmallVector<int64_t>> checkAxes(ArrayRef<int64_t> axes, int64_t rank);
+
+/// Any operand, shape or axis may be given: a wrong one is an `ErrorKind::Model`, and one that
+/// cannot be known yet an `UnknownValue`. After a failure the builder can go on.
+class GraphBuilder {
+public:
+  explicit GraphBuilder(mlir::MLIRContext *context);
+  GraphBuilder(const GraphBuilder &) = delete;
+  GraphBuilder &operator=(const GraphBuilder &) = delete;
+
+  /// Each dimension is a constant or a symbol.
+  Expected<Value> input(StringRef name, DType dtype, ArrayRef<Expr> shape);
+  /// Names the source node of the ops and guards that follow.
+  void setNode(StringRef name);
+  /// Drops the ops that no output needs, and gives up the verified module.
+  Expected<mlir::OwningOpRef<ModuleOp>> finish(ArrayRef<StringRef> names, ArrayRef<Value> outputs);
+
+  Assumptions &assume() { return assumptions; }
+  KnownValues &known() { return knownValues; }
+
+  Expected<Value> constant(const Tensor &tensor);
+  /// `blob` must have the size of the tensor.
+  Expected<Value> weight(DType dtype, ArrayRef<int64_t> shape, const BlobRef &blob);
+  /// `value` must lie within the range of `dtype`.
+  Value scalar(DType dtype, double value);
+  /// `element` must have one element.
+  Expected<Value> fill(const Tensor &element, ArrayRef<Expr> shape);
+  /// `d<n>` in `value` is the position along axis n.
+  Expected<Value> iota(DType dtype, const Expr &value, ArrayRef<Expr> shape);
+  /// An i64 vector of at most `maxRank` elements.
+  Expected<Value> vector(ArrayRef<Expr> elements);
+
+  /// Any function but `Cast`. Two different dimensions are assumed equal unless one is 1.
+  Expected<Value> map(Fn fn, ArrayRef<Value> operands);
+  Expected<Value> cast(Value input, DType dtype);
+  /// The axes stay, with size 1.
+  Expected<Value> reduce(Fn fn, Value input, ArrayRef<int64_t> axes);
+  /// A vector counts as a row on the left and as a column on the right.
+  Expected<Value> matmul(Value lhs, Value rhs);
+
+  Expected<Value> reshape(Value input, ArrayRef<Expr> shape);
+  Expected<Value> transpose(Value input, ArrayRef<int64_t> permutation);
+  /// The result has the shape that `input` and `shape` both broadcast to.
+  Expected<Value> expand(Value input, ArrayRef<Expr> shape);
+  /// `input` in a shape that broadcasts to `shape`, which it must not widen.
+  Expected<Value> broadcastable(Value input, ArrayRef<Expr> shape);
+  Expected<Value> concat(ArrayRef<Value> inputs, int64_t axis);
+
+  /// `tw.slice` and `tw.gather` as they are: the caller sees to their rules. Indexing.h has the
+  /// checked forms.
+  Expected<Value> slice(Value input, ArrayRef<Expr> starts, ArrayRef<int64_t> steps,
+                        ArrayRef<Expr> shape);
+  Expected<Value> gather(Value data, ArrayRef<Value> indices, ArrayRef<int64_t> axes,
+                         ArrayRef<Expr> shape);
+
+private:
+  Expected<TensorType> checkType(DType dtype, ArrayRef<Expr> shape);
+  template <typename Op, typename... Args>
+  Expected<Value> create(DType dtype, ArrayRef<Expr> shape, Args &&...args);
+  Value materialize(TensorType type, KnownValues::Contents contents);
+  Value createElements(TensorType type, ArrayRef<Expr> elements);
+
+  std::optional<Shape> broadcastShapes(ArrayRef<Expr> lhs, ArrayRef<Expr> rhs);
+  Expected<Value> retype(Value input, ArrayRef<Expr> shape);
+  Expected<Value> conform(Value input, ArrayRef<Expr> shape);
+
+  OpBuilder builder;
+  Location location;
+  mlir::OwningOpRef<ModuleOp> module;
+  GraphOp graph;
+  SmallVector<mlir::Attribute> inputNames;
+  Assumptions assumptions;
+  KnownValues knownValues;
+};
+
+} // namespace tw

@@ -1,0 +1,29 @@
+// The layers of neural networks, spelled out as maps and reductions. Fusion finds them again by
+// their structure, so the order of the steps is part of the contract.
+
+#pragma once
+
+#include "ir/builder/GraphBuilder.h"
+
+namespace tw {
+
+/// The axes stay, with size 1.
+Expected<Value> mean(GraphBuilder &graph, Value input, ArrayRef<int64_t> axes);
+
+Expected<Value> softmax(GraphBuilder &graph, Value input, ArrayRef<int64_t> axes);
+Expected<Value> logSoftmax(GraphBuilder &graph, Value input, ArrayRef<int64_t> axes);
+
+struct Normalized {
+  Value result;
+  Value mean;
+  /// `sqrt(variance + epsilon)`
+  Value deviation;
+};
+/// `bias` may be null.
+Expected<Normalized> layerNorm(GraphBuilder &graph, Value input, Value scale, Value bias,
+                               ArrayRef<int64_t> axes, double epsilon);
+
+enum class GeluForm : uint8_t { Erf, Tanh };
+Expected<Value> gelu(GraphBuilder &graph, Value input, GeluForm form);
+
+} // namespace tw

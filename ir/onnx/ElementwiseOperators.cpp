@@ -1,0 +1,200 @@
+// Operators that compute each element from the elements at the same position.
+
+#include "ir/onnx/Operator.h"
+
+namespace tw::onnx {
+namespace {
+
+Operator direct(StringRef name, int64_t since, Fn fn) {
+  return {name, since, arityOf(fn),
+          [fn](const Call &call) { return call.graph.map(fn, call.inputs); }};
+}
+
+/// `fn` with its operands in the other order.
+Operator swapped(StringRef name, int64_t since, Fn fn) {
+  return {name, since, 2,
+          [fn](const Call &call) { return call.graph.map(fn, {call.input(1), call.input(0)}); }};
+}
+
+Expected<Value> combineAll(const Call &call, Fn fn) {
+  Value result = call.input(0);
+  for (Value input : llvm::drop_begin(call.inputs))
+    result = TW_TRY(call.graph.map(fn, {result, input}));
+  return result;
+}
+
+Operator variadic(StringRef name, Fn fn) {
+  return {
+      name, firstOpset, {1, Count::any}, [fn](const Call &call) { return combineAll(call, fn); }};
+}
+
+bool isBool(DType dtype) { return dtype == DType::Bool; }
+
+/// `row`, for first inputs of some types only.
+Operator only(bool (*accepts)(DType), Operator row) {
+  row.import = [accepts, import = row.import](const Call &call) -> Expected<Results> {
+    if (!accepts(dtypeOf(call.input(0))))
+      return invalid("is not defined on {}", nameOf(dtypeOf(call.input(0))));
+    return import(call);
+  };
+  return row;
+}
+
+Expected<Value> importMean(const Call &call) {
+  Value sum = TW_TRY(combineAll(call, Fn::Add));
+  return call.graph.map(Fn::Div, {sum, call.scalar(static_cast<double>(call.inputs.size()))});
+}
+
+Expected<Value> importMod(const Call &call) {
+  return call.graph.map(call.flag("fmod") ? Fn::Rem : Fn::Mod, call.inputs);
+}
+
+/// The result has the type of the base.
+Expected<Value> importPow(const Call &call) {
+  DType dtype = dtypeOf(call.input(0));
+  DType working = isInteger(dtype) && isFloat(dtypeOf(call.input(1))) ? DType::F64 : dtype;
+  Value base = TW_TRY(call.graph.cast(call.input(0), working));
+  Value exponent = TW_TRY(call.graph.cast(call.input(1), working));
+  return call.graph.cast(TW_TRY(call.graph.map(Fn::Pow, {base, exponent})), dtype);
+}
+
+Expected<Value> importReciprocal(const Call &call) {
+  return call.graph.map(Fn::Div, {call.scalar(1), call.input(0)});
+}
+
+Expected<Value> importIsNaN(const Call &call) {
+  return call.graph.map(Fn::Ne, {call.input(0), call.input(0)});
+}
+
+Expected<Value> importIsInf(const Call &call) {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  bool positive = call.flag("detect_positive", true);
+  bool negative = call.flag("detect_negative", true);
+  Value input = call.input(0);
+  if (!positive && !negative)
+    return call.graph.expand(call.graph.scalar(DType::Bool, 0), shapeOf(input));
+  if (positive && negative)
+    input = TW_TRY(call.graph.map(Fn::Abs, input));
+  return call.graph.map(Fn::Eq, {input, call.scalar(positive ? infinity : -infinity)});
+}
+
+Expected<Value> importRelu(const Call &call) {
+  return call.graph.map(Fn::Max, {call.input(0), call.scalar(0)});
+}
+
+Expected<Value> importLeakyRelu(const Call &call) {
+  Value input = call.input(0);
+  Value isNegative = TW_TRY(call.graph.map(Fn::Lt, {input, call.scalar(0)}));
+  Value leak = TW_TRY(call.graph.map(Fn::Mul, {input, call.scalar(call.real("alpha", 0.01F))}));
+  return call.graph.map(Fn::Select, {isNegative, leak, input});
+}
+
+/// Either bound may be null. If they cross, the upper one wins.
+Expected<Value> clip(GraphBuilder &graph, Value input, Value lower, Value upper) {
+  for (auto [fn, bound] : {std::pair(Fn::Max, lower), std::pair(Fn::Min, upper)}) {
+    if (!bound)
+      continue;
+    Value scalar = TW_TRY(graph.reshape(bound, {}));
+    input = TW_TRY(graph.map(fn, {input, scalar}));
+  }
+  return input;
+}
+
+Expected<Value> importClipByAttributes(const Call &call) {
+  constexpr double highest = std::numeric_limits<float>::max();
+  return clip(call.graph, call.input(0), call.scalar(call.real("min", -highest)),
+              call.scalar(call.real("max", highest)));
+}
+
+Expected<Value> importClip(const Call &call) {
+  return clip(call.graph, call.input(0), call.input(1), call.input(2));
+}
+
+std::optional<std::string> refuseElementType(const Attribute &attribute) {
+  if (dtypeNumbered(attribute.integer))
+    return std::nullopt;
+  return elementTypeName(attribute.integer);
+}
+
+Expected<Value> importCast(const Call &call) {
+  return call.graph.cast(call.input(0), static_cast<DType>(call.integer("to")));
+}
+
+Expected<Value> importCastLike(const Call &call) {
+  return call.graph.cast(call.input(0), dtypeOf(call.input(1)));
+}
+
+} // namespace
+
+std::vector<Operator> elementwiseOperators() {
+  // These two bear only on casts to 8-bit floats, which are refused.
+  AttributeRule saturate{"saturate", Attribute::Int};
+  AttributeRule roundMode{"round_mode", Attribute::String};
+  return {
+      direct("Add", firstOpset, Fn::Add),
+      direct("Sub", firstOpset, Fn::Sub),
+      direct("Mul", firstOpset, Fn::Mul),
+      direct("Div", firstOpset, Fn::Div),
+      {"Mod", 10, 2, importMod, {{"fmod", Attribute::Int}}},
+      {"Pow", firstOpset, 2, importPow},
+      variadic("Min", Fn::Min),
+      variadic("Max", Fn::Max),
+      variadic("Sum", Fn::Add),
+      only(isFloat, {"Mean", firstOpset, {1, Count::any}, importMean}),
+
+      direct("Neg", firstOpset, Fn::Neg),
+      direct("Abs", firstOpset, Fn::Abs),
+      only(isFloat, {"Reciprocal", firstOpset, 1, importReciprocal}),
+      direct("Sqrt", firstOpset, Fn::Sqrt),
+      direct("Exp", firstOpset, Fn::Exp),
+      direct("Log", firstOpset, Fn::Log),
+      direct("Tanh", firstOpset, Fn::Tanh),
+      direct("Erf", 9, Fn::Erf),
+      direct("Sigmoid", firstOpset, Fn::Sigmoid),
+      direct("Sin", firstOpset, Fn::Sin),
+      direct("Cos", firstOpset, Fn::Cos),
+      direct("Floor", firstOpset, Fn::Floor),
+      direct("Ceil", firstOpset, Fn::Ceil),
+      direct("Round", 11, Fn::Round),
+
+      {"Relu", firstOpset, 1, importRelu},
+      only(isFloat, {"LeakyRelu", firstOpset, 1, importLeakyRelu, {{"alpha", Attribute::Float}}}),
+      only(isFloat, {"Clip",
+                     firstOpset,
+                     1,
+                     importClipByAttributes,
+                     {{"min", Attribute::Float}, {"max", Attribute::Float}}}),
+      {"Clip", 11, {1, 3}, importClip},
+
+      direct("Equal", firstOpset, Fn::Eq),
+      direct("Less", firstOpset, Fn::Lt),
+      direct("LessOrEqual", 12, Fn::Le),
+      swapped("Greater", firstOpset, Fn::Lt),
+      swapped("GreaterOrEqual", 12, Fn::Le),
+      only(isFloat, {"IsNaN", 9, 1, importIsNaN}),
+      only(isFloat, {"IsInf",
+                     10,
+                     1,
+                     importIsInf,
+                     {{"detect_negative", Attribute::Int}, {"detect_positive", Attribute::Int}}}),
+      direct("Where", 9, Fn::Select),
+
+      only(isBool, direct("And", firstOpset, Fn::And)),
+      only(isBool, direct("Or", firstOpset, Fn::Or)),
+      only(isBool, direct("Xor", firstOpset, Fn::Xor)),
+      only(isBool, direct("Not", firstOpset, Fn::Not)),
+      direct("BitwiseAnd", 18, Fn::And),
+      direct("BitwiseOr", 18, Fn::Or),
+      direct("BitwiseXor", 18, Fn::Xor),
+      direct("BitwiseNot", 18, Fn::Not),
+
+      {"Cast",
+       firstOpset,
+       1,
+       importCast,
+       {{"to", Attribute::Int, /*isRequired=*/true, refuseElementType}, saturate, roundMode}},
+      {"CastLike", 15, 2, importCastLike, {saturate, roundMode}},
+  };
+}
+
+} // namespace tw::onnx

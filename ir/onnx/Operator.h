@@ -1,0 +1,94 @@
+// The table of ONNX operators. A row states what a node may look like, which is checked when the
+// file is read, so that its function can go straight to the meaning.
+
+#pragma once
+
+#include "ir/builder/GraphBuilder.h"
+#include "ir/onnx/Graph.h"
+
+#include <functional>
+#include <limits>
+
+namespace tw::onnx {
+
+/// A node that is being imported. It has passed `findProblem`.
+struct Call {
+  /// Null if an optional input is left out.
+  Value input(size_t number) const { return number < inputs.size() ? inputs[number] : Value(); }
+  int64_t rank() const { return typeOf(input(0)).getRank(); }
+  /// A scalar with the element type of the first input.
+  Value scalar(double value) const { return graph.scalar(dtypeOf(input(0)), value); }
+
+  int64_t integer(StringRef attribute, int64_t fallback = 0) const;
+  bool flag(StringRef attribute, bool fallback = false) const;
+  double real(StringRef attribute, double fallback) const;
+  StringRef text(StringRef attribute) const;
+
+  /// A list of integers that is an attribute in older opsets and an input in newer ones. It is
+  /// absent if the node has neither.
+  Expected<std::optional<Shape>> list(StringRef attribute, size_t number) const;
+  /// The same, where dimensions will not do.
+  Expected<std::optional<SmallVector<int64_t>>> constantList(StringRef attribute,
+                                                             size_t number) const;
+
+  GraphBuilder &graph;
+  const Node &node;
+  SmallVector<Value> inputs;
+};
+
+/// A value for each output that the node names.
+struct Results : SmallVector<Value> {
+  Results(Value only) : SmallVector<Value>({only}) {} // NOLINT(google-explicit-constructor)
+  explicit Results(ArrayRef<Value> values) : SmallVector<Value>(values) {}
+};
+
+struct AttributeRule {
+  StringRef name;
+  Attribute::Kind kind;
+  bool isRequired = false;
+  /// Names the value if it is not supported.
+  std::optional<std::string> (*refuse)(const Attribute &) = nullptr;
+};
+
+/// How many inputs or outputs a node has. Those beyond `min` are optional, unless any number will
+/// do.
+struct Count {
+  static constexpr size_t any = std::numeric_limits<size_t>::max();
+
+  Count(size_t exactly) : min(exactly), max(exactly) {} // NOLINT(google-explicit-constructor)
+  Count(size_t min, size_t max) : min(min), max(max) {}
+
+  size_t min, max;
+};
+
+/// The oldest opset that is supported. Before it, operators did not broadcast as NumPy does.
+constexpr int64_t firstOpset = 7;
+
+/// An operator from opset `since` until the next row of the same name.
+struct Operator {
+  using Import = std::function<Expected<Results>(const Call &)>;
+
+  StringRef name;
+  int64_t since;
+  Count inputs;
+  Import import;
+  std::vector<AttributeRule> attributes = {};
+  Count outputs = 1;
+};
+
+/// The families, each in the file of its name.
+std::vector<Operator> elementwiseOperators();
+std::vector<Operator> indexingOperators();
+std::vector<Operator> layerOperators();
+std::vector<Operator> shapeOperators();
+std::vector<Operator> sourceOperators();
+
+/// Null if there is none for the node's name and opset.
+const Operator *findOperator(const Node &node);
+/// Why `node` cannot be imported, as the rest of a sentence that starts with it.
+std::optional<std::string> findProblem(const Node &node);
+
+/// `stored` must have a supported type.
+Expected<Value> importTensor(GraphBuilder &graph, const StoredTensor &stored);
+
+} // namespace tw::onnx

@@ -1,0 +1,308 @@
+// The messages of onnx.proto into a `Graph`. Subgraphs are skipped, so nothing here recurses.
+
+#include "ir/onnx/Graph.h"
+#include "ir/onnx/Message.h"
+#include "ir/onnx/TensorReader.h"
+
+#include <array>
+
+namespace tw::onnx {
+namespace {
+
+using Tag = protozero::pbf_tag_type;
+enum class ModelField : Tag { Graph = 7, OpsetImport = 8 };
+enum class OpsetField : Tag { Domain = 1, Version = 2 };
+enum class GraphField : Tag { Node = 1, Initializer = 5, Input = 11, Output = 12, Sparse = 15 };
+enum class NodeField : Tag {
+  Input = 1,
+  Output = 2,
+  Name = 3,
+  OpType = 4,
+  Attribute = 5,
+  Domain = 7
+};
+enum class AttributeField : Tag {
+  Name = 1,
+  F = 2,
+  I = 3,
+  S = 4,
+  T = 5,
+  Floats = 7,
+  Ints = 8,
+  Type = 20
+};
+enum class ValueInfoField : Tag { Name = 1, Type = 2 };
+enum class TypeField : Tag { Tensor = 1, Denotation = 6 };
+enum class TensorTypeField : Tag { ElemType = 1, Shape = 2 };
+enum class ShapeField : Tag { Dim = 1 };
+enum class DimField : Tag { Value = 1, Param = 2 };
+
+/// Stands for a dimension that has neither a size nor a name, until it is given one.
+constexpr int64_t unnamed = -1;
+
+StringRef canonicalDomain(StringRef domain) { return domain == "ai.onnx" ? "" : domain; }
+
+Expr readDim(StringRef bytes) {
+  Expr dim = unnamed;
+  for (Message<DimField> message(bytes, "TensorShapeProto.Dimension"); message.next();) {
+    if (message.field() == DimField::Value)
+      dim = std::max(message.integer(), unnamed);
+    else if (message.field() == DimField::Param)
+      if (StringRef name = message.bytes(); !name.empty())
+        dim = Expr::symbol(name);
+  }
+  return dim;
+}
+
+Shape readShape(StringRef bytes) {
+  Shape shape;
+  for (Message<ShapeField> message(bytes, "TensorShapeProto"); message.next();)
+    if (message.field() == ShapeField::Dim)
+      shape.push_back(readDim(message.bytes()));
+  return shape;
+}
+
+struct Declaration {
+  std::string name;
+  bool isTensor = true;
+  int64_t elementType = 0;
+  std::optional<Shape> shape;
+};
+
+void readType(StringRef bytes, Declaration &declaration) {
+  for (Message<TypeField> type(bytes, "TypeProto"); type.next();) {
+    if (type.field() != TypeField::Tensor) {
+      declaration.isTensor &= type.field() == TypeField::Denotation;
+      continue;
+    }
+    for (Message<TensorTypeField> tensor(type.bytes(), "TypeProto.Tensor"); tensor.next();) {
+      if (tensor.field() == TensorTypeField::ElemType)
+        declaration.elementType = tensor.integer();
+      else if (tensor.field() == TensorTypeField::Shape)
+        declaration.shape = readShape(tensor.bytes());
+    }
+  }
+}
+
+Declaration readDeclaration(StringRef bytes) {
+  Declaration declaration;
+  for (Message<ValueInfoField> message(bytes, "ValueInfoProto"); message.next();) {
+    if (message.field() == ValueInfoField::Name)
+      declaration.name = message.text();
+    else if (message.field() == ValueInfoField::Type)
+      readType(message.bytes(), declaration);
+  }
+  return declaration;
+}
+
+/// Calls each dimension without a name after its tensor and axis, unlike any other.
+void nameDimensions(Graph &graph) {
+  llvm::StringSet<> taken;
+  SmallVector<std::pair<Expr *, std::string>> nameless;
+  for (Port &port : llvm::concat<Port>(graph.inputs, graph.outputs)) {
+    if (!port.shape)
+      continue;
+    for (auto [axis, dim] : llvm::enumerate(*port.shape)) {
+      if (std::optional<StringRef> symbol = dim.asSymbol())
+        taken.insert(*symbol);
+      else if (dim == unnamed)
+        nameless.emplace_back(&dim, fmt::format("{}_dim{}", port.name, axis));
+    }
+  }
+  for (auto &[dim, name] : nameless) {
+    while (!taken.insert(name).second)
+      name += '_';
+    *dim = Expr::symbol(name);
+  }
+}
+
+class Reader {
+public:
+  explicit Reader(const std::shared_ptr<MappedFile> &file) : tensors(file) {}
+
+  Graph readModel(StringRef bytes) {
+    if (isLfsPointer(bytes))
+      throw ReadFailure("this is a Git LFS pointer, not a model; fetch it with `git lfs pull`");
+    std::optional<StringRef> body;
+    for (Message<ModelField> message(bytes, "ModelProto"); message.next();) {
+      if (message.field() == ModelField::Graph)
+        body = message.bytes();
+      else if (message.field() == ModelField::OpsetImport)
+        readOpset(message.bytes());
+    }
+    if (!body)
+      throw ReadFailure("not a valid ONNX file: it holds no graph");
+    readGraph(*body);
+    nameDimensions(graph);
+    return std::move(graph);
+  }
+
+private:
+  void readOpset(StringRef bytes) {
+    StringRef domain;
+    int64_t version = 0;
+    for (Message<OpsetField> message(bytes, "OperatorSetIdProto"); message.next();) {
+      if (message.field() == OpsetField::Domain)
+        domain = message.bytes();
+      else if (message.field() == OpsetField::Version)
+        version = message.integer();
+    }
+    opsets[canonicalDomain(domain)] = version;
+  }
+
+  void readGraph(StringRef bytes) {
+    std::vector<Declaration> inputs;
+    for (Message<GraphField> message(bytes, "GraphProto"); message.next();) {
+      switch (message.field()) {
+      case GraphField::Node:
+        graph.nodes.push_back(readNode(message.bytes()));
+        break;
+      case GraphField::Initializer:
+        graph.initializers.push_back(tensors.read(message.bytes()));
+        break;
+      case GraphField::Input:
+        inputs.push_back(readDeclaration(message.bytes()));
+        break;
+      case GraphField::Output:
+        graph.outputs.push_back(toPort(readDeclaration(message.bytes()), "output"));
+        break;
+      case GraphField::Sparse:
+        graph.refusals.emplace_back("a sparse initializer is not supported");
+        break;
+      }
+    }
+
+    llvm::StringSet<> initialized;
+    for (const StoredTensor &tensor : graph.initializers) {
+      initialized.insert(tensor.name);
+      if (!tensor.blob)
+        refuseType("initializer", tensor.name, tensor.elementType);
+    }
+    for (const Declaration &input : inputs) {
+      if (initialized.contains(input.name))
+        continue;
+      if (input.isTensor && input.elementType == 0)
+        throw ReadFailure("input \"{}\" declares no element type", input.name);
+      graph.inputs.push_back(toPort(input, "input"));
+    }
+  }
+
+  Port toPort(const Declaration &declaration, StringRef role) {
+    std::optional<DType> dtype = dtypeNumbered(declaration.elementType);
+    if (!declaration.isTensor)
+      graph.refusals.push_back(fmt::format(
+          "{} \"{}\" is not a dense tensor, and only those are supported", role, declaration.name));
+    else if (!dtype && declaration.elementType != 0)
+      refuseType(role, declaration.name, declaration.elementType);
+    return {declaration.name, dtype, declaration.shape};
+  }
+
+  void refuseType(StringRef role, StringRef name, int64_t elementType) {
+    graph.refusals.push_back(fmt::format("{} \"{}\" has the type {}, which is not supported", role,
+                                         name, elementTypeName(elementType)));
+  }
+
+  Node readNode(StringRef bytes) {
+    Node node;
+    StringRef domain;
+    for (Message<NodeField> message(bytes, "NodeProto"); message.next();) {
+      switch (message.field()) {
+      case NodeField::Input:
+        node.inputs.push_back(message.text());
+        break;
+      case NodeField::Output:
+        node.outputs.push_back(message.text());
+        break;
+      case NodeField::Name:
+        node.name = message.text();
+        break;
+      case NodeField::OpType:
+        node.op = message.text();
+        break;
+      case NodeField::Attribute:
+        node.attributes.push_back(readAttribute(message.bytes()));
+        break;
+      case NodeField::Domain:
+        domain = canonicalDomain(message.bytes());
+        break;
+      }
+    }
+    if (node.name.empty())
+      node.name = node.outputs.empty() ? node.op : node.op + "_" + node.outputs.front();
+    node.opset = opsets.lookup(domain);
+    if (!domain.empty())
+      node.op = fmt::format("{}.{}", domain, node.op);
+    else if (!opsets.contains(domain))
+      throw ReadFailure("not a valid ONNX file: it declares no opset for the standard operators");
+    return node;
+  }
+
+  Attribute readAttribute(StringRef bytes) {
+    Attribute attribute;
+    for (Message<AttributeField> message(bytes, "AttributeProto"); message.next();) {
+      switch (message.field()) {
+      case AttributeField::Name:
+        attribute.name = message.text();
+        break;
+      case AttributeField::F:
+        attribute.real = message.real();
+        break;
+      case AttributeField::I:
+        attribute.integer = message.integer();
+        break;
+      case AttributeField::S:
+        attribute.text = message.text();
+        break;
+      case AttributeField::T:
+        attribute.tensor = tensors.read(message.bytes());
+        break;
+      case AttributeField::Floats:
+        message.appendReals(attribute.reals);
+        break;
+      case AttributeField::Ints:
+        message.appendIntegers(attribute.integers);
+        break;
+      case AttributeField::Type:
+        attribute.kind =
+            static_cast<Attribute::Kind>(std::clamp<int64_t>(message.integer(), 0, UINT8_MAX));
+        break;
+      }
+    }
+    return attribute;
+  }
+
+  TensorReader tensors;
+  llvm::StringMap<int64_t> opsets;
+  Graph graph;
+};
+
+} // namespace
+
+Expected<Graph> parseModel(StringRef bytes, const std::shared_ptr<MappedFile> &file) {
+  try {
+    return Reader(file).readModel(bytes);
+  } catch (const ReadFailure &failure) {
+    return makeError(failure.kind, "{}", failure.text);
+  } catch (const protozero::end_of_buffer_exception &) {
+    return makeError(ErrorKind::Model, "not a valid ONNX file: it ends in the middle of a field, "
+                                       "as a truncated file does");
+  } catch (const protozero::exception &) {
+    return makeError(ErrorKind::Model, "not a valid ONNX file: it is not a protocol buffer");
+  } catch (const std::bad_alloc &) {
+    return makeError(ErrorKind::System, "out of memory while reading the model");
+  }
+}
+
+std::string elementTypeName(int64_t number) {
+  static constexpr auto names = std::to_array<llvm::StringLiteral>(
+      {"undefined",      "float",    "uint8",        "int8",           "uint16",
+       "int16",          "int32",    "int64",        "string",         "bool",
+       "float16",        "double",   "uint32",       "uint64",         "complex64",
+       "complex128",     "bfloat16", "float8e4m3fn", "float8e4m3fnuz", "float8e5m2",
+       "float8e5m2fnuz", "uint4",    "int4",         "float4e2m1",     "float8e8m0",
+       "uint2",          "int2"});
+  return number >= 0 && number < std::ssize(names) ? names[number].str()
+                                                   : fmt::format("number {}", number);
+}
+
+} // namespace tw::onnx

@@ -1,0 +1,22 @@
+// The inputs of one import: what the file declares, narrowed by the options.
+
+#pragma once
+
+#include "ir/onnx/Importer.h"
+
+namespace tw::onnx {
+
+struct Input {
+  StringRef name;
+  DType dtype;
+  /// Absent if neither the file nor the options give a rank.
+  std::optional<Shape> shape;
+  /// The constant that it stands for, or null.
+  const Tensor *value = nullptr;
+  bool isInSignature = true;
+};
+
+/// An entry for each of `declared`. It points into both arguments.
+Expected<SmallVector<Input>> applyOptions(ArrayRef<Port> declared, const ImportOptions &options);
+
+} // namespace tw::onnx

@@ -1,0 +1,31 @@
+// `TensorProto` messages into blobs.
+
+#pragma once
+
+#include "ir/onnx/Graph.h"
+
+namespace tw::onnx {
+
+/// True for the small text file that Git leaves in place of a large one that was not fetched.
+bool isLfsPointer(StringRef bytes);
+
+/// Throws as `Message` does.
+class TensorReader {
+public:
+  /// `file` holds the messages, or is null if the caller's memory does.
+  explicit TensorReader(std::shared_ptr<MappedFile> file) : file(std::move(file)) {}
+
+  /// Elements that are stored as plain bytes are neither copied nor touched.
+  StoredTensor read(StringRef bytes);
+
+private:
+  struct Storage;
+
+  BlobRef embedded(const Storage &storage, DType dtype);
+  BlobRef external(const Storage &storage, int64_t size);
+
+  std::shared_ptr<MappedFile> file;
+  llvm::StringMap<std::shared_ptr<MappedFile>> externalFiles;
+};
+
+} // namespace tw::onnx
