@@ -76,6 +76,17 @@ Expected<Value> sliceRanges(GraphBuilder &graph, Value input, ArrayRef<AxisRange
 /// `count` elements from `start`, which the caller knows to lie within `axis`.
 static Expected<Value> narrow(GraphBuilder &graph, Value input, int64_t axis, const Expr &start,
                               const Expr &count) {
+  // Exporters stack coordinates only for a gather to take them apart again. A known tensor is
+  // left to be folded instead, so that the result is known too.
+  if (auto concat = input.getDefiningOp<ConcatOp>();
+      concat && std::cmp_equal(concat.getAxis(), axis) && !graph.known().lookup(input)) {
+    Expr offset = 0;
+    for (Value part : concat.getInputs()) {
+      if (offset == start && shapeOf(part)[axis] == count)
+        return part;
+      offset += shapeOf(part)[axis];
+    }
+  }
   Shape shape(shapeOf(input));
   Shape starts(shape.size(), 0);
   shape[axis] = count;

@@ -1,0 +1,173 @@
+"""The ways that a file can hold a model, and the ways that it can be broken."""
+
+import contextlib
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+from onnx_cases import assert_same, finish, parse, values
+
+import tenweld
+
+WEIGHT = values(10, 10)
+X = values(10)
+LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:0123\nsize 90387606\n"
+
+
+def weighted():
+    model = parse("g (float[10] x) => (y) { y = Add(x, w) }")
+    model.graph.initializer.append(numpy_helper.from_array(WEIGHT, "w"))
+    return model
+
+
+def save_external(folder, **keys):
+    model = weighted()
+    weight = model.graph.initializer[0]
+    weight.ClearField("raw_data")
+    weight.data_location = TensorProto.EXTERNAL
+    for key, value in keys.items():
+        weight.external_data.add(key=key, value=str(value))
+    folder.mkdir(exist_ok=True)
+    (folder / "model.onnx").write_bytes(model.SerializeToString())
+    return folder / "model.onnx"
+
+
+@pytest.mark.parametrize("raw", [False, True])
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i1", "u2", "i4", "u4", "i8", "u8", "?"])
+def test_elements_as_bytes_or_as_a_list(dtype, raw):
+    array = np.arange(-50, 50).astype(dtype)
+    number = helper.np_dtype_to_tensor_dtype(array.dtype)
+    tensor = helper.make_tensor("w", number, [100], array.tobytes() if raw else array, raw)
+    graph = helper.make_graph([], "g", [], [helper.make_empty_tensor_value_info("w")], [tensor])
+    assert_same(tenweld.compile(finish(graph)).run({}), [array])
+
+
+def test_an_initializer_that_is_also_an_input_is_a_constant():
+    model = weighted()
+    model.graph.input.append(helper.make_tensor_value_info("w", TensorProto.FLOAT, [10, 10]))
+    assert [port.name for port in tenweld.compile(model).inputs] == ["x"]
+
+
+def test_external_data_at_an_odd_offset_behind_a_link(tmp_path):
+    path = save_external(tmp_path / "snapshot", location="data", offset=3, length=400)
+    (tmp_path / "blob").write_bytes(b"abc" + WEIGHT.tobytes())
+    (tmp_path / "snapshot/data").symlink_to("../blob")
+    model = tenweld.compile(path)
+    (tmp_path / "blob").write_bytes(b"")
+    assert_same(model.run({"x": X}), [X + WEIGHT])
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"location": "../data"}, "within the model's folder"),
+        ({"location": "{folder}/data"}, "within the model's folder"),
+        ({}, "within the model's folder"),
+        ({"location": "absent"}, "cannot read .*absent"),
+        ({"location": "pointer"}, "Git LFS pointer"),
+        ({"location": "data", "offset": 1}, "has 400 bytes, too few for 400 bytes at offset 1"),
+        ({"location": "data", "offset": "x"}, 'offset of its external data is "x"'),
+        ({"location": "data", "length": 40}, "needs 400 bytes, but there are 40"),
+    ],
+)
+def test_bad_external_data(tmp_path, keys, message):
+    folder = tmp_path / "model"
+    path = save_external(folder, **{k: str(v).format(folder=folder) for k, v in keys.items()})
+    for data in [tmp_path / "data", folder / "data"]:
+        data.write_bytes(WEIGHT.tobytes())
+    (folder / "pointer").write_bytes(LFS_POINTER)
+    with pytest.raises(tenweld.Error, match=f'model.onnx: tensor "w": .*{message}'):
+        tenweld.compile(path)
+
+
+def test_external_data_needs_a_path(tmp_path):
+    with pytest.raises(tenweld.Error, match="give the model's path"):
+        tenweld.compile(save_external(tmp_path, location="data").read_bytes())
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        (b"", "holds no graph"),
+        (LFS_POINTER, "Git LFS pointer.*git lfs pull"),
+        (b"<!DOCTYPE html>", "not a protocol buffer"),
+        (b"\x38\x01", "field 7 of a ModelProto has the wrong wire type"),
+        (weighted().SerializeToString()[:200], "truncated"),
+    ],
+    ids=["empty", "pointer", "page", "wire type", "truncated"],
+)
+def test_not_a_model(tmp_path, contents, message):
+    (tmp_path / "model.onnx").write_bytes(contents)
+    with pytest.raises(tenweld.Error, match=f"model.onnx: .*{message}"):
+        tenweld.compile(tmp_path / "model.onnx")
+
+
+@pytest.mark.parametrize(
+    ("dims", "message"),
+    [
+        ([10, 11], r"f32\[10, 11\] needs 440 bytes, but there are 400"),
+        ([-10, -10], r"the shape \[-10, -10\] is impossible"),
+        ([2**62 + 25, 4], "is impossible"),
+    ],
+)
+def test_a_shape_that_does_not_fit_its_data(dims, message):
+    model = weighted()
+    model.graph.initializer[0].dims[:] = dims
+    with pytest.raises(tenweld.Error, match=f'tensor "w": .*{message}'):
+        tenweld.compile(model)
+
+
+def test_no_opset():
+    model = weighted()
+    model.ClearField("opset_import")
+    with pytest.raises(tenweld.Error, match="declares no opset"):
+        tenweld.compile(model)
+
+
+def test_a_damaged_byte_is_never_an_internal_error():
+    model = parse("""g (float[n, 4] x) => (y) <int64[2] s = {-1, 2}> {
+        r = Reshape(x, s)  y = Transpose<perm = [1, 0]>(r) }""")
+    contents = model.SerializeToString()
+    for position in range(len(contents)):
+        damaged = bytearray(contents)
+        damaged[position] ^= 0x83
+        with contextlib.suppress(tenweld.ModelError):
+            tenweld.compile(bytes(damaged))
+
+
+def test_a_long_chain_in_reverse_order():
+    depth = 20_000
+    model = parse(f"""g (float[n] x) => (y) {{
+        v0 = Shape(x)  y = ConstantOfShape(v{depth}) }}""")
+    model.graph.node.extend(
+        helper.make_node("Neg", [f"v{n}"], [f"v{n + 1}"]) for n in reversed(range(depth))
+    )
+    assert_same(tenweld.compile(model).run({"x": X}), [np.zeros_like(X)])
+
+
+def test_every_blocker_is_listed(tmp_path):
+    model = parse(
+        """g (float16[2] h, seq(float[2]) s, float[2] x) => (y) {
+        a = Det(x)  b = com.example.Magic(a)  c = Cast<to = 16>(b)  d = Softmax<beta = 2>(c)
+        e = Gelu(d)  y = Neg(e) }""",
+        opset=17,
+    )
+    model.opset_import.add(domain="com.example", version=3)
+    model.graph.node[0].name = "encoder/det"
+    path = tmp_path / "model.onnx"
+    onnx.save(model, path)
+    with pytest.raises(tenweld.ModelError) as raised:
+        tenweld.compile(path)
+    assert str(raised.value).splitlines() == [
+        f"{path}: {line}"
+        for line in [
+            'input "h" has the type float16, which is not supported',
+            'input "s" is not a dense tensor, and only those are supported',
+            'node "encoder/det" (Det, opset 17) is not supported',
+            'node "Magic_b" (com.example.Magic, opset 3) is not supported',
+            'node "Cast_c" (Cast, opset 17) is not supported with to = bfloat16',
+            'node "Softmax_d" (Softmax, opset 17) is not supported with the attribute "beta"',
+            'node "Gelu_e" (Gelu, opset 17) is not supported; export with opset 20 or later',
+        ]
+    ]
