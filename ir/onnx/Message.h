@@ -36,7 +36,8 @@ public:
     isUnread = reader.next();
     return isUnread;
   }
-  Field field() const { return static_cast<Field>(reader.tag()); }
+  /// A number too large for `Field` reads as 0, which no field has.
+  Field field() const { return static_cast<Field>(reader.tag() <= UINT8_MAX ? reader.tag() : 0); }
 
   llvm::StringRef bytes() {
     protozero::data_view view = expect(Wire::length_delimited).get_view();

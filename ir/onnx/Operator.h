@@ -72,7 +72,7 @@ struct Operator {
   int64_t since;
   Count inputs;
   Import import;
-  std::vector<AttributeRule> attributes = {};
+  std::vector<AttributeRule> attributes;
   Count outputs = 1;
 };
 

@@ -9,11 +9,10 @@
 namespace tw::onnx {
 namespace {
 
-using Tag = protozero::pbf_tag_type;
-enum class ModelField : Tag { Graph = 7, OpsetImport = 8 };
-enum class OpsetField : Tag { Domain = 1, Version = 2 };
-enum class GraphField : Tag { Node = 1, Initializer = 5, Input = 11, Output = 12, Sparse = 15 };
-enum class NodeField : Tag {
+enum class ModelField : uint8_t { Graph = 7, OpsetImport = 8 };
+enum class OpsetField : uint8_t { Domain = 1, Version = 2 };
+enum class GraphField : uint8_t { Node = 1, Initializer = 5, Input = 11, Output = 12, Sparse = 15 };
+enum class NodeField : uint8_t {
   Input = 1,
   Output = 2,
   Name = 3,
@@ -21,7 +20,7 @@ enum class NodeField : Tag {
   Attribute = 5,
   Domain = 7
 };
-enum class AttributeField : Tag {
+enum class AttributeField : uint8_t {
   Name = 1,
   F = 2,
   I = 3,
@@ -31,11 +30,11 @@ enum class AttributeField : Tag {
   Ints = 8,
   Type = 20
 };
-enum class ValueInfoField : Tag { Name = 1, Type = 2 };
-enum class TypeField : Tag { Tensor = 1, Denotation = 6 };
-enum class TensorTypeField : Tag { ElemType = 1, Shape = 2 };
-enum class ShapeField : Tag { Dim = 1 };
-enum class DimField : Tag { Value = 1, Param = 2 };
+enum class ValueInfoField : uint8_t { Name = 1, Type = 2 };
+enum class TypeField : uint8_t { Tensor = 1, Denotation = 6 };
+enum class TensorTypeField : uint8_t { ElemType = 1, Shape = 2 };
+enum class ShapeField : uint8_t { Dim = 1 };
+enum class DimField : uint8_t { Value = 1, Param = 2 };
 
 /// Stands for a dimension that has neither a size nor a name, until it is given one.
 constexpr int64_t unnamed = -1;

@@ -11,7 +11,7 @@
 namespace tw::onnx {
 namespace {
 
-enum class TensorField : protozero::pbf_tag_type {
+enum class TensorField : uint8_t {
   Dims = 1,
   DataType = 2,
   Segment = 3,
@@ -26,7 +26,7 @@ enum class TensorField : protozero::pbf_tag_type {
   DataLocation = 14,
 };
 
-enum class EntryField : protozero::pbf_tag_type { Key = 1, Value = 2 };
+enum class EntryField : uint8_t { Key = 1, Value = 2 };
 
 std::pair<StringRef, StringRef> readEntry(StringRef bytes) {
   std::pair<StringRef, StringRef> entry;

@@ -1,7 +1,5 @@
 """The ways that a file can hold a model, and the ways that it can be broken."""
 
-import contextlib
-
 import numpy as np
 import onnx
 import pytest
@@ -56,6 +54,16 @@ def test_external_data_at_an_odd_offset_behind_a_link(tmp_path):
     model = tenweld.compile(path)
     (tmp_path / "blob").write_bytes(b"")
     assert_same(model.run({"x": X}), [X + WEIGHT])
+
+
+def test_specialising_needs_no_file(tmp_path):
+    model = parse("g (float[10] x, int64[2] s) => (y) { t = MatMul(x, w)  y = Reshape(t, s) }")
+    model.graph.initializer.append(numpy_helper.from_array(WEIGHT, "w"))
+    onnx.save(model, tmp_path / "model.onnx")
+    compiled = tenweld.compile(tmp_path / "model.onnx")
+    (tmp_path / "model.onnx").write_bytes(b"")
+    for shape in [(2, 5), (5, 2)]:
+        assert_same(compiled.run({"x": X, "s": np.int64(shape)}), [(X @ WEIGHT).reshape(shape)])
 
 
 @pytest.mark.parametrize(
@@ -129,11 +137,15 @@ def test_a_damaged_byte_is_never_an_internal_error():
     model = parse("""g (float[n, 4] x) => (y) <int64[2] s = {-1, 2}> {
         r = Reshape(x, s)  y = Transpose<perm = [1, 0]>(r) }""")
     contents = model.SerializeToString()
+    refusals = 0
     for position in range(len(contents)):
         damaged = bytearray(contents)
         damaged[position] ^= 0x83
-        with contextlib.suppress(tenweld.ModelError):
+        try:
             tenweld.compile(bytes(damaged))
+        except tenweld.ModelError:
+            refusals += 1
+    assert refusals > len(contents) / 2
 
 
 def test_a_long_chain_in_reverse_order():
