@@ -1,0 +1,7 @@
+tenweld_compiler_library(tenweld_interpreter
+  Interpreter.cpp
+  Launch.cpp
+  Position.cpp
+  Scalar.cpp
+  TensorOps.cpp)
+target_link_libraries(tenweld_interpreter PUBLIC tenweld_ir)

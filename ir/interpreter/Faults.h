@@ -1,0 +1,27 @@
+// The errors that both a graph and a kernel can meet while they run.
+
+#pragma once
+
+#include "ir/Dialect.h"
+#include "ir/Error.h"
+
+namespace tw::interpreter {
+
+/// `node "name"`, or the op's own name if it has no source node.
+inline std::string describe(Operation *op) {
+  SmallVector<std::string> nodes = sourceNodes(op->getLoc());
+  if (nodes.empty())
+    return op->getName().getStringRef().str();
+  return fmt::format("node \"{}\"", fmt::join(nodes, "\", \""));
+}
+
+inline Error divisionByZero(StringRef culprit) {
+  return makeError(ErrorKind::Input, "{}: integer division by zero", culprit);
+}
+
+inline Error indexOutOfRange(StringRef culprit, int64_t index, int64_t size) {
+  return makeError(ErrorKind::Input, "{}: index {} is out of range for an axis of size {}", culprit,
+                   index, size);
+}
+
+} // namespace tw::interpreter

@@ -1,0 +1,118 @@
+// Runs a graph: checks the inputs and the guards, then takes the ops in order.
+
+#include "ir/interpreter/Interpreter.h"
+
+#include "ir/interpreter/Faults.h"
+#include "ir/interpreter/Launch.h"
+#include "ir/interpreter/Position.h"
+
+namespace tw {
+
+using namespace interpreter;
+
+/// Checks one input, and adds the sizes of its named dimensions to `dims`.
+static Error bindInput(StringRef name, TensorType type, const Tensor &input, DimValues &dims) {
+  auto mismatch = [&](const std::string &detail) {
+    return makeError(ErrorKind::Input, "input \"{}\" must be {}{}, not {}[{}]", name, type.str(),
+                     detail, nameOf(input.dtype), fmt::join(input.shape, ", "));
+  };
+  if (input.dtype != type.getDtype() || std::ssize(input.shape) != type.getRank())
+    return mismatch("");
+  for (auto [dim, size] : llvm::zip_equal(type.getShape(), input.shape)) {
+    std::optional<StringRef> symbol = dim.asSymbol();
+    int64_t expected = symbol ? dims.try_emplace(*symbol, size).first->second : dim.constantTerm();
+    if (size != expected)
+      return mismatch(symbol ? fmt::format(" with {} = {}", *symbol, expected) : "");
+  }
+  return Error::success();
+}
+
+static Error checkGuard(GuardOp guard, const DimValues &dims) {
+  int64_t lhs = valueOf(guard.getLhs(), dims);
+  int64_t rhs = valueOf(guard.getRhs(), dims);
+  if (guard.getRelation() == Relation::Eq ? lhs == rhs : lhs <= rhs)
+    return Error::success();
+  return makeError(ErrorKind::Input, "{} needs {}, but the two sides are {} and {}",
+                   describe(guard), guard.getCondition(), lhs, rhs);
+}
+
+static Expected<DimValues> bindInputs(GraphOp graph, ArrayRef<Tensor> inputs) {
+  if (inputs.size() != graph.getBody().getNumArguments())
+    return makeError(ErrorKind::Input, "the model takes {} inputs, not {}",
+                     graph.getBody().getNumArguments(), inputs.size());
+  DimValues dims;
+  for (auto [name, argument, input] :
+       llvm::zip_equal(graph.getInputNames().getAsValueRange<mlir::StringAttr>(),
+                       graph.getBody().getArguments(), inputs))
+    if (Error error = bindInput(name, typeOf(argument), input, dims))
+      return error;
+  for (GuardOp guard : graph.getBody().getOps<GuardOp>())
+    if (Error error = checkGuard(guard, dims))
+      return error;
+  return dims;
+}
+
+namespace {
+
+/// The tensors that some op has yet to read.
+class LiveTensors {
+public:
+  void define(mlir::ValueRange values, ArrayRef<Tensor> tensors) {
+    for (auto [value, tensor] : llvm::zip_equal(values, tensors))
+      if (!value.use_empty())
+        live[value] = {tensor, value.getNumUses()};
+  }
+
+  SmallVector<Tensor> takeOperands(Operation &op) {
+    SmallVector<Tensor> operands;
+    for (Value operand : op.getOperands()) {
+      Entry &entry = live[operand];
+      operands.push_back(entry.tensor);
+      if (--entry.usesLeft == 0)
+        live.erase(operand);
+    }
+    return operands;
+  }
+
+private:
+  struct Entry {
+    Tensor tensor;
+    unsigned usesLeft = 0;
+  };
+  llvm::DenseMap<Value, Entry> live;
+};
+
+} // namespace
+
+static Expected<SmallVector<Tensor>> runOp(Operation &op, ArrayRef<Tensor> operands,
+                                           const DimValues &dims) {
+  if (auto launch = dyn_cast<LaunchOp>(op))
+    return runLaunch(launch, operands, dims);
+  Expected<Tensor> result = evaluate(&op, operands, dims);
+  if (!result)
+    return result.takeError();
+  return SmallVector<Tensor>{std::move(*result)};
+}
+
+Expected<SmallVector<Tensor>> interpret(ModuleOp module, ArrayRef<Tensor> inputs) {
+  GraphOp graph = graphOf(module);
+  if (!graph)
+    return makeError(ErrorKind::Model, "the module has no tw.graph");
+  Expected<DimValues> dims = bindInputs(graph, inputs);
+  if (!dims)
+    return dims.takeError();
+
+  LiveTensors tensors;
+  tensors.define(graph.getBody().getArguments(), inputs);
+  for (Operation &op : graph.getBody().without_terminator()) {
+    if (isa<GuardOp>(op))
+      continue;
+    Expected<SmallVector<Tensor>> results = runOp(op, tensors.takeOperands(op), *dims);
+    if (!results)
+      return results;
+    tensors.define(op.getResults(), *results);
+  }
+  return tensors.takeOperands(*graph.getOutput());
+}
+
+} // namespace tw

@@ -1,0 +1,42 @@
+// Single elements, and the functions of `tw.map` on them.
+
+#pragma once
+
+#include "ir/Dialect.h"
+
+namespace tw::interpreter {
+
+/// One element, widened without loss. Its type is known from elsewhere: a float uses `real`, and an
+/// integer or a bool uses `integer`, where a u64 keeps its bits.
+struct Scalar {
+  double real = 0;
+  int64_t integer = 0;
+};
+
+/// Element `offset` of an array, which need not be aligned.
+Scalar readScalar(DType dtype, const void *elements, int64_t offset);
+inline Scalar readScalar(const Tensor &tensor, int64_t offset) {
+  return readScalar(tensor.dtype, tensor.data.get(), offset);
+}
+void writeScalar(const Tensor &tensor, int64_t offset, Scalar value);
+
+/// `fn` of `operands`, the last of which has type `from`, as a value of type `to`. Gives nothing
+/// for an integer division by zero.
+std::optional<Scalar> apply(Fn fn, ArrayRef<Scalar> operands, DType from, DType to);
+
+/// A reduction in progress. Floats stay in double until the end.
+class Accumulator {
+public:
+  Accumulator(Fn fn, DType dtype);
+
+  void add(Scalar value);
+  void addProduct(Scalar lhs, Scalar rhs);
+  Scalar result() const;
+
+private:
+  Fn fn;
+  DType dtype;
+  Scalar total;
+};
+
+} // namespace tw::interpreter

@@ -1,0 +1,248 @@
+// The graph's tensor ops, each as a rule for the element at one position of its result.
+
+#include "ir/interpreter/Faults.h"
+#include "ir/interpreter/Interpreter.h"
+#include "ir/interpreter/Position.h"
+#include "ir/interpreter/Scalar.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace tw::interpreter {
+
+static Scalar elementAt(const Tensor &tensor, ArrayRef<int64_t> position) {
+  return readScalar(tensor, offsetOf(position, tensor.shape));
+}
+
+/// Visits the positions of `shape` in row-major order, for as long as `visit` returns true.
+static void forEachPosition(ArrayRef<int64_t> shape,
+                            llvm::function_ref<bool(const Position &)> visit) {
+  Position position(shape.size());
+  sweep(position, llvm::to_vector(llvm::seq<int64_t>(std::ssize(shape))), shape,
+        [&] { return visit(position); });
+}
+
+/// `result = lhs * rhs` for row-major matrices, a row of sums at a time.
+template <typename T>
+static void multiplyMatrices(const T *lhs, const T *rhs, T *result, int64_t rows, int64_t columns,
+                             int64_t depth) {
+  using Wide = std::conditional_t<std::is_floating_point_v<T>, double, uint64_t>;
+  std::vector<Wide> sums;
+  for (int64_t row = 0; row < rows; ++row) {
+    sums.assign(columns, 0);
+    for (int64_t k = 0; k < depth; ++k) {
+      auto factor = static_cast<Wide>(lhs[row * depth + k]);
+      for (int64_t column = 0; column < columns; ++column)
+        sums[column] += factor * static_cast<Wide>(rhs[k * columns + column]);
+    }
+    for (int64_t column = 0; column < columns; ++column)
+      result[row * columns + column] = static_cast<T>(sums[column]);
+  }
+}
+
+namespace {
+
+/// Fills `result`, which already has its type and shape.
+struct TensorOpRunner {
+  Error run(ConstantOp op) const;
+  Error run(WeightOp op) const;
+  Error run(IotaOp op) const;
+  Error run(MapOp op) const;
+  Error run(ReduceOp op) const;
+  Error run(MatmulOp op) const;
+  Error run(ReshapeOp op) const;
+  Error run(TransposeOp op) const;
+  Error run(BroadcastOp op) const;
+  Error run(SliceOp op) const;
+  Error run(ConcatOp op) const;
+  Error run(GatherOp op) const;
+
+  Error fill(llvm::function_ref<Expected<Scalar>(const Position &)> element) const;
+  Error fillInOrder(const void *elements) const;
+
+  ArrayRef<Tensor> operands;
+  const DimValues &dims;
+  const Tensor &result;
+};
+
+} // namespace
+
+Error TensorOpRunner::fill(llvm::function_ref<Expected<Scalar>(const Position &)> element) const {
+  std::optional<Error> fault;
+  int64_t offset = 0;
+  forEachPosition(result.shape, [&](const Position &position) {
+    if (Expected<Scalar> value = element(position))
+      writeScalar(result, offset++, *value);
+    else
+      fault = value.takeError();
+    return !fault;
+  });
+  return fault ? std::move(*fault) : Error::success();
+}
+
+Error TensorOpRunner::fillInOrder(const void *elements) const {
+  for (int64_t offset : llvm::seq(result.numElements()))
+    writeScalar(result, offset, readScalar(result.dtype, elements, offset));
+  return Error::success();
+}
+
+Error TensorOpRunner::run(ConstantOp op) const {
+  if (!op.isSplat())
+    return fillInOrder(op.getBytes().data());
+  Scalar value = readScalar(result.dtype, op.getBytes().data(), 0);
+  return fill([&](const Position &) { return value; });
+}
+
+Error TensorOpRunner::run(WeightOp op) const {
+  Expected<Bytes> bytes = op.getBlob()->read();
+  return bytes ? fillInOrder(bytes->get()) : bytes.takeError();
+}
+
+Error TensorOpRunner::run(IotaOp op) const {
+  Expr value = op.getValue();
+  return fill(
+      [&](const Position &position) { return Scalar{.integer = valueOf(value, dims, position)}; });
+}
+
+Error TensorOpRunner::run(MapOp op) const {
+  Fn fn = op.getFn();
+  SmallVector<Scalar, 3> arguments(operands.size());
+  return fill([&](const Position &position) -> Expected<Scalar> {
+    for (size_t number = 0; number < operands.size(); ++number)
+      arguments[number] = elementAt(operands[number], position);
+    if (std::optional<Scalar> value = apply(fn, arguments, operands.back().dtype, result.dtype))
+      return *value;
+    return divisionByZero(describe(op));
+  });
+}
+
+Error TensorOpRunner::run(ReduceOp op) const {
+  const Tensor &input = operands.front();
+  return fill([&](Position position) {
+    Accumulator total(op.getFn(), input.dtype);
+    sweep(position, op.getAxes(), input.shape, [&] {
+      total.add(elementAt(input, position));
+      return true;
+    });
+    return total.result();
+  });
+}
+
+Error TensorOpRunner::run(MatmulOp) const {
+  if (result.numElements() == 0)
+    return Error::success();
+  const Tensor &lhs = operands.front();
+  const Tensor &rhs = operands.back();
+  int64_t rows = lhs.shape.end()[-2];
+  int64_t depth = lhs.shape.back();
+  int64_t columns = rhs.shape.back();
+  forEachPosition(ArrayRef(result.shape).drop_back(2), [&](const Position &batch) {
+    withCppType(result.dtype, [&]<typename T>(T) {
+      auto matrixOf = [&](const Tensor &tensor) {
+        ArrayRef<int64_t> shape = tensor.shape;
+        return tensor.elements<T>().data() +
+               offsetOf(batch, shape.drop_back(2)) * shape.end()[-2] * shape.back();
+      };
+      multiplyMatrices(matrixOf(lhs), matrixOf(rhs), matrixOf(result), rows, columns, depth);
+    });
+    return true;
+  });
+  return Error::success();
+}
+
+Error TensorOpRunner::run(ReshapeOp op) const {
+  const Tensor &input = operands.front();
+  if (input.numElements() != result.numElements())
+    return makeError(ErrorKind::Input, "{}: cannot reshape [{}] to [{}]", describe(op),
+                     fmt::join(input.shape, ", "), fmt::join(result.shape, ", "));
+  return fillInOrder(input.data.get());
+}
+
+Error TensorOpRunner::run(TransposeOp op) const {
+  ArrayRef<int64_t> permutation = op.getPermutation();
+  Position source(permutation.size());
+  return fill([&](const Position &position) {
+    for (size_t axis = 0; axis < position.size(); ++axis)
+      source[permutation[axis]] = position[axis];
+    return elementAt(operands.front(), source);
+  });
+}
+
+Error TensorOpRunner::run(BroadcastOp) const {
+  return fill([&](const Position &position) { return elementAt(operands.front(), position); });
+}
+
+Error TensorOpRunner::run(SliceOp op) const {
+  const Tensor &input = operands.front();
+  Position starts = valuesOf(op.getStarts(), dims);
+  ArrayRef<int64_t> steps = op.getSteps();
+  Position source(starts.size());
+  return fill([&](const Position &position) -> Expected<Scalar> {
+    for (size_t axis = 0; axis < position.size(); ++axis) {
+      // The step before this one was in range, so a sum that wraps lands out of range.
+      source[axis] =
+          static_cast<int64_t>(starts[axis] + static_cast<uint64_t>(position[axis]) * steps[axis]);
+      if (source[axis] < 0 || source[axis] >= input.shape[axis])
+        return makeError(ErrorKind::Input, "{}: the slice reads position {} of an axis of size {}",
+                         describe(op), source[axis], input.shape[axis]);
+    }
+    return elementAt(input, source);
+  });
+}
+
+Error TensorOpRunner::run(ConcatOp op) const {
+  uint64_t axis = op.getAxis();
+  return fill([&](Position position) {
+    const Tensor *part = operands.begin();
+    for (; position[axis] >= part->shape[axis]; ++part)
+      position[axis] -= part->shape[axis];
+    return elementAt(*part, position);
+  });
+}
+
+Error TensorOpRunner::run(GatherOp op) const {
+  const Tensor &data = operands.front();
+  ArrayRef<int64_t> axes = op.getAxes();
+  return fill([&](const Position &position) -> Expected<Scalar> {
+    Position source;
+    const Tensor *indices = &operands[1];
+    for (auto [axis, size] : llvm::zip_equal(axes, data.shape)) {
+      int64_t index =
+          axis == GatherOp::indexed ? elementAt(*indices++, position).integer : position[axis];
+      std::optional<int64_t> coordinate = coordinateOf(index, size);
+      if (!coordinate)
+        return indexOutOfRange(describe(op), index, size);
+      source.push_back(*coordinate);
+    }
+    return elementAt(data, source);
+  });
+}
+
+} // namespace tw::interpreter
+
+namespace tw {
+
+Expected<Tensor> evaluate(Operation *op, ArrayRef<Tensor> operands, const DimValues &dims) {
+  using namespace interpreter;
+  Value value = op->getResult(0);
+  Position shape = valuesOf(shapeOf(value), dims);
+  if (llvm::any_of(shape, [](int64_t size) { return size < 0; }))
+    return makeError(ErrorKind::Input, "{}: the result would have the shape [{}]", describe(op),
+                     fmt::join(shape, ", "));
+  Expected<Tensor> result = Tensor::zeros(dtypeOf(value), shape);
+  if (!result)
+    return result;
+  TensorOpRunner runner{operands, dims, *result};
+  Error error = llvm::TypeSwitch<Operation *, Error>(op)
+                    .Case<ConstantOp, WeightOp, IotaOp, MapOp, ReduceOp, MatmulOp, ReshapeOp,
+                          TransposeOp, BroadcastOp, SliceOp, ConcatOp, GatherOp>(
+                        [&](auto typed) { return runner.run(typed); })
+                    .Default([](Operation *other) {
+                      return makeError(ErrorKind::Internal, "{} is not a tensor op",
+                                       other->getName().getStringRef());
+                    });
+  if (error)
+    return error;
+  return result;
+}
+
+} // namespace tw
