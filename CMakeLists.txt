@@ -41,7 +41,7 @@ add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initi
 add_link_options(LINKER:--gc-sections)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   add_compile_options("SHELL:-Xclang -fno-pch-timestamp")
-  add_link_options(-fuse-ld=lld LINKER:--icf=safe)
+  add_link_options(-fuse-ld=lld)
 endif()
 
 find_package(MLIR 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22)
@@ -60,13 +60,14 @@ endfunction()
 # Gives <target> the options and the precompiled header that all users of the dialect share.
 function(tenweld_compiler_options target)
   target_link_libraries(${target} PUBLIC tenweld_mlir)
-  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+  # A program, too, must be built as the precompiled header was.
+  target_compile_options(${target} PRIVATE -fPIC $<$<CONFIG:Release>:-O1>)
   target_precompile_headers(${target} REUSE_FROM tenweld_pch)
 endfunction()
 
 # Tenweld links LLVM statically, but Debian's MLIR archives name the shared libLLVM as their
 # dependency. tenweld_link_llvm(<target> MLIR <archives>... LLVM <components>...) names the
-# archives themselves; lld finds symbols in any order.
+# archives themselves.
 function(tenweld_link_llvm target)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "MLIR;LLVM")
   set(pending ${ARG_MLIR})
@@ -74,7 +75,10 @@ function(tenweld_link_llvm target)
   while(pending)
     list(POP_FRONT pending library)
     if(library MATCHES "^MLIR." AND TARGET ${library} AND NOT library IN_LIST archives)
-      list(APPEND archives ${library})
+      get_target_property(type ${library} TYPE)
+      if(type STREQUAL "STATIC_LIBRARY")
+        list(APPEND archives ${library})
+      endif()
       get_target_property(dependencies ${library} INTERFACE_LINK_LIBRARIES)
       list(APPEND pending ${dependencies})
     endif()

@@ -1,0 +1,28 @@
+file(GLOB math CONFIGURE_DEPENDS emit/Math*.cpp)
+tenweld_compiler_library(tenweld_codegen
+  ${math}
+  BuildExecutable.cpp
+  Compiler.cpp
+  SizeTable.cpp
+  cpu/Attention.cpp
+  cpu/Backend.cpp
+  cpu/Iteration.cpp
+  cpu/KernelModule.cpp
+  cpu/Linker.cpp
+  cpu/Loops.cpp
+  cpu/Lowering.cpp
+  cpu/Products.cpp
+  cpu/RegisterTile.cpp
+  cpu/Rows.cpp
+  emit/Emitter.cpp
+  emit/Frame.cpp
+  emit/Point.cpp
+  emit/Scalars.cpp
+  emit/Val.cpp)
+target_link_libraries(tenweld_codegen PUBLIC tenweld_passes tenweld_runtime)
+tenweld_link_llvm(tenweld_codegen
+  MLIR MLIRArithToLLVM MLIRBuiltinToLLVMIRTranslation MLIRControlFlowToLLVM
+       MLIRLLVMToLLVMIRTranslation MLIRSCFToControlFlow
+  LLVM FrontendOpenMP OrcJIT Passes X86CodeGen X86Desc X86Info)
+
+add_subdirectory(jit)

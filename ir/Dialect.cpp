@@ -137,8 +137,8 @@ Value createConstant(OpBuilder &builder, Location location, const Tensor &tensor
 }
 
 Value createSplat(OpBuilder &builder, Location location, TensorType type, double value) {
-  std::string bytes = withCppType(
-      type.getDtype(), [&]<typename T>(T) { return bytesOf(static_cast<T>(value)); });
+  std::string bytes =
+      withCppType(type.getDtype(), [&]<typename T>(T) { return bytesOf(static_cast<T>(value)); });
   return ConstantOp::create(builder, location, type, bytes);
 }
 

@@ -85,7 +85,8 @@ bool broadcastsTo(ArrayRef<Expr> from, ArrayRef<Expr> to);
 /// Where an operand of shape `shape` is read for `position` of a result that it broadcasts to.
 Shape broadcastPosition(ArrayRef<Expr> position, ArrayRef<Expr> shape);
 
-/// Creates a `tw.constant` for a small tensor, and a `tw.weight` that shares a large one's elements.
+/// Creates a `tw.constant` for a small tensor, and a `tw.weight` that shares a large one's
+/// elements.
 Value createConstant(OpBuilder &builder, Location location, const Tensor &tensor);
 /// Creates a `tw.constant` filled with `value`, converted to the element type as C++ does.
 Value createSplat(OpBuilder &builder, Location location, TensorType type, double value);

@@ -34,8 +34,8 @@ int64_t wrappingMul(int64_t lhs, int64_t rhs) {
 std::strong_ordering compareAtoms(const AtomRef &lhs, const AtomRef &rhs) {
   if (lhs == rhs)
     return std::strong_ordering::equal;
-  if (auto order = std::tie(lhs->kind, lhs->index, lhs->name) <=>
-                   std::tie(rhs->kind, rhs->index, rhs->name);
+  if (auto order =
+          std::tie(lhs->kind, lhs->index, lhs->name) <=> std::tie(rhs->kind, rhs->index, rhs->name);
       order != 0)
     return order;
   if (auto order = Expr::compare(lhs->lhs, rhs->lhs); order != 0)
@@ -324,7 +324,8 @@ Expr floorDiv(const Expr &lhs, const Expr &rhs) {
   if (rhs == 0 || remainder == 0 || (remainder.asConstant() && rhs.asConstant()))
     return quotient;
   if (int64_t factor = commonFactor(remainder, rhs); factor > 1)
-    return quotient + floorDiv(divideTerms(remainder, factor).first, divideTerms(rhs, factor).first);
+    return quotient +
+           floorDiv(divideTerms(remainder, factor).first, divideTerms(rhs, factor).first);
   if (const Atom *inner = remainder.asAtom();
       inner && inner->kind == Atom::FloorDiv && inner->rhs.isNonNegative() && rhs.isNonNegative())
     return quotient + floorDiv(inner->lhs, inner->rhs * rhs);
@@ -344,7 +345,9 @@ Expr mod(const Expr &lhs, const Expr &rhs) {
 }
 
 Expr ceilDiv(const Expr &lhs, const Expr &rhs) { return floorDiv(lhs + rhs - 1, rhs); }
-Expr roundUp(const Expr &value, const Expr &multiple) { return ceilDiv(value, multiple) * multiple; }
+Expr roundUp(const Expr &value, const Expr &multiple) {
+  return ceilDiv(value, multiple) * multiple;
+}
 
 static Expr extremum(Atom::Kind kind, const Expr &lhs, const Expr &rhs) {
   auto pick = [&](bool lhsIsSmaller) { return lhsIsSmaller == (kind == Atom::Min) ? lhs : rhs; };
@@ -374,9 +377,9 @@ Expr combine(Atom::Kind kind, const Expr &lhs, const Expr &rhs) {
 static std::string symbolText(llvm::StringRef name) {
   bool isWord = !name.empty() && !llvm::isDigit(name.front()) &&
                 llvm::all_of(name, [](char c) { return llvm::isAlnum(c) || c == '_'; });
-  bool isReserved = llvm::is_contained({"min", "max", "mod", "floordiv"}, name) ||
-                    (name.size() > 1 && name.front() == 'd' &&
-                     llvm::all_of(name.drop_front(), llvm::isDigit));
+  bool isReserved =
+      llvm::is_contained({"min", "max", "mod", "floordiv"}, name) ||
+      (name.size() > 1 && name.front() == 'd' && llvm::all_of(name.drop_front(), llvm::isDigit));
   if (isWord && !isReserved)
     return name.str();
   std::string text;
@@ -393,7 +396,8 @@ static std::string atomText(const Atom &atom) {
   if (atom.isLeaf())
     return atom.kind == Atom::Index ? "d" + std::to_string(atom.index) : symbolText(atom.name);
   if (atom.isDivision())
-    return operand(atom.lhs) + (atom.kind == Atom::Mod ? " mod " : " floordiv ") + operand(atom.rhs);
+    return operand(atom.lhs) + (atom.kind == Atom::Mod ? " mod " : " floordiv ") +
+           operand(atom.rhs);
   return (atom.kind == Atom::Min ? "min(" : "max(") + atom.lhs.str() + ", " + atom.rhs.str() + ")";
 }
 

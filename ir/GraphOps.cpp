@@ -253,7 +253,8 @@ Shape TransposeOp::getInputPosition(ArrayRef<Expr> position) {
 }
 
 LogicalResult BroadcastOp::verify() {
-  return success(succeeded(expectBroadcast(*this, getInput())) && succeeded(expectSameDtype(*this)));
+  return success(succeeded(expectBroadcast(*this, getInput())) &&
+                 succeeded(expectSameDtype(*this)));
 }
 
 Shape BroadcastOp::getInputPosition(ArrayRef<Expr> position) {

@@ -162,8 +162,8 @@ SmallVector<Operation *> KernelOp::getFallibleOps() {
 }
 
 LogicalResult KernelOp::verifyRegions() {
-  if (getExtents().size() > IndexSet::capacity)
-    return emitOpError() << "has more than " << IndexSet::capacity << " indices";
+  if (getExtents().size() >= IndexSet::capacity)
+    return emitOpError() << "must have fewer than " << IndexSet::capacity << " indices";
   if (getNumInputs() > getBody()->getNumArguments() ||
       !llvm::all_of(getBody()->getArgumentTypes(), llvm::IsaPred<BufferType>))
     return emitOpError() << "takes only buffers";

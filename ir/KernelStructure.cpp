@@ -10,6 +10,13 @@ IndexSet reducedIndices(Operation *op) {
       .Default(IndexSet());
 }
 
+std::optional<Expr> indexMapOf(Operation *op) {
+  return llvm::TypeSwitch<Operation *, std::optional<Expr>>(op)
+      .Case<LoadOp, LookupOp, StoreOp>([](auto op) { return op.getOffset(); })
+      .Case([](IotaOp op) { return op.getValue(); })
+      .Default(std::nullopt);
+}
+
 SmallVector<Value> Part::values() const {
   SmallVector<Value> result;
   for (StoreOp store : stores)
@@ -25,10 +32,7 @@ KernelStructure::KernelStructure(KernelOp kernel) : kernel(kernel), space(kernel
       (part == parts.end() ? parts.emplace_back(Part{indices, {}}) : *part).stores.push_back(store);
       continue;
     }
-    IndexSet indices = llvm::TypeSwitch<Operation *, IndexSet>(&op)
-                           .Case<LoadOp, LookupOp>([](auto op) { return op.getOffset().indices(); })
-                           .Case([](IotaOp op) { return op.getValue().indices(); })
-                           .Default(IndexSet());
+    IndexSet indices = indexMapOf(&op).value_or(0).indices();
     for (Value operand : op.getOperands())
       indices |= indicesOf(operand);
     dependences[op.getResult(0)] = isa<SoftmaxOp>(op) ? indices : indices - reducedIndices(&op);
@@ -59,7 +63,7 @@ int KernelStructure::contiguityOf(Value value, unsigned index) const {
   int balance = 0;
   for (Operation *op : slice(value))
     if (isa<LoadOp, LookupOp>(op) && indicesOf(op->getResult(0)).contains(index))
-      balance += cast<ExprAttr>(op->getAttr("offset")).getValue().strideOf(index) == 1 ? 1 : -1;
+      balance += indexMapOf(op).value_or(0).strideOf(index) == 1 ? 1 : -1;
   return balance;
 }
 
@@ -85,7 +89,8 @@ std::optional<RowProgram> RowProgram::match(const KernelStructure &structure) {
   IndexSet columns = reducedIndices(folds.front());
   IndexSet rows = structure.parts.front().indices - columns;
   if (llvm::any_of(folds, [&](FoldOp fold) { return reducedIndices(fold) != columns; }) ||
-      llvm::any_of(structure.parts, [&](const Part &part) { return part.indices - columns != rows; }))
+      llvm::any_of(structure.parts,
+                   [&](const Part &part) { return part.indices - columns != rows; }))
     return std::nullopt;
   return RowProgram{rows, columns.list().front(), folds};
 }
@@ -93,7 +98,9 @@ std::optional<RowProgram> RowProgram::match(const KernelStructure &structure) {
 /// The index of `candidates` with the largest extent, where a symbolic extent beats any constant.
 static std::optional<unsigned> longestIndex(const IndexSpace &space, IndexSet candidates) {
   std::optional<unsigned> best;
-  auto length = [&](unsigned index) { return space.extents[index].asConstant().value_or(INT64_MAX); };
+  auto length = [&](unsigned index) {
+    return space.extents[index].asConstant().value_or(INT64_MAX);
+  };
   for (unsigned index : candidates.list())
     if (!best || length(index) >= length(*best))
       best = index;
@@ -184,7 +191,8 @@ std::optional<Attention> Attention::match(const KernelStructure &structure) {
     return std::nullopt;
   std::optional<unsigned> query = longestIndex(
       structure.space, (weights - structure.indicesOf(k) - structure.indicesOf(v)) & part.indices);
-  IndexSet batch = part.indices - IndexSet::of(*column) - (query ? IndexSet::of(*query) : IndexSet());
+  IndexSet batch =
+      part.indices - IndexSet::of(*column) - (query ? IndexSet::of(*query) : IndexSet());
   return Attention{scores, result, softmax, q, k, v, batch, query, key, depth, *column};
 }
 

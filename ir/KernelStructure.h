@@ -10,6 +10,8 @@ namespace tw {
 
 /// The indices that a fold, dot or softmax runs over; none for other ops.
 IndexSet reducedIndices(Operation *op);
+/// The offset of a load, lookup or store, or the value of an iota; nothing for other ops.
+std::optional<Expr> indexMapOf(Operation *op);
 inline bool reduces(Operation *op) { return isa<FoldOp, DotOp, SoftmaxOp>(op); }
 
 /// Stores that run over the same indices, and so share a loop nest.
@@ -30,7 +32,8 @@ public:
   SmallVector<Operation *> slice(ArrayRef<Value> roots, ArrayRef<Value> leaves = {}) const;
   /// The ops of that slice that reduce.
   SmallVector<Operation *> reductionsIn(ArrayRef<Value> roots, ArrayRef<Value> leaves = {}) const;
-  /// Of the loads behind `value` that vary with `index`, how many more step by one element than not.
+  /// Of the loads behind `value` that vary with `index`, how many more step by one element than
+  /// not.
   int contiguityOf(Value value, unsigned index) const;
 
   KernelOp kernel;

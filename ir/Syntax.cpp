@@ -93,7 +93,9 @@ ParseResult parseExpr(AsmParser &parser, ExprAttr &attr) {
   return success();
 }
 
-void printExpr(AsmPrinter &printer, Operation *, ExprAttr attr) { printer << attr.getValue().str(); }
+void printExpr(AsmPrinter &printer, Operation *, ExprAttr attr) {
+  printer << attr.getValue().str();
+}
 
 ParseResult parseExprs(AsmParser &parser, Shape &exprs) {
   return parser.parseCommaSeparatedList(AsmParser::Delimiter::Square,
@@ -331,7 +333,8 @@ static void printBlob(AsmPrinter &printer, Blob &blob) {
     printer.printString(blob.path());
     printer << " at " << blob.offset();
   } else if (Expected<Bytes> bytes = blob.read()) {
-    printer << '"' << llvm::toHex(StringRef(reinterpret_cast<const char *>(bytes->get()), blob.size()))
+    printer << '"'
+            << llvm::toHex(StringRef(reinterpret_cast<const char *>(bytes->get()), blob.size()))
             << '"';
   } else {
     printer.printString(takeError(bytes.takeError()).text);

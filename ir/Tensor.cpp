@@ -12,7 +12,8 @@ namespace tw {
 
 llvm::Expected<std::shared_ptr<std::byte>> allocateBytes(int64_t size) {
   constexpr uint64_t cacheLine = 64;
-  void *memory = std::aligned_alloc(cacheLine, llvm::alignTo(std::max<int64_t>(size, 1), cacheLine));
+  void *memory =
+      std::aligned_alloc(cacheLine, llvm::alignTo(std::max<int64_t>(size, 1), cacheLine));
   if (!memory)
     return makeError(ErrorKind::System, "out of memory: could not allocate {} bytes", size);
   return std::shared_ptr<std::byte>(static_cast<std::byte *>(memory), std::free);

@@ -1,0 +1,27 @@
+set(generated "${CMAKE_CURRENT_BINARY_DIR}/Passes.h.inc")
+add_custom_command(OUTPUT "${generated}"
+  COMMAND "${LLVM_TOOLS_BINARY_DIR}/mlir-tblgen" -gen-pass-decls -name Tw --write-if-changed
+          -I "${LLVM_INCLUDE_DIR}" "${CMAKE_CURRENT_SOURCE_DIR}/Passes.td" -o "${generated}"
+  DEPENDS Passes.td)
+
+tenweld_compiler_library(tenweld_passes
+  "${generated}"
+  FoldConstants.cpp
+  FoldViews.cpp
+  Fuse.cpp
+  MergeKernels.cpp
+  MergeProducts.cpp
+  Passes.cpp
+  PlanMemory.cpp
+  Reindex.cpp
+  RemoveDeadCode.cpp
+  SimplifyArithmetic.cpp
+  Target.cpp
+  Tile.cpp
+  fusion/AttentionPattern.cpp
+  fusion/BuildKernel.cpp
+  fusion/Draft.cpp
+  fusion/Planner.cpp
+  fusion/Producers.cpp)
+target_link_libraries(tenweld_passes PUBLIC tenweld_ir tenweld_interpreter)
+tenweld_link_llvm(tenweld_passes MLIR MLIRPass MLIRTransforms LLVM TargetParser)

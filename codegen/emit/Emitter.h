@@ -16,7 +16,7 @@ public:
 
   /// A parameter is a pointer or an i64.
   enum class Parameter : uint8_t { Pointer, Integer };
-  /// Defines a function that returns nothing. No two of its pointers reach memory that it writes.
+  /// Defines a function that returns nothing.
   void function(StringRef name, ArrayRef<Parameter> parameters, llvm::function_ref<void()> body);
   Ptr pointerArgument(unsigned position, DType dtype);
   Val integerArgument(unsigned position);

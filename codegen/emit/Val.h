@@ -95,7 +95,7 @@ Val constantLike(Val model, Operand value);
 /// A scalar in every lane. A vector that already has `lanes` lanes is returned as it is.
 Val broadcast(Val value, int64_t lanes);
 /// Picks lanes from the two vectors laid end to end. A single pick gives a scalar.
-Val shuffle(Val first, Val second, ArrayRef<int32_t> picks);
+Val permute(Val first, Val second, ArrayRef<int32_t> picks);
 /// A scalar bool: whether any lane of a bool is set.
 Val anyLane(Val mask);
 /// Combines all lanes into a scalar, halving the vector at each step.
@@ -109,6 +109,7 @@ public:
   Ptr(Emitter &emitter, Value value, DType dtype) : owner(&emitter), ssa(value), type(dtype) {}
 
   explicit operator bool() const { return static_cast<bool>(ssa); }
+  Emitter &emitter() const { return *owner; }
   Value value() const { return ssa; }
   DType dtype() const { return type; }
   Ptr as(DType dtype) const { return {*owner, ssa, dtype}; }

@@ -1,0 +1,219 @@
+#include "codegen/BuildExecutable.h"
+
+#include "codegen/SizeTable.h"
+#include "ir/Error.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+#include <set>
+
+namespace tw {
+namespace {
+
+std::string nodeOf(Location location) { return llvm::join(sourceNodes(location), ", "); }
+
+/// Two operations for each step of each dot.
+Expr countFlops(const KernelStructure &structure) {
+  Expr flops = 0;
+  for (auto dot : KernelOp(structure.kernel).getBody()->getOps<DotOp>())
+    flops += 2 * structure.space.volume(structure.indicesOf(dot) | reducedIndices(dot));
+  return flops;
+}
+
+/// Of a table, only the rows that are looked up count.
+Expr countBytes(const KernelStructure &structure, ArrayRef<Value> tensors) {
+  Expr bytes = 0;
+  for (auto [buffer, tensor] :
+       llvm::zip_equal(KernelOp(structure.kernel).getBody()->getArguments(), tensors)) {
+    Expr touched = 0;
+    for (Operation *user : buffer.getUsers())
+      touched +=
+          structure.space.volume(isa<StoreOp>(user) ? cast<StoreOp>(user).getOffset().indices()
+                                                    : structure.indicesOf(user->getResult(0)));
+    bytes += min(touched, typeOf(tensor).getNumElements()) * sizeOf(dtypeOf(tensor));
+  }
+  return bytes;
+}
+
+std::string keyOf(const rt::PackLayout &layout) {
+  std::string key = fmt::format("{} {}", layout.elementBytes, layout.offset);
+  for (const rt::PackLayout::Axis &axis :
+       llvm::concat<const rt::PackLayout::Axis>(layout.batch, std::array{layout.k, layout.n}))
+    key += fmt::format(" {}:{}", axis.size, axis.stride);
+  return key;
+}
+
+class ExecutableBuilder {
+public:
+  ExecutableBuilder(GraphOp graph, rt::Executable &executable)
+      : graph(graph), executable(executable), sizes(executable), symbols(graph->getParentOp()) {}
+
+  void addSignature() {
+    llvm::append_range(executable.symbols, graph.getSymbols());
+    auto describe = [&](mlir::ArrayAttr names, mlir::ValueRange values, rt::BufferRef::Kind kind) {
+      std::vector<rt::TensorSpec> specs;
+      for (auto [name, value] :
+           llvm::zip_equal(names.getAsValueRange<mlir::StringAttr>(), values)) {
+        buffers.try_emplace(stripReshapes(value),
+                            rt::BufferRef{kind, static_cast<uint32_t>(specs.size())});
+        specs.push_back({name.str(), static_cast<tw_dtype>(dtypeOf(value)), {}});
+        for (const Expr &dim : shapeOf(value))
+          specs.back().dims.push_back(sizes.refer(dim));
+      }
+      return specs;
+    };
+    executable.inputs =
+        describe(graph.getInputNames(), graph.getBody().getArguments(), rt::BufferRef::Input);
+    executable.outputs = describe(graph.getOutput().getNames(), graph.getOutput().getValues(),
+                                  rt::BufferRef::Output);
+    for (auto guard : graph.getBody().getOps<GuardOp>())
+      executable.guards.push_back({sizes.refer(guard.getLhs()), sizes.refer(guard.getRhs()),
+                                   guard.getRelation() == Relation::Eq, guard.getCondition(),
+                                   nodeOf(guard.getLoc())});
+    for (const Expr &bytes : graph.getArena().value_or(ArrayRef<Expr>()))
+      executable.slots.push_back(sizes.refer(bytes));
+  }
+
+  Error addLaunch(LaunchOp op, const cpu::KernelModule &generated, const cpu::LinkedCode &code) {
+    auto kernel = symbols.lookup<KernelOp>(op.getKernel());
+    KernelStructure structure(kernel);
+    auto tensors = llvm::to_vector_of<Value>(llvm::concat<Value>(op.getInputs(), op.getOutputs()));
+    if (Error error = guardAccesses(op, structure, tensors))
+      return error;
+
+    SmallVector<std::string> nodes = sourceNodes(op.getLoc());
+    rt::Launch launch{code.functions.lookup(cpu::symbolOf(kernel)),
+                      kernel.getSymName().str(),
+                      {nodes.begin(), nodes.end()}};
+    launch.tasks = sizes.refer(generated.needs.tasks);
+    launch.scratchBytes = sizes.refer(generated.scratchBytes);
+    launch.flops = sizes.refer(countFlops(structure));
+    launch.bytes = sizes.refer(countBytes(structure, tensors));
+    for (auto [site, fallible] : llvm::enumerate(kernel.getFallibleOps()))
+      launch.faultSites.push_back(
+          {isa<LookupOp>(fallible) ? rt::FaultSite::IndexOutOfRange : rt::FaultSite::DivisionByZero,
+           op.getBlame() ? cast<mlir::StringAttr>(op.getBlameAttr()[site]).str()
+                         : nodeOf(op.getLoc())});
+
+    for (auto [result, slot] : llvm::zip_equal(op.getOutputs(), op.getSlotsAttr().asArrayRef()))
+      if (slot != LaunchOp::noSlot)
+        buffers[result] = {rt::BufferRef::Slot, static_cast<uint32_t>(slot)};
+    for (auto [position, tensor] : llvm::enumerate(tensors)) {
+      rt::BufferRef &buffer = launch.buffers.emplace_back();
+      if (!llvm::is_contained(generated.needs.unreadInputs, position))
+        if (Error error = bufferOf(tensor).moveInto(buffer))
+          return error;
+    }
+    for (const auto &[input, layout] : generated.needs.packedInputs)
+      if (Error error =
+              packedBufferOf(op, tensors[input], layout).moveInto(launch.buffers.emplace_back()))
+        return error;
+    executable.launches.push_back(std::move(launch));
+    return Error::success();
+  }
+
+private:
+  /// IR text can hold any offset and any slice. Each access whose range is known exactly is proved
+  /// to stay inside its tensor, or is checked on each call.
+  Error guardAccesses(LaunchOp op, const KernelStructure &structure, ArrayRef<Value> tensors) {
+    for (auto [buffer, tensor] :
+         llvm::zip_equal(KernelOp(structure.kernel).getBody()->getArguments(), tensors))
+      for (Operation *access : buffer.getUsers()) {
+        Expr offset = indexMapOf(access).value_or(0);
+        std::optional<IndexSpace::Bounds> bounds = structure.space.boundsOf(offset);
+        if (!bounds || countIndexDivisions(offset) > 0)
+          continue;
+        Expr runs = structure.space.volume(offset.indices());
+        if (auto lookup = dyn_cast<LookupOp>(access))
+          for (auto [size, stride] : llvm::zip_equal(lookup.getSizes(), lookup.getStrides())) {
+            bounds->high += (size - 1) * stride;
+            runs *= size;
+          }
+        for (const Expr &excess :
+             {-bounds->low, bounds->high + 1 - typeOf(tensor).getNumElements()})
+          if (Error error = guardExcess(op, tensor, excess, runs))
+            return error;
+      }
+    return Error::success();
+  }
+
+  /// `excess` must not be positive, unless `runs` is zero.
+  Error guardExcess(LaunchOp op, Value tensor, const Expr &excess, const Expr &runs) {
+    Expr checked = excess * min(runs, 1);
+    if (provablyAtMost(excess, 0) || provablyAtMost(checked, 0) || !guarded.insert(checked).second)
+      return Error::success();
+    std::string condition =
+        fmt::format("kernel @{} stays inside its {}", op.getKernel(), typeOf(tensor).str());
+    if (checked.asConstant())
+      return makeError(ErrorKind::Model, "kernel @{} reaches outside its {}", op.getKernel(),
+                       typeOf(tensor).str());
+    executable.guards.push_back(
+        {sizes.refer(checked), sizes.refer(0), false, condition, nodeOf(op.getLoc())});
+    return Error::success();
+  }
+
+  /// Null for a value that is not a constant.
+  static BlobRef blobOf(Value tensor) {
+    if (auto weight = tensor.getDefiningOp<WeightOp>())
+      return weight.getBlob();
+    auto constant = tensor.getDefiningOp<ConstantOp>();
+    if (!constant)
+      return nullptr;
+    return Blob::inMemory(
+        Bytes(Bytes(), reinterpret_cast<const std::byte *>(constant.getBytes().data())),
+        std::ssize(constant.getBytes()));
+  }
+
+  Expected<rt::BufferRef> addWeight(Expected<Bytes> bytes) {
+    if (!bytes)
+      return bytes.takeError();
+    executable.weights.push_back(std::move(*bytes));
+    return rt::BufferRef{rt::BufferRef::Weight,
+                         static_cast<uint32_t>(executable.weights.size() - 1)};
+  }
+
+  Expected<rt::BufferRef> bufferOf(Value tensor) {
+    if (!buffers.contains(tensor))
+      if (Error error = addWeight(blobOf(tensor)->own()).moveInto(buffers[tensor]))
+        return error;
+    return buffers[tensor];
+  }
+
+  Expected<rt::BufferRef> packedBufferOf(LaunchOp op, Value tensor, const rt::PackLayout &layout) {
+    BlobRef blob = blobOf(tensor);
+    if (!blob || !layout.fitsIn(blob->size()))
+      return makeError(ErrorKind::Model,
+                       "kernel @{} is prepacked, but is not given a weight of its size",
+                       op.getKernel());
+    Blob::Convert restore;
+    if (layout.isLossless(blob->size()))
+      restore = [layout](const std::byte *from, std::byte *to) { rt::unpack(layout, from, to); };
+    return addWeight(blob->packed(
+        keyOf(layout), layout.packedBytes(),
+        [&](const std::byte *from, std::byte *to) { rt::pack(layout, from, to); }, restore));
+  }
+
+  GraphOp graph;
+  rt::Executable &executable;
+  SizeTable sizes;
+  mlir::SymbolTable symbols;
+  llvm::DenseMap<Value, rt::BufferRef> buffers;
+  std::set<Expr, Expr::Less> guarded;
+};
+
+} // namespace
+
+Expected<std::shared_ptr<const rt::Executable>>
+buildExecutable(GraphOp graph, const llvm::StringMap<cpu::KernelModule> &kernels,
+                const cpu::LinkedCode &code) {
+  auto executable = std::make_shared<rt::Executable>();
+  executable->code = code.memory;
+  ExecutableBuilder builder(graph, *executable);
+  builder.addSignature();
+  for (auto launch : graph.getBody().getOps<LaunchOp>())
+    if (Error error = builder.addLaunch(launch, kernels.at(launch.getKernel()), code))
+      return error;
+  return executable;
+}
+
+} // namespace tw

@@ -1,0 +1,28 @@
+// Turns expressions into the straight-line program that the runtime evaluates on each call.
+
+#pragma once
+
+#include "ir/Expr.h"
+#include "runtime/Executable.h"
+
+#include <map>
+
+namespace tw {
+
+class SizeTable {
+public:
+  /// Appends to the `sizeOps` of `executable`, whose symbols must be set.
+  explicit SizeTable(rt::Executable &executable) : executable(executable) {}
+
+  /// Where the value of `expr`, which has no index, will be.
+  rt::SizeRef refer(const Expr &expr);
+
+private:
+  rt::SizeRef refer(const Expr::Atom &atom);
+  rt::SizeRef append(rt::SizeOp op);
+
+  rt::Executable &executable;
+  std::map<std::tuple<rt::SizeOp::Kind, rt::SizeRef, rt::SizeRef, int64_t>, rt::SizeRef> known;
+};
+
+} // namespace tw

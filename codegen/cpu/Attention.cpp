@@ -1,0 +1,287 @@
+// Attention with an online softmax. Queries lie along the lanes, so a row's maximum and sum are
+// plain vector operations.
+//
+//   a task is one block of queries of one head; pack them transposed
+//   for each block of keys:
+//     pack its keys and values, from whatever strides they have
+//     for each strip of queries:
+//       scores  = keys · strip, through the kernel's formula
+//       weights = exp(scores - largest so far)
+//       output  = output, rescaled to the new largest, + valuesᵀ · weights
+//   divide by the sum of the weights, transpose back, and run the epilogue
+//
+// Only one block of scores exists at a time, so the memory does not depend on the lengths.
+
+#include "codegen/cpu/Generators.h"
+#include "codegen/cpu/Iteration.h"
+#include "codegen/emit/Math.h"
+
+#include "llvm/ADT/MapVector.h"
+
+#include <limits>
+
+namespace tw::cpu {
+namespace {
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+
+class AttentionGenerator {
+public:
+  AttentionGenerator(Frame &frame, const Attention &attention, AttentionScheduleAttr schedule)
+      : frame(frame), structure(frame.structure), attention(attention), e(frame.emitter),
+        dtype(dtypeOf(attention.q)), lanes(schedule.getLanes()), tileRows(schedule.getTileRows()),
+        stripWidth(schedule.getTileQueries()), vectors(stripWidth / lanes),
+        blockQueries(llvm::alignTo(schedule.getBlockQueries(), stripWidth)),
+        blockKeys(schedule.getBlockKeys()), query(frame.orUnit(attention.query)),
+        depthStride(roundUp(frame.extent(attention.depth), lanes)),
+        columnStride(roundUp(frame.extent(attention.column), lanes)) {
+    int64_t paddedKeys = llvm::alignTo(std::max(blockKeys, tileRows), lanes);
+    queries = frame.allocate(dtype, depthStride * blockQueries);
+    outputs = frame.allocate(dtype, columnStride * blockQueries);
+    largest = frame.allocate(dtype, blockQueries);
+    totals = frame.allocate(dtype, blockQueries);
+    keys = frame.allocate(dtype, paddedKeys * depthStride);
+    values = frame.allocate(dtype, paddedKeys * columnStride);
+    scores = frame.allocate(dtype, paddedKeys * stripWidth);
+    finished = frame.allocate(dtype, lanes * columnStride);
+    for (Operation *op : structure.slice(formula(), dotOfScores()))
+      if (Value load = op->getResult(0); isa<LoadOp>(op) &&
+                                         structure.contiguityOf(load, query) < 0 &&
+                                         structure.contiguityOf(load, attention.key) > 0)
+        staged[load] = frame.allocate(dtypeOf(load), paddedKeys * stripWidth);
+  }
+
+  Expr emit() {
+    Expr blocks = ceilDiv(frame.extent(query), blockQueries);
+    Val task = frame.task();
+    Span block = Span::block(frame, query, takeCoordinate(frame, task, blocks), blockQueries);
+    Point head = Point(frame).at(attention.batch, task);
+    head.hoist(formula(), dotOfScores());
+
+    start(head, block);
+    e.loop(0, frame.evaluate(ceilDiv(frame.extent(attention.key), blockKeys)), 1, [&](Val number) {
+      Span span = Span::block(frame, attention.key, number, blockKeys);
+      pack(head, attention.k, span, attention.depth, keys, depthStride);
+      pack(head, attention.v, span, attention.column, values, columnStride);
+      e.loop(0, block.size(), stripWidth, [&](Val strip) {
+        multiplyKeys(strip, span.size());
+        SmallVector<Val> blockLargest = applyFormula(head, block, strip, span);
+        SmallVector<Val> rescale = exponentiate(strip, span.size(), blockLargest);
+        multiplyValues(strip, span.size(), rescale);
+      });
+    });
+    finish(head, block);
+    return structure.space.volume(attention.batch) * blocks;
+  }
+
+private:
+  Value dotOfScores() const { return DotOp(attention.scores).getResult(); }
+  Value formula() const { return SoftmaxOp(attention.softmax).getInput(); }
+
+  /// An element of `queries` or `outputs`, which hold `[strip][row][query in strip]`.
+  Ptr inStrips(Ptr start, const Expr &rows, emit::Operand row, Val position) const {
+    Val within = position % stripWidth;
+    return start +
+           ((position - within) * frame.evaluate(rows) + e.constant(row) * stripWidth + within);
+  }
+
+  Ptr scoresAt(Val key, int64_t vector) const {
+    return scores + (key * stripWidth + vector * lanes);
+  }
+
+  void start(const Point &head, const Span &block) {
+    Val zero = e.constant(0, dtype, lanes);
+    Val padded = (block.size() + (stripWidth - 1)) / stripWidth * stripWidth;
+    auto fill = [&](Ptr start, emit::Operand begin, Val end, Val value) {
+      e.loop(begin, end, lanes, [&](Val i) { (start + i).store(value); });
+    };
+    fill(outputs, 0, padded * frame.evaluate(columnStride), zero);
+    fill(totals, 0, padded, zero);
+    fill(largest, 0, padded, constantLike(zero, -infinity));
+    // Lanes past the last query are computed and dropped. Stale memory there could be slow
+    // denormals.
+    Val rows = frame.evaluate(depthStride);
+    fill(queries, block.size() / stripWidth * stripWidth * rows, padded * rows, zero);
+    copyBlock(frame, head, attention.q, Span::whole(frame, attention.depth), block, lanes,
+              [&](Val row, Val position) { return inStrips(queries, depthStride, row, position); });
+  }
+
+  void pack(const Point &head, Value operand, const Span &span, unsigned inner, Ptr target,
+            const Expr &stride) {
+    copyBlock(
+        frame, head, operand, span, Span::whole(frame, inner), lanes,
+        [&](Val key, Val offset) { return target + (key * frame.evaluate(stride) + offset); });
+  }
+
+  void multiplyKeys(Val strip, Val count) {
+    Ptr packed = queries + strip * frame.evaluate(depthStride);
+    e.loop(0, count, tileRows, [&](Val next) {
+      Val key = maximum(minimum(next, count - tileRows), 0); // The last tile steps back to fit.
+      Ptr first = keys + key * frame.evaluate(depthStride);
+      RegisterTile tile(tileRows, vectors,
+                        [&](int64_t, int64_t) { return e.constant(0, dtype, lanes); });
+      tile.accumulate(
+          frame.evaluate(frame.extent(attention.depth)),
+          [&](int64_t row, Val k) {
+            return (first + k + frame.evaluate(row * depthStride)).load();
+          },
+          [&](Val k, int64_t vector) {
+            return (packed + k * stripWidth + vector * lanes).load(lanes);
+          });
+      tile.forEach(
+          [&](int64_t row, int64_t vector, Val sum) { scoresAt(key + row, vector).store(sum); });
+    });
+  }
+
+  /// Rewrites the scores in place, and returns each query's largest. A NaN need not win here, since
+  /// it reaches the sum through its own weight.
+  SmallVector<Val> applyFormula(const Point &head, const Span &block, Val strip, const Span &span) {
+    Val first = block.begin + strip;
+    // A mask that is stored with its keys contiguous is transposed a block at a time.
+    Span stripSpan{query, first, minimum(first + stripWidth, block.end)};
+    SmallVector<Value> given{dotOfScores()};
+    for (auto [load, target] : staged) {
+      copyBlock(frame, head, load, span, stripSpan, lanes,
+                [&](Val key, Val position) { return target + (key * stripWidth + position); });
+      given.push_back(load);
+    }
+
+    SmallVector<Point, 0> points;
+    SmallVector<Var> best;
+    for (int64_t vector = 0; vector < vectors; ++vector) {
+      // A vector wholly past the end repeats the first, so that its first lane is a real query.
+      Val position = select(first + vector * lanes < block.end, first + vector * lanes, first);
+      points.push_back(
+          head.along(query, {position, lanes, firstLanes(block.end - position, lanes)}));
+      points.back().hoist(formula(), given);
+      best.emplace_back((largest + (strip + vector * lanes)).load(lanes));
+    }
+    e.loop(0, span.size(), 1, [&](Val key) {
+      for (int64_t vector = 0; vector < vectors; ++vector) {
+        Point point = points[vector].at(attention.key, span.begin + key);
+        point.set(dotOfScores(), scoresAt(key, vector).load(lanes));
+        for (auto [load, target] : staged)
+          point.set(load, (target + (key * stripWidth + vector * lanes)).load(lanes));
+        Val score = broadcast(point.get(formula()), lanes);
+        scoresAt(key, vector).store(score);
+        best[vector].set(maximum(score, best[vector].get()));
+      }
+    });
+    return llvm::map_to_vector(best, std::mem_fn(&Var::get));
+  }
+
+  /// Turns the scores into weights, and returns the factor that earlier blocks' results shrink by.
+  SmallVector<Val> exponentiate(Val strip, Val count, ArrayRef<Val> newLargest) {
+    SmallVector<Val> shift;
+    SmallVector<Val> rescale;
+    SmallVector<Var> sums;
+    for (auto [vector, top] : llvm::enumerate(newLargest)) {
+      // While every score is minus infinity the weights are zeros. A later block may yet have
+      // others.
+      shift.push_back(select(eq(top, -infinity), 0, top));
+      Ptr previous = largest + (strip + vector * lanes);
+      rescale.push_back(expOfNonPositive(previous.load(lanes) - shift.back()));
+      previous.store(top);
+      sums.emplace_back(constantLike(top, 0));
+    }
+    e.loop(0, count, 1, [&](Val key) {
+      for (int64_t vector = 0; vector < vectors; ++vector) {
+        Val weight = expOfNonPositive(scoresAt(key, vector).load(lanes) - shift[vector]);
+        scoresAt(key, vector).store(weight);
+        sums[vector].set(sums[vector].get() + weight);
+      }
+    });
+    for (int64_t vector = 0; vector < vectors; ++vector) {
+      Ptr total = totals + (strip + vector * lanes);
+      total.store(mulAdd(total.load(lanes), rescale[vector], sums[vector].get()));
+    }
+    return rescale;
+  }
+
+  void multiplyValues(Val strip, Val count, ArrayRef<Val> rescale) {
+    Ptr sums = outputs + strip * frame.evaluate(columnStride);
+    auto multiply = [&](Val column, int64_t rows) {
+      auto sumAt = [&](int64_t row, int64_t vector) {
+        return sums + column * stripWidth + (row * stripWidth + vector * lanes);
+      };
+      RegisterTile tile(rows, vectors, [&](int64_t row, int64_t vector) {
+        return sumAt(row, vector).load(lanes) * rescale[vector];
+      });
+      tile.accumulate(
+          count,
+          [&](int64_t row, Val key) {
+            return (values + column + key * frame.evaluate(columnStride) + row).load();
+          },
+          [&](Val key, int64_t vector) { return scoresAt(key, vector).load(lanes); });
+      tile.forEach([&](int64_t row, int64_t vector, Val sum) { sumAt(row, vector).store(sum); });
+    };
+    Expr columns = frame.extent(attention.column);
+    Expr rest = mod(columns, tileRows);
+    Val whole = frame.evaluate(columns - rest);
+    e.loop(0, whole, tileRows, [&](Val column) { multiply(column, tileRows); });
+    if (int64_t rows = rest.asConstant().value_or(1); rows > 0)
+      e.loop(whole, frame.evaluate(columns), rows, [&](Val column) { multiply(column, rows); });
+  }
+
+  void finish(const Point &head, const Span &block) {
+    const Part &part = structure.parts.front();
+    Value result = DotOp(attention.result).getResult();
+    Val stride = frame.evaluate(columnStride);
+    e.loop(0, block.size(), lanes, [&](Val position) {
+      // The sum is at least 1, unless the softmax is NaN: then it is NaN or 0. With no keys at all
+      // it is 0 too, and the result is an empty sum.
+      Val total = (totals + position).load(lanes);
+      Val reciprocal = 1 / total;
+      Val isZero = SoftmaxOp(attention.softmax).getNanToZero()
+                       ? ~(total > 0)
+                       : eq(frame.evaluate(frame.extent(attention.key)), 0);
+      e.loop(0, stride, lanes, [&](Val column) {
+        SmallVector<Val> square;
+        for (int64_t row = 0; row < lanes; ++row)
+          square.push_back(select(
+              isZero, 0,
+              inStrips(outputs, columnStride, column + row, position).load(lanes) * reciprocal));
+        for (auto [row, vector] : llvm::enumerate(transpose(square)))
+          (finished + (stride * row + column)).store(vector);
+      });
+
+      e.loop(0, minimum(block.size() - position, lanes), 1, [&](Val row) {
+        Point inRow = head.at(query, block.begin + position + row);
+        inRow.hoist(part.values(), result);
+        forEachVector(Span::whole(frame, attention.column), lanes, [&](const Lanes &range) {
+          Point point = inRow.along(attention.column, range);
+          point.set(result, (finished + (row * stride + range.first)).load(lanes));
+          for (StoreOp store : part.stores)
+            point.store(store);
+        });
+      });
+    });
+  }
+
+  Frame &frame;
+  const KernelStructure &structure;
+  const Attention &attention;
+  Emitter &e;
+  DType dtype;
+  int64_t lanes, tileRows, stripWidth, vectors, blockQueries, blockKeys;
+  unsigned query;
+  Expr depthStride, columnStride;
+
+  // For the task's queries: them, their outputs so far, their largest score and their sum of
+  // weights.
+  Ptr queries, outputs, largest, totals;
+  // For one block of keys.
+  Ptr keys, values, scores;
+  llvm::MapVector<Value, Ptr> staged;
+  /// One vector of queries' outputs, as rows.
+  Ptr finished;
+};
+
+} // namespace
+
+KernelNeeds emitAttention(Frame &frame, const Attention &attention,
+                          AttentionScheduleAttr schedule) {
+  return {AttentionGenerator(frame, attention, schedule).emit()};
+}
+
+} // namespace tw::cpu

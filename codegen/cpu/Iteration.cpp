@@ -1,0 +1,112 @@
+#include "codegen/cpu/Iteration.h"
+
+#include <numeric>
+
+namespace tw::cpu {
+
+/// A power of two that divides `expr` whatever its symbols are.
+static int64_t knownDivisor(const Expr &expr) {
+  int64_t divisor = std::gcd(int64_t{1} << 30, expr.constantTerm());
+  for (const Expr::Term &term : expr.terms())
+    divisor = std::gcd(divisor, term.coefficient);
+  return divisor;
+}
+
+Span Span::whole(const Frame &frame, unsigned index) {
+  Expr extent = frame.extent(index);
+  return {index, frame.emitter.constant(0), frame.evaluate(extent), knownDivisor(extent)};
+}
+
+Span Span::block(const Frame &frame, unsigned index, Val number, const Expr &size) {
+  Span all = whole(frame, index);
+  if (provablyAtMost(frame.extent(index), size))
+    return all;
+  Val begin = number * frame.evaluate(size);
+  return {index, begin, minimum(begin + frame.evaluate(size), all.end),
+          std::gcd(all.multipleOf, knownDivisor(size))};
+}
+
+Val firstLanes(Val count, int64_t lanes) {
+  // Narrow numbers make the comparison a single instruction.
+  return count.emitter().laneNumbers(lanes, DType::I32) <
+         convert(minimum(count, lanes), DType::I32);
+}
+
+void forEachVector(const Span &span, int64_t lanes, llvm::function_ref<void(const Lanes &)> body) {
+  Emitter &e = span.begin.emitter();
+  bool hasTail = span.multipleOf % lanes != 0;
+  Val tail = hasTail ? span.end - (span.size() & (lanes - 1)) : span.end;
+  e.loop(span.begin, tail, lanes, [&](Val first) { body({first, lanes, {}}); });
+  if (hasTail)
+    e.when(tail < span.end, [&] { body({tail, lanes, firstLanes(span.end - tail, lanes)}); });
+}
+
+void TaskList::add(const Expr &count, llvm::function_ref<void(Val)> body) {
+  Val number = frame.task() - frame.evaluate(total);
+  frame.emitter.when(bitcast(number, DType::U64) < bitcast(frame.evaluate(count), DType::U64),
+                     [&] { body(number); });
+  total += count;
+}
+
+Val takeCoordinate(const Frame &frame, Val &number, const Expr &extent) {
+  auto of = [&](const Expr &expr) {
+    return frame.evaluate(expr, [&](unsigned) { return number; });
+  };
+  Val coordinate = of(mod(Expr::index(0), extent));
+  number = of(floorDiv(Expr::index(0), extent));
+  return coordinate;
+}
+
+SmallVector<Val> transpose(SmallVector<Val> vectors) {
+  auto lanes = static_cast<int32_t>(vectors.size());
+  // Each round swaps the off-diagonal blocks of one size.
+  for (int32_t block = lanes / 2; block > 0; block /= 2) {
+    SmallVector<int32_t> low;
+    SmallVector<int32_t> high;
+    for (int32_t lane = 0; lane < lanes; ++lane) {
+      bool isUpper = (lane & block) != 0;
+      low.push_back(isUpper ? lanes + lane - block : lane);
+      high.push_back(isUpper ? lanes + lane : lane + block);
+    }
+    for (int32_t row = 0; row < lanes; ++row)
+      if ((row & block) == 0)
+        std::tie(vectors[row], vectors[row + block]) =
+            std::pair{permute(vectors[row], vectors[row + block], low),
+                      permute(vectors[row], vectors[row + block], high)};
+  }
+  return vectors;
+}
+
+void copyBlock(const Frame &frame, const Point &point, Value value, const Span &rows,
+               const Span &columns, int64_t lanes, llvm::function_ref<Ptr(Val, Val)> target) {
+  Emitter &e = frame.emitter;
+  Point outer = point.without(IndexSet::of(rows.index) | IndexSet::of(columns.index));
+  outer.hoist(value);
+  if (frame.structure.contiguityOf(value, columns.index) >= 0 ||
+      frame.structure.contiguityOf(value, rows.index) <= 0) {
+    e.loop(rows.begin, rows.end, 1, [&](Val row) {
+      Point inRow = outer.at(rows.index, row);
+      inRow.hoist(value);
+      forEachVector(columns, lanes, [&](const Lanes &range) {
+        Val vector = broadcast(inRow.along(columns.index, range).get(value), lanes);
+        target(row - rows.begin, range.first - columns.begin).store(vector);
+      });
+    });
+    return;
+  }
+
+  e.loop(columns.begin, columns.end, lanes, [&](Val column) {
+    SmallVector<Point, 0> inColumns;
+    for (int64_t lane = 0; lane < lanes; ++lane)
+      inColumns.push_back(outer.at(columns.index, minimum(column + lane, columns.end - 1)));
+    forEachVector(rows, lanes, [&](const Lanes &range) {
+      SmallVector<Val> square;
+      for (const Point &inColumn : inColumns)
+        square.push_back(broadcast(inColumn.along(rows.index, range).get(value), lanes));
+      for (auto [lane, vector] : llvm::enumerate(transpose(square)))
+        target(range.first - rows.begin + lane, column - columns.begin).store(vector);
+    });
+  });
+}
+
+} // namespace tw::cpu

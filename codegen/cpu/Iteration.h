@@ -1,0 +1,64 @@
+// Loops that all of the CPU's generators use.
+
+#pragma once
+
+#include "codegen/emit/Point.h"
+
+namespace tw::cpu {
+
+using emit::Emitter;
+using emit::Frame;
+using emit::Lanes;
+using emit::Point;
+using emit::Ptr;
+using emit::Val;
+using emit::Var;
+
+/// Part of the range of one index.
+struct Span {
+  static Span whole(const Frame &frame, unsigned index);
+  /// The `number`th block of `size` values. The last block may be shorter.
+  static Span block(const Frame &frame, unsigned index, Val number, const Expr &size);
+
+  Val size() const { return end - begin; }
+
+  unsigned index;
+  Val begin, end;
+  /// Known to divide the size. Where the lanes divide this, no tail is emitted.
+  int64_t multipleOf = 1;
+};
+
+/// The mask of the first `count` of `lanes` lanes.
+Val firstLanes(Val count, int64_t lanes);
+
+/// Calls `body` for each whole vector of `span`, and with a mask for the rest.
+void forEachVector(const Span &span, int64_t lanes, llvm::function_ref<void(const Lanes &)> body);
+
+/// Shares a kernel's task numbers among several jobs.
+class TaskList {
+public:
+  explicit TaskList(const Frame &frame) : frame(frame) {}
+
+  /// Adds `count` tasks. `body` gets a number below `count`.
+  void add(const Expr &count, llvm::function_ref<void(Val)> body);
+  const Expr &size() const { return total; }
+
+private:
+  const Frame &frame;
+  Expr total = 0;
+};
+
+/// Takes the last coordinate, which is below `extent`, off a row-major number.
+Val takeCoordinate(const Frame &frame, Val &number, const Expr &extent);
+
+/// Transposes as many vectors as each has lanes.
+SmallVector<Val> transpose(SmallVector<Val> vectors);
+
+/// Evaluates `value` over `rows` and `columns`, and stores it a vector of columns at a time at
+/// `target(row, column)`, both counted from the spans' starts. It reads along whichever index is
+/// contiguous. The target must have room for both sizes rounded up to whole vectors; that padding
+/// gets zeros or copies of other elements.
+void copyBlock(const Frame &frame, const Point &point, Value value, const Span &rows,
+               const Span &columns, int64_t lanes, llvm::function_ref<Ptr(Val, Val)> target);
+
+} // namespace tw::cpu

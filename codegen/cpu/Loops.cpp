@@ -1,0 +1,47 @@
+// The plain loop nest, which runs any kernel.
+//
+//   for row in the task's rows:              all of a part's indices but its innermost
+//     for vector in the task's piece of that row:
+//       evaluate and store                   each reduction is one more loop in here
+//
+// A task is several short rows, or one piece of a long row.
+
+#include "codegen/cpu/Generators.h"
+#include "codegen/cpu/Iteration.h"
+
+namespace tw::cpu {
+
+KernelNeeds emitLoops(Frame &frame, LoopsScheduleAttr schedule) {
+  const KernelStructure &structure = frame.structure;
+  int64_t pieceSize = llvm::alignToPowerOf2(schedule.getTaskSize(), schedule.getLanes());
+  TaskList tasks(frame);
+  for (const Part &part : structure.parts) {
+    std::optional<unsigned> innermost =
+        innermostIndex(StoreOp(part.stores.front()).getOffset(), part.indices);
+    unsigned column = frame.orUnit(innermost);
+    IndexSet outer = part.indices - IndexSet::of(column);
+    Expr rows = structure.space.volume(outer);
+    Expr rowsInTask = max(floorDiv(pieceSize, frame.extent(column)), 1);
+    Expr pieces = ceilDiv(frame.extent(column), pieceSize);
+
+    tasks.add(ceilDiv(rows, rowsInTask) * pieces, [&](Val task) {
+      Span piece = Span::block(frame, column, takeCoordinate(frame, task, pieces), pieceSize);
+      Val firstRow = task * frame.evaluate(rowsInTask);
+      Point origin(frame);
+      origin.hoist(part.values());
+      Val endRow = minimum(firstRow + frame.evaluate(rowsInTask), frame.evaluate(rows));
+      frame.emitter.loop(firstRow, endRow, 1, [&](Val row) {
+        Point inRow = origin.at(outer, row);
+        inRow.hoist(part.values());
+        forEachVector(piece, innermost ? schedule.getLanes() : 1, [&](const Lanes &lanes) {
+          Point point = inRow.along(column, lanes);
+          for (StoreOp store : part.stores)
+            point.store(store);
+        });
+      });
+    });
+  }
+  return {tasks.size()};
+}
+
+} // namespace tw::cpu

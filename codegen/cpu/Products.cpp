@@ -1,0 +1,223 @@
+// Matrix products.
+//
+//   a task is one block of rows and one block of columns
+//   for each block of the depth:
+//     pack the left operand, unless its rows are contiguous as they are
+//     pack the right operand, unless it is a weight that was packed ahead
+//     for each strip of columns:             its panels stay in L1, and the next strip is
+//     prefetched
+//       for each tile of rows:               these stream from L2
+//         add the tile's sums, and after the last block run the epilogue on them
+//
+// Each sum runs along the depth in an order that depends on the schedule alone.
+
+#include "codegen/cpu/Generators.h"
+#include "codegen/cpu/Iteration.h"
+
+#include <numeric>
+
+namespace tw::cpu {
+namespace {
+
+int64_t constantOf(const std::optional<Expr> &expr) { return expr.value_or(0).constantTerm(); }
+
+/// Scratch memory that all of a kernel's products share, since a task runs only one of them.
+struct Buffers {
+  Ptr lhs, rhs, sums;
+};
+
+class ProductGenerator {
+public:
+  ProductGenerator(Frame &frame, const Product &product, ProductScheduleAttr schedule)
+      : frame(frame), structure(frame.structure), product(product), schedule(schedule),
+        e(frame.emitter), dtype(dtypeOf(product.lhs)), lanes(schedule.getLanes()),
+        tileM(schedule.getTileM()), tileN(schedule.getTileN()),
+        blockN(llvm::alignTo(schedule.getBlockN(), tileN)), blockK(schedule.getBlockK()),
+        paddedK(llvm::alignTo(blockK, lanes)), panelWidth(rt::panelBytes / sizeOf(dtype)),
+        m(frame.orUnit(product.m)), tile{dtype, lanes, product.m ? tileM : 1, tileN / lanes} {}
+
+  Buffers allocate() const {
+    int64_t blockM = llvm::alignTo(schedule.getBlockM(), lanes);
+    return {frame.allocate(dtype, blockM * paddedK),
+            frame.allocate(
+                dtype, schedule.getPrepacked() ? 0 : llvm::alignTo(blockN, panelWidth) * paddedK),
+            frame.allocate(dtype, blockM * blockN)};
+  }
+
+  void emit(const Buffers &shared, TaskList &tasks, KernelNeeds &needs) {
+    buffers = shared;
+    if (!llvm::is_contained(needs.tileFunctions, tile))
+      needs.tileFunctions.push_back(tile);
+    if (schedule.getPrepacked()) {
+      weights = frame.extraBuffer(std::ssize(needs.packedInputs), dtype);
+      needs.packedInputs.push_back(describeWeights());
+      if (product.rhs.hasOneUse() && product.packableRhs(structure).getBuffer().hasOneUse())
+        needs.unreadInputs.push_back(needs.packedInputs.back().input);
+    }
+
+    // Blocks of rows are even, so that none is left with a sliver.
+    Expr rowBlocks = ceilDiv(frame.extent(m), schedule.getBlockM());
+    Expr rowsInBlock = ceilDiv(frame.extent(m), rowBlocks);
+    Expr columnBlocks = ceilDiv(frame.extent(product.n), blockN);
+    tasks.add(structure.space.volume(product.batch) * rowBlocks * columnBlocks, [&](Val task) {
+      Span columns =
+          Span::block(frame, product.n, takeCoordinate(frame, task, columnBlocks), blockN);
+      Span rows = Span::block(frame, m, takeCoordinate(frame, task, rowBlocks), rowsInBlock);
+      Point point = Point(frame).at(product.batch, task);
+      point.hoist(product.part->values(), DotOp(product.dot).getResult());
+      // One block even for a depth of zero, whose sums are zeros.
+      Val depthBlocks = frame.evaluate(max(ceilDiv(frame.extent(product.k), blockK), 1));
+      e.loop(0, depthBlocks, 1, [&](Val block) {
+        emitBlock(point, rows, columns, Span::block(frame, product.k, block, blockK));
+      });
+    });
+  }
+
+private:
+  /// Where the rows of the left operand are.
+  struct Matrix {
+    Ptr start;
+    Val stride;
+  };
+
+  KernelNeeds::PackedInput describeWeights() const {
+    LoadOp load = product.packableRhs(structure);
+    auto axis = [&](unsigned index) {
+      return rt::PackLayout::Axis{frame.extent(index).constantTerm(),
+                                  constantOf(load.getOffset().strideOf(index))};
+    };
+    rt::PackLayout layout{
+        sizeOf(dtype), load.getOffset().constantTerm(), {}, axis(product.k), axis(product.n)};
+    for (unsigned index : (product.batch & load.getOffset().indices()).list())
+      layout.batch.push_back(axis(index));
+    return {cast<mlir::BlockArgument>(load.getBuffer()).getArgNumber(), layout};
+  }
+
+  Matrix prepareLhs(const Point &point, const Span &rows, const Span &depth) const {
+    if (auto load = product.lhs.getDefiningOp<LoadOp>())
+      if (std::optional<Expr> stride = load.getOffset().strideOf(m);
+          stride && load.getOffset().strideOf(product.k) == 1) {
+        Point corner = point.at(m, rows.begin).at(product.k, depth.begin);
+        return {frame.buffer(load.getBuffer()) + corner.scalar(load.getOffset()),
+                corner.scalar(*stride)};
+      }
+    copyBlock(frame, point, product.lhs, rows, depth, lanes,
+              [&](Val row, Val k) { return buffers.lhs + (row * paddedK + k); });
+    return {buffers.lhs, e.constant(paddedK)};
+  }
+
+  /// Where a column starts among panels that are `panelDepth` deep.
+  Ptr inPanels(Ptr panels, Val column, const emit::Operand &panelDepth) const {
+    return panels + ((column & -panelWidth) * panelDepth + (column & (panelWidth - 1)));
+  }
+
+  /// The packed weights of the matrix at `point`, from row `k` on.
+  Ptr weightsAt(const Point &point, Val k) const {
+    Expr matrix = 0;
+    for (unsigned index : (product.batch & structure.indicesOf(product.rhs)).list())
+      matrix = matrix * frame.extent(index) + Expr::index(index);
+    Expr matrixSize = roundUp(frame.extent(product.n), panelWidth) * frame.extent(product.k);
+    return weights + (point.scalar(matrix * matrixSize) + k * panelWidth);
+  }
+
+  void emitBlock(const Point &point, const Span &rows, const Span &columns, const Span &depth) {
+    Matrix lhs = prepareLhs(point, rows, depth);
+    if (!weights)
+      copyBlock(frame, point, product.rhs, depth, columns, lanes, [&](Val k, Val column) {
+        return inPanels(buffers.rhs, column, paddedK) + k * panelWidth;
+      });
+    Val fullDepth = frame.evaluate(frame.extent(product.k));
+    auto rhsAt = [&](Val column, Val k) {
+      return weights ? inPanels(weightsAt(point, k), column, fullDepth)
+                     : inPanels(buffers.rhs, column - columns.begin, paddedK);
+    };
+
+    // Tiles of rows are even too: 16 rows are 6, 5 and 5, and each has sums enough to stay busy.
+    Val tiles = (rows.size() + (tile.maxRows - 1)) / tile.maxRows;
+    Val fewestRows = rows.size() / maximum(tiles, 1);
+    Val longerTiles = rows.size() - fewestRows * tiles;
+    Val isLastBlock = depth.end >= fullDepth;
+    bool keepsSums = !provablyAtMost(frame.extent(product.k), blockK);
+
+    e.loop(columns.begin, columns.end, tileN, [&](Val column) {
+      Span strip{product.n, column, minimum(column + tileN, columns.end),
+                 std::gcd(columns.multipleOf, tileN)};
+      // Past the last column a vector repeats an earlier one, and its sums are not used.
+      SmallVector<Ptr> rhs;
+      for (int64_t offset = 0; offset < tileN; offset += lanes)
+        rhs.push_back(
+            rhsAt(select(column + offset < strip.end, column + offset, column), depth.begin));
+      // What comes next is this block's next strip, the next block's first, or the next task's.
+      Val continues = strip.end < columns.end;
+      Ptr next = rhsAt(select(continues | isLastBlock, strip.end, columns.begin),
+                       select(continues, depth.begin, select(isLastBlock, 0, depth.end)));
+
+      e.loop(0, tiles, 1, [&](Val number) {
+        Val row = number * fewestRows + minimum(number, longerTiles);
+        Val count = fewestRows + convert(number < longerTiles, DType::I64);
+        Ptr sums = buffers.sums;
+        if (keepsSums)
+          sums = sums + ((column - columns.begin) * schedule.getBlockM() + row * tileN);
+        tile.call({count, depth.size(), lhs.start + row * lhs.stride, lhs.stride, rhs, sums,
+                   depth.begin > 0, sharePrefetch(next, number, depth.size(), fullDepth)});
+        e.when(isLastBlock, [&] { emitEpilogue(point, rows.begin + row, count, strip, sums); });
+      });
+    });
+  }
+
+  /// The first tiles of a strip each fetch a share of the panels at `next`, and later ones repeat
+  /// the last share, which costs nothing.
+  Ptr sharePrefetch(Ptr next, Val tileNumber, Val depth, Val fullDepth) const {
+    int64_t panels = llvm::divideCeilSigned(tileN, panelWidth);
+    Val share = minimum(tileNumber, RegisterTile::unroll - 1) * tile.prefetchBytes(depth);
+    if (panels == 1 || !weights)
+      return next.as(DType::U8) + share;
+    Val panelBytes = maximum(depth, 1) * rt::panelBytes;
+    return next.as(DType::U8) +
+           (share / panelBytes * fullDepth * rt::panelBytes + share % panelBytes);
+  }
+
+  void emitEpilogue(const Point &point, Val firstRow, Val count, const Span &strip, Ptr sums) {
+    Value dot = DotOp(product.dot).getResult();
+    e.loop(0, count, 1, [&](Val row) {
+      Point inRow = point.at(m, firstRow + row);
+      inRow.hoist(product.part->values(), dot);
+      auto finish = [&](const Lanes &range) {
+        Point here = inRow.along(product.n, range);
+        here.set(dot, (sums + (row * tileN + range.first - strip.begin)).load(lanes));
+        for (StoreOp store : product.part->stores)
+          here.store(store);
+      };
+      if (frame.extent(product.n).asConstant().value_or(1) % tileN != 0)
+        return forEachVector(strip, lanes, finish);
+      for (int64_t offset = 0; offset < tileN; offset += lanes)
+        finish({strip.begin + offset, lanes, {}});
+    });
+  }
+
+  Frame &frame;
+  const KernelStructure &structure;
+  const Product &product;
+  ProductScheduleAttr schedule;
+  Emitter &e;
+  DType dtype;
+  int64_t lanes, tileM, tileN, blockN, blockK, paddedK, panelWidth;
+  unsigned m;
+  TileFunction tile;
+  Buffers buffers;
+  Ptr weights;
+};
+
+} // namespace
+
+KernelNeeds emitProducts(Frame &frame, ArrayRef<Product> products, ProductScheduleAttr schedule) {
+  KernelNeeds needs;
+  TaskList tasks(frame);
+  Buffers buffers = ProductGenerator(frame, products.front(), schedule).allocate();
+  for (const Product &product : products)
+    ProductGenerator(frame, product, schedule).emit(buffers, tasks, needs);
+  needs.tasks = tasks.size();
+  return needs;
+}
+
+} // namespace tw::cpu

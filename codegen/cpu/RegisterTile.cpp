@@ -1,0 +1,118 @@
+#include "codegen/cpu/RegisterTile.h"
+
+#include "ir/Error.h"
+#include "runtime/Packing.h"
+
+namespace tw::cpu {
+
+using emit::Emitter;
+using emit::Ptr;
+using emit::Val;
+
+RegisterTile::RegisterTile(int64_t rows, int64_t vectors, Element initial)
+    : rows(rows), vectors(vectors) {
+  for (int64_t row = 0; row < rows; ++row)
+    for (int64_t vector = 0; vector < vectors; ++vector)
+      sums.emplace_back(initial(row, vector));
+}
+
+void RegisterTile::accumulate(Val depth, llvm::function_ref<Val(int64_t, Val)> lhs,
+                              llvm::function_ref<Val(Val, int64_t)> rhs,
+                              llvm::function_ref<void(Val)> beside) {
+  auto step = [&](Val k) {
+    auto right =
+        llvm::map_to_vector(llvm::seq(vectors), [&](int64_t vector) { return rhs(k, vector); });
+    for (int64_t row = 0; row < rows; ++row) {
+      Val left = broadcast(lhs(row, k), right.front().lanes());
+      for (int64_t vector = 0; vector < vectors; ++vector) {
+        const emit::Var &sum = sums[row * vectors + vector];
+        sum.set(mulAdd(left, right[vector], sum.get()));
+      }
+    }
+  };
+  Emitter &e = depth.emitter();
+  Val unrolled = depth & -unroll;
+  e.loop(0, unrolled, unroll, [&](Val k) {
+    if (beside)
+      beside(k);
+    for (int64_t i = 0; i < unroll; ++i)
+      step(k + i);
+  });
+  e.loop(unrolled, depth, 1, step);
+}
+
+void RegisterTile::forEach(llvm::function_ref<void(int64_t, int64_t, Val)> visit) const {
+  for (int64_t row = 0; row < rows; ++row)
+    for (int64_t vector = 0; vector < vectors; ++vector)
+      visit(row, vector, sums[row * vectors + vector].get());
+}
+
+std::string TileFunction::name() const {
+  return fmt::format("tile.{}x{}.v{}{}", maxRows, vectors * lanes, lanes, nameOf(dtype));
+}
+
+/// One line for each panel that the tile spans. Four tiles of rows then fetch all that the next
+/// column of tiles will read.
+int64_t TileFunction::linesPerGroup() const {
+  return llvm::divideCeilSigned(vectors * lanes * sizeOf(dtype), rt::panelBytes);
+}
+
+Val TileFunction::prefetchBytes(Val depth) const {
+  return depth * (linesPerGroup() * rt::panelBytes / RegisterTile::unroll);
+}
+
+void TileFunction::call(const Arguments &arguments) const {
+  SmallVector<Value> values{
+      arguments.rows.value(),      arguments.depth.value(),
+      arguments.lhsStride.value(), convert(arguments.resumes, DType::I64).value(),
+      arguments.lhs.value(),       arguments.sums.value(),
+      arguments.prefetch.value()};
+  for (Ptr start : arguments.rhs)
+    values.push_back(start.value());
+  arguments.rows.emitter().call(name(), values);
+}
+
+void TileFunction::define(Emitter &e) const {
+  enum : uint8_t { Rows, Depth, LhsStride, Resumes, Lhs, Sums, Prefetch, Rhs };
+  SmallVector<Emitter::Parameter> parameters(Lhs, Emitter::Parameter::Integer);
+  parameters.resize(Rhs + vectors, Emitter::Parameter::Pointer);
+
+  auto multiply = [&](int64_t rows) {
+    auto sumAt = [&](int64_t row, int64_t vector) {
+      return e.pointerArgument(Sums, dtype) + (row * vectors + vector) * lanes;
+    };
+    RegisterTile tile(rows, vectors, [&](int64_t, int64_t) { return e.constant(0, dtype, lanes); });
+    auto lhsRows = llvm::map_to_vector(llvm::seq(rows), [&](int64_t row) {
+      return e.pointerArgument(Lhs, dtype) + e.integerArgument(LhsStride) * row;
+    });
+    tile.accumulate(
+        e.integerArgument(Depth), [&](int64_t row, Val k) { return (lhsRows[row] + k).load(); },
+        [&](Val k, int64_t vector) {
+          return (e.pointerArgument(Rhs + vector, dtype) + k * (rt::panelBytes / sizeOf(dtype)))
+              .load(lanes);
+        },
+        [&](Val k) {
+          for (int64_t line = 0; line < linesPerGroup(); ++line)
+            (e.pointerArgument(Prefetch, DType::U8) + prefetchBytes(k) + line * rt::panelBytes)
+                .prefetch();
+        });
+    // Adding the earlier blocks last keeps their loads off the critical path, and rounds less.
+    e.when(
+        ne(e.integerArgument(Resumes), 0),
+        [&] {
+          tile.forEach([&](int64_t row, int64_t vector, Val sum) {
+            sumAt(row, vector).store(sumAt(row, vector).load(lanes) + sum);
+          });
+        },
+        [&] {
+          tile.forEach(
+              [&](int64_t row, int64_t vector, Val sum) { sumAt(row, vector).store(sum); });
+        });
+  };
+  e.function(name(), parameters, [&] {
+    for (int64_t rows = maxRows; rows > 0; --rows)
+      e.when(eq(e.integerArgument(Rows), rows), [&] { multiply(rows); });
+  });
+}
+
+} // namespace tw::cpu

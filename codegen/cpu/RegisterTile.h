@@ -1,0 +1,63 @@
+// The innermost loop of every product: a tile of sums that stays in registers.
+
+#pragma once
+
+#include "codegen/emit/Emitter.h"
+
+namespace tw::cpu {
+
+/// `rows` by `vectors` vectors of sums.
+class RegisterTile {
+public:
+  using Element = llvm::function_ref<emit::Val(int64_t row, int64_t vector)>;
+
+  RegisterTile(int64_t rows, int64_t vectors, Element initial);
+
+  /// For each `k` below `depth`, adds the scalar `lhs(row, k)` times the vector `rhs(k, vector)` to
+  /// each sum. `beside` runs once for each unrolled group of steps, with the group's first `k`.
+  void accumulate(emit::Val depth, llvm::function_ref<emit::Val(int64_t, emit::Val)> lhs,
+                  llvm::function_ref<emit::Val(emit::Val, int64_t)> rhs,
+                  llvm::function_ref<void(emit::Val)> beside = nullptr);
+
+  void forEach(llvm::function_ref<void(int64_t row, int64_t vector, emit::Val sum)> visit) const;
+
+  /// Steps in a group. Four keep the loop's own instructions under a tenth of the whole.
+  static constexpr int64_t unroll = 4;
+
+private:
+  int64_t rows, vectors;
+  SmallVector<emit::Var, 0> sums;
+};
+
+/// A register tile as a function of its own, with a loop for each number of rows. All of a model's
+/// products share it, so it is compiled once, and an epilogue cannot make it spill.
+struct TileFunction {
+  struct Arguments {
+    /// Between 1 and `maxRows` rows of the left operand, contiguous along the depth.
+    emit::Val rows, depth;
+    emit::Ptr lhs;
+    emit::Val lhsStride;
+    /// For each vector, where it starts in a packed panel.
+    SmallVector<emit::Ptr> rhs;
+    /// A dense tile. It is added to if `resumes` is true, and overwritten if not.
+    emit::Ptr sums;
+    emit::Val resumes;
+    /// `prefetchBytes(depth)` bytes from here are fetched meanwhile.
+    emit::Ptr prefetch;
+  };
+
+  std::string name() const;
+  void define(emit::Emitter &emitter) const;
+  void call(const Arguments &arguments) const;
+  emit::Val prefetchBytes(emit::Val depth) const;
+
+  bool operator==(const TileFunction &) const = default;
+
+  DType dtype;
+  int64_t lanes, maxRows, vectors;
+
+private:
+  int64_t linesPerGroup() const;
+};
+
+} // namespace tw::cpu

@@ -1,0 +1,152 @@
+#include "codegen/emit/Emitter.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+namespace tw::emit {
+
+namespace LLVM = mlir::LLVM;
+namespace arith = mlir::arith;
+namespace scf = mlir::scf;
+
+Emitter::Emitter(mlir::MLIRContext *context)
+    : builder(context), module(ModuleOp::create(builder.getUnknownLoc())) {
+  context->loadDialect<arith::ArithDialect, LLVM::LLVMDialect, scf::SCFDialect>();
+}
+
+mlir::Type Emitter::typeFor(DType dtype, int64_t lanes) {
+  mlir::Type scalar = builder.getIntegerType(dtype == DType::Bool ? 1 : 8 * sizeOf(dtype));
+  if (isFloat(dtype))
+    scalar = dtype == DType::F32 ? builder.getF32Type() : builder.getF64Type();
+  return lanes == 1 ? scalar : mlir::VectorType::get({lanes}, scalar);
+}
+
+static LLVM::LLVMFuncOp declare(Emitter &emitter, ModuleOp module, StringRef name,
+                                ArrayRef<mlir::Type> parameters) {
+  if (auto existing = module.lookupSymbol<LLVM::LLVMFuncOp>(name))
+    return existing;
+  OpBuilder::InsertionGuard guard(emitter.builder);
+  emitter.builder.setInsertionPointToEnd(module.getBody());
+  auto nothing = LLVM::LLVMVoidType::get(module.getContext());
+  auto function =
+      emitter.create<LLVM::LLVMFuncOp>(name, LLVM::LLVMFunctionType::get(nothing, parameters));
+  function.setNoUnwind(true);
+  function.setDsoLocal(true);
+  return function;
+}
+
+void Emitter::function(StringRef name, ArrayRef<Parameter> parameters,
+                       llvm::function_ref<void()> body) {
+  mlir::Type pointer = LLVM::LLVMPointerType::get(builder.getContext());
+  LLVM::LLVMFuncOp function =
+      declare(*this, *module, name, llvm::map_to_vector(parameters, [&](Parameter parameter) {
+        return parameter == Parameter::Pointer ? pointer : builder.getI64Type();
+      }));
+  OpBuilder::InsertionGuard guard(builder);
+  entry = function.addEntryBlock(builder);
+  builder.setInsertionPointToStart(entry);
+  body();
+  create<LLVM::ReturnOp>(mlir::ValueRange());
+}
+
+Ptr Emitter::pointerArgument(unsigned position, DType dtype) {
+  return {*this, entry->getArgument(position), dtype};
+}
+
+Val Emitter::integerArgument(unsigned position) {
+  return {*this, entry->getArgument(position), DType::I64};
+}
+
+void Emitter::call(StringRef name, ArrayRef<Value> arguments) {
+  auto types = llvm::to_vector(mlir::ValueRange(arguments).getTypes());
+  create<LLVM::CallOp>(declare(*this, *module, name, types), arguments);
+}
+
+static Val materialize(Emitter &emitter, ArrayRef<mlir::Attribute> elements, DType dtype,
+                       int64_t lanes) {
+  auto attribute = cast<mlir::TypedAttr>(elements.front());
+  if (lanes > 1)
+    attribute = mlir::DenseElementsAttr::get(cast<mlir::ShapedType>(emitter.typeFor(dtype, lanes)),
+                                             elements);
+  return {emitter, emitter.create<arith::ConstantOp>(attribute), dtype};
+}
+
+static mlir::Attribute numberAttr(mlir::Type type, const Operand &number) {
+  if (isa<mlir::FloatType>(type))
+    return mlir::FloatAttr::get(type,
+                                number.isReal ? number.real : static_cast<double>(number.integer));
+  int64_t integer = number.isReal ? static_cast<int64_t>(number.real) : number.integer;
+  return mlir::IntegerAttr::get(type, llvm::APInt(64, integer).trunc(type.getIntOrFloatBitWidth()));
+}
+
+Val Emitter::constant(Operand value, DType dtype, int64_t lanes) {
+  if (value.val)
+    return broadcast(value.val, lanes);
+  return materialize(*this, numberAttr(typeFor(dtype, 1), value), dtype, lanes);
+}
+
+Val Emitter::constantFromBytes(StringRef bytes, DType dtype) {
+  if (isFloat(dtype))
+    return constant(readElement<double>(dtype, bytes.data()), dtype);
+  return constant(readElement<int64_t>(dtype, bytes.data()), dtype);
+}
+
+Val Emitter::laneNumbers(int64_t lanes, DType dtype) {
+  auto numbers = llvm::map_to_vector(
+      llvm::seq(lanes), [&](int64_t lane) { return numberAttr(typeFor(dtype, 1), lane); });
+  return materialize(*this, numbers, dtype, lanes);
+}
+
+Ptr Emitter::table(StringRef name, StringRef bytes, DType dtype) {
+  auto global = module->lookupSymbol<LLVM::GlobalOp>(name);
+  if (!global) {
+    OpBuilder::InsertionGuard guard(builder);
+    builder.setInsertionPointToStart(module->getBody());
+    global = create<LLVM::GlobalOp>(LLVM::LLVMArrayType::get(builder.getI8Type(), bytes.size()),
+                                    /*isConstant=*/true, LLVM::Linkage::Private, name,
+                                    builder.getStringAttr(bytes), sizeOf(dtype));
+  }
+  return {*this, create<LLVM::AddressOfOp>(global), dtype};
+}
+
+Ptr Emitter::stackArray(DType dtype, int64_t count) {
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(entry);
+  Value slot = create<LLVM::AllocaOp>(LLVM::LLVMPointerType::get(builder.getContext()),
+                                      typeFor(dtype == DType::Bool ? DType::U8 : dtype, 1),
+                                      constant(count).value(), sizeOf(dtype));
+  return {*this, slot, dtype};
+}
+
+void Emitter::loop(Operand begin, Operand end, Operand step, llvm::function_ref<void(Val)> body) {
+  auto loop =
+      create<scf::ForOp>(constant(begin).value(), constant(end).value(), constant(step).value());
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPoint(loop.getBody()->getTerminator());
+  body(Val(*this, loop.getInductionVar(), DType::I64));
+}
+
+void Emitter::loopWhile(llvm::function_ref<Val()> condition, llvm::function_ref<void()> body) {
+  auto loop = create<scf::WhileOp>(mlir::TypeRange(), mlir::ValueRange());
+  OpBuilder::InsertionGuard guard(builder);
+  builder.createBlock(&loop.getBefore());
+  create<scf::ConditionOp>(condition().value(), mlir::ValueRange());
+  builder.createBlock(&loop.getAfter());
+  body();
+  create<scf::YieldOp>();
+}
+
+void Emitter::when(Val condition, llvm::function_ref<void()> then,
+                   llvm::function_ref<void()> otherwise) {
+  auto branch = create<scf::IfOp>(condition.value(), static_cast<bool>(otherwise));
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPoint(branch.thenYield());
+  then();
+  if (!otherwise)
+    return;
+  builder.setInsertionPoint(branch.elseYield());
+  otherwise();
+}
+
+} // namespace tw::emit

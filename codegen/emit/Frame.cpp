@@ -1,0 +1,93 @@
+#include "codegen/emit/Frame.h"
+
+#include "codegen/emit/Scalars.h"
+#include "runtime/Executable.h"
+
+namespace tw::emit {
+
+namespace {
+enum Argument : uint8_t { Buffers, Dims, Task, Scratch, Fault };
+} // namespace
+
+Frame::Frame(Emitter &emitter, const KernelStructure &structure, ArrayRef<std::string> symbols)
+    : emitter(emitter), structure(structure) {
+  KernelOp kernel = structure.kernel;
+  fallibleOps = kernel.getFallibleOps();
+  for (mlir::BlockArgument argument : kernel.getBody()->getArguments())
+    buffers[argument] =
+        emitter.pointerArgument(Buffers, DType::U8)
+            .loadPointer(argument.getArgNumber(), cast<BufferType>(argument.getType()).getDtype());
+  for (auto [position, symbol] : llvm::enumerate(symbols))
+    dims[symbol] = (emitter.pointerArgument(Dims, DType::I64) + position).load();
+}
+
+Val Frame::task() const { return emitter.integerArgument(Task); }
+
+Ptr Frame::extraBuffer(int64_t position, DType dtype) const {
+  return emitter.pointerArgument(Buffers, DType::U8).loadPointer(buffers.size() + position, dtype);
+}
+
+unsigned Frame::orUnit(std::optional<unsigned> index) const {
+  return index.value_or(structure.space.extents.size());
+}
+
+Expr Frame::extent(unsigned index) const {
+  return index < structure.space.extents.size() ? structure.space.extents[index] : 1;
+}
+
+Val Frame::divide(const Expr::Atom &atom, Val lhs, Val rhs) const {
+  Val divisor = select(eq(rhs, 0), 1, rhs);
+  Val quotient;
+  if (atom.lhs.isNonNegative() && atom.rhs.isNonNegative())
+    quotient = bitcast(bitcast(lhs, DType::U64) / bitcast(divisor, DType::U64), DType::I64);
+  else
+    quotient = select(eq(rhs, -1), -lhs, floorDivide(lhs, select(eq(rhs, -1), 1, divisor)));
+  return atom.kind == Expr::Atom::Mod ? lhs - quotient * rhs : select(eq(rhs, 0), 0, quotient);
+}
+
+Val Frame::evaluate(const Expr &expr, llvm::function_ref<Val(unsigned)> indexValue) const {
+  auto evaluateAtom = [&](const Expr::Atom &atom) {
+    if (atom.isLeaf())
+      return atom.kind == Expr::Atom::Index ? indexValue(atom.index) : dims.lookup(atom.name);
+    Val lhs = evaluate(atom.lhs, indexValue);
+    Val rhs = evaluate(atom.rhs, indexValue);
+    if (atom.isDivision())
+      return divide(atom, lhs, rhs);
+    return atom.kind == Expr::Atom::Min ? minimum(lhs, rhs) : maximum(lhs, rhs);
+  };
+  Val sum = emitter.constant(expr.constantTerm());
+  for (const Expr::Term &term : expr.terms()) {
+    Val product = emitter.constant(term.coefficient);
+    for (const Expr::AtomRef &atom : term.factors)
+      product = product * evaluateAtom(*atom);
+    sum = sum + product;
+  }
+  return sum;
+}
+
+Ptr Frame::allocate(DType dtype, const Expr &count) {
+  constexpr int64_t cacheLine = 64;
+  Ptr start = emitter.pointerArgument(Scratch, DType::U8) + evaluate(scratchUsed);
+  scratchUsed += roundUp(count * sizeOf(dtype), cacheLine);
+  return start.as(dtype);
+}
+
+void Frame::reportFault(Operation *op, Val failed, Val index, Val size) const {
+  const auto *site = llvm::find(fallibleOps, op);
+  auto field = [&](size_t offset) {
+    return (emitter.pointerArgument(Fault, DType::U8) + offset).as(DType::I64);
+  };
+  emitter.when(anyLane(failed), [&] {
+    emitter.when(eq(field(offsetof(rt::Fault, site)).load(), 0), [&] {
+      field(offsetof(rt::Fault, site)).store(emitter.constant(site - fallibleOps.begin() + 1));
+      if (!index)
+        return;
+      Val worst =
+          reduceLanes(select(failed, index, INT64_MIN), [](Val a, Val b) { return maximum(a, b); });
+      field(offsetof(rt::Fault, index)).store(worst);
+      field(offsetof(rt::Fault, size)).store(size);
+    });
+  });
+}
+
+} // namespace tw::emit

@@ -1,0 +1,54 @@
+// The arguments of the kernel function that is being emitted.
+
+#pragma once
+
+#include "codegen/emit/Emitter.h"
+#include "ir/KernelStructure.h"
+
+namespace tw::emit {
+
+/// Reads the parameters of an `rt::KernelFunction`.
+class Frame {
+public:
+  static constexpr std::array<Emitter::Parameter, 5> parameters{
+      Emitter::Parameter::Pointer, Emitter::Parameter::Pointer, Emitter::Parameter::Integer,
+      Emitter::Parameter::Pointer, Emitter::Parameter::Pointer};
+
+  /// Call it at the start of the function's body. `symbols` are the graph's.
+  Frame(Emitter &emitter, const KernelStructure &structure, ArrayRef<std::string> symbols);
+
+  Val task() const;
+  /// For one of the kernel's block arguments.
+  Ptr buffer(Value argument) const { return buffers.lookup(argument); }
+  /// The buffer that a launch passes at `position` after the kernel's own.
+  Ptr extraBuffer(int64_t position, DType dtype) const;
+
+  /// Emits an expression. `indexValue` gives the indices in it.
+  Val evaluate(const Expr &expr, llvm::function_ref<Val(unsigned)> indexValue = nullptr) const;
+
+  /// `index`, or else an index of extent one that no op uses. A generator can then treat a loop
+  /// that the kernel lacks as a loop of one step.
+  unsigned orUnit(std::optional<unsigned> index) const;
+  Expr extent(unsigned index) const;
+
+  /// Takes `count` elements of the task's scratch memory, starting on a cache line.
+  Ptr allocate(DType dtype, const Expr &count);
+  const Expr &scratchBytes() const { return scratchUsed; }
+
+  bool canFail(Operation *op) const { return llvm::is_contained(fallibleOps, op); }
+  /// Records that `op` failed, if any lane of `failed` is set.
+  void reportFault(Operation *op, Val failed, Val index = {}, Val size = {}) const;
+
+  Emitter &emitter;
+  const KernelStructure &structure;
+
+private:
+  Val divide(const Expr::Atom &atom, Val lhs, Val rhs) const;
+
+  llvm::DenseMap<Value, Ptr> buffers;
+  llvm::StringMap<Val> dims;
+  SmallVector<Operation *> fallibleOps;
+  Expr scratchUsed = 0;
+};
+
+} // namespace tw::emit

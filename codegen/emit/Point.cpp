@@ -1,0 +1,236 @@
+#include "codegen/emit/Point.h"
+
+#include "codegen/emit/Math.h"
+#include "codegen/emit/Scalars.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace tw::emit {
+
+static Val both(Val first, Val second) {
+  if (first && second)
+    return first & second;
+  return first ? first : second;
+}
+
+Point Point::without(IndexSet indices) const {
+  Point result = *this;
+  for (unsigned index : indices.list())
+    result.indexValues.erase(index);
+  if (variesAlongLanes(indices))
+    result.laneIndex.reset();
+  for (const auto &[value, known] : values)
+    if (!(frame->structure.indicesOf(value) & indices).empty())
+      result.values.erase(value);
+  for (const auto &[value, known] : normalizers)
+    if (!((frame->structure.indicesOf(value) - reducedIndices(value.getDefiningOp())) & indices)
+             .empty())
+      result.normalizers.erase(value);
+  return result;
+}
+
+Point Point::at(unsigned index, Val value) const {
+  Point result = without(IndexSet::of(index));
+  result.indexValues[index] = value;
+  return result;
+}
+
+Point Point::at(IndexSet indices, Val number) const {
+  Point result = without(indices);
+  SmallVector<unsigned> order = indices.list();
+  Shape position =
+      delinearize(Expr::index(0),
+                  llvm::map_to_vector(order, [&](unsigned index) { return frame->extent(index); }));
+  for (auto [index, coordinate] : llvm::zip_equal(order, position))
+    result.indexValues[index] = frame->evaluate(coordinate, [&](unsigned) { return number; });
+  return result;
+}
+
+Point Point::along(unsigned index, const Lanes &range) const {
+  Point result = at(index, range.first);
+  if (range.count > 1) {
+    result.laneIndex = index;
+    result.lanes = range;
+  }
+  return result;
+}
+
+Val Point::scalar(const Expr &expr) const {
+  return frame->evaluate(expr, [&](unsigned index) { return indexValues.lookup(index); });
+}
+
+Val Point::vector(const Expr &expr) const {
+  if (!laneIndex || !expr.indices().contains(*laneIndex))
+    return scalar(expr);
+  Val numbers = frame->emitter.laneNumbers(lanes.count);
+  if (std::optional<Expr> stride = expr.strideOf(*laneIndex))
+    return scalar(expr) + numbers * scalar(*stride);
+  return frame->evaluate(expr, [&](unsigned index) {
+    return index == laneIndex ? lanes.first + numbers : indexValues.lookup(index);
+  });
+}
+
+Val Point::read(Ptr base, const Expr &offset, Val valid) const {
+  if (laneIndex && offset.strideOf(*laneIndex) == 1)
+    return (base + scalar(offset)).load(lanes.count, both(lanes.mask, valid));
+  Val offsets = vector(offset);
+  return base.gather(offsets, both(maskFor(offsets), valid));
+}
+
+void Point::store(StoreOp op) {
+  Val value = get(op.getValue());
+  Ptr base = frame->buffer(op.getBuffer());
+  if (laneIndex && op.getOffset().strideOf(*laneIndex) == 1)
+    return (base + scalar(op.getOffset())).store(broadcast(value, lanes.count), lanes.mask);
+  Val offsets = vector(op.getOffset());
+  base.scatter(offsets, value, maskFor(offsets));
+}
+
+Val Point::get(Value value) {
+  if (Val known = values.lookup(value))
+    return known;
+  Val computed = compute(value.getDefiningOp());
+  return values[value] = computed;
+}
+
+void Point::hoist(ArrayRef<Value> roots, ArrayRef<Value> leaves) {
+  IndexSet bound = IndexSet::ofAll(indexValues.keys());
+  SmallVector<Value> stops(leaves);
+  llvm::append_range(stops, values.keys());
+  SmallVector<Operation *> ops = frame->structure.slice(roots, stops);
+
+  llvm::DenseSet<Value> unavailable;
+  for (Value leaf : leaves)
+    if (!values.contains(leaf))
+      unavailable.insert(leaf);
+  for (Operation *op : ops)
+    if (llvm::any_of(op->getOperands(),
+                     [&](Value operand) { return unavailable.contains(operand); }))
+      unavailable.insert(op->getResult(0));
+
+  // Users come first, and the search stops at each value that is computed here.
+  llvm::DenseSet<Value> wanted(roots.begin(), roots.end());
+  for (Operation *op : llvm::reverse(ops)) {
+    Value value = op->getResult(0);
+    if (!wanted.contains(value))
+      continue;
+    IndexSet indices = frame->structure.indicesOf(value);
+    if (!unavailable.contains(value) && bound.includes(indices)) {
+      get(value);
+      continue;
+    }
+    if (auto softmax = dyn_cast<SoftmaxOp>(op);
+        softmax && !unavailable.contains(value) && bound.includes(indices - reducedIndices(op)))
+      normalizerOf(softmax);
+    wanted.insert_range(op->getOperands());
+  }
+}
+
+Val Point::compute(Operation *op) {
+  return llvm::TypeSwitch<Operation *, Val>(op)
+      .Case([&](ConstantOp op) {
+        return frame->emitter.constantFromBytes(op.getBytes(), dtypeOf(op));
+      })
+      .Case([&](IotaOp op) { return vector(op.getValue()); })
+      .Case([&](LoadOp op) { return read(frame->buffer(op.getBuffer()), op.getOffset()); })
+      .Case([&](LookupOp op) { return computeLookup(op); })
+      .Case([&](MapOp op) { return computeMap(op); })
+      .Case([&](SoftmaxOp op) { return computeSoftmax(op); })
+      .Case([&](FoldOp op) {
+        return fold(op, op.getFn(), [&](Point &inner, Val total) {
+          return applyFn(op.getFn(), {total, inner.get(op.getInput())}, total.dtype());
+        });
+      })
+      .Case([&](DotOp op) {
+        return fold(op, Fn::Add, [&](Point &inner, Val total) {
+          Val lhs = inner.get(op.getLhs());
+          return mulAdd(lhs, inner.get(op.getRhs()), total);
+        });
+      });
+}
+
+/// Only a product with no other user is contracted. One that is used twice must round the same way
+/// for both, or `x * y - max(x * y)` would not be zero at the maximum.
+static MapOp contractible(Value value) {
+  return value.hasOneUse() ? definedByMap(value, Fn::Mul) : nullptr;
+}
+
+Val Point::plus(Value value, Val addend) {
+  MapOp product = contractible(value);
+  if (!product || values.contains(value))
+    return get(value) + addend;
+  Val lhs = get(product.getInputs()[0]);
+  return mulAdd(lhs, get(product.getInputs()[1]), addend);
+}
+
+Val Point::computeMap(MapOp op) {
+  // A product that varies with fewer indices than the sum may have been hoisted, and is left alone,
+  // so that the sum has the same bits in every loop that computes it.
+  if (op.getFn() == Fn::Add)
+    for (unsigned side : {0, 1})
+      if (Value term = op.getInputs()[side];
+          contractible(term) && frame->structure.indicesOf(term) == frame->structure.indicesOf(op))
+        return plus(term, get(op.getInputs()[1 - side]));
+  auto operands = llvm::map_to_vector(op.getInputs(), [&](Value input) { return get(input); });
+  if (frame->canFail(op))
+    frame->reportFault(op, both(eq(operands[1], 0), maskFor(operands[1])));
+  return applyFn(op.getFn(), operands, dtypeOf(op));
+}
+
+Val Point::computeLookup(LookupOp op) {
+  Val shift = frame->emitter.constant(0);
+  Val valid;
+  for (auto [operand, extent, stride] :
+       llvm::zip_equal(op.getIndices(), op.getSizes(), op.getStrides())) {
+    Val index = get(operand);
+    Val size = scalar(extent);
+    Val inRange = (index < size) & (index >= -size);
+    frame->reportFault(op, both(~inRange, maskFor(index)), index, size);
+    valid = both(valid, inRange);
+    shift = shift + select(index < 0, index + size, index) * scalar(stride);
+  }
+  Ptr base = frame->buffer(op.getBuffer());
+  if (shift.lanes() == 1)
+    return read(base + shift, op.getOffset(), valid);
+  return base.gather(shift + vector(op.getOffset()), both(lanes.mask, valid));
+}
+
+Val Point::fold(Operation *op, Fn fn, llvm::function_ref<Val(Point &, Val)> step) const {
+  Emitter &e = frame->emitter;
+  IndexSet over = reducedIndices(op);
+  DType dtype = dtypeOf(op->getResult(0));
+  bool isVector = variesAlongLanes(frame->structure.indicesOf(op->getResult(0)) - over);
+  Var total(
+      broadcast(e.constantFromBytes(identityOf(fn, dtype), dtype), isVector ? lanes.count : 1));
+
+  Point outer = without(over);
+  outer.hoist(llvm::to_vector_of<Value>(op->getOperands()));
+  auto nest = [&](auto &self, Point point, ArrayRef<unsigned> indices) -> void {
+    if (indices.empty())
+      return total.set(step(point, total.get()));
+    e.loop(0, scalar(frame->extent(indices.front())), 1,
+           [&](Val value) { self(self, point.at(indices.front(), value), indices.drop_front()); });
+  };
+  nest(nest, outer, over.list());
+  return total.get();
+}
+
+Point::Normalizer Point::normalizerOf(SoftmaxOp op) {
+  if (auto known = normalizers.find(op); known != normalizers.end())
+    return known->second;
+  Val largest = fold(op, Fn::Max, [&](Point &inner, Val total) {
+    return maximum(inner.get(op.getInput()), total);
+  });
+  Val sum = fold(op, Fn::Add, [&](Point &inner, Val total) {
+    return total + exp(inner.get(op.getInput()) - largest);
+  });
+  return normalizers[op] = {largest, sum};
+}
+
+Val Point::computeSoftmax(SoftmaxOp op) {
+  auto [largest, sum] = normalizerOf(op);
+  Val weight = exp(get(op.getInput()) - largest) / sum;
+  return op.getNanToZero() ? select(isNan(weight), 0, weight) : weight;
+}
+
+} // namespace tw::emit

@@ -1,0 +1,76 @@
+// Evaluates a kernel's formulas. A generator chooses the loops, and asks a point for the values.
+
+#pragma once
+
+#include "codegen/emit/Frame.h"
+
+namespace tw::emit {
+
+/// `count` consecutive values of an index from `first`. Without a mask, all are in range.
+struct Lanes {
+  Val first;
+  int64_t count;
+  Val mask;
+};
+
+/// A place in a kernel's index space, and the values that have been computed there. Binding an
+/// index gives a new point, so what is emitted inside a loop or a branch stays there.
+class Point {
+public:
+  explicit Point(const Frame &frame) : frame(&frame) {}
+
+  Point at(unsigned index, Val value) const;
+  /// The `number`th of the points that `indices` span, in row-major order.
+  Point at(IndexSet indices, Val number) const;
+  /// Lays `index` along the lanes. A point has one such index at most.
+  Point along(unsigned index, const Lanes &lanes) const;
+  /// Unbinds `indices`, and forgets what varies with them.
+  Point without(IndexSet indices) const;
+
+  /// A vector if the value varies with the index along the lanes, and otherwise a scalar. It emits
+  /// a plain loop for any reduction that the generator has not `set`.
+  Val get(Value value);
+  /// `get(value) + addend`, as one multiply-add where `value` is a product.
+  Val plus(Value value, Val addend);
+  void set(Value value, Val known) { values[value] = known; }
+  /// Takes over what `outer` has computed since this point was made from it.
+  void adopt(const Point &outer) { values.insert_range(outer.values); }
+
+  /// Computes now what `roots` need that varies only with the bound indices, to keep it out of the
+  /// loops that follow. It does not look behind `leaves`.
+  void hoist(ArrayRef<Value> roots, ArrayRef<Value> leaves = {});
+
+  void store(StoreOp op);
+
+  /// The value of an expression in the first lane.
+  Val scalar(const Expr &expr) const;
+
+private:
+  /// The two reductions inside a softmax.
+  struct Normalizer {
+    Val largest, sum;
+  };
+
+  bool variesAlongLanes(IndexSet indices) const {
+    return laneIndex && indices.contains(*laneIndex);
+  }
+  Val maskFor(Val value) const { return value.lanes() > 1 ? lanes.mask : Val(); }
+  Val vector(const Expr &expr) const;
+  Val read(Ptr base, const Expr &offset, Val valid = {}) const;
+
+  Val compute(Operation *op);
+  Val computeMap(MapOp op);
+  Val computeLookup(LookupOp op);
+  Val computeSoftmax(SoftmaxOp op);
+  Normalizer normalizerOf(SoftmaxOp op);
+  Val fold(Operation *op, Fn fn, llvm::function_ref<Val(Point &, Val)> step) const;
+
+  const Frame *frame;
+  llvm::SmallDenseMap<unsigned, Val, 8> indexValues;
+  std::optional<unsigned> laneIndex;
+  Lanes lanes{};
+  llvm::DenseMap<Value, Val> values;
+  llvm::SmallDenseMap<Value, Normalizer, 1> normalizers;
+};
+
+} // namespace tw::emit

@@ -1,0 +1,162 @@
+// Computes at compile time what does not depend on the inputs.
+//
+//   %0 = tw.constant f32[2] = [1.0, 4.0]
+//   %1 = tw.map sqrt %0 : f32[2]             =>    %1 = tw.constant f32[2] = [1.0, 2.0]
+//
+// It never makes a large tensor out of small ones, and it leaves a view of a weight as it is, since
+// kernels and packing read through views for free. An op that fails is left to fail at run time.
+
+#include "ir/Error.h"
+#include "ir/interpreter/Interpreter.h"
+#include "passes/Passes.h"
+
+namespace tw {
+
+#define GEN_PASS_DEF_FOLDCONSTANTS
+#include "passes/Passes.h.inc"
+
+namespace {
+
+/// A result up to this size is worth storing whatever it is made from: one page of floats.
+constexpr int64_t smallTensor = 1024;
+
+std::optional<int64_t> staticSize(Value value) {
+  return typeOf(value).getStaticShape() ? typeOf(value).getNumElements().asConstant()
+                                        : std::nullopt;
+}
+
+bool isEmpty(Value value) { return typeOf(value).getNumElements() == 0; }
+
+ConstantOp splatBehind(Value value) {
+  auto constant = value.getDefiningOp<ConstantOp>();
+  return constant && constant.isSplat() ? constant : nullptr;
+}
+
+/// What a map of splats gives, worked out on a scalar copy of it.
+std::optional<std::string> mapSplats(MapOp map) {
+  SmallVector<Tensor> operands;
+  mlir::OwningOpRef<ModuleOp> scratch = ModuleOp::create(map.getLoc());
+  auto builder = OpBuilder::atBlockEnd(scratch->getBody());
+  SmallVector<Value> scalars;
+  for (Value input : map.getInputs()) {
+    ConstantOp splat = splatBehind(input);
+    if (!splat)
+      return std::nullopt;
+    std::optional<Tensor> operand =
+        llvm::expectedToOptional(Tensor::copyOf(dtypeOf(input), {}, splat.getBytes().data()));
+    if (!operand)
+      return std::nullopt;
+    operands.push_back(*operand);
+    scalars.push_back(createConstant(builder, map.getLoc(), *operand));
+  }
+  auto scalar =
+      MapOp::create(builder, map.getLoc(), map.getType().withShape({}), map.getFn(), scalars);
+  std::optional<Tensor> result = llvm::expectedToOptional(evaluate(scalar, operands));
+  if (!result)
+    return std::nullopt;
+  return std::string(reinterpret_cast<const char *>(result->data.get()), result->numBytes());
+}
+
+/// The one element that fills an op's result, whose shape may be symbolic.
+std::optional<std::string> uniformElement(Operation *op) {
+  DType dtype = dtypeOf(op->getResult(0));
+  if (isEmpty(op->getResult(0)) || (isa<MatmulOp>(op) && isEmpty(op->getOperand(0))))
+    return identityOf(Fn::Add, dtype);
+  if (auto reduce = dyn_cast<ReduceOp>(op); reduce && isEmpty(reduce.getInput()))
+    return identityOf(reduce.getFn(), dtype);
+  if (isa<ViewOp>(op))
+    if (ConstantOp splat = splatBehind(op->getOperand(0)))
+      return splat.getBytes().str();
+  if (auto map = dyn_cast<MapOp>(op))
+    return mapSplats(map);
+  return std::nullopt;
+}
+
+class Folder {
+public:
+  void visit(Operation *op) {
+    if (op->getNumResults() != 1 || isa<LaunchOp>(op))
+      return;
+    Value result = op->getResult(0);
+    if (std::optional<std::string> element =
+            isa<ConstantOp>(op) ? std::nullopt : uniformElement(op)) {
+      OpBuilder builder(op);
+      Value splat = ConstantOp::create(builder, op->getLoc(), result.getType(), *element);
+      result.replaceAllUsesWith(splat);
+      op->erase();
+      return visit(splat.getDefiningOp());
+    }
+    if (!isFoldable(op))
+      return;
+    known.insert(result);
+    if (isa<ConstantOp, WeightOp>(op) || (isa<ViewOp>(op) && staticSize(result) > smallTensor))
+      return;
+    if (std::optional<Tensor> tensor = compute(result))
+      replace(op, *tensor);
+    else
+      known.erase(result);
+  }
+
+private:
+  bool isFoldable(Operation *op) const {
+    std::optional<int64_t> size = staticSize(op->getResult(0));
+    if (!size)
+      return false;
+    if (auto iota = dyn_cast<IotaOp>(op))
+      return *size <= smallTensor && !usesSymbols(iota.getValue());
+    if (auto slice = dyn_cast<SliceOp>(op); slice && llvm::any_of(slice.getStarts(), usesSymbols))
+      return false;
+    if (isa<WeightOp>(op))
+      return true;
+    int64_t operandSizes = 0;
+    for (Value operand : op->getOperands()) {
+      if (!known.contains(operand))
+        return false;
+      operandSizes += staticSize(operand).value_or(0);
+    }
+    return *size <= std::max(smallTensor, operandSizes);
+  }
+
+  static bool usesSymbols(const Expr &expr) {
+    bool found = false;
+    expr.walk([&](const Expr::Atom &atom) { found |= atom.kind == Expr::Atom::Symbol; });
+    return found;
+  }
+
+  /// Recurses only through views that were left unfolded.
+  static std::optional<Tensor> compute(Value value) {
+    Operation *op = value.getDefiningOp();
+    SmallVector<Tensor> operands;
+    for (Value operand : op->getOperands()) {
+      std::optional<Tensor> tensor = compute(operand);
+      if (!tensor)
+        return std::nullopt;
+      operands.push_back(*tensor);
+    }
+    return llvm::expectedToOptional(evaluate(op, operands));
+  }
+
+  void replace(Operation *op, const Tensor &tensor) {
+    OpBuilder builder(op);
+    Value constant = createConstant(builder, op->getLoc(), tensor);
+    known.erase(op->getResult(0));
+    known.insert(constant);
+    op->getResult(0).replaceAllUsesWith(constant);
+    op->erase();
+  }
+
+  llvm::DenseSet<Value> known;
+};
+
+struct FoldConstants : impl::FoldConstantsBase<FoldConstants> {
+  void runOnOperation() override {
+    for (auto graph : getOperation().getOps<GraphOp>()) {
+      Folder folder;
+      for (Operation &op : llvm::make_early_inc_range(graph.getBody()))
+        folder.visit(&op);
+    }
+  }
+};
+
+} // namespace
+} // namespace tw

@@ -1,0 +1,35 @@
+#include "passes/Passes.h"
+
+#include "mlir/Transforms/Passes.h"
+
+namespace tw {
+
+void addSimplifyPasses(mlir::OpPassManager &passes) {
+  passes.addPass(createFoldConstants());
+  passes.addPass(createSimplifyArithmetic());
+  passes.addPass(createFoldViews());
+  passes.addPass(mlir::createCSEPass());
+  passes.addPass(createRemoveDeadCode());
+}
+
+void addKernelPasses(mlir::OpPassManager &passes, const Target &target) {
+  passes.addPass(createFuse());
+  passes.addPass(createMergeProducts());
+  passes.addPass(createTile(target));
+  passes.addPass(createMergeKernels());
+  passes.addPass(createPlanMemory());
+}
+
+namespace {
+#define GEN_PASS_REGISTRATION
+#include "passes/Passes.h.inc"
+} // namespace
+
+void registerPasses() {
+  registerTwPasses();
+  mlir::registerCSEPass();
+  mlir::PassPipelineRegistration<>("tw-simplify", "Run all passes that come before fusion",
+                                   addSimplifyPasses);
+}
+
+} // namespace tw

@@ -1,0 +1,34 @@
+// The passes of Passes.td, and the two pipelines that they form.
+
+#pragma once
+
+#include "ir/Dialect.h"
+#include "passes/Target.h"
+
+#include "mlir/Pass/Pass.h"
+#include "mlir/Pass/PassManager.h"
+
+namespace tw {
+
+#define GEN_PASS_DECL
+#include "passes/Passes.h.inc"
+
+std::unique_ptr<mlir::Pass> createTile(const Target &target);
+
+/// From any graph to a simpler one.
+void addSimplifyPasses(mlir::OpPassManager &passes);
+/// From a graph to scheduled kernels and a launch list with its memory plan.
+void addKernelPasses(mlir::OpPassManager &passes, const Target &target);
+
+/// True of a constant whose elements are stored. One that repeats a single element is computed.
+inline bool isConstant(Value value) {
+  return llvm::isa_and_present<ConstantOp, WeightOp>(value.getDefiningOp()) && !splatOf(value);
+}
+
+/// What `tw-remove-dead-code` does, for passes that leave such code behind.
+void removeDeadCode(ModuleOp module);
+
+/// Makes the passes and pipelines known by name, for `tenweld-opt`.
+void registerPasses();
+
+} // namespace tw

@@ -1,0 +1,44 @@
+// The passes, in the order in which they run. Each one's file opens with an example.
+
+include "mlir/Pass/PassBase.td"
+
+class Tw_Pass<string name> : Pass<name, "::mlir::ModuleOp"> {
+  let dependentDialects = ["::tw::TwDialect"];
+}
+
+def FoldConstants : Tw_Pass<"tw-fold-constants"> {
+  let summary = "Compute at compile time what does not depend on the inputs";
+}
+
+def SimplifyArithmetic : Tw_Pass<"tw-simplify-arithmetic"> {
+  let summary = "Drop maps that change nothing, and replace slow ones by fast ones";
+}
+
+def FoldViews : Tw_Pass<"tw-fold-views"> {
+  let summary = "Join neighbouring views, drop identities, and broadcast as late as possible";
+}
+
+def RemoveDeadCode : Tw_Pass<"tw-remove-dead-code"> {
+  let summary = "Remove ops and kernels that no output needs";
+}
+
+def Fuse : Tw_Pass<"tw-fuse"> {
+  let summary = "Turn the graph's ops into kernels and their launches";
+}
+
+def MergeProducts : Tw_Pass<"tw-merge-products"> {
+  let summary = "Run products that share their left operand as one launch";
+}
+
+def Tile : Tw_Pass<"tw-tile"> {
+  let summary = "Give a schedule to each kernel that has none";
+  let options = [Option<"arch", "arch", "std::string", "\"native\"", "The target's name">];
+}
+
+def MergeKernels : Tw_Pass<"tw-merge-kernels"> {
+  let summary = "Keep one of each set of equal kernels";
+}
+
+def PlanMemory : Tw_Pass<"tw-plan-memory"> {
+  let summary = "Give each launch's results a slot of the arena";
+}

@@ -1,0 +1,37 @@
+// Removes the ops and kernels that no output needs.
+//
+//   %0 = tw.map exp %x : f32[n]
+//   %1 = tw.map neg %0 : f32[n]        =>    tw.output ["y"] %x : f32[n]
+//   tw.output ["y"] %x : f32[n]
+//
+// Inputs and guards stay: they are part of what a caller sees.
+
+#include "passes/Passes.h"
+
+namespace tw {
+
+#define GEN_PASS_DEF_REMOVEDEADCODE
+#include "passes/Passes.h.inc"
+
+void removeDeadCode(ModuleOp module) {
+  llvm::DenseSet<StringRef> launched;
+  for (auto graph : module.getOps<GraphOp>()) {
+    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(graph.getBody())))
+      if (mlir::isOpTriviallyDead(&op))
+        op.erase();
+    for (auto launch : graph.getBody().getOps<LaunchOp>())
+      launched.insert(launch.getKernel());
+  }
+  for (KernelOp kernel : llvm::make_early_inc_range(module.getOps<KernelOp>()))
+    if (!launched.contains(kernel.getSymName()))
+      kernel.erase();
+}
+
+namespace {
+
+struct RemoveDeadCode : impl::RemoveDeadCodeBase<RemoveDeadCode> {
+  void runOnOperation() override { removeDeadCode(getOperation()); }
+};
+
+} // namespace
+} // namespace tw

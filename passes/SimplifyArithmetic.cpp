@@ -1,0 +1,154 @@
+// Drops maps and reductions that change nothing, and replaces slow maps by fast ones.
+//
+//   %2 = tw.map pow %x, %two            =>    %2 = tw.map mul %x, %x
+//   %3 = tw.map div %x, %four           =>    %3 = tw.map mul %x, %quarter
+//
+// NaN, infinity and the sign of zero are kept. A division becomes a multiplication only where the
+// reciprocal cannot overflow, and where a change in the last bit cannot flip a later decision.
+
+#include "passes/Passes.h"
+
+#include <cmath>
+
+namespace tw {
+
+#define GEN_PASS_DEF_SIMPLIFYARITHMETIC
+#include "passes/Passes.h.inc"
+
+namespace {
+
+/// True of an op that turns a small change in a float into a large one.
+bool isDiscontinuous(Operation *op) {
+  auto map = dyn_cast<MapOp>(op);
+  if (!map)
+    return isa<LaunchOp>(op);
+  if (isComparison(map.getFn()))
+    return map.getInputs()[0] != map.getInputs()[1]; // A test for NaN is safe.
+  if (map.getFn() == Fn::Cast)
+    return !isFloat(dtypeOf(map));
+  return llvm::is_contained({Fn::Floor, Fn::Ceil, Fn::Round, Fn::Mod, Fn::Rem}, map.getFn());
+}
+
+/// The values that reach a discontinuous op with their last bit intact. A sum of products has no
+/// dependable last bit, so the search stops there.
+llvm::DenseSet<Value> findExactValues(GraphOp graph) {
+  llvm::DenseSet<Value> exact;
+  for (Operation &op : llvm::reverse(graph.getBody())) {
+    bool passesOn = op.getNumResults() == 1 && !isa<MatmulOp>(op) &&
+                    isFloat(dtypeOf(op.getResult(0))) && exact.contains(op.getResult(0));
+    if (passesOn || isDiscontinuous(&op))
+      exact.insert_range(op.getOperands());
+  }
+  return exact;
+}
+
+class Simplifier {
+public:
+  explicit Simplifier(MapOp op) : op(op), builder(op), inputs(op.getInputs()) {}
+
+  /// What to use in the op's place. It may be smaller, and broadcast to the op's shape.
+  Value simplify(bool isExact) {
+    bool real = isFloat(dtypeOf(op));
+    switch (op.getFn()) {
+    case Fn::Cast:
+      return dtypeOf(inputs[0]) == dtypeOf(op) ? inputs[0] : nullptr;
+    case Fn::Add:
+      return real ? nullptr : besideSplat(0); // -0.0 + 0.0 is 0.0.
+    case Fn::Mul:
+      return besideSplat(1);
+    case Fn::And:
+      return dtypeOf(op) == DType::Bool ? besideSplat(1) : nullptr;
+    case Fn::Or:
+      return besideSplat(0);
+    case Fn::Select:
+      if (std::optional<double> condition = splatOf(inputs[0]))
+        return inputs[*condition != 0 ? 1 : 2];
+      return nullptr;
+    case Fn::Pow:
+      return smallPower();
+    case Fn::Div:
+      if (splatOf(inputs[1]) == 1)
+        return inputs[0];
+      return real ? timesReciprocal(isExact) : nullptr;
+    default:
+      return nullptr;
+    }
+  }
+
+private:
+  Value map(Fn fn, TensorType type, ArrayRef<Value> operands) {
+    return MapOp::create(builder, op.getLoc(), type, fn, operands);
+  }
+
+  Value scalar(double value) {
+    return createSplat(builder, op.getLoc(), op.getType().withShape({}), value);
+  }
+
+  Value besideSplat(double identity) const {
+    for (unsigned side : {0, 1})
+      if (splatOf(inputs[side]) == identity)
+        return inputs[1 - side];
+    return nullptr;
+  }
+
+  Value smallPower() {
+    Value base = inputs[0];
+    std::optional<double> exponent = splatOf(inputs[1]);
+    if (exponent != 1 && exponent != 2 && exponent != 3)
+      return nullptr;
+    Value result = base;
+    for (int factors = 1; factors < exponent; ++factors)
+      result = map(Fn::Mul, typeOf(base), {result, base});
+    return result;
+  }
+
+  Value timesReciprocal(bool isExact) {
+    if (std::optional<double> divisor = splatOf(inputs[1])) {
+      int exponent = 0;
+      bool isPowerOfTwo = std::abs(std::frexp(*divisor, &exponent)) == 0.5;
+      // A mean is one division a row, and the mean of equal numbers should be that number.
+      bool isMean = static_cast<bool>(stripReshapes(inputs[0]).getDefiningOp<ReduceOp>());
+      if (!std::isnormal(static_cast<float>(1 / *divisor)) ||
+          (!isPowerOfTwo && (isExact || isMean)))
+        return nullptr;
+      return map(Fn::Mul, op.getType(), {inputs[0], scalar(1 / *divisor)});
+    }
+    // A square root is zero, infinite, or far from both, so its reciprocal loses nothing.
+    TensorType divisorType = typeOf(inputs[1]);
+    if (isExact || !definedByMap(inputs[1], Fn::Sqrt) ||
+        divisorType.getNumElements() == op.getType().getNumElements())
+      return nullptr;
+    Value reciprocal = map(Fn::Div, divisorType, {scalar(1), inputs[1]});
+    return map(Fn::Mul, op.getType(), {inputs[0], reciprocal});
+  }
+
+  MapOp op;
+  OpBuilder builder;
+  SmallVector<Value, 3> inputs;
+};
+
+struct SimplifyArithmetic : impl::SimplifyArithmeticBase<SimplifyArithmetic> {
+  void runOnOperation() override {
+    for (auto graph : getOperation().getOps<GraphOp>()) {
+      llvm::DenseSet<Value> exact = findExactValues(graph);
+      for (Operation &op : llvm::make_early_inc_range(graph.getBody())) {
+        Value simpler;
+        if (auto map = dyn_cast<MapOp>(op))
+          simpler = Simplifier(map).simplify(exact.contains(map));
+        else if (auto reduce = dyn_cast<ReduceOp>(op);
+                 reduce && reduce.getType() == reduce.getInput().getType())
+          simpler = reduce.getInput();
+        if (!simpler)
+          continue;
+        OpBuilder builder(&op);
+        if (mlir::Type type = op.getResult(0).getType(); simpler.getType() != type)
+          simpler = BroadcastOp::create(builder, op.getLoc(), type, simpler);
+        op.getResult(0).replaceAllUsesWith(simpler);
+        op.erase();
+      }
+    }
+  }
+};
+
+} // namespace
+} // namespace tw

@@ -1,0 +1,73 @@
+#include "passes/Target.h"
+
+#include "ir/Error.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringMap.h"
+#include "llvm/TargetParser/Host.h"
+
+#include <unistd.h>
+
+#include <array>
+
+namespace tw {
+namespace {
+
+struct Level {
+  llvm::StringLiteral name;
+  /// What it needs beyond the level before it.
+  llvm::StringLiteral features;
+  int64_t vectorBytes, vectorRegisters;
+  /// The smallest caches among the server processors that stop at this level.
+  int64_t l1Bytes, l2Bytes;
+};
+
+constexpr int64_t kib = 1024;
+constexpr std::array<Level, 3> levels{{
+    {"x86-64-v2", "cx16 popcnt sahf sse3 ssse3 sse4.1 sse4.2", 16, 16, 32 * kib, 256 * kib},
+    {"x86-64-v3", "avx avx2 bmi bmi2 f16c fma lzcnt movbe xsave", 32, 16, 32 * kib, 256 * kib},
+    {"x86-64-v4", "avx512f avx512bw avx512cd avx512dq avx512vl", 64, 32, 32 * kib, 1024 * kib},
+}};
+
+Target targetFor(const Level &level) {
+  return {level.name.str(), level.vectorBytes, level.vectorRegisters, level.l1Bytes, level.l2Bytes};
+}
+
+} // namespace
+
+// The feature bits decide, not the processor's name: a virtual machine may mask some of them.
+llvm::Error Target::checkRunsHere() const {
+  static const llvm::StringMap<bool> present = llvm::sys::getHostCPUFeatures();
+  for (const Level &level : levels) {
+    for (llvm::StringRef feature : llvm::split(level.features, ' '))
+      if (!present.lookup(feature))
+        return makeError(ErrorKind::Usage, "this processor lacks {}, so it cannot run {} code",
+                         feature, name);
+    if (level.name == name)
+      break;
+  }
+  return llvm::Error::success();
+}
+
+llvm::Expected<Target> Target::named(llvm::StringRef name) {
+  for (const Level &level : levels)
+    if (level.name == name)
+      return targetFor(level);
+  if (!name.empty() && name != "native")
+    return makeError(
+        ErrorKind::Usage, "unknown architecture \"{}\"; choose native, {}", name,
+        llvm::join(llvm::map_range(levels, [](auto level) { return level.name; }), ", "));
+
+  Target best = targetFor(levels.front());
+  for (const Level &level : levels)
+    if (!llvm::errorToBool(targetFor(level).checkRunsHere()))
+      best = targetFor(level);
+  if (int64_t size = ::sysconf(_SC_LEVEL1_DCACHE_SIZE); size > 0)
+    best.l1Bytes = size;
+  if (int64_t size = ::sysconf(_SC_LEVEL2_CACHE_SIZE); size > 0)
+    best.l2Bytes = size;
+  return best;
+}
+
+} // namespace tw

@@ -1,0 +1,181 @@
+// Chooses each kernel's generator and sizes, from the kernel's structure and the target.
+//
+//   tw.kernel @product(...) over [seq, 1536, 384] {
+// =>
+//   tw.kernel @product(...) over [seq, 1536, 384]
+//       schedule #tw.product<lanes = 16, tile_m = 6, tile_n = 64, ..., prepacked = true> {
+//
+// A kernel that has a schedule keeps it, so a person can edit one and compile the file again.
+
+#include "ir/Error.h"
+#include "ir/KernelStructure.h"
+#include "passes/Passes.h"
+#include "passes/Target.h"
+
+#include "llvm/Support/MathExtras.h"
+
+namespace tw {
+
+#define GEN_PASS_DEF_TILE
+#include "passes/Passes.h.inc"
+
+namespace {
+
+/// A task that streams this many elements takes a few microseconds: long beside the cost of
+/// claiming it, and short enough to balance the threads.
+constexpr int64_t streamingTaskSize = 8192;
+/// Independent sums that cover an addition's latency.
+constexpr int64_t sumsInFlight = 4;
+/// Each row of a product's tile takes an address register, and x86 has few.
+constexpr int64_t maxTileRows = 8;
+/// What a symbolic extent is taken to be, where a size must be guessed.
+constexpr int64_t typicalExtent = 256;
+
+class Tiler {
+public:
+  Tiler(KernelOp kernel, const Target &target, ArrayRef<LaunchOp> launches)
+      : structure(kernel), target(target), launches(launches), context(kernel.getContext()) {}
+
+  mlir::Attribute choose() const {
+    if (std::optional<Attention> attention = Attention::match(structure))
+      return forAttention(*attention);
+    if (auto products = Product::match(structure))
+      return forProducts(*products);
+    if (std::optional<RowProgram> rows = RowProgram::match(structure); rows && sweepsWell(*rows))
+      return forRows(*rows);
+    return forLoops();
+  }
+
+private:
+  int64_t extentOr(unsigned index, int64_t guess) const {
+    return std::max<int64_t>(1, structure.space.extents[index].asConstant().value_or(guess));
+  }
+
+  /// As many as fill a register with the widest type that is computed at every point. Bytes count
+  /// as words, since most arithmetic on them widens.
+  int64_t streamingLanes() const {
+    DType widest = DType::F32;
+    for (Operation &op : *KernelOp(structure.kernel).getBody()) {
+      Value value = isa<StoreOp>(op) ? op.getOperand(0) : op.getResult(0);
+      if (dtypeOf(value) == DType::F64 || (isa<StoreOp>(op) && sizeOf(dtypeOf(value)) == 8))
+        widest = DType::F64;
+    }
+    return target.lanesOf(widest);
+  }
+
+  /// The most rows whose sums fit beside one row of the right operand and a broadcast.
+  int64_t tileRows(int64_t vectors) const {
+    return std::min(maxTileRows, (target.vectorRegisters - vectors - 1) / vectors);
+  }
+
+  /// The size of equal blocks, none above `limit`, that cover `extent`.
+  static int64_t evenBlock(int64_t extent, int64_t limit) {
+    return llvm::divideCeilSigned(extent, llvm::divideCeilSigned(extent, limit));
+  }
+
+  /// Sweeping a row pays if the row is contiguous, or if the results run along it anyway.
+  bool sweepsWell(const RowProgram &rows) const {
+    return rows.rows.empty() ||
+           llvm::any_of(structure.parts,
+                        [&](const Part &part) { return part.indices.contains(rows.column); }) ||
+           structure.contiguityOf(FoldOp(rows.folds.front()).getInput(), rows.column) >= 0;
+  }
+
+  mlir::Attribute forLoops() const {
+    int64_t work = 1;
+    for (Operation &op : *KernelOp(structure.kernel).getBody())
+      for (unsigned index : reducedIndices(&op).list())
+        work = std::max(work, extentOr(index, typicalExtent));
+    int64_t lanes = streamingLanes();
+    return LoopsScheduleAttr::get(context, lanes, std::max(streamingTaskSize / work, 4 * lanes));
+  }
+
+  mlir::Attribute forRows(const RowProgram &rows) const {
+    int64_t lanes = streamingLanes();
+    // The other half of the registers holds sums, constants and the formula's temporaries.
+    bool fits = extentOr(rows.column, INT64_MAX) <= lanes * target.vectorRegisters / 2;
+    return RowsScheduleAttr::get(context, lanes, fits, sumsInFlight, streamingTaskSize);
+  }
+
+  bool canPrepack(const Product &product) const {
+    LoadOp load = product.packableRhs(structure);
+    return load && llvm::all_of(launches, [&](LaunchOp launch) {
+             return isConstant(
+                 launch.getInputs()[cast<mlir::BlockArgument>(load.getBuffer()).getArgNumber()]);
+           });
+  }
+
+  mlir::Attribute forProducts(ArrayRef<Product> products) const {
+    const Product &first = products.front();
+    DType dtype = dtypeOf(first.lhs);
+    int64_t lanes = target.lanesOf(dtype);
+    bool prepacked =
+        llvm::all_of(products, [&](const Product &product) { return canPrepack(product); });
+
+    // An eighth of the registers for the right operand leaves room for 6 rows of sums: 6 by 16
+    // floats with AVX2 and 6 by 64 with AVX-512.
+    int64_t columns = extentOr(first.n, typicalExtent);
+    int64_t vectors = std::min(target.vectorRegisters / 8, llvm::divideCeilSigned(columns, lanes));
+    int64_t tileN = vectors * lanes;
+
+    // One panel of the right operand fills most of L1, and the left block half of L2.
+    constexpr int64_t cacheLine = 64;
+    int64_t deepest = target.l1Bytes * 3 / 4 / cacheLine;
+    int64_t blockK = evenBlock(extentOr(first.k, deepest), deepest);
+    int64_t blockM = std::min(typicalExtent, target.l2Bytes / 2 / (blockK * sizeOf(dtype)));
+    // A block of columns that the task packs itself is wider, to read longer runs of each row.
+    int64_t blockN = llvm::alignTo((prepacked ? 4 : 8) * cacheLine / sizeOf(dtype), tileN);
+    return ProductScheduleAttr::get(context, lanes, tileRows(vectors), tileN, blockM, blockN,
+                                    blockK, prepacked);
+  }
+
+  mlir::Attribute forAttention(const Attention &attention) const {
+    DType dtype = dtypeOf(attention.q);
+    int64_t lanes = target.lanesOf(dtype);
+    // Two vectors of queries keep the multipliers busy, and waste little on a short sequence.
+    int64_t vectors = attention.query && extentOr(*attention.query, typicalExtent) > lanes ? 2 : 1;
+    int64_t rows = tileRows(vectors);
+    // Packing a block of keys and values is repaid by this many queries.
+    constexpr int64_t blockQueries = 128;
+    // The block's keys, or its values, fill most of L1.
+    int64_t width = std::max(extentOr(attention.depth, 64), extentOr(attention.column, 64));
+    int64_t keys = target.l1Bytes * 3 / 4 / (width * sizeOf(dtype));
+    return AttentionScheduleAttr::get(context, lanes, rows, vectors * lanes, blockQueries,
+                                      std::clamp<int64_t>(keys / rows, 4, 32) * rows);
+  }
+
+  KernelStructure structure;
+  const Target &target;
+  ArrayRef<LaunchOp> launches;
+  mlir::MLIRContext *context;
+};
+
+struct Tile : impl::TileBase<Tile> {
+  using TileBase::TileBase;
+
+  /// Takes the place of the option `arch`.
+  std::optional<Target> given;
+
+  void runOnOperation() override {
+    Expected<Target> target = given ? Expected<Target>(*given) : Target::named(arch);
+    if (!target) {
+      mlir::emitError(getOperation().getLoc(), takeError(target.takeError()).text);
+      return signalPassFailure();
+    }
+    llvm::StringMap<SmallVector<LaunchOp, 1>> launches;
+    getOperation().walk([&](LaunchOp launch) { launches[launch.getKernel()].push_back(launch); });
+    for (auto kernel : getOperation().getOps<KernelOp>())
+      if (!kernel.getScheduleAttr())
+        kernel.setScheduleAttr(Tiler(kernel, *target, launches[kernel.getSymName()]).choose());
+  }
+};
+
+} // namespace
+
+std::unique_ptr<mlir::Pass> createTile(const Target &target) {
+  auto pass = std::make_unique<Tile>();
+  pass->given = target;
+  return pass;
+}
+
+} // namespace tw

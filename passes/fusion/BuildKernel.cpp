@@ -1,0 +1,172 @@
+// Writes a finished draft as IR.
+
+#include "ir/KernelStructure.h"
+#include "passes/Reindex.h"
+#include "passes/fusion/Draft.h"
+
+#include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace tw::fusion {
+namespace {
+
+class BodyBuilder {
+public:
+  BodyBuilder(const Draft &draft, mlir::Block &body)
+      : draft(draft), body(body), builder(draft.root->getContext()) {
+    builder.setInsertionPointToEnd(&body);
+  }
+
+  void build() {
+    SmallVector<Value> values;
+    for (const Draft::Store &store : draft.stores)
+      values.push_back(scalarOf(*store.source));
+    for (auto [store, value] : llvm::zip_equal(draft.stores, values))
+      StoreOp::create(builder, store.result.getLoc(), value, bufferFor(store.result, outputs),
+                      offsetOf(store.position, store.result));
+  }
+
+  /// The graph's values that the kernel reads and writes, and the buffer of each.
+  llvm::MapVector<Value, Value> inputs, outputs;
+  /// The ops that do the work, without the views between them.
+  llvm::SetVector<Operation *> sources;
+
+private:
+  Value bufferFor(Value tensor, llvm::MapVector<Value, Value> &buffers) {
+    Value &buffer = buffers[tensor];
+    if (!buffer)
+      buffer = body.addArgument(BufferType::get(builder.getContext(), dtypeOf(tensor)),
+                                builder.getUnknownLoc());
+    return buffer;
+  }
+
+  Expr offsetOf(ArrayRef<Expr> position, Value tensor) const {
+    return draft.space.simplify(linearize(position, shapeOf(tensor)));
+  }
+
+  Value scalarOf(const Node &node) {
+    if (Value known = scalars.lookup(&node))
+      return known;
+    // A chain of views may be longer than the stack is deep.
+    const Node *source = &node;
+    while (source->isExpanded && source->value.getDefiningOp<ViewOp>())
+      source = source->operands.front();
+    Value scalar = source == &node ? emit(node) : scalarOf(*source);
+    return scalars[&node] = scalar;
+  }
+
+  Value emit(const Node &node) {
+    Location location = node.value.getLoc();
+    TensorType type = typeOf(node.value).withShape({});
+    if (!node.isExpanded)
+      return LoadOp::create(builder, location, type, bufferFor(node.value, inputs),
+                            offsetOf(node.position, node.value));
+
+    auto operands =
+        llvm::map_to_vector(node.operands, [&](Node *operand) { return scalarOf(*operand); });
+    auto over = llvm::to_vector_of<int64_t>(node.over.list());
+    Operation *op = node.value.getDefiningOp();
+    if (!isa<ConstantOp, IotaOp>(op))
+      sources.insert(op);
+    if (node.softmaxNanToZero)
+      return SoftmaxOp::create(builder, location, type, operands[0], over, *node.softmaxNanToZero);
+
+    auto fold = [&](Fn fn, Value input) -> Value {
+      return over.empty() ? input : FoldOp::create(builder, location, type, fn, input, over);
+    };
+    return llvm::TypeSwitch<Operation *, Value>(op)
+        .Case([&](ConstantOp op) {
+          return ConstantOp::create(builder, location, type, op.getBytes());
+        })
+        .Case([&](IotaOp op) {
+          return IotaOp::create(builder, location, type,
+                                draft.space.simplify(op.getValue().withIndices(node.position)));
+        })
+        .Case(
+            [&](MapOp op) { return MapOp::create(builder, location, type, op.getFn(), operands); })
+        .Case([&](ReduceOp op) { return fold(op.getFn(), operands[0]); })
+        .Case([&](GatherOp op) { return emitLookup(op, node, operands); })
+        .Case([&](MatmulOp op) -> Value {
+          // With one column there is nothing for a register tile to reuse.
+          if (over.empty() || op.getType().getShape().back() == 1)
+            return fold(Fn::Add, MapOp::create(builder, location, type, Fn::Mul, operands));
+          return DotOp::create(builder, location, type, operands[0], operands[1], over);
+        });
+  }
+
+  Value emitLookup(GatherOp op, const Node &node, ArrayRef<Value> indices) {
+    ArrayRef<Expr> shape = shapeOf(op.getData());
+    Expr offset = 0;
+    Shape sizes;
+    Shape strides;
+    for (auto [axis, size, stride] : llvm::zip_equal(op.getAxes(), shape, stridesOf(shape))) {
+      if (axis != GatherOp::indexed) {
+        offset += node.position[axis] * stride;
+        continue;
+      }
+      sizes.push_back(size);
+      strides.push_back(stride);
+    }
+    return LookupOp::create(builder, op.getLoc(), op.getType().withShape({}),
+                            bufferFor(stripReshapes(op.getData()), inputs),
+                            draft.space.simplify(offset), indices, sizes, strides);
+  }
+
+  const Draft &draft;
+  mlir::Block &body;
+  OpBuilder builder;
+  llvm::DenseMap<const Node *, Value> scalars;
+};
+
+/// A name that says what kind of work the kernel does.
+StringRef nameFor(const Draft &draft, bool computes) {
+  switch (draft.anchor) {
+  case Draft::Anchor::Rows:
+    return "reduce";
+  case Draft::Anchor::Product:
+    return "product";
+  case Draft::Anchor::Attention:
+    return "attention";
+  case Draft::Anchor::None:
+    break;
+  }
+  return computes ? "map" : "copy";
+}
+
+} // namespace
+
+std::pair<LaunchOp, SmallVector<Value>> buildKernel(const Draft &draft,
+                                                    mlir::SymbolTable &symbols) {
+  auto body = std::make_unique<mlir::Block>();
+  BodyBuilder built(draft, *body);
+  built.build();
+
+  OpBuilder builder(draft.root->getParentOp());
+  auto kernel =
+      KernelOp::create(builder, builder.getUnknownLoc(), nameFor(draft, !built.sources.empty()),
+                       built.inputs.size(), draft.space.extents, nullptr);
+  kernel.getRegion().push_back(body.release());
+  symbols.insert(kernel);
+  normalizeIndices(kernel);
+
+  built.sources.insert(draft.root);
+  SmallVector<Operation *> sources = built.sources.takeVector();
+  llvm::sort(sources, [](Operation *lhs, Operation *rhs) { return lhs->isBeforeInBlock(rhs); });
+  SmallVector<StringRef> blame;
+  SmallVector<std::string> blamedNodes;
+  for (Operation *op : kernel.getFallibleOps())
+    blamedNodes.push_back(llvm::join(sourceNodes(op->getLoc()), ", "));
+  blame.assign(blamedNodes.begin(), blamedNodes.end());
+
+  auto inputs = llvm::to_vector_of<Value>(built.inputs.keys());
+  auto results = llvm::to_vector_of<Value>(built.outputs.keys());
+  builder.setInsertionPoint(draft.root);
+  auto launch = LaunchOp::create(
+      builder, builder.getFusedLoc(llvm::map_to_vector(sources, std::mem_fn(&Operation::getLoc))),
+      mlir::ValueRange(results).getTypes(), kernel.getSymName(), inputs,
+      blame.empty() ? nullptr : builder.getStrArrayAttr(blame), nullptr);
+  return {launch, results};
+}
+
+} // namespace tw::fusion

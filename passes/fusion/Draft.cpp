@@ -1,0 +1,42 @@
+#include "passes/fusion/Draft.h"
+
+#include "passes/Reindex.h"
+
+namespace tw::fusion {
+
+IndexSet Node::indices() const {
+  IndexSet result;
+  for (const Expr &coordinate : position)
+    result |= coordinate.indices();
+  return result;
+}
+
+std::pair<Node *, bool> Draft::need(Value value, Shape position, Role role, IndexSet loops) {
+  for (Expr &coordinate : position)
+    coordinate = space.simplify(coordinate);
+  for (Node &node : nodes)
+    if (node.value == value && node.position == position) {
+      node.role = std::max(node.role, role);
+      node.loops |= loops;
+      return {&node, false};
+    }
+  return {&nodes.emplace_back(Node{this, value, std::move(position), role, loops}), true};
+}
+
+void Draft::splitIndicesFor(const Node &node) {
+  while (std::optional<Reindexing> change = splitDividedIndex(space, node.position)) {
+    auto move = [&](Shape &position) {
+      for (Expr &coordinate : position)
+        coordinate = change->apply(coordinate);
+    };
+    for (Node &other : nodes) {
+      move(other.position);
+      other.loops = change->apply(other.loops);
+    }
+    for (Store &store : stores)
+      move(store.position);
+    space = change->space;
+  }
+}
+
+} // namespace tw::fusion

@@ -1,0 +1,262 @@
+#include "passes/fusion/Planner.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <map>
+
+namespace tw::fusion {
+
+using Anchor = Draft::Anchor;
+
+/// Bounds a kernel's code, and with it the time that LLVM takes.
+constexpr size_t maxNodesInKernel = 192;
+
+static bool isDivisionFree(const Node &node) {
+  return llvm::all_of(node.position, [](const Expr &at) { return countIndexDivisions(at) == 0; });
+}
+
+/// True if `node` visits no element of its value twice as its own indices run.
+static bool visitsOnce(const Node &node) {
+  return isDivisionFree(node) || provablyAtMost(node.draft->space.volume(node.indices()),
+                                                typeOf(node.value).getNumElements());
+}
+
+/// True if the loops that `node` does not vary with are the innermost, so that it can be computed
+/// before them.
+static bool leadsLoops(const Node &node) {
+  SmallVector<unsigned> unused = (node.loops - node.indices()).list();
+  return unused.empty() || node.indices().empty() || unused.front() > node.indices().list().back();
+}
+
+static Shape reducedShape(ReduceOp op) {
+  return llvm::map_to_vector<4>(op.getAxes(),
+                                [&](int64_t axis) { return shapeOf(op.getInput())[axis]; });
+}
+
+const std::deque<Draft> &Planner::plan() {
+  for (Value output : graph.getOutput().getValues())
+    graphOutputs.insert(stripReshapes(output));
+  for (Operation &op : llvm::reverse(graph.getBody()))
+    visit(&op);
+  return drafts;
+}
+
+void Planner::visit(Operation *op) {
+  if (isa<LaunchOp>(op))
+    for (Value input : op->getOperands())
+      readAsBuffer.insert(stripReshapes(input));
+  if (op->getNumResults() != 1 || isa<LaunchOp, WeightOp>(op))
+    return;
+
+  Value value = op->getResult(0);
+  SmallVector<Node *, 1> uses = std::move(pending[value]);
+  pending.erase(value);
+  bool needsBuffer = graphOutputs.contains(value) || readAsBuffer.contains(value);
+  if (isa<ConstantOp>(op) && !splatOf(value))
+    return;
+
+  if ((!needsBuffer || producers.isVirtual(value)) && joinsUsers(op, uses)) {
+    for (Node *node : uses)
+      expand(*node);
+    if (needsBuffer)
+      startKernel(op);
+  } else if (Node *host = findHost(op, uses)) {
+    expand(*host);
+    host->draft->stores.push_back({value, host->position, host});
+  } else {
+    startKernel(op);
+  }
+}
+
+bool Planner::joinsUsers(Operation *op, ArrayRef<Node *> uses) {
+  Value value = op->getResult(0);
+  if (uses.empty() || producers.isVirtual(value) || attentionChains.contains(op) ||
+      softmaxes.contains(value))
+    return true;
+  if (isa<ViewOp>(op))
+    return llvm::none_of(uses, [](Node *node) { return node->role == Role::Operand; }) ||
+           !isa<ReshapeOp>(op) || !producers.regroupsProduct(value);
+  if (uses.size() > 1 || uses.front()->draft->nodes.size() >= maxNodesInKernel)
+    return false;
+
+  Node &node = *uses.front();
+  if (isa<MapOp, GatherOp>(op))
+    return canCompute(node);
+  if (!isa<ReduceOp, MatmulOp>(op) || node.role != Role::Plain || isa<ConcatOp>(node.draft->root))
+    return false;
+  if (node.draft->anchor == Anchor::None)
+    node.draft->splitIndicesFor(node);
+  return canAnchor(op, node);
+}
+
+/// A map or a gather joins its only user if that evaluates each element once.
+bool Planner::canCompute(const Node &node) const {
+  if (node.role == Role::Operand)
+    return producers.isLightPrologue(node.value);
+  if (node.role == Role::Score && !node.indices().includes(node.loops))
+    return false;
+  return visitsOnce(node) && leadsLoops(node);
+}
+
+bool Planner::canAnchor(Operation *op, const Node &node) const {
+  const Draft &draft = *node.draft;
+  IndexSet unused = node.loops - node.indices();
+  if (!visitsOnce(node))
+    return false;
+  auto reduce = dyn_cast<ReduceOp>(op);
+  if (!reduce)
+    return draft.anchor == Anchor::None && unused.empty() && isDivisionFree(node);
+
+  // The loops that a reduction's result does not vary with become the ones that it runs over.
+  Expr length = product(reducedShape(reduce));
+  if (draft.anchor == Anchor::Rows)
+    return node.indices() == draft.rows && draft.space.volume(draft.columns) == length;
+  return draft.anchor == Anchor::None &&
+         (unused.empty() || (leadsLoops(node) && draft.space.volume(unused) == length));
+}
+
+/// A map that must be stored needs no kernel of its own if the first kernel to read it visits each
+/// element once: that one stores it as a second result. Behind a product it is an epilogue instead.
+Node *Planner::findHost(Operation *op, ArrayRef<Node *> uses) const {
+  Value value = op->getResult(0);
+  if (!isa<MapOp>(op) || uses.empty() || readAsBuffer.contains(value) ||
+      producers.followsProduct(value))
+    return nullptr;
+  Node *host = *llvm::min_element(uses, [](Node *lhs, Node *rhs) {
+    return lhs->draft->root->isBeforeInBlock(rhs->draft->root);
+  });
+  const Draft &draft = *host->draft;
+  bool isAlone = llvm::count_if(uses, [&](Node *node) { return node->draft == &draft; }) == 1;
+  bool coversValue = host->position == draft.stores.front().position &&
+                     shapeOf(value) == shapeOf(draft.stores.front().result);
+  bool fits = draft.anchor <= Anchor::Rows && !isa<ConcatOp>(draft.root) &&
+              draft.nodes.size() < maxNodesInKernel;
+  return isAlone && coversValue && fits ? host : nullptr;
+}
+
+void Planner::startKernel(Operation *op) {
+  Value value = op->getResult(0);
+  Draft &draft = drafts.emplace_back(Draft{op});
+  if (auto concat = dyn_cast<ConcatOp>(op))
+    return startConcat(concat, draft);
+  Shape position = draft.space.addAll(shapeOf(value));
+  IndexSet loops = IndexSet::ofAll(llvm::seq(draft.space.extents.size()));
+  Node *node = draft.need(value, position, Role::Plain, loops).first;
+  draft.stores.push_back({value, position, node});
+  expand(*node);
+}
+
+/// Each piece is a store of its own. Pieces of one length share their loops.
+void Planner::startConcat(ConcatOp op, Draft &draft) {
+  Shape shape(op.getType().getShape());
+  shape[op.getAxis()] = 1;
+  Shape position = draft.space.addAll(shape);
+  IndexSet shared = IndexSet::ofAll(llvm::seq(draft.space.extents.size()));
+  std::map<Expr, Expr, Expr::Less> indexOfLength;
+  Expr start = 0;
+  for (Value input : op.getInputs()) {
+    const Expr &length = shapeOf(input)[op.getAxis()];
+    if (length == 0)
+      continue;
+    if (!indexOfLength.contains(length))
+      indexOfLength[length] = draft.space.add(length);
+    Expr &along = position[op.getAxis()] = indexOfLength[length];
+    Node *source = need(draft, input, position, Role::Plain, shared | along.indices());
+    along += start;
+    draft.stores.push_back({op, position, source});
+    start += length;
+  }
+}
+
+Node *Planner::need(Draft &draft, Value value, Shape position, Role role, IndexSet loops) {
+  auto [node, isNew] = draft.need(value, std::move(position), role, loops);
+  if (isNew)
+    pending[value].push_back(node);
+  return node;
+}
+
+void Planner::expand(Node &node) {
+  node.isExpanded = true;
+  auto needOperand = [&](Value operand, Shape position) {
+    node.operands.push_back(need(*node.draft, operand, std::move(position), node.role, node.loops));
+  };
+  auto needBroadcast = [&](mlir::ValueRange operands) {
+    for (Value operand : operands)
+      needOperand(operand, broadcastPosition(node.position, shapeOf(operand)));
+  };
+  if (auto softmax = softmaxes.find(node.value); softmax != softmaxes.end()) {
+    node.softmaxNanToZero = softmax->second.nanToZero;
+    node.over = node.position.back().indices();
+    return needOperand(softmax->second.scores, node.position);
+  }
+  llvm::TypeSwitch<Operation *>(node.value.getDefiningOp())
+      .Case([&](ViewOp op) { needOperand(op->getOperand(0), op.getInputPosition(node.position)); })
+      .Case([&](MapOp op) { needBroadcast(op.getInputs()); })
+      .Case([&](ReduceOp op) { expandReduce(op, node); })
+      .Case([&](MatmulOp op) { expandMatmul(op, node); })
+      .Case([&](GatherOp op) {
+        readAsBuffer.insert(stripReshapes(op.getData()));
+        needBroadcast(op.getIndices());
+      });
+}
+
+void Planner::expandReduce(ReduceOp op, Node &node) {
+  Draft &draft = *node.draft;
+  Shape reduced = reducedShape(op);
+  if (draft.anchor == Anchor::None) {
+    draft.anchor = Anchor::Rows;
+    draft.rows = node.indices();
+    draft.columns = node.loops - draft.rows;
+    if (draft.columns.empty())
+      draft.columns = draft.space.add(product(reduced)).indices();
+  }
+  // Any one-to-one map from the columns to the reduced axes would do. Row-major order is the one
+  // that lets a norm's sweeps share their nodes.
+  Expr column = 0;
+  for (unsigned index : draft.columns.list())
+    column = column * draft.space.extents[index] + Expr::index(index);
+  Shape position = node.position;
+  for (auto [axis, coordinate] : llvm::zip_equal(op.getAxes(), delinearize(column, reduced)))
+    position[axis] = coordinate;
+  node.over = draft.columns;
+  node.operands.push_back(
+      need(draft, op.getInput(), position, Role::Plain, draft.rows | draft.columns));
+}
+
+void Planner::expandMatmul(MatmulOp op, Node &node) {
+  Draft &draft = *node.draft;
+  Expr k = draft.space.add(shapeOf(op.getLhs()).back());
+  node.over = k.indices();
+  auto operandPosition = [&](Value operand, const Expr &row, const Expr &column) {
+    Shape position =
+        broadcastPosition(ArrayRef(node.position).drop_back(2), shapeOf(operand).drop_back(2));
+    position.append({row, column});
+    return position;
+  };
+  const Expr &row = node.position[node.position.size() - 2];
+  const Expr &column = node.position.back();
+  IndexSet loops = node.loops | node.over;
+
+  Role lhsRole = Role::Operand;
+  IndexSet lhsLoops = loops;
+  if (draft.anchor == Anchor::None) {
+    draft.anchor = Anchor::Product;
+    // A column index that also picks the weights would have the softmax repeated for each column.
+    IndexSet others = row.indices();
+    for (const Expr &coordinate : ArrayRef(node.position).drop_back(2))
+      others |= coordinate.indices();
+    std::optional<AttentionPattern> attention = AttentionPattern::match(op);
+    if (attention && !(column.indices() - others).empty()) {
+      draft.anchor = Anchor::Attention;
+      attentionChains.insert_range(attention->chain);
+      softmaxes[attention->weights] = *attention;
+      lhsRole = Role::Score;
+      lhsLoops = loops - (column.indices() - others);
+    }
+  }
+  node.operands = {
+      need(draft, op.getLhs(), operandPosition(op.getLhs(), row, k), lhsRole, lhsLoops),
+      need(draft, op.getRhs(), operandPosition(op.getRhs(), k, column), Role::Operand, loops)};
+}
+
+} // namespace tw::fusion

@@ -1,0 +1,47 @@
+// Decides which values are stored, and which kernel computes each of the others.
+
+#pragma once
+
+#include "passes/fusion/AttentionPattern.h"
+#include "passes/fusion/Draft.h"
+#include "passes/fusion/Producers.h"
+
+namespace tw::fusion {
+
+/// Walks the graph backwards. By the time it reaches an op, every kernel has said at which
+/// positions it needs the op's result. The op then either joins those kernels or starts one of its
+/// own.
+class Planner {
+public:
+  explicit Planner(GraphOp graph) : graph(graph), producers(graph) {}
+
+  /// The kernels, last first. They stay valid while the planner lives.
+  const std::deque<Draft> &plan();
+
+private:
+  void visit(Operation *op);
+  bool joinsUsers(Operation *op, ArrayRef<Node *> uses);
+  bool canCompute(const Node &node) const;
+  bool canAnchor(Operation *op, const Node &node) const;
+  Node *findHost(Operation *op, ArrayRef<Node *> uses) const;
+  void startKernel(Operation *op);
+  void startConcat(ConcatOp op, Draft &draft);
+
+  void expand(Node &node);
+  void expandReduce(ReduceOp op, Node &node);
+  void expandMatmul(MatmulOp op, Node &node);
+  Node *need(Draft &draft, Value value, Shape position, Role role, IndexSet loops);
+
+  GraphOp graph;
+  Producers producers;
+  std::deque<Draft> drafts;
+  /// The nodes that wait for a value's op to be visited.
+  llvm::DenseMap<Value, SmallVector<Node *, 1>> pending;
+  /// Values that need a buffer whatever their users are.
+  llvm::DenseSet<Value> graphOutputs, readAsBuffer;
+  /// The ops between the products of an attention kernel, and its softmax by its result.
+  llvm::DenseSet<Operation *> attentionChains;
+  llvm::DenseMap<Value, AttentionPattern> softmaxes;
+};
+
+} // namespace tw::fusion

@@ -1,0 +1,83 @@
+#include "passes/fusion/Producers.h"
+
+#include "ir/IndexSpace.h"
+
+namespace tw::fusion {
+
+/// Enough for the masks that exporters build from ranges, comparisons and a lookup.
+constexpr int maxVirtualCost = 16;
+
+/// True of functions that take an instruction or two.
+static bool isCheap(Fn fn) {
+  return !llvm::is_contained({Fn::Div, Fn::Mod, Fn::Rem, Fn::Pow, Fn::Sqrt, Fn::Exp, Fn::Log,
+                              Fn::Tanh, Fn::Erf, Fn::Sigmoid, Fn::Sin, Fn::Cos},
+                             fn);
+}
+
+static bool hasSameSize(Value lhs, Value rhs) {
+  return typeOf(lhs).getNumElements() == typeOf(rhs).getNumElements();
+}
+
+Producers::Producers(GraphOp graph) {
+  for (Operation &op : graph.getBody()) {
+    if (op.getNumResults() != 1)
+      continue;
+    Value result = op.getResult(0);
+    if (std::optional<int> cost = virtualCost(&op); cost && *cost <= maxVirtualCost)
+      virtualCosts[result] = *cost;
+    auto continuesTail = [&](Value operand) {
+      return followsProduct(operand) && hasSameSize(operand, result);
+    };
+    if (isa<MatmulOp>(op) ||
+        (isa<MapOp, ReshapeOp>(op) && llvm::any_of(op.getOperands(), continuesTail)))
+      productTails.insert(result);
+    if (auto map = dyn_cast<MapOp>(op); map && isLight(map))
+      lightPrologues.insert(result);
+  }
+}
+
+std::optional<int> Producers::virtualCost(Operation *op) const {
+  Value result = op->getResult(0);
+  if (isa<IotaOp>(op) || splatOf(result))
+    return 0;
+  auto map = dyn_cast<MapOp>(op);
+  if (!isa<ViewOp>(op) && !(map && isCheap(map.getFn())))
+    return std::nullopt;
+  int cost = map ? 1 : 0;
+  for (Value operand : op->getOperands()) {
+    bool isStretched = isa<MapOp, BroadcastOp>(op) && !hasSameSize(operand, result);
+    if (!isVirtual(operand) && !isStretched)
+      return std::nullopt;
+    cost += virtualCosts.lookup(operand);
+  }
+  return cost;
+}
+
+bool Producers::isLight(MapOp map) const {
+  auto tensors = llvm::filter_to_vector(
+      map.getInputs(), [&](Value input) { return typeOf(input).getNumElements() != 1; });
+  if (!isCheap(map.getFn()) || tensors.size() != 1)
+    return false;
+  // Behind a kernel that could take the map itself, it is not worth repeating.
+  Value source = stripReshapes(tensors.front());
+  Operation *producer = source.getDefiningOp();
+  return !producer || isa<ViewOp, WeightOp, ConcatOp, LaunchOp>(producer) || !source.hasOneUse() ||
+         isLightPrologue(source);
+}
+
+bool Producers::regroupsProduct(Value value) const {
+  IndexSpace space;
+  Shape position = space.addAll(shapeOf(value));
+  while (llvm::isa_and_present<ReshapeOp, TransposeOp>(value.getDefiningOp())) {
+    position = value.getDefiningOp<ViewOp>().getInputPosition(position);
+    for (Expr &coordinate : position)
+      coordinate = space.simplify(coordinate);
+    value = value.getDefiningOp()->getOperand(0);
+    if (!value.hasOneUse())
+      return false;
+  }
+  return followsProduct(value) &&
+         countIndexDivisions(space.simplify(linearize(position, shapeOf(value)))) > 0;
+}
+
+} // namespace tw::fusion

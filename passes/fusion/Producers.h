@@ -1,0 +1,36 @@
+// What fusion needs to know about how a value is made, before it looks at the value's users.
+
+#pragma once
+
+#include "ir/Dialect.h"
+
+namespace tw::fusion {
+
+class Producers {
+public:
+  explicit Producers(GraphOp graph);
+
+  /// True if the value is a few cheap steps from indices, constants and smaller tensors, as a mask
+  /// is. Each user computes it again, and it is never stored.
+  bool isVirtual(Value value) const { return virtualCosts.contains(value); }
+
+  /// True if the value could be the epilogue of a product: only maps and reshapes lie between.
+  bool followsProduct(Value value) const { return productTails.contains(value); }
+
+  /// True if the value is one stored tensor with a scale, a cast or the like on each element. A
+  /// product applies that while it packs the operand, which is cheaper than another launch.
+  bool isLightPrologue(Value value) const { return lightPrologues.contains(value); }
+
+  /// True if the value is a product's result with its axes regrouped, as when attention's heads are
+  /// joined again. Reading through that takes divisions, but the product can store it by strides.
+  bool regroupsProduct(Value value) const;
+
+private:
+  std::optional<int> virtualCost(Operation *op) const;
+  bool isLight(MapOp map) const;
+
+  llvm::DenseMap<Value, int> virtualCosts;
+  llvm::DenseSet<Value> productTails, lightPrologues;
+};
+
+} // namespace tw::fusion
