@@ -1,0 +1,29 @@
+find_package(xsimd 8.1 REQUIRED)
+
+add_library(tenweld_runtime STATIC
+  CApi.cpp
+  Ceilings.cpp
+  Execute.cpp
+  Failure.cpp
+  Model.cpp
+  Packing.cpp
+  Processors.cpp
+  Signature.cpp
+  Sizes.cpp
+  ThreadPool.cpp
+  Workspace.cpp)
+target_compile_definitions(tenweld_runtime PRIVATE TENWELD_VERSION="${PROJECT_VERSION}")
+target_link_libraries(tenweld_runtime PUBLIC fmt::fmt-header-only Threads::Threads)
+
+# tenweld_vector_routines(<name> <flags>...): the table <name>Routines of VectorRoutines.h. It is
+# optimised in every build type, because its routines rely on inlining.
+function(tenweld_vector_routines name)
+  add_library(tenweld_runtime_${name} OBJECT VectorRoutines.cpp)
+  target_compile_definitions(tenweld_runtime_${name} PRIVATE TENWELD_ROUTINES=${name}Routines)
+  target_compile_options(tenweld_runtime_${name} PRIVATE -O3 ${ARGN})
+  target_link_libraries(tenweld_runtime_${name} PRIVATE xsimd)
+  target_sources(tenweld_runtime PRIVATE $<TARGET_OBJECTS:tenweld_runtime_${name}>)
+endfunction()
+tenweld_vector_routines(sse2)
+tenweld_vector_routines(avx2 -march=x86-64-v3)
+tenweld_vector_routines(avx512 -march=x86-64-v4 -mavx512cd)

@@ -108,7 +108,8 @@ typedef struct tw_tensor_info {
 } tw_tensor_info;
 
 /* Inputs and outputs are in the graph's order. Inputs that were bound at compile time are left out.
- * The model owns the descriptions, which never change; an index out of range gives null. */
+ * The model owns the descriptions, which never change; an index out of range gives null. An
+ * output's sizes are those of the first compilation: only the allocator sees a run's own. */
 TW_API size_t tw_model_input_count(const tw_model *model);
 TW_API size_t tw_model_output_count(const tw_model *model);
 TW_API const tw_tensor_info *tw_model_input(const tw_model *model, size_t index);

@@ -1,0 +1,83 @@
+// The memory that a call works in. It is kept for later calls, which then allocate nothing.
+
+#pragma once
+
+#include "runtime/Failure.h"
+
+#include <atomic>
+#include <cstddef>
+#include <cstdlib>
+#include <vector>
+
+namespace tw::rt {
+
+constexpr int64_t cacheLineBytes = 64;
+
+/// Uninitialised memory that starts on a cache line and only grows.
+class Arena {
+public:
+  /// Growing loses the contents.
+  Failure reserve(int64_t bytes);
+  std::byte *data() const { return memory.get(); }
+
+private:
+  struct Free {
+    void operator()(std::byte *pointer) const { std::free(pointer); }
+  };
+
+  std::unique_ptr<std::byte, Free> memory;
+  int64_t capacity = 0;
+};
+
+struct Workspace {
+  /// The inputs, in the order of the model or of the executable that is about to run.
+  std::vector<const tw_tensor *> inputs;
+  /// What a `SizeRef` indexes.
+  std::vector<int64_t> sizes;
+  /// The shape of one output.
+  std::vector<int64_t> shape;
+  std::vector<void *> outputs;
+  std::vector<int64_t> outputBytes;
+  std::vector<int64_t> slotOffsets;
+  /// The arguments of one launch.
+  std::vector<void *> buffers;
+  /// The slots, and then each thread's scratch.
+  Arena arena;
+};
+
+/// As many workspaces as there have been calls at once. It has no lock that a call could wait for,
+/// or that `fork` could leave held.
+class WorkspacePool {
+  struct Entry {
+    Workspace workspace;
+    std::atomic<bool> isTaken = true;
+    Entry *next = nullptr;
+  };
+  struct GiveBack {
+    void operator()(std::atomic<bool> *isTaken) const {
+      isTaken->store(false, std::memory_order_release);
+    }
+  };
+
+public:
+  /// The sole use of a workspace, until the lease is destroyed.
+  struct Lease {
+    Workspace &workspace;
+    std::unique_ptr<std::atomic<bool>, GiveBack> claim;
+  };
+
+  WorkspacePool() = default;
+  WorkspacePool(const WorkspacePool &) = delete;
+  WorkspacePool &operator=(const WorkspacePool &) = delete;
+  ~WorkspacePool();
+
+  Lease take();
+
+private:
+  Entry &claimEntry();
+
+  /// Entries are added at the front and never removed.
+  std::atomic<Entry *> first = nullptr;
+};
+
+} // namespace tw::rt
