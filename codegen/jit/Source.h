@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ir/Context.h"
+#include "ir/onnx/Importer.h"
 
 namespace tw {
 
@@ -14,24 +15,27 @@ struct Specialization {
   llvm::StringMap<Tensor> bindings;
 };
 
-/// Not thread-safe. The graphs made from one source share its weights' blobs.
+/// Not thread-safe.
 class Source {
 public:
   /// IR text if `path` ends in ".mlir", and otherwise ONNX.
   static Expected<std::unique_ptr<Source>> open(StringRef path);
-  /// `bytes` must stay valid until `detach`.
+  /// `bytes` must stay valid until the ONNX model is detached.
   static Expected<std::unique_ptr<Source>> fromOnnx(StringRef bytes);
-
-  virtual ~Source() = default;
 
   /// A verified module. A name that is no dimension or input of the model is an error, and so is
   /// an input that decides a shape and is not bound.
-  virtual Expected<mlir::OwningOpRef<ModuleOp>> load(Context &context,
-                                                     const Specialization &fixed) = 0;
+  Expected<mlir::OwningOpRef<ModuleOp>> load(Context &context, const Specialization &fixed) const;
 
-  /// Ends the dependence on files and on the caller's memory. It costs least after a compilation,
-  /// when most weights have a packed form that can stand in for them.
-  virtual Error detach() = 0;
+  /// Nothing for IR text. Unlike that, an ONNX model can be imported again for one call's inputs.
+  const std::optional<onnx::Model> &onnxModel() const { return model; }
+
+private:
+  /// For messages.
+  std::string name;
+  /// One of these two is set.
+  std::shared_ptr<MappedFile> text;
+  std::optional<onnx::Model> model;
 };
 
 } // namespace tw

@@ -1,0 +1,21 @@
+// Between the compiler's types and those of the runtime and the C API.
+
+#pragma once
+
+#include "codegen/jit/Source.h"
+#include "runtime/Signature.h"
+
+namespace tw::jit {
+
+/// Null for success.
+rt::Failure toFailure(Error error);
+
+/// A copy of a well-formed tensor.
+Expected<Tensor> toTensor(const tw_tensor &tensor);
+
+rt::Signature signatureOf(GraphOp graph);
+/// For a model that cannot be imported yet: what it declares, less what `fixed` takes away. The
+/// declared shapes of outputs are only hints, and are left out.
+rt::Signature signatureOf(const onnx::Model &model, const Specialization &fixed);
+
+} // namespace tw::jit

@@ -1,0 +1,58 @@
+#include "codegen/jit/ExecutableCache.h"
+
+#include "runtime/Signature.h"
+
+#include <algorithm>
+
+namespace tw::jit {
+
+static std::string_view contentsOf(const tw_tensor &tensor) {
+  return {static_cast<const char *>(tensor.data),
+          static_cast<size_t>(rt::bytesOf(tensor).value_or(0))};
+}
+
+void CacheKey::pinShape(Inputs inputs, size_t index) {
+  const tw_tensor &input = *inputs[index];
+  pins.push_back({index, {input.shape, input.shape + input.rank}});
+}
+
+void CacheKey::pinValue(Inputs inputs, size_t index) {
+  pinShape(inputs, index);
+  pins.back().bytes = contentsOf(*inputs[index]);
+}
+
+bool CacheKey::matches(Inputs inputs) const {
+  return std::ranges::all_of(pins, [&](const Pin &pin) {
+    const tw_tensor &input = *inputs[pin.input];
+    return std::ranges::equal(pin.shape, std::span(input.shape, input.rank)) &&
+           (pin.bytes.empty() || pin.bytes == contentsOf(input));
+  });
+}
+
+ExecutableRef ExecutableCache::find(Inputs inputs, bool mustBeConcrete) {
+  if (isEmpty)
+    return nullptr;
+  std::scoped_lock lock(mutex);
+  auto findMatch = [&](bool isConcrete) {
+    return std::ranges::find_if(entries, [&](const Entry &entry) {
+      return entry.key.isConcrete == isConcrete && entry.key.matches(inputs);
+    });
+  };
+  auto found = findMatch(true);
+  if (found == entries.end() && !mustBeConcrete)
+    found = findMatch(false);
+  if (found == entries.end())
+    return nullptr;
+  entries.splice(entries.begin(), entries, found);
+  return found->executable;
+}
+
+void ExecutableCache::insert(CacheKey key, ExecutableRef executable) {
+  std::scoped_lock lock(mutex);
+  entries.push_front({std::move(key), std::move(executable)});
+  if (entries.size() > capacity)
+    entries.pop_back();
+  isEmpty = false;
+}
+
+} // namespace tw::jit

@@ -1,0 +1,63 @@
+// The executables that a JIT model has compiled for particular inputs.
+
+#pragma once
+
+#include "runtime/Executable.h"
+
+#include <atomic>
+#include <list>
+#include <mutex>
+#include <span>
+
+namespace tw::jit {
+
+using ExecutableRef = std::shared_ptr<const rt::Executable>;
+/// A call's inputs, checked and in the model's order.
+using Inputs = std::span<const tw_tensor *const>;
+
+/// What an executable takes for granted about the inputs, besides its guards.
+class CacheKey {
+public:
+  void pinShape(Inputs inputs, size_t index);
+  void pinValue(Inputs inputs, size_t index);
+  bool matches(Inputs inputs) const;
+
+  /// Every shape is pinned, so the executable has no guard that could fail.
+  bool isConcrete = false;
+
+private:
+  struct Pin {
+    size_t input;
+    std::vector<int64_t> shape;
+    /// Empty if any value will do.
+    std::string bytes;
+  };
+
+  std::vector<Pin> pins;
+};
+
+/// Thread-safe. When it is full, it drops the executable that was used longest ago.
+class ExecutableCache {
+public:
+  /// Each holds about a megabyte of code, and shares its weights with the others.
+  static constexpr size_t capacity = 32;
+
+  /// A concrete match if there is one, or else any match unless `mustBeConcrete`, or else null.
+  /// It allocates nothing.
+  ExecutableRef find(Inputs inputs, bool mustBeConcrete);
+  void insert(CacheKey key, ExecutableRef executable);
+
+private:
+  struct Entry {
+    CacheKey key;
+    ExecutableRef executable;
+  };
+
+  /// Most models never add an entry, and their calls then take no lock.
+  std::atomic<bool> isEmpty = true;
+  std::mutex mutex;
+  /// The latest used is first.
+  std::list<Entry> entries;
+};
+
+} // namespace tw::jit

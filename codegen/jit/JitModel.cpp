@@ -1,0 +1,119 @@
+#include "codegen/jit/JitModel.h"
+
+#include "codegen/Compiler.h"
+#include "codegen/jit/Bridge.h"
+#include "runtime/FloatState.h"
+
+namespace tw::jit {
+
+/// The graph that serves any inputs, or null if there is none.
+static Expected<mlir::OwningOpRef<ModuleOp>> loadGeneral(Context &context, const Source &source,
+                                                         const Specialization &fixed) {
+  const std::optional<onnx::Model> &model = source.onnxModel();
+  if (!model)
+    return source.load(context, fixed);
+  Expected<onnx::Imported> imported =
+      onnx::import(context, *model, {.dims = fixed.dims, .bound = fixed.bindings});
+  if (!imported)
+    return imported.takeError();
+  return std::move(imported->module);
+}
+
+Expected<std::unique_ptr<JitModel>> JitModel::create(const Source &source, Specialization fixed,
+                                                     Target target, size_t threads) {
+  // Constants are folded in the state that kernels run in.
+  rt::DefaultFloatState floatState;
+  Context context;
+  mlir::OwningOpRef<ModuleOp> module;
+  if (Error error = loadGeneral(context, source, fixed).moveInto(module))
+    return error;
+
+  std::optional<onnx::Model> onnxModel = source.onnxModel();
+  auto model = std::make_unique<JitModel>(onnxModel && !module ? signatureOf(*onnxModel, fixed)
+                                                               : signatureOf(graphOf(*module)),
+                                          std::move(target), threads);
+  if (module)
+    if (Error error = model->compile(*module).moveInto(model->general))
+      return error;
+
+  // The guards in IR text are its author's, and hold for good.
+  if (onnxModel && (!model->general || !model->general->guards.empty())) {
+    if (Error error = onnxModel->detach())
+      return error;
+    model->retained = std::move(onnxModel);
+    model->fixed = std::move(fixed);
+  }
+  return model;
+}
+
+Expected<ExecutableRef> JitModel::compile(ModuleOp module) {
+  Expected<ExecutableRef> executable = compileToExecutable(module, target);
+  if (executable)
+    ++numCompilations;
+  return executable;
+}
+
+Expected<ExecutableRef> JitModel::specializeFor(const onnx::Model &model, Inputs inputs,
+                                                bool isConcrete) {
+  std::scoped_lock lock(compiling);
+  if (ExecutableRef executable = cache.find(inputs, isConcrete))
+    return executable;
+
+  rt::DefaultFloatState floatState;
+  Context context;
+  onnx::ImportOptions options{.dims = fixed.dims, .bound = fixed.bindings};
+  CacheKey key;
+  key.isConcrete = isConcrete;
+  onnx::Imported imported;
+  // Each answer lets the importer get further, where it may have another question.
+  for (bool isFirst = true; !imported.module; isFirst = false) {
+    size_t answers = options.shapes.size() + options.values.size();
+    for (size_t index = 0; index < inputs.size(); ++index) {
+      const tw_tensor &input = *inputs[index];
+      StringRef name = signature.inputs()[index].name;
+      if (llvm::is_contained(imported.neededValues, name)) {
+        key.pinValue(inputs, index);
+        if (Error error = toTensor(input).moveInto(options.values[name]))
+          return error;
+      }
+      if ((isConcrete && isFirst) || llvm::is_contained(imported.neededShapes, name)) {
+        key.pinShape(inputs, index);
+        options.shapes[name].assign(input.shape, input.shape + input.rank);
+      }
+    }
+    if (!isFirst && options.shapes.size() + options.values.size() == answers)
+      return makeError(ErrorKind::Internal, "the importer asks for inputs that it was given");
+    if (Error error = onnx::import(context, model, options).moveInto(imported))
+      return error;
+  }
+
+  Expected<ExecutableRef> executable = compile(*imported.module);
+  if (executable)
+    cache.insert(std::move(key), *executable);
+  return executable;
+}
+
+rt::Failure JitModel::dispatch(const rt::Call &call) {
+  if (!retained)
+    return rt::execute(*general, call);
+
+  Inputs inputs = call.workspace.inputs;
+  ExecutableRef special = cache.find(inputs, /*mustBeConcrete=*/false);
+  if (!special && !general)
+    if (Error error = specializeFor(*retained, inputs, /*isConcrete=*/false).moveInto(special))
+      return toFailure(std::move(error));
+  rt::Failure failure = rt::execute(special ? *special : *general, call);
+  if (!failure || !failure->isFailedGuard)
+    return failure;
+
+  // A guard is the importer's guess, such as that no dimension is 1 and broadcasts. If the model
+  // has no meaning for these shapes either, the guard says why in the user's terms.
+  rt::Failure second =
+      toFailure(specializeFor(*retained, inputs, /*isConcrete=*/true).moveInto(special));
+  if (!second)
+    return rt::execute(*special, call);
+  bool isInputsFault = second->kind == TW_ERROR_MODEL || second->kind == TW_ERROR_INPUT;
+  return std::move(isInputsFault ? failure : second);
+}
+
+} // namespace tw::jit

@@ -1,0 +1,44 @@
+// A model that is compiled in this process: once if it can be, and again for inputs that the first
+// executable cannot serve.
+
+#pragma once
+
+#include "codegen/jit/ExecutableCache.h"
+#include "codegen/jit/Source.h"
+#include "passes/Target.h"
+#include "runtime/Model.h"
+
+namespace tw::jit {
+
+class JitModel final : public rt::Model {
+public:
+  /// The result depends neither on `source` nor on the files or bytes behind it.
+  static Expected<std::unique_ptr<JitModel>> create(const Source &source, Specialization fixed,
+                                                    Target target, size_t threads);
+
+  JitModel(rt::Signature signature, Target target, size_t threads)
+      : Model(std::move(signature), threads), target(std::move(target)) {}
+
+  size_t compilations() const { return numCompilations; }
+
+private:
+  rt::Failure dispatch(const rt::Call &call) override;
+  /// Compiles for what the importer has to know of `inputs`, and with `isConcrete` for all their
+  /// shapes, unless another thread just has.
+  Expected<ExecutableRef> specializeFor(const onnx::Model &model, Inputs inputs, bool isConcrete);
+  Expected<ExecutableRef> compile(ModuleOp module);
+
+  const Target target;
+  /// For all inputs that keep its guards. Null if the graph depends on the inputs.
+  ExecutableRef general;
+  ExecutableCache cache;
+  std::atomic<size_t> numCompilations = 0;
+
+  /// Kept only if another executable may be needed.
+  std::optional<onnx::Model> retained;
+  Specialization fixed;
+  /// Guards the retained model's blobs. Calls that find their executable never take it.
+  std::mutex compiling;
+};
+
+} // namespace tw::jit

@@ -1,0 +1,54 @@
+#include "codegen/jit/Source.h"
+
+#include "codegen/jit/Specialize.h"
+
+namespace tw {
+
+Expected<std::unique_ptr<Source>> Source::open(StringRef path) {
+  Expected<std::shared_ptr<MappedFile>> file = MappedFile::open(path);
+  if (!file)
+    return file.takeError();
+  auto source = std::make_unique<Source>();
+  source->name = path.str();
+  if (path.ends_with(".mlir"))
+    source->text = std::move(*file);
+  else if (Error error = onnx::Model::read(*file, path).moveInto(source->model))
+    return error;
+  return source;
+}
+
+Expected<std::unique_ptr<Source>> Source::fromOnnx(StringRef bytes) {
+  auto source = std::make_unique<Source>();
+  source->name = "model";
+  if (Error error = onnx::Model::read(bytes, source->name).moveInto(source->model))
+    return error;
+  return source;
+}
+
+Expected<mlir::OwningOpRef<ModuleOp>> Source::load(Context &context,
+                                                   const Specialization &fixed) const {
+  if (!model) {
+    Expected<mlir::OwningOpRef<ModuleOp>> module = context.parse(text->contents(), name);
+    if (module)
+      if (Error error = specialize(**module, fixed))
+        return error;
+    return module;
+  }
+
+  Expected<onnx::Imported> imported =
+      onnx::import(context, *model, {.dims = fixed.dims, .bound = fixed.bindings});
+  if (!imported)
+    return imported.takeError();
+  if (!imported->neededValues.empty())
+    return makeError(ErrorKind::Model,
+                     "{}: the graph depends on the values of input \"{}\"; bind it to a tensor",
+                     name, fmt::join(imported->neededValues, "\", \""));
+  if (!imported->neededShapes.empty())
+    return makeError(ErrorKind::Model,
+                     "{}: the graph depends on the shape of input \"{}\"; fix its dimensions, or "
+                     "bind it to a tensor",
+                     name, fmt::join(imported->neededShapes, "\", \""));
+  return std::move(imported->module);
+}
+
+} // namespace tw
