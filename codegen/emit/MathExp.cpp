@@ -1,0 +1,84 @@
+// The exponential, and the functions that saturate: tanh, sigmoid and erf. None of them branches.
+
+#include "codegen/emit/Math.h"
+#include "codegen/emit/MathSupport.h"
+#include "codegen/emit/MathTables.h"
+
+#include <numbers>
+
+namespace tw::emit {
+
+namespace {
+
+/// `x = n ln 2 + rest`, for the nearest integer `n`.
+struct Reduced {
+  /// Has `n` plus a bias in its low bits. The bits above those vanish in a shift to the exponent.
+  Val biasedBits;
+  Val rest;
+};
+
+} // namespace
+
+static Reduced reduceByLn2(Val x, int bias) {
+  const FloatFormat &format = FloatFormat::of(x);
+  Val sum = mulAdd(x, std::numbers::log2e, format.rounder() + bias);
+  Val n = sum - (format.rounder() + bias);
+  return {bitsOf(sum), mulAdd(n, -format.ln2[1], mulAdd(n, -format.ln2[0], x))};
+}
+
+/// The float whose exponent field is the low bits of `field`.
+static Val powerOfTwo(Val field, Val model) {
+  return bitcast(field << FloatFormat::of(model).fractionBits, model.dtype());
+}
+
+Val expOfSum(Val x, Val tail) {
+  const FloatFormat &format = FloatFormat::of(x);
+  // Far enough out that the result is zero or infinite.
+  double limit = (format.bias + 2 * format.fractionBits) * std::numbers::ln2;
+  auto [field, r] = reduceByLn2(clamp(x, -limit, limit), 2 * format.bias);
+  if (tail)
+    r = r + select(abs(x) < limit, tail, 0);
+  Val nearOne = mulAdd(r, mulAdd(r, polynomial(r, format.expm1), 1), 1);
+  // 2^n may be no normal number, but each half of it is.
+  Val half = field >> 1;
+  return nearOne * powerOfTwo(half, x) * powerOfTwo(field - half, x);
+}
+
+Val exp(Val x) { return expOfSum(x, Val()); }
+
+Val expOfNonPositive(Val x) {
+  const FloatFormat &format = FloatFormat::of(x);
+  // At the limit the exponent field is 0, which makes the power of two a zero.
+  auto [field, r] = reduceByLn2(maximum(-format.bias * std::numbers::ln2, x), format.bias);
+  return mulAdd(r, polynomial(r, format.exp), 1) * powerOfTwo(field, x);
+}
+
+// tanh x = e / (e + 2) with e = exp(2 x) - 1, which cancels nowhere for a positive x.
+Val tanh(Val x) {
+  const FloatFormat &format = FloatFormat::of(x);
+  // From here on e absorbs the 2, and the result is 1.
+  double limit = (format.fractionBits + 5) * std::numbers::ln2;
+  auto [field, r] = reduceByLn2(minimum(limit, abs(x) * 2), format.bias);
+  Val scale = powerOfTwo(field, x);
+  Val e = mulAdd(scale, mulAdd(r * r, polynomial(r, format.expm1), r), scale - 1);
+  return flipSign(e / (e + 2), signOf(x));
+}
+
+Val sigmoid(Val x) {
+  Val small = exp(-abs(x));
+  return select(x < 0, small, 1) / (small + 1);
+}
+
+// The n-th root of 1 - erf x falls gently enough for one polynomial to cover the whole range, and
+// squaring damps its error where erf nears 1. Each square is taken of 1 - w / n as
+// 1 - (w - w^2 / 2n) / (n / 2), so that w keeps its relative accuracy and ends as erf x.
+Val erf(Val x) {
+  const FloatFormat &format = FloatFormat::of(x);
+  Val magnitude = minimum(format.erfLimit, abs(x));
+  Val w = mulAdd(magnitude, polynomial(magnitude, format.erf), magnitude);
+  for (int n = tables::erfRoot; n > 1; n /= 2)
+    w = mulAdd(w * (-0.5 / n), w, w);
+  return flipSign(w, signOf(x));
+}
+
+} // namespace tw::emit

@@ -1,0 +1,95 @@
+// Written by fit_polynomials.py. Coefficients go from the constant term up.
+
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+// NOLINTBEGIN(modernize-use-std-numbers): these only lie near such constants.
+namespace tw::emit::tables {
+
+/// The n of `erf`.
+inline constexpr int erfRoot = 8;
+
+namespace f32 {
+/// ln 2 as a sum. The first part times an exponent is exact.
+inline constexpr std::array ln2{0x1.62e4000000000p-1, 0x1.7f7d1c0000000p-20};
+/// erf rounds to 1 from here on.
+inline constexpr double erfLimit = 4.0;
+/// erf x = 1 - (1 - (x + x p(x)) / n)^n, with a relative error of 7.2e-09.
+inline constexpr std::array erf{
+    0x1.06eba80000000p-3,   0x1.1d34bc0000000p-1, 0x1.11d07c0000000p-6,   -0x1.afd5440000000p-5,
+    -0x1.8729ac0000000p-10, 0x1.0ce2900000000p-8, -0x1.74ca520000000p-11, 0x1.4238a60000000p-15};
+/// exp r = 1 + r p(r), with a relative error of 9.2e-08.
+inline constexpr std::array exp{0x1.fffff60000000p-1, 0x1.fffdc20000000p-2, 0x1.555a700000000p-3,
+                                0x1.573b4a0000000p-5, 0x1.0fa7800000000p-7};
+/// exp r - 1 = r + r^2 p(r), with a relative error of 1.3e-08.
+inline constexpr std::array expm1{0x1.fffffe0000000p-2, 0x1.5554b00000000p-3, 0x1.5556740000000p-5,
+                                  0x1.1227f60000000p-7, 0x1.6bebf00000000p-10};
+/// 2 atanh s = 2 s + s^3 p(s^2), with a relative error of 8.1e-10.
+inline constexpr std::array log{0x1.55557a0000000p-1, 0x1.995eba0000000p-2, 0x1.31e2f00000000p-2};
+/// sin r = r + r^3 p(r^2), with a relative error of 3.8e-09.
+inline constexpr std::array sin{-0x1.5555460000000p-3, 0x1.1107300000000p-7,
+                                -0x1.9940620000000p-13};
+/// cos r = 1 + r^2 p(r^2), with a relative error of 6.4e-11.
+inline constexpr std::array cos{-0x1.0000000000000p-1, 0x1.55553c0000000p-5, -0x1.6c07e20000000p-10,
+                                0x1.9912fe0000000p-16};
+} // namespace f32
+
+namespace f64 {
+/// ln 2 as a sum. The first part times an exponent is exact.
+inline constexpr std::array ln2{0x1.62e42fefa3800p-1, 0x1.ef35793c76730p-45};
+/// erf rounds to 1 from here on.
+inline constexpr double erfLimit = 6.0;
+/// erf x = 1 - (1 - (x + x p(x)) / n)^n, with a relative error of 8.0e-17.
+inline constexpr std::array erf{
+    0x1.06eba8214db65p-3,   0x1.1d34a6010909bp-1,   0x1.11f29c676e44bp-6,   -0x1.b028f56713003p-5,
+    -0x1.6bfcb2e01bbe5p-10, 0x1.01c64430044d3p-8,   -0x1.103614803d174p-11, -0x1.e261ec6c758f7p-14,
+    0x1.5a5b0f41fb38bp-14,  -0x1.a45f832220d03p-16, -0x1.28d1d9d174f2fp-23, 0x1.15c6f31627984p-18,
+    -0x1.1d7346b792455p-19, 0x1.1a2f010da5e5ap-21,  -0x1.06ef067543051p-28, -0x1.dade2d345b181p-25,
+    0x1.c8f55d202b0d3p-26,  -0x1.07948c3a8ea63p-27, 0x1.ac9db4806bfc5p-30,  -0x1.fa9fb0f57bb9dp-33,
+    0x1.ad766172ffdf0p-36,  -0x1.f11a406467b71p-40, 0x1.609a338bae49bp-44,  -0x1.cee87d9a6a411p-50};
+/// exp r = 1 + r p(r), with a relative error of 3.4e-18.
+inline constexpr std::array exp{0x1.0000000000000p+0,  0x1.000000000000bp-1,  0x1.55555555554b2p-3,
+                                0x1.55555555500e0p-5,  0x1.111111112fc18p-7,  0x1.6c16c185834c1p-10,
+                                0x1.a01a0110f4cf1p-13, 0x1.a01996ead8ff3p-16, 0x1.71df49d46c701p-19,
+                                0x1.28b00305ace1bp-22, 0x1.ad59035288e28p-26};
+/// exp r - 1 = r + r^2 p(r), with a relative error of 1.8e-17.
+inline constexpr std::array expm1{
+    0x1.0000000000005p-1,  0x1.5555555555539p-3,  0x1.555555555225bp-5,  0x1.111111111908ap-7,
+    0x1.6c16c17ef5808p-10, 0x1.a01a0174dd199p-13, 0x1.a019a71c757bbp-16, 0x1.71de884546e8fp-19,
+    0x1.28a236bafea09p-22, 0x1.ae6bba816bfe9p-26};
+/// 2 atanh s = 2 s + s^3 p(s^2), with a relative error of 1.2e-18.
+inline constexpr std::array log{0x1.5555555555592p-1, 0x1.999999997fdb8p-2, 0x1.24924941f11c1p-2,
+                                0x1.c71c520963795p-3, 0x1.74663ee7307e3p-3, 0x1.39a1bad6c43b6p-3,
+                                0x1.2f0562488a6c8p-3};
+/// sin r = r + r^3 p(r^2), with a relative error of 3.7e-18.
+inline constexpr std::array sin{-0x1.5555555555548p-3,  0x1.111111110f78fp-7,
+                                -0x1.a01a019bf576dp-13, 0x1.71de356039737p-19,
+                                -0x1.ae5e546def244p-26, 0x1.5d8dfcf01f228p-33};
+/// cos r = 1 + r^2 p(r^2), with a relative error of 3.9e-20.
+inline constexpr std::array cos{
+    -0x1.0000000000000p-1,  0x1.5555555555539p-5,  -0x1.6c16c16c13b28p-10, 0x1.a01a019b2346ap-16,
+    -0x1.27e4f724c356ap-22, 0x1.1ee9687f9d58ep-29, -0x1.8f732279cc69fp-37};
+} // namespace f64
+
+/// 2 atanh s = 2 s + 2/3 s^3 + s^5 p(s^2), with a relative error of 7.2e-23.
+inline constexpr std::array longLog{
+    0x1.9999999999996p-2, 0x1.2492492493034p-2, 0x1.c71c71c580890p-3, 0x1.745d183242fdfp-3,
+    0x1.3b1362ba49c3bp-3, 0x1.1120b4fc1567ep-3, 0x1.de338b3fa0a38p-4, 0x1.eb10417389757p-4};
+/// 2/3 as a sum.
+inline constexpr std::array twoThirds{0x1.5555555555555p-1, 0x1.5555555555555p-55};
+/// pi / 2 as a sum. All but the last part have 33 bits.
+inline constexpr std::array halfPi{0x1.921fb54400000p+0, 0x1.0b4611a600000p-34,
+                                   0x1.3198a2e000000p-69, 0x1.b839a252049c1p-104};
+/// The binary digits of 1 / (2 pi), highest first, of which this many precede the point.
+inline constexpr int turnIntegerBits = 64;
+inline constexpr std::array<uint32_t, 40> turnsPerRadian{
+    0x00000000, 0x00000000, 0x28be60db, 0x9391054a, 0x7f09d5f4, 0x7d4d3770, 0x36d8a566, 0x4f10e410,
+    0x7f9458ea, 0xf7aef158, 0x6dc91b8e, 0x909374b8, 0x01924bba, 0x82746487, 0x3f877ac7, 0x2c4a69cf,
+    0xba208d7d, 0x4baed121, 0x3a671c09, 0xad17df90, 0x4e64758e, 0x60d4ce7d, 0x272117e2, 0xef7e4a0e,
+    0xc7fe25ff, 0xf7816603, 0xfbcbc462, 0xd6829b47, 0xdb4d9fb3, 0xc9f2c26d, 0xd3d18fd9, 0xa797fa8b,
+    0x5d49eeb1, 0xfaf97c5e, 0xcf41ce7d, 0xe294a4ba, 0x9afed7ec, 0x47e35742, 0x1580cc11, 0xbf1edaea};
+
+} // namespace tw::emit::tables
+// NOLINTEND(modernize-use-std-numbers)
