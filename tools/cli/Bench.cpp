@@ -17,7 +17,7 @@ constexpr size_t fewestRuns = 3;
 /// Bounds the memory that the samples of a very quick model take.
 constexpr size_t mostRuns = 1'000'000;
 /// A row of the table then fits in about 120 columns.
-constexpr size_t nodeNameWidth = 44;
+constexpr size_t nodeNameWidth = 50;
 
 class Stopwatch {
 public:
@@ -78,7 +78,7 @@ std::string abbreviateNodes(const tw_launch_info &launch) {
   std::string text = first.str();
   if (first.size() > nodeNameWidth) {
     auto continuesCharacter = [](char byte) { return (byte & 0xC0) == 0x80; };
-    text = "..." + first.take_back(nodeNameWidth).drop_while(continuesCharacter).str();
+    text = "..." + first.take_back(nodeNameWidth - 3).drop_while(continuesCharacter).str();
   }
   return launch.node_count == 1 ? text : fmt::format("{} +{}", text, launch.node_count - 1);
 }

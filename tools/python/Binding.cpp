@@ -6,8 +6,8 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
-#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <memory>
@@ -118,11 +118,10 @@ struct Output {
     return !output.isRefused;
   }
 
-  bool givenFits() const {
-    return given.dtype() == toDlpack(dtype) &&
-           std::equal(shape.begin(), shape.end(), given.shape_ptr(),
-                      given.shape_ptr() + given.ndim());
+  std::vector<size_t> givenShape() const {
+    return {given.shape_ptr(), given.shape_ptr() + given.ndim()};
   }
+  bool givenFits() const { return fromDlpack(given.dtype()) == dtype && givenShape() == shape; }
 
   /// Aligns by hand, because malloc reuses a freed block of the same size and aligned_alloc may
   /// not.
@@ -135,14 +134,11 @@ struct Output {
   }
 
   [[noreturn]] void explainRefusal(nb::handle name) const {
-    nb::list extents;
-    for (size_t extent : shape)
-      extents.append(extent);
     if (!given.is_valid())
       fail(TW_ERROR_SYSTEM, "out of memory for output \"{}\", {}{}", name, tw_dtype_name(dtype),
-           extents);
+           shape);
     fail(TW_ERROR_USAGE, "output \"{}\" is {}{}, but its array in out is {}{}", name,
-         tw_dtype_name(dtype), extents, result.attr("dtype"), nb::list(result.attr("shape")));
+         tw_dtype_name(dtype), shape, tw_dtype_name(fromDlpack(given.dtype())), givenShape());
   }
 
   nb::object takeResult() {

@@ -1,0 +1,175 @@
+"""The tenweld command on ONNX models: its files, its errors and its exit statuses."""
+
+import json
+import re
+import resource
+import signal
+import subprocess
+
+import numpy as np
+import pytest
+
+IDS = "--input=ids=[[3, 999]]"
+SCALE = "--input=scale=[2, 2, 2, 2, 2, 2, 2, 2]"
+
+
+def tenweld(*arguments, status=0, **options):
+    """Returns what the command prints on success, and its error otherwise."""
+    options.setdefault("stdout", subprocess.PIPE)
+    result = subprocess.run(["tenweld", *arguments], stderr=subprocess.PIPE, text=True, **options)
+    assert result.returncode == status, result.stderr
+    return result.stderr if status else result.stdout
+
+
+def test_run_writes_each_output(embedding, table, tmp_path):
+    folder = tmp_path / "new" / "folder"
+    tenweld("run", embedding, IDS, SCALE, "--output-dir", folder)
+    np.testing.assert_array_equal(np.load(folder / "rows.npy"), table[[[3, 999]]], strict=True)
+    np.testing.assert_array_equal(np.load(folder / "scaled.npy"), 2 * table[[[3, 999]]])
+
+
+def test_output_names_become_distinct_files_in_the_folder(tmp_path):
+    files = {
+        "a/b": "a_b-2",
+        "a_b": "a_b",
+        "A_B": "A_B-3",
+        "../up": "_._up",
+        "-o": "_o",
+        "x" * 300: "x" * 200,
+    }
+    numbers = range(len(files))
+    model = tmp_path / "model.mlir"
+    model.write_text(
+        "tw.graph() {\n"
+        + "".join(f"%{n} = tw.constant i32 = {n}\n" for n in numbers)
+        + f"tw.output {json.dumps(list(files))} {', '.join(f'%{n}' for n in numbers)}"
+        + f" : {', '.join('i32' for _ in numbers)}\n}}"
+    )
+    tenweld("run", model, "--output-dir", tmp_path / "out")
+    written = {path.stem: np.load(path).item() for path in (tmp_path / "out").iterdir()}
+    assert written == dict(zip(files.values(), numbers, strict=True))
+
+
+@pytest.mark.parametrize("stage", ["graph", "kernels"])
+def test_emitted_text_runs_from_another_folder(stage, embedding, table, tmp_path):
+    other = tmp_path / "other"
+    other.mkdir()
+    tenweld("compile", embedding.name, "--emit", stage, "-o", "other/text.mlir", cwd=tmp_path)
+    assert re.search(r'embedding.onnx" at \d+', (other / "text.mlir").read_text())
+    tenweld("run", "text.mlir", IDS, SCALE, "--output-dir", ".", cwd=other)
+    np.testing.assert_array_equal(np.load(other / "scaled.npy"), 2 * table[[[3, 999]]])
+
+
+@pytest.mark.parametrize(
+    ("options", "pattern"),
+    [
+        (["--emit=graph", "--dim=batch=3"], r"i64\[3, seq\]"),
+        (["--emit=kernels"], r"tw\.launch"),
+        (["--emit=llvm"], r"define .*void @"),
+        (["--emit=asm", "--arch=x86-64-v4"], r"vmulps"),
+    ],
+)
+def test_compile_prints_the_stage(options, pattern, embedding):
+    assert re.search(pattern, tenweld("compile", embedding, *options, "-o", "-"))
+
+
+def test_an_input_that_decides_a_shape(reshape, tmp_path):
+    inputs = ["--input=x=[1, 2, 3, 4, 5, 6]", "--input=shape=[3, -1]"]
+    assert tenweld("run", reshape, *inputs) == "y: f32[3, 2] = [[1, 2], [3, 4], [5, 6]]\n"
+    assert "y: f32[3, 2] agrees" in tenweld("check", reshape, *inputs)
+
+    command = ["compile", reshape, "--emit=graph", "-o", "-"]
+    assert re.search(r'"shape".*--bind', tenweld(*command, status=1))
+    np.save(tmp_path / "shape.npy", np.array([2, 3]))
+    assert "f32[2, 3]" in tenweld(*command, "--bind=shape=shape.npy", cwd=tmp_path)
+
+
+@pytest.mark.parametrize("target", ["external.onnx", "link", "weights.bin"])
+def test_compile_never_overwrites_the_model(target, external_embedding, tmp_path):
+    (tmp_path / "link").symlink_to(external_embedding)
+    before = (tmp_path / target).read_bytes()
+    command = ["compile", external_embedding, "--emit=graph", "-o", target]
+    assert "would overwrite the model" in tenweld(*command, status=2, cwd=tmp_path)
+    assert (tmp_path / target).read_bytes() == before
+
+
+def limit_file_size():
+    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (16, 16))
+
+
+def test_a_failed_write_keeps_the_old_file(embedding, tmp_path):
+    old = tmp_path / "old.mlir"
+    old.write_text("old")
+    command = ["compile", embedding, "--emit=graph", "-o", old]
+    error = tenweld(*command, status=1, preexec_fn=limit_file_size)
+    assert error == f"error: cannot write {old}: File too large\n"
+    assert old.read_text() == "old"
+    assert sorted(tmp_path.iterdir()) == [embedding, old]
+
+
+def test_a_failed_write_to_standard_output_is_reported(embedding, tmp_path):
+    command = ["compile", embedding, "--emit=graph", "-o", "-"]
+    with (tmp_path / "printed").open("w") as file:
+        error = tenweld(*command, status=1, stdout=file, preexec_fn=limit_file_size)
+    assert error == "error: cannot write to standard output: File too large\n"
+
+
+@pytest.mark.parametrize("command", ["run", "check", "bench", "compile --emit=graph -o -"])
+def test_all_unsupported_nodes_are_listed(command, unsupported):
+    path, patterns = unsupported
+    error = tenweld(*command.split(), path, status=1)
+    assert all(re.search(pattern, error) for pattern in patterns), error
+    assert '"fine"' not in error
+
+
+@pytest.mark.parametrize(
+    ("inputs", "message"),
+    [
+        ([IDS], 'missing input "scale"'),
+        ([IDS, SCALE, "--input=mask=[1]"], 'unknown input "mask".*"ids", "scale"'),
+        (["--input=ids=floats.npy", SCALE], r'"ids" has the wrong type: expected i64.* got f64'),
+        (["--input=ids=[1]", SCALE], '"ids" has the wrong rank'),
+        ([IDS, "--input=scale=[1, 2]"], r'"scale" has the wrong shape.*f32\[8\].*f32\[2\]'),
+        (["--input=ids=[[1, 1000]]", SCALE], '"embeddings/Gather".*index 1000'),
+        (["--input=ids=absent.npy", SCALE], "cannot read absent.npy: No such file"),
+    ],
+)
+def test_bad_inputs_are_refused(inputs, message, embedding, tmp_path):
+    np.save(tmp_path / "floats.npy", np.ones((1, 2)))
+    error = tenweld("run", embedding, *inputs, "--output-dir=out", status=1, cwd=tmp_path)
+    assert re.search(message, error), error
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        ("", 2, "Usage: tenweld"),
+        ("walk MODEL", 2, "not expected"),
+        ("run", 2, "MODEL is required"),
+        ("run MODEL --input ids", 2, "--input: expected NAME=VALUE, not 'ids'"),
+        ("run MODEL --dim batch=-1", 2, "--dim batch=-1: expected NAME=N"),
+        ("run MODEL --dim batch=1 --dim batch=2", 2, '--dim names "batch" twice'),
+        ("run MODEL --dim length=1", 2, '"length"'),
+        ("run MODEL --threads=-1", 2, "--threads: expected a number of at least 1"),
+        ("run MODEL --device cuda", 2, "--device: cuda not in {cpu}"),
+        ("run MODEL --arch arm", 2, '"arm"'),
+        ("run MODEL --size batch=1", 2, "--size requires --seed"),
+        ("check MODEL --size length=1", 2, 'no free dimension "length"; they have "batch", "seq"'),
+        ("check MODEL --size seq=3 --input ids=[[1]]", 2, "--size seq=3 contradicts an input"),
+        ("check MODEL --rtol nan", 2, "--rtol: expected a number of at least 0"),
+        ("compile MODEL -o -", 2, "--emit is required"),
+        ("compile MODEL --emit graph -o absent/x", 1, "cannot write absent/x: No such file"),
+        ("compile MODEL --emit graph -o .", 1, "cannot write .: Is a directory"),
+        ("run absent.onnx", 1, "cannot read absent.onnx: No such file"),
+    ],
+)
+def test_wrong_arguments(arguments, status, message, embedding, tmp_path):
+    words = arguments.replace("MODEL", embedding.name).split()
+    assert message in tenweld(*words, status=status, cwd=tmp_path)
+
+
+@pytest.mark.parametrize("command", ["compile", "run", "check", "bench"])
+def test_help_has_examples(command):
+    assert f"Examples:\n  tenweld {command} model.onnx" in tenweld(command, "--help")

@@ -1,0 +1,73 @@
+"""Arrays that NumPy writes pass through a model unchanged, and NumPy reads them back."""
+
+import io
+import subprocess
+
+import numpy as np
+import pytest
+
+
+def serialize(array, version=None):
+    file = io.BytesIO()
+    np.lib.format.write_array(file, array, version)
+    return file.getvalue()
+
+
+def run_identity(folder, contents, tensor_type):
+    (folder / "x.npy").write_bytes(contents)
+    (folder / "identity.mlir").write_text(
+        f'tw.graph(%x: {tensor_type}) {{ tw.output ["y"] %x : {tensor_type} }}'
+    )
+    command = ["tenweld", "run", "identity.mlir", "--input", "x=x.npy", "--output-dir", "."]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+
+
+def check_round_trip(folder, array, version=None):
+    name = "bool" if array.dtype == bool else f"{array.dtype.kind}{8 * array.itemsize}"
+    dims = ", ".join(f"n{axis}" for axis in range(array.ndim))
+    result = run_identity(folder, serialize(array, version), f"{name}[{dims}]" if dims else name)
+    assert result.returncode == 0, result.stderr
+    native = array.astype(array.dtype.newbyteorder("="))
+    np.testing.assert_array_equal(np.load(folder / "y.npy"), native, strict=True)
+
+
+VALUES = np.arange(24).reshape(2, 3, 4)
+
+
+@pytest.mark.parametrize("code", ["f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?"])
+@pytest.mark.parametrize("layout", ["<C", ">F"])
+def test_types_and_orders(code, layout, tmp_path):
+    check_round_trip(tmp_path, VALUES.astype(layout[0] + code, order=layout[1]))
+
+
+@pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
+def test_versions(version, tmp_path):
+    check_round_trip(tmp_path, VALUES, version)
+
+
+@pytest.mark.parametrize("shape", [(), (0,), (5,), (3, 0, 2)])
+def test_shapes(shape, tmp_path):
+    check_round_trip(tmp_path, np.full(shape, 1.5, np.float32))
+
+
+GOOD = serialize(np.ones(4, np.float32))
+BAD_FILES = {
+    "it is empty": b"",
+    "it is not a .npy file": b"1,2,3,4\n",
+    "it is a zip archive, such as .npz": b"PK\x03\x04",
+    "it is truncated inside its header": GOOD[:40],
+    "it is truncated: f32[4] takes 16 bytes, but only 15 follow the header": GOOD[:-1],
+    "version 4 of the .npy format is not supported": GOOD[:6] + b"\x04" + GOOD[7:],
+    "its header is malformed": GOOD.replace(b"(4,)", b"(-4)"),
+    "its dtype '<f2' is not supported": serialize(np.ones(4, np.float16)),
+    "its dtype '<U1' is not supported": serialize(np.array(["a"])),
+    "its dtype '|O' is not supported": serialize(np.array([None])),
+    "it holds a structured array": serialize(np.zeros(4, [("shape", "f4")])),
+}
+
+
+@pytest.mark.parametrize("message", BAD_FILES)
+def test_bad_files(message, tmp_path):
+    result = run_identity(tmp_path, BAD_FILES[message], "f32[n]")
+    assert result.returncode == 1
+    assert f'error: input "x": cannot read x.npy: {message}' in result.stderr
