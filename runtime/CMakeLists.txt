@@ -26,4 +26,5 @@ function(tenweld_vector_routines name)
 endfunction()
 tenweld_vector_routines(sse2)
 tenweld_vector_routines(avx2 -march=x86-64-v3)
-tenweld_vector_routines(avx512 -march=x86-64-v4 -mavx512cd)
+# For AVX-512, xsimd 8.1 spells `fma` as a product and a sum, which the compiler must fuse.
+tenweld_vector_routines(avx512 -march=x86-64-v4 -ffp-contract=fast)

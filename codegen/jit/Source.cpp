@@ -10,7 +10,7 @@ Expected<std::unique_ptr<Source>> Source::open(StringRef path) {
     return file.takeError();
   auto source = std::make_unique<Source>();
   source->name = path.str();
-  if (path.ends_with(".mlir"))
+  if (path.ends_with_insensitive(".mlir"))
     source->text = std::move(*file);
   else if (Error error = onnx::Model::read(*file, path).moveInto(source->model))
     return error;
@@ -41,12 +41,12 @@ Expected<mlir::OwningOpRef<ModuleOp>> Source::load(Context &context,
     return imported.takeError();
   if (!imported->neededValues.empty())
     return makeError(ErrorKind::Model,
-                     "{}: the graph depends on the values of input \"{}\"; bind it to a tensor",
+                     "{}: the graph depends on the values of input \"{}\"; give them with --bind",
                      name, fmt::join(imported->neededValues, "\", \""));
   if (!imported->neededShapes.empty())
     return makeError(ErrorKind::Model,
-                     "{}: the graph depends on the shape of input \"{}\"; fix its dimensions, or "
-                     "bind it to a tensor",
+                     "{}: the graph depends on the shape of input \"{}\"; fix its dimensions with "
+                     "--dim, or its values with --bind",
                      name, fmt::join(imported->neededShapes, "\", \""));
   return std::move(imported->module);
 }
