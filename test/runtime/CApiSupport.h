@@ -30,7 +30,8 @@ inline std::string outcomeOf(tw_error *error) {
 /// A tensor that owns its elements.
 struct HostTensor {
   tw_tensor view() const {
-    return {name.empty() ? nullptr : name.c_str(), dtype, shape.size(), shape.data(), bytes.data()};
+    return {name.empty() ? nullptr : name.c_str(), dtype, shape.size(), shape.data(),
+            bytes.empty() ? nullptr : bytes.data()};
   }
 
   template <typename T>
