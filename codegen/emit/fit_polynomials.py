@@ -152,7 +152,9 @@ def print_turns() -> None:
     with mp.workprec(32 * TURN_WORDS + 64):
         digits = int(mp.ldexp(1 / (2 * mp.pi), 32 * (TURN_WORDS - TURN_LEADING_ZERO_WORDS)))
     words = ", ".join(f"{digits >> 32 * i & 0xFFFFFFFF:#010x}" for i in reversed(range(TURN_WORDS)))
-    print("/// The binary digits of 1 / (2 pi), highest first, of which this many precede the point.")
+    print(
+        "/// The binary digits of 1 / (2 pi), highest first, of which this many precede the point."
+    )
     print(f"inline constexpr int turnIntegerBits = {32 * TURN_LEADING_ZERO_WORDS};")
     print(f"inline constexpr std::array<uint32_t, {TURN_WORDS}> turnsPerRadian{{{words}}};")
 
