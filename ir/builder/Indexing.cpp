@@ -51,7 +51,9 @@ static std::pair<Expr, Expr> resolve(Assumptions &assume, const AxisRange &range
     start = assume.limitAbove(start, size - 1, startLimit);
     extent = start - assume.limitBelow(end, -1, endLimit);
   }
-  return {start, ceilDiv(assume.limitBelow(extent, 0, MayBeReached), std::abs(range.step))};
+  extent = assume.limitBelow(extent, 0, MayBeReached);
+  int64_t stride = std::abs(range.step);
+  return {start, stride == beyondAnySize ? min(extent, 1) : ceilDiv(extent, stride)};
 }
 
 Expected<Value> sliceRanges(GraphBuilder &graph, Value input, ArrayRef<AxisRange> ranges) {
