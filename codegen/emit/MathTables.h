@@ -9,17 +9,18 @@
 namespace tw::emit::tables {
 
 /// The n of `erf`.
-inline constexpr int erfRoot = 8;
+inline constexpr int erfRoot = 4;
 
 namespace f32 {
 /// ln 2 as a sum. The first part times an exponent is exact.
 inline constexpr std::array ln2{0x1.62e4000000000p-1, 0x1.7f7d1c0000000p-20};
 /// erf rounds to 1 from here on.
 inline constexpr double erfLimit = 4.0;
-/// erf x = 1 - (1 - (x + x p(x)) / n)^n, with a relative error of 7.2e-09.
+/// erf x = 1 - (1 - (x + x p(x)) / n)^n, with a relative error of 2.1e-08.
 inline constexpr std::array erf{
-    0x1.06eba80000000p-3,   0x1.1d34bc0000000p-1, 0x1.11d07c0000000p-6,   -0x1.afd5440000000p-5,
-    -0x1.8729ac0000000p-10, 0x1.0ce2900000000p-8, -0x1.74ca520000000p-11, 0x1.4238a60000000p-15};
+    0x1.06eba40000000p-3,  0x1.e8ed080000000p-2,  -0x1.fadaa20000000p-5,  -0x1.30c1d60000000p-4,
+    0x1.3269400000000p-8,  0x1.06506e0000000p-7,  -0x1.facfd80000000p-11, -0x1.0104320000000p-11,
+    0x1.21f81e0000000p-13, -0x1.61a8460000000p-17};
 /// exp r = 1 + r p(r), with a relative error of 9.2e-08.
 inline constexpr std::array exp{0x1.fffff60000000p-1, 0x1.fffdc20000000p-2, 0x1.555a700000000p-3,
                                 0x1.573b4a0000000p-5, 0x1.0fa7800000000p-7};
@@ -41,14 +42,15 @@ namespace f64 {
 inline constexpr std::array ln2{0x1.62e42fefa3800p-1, 0x1.ef35793c76730p-45};
 /// erf rounds to 1 from here on.
 inline constexpr double erfLimit = 6.0;
-/// erf x = 1 - (1 - (x + x p(x)) / n)^n, with a relative error of 8.0e-17.
+/// erf x = 1 - (1 - (x + x p(x)) / n)^n, with a relative error of 1.5e-18.
 inline constexpr std::array erf{
-    0x1.06eba8214db65p-3,   0x1.1d34a6010909bp-1,   0x1.11f29c676e44bp-6,   -0x1.b028f56713003p-5,
-    -0x1.6bfcb2e01bbe5p-10, 0x1.01c64430044d3p-8,   -0x1.103614803d174p-11, -0x1.e261ec6c758f7p-14,
-    0x1.5a5b0f41fb38bp-14,  -0x1.a45f832220d03p-16, -0x1.28d1d9d174f2fp-23, 0x1.15c6f31627984p-18,
-    -0x1.1d7346b792455p-19, 0x1.1a2f010da5e5ap-21,  -0x1.06ef067543051p-28, -0x1.dade2d345b181p-25,
-    0x1.c8f55d202b0d3p-26,  -0x1.07948c3a8ea63p-27, 0x1.ac9db4806bfc5p-30,  -0x1.fa9fb0f57bb9dp-33,
-    0x1.ad766172ffdf0p-36,  -0x1.f11a406467b71p-40, 0x1.609a338bae49bp-44,  -0x1.cee87d9a6a411p-50};
+    0x1.06eba8214db69p-3,   0x1.e8ec8a4aeacb6p-2,   -0x1.faaa98f059d87p-5,  -0x1.312cfb30536d3p-4,
+    0x1.4057e718097cfp-8,   0x1.fe31ff2268f9ap-8,   -0x1.c691e8df905c0p-11, -0x1.fe6b6717da3a6p-12,
+    0x1.ee1492eb5f0e3p-14,  -0x1.2ca0a3f20b9d7p-19, -0x1.178b007604f5ep-18, 0x1.9d7a32ef42922p-19,
+    -0x1.1eb0250a9bdf2p-20, -0x1.8d6209d94dca1p-23, 0x1.97a7f1a83553cp-22,  -0x1.da75f97425516p-23,
+    0x1.71aba755f780ep-24,  -0x1.b832c6ac2b4ddp-26, 0x1.9fde5d0ae0edfp-28,  -0x1.39daa87719ad1p-30,
+    0x1.778a3edec4fa8p-33,  -0x1.5d3368591373fp-36, 0x1.e5fd46e9be4cbp-40,  -0x1.d527e63b3b2c5p-44,
+    0x1.000e06a38ac18p-48,  -0x1.c0cf181d9e945p-60, -0x1.75daf7df38a78p-58, 0x1.58199b94ed97ap-63};
 /// exp r = 1 + r p(r), with a relative error of 3.4e-18.
 inline constexpr std::array exp{0x1.0000000000000p+0,  0x1.000000000000bp-1,  0x1.55555555554b2p-3,
                                 0x1.55555555500e0p-5,  0x1.111111112fc18p-7,  0x1.6c16c185834c1p-10,

@@ -19,7 +19,7 @@ mp.prec = 300
 GRID_POINTS = 1000
 MAX_EXCHANGES = 60
 # A power of two. A lower root needs more terms, and a higher one more squarings and roundings.
-ERF_ROOT = 8
+ERF_ROOT = 4
 # Covers the exponents of f64, and the window of six words that the reduction reads.
 TURN_WORDS = 40
 TURN_LEADING_ZERO_WORDS = 2
@@ -165,8 +165,8 @@ def main() -> None:
     print("// NOLINTBEGIN(modernize-use-std-numbers): these only lie near such constants.")
     print("namespace tw::emit::tables {\n")
     print(f"/// The n of `erf`.\ninline constexpr int erfRoot = {ERF_ROOT};")
-    f32_terms = {"erf": 8, "exp": 5, "expm1": 5, "log": 3, "sin": 3, "cos": 4}
-    f64_terms = {"erf": 24, "exp": 11, "expm1": 10, "log": 7, "sin": 6, "cos": 7}
+    f32_terms = {"erf": 10, "exp": 5, "expm1": 5, "log": 3, "sin": 3, "cos": 4}
+    f64_terms = {"erf": 28, "exp": 11, "expm1": 10, "log": 7, "sin": 6, "cos": 7}
     print_type("f32", 24, 8, f32_terms, limit=4.0)
     print_type("f64", 53, 11, f64_terms, limit=6.0)
     print()
