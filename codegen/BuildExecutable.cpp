@@ -120,8 +120,8 @@ private:
          llvm::zip_equal(KernelOp(structure.kernel).getBody()->getArguments(), tensors))
       for (Operation *access : buffer.getUsers()) {
         Expr offset = indexMapOf(access).value_or(0);
-        std::optional<IndexSpace::Bounds> bounds = structure.space.boundsOf(offset);
-        if (!bounds || countIndexDivisions(offset) > 0)
+        std::optional<IndexSpace::Bounds> bounds = structure.space.rangeOf(offset);
+        if (!bounds)
           continue;
         Expr runs = structure.space.volume(offset.indices());
         if (auto lookup = dyn_cast<LookupOp>(access))

@@ -23,6 +23,6 @@ target_link_libraries(tenweld_codegen PUBLIC tenweld_passes tenweld_runtime)
 tenweld_link_llvm(tenweld_codegen
   MLIR MLIRArithToLLVM MLIRBuiltinToLLVMIRTranslation MLIRControlFlowToLLVM
        MLIRLLVMToLLVMIRTranslation MLIRSCFToControlFlow
-  LLVM FrontendOpenMP OrcJIT Passes X86CodeGen X86Desc X86Info)
+  LLVM FrontendOpenMP OrcJIT Passes X86AsmParser X86CodeGen X86Desc X86Info)
 
 add_subdirectory(jit)

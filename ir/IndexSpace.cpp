@@ -62,6 +62,19 @@ std::optional<IndexSpace::Bounds> IndexSpace::boundsOf(const Expr &expr) const {
   return total;
 }
 
+std::optional<IndexSpace::Bounds> IndexSpace::rangeOf(const Expr &expr) const {
+  Expr origin = expr.withIndices(Shape(extents.size(), 0));
+  Bounds range{origin, origin};
+  for (unsigned index : expr.indices().list()) {
+    std::optional<Expr> stride = expr.strideOf(index);
+    if (!stride || !stride->indices().empty())
+      return std::nullopt;
+    range.low += min(*stride, 0) * (extents[index] - 1);
+    range.high += max(*stride, 0) * (extents[index] - 1);
+  }
+  return range;
+}
+
 bool IndexSpace::isBelow(const Expr &expr, const Expr &limit) const {
   std::optional<Bounds> bounds = boundsOf(expr);
   return bounds && bounds->low.isNonNegative() && provablyAtMost(bounds->high + 1, limit);

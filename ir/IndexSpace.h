@@ -26,6 +26,8 @@ public:
     Expr low, high;
   };
   std::optional<Bounds> boundsOf(const Expr &expr) const;
+  /// The least and the greatest value, if `expr` has a stride for each index that holds no other.
+  std::optional<Bounds> rangeOf(const Expr &expr) const;
   /// True if `0 <= expr < limit` can be proved.
   bool isBelow(const Expr &expr, const Expr &limit) const;
 

@@ -32,6 +32,7 @@ Expected<std::unique_ptr<llvm::TargetMachine>> createMachine(const Target &targe
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
+    LLVMInitializeX86AsmParser();
   });
   llvm::Triple triple("x86_64-unknown-linux-gnu");
   std::string problem;

@@ -35,8 +35,10 @@ void RegisterTile::accumulate(Val depth, llvm::function_ref<Val(int64_t, Val)> l
   e.loop(0, unrolled, unroll, [&](Val k) {
     if (beside)
       beside(k);
-    for (int64_t i = 0; i < unroll; ++i)
+    for (int64_t i = 0; i < unroll; ++i) {
       step(k + i);
+      e.keepOrder(); // Or LLVM starts the next step's loads early, and spills sums to make room.
+    }
   });
   e.loop(unrolled, depth, 1, step);
 }
@@ -109,10 +111,14 @@ void TileFunction::define(Emitter &e) const {
               [&](int64_t row, int64_t vector, Val sum) { sumAt(row, vector).store(sum); });
         });
   };
-  e.function(name(), parameters, [&] {
-    for (int64_t rows = maxRows; rows > 0; --rows)
-      e.when(eq(e.integerArgument(Rows), rows), [&] { multiply(rows); });
-  });
+  // A chain of branches, so that no argument stays alive across another size's loop.
+  auto dispatch = [&](auto &self, int64_t rows) -> void {
+    if (rows == 1)
+      return multiply(1);
+    e.when(
+        eq(e.integerArgument(Rows), rows), [&] { multiply(rows); }, [&] { self(self, rows - 1); });
+  };
+  e.function(name(), parameters, [&] { dispatch(dispatch, maxRows); });
 }
 
 } // namespace tw::cpu

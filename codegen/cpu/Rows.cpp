@@ -17,7 +17,7 @@
 namespace tw::cpu {
 namespace {
 
-/// One pass along a row. It computes folds or it stores.
+/// One pass along a row. It computes folds, stores, or both.
 struct Sweep {
   SmallVector<Value> roots() const {
     SmallVector<Value> values;
@@ -71,11 +71,17 @@ private:
       if (op.getNumResults() == 1)
         readyAfter[op.getResult(0)] = round;
     }
+    // A value is stored by the first sweep that can, which frees its register.
     for (const Part &part : structure.parts)
-      if (part.indices.contains(program.column))
-        sweeps.push_back({{}, part.stores});
-      else
-        rowStores = part.stores;
+      for (StoreOp store : part.stores) {
+        if (!part.indices.contains(program.column)) {
+          rowStores.push_back(store);
+          continue;
+        }
+        size_t round = readyAfter.lookup(store.getValue());
+        sweeps.resize(std::max(sweeps.size(), round + 1));
+        sweeps[round].stores.push_back(store);
+      }
   }
 
   /// A sweep restores whatever an earlier one has computed, except a contiguous load, which is as
@@ -141,7 +147,7 @@ private:
     for (FoldOp fold : sweep.folds) {
       totals.emplace_back();
       for (int64_t i = 0; i < accumulatorsFor(sweep); ++i)
-        totals.back().emplace_back(broadcast(identityFor(fold), lanes));
+        totals.back().emplace_back(broadcast(identityFor(fold, i), lanes));
     }
 
     walkRow([&](Point &point, const Lanes &range, int64_t accumulator) {
@@ -164,7 +170,10 @@ private:
     }
   }
 
-  Val identityFor(FoldOp fold) const {
+  Val identityFor(FoldOp fold, int64_t accumulator) const {
+    // Adding to -0 changes nothing, so LLVM drops it. One +0 is enough to give a zero sum its sign.
+    if (fold.getFn() == Fn::Add && accumulator > 0)
+      return e.constant(-0.0, dtypeOf(fold));
     return e.constantFromBytes(identityOf(fold.getFn(), dtypeOf(fold)), dtypeOf(fold));
   }
 

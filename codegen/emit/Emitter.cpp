@@ -113,9 +113,11 @@ Ptr Emitter::table(StringRef name, StringRef bytes, DType dtype) {
 Ptr Emitter::stackArray(DType dtype, int64_t count) {
   OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToStart(entry);
-  Value slot = create<LLVM::AllocaOp>(LLVM::LLVMPointerType::get(builder.getContext()),
-                                      typeFor(dtype == DType::Bool ? DType::U8 : dtype, 1),
-                                      constant(count).value(), sizeOf(dtype));
+  // One array rather than `count` elements, which LLVM would not turn into registers.
+  auto array =
+      LLVM::LLVMArrayType::get(typeFor(dtype == DType::Bool ? DType::U8 : dtype, 1), count);
+  Value slot = create<LLVM::AllocaOp>(LLVM::LLVMPointerType::get(builder.getContext()), array,
+                                      constant(1).value(), sizeOf(dtype));
   return {*this, slot, dtype};
 }
 
@@ -147,6 +149,12 @@ void Emitter::when(Val condition, llvm::function_ref<void()> then,
     return;
   builder.setInsertionPoint(branch.elseYield());
   otherwise();
+}
+
+void Emitter::keepOrder() {
+  create<LLVM::InlineAsmOp>(mlir::TypeRange(), mlir::ValueRange(), "", "",
+                            /*has_side_effects=*/true, /*is_align_stack=*/false,
+                            LLVM::tailcallkind::TailCallKind::None, nullptr, nullptr);
 }
 
 } // namespace tw::emit

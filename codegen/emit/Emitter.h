@@ -42,6 +42,9 @@ public:
   void when(Val condition, llvm::function_ref<void()> then,
             llvm::function_ref<void()> otherwise = nullptr);
 
+  /// Stops LLVM from moving loads and stores past this place. It emits no instruction.
+  void keepOrder();
+
   mlir::Type typeFor(DType dtype, int64_t lanes);
 
   template <typename Op, typename... Args>

@@ -68,6 +68,7 @@ bool Producers::isLight(MapOp map) const {
 bool Producers::regroupsProduct(Value value) const {
   IndexSpace space;
   Shape position = space.addAll(shapeOf(value));
+  std::optional<unsigned> last = position.empty() ? std::nullopt : position.back().asIndex();
   while (llvm::isa_and_present<ReshapeOp, TransposeOp>(value.getDefiningOp())) {
     position = value.getDefiningOp<ViewOp>().getInputPosition(position);
     for (Expr &coordinate : position)
@@ -76,8 +77,8 @@ bool Producers::regroupsProduct(Value value) const {
     if (!value.hasOneUse())
       return false;
   }
-  return followsProduct(value) &&
-         countIndexDivisions(space.simplify(linearize(position, shapeOf(value)))) > 0;
+  return last && followsProduct(value) &&
+         !space.simplify(linearize(position, shapeOf(value))).strideOf(*last);
 }
 
 } // namespace tw::fusion

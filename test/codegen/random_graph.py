@@ -1,0 +1,256 @@
+"""Seeded random graphs as IR text, rich in the shapes of work that fusion has rules for."""
+
+import math
+import random
+from dataclasses import dataclass
+
+SIZES = [1, 1, 2, 3, 4, 5, 6, 8, 12, 16, 17, 32, 33]
+SYMBOLS = ["a", "b", "c"]
+MOST_ELEMENTS = 20_000
+
+
+@dataclass(frozen=True)
+class Dim:
+    number: int
+    symbols: tuple = ()
+
+    def __mul__(self, other):
+        return Dim(self.number * other.number, tuple(sorted(self.symbols + other.symbols)))
+
+    def __str__(self):
+        show_number = self.number != 1 or not self.symbols
+        return " * ".join([str(self.number)] * show_number + list(self.symbols))
+
+
+ONE = Dim(1)
+
+
+@dataclass(frozen=True)
+class Value:
+    name: str
+    shape: tuple
+    dtype: str
+
+    @property
+    def type(self):
+        return self.dtype + (f"[{', '.join(map(str, self.shape))}]" if self.shape else "")
+
+
+class RandomGraph:
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.dtype = self.random.choice(["f32", "f32", "f64"])
+        self.sizes = {name: self.random.choice([1, 2, 3, 7, 9, 19, 35]) for name in SYMBOLS}
+        self.inputs, self.lines = [], []
+        values = [self.source([self.dim() for _ in range(self.random.randint(1, 3))], stored=False)]
+        steps = [
+            *[self.unary, self.binary, self.reshape, self.transpose, self.matmul] * 2,
+            *[self.reduce, self.norm, self.softmax, self.attention, self.select],
+            *[self.slice, self.broadcast, self.concat, self.gather],
+        ]
+        self.values = values
+        for _ in range(self.random.randint(2, 12)):
+            operand = values[-1] if self.random.random() < 0.75 else self.random.choice(values)
+            result = self.random.choice(steps)(operand)
+            if result and self.count(result.shape) <= MOST_ELEMENTS and len(result.shape) <= 5:
+                values.append(result)
+        self.outputs = [values[-1], *self.random.choices(values, k=self.random.randint(0, 2))]
+
+    def text(self):
+        inputs = [f"{v.name}: {v.type}" for v in self.inputs] + [
+            f"%dims: f32[{', '.join(SYMBOLS)}]"
+        ]
+        names = ", ".join(f'"y{n}"' for n in range(len(self.outputs)))
+        output = f"tw.output [{names}] {self.operands(self.outputs)}"
+        return "\n  ".join([f"tw.graph({', '.join(inputs)}) {{", *self.lines, output]) + "\n}\n"
+
+    def count(self, shape):
+        return math.prod(d.number * math.prod(self.sizes[s] for s in d.symbols) for d in shape)
+
+    def dim(self):
+        if self.random.random() < 0.3:
+            return Dim(1, (self.random.choice(SYMBOLS),))
+        return Dim(self.random.choice(SIZES))
+
+    @staticmethod
+    def operands(values, between=""):
+        names, types = ", ".join(v.name for v in values), ", ".join(v.type for v in values)
+        return f"{names} {between} : {types}"
+
+    def emit(self, text, shape, dtype=None):
+        value = Value(f"%v{len(self.lines)}", tuple(shape), dtype or self.dtype)
+        self.lines.append(f"{value.name} = tw.{text.replace('RESULT', value.type)}")
+        return value
+
+    def op(self, name, operands, shape, attributes="", dtype=None):
+        return self.emit(f"{name} {self.operands(operands, attributes)} -> RESULT", shape, dtype)
+
+    def map(self, fn, *operands, dtype=None):
+        shape = [ONE] * max(len(v.shape) for v in operands)
+        for value in operands:
+            for axis, dim in enumerate(value.shape, len(shape) - len(value.shape)):
+                shape[axis] = shape[axis] if dim == ONE else dim
+        return self.op(f"map {fn}", operands, shape, dtype=dtype)
+
+    def scalar(self, number):
+        return self.emit(f"constant RESULT = {number:e}", [])
+
+    def source(self, shape, stored=True):
+        """A constant, or an input, which has to be reshaped if a dimension is a product."""
+        is_static = not any(dim.symbols for dim in shape)
+        if stored and is_static and self.count(shape) < 3000 and self.random.random() < 0.6:
+            numbers = (f"{self.random.gauss(0, 1):e}" for _ in range(self.count(shape)))
+            return self.emit(f"constant RESULT = [{', '.join(numbers)}]", shape)
+        plain = []
+        for dim in shape:
+            plain += [Dim(dim.number)] * (dim.number != 1 or not dim.symbols)
+            plain += [Dim(1, (symbol,)) for symbol in dim.symbols]
+        self.inputs.append(Value(f"%x{len(self.inputs)}", tuple(plain), self.dtype))
+        return self.op("reshape", self.inputs[-1:], shape)
+
+    def partner(self, x):
+        """Something that broadcasts to x."""
+        alike = [v for v in self.values if v.shape == x.shape]
+        if alike and self.random.random() < 0.4:
+            return self.random.choice(alike)
+        shape = x.shape[self.random.randint(0, len(x.shape)) :]
+        return self.source([dim if self.random.random() < 0.7 else ONE for dim in shape])
+
+    def unary(self, x):
+        return self.map(self.random.choice(["neg", "abs", "tanh", "erf", "sigmoid"]), x)
+
+    def binary(self, x):
+        return self.map(self.random.choice(["add", "sub", "mul", "max"]), x, self.partner(x))
+
+    def select(self, x):
+        """Masks by position, since a comparison of computed floats could go either way."""
+        if not x.shape:
+            return None
+        first, second = (
+            self.emit(f"iota d{self.random.randrange(len(x.shape))} : RESULT", x.shape, "i64")
+            for _ in range(2)
+        )
+        return self.map("select", self.map("le", first, second, dtype="bool"), x, self.partner(x))
+
+    def reshape(self, x):
+        factors = []
+        for dim in x.shape:
+            part = self.random.choice([n for n in range(1, dim.number + 1) if dim.number % n == 0])
+            pieces = [Dim(part), Dim(dim.number // part), *(Dim(1, (s,)) for s in dim.symbols)]
+            factors += [piece for piece in pieces if piece != ONE]
+        if self.random.random() < 0.2:
+            self.random.shuffle(factors)
+        shape = [ONE]
+        for factor in factors:
+            shape[-1] *= factor
+            if self.random.random() < 0.5:
+                shape.append(ONE)
+        return self.op("reshape", [x], shape[:-1] if shape[-1] == ONE else shape)
+
+    def transpose(self, x, order=None):
+        order = order or self.random.sample(range(len(x.shape)), len(x.shape))
+        return self.op("transpose", [x], [x.shape[axis] for axis in order], str(order))
+
+    def broadcast(self, x):
+        shape = [self.dim() if dim == ONE else dim for dim in x.shape]
+        return self.op("broadcast", [x], [self.dim()] * self.random.randint(0, 1) + shape)
+
+    def slice(self, x):
+        starts, steps, shape = [], [], []
+        for dim in x.shape:
+            step = self.random.choice([1, 1, -1] if dim.symbols else [1, 1, 2, -1, -3])
+            if dim.symbols:
+                start, size = (0 if step > 0 else f"{dim} - 1"), dim
+            else:
+                start = self.random.randrange(dim.number)
+                size = Dim(len(range(start, dim.number if step > 0 else -1, step)))
+            starts.append(str(start))
+            steps.append(step)
+            shape.append(size)
+        return self.op("slice", [x], shape, f"from [{', '.join(starts)}] by {steps}")
+
+    def concat(self, x):
+        if not x.shape:
+            return None
+        axis = self.random.randrange(len(x.shape))
+        dim, shape = x.shape[axis], list(x.shape)
+        shape[axis] = Dim(self.random.choice([1, 2, dim.number]), dim.symbols)
+        other = self.unary(self.source(shape))
+        shape[axis] = Dim(dim.number + shape[axis].number, dim.symbols)
+        return self.op("concat", self.random.sample([x, other], 2), shape, f"along {axis}")
+
+    def gather(self, x):
+        if not x.shape:
+            return None
+        axis, shape = self.random.randrange(len(x.shape)), list(x.shape)
+        shape[axis] = self.dim()
+        formula = f"(7 * d{axis} + 3) mod (2 * {x.shape[axis]}) - {x.shape[axis]}"
+        own = [
+            dim if n == axis or self.random.random() < 0.3 else ONE for n, dim in enumerate(shape)
+        ]
+        indices = self.emit(f"iota {formula} : RESULT", own, "i64")
+        axes = [-1 if n == axis else n for n in range(len(shape))]
+        return self.emit(
+            f"gather {x.name}[{indices.name}] axes {axes} : {x.type}, {indices.type} -> RESULT",
+            shape,
+        )
+
+    def axes(self, x):
+        rank = len(x.shape)
+        if self.random.random() < 0.6:
+            return list(range(rank))[-self.random.randint(1, 2) :]
+        return sorted(self.random.sample(range(rank), self.random.randint(min(rank, 1), rank)))
+
+    def reduce(self, x, fn=None, axes=None):
+        axes = self.axes(x) if axes is None else axes
+        shape = [ONE if axis in axes else dim for axis, dim in enumerate(x.shape)]
+        return self.op(
+            f"reduce {fn or self.random.choice(['add', 'max', 'min'])}", [x], shape, f"over {axes}"
+        )
+
+    def norm(self, x):
+        axes = self.axes(x)
+        count = self.scalar(self.count([x.shape[axis] for axis in axes]))
+        centred = self.map("sub", x, self.map("div", self.reduce(x, "add", axes), count))
+        variance = self.map(
+            "div", self.reduce(self.map("mul", centred, centred), "add", axes), count
+        )
+        return self.map(
+            "div", centred, self.map("sqrt", self.map("add", variance, self.scalar(0.5)))
+        )
+
+    def softmax(self, x, axes=None):
+        axes = self.axes(x) if axes is None else axes
+        weights = self.map("exp", self.map("sub", x, self.reduce(x, "max", axes)))
+        return self.map("div", weights, self.reduce(weights, "add", axes))
+
+    def matmul(self, x):
+        if len(x.shape) < 2:
+            return None
+        batch = x.shape[self.random.choice([0, len(x.shape) - 2]) : -2]
+        shape = [
+            *(dim if self.random.random() < 0.8 else ONE for dim in batch),
+            x.shape[-1],
+            self.dim(),
+        ]
+        if self.count(shape) > MOST_ELEMENTS:
+            return None
+        if self.random.random() < 0.3:
+            rank = len(shape)
+            stored = self.source([*shape[:-2], shape[-1], shape[-2]])
+            rhs = self.transpose(stored, [*range(rank - 2), rank - 1, rank - 2])
+        else:
+            rhs = self.source(shape)
+        return self.op("matmul", [x, rhs], [*x.shape[:-1], shape[-1]])
+
+    def attention(self, x):
+        scores = self.matmul(self.map("tanh", x))
+        if not scores or self.count(scores.shape) > MOST_ELEMENTS:
+            return None
+        for _ in range(self.random.randint(0, 2)):
+            scores = self.random.choice([self.binary, self.select, self.unary])(scores)
+        weights = self.softmax(scores, [len(scores.shape) - 1])
+        if self.random.random() < 0.3:
+            is_nan = self.map("ne", weights, weights, dtype="bool")
+            weights = self.map("select", is_nan, self.scalar(0), weights)
+        return self.matmul(weights)

@@ -1,0 +1,65 @@
+// RUN: tenweld-opt %s --split-input-file --tw-simplify-arithmetic --tw-remove-dead-code \
+// RUN:   | FileCheck %s
+
+// CHECK-LABEL: tw.graph(%identities
+// CHECK-NEXT:    %0 = tw.map mul %identities, %identities
+// CHECK-NEXT:    tw.output ["y"] %0
+tw.graph(%identities: f32[n, 1]) {
+  %one = tw.constant f32 = 1.0
+  %two = tw.constant f32 = 2.0
+  %0 = tw.map mul %one, %identities : f32, f32[n, 1] -> f32[n, 1]
+  %1 = tw.map cast %0 : f32[n, 1]
+  %2 = tw.reduce add %1 over [1] : f32[n, 1] -> f32[n, 1]
+  %3 = tw.map pow %2, %two : f32[n, 1], f32 -> f32[n, 1]
+  tw.output ["y"] %3 : f32[n, 1]
+}
+
+// -----
+
+// An identity that widens its operand still does.
+// CHECK-LABEL: tw.graph(%widened
+// CHECK-NEXT:    tw.broadcast %widened : f32[1] -> f32[3]
+tw.graph(%widened: f32[1]) {
+  %ones = tw.constant f32[3] = 1.0
+  %0 = tw.map mul %widened, %ones : f32[1], f32[3] -> f32[3]
+  tw.output ["y"] %0 : f32[3]
+}
+
+// -----
+
+// CHECK-LABEL: tw.graph(%reciprocals
+// CHECK:         %[[FIFTH:.+]] = tw.constant f32 = 2.000000e-01
+// CHECK:         tw.map mul %reciprocals, %[[FIFTH]]
+// CHECK:         %[[ROOT:.+]] = tw.map sqrt %v
+// CHECK:         %[[INVERSE:.+]] = tw.map div %{{.+}}, %[[ROOT]] : f32, f32[n, 1] -> f32[n, 1]
+// CHECK:         tw.map mul %reciprocals, %[[INVERSE]]
+tw.graph(%reciprocals: f32[n, 8], %v: f32[n, 1]) {
+  %five = tw.constant f32 = 5.0
+  %0 = tw.map div %reciprocals, %five : f32[n, 8], f32 -> f32[n, 8]
+  %1 = tw.map sqrt %v : f32[n, 1]
+  %2 = tw.map div %reciprocals, %1 : f32[n, 8], f32[n, 1] -> f32[n, 8]
+  tw.output ["a", "b"] %0, %2 : f32[n, 8], f32[n, 8]
+}
+
+// -----
+
+// Left alone: a quotient that is rounded later, a mean, a divisor that may be tiny, an added zero,
+// which changes the sign of a zero, and casts that lose something.
+// CHECK-LABEL: tw.graph(%kept
+// CHECK-COUNT-3: tw.map div
+// CHECK:         tw.map add
+// CHECK-COUNT-2: tw.map cast
+// CHECK-NOT:     tw.map mul
+tw.graph(%kept: f64[n, 49], %d: f64[n, 1]) {
+  %count = tw.constant f64 = 49.0
+  %zero = tw.constant f64 = 0.0
+  %0 = tw.map div %kept, %count : f64[n, 49], f64 -> f64[n, 49]
+  %1 = tw.map floor %0 : f64[n, 49]
+  %2 = tw.reduce add %kept over [1] : f64[n, 49] -> f64[n, 1]
+  %3 = tw.map div %2, %count : f64[n, 1], f64 -> f64[n, 1]
+  %4 = tw.map div %kept, %d : f64[n, 49], f64[n, 1] -> f64[n, 49]
+  %5 = tw.map add %d, %zero : f64[n, 1], f64 -> f64[n, 1]
+  %6 = tw.map cast %5 : f64[n, 1] -> i32[n, 1]
+  %7 = tw.map cast %6 : i32[n, 1] -> bool[n, 1]
+  tw.output ["a", "b", "c", "d"] %1, %3, %4, %7 : f64[n, 49], f64[n, 1], f64[n, 49], bool[n, 1]
+}
