@@ -15,6 +15,7 @@ enum class Stage : uint8_t {
   Kernels,
   /// Optimised LLVM IR.
   Llvm,
+  /// For a GPU, its whole image: PTX, the bytes of a SPIR-V module, or OpenCL C.
   Assembly,
 };
 
@@ -23,6 +24,7 @@ enum class Stage : uint8_t {
 
 Expected<std::string> compileToText(ModuleOp module, const Target &target, Stage stage);
 
+/// For a GPU it has an image, which a driver has yet to load, and its weights are on the host.
 /// The executable depends neither on the module and its context nor on the files of its weights.
 Expected<std::shared_ptr<const rt::Executable>> compileToExecutable(ModuleOp module,
                                                                     const Target &target);

@@ -50,6 +50,23 @@ llvm::Error Target::checkRunsHere() const {
   return llvm::Error::success();
 }
 
+llvm::Expected<Target> Target::forGpu(const GpuTarget &gpu, llvm::StringRef arch) {
+  constexpr int64_t widestAccess = 16;
+  Target target{"", widestAccess, 0, 0, 0, gpu};
+  bool isDefault = arch.empty() || arch == "native";
+  if (gpu.language != GpuTarget::Ptx) {
+    if (!isDefault)
+      return makeError(ErrorKind::Usage, "OpenCL has no architecture \"{}\" to choose", arch);
+    return target;
+  }
+  constexpr std::array known{"sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120"};
+  if (!isDefault && !llvm::is_contained(known, arch))
+    return makeError(ErrorKind::Usage, "unknown architecture \"{}\" for CUDA; choose {}", arch,
+                     fmt::join(known, ", "));
+  target.name = isDefault ? known.front() : arch.str();
+  return target;
+}
+
 llvm::Expected<Target> Target::named(llvm::StringRef name) {
   for (const Level &level : levels)
     if (level.name == name)

@@ -6,14 +6,32 @@
 
 #include "llvm/Support/Error.h"
 
+#include <optional>
 #include <string>
 
 namespace tw {
+
+/// What a GPU can do. The defaults are those of an NVIDIA GPU; a driver may report less.
+struct GpuTarget {
+  enum Language : uint8_t { Ptx, SpirV, OpenClC };
+
+  /// Threads that can exchange registers without memory or a barrier.
+  int64_t warpSize() const { return language == Ptx ? 32 : 1; }
+
+  Language language = Ptx;
+  int64_t maxGroupSize = 1024;
+  /// Of one group.
+  int64_t sharedBytes = int64_t{48} * 1024;
+  bool hasF64 = true;
+};
 
 struct Target {
   /// `name` is "x86-64-v2" (SSE4.2), "x86-64-v3" (AVX2) or "x86-64-v4" (AVX-512); or "native" or
   /// nothing for the highest of these that this machine's feature bits allow, with its own caches.
   static llvm::Expected<Target> named(llvm::StringRef name);
+
+  /// `arch` is for PTX: "sm_80" or a later one, or nothing for sm_80, whose code runs on them all.
+  static llvm::Expected<Target> forGpu(const GpuTarget &gpu, llvm::StringRef arch);
 
   /// Fails, with the reason, if this machine cannot run the target's code.
   llvm::Error checkRunsHere() const;
@@ -26,6 +44,8 @@ struct Target {
   int64_t vectorRegisters;
   /// Of one core.
   int64_t l1Bytes, l2Bytes;
+  /// Absent for a CPU.
+  std::optional<GpuTarget> gpu;
 };
 
 } // namespace tw

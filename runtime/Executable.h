@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -66,6 +67,25 @@ struct FaultSite {
 using KernelFunction = void (*)(void *const *buffers, const int64_t *dims, int64_t task,
                                 void *scratch, Fault *fault);
 
+// A GPU's kernel is launched as `Launch::tasks` groups of `Launch::groupSize` threads, in one
+// dimension. Its parameters are, in order:
+//   - a global pointer for each of `Launch::buffers`, aligned to `gpuAlignment`;
+//   - a global pointer to `Launch::scratchBytes` bytes, which keep their contents from one launch to
+//     the next;
+//   - a global pointer to the call's one `Fault`. A thread that meets a fault sets the low 32 bits
+//     of `site` with an atomic compare-and-swap from 0, and if it wins, the other fields;
+//   - an i64 that it adds to `site`: the number of fault sites in all earlier launches;
+//   - an i64 for each symbol.
+constexpr int64_t gpuAlignment = 16;
+
+/// One module with all of a model's kernels, for a GPU's driver.
+struct GpuImage {
+  enum Format : uint8_t { Ptx, SpirV, OpenClC };
+
+  Format format;
+  std::string bytes;
+};
+
 struct BufferRef {
   /// `None` passes a null pointer, for a buffer that the kernel does not use.
   enum Kind : uint8_t { None, Input, Output, Weight, Slot };
@@ -75,6 +95,7 @@ struct BufferRef {
 };
 
 struct Launch {
+  /// Null on a GPU.
   KernelFunction function;
   std::string kernel;
   /// The source nodes that were fused into it.
@@ -83,10 +104,13 @@ struct Launch {
   std::vector<FaultSite> faultSites;
   /// Neighbouring tasks read neighbouring memory, so a thread should run them in ascending runs.
   SizeRef tasks;
-  /// For each thread.
+  /// For each thread of a CPU, or for all of a GPU.
   SizeRef scratchBytes;
   /// For reports: the arithmetic in products, and the bytes read and written.
   SizeRef flops, bytes;
+  /// On a GPU, the kernel's name in the image, and the threads in each task.
+  std::string entry;
+  int64_t groupSize = 0;
 };
 
 struct Executable {
@@ -100,6 +124,8 @@ struct Executable {
   std::vector<Launch> launches;
   /// Keeps the kernels' machine code alive.
   std::shared_ptr<const void> code;
+  /// Takes the place of `code` on a GPU.
+  std::optional<GpuImage> image;
 };
 
 } // namespace tw::rt

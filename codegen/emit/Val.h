@@ -113,6 +113,9 @@ public:
   Value value() const { return ssa; }
   DType dtype() const { return type; }
   Ptr as(DType dtype) const { return {*owner, ssa, dtype}; }
+  /// The same address, with a promise for accesses right at it. A GPU reads a vector in one
+  /// instruction only if it is aligned to its size; its elements always are to theirs.
+  Ptr aligned(int64_t bytes) const;
 
   /// Moves by a scalar number of elements.
   Ptr operator+(Operand elements) const;
@@ -131,6 +134,7 @@ private:
   Emitter *owner = nullptr;
   Value ssa;
   DType type = DType::U8;
+  int64_t alignment = 1;
 };
 
 /// A variable, which carries a value around a loop or out of a branch. It ends up in a register.

@@ -1,0 +1,43 @@
+// What a GPU's thread can do beyond the vocabulary of emit/. The same calls serve every language.
+
+#pragma once
+
+#include "codegen/emit/Emitter.h"
+#include "passes/Target.h"
+
+namespace tw::gpu {
+
+using emit::Ptr;
+using emit::Val;
+
+/// Vectors have 2 or 4 lanes, and stand for that many scalars of one thread.
+class GpuEmitter : public emit::Emitter {
+public:
+  GpuEmitter(mlir::MLIRContext *context, const GpuTarget &target);
+
+  /// Defines a kernel for groups of `groupSize` threads. Its parameters are `pointers` global
+  /// pointers, of which the first `inputs` are only read, and then `integers` i64s. No memory that it
+  /// writes is reached through two of them. `name` is a C identifier.
+  void kernel(StringRef name, unsigned inputs, unsigned pointers, unsigned integers,
+              int64_t groupSize, llvm::function_ref<void()> body);
+
+  /// Both are i64s, and LLVM knows that they are small.
+  Val threadId();
+  Val groupId();
+
+  /// Memory that the current kernel's group shares. It starts on 16 bytes.
+  Ptr sharedArray(DType dtype, int64_t count);
+  /// Waits for the whole group, and makes its writes to shared memory visible.
+  void barrier();
+
+  /// The scalar of the thread whose id differs by the bits of `distance`, which is below the target's
+  /// warp size. The whole warp must take part.
+  Val exchange(Val value, int64_t distance);
+
+  /// Atomically sets the i32 at a global address to `value` if it is 0, and says whether it was.
+  Val claim(Ptr word, Val value);
+
+  const GpuTarget &target;
+};
+
+} // namespace tw::gpu
