@@ -19,9 +19,11 @@ typedef struct tw_fixed_dim {
 
 typedef struct tw_compile_options {
   size_t struct_size;
-  /* "cpu", or null for that. */
+  /* "cpu", or null for that; "cuda" or "opencl", with ":1" for a second device; or "auto". A named
+   * device works or fails with the cause. "auto" chooses the CPU or the first GPU for each run. */
   const char *device;
-  /* "x86-64-v2", "x86-64-v3" or "x86-64-v4"; or "native" or null for this machine's highest. */
+  /* For "cpu" and "auto", "x86-64-v2", "x86-64-v3" or "x86-64-v4"; for CUDA, "sm_80" or a later
+   * one; or "native" or null for what suits the device. */
   const char *arch;
   /* The most threads that one run uses; 0 for as many as the process may run at once. */
   size_t threads;

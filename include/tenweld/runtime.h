@@ -36,7 +36,7 @@ typedef enum tw_error_kind {
   TW_ERROR_INPUT = 1,
   /* An option or an argument is wrong. */
   TW_ERROR_USAGE = 2,
-  /* A file could not be read, or memory ran out. */
+  /* A file could not be read, memory ran out, or a GPU is missing or has failed. */
   TW_ERROR_SYSTEM = 3,
   /* A bug in Tenweld. */
   TW_ERROR_INTERNAL = 4
@@ -118,6 +118,10 @@ TW_API const tw_tensor_info *tw_model_output(const tw_model *model, size_t index
 /* The most threads that one run uses, the caller's included. */
 TW_API size_t tw_model_threads(const tw_model *model);
 
+/* The device that the model was compiled for: "cpu", "cuda:0", "opencl:1" or "auto". The model owns
+ * the text. */
+TW_API const char *tw_model_device(const tw_model *model);
+
 /* Gives memory for the output at position `index`: sets `*data` to `bytes` writable bytes at any
  * alignment and returns true, or returns false to fail the run with TW_ERROR_USAGE. `output` has
  * the name, type and shape, and is valid during the call only. The memory stays the caller's, and
@@ -135,6 +139,73 @@ typedef bool (*tw_output_allocator)(void *user, size_t index, const tw_tensor *o
  * has no effect on the results, and is the same afterwards. */
 TW_API tw_error *tw_model_run(tw_model *model, const tw_tensor *inputs, size_t input_count,
                               tw_output_allocator allocate, void *user);
+
+/* The device that finished the calling thread's last successful run of any model: "cpu", "cuda:0".
+ * Null before the first. The text is static. */
+TW_API const char *tw_last_run_device(void);
+/* Null unless that run was of an "auto" model, was meant for its GPU, and was finished on the CPU.
+ * It is then the GPU's error, which is valid until this thread's next run. */
+TW_API const char *tw_last_run_fallback(void);
+
+/* The machine ----------------------------------------------------------------------------------*/
+
+/* What there is to run models on. It owns all of its descriptions. */
+typedef struct tw_machine tw_machine;
+
+typedef struct tw_cpu_info {
+  /* The highest level that it runs, such as "x86-64-v3". */
+  const char *arch;
+  /* Its vector extensions, separated by spaces: "sse4.2 avx avx2 fma". */
+  const char *features;
+  /* Data caches; 0 if the system does not tell. */
+  int64_t l1_bytes, l2_bytes, l3_bytes;
+  /* How many threads the process may run at once. */
+  size_t cores;
+} tw_cpu_info;
+
+/* A device of CUDA or of OpenCL. Some OpenCL devices are processors. */
+typedef struct tw_gpu_info {
+  /* What selects it: "cuda:0", "opencl:1". */
+  const char *device;
+  /* "NVIDIA H100 PCIe" */
+  const char *name;
+  /* "CUDA 13.0", or an OpenCL platform's version. */
+  const char *driver;
+  /* What its kernels are compiled to: "ptx", "spirv" or "opencl-c". */
+  const char *language;
+  /* For CUDA its compute capability, "sm_90"; otherwise empty. */
+  const char *arch;
+  /* Null if models can run on it, and otherwise why not. */
+  const char *problem;
+  int64_t compute_units;
+  int64_t memory_bytes, max_allocation_bytes;
+  /* The threads, and the shared (OpenCL: local) memory, of one group. */
+  int64_t max_group_size, shared_bytes;
+  bool has_f64;
+} tw_gpu_info;
+
+/* Why CUDA or OpenCL has no device. */
+typedef struct tw_missing_api {
+  /* "cuda" or "opencl" */
+  const char *api;
+  /* It starts with "no driver", "driver too old", "no device", "no ICD" or "driver failed". */
+  const char *reason;
+  /* What to do about it. */
+  const char *fix;
+} tw_missing_api;
+
+/* Opens the GPUs' drivers if they are there. A missing one is no error. On success the caller frees
+ * `*machine`. */
+TW_API tw_error *tw_describe_machine(tw_machine **machine);
+
+TW_API const tw_cpu_info *tw_machine_cpu(const tw_machine *machine);
+/* CUDA's devices come first. An index out of range gives null. */
+TW_API size_t tw_machine_gpu_count(const tw_machine *machine);
+TW_API const tw_gpu_info *tw_machine_gpu(const tw_machine *machine, size_t index);
+TW_API size_t tw_machine_missing_count(const tw_machine *machine);
+TW_API const tw_missing_api *tw_machine_missing(const tw_machine *machine, size_t index);
+/* Accepts null. */
+TW_API void tw_machine_free(tw_machine *machine);
 
 /* Measuring ------------------------------------------------------------------------------------*/
 

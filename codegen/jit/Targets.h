@@ -1,0 +1,16 @@
+// From the names that users give a device to what the compiler knows of it.
+
+#pragma once
+
+#include "ir/Dialect.h"
+#include "passes/Target.h"
+
+namespace tw::jit {
+
+/// The target for writing code out, which needs no driver. `device` is named as in
+/// `tw_compile_options`. A `language` makes "cpu" and "auto" stand for that language's device, and
+/// is an error with the other GPU API. Without one, "auto" is the CPU and OpenCL gets OpenCL C.
+Expected<Target> offlineTarget(StringRef device, StringRef arch,
+                               std::optional<GpuTarget::Language> language);
+
+} // namespace tw::jit
