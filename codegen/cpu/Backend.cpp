@@ -1,22 +1,11 @@
 #include "codegen/cpu/Backend.h"
 
-#include "codegen/cpu/Lowering.h"
-#include "ir/Error.h"
+#include "codegen/Lowering.h"
 
-#include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
-#include "llvm/MC/TargetRegistry.h"
-#include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Support/Threading.h"
 #include "llvm/Target/TargetMachine.h"
-#include "llvm/Transforms/InstCombine/InstCombine.h"
-#include "llvm/Transforms/Scalar/EarlyCSE.h"
-#include "llvm/Transforms/Scalar/LICM.h"
-#include "llvm/Transforms/Scalar/LoopPassManager.h"
-#include "llvm/Transforms/Scalar/LoopRotation.h"
-#include "llvm/Transforms/Scalar/SROA.h"
-#include "llvm/Transforms/Scalar/SimplifyCFG.h"
 
 #include <mutex>
 #include <system_error>
@@ -25,7 +14,7 @@
 namespace tw::cpu {
 namespace {
 
-Expected<std::unique_ptr<llvm::TargetMachine>> createMachine(const Target &target) {
+Expected<std::unique_ptr<llvm::TargetMachine>> machineFor(const Target &target) {
   static std::once_flag registered;
   std::call_once(registered, [] {
     LLVMInitializeX86TargetInfo();
@@ -34,51 +23,12 @@ Expected<std::unique_ptr<llvm::TargetMachine>> createMachine(const Target &targe
     LLVMInitializeX86AsmPrinter();
     LLVMInitializeX86AsmParser();
   });
-  llvm::Triple triple("x86_64-unknown-linux-gnu");
-  std::string problem;
-  const llvm::Target *backEnd = llvm::TargetRegistry::lookupTarget(triple, problem);
-  if (!backEnd)
-    return makeError(ErrorKind::Internal, "{}", problem);
-  llvm::TargetOptions options;
-  options.MCOptions.AsmVerbose = true; // Its comments mark loops and spills.
-  return std::unique_ptr<llvm::TargetMachine>(backEnd->createTargetMachine(
-      triple, target.name, "", options, llvm::Reloc::PIC_, llvm::CodeModel::Small));
-}
-
-/// The generators have vectorised and unrolled already. What is left is to turn their variables
-/// into registers, and to tidy their index arithmetic.
-void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
-  llvm::LoopAnalysisManager loops;
-  llvm::FunctionAnalysisManager functions;
-  llvm::CGSCCAnalysisManager callGraph;
-  llvm::ModuleAnalysisManager modules;
-  llvm::PassBuilder builder(&machine);
-  builder.registerModuleAnalyses(modules);
-  builder.registerFunctionAnalyses(functions);
-  builder.registerLoopAnalyses(loops);
-  builder.crossRegisterProxies(loops, functions, callGraph, modules);
-
-  llvm::LoopPassManager loopPasses;
-  loopPasses.addPass(llvm::LoopRotatePass());
-  loopPasses.addPass(llvm::LICMPass(llvm::LICMOptions()));
-  llvm::FunctionPassManager passes;
-  passes.addPass(llvm::SROAPass(llvm::SROAOptions::ModifyCFG));
-  passes.addPass(llvm::EarlyCSEPass());
-  passes.addPass(llvm::InstCombinePass());
-  passes.addPass(llvm::SimplifyCFGPass());
-  passes.addPass(
-      llvm::createFunctionToLoopPassAdaptor(std::move(loopPasses), /*UseMemorySSA=*/true));
-  passes.addPass(llvm::EarlyCSEPass());
-  passes.addPass(llvm::InstCombinePass());
-  passes.addPass(llvm::SimplifyCFGPass());
-  llvm::createModuleToFunctionPassAdaptor(std::move(passes)).run(module, modules);
+  return createMachine("x86_64-unknown-linux-gnu", target.name);
 }
 
 /// One module on its way through LLVM, with nothing shared between threads.
 struct Job {
   std::string run(const Target &target, Artifact artifact) {
-    module->setTargetTriple(machine->getTargetTriple());
-    module->setDataLayout(machine->createDataLayout());
     for (llvm::Function &function : *module) {
       if (function.isDeclaration())
         continue;
@@ -87,21 +37,8 @@ struct Job {
       // Code must not call the C library, which LLVM would do for loops that look like memset.
       function.addFnAttr("no-builtins");
     }
-    optimize(*module, *machine);
-
-    llvm::SmallString<0> bytes;
-    llvm::raw_svector_ostream os(bytes);
-    if (artifact == Artifact::LlvmIr) {
-      module->print(os, nullptr);
-    } else {
-      llvm::legacy::PassManager passes;
-      machine->addPassesToEmitFile(passes, os, nullptr,
-                                   artifact == Artifact::Object
-                                       ? llvm::CodeGenFileType::ObjectFile
-                                       : llvm::CodeGenFileType::AssemblyFile);
-      passes.run(*module);
-    }
-    return bytes.str().str();
+    optimize(*module, *machine, Tidying::Vectors);
+    return emitArtifact(*module, *machine, artifact);
   }
 
   std::unique_ptr<llvm::LLVMContext> context = std::make_unique<llvm::LLVMContext>();
@@ -138,7 +75,7 @@ Expected<std::vector<std::string>> compileModules(ArrayRef<ModuleOp> modules, co
         return;
       size_t number = next++;
       failure = llvm::joinErrors(lowerToLlvm(modules[number], *job.context).moveInto(job.module),
-                                 createMachine(target).moveInto(job.machine));
+                                 machineFor(target).moveInto(job.machine));
       if (failure)
         return;
       lock.unlock();

@@ -2,12 +2,10 @@
 
 #pragma once
 
-#include "ir/Dialect.h"
+#include "codegen/Llvm.h"
 #include "passes/Target.h"
 
 namespace tw::cpu {
-
-enum class Artifact : uint8_t { LlvmIr, Assembly, Object };
 
 /// Gives one artifact for each module, which it lowers in place. LLVM works on them in parallel.
 Expected<std::vector<std::string>> compileModules(ArrayRef<ModuleOp> modules, const Target &target,

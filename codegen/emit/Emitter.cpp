@@ -10,8 +10,9 @@ namespace LLVM = mlir::LLVM;
 namespace arith = mlir::arith;
 namespace scf = mlir::scf;
 
-Emitter::Emitter(mlir::MLIRContext *context)
-    : builder(context), module(ModuleOp::create(builder.getUnknownLoc())) {
+Emitter::Emitter(mlir::MLIRContext *context, Conventions conventions)
+    : builder(context), conventions(conventions),
+      module(ModuleOp::create(builder.getUnknownLoc())) {
   context->loadDialect<arith::ArithDialect, LLVM::LLVMDialect, scf::SCFDialect>();
 }
 
@@ -22,32 +23,34 @@ mlir::Type Emitter::typeFor(DType dtype, int64_t lanes) {
   return lanes == 1 ? scalar : mlir::VectorType::get({lanes}, scalar);
 }
 
-static LLVM::LLVMFuncOp declare(Emitter &emitter, ModuleOp module, StringRef name,
-                                ArrayRef<mlir::Type> parameters) {
-  if (auto existing = module.lookupSymbol<LLVM::LLVMFuncOp>(name))
+Operation *Emitter::declare(StringRef name, ArrayRef<mlir::Type> parameters, mlir::Type result) {
+  if (Operation *existing = module->lookupSymbol(name))
     return existing;
-  OpBuilder::InsertionGuard guard(emitter.builder);
-  emitter.builder.setInsertionPointToEnd(module.getBody());
-  auto nothing = LLVM::LLVMVoidType::get(module.getContext());
-  auto function =
-      emitter.create<LLVM::LLVMFuncOp>(name, LLVM::LLVMFunctionType::get(nothing, parameters));
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToEnd(module->getBody());
+  if (!result)
+    result = LLVM::LLVMVoidType::get(builder.getContext());
+  auto function = create<LLVM::LLVMFuncOp>(name, LLVM::LLVMFunctionType::get(result, parameters));
   function.setNoUnwind(true);
   function.setDsoLocal(true);
   return function;
 }
 
-void Emitter::function(StringRef name, ArrayRef<Parameter> parameters,
-                       llvm::function_ref<void()> body) {
-  mlir::Type pointer = LLVM::LLVMPointerType::get(builder.getContext());
-  LLVM::LLVMFuncOp function =
-      declare(*this, *module, name, llvm::map_to_vector(parameters, [&](Parameter parameter) {
-        return parameter == Parameter::Pointer ? pointer : builder.getI64Type();
-      }));
+void Emitter::define(Operation *declaration, llvm::function_ref<void()> body) {
   OpBuilder::InsertionGuard guard(builder);
-  entry = function.addEntryBlock(builder);
+  entry = cast<LLVM::LLVMFuncOp>(declaration).addEntryBlock(builder);
   builder.setInsertionPointToStart(entry);
   body();
   create<LLVM::ReturnOp>(mlir::ValueRange());
+}
+
+void Emitter::function(StringRef name, ArrayRef<Parameter> parameters,
+                       llvm::function_ref<void()> body) {
+  mlir::Type pointer = LLVM::LLVMPointerType::get(builder.getContext());
+  auto types = llvm::map_to_vector(parameters, [&](Parameter parameter) {
+    return parameter == Parameter::Pointer ? pointer : builder.getI64Type();
+  });
+  define(declare(name, types), body);
 }
 
 Ptr Emitter::pointerArgument(unsigned position, DType dtype) {
@@ -60,7 +63,7 @@ Val Emitter::integerArgument(unsigned position) {
 
 void Emitter::call(StringRef name, ArrayRef<Value> arguments) {
   auto types = llvm::to_vector(mlir::ValueRange(arguments).getTypes());
-  create<LLVM::CallOp>(declare(*this, *module, name, types), arguments);
+  create<LLVM::CallOp>(cast<LLVM::LLVMFuncOp>(declare(name, types)), arguments);
 }
 
 static Val materialize(Emitter &emitter, ArrayRef<mlir::Attribute> elements, DType dtype,
@@ -105,7 +108,8 @@ Ptr Emitter::table(StringRef name, StringRef bytes, DType dtype) {
     builder.setInsertionPointToStart(module->getBody());
     global = create<LLVM::GlobalOp>(LLVM::LLVMArrayType::get(builder.getI8Type(), bytes.size()),
                                     /*isConstant=*/true, LLVM::Linkage::Private, name,
-                                    builder.getStringAttr(bytes), sizeOf(dtype));
+                                    builder.getStringAttr(bytes), sizeOf(dtype),
+                                    conventions.tableAddressSpace);
   }
   return {*this, create<LLVM::AddressOfOp>(global), dtype};
 }

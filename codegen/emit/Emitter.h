@@ -7,10 +7,18 @@
 
 namespace tw::emit {
 
+/// What the same vocabulary has to do differently on different processors.
+struct Conventions {
+  /// As on a GPU: lanes are separate registers, memory has no masks or gathers, and an access must
+  /// be aligned to its size.
+  bool splitsVectors = false;
+  unsigned tableAddressSpace = 0;
+};
+
 /// Builds one module of functions.
 class Emitter {
 public:
-  explicit Emitter(mlir::MLIRContext *context);
+  explicit Emitter(mlir::MLIRContext *context, Conventions conventions = {});
 
   mlir::OwningOpRef<ModuleOp> takeModule() { return std::move(module); }
 
@@ -53,9 +61,16 @@ public:
   }
 
   OpBuilder builder;
+  const Conventions conventions;
+
+protected:
+  /// Finds or adds an `llvm.func`. A null `result` means that it returns nothing.
+  Operation *declare(StringRef name, ArrayRef<mlir::Type> parameters, mlir::Type result = {});
+  void define(Operation *declaration, llvm::function_ref<void()> body);
+
+  mlir::OwningOpRef<ModuleOp> module;
 
 private:
-  mlir::OwningOpRef<ModuleOp> module;
   mlir::Block *entry = nullptr;
 };
 

@@ -71,6 +71,23 @@ Val allLanesOr(Emitter &e, Val mask, int64_t lanes) {
   return e.constant(mask ? Operand(mask) : Operand(true), DType::Bool, lanes);
 }
 
+/// A scalar, or a null mask, is the same in every lane.
+Val laneOf(Val value, int64_t lane) {
+  return value && value.lanes() > 1 ? permute(value, value, static_cast<int32_t>(lane)) : value;
+}
+
+/// The vector whose lanes are these scalars.
+Val fromLanes(int64_t lanes, llvm::function_ref<Val(int64_t)> scalarAt) {
+  SmallVector<Val> scalars = llvm::map_to_vector(llvm::seq(lanes), scalarAt);
+  if (lanes == 1)
+    return scalars.front();
+  Emitter &e = scalars.front().emitter();
+  Value vector = e.create<LLVM::PoisonOp>(e.typeFor(scalars.front().dtype(), lanes));
+  for (auto [lane, scalar] : llvm::enumerate(scalars))
+    vector = e.create<LLVM::InsertElementOp>(vector, scalar.value(), e.constant(lane).value());
+  return {e, vector, scalars.front().dtype()};
+}
+
 } // namespace
 
 Val operator+(Operand lhs, Operand rhs) { return binary<AddFOp, AddIOp>(lhs, rhs); }
@@ -183,6 +200,8 @@ Val permute(Val first, Val second, ArrayRef<int32_t> picks) {
 Val anyLane(Val mask) {
   if (mask.lanes() == 1)
     return mask;
+  if (mask.emitter().conventions.splitsVectors)
+    return reduceLanes(mask, [](Val lhs, Val rhs) { return lhs | rhs; });
   return make<LLVM::vector_reduce_or>(mask, mask.emitter().typeFor(DType::Bool, 1), mask.value());
 }
 
@@ -201,33 +220,77 @@ Ptr Ptr::operator+(Operand elements) const {
   return {*owner, moved, type};
 }
 
-/// Callers' buffers may start at any byte.
+Ptr Ptr::aligned(int64_t bytes) const {
+  Ptr result = *this;
+  result.alignment = bytes;
+  return result;
+}
+
+/// On a CPU, callers' buffers may start at any byte.
 constexpr unsigned anyAlignment = 1;
+
+/// Where vectors are split, the most lanes that one access at this alignment can have.
+static int64_t pieceLanes(DType dtype, int64_t alignment, int64_t lanes) {
+  return std::clamp<int64_t>(alignment / sizeOf(dtype), 1, lanes);
+}
 
 Val Ptr::load(int64_t lanes, Val mask) const {
   Emitter &e = *owner;
-  if (mask && lanes == 1) {
-    Var result(e.constant(0, type));
-    e.when(mask, [&] { result.set(load()); });
+  bool splits = e.conventions.splitsVectors;
+  int64_t piece = splits ? pieceLanes(type, alignment, lanes) : lanes;
+  if (mask && (splits || lanes == 1)) {
+    auto laneByLane = [&] { return gather(e.laneNumbers(lanes), mask); };
+    if (mask.lanes() > 1 && piece == 1)
+      return laneByLane();
+    Var result(e.constant(0, type, lanes));
+    auto whole = [&] { result.set(load(lanes)); };
+    if (mask.lanes() == 1)
+      e.when(mask, whole);
+    else
+      e.when(anyLane(~mask), [&] { result.set(laneByLane()); }, whole);
     return result.get();
+  }
+  int64_t promise = splits ? piece * sizeOf(type) : alignment;
+  if (piece < lanes) {
+    auto pieces = llvm::map_to_vector(llvm::seq(lanes / piece), [&](int64_t number) {
+      return (*this + number * piece).aligned(promise).load(piece);
+    });
+    return fromLanes(lanes,
+                     [&](int64_t lane) { return laneOf(pieces[lane / piece], lane % piece); });
   }
   Val zero = e.constant(0, storageOf(type), lanes);
   mlir::Type vector = zero.value().getType();
   return convert(mask ? make<LLVM::MaskedLoadOp>(zero, vector, ssa, broadcast(mask, lanes).value(),
-                                                 zero.value(), anyAlignment)
-                      : make<LLVM::LoadOp>(zero, vector, ssa, anyAlignment),
+                                                 zero.value(), promise)
+                      : make<LLVM::LoadOp>(zero, vector, ssa, promise),
                  type);
 }
 
 void Ptr::store(Val value, Val mask) const {
+  Emitter &e = *owner;
+  int64_t lanes = value.lanes();
+  bool splits = e.conventions.splitsVectors;
+  int64_t piece = splits ? pieceLanes(type, alignment, lanes) : lanes;
+  if (mask && (splits || lanes == 1)) {
+    auto laneByLane = [&] { scatter(e.laneNumbers(lanes), value, mask); };
+    auto whole = [&] { store(value); };
+    if (mask.lanes() == 1)
+      return e.when(mask, whole);
+    return piece == 1 ? laneByLane() : e.when(anyLane(~mask), laneByLane, whole);
+  }
+  int64_t promise = splits ? piece * sizeOf(type) : alignment;
+  if (piece < lanes) {
+    for (int64_t first = 0; first < lanes; first += piece)
+      (*this + first).aligned(promise).store(fromLanes(piece, [&](int64_t lane) {
+        return laneOf(value, first + lane);
+      }));
+    return;
+  }
   Value stored = convert(value, storageOf(type)).value();
-  if (!mask)
-    owner->create<LLVM::StoreOp>(stored, ssa, anyAlignment);
-  else if (value.lanes() == 1)
-    owner->when(mask, [&] { store(value); });
+  if (mask)
+    e.create<LLVM::MaskedStoreOp>(stored, ssa, broadcast(mask, lanes).value(), promise);
   else
-    owner->create<LLVM::MaskedStoreOp>(stored, ssa, broadcast(mask, value.lanes()).value(),
-                                       anyAlignment);
+    e.create<LLVM::StoreOp>(stored, ssa, promise);
 }
 
 static Value addressesOf(Ptr base, Val offsets) {
@@ -241,6 +304,9 @@ Val Ptr::gather(Val offsets, Val mask) const {
   int64_t lanes = offsets.lanes();
   if (lanes == 1)
     return (*this + convert(offsets, DType::I64)).load(1, mask);
+  if (owner->conventions.splitsVectors)
+    return fromLanes(
+        lanes, [&](int64_t lane) { return gather(laneOf(offsets, lane), laneOf(mask, lane)); });
   Val zero = owner->constant(0, storageOf(type), lanes);
   return convert(make<LLVM::masked_gather>(zero, zero.value().getType(),
                                            addressesOf(*this, offsets),
@@ -253,6 +319,11 @@ void Ptr::scatter(Val offsets, Val value, Val mask) const {
   int64_t lanes = offsets.lanes();
   if (lanes == 1)
     return (*this + convert(offsets, DType::I64)).store(value, mask);
+  if (owner->conventions.splitsVectors) {
+    for (int64_t lane : llvm::seq(lanes))
+      scatter(laneOf(offsets, lane), laneOf(value, lane), laneOf(mask, lane));
+    return;
+  }
   owner->create<LLVM::masked_scatter>(convert(broadcast(value, lanes), storageOf(type)).value(),
                                       addressesOf(*this, offsets),
                                       allLanesOr(*owner, mask, lanes).value(), anyAlignment);

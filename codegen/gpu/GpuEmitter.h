@@ -10,14 +10,17 @@ namespace tw::gpu {
 using emit::Ptr;
 using emit::Val;
 
+/// NVPTX and SPIR number these alike, but for constants, which we keep in PTX's global memory.
+enum AddressSpace : uint8_t { Private = 0, Global = 1, OpenClConstant = 2, Shared = 3 };
+
 /// Vectors have 2 or 4 lanes, and stand for that many scalars of one thread.
 class GpuEmitter : public emit::Emitter {
 public:
   GpuEmitter(mlir::MLIRContext *context, const GpuTarget &target);
 
   /// Defines a kernel for groups of `groupSize` threads. Its parameters are `pointers` global
-  /// pointers, of which the first `inputs` are only read, and then `integers` i64s. No memory that it
-  /// writes is reached through two of them. `name` is a C identifier.
+  /// pointers, of which the first `inputs` are only read, and then `integers` i64s. No memory that
+  /// it writes is reached through two of them. `name` is a C identifier.
   void kernel(StringRef name, unsigned inputs, unsigned pointers, unsigned integers,
               int64_t groupSize, llvm::function_ref<void()> body);
 
@@ -30,14 +33,24 @@ public:
   /// Waits for the whole group, and makes its writes to shared memory visible.
   void barrier();
 
-  /// The scalar of the thread whose id differs by the bits of `distance`, which is below the target's
-  /// warp size. The whole warp must take part.
+  /// The scalar of the thread whose id differs by the bits of `distance`, which is below the
+  /// target's warp size. The whole warp must take part.
   Val exchange(Val value, int64_t distance);
 
   /// Atomically sets the i32 at a global address to `value` if it is 0, and says whether it was.
   Val claim(Ptr word, Val value);
 
   const GpuTarget &target;
+
+private:
+  /// Calls an intrinsic of PTX, or a built-in function of OpenCL by its mangled name.
+  Operation *callBuiltin(StringRef name, mlir::Type result, ArrayRef<Val> arguments,
+                         Ptr address = {});
+  /// Reads a number below `limit` from a special register of PTX or from a function of OpenCL.
+  Val readId(StringRef ptx, StringRef openCl, int64_t limit);
+
+  int64_t threads = 0;
+  int64_t sharedArrays = 0;
 };
 
 } // namespace tw::gpu

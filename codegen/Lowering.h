@@ -9,9 +9,9 @@ class LLVMContext;
 class Module;
 } // namespace llvm
 
-namespace tw::cpu {
+namespace tw {
 
 /// Lowers `module` in place and translates it.
 Expected<std::unique_ptr<llvm::Module>> lowerToLlvm(ModuleOp module, llvm::LLVMContext &context);
 
-} // namespace tw::cpu
+} // namespace tw

@@ -1,4 +1,4 @@
-#include "codegen/cpu/Lowering.h"
+#include "codegen/Lowering.h"
 
 #include "ir/Context.h"
 
@@ -14,7 +14,7 @@
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/IR/Module.h"
 
-namespace tw::cpu {
+namespace tw {
 
 static LogicalResult convertToLlvmDialect(ModuleOp module) {
   mlir::MLIRContext *context = module.getContext();
@@ -46,4 +46,4 @@ Expected<std::unique_ptr<llvm::Module>> lowerToLlvm(ModuleOp module, llvm::LLVMC
   return result;
 }
 
-} // namespace tw::cpu
+} // namespace tw
