@@ -3,6 +3,7 @@
 #include "tenweld/runtime.h"
 
 #include "runtime/Ceilings.h"
+#include "runtime/Machine.h"
 #include "runtime/Model.h"
 #include "runtime/Processors.h"
 #include "runtime/Profile.h"
@@ -14,6 +15,9 @@ using namespace tw::rt;
 // NOLINTBEGIN(readability-identifier-naming): the C API names the parameters.
 
 struct tw_profile : Profile {};
+struct tw_machine : Machine {
+  using Machine::Machine;
+};
 
 namespace {
 
@@ -88,11 +92,40 @@ const tw_tensor_info *tw_model_output(const tw_model *model, size_t index) {
   return elementOrNull(unwrap(model).signature.outputs(), index);
 }
 size_t tw_model_threads(const tw_model *model) { return unwrap(model).threads; }
+const char *tw_model_device(const tw_model *model) { return unwrap(model).deviceName.c_str(); }
 
 tw_error *tw_model_run(tw_model *model, const tw_tensor *inputs, size_t input_count,
                        tw_output_allocator allocate, void *user) {
   return atBoundary([&] { return run(model, inputs, input_count, allocate, user, nullptr); });
 }
+
+const char *tw_last_run_device() { return lastRoute().device; }
+const char *tw_last_run_fallback() {
+  const Failure &fallback = lastRoute().fallback;
+  return fallback ? fallback->message.c_str() : nullptr;
+}
+
+tw_error *tw_describe_machine(tw_machine **machine) {
+  return atBoundary([&] {
+    if (!machine)
+      return fail(TW_ERROR_USAGE, "the place for the machine is null");
+    size_t cores = 0;
+    Failure failure = resolveThreads(cores);
+    *machine = failure ? nullptr : new tw_machine(cores);
+    return failure;
+  });
+}
+
+const tw_cpu_info *tw_machine_cpu(const tw_machine *machine) { return &machine->cpu; }
+size_t tw_machine_gpu_count(const tw_machine *machine) { return machine->gpus.size(); }
+const tw_gpu_info *tw_machine_gpu(const tw_machine *machine, size_t index) {
+  return elementOrNull(machine->gpus, index);
+}
+size_t tw_machine_missing_count(const tw_machine *machine) { return machine->missing.size(); }
+const tw_missing_api *tw_machine_missing(const tw_machine *machine, size_t index) {
+  return elementOrNull(machine->missing, index);
+}
+void tw_machine_free(tw_machine *machine) { delete machine; }
 
 tw_error *tw_model_profile(tw_model *model, const tw_tensor *inputs, size_t input_count,
                            tw_output_allocator allocate, void *user, tw_profile **profile) {

@@ -1,19 +1,32 @@
 find_package(xsimd 8.1 REQUIRED)
+# Only the headers: the GPUs' drivers are opened at run time.
+find_path(TENWELD_OPENCL_HEADERS CL/cl.h REQUIRED)
 
 add_library(tenweld_runtime STATIC
   CApi.cpp
   Ceilings.cpp
-  Execute.cpp
+  CpuProgram.cpp
   Failure.cpp
+  Machine.cpp
   Model.cpp
   Packing.cpp
   Processors.cpp
+  Program.cpp
   Signature.cpp
   Sizes.cpp
   ThreadPool.cpp
-  Workspace.cpp)
+  Workspace.cpp
+  gpu/Cuda.cpp
+  gpu/CudaQueue.cpp
+  gpu/Devices.cpp
+  gpu/Gpu.cpp
+  gpu/GpuProgram.cpp
+  gpu/OpenCl.cpp
+  gpu/OpenClDiscovery.cpp
+  gpu/Router.cpp)
 target_compile_definitions(tenweld_runtime PRIVATE TENWELD_VERSION="${PROJECT_VERSION}")
-target_link_libraries(tenweld_runtime PUBLIC fmt::fmt-header-only Threads::Threads)
+target_link_libraries(tenweld_runtime PUBLIC fmt::fmt-header-only Threads::Threads ${CMAKE_DL_LIBS})
+target_include_directories(tenweld_runtime SYSTEM PRIVATE "${TENWELD_OPENCL_HEADERS}")
 
 # tenweld_vector_routines(<name> <flags>...): the table <name>Routines of VectorRoutines.h. It is
 # optimised in every build type, because its routines rely on inlining.

@@ -46,7 +46,8 @@ struct Guard {
   std::string node;
 };
 
-/// A kernel's status word. A kernel that meets a fault sets it unless it is set, and goes on safely.
+/// A kernel's status word. A kernel that meets a fault sets it unless it is set, and goes on
+/// safely.
 struct Fault {
   /// One more than the position in `Launch::faultSites`; 0 while all is well.
   int64_t site = 0;
@@ -70,7 +71,8 @@ using KernelFunction = void (*)(void *const *buffers, const int64_t *dims, int64
 // A GPU's kernel is launched as `Launch::tasks` groups of `Launch::groupSize` threads, in one
 // dimension. Its parameters are, in order:
 //   - a global pointer for each of `Launch::buffers`, aligned to `gpuAlignment`;
-//   - a global pointer to `Launch::scratchBytes` bytes, which keep their contents from one launch to
+//   - a global pointer to `Launch::scratchBytes` bytes, which keep their contents from one launch
+//   to
 //     the next;
 //   - a global pointer to the call's one `Fault`. A thread that meets a fault sets the low 32 bits
 //     of `site` with an atomic compare-and-swap from 0, and if it wins, the other fields;
@@ -84,6 +86,11 @@ struct GpuImage {
 
   Format format;
   std::string bytes;
+};
+
+struct Weight {
+  std::shared_ptr<const std::byte> data;
+  int64_t bytes;
 };
 
 struct BufferRef {
@@ -108,7 +115,7 @@ struct Launch {
   SizeRef scratchBytes;
   /// For reports: the arithmetic in products, and the bytes read and written.
   SizeRef flops, bytes;
-  /// On a GPU, the kernel's name in the image, and the threads in each task.
+  /// The function's name in the code or image, and on a GPU the threads in each task.
   std::string entry;
   int64_t groupSize = 0;
 };
@@ -120,7 +127,7 @@ struct Executable {
   std::vector<Guard> guards;
   /// The bytes in each slot of a call's arena. Each slot starts on a cache line.
   std::vector<SizeRef> slots;
-  std::vector<std::shared_ptr<const std::byte>> weights;
+  std::vector<Weight> weights;
   std::vector<Launch> launches;
   /// Keeps the kernels' machine code alive.
   std::shared_ptr<const void> code;

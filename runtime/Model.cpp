@@ -2,12 +2,21 @@
 
 namespace tw::rt {
 
+static thread_local Route threadsLastRoute;
+
+const Route &lastRoute() { return threadsLastRoute; }
+
 Failure Model::run(std::span<const tw_tensor> inputs, tw_output_allocator allocate, void *user,
                    Profile *profile) {
   WorkspacePool::Lease lease = workspaces.take();
   if (Failure failure = signature.match(inputs, lease.workspace.inputs))
     return failure;
-  return dispatch({lease.workspace, threads, allocate, user, profile});
+  lease.workspace.outputs.clear();
+  Route route;
+  Failure failure = dispatch({lease.workspace, threads, allocate, user, profile, route});
+  if (!failure)
+    threadsLastRoute = std::move(route);
+  return failure;
 }
 
 static TensorInfo::Dim describe(const Executable &executable, SizeRef size) {
@@ -30,9 +39,12 @@ static std::vector<TensorInfo> describe(const Executable &executable,
   return tensors;
 }
 
-PlainModel::PlainModel(std::shared_ptr<const Executable> executable, size_t threads)
-    : Model({describe(*executable, executable->inputs), describe(*executable, executable->outputs)},
-            threads),
-      executable(std::move(executable)) {}
+static Signature signatureOf(const Executable &executable) {
+  return {describe(executable, executable.inputs), describe(executable, executable.outputs)};
+}
+
+PlainModel::PlainModel(ProgramRef program, size_t threads, std::string deviceName)
+    : Model(signatureOf(*program->executable), threads, std::move(deviceName)),
+      program(std::move(program)) {}
 
 } // namespace tw::rt

@@ -2,18 +2,19 @@
 
 #pragma once
 
-#include "runtime/Execute.h"
+#include "runtime/Program.h"
 #include "runtime/Signature.h"
 
 struct tw_model {};
 
 namespace tw::rt {
 
-/// A signature, and a way to find an executable for inputs that fit it. Thread-safe.
+/// A signature, and a way to find a program for inputs that fit it. Thread-safe.
 class Model : public tw_model {
 public:
   /// `threads` is at least 1.
-  Model(Signature signature, size_t threads) : signature(std::move(signature)), threads(threads) {}
+  Model(Signature signature, size_t threads, std::string deviceName)
+      : signature(std::move(signature)), threads(threads), deviceName(std::move(deviceName)) {}
   virtual ~Model() = default;
 
   Failure run(std::span<const tw_tensor> inputs, tw_output_allocator allocate, void *user,
@@ -21,6 +22,7 @@ public:
 
   const Signature signature;
   const size_t threads;
+  const std::string deviceName;
 
 private:
   /// The workspace's inputs fit the signature, and are in its order.
@@ -29,15 +31,18 @@ private:
   WorkspacePool workspaces;
 };
 
-/// A model that is one executable, so a failed guard is an error.
+/// Of the calling thread's last successful run.
+const Route &lastRoute();
+
+/// A model that is one program, so a failed guard is an error.
 class PlainModel final : public Model {
 public:
-  PlainModel(std::shared_ptr<const Executable> executable, size_t threads);
+  PlainModel(ProgramRef program, size_t threads, std::string deviceName);
 
 private:
-  Failure dispatch(const Call &call) override { return execute(*executable, call); }
+  Failure dispatch(const Call &call) override { return program->run(call); }
 
-  std::shared_ptr<const Executable> executable;
+  ProgramRef program;
 };
 
 } // namespace tw::rt

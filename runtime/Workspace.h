@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "runtime/Failure.h"
+#include "runtime/gpu/Gpu.h"
 
 #include <atomic>
 #include <cstddef>
@@ -36,6 +36,7 @@ struct Workspace {
   std::vector<int64_t> sizes;
   /// The shape of one output.
   std::vector<int64_t> shape;
+  /// Those that the caller has given so far.
   std::vector<void *> outputs;
   std::vector<int64_t> outputBytes;
   std::vector<int64_t> slotOffsets;
@@ -43,6 +44,7 @@ struct Workspace {
   std::vector<void *> buffers;
   /// The slots, and then each thread's scratch.
   Arena arena;
+  GpuWorkspace gpu;
 };
 
 /// As many workspaces as there have been calls at once. It has no lock that a call could wait for,

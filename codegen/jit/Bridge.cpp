@@ -2,27 +2,23 @@
 
 namespace tw::jit {
 
-static tw_error_kind toKind(ErrorKind kind) {
-  switch (kind) {
-  case ErrorKind::Model:
-    return TW_ERROR_MODEL;
-  case ErrorKind::Input:
-    return TW_ERROR_INPUT;
-  case ErrorKind::Usage:
-    return TW_ERROR_USAGE;
-  case ErrorKind::System:
-    return TW_ERROR_SYSTEM;
-  case ErrorKind::Internal:
-    break;
-  }
-  return TW_ERROR_INTERNAL;
-}
+static_assert(static_cast<int>(ErrorKind::Model) == TW_ERROR_MODEL &&
+              static_cast<int>(ErrorKind::Input) == TW_ERROR_INPUT &&
+              static_cast<int>(ErrorKind::Usage) == TW_ERROR_USAGE &&
+              static_cast<int>(ErrorKind::System) == TW_ERROR_SYSTEM &&
+              static_cast<int>(ErrorKind::Internal) == TW_ERROR_INTERNAL);
 
 rt::Failure toFailure(Error error) {
   if (!error)
     return nullptr;
   CompileError taken = takeError(std::move(error));
-  return rt::fail(toKind(taken.kind), "{}", taken.text);
+  return rt::fail(static_cast<tw_error_kind>(taken.kind), "{}", taken.text);
+}
+
+Error toError(rt::Failure failure) {
+  if (!failure)
+    return Error::success();
+  return makeError(static_cast<ErrorKind>(failure->kind), "{}", failure->message);
 }
 
 Expected<Tensor> toTensor(const tw_tensor &tensor) {

@@ -7,8 +7,9 @@
 
 namespace tw::jit {
 
-/// Null for success.
+/// A null failure is success.
 rt::Failure toFailure(Error error);
+Error toError(rt::Failure failure);
 
 /// A copy of a well-formed tensor.
 Expected<Tensor> toTensor(const tw_tensor &tensor);

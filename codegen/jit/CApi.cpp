@@ -51,17 +51,6 @@ Failure readBindings(const tw_compile_options &options, llvm::StringMap<Tensor> 
   return nullptr;
 }
 
-Expected<Target> chooseTarget(const tw_compile_options &options) {
-  if (options.device && StringRef(options.device) != "cpu")
-    return makeError(ErrorKind::Usage, R"(device "{}" is not supported; the only device is "cpu")",
-                     options.device);
-  Expected<Target> target = Target::named(options.arch);
-  if (target)
-    if (Error error = target->checkRunsHere())
-      return error;
-  return target;
-}
-
 Failure compile(llvm::function_ref<Expected<std::unique_ptr<Source>>()> open,
                 const tw_compile_options *given, tw_model **result) {
   if (!result)
@@ -79,15 +68,15 @@ Failure compile(llvm::function_ref<Expected<std::unique_ptr<Source>>()> open,
     return failure;
   if (Failure failure = rt::resolveThreads(options.threads))
     return failure;
-  Expected<Target> target = chooseTarget(options);
-  if (!target)
-    return jit::toFailure(target.takeError());
+  Expected<jit::Device> device = jit::Device::open(options.device, options.arch);
+  if (!device)
+    return jit::toFailure(device.takeError());
 
   Expected<std::unique_ptr<Source>> source = open();
   if (!source)
     return jit::toFailure(source.takeError());
   Expected<std::unique_ptr<jit::JitModel>> model =
-      jit::JitModel::create(**source, std::move(fixed), std::move(*target), options.threads);
+      jit::JitModel::create(**source, std::move(fixed), std::move(*device), options.threads);
   if (!model)
     return jit::toFailure(model.takeError());
   *result = model->release();

@@ -1,10 +1,12 @@
 tenweld_compiler_library(tenweld_jit
   Bridge.cpp
   CApi.cpp
+  Device.cpp
   ExecutableCache.cpp
   JitModel.cpp
   Source.cpp
-  Specialize.cpp)
+  Specialize.cpp
+  Targets.cpp)
 target_link_libraries(tenweld_jit PUBLIC tenweld_codegen tenweld_onnx tenweld_runtime)
 
 # libtenweld.so: the C API of both static libraries, and nothing else.

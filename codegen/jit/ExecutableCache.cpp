@@ -29,7 +29,7 @@ bool CacheKey::matches(Inputs inputs) const {
   });
 }
 
-ExecutableRef ExecutableCache::find(Inputs inputs, bool mustBeConcrete) {
+rt::ProgramRef ExecutableCache::find(Inputs inputs, bool mustBeConcrete) {
   if (isEmpty)
     return nullptr;
   std::scoped_lock lock(mutex);
@@ -44,12 +44,12 @@ ExecutableRef ExecutableCache::find(Inputs inputs, bool mustBeConcrete) {
   if (found == entries.end())
     return nullptr;
   entries.splice(entries.begin(), entries, found);
-  return found->executable;
+  return found->program;
 }
 
-void ExecutableCache::insert(CacheKey key, ExecutableRef executable) {
+void ExecutableCache::insert(CacheKey key, rt::ProgramRef program) {
   std::scoped_lock lock(mutex);
-  entries.push_front({std::move(key), std::move(executable)});
+  entries.push_front({std::move(key), std::move(program)});
   if (entries.size() > capacity)
     entries.pop_back();
   isEmpty = false;

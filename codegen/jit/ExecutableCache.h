@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "runtime/Executable.h"
+#include "runtime/Program.h"
 
 #include <atomic>
 #include <list>
@@ -11,7 +11,6 @@
 
 namespace tw::jit {
 
-using ExecutableRef = std::shared_ptr<const rt::Executable>;
 /// A call's inputs, checked and in the model's order.
 using Inputs = std::span<const tw_tensor *const>;
 
@@ -44,13 +43,13 @@ public:
 
   /// A concrete match if there is one, or else any match unless `mustBeConcrete`, or else null.
   /// It allocates nothing.
-  ExecutableRef find(Inputs inputs, bool mustBeConcrete);
-  void insert(CacheKey key, ExecutableRef executable);
+  rt::ProgramRef find(Inputs inputs, bool mustBeConcrete);
+  void insert(CacheKey key, rt::ProgramRef program);
 
 private:
   struct Entry {
     CacheKey key;
-    ExecutableRef executable;
+    rt::ProgramRef program;
   };
 
   /// Most models never add an entry, and their calls then take no lock.

@@ -1,6 +1,5 @@
 #include "codegen/jit/JitModel.h"
 
-#include "codegen/Compiler.h"
 #include "codegen/jit/Bridge.h"
 #include "runtime/FloatState.h"
 
@@ -20,7 +19,7 @@ static Expected<mlir::OwningOpRef<ModuleOp>> loadGeneral(Context &context, const
 }
 
 Expected<std::unique_ptr<JitModel>> JitModel::create(const Source &source, Specialization fixed,
-                                                     Target target, size_t threads) {
+                                                     Device device, size_t threads) {
   // Constants are folded in the state that kernels run in.
   rt::DefaultFloatState floatState;
   Context context;
@@ -31,13 +30,13 @@ Expected<std::unique_ptr<JitModel>> JitModel::create(const Source &source, Speci
   std::optional<onnx::Model> onnxModel = source.onnxModel();
   auto model = std::make_unique<JitModel>(onnxModel && !module ? signatureOf(*onnxModel, fixed)
                                                                : signatureOf(graphOf(*module)),
-                                          std::move(target), threads);
+                                          std::move(device), threads);
   if (module)
     if (Error error = model->compile(*module).moveInto(model->general))
       return error;
 
   // The guards in IR text are its author's, and hold for good.
-  if (onnxModel && (!model->general || !model->general->guards.empty())) {
+  if (onnxModel && (!model->general || !model->general->executable->guards.empty())) {
     if (Error error = onnxModel->detach())
       return error;
     model->retained = std::move(onnxModel);
@@ -46,18 +45,18 @@ Expected<std::unique_ptr<JitModel>> JitModel::create(const Source &source, Speci
   return model;
 }
 
-Expected<ExecutableRef> JitModel::compile(ModuleOp module) {
-  Expected<ExecutableRef> executable = compileToExecutable(module, target);
-  if (executable)
+Expected<rt::ProgramRef> JitModel::compile(ModuleOp module) {
+  Expected<rt::ProgramRef> program = device.compile(module);
+  if (program)
     ++numCompilations;
-  return executable;
+  return program;
 }
 
-Expected<ExecutableRef> JitModel::specializeFor(const onnx::Model &model, Inputs inputs,
-                                                bool isConcrete) {
+Expected<rt::ProgramRef> JitModel::specializeFor(const onnx::Model &model, Inputs inputs,
+                                                 bool isConcrete) {
   std::scoped_lock lock(compiling);
-  if (ExecutableRef executable = cache.find(inputs, isConcrete))
-    return executable;
+  if (rt::ProgramRef program = cache.find(inputs, isConcrete))
+    return program;
 
   rt::DefaultFloatState floatState;
   Context context;
@@ -87,22 +86,22 @@ Expected<ExecutableRef> JitModel::specializeFor(const onnx::Model &model, Inputs
       return error;
   }
 
-  Expected<ExecutableRef> executable = compile(*imported.module);
-  if (executable)
-    cache.insert(std::move(key), *executable);
-  return executable;
+  Expected<rt::ProgramRef> program = compile(*imported.module);
+  if (program)
+    cache.insert(std::move(key), *program);
+  return program;
 }
 
 rt::Failure JitModel::dispatch(const rt::Call &call) {
   if (!retained)
-    return rt::execute(*general, call);
+    return general->run(call);
 
   Inputs inputs = call.workspace.inputs;
-  ExecutableRef special = cache.find(inputs, /*mustBeConcrete=*/false);
+  rt::ProgramRef special = cache.find(inputs, /*mustBeConcrete=*/false);
   if (!special && !general)
     if (Error error = specializeFor(*retained, inputs, /*isConcrete=*/false).moveInto(special))
       return toFailure(std::move(error));
-  rt::Failure failure = rt::execute(special ? *special : *general, call);
+  rt::Failure failure = (special ? special : general)->run(call);
   if (!failure || !failure->isFailedGuard)
     return failure;
 
@@ -111,7 +110,7 @@ rt::Failure JitModel::dispatch(const rt::Call &call) {
   rt::Failure second =
       toFailure(specializeFor(*retained, inputs, /*isConcrete=*/true).moveInto(special));
   if (!second)
-    return rt::execute(*special, call);
+    return special->run(call);
   bool isInputsFault = second->kind == TW_ERROR_MODEL || second->kind == TW_ERROR_INPUT;
   return std::move(isInputsFault ? failure : second);
 }

@@ -3,9 +3,9 @@
 
 #pragma once
 
+#include "codegen/jit/Device.h"
 #include "codegen/jit/ExecutableCache.h"
 #include "codegen/jit/Source.h"
-#include "passes/Target.h"
 #include "runtime/Model.h"
 
 namespace tw::jit {
@@ -14,10 +14,10 @@ class JitModel final : public rt::Model {
 public:
   /// The result depends neither on `source` nor on the files or bytes behind it.
   static Expected<std::unique_ptr<JitModel>> create(const Source &source, Specialization fixed,
-                                                    Target target, size_t threads);
+                                                    Device device, size_t threads);
 
-  JitModel(rt::Signature signature, Target target, size_t threads)
-      : Model(std::move(signature), threads), target(std::move(target)) {}
+  JitModel(rt::Signature signature, Device device, size_t threads)
+      : Model(std::move(signature), threads, device.name()), device(std::move(device)) {}
 
   size_t compilations() const { return numCompilations; }
 
@@ -25,12 +25,12 @@ private:
   rt::Failure dispatch(const rt::Call &call) override;
   /// Compiles for what the importer has to know of `inputs`, and with `isConcrete` for all their
   /// shapes, unless another thread just has.
-  Expected<ExecutableRef> specializeFor(const onnx::Model &model, Inputs inputs, bool isConcrete);
-  Expected<ExecutableRef> compile(ModuleOp module);
+  Expected<rt::ProgramRef> specializeFor(const onnx::Model &model, Inputs inputs, bool isConcrete);
+  Expected<rt::ProgramRef> compile(ModuleOp module);
 
-  const Target target;
+  const Device device;
   /// For all inputs that keep its guards. Null if the graph depends on the inputs.
-  ExecutableRef general;
+  rt::ProgramRef general;
   ExecutableCache cache;
   std::atomic<size_t> numCompilations = 0;
 

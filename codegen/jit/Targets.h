@@ -4,8 +4,12 @@
 
 #include "ir/Dialect.h"
 #include "passes/Target.h"
+#include "runtime/gpu/Devices.h"
 
 namespace tw::jit {
+
+/// Within a device's limits. Fails if the device is older than `arch`.
+Expected<Target> targetOf(const rt::GpuInfo &gpu, StringRef arch);
 
 /// The target for writing code out, which needs no driver. `device` is named as in
 /// `tw_compile_options`. A `language` makes "cpu" and "auto" stand for that language's device, and

@@ -1,6 +1,7 @@
 // Running hand-built executables, whose kernels are C++ functions, through the C API.
 
 #include "runtime/Model.h"
+#include "runtime/CpuProgram.h"
 #include "test/runtime/CApiSupport.h"
 
 #include <xmmintrin.h>
@@ -40,7 +41,8 @@ SizeRef constant(Executable &executable, int64_t value) {
 }
 
 ModelPtr modelOf(Executable executable, size_t threads = 1) {
-  return ModelPtr(new PlainModel(std::make_shared<Executable>(std::move(executable)), threads));
+  auto program = std::make_shared<CpuProgram>(std::make_shared<Executable>(std::move(executable)));
+  return ModelPtr(new PlainModel(program, threads, "cpu"));
 }
 
 template <typename T>
@@ -85,8 +87,9 @@ Executable scaledRows() {
   executable.inputs = {{"x", TW_F32, {rows, two}}, {"ids", TW_I64, {rows}}};
   executable.outputs = {{"y", TW_F32, {rows, two}}};
   executable.slots = {four, slot};
-  executable.weights.emplace_back(std::shared_ptr<void>(),
-                                  reinterpret_cast<const std::byte *>(table.data()));
+  executable.weights = {
+      {{std::shared_ptr<void>(), reinterpret_cast<const std::byte *>(table.data())},
+       sizeof(table)}};
   executable.launches = {{lookUp,
                           "lookup",
                           {"embed/Gather"},

@@ -151,8 +151,9 @@ TEST_F(Jit, RefusesWrongBindings) {
 }
 
 TEST_F(Jit, RefusesWrongOptions) {
-  options.device = "cuda";
-  EXPECT_EQ(compile(addRows), R"(usage: device "cuda" is not supported; the only device is "cpu")");
+  options.device = "tpu";
+  EXPECT_EQ(compile(addRows),
+            R"(usage: unknown device "tpu"; choose cpu, cuda, cuda:N, opencl, opencl:N or auto)");
   options = {.struct_size = sizeof(options), .arch = "pentium"};
   EXPECT_THAT(compile(addRows), AllOf(StartsWith("usage: "), HasSubstr("pentium")));
   options = {};

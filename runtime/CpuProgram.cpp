@@ -1,8 +1,7 @@
-#include "runtime/Execute.h"
+#include "runtime/CpuProgram.h"
 
 #include "runtime/FloatState.h"
 #include "runtime/Profile.h"
-#include "runtime/Signature.h"
 #include "runtime/Sizes.h"
 #include "runtime/ThreadPool.h"
 
@@ -26,18 +25,7 @@ public:
 
   /// For after the launch.
   Failure toFailure(const Launch &launch) const {
-    if (first.site == 0)
-      return nullptr;
-    const FaultSite &site = launch.faultSites[first.site - 1];
-    std::string place = site.node.empty() ? fmt::format("kernel \"{}\"", launch.kernel)
-                                          : fmt::format("node \"{}\"", site.node);
-    if (site.kind == FaultSite::DivisionByZero)
-      return fail(TW_ERROR_INPUT, "{}: integer division by zero", place);
-    if (first.size == 0)
-      return fail(TW_ERROR_INPUT, "{}: index {} is out of range for an empty axis", place,
-                  first.index);
-    return fail(TW_ERROR_INPUT, "{}: index {} is out of range [{}, {}] for an axis of size {}",
-                place, first.index, -first.size, first.size - 1, first.size);
+    return first.site == 0 ? nullptr : failureOf(first, launch);
   }
 
 private:
@@ -45,13 +33,6 @@ private:
   Fault first;
   int64_t firstTask = 0;
 };
-
-bool overlap(const void *first, int64_t firstBytes, const void *second, int64_t secondBytes) {
-  auto firstStart = reinterpret_cast<uintptr_t>(first);
-  auto secondStart = reinterpret_cast<uintptr_t>(second);
-  return std::max(firstStart, secondStart) <
-         std::min(firstStart + firstBytes, secondStart + secondBytes);
-}
 
 /// Adds `bytes`, rounded up to cache lines, to `total`. False if the result is no size.
 bool addLines(int64_t &total, int64_t bytes) {
@@ -68,8 +49,6 @@ public:
 
 private:
   Failure layOutArena();
-  Failure obtainOutput(size_t index);
-  Failure checkDisjoint(size_t index) const;
   void *addressOf(BufferRef buffer) const;
   Failure runLaunch(const Launch &launch);
   Failure timeLaunch(const Launch &launch);
@@ -106,44 +85,6 @@ Failure Execution::layOutArena() {
   return workspace.arena.reserve(total);
 }
 
-Failure Execution::obtainOutput(size_t index) {
-  const TensorSpec &spec = executable.outputs[index];
-  workspace.shape.clear();
-  for (SizeRef dim : spec.dims)
-    workspace.shape.push_back(sizes[dim]);
-  tw_tensor output{spec.name.c_str(), spec.dtype, spec.dims.size(), workspace.shape.data(),
-                   nullptr};
-  std::optional<int64_t> bytes = bytesOf(output);
-  if (!bytes)
-    return impossibleSize(executable, sizes);
-
-  void *data = nullptr;
-  if (!call.allocate(call.user, index, &output, *bytes, &data) || (!data && *bytes > 0))
-    return fail(TW_ERROR_USAGE, "the caller gave no memory for output \"{}\", which is {}",
-                spec.name, typeTextOf(output));
-  workspace.outputs[index] = data;
-  workspace.outputBytes[index] = *bytes;
-  return checkDisjoint(index);
-}
-
-Failure Execution::checkDisjoint(size_t index) const {
-  auto overlapsOutput = [&](const void *data, int64_t bytes) {
-    return overlap(workspace.outputs[index], workspace.outputBytes[index], data, bytes);
-  };
-  auto clash = [&](const char *role, const TensorSpec &other) {
-    return fail(TW_ERROR_INPUT, "the memory for output \"{}\" overlaps {} \"{}\"",
-                executable.outputs[index].name, role, other.name);
-  };
-  for (size_t input = 0; input < workspace.inputs.size(); ++input)
-    if (overlapsOutput(workspace.inputs[input]->data,
-                       bytesOf(*workspace.inputs[input]).value_or(0)))
-      return clash("input", executable.inputs[input]);
-  for (size_t other = 0; other < index; ++other)
-    if (overlapsOutput(workspace.outputs[other], workspace.outputBytes[other]))
-      return clash("output", executable.outputs[other]);
-  return nullptr;
-}
-
 void *Execution::addressOf(BufferRef buffer) const {
   switch (buffer.kind) {
   case BufferRef::Input:
@@ -151,7 +92,7 @@ void *Execution::addressOf(BufferRef buffer) const {
   case BufferRef::Output:
     return workspace.outputs[buffer.index];
   case BufferRef::Weight:
-    return const_cast<std::byte *>(executable.weights[buffer.index].get());
+    return const_cast<std::byte *>(executable.weights[buffer.index].data.get());
   case BufferRef::Slot:
     return workspace.arena.data() + workspace.slotOffsets[buffer.index];
   case BufferRef::None:
@@ -195,11 +136,11 @@ Failure Execution::run() {
   if (call.profile)
     call.profile->arenaBytes = slotBytes;
 
-  workspace.outputs.resize(executable.outputs.size());
-  workspace.outputBytes.resize(executable.outputs.size());
-  for (size_t index = 0; index < executable.outputs.size(); ++index)
-    if (Failure failure = obtainOutput(index))
-      return failure;
+  if (Failure failure = sizeOutputs(executable, workspace))
+    return failure;
+  if (Failure failure = obtainOutputs(executable, call))
+    return failure;
+  call.route.device = "cpu";
 
   DefaultFloatState floatState;
   for (const Launch &launch : executable.launches)
@@ -210,8 +151,6 @@ Failure Execution::run() {
 
 } // namespace
 
-Failure execute(const Executable &executable, const Call &call) {
-  return Execution(executable, call).run();
-}
+Failure CpuProgram::run(const Call &call) const { return Execution(*executable, call).run(); }
 
 } // namespace tw::rt

@@ -1,0 +1,71 @@
+#include "codegen/jit/Device.h"
+
+#include "codegen/Compiler.h"
+#include "codegen/jit/Bridge.h"
+#include "runtime/CpuProgram.h"
+#include "runtime/gpu/GpuProgram.h"
+
+namespace tw::jit {
+
+using rt::DeviceName;
+
+Expected<Device> Device::open(StringRef name, StringRef arch) {
+  DeviceName parsed;
+  if (Error error = toError(DeviceName::parse(name, parsed)))
+    return error;
+  Device device{};
+  if (Error error = toError(rt::findGpu(parsed, device.gpu)))
+    return error;
+
+  bool usesCpu = !device.gpu || parsed.kind == DeviceName::Auto;
+  device.canonicalName = usesCpu ? rt::nameOf(parsed.kind) : device.gpu->info.device;
+  if (usesCpu) {
+    if (Error error = Target::named(arch).moveInto(device.cpuTarget))
+      return error;
+    if (Error error = device.cpuTarget.checkRunsHere())
+      return error;
+  }
+  if (device.gpu) {
+    if (Error error = targetOf(device.gpu->info, usesCpu ? "" : arch).moveInto(device.gpuTarget))
+      return error;
+    if (usesCpu)
+      device.router = std::make_unique<rt::Router>(*device.gpu);
+  }
+  return device;
+}
+
+Expected<rt::ProgramRef> Device::compileForCpu(ModuleOp module) const {
+  auto executable = compileToExecutable(module, cpuTarget);
+  if (!executable)
+    return executable.takeError();
+  return std::make_shared<rt::CpuProgram>(std::move(*executable));
+}
+
+Expected<rt::ProgramRef> Device::compileForGpu(ModuleOp module) const {
+  auto executable = compileToExecutable(module, gpuTarget);
+  if (!executable)
+    return executable.takeError();
+  rt::ProgramRef program;
+  if (Error error = toError(rt::loadOnGpu(*gpu, **executable, program)))
+    return error;
+  return program;
+}
+
+Expected<rt::ProgramRef> Device::compile(ModuleOp module) const {
+  if (!router)
+    return gpu ? compileForGpu(module) : compileForCpu(module);
+
+  // The GPU goes first, since packing a weight for the CPU may drop its plain bytes.
+  rt::ProgramRef onGpu;
+  rt::Failure obstacle = router->checkNotRetired();
+  if (!obstacle) {
+    mlir::OwningOpRef<ModuleOp> copy = module.clone();
+    obstacle = toFailure(compileForGpu(*copy).moveInto(onGpu));
+  }
+  Expected<rt::ProgramRef> onCpu = compileForCpu(module);
+  if (!onCpu)
+    return onCpu;
+  return router->join(std::move(*onCpu), std::move(onGpu), std::move(obstacle));
+}
+
+} // namespace tw::jit

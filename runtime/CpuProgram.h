@@ -1,0 +1,16 @@
+// Running an executable's machine code on the pool of threads.
+
+#pragma once
+
+#include "runtime/Program.h"
+
+namespace tw::rt {
+
+class CpuProgram final : public Program {
+public:
+  using Program::Program;
+
+  Failure run(const Call &call) const override;
+};
+
+} // namespace tw::rt

@@ -1,0 +1,91 @@
+// A CUDA device, for the files that implement it.
+
+#pragma once
+
+#include "runtime/gpu/CudaDriver.h"
+#include "runtime/gpu/Gpu.h"
+
+namespace tw::rt::cuda {
+
+/// It works in the device's primary context, which it shares with the rest of the process.
+class CudaGpu final : public Gpu {
+public:
+  CudaGpu(GpuInfo info, Driver driver, Device device)
+      : Gpu(std::move(info)), driver(std::move(driver)), device(device) {}
+
+  Failure makeQueue(std::unique_ptr<GpuQueue> &queue) override;
+
+  /// Null for success. `action` completes "cannot ...".
+  template <typename... Args>
+  Failure check(Result result, fmt::format_string<const Args &...> action, const Args &...args) {
+    return result == Success
+               ? nullptr
+               : refused(result, fmt::vformat(action, fmt::make_format_args(args...)));
+  }
+
+  /// Runs `body`, which gives a `Failure`, in the context. Then the thread's own is current again.
+  template <typename Body>
+  Failure inContext(const Body &body) {
+    if (Failure failure = retainContext())
+      return failure;
+    Current current(*this);
+    if (Failure failure = check(current.result, "enter the context"))
+      return failure;
+    return body();
+  }
+
+  /// For destructors, which have nobody to report to. `handle` may be null.
+  template <typename Handle>
+  void destroy(Result (*function)(Handle), Handle handle) {
+    if (!handle)
+      return;
+    if (Current current(*this); current.result == Success)
+      function(handle);
+  }
+
+  const Driver driver;
+
+private:
+  struct Current {
+    explicit Current(const CudaGpu &gpu)
+        : driver(gpu.driver), result(driver.cuCtxPushCurrent_v2(gpu.context)) {}
+    Current(const Current &) = delete;
+    Current &operator=(const Current &) = delete;
+    ~Current() {
+      Context popped = nullptr;
+      if (result == Success)
+        driver.cuCtxPopCurrent_v2(&popped);
+    }
+
+    const Driver &driver;
+    const Result result;
+  };
+
+  Failure loadImage(const Executable &executable, std::shared_ptr<GpuModule> &module) override;
+  Failure allocateExactly(int64_t bytes, std::unique_ptr<GpuMemory> &memory) override;
+  Failure retainContext();
+  Failure refused(Result result, const std::string &action);
+
+  const Device device;
+  std::mutex retaining;
+  /// Made on first use, since that takes a fraction of a second, and never released.
+  std::atomic<Context> context = nullptr;
+};
+
+struct CudaModule final : GpuModule {
+  struct Kernel {
+    Function function;
+    unsigned groupSize;
+    std::string name;
+  };
+
+  explicit CudaModule(CudaGpu &gpu) : gpu(gpu) {}
+  ~CudaModule() override { gpu.destroy(gpu.driver.cuModuleUnload, handle); }
+
+  CudaGpu &gpu;
+  Module handle = nullptr;
+  /// For each launch.
+  std::vector<Kernel> kernels;
+};
+
+} // namespace tw::rt::cuda

@@ -1,0 +1,164 @@
+// The part of the CUDA driver's binary interface that Tenweld uses, so that it builds without the
+// toolkit. Functions have the names that the library exports, which cuda.h hides behind macros.
+
+#pragma once
+
+#include "runtime/gpu/Library.h"
+
+#include <cstddef>
+#include <cstdint>
+
+// NOLINTBEGIN(readability-identifier-naming, performance-enum-size): NVIDIA's names and types.
+
+namespace tw::rt::cuda {
+
+/// CUDA 12.0 is the first to have all the functions below.
+constexpr int oldestVersion = 12000;
+
+using Device = int;
+using Address = uint64_t;
+using Context = struct OpaqueContext *;
+using Module = struct OpaqueModule *;
+using Function = struct OpaqueFunction *;
+using Stream = struct OpaqueStream *;
+using Event = struct OpaqueEvent *;
+using Graph = struct OpaqueGraph *;
+using GraphNode = struct OpaqueGraphNode *;
+using GraphExec = struct OpaqueGraphExec *;
+
+enum Result : int {
+  Success = 0,
+  OutOfMemory = 2,
+  StubLibrary = 34,
+  NoDevice = 100,
+  EccUncorrectable = 214,
+  InvalidPtx = 218,
+  Contained = 226,
+  IllegalAddress = 700,
+  LaunchOutOfResources = 701,
+  LaunchTimeout = 702,
+  ContextIsDestroyed = 709,
+  Assert = 710,
+  HardwareStackError = 714,
+  LaunchFailed = 719,
+  SystemDriverMismatch = 803,
+};
+
+/// After these, every call in the context fails.
+constexpr bool isSticky(Result result) {
+  return result == EccUncorrectable || result == Contained || result == IllegalAddress ||
+         result == LaunchTimeout || result == ContextIsDestroyed || result == Assert ||
+         (result >= HardwareStackError && result <= LaunchFailed);
+}
+
+enum DeviceAttribute : int {
+  MaxThreadsPerBlock = 1,
+  MaxGridDimX = 5,
+  MaxSharedMemoryPerBlock = 8,
+  MultiprocessorCount = 16,
+  ComputeCapabilityMajor = 75,
+  ComputeCapabilityMinor = 76,
+};
+enum FunctionAttribute : int { FunctionMaxThreadsPerBlock = 0 };
+enum JitOption : int { ErrorLogBuffer = 5, ErrorLogBufferSizeBytes = 6 };
+constexpr unsigned streamNonBlocking = 1;
+
+/// CUDA_KERNEL_NODE_PARAMS_v2
+struct KernelNodeParams {
+  Function function;
+  unsigned gridX, gridY = 1, gridZ = 1;
+  unsigned blockX, blockY = 1, blockZ = 1;
+  unsigned dynamicSharedBytes = 0;
+  void **parameters;
+  void **extra = nullptr;
+  void *kernel = nullptr;
+  Context context = nullptr;
+};
+
+extern "C" {
+Result cuDriverGetVersion(int *version);
+Result cuInit(unsigned flags);
+Result cuGetErrorString(Result result, const char **text);
+Result cuDeviceGetCount(int *count);
+Result cuDeviceGet(Device *device, int ordinal);
+Result cuDeviceGetName(char *name, int size, Device device);
+Result cuDeviceGetAttribute(int *value, DeviceAttribute attribute, Device device);
+Result cuDeviceTotalMem_v2(size_t *bytes, Device device);
+Result cuDevicePrimaryCtxRetain(Context *context, Device device);
+Result cuCtxPushCurrent_v2(Context context);
+Result cuCtxPopCurrent_v2(Context *context);
+Result cuModuleLoadDataEx(Module *module, const void *image, unsigned optionCount,
+                          JitOption *options, uintptr_t *values);
+Result cuModuleUnload(Module module);
+Result cuModuleGetFunction(Function *function, Module module, const char *name);
+Result cuFuncGetAttribute(int *value, FunctionAttribute attribute, Function function);
+Result cuMemAlloc_v2(Address *address, size_t bytes);
+Result cuMemFree_v2(Address address);
+Result cuMemcpyHtoDAsync_v2(Address to, const void *from, size_t bytes, Stream stream);
+Result cuMemcpyDtoHAsync_v2(void *to, Address from, size_t bytes, Stream stream);
+Result cuStreamCreate(Stream *stream, unsigned flags);
+Result cuStreamSynchronize(Stream stream);
+Result cuStreamDestroy_v2(Stream stream);
+Result cuLaunchKernel(Function function, unsigned gridX, unsigned gridY, unsigned gridZ,
+                      unsigned blockX, unsigned blockY, unsigned blockZ,
+                      unsigned dynamicSharedBytes, Stream stream, void **parameters, void **extra);
+Result cuEventCreate(Event *event, unsigned flags);
+Result cuEventRecord(Event event, Stream stream);
+Result cuEventElapsedTime(float *milliseconds, Event start, Event end);
+Result cuEventDestroy_v2(Event event);
+Result cuGraphCreate(Graph *graph, unsigned flags);
+Result cuGraphAddKernelNode_v2(GraphNode *node, Graph graph, const GraphNode *dependencies,
+                               size_t dependencyCount, const KernelNodeParams *params);
+Result cuGraphInstantiateWithFlags(GraphExec *exec, Graph graph, unsigned long long flags);
+Result cuGraphExecKernelNodeSetParams_v2(GraphExec exec, GraphNode node,
+                                         const KernelNodeParams *params);
+Result cuGraphLaunch(GraphExec exec, Stream stream);
+Result cuGraphExecDestroy(GraphExec exec);
+Result cuGraphDestroy(Graph graph);
+}
+
+/// The functions above, looked up in an open library.
+struct Driver {
+  Library library;
+
+#define TW_REQUIRE(name) decltype(cuda::name) *name = library.require<decltype(cuda::name)>(#name)
+  TW_REQUIRE(cuDriverGetVersion);
+  TW_REQUIRE(cuInit);
+  TW_REQUIRE(cuGetErrorString);
+  TW_REQUIRE(cuDeviceGetCount);
+  TW_REQUIRE(cuDeviceGet);
+  TW_REQUIRE(cuDeviceGetName);
+  TW_REQUIRE(cuDeviceGetAttribute);
+  TW_REQUIRE(cuDeviceTotalMem_v2);
+  TW_REQUIRE(cuDevicePrimaryCtxRetain);
+  TW_REQUIRE(cuCtxPushCurrent_v2);
+  TW_REQUIRE(cuCtxPopCurrent_v2);
+  TW_REQUIRE(cuModuleLoadDataEx);
+  TW_REQUIRE(cuModuleUnload);
+  TW_REQUIRE(cuModuleGetFunction);
+  TW_REQUIRE(cuFuncGetAttribute);
+  TW_REQUIRE(cuMemAlloc_v2);
+  TW_REQUIRE(cuMemFree_v2);
+  TW_REQUIRE(cuMemcpyHtoDAsync_v2);
+  TW_REQUIRE(cuMemcpyDtoHAsync_v2);
+  TW_REQUIRE(cuStreamCreate);
+  TW_REQUIRE(cuStreamSynchronize);
+  TW_REQUIRE(cuStreamDestroy_v2);
+  TW_REQUIRE(cuLaunchKernel);
+  TW_REQUIRE(cuEventCreate);
+  TW_REQUIRE(cuEventRecord);
+  TW_REQUIRE(cuEventElapsedTime);
+  TW_REQUIRE(cuEventDestroy_v2);
+  TW_REQUIRE(cuGraphCreate);
+  TW_REQUIRE(cuGraphAddKernelNode_v2);
+  TW_REQUIRE(cuGraphInstantiateWithFlags);
+  TW_REQUIRE(cuGraphExecKernelNodeSetParams_v2);
+  TW_REQUIRE(cuGraphLaunch);
+  TW_REQUIRE(cuGraphExecDestroy);
+  TW_REQUIRE(cuGraphDestroy);
+#undef TW_REQUIRE
+};
+
+} // namespace tw::rt::cuda
+
+// NOLINTEND(readability-identifier-naming, performance-enum-size)

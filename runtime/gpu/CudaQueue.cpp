@@ -1,0 +1,216 @@
+// A CUDA stream, which replays the launches of a shape that it has seen before as one graph.
+
+#include "runtime/gpu/Cuda.h"
+
+#include <algorithm>
+#include <list>
+
+namespace tw::rt::cuda {
+namespace {
+
+/// The shapes that one stream remembers. A graph takes a few kilobytes for each launch.
+constexpr size_t maxShapes = 64;
+
+/// Launches with one module and one shape.
+struct Replay {
+  Replay(std::shared_ptr<CudaModule> module, std::span<const int64_t> shape)
+      : module(std::move(module)), shape(shape.begin(), shape.end()) {}
+  Replay(const Replay &) = delete;
+  Replay &operator=(const Replay &) = delete;
+  ~Replay() {
+    CudaGpu &gpu = module->gpu;
+    gpu.destroy(gpu.driver.cuGraphExecDestroy, exec);
+    gpu.destroy(gpu.driver.cuGraphDestroy, graph);
+  }
+
+  std::shared_ptr<CudaModule> module;
+  std::vector<int64_t> shape;
+  /// Null until the shape comes a second time: a graph costs more to make than one call saves.
+  Graph graph = nullptr;
+  GraphExec exec = nullptr;
+  std::vector<GraphNode> nodes;
+  /// What the nodes of `exec` are bound to.
+  std::vector<uint64_t> arguments;
+};
+
+/// Private functions expect the context to be current.
+class CudaQueue final : public GpuQueue {
+public:
+  CudaQueue(CudaGpu &gpu, Stream stream) : gpu(gpu), driver(gpu.driver), stream(stream) {}
+  ~CudaQueue() override {
+    for (Event event : events)
+      gpu.destroy(driver.cuEventDestroy_v2, event);
+    gpu.destroy(driver.cuStreamDestroy_v2, stream);
+  }
+
+  Failure upload(const GpuMemory &to, const void *from, int64_t bytes) override {
+    return gpu.inContext([&] {
+      return gpu.check(driver.cuMemcpyHtoDAsync_v2(to.handle, from, bytes, stream),
+                       "copy {} bytes to the device", bytes);
+    });
+  }
+
+  Failure download(void *to, const GpuMemory &from, int64_t bytes) override {
+    return gpu.inContext([&] {
+      return gpu.check(driver.cuMemcpyDtoHAsync_v2(to, from.handle, bytes, stream),
+                       "get the results");
+    });
+  }
+
+  Failure launch(const std::shared_ptr<GpuModule> &module, const LaunchList &list) override {
+    return gpu.inContext(
+        [&] { return launchOrReplay(std::static_pointer_cast<CudaModule>(module), list); });
+  }
+
+  Failure launchTimed(GpuModule &module, const LaunchList &list,
+                      std::span<double> seconds) override {
+    return gpu.inContext(
+        [&] { return launchBetweenEvents(static_cast<CudaModule &>(module), list, seconds); });
+  }
+
+  Failure finish() override {
+    return gpu.inContext([&] { return wait(); });
+  }
+
+private:
+  Failure wait() { return gpu.check(driver.cuStreamSynchronize(stream), "finish its work"); }
+  /// Valid until the next call.
+  KernelNodeParams paramsOf(const CudaModule &module, const LaunchList &list,
+                            const LaunchList::Entry &entry);
+  Failure launchOne(const CudaModule &module, const LaunchList &list,
+                    const LaunchList::Entry &entry);
+  Failure launchBetweenEvents(const CudaModule &module, const LaunchList &list,
+                              std::span<double> seconds);
+  Failure launchOrReplay(const std::shared_ptr<CudaModule> &module, const LaunchList &list);
+  Result buildGraph(Replay &replay, const LaunchList &list);
+  Result rebind(Replay &replay, const LaunchList &list);
+
+  CudaGpu &gpu;
+  const Driver &driver;
+  Stream stream;
+  std::vector<void *> parameters;
+  std::vector<Event> events;
+  /// The latest used is first.
+  std::list<Replay> replays;
+};
+
+KernelNodeParams CudaQueue::paramsOf(const CudaModule &module, const LaunchList &list,
+                                     const LaunchList::Entry &entry) {
+  parameters.clear();
+  for (const uint64_t &argument : list.argumentsOf(entry))
+    parameters.push_back(const_cast<uint64_t *>(&argument));
+  const CudaModule::Kernel &kernel = module.kernels[entry.launch];
+  return {.function = kernel.function,
+          .gridX = static_cast<unsigned>(entry.groups),
+          .blockX = kernel.groupSize,
+          .parameters = parameters.data()};
+}
+
+Failure CudaQueue::launchOne(const CudaModule &module, const LaunchList &list,
+                             const LaunchList::Entry &entry) {
+  KernelNodeParams params = paramsOf(module, list, entry);
+  return gpu.check(driver.cuLaunchKernel(params.function, params.gridX, 1, 1, params.blockX, 1, 1,
+                                         0, stream, params.parameters, nullptr),
+                   "launch kernel \"{}\"", module.kernels[entry.launch].name);
+}
+
+Failure CudaQueue::launchBetweenEvents(const CudaModule &module, const LaunchList &list,
+                                       std::span<double> seconds) {
+  size_t count = list.entries.size();
+  while (events.size() <= count) {
+    Event event = nullptr;
+    if (Failure failure = gpu.check(driver.cuEventCreate(&event, 0), "make an event"))
+      return failure;
+    events.push_back(event);
+  }
+  for (size_t index = 0; index <= count; ++index) {
+    if (Failure failure = gpu.check(driver.cuEventRecord(events[index], stream), "record an event"))
+      return failure;
+    if (Failure failure = index < count ? launchOne(module, list, list.entries[index]) : wait())
+      return failure;
+  }
+  for (size_t index = 0; index < count; ++index) {
+    float milliseconds = 0;
+    if (Failure failure =
+            gpu.check(driver.cuEventElapsedTime(&milliseconds, events[index], events[index + 1]),
+                      "time a launch"))
+      return failure;
+    seconds[index] = milliseconds * 1e-3;
+  }
+  return nullptr;
+}
+
+// The nodes are added by hand. Capturing the stream would fail whenever another thread of the
+// process synchronised the context at that moment.
+Result CudaQueue::buildGraph(Replay &replay, const LaunchList &list) {
+  if (Result result = driver.cuGraphCreate(&replay.graph, 0))
+    return result;
+  for (const LaunchList::Entry &entry : list.entries) {
+    KernelNodeParams params = paramsOf(*replay.module, list, entry);
+    const GraphNode *previous = replay.nodes.empty() ? nullptr : &replay.nodes.back();
+    GraphNode node = nullptr;
+    if (Result result = driver.cuGraphAddKernelNode_v2(&node, replay.graph, previous,
+                                                       previous ? 1 : 0, &params))
+      return result;
+    replay.nodes.push_back(node);
+  }
+  return driver.cuGraphInstantiateWithFlags(&replay.exec, replay.graph, 0);
+}
+
+Result CudaQueue::rebind(Replay &replay, const LaunchList &list) {
+  for (size_t index = 0; index < list.entries.size(); ++index) {
+    const LaunchList::Entry &entry = list.entries[index];
+    std::span<const uint64_t> arguments = list.argumentsOf(entry);
+    if (std::equal(arguments.begin(), arguments.end(), &replay.arguments[entry.firstArgument]))
+      continue;
+    KernelNodeParams params = paramsOf(*replay.module, list, entry);
+    if (Result result =
+            driver.cuGraphExecKernelNodeSetParams_v2(replay.exec, replay.nodes[index], &params))
+      return result;
+  }
+  return Success;
+}
+
+Failure CudaQueue::launchOrReplay(const std::shared_ptr<CudaModule> &module,
+                                  const LaunchList &list) {
+  if (list.entries.size() == 1)
+    return launchOne(*module, list, list.entries.front());
+
+  auto found = std::ranges::find_if(replays, [&](const Replay &replay) {
+    return replay.module == module && std::ranges::equal(replay.shape, list.shape);
+  });
+  if (found == replays.end()) {
+    replays.emplace_front(module, list.shape);
+    if (replays.size() > maxShapes)
+      replays.pop_back();
+    for (const LaunchList::Entry &entry : list.entries)
+      if (Failure failure = launchOne(*module, list, entry))
+        return failure;
+    return nullptr;
+  }
+
+  // Out of the list, a graph that fails halfway is never used again.
+  std::list<Replay> taken;
+  taken.splice(taken.begin(), replays, found);
+  Replay &replay = taken.front();
+  if (Failure failure = gpu.check(replay.exec ? rebind(replay, list) : buildGraph(replay, list),
+                                  "make a graph of the launches"))
+    return failure;
+  replay.arguments = list.arguments;
+  replays.splice(replays.begin(), taken);
+  return gpu.check(driver.cuGraphLaunch(replay.exec, stream), "launch the model's kernels");
+}
+
+} // namespace
+
+Failure CudaGpu::makeQueue(std::unique_ptr<GpuQueue> &queue) {
+  return inContext([&]() -> Failure {
+    Stream stream = nullptr;
+    if (Failure failure = check(driver.cuStreamCreate(&stream, streamNonBlocking), "make a stream"))
+      return failure;
+    queue = std::make_unique<CudaQueue>(*this, stream);
+    return nullptr;
+  });
+}
+
+} // namespace tw::rt::cuda

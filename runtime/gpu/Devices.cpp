@@ -1,0 +1,69 @@
+#include "runtime/gpu/Devices.h"
+
+#include "runtime/FloatState.h"
+
+#include <array>
+#include <charconv>
+
+namespace tw::rt {
+
+const char *nameOf(DeviceName::Kind kind) {
+  return std::array{"cpu", "cuda", "opencl", "auto"}[kind];
+}
+
+Failure DeviceName::parse(std::string_view text, DeviceName &name) {
+  name = {};
+  if (text.empty())
+    return nullptr;
+  size_t colon = text.find(':');
+  for (Kind kind : {Cpu, Cuda, OpenCl, Auto}) {
+    if (text.substr(0, colon) != nameOf(kind))
+      continue;
+    name.kind = kind;
+    if (colon == std::string_view::npos)
+      return nullptr;
+    const char *end = text.data() + text.size();
+    auto [stop, error] = std::from_chars(text.data() + colon + 1, end, name.index);
+    if ((kind == Cuda || kind == OpenCl) && error == std::errc() && stop == end)
+      return nullptr;
+  }
+  return fail(TW_ERROR_USAGE,
+              "unknown device \"{}\"; choose cpu, cuda, cuda:N, opencl, opencl:N or auto", text);
+}
+
+const GpuApi &apiOf(DeviceName::Kind kind) {
+  // A driver's threads inherit this state.
+  DefaultFloatState floatState;
+  // Never destroyed, since a model may be freed while the process exits.
+  if (kind == DeviceName::Cuda) {
+    static const auto *cuda = new GpuApi(discoverCuda("libcuda.so.1"));
+    return *cuda;
+  }
+  static const auto *openCl = new GpuApi(discoverOpenCl("libOpenCL.so.1"));
+  return *openCl;
+}
+
+static Gpu *firstGpu() {
+  for (DeviceName::Kind kind : {DeviceName::Cuda, DeviceName::OpenCl})
+    for (const std::unique_ptr<Gpu> &gpu : apiOf(kind).gpus)
+      if (!gpu->info.isHost && gpu->info.problem.empty())
+        return gpu.get();
+  return nullptr;
+}
+
+Failure findGpu(DeviceName name, Gpu *&gpu) {
+  gpu = name.kind == DeviceName::Auto ? firstGpu() : nullptr;
+  if (name.kind == DeviceName::Cpu || name.kind == DeviceName::Auto)
+    return nullptr;
+  const GpuApi &api = apiOf(name.kind);
+  if (api.gpus.empty())
+    return fail(TW_ERROR_SYSTEM, "{} is not available: {}; {}", nameOf(name.kind), api.reason,
+                api.fix);
+  if (name.index >= api.gpus.size())
+    return fail(TW_ERROR_USAGE, "there is no device {}:{}; the last is {}", nameOf(name.kind),
+                name.index, api.gpus.back()->info.device);
+  gpu = api.gpus[name.index].get();
+  return gpu->checkUsable();
+}
+
+} // namespace tw::rt

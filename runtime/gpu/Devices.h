@@ -1,0 +1,29 @@
+// The process's devices, and their names.
+
+#pragma once
+
+#include "runtime/gpu/Gpu.h"
+
+namespace tw::rt {
+
+struct DeviceName {
+  enum Kind : uint8_t { Cpu, Cuda, OpenCl, Auto };
+
+  /// "cpu", "cuda", "opencl:1", "auto". Nothing stands for "cpu".
+  static Failure parse(std::string_view text, DeviceName &name);
+
+  Kind kind = Cpu;
+  size_t index = 0;
+};
+
+/// "cuda"
+const char *nameOf(DeviceName::Kind kind);
+
+/// Opens the driver of `Cuda` or `OpenCl` on first use. The result lasts as long as the process.
+const GpuApi &apiOf(DeviceName::Kind kind);
+
+/// Sets `gpu` to the usable device that `name` asks for. That is null for "cpu", and for "auto" the
+/// first GPU if there is one.
+Failure findGpu(DeviceName name, Gpu *&gpu);
+
+} // namespace tw::rt

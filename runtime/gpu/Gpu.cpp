@@ -1,0 +1,75 @@
+#include "runtime/gpu/Gpu.h"
+
+#include <algorithm>
+
+namespace tw::rt {
+
+Failure Gpu::checkUsable() const {
+  if (!info.problem.empty())
+    return fail(TW_ERROR_SYSTEM, "{} ({}) cannot be used: {}", info.device, info.name,
+                info.problem);
+  if (isLost)
+    return fail(TW_ERROR_SYSTEM, "{} cannot be used until the process restarts, after: {}",
+                info.device, lossCause);
+  return nullptr;
+}
+
+Failure Gpu::failed(const std::string &message, bool losesContext) {
+  if (losesContext)
+    std::call_once(losing, [&] {
+      lossCause = message;
+      isLost = true;
+    });
+  return fail(TW_ERROR_SYSTEM, "{}: {}", info.device, message);
+}
+
+Failure Gpu::load(const Executable &executable, std::shared_ptr<GpuModule> &module) {
+  if (Failure failure = checkUsable())
+    return failure;
+  if (!executable.image || executable.image->format != info.format)
+    return fail(TW_ERROR_USAGE, "the model was not compiled for {}", info.device);
+  for (const Launch &launch : executable.launches)
+    if (launch.groupSize > info.maxGroupSize)
+      return failed(fmt::format("kernel \"{}\" needs groups of {} threads, but the limit is {}",
+                                launch.kernel, launch.groupSize, info.maxGroupSize));
+  // Drivers refuse an image without kernels.
+  return executable.launches.empty() ? nullptr : loadImage(executable, module);
+}
+
+Failure Gpu::allocate(int64_t bytes, std::unique_ptr<GpuMemory> &memory) {
+  int64_t limit = info.maxAllocationBytes / gpuAlignment * gpuAlignment;
+  if (bytes > limit)
+    return failed(fmt::format("a tensor needs {} bytes, but the limit for one allocation is {}",
+                              bytes, limit));
+  int64_t accesses = std::max<int64_t>(1, (bytes + gpuAlignment - 1) / gpuAlignment);
+  return allocateExactly(accesses * gpuAlignment, memory);
+}
+
+Failure Gpu::share(std::span<const Weight> weights,
+                   std::vector<std::shared_ptr<const GpuMemory>> &copies) {
+  std::scoped_lock lock(uploading);
+  std::erase_if(uploads, [](const auto &entry) { return entry.second.original.expired(); });
+  std::unique_ptr<GpuQueue> queue;
+  for (const Weight &weight : weights) {
+    Upload &upload = uploads[weight.data.get()];
+    std::shared_ptr<const GpuMemory> &copy = copies.emplace_back(upload.copy.lock());
+    if (copy && copy->bytes >= weight.bytes)
+      continue;
+    if (!queue)
+      if (Failure failure = makeQueue(queue))
+        return failure;
+    std::unique_ptr<GpuMemory> memory;
+    if (Failure failure = allocate(weight.bytes, memory))
+      return failure;
+    if (weight.bytes > 0)
+      if (Failure failure = queue->upload(*memory, weight.data.get(), weight.bytes))
+        return failure;
+    if (Failure failure = queue->finish())
+      return failure;
+    copy = std::move(memory);
+    upload = {weight.data, copy};
+  }
+  return nullptr;
+}
+
+} // namespace tw::rt

@@ -1,0 +1,13 @@
+// Running an executable's image on a GPU, with inputs and outputs on the host.
+
+#pragma once
+
+#include "runtime/Program.h"
+
+namespace tw::rt {
+
+/// Loads the image and uploads the weights. The program holds neither on the host. All the programs
+/// that share a workspace must be on one GPU.
+Failure loadOnGpu(Gpu &gpu, const Executable &executable, ProgramRef &program);
+
+} // namespace tw::rt

@@ -1,0 +1,37 @@
+// The device "auto": each call runs where it should end sooner, and on the CPU if the GPU fails.
+
+#pragma once
+
+#include "runtime/Program.h"
+
+namespace tw::rt {
+
+/// One for each model, whose programs it must outlive. Thread-safe.
+class Router {
+public:
+  /// After this many failures in a row, the model leaves the GPU alone.
+  static constexpr int maxFailures = 3;
+
+  explicit Router(const Gpu &gpu) : gpu(gpu) {}
+
+  /// A program that chooses between two forms of one graph. If the GPU's could not be made, `onGpu`
+  /// is null and `obstacle` says why.
+  ProgramRef join(ProgramRef onCpu, ProgramRef onGpu, Failure obstacle);
+
+  /// Null while the GPU is still tried.
+  Failure checkNotRetired() const;
+
+private:
+  class RoutedProgram;
+
+  Failure attempt(const Program &onGpu, const Call &call);
+
+  const Gpu &gpu;
+  std::atomic<int> failuresInARow = 0;
+  /// `lastFailure` is written once, before `isRetired` is set.
+  std::once_flag retiring;
+  std::string lastFailure;
+  std::atomic<bool> isRetired = false;
+};
+
+} // namespace tw::rt
