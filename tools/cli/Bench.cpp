@@ -121,7 +121,22 @@ Expected<Breakdown> profileKernels(Model &model, const NamedTensors &inputs,
   return breakdown;
 }
 
-void printKernels(const Breakdown &breakdown, const tw_ceilings &ceilings) {
+/// Two cells: a rate and its share of the ceiling, or without ceilings both rates.
+std::string formatRates(const KernelRow &row, const std::optional<tw_ceilings> &ceilings) {
+  double flopRate = row.flops / row.seconds;
+  double byteRate = row.bytes / row.seconds;
+  if (!ceilings)
+    return fmt::format("{:>14.1f}  {:>7.1f}", flopRate / 1e9, byteRate / 1e9);
+  // A kernel is held against whichever ceiling it is nearer to.
+  double ofFlops = flopRate / ceilings->flops_per_second;
+  double ofBytes = byteRate / ceilings->bytes_per_second;
+  return fmt::format("{:>14}  {:>6.0f}%",
+                     ofFlops > ofBytes ? fmt::format("{:.1f} GFLOP/s", flopRate / 1e9)
+                                       : fmt::format("{:.1f} GB/s", byteRate / 1e9),
+                     100 * std::max(ofFlops, ofBytes));
+}
+
+void printKernels(const Breakdown &breakdown, const std::optional<tw_ceilings> &ceilings) {
   double total = 0;
   size_t width = StringRef("kernel").size();
   for (const auto &[name, row] : breakdown.kernels) {
@@ -129,22 +144,17 @@ void printKernels(const Breakdown &breakdown, const tw_ceilings &ceilings) {
     width = std::max(width, name.size());
   }
   auto printRow = [&](const auto &name, const auto &...cells) {
-    printLine("{:{}}  {:>8}  {:>9}  {:>6}  {:>14}  {:>7}  {}", name, width, cells...);
+    printLine("{:{}}  {:>8}  {:>9}  {:>6}  {}  {}", name, width, cells...);
   };
   printLine("");
-  printRow("kernel", "launches", "time", "share", "rate", "ceiling", "source nodes");
-  for (const auto &[name, row] : breakdown.kernels) {
-    // A kernel is held against whichever ceiling it is nearer to.
-    double flopRate = row.flops / row.seconds;
-    double byteRate = row.bytes / row.seconds;
-    double ofFlops = flopRate / ceilings.flops_per_second;
-    double ofBytes = byteRate / ceilings.bytes_per_second;
+  printRow(
+      "kernel", "launches", "time", "share",
+      fmt::format("{:>14}  {:>7}", ceilings ? "rate" : "GFLOP/s", ceilings ? "ceiling" : "GB/s"),
+      "source nodes");
+  for (const auto &[name, row] : breakdown.kernels)
     printRow(name, row.launches, formatTime(row.seconds),
-             fmt::format("{:.1f}%", 100 * row.seconds / total),
-             ofFlops > ofBytes ? fmt::format("{:.1f} GFLOP/s", flopRate / 1e9)
-                               : fmt::format("{:.1f} GB/s", byteRate / 1e9),
-             fmt::format("{:.0f}%", 100 * std::max(ofFlops, ofBytes)), row.nodes);
-  }
+             fmt::format("{:.1f}%", 100 * row.seconds / total), formatRates(row, ceilings),
+             row.nodes);
 }
 
 } // namespace
@@ -171,20 +181,28 @@ Error benchCommand(const Options &options, const Specialization &fixed) {
       profileKernels(*model, *inputs, outputs, profileShare * options.seconds);
   if (!breakdown)
     return breakdown.takeError();
-  tw_ceilings ceilings{.struct_size = sizeof(tw_ceilings)};
-  if (Error error = fromApi(tw_measure_ceilings(model->threads(), &ceilings)))
-    return error;
+  // Only the CPU's ceilings can be measured.
+  StringRef device = tw_last_run_device();
+  std::optional<tw_ceilings> ceilings;
+  if (device == "cpu") {
+    ceilings = {.struct_size = sizeof(tw_ceilings)};
+    if (Error error = fromApi(tw_measure_ceilings(model->threads(), &*ceilings)))
+      return error;
+  }
 
+  printLine("device     {}", device);
   printLine("compile    {}", formatTime(compileSeconds));
   printLine("first run  {}", formatTime(warmUp->front()));
   printLine("latency    {} median, {} best, {} at the 90th percentile, of {} runs",
             formatTime(quantile(*times, 0.5)), formatTime(quantile(*times, 0)),
             formatTime(quantile(*times, 0.9)), times->size());
-  printLine("threads    {}", model->threads());
+  if (device == "cpu")
+    printLine("threads    {}", model->threads());
   printLine("launches   {}", breakdown->launches);
   printLine("arena      {} bytes", breakdown->arenaBytes);
-  printLine("ceilings   {:.1f} GFLOP/s in f32, {:.1f} GB/s copying",
-            ceilings.flops_per_second / 1e9, ceilings.bytes_per_second / 1e9);
+  if (ceilings)
+    printLine("ceilings   {:.1f} GFLOP/s in f32, {:.1f} GB/s copying",
+              ceilings->flops_per_second / 1e9, ceilings->bytes_per_second / 1e9);
   printKernels(*breakdown, ceilings);
   return Error::success();
 }

@@ -6,6 +6,7 @@ tenweld_compiler_library(tenweld_cli
   Commands.cpp
   Compare.cpp
   Compile.cpp
+  Info.cpp
   Inputs.cpp
   Literal.cpp
   Model.cpp

@@ -19,9 +19,11 @@ static Error dispatch(const Options &options) {
   case Command::Check:
     return checkCommand(options, *fixed);
   case Command::Bench:
+    return benchCommand(options, *fixed);
+  case Command::Info:
     break;
   }
-  return benchCommand(options, *fixed);
+  return infoCommand();
 }
 
 static ExitStatus report(Error error) {

@@ -11,5 +11,6 @@ Error compileCommand(const Options &options, const Specialization &fixed);
 Error runCommand(const Options &options, const Specialization &fixed);
 Error checkCommand(const Options &options, const Specialization &fixed);
 Error benchCommand(const Options &options, const Specialization &fixed);
+Error infoCommand();
 
 } // namespace tw::cli

@@ -1,6 +1,7 @@
-// `tenweld compile`: a stage of the compilation, as text.
+// `tenweld compile`: a stage of the compilation, as text or as a SPIR-V module.
 
 #include "codegen/Compiler.h"
+#include "codegen/jit/Targets.h"
 #include "tools/cli/Commands.h"
 #include "tools/cli/Output.h"
 
@@ -19,6 +20,14 @@ Stage stageNamed(StringRef name) {
       .Default(Stage::Assembly);
 }
 
+std::optional<GpuTarget::Language> languageNamed(StringRef name) {
+  return llvm::StringSwitch<std::optional<GpuTarget::Language>>(name)
+      .Case("ptx", GpuTarget::Ptx)
+      .Case("spirv", GpuTarget::SpirV)
+      .Case("opencl-c", GpuTarget::OpenClC)
+      .Default(std::nullopt);
+}
+
 /// The text refers to weights by file and offset, so it can stand in for neither kind of file.
 Error checkSparesModel(const Options &options, ModuleOp module) {
   llvm::StringSet<> files{StringRef(options.model)};
@@ -33,7 +42,8 @@ Error checkSparesModel(const Options &options, ModuleOp module) {
 } // namespace
 
 Error compileCommand(const Options &options, const Specialization &fixed) {
-  Expected<Target> target = Target::named(options.arch);
+  Expected<Target> target =
+      jit::offlineTarget(options.device, options.arch, languageNamed(options.emit));
   if (!target)
     return target.takeError();
   Expected<std::unique_ptr<Source>> source = Source::open(options.model);

@@ -19,13 +19,16 @@ Examples:
   tenweld run model.onnx --input x=x.npy --output-dir out
   tenweld check model.onnx
   tenweld bench model.onnx --size batch=1 --size seq=128
-  tenweld compile model.onnx --emit kernels -o -)";
+  tenweld compile model.onnx --emit kernels -o -
+  tenweld info)";
 
 constexpr const char *compileExamples = R"(Graph and kernel text is a model too, for any command.
+The kinds ptx, spirv and opencl-c imply their device, and no kind needs its driver.
 
 Examples:
   tenweld compile model.onnx --emit kernels -o kernels.mlir
-  tenweld compile model.onnx --dim batch=1 --arch x86-64-v4 --emit asm -o -)";
+  tenweld compile model.onnx --dim batch=1 --arch x86-64-v4 --emit asm -o -
+  tenweld compile model.onnx --emit ptx --arch sm_90 -o model.ptx)";
 
 constexpr const char *runExamples = R"(Examples:
   tenweld run model.onnx --input ids=ids.npy --input mask=mask.npy --output-dir out
@@ -38,6 +41,7 @@ match exactly. Inputs that are not given are random: floats normal, integers 0 o
 
 Examples:
   tenweld check model.onnx
+  tenweld check model.onnx --device cuda
   tenweld check model.onnx --input ids=ids.npy --rtol 1e-3)";
 
 constexpr const char *benchExamples =
@@ -75,8 +79,10 @@ CLI::App &addCommand(CLI::App &program, Options &options, Command command, const
   app.add_option("MODEL", options.model, "An .onnx or .mlir file")->required()->type_name("");
   addList(app, "--dim", options.dims, "NAME=N", "Fix a named dimension at compile time");
   addList(app, "--bind", options.bindings, "NAME=FILE.npy", "Fix an input at compile time");
-  app.add_option("--device", options.device, "Where the model runs")->check(CLI::IsMember({"cpu"}));
-  app.add_option("--arch", options.arch, "x86-64-v2, x86-64-v3, x86-64-v4 or native (the default)")
+  app.add_option("--device", options.device, "cpu (the default), cuda[:N], opencl[:N] or auto")
+      ->type_name("DEVICE");
+  app.add_option("--arch", options.arch,
+                 "x86-64-v2, -v3 or -v4; sm_80 or later for CUDA; or native (the default)")
       ->type_name("ARCH");
   return app;
 }
@@ -96,11 +102,11 @@ void addCommands(CLI::App &program, Options &options) {
   constexpr const char *seedHelp = "The seed of the random inputs (default: 0)";
 
   CLI::App &compile = addCommand(program, options, Command::Compile, "compile",
-                                 "Write a stage of the compilation as text", compileExamples);
+                                 "Write a stage of the compilation to a file", compileExamples);
   compile.add_option("--emit", options.emit, "The stage")
       ->required()
       ->type_name("")
-      ->check(CLI::IsMember({"graph", "kernels", "llvm", "asm"}));
+      ->check(CLI::IsMember({"graph", "kernels", "llvm", "asm", "ptx", "spirv", "opencl-c"}));
   compile.add_option("-o,--output", options.output, "The file to write, or - for standard output")
       ->required()
       ->type_name("OUT");
@@ -130,6 +136,9 @@ void addCommands(CLI::App &program, Options &options) {
   bench.add_option("--seconds", options.seconds, "How long to measure the latency (default: 1)")
       ->type_name("S")
       ->check(atLeast(0));
+
+  program.add_subcommand("info", "Describe the CPU and the GPUs, and say why any is missing")
+      ->callback([&options] { options.command = Command::Info; });
 }
 
 int runProgram(int argc, char **argv) {

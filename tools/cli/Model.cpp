@@ -2,6 +2,8 @@
 
 #include "tools/cli/Model.h"
 
+#include "llvm/Support/raw_ostream.h"
+
 namespace tw::cli {
 namespace {
 
@@ -95,6 +97,8 @@ Error Model::call(const NamedTensors &inputs, SmallVector<Tensor> &outputs, tw_p
                                                OutputBuffers::allocate, &buffers, profile)
                             : tw_model_run(handle.get(), views.data(), views.size(),
                                            OutputBuffers::allocate, &buffers);
+  if (!error && tw_last_run_fallback() && !std::exchange(hasFallenBack, true))
+    llvm::errs() << "warning: the CPU took over from the GPU: " << tw_last_run_fallback() << '\n';
   if (buffers.failure.empty())
     return fromApi(error);
   tw_error_free(error);

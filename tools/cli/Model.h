@@ -32,6 +32,8 @@ private:
   Error call(const NamedTensors &inputs, SmallVector<Tensor> &outputs, tw_profile **profile);
 
   std::unique_ptr<tw_model, decltype(&tw_model_free)> handle;
+  /// Only the first time is reported.
+  bool hasFallenBack = false;
 };
 
 } // namespace tw::cli

@@ -9,7 +9,7 @@
 
 namespace tw::cli {
 
-enum class Command : uint8_t { Compile, Run, Check, Bench };
+enum class Command : uint8_t { Compile, Run, Check, Bench, Info };
 
 enum ExitStatus : uint8_t { Success = 0, Failure = 1, WrongUsage = 2 };
 

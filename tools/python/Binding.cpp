@@ -212,6 +212,7 @@ public:
   nb::list inputs() const { return describeAll(tw_model_input); }
   nb::list outputs() const { return describeAll(tw_model_output); }
   size_t threads() const { return tw_model_threads(handle.get()); }
+  const char *device() const { return tw_model_device(handle.get()); }
   size_t compilations() const { return tw_model_compilations(handle.get()); }
 
   nb::dict run(const nb::dict &inputs, const nb::dict &out) { return call(inputs, out, nullptr); }
@@ -266,6 +267,38 @@ private:
   std::vector<nb::object> outputNames;
 };
 
+nb::tuple lastRun() {
+  return nb::make_tuple(toText(tw_last_run_device()), toText(tw_last_run_fallback()));
+}
+
+//===------------------------------------------------------------------------------------------===//
+// The machine
+//===------------------------------------------------------------------------------------------===//
+
+nb::tuple describe(const tw_cpu_info &cpu) {
+  return nb::make_tuple(cpu.arch, nb::tuple(toText(cpu.features).attr("split")()), cpu.l1_bytes,
+                        cpu.l2_bytes, cpu.l3_bytes, cpu.cores);
+}
+
+nb::tuple describe(const tw_gpu_info &gpu) {
+  return nb::make_tuple(gpu.device, toText(gpu.name), toText(gpu.driver), gpu.language,
+                        toText(*gpu.arch ? gpu.arch : nullptr), toText(gpu.problem),
+                        gpu.compute_units, gpu.memory_bytes, gpu.max_allocation_bytes,
+                        gpu.max_group_size, gpu.shared_bytes, gpu.has_f64);
+}
+
+nb::tuple describeMachine() {
+  tw_machine *machine = nullptr;
+  check(callReleased([&] { return tw_describe_machine(&machine); }));
+  std::unique_ptr<tw_machine, decltype(&tw_machine_free)> owner(machine, tw_machine_free);
+  nb::list gpus, missing;
+  for (size_t index = 0; const tw_gpu_info *gpu = tw_machine_gpu(machine, index); ++index)
+    gpus.append(describe(*gpu));
+  for (size_t index = 0; const tw_missing_api *api = tw_machine_missing(machine, index); ++index)
+    missing.append(nb::make_tuple(api->api, toText(api->reason), toText(api->fix)));
+  return nb::make_tuple(describe(*tw_machine_cpu(machine)), gpus, missing);
+}
+
 nb::tuple measureCeilings(size_t threads) {
   tw_ceilings ceilings{.struct_size = sizeof(tw_ceilings)};
   check(callReleased([&] { return tw_measure_ceilings(threads, &ceilings); }));
@@ -285,9 +318,12 @@ NB_MODULE(_native, module) {
       .def("inputs", &Model::inputs)
       .def("outputs", &Model::outputs)
       .def("threads", &Model::threads)
+      .def("device", &Model::device)
       .def("compilations", &Model::compilations)
       .def("run", &Model::run)
       .def("profile", &Model::profile);
+  module.def("last_run", tw::python::lastRun);
+  module.def("describe_machine", tw::python::describeMachine);
   module.def("measure_ceilings", tw::python::measureCeilings);
   module.def("version", tw_version);
 }

@@ -2,6 +2,7 @@
 
 // RUN: tenweld bench %s --size n=8 --threads 1 --seconds 0.01 | FileCheck %s
 // CHECK:      random inputs (seed 0): x f32[8, 64], w f32[64, 64]
+// CHECK-NEXT: device     cpu
 // CHECK-NEXT: compile    {{[0-9.]+ [um]?s}}
 // CHECK-NEXT: first run  {{[0-9.]+ [um]?s}}
 // CHECK-NEXT: latency    {{[0-9.]+ [um]?s}} median, {{.*}} runs

@@ -153,7 +153,7 @@ def test_bad_inputs_are_refused(inputs, message, embedding, tmp_path):
         ("run MODEL --dim batch=1 --dim batch=2", 2, '--dim names "batch" twice'),
         ("run MODEL --dim length=1", 2, '"length"'),
         ("run MODEL --threads=-1", 2, "--threads: expected a number of at least 1"),
-        ("run MODEL --device cuda", 2, "--device: cuda not in {cpu}"),
+        ("run MODEL --device tpu", 2, '"tpu"'),
         ("run MODEL --arch arm", 2, '"arm"'),
         ("run MODEL --size batch=1", 2, "--size requires --seed"),
         ("check MODEL --size length=1", 2, 'no free dimension "length"; they have "batch", "seq"'),

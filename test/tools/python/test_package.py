@@ -215,7 +215,7 @@ def test_bad_out(out, message, model):
         ({"source": b"not a model"}, tenweld.ModelError, "ONNX"),
         ({"source": 3}, tenweld.UsageError, "source must be a path"),
         ({"precision": "bf16"}, tenweld.UsageError, "precision 'bf16' is not supported"),
-        ({"device": "cuda"}, tenweld.UsageError, '"cuda"'),
+        ({"device": "tpu"}, tenweld.UsageError, '"tpu"'),
         ({"arch": "arm"}, tenweld.UsageError, '"arm"'),
         ({"threads": 0}, tenweld.UsageError, "threads must be a 64-bit integer of at least 1"),
         ({"dims": {"batch": 1.5}}, tenweld.UsageError, 'dims["batch"] must be'),

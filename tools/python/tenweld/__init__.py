@@ -16,14 +16,20 @@ from numpy.typing import ArrayLike
 from tenweld import _native
 from tenweld._arrays import to_binding
 from tenweld._errors import Error, InputError, InternalError, ModelError, ResourceError, UsageError
+from tenweld._machine import Cpu, Gpu, LastRun, Machine, MissingApi, info, last_run
 from tenweld._model import Launch, Model, Profile, TensorInfo, to_dict
 
 __all__ = [
     "Ceilings",
+    "Cpu",
     "Error",
+    "Gpu",
     "InputError",
     "InternalError",
+    "LastRun",
     "Launch",
+    "Machine",
+    "MissingApi",
     "Model",
     "ModelError",
     "Profile",
@@ -31,6 +37,8 @@ __all__ = [
     "TensorInfo",
     "UsageError",
     "compile",
+    "info",
+    "last_run",
     "measure_ceilings",
 ]
 __version__ = _native.version()
@@ -55,10 +63,12 @@ def compile(
     Args:
         source: The path of an .onnx or .mlir file, the bytes of an ONNX file, or an
             `onnx.ModelProto`. The model does not depend on it afterwards.
-        device: "cpu".
+        device: "cpu"; "cuda" or "opencl", with ":1" for a second device; or "auto", which chooses
+            the CPU or the first GPU for each run.
         dims: Named dimensions that have one size in every run.
         precision: None or "f32": the model runs in the types that it declares.
-        arch: "x86-64-v2", "x86-64-v3" or "x86-64-v4". By default, this machine's highest.
+        arch: "x86-64-v2", "x86-64-v3" or "x86-64-v4", or for CUDA "sm_80" or a later one. By
+            default, what suits the device.
         threads: The most threads that one run uses. By default, all that the process may use.
         bind: Inputs that have one value in every run. They are inputs no longer.
     """
@@ -88,7 +98,7 @@ def compile(
 
 @dataclass(frozen=True)
 class Ceilings:
-    """The most that this machine does: f32 multiply-adds counted as two, and a large copy."""
+    """The most that the CPU does: f32 multiply-adds counted as two, and a large copy."""
 
     flops_per_second: float
     bytes_per_second: float

@@ -18,7 +18,7 @@ class UsageError(Error):
 
 
 class ResourceError(Error):
-    """A file could not be read, or memory ran out."""
+    """A file could not be read, memory ran out, or a GPU is missing or has failed."""
 
 
 class InternalError(Error):

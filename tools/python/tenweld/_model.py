@@ -69,6 +69,11 @@ class Model:
         return self._outputs
 
     @property
+    def device(self) -> str:
+        """What the model was compiled for: "cpu", "cuda:0", "opencl:1" or "auto"."""
+        return self._native.device()
+
+    @property
     def threads(self) -> int:
         """The most threads that one run uses."""
         return self._native.threads()

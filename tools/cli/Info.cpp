@@ -1,0 +1,71 @@
+// `tenweld info`: what there is to run models on, and what to do about a GPU that is missing.
+
+#include "tools/cli/Commands.h"
+#include "tools/cli/Model.h"
+#include "tools/cli/Output.h"
+
+namespace tw::cli {
+namespace {
+
+std::string formatBytes(int64_t bytes) {
+  if (bytes == 0)
+    return "unknown";
+  constexpr double step = 1024;
+  double amount = static_cast<double>(bytes) / step;
+  for (const char *unit : {"KiB", "MiB"}) {
+    if (amount < step)
+      return fmt::format("{:.4g} {}", amount, unit);
+    amount /= step;
+  }
+  return fmt::format("{:.4g} GiB", amount);
+}
+
+template <typename Value>
+void printField(StringRef label, const Value &value) {
+  printLine("  {:14} {}", label, value);
+}
+
+void print(const tw_cpu_info &cpu) {
+  printLine("cpu: {}", cpu.arch);
+  printField("features", cpu.features);
+  printField("caches", fmt::format("L1 {}, L2 {}, L3 {}", formatBytes(cpu.l1_bytes),
+                                   formatBytes(cpu.l2_bytes), formatBytes(cpu.l3_bytes)));
+  printField("usable cores", cpu.cores);
+}
+
+void print(const tw_gpu_info &gpu) {
+  printLine("\n{}: {}", gpu.device, gpu.name);
+  if (gpu.problem)
+    printField("unusable", gpu.problem);
+  printField("driver", gpu.driver);
+  printField("kernels", *gpu.arch ? fmt::format("{}, {}", gpu.language, gpu.arch) : gpu.language);
+  printField("compute units", gpu.compute_units);
+  printField("memory", fmt::format("{}, at most {} in one buffer", formatBytes(gpu.memory_bytes),
+                                   formatBytes(gpu.max_allocation_bytes)));
+  printField("one group", fmt::format("{} threads, {} of shared memory", gpu.max_group_size,
+                                      formatBytes(gpu.shared_bytes)));
+  printField("f64", gpu.has_f64 ? "yes" : "no");
+}
+
+void print(const tw_missing_api &missing) {
+  printLine("\n{}: not available", missing.api);
+  printField("reason", missing.reason);
+  printField("fix", missing.fix);
+}
+
+} // namespace
+
+Error infoCommand() {
+  tw_machine *machine = nullptr;
+  if (Error error = fromApi(tw_describe_machine(&machine)))
+    return error;
+  std::unique_ptr<tw_machine, decltype(&tw_machine_free)> owner(machine, tw_machine_free);
+  print(*tw_machine_cpu(machine));
+  for (size_t index : llvm::seq(tw_machine_gpu_count(machine)))
+    print(*tw_machine_gpu(machine, index));
+  for (size_t index : llvm::seq(tw_machine_missing_count(machine)))
+    print(*tw_machine_missing(machine, index));
+  return Error::success();
+}
+
+} // namespace tw::cli
