@@ -1,6 +1,7 @@
 """Puts a build's Python package and programs on the paths of the tests and of what they start.
 
-The build is in `build/`, or in the folder that TENWELD_BUILD_DIR names.
+The build is in `build/`, or in the folder that TENWELD_BUILD_DIR names. Unless OCL_ICD_VENDORS
+is set, the OpenCL drivers are those of `./dev setup`, or else the system's.
 """
 
 import os
@@ -20,11 +21,12 @@ def prepend(variable, folder):
 sys.path.insert(0, str(BUILD / "python"))
 prepend("PYTHONPATH", BUILD / "python")
 prepend("PATH", BUILD / "bin")
+if (vendors := ROOT / ".venv-gpu" / "vendors").is_dir():
+    os.environ.setdefault("OCL_ICD_VENDORS", str(vendors))
 
-
-def pytest_configure():
-    if not BUILD.is_dir():
-        raise pytest.UsageError(f"no build in {BUILD}: run ./dev build, or set TENWELD_BUILD_DIR")
+if not BUILD.is_dir():
+    raise pytest.UsageError(f"no build in {BUILD}: run ./dev build, or set TENWELD_BUILD_DIR")
+pytest_plugins = ["devices"]
 
 
 def pytest_report_header():

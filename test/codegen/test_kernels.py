@@ -1,6 +1,7 @@
 """Each generator against NumPy, at sizes on both sides of its tiles and blocks."""
 
 import itertools
+import re
 import subprocess
 
 import numpy as np
@@ -10,25 +11,26 @@ import tenweld
 
 RANDOM = np.random.default_rng(0)
 
+pytestmark = pytest.mark.cpu_archs("x86-64-v2", "x86-64-v4")
+
 
 def normal(*shape, dtype=np.float32):
     return RANDOM.normal(size=shape).astype(dtype)
 
 
-@pytest.fixture(params=["native", "x86-64-v2", "x86-64-v4"])
-def build(request, tmp_path):
-    """Compiles IR text with one target's schedules, which run on any machine."""
+@pytest.fixture
+def build(device, tmp_path):
+    """Compiles IR text, which must become one launch of `kernel`."""
 
     def compile_text(text, kernel):
         source, scheduled = tmp_path / "graph.mlir", tmp_path / "kernels.mlir"
         source.write_text(text)
-        command = ["tenweld", "compile", source, "--arch", request.param, "--emit", "kernels"]
+        command = ["tenweld", "compile", source, *device.options, "--emit", "kernels"]
         subprocess.run([*command, "-o", scheduled], check=True)
         assert scheduled.read_text().count("tw.launch") == 1
-        assert f"#tw.{kernel}<" in scheduled.read_text()
-        return tenweld.compile(
-            scheduled, arch=None if request.param == "x86-64-v4" else request.param
-        )
+        assert re.search(rf"#tw\.\w*{kernel}<", scheduled.read_text())
+        # AVX-512's schedules run on any machine: LLVM splits vectors that are too wide.
+        return tenweld.compile(scheduled) if device.arch == "x86-64-v4" else device.compile(source)
 
     return compile_text
 
@@ -117,6 +119,7 @@ def test_layer_norm(build, width):
 
 def attention(mask, depth, width, guard=False):
     scores, stat = "f32[h, q, k]", "f32[h, q, 1]"
+    weights = "%10" if guard else "%8"
     return f"""tw.graph(%q: f32[h, q, {depth}], %k: f32[h, k, {depth}], %v: f32[h, k, {width}],
                         %mask: f32[{mask}]) {{
       %scale = tw.constant f32 = 0.25
@@ -132,7 +135,7 @@ def attention(mask, depth, width, guard=False):
       %8 = tw.map div %6, %7 : {scores}, {stat} -> {scores}
       %9 = tw.map ne %8, %8 : {scores}, {scores} -> bool[h, q, k]
       %10 = tw.map select %9, %zero, %8 : bool[h, q, k], f32, {scores} -> {scores}
-      %11 = tw.matmul {"%10" if guard else "%8"}, %v : {scores}, f32[h, k, {width}] -> f32[h, q, {width}]
+      %11 = tw.matmul {weights}, %v : {scores}, f32[h, k, {width}] -> f32[h, q, {width}]
       tw.output ["y"] %11 : f32[h, q, {width}]
     }}"""
 

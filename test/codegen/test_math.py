@@ -7,15 +7,13 @@ import mpmath
 import numpy as np
 import pytest
 
-import tenweld
-
 MAX_ULP = 4
 SAMPLES = 100_003  # Odd, so that every vector width leaves a tail.
 MPMATH_SAMPLES = 5_003
 
 DTYPES = {"f32": np.float32, "f64": np.float64}
 # x86-64-v2 has no fused multiply-add.
-every_arch = pytest.mark.parametrize("arch", [None, "x86-64-v2"], ids=["native", "v2"])
+every_arch = pytest.mark.cpu_archs("x86-64-v2")
 every_type = pytest.mark.parametrize("name", DTYPES)
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -55,8 +53,8 @@ def write_graph(folder, function, name):
     return path
 
 
-def run(path, arch, **inputs):
-    return tenweld.compile(path, arch=arch).run(inputs)["result"]
+def run(path, device, **inputs):
+    return device.compile(path).run(inputs)["result"]
 
 
 def emit(path, form):
@@ -111,7 +109,7 @@ def assert_within(limit, actual, exact, *inputs):
 @every_arch
 @every_type
 @pytest.mark.parametrize("function", UNARY)
-def test_accuracy_over_the_whole_range(tmp_path, function, name, arch):
+def test_accuracy_over_the_whole_range(tmp_path, function, name, device):
     reference, (low, high) = UNARY[function]
     dtype = DTYPES[name]
     count = MPMATH_SAMPLES if reference is erf else SAMPLES
@@ -123,10 +121,11 @@ def test_accuracy_over_the_whole_range(tmp_path, function, name, arch):
         rng.uniform(low, high, count),
         rng.normal(size=count) * 2 ** rng.uniform(-8, 6, count),
     )
-    actual = run(write_graph(tmp_path, function, name), arch, x=x)
+    actual = run(write_graph(tmp_path, function, name), device, x=x)
     assert_within(MAX_ULP, actual, reference(x.astype(np.longdouble)), x)
 
 
+@pytest.mark.opencl_sample(2)
 @every_arch
 @every_type
 @pytest.mark.parametrize(
@@ -139,26 +138,26 @@ def test_accuracy_over_the_whole_range(tmp_path, function, name, arch):
         ("cos", [0], [1]),
     ],
 )
-def test_exact_values(tmp_path, function, x, expected, name, arch):
-    actual = run(write_graph(tmp_path, function, name), arch, x=np.array(x, DTYPES[name]))
+def test_exact_values(tmp_path, function, x, expected, name, device):
+    actual = run(write_graph(tmp_path, function, name), device, x=np.array(x, DTYPES[name]))
     assert actual.tolist() == expected
 
 
 @every_arch
 @every_type
 @pytest.mark.parametrize("function", ["sin", "cos"])
-def test_angles_near_multiples_of_a_right_angle(tmp_path, function, name, arch):
+def test_angles_near_multiples_of_a_right_angle(tmp_path, function, name, device):
     right_angle = np.arccos(np.longdouble(0))
     # The f32 and the f64 that come nearest of all to a multiple.
     nearest = [np.ldexp(16367173.0, 72), np.ldexp(6381956970095103.0, 797)]
     x = join(DTYPES[name], np.arange(2**20) * right_angle, nearest)
-    actual = run(write_graph(tmp_path, function, name), arch, x=x)
+    actual = run(write_graph(tmp_path, function, name), device, x=x)
     assert_within(MAX_ULP, actual, UNARY[function][0](x.astype(np.longdouble)), x)
 
 
 @every_arch
 @every_type
-def test_pow(tmp_path, name, arch):
+def test_pow(tmp_path, name, device):
     dtype = DTYPES[name]
     info = np.finfo(dtype)
     rng = np.random.default_rng(2)
@@ -173,13 +172,13 @@ def test_pow(tmp_path, name, arch):
     special_x, special_y = special_pairs(dtype)
     x = join(dtype, special_x, bases, rng.uniform(-10, 0, SAMPLES))
     y = join(dtype, special_y, powers, rng.integers(-40, 40, SAMPLES))
-    actual = run(write_graph(tmp_path, "pow", name), arch, x=x, y=y)
+    actual = run(write_graph(tmp_path, "pow", name), device, x=x, y=y)
     assert_within(MAX_ULP, actual, np.power(x.astype(np.longdouble), y.astype(np.longdouble)), x, y)
 
 
 @every_arch
 @every_type
-def test_remainder_is_exact(tmp_path, name, arch):
+def test_remainder_is_exact(tmp_path, name, device):
     dtype = DTYPES[name]
     rng = np.random.default_rng(3)
     x, y = (
@@ -192,13 +191,13 @@ def test_remainder_is_exact(tmp_path, name, arch):
         )
         for special in special_pairs(dtype)
     )
-    actual = run(write_graph(tmp_path, "rem", name), arch, x=x, y=y)
+    actual = run(write_graph(tmp_path, "rem", name), device, x=x, y=y)
     assert_within(0, actual, np.fmod(x, y).astype(np.longdouble), x, y)
 
 
 @every_arch
 @every_type
-def test_the_exponential_of_attention(tmp_path, name, arch):
+def test_the_exponential_of_attention(tmp_path, name, device):
     scores, column, square = f"{name}[n, 2]", f"{name}[n, 1]", f"{name}[2, 2]"
     path = tmp_path / "attention.mlir"
     path.write_text(f"""
@@ -220,7 +219,7 @@ def test_the_exponential_of_attention(tmp_path, name, arch):
     x = np.linspace(np.log(info.tiny) + 0.01, np.log(info.eps) - 2, SAMPLES, dtype=dtype)
     x = join(dtype, x, [info.min])
     identity = np.eye(2, dtype=dtype)
-    weights = run(path, arch, q=np.stack([x, np.zeros_like(x)], 1), k=identity, v=identity)
+    weights = run(path, device, q=np.stack([x, np.zeros_like(x)], 1), k=identity, v=identity)
     assert (weights[:, 1] == 1).all()
     assert_within(MAX_ULP, weights[:, 0], np.exp(x.astype(np.longdouble)), x)
 

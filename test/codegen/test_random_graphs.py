@@ -11,17 +11,20 @@ def tenweld(*arguments):
     assert result.returncode == 0, result.stdout + result.stderr
 
 
+@pytest.mark.opencl_sample(12)
 @pytest.mark.parametrize("seed", range(240))
-def test_random_graph(seed, tmp_path):
+def test_random_graph(seed, device, tmp_path):
     graph = RandomGraph(seed)
     path = tmp_path / "graph.mlir"
     path.write_text(graph.text())
     options = [f"--size={name}={size}" for name, size in graph.sizes.items()]
     # Inputs are about 1, and a difference of such numbers may cancel to nearly nothing.
     options.append("--atol=1e-4" if graph.dtype == "f32" else "--atol=1e-12")
-    if seed % 3 == 1:
+    if not device.is_cpu:
+        options += device.options
+    elif seed % 3 == 1:
         options.append("--arch=x86-64-v2")
-    if seed % 3 == 2:
+    elif seed % 3 == 2:
         # AVX-512's schedules run on any machine: LLVM splits vectors that are too wide.
         tenweld("compile", path, "--arch=x86-64-v4", "--emit=kernels", "-o", tmp_path / "k.mlir")
         path = tmp_path / "k.mlir"

@@ -52,11 +52,16 @@ class Encoder:
             )
 
 
+@pytest.fixture(scope="module")
+def tiny_bert():
+    path = Path(__file__).parent / "Inputs" / "tiny-bert.onnx"
+    return Encoder(path, 2, 100, "length", "node_embedding")
+
+
 @pytest.fixture(scope="module", params=["minilm", "tiny-bert"])
 def encoder(request):
     if request.param == "tiny-bert":
-        path = Path(__file__).parent / "Inputs" / "tiny-bert.onnx"
-        return Encoder(path, 2, 100, "length", "node_embedding")
+        return request.getfixturevalue("tiny_bert")
     try:
         path = Path(hf_hub_download(MINILM, "onnx/model.onnx"))
     except Exception as error:  # The hub's errors have no narrower base in common.
@@ -76,6 +81,22 @@ def test_agrees_at_every_shape_from_one_compilation(encoder):
         inputs = encoder.inputs(batch, length)
         encoder.assert_agrees(inputs, model.run(inputs))
     assert model.compilations == 1
+
+
+def test_tiny_bert_on_each_device(tiny_bert, device):
+    """In one test, because some drivers take long to compile it."""
+    model = device.compile(tiny_bert.path)
+    for batch, length in CHECKED_SHAPES:
+        inputs = tiny_bert.inputs(batch, length)
+        tiny_bert.assert_agrees(inputs, model.run(inputs))
+    assert model.compilations == 1
+
+    good, bad = tiny_bert.inputs(2, 17), tiny_bert.inputs(2, 17)
+    before = model.run(good)
+    bad["input_ids"][1, 16] = 100
+    with pytest.raises(tenweld.InputError, match=r'"node_embedding".* index 100 is out of range'):
+        model.run(bad)
+    assert_same_bits(model.run(good), before)
 
 
 def test_takes_the_longest_input(encoder):

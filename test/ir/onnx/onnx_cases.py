@@ -79,11 +79,11 @@ def assert_same(outputs, expected):
             np.testing.assert_array_equal(actual, wanted)
 
 
-def check_node(spec, form):
+def check_node(spec, form, device):
     model, feeds = node_model(spec, form)
     expect = spec[4]
     expected = reference(model, feeds) if expect is None else [expect]
-    assert_same(tenweld.compile(model).run(feeds), expected)
+    assert_same(device.compile(model).run(feeds), expected)
 
 
 def check_runs(model, *runs):

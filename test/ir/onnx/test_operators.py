@@ -129,7 +129,8 @@ INDEXING = [
 ]
 
 
+@pytest.mark.opencl_sample(24)
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("spec", [*ELEMENTWISE, *LAYERS, *SHAPES, *SOURCES, *INDEXING])
-def test_operator(spec, form):
-    check_node(spec, form)
+def test_operator(spec, form, device):
+    check_node(spec, form, device)

@@ -22,7 +22,10 @@ SIX = np.arange(6, dtype=np.float32)
 SIGNED = [np.int64([-9, 9, -9]), np.int64([4, -4, -4])]
 LOWEST = np.finfo(np.float32).min
 
+pytestmark = pytest.mark.opencl_sample(1)
 
+
+@pytest.mark.opencl_sample(6)
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize(
     "spec",
@@ -64,10 +67,11 @@ LOWEST = np.finfo(np.float32).min
         case("Round", floats([0.5, 1.5, 2.5, -2.5]), expect=floats([0, 2, 2, -2])),
     ],
 )
-def test_one_node(spec, form):
-    check_node(spec, form)
+def test_one_node(spec, form, device):
+    check_node(spec, form, device)
 
 
+@pytest.mark.opencl_sample(9)
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize(
     ("spec", "message"),
@@ -77,14 +81,14 @@ def test_one_node(spec, form):
         (case("Gather", floats([1, 2, 3]), np.int64(3)).values[0], "out of range"),
     ],
 )
-def test_bad_divisor_or_index_names_the_node(spec, message, form):
+def test_bad_divisor_or_index_names_the_node(spec, message, form, device):
     model, feeds = node_model(spec, form)
     with pytest.raises(tenweld.Error, match=message) as raised:
-        tenweld.compile(model).run(feeds)
+        device.compile(model).run(feeds)
     assert '"n"' in str(raised.value)
 
 
-def check_graph(form, nodes, inputs, *expected, opset=17):
+def check_graph(form, device, nodes, inputs, *expected, opset=17):
     """Runs `nodes`, whose results are y0, y1 and so on, on float `inputs` given in `form`."""
     feeds = {name: floats(elements) for name, elements in inputs.items()}
     outputs = ", ".join(f"y{n}" for n in range(len(expected)))
@@ -97,7 +101,7 @@ def check_graph(form, nodes, inputs, *expected, opset=17):
     if form == "constant":
         model.graph.initializer.extend(numpy_helper.from_array(a, n) for n, a in feeds.items())
         feeds = {}
-    assert_same(tenweld.compile(model).run(feeds), expected)
+    assert_same(device.compile(model).run(feeds), expected)
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -108,39 +112,39 @@ def check_graph(form, nodes, inputs, *expected, opset=17):
         ("axes = [-1], keepdims = 0", [[-0.12804, -1.80839], [0.89626, 0.82199]]),
     ],
 )
-def test_spelled_out_norm_keeps_its_axes(means, expected, form):
+def test_spelled_out_norm_keeps_its_axes(means, expected, form, device):
     nodes = f"""
         mean = ReduceMean<{means}>(x)  d = Sub(x, mean)  squares = Mul(d, d)
         variance = ReduceMean<{means}>(squares)  epsilon = Constant<value_float = 1e-5>()
         padded = Add(variance, epsilon)  deviation = Sqrt(padded)  y0 = Div(d, deviation)"""
-    check_graph(form, nodes, {"x": [[1, 2], [5, 10]]}, floats(expected))
+    check_graph(form, device, nodes, {"x": [[1, 2], [5, 10]]}, floats(expected))
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_fused_value_is_also_an_output(form):
+def test_fused_value_is_also_an_output(form, device):
     nodes = "y0 = Add(x, s)  y1 = LayerNormalization(y0, scale)"
     inputs = {"x": [[1, 2]], "s": [[0, 3]], "scale": [1, 1]}
-    check_graph(form, nodes, inputs, floats([[1, 5]]), floats([[-1, 1]]))
+    check_graph(form, device, nodes, inputs, floats([[1, 5]]), floats([[-1, 1]]))
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_identity_transpose(form):
+def test_identity_transpose(form, device):
     nodes = "t = Transpose<perm = [0, 1]>(a)  y0 = MatMul(t, b)"
     inputs = {"a": [[1, 2], [3, 4]], "b": [[5, 6], [7, 8]]}
-    check_graph(form, nodes, inputs, floats([[19, 22], [43, 50]]))
+    check_graph(form, device, nodes, inputs, floats([[19, 22], [43, 50]]))
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_epilogue_widens_the_result(form):
+def test_epilogue_widens_the_result(form, device):
     inputs = {"a": [[1], [2]], "b": [[1]], "c": [[10, 20, 30]]}
     expected = floats([[11, 21, 31], [12, 22, 32]])
-    check_graph(form, "p = MatMul(a, b)  y0 = Add(p, c)", inputs, expected)
+    check_graph(form, device, "p = MatMul(a, b)  y0 = Add(p, c)", inputs, expected)
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_lossy_cast_chain(form):
+def test_lossy_cast_chain(form, device):
     nodes = "i = Cast<to = 6>(x)  y0 = Cast<to = 9>(i)"
-    check_graph(form, nodes, {"x": [-0.7, 0.4, 1.9]}, np.array([False, False, True]))
+    check_graph(form, device, nodes, {"x": [-0.7, 0.4, 1.9]}, np.array([False, False, True]))
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -153,11 +157,11 @@ def test_lossy_cast_chain(form):
         (LOWEST, False, [0.5, 0.5]),
     ],
 )
-def test_attention_keeps_its_scale_and_masked_rows(mask, has_guard, second_row, form):
+def test_attention_keeps_its_scale_and_masked_rows(mask, has_guard, second_row, form, device):
     guard = "zero = Constant<value_float = 0.0>()  bad = IsNaN(p)  w = Where(bad, zero, p)"
     nodes = f"""
         kt = Transpose(k)  s = MatMul(q, kt)  scale = Constant<value_float = 0.25>()
         scaled = Mul(s, scale)  masked = Add(scaled, mask)  p = Softmax(masked)
         {guard if has_guard else "w = Identity(p)"}  y0 = MatMul(w, v)"""
     inputs = {"q": np.eye(2), "k": [[1, 2], [0, 1]], "v": np.eye(2), "mask": [[0, 0], [mask] * 2]}
-    check_graph(form, nodes, inputs, floats([[0.56218, 0.43782], second_row]))
+    check_graph(form, device, nodes, inputs, floats([[0.56218, 0.43782], second_row]))

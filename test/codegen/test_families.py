@@ -1,0 +1,87 @@
+"""A small model for each family of kernels, at sizes that end inside a tile: against the
+interpreter, and under NVIDIA's compute-sanitizer."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from test_kernels import attention, layer_norm
+
+TINY_BERT = Path(__file__).parents[1] / "models" / "Inputs" / "tiny-bert.onnx"
+
+ELEMENTWISE = """tw.graph(%x: f32[m, n], %b: f32[n]) {
+  %0 = tw.map add %x, %b : f32[m, n], f32[n] -> f32[m, n]
+  %1 = tw.map tanh %0 : f32[m, n]
+  tw.output ["y"] %1 : f32[m, n]
+}"""
+TRANSPOSE = """tw.graph(%x: f32[m, n]) {
+  %0 = tw.transpose %x [1, 0] : f32[m, n] -> f32[n, m]
+  tw.output ["y"] %0 : f32[n, m]
+}"""
+
+
+def total(axes, result):
+    return f"""tw.graph(%x: f32[m, n]) {{
+      %0 = tw.map abs %x : f32[m, n]
+      %1 = tw.reduce add %0 over {axes} : f32[m, n] -> f32[{result}]
+      tw.output ["y"] %1 : f32[{result}]
+    }}"""
+
+
+def product(dtype, k="k", n="n"):
+    return f"""tw.graph(%a: {dtype}[m, {k}], %b: {dtype}[{k}, {n}]) {{
+      %0 = tw.matmul %a, %b : {dtype}[m, {k}], {dtype}[{k}, {n}] -> {dtype}[m, {n}]
+      tw.output ["y"] %0 : {dtype}[m, {n}]
+    }}"""
+
+
+# The model, and the sizes of its dimensions.
+CASES = {
+    "elementwise": (ELEMENTWISE, {"m": 37, "n": 131}),
+    "transpose": (TRANSPOSE, {"m": 37, "n": 131}),
+    "short-rows": (layer_norm(64), {"n": 37}),
+    "odd-rows": (layer_norm(771), {"n": 5}),
+    "long-rows": (layer_norm(4096), {"n": 3}),
+    "symbolic-rows": (layer_norm("width"), {"n": 5, "width": 1301}),
+    "column-sums": (total([0], "1, n"), {"m": 1301, "n": 37}),
+    "whole-sum": (total([0, 1], "1, 1"), {"m": 301, "n": 1301}),
+    "product": (product("f32"), {"m": 131, "k": 37, "n": 133}),
+    "aligned-product": (product("f32", 64, 256), {"m": 131}),
+    "f64-product": (product("f64"), {"m": 67, "k": 37, "n": 69}),
+    "integer-product": (product("i32"), {"m": 19, "k": 37, "n": 21}),
+    "attention": (attention("k", 64, 64), {"h": 2, "q": 70, "k": 133}),
+    "odd-attention": (attention("q, k", 5, 19), {"h": 2, "q": 70, "k": 133}),
+    "encoder": (TINY_BERT, {"batch": 2, "length": 19}),
+}
+
+
+def check(case, device, folder, *wrapper):
+    """Returns what is printed."""
+    model, sizes = CASES[case]
+    if isinstance(model, str):
+        (folder / "graph.mlir").write_text(model)
+        model = folder / "graph.mlir"
+    command = [*wrapper, "tenweld", "check", model, *device.options]
+    command += [f"--size={name}={size}" for name, size in sizes.items()]
+    result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    assert result.returncode == 0, result.stdout
+    return result.stdout
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_agrees_with_the_interpreter(case, device, tmp_path):
+    assert "agrees" in check(case, device, tmp_path)
+
+
+@pytest.mark.devices("cuda")
+@pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="needs compute-sanitizer")
+@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    ("tool", "verdict"),
+    [("memcheck", "ERROR SUMMARY: 0 errors"), ("racecheck", "RACECHECK SUMMARY: 0 hazards")],
+    ids=["memcheck", "racecheck"],
+)
+def test_sanitizer_is_clean(tool, verdict, case, device, tmp_path):
+    sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1", "--print-limit", "3"]
+    assert verdict in check(case, device, tmp_path, *sanitizer)
