@@ -2,6 +2,7 @@
 
 #include "codegen/SizeTable.h"
 #include "ir/Error.h"
+#include "ir/KernelStructure.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -74,7 +75,7 @@ public:
       executable.slots.push_back(sizes.refer(bytes));
   }
 
-  Error addLaunch(LaunchOp op, const cpu::KernelModule &generated, const cpu::LinkedCode &code) {
+  Error addLaunch(LaunchOp op, const KernelPlan &plan) {
     auto kernel = symbols.lookup<KernelOp>(op.getKernel());
     KernelStructure structure(kernel);
     auto tensors = llvm::to_vector_of<Value>(llvm::concat<Value>(op.getInputs(), op.getOutputs()));
@@ -82,11 +83,8 @@ public:
       return error;
 
     SmallVector<std::string> nodes = sourceNodes(op.getLoc());
-    rt::Launch launch{code.functions.lookup(cpu::symbolOf(kernel)),
-                      kernel.getSymName().str(),
-                      {nodes.begin(), nodes.end()}};
-    launch.tasks = sizes.refer(generated.needs.tasks);
-    launch.scratchBytes = sizes.refer(generated.scratchBytes);
+    rt::Launch launch{nullptr, kernel.getSymName().str(), {nodes.begin(), nodes.end()}};
+    launch.scratchBytes = sizes.refer(plan.scratchBytes);
     launch.flops = sizes.refer(countFlops(structure));
     launch.bytes = sizes.refer(countBytes(structure, tensors));
     for (auto [site, fallible] : llvm::enumerate(kernel.getFallibleOps()))
@@ -100,15 +98,21 @@ public:
         buffers[result] = {rt::BufferRef::Slot, static_cast<uint32_t>(slot)};
     for (auto [position, tensor] : llvm::enumerate(tensors)) {
       rt::BufferRef &buffer = launch.buffers.emplace_back();
-      if (!llvm::is_contained(generated.needs.unreadInputs, position))
+      if (!llvm::is_contained(plan.unreadInputs, position))
         if (Error error = bufferOf(tensor).moveInto(buffer))
           return error;
     }
-    for (const auto &[input, layout] : generated.needs.packedInputs)
+    for (const auto &[input, layout] : plan.packedInputs)
       if (Error error =
               packedBufferOf(op, tensors[input], layout).moveInto(launch.buffers.emplace_back()))
         return error;
-    executable.launches.push_back(std::move(launch));
+    for (const KernelPlan::Stage &stage : plan.stages) {
+      launch.entry = stage.entry;
+      launch.tasks = sizes.refer(stage.tasks);
+      launch.groupSize = stage.groupSize;
+      executable.launches.push_back(launch);
+      launch.flops = launch.bytes = sizes.refer(0); // The first stage has had the credit.
+    }
     return Error::success();
   }
 
@@ -164,18 +168,20 @@ private:
         std::ssize(constant.getBytes()));
   }
 
-  Expected<rt::BufferRef> addWeight(Expected<Bytes> bytes) {
+  Expected<rt::BufferRef> addWeight(Expected<Bytes> bytes, int64_t size) {
     if (!bytes)
       return bytes.takeError();
-    executable.weights.push_back(std::move(*bytes));
+    executable.weights.push_back({std::move(*bytes), size});
     return rt::BufferRef{rt::BufferRef::Weight,
                          static_cast<uint32_t>(executable.weights.size() - 1)};
   }
 
   Expected<rt::BufferRef> bufferOf(Value tensor) {
-    if (!buffers.contains(tensor))
-      if (Error error = addWeight(blobOf(tensor)->own()).moveInto(buffers[tensor]))
+    if (!buffers.contains(tensor)) {
+      BlobRef blob = blobOf(tensor);
+      if (Error error = addWeight(blob->own(), blob->size()).moveInto(buffers[tensor]))
         return error;
+    }
     return buffers[tensor];
   }
 
@@ -189,8 +195,10 @@ private:
     if (layout.isLossless(blob->size()))
       restore = [layout](const std::byte *from, std::byte *to) { rt::unpack(layout, from, to); };
     return addWeight(blob->packed(
-        keyOf(layout), layout.packedBytes(),
-        [&](const std::byte *from, std::byte *to) { rt::pack(layout, from, to); }, restore));
+                         keyOf(layout), layout.packedBytes(),
+                         [&](const std::byte *from, std::byte *to) { rt::pack(layout, from, to); },
+                         restore),
+                     layout.packedBytes());
   }
 
   GraphOp graph;
@@ -203,15 +211,12 @@ private:
 
 } // namespace
 
-Expected<std::shared_ptr<const rt::Executable>>
-buildExecutable(GraphOp graph, const llvm::StringMap<cpu::KernelModule> &kernels,
-                const cpu::LinkedCode &code) {
-  auto executable = std::make_shared<rt::Executable>();
-  executable->code = code.memory;
-  ExecutableBuilder builder(graph, *executable);
+Expected<rt::Executable> buildExecutable(GraphOp graph, const llvm::StringMap<KernelPlan> &plans) {
+  rt::Executable executable;
+  ExecutableBuilder builder(graph, executable);
   builder.addSignature();
   for (auto launch : graph.getBody().getOps<LaunchOp>())
-    if (Error error = builder.addLaunch(launch, kernels.at(launch.getKernel()), code))
+    if (Error error = builder.addLaunch(launch, plans.at(launch.getKernel())))
       return error;
   return executable;
 }

@@ -2,14 +2,14 @@
 
 #pragma once
 
-#include "codegen/cpu/KernelModule.h"
-#include "codegen/cpu/Linker.h"
+#include "codegen/KernelPlan.h"
+#include "ir/Dialect.h"
+#include "runtime/Executable.h"
 
 namespace tw {
 
-/// Copies or packs the weights. `kernels` has each of the module's kernels by name.
-Expected<std::shared_ptr<const rt::Executable>>
-buildExecutable(GraphOp graph, const llvm::StringMap<cpu::KernelModule> &kernels,
-                const cpu::LinkedCode &code);
+/// Copies or packs the weights. `plans` has each of the module's kernels by name. The launches name
+/// their entries; the caller adds the code.
+Expected<rt::Executable> buildExecutable(GraphOp graph, const llvm::StringMap<KernelPlan> &plans);
 
 } // namespace tw

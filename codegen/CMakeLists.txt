@@ -3,6 +3,8 @@ tenweld_compiler_library(tenweld_codegen
   ${math}
   BuildExecutable.cpp
   Compiler.cpp
+  Llvm.cpp
+  Lowering.cpp
   SizeTable.cpp
   cpu/Attention.cpp
   cpu/Backend.cpp
@@ -10,7 +12,6 @@ tenweld_compiler_library(tenweld_codegen
   cpu/KernelModule.cpp
   cpu/Linker.cpp
   cpu/Loops.cpp
-  cpu/Lowering.cpp
   cpu/Products.cpp
   cpu/RegisterTile.cpp
   cpu/Rows.cpp
@@ -18,11 +19,20 @@ tenweld_compiler_library(tenweld_codegen
   emit/Frame.cpp
   emit/Point.cpp
   emit/Scalars.cpp
-  emit/Val.cpp)
+  emit/Tasks.cpp
+  emit/Val.cpp
+  gpu/generators/Attention.cpp
+  gpu/generators/BlockProduct.cpp
+  gpu/generators/KernelModule.cpp
+  gpu/generators/Loops.cpp
+  gpu/generators/Products.cpp
+  gpu/generators/Rows.cpp
+  gpu/generators/ThreadGroup.cpp)
 target_link_libraries(tenweld_codegen PUBLIC tenweld_passes tenweld_runtime)
 tenweld_link_llvm(tenweld_codegen
   MLIR MLIRArithToLLVM MLIRBuiltinToLLVMIRTranslation MLIRControlFlowToLLVM
        MLIRLLVMToLLVMIRTranslation MLIRSCFToControlFlow
   LLVM FrontendOpenMP OrcJIT Passes X86AsmParser X86CodeGen X86Desc X86Info)
 
+add_subdirectory(gpu)
 add_subdirectory(jit)

@@ -4,6 +4,10 @@
 
 #include "codegen/BuildExecutable.h"
 #include "codegen/cpu/Backend.h"
+#include "codegen/cpu/KernelModule.h"
+#include "codegen/cpu/Linker.h"
+#include "codegen/gpu/Backend.h"
+#include "codegen/gpu/generators/KernelModule.h"
 #include "ir/Context.h"
 #include "passes/Passes.h"
 
@@ -21,33 +25,70 @@ Error runPasses(ModuleOp module, const Target &target, Stage stage) {
                           [&] { return passes.run(module); });
 }
 
-/// A module's kernels, and the functions that they share, as loops and vector instructions.
+/// A module's kernels, and the functions that they share, as loops and vector instructions. A GPU
+/// has one module for all.
 struct Generated {
-  llvm::StringMap<cpu::KernelModule> kernels;
-  SmallVector<mlir::OwningOpRef<ModuleOp>> tileFunctions;
-  SmallVector<ModuleOp> modules;
-  SmallVector<std::string> entryPoints;
+  SmallVector<ModuleOp> views() const {
+    return llvm::map_to_vector(modules, [](const auto &module) { return module.get(); });
+  }
+
+  llvm::StringMap<KernelPlan> plans;
+  SmallVector<mlir::OwningOpRef<ModuleOp>> modules;
 };
 
-Expected<Generated> generate(ModuleOp module) {
+Expected<Generated> generateForCpu(ModuleOp module, ArrayRef<std::string> symbols) {
   Generated result;
-  SmallVector<std::string> symbols = graphOf(module).getSymbols();
   SmallVector<cpu::TileFunction> defined;
   for (auto kernel : module.getOps<KernelOp>()) {
-    cpu::KernelModule &generated = result.kernels[kernel.getSymName()];
-    if (Error error = cpu::generateKernel(kernel, symbols).moveInto(generated))
-      return error;
-    result.modules.push_back(*generated.module);
-    result.entryPoints.push_back(cpu::symbolOf(kernel));
-    for (const cpu::TileFunction &function : generated.needs.tileFunctions) {
+    Expected<cpu::KernelModule> generated = cpu::generateKernel(kernel, symbols);
+    if (!generated)
+      return generated.takeError();
+    result.plans[kernel.getSymName()] = generated->plan;
+    result.modules.push_back(std::move(generated->module));
+    for (const cpu::TileFunction &function : generated->tileFunctions) {
       if (llvm::is_contained(defined, function))
         continue;
       defined.push_back(function);
-      result.tileFunctions.push_back(cpu::generateTileFunction(module.getContext(), function));
-      result.modules.push_back(*result.tileFunctions.back());
+      result.modules.push_back(cpu::generateTileFunction(module.getContext(), function));
     }
   }
   return result;
+}
+
+Expected<Generated> generate(ModuleOp module, const Target &target) {
+  SmallVector<std::string> symbols = graphOf(module).getSymbols();
+  if (!target.gpu)
+    return generateForCpu(module, symbols);
+  Generated result;
+  gpu::GpuEmitter emitter(module.getContext(), *target.gpu);
+  for (auto [number, kernel] : llvm::enumerate(module.getOps<KernelOp>()))
+    if (Error error = gpu::generateKernel(emitter, kernel, number, symbols)
+                          .moveInto(result.plans[kernel.getSymName()]))
+      return error;
+  result.modules.push_back(emitter.takeModule());
+  return result;
+}
+
+Error attachMachineCode(rt::Executable &executable, const Generated &generated,
+                        const Target &target) {
+  auto objects = cpu::compileModules(generated.views(), target, Artifact::Object);
+  if (!objects)
+    return objects.takeError();
+  auto entries = llvm::map_to_vector(
+      generated.plans, [](const auto &plan) { return plan.second.stages.front().entry; });
+  Expected<cpu::LinkedCode> code = cpu::link(*objects, entries);
+  if (!code)
+    return code.takeError();
+  executable.code = code->memory;
+  for (rt::Launch &launch : executable.launches)
+    launch.function = code->functions.lookup(launch.entry);
+  return Error::success();
+}
+
+rt::GpuImage::Format formatOf(const GpuTarget &target) {
+  if (target.language == GpuTarget::Ptx)
+    return rt::GpuImage::Ptx;
+  return target.language == GpuTarget::SpirV ? rt::GpuImage::SpirV : rt::GpuImage::OpenClC;
 }
 
 } // namespace
@@ -57,12 +98,15 @@ Expected<std::string> compileToText(ModuleOp module, const Target &target, Stage
     return error;
   if (stage == Stage::Graph || stage == Stage::Kernels)
     return printModule(module);
-  Expected<Generated> generated = generate(module);
+  Expected<Generated> generated = generate(module, target);
   if (!generated)
     return generated.takeError();
-  cpu::Artifact artifact = stage == Stage::Llvm ? cpu::Artifact::LlvmIr : cpu::Artifact::Assembly;
+  if (target.gpu)
+    return stage == Stage::Llvm ? gpu::compileToLlvmIr(*generated->modules.front(), target)
+                                : gpu::compileToImage(*generated->modules.front(), target);
+  Artifact artifact = stage == Stage::Llvm ? Artifact::LlvmIr : Artifact::Assembly;
   Expected<std::vector<std::string>> texts =
-      cpu::compileModules(generated->modules, target, artifact);
+      cpu::compileModules(generated->views(), target, artifact);
   if (!texts)
     return texts.takeError();
   return llvm::join(*texts, "\n");
@@ -70,20 +114,22 @@ Expected<std::string> compileToText(ModuleOp module, const Target &target, Stage
 
 Expected<std::shared_ptr<const rt::Executable>> compileToExecutable(ModuleOp module,
                                                                     const Target &target) {
-  if (Error error = target.checkRunsHere())
+  if (Error error = target.gpu ? Error::success() : target.checkRunsHere())
     return error;
   if (Error error = runPasses(module, target, Stage::Kernels))
     return error;
-  Expected<Generated> generated = generate(module);
+  Expected<Generated> generated = generate(module, target);
   if (!generated)
     return generated.takeError();
-  auto objects = cpu::compileModules(generated->modules, target, cpu::Artifact::Object);
-  if (!objects)
-    return objects.takeError();
-  Expected<cpu::LinkedCode> code = cpu::link(*objects, generated->entryPoints);
-  if (!code)
-    return code.takeError();
-  return buildExecutable(graphOf(module), generated->kernels, *code);
+  Expected<rt::Executable> executable = buildExecutable(graphOf(module), generated->plans);
+  if (!executable)
+    return executable.takeError();
+  if (Error error = target.gpu
+                        ? gpu::compileToImage(*generated->modules.front(), target)
+                              .moveInto(executable->image.emplace(formatOf(*target.gpu)).bytes)
+                        : attachMachineCode(*executable, *generated, target))
+    return error;
+  return std::make_shared<const rt::Executable>(std::move(*executable));
 }
 
 } // namespace tw

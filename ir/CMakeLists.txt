@@ -43,6 +43,7 @@ tenweld_compiler_library(tenweld_ir
   IndexSpace.cpp
   KernelOps.cpp
   KernelStructure.cpp
+  Schedules.cpp
   Syntax.cpp
   Tensor.cpp)
 tenweld_link_llvm(tenweld_ir MLIR MLIRIR MLIRParser MLIRSideEffectInterfaces LLVM Support)

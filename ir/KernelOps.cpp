@@ -1,108 +1,12 @@
-// What kernels, their schedules and their launches must satisfy.
+// What kernels and their launches must satisfy.
 
 #include "ir/Dialect.h"
 #include "ir/KernelStructure.h"
-
-#include "llvm/ADT/TypeSwitch.h"
 
 using mlir::failure;
 using mlir::success;
 
 namespace tw {
-
-//===------------------------------------------------------------------------------------------===//
-// Schedules
-//===------------------------------------------------------------------------------------------===//
-
-namespace {
-
-using EmitError = llvm::function_ref<mlir::InFlightDiagnostic()>;
-
-/// One number of a schedule. The limits keep an edited schedule from unrolling without end.
-struct Field {
-  StringRef name;
-  int64_t value;
-  int64_t limit;
-  int64_t multipleOf = 1;
-};
-
-constexpr int64_t maxLanes = 64;
-constexpr int64_t maxUnroll = 32;
-constexpr int64_t maxVectorsInRow = 64;
-constexpr int64_t maxBlock = 1 << 14;
-constexpr int64_t maxTaskSize = 1 << 30;
-
-LogicalResult verifyFields(EmitError emitError, int64_t lanes, ArrayRef<Field> fields) {
-  if (lanes < 1 || lanes > maxLanes || !llvm::isPowerOf2_64(lanes))
-    return emitError() << "lanes must be a power of two up to " << maxLanes;
-  for (const Field &field : fields) {
-    if (field.value < 1 || field.value > field.limit)
-      return emitError() << field.name << " must be between 1 and " << field.limit;
-    if (field.value % field.multipleOf != 0)
-      return emitError() << field.name << " must be a multiple of " << field.multipleOf;
-  }
-  return success();
-}
-
-} // namespace
-
-LogicalResult LoopsScheduleAttr::verify(EmitError emitError, int64_t lanes, int64_t taskSize) {
-  return verifyFields(emitError, lanes, {{"task_size", taskSize, maxTaskSize}});
-}
-
-LogicalResult RowsScheduleAttr::verify(EmitError emitError, int64_t lanes, bool,
-                                       int64_t accumulators, int64_t taskSize) {
-  return verifyFields(
-      emitError, lanes,
-      {{"accumulators", accumulators, maxUnroll}, {"task_size", taskSize, maxTaskSize}});
-}
-
-LogicalResult ProductScheduleAttr::verify(EmitError emitError, int64_t lanes, int64_t tileM,
-                                          int64_t tileN, int64_t blockM, int64_t blockN,
-                                          int64_t blockK, bool) {
-  return verifyFields(emitError, lanes,
-                      {{"tile_m", tileM, maxUnroll},
-                       {"tile_n", tileN, 8 * std::min(lanes, maxLanes), lanes},
-                       {"block_m", blockM, maxBlock},
-                       {"block_n", blockN, maxBlock},
-                       {"block_k", blockK, maxBlock}});
-}
-
-LogicalResult AttentionScheduleAttr::verify(EmitError emitError, int64_t lanes, int64_t tileRows,
-                                            int64_t tileQueries, int64_t blockQueries,
-                                            int64_t blockKeys) {
-  return verifyFields(emitError, lanes,
-                      {{"tile_rows", tileRows, maxUnroll},
-                       {"tile_queries", tileQueries, 8 * std::min(lanes, maxLanes), lanes},
-                       {"block_queries", blockQueries, maxBlock},
-                       {"block_keys", blockKeys, maxBlock}});
-}
-
-static LogicalResult verifySchedule(const KernelStructure &structure) {
-  KernelOp kernel = structure.kernel;
-  mlir::Attribute schedule = kernel.getScheduleAttr();
-  if (auto rows = llvm::dyn_cast_if_present<RowsScheduleAttr>(schedule)) {
-    std::optional<RowProgram> program = RowProgram::match(structure);
-    if (!program)
-      return kernel.emitOpError() << "is not a row program";
-    int64_t longest = maxVectorsInRow * rows.getLanes();
-    if (rows.getInRegisters() &&
-        kernel.getExtents()[program->column].asConstant().value_or(INT64_MAX) > longest)
-      return kernel.emitOpError() << "can keep a row in registers only if its length is a constant "
-                                  << "of at most " << longest;
-  }
-  if (auto blocked = llvm::dyn_cast_if_present<ProductScheduleAttr>(schedule)) {
-    std::optional<SmallVector<Product, 1>> products = Product::match(structure);
-    if (!products)
-      return kernel.emitOpError() << "is not a matrix product";
-    for (const Product &product : *products)
-      if (blocked.getPrepacked() && !product.packableRhs(structure))
-        return kernel.emitOpError() << "can prepack only a load with constant strides and sizes";
-  }
-  if (llvm::isa_and_present<AttentionScheduleAttr>(schedule) && !Attention::match(structure))
-    return kernel.emitOpError() << "is not attention";
-  return success();
-}
 
 //===------------------------------------------------------------------------------------------===//
 // Kernels

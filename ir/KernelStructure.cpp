@@ -76,6 +76,45 @@ std::optional<unsigned> innermostIndex(const Expr &offset, IndexSet indices) {
   return indices.list().back();
 }
 
+SmallVector<Value> RowProgram::Sweep::roots() const {
+  SmallVector<Value> values;
+  for (FoldOp fold : folds)
+    values.push_back(fold.getInput());
+  for (StoreOp store : stores)
+    values.push_back(store.getValue());
+  return values;
+}
+
+bool RowProgram::sweepsWell(const KernelStructure &structure) const {
+  return rows.empty() ||
+         llvm::any_of(sweeps, [](const Sweep &sweep) { return !sweep.stores.empty(); }) ||
+         structure.contiguityOf(sweeps.front().roots().front(), column) >= 0;
+}
+
+static void planSweeps(KernelOp kernel, RowProgram &program) {
+  llvm::DenseMap<Value, size_t> readyAfter;
+  for (Operation &op : *kernel.getBody()) {
+    size_t round = 0;
+    for (Value operand : op.getOperands())
+      round = std::max(round, readyAfter.lookup(operand));
+    auto sweep = [&]() -> RowProgram::Sweep & {
+      program.sweeps.resize(std::max(program.sweeps.size(), round + 1));
+      return program.sweeps[round];
+    };
+    if (auto store = dyn_cast<StoreOp>(op)) {
+      bool isAlongRow = store.getOffset().indices().contains(program.column);
+      (isAlongRow ? sweep().stores : program.rowStores).push_back(store);
+      continue;
+    }
+    if (auto fold = dyn_cast<FoldOp>(op)) {
+      sweep().folds.push_back(fold);
+      program.folds.push_back(fold);
+      ++round;
+    }
+    readyAfter[op.getResult(0)] = round;
+  }
+}
+
 std::optional<RowProgram> RowProgram::match(const KernelStructure &structure) {
   SmallVector<FoldOp> folds;
   for (Operation &op : *KernelOp(structure.kernel).getBody()) {
@@ -92,7 +131,9 @@ std::optional<RowProgram> RowProgram::match(const KernelStructure &structure) {
       llvm::any_of(structure.parts,
                    [&](const Part &part) { return part.indices - columns != rows; }))
     return std::nullopt;
-  return RowProgram{rows, columns.list().front(), folds};
+  RowProgram program{rows, columns.list().front()};
+  planSweeps(structure.kernel, program);
+  return program;
 }
 
 /// The index of `candidates` with the largest extent, where a symbolic extent beats any constant.

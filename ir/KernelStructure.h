@@ -51,9 +51,27 @@ std::optional<unsigned> innermostIndex(const Expr &offset, IndexSet indices);
 struct RowProgram {
   static std::optional<RowProgram> match(const KernelStructure &structure);
 
+  /// One pass along a row. It computes the folds that need only earlier sweeps, and stores what can
+  /// be stored by then.
+  struct Sweep {
+    SmallVector<Value> roots() const;
+
+    SmallVector<FoldOp, 1> folds;
+    SmallVector<StoreOp, 1> stores;
+  };
+
+  /// Sweeping pays if the row is contiguous, or if the results run along it anyway.
+  bool sweepsWell(const KernelStructure &structure) const;
+  /// True if one sweep gives all results, one for each row.
+  bool isPlainReduction() const { return sweeps.size() == 1 && sweeps.front().stores.empty(); }
+
   IndexSet rows;
   unsigned column;
-  SmallVector<FoldOp> folds;
+  /// The results of all folds.
+  SmallVector<Value> folds;
+  SmallVector<Sweep, 3> sweeps;
+  /// Stores of one value for each row.
+  SmallVector<StoreOp, 1> rowStores;
 };
 
 /// A part whose only reduction is `dot(lhs(batch, m, k), rhs(batch, k, n))`. The stores run along
@@ -87,5 +105,13 @@ struct Attention {
   /// `depth` is the index that q and k share, and `column` runs along a row of v.
   unsigned key, depth, column;
 };
+
+/// Fails, with a diagnostic, if the kernel has a schedule that does not suit its body.
+LogicalResult verifySchedule(const KernelStructure &structure);
+
+inline bool isForGpu(mlir::Attribute schedule) {
+  return isa<GpuLoopsScheduleAttr, GpuRowsScheduleAttr, GpuProductScheduleAttr,
+             GpuAttentionScheduleAttr>(schedule);
+}
 
 } // namespace tw

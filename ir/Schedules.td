@@ -52,7 +52,44 @@ def Tw_AttentionSchedule : Tw_Schedule<"Attention", "attention"> {
                         "int64_t":$block_queries, "int64_t":$block_keys);
 }
 
-def Tw_AnySchedule : AnyAttrOf<[Tw_LoopsSchedule, Tw_RowsSchedule, Tw_ProductSchedule,
-                                Tw_AttentionSchedule], "schedule">;
+// On a GPU a task is a group of threads, and `lanes` consecutive elements belong to one thread.
+
+def Tw_GpuLoopsSchedule : Tw_Schedule<"GpuLoops", "gpu_loops"> {
+  let summary = "one vector of results for each thread, which runs any kernel";
+  let parameters = (ins "int64_t":$lanes, "int64_t":$threads);
+}
+
+def Tw_GpuRowsSchedule : Tw_Schedule<"GpuRows", "gpu_rows"> {
+  let summary = "sweeps along rows, each of which is spread over `row_threads` threads";
+  let description = [{
+    With `in_registers` the row is read once; otherwise each sweep reads it again. A plain reduction
+    may be cut into `splits` pieces for different groups, whose results a second stage combines.
+  }];
+  let parameters = (ins "int64_t":$lanes, "int64_t":$threads, "int64_t":$row_threads,
+                        "bool":$in_registers, "int64_t":$splits);
+}
+
+def Tw_GpuProductSchedule : Tw_Schedule<"GpuProduct", "gpu_product"> {
+  let summary = "matrix products through shared memory";
+  let description = [{
+    A group computes `block` by `block` results, `block_k` deep at a time, and each of its threads
+    `tile` by `tile` of them.
+  }];
+  let parameters = (ins "int64_t":$block, "int64_t":$block_k, "int64_t":$tile);
+}
+
+def Tw_GpuAttentionSchedule : Tw_Schedule<"GpuAttention", "gpu_attention"> {
+  let summary = "attention with an online softmax, as two such products";
+  let description = [{
+    A group takes `block` queries and `block` columns of the values through the keys, `block` at a
+    time.
+  }];
+  let parameters = (ins "int64_t":$block, "int64_t":$block_k, "int64_t":$tile);
+}
+
+def Tw_AnySchedule : AnyAttrOf<[
+  Tw_LoopsSchedule, Tw_RowsSchedule, Tw_ProductSchedule, Tw_AttentionSchedule,
+  Tw_GpuLoopsSchedule, Tw_GpuRowsSchedule, Tw_GpuProductSchedule, Tw_GpuAttentionSchedule],
+  "schedule">;
 
 #endif // TW_SCHEDULES

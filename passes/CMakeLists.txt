@@ -18,6 +18,7 @@ tenweld_compiler_library(tenweld_passes
   SimplifyArithmetic.cpp
   Target.cpp
   Tile.cpp
+  TileForGpu.cpp
   fusion/AttentionPattern.cpp
   fusion/BuildKernel.cpp
   fusion/Draft.cpp

@@ -5,12 +5,14 @@
 //   tw.kernel @product(...) over [seq, 1536, 384]
 //       schedule #tw.product<lanes = 16, tile_m = 6, tile_n = 64, ..., prepacked = true> {
 //
-// A kernel that has a schedule keeps it, so a person can edit one and compile the file again.
+// A kernel that has a schedule for this kind of device keeps it, so a person can edit one and
+// compile the file again. TileForGpu.cpp has the formulas for GPUs.
 
 #include "ir/Error.h"
 #include "ir/KernelStructure.h"
 #include "passes/Passes.h"
 #include "passes/Target.h"
+#include "passes/TileForGpu.h"
 
 #include "llvm/Support/MathExtras.h"
 
@@ -41,7 +43,8 @@ public:
       return forAttention(*attention);
     if (auto products = Product::match(structure))
       return forProducts(*products);
-    if (std::optional<RowProgram> rows = RowProgram::match(structure); rows && sweepsWell(*rows))
+    if (std::optional<RowProgram> rows = RowProgram::match(structure);
+        rows && rows->sweepsWell(structure))
       return forRows(*rows);
     return forLoops();
   }
@@ -71,14 +74,6 @@ private:
   /// The size of equal blocks, none above `limit`, that cover `extent`.
   static int64_t evenBlock(int64_t extent, int64_t limit) {
     return llvm::divideCeilSigned(extent, llvm::divideCeilSigned(extent, limit));
-  }
-
-  /// Sweeping a row pays if the row is contiguous, or if the results run along it anyway.
-  bool sweepsWell(const RowProgram &rows) const {
-    return rows.rows.empty() ||
-           llvm::any_of(structure.parts,
-                        [&](const Part &part) { return part.indices.contains(rows.column); }) ||
-           structure.contiguityOf(FoldOp(rows.folds.front()).getInput(), rows.column) >= 0;
   }
 
   mlir::Attribute forLoops() const {
@@ -164,9 +159,13 @@ struct Tile : impl::TileBase<Tile> {
     }
     llvm::StringMap<SmallVector<LaunchOp, 1>> launches;
     getOperation().walk([&](LaunchOp launch) { launches[launch.getKernel()].push_back(launch); });
-    for (auto kernel : getOperation().getOps<KernelOp>())
-      if (!kernel.getScheduleAttr())
-        kernel.setScheduleAttr(Tiler(kernel, *target, launches[kernel.getSymName()]).choose());
+    for (auto kernel : getOperation().getOps<KernelOp>()) {
+      if (kernel.getScheduleAttr() && isForGpu(kernel.getScheduleAttr()) == target->gpu.has_value())
+        continue;
+      kernel.setScheduleAttr(target->gpu
+                                 ? scheduleForGpu(kernel, *target->gpu)
+                                 : Tiler(kernel, *target, launches[kernel.getSymName()]).choose());
+    }
   }
 };
 

@@ -2,23 +2,16 @@
 
 #pragma once
 
+#include "codegen/KernelPlan.h"
 #include "codegen/cpu/RegisterTile.h"
 #include "codegen/emit/Frame.h"
-#include "runtime/Packing.h"
 
 namespace tw::cpu {
 
-/// What a launch of a generated kernel must provide.
+/// What a generator has decided. See `KernelPlan`.
 struct KernelNeeds {
-  /// A constant input that the kernel reads packed, as an extra buffer.
-  struct PackedInput {
-    unsigned input;
-    rt::PackLayout layout;
-  };
-
   Expr tasks;
-  SmallVector<PackedInput, 1> packedInputs;
-  /// The inputs that it reads only in that form.
+  SmallVector<KernelPlan::PackedInput, 1> packedInputs;
   SmallVector<unsigned, 1> unreadInputs;
   /// The shared functions that it calls.
   SmallVector<TileFunction, 1> tileFunctions;

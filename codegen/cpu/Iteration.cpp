@@ -26,12 +26,6 @@ Span Span::block(const Frame &frame, unsigned index, Val number, const Expr &siz
           std::gcd(all.multipleOf, knownDivisor(size))};
 }
 
-Val firstLanes(Val count, int64_t lanes) {
-  // Narrow numbers make the comparison a single instruction.
-  return count.emitter().laneNumbers(lanes, DType::I32) <
-         convert(minimum(count, lanes), DType::I32);
-}
-
 void forEachVector(const Span &span, int64_t lanes, llvm::function_ref<void(const Lanes &)> body) {
   Emitter &e = span.begin.emitter();
   bool hasTail = span.multipleOf % lanes != 0;
@@ -39,22 +33,6 @@ void forEachVector(const Span &span, int64_t lanes, llvm::function_ref<void(cons
   e.loop(span.begin, tail, lanes, [&](Val first) { body({first, lanes, {}}); });
   if (hasTail)
     e.when(tail < span.end, [&] { body({tail, lanes, firstLanes(span.end - tail, lanes)}); });
-}
-
-void TaskList::add(const Expr &count, llvm::function_ref<void(Val)> body) {
-  Val number = frame.task() - frame.evaluate(total);
-  frame.emitter.when(bitcast(number, DType::U64) < bitcast(frame.evaluate(count), DType::U64),
-                     [&] { body(number); });
-  total += count;
-}
-
-Val takeCoordinate(const Frame &frame, Val &number, const Expr &extent) {
-  auto of = [&](const Expr &expr) {
-    return frame.evaluate(expr, [&](unsigned) { return number; });
-  };
-  Val coordinate = of(mod(Expr::index(0), extent));
-  number = of(floorDiv(Expr::index(0), extent));
-  return coordinate;
 }
 
 SmallVector<Val> transpose(SmallVector<Val> vectors) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "codegen/emit/Point.h"
+#include "codegen/emit/Tasks.h"
 
 namespace tw::cpu {
 
@@ -11,6 +12,7 @@ using emit::Frame;
 using emit::Lanes;
 using emit::Point;
 using emit::Ptr;
+using emit::TaskList;
 using emit::Val;
 using emit::Var;
 
@@ -28,28 +30,8 @@ struct Span {
   int64_t multipleOf = 1;
 };
 
-/// The mask of the first `count` of `lanes` lanes.
-Val firstLanes(Val count, int64_t lanes);
-
 /// Calls `body` for each whole vector of `span`, and with a mask for the rest.
 void forEachVector(const Span &span, int64_t lanes, llvm::function_ref<void(const Lanes &)> body);
-
-/// Shares a kernel's task numbers among several jobs.
-class TaskList {
-public:
-  explicit TaskList(const Frame &frame) : frame(frame) {}
-
-  /// Adds `count` tasks. `body` gets a number below `count`.
-  void add(const Expr &count, llvm::function_ref<void(Val)> body);
-  const Expr &size() const { return total; }
-
-private:
-  const Frame &frame;
-  Expr total = 0;
-};
-
-/// Takes the last coordinate, which is below `extent`, off a row-major number.
-Val takeCoordinate(const Frame &frame, Val &number, const Expr &extent);
 
 /// Transposes as many vectors as each has lanes.
 SmallVector<Val> transpose(SmallVector<Val> vectors);

@@ -4,7 +4,28 @@
 
 namespace tw::cpu {
 
-std::string symbolOf(KernelOp kernel) { return "kernel." + kernel.getSymName().str(); }
+/// Reads the parameters of an `rt::KernelFunction`.
+static emit::Frame::Arguments readArguments(emit::Emitter &e, ArrayRef<std::string> symbols) {
+  enum : uint8_t { Buffers, Dims, Task, Scratch, Fault };
+  emit::Frame::Arguments arguments{
+      .buffer =
+          [&e](int64_t position, DType dtype) {
+            return e.pointerArgument(Buffers, DType::U8).loadPointer(position, dtype);
+          },
+      .alignment = 1,
+      .task = e.integerArgument(Task),
+      .scratch = e.pointerArgument(Scratch, DType::U8),
+      .fault = e.pointerArgument(Fault, DType::U8),
+      .claim =
+          [&e](emit::Ptr word, int64_t site) {
+            emit::Val isClear = eq(word.load(), 0);
+            word.store(e.constant(site), isClear);
+            return isClear;
+          }};
+  for (auto [position, symbol] : llvm::enumerate(symbols))
+    arguments.dims[symbol] = (e.pointerArgument(Dims, DType::I64) + position).load();
+  return arguments;
+}
 
 Expected<KernelModule> generateKernel(KernelOp kernel, ArrayRef<std::string> symbols) {
   KernelStructure structure(kernel);
@@ -20,22 +41,28 @@ Expected<KernelModule> generateKernel(KernelOp kernel, ArrayRef<std::string> sym
                      kernel.getSymName(), rt::panelBytes);
 
   emit::Emitter emitter(kernel.getContext());
-  KernelModule result;
-  emitter.function(symbolOf(kernel), emit::Frame::parameters, [&] {
-    emit::Frame frame(emitter, structure, symbols);
+  KernelNeeds needs;
+  Expr scratchBytes;
+  // The prefix keeps a kernel from taking the name of a library function.
+  std::string entry = "kernel." + kernel.getSymName().str();
+  using enum emit::Emitter::Parameter;
+  emitter.function(entry, {Pointer, Pointer, Integer, Pointer, Pointer}, [&] {
+    emit::Frame frame(emitter, structure, readArguments(emitter, symbols));
     // The verifier has checked that the schedule suits the body.
     if (attention && isa<AttentionScheduleAttr>(schedule))
-      result.needs = emitAttention(frame, *attention, cast<AttentionScheduleAttr>(schedule));
+      needs = emitAttention(frame, *attention, cast<AttentionScheduleAttr>(schedule));
     else if (products && productSchedule)
-      result.needs = emitProducts(frame, *products, productSchedule);
+      needs = emitProducts(frame, *products, productSchedule);
     else if (rows && isa<RowsScheduleAttr>(schedule))
-      result.needs = emitRows(frame, *rows, cast<RowsScheduleAttr>(schedule));
+      needs = emitRows(frame, *rows, cast<RowsScheduleAttr>(schedule));
     else
-      result.needs = emitLoops(frame, cast<LoopsScheduleAttr>(schedule));
-    result.scratchBytes = frame.scratchBytes();
+      needs = emitLoops(frame, cast<LoopsScheduleAttr>(schedule));
+    scratchBytes = frame.scratchBytes();
   });
-  result.module = emitter.takeModule();
-  return result;
+  return KernelModule{
+      emitter.takeModule(),
+      {{{entry, needs.tasks}}, scratchBytes, needs.packedInputs, needs.unreadInputs},
+      needs.tileFunctions};
 }
 
 mlir::OwningOpRef<ModuleOp> generateTileFunction(mlir::MLIRContext *context,

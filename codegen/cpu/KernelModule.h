@@ -7,14 +7,11 @@
 namespace tw::cpu {
 
 struct KernelModule {
-  /// Defines one `rt::KernelFunction`, named by `symbolOf`.
+  /// Defines one `rt::KernelFunction`.
   mlir::OwningOpRef<ModuleOp> module;
-  KernelNeeds needs;
-  Expr scratchBytes;
+  KernelPlan plan;
+  SmallVector<TileFunction, 1> tileFunctions;
 };
-
-/// The function's name. It has a prefix, so that no kernel can take the name of a library function.
-std::string symbolOf(KernelOp kernel);
 
 /// `symbols` are the graph's. Fails if an edited schedule does not suit the packed layout.
 Expected<KernelModule> generateKernel(KernelOp kernel, ArrayRef<std::string> symbols);

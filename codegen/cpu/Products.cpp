@@ -80,7 +80,7 @@ private:
     Val stride;
   };
 
-  KernelNeeds::PackedInput describeWeights() const {
+  KernelPlan::PackedInput describeWeights() const {
     LoadOp load = product.packableRhs(structure);
     auto axis = [&](unsigned index) {
       return rt::PackLayout::Axis{frame.extent(index).constantTerm(),

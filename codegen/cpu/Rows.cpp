@@ -17,19 +17,7 @@
 namespace tw::cpu {
 namespace {
 
-/// One pass along a row. It computes folds, stores, or both.
-struct Sweep {
-  SmallVector<Value> roots() const {
-    SmallVector<Value> values;
-    for (FoldOp fold : folds)
-      values.push_back(fold.getInput());
-    for (StoreOp store : stores)
-      values.push_back(store.getValue());
-    return values;
-  }
-
-  SmallVector<FoldOp, 1> folds;
-  SmallVector<StoreOp, 1> stores;
+struct Sweep : RowProgram::Sweep {
   /// What it leaves in scratch memory for later sweeps, and what it takes from there.
   SmallVector<Value, 1> saves, restores;
 };
@@ -39,7 +27,8 @@ public:
   RowsGenerator(Frame &frame, const RowProgram &program, RowsScheduleAttr schedule)
       : frame(frame), structure(frame.structure), program(program), schedule(schedule),
         e(frame.emitter), lanes(schedule.getLanes()), width(frame.extent(program.column)) {
-    planSweeps();
+    for (const RowProgram::Sweep &sweep : program.sweeps)
+      sweeps.push_back({sweep});
     if (!schedule.getInRegisters())
       planScratch();
   }
@@ -57,39 +46,12 @@ private:
   /// Gets a point in the row, and which of the accumulators to use.
   using Visit = llvm::function_ref<void(Point &, const Lanes &, int64_t)>;
 
-  void planSweeps() {
-    llvm::DenseMap<Value, size_t> readyAfter;
-    for (Operation &op : *KernelOp(structure.kernel).getBody()) {
-      size_t round = 0;
-      for (Value operand : op.getOperands())
-        round = std::max(round, readyAfter.lookup(operand));
-      if (auto fold = dyn_cast<FoldOp>(op)) {
-        sweeps.resize(std::max(sweeps.size(), round + 1));
-        sweeps[round++].folds.push_back(fold);
-        foldResults.push_back(fold);
-      }
-      if (op.getNumResults() == 1)
-        readyAfter[op.getResult(0)] = round;
-    }
-    // A value is stored by the first sweep that can, which frees its register.
-    for (const Part &part : structure.parts)
-      for (StoreOp store : part.stores) {
-        if (!part.indices.contains(program.column)) {
-          rowStores.push_back(store);
-          continue;
-        }
-        size_t round = readyAfter.lookup(store.getValue());
-        sweeps.resize(std::max(sweeps.size(), round + 1));
-        sweeps[round].stores.push_back(store);
-      }
-  }
-
   /// A sweep restores whatever an earlier one has computed, except a contiguous load, which is as
   /// cheap to repeat.
   void planScratch() {
     llvm::MapVector<Value, Sweep *> computedBy;
     for (Sweep &sweep : sweeps) {
-      SmallVector<Value> known = foldResults;
+      SmallVector<Value> known = program.folds;
       llvm::append_range(known, computedBy.keys());
       SmallVector<Value> used = sweep.roots();
       SmallVector<Operation *> ops = structure.slice(used, known);
@@ -123,7 +85,7 @@ private:
       }
 
     for (const Sweep &sweep : sweeps) {
-      row.hoist(sweep.roots(), foldResults);
+      row.hoist(sweep.roots(), program.folds);
       emitSweep(row, sweep, [&](Visit visit) {
         if (!schedule.getInRegisters())
           return loopAlong(row, sweep, visit);
@@ -133,7 +95,7 @@ private:
         }
       });
     }
-    for (StoreOp store : rowStores)
+    for (StoreOp store : program.rowStores)
       row.store(store);
   }
 
@@ -215,9 +177,6 @@ private:
   Expr width;
 
   SmallVector<Sweep, 3> sweeps;
-  SmallVector<Value> foldResults;
-  /// Stores of one value for each row.
-  SmallVector<StoreOp, 1> rowStores;
   llvm::DenseMap<Value, Ptr> saved;
 };
 

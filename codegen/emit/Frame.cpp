@@ -5,26 +5,17 @@
 
 namespace tw::emit {
 
-namespace {
-enum Argument : uint8_t { Buffers, Dims, Task, Scratch, Fault };
-} // namespace
-
-Frame::Frame(Emitter &emitter, const KernelStructure &structure, ArrayRef<std::string> symbols)
-    : emitter(emitter), structure(structure) {
+Frame::Frame(Emitter &emitter, const KernelStructure &structure, Arguments given)
+    : emitter(emitter), structure(structure), arguments(std::move(given)) {
   KernelOp kernel = structure.kernel;
   fallibleOps = kernel.getFallibleOps();
   for (mlir::BlockArgument argument : kernel.getBody()->getArguments())
     buffers[argument] =
-        emitter.pointerArgument(Buffers, DType::U8)
-            .loadPointer(argument.getArgNumber(), cast<BufferType>(argument.getType()).getDtype());
-  for (auto [position, symbol] : llvm::enumerate(symbols))
-    dims[symbol] = (emitter.pointerArgument(Dims, DType::I64) + position).load();
+        arguments.buffer(argument.getArgNumber(), cast<BufferType>(argument.getType()).getDtype());
 }
 
-Val Frame::task() const { return emitter.integerArgument(Task); }
-
 Ptr Frame::extraBuffer(int64_t position, DType dtype) const {
-  return emitter.pointerArgument(Buffers, DType::U8).loadPointer(buffers.size() + position, dtype);
+  return arguments.buffer(buffers.size() + position, dtype);
 }
 
 unsigned Frame::orUnit(std::optional<unsigned> index) const {
@@ -48,7 +39,8 @@ Val Frame::divide(const Expr::Atom &atom, Val lhs, Val rhs) const {
 Val Frame::evaluate(const Expr &expr, llvm::function_ref<Val(unsigned)> indexValue) const {
   auto evaluateAtom = [&](const Expr::Atom &atom) {
     if (atom.isLeaf())
-      return atom.kind == Expr::Atom::Index ? indexValue(atom.index) : dims.lookup(atom.name);
+      return atom.kind == Expr::Atom::Index ? indexValue(atom.index)
+                                            : arguments.dims.lookup(atom.name);
     Val lhs = evaluate(atom.lhs, indexValue);
     Val rhs = evaluate(atom.rhs, indexValue);
     if (atom.isDivision())
@@ -67,26 +59,24 @@ Val Frame::evaluate(const Expr &expr, llvm::function_ref<Val(unsigned)> indexVal
 
 Ptr Frame::allocate(DType dtype, const Expr &count) {
   constexpr int64_t cacheLine = 64;
-  Ptr start = emitter.pointerArgument(Scratch, DType::U8) + evaluate(scratchUsed);
+  Ptr start = arguments.scratch + evaluate(scratchUsed);
   scratchUsed += roundUp(count * sizeOf(dtype), cacheLine);
   return start.as(dtype);
 }
 
 void Frame::reportFault(Operation *op, Val failed, Val index, Val size) const {
   const auto *site = llvm::find(fallibleOps, op);
-  auto field = [&](size_t offset) {
-    return (emitter.pointerArgument(Fault, DType::U8) + offset).as(DType::I64);
-  };
+  auto field = [&](size_t offset) { return (arguments.fault + offset).as(DType::I64); };
   emitter.when(anyLane(failed), [&] {
-    emitter.when(eq(field(offsetof(rt::Fault, site)).load(), 0), [&] {
-      field(offsetof(rt::Fault, site)).store(emitter.constant(site - fallibleOps.begin() + 1));
-      if (!index)
-        return;
-      Val worst =
-          reduceLanes(select(failed, index, INT64_MIN), [](Val a, Val b) { return maximum(a, b); });
-      field(offsetof(rt::Fault, index)).store(worst);
-      field(offsetof(rt::Fault, size)).store(size);
-    });
+    emitter.when(arguments.claim(field(offsetof(rt::Fault, site)), site - fallibleOps.begin() + 1),
+                 [&] {
+                   if (!index)
+                     return;
+                   Val worst = reduceLanes(select(failed, index, INT64_MIN),
+                                           [](Val a, Val b) { return maximum(a, b); });
+                   field(offsetof(rt::Fault, index)).store(worst);
+                   field(offsetof(rt::Fault, size)).store(size);
+                 });
   });
 }
 

@@ -7,17 +7,27 @@
 
 namespace tw::emit {
 
-/// Reads the parameters of an `rt::KernelFunction`.
+/// What generators need of a kernel function, however its target passes the arguments.
 class Frame {
 public:
-  static constexpr std::array<Emitter::Parameter, 5> parameters{
-      Emitter::Parameter::Pointer, Emitter::Parameter::Pointer, Emitter::Parameter::Integer,
-      Emitter::Parameter::Pointer, Emitter::Parameter::Pointer};
+  struct Arguments {
+    /// The kernel's own buffers, and then any extra ones.
+    std::function<Ptr(int64_t position, DType)> buffer;
+    /// What every buffer is aligned to.
+    int64_t alignment;
+    llvm::StringMap<Val> dims;
+    Val task;
+    Ptr scratch, fault;
+    /// Sets the status word at `word` to the kernel's fault `site`, counted from 1, unless it is
+    /// set. It returns whether it did.
+    std::function<Val(Ptr word, int64_t site)> claim;
+  };
 
-  /// Call it at the start of the function's body. `symbols` are the graph's.
-  Frame(Emitter &emitter, const KernelStructure &structure, ArrayRef<std::string> symbols);
+  /// Call it at the start of the function's body.
+  Frame(Emitter &emitter, const KernelStructure &structure, Arguments given);
 
-  Val task() const;
+  Val task() const { return arguments.task; }
+  int64_t alignment() const { return arguments.alignment; }
   /// For one of the kernel's block arguments.
   Ptr buffer(Value argument) const { return buffers.lookup(argument); }
   /// The buffer that a launch passes at `position` after the kernel's own.
@@ -46,7 +56,7 @@ private:
   Val divide(const Expr::Atom &atom, Val lhs, Val rhs) const;
 
   llvm::DenseMap<Value, Ptr> buffers;
-  llvm::StringMap<Val> dims;
+  Arguments arguments;
   SmallVector<Operation *> fallibleOps;
   Expr scratchUsed = 0;
 };

@@ -70,9 +70,18 @@ Val Point::vector(const Expr &expr) const {
   });
 }
 
-Val Point::read(Ptr base, const Expr &offset, Val valid) const {
+Ptr Point::firstLane(Ptr base, const Expr &offset, ArrayRef<Expr> strides) const {
+  Ptr address = base + scalar(offset);
+  auto isWholeVectors = [&](const Expr &expr) { return exactDiv(expr, lanes.count).has_value(); };
+  if (frame->alignment() == 1 || !isWholeVectors(offset.withIndex(laneIndex.value_or(0), 0)) ||
+      !llvm::all_of(strides, isWholeVectors))
+    return address;
+  return address.aligned(std::min(frame->alignment(), lanes.count * sizeOf(base.dtype())));
+}
+
+Val Point::read(Ptr base, const Expr &offset, Val valid, ArrayRef<Expr> strides) const {
   if (laneIndex && offset.strideOf(*laneIndex) == 1)
-    return (base + scalar(offset)).load(lanes.count, both(lanes.mask, valid));
+    return firstLane(base, offset, strides).load(lanes.count, both(lanes.mask, valid));
   Val offsets = vector(offset);
   return base.gather(offsets, both(maskFor(offsets), valid));
 }
@@ -81,7 +90,7 @@ void Point::store(StoreOp op) {
   Val value = get(op.getValue());
   Ptr base = frame->buffer(op.getBuffer());
   if (laneIndex && op.getOffset().strideOf(*laneIndex) == 1)
-    return (base + scalar(op.getOffset())).store(broadcast(value, lanes.count), lanes.mask);
+    return firstLane(base, op.getOffset()).store(broadcast(value, lanes.count), lanes.mask);
   Val offsets = vector(op.getOffset());
   base.scatter(offsets, value, maskFor(offsets));
 }
@@ -191,7 +200,7 @@ Val Point::computeLookup(LookupOp op) {
   }
   Ptr base = frame->buffer(op.getBuffer());
   if (shift.lanes() == 1)
-    return read(base + shift, op.getOffset(), valid);
+    return read(base + shift, op.getOffset(), valid, op.getStrides());
   return base.gather(shift + vector(op.getOffset()), both(lanes.mask, valid));
 }
 

@@ -6,7 +6,8 @@
 
 namespace tw::emit {
 
-/// `count` consecutive values of an index from `first`. Without a mask, all are in range.
+/// `count` consecutive values of an index from `first`. Without a mask, all are in range. Where
+/// buffers are aligned, `first` must be a multiple of `count`.
 struct Lanes {
   Val first;
   int64_t count;
@@ -56,7 +57,9 @@ private:
   }
   Val maskFor(Val value) const { return value.lanes() > 1 ? lanes.mask : Val(); }
   Val vector(const Expr &expr) const;
-  Val read(Ptr base, const Expr &offset, Val valid = {}) const;
+  /// `base` is a buffer, moved by some multiples of `strides`.
+  Ptr firstLane(Ptr base, const Expr &offset, ArrayRef<Expr> strides = {}) const;
+  Val read(Ptr base, const Expr &offset, Val valid = {}, ArrayRef<Expr> strides = {}) const;
 
   Val compute(Operation *op);
   Val computeMap(MapOp op);

@@ -1,0 +1,29 @@
+// Dividing a kernel's index space among tasks and lanes, on any target.
+
+#pragma once
+
+#include "codegen/emit/Frame.h"
+
+namespace tw::emit {
+
+/// The mask of the first `count` of `lanes` lanes.
+Val firstLanes(Val count, int64_t lanes);
+
+/// Shares a kernel's task numbers among several jobs.
+class TaskList {
+public:
+  explicit TaskList(const Frame &frame) : frame(frame) {}
+
+  /// Adds `count` tasks. `body` gets a number below `count`.
+  void add(const Expr &count, llvm::function_ref<void(Val)> body);
+  const Expr &size() const { return total; }
+
+private:
+  const Frame &frame;
+  Expr total = 0;
+};
+
+/// Takes the last coordinate, which is below `extent`, off a row-major number.
+Val takeCoordinate(const Frame &frame, Val &number, const Expr &extent);
+
+} // namespace tw::emit

@@ -1,0 +1,147 @@
+// Attention with an online softmax. A group takes a block of queries and of the values' columns.
+//
+//   for each block of keys:
+//     scores  = queries · keysᵀ, through the kernel's formula          in registers
+//     weights = exp(scores - largest so far)                           into shared memory
+//     output  = output, rescaled to the new largest, + weights · values
+//   divide by the sum of the weights, and run the epilogue
+
+#include "codegen/emit/Math.h"
+#include "codegen/gpu/generators/BlockProduct.h"
+#include "codegen/gpu/generators/Generators.h"
+
+#include <limits>
+
+namespace tw::gpu {
+namespace {
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+constexpr int64_t lanes = BlockProduct::lanes;
+
+Val larger(Val lhs, Val rhs) { return maximum(lhs, rhs); }
+Val sum(Val lhs, Val rhs) { return lhs + rhs; }
+
+class AttentionGenerator {
+public:
+  AttentionGenerator(ThreadGroup &group, const Attention &attention,
+                     GpuAttentionScheduleAttr schedule)
+      : group(group), frame(group.frame), e(group.e), attention(attention),
+        dtype(dtypeOf(attention.q)), block(schedule.getBlock()), tile(schedule.getTile()),
+        blocks(group, dtype, block, schedule.getBlockK(), tile),
+        weights(group.share(dtype, block * blocks.stride())), outputs(blocks.zeros()),
+        keys(frame.evaluate(frame.extent(attention.key))) {
+    for (int64_t row = 0; row < tile; ++row) {
+      largest.emplace_back(e.constant(-infinity, dtype));
+      totals.emplace_back(e.constant(0, dtype));
+    }
+  }
+
+  Expr emit() {
+    unsigned query = frame.orUnit(attention.query);
+    Expr queryBlocks = ceilDiv(frame.extent(query), block);
+    Expr columnBlocks = ceilDiv(frame.extent(attention.column), block);
+    Val task = frame.task();
+    BlockProduct::Side v{attention.v, attention.column,
+                         takeCoordinate(frame, task, columnBlocks) * block};
+    BlockProduct::Side q{attention.q, query, takeCoordinate(frame, task, queryBlocks) * block};
+    Point head = Point(frame).at(attention.batch, task);
+
+    e.loop(0, keys, block, [&](Val firstKey) {
+      BlockProduct::Sums scores = blocks.zeros();
+      blocks.accumulate(scores, head, q, {attention.k, attention.key, firstKey}, attention.depth,
+                        e.constant(0), frame.evaluate(frame.extent(attention.depth)));
+      exponentiate(scores, applyFormula(scores, head, q, firstKey));
+      blocks.accumulate(outputs, head, {nullptr, query, q.first, weights}, v, attention.key,
+                        firstKey, minimum(firstKey + block, keys));
+    });
+
+    SmallVector<Val> sums = group.combine(llvm::map_to_vector(totals, std::mem_fn(&Var::get)),
+                                          blocks.threadsInRow(), sum);
+    blocks.store(frame.structure.parts.front(), DotOp(attention.result).getResult(), head, q, v,
+                 [&](int64_t row, int64_t vector) {
+                   // A softmax that is NaN has a sum of NaN or 0. With no keys the result is an
+                   // empty sum.
+                   Val isZero =
+                       SoftmaxOp(attention.softmax).getNanToZero() ? ~(sums[row] > 0) : eq(keys, 0);
+                   return select(isZero, 0, at(outputs, row, vector).get() * (1 / sums[row]));
+                 });
+    return frame.structure.space.volume(attention.batch) * queryBlocks * columnBlocks;
+  }
+
+private:
+  const Var &at(const BlockProduct::Sums &sums, int64_t row, int64_t vector) const {
+    return sums[row * blocks.vectors() + vector];
+  }
+
+  /// Rewrites the scores in place, and returns each query's largest so far. A NaN never wins, since
+  /// it reaches the sum through its own weight.
+  SmallVector<Val> applyFormula(const BlockProduct::Sums &scores, const Point &head,
+                                const BlockProduct::Side &q, Val firstKey) {
+    SmallVector<Val> best;
+    for (int64_t row = 0; row < tile; ++row) {
+      Point inRow = head.at(
+          q.index, minimum(q.first + blocks.rowOf(row), frame.evaluate(frame.extent(q.index) - 1)));
+      Val top = broadcast(largest[row].get(), lanes);
+      for (int64_t vector = 0; vector < blocks.vectors(); ++vector) {
+        const Var &score = at(scores, row, vector);
+        Val key = firstKey + blocks.columnOf(vector);
+        Val isKey = firstLanes(keys - key, lanes);
+        e.when(key < keys, [&] {
+          Point point = inRow.along(
+              attention.key,
+              {key, lanes, exactDiv(frame.extent(attention.key), lanes) ? Val() : isKey});
+          point.set(DotOp(attention.scores).getResult(), score.get());
+          score.set(point.get(SoftmaxOp(attention.softmax).getInput()));
+        });
+        score.set(select(isKey, score.get(), -infinity));
+        top = maximum(score.get(), top);
+      }
+      best.push_back(reduceLanes(top, larger));
+    }
+    return group.combine(best, blocks.threadsInRow(), larger);
+  }
+
+  void exponentiate(const BlockProduct::Sums &scores, ArrayRef<Val> newLargest) {
+    for (int64_t row = 0; row < tile; ++row) {
+      // While every score is minus infinity the weights are zeros. A later block may yet have
+      // others.
+      Val shift = select(eq(newLargest[row], -infinity), 0, newLargest[row]);
+      Val rescale = expOfNonPositive(largest[row].get() - shift);
+      largest[row].set(newLargest[row]);
+      Val total = totals[row].get() * rescale;
+      for (int64_t vector = 0; vector < blocks.vectors(); ++vector) {
+        Val weight = expOfNonPositive(at(scores, row, vector).get() - shift);
+        total = total + reduceLanes(weight, sum);
+        at(outputs, row, vector).set(at(outputs, row, vector).get() * rescale);
+        Ptr target = weights + (blocks.columnOf(vector) * blocks.stride() + blocks.rowOf(row));
+        for (int32_t lane = 0; lane < lanes; ++lane)
+          (target + lane * blocks.stride()).store(permute(weight, weight, lane));
+      }
+      totals[row].set(total);
+    }
+  }
+
+  ThreadGroup &group;
+  Frame &frame;
+  GpuEmitter &e;
+  const Attention &attention;
+  DType dtype;
+  int64_t block, tile;
+  BlockProduct blocks;
+  /// `[key][query]`
+  Ptr weights;
+  BlockProduct::Sums outputs;
+  Val keys;
+  /// For each of the thread's queries: its largest score, and this thread's part of its weights'
+  /// sum.
+  SmallVector<Var> largest, totals;
+};
+
+} // namespace
+
+Expr emitAttention(ThreadGroup &group, const Attention &attention,
+                   GpuAttentionScheduleAttr schedule) {
+  return AttentionGenerator(group, attention, schedule).emit();
+}
+
+} // namespace tw::gpu

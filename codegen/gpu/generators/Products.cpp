@@ -1,0 +1,36 @@
+// Matrix products: each group computes one block, and runs the epilogue on it from registers.
+
+#include "codegen/gpu/generators/BlockProduct.h"
+#include "codegen/gpu/generators/Generators.h"
+
+namespace tw::gpu {
+
+Expr emitProducts(ThreadGroup &group, ArrayRef<Product> products, GpuProductScheduleAttr schedule) {
+  Frame &frame = group.frame;
+  int64_t block = schedule.getBlock();
+  BlockProduct blocks(group, dtypeOf(products.front().lhs), block, schedule.getBlockK(),
+                      schedule.getTile());
+  emit::TaskList tasks(frame);
+  for (const Product &product : products) {
+    unsigned m = frame.orUnit(product.m);
+    Expr rowBlocks = ceilDiv(frame.extent(m), block);
+    Expr columnBlocks = ceilDiv(frame.extent(product.n), block);
+    tasks.add(
+        frame.structure.space.volume(product.batch) * rowBlocks * columnBlocks, [&](Val task) {
+          BlockProduct::Side rhs{product.rhs, product.n,
+                                 takeCoordinate(frame, task, columnBlocks) * block};
+          BlockProduct::Side lhs{product.lhs, m, takeCoordinate(frame, task, rowBlocks) * block};
+          Point point = Point(frame).at(product.batch, task);
+          BlockProduct::Sums sums = blocks.zeros();
+          blocks.accumulate(sums, point, lhs, rhs, product.k, group.e.constant(0),
+                            frame.evaluate(frame.extent(product.k)));
+          blocks.store(*product.part, DotOp(product.dot).getResult(), point, lhs, rhs,
+                       [&](int64_t row, int64_t vector) {
+                         return sums[row * blocks.vectors() + vector].get();
+                       });
+        });
+  }
+  return tasks.size();
+}
+
+} // namespace tw::gpu

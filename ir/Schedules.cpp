@@ -1,0 +1,165 @@
+// What a schedule's numbers must satisfy, and which kernels each schedule suits.
+
+#include "ir/KernelStructure.h"
+
+using mlir::success;
+
+namespace tw {
+
+namespace {
+
+using EmitError = llvm::function_ref<mlir::InFlightDiagnostic()>;
+
+/// One number of a schedule. The limits keep an edited schedule from unrolling without end.
+struct Field {
+  StringRef name;
+  int64_t value;
+  int64_t limit;
+  int64_t multipleOf = 1;
+};
+
+constexpr int64_t maxLanes = 64;
+constexpr int64_t maxUnroll = 32;
+constexpr int64_t maxVectorsInRow = 64;
+constexpr int64_t maxBlock = 1 << 14;
+constexpr int64_t maxTaskSize = 1 << 30;
+
+LogicalResult verifyFields(EmitError emitError, int64_t lanes, ArrayRef<Field> fields) {
+  if (lanes < 1 || lanes > maxLanes || !llvm::isPowerOf2_64(lanes))
+    return emitError() << "lanes must be a power of two up to " << maxLanes;
+  for (const Field &field : fields) {
+    if (field.value < 1 || field.value > field.limit)
+      return emitError() << field.name << " must be between 1 and " << field.limit;
+    if (field.value % field.multipleOf != 0)
+      return emitError() << field.name << " must be a multiple of " << field.multipleOf;
+  }
+  return success();
+}
+
+constexpr int64_t maxGpuLanes = 4;
+constexpr int64_t maxGpuThreads = 1024;
+
+/// A GPU's schedules divide their numbers by one another.
+LogicalResult verifyPowersOfTwo(EmitError emitError, ArrayRef<Field> fields) {
+  for (const Field &field : fields)
+    if (!llvm::isPowerOf2_64(field.value))
+      return emitError() << field.name << " must be a power of two";
+  return verifyFields(emitError, 1, fields);
+}
+
+LogicalResult verifyGpuBlocks(EmitError emitError, int64_t block, int64_t blockK, int64_t tile) {
+  constexpr int64_t maxTile = 8;
+  constexpr int64_t maxThreadsAcross = 32;
+  if (failed(verifyPowersOfTwo(emitError, {{"tile", tile, maxTile, maxGpuLanes}})))
+    return mlir::failure();
+  return verifyPowersOfTwo(emitError,
+                           {{"block", block, tile * maxThreadsAcross, 2 * tile},
+                            {"block_k", blockK, std::min(block, maxUnroll), maxGpuLanes}});
+}
+
+LogicalResult verifyRows(const KernelStructure &structure, bool inRegisters, int64_t longest) {
+  KernelOp kernel = structure.kernel;
+  std::optional<RowProgram> program = RowProgram::match(structure);
+  if (!program)
+    return kernel.emitOpError() << "is not a row program";
+  if (inRegisters &&
+      kernel.getExtents()[program->column].asConstant().value_or(INT64_MAX) > longest)
+    return kernel.emitOpError() << "can keep a row in registers only if its length is a constant "
+                                << "of at most " << longest;
+  return success();
+}
+
+LogicalResult verifyGpuRows(const KernelStructure &structure, GpuRowsScheduleAttr schedule) {
+  KernelOp kernel = structure.kernel;
+  std::optional<RowProgram> program = RowProgram::match(structure);
+  if (program && !exactDiv(kernel.getExtents()[program->column], schedule.getLanes()))
+    return kernel.emitOpError() << "needs a row whose length is a multiple of the lanes";
+  if (program && schedule.getSplits() > 1 &&
+      (!program->isPlainReduction() || schedule.getInRegisters()))
+    return kernel.emitOpError() << "can split only a plain reduction that is not in registers";
+  return verifyRows(structure, schedule.getInRegisters(),
+                    maxVectorsInRow * schedule.getLanes() * schedule.getRowThreads());
+}
+
+} // namespace
+
+LogicalResult LoopsScheduleAttr::verify(EmitError emitError, int64_t lanes, int64_t taskSize) {
+  return verifyFields(emitError, lanes, {{"task_size", taskSize, maxTaskSize}});
+}
+
+LogicalResult RowsScheduleAttr::verify(EmitError emitError, int64_t lanes, bool,
+                                       int64_t accumulators, int64_t taskSize) {
+  return verifyFields(
+      emitError, lanes,
+      {{"accumulators", accumulators, maxUnroll}, {"task_size", taskSize, maxTaskSize}});
+}
+
+LogicalResult ProductScheduleAttr::verify(EmitError emitError, int64_t lanes, int64_t tileM,
+                                          int64_t tileN, int64_t blockM, int64_t blockN,
+                                          int64_t blockK, bool) {
+  return verifyFields(emitError, lanes,
+                      {{"tile_m", tileM, maxUnroll},
+                       {"tile_n", tileN, 8 * std::min(lanes, maxLanes), lanes},
+                       {"block_m", blockM, maxBlock},
+                       {"block_n", blockN, maxBlock},
+                       {"block_k", blockK, maxBlock}});
+}
+
+LogicalResult AttentionScheduleAttr::verify(EmitError emitError, int64_t lanes, int64_t tileRows,
+                                            int64_t tileQueries, int64_t blockQueries,
+                                            int64_t blockKeys) {
+  return verifyFields(emitError, lanes,
+                      {{"tile_rows", tileRows, maxUnroll},
+                       {"tile_queries", tileQueries, 8 * std::min(lanes, maxLanes), lanes},
+                       {"block_queries", blockQueries, maxBlock},
+                       {"block_keys", blockKeys, maxBlock}});
+}
+
+LogicalResult GpuLoopsScheduleAttr::verify(EmitError emitError, int64_t lanes, int64_t threads) {
+  return verifyPowersOfTwo(emitError,
+                           {{"lanes", lanes, maxGpuLanes}, {"threads", threads, maxGpuThreads}});
+}
+
+LogicalResult GpuRowsScheduleAttr::verify(EmitError emitError, int64_t lanes, int64_t threads,
+                                          int64_t rowThreads, bool, int64_t splits) {
+  return verifyPowersOfTwo(emitError, {{"lanes", lanes, maxGpuLanes},
+                                       {"threads", threads, maxGpuThreads},
+                                       {"row_threads", rowThreads, threads},
+                                       {"splits", splits, maxBlock}});
+}
+
+LogicalResult GpuProductScheduleAttr::verify(EmitError emitError, int64_t block, int64_t blockK,
+                                             int64_t tile) {
+  return verifyGpuBlocks(emitError, block, blockK, tile);
+}
+
+LogicalResult GpuAttentionScheduleAttr::verify(EmitError emitError, int64_t block, int64_t blockK,
+                                               int64_t tile) {
+  return verifyGpuBlocks(emitError, block, blockK, tile);
+}
+
+LogicalResult verifySchedule(const KernelStructure &structure) {
+  KernelOp kernel = structure.kernel;
+  mlir::Attribute schedule = kernel.getScheduleAttr();
+  if (!schedule)
+    return success();
+  if (auto rows = dyn_cast<RowsScheduleAttr>(schedule))
+    return verifyRows(structure, rows.getInRegisters(), maxVectorsInRow * rows.getLanes());
+  if (auto rows = dyn_cast<GpuRowsScheduleAttr>(schedule))
+    return verifyGpuRows(structure, rows);
+  if (isa<ProductScheduleAttr, GpuProductScheduleAttr>(schedule)) {
+    std::optional<SmallVector<Product, 1>> products = Product::match(structure);
+    if (!products)
+      return kernel.emitOpError() << "is not a matrix product";
+    auto blocked = dyn_cast<ProductScheduleAttr>(schedule);
+    for (const Product &product : *products)
+      if (blocked && blocked.getPrepacked() && !product.packableRhs(structure))
+        return kernel.emitOpError() << "can prepack only a load with constant strides and sizes";
+  }
+  if (isa<AttentionScheduleAttr, GpuAttentionScheduleAttr>(schedule) &&
+      !Attention::match(structure))
+    return kernel.emitOpError() << "is not attention";
+  return success();
+}
+
+} // namespace tw

@@ -1,0 +1,137 @@
+#include "passes/TileForGpu.h"
+
+#include "ir/KernelStructure.h"
+
+#include <bit>
+
+namespace tw {
+namespace {
+
+/// Enough warps for a multiprocessor to switch among, and few enough that several groups fit on it.
+constexpr int64_t usualThreads = 256;
+/// The widest access that one instruction makes.
+constexpr int64_t accessBytes = 16;
+constexpr int64_t maxLanes = 4;
+/// Groups that keep a large GPU's hundred or so multiprocessors busy.
+constexpr int64_t enoughGroups = 256;
+/// What a symbolic extent is taken to be, where a size must be guessed.
+constexpr int64_t typicalExtent = 512;
+
+class GpuTiler {
+public:
+  GpuTiler(KernelOp kernel, const GpuTarget &target)
+      : structure(kernel), target(target), context(kernel.getContext()),
+        mostThreads(static_cast<int64_t>(std::bit_floor<uint64_t>(target.maxGroupSize))) {}
+
+  mlir::Attribute choose() const {
+    if (std::optional<Attention> attention = Attention::match(structure))
+      if (std::optional<Blocks> blocks = fit({64, 16, 4}, dtypeOf(attention->q), true))
+        return GpuAttentionScheduleAttr::get(context, blocks->block, blocks->depth, blocks->tile);
+    if (auto products = Product::match(structure))
+      if (std::optional<Blocks> blocks = forProduct(products->front()))
+        return GpuProductScheduleAttr::get(context, blocks->block, blocks->depth, blocks->tile);
+    if (std::optional<RowProgram> rows = RowProgram::match(structure);
+        rows && rows->sweepsWell(structure))
+      return forRows(*rows);
+    return forLoops();
+  }
+
+private:
+  struct Blocks {
+    int64_t block, depth, tile;
+  };
+
+  int64_t guess(IndexSet indices) const {
+    return structure.space.volume(indices).asConstant().value_or(typicalExtent);
+  }
+
+  int64_t widestLanes() const {
+    int64_t widest = 1;
+    for (Value buffer : KernelOp(structure.kernel).getOutputs())
+      widest = std::max(widest, sizeOf(cast<BufferType>(buffer.getType()).getDtype()));
+    return std::min(maxLanes, accessBytes / widest);
+  }
+
+  /// Vectors pay only if every row starts on one.
+  int64_t lanesAlong(unsigned index) const {
+    int64_t lanes = widestLanes();
+    while (!exactDiv(structure.space.extents[index], lanes))
+      lanes /= 2;
+    return lanes;
+  }
+
+  mlir::Attribute forLoops() const {
+    int64_t lanes = widestLanes();
+    for (const Part &part : structure.parts) {
+      std::optional<unsigned> column =
+          innermostIndex(StoreOp(part.stores.front()).getOffset(), part.indices);
+      // A thread that reduces has work enough, and such kernels are short of threads.
+      if (!column || !structure.reductionsIn(part.values()).empty())
+        lanes = 1;
+      else if (part.indices.size() > 1)
+        lanes = std::min(lanes, lanesAlong(*column));
+    }
+    return GpuLoopsScheduleAttr::get(context, lanes, std::min(usualThreads, mostThreads));
+  }
+
+  mlir::Attribute forRows(const RowProgram &rows) const {
+    // Four vectors for each thread keep loads in flight. Past sixteen the registers run short.
+    constexpr int64_t usualVectors = 4;
+    constexpr int64_t mostVectors = 16;
+    int64_t lanes = lanesAlong(rows.column);
+    std::optional<int64_t> width = structure.space.extents[rows.column].asConstant();
+    int64_t vectors = std::max<int64_t>(width.value_or(typicalExtent) / lanes, 1);
+    // A row's threads should together read whole cache lines, which takes eight.
+    int64_t wanted = std::max(vectors / usualVectors, std::min<int64_t>(vectors, 8));
+    int64_t rowThreads =
+        std::min(static_cast<int64_t>(std::bit_floor<uint64_t>(wanted)), mostThreads);
+    int64_t threads = std::clamp(usualThreads / 2, rowThreads, mostThreads);
+    bool inRegisters = width && vectors <= mostVectors * rowThreads;
+
+    int64_t splits = 1;
+    std::optional<int64_t> count = structure.space.volume(rows.rows).asConstant();
+    if (rows.isPlainReduction() && !inRegisters && count && *count < enoughGroups) {
+      rowThreads = threads = std::min(usualThreads, mostThreads);
+      splits = static_cast<int64_t>(
+          std::bit_ceil<uint64_t>(2 * enoughGroups / std::max<int64_t>(*count, 1)));
+    }
+    return GpuRowsScheduleAttr::get(context, lanes, threads, rowThreads, inRegisters, splits);
+  }
+
+  /// Large tiles read shared memory half as often, but need a large product to fill the GPU.
+  std::optional<Blocks> forProduct(const Product &product) const {
+    constexpr Blocks large{128, 16, 8};
+    int64_t groups = guess(product.batch) * (guess(IndexSet::of(product.n)) / large.block) *
+                     (product.m ? guess(IndexSet::of(*product.m)) / large.block : 0);
+    bool isLarge = groups >= enoughGroups / 2 && dtypeOf(product.lhs) == DType::F32;
+    return fit(isLarge ? large : Blocks{64, 16, 4}, dtypeOf(product.lhs), false);
+  }
+
+  /// Shrinks `blocks` to the device's limits. Shared memory holds two steps of both operands, and
+  /// for attention a block of weights and what the threads of a row exchange.
+  std::optional<Blocks> fit(Blocks blocks, DType dtype, bool isAttention) const {
+    for (; blocks.block >= 2 * blocks.tile; blocks.block /= 2) {
+      blocks.depth = std::min(blocks.depth, blocks.block);
+      int64_t threads = (blocks.block / blocks.tile) * (blocks.block / blocks.tile);
+      int64_t rows = 4 * blocks.depth + (isAttention ? blocks.block : 0);
+      int64_t elements =
+          rows * (blocks.block + maxLanes) + (isAttention ? 2 * threads * blocks.tile : 0);
+      if (threads <= target.maxGroupSize && elements * sizeOf(dtype) <= target.sharedBytes)
+        return blocks;
+    }
+    return std::nullopt;
+  }
+
+  KernelStructure structure;
+  const GpuTarget &target;
+  mlir::MLIRContext *context;
+  int64_t mostThreads;
+};
+
+} // namespace
+
+mlir::Attribute scheduleForGpu(KernelOp kernel, const GpuTarget &target) {
+  return GpuTiler(kernel, target).choose();
+}
+
+} // namespace tw
