@@ -3,12 +3,27 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
 
 file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS *Test.cpp)
 file(GLOB_RECURSE runtime_tests CONFIGURE_DEPENDS runtime/*Test.cpp)
-list(REMOVE_ITEM unit_tests ${runtime_tests})
+set(device_tests "${CMAKE_CURRENT_SOURCE_DIR}/codegen/jit/DeviceTest.cpp")
+list(REMOVE_ITEM unit_tests ${runtime_tests} ${device_tests})
+
+# A program that links this gets it when it opens libcuda.so.1. It stays out of lib/, where the
+# product would find it.
+add_library(tenweld_fake_cuda SHARED runtime/gpu/FakeCuda.cpp)
+set_target_properties(tenweld_fake_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+  LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/fake-cuda")
+target_compile_options(tenweld_fake_cuda PRIVATE -O1)
+
+add_executable(tenweld-device-tests ${device_tests})
+target_link_libraries(tenweld-device-tests
+  PRIVATE tenweld_shared tenweld_fake_cuda GTest::gmock_main)
+target_compile_options(tenweld-device-tests PRIVATE -O1)
+add_test(NAME device COMMAND tenweld-device-tests)
 
 if(runtime_tests AND TARGET tenweld_runtime)
 # Linking these without LLVM shows that the runtime needs none.
 add_executable(tenweld-runtime-tests ${runtime_tests})
-target_link_libraries(tenweld-runtime-tests PRIVATE tenweld_runtime GTest::gmock_main)
+target_link_libraries(tenweld-runtime-tests
+  PRIVATE tenweld_runtime tenweld_fake_cuda GTest::gmock_main)
 target_compile_options(tenweld-runtime-tests PRIVATE -O1)
 add_test(NAME runtime COMMAND tenweld-runtime-tests)
 endif()

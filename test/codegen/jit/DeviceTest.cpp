@@ -1,0 +1,102 @@
+// Choosing a device through the C API, against a CUDA driver whose kernels do nothing.
+
+#include "tenweld/compiler.h"
+#include "test/runtime/CApiSupport.h"
+#include "test/runtime/gpu/FakeCuda.h"
+
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+
+namespace tw::test {
+namespace {
+
+using testing::Each;
+using testing::HasSubstr;
+using testing::StartsWith;
+
+constexpr const char *square = R"(
+tw.graph(%x: f32[n, n]) {
+  %0 = tw.matmul %x, %x : f32[n, n], f32[n, n] -> f32[n, n]
+  tw.output ["y"] %0 : f32[n, n]
+})";
+
+class Device : public testing::Test {
+protected:
+  // The library looks for devices once, so every test has the same ones.
+  Device() { fakeCuda() = {.capabilities = {86, 90, 75}}; }
+
+  std::string compile(const char *device, const char *arch = nullptr) {
+    std::string path = testing::TempDir() + "tenweld-" + std::to_string(::getpid()) + ".mlir";
+    std::ofstream(path) << square;
+    tw_compile_options options{
+        .struct_size = sizeof(options), .device = device, .arch = arch, .threads = 1};
+    tw_model *result = nullptr;
+    tw_error *error = tw_compile_file(path.c_str(), &options, &result);
+    model.reset(result);
+    std::filesystem::remove(path);
+    return error ? outcomeOf(error) : tw_model_device(result);
+  }
+
+  std::vector<float> squareOnes(int64_t n) {
+    return floatResult(model, {floats("x", {n, n}, std::vector<float>(n * n, 1))});
+  }
+
+  ModelPtr model;
+};
+
+TEST_F(Device, IsChosenByName) {
+  EXPECT_EQ(compile(nullptr), "cpu");
+  EXPECT_EQ(compile("cuda"), "cuda:0");
+  EXPECT_EQ(compile("cuda:1", "sm_90"), "cuda:1");
+  squareOnes(2);
+  EXPECT_STREQ(tw_last_run_device(), "cuda:1");
+}
+
+TEST_F(Device, ThatWasNamedFailsWithTheCause) {
+  for (const char *name : {"gpu", "cuda:", "cuda:-1", "cuda:1x", "cpu:0", "auto:0", ":0"})
+    EXPECT_THAT(compile(name), StartsWith("usage: unknown device")) << name;
+  EXPECT_EQ(compile("cuda:3"), "usage: there is no device cuda:3; the last is cuda:2");
+  EXPECT_THAT(compile("cuda:2"), StartsWith("system: cuda:2 (Fake 2) cannot be used: it is sm_75"));
+  EXPECT_EQ(compile("cuda", "sm_90"), "usage: cuda:0 is sm_86, so it cannot run sm_90 code");
+  fakeCuda().failures = {{"cuModuleLoadDataEx", rt::cuda::InvalidPtx}};
+  EXPECT_THAT(compile("cuda"), StartsWith("system: cuda:0: cannot load the model's kernels"));
+}
+
+TEST_F(Device, AutoRoutesEachCall) {
+  ASSERT_EQ(compile("auto"), "auto");
+  EXPECT_THAT(squareOnes(4), Each(4));
+  EXPECT_STREQ(tw_last_run_device(), "cpu");
+  EXPECT_EQ(tw_last_run_fallback(), nullptr);
+
+  fakeCuda().failures = {{"cuLaunchKernel", rt::cuda::LaunchOutOfResources}};
+  EXPECT_THAT(squareOnes(512), Each(512));
+  EXPECT_STREQ(tw_last_run_device(), "cpu");
+  EXPECT_THAT(tw_last_run_fallback(), HasSubstr("cannot launch kernel"));
+
+  fakeCuda().failures.clear();
+  squareOnes(512);
+  EXPECT_STREQ(tw_last_run_device(), "cuda:0");
+  EXPECT_EQ(tw_last_run_fallback(), nullptr);
+  EXPECT_EQ(tw_model_compilations(model.get()), 1U);
+}
+
+TEST_F(Device, IsDescribedWithTheMachine) {
+  tw_machine *machine = nullptr;
+  ASSERT_EQ(outcomeOf(tw_describe_machine(&machine)), "ok");
+  EXPECT_THAT(tw_machine_cpu(machine)->features, HasSubstr("sse4.2"));
+  ASSERT_GE(tw_machine_gpu_count(machine), 3U);
+  const tw_gpu_info &second = *tw_machine_gpu(machine, 1);
+  EXPECT_STREQ(second.device, "cuda:1");
+  EXPECT_STREQ(second.arch, "sm_90");
+  EXPECT_STREQ(second.language, "ptx");
+  EXPECT_EQ(second.problem, nullptr);
+  EXPECT_EQ(second.shared_bytes, 48 * 1024);
+  EXPECT_THAT(tw_machine_gpu(machine, 2)->problem, HasSubstr("needs sm_80"));
+  EXPECT_EQ(tw_machine_gpu(machine, tw_machine_gpu_count(machine)), nullptr);
+  tw_machine_free(machine);
+}
+
+} // namespace
+} // namespace tw::test

@@ -1,0 +1,45 @@
+// The controls of a libcuda.so.1 that needs no GPU. Its memory is the host's, its kernels are C++
+// functions, and any of its calls fails on cue.
+
+#pragma once
+
+#include "runtime/gpu/CudaDriver.h"
+
+#include <functional>
+#include <map>
+#include <span>
+#include <vector>
+
+namespace tw::test {
+
+struct FakeCuda {
+  struct Kernel {
+    /// The parameters that come first are pointers, each null or the start of an allocation.
+    size_t pointers = 0, parameters = 0;
+    std::function<void(std::span<const uint64_t> arguments, int64_t groups)> run;
+  };
+
+  int version = 12040;
+  /// One for each device.
+  std::vector<int> capabilities = {90};
+  int maxGroups = 1 << 20;
+  int maxGroupSizeOfKernels = 1024;
+  size_t memoryBytes = size_t{1} << 30;
+  /// By entry name. Any other kernel does nothing.
+  std::map<std::string, Kernel> kernels;
+  /// The functions that fail, and with what.
+  std::map<std::string, rt::cuda::Result> failures;
+
+  /// How often each function was called.
+  std::map<std::string, int> calls;
+  size_t uploadedBytes = 0;
+  /// Allocations, modules, streams, events, graphs and executable graphs that were not destroyed.
+  int liveObjects = 0;
+  /// Pushes less pops, on all threads.
+  int pushedContexts = 0;
+};
+
+/// Use it only while no other thread calls the driver.
+__attribute__((visibility("default"))) FakeCuda &fakeCuda();
+
+} // namespace tw::test
