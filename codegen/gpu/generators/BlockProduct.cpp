@@ -149,9 +149,6 @@ void BlockProduct::accumulate(const Sums &sums, const Point &point, const Side &
     advance(begin + done + depthStep, half ^ 1,
             [&] { multiply(sums, left.step(half, done), right.step(half, done)); });
   });
-  // Without this, PoCL 3.1 sends all threads the first one's way at branches that follow the loop.
-  if (group.e.target.language == GpuTarget::OpenClC)
-    group.e.barrier();
 }
 
 void BlockProduct::store(const Part &part, Value dot, const Point &point, const Side &lhs,

@@ -28,6 +28,10 @@ Expr emitProducts(ThreadGroup &group, ArrayRef<Product> products, GpuProductSche
                        [&](int64_t row, int64_t vector) {
                          return sums[row * blocks.vectors() + vector].get();
                        });
+          // PoCL 3.1 sends all threads the first one's way at a branch that leaves the task along
+          // with the groups that skipped it. A barrier keeps those two paths apart.
+          if (group.e.target.language == GpuTarget::OpenClC)
+            group.e.barrier();
         });
   }
   return tasks.size();
