@@ -28,7 +28,7 @@ Expected<std::unique_ptr<llvm::TargetMachine>> machineFor(const Target &target) 
 
 /// One module on its way through LLVM, with nothing shared between threads.
 struct Job {
-  std::string run(const Target &target, Artifact artifact) {
+  std::string run(const Target &target, Artifact artifact) const {
     for (llvm::Function &function : *module) {
       if (function.isDeclaration())
         continue;

@@ -6,7 +6,7 @@
 
 namespace tw::emit {
 
-namespace LLVM = mlir::LLVM;
+namespace LLVM = mlir::LLVM; // NOLINT(readability-identifier-naming): its name in MLIR.
 namespace arith = mlir::arith;
 namespace scf = mlir::scf;
 

@@ -4,7 +4,7 @@
 
 namespace tw::gpu {
 
-namespace LLVM = mlir::LLVM;
+namespace LLVM = mlir::LLVM; // NOLINT(readability-identifier-naming): its name in MLIR.
 
 constexpr int64_t sharedAlignment = 16;
 
@@ -76,16 +76,16 @@ Val GpuEmitter::groupId() {
 }
 
 Ptr GpuEmitter::sharedArray(DType dtype, int64_t count) {
-  LLVM::GlobalOp global;
-  {
-    OpBuilder::InsertionGuard guard(builder);
-    builder.setInsertionPointToStart(module->getBody());
-    auto array = LLVM::LLVMArrayType::get(typeFor(dtype == DType::Bool ? DType::U8 : dtype, 1),
-                                          std::max<int64_t>(count, 1));
-    global = create<LLVM::GlobalOp>(array, /*isConstant=*/false, LLVM::Linkage::Internal,
-                                    fmt::format("shared_{}", sharedArrays++), mlir::Attribute(),
-                                    sharedAlignment, Shared);
-  }
+  auto function = builder.getBlock()->getParent()->getParentOfType<LLVM::LLVMFuncOp>();
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPoint(function);
+  auto array = LLVM::LLVMArrayType::get(typeFor(dtype == DType::Bool ? DType::U8 : dtype, 1),
+                                        std::max<int64_t>(count, 1));
+  auto global = create<LLVM::GlobalOp>(array, /*isConstant=*/false, LLVM::Linkage::Internal,
+                                       fmt::format("shared_{}", sharedArrays++), mlir::Attribute(),
+                                       sharedAlignment, Shared);
+  // The address stays valid outside the loop or branch that asked for it.
+  builder.setInsertionPointToStart(&function.front());
   return Ptr(*this, create<LLVM::AddressOfOp>(global), dtype).aligned(sharedAlignment);
 }
 
