@@ -113,7 +113,7 @@ public:
   }
 
 private:
-  /// IR text can hold any offset and any slice. Each access whose range is known exactly is proved
+  /// An edited kernel can hold any offset. Each access whose range is known exactly is proved
   /// to stay inside its tensor, or is checked on each call.
   Error guardAccesses(LaunchOp op, const KernelStructure &structure, ArrayRef<Value> tensors) {
     for (auto [buffer, tensor] :
@@ -126,7 +126,8 @@ private:
         Expr runs = structure.space.volume(offset.indices());
         if (auto lookup = dyn_cast<LookupOp>(access))
           for (auto [size, stride] : llvm::zip_equal(lookup.getSizes(), lookup.getStrides())) {
-            bounds->high += (size - 1) * stride;
+            bounds->low += (size - 1) * min(stride, 0);
+            bounds->high += (size - 1) * max(stride, 0);
             runs *= size;
           }
         for (const Expr &excess :

@@ -103,6 +103,18 @@ Value stripReshapes(Value value) {
   return value;
 }
 
+llvm::DenseSet<Value> findExactValues(mlir::Block &body) {
+  llvm::DenseSet<Value> exact;
+  for (Operation &op : llvm::reverse(body)) {
+    auto map = dyn_cast<MapOp>(op);
+    bool passesOn = op.getNumResults() == 1 && !isa<MatmulOp, DotOp>(op) &&
+                    isFloat(dtypeOf(op.getResult(0))) && exact.contains(op.getResult(0));
+    if (passesOn || isa<LaunchOp>(op) || (map && map.isDiscontinuous()))
+      exact.insert_range(op.getOperands());
+  }
+  return exact;
+}
+
 bool broadcastsTo(ArrayRef<Expr> from, ArrayRef<Expr> to) {
   return from.size() <= to.size() &&
          llvm::all_of(llvm::zip_equal(from, to.take_back(from.size())), [](const auto &pair) {

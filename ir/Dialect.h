@@ -80,6 +80,10 @@ MapOp definedByMap(Value value, Fn fn);
 /// The value whose buffer `value` shares, looking through reshapes.
 Value stripReshapes(Value value);
 
+/// The values of a graph or a kernel whose last bit can reach a discontinuous map, and which should
+/// therefore round as written. A sum of products has no dependable last bit, so the search stops there.
+llvm::DenseSet<Value> findExactValues(mlir::Block &body);
+
 /// True if `from` broadcasts to `to`.
 bool broadcastsTo(ArrayRef<Expr> from, ArrayRef<Expr> to);
 /// Where an operand of shape `shape` is read for `position` of a result that it broadcasts to.

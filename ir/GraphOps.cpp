@@ -168,6 +168,19 @@ LogicalResult IotaOp::verify() {
 // Arithmetic
 //===------------------------------------------------------------------------------------------===//
 
+bool MapOp::canFail() {
+  return isInteger(getType().getDtype()) && llvm::is_contained({Fn::Div, Fn::Mod, Fn::Rem}, getFn()) &&
+         splatOf(getInputs()[1]).value_or(0) == 0;
+}
+
+bool MapOp::isDiscontinuous() {
+  if (isComparison(getFn()))
+    return getInputs()[0] != getInputs()[1]; // A test for NaN is safe.
+  if (getFn() == Fn::Cast)
+    return !isFloat(getType().getDtype());
+  return llvm::is_contained({Fn::Floor, Fn::Ceil, Fn::Round, Fn::Mod, Fn::Rem}, getFn());
+}
+
 LogicalResult MapOp::verify() {
   Fn fn = getFn();
   if (getInputs().size() != arityOf(fn))
@@ -230,7 +243,13 @@ LogicalResult ReshapeOp::verify() {
 }
 
 Shape ReshapeOp::getInputPosition(ArrayRef<Expr> position) {
-  return delinearize(linearize(position, getType().getShape()), shapeOf(getInput()));
+  // Trailing axes that stay as they are keep their coordinates, whatever their sizes' forms.
+  ArrayRef<Expr> from = shapeOf(getInput());
+  ArrayRef<Expr> to = getType().getShape();
+  size_t kept = std::mismatch(from.rbegin(), from.rend(), to.rbegin(), to.rend()).first - from.rbegin();
+  Shape result = delinearize(linearize(position.drop_back(kept), to.drop_back(kept)), from.drop_back(kept));
+  llvm::append_range(result, position.take_back(kept));
+  return result;
 }
 
 LogicalResult TransposeOp::verify() {

@@ -141,6 +141,12 @@ def Tw_MapOp : Tw_TensorOp<"map"> {
   let assemblyFormat = [{
     $fn $inputs attr-dict `:` custom<Signature>(ref($inputs), type($inputs), type($result))
   }];
+  let extraClassDeclaration = [{
+    /// True of an integer division whose divisor may be zero.
+    bool canFail();
+    /// True if a change in the last bit of a float operand can change the result by much more.
+    bool isDiscontinuous();
+  }];
 }
 
 def Tw_ReduceOp : Tw_TensorOp<"reduce"> {
@@ -187,7 +193,7 @@ class Tw_ViewOp<string mnemonic, string attributes = "">
 def Tw_ReshapeOp : Tw_ViewOp<"reshape"> {
   let summary = "the same elements in the same order, in another shape";
   let description = [{
-    Where the two sizes are not the same expression, a guard must make them equal.
+    Where neither the forms nor a guard show that the input has enough, fusion adds a guard.
 
     ```mlir
     %1 = tw.reshape %0 : f32[seq, 384] -> f32[seq, 12, 32]
@@ -219,7 +225,7 @@ def Tw_BroadcastOp : Tw_ViewOp<"broadcast"> {
 def Tw_SliceOp : Tw_ViewOp<"slice", "`from` custom<Exprs>($starts) `by` $steps"> {
   let summary = "position p of the result is `starts + p * steps` of the input";
   let description = [{
-    Where the forms do not show that the slice lies inside the input, a guard must.
+    Where neither the forms nor a guard show that the slice lies inside the input, fusion adds a guard.
 
     ```mlir
     %1 = tw.slice %0 from [0, 3] by [1, -1] : f32[512, 4] -> f32[seq, 4]

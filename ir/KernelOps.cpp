@@ -153,9 +153,7 @@ SmallVector<Operation *> KernelOp::getFallibleOps() {
   SmallVector<Operation *> ops;
   for (Operation &op : *getBody()) {
     auto map = dyn_cast<MapOp>(op);
-    bool divides = map && isInteger(dtypeOf(map)) &&
-                   llvm::is_contained({Fn::Div, Fn::Mod, Fn::Rem}, map.getFn());
-    if (isa<LookupOp>(op) || (divides && splatOf(map.getInputs()[1]).value_or(0) == 0))
+    if (isa<LookupOp>(op) || (map && map.canFail()))
       ops.push_back(&op);
   }
   return ops;
@@ -188,6 +186,8 @@ LogicalResult KernelOp::verifyRegions() {
   for (Operation &op : *getBody()) {
     auto store = dyn_cast<StoreOp>(op);
     IndexSet used = store ? store.getOffset().indices() : structure.indicesOf(op.getResult(0));
+    if (!store && op.use_empty())
+      return op.emitOpError() << "is never used";
     if (!declared.includes(used))
       return op.emitOpError() << "uses d" << used.list().back() << ", which has no extent";
     if (store && !used.includes(structure.indicesOf(store.getValue())))

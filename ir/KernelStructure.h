@@ -39,6 +39,8 @@ public:
   KernelOp kernel;
   IndexSpace space;
   SmallVector<Part, 1> parts;
+  /// See `findExactValues`.
+  llvm::DenseSet<Value> exactValues;
 
 private:
   llvm::DenseMap<Value, IndexSet> dependences;

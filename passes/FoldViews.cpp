@@ -87,7 +87,8 @@ struct FoldViews : impl::FoldViewsBase<FoldViews> {
   void runOnOperation() override {
     for (auto graph : getOperation().getOps<GraphOp>())
       for (Operation &op : llvm::make_early_inc_range(graph.getBody())) {
-        if (auto map = dyn_cast<MapOp>(op))
+        // A smaller division could fail where the whole one has no elements.
+        if (auto map = dyn_cast<MapOp>(op); map && !map.canFail())
           shrink(map);
         bool isIdentity =
             llvm::TypeSwitch<Operation *, bool>(&op)

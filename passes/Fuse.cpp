@@ -63,6 +63,37 @@ void nestWideConcats(GraphOp graph) {
   }
 }
 
+/// Once views are offsets, nothing shows what they assumed. So it is checked first, on each call,
+/// unless it follows from the forms or from a guard.
+void guardViews(GraphOp graph) {
+  Shape slacks{0}; // Each is known not to be negative.
+  for (auto guard : graph.getBody().getOps<GuardOp>()) {
+    slacks.push_back(guard.getRhs() - guard.getLhs());
+    if (guard.getRelation() == Relation::Eq)
+      slacks.push_back(-slacks.back());
+  }
+  OpBuilder builder(graph.getOutput());
+  auto require = [&](Operation *op, const Expr &lhs, const Expr &rhs, const Expr &unlessZero) {
+    auto isKnown = [&](const Expr &slack) {
+      return llvm::any_of(slacks, [&](const Expr &known) { return provablyAtMost(known, slack); });
+    };
+    Expr scale = min(unlessZero, 1);
+    if (isKnown(rhs - lhs) || isKnown((rhs - lhs) * scale))
+      return;
+    slacks.push_back((rhs - lhs) * scale);
+    GuardOp::create(builder, op->getLoc(), lhs * scale, Relation::Le, rhs * scale);
+  };
+  for (auto reshape : graph.getBody().getOps<ReshapeOp>())
+    require(reshape, reshape.getType().getNumElements(), typeOf(reshape.getInput()).getNumElements(), 1);
+  for (auto slice : graph.getBody().getOps<SliceOp>())
+    for (auto [limit, start, step, size] : llvm::zip_equal(shapeOf(slice.getInput()), slice.getStarts(),
+                                                           slice.getSteps(), slice.getType().getShape())) {
+      Expr last = start + (size - 1) * step;
+      require(slice, 0, step > 0 ? start : last, size);
+      require(slice, (step > 0 ? last : start) + 1, limit, size);
+    }
+}
+
 /// Points launches and outputs past the reshapes that fusion has left behind.
 void bypassReshapes(GraphOp graph) {
   for (auto launch : graph.getBody().getOps<LaunchOp>())
@@ -93,6 +124,7 @@ struct Fuse : impl::FuseBase<Fuse> {
       return;
     replaceEmptyResults(graph);
     removeDeadCode(getOperation());
+    guardViews(graph);
     nestWideConcats(graph);
     copyUnwrittenOutputs(graph);
 

@@ -8,7 +8,8 @@ void addSimplifyPasses(mlir::OpPassManager &passes) {
   passes.addPass(createFoldConstants());
   passes.addPass(createSimplifyArithmetic());
   passes.addPass(createFoldViews());
-  passes.addPass(mlir::createCSEPass());
+  // Not in kernels, whose launches count their fallible ops.
+  passes.addNestedPass<GraphOp>(mlir::createCSEPass());
   passes.addPass(createRemoveDeadCode());
 }
 

@@ -17,31 +17,6 @@ namespace tw {
 
 namespace {
 
-/// True of an op that turns a small change in a float into a large one.
-bool isDiscontinuous(Operation *op) {
-  auto map = dyn_cast<MapOp>(op);
-  if (!map)
-    return isa<LaunchOp>(op);
-  if (isComparison(map.getFn()))
-    return map.getInputs()[0] != map.getInputs()[1]; // A test for NaN is safe.
-  if (map.getFn() == Fn::Cast)
-    return !isFloat(dtypeOf(map));
-  return llvm::is_contained({Fn::Floor, Fn::Ceil, Fn::Round, Fn::Mod, Fn::Rem}, map.getFn());
-}
-
-/// The values that reach a discontinuous op with their last bit intact. A sum of products has no
-/// dependable last bit, so the search stops there.
-llvm::DenseSet<Value> findExactValues(GraphOp graph) {
-  llvm::DenseSet<Value> exact;
-  for (Operation &op : llvm::reverse(graph.getBody())) {
-    bool passesOn = op.getNumResults() == 1 && !isa<MatmulOp>(op) &&
-                    isFloat(dtypeOf(op.getResult(0))) && exact.contains(op.getResult(0));
-    if (passesOn || isDiscontinuous(&op))
-      exact.insert_range(op.getOperands());
-  }
-  return exact;
-}
-
 class Simplifier {
 public:
   explicit Simplifier(MapOp op) : op(op), builder(op), inputs(op.getInputs()) {}
@@ -130,7 +105,7 @@ private:
 struct SimplifyArithmetic : impl::SimplifyArithmeticBase<SimplifyArithmetic> {
   void runOnOperation() override {
     for (auto graph : getOperation().getOps<GraphOp>()) {
-      llvm::DenseSet<Value> exact = findExactValues(graph);
+      llvm::DenseSet<Value> exact = findExactValues(graph.getBody());
       for (Operation &op : llvm::make_early_inc_range(graph.getBody())) {
         Value simpler;
         if (auto map = dyn_cast<MapOp>(op))

@@ -118,13 +118,14 @@ private:
     int64_t vectors = std::min(target.vectorRegisters / 8, llvm::divideCeilSigned(columns, lanes));
     int64_t tileN = vectors * lanes;
 
-    // One panel of the right operand fills most of L1, and the left block half of L2.
+    // One panel of the right operand fills L1, and the left block half of L2.
     constexpr int64_t cacheLine = 64;
-    int64_t deepest = target.l1Bytes * 3 / 4 / cacheLine;
+    int64_t deepest = target.l1Bytes / cacheLine;
     int64_t blockK = evenBlock(extentOr(first.k, deepest), deepest);
-    int64_t blockM = std::min(typicalExtent, target.l2Bytes / 2 / (blockK * sizeOf(dtype)));
-    // A block of columns that the task packs itself is wider, to read longer runs of each row.
-    int64_t blockN = llvm::alignTo((prepacked ? 4 : 8) * cacheLine / sizeOf(dtype), tileN);
+    int64_t rowsInL2 = target.l2Bytes / 2 / (blockK * sizeOf(dtype));
+    // Each block of rows packs the right operand anew, so then it pays to let the left one spill.
+    int64_t blockM = std::min(typicalExtent, prepacked ? rowsInL2 : 2 * rowsInL2);
+    int64_t blockN = llvm::divideCeilSigned(4 * cacheLine / sizeOf(dtype), tileN) * tileN;
     return ProductScheduleAttr::get(context, lanes, tileRows(vectors), tileN, blockM, blockN,
                                     blockK, prepacked);
   }
@@ -136,10 +137,10 @@ private:
     int64_t vectors = attention.query && extentOr(*attention.query, typicalExtent) > lanes ? 2 : 1;
     int64_t rows = tileRows(vectors);
     // Packing a block of keys and values is repaid by this many queries.
-    constexpr int64_t blockQueries = 128;
-    // The block's keys, or its values, fill most of L1.
+    constexpr int64_t blockQueries = 256;
+    // The block's keys, or its values, fill L1.
     int64_t width = std::max(extentOr(attention.depth, 64), extentOr(attention.column, 64));
-    int64_t keys = target.l1Bytes * 3 / 4 / (width * sizeOf(dtype));
+    int64_t keys = target.l1Bytes / (width * sizeOf(dtype));
     return AttentionScheduleAttr::get(context, lanes, rows, vectors * lanes, blockQueries,
                                       std::clamp<int64_t>(keys / rows, 4, 32) * rows);
   }

@@ -88,6 +88,9 @@ void copyBlock(const Frame &frame, const Point &point, Value value, const Span &
       Point inRow = outer.at(rows.index, row);
       inRow.hoist(value);
       forEachVector(columns, lanes, [&](const Lanes &range) {
+        // The processor does not foresee short runs that lie far apart.
+        constexpr int64_t rowsAhead = 16;
+        outer.at(rows.index, row + rowsAhead).at(columns.index, range.first).prefetch(value);
         Val vector = broadcast(inRow.along(columns.index, range).get(value), lanes);
         target(row - rows.begin, range.first - columns.begin).store(vector);
       });

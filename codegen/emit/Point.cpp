@@ -86,6 +86,12 @@ void Point::store(StoreOp op) {
   base.scatter(offsets, value, maskFor(offsets));
 }
 
+void Point::prefetch(Value value) const {
+  for (Operation *op : frame->structure.slice(value))
+    if (auto load = dyn_cast<LoadOp>(op))
+      (frame->buffer(load.getBuffer()) + scalar(load.getOffset())).prefetch();
+}
+
 Val Point::get(Value value) {
   if (Val known = values.lookup(value))
     return known;
@@ -151,8 +157,8 @@ Val Point::compute(Operation *op) {
 
 /// Only a product with no other user is contracted. One that is used twice must round the same way
 /// for both, or `x * y - max(x * y)` would not be zero at the maximum.
-static MapOp contractible(Value value) {
-  return value.hasOneUse() ? definedByMap(value, Fn::Mul) : nullptr;
+MapOp Point::contractible(Value value) const {
+  return value.hasOneUse() && !frame->structure.exactValues.contains(value) ? definedByMap(value, Fn::Mul) : nullptr;
 }
 
 Val Point::plus(Value value, Val addend) {

@@ -41,6 +41,8 @@ public:
   void hoist(ArrayRef<Value> roots, ArrayRef<Value> leaves = {});
 
   void store(StoreOp op);
+  /// Asks for the memory that the loads behind `value` start at. The point may lie out of range.
+  void prefetch(Value value) const;
 
   /// The value of an expression in the first lane.
   Val scalar(const Expr &expr) const;
@@ -59,6 +61,7 @@ private:
   Val read(Ptr base, const Expr &offset, Val valid = {}) const;
 
   Val compute(Operation *op);
+  MapOp contractible(Value value) const;
   Val computeMap(MapOp op);
   Val computeLookup(LookupOp op);
   Val computeSoftmax(SoftmaxOp op);

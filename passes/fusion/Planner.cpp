@@ -11,13 +11,17 @@ using Anchor = Draft::Anchor;
 /// Bounds a kernel's code, and with it the time that LLVM takes.
 constexpr size_t maxNodesInKernel = 192;
 
-static bool isDivisionFree(const Node &node) {
-  return llvm::all_of(node.position, [](const Expr &at) { return countIndexDivisions(at) == 0; });
+/// Each reshape behind a transpose may double a position's divisions. Past this many, a copy is
+/// cheaper both to compile and to run.
+constexpr unsigned maxDivisions = 16;
+
+static unsigned divisionsIn(const Node &node) {
+  return llvm::sum_of(llvm::map_range(node.position, countIndexDivisions), 0U);
 }
 
 /// True if `node` visits no element of its value twice as its own indices run.
 static bool visitsOnce(const Node &node) {
-  return isDivisionFree(node) || provablyAtMost(node.draft->space.volume(node.indices()),
+  return divisionsIn(node) == 0 || provablyAtMost(node.draft->space.volume(node.indices()),
                                                 typeOf(node.value).getNumElements());
 }
 
@@ -70,8 +74,11 @@ void Planner::visit(Operation *op) {
 
 bool Planner::joinsUsers(Operation *op, ArrayRef<Node *> uses) {
   Value value = op->getResult(0);
-  if (uses.empty() || producers.isVirtual(value) || attentionChains.contains(op) ||
-      softmaxes.contains(value))
+  if (uses.empty() || attentionChains.contains(op) || softmaxes.contains(value))
+    return true;
+  if (isa<ReshapeOp>(op) && llvm::any_of(uses, [](Node *node) { return divisionsIn(*node) > maxDivisions; }))
+    return false;
+  if (producers.isVirtual(value))
     return true;
   if (isa<ViewOp>(op))
     return llvm::none_of(uses, [](Node *node) { return node->role == Role::Operand; }) ||
@@ -105,7 +112,7 @@ bool Planner::canAnchor(Operation *op, const Node &node) const {
     return false;
   auto reduce = dyn_cast<ReduceOp>(op);
   if (!reduce)
-    return draft.anchor == Anchor::None && unused.empty() && isDivisionFree(node);
+    return draft.anchor == Anchor::None && unused.empty() && divisionsIn(node) == 0;
 
   // The loops that a reduction's result does not vary with become the ones that it runs over.
   Expr length = product(reducedShape(reduce));

@@ -408,3 +408,12 @@ tw.graph(%x: f32[n, 4]) {
   %0 = tw.launch @k(%x) blame ["a"] : f32[n, 4] -> f32[n, 4]
   tw.output ["y"] %x : f32[n, 4]
 }
+
+// -----
+
+tw.kernel @k(%x: f32) -> (%y: f32) over [8] {
+  %0 = tw.load %x[d0] : f32
+  // expected-error @+1 {{is never used}}
+  %1 = tw.map exp %0 : f32
+  tw.store %0, %y[d0] : f32
+}

@@ -1,0 +1,59 @@
+"""Graphs that are too long for a file test, or that must be run to be judged."""
+
+import subprocess
+
+import numpy as np
+
+import tenweld
+
+
+def write_graph(tmp_path, signature, lines):
+    path = tmp_path / "graph.mlir"
+    path.write_text("\n".join([f"tw.graph({signature}) {{", *lines, "}"]))
+    return path
+
+
+def test_a_chain_of_shuffles_is_cut_before_its_offsets_explode(tmp_path):
+    x = expected = np.arange(60, dtype=np.float32).reshape(6, 10)
+    lines = []
+    for n in range(60):
+        lines.append(f"%t{n} = tw.transpose %x{n} [1, 0] : f32[6, 10] -> f32[10, 6]")
+        lines.append(f"%x{n + 1} = tw.reshape %t{n} : f32[10, 6] -> f32[6, 10]")
+        expected = expected.T.reshape(6, 10)
+    path = write_graph(tmp_path, "%x0: f32[6, 10]", [*lines, 'tw.output ["y"] %x60 : f32[6, 10]'])
+    np.testing.assert_array_equal(tenweld.compile(path).run({"x0": x})["y"], expected)
+
+
+def test_softmax_keeps_its_axis_through_a_reshape_of_sizes_that_are_sums(tmp_path):
+    q, k, scores, stat = "2, n + 1, 4", "2, n - 1, 4", "2, n + 1, n - 1", "2, n + 1, 1"
+    lines = [
+        f"%q = tw.concat %first, %x along 1 : f32[2, 1, 4], f32[2, n, 4] -> f32[{q}]",
+        f"%k = tw.slice %x from [0, 0, 0] by [1, 1, 1] : f32[2, n, 4] -> f32[{k}]",
+        f"%0 = tw.transpose %k [0, 2, 1] : f32[{k}] -> f32[2, 4, n - 1]",
+        f"%1 = tw.matmul %q, %0 : f32[{q}], f32[2, 4, n - 1] -> f32[{scores}]",
+        f"%2 = tw.reduce max %1 over [2] : f32[{scores}] -> f32[{stat}]",
+        f"%3 = tw.map sub %1, %2 : f32[{scores}], f32[{stat}] -> f32[{scores}]",
+        f"%4 = tw.map exp %3 : f32[{scores}]",
+        f"%5 = tw.reduce add %4 over [2] : f32[{scores}] -> f32[{stat}]",
+        f"%6 = tw.map div %4, %5 : f32[{scores}], f32[{stat}] -> f32[{scores}]",
+        f"%7 = tw.reshape %6 : f32[{scores}] -> f32[1, {scores}]",
+        f"%8 = tw.matmul %7, %k : f32[1, {scores}], f32[{k}] -> f32[1, {q}]",
+        f'tw.output ["y"] %8 : f32[1, {q}]',
+    ]
+    path = write_graph(tmp_path, "%x: f32[2, n, 4], %first: f32[2, 1, 4]", lines)
+    subprocess.run(["tenweld", "check", path], check=True)
+    command = ["tenweld", "compile", path, "--emit", "kernels", "-o", "-"]
+    assert "#tw.attention" in subprocess.check_output(command, text=True)
+
+
+def test_kernels_with_equal_divisions_read_back(tmp_path):
+    lines = [
+        "%0 = tw.map div %a, %b : i32[n]",
+        "%1 = tw.reshape %a : i32[n] -> i32[1, n]",
+        "%2 = tw.map div %1, %b : i32[1, n], i32[n] -> i32[1, n]",
+        "%3 = tw.map add %0, %2 : i32[n], i32[1, n] -> i32[1, n]",
+        'tw.output ["y"] %3 : i32[1, n]',
+    ]
+    path = write_graph(tmp_path, "%a: i32[n], %b: i32[n]", lines)
+    subprocess.run(["tenweld", "compile", path, "--emit=kernels", "-o", tmp_path / "k.mlir"], check=True)
+    assert tenweld.compile(tmp_path / "k.mlir").run({"a": [9], "b": [2]})["y"].tolist() == [[8]]
