@@ -81,7 +81,8 @@ MapOp definedByMap(Value value, Fn fn);
 Value stripReshapes(Value value);
 
 /// The values of a graph or a kernel whose last bit can reach a discontinuous map, and which should
-/// therefore round as written. A sum of products has no dependable last bit, so the search stops there.
+/// therefore round as written. A sum of products has no dependable last bit, so the search stops
+/// there.
 llvm::DenseSet<Value> findExactValues(mlir::Block &body);
 
 /// True if `from` broadcasts to `to`.

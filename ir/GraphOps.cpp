@@ -169,7 +169,8 @@ LogicalResult IotaOp::verify() {
 //===------------------------------------------------------------------------------------------===//
 
 bool MapOp::canFail() {
-  return isInteger(getType().getDtype()) && llvm::is_contained({Fn::Div, Fn::Mod, Fn::Rem}, getFn()) &&
+  return isInteger(getType().getDtype()) &&
+         llvm::is_contained({Fn::Div, Fn::Mod, Fn::Rem}, getFn()) &&
          splatOf(getInputs()[1]).value_or(0) == 0;
 }
 
@@ -246,8 +247,10 @@ Shape ReshapeOp::getInputPosition(ArrayRef<Expr> position) {
   // Trailing axes that stay as they are keep their coordinates, whatever their sizes' forms.
   ArrayRef<Expr> from = shapeOf(getInput());
   ArrayRef<Expr> to = getType().getShape();
-  size_t kept = std::mismatch(from.rbegin(), from.rend(), to.rbegin(), to.rend()).first - from.rbegin();
-  Shape result = delinearize(linearize(position.drop_back(kept), to.drop_back(kept)), from.drop_back(kept));
+  size_t kept =
+      std::mismatch(from.rbegin(), from.rend(), to.rbegin(), to.rend()).first - from.rbegin();
+  Shape result =
+      delinearize(linearize(position.drop_back(kept), to.drop_back(kept)), from.drop_back(kept));
   llvm::append_range(result, position.take_back(kept));
   return result;
 }

@@ -24,7 +24,8 @@ SmallVector<Value> Part::values() const {
   return result;
 }
 
-KernelStructure::KernelStructure(KernelOp kernel) : kernel(kernel), space(kernel.getExtents()), exactValues(findExactValues(*kernel.getBody())) {
+KernelStructure::KernelStructure(KernelOp kernel)
+    : kernel(kernel), space(kernel.getExtents()), exactValues(findExactValues(*kernel.getBody())) {
   for (Operation &op : *kernel.getBody()) {
     if (auto store = dyn_cast<StoreOp>(op)) {
       IndexSet indices = store.getOffset().indices();

@@ -84,10 +84,12 @@ void guardViews(GraphOp graph) {
     GuardOp::create(builder, op->getLoc(), lhs * scale, Relation::Le, rhs * scale);
   };
   for (auto reshape : graph.getBody().getOps<ReshapeOp>())
-    require(reshape, reshape.getType().getNumElements(), typeOf(reshape.getInput()).getNumElements(), 1);
+    require(reshape, reshape.getType().getNumElements(),
+            typeOf(reshape.getInput()).getNumElements(), 1);
   for (auto slice : graph.getBody().getOps<SliceOp>())
-    for (auto [limit, start, step, size] : llvm::zip_equal(shapeOf(slice.getInput()), slice.getStarts(),
-                                                           slice.getSteps(), slice.getType().getShape())) {
+    for (auto [limit, start, step, size] :
+         llvm::zip_equal(shapeOf(slice.getInput()), slice.getStarts(), slice.getSteps(),
+                         slice.getType().getShape())) {
       Expr last = start + (size - 1) * step;
       require(slice, 0, step > 0 ? start : last, size);
       require(slice, (step > 0 ? last : start) + 1, limit, size);

@@ -24,6 +24,8 @@ namespace tw::cpu {
 namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
+/// With two vectors of queries this gives four chains of arithmetic, which the registers just hold.
+constexpr int64_t keysAtOnce = 2;
 
 class AttentionGenerator {
 public:
@@ -34,15 +36,16 @@ public:
         blockQueries(llvm::alignTo(schedule.getBlockQueries(), stripWidth)),
         blockKeys(schedule.getBlockKeys()), query(frame.orUnit(attention.query)),
         depthStride(roundUp(frame.extent(attention.depth), lanes)),
-        columnStride(roundUp(frame.extent(attention.column), lanes)) {
+        columnStride(roundUp(frame.extent(attention.column), lanes)),
+        valueStride(oddCacheLines(frame.extent(attention.column))) {
     int64_t paddedKeys = llvm::alignTo(std::max(blockKeys, tileRows), lanes);
     queries = frame.allocate(dtype, depthStride * blockQueries);
     outputs = frame.allocate(dtype, columnStride * blockQueries);
     largest = frame.allocate(dtype, blockQueries);
     totals = frame.allocate(dtype, blockQueries);
     keys = frame.allocate(dtype, paddedKeys * depthStride);
-    values = frame.allocate(dtype, paddedKeys * columnStride);
-    scores = frame.allocate(dtype, paddedKeys * stripWidth);
+    values = frame.allocate(dtype, paddedKeys * valueStride);
+    scores = frame.allocate(dtype, (paddedKeys + keysAtOnce) * stripWidth);
     finished = frame.allocate(dtype, lanes * columnStride);
     for (Operation *op : structure.slice(formula(), dotOfScores()))
       if (Value load = op->getResult(0); isa<LoadOp>(op) &&
@@ -62,10 +65,11 @@ public:
     e.loop(0, frame.evaluate(ceilDiv(frame.extent(attention.key), blockKeys)), 1, [&](Val number) {
       Span span = Span::block(frame, attention.key, number, blockKeys);
       pack(head, attention.k, span, attention.depth, keys, depthStride);
-      pack(head, attention.v, span, attention.column, values, columnStride);
+      repeatLastKey(span.size());
+      pack(head, attention.v, span, attention.column, values, valueStride);
       e.loop(0, block.size(), stripWidth, [&](Val strip) {
-        multiplyKeys(strip, span.size());
-        SmallVector<Val> blockLargest = applyFormula(head, block, strip, span);
+        prefetchNextBlock(head, span, strip);
+        SmallVector<Val> blockLargest = computeScores(head, block, strip, span);
         SmallVector<Val> rescale = exponentiate(strip, span.size(), blockLargest);
         multiplyValues(strip, span.size(), rescale);
       });
@@ -77,6 +81,13 @@ public:
 private:
   Value dotOfScores() const { return DotOp(attention.scores).getResult(); }
   Value formula() const { return SoftmaxOp(attention.softmax).getInput(); }
+
+  /// The values are read down their columns. With this stride a column spreads over all of L1's
+  /// sets.
+  Expr oddCacheLines(const Expr &count) const {
+    int64_t line = std::max(lanes, rt::panelBytes / sizeOf(dtype));
+    return roundUp(count, 2 * line) + line;
+  }
 
   /// An element of `queries` or `outputs`, which hold `[strip][row][query in strip]`.
   Ptr inStrips(Ptr start, const Expr &rows, emit::Operand row, Val position) const {
@@ -113,29 +124,47 @@ private:
         [&](Val key, Val offset) { return target + (key * frame.evaluate(stride) + offset); });
   }
 
-  void multiplyKeys(Val strip, Val count) {
-    Ptr packed = queries + strip * frame.evaluate(depthStride);
-    e.loop(0, count, tileRows, [&](Val next) {
-      Val key = maximum(minimum(next, count - tileRows), 0); // The last tile steps back to fit.
-      Ptr first = keys + key * frame.evaluate(depthStride);
-      RegisterTile tile(tileRows, vectors,
-                        [&](int64_t, int64_t) { return e.constant(0, dtype, lanes); });
-      tile.accumulate(
-          frame.evaluate(frame.extent(attention.depth)),
-          [&](int64_t row, Val k) {
-            return (first + k + frame.evaluate(row * depthStride)).load();
-          },
-          [&](Val k, int64_t vector) {
-            return (packed + k * stripWidth + vector * lanes).load(lanes);
-          });
-      tile.forEach(
-          [&](int64_t row, int64_t vector, Val sum) { scoresAt(key + row, vector).store(sum); });
-    });
+  /// Each strip asks for its share of the next keys and values, so that packing them finds them
+  /// near.
+  void prefetchNextBlock(const Point &head, const Span &span, Val strip) {
+    int64_t share = llvm::divideCeilSigned(blockKeys * stripWidth, blockQueries);
+    Val first = span.end + strip / stripWidth * share;
+    e.loop(first, minimum(first + share, frame.evaluate(frame.extent(attention.key))), 1,
+           [&](Val key) {
+             for (auto [operand, inner] :
+                  {std::pair{attention.k, attention.depth}, {attention.v, attention.column}})
+               e.loop(0, frame.evaluate(frame.extent(inner)), rt::panelBytes / sizeOf(dtype),
+                      [&](Val offset) {
+                        head.at(attention.key, key).at(inner, offset).prefetch(operand);
+                      });
+           });
   }
 
-  /// Rewrites the scores in place, and returns each query's largest. A NaN need not win here, since
-  /// it reaches the sum through its own weight.
-  SmallVector<Val> applyFormula(const Point &head, const Span &block, Val strip, const Span &span) {
+  /// Fills a tile where there are fewer keys than it has rows.
+  void repeatLastKey(Val count) {
+    Val stride = frame.evaluate(depthStride);
+    e.loop(count * stride, tileRows * stride, lanes,
+           [&](Val offset) { (keys + offset).store((keys + (offset - stride)).load(lanes)); });
+  }
+
+  RegisterTile multiplyKeys(Val strip, Val firstKey) {
+    Ptr packed = queries + strip * frame.evaluate(depthStride);
+    Ptr first = keys + firstKey * frame.evaluate(depthStride);
+    RegisterTile tile(tileRows, vectors,
+                      [&](int64_t, int64_t) { return e.constant(0, dtype, lanes); });
+    tile.accumulate(
+        frame.evaluate(frame.extent(attention.depth)),
+        [&](int64_t row, Val k) { return (first + k + frame.evaluate(row * depthStride)).load(); },
+        [&](Val k, int64_t vector) {
+          return (packed + k * stripWidth + vector * lanes).load(lanes);
+        });
+    return tile;
+  }
+
+  /// Returns each query's largest score so far. A NaN need not win here, since it reaches the sum
+  /// through its own weight.
+  SmallVector<Val> computeScores(const Point &head, const Span &block, Val strip,
+                                 const Span &span) {
     Val first = block.begin + strip;
     // A mask that is stored with its keys contiguous is transposed a block at a time.
     Span stripSpan{query, first, minimum(first + stripWidth, block.end)};
@@ -156,44 +185,58 @@ private:
       points.back().hoist(formula(), given);
       best.emplace_back((largest + (strip + vector * lanes)).load(lanes));
     }
-    e.loop(0, span.size(), 1, [&](Val key) {
-      for (int64_t vector = 0; vector < vectors; ++vector) {
+    Val count = span.size();
+    e.loop(0, count, tileRows, [&](Val next) {
+      Val firstKey =
+          maximum(minimum(next, count - tileRows), 0); // The last tile steps back to fit.
+      multiplyKeys(strip, firstKey).forEach([&](int64_t row, int64_t vector, Val sum) {
+        Val key = minimum(firstKey + row, count - 1);
         Point point = points[vector].at(attention.key, span.begin + key);
-        point.set(dotOfScores(), scoresAt(key, vector).load(lanes));
+        point.set(dotOfScores(), sum);
         for (auto [load, target] : staged)
           point.set(load, (target + (key * stripWidth + vector * lanes)).load(lanes));
         Val score = broadcast(point.get(formula()), lanes);
-        scoresAt(key, vector).store(score);
+        scoresAt(firstKey + row, vector).store(score);
         best[vector].set(maximum(score, best[vector].get()));
-      }
+      });
     });
     return llvm::map_to_vector(best, std::mem_fn(&Var::get));
   }
 
   /// Turns the scores into weights, and returns the factor that earlier blocks' results shrink by.
   SmallVector<Val> exponentiate(Val strip, Val count, ArrayRef<Val> newLargest) {
-    SmallVector<Val> shift;
+    // An exponential is one long chain of dependent instructions. Written on the scores of several
+    // keys at once, its steps come interleaved, and the processor need not look far ahead.
+    int64_t width = keysAtOnce * stripWidth;
+    Ptr staging = e.stackArray(dtype, width);
     SmallVector<Val> rescale;
-    SmallVector<Var> sums;
     for (auto [vector, top] : llvm::enumerate(newLargest)) {
       // While every score is minus infinity the weights are zeros. A later block may yet have
       // others.
-      shift.push_back(select(eq(top, -infinity), 0, top));
+      Val shift = select(eq(top, -infinity), 0, top);
       Ptr previous = largest + (strip + vector * lanes);
-      rescale.push_back(expOfNonPositive(previous.load(lanes) - shift.back()));
+      rescale.push_back(expOfNonPositive(previous.load(lanes) - shift));
       previous.store(top);
-      sums.emplace_back(constantLike(top, 0));
+      for (int64_t key = 0; key < keysAtOnce; ++key)
+        (staging + (key * stripWidth + vector * lanes)).store(shift);
     }
-    e.loop(0, count, 1, [&](Val key) {
-      for (int64_t vector = 0; vector < vectors; ++vector) {
-        Val weight = expOfNonPositive(scoresAt(key, vector).load(lanes) - shift[vector]);
-        scoresAt(key, vector).store(weight);
-        sums[vector].set(sums[vector].get() + weight);
-      }
+    scoresAt(count, 0).store(e.constant(-infinity, dtype, width));
+
+    Val shifts = staging.load(width);
+    Var sums(e.constant(0, dtype, width));
+    e.loop(0, count, keysAtOnce, [&](Val key) {
+      Val weights = expOfNonPositive(scoresAt(key, 0).load(width) - shifts);
+      scoresAt(key, 0).store(weights);
+      sums.set(sums.get() + weights);
     });
+
+    staging.store(sums.get());
     for (int64_t vector = 0; vector < vectors; ++vector) {
       Ptr total = totals + (strip + vector * lanes);
-      total.store(mulAdd(total.load(lanes), rescale[vector], sums[vector].get()));
+      Val sum = total.load(lanes) * rescale[vector];
+      for (int64_t key = 0; key < keysAtOnce; ++key)
+        sum = sum + (staging + (key * stripWidth + vector * lanes)).load(lanes);
+      total.store(sum);
     }
     return rescale;
   }
@@ -210,7 +253,7 @@ private:
       tile.accumulate(
           count,
           [&](int64_t row, Val key) {
-            return (values + column + key * frame.evaluate(columnStride) + row).load();
+            return (values + column + key * frame.evaluate(valueStride) + row).load();
           },
           [&](Val key, int64_t vector) { return scoresAt(key, vector).load(lanes); });
       tile.forEach([&](int64_t row, int64_t vector, Val sum) { sumAt(row, vector).store(sum); });
@@ -265,7 +308,7 @@ private:
   DType dtype;
   int64_t lanes, tileRows, stripWidth, vectors, blockQueries, blockKeys;
   unsigned query;
-  Expr depthStride, columnStride;
+  Expr depthStride, columnStride, valueStride;
 
   // For the task's queries: them, their outputs so far, their largest score and their sum of
   // weights.

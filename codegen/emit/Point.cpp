@@ -158,7 +158,9 @@ Val Point::compute(Operation *op) {
 /// Only a product with no other user is contracted. One that is used twice must round the same way
 /// for both, or `x * y - max(x * y)` would not be zero at the maximum.
 MapOp Point::contractible(Value value) const {
-  return value.hasOneUse() && !frame->structure.exactValues.contains(value) ? definedByMap(value, Fn::Mul) : nullptr;
+  return value.hasOneUse() && !frame->structure.exactValues.contains(value)
+             ? definedByMap(value, Fn::Mul)
+             : nullptr;
 }
 
 Val Point::plus(Value value, Val addend) {

@@ -22,7 +22,7 @@ static unsigned divisionsIn(const Node &node) {
 /// True if `node` visits no element of its value twice as its own indices run.
 static bool visitsOnce(const Node &node) {
   return divisionsIn(node) == 0 || provablyAtMost(node.draft->space.volume(node.indices()),
-                                                typeOf(node.value).getNumElements());
+                                                  typeOf(node.value).getNumElements());
 }
 
 /// True if the loops that `node` does not vary with are the innermost, so that it can be computed
@@ -76,7 +76,8 @@ bool Planner::joinsUsers(Operation *op, ArrayRef<Node *> uses) {
   Value value = op->getResult(0);
   if (uses.empty() || attentionChains.contains(op) || softmaxes.contains(value))
     return true;
-  if (isa<ReshapeOp>(op) && llvm::any_of(uses, [](Node *node) { return divisionsIn(*node) > maxDivisions; }))
+  if (isa<ReshapeOp>(op) &&
+      llvm::any_of(uses, [](Node *node) { return divisionsIn(*node) > maxDivisions; }))
     return false;
   if (producers.isVirtual(value))
     return true;

@@ -55,5 +55,7 @@ def test_kernels_with_equal_divisions_read_back(tmp_path):
         'tw.output ["y"] %3 : i32[1, n]',
     ]
     path = write_graph(tmp_path, "%a: i32[n], %b: i32[n]", lines)
-    subprocess.run(["tenweld", "compile", path, "--emit=kernels", "-o", tmp_path / "k.mlir"], check=True)
+    subprocess.run(
+        ["tenweld", "compile", path, "--emit=kernels", "-o", tmp_path / "k.mlir"], check=True
+    )
     assert tenweld.compile(tmp_path / "k.mlir").run({"a": [9], "b": [2]})["y"].tolist() == [[8]]
