@@ -1,6 +1,4 @@
-file(GLOB math CONFIGURE_DEPENDS emit/Math*.cpp)
 tenweld_compiler_library(tenweld_codegen
-  ${math}
   BuildExecutable.cpp
   Compiler.cpp
   Llvm.cpp
@@ -17,6 +15,10 @@ tenweld_compiler_library(tenweld_codegen
   cpu/Rows.cpp
   emit/Emitter.cpp
   emit/Frame.cpp
+  emit/MathExp.cpp
+  emit/MathLog.cpp
+  emit/MathSupport.cpp
+  emit/MathTrig.cpp
   emit/Point.cpp
   emit/Scalars.cpp
   emit/Tasks.cpp

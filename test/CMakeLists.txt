@@ -19,22 +19,17 @@ target_link_libraries(tenweld-device-tests
 target_compile_options(tenweld-device-tests PRIVATE -O1)
 add_test(NAME device COMMAND tenweld-device-tests)
 
-if(runtime_tests AND TARGET tenweld_runtime)
 # Linking these without LLVM shows that the runtime needs none.
 add_executable(tenweld-runtime-tests ${runtime_tests})
 target_link_libraries(tenweld-runtime-tests
   PRIVATE tenweld_runtime tenweld_fake_cuda GTest::gmock_main)
 target_compile_options(tenweld-runtime-tests PRIVATE -O1)
 add_test(NAME runtime COMMAND tenweld-runtime-tests)
-endif()
 
-if(unit_tests)
 add_executable(tenweld-unit-tests ${unit_tests})
 tenweld_compiler_options(tenweld-unit-tests)
-target_link_libraries(tenweld-unit-tests PRIVATE tenweld_ir tenweld_cli GTest::gmock_main
-  $<TARGET_NAME_IF_EXISTS:tenweld_interpreter> $<TARGET_NAME_IF_EXISTS:tenweld_onnx> $<TARGET_NAME_IF_EXISTS:tenweld_jit>)
+target_link_libraries(tenweld-unit-tests PRIVATE tenweld_cli GTest::gmock_main)
 add_test(NAME unit COMMAND tenweld-unit-tests)
-endif()
 
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 add_test(NAME lit COMMAND "${Python_EXECUTABLE}" "${LLVM_TOOLS_BINARY_DIR}/lit" -sv

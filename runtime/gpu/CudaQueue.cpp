@@ -123,6 +123,11 @@ Failure CudaQueue::launchBetweenEvents(const CudaModule &module, const LaunchLis
       return failure;
     events.push_back(event);
   }
+  // An idle GPU would pass each event at once and then wait for the launch to reach it. An untimed
+  // run keeps it busy while the timed one is queued, and writes the same results.
+  for (const LaunchList::Entry &entry : list.entries)
+    if (Failure failure = launchOne(module, list, entry))
+      return failure;
   for (size_t index = 0; index <= count; ++index) {
     if (Failure failure = gpu.check(driver.cuEventRecord(events[index], stream), "record an event"))
       return failure;
