@@ -11,7 +11,7 @@ namespace tw::rt {
 class DefaultFloatState {
 public:
   DefaultFloatState() {
-    if ((saved & ~unsigned{_MM_EXCEPT_MASK}) != defaultModes)
+    if ((saved & ~_MM_EXCEPT_MASK) != defaultModes)
       _mm_setcsr(defaultModes);
   }
   DefaultFloatState(const DefaultFloatState &) = delete;

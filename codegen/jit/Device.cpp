@@ -48,7 +48,13 @@ Expected<rt::ProgramRef> Device::compileForGpu(ModuleOp module) const {
   rt::ProgramRef program;
   if (Error error = toError(rt::loadOnGpu(*gpu, **executable, program)))
     return error;
-  return program;
+  if (!router)
+    return program;
+  // An upload is shared for as long as its original lives, and packing it for the CPU would end
+  // that. A later compilation would then upload the weight again.
+  auto both = std::make_shared<std::pair<rt::ProgramRef, std::vector<rt::Weight>>>(
+      program, (*executable)->weights);
+  return rt::ProgramRef(both, program.get());
 }
 
 Expected<rt::ProgramRef> Device::compile(ModuleOp module) const {

@@ -96,10 +96,11 @@ rt::Failure JitModel::dispatch(const rt::Call &call) {
   if (!retained)
     return general->run(call);
 
+  const onnx::Model &model = *retained;
   Inputs inputs = call.workspace.inputs;
   rt::ProgramRef special = cache.find(inputs, /*mustBeConcrete=*/false);
   if (!special && !general)
-    if (Error error = specializeFor(*retained, inputs, /*isConcrete=*/false).moveInto(special))
+    if (Error error = specializeFor(model, inputs, /*isConcrete=*/false).moveInto(special))
       return toFailure(std::move(error));
   rt::Failure failure = (special ? special : general)->run(call);
   if (!failure || !failure->isFailedGuard)
@@ -108,7 +109,7 @@ rt::Failure JitModel::dispatch(const rt::Call &call) {
   // A guard is the importer's guess, such as that no dimension is 1 and broadcasts. If the model
   // has no meaning for these shapes either, the guard says why in the user's terms.
   rt::Failure second =
-      toFailure(specializeFor(*retained, inputs, /*isConcrete=*/true).moveInto(special));
+      toFailure(specializeFor(model, inputs, /*isConcrete=*/true).moveInto(special));
   if (!second)
     return special->run(call);
   bool isInputsFault = second->kind == TW_ERROR_MODEL || second->kind == TW_ERROR_INPUT;

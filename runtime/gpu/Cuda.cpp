@@ -81,22 +81,23 @@ Failure CudaGpu::retainContext() {
   return nullptr;
 }
 
-Failure CudaGpu::loadImage(const Executable &executable, std::shared_ptr<GpuModule> &module) {
+Failure CudaGpu::loadImage(const GpuImage &image, std::span<const Launch> launches,
+                           std::shared_ptr<GpuModule> &module) {
   return inContext([&]() -> Failure {
     auto loaded = std::make_shared<CudaModule>(*this);
     std::array<char, 8192> log{};
     std::array options{ErrorLogBuffer, ErrorLogBufferSizeBytes};
     std::array<uintptr_t, 2> values{reinterpret_cast<uintptr_t>(log.data()), log.size() - 1};
     if (Failure failure =
-            check(driver.cuModuleLoadDataEx(&loaded->handle, executable.image->bytes.c_str(),
-                                            options.size(), options.data(), values.data()),
+            check(driver.cuModuleLoadDataEx(&loaded->handle, image.bytes.c_str(), options.size(),
+                                            options.data(), values.data()),
                   "load the model's kernels")) {
       if (log.front() != '\0')
         failure->message += fmt::format("\n{}", log.data());
       return failure;
     }
 
-    for (const Launch &launch : executable.launches) {
+    for (const Launch &launch : launches) {
       Function function = nullptr;
       int maxGroupSize = 0;
       Result result = driver.cuModuleGetFunction(&function, loaded->handle, launch.entry.c_str());

@@ -61,7 +61,8 @@ private:
     const Result result;
   };
 
-  Failure loadImage(const Executable &executable, std::shared_ptr<GpuModule> &module) override;
+  Failure loadImage(const GpuImage &image, std::span<const Launch> launches,
+                    std::shared_ptr<GpuModule> &module) override;
   Failure allocateExactly(int64_t bytes, std::unique_ptr<GpuMemory> &memory) override;
   Failure retainContext();
   Failure refused(Result result, const std::string &action);

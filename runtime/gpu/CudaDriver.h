@@ -121,6 +121,7 @@ Result cuGraphDestroy(Graph graph);
 struct Driver {
   Library library;
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member.
 #define TW_REQUIRE(name) decltype(cuda::name) *name = library.require<decltype(cuda::name)>(#name)
   TW_REQUIRE(cuDriverGetVersion);
   TW_REQUIRE(cuInit);

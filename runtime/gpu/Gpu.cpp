@@ -33,7 +33,8 @@ Failure Gpu::load(const Executable &executable, std::shared_ptr<GpuModule> &modu
       return failed(fmt::format("kernel \"{}\" needs groups of {} threads, but the limit is {}",
                                 launch.kernel, launch.groupSize, info.maxGroupSize));
   // Drivers refuse an image without kernels.
-  return executable.launches.empty() ? nullptr : loadImage(executable, module);
+  return executable.launches.empty() ? nullptr
+                                     : loadImage(*executable.image, executable.launches, module);
 }
 
 Failure Gpu::allocate(int64_t bytes, std::unique_ptr<GpuMemory> &memory) {

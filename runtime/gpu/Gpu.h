@@ -110,7 +110,8 @@ public:
   const GpuInfo info;
 
 private:
-  virtual Failure loadImage(const Executable &executable, std::shared_ptr<GpuModule> &module) = 0;
+  virtual Failure loadImage(const GpuImage &image, std::span<const Launch> launches,
+                            std::shared_ptr<GpuModule> &module) = 0;
   virtual Failure allocateExactly(int64_t bytes, std::unique_ptr<GpuMemory> &memory) = 0;
 
   struct Upload {

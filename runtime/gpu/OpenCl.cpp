@@ -64,7 +64,8 @@ public:
   const Loader cl;
 
 private:
-  Failure loadImage(const Executable &executable, std::shared_ptr<GpuModule> &module) override;
+  Failure loadImage(const GpuImage &image, std::span<const Launch> launches,
+                    std::shared_ptr<GpuModule> &module) override;
   Failure allocateExactly(int64_t bytes, std::unique_ptr<GpuMemory> &memory) override;
   Failure makeContext();
   Failure build(const GpuImage &image, Owned<cl_program> &program);
@@ -206,15 +207,16 @@ Failure OpenClGpu::build(const GpuImage &image, Owned<cl_program> &program) {
   return failure;
 }
 
-Failure OpenClGpu::loadImage(const Executable &executable, std::shared_ptr<GpuModule> &module) {
+Failure OpenClGpu::loadImage(const GpuImage &image, std::span<const Launch> launches,
+                             std::shared_ptr<GpuModule> &module) {
   if (Failure failure = makeContext())
     return failure;
   Owned<cl_program> program(nullptr, cl.clReleaseProgram);
-  if (Failure failure = build(*executable.image, program))
+  if (Failure failure = build(image, program))
     return failure;
 
   auto loaded = std::make_shared<OpenClModule>();
-  for (const Launch &launch : executable.launches) {
+  for (const Launch &launch : launches) {
     cl_int status = CL_SUCCESS;
     Owned<cl_kernel> kernel(cl.clCreateKernel(program.get(), launch.entry.c_str(), &status),
                             cl.clReleaseKernel);

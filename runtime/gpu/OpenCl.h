@@ -16,6 +16,7 @@ namespace tw::rt::opencl {
 struct Loader {
   Library library;
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member.
 #define TW_REQUIRE(name) decltype(::name) *name = library.require<decltype(::name)>(#name)
   TW_REQUIRE(clGetPlatformIDs);
   TW_REQUIRE(clGetPlatformInfo);

@@ -37,7 +37,8 @@ struct HostTensor {
   template <typename T>
   std::vector<T> elements() const {
     const auto *first = reinterpret_cast<const T *>(bytes.data());
-    return {first, first + bytes.size() / sizeof(T)};
+    size_t count = bytes.size() / sizeof(T);
+    return {first, first + count};
   }
 
   std::string name;

@@ -178,6 +178,7 @@ Result cuCtxPopCurrent_v2(Context *) {
   });
 }
 
+// NOLINTBEGIN(readability-non-const-parameter): the real driver writes to `values`.
 Result cuModuleLoadDataEx(Module *module, const void *, unsigned optionCount, JitOption *options,
                           uintptr_t *values) {
   std::map<JitOption, uintptr_t> given;
@@ -189,6 +190,7 @@ Result cuModuleLoadDataEx(Module *module, const void *, unsigned optionCount, Ji
                   given.at(ErrorLogBufferSizeBytes), "line 1: syntax error");
   return result;
 }
+// NOLINTEND(readability-non-const-parameter)
 Result cuModuleUnload(Module module) { return destroy(__func__, module); }
 Result cuModuleGetFunction(Function *function, Module module, const char *name) {
   return inContext(__func__, [&] {
