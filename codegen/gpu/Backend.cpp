@@ -4,6 +4,7 @@
 #include "codegen/Lowering.h"
 #include "codegen/gpu/OpenClC.h"
 #include "codegen/gpu/OpenClSubset.h"
+#include "codegen/gpu/SpirV.h"
 #include "ir/Error.h"
 
 #include "llvm/IR/Module.h"
@@ -65,10 +66,7 @@ Expected<std::string> compile(ModuleOp source, const Target &target, bool stopAt
     return emitArtifact(*module, *machine, Artifact::Assembly);
   if (gpu.language == GpuTarget::OpenClC)
     return printOpenClC(*module);
-  // LLVM's SPIR-V back end keeps state in static variables.
-  static std::mutex spirV;
-  std::scoped_lock lock(spirV);
-  return emitArtifact(*module, *machine, Artifact::Object);
+  return emitSpirV(*module, *machine);
 }
 
 } // namespace

@@ -35,6 +35,15 @@ TEST_P(OpenClBackend, NeedsNoF64ForF32) {
   EXPECT_THAT(*image, HasSubstr("square"));
 }
 
+TEST_P(OpenClBackend, ImageDoesNotDependOnEarlierOnes) {
+  std::string first = llvm::cantFail(compileSquare(DType::F32, 4));
+  // Often enough for the allocator to give a function the address of an earlier, different one.
+  for (int round = 0; round < 50; ++round) {
+    llvm::cantFail(compileSquare(DType::I32, 1));
+    ASSERT_EQ(llvm::cantFail(compileSquare(DType::F32, 4)), first) << "round " << round;
+  }
+}
+
 TEST_P(OpenClBackend, RefusesF64ForDeviceWithoutIt) {
   Expected<std::string> image = compileSquare(DType::F64, 2);
   ASSERT_FALSE(static_cast<bool>(image));
