@@ -9,9 +9,11 @@ namespace {
 
 SmallVector<tw_tensor, 8> viewsOf(const NamedTensors &tensors) {
   SmallVector<tw_tensor, 8> views;
-  for (const auto &[name, tensor] : tensors)
-    views.push_back({name.data(), static_cast<tw_dtype>(tensor.dtype), tensor.shape.size(),
+  for (const auto &entry : tensors) {
+    const Tensor &tensor = entry.getValue();
+    views.push_back({entry.getKeyData(), static_cast<tw_dtype>(tensor.dtype), tensor.shape.size(),
                      tensor.shape.data(), tensor.data.get()});
+  }
   return views;
 }
 
@@ -47,8 +49,8 @@ Error fromApi(tw_error *error) {
 
 Expected<Model> Model::compile(const Options &options, const Specialization &fixed) {
   SmallVector<tw_fixed_dim> dims;
-  for (const auto &[name, size] : fixed.dims)
-    dims.push_back({name.data(), size});
+  for (const auto &entry : fixed.dims)
+    dims.push_back({entry.getKeyData(), entry.getValue()});
   SmallVector<tw_tensor, 8> bindings = viewsOf(fixed.bindings);
   tw_compile_options request{.struct_size = sizeof(tw_compile_options),
                              .device = options.device.c_str(),

@@ -291,7 +291,8 @@ nb::tuple describeMachine() {
   tw_machine *machine = nullptr;
   check(callReleased([&] { return tw_describe_machine(&machine); }));
   std::unique_ptr<tw_machine, decltype(&tw_machine_free)> owner(machine, tw_machine_free);
-  nb::list gpus, missing;
+  nb::list gpus;
+  nb::list missing;
   for (size_t index = 0; const tw_gpu_info *gpu = tw_machine_gpu(machine, index); ++index)
     gpus.append(describe(*gpu));
   for (size_t index = 0; const tw_missing_api *api = tw_machine_missing(machine, index); ++index)
