@@ -3,7 +3,6 @@
 #include "ir/Dialect.h"
 #include "ir/KernelStructure.h"
 
-using mlir::failure;
 using mlir::success;
 
 namespace tw {

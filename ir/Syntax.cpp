@@ -145,7 +145,7 @@ ParseResult parseDtype(AsmParser &parser, DType &dtype) {
 }
 
 ParseResult parseTensor(AsmParser &parser, mlir::Type &type) {
-  DType dtype{};
+  DType dtype = DType::F32;
   Shape shape;
   if (parseDtype(parser, dtype) ||
       parser.parseCommaSeparatedList(AsmParser::Delimiter::OptionalSquare,
@@ -206,7 +206,7 @@ mlir::Type TensorType::parse(AsmParser &parser) {
 void TensorType::print(AsmPrinter &printer) const { printer << '<' << str() << '>'; }
 
 mlir::Type BufferType::parse(AsmParser &parser) {
-  DType dtype{};
+  DType dtype = DType::F32;
   if (parser.parseLess() || parseDtype(parser, dtype) || parser.parseGreater())
     return nullptr;
   return get(parser.getContext(), dtype);
@@ -420,7 +420,7 @@ void GraphOp::getAsmBlockArgumentNames(mlir::Region &region, mlir::OpAsmSetValue
 ParseResult KernelOp::parse(OpAsmParser &parser, mlir::OperationState &state) {
   SmallVector<OpAsmParser::Argument> buffers;
   auto parseBuffer = [&]() -> ParseResult {
-    DType dtype{};
+    DType dtype = DType::F32;
     if (parser.parseArgument(buffers.emplace_back()) || parser.parseColon() ||
         parseDtype(parser, dtype))
       return failure();

@@ -158,13 +158,13 @@ struct Tile : impl::TileBase<Tile> {
       mlir::emitError(getOperation().getLoc(), takeError(target.takeError()).text);
       return signalPassFailure();
     }
+    const std::optional<GpuTarget> &gpu = target->gpu;
     llvm::StringMap<SmallVector<LaunchOp, 1>> launches;
     getOperation().walk([&](LaunchOp launch) { launches[launch.getKernel()].push_back(launch); });
     for (auto kernel : getOperation().getOps<KernelOp>()) {
-      if (kernel.getScheduleAttr() && isForGpu(kernel.getScheduleAttr()) == target->gpu.has_value())
+      if (kernel.getScheduleAttr() && isForGpu(kernel.getScheduleAttr()) == gpu.has_value())
         continue;
-      kernel.setScheduleAttr(target->gpu
-                                 ? scheduleForGpu(kernel, *target->gpu)
+      kernel.setScheduleAttr(gpu ? scheduleForGpu(kernel, *gpu)
                                  : Tiler(kernel, *target, launches[kernel.getSymName()]).choose());
     }
   }

@@ -146,7 +146,7 @@ private:
     Range range = untaken.load(std::memory_order_relaxed);
     while (!range.empty() && thread < range.threads) {
       Range rest = range;
-      int64_t chunk = fromFront ? rest.begin++ : --rest.end;
+      auto chunk = static_cast<int64_t>(fromFront ? rest.begin++ : --rest.end);
       if (untaken.compare_exchange_weak(range, rest, std::memory_order_acquire,
                                         std::memory_order_relaxed))
         return chunk;
@@ -154,7 +154,7 @@ private:
     return std::nullopt;
   }
 
-  std::atomic<Range> untaken{};
+  std::atomic<Range> untaken;
   std::atomic<uint32_t> unfinished = 0;
   std::atomic<uint32_t> ownerSleeps = 0;
   Job job{};

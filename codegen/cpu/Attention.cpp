@@ -33,12 +33,12 @@ public:
       : frame(frame), structure(frame.structure), attention(attention), e(frame.emitter),
         dtype(dtypeOf(attention.q)), lanes(schedule.getLanes()), tileRows(schedule.getTileRows()),
         stripWidth(schedule.getTileQueries()), vectors(stripWidth / lanes),
-        blockQueries(llvm::alignTo(schedule.getBlockQueries(), stripWidth)),
+        blockQueries(alignUp(schedule.getBlockQueries(), stripWidth)),
         blockKeys(schedule.getBlockKeys()), query(frame.orUnit(attention.query)),
         depthStride(roundUp(frame.extent(attention.depth), lanes)),
         columnStride(roundUp(frame.extent(attention.column), lanes)),
         valueStride(oddCacheLines(frame.extent(attention.column))) {
-    int64_t paddedKeys = llvm::alignTo(std::max(blockKeys, tileRows), lanes);
+    int64_t paddedKeys = alignUp(std::max(blockKeys, tileRows), lanes);
     queries = frame.allocate(dtype, depthStride * blockQueries);
     outputs = frame.allocate(dtype, columnStride * blockQueries);
     largest = frame.allocate(dtype, blockQueries);

@@ -16,6 +16,10 @@ using emit::TaskList;
 using emit::Val;
 using emit::Var;
 
+inline int64_t alignUp(int64_t size, int64_t multiple) {
+  return llvm::divideCeilSigned(size, multiple) * multiple;
+}
+
 /// Part of the range of one index.
 struct Span {
   static Span whole(const Frame &frame, unsigned index);

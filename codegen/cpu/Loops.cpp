@@ -13,7 +13,7 @@ namespace tw::cpu {
 
 KernelNeeds emitLoops(Frame &frame, LoopsScheduleAttr schedule) {
   const KernelStructure &structure = frame.structure;
-  int64_t pieceSize = llvm::alignToPowerOf2(schedule.getTaskSize(), schedule.getLanes());
+  int64_t pieceSize = alignUp(schedule.getTaskSize(), schedule.getLanes());
   TaskList tasks(frame);
   for (const Part &part : structure.parts) {
     std::optional<unsigned> innermost =

@@ -32,16 +32,16 @@ public:
       : frame(frame), structure(frame.structure), product(product), schedule(schedule),
         e(frame.emitter), dtype(dtypeOf(product.lhs)), lanes(schedule.getLanes()),
         tileM(schedule.getTileM()), tileN(schedule.getTileN()),
-        blockN(llvm::alignTo(schedule.getBlockN(), tileN)), blockK(schedule.getBlockK()),
-        paddedK(llvm::alignTo(blockK, lanes)), panelWidth(rt::panelBytes / sizeOf(dtype)),
+        blockN(alignUp(schedule.getBlockN(), tileN)), blockK(schedule.getBlockK()),
+        paddedK(alignUp(blockK, lanes)), panelWidth(rt::panelBytes / sizeOf(dtype)),
         m(frame.orUnit(product.m)), tile{dtype, lanes, product.m ? tileM : 1, tileN / lanes} {}
 
   Buffers allocate() const {
-    int64_t blockM = llvm::alignTo(schedule.getBlockM(), lanes);
-    return {frame.allocate(dtype, blockM * paddedK),
-            frame.allocate(
-                dtype, schedule.getPrepacked() ? 0 : llvm::alignTo(blockN, panelWidth) * paddedK),
-            frame.allocate(dtype, blockM * blockN)};
+    int64_t blockM = alignUp(schedule.getBlockM(), lanes);
+    return {
+        frame.allocate(dtype, blockM * paddedK),
+        frame.allocate(dtype, schedule.getPrepacked() ? 0 : alignUp(blockN, panelWidth) * paddedK),
+        frame.allocate(dtype, blockM * blockN)};
   }
 
   void emit(const Buffers &shared, TaskList &tasks, KernelNeeds &needs) {

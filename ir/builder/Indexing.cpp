@@ -144,7 +144,8 @@ static Expected<Value> takeBlock(GraphBuilder &graph, Value data, ArrayRef<Value
   llvm::append_range(shape, indexShape.drop_front(shared));
   auto axes = llvm::to_vector(llvm::seq(first));
   axes.append(indices.size(), GatherOp::indexed);
-  llvm::append_range(axes, llvm::seq<int64_t>(std::ssize(shape), shape.size() + inner.size()));
+  llvm::append_range(axes,
+                     llvm::seq<int64_t>(std::ssize(shape), std::ssize(shape) + std::ssize(inner)));
   llvm::append_range(shape, inner);
 
   Shape aligned(indexShape);

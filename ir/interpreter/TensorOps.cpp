@@ -30,6 +30,7 @@ static void multiplyMatrices(const T *lhs, const T *rhs, T *result, int64_t rows
   for (int64_t row = 0; row < rows; ++row) {
     sums.assign(columns, 0);
     for (int64_t k = 0; k < depth; ++k) {
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse): an i8 is a number, and extends its sign.
       auto factor = static_cast<Wide>(lhs[row * depth + k]);
       for (int64_t column = 0; column < columns; ++column)
         sums[column] += factor * static_cast<Wide>(rhs[k * columns + column]);

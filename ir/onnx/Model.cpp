@@ -22,7 +22,7 @@ Error prefixed(StringRef prefix, Error error) {
 }
 
 static Error checkSupport(const Graph &graph) {
-  std::vector<std::string> lines;
+  SmallVector<std::string> lines;
   for (const std::string &refusal : graph.refusals)
     lines.push_back(fmt::format("{}: {}", graph.name, refusal));
   for (const Node &node : graph.nodes)

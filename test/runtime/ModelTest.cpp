@@ -203,7 +203,8 @@ TEST(Model, ChecksTheMemoryForOutputs) {
   HostTensor ids = smallIds();
   std::array inputs = {x.view(), ids.view()};
   auto outcome = [&](std::array<void *, 2> outputs) {
-    return outcomeOf(tw_model_run(model.get(), inputs.data(), 2, useGiven, outputs.data()));
+    return outcomeOf(
+        tw_model_run(model.get(), inputs.data(), 2, useGiven, static_cast<void *>(outputs.data())));
   };
   std::array<char, 19> memory{};
   EXPECT_EQ(outcome({&memory[1], &memory[17]}), "ok");

@@ -118,7 +118,7 @@ Expected<Header> consumeHeader(StringRef &file) {
 }
 
 /// Fills `tensor` from elements whose first axis varies fastest.
-void copyColumnMajor(const char *elements, Tensor &tensor) {
+void copyColumnMajor(llvm::StringRef elements, Tensor &tensor) {
   int64_t size = sizeOf(tensor.dtype);
   for (int64_t to = 0, count = tensor.numElements(); to < count; ++to) {
     int64_t from = 0;
@@ -127,7 +127,7 @@ void copyColumnMajor(const char *elements, Tensor &tensor) {
       from = from * extent + rest % extent;
       rest /= extent;
     }
-    std::memcpy(tensor.data.get() + to * size, elements + from * size, size);
+    std::memcpy(tensor.data.get() + to * size, elements.begin() + from * size, size);
   }
 }
 
@@ -151,7 +151,7 @@ Expected<Tensor> parseNpy(StringRef file) {
 
   Expected<Tensor> tensor = Tensor::copyOf(header->dtype, header->shape, file.data());
   if (tensor && header->isColumnMajor)
-    copyColumnMajor(file.data(), *tensor);
+    copyColumnMajor(file, *tensor);
   if (tensor && header->isBigEndian)
     swapBytes(*tensor);
   return tensor;
