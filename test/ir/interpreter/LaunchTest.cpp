@@ -13,18 +13,21 @@ using testing::FloatEq;
 using testing::IsEmpty;
 using testing::IsNan;
 
-/// A graph that launches `body` once, from and to `dtype[n, 2]`. `d0` is the row.
+/// A graph that launches `body` once, from and to `dtype[n, 2]`. `d0` is the row, and `%x`
+/// the element.
 std::string kernelOnPairs(StringRef body, StringRef dtype = "f32", StringRef blame = "") {
+  std::string load =
+      body.contains("%x") ? fmt::format("%x = tw.load %in[2 * d0 + d1] : {}", dtype) : "";
   return fmt::format(R"(
     tw.kernel @k(%in: {1}) -> (%out: {1}) over [n, 2, n] {{
-      %x = tw.load %in[2 * d0 + d1] : {1}
+      {3}
       {0}
     }}
     tw.graph(%x: {1}[n, 2]) {{
       %0 = tw.launch @k(%x) {2} : {1}[n, 2] -> {1}[n, 2]
       tw.output ["y"] %0 : {1}[n, 2]
     }})",
-                     body, dtype, blame);
+                     body, dtype, blame, load);
 }
 
 TEST(InterpreterKernels, AFoldShadowsTheOuterIndex) {
