@@ -1,5 +1,6 @@
 tenweld_compiler_library(tenweld_builder
   Assumptions.cpp
+  Formula.cpp
   GraphBuilder.cpp
   Indexing.cpp
   KnownValues.cpp
