@@ -40,6 +40,7 @@ tenweld_compiler_library(tenweld_ir
   Error.cpp
   Expr.cpp
   GraphOps.cpp
+  HalfFloat.cpp
   IndexSpace.cpp
   KernelOps.cpp
   KernelStructure.cpp

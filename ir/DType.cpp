@@ -16,9 +16,11 @@ struct Description {
   Category category;
 };
 
-constexpr std::array<Description, 11> descriptions{{
+constexpr std::array<Description, 13> descriptions{{
     {DType::F32, "f32", 4, Category::Float},
     {DType::F64, "f64", 8, Category::Float},
+    {DType::F16, "f16", 2, Category::Float},
+    {DType::BF16, "bf16", 2, Category::Float},
     {DType::I64, "i64", 8, Category::Signed},
     {DType::I32, "i32", 4, Category::Signed},
     {DType::I16, "i16", 2, Category::Signed},
@@ -54,6 +56,8 @@ std::optional<DType> dtypeNumbered(int64_t number) {
 
 int64_t sizeOf(DType type) { return describe(type).size; }
 bool isFloat(DType type) { return describe(type).category == Category::Float; }
+bool isHalf(DType type) { return type == DType::F16 || type == DType::BF16; }
+DType arithmeticTypeOf(DType type) { return isHalf(type) ? DType::F32 : type; }
 bool isSignedInteger(DType type) { return describe(type).category == Category::Signed; }
 bool isInteger(DType type) { return !isFloat(type) && type != DType::Bool; }
 

@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include "ir/HalfFloat.h"
+
 #include "llvm/ADT/StringRef.h"
 
 #include <cstdint>
@@ -20,9 +22,11 @@ enum class DType : uint8_t {
   I64 = 7,
   /// One byte in memory. It is written as 0 or 1, and any other value reads as true.
   Bool = 9,
+  F16 = 10,
   F64 = 11,
   U32 = 12,
   U64 = 13,
+  BF16 = 16,
 };
 
 /// The name in IR text: "f32", "u8", "bool".
@@ -33,14 +37,23 @@ std::optional<DType> dtypeNumbered(int64_t number);
 /// Bytes in memory.
 int64_t sizeOf(DType type);
 bool isFloat(DType type);
+/// f16 or bf16. Kernels load, store and cast these, and compute in f32.
+bool isHalf(DType type);
+/// f32 for f16 and bf16, and otherwise `type`.
+DType arithmeticTypeOf(DType type);
 bool isSignedInteger(DType type);
 /// Signed or unsigned, but not bool.
 bool isInteger(DType type);
 
-/// Calls `visitor` with a zero of the C++ type that stands for `type`.
+/// Calls `visitor` with a zero of the C++ type that stands for `type`. `FloatElement` tells the
+/// floats from the rest, which `std::is_floating_point` does not.
 template <typename Visitor>
 decltype(auto) withCppType(DType type, Visitor &&visitor) {
   switch (type) {
+  case DType::F16:
+    return visitor(Float16{});
+  case DType::BF16:
+    return visitor(BFloat16{});
   case DType::F32:
     return visitor(float{});
   case DType::F64:

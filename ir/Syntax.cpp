@@ -219,6 +219,8 @@ void BufferType::print(AsmPrinter &printer) const { printer << '<' << nameOf(get
 //===------------------------------------------------------------------------------------------===//
 
 static const llvm::fltSemantics &semanticsOf(DType dtype) {
+  if (isHalf(dtype))
+    return dtype == DType::F16 ? llvm::APFloat::IEEEhalf() : llvm::APFloat::BFloat();
   return dtype == DType::F32 ? llvm::APFloat::IEEEsingle() : llvm::APFloat::IEEEdouble();
 }
 

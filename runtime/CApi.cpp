@@ -28,7 +28,7 @@ struct DTypeInfo {
 
 DTypeInfo infoOf(tw_dtype dtype) {
   static constexpr auto table = [] {
-    std::array<DTypeInfo, TW_U64 + 1> infos;
+    std::array<DTypeInfo, TW_BF16 + 1> infos;
     infos[TW_BOOL] = {"bool", 1};
     infos[TW_I8] = {"i8", 1};
     infos[TW_I16] = {"i16", 2};
@@ -38,6 +38,8 @@ DTypeInfo infoOf(tw_dtype dtype) {
     infos[TW_U16] = {"u16", 2};
     infos[TW_U32] = {"u32", 4};
     infos[TW_U64] = {"u64", 8};
+    infos[TW_F16] = {"f16", 2};
+    infos[TW_BF16] = {"bf16", 2};
     infos[TW_F32] = {"f32", 4};
     infos[TW_F64] = {"f64", 8};
     return infos;

@@ -62,9 +62,13 @@ enum {
   TW_I64 = 7,
   /* One byte. It is written as 0 or 1, and any other value reads as true. */
   TW_BOOL = 9,
+  /* IEEE 754 binary16. */
+  TW_F16 = 10,
   TW_F64 = 11,
   TW_U32 = 12,
-  TW_U64 = 13
+  TW_U64 = 13,
+  /* The upper half of an f32. */
+  TW_BF16 = 16
 };
 
 /* "f32", "bool", as static text; null for a number that is not listed above. */

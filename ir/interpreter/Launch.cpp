@@ -194,7 +194,7 @@ Scalar KernelRunner::compute(SoftmaxOp op) {
   double weight = std::exp(get(op.getInput()).real - row.highest) / row.sum;
   if (op.getNanToZero() && std::isnan(weight))
     return {};
-  return {.real = dtypeOf(op) == DType::F32 ? static_cast<float>(weight) : weight};
+  return narrowTo(dtypeOf(op), {.real = weight});
 }
 
 const Tensor &KernelRunner::tensorOf(Value buffer) const {

@@ -9,22 +9,21 @@ namespace tw::interpreter {
 
 template <typename T>
 static Scalar widen(T value) {
-  if constexpr (std::is_floating_point_v<T>)
+  if constexpr (FloatElement<T>)
     return {.real = value};
   else
     return {.integer = static_cast<int64_t>(value)};
 }
 
-/// Rounds a float and wraps an integer.
 template <typename T>
 static T narrow(Scalar value) {
-  if constexpr (std::is_floating_point_v<T>)
+  if constexpr (FloatElement<T>)
     return static_cast<T>(value.real);
   else
     return static_cast<T>(value.integer);
 }
 
-static Scalar narrowTo(DType dtype, Scalar value) {
+Scalar narrowTo(DType dtype, Scalar value) {
   return withCppType(dtype, [&]<typename T>(T) { return widen(narrow<T>(value)); });
 }
 
@@ -43,12 +42,11 @@ void writeScalar(const Tensor &tensor, int64_t offset, Scalar value) {
 
 template <typename To, typename From>
 static To castElement(From value) {
-  if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> &&
-                !std::is_same_v<To, bool>) {
+  if constexpr (FloatElement<From> && std::is_integral_v<To> && !std::is_same_v<To, bool>) {
     using Limits = std::numeric_limits<To>;
     if (std::isnan(value))
       return 0;
-    if (value <= static_cast<From>(Limits::min()))
+    if (value <= static_cast<double>(Limits::min()))
       return Limits::min();
     if (value >= std::ldexp(1.0, Limits::digits))
       return Limits::max();

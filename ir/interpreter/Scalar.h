@@ -20,6 +20,9 @@ inline Scalar readScalar(const Tensor &tensor, int64_t offset) {
 }
 void writeScalar(const Tensor &tensor, int64_t offset, Scalar value);
 
+/// Rounds a float and wraps an integer.
+Scalar narrowTo(DType dtype, Scalar value);
+
 /// `fn` of `operands`, the last of which has type `from`, as a value of type `to`. Gives nothing
 /// for an integer division by zero.
 std::optional<Scalar> apply(Fn fn, ArrayRef<Scalar> operands, DType from, DType to);

@@ -25,7 +25,7 @@ static void forEachPosition(ArrayRef<int64_t> shape,
 template <typename T>
 static void multiplyMatrices(const T *lhs, const T *rhs, T *result, int64_t rows, int64_t columns,
                              int64_t depth) {
-  using Wide = std::conditional_t<std::is_floating_point_v<T>, double, uint64_t>;
+  using Wide = std::conditional_t<FloatElement<T>, double, uint64_t>;
   std::vector<Wide> sums;
   for (int64_t row = 0; row < rows; ++row) {
     sums.assign(columns, 0);

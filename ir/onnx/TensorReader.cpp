@@ -151,7 +151,7 @@ StoredTensor TensorReader::read(StringRef bytes) {
 
 BlobRef TensorReader::embedded(const Storage &storage, DType dtype) {
   if ((storage.realType && storage.realType != dtype) ||
-      (isFloat(dtype) && !storage.integers.empty()))
+      (isFloat(dtype) && !isHalf(dtype) && !storage.integers.empty()))
     throw ReadFailure("its elements are not stored as {}", nameOf(dtype));
   StringRef view = storage.raw.empty() ? storage.reals : storage.raw;
   if (!view.empty() && file)
@@ -162,7 +162,8 @@ BlobRef TensorReader::embedded(const Storage &storage, DType dtype) {
                           std::ssize(view));
 
   auto copy = std::make_shared<std::string>(storage.copiedReals);
-  withCppType(dtype, [&]<typename T>(T) {
+  // The list of integers holds the bits of 16-bit floats.
+  withCppType(isHalf(dtype) ? DType::U16 : dtype, [&]<typename T>(T) {
     for (int64_t value : storage.integers)
       appendBytes(*copy, static_cast<T>(value));
   });

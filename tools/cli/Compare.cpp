@@ -10,18 +10,26 @@ namespace {
 
 /// Room for the rounding errors of a deep network whose sums are reordered.
 template <typename T>
-constexpr double defaultRelative = std::is_same_v<T, float> ? 1e-4 : 1e-10;
+constexpr double defaultRelative = 1e-4;
+template <>
+constexpr double defaultRelative<double> = 1e-10;
+/// The graph rounds after every op, and a kernel only where it stores.
+template <>
+constexpr double defaultRelative<Float16> = 2e-2;
+template <>
+constexpr double defaultRelative<BFloat16> = 1.5e-1;
 
 /// Magnitudes from here on are a mask's "minus infinity" rather than data, and would excuse any
 /// error in the other elements.
-constexpr double sentinelMagnitude = 1e9;
+template <typename T>
+constexpr double sentinelMagnitude = std::is_same_v<T, Float16> ? 6e4 : 1e9;
 
 template <typename T>
 double meanMagnitude(ArrayRef<T> values) {
   double sum = 0;
   double count = 0;
   for (T value : values) {
-    if (std::abs(value) < sentinelMagnitude) {
+    if (std::abs(value) < sentinelMagnitude<T>) {
       sum += std::abs(value);
       ++count;
     }
@@ -37,7 +45,7 @@ void record(Comparison &result, int64_t offset, double error, bool differs) {
   result.differences += differs ? 1 : 0;
 }
 
-template <std::floating_point T>
+template <FloatElement T>
 Comparison compareAs(ArrayRef<T> actual, ArrayRef<T> expected, const Tolerance &tolerance) {
   double relative = tolerance.relative.value_or(defaultRelative<T>);
   double absolute = tolerance.absolute.value_or(relative * meanMagnitude(expected));
@@ -83,8 +91,8 @@ Expected<Tensor> poisonFor(const Tensor &expected) {
     return poison;
   withCppType(storageOf(expected.dtype), [&]<typename T>(T) {
     llvm::transform(expected.elements<T>(), poison->elements<T>().begin(), [](T value) -> T {
-      if constexpr (std::is_floating_point_v<T>)
-        return std::isnan(value) ? 0 : std::numeric_limits<T>::quiet_NaN();
+      if constexpr (FloatElement<T>)
+        return std::isnan(value) ? T{} : std::numeric_limits<T>::quiet_NaN();
       else
         return value == 0 ? 1 : 0;
     });

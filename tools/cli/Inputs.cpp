@@ -103,7 +103,7 @@ void fillRandomly(Tensor &tensor, std::mt19937_64 &engine) {
   withCppType(tensor.dtype, [&]<typename T>(T) {
     std::normal_distribution<double> normal;
     for (T &element : tensor.elements<T>()) {
-      if constexpr (std::is_floating_point_v<T>)
+      if constexpr (FloatElement<T>)
         element = static_cast<T>(normal(engine));
       else
         element = static_cast<T>(engine() % 2);

@@ -25,6 +25,15 @@ bool parseElement(StringRef text, T &value) {
   }
 }
 
+template <int Fraction>
+bool parseElement(StringRef text, HalfFloat<Fraction> &value) {
+  double wide = 0;
+  if (!parseElement(text, wide))
+    return false;
+  value = HalfFloat<Fraction>(wide);
+  return std::isfinite(value) == std::isfinite(wide);
+}
+
 /// Splits a literal into its shape and the text of its elements.
 class ListParser {
 public:
@@ -148,8 +157,9 @@ std::string formatType(const Tensor &tensor) {
 }
 
 std::string formatElement(const Tensor &tensor, int64_t offset) {
-  return withCppType(tensor.dtype, [&]<typename T>(T) {
-    return fmt::format("{}", readElement<T>(tensor.dtype, &tensor.elements<T>()[offset]));
+  return withCppType(arithmeticTypeOf(tensor.dtype), [&]<typename T>(T) {
+    return fmt::format(
+        "{}", readElement<T>(tensor.dtype, tensor.data.get() + offset * sizeOf(tensor.dtype)));
   });
 }
 

@@ -31,8 +31,10 @@ Error refuse(fmt::format_string<Args...> format, Args &&...args) {
   return makeError(ErrorKind::Input, format, std::forward<Args>(args)...);
 }
 
-/// "f4" for f32.
+/// "f4" for f32. NumPy has no bf16, and saves that of ml_dtypes as two opaque bytes.
 std::string typeCode(DType dtype) {
+  if (dtype == DType::BF16)
+    return "V2";
   char kind = isSignedInteger(dtype) ? 'i' : 'u';
   if (!isInteger(dtype))
     kind = isFloat(dtype) ? 'f' : 'b';
@@ -40,8 +42,9 @@ std::string typeCode(DType dtype) {
 }
 
 std::optional<DType> dtypeWithCode(StringRef code) {
-  for (DType dtype : {DType::F32, DType::F64, DType::I8, DType::I16, DType::I32, DType::I64,
-                      DType::U8, DType::U16, DType::U32, DType::U64, DType::Bool})
+  for (DType dtype :
+       {DType::F16, DType::BF16, DType::F32, DType::F64, DType::I8, DType::I16, DType::I32,
+        DType::I64, DType::U8, DType::U16, DType::U32, DType::U64, DType::Bool})
     if (typeCode(dtype) == code)
       return dtype;
   return std::nullopt;
@@ -55,7 +58,7 @@ StringRef valueOf(StringRef dictionary, StringRef key) {
 
 Expected<Header> parseHeader(StringRef dictionary) {
   auto malformed = [] { return refuse("its header is malformed"); };
-  constexpr llvm::StringLiteral supported = "float32, float64, bool or an integer type";
+  constexpr llvm::StringLiteral supported = "a float of 16 to 64 bits, bool or an integer type";
   Header header;
 
   StringRef descr = valueOf(dictionary, "descr");
