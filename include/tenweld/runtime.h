@@ -92,7 +92,7 @@ typedef struct tw_tensor {
 /* Any number of threads may use one model at once. */
 typedef struct tw_model tw_model;
 
-/* Accepts null. No other call may be using the model. */
+/* Accepts null. No other call may be using the model. It waits for runs that are in flight. */
 TW_API void tw_model_free(tw_model *model);
 
 typedef struct tw_dim {
@@ -113,7 +113,7 @@ typedef struct tw_tensor_info {
 
 /* Inputs and outputs are in the graph's order. Inputs that were bound at compile time are left out.
  * The model owns the descriptions, which never change; an index out of range gives null. An
- * output's sizes are those of the first compilation: only the allocator sees a run's own. */
+ * output's sizes are those of the first compilation: `tw_model_output_shapes` gives a run's own. */
 TW_API size_t tw_model_input_count(const tw_model *model);
 TW_API size_t tw_model_output_count(const tw_model *model);
 TW_API const tw_tensor_info *tw_model_input(const tw_model *model, size_t index);
@@ -144,12 +144,81 @@ typedef bool (*tw_output_allocator)(void *user, size_t index, const tw_tensor *o
 TW_API tw_error *tw_model_run(tw_model *model, const tw_tensor *inputs, size_t input_count,
                               tw_output_allocator allocate, void *user);
 
+typedef struct tw_buffer {
+  /* At any alignment. It may be null if `bytes` is 0. */
+  void *data;
+  size_t bytes;
+} tw_buffer;
+
+/* `tw_model_run` with memory that is at hand: a buffer for each output, in the model's order. One
+ * may be larger than its output; one that is too small fails the run with TW_ERROR_USAGE. */
+TW_API tw_error *tw_model_run_into(tw_model *model, const tw_tensor *inputs, size_t input_count,
+                                   const tw_buffer *outputs, size_t output_count);
+
+/* The outputs that a run would have. It does not depend on its model. */
+typedef struct tw_shapes tw_shapes;
+
+/* Checks the inputs as a run does, and compiles if a run would, but runs nothing. An input's `data`
+ * may be null unless its values decide a shape. On success the caller frees `*shapes`. */
+TW_API tw_error *tw_model_output_shapes(tw_model *model, const tw_tensor *inputs,
+                                        size_t input_count, tw_shapes **shapes);
+/* An output's name, type and shape, which `shapes` owns; an index out of range gives null. */
+TW_API const tw_tensor *tw_shapes_output(const tw_shapes *shapes, size_t index);
+/* The size of that output; 0 for an index out of range. */
+TW_API size_t tw_shapes_bytes(const tw_shapes *shapes, size_t index);
+/* Accepts null. */
+TW_API void tw_shapes_free(tw_shapes *shapes);
+
 /* The device that finished the calling thread's last successful run of any model: "cpu", "cuda:0".
  * Null before the first. The text is static. */
 TW_API const char *tw_last_run_device(void);
 /* Null unless that run was of an "auto" model, was meant for its GPU, and was finished on the CPU.
  * It is then the GPU's error, which is valid until this thread's next run. */
 TW_API const char *tw_last_run_fallback(void);
+
+/* Device memory and streams --------------------------------------------------------------------*/
+
+/* These are for a model whose GPU is a CUDA device, and fail with TW_ERROR_USAGE for any other. A
+ * stream is a `cudaStream_t` or `CUstream` of that device's primary context, which is the one that
+ * CUDA's runtime API uses. Null is its legacy default stream. */
+
+/* The GPU that the model can run on, "cuda:0", or null if it has none. The text is static. */
+TW_API const char *tw_model_gpu(const tw_model *model);
+
+/* A run that may still be in flight. It does not depend on its model. */
+typedef struct tw_pending tw_pending;
+
+/* Puts a run into `stream`, after the work that is there, and returns without waiting for it. An
+ * "auto" model uses its GPU. On success the caller must pass `*pending` to `tw_pending_wait`, and
+ * keep the memory of the inputs and outputs until the run is done.
+ *
+ * Each input and output may lie on the model's GPU or on the host. Kernels use the GPU's memory in
+ * place if it is aligned to 16 bytes; other memory is copied in the stream. An input whose values
+ * decide a shape must lie on the host, and is read at once.
+ *
+ * Wrong types, shapes and pointers fail here. Wrong values, such as an index out of range, and
+ * failures of the running GPU are left for `tw_pending_wait`. */
+TW_API tw_error *tw_model_enqueue(tw_model *model, const tw_tensor *inputs, size_t input_count,
+                                  tw_output_allocator allocate, void *user, void *stream,
+                                  tw_pending **pending);
+
+/* Whether `tw_pending_wait` would return at once. */
+TW_API bool tw_pending_is_done(const tw_pending *pending);
+/* Makes the work that is put into `stream` from now on wait for the run. The host does not wait. */
+TW_API tw_error *tw_pending_precede(const tw_pending *pending, void *stream);
+/* Waits for the run, gives its error if it has one, and frees `pending` in either case. No other
+ * call may be using `pending`. Accepts null. */
+TW_API tw_error *tw_pending_wait(tw_pending *pending);
+
+/* Memory on a GPU, for callers that have no other way to get some. It does not depend on its
+ * model. */
+typedef struct tw_gpu_memory tw_gpu_memory;
+
+/* Allocates on the model's GPU, aligned to 16 bytes. On success the caller frees `*memory`. */
+TW_API tw_error *tw_model_allocate(tw_model *model, size_t bytes, tw_gpu_memory **memory);
+TW_API void *tw_gpu_memory_address(const tw_gpu_memory *memory);
+/* The driver first waits for the GPU's work. Accepts null. */
+TW_API void tw_gpu_memory_free(tw_gpu_memory *memory);
 
 /* The machine ----------------------------------------------------------------------------------*/
 
