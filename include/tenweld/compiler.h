@@ -33,6 +33,10 @@ typedef struct tw_compile_options {
   /* Named inputs that have one value in every run. They are copied, and are inputs no longer. */
   const tw_tensor *bindings;
   size_t binding_count;
+  /* Compiles for `tw_model_save` alone, and opens no device: `device` and `arch` may be ones that
+   * this machine lacks. `arch` may then also be "aarch64", or a list such as
+   * "x86-64-v4,x86-64-v3". The model describes its inputs and outputs, but cannot run. */
+  bool ahead_of_time;
 } tw_compile_options;
 
 /* Compiles the file at `path`: IR text if the name ends in ".mlir", and otherwise ONNX. `options`
@@ -46,6 +50,13 @@ TW_API tw_error *tw_compile_file(const char *path, const tw_compile_options *opt
 /* The same for an ONNX model in memory, which cannot have external data. */
 TW_API tw_error *tw_compile_onnx(const void *bytes, size_t size, const tw_compile_options *options,
                                  tw_model **model);
+
+/* Writes a compiled or loaded model as a .twm file, for `tw_load_file`. `path` keeps its old
+ * contents until the new ones are whole, and may be the file that the model was loaded from.
+ *
+ * A loaded model never compiles, so inputs that break an assumption are an error there. Saving
+ * fails if the values of an input decide a shape: bind that input. */
+TW_API tw_error *tw_model_save(const tw_model *model, const char *path);
 
 /* How many times the model has been compiled so far. */
 TW_API size_t tw_model_compilations(const tw_model *model);

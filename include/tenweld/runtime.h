@@ -1,4 +1,4 @@
-/* Tenweld's C API for running a model. tenweld/compiler.h makes one.
+/* Tenweld's C API for loading and running a model. tenweld/compiler.h compiles one.
  *
  * A function that can fail returns null on success, and otherwise an error that the caller frees.
  * Unless its comment says otherwise, a function may be called from any thread, and keeps no pointer
@@ -91,6 +91,32 @@ typedef struct tw_tensor {
 
 /* Any number of threads may use one model at once. */
 typedef struct tw_model tw_model;
+
+typedef struct tw_load_options {
+  size_t struct_size;
+  /* Null for the device that the model was compiled for. Otherwise one that the file has code for,
+   * named as in `tw_compile_options`: a model for "auto" can also be loaded on "cpu". */
+  const char *device;
+  /* The most threads that one run uses; 0 for as many as the process may run at once. */
+  size_t threads;
+  /* The index and the code are always checked for damage. This reads all weights to check them
+   * too. */
+  bool verify_weights;
+  /* For `tw_load_memory`: the bytes stay valid and unchanged until the model is freed. They are
+   * then used in place if they start at a multiple of 64, and are otherwise copied. */
+  bool borrow;
+} tw_load_options;
+
+/* Loads a .twm file, which holds code: trust it as you would a shared library. `options` may be
+ * null. On success the caller frees `*model`.
+ *
+ * The file is mapped. While the model lives, the file may be deleted or replaced by renaming, as
+ * Tenweld itself does, but must not be written to. */
+TW_API tw_error *tw_load_file(const char *path, const tw_load_options *options, tw_model **model);
+
+/* The same for the bytes of such a file, at any alignment. */
+TW_API tw_error *tw_load_memory(const void *bytes, size_t size, const tw_load_options *options,
+                                tw_model **model);
 
 /* Accepts null. No other call may be using the model. It waits for runs that are in flight. */
 TW_API void tw_model_free(tw_model *model);
