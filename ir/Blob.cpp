@@ -120,6 +120,18 @@ llvm::Expected<Bytes> Blob::packed(llvm::StringRef key, int64_t size, const Conv
   return std::move(*form);
 }
 
+llvm::Expected<std::shared_ptr<Blob>> Blob::derived(llvm::StringRef key, Derive make) {
+  if (auto existing = derivatives.find(key); existing != derivatives.end())
+    return existing->second;
+  llvm::Expected<Bytes> source = read();
+  if (!source)
+    return source.takeError();
+  llvm::Expected<std::shared_ptr<Blob>> made = make(source->get());
+  if (made)
+    derivatives[key] = *made;
+  return made;
+}
+
 llvm::Error Blob::detach() { return lossless ? llvm::Error::success() : own().takeError(); }
 
 void Blob::releaseSource() {

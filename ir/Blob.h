@@ -64,6 +64,11 @@ public:
   llvm::Expected<Bytes> packed(llvm::StringRef key, int64_t size, const Convert &pack,
                                Convert unpack);
 
+  using Derive = llvm::function_ref<llvm::Expected<std::shared_ptr<Blob>>(const std::byte *plain)>;
+  /// The weight named `key` that `make` computes from this one, such as a narrower copy. What it
+  /// returns, null included, is kept for later calls.
+  llvm::Expected<std::shared_ptr<Blob>> derived(llvm::StringRef key, Derive make);
+
   /// Ends the dependence on the file or the caller's memory, by a copy if no form can stand in.
   llvm::Error detach();
 
@@ -81,6 +86,7 @@ private:
   Bytes lossless;
   Convert restore;
   llvm::StringMap<std::weak_ptr<const std::byte>> forms;
+  llvm::StringMap<std::shared_ptr<Blob>> derivatives;
 };
 
 } // namespace tw
