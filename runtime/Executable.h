@@ -113,14 +113,30 @@ struct Launch {
   SizeRef tasks;
   /// For each thread of a CPU, or for all of a GPU.
   SizeRef scratchBytes;
-  /// For reports: the arithmetic in products, and the bytes read and written.
+  /// For reports: the arithmetic in products, and the bytes read and written, in all of a call.
   SizeRef flops, bytes;
   /// The function's name in the code or image, and on a GPU the threads in each task.
   std::string entry;
   int64_t groupSize = 0;
 };
 
+/// A run of launches that is repeated. LaunchOrder.h follows it.
+struct Loop {
+  /// Two slots of one size, whose memory changes places after each step.
+  struct Swap {
+    uint32_t current, next;
+  };
+
+  /// Positions in `Executable::launches`; `end` is left out.
+  uint32_t begin, end;
+  SizeRef steps;
+  /// The symbol that kernels read the step's number from. No other size depends on it.
+  SizeRef counter;
+  std::vector<Swap> swaps;
+};
+
 struct Executable {
+  /// The inputs' named dimensions, and then the loops' counters.
   std::vector<std::string> symbols;
   std::vector<SizeOp> sizeOps;
   std::vector<TensorSpec> inputs, outputs;
@@ -129,6 +145,8 @@ struct Executable {
   std::vector<SizeRef> slots;
   std::vector<Weight> weights;
   std::vector<Launch> launches;
+  /// In order. No two share a launch.
+  std::vector<Loop> loops;
   /// Keeps the kernels' machine code alive.
   std::shared_ptr<const void> code;
   /// Takes the place of `code` on a GPU.
