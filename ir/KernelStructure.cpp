@@ -137,6 +137,24 @@ std::optional<RowProgram> RowProgram::match(const KernelStructure &structure) {
   return program;
 }
 
+std::optional<Window> Window::match(const KernelStructure &structure) {
+  auto parts = llvm::make_filter_range(structure.parts,
+                                       [&](const Part &part) { return !structure.isPlain(part); });
+  if (!llvm::hasSingleElement(parts))
+    return std::nullopt;
+  const Part &part = *parts.begin();
+  SmallVector<Operation *> reductions = structure.reductionsIn(part.values());
+  auto fold = reductions.size() == 1 ? dyn_cast<FoldOp>(reductions.front()) : nullptr;
+  if (!fold || fold.getOver().empty() || structure.indicesOf(fold) != part.indices ||
+      structure.space.extents[fold.getOver().back()].asConstant().value_or(INT64_MAX) > maxTaps)
+    return std::nullopt;
+  Expr offset = StoreOp(part.stores.front()).getOffset();
+  std::optional<unsigned> column = innermostIndex(offset, part.indices);
+  if (!column)
+    return std::nullopt;
+  return Window{&part, fold, *column, innermostIndex(offset, part.indices - IndexSet::of(*column))};
+}
+
 /// The index of `candidates` with the largest extent, where a symbolic extent beats any constant.
 static std::optional<unsigned> longestIndex(const IndexSpace &space, IndexSet candidates) {
   std::optional<unsigned> best;

@@ -1,4 +1,4 @@
-// What a kernel's body says about its loops, and the three shapes of body that have generators of
+// What a kernel's body says about its loops, and the shapes of body that have generators of
 // their own. The verifier, the tiling pass and the generators all read a kernel through this.
 
 #pragma once
@@ -35,6 +35,8 @@ public:
   /// Of the loads behind `value` that vary with `index`, how many more step by one element than
   /// not.
   int contiguityOf(Value value, unsigned index) const;
+  /// True of a part without a reduction, such as the border around a padded result.
+  bool isPlain(const Part &part) const { return reductionsIn(part.values()).empty(); }
 
   KernelOp kernel;
   IndexSpace space;
@@ -76,6 +78,20 @@ struct RowProgram {
   SmallVector<StoreOp, 1> rowStores;
 };
 
+/// The one part that is not plain has one reduction, a fold whose last index is short and constant.
+struct Window {
+  static std::optional<Window> match(const KernelStructure &structure);
+
+  /// The longest last index. Generators unroll it.
+  static constexpr int64_t maxTaps = 16;
+
+  const Part *part;
+  FoldOp fold;
+  /// The stores run along `column`, and then along `across`.
+  unsigned column;
+  std::optional<unsigned> across;
+};
+
 /// A part whose only reduction is `dot(lhs(batch, m, k), rhs(batch, k, n))`. The stores run along
 /// `n`. A product with a single row has no `m`.
 struct Product {
@@ -112,8 +128,8 @@ struct Attention {
 LogicalResult verifySchedule(const KernelStructure &structure);
 
 inline bool isForGpu(mlir::Attribute schedule) {
-  return isa<GpuLoopsScheduleAttr, GpuRowsScheduleAttr, GpuProductScheduleAttr,
-             GpuAttentionScheduleAttr>(schedule);
+  return isa<GpuLoopsScheduleAttr, GpuRowsScheduleAttr, GpuWindowScheduleAttr,
+             GpuProductScheduleAttr, GpuAttentionScheduleAttr>(schedule);
 }
 
 } // namespace tw

@@ -2,3 +2,4 @@
 
 include "ir/GraphOps.td"
 include "ir/KernelOps.td"
+include "ir/WindowOps.td"

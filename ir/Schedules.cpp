@@ -20,6 +20,7 @@ struct Field {
 
 constexpr int64_t maxLanes = 64;
 constexpr int64_t maxUnroll = 32;
+constexpr int64_t maxWindows = 8;
 constexpr int64_t maxVectorsInRow = 64;
 constexpr int64_t maxBlock = 1 << 14;
 constexpr int64_t maxTaskSize = 1 << 30;
@@ -94,6 +95,12 @@ LogicalResult RowsScheduleAttr::verify(EmitError emitError, int64_t lanes, bool,
       {{"accumulators", accumulators, maxUnroll}, {"task_size", taskSize, maxTaskSize}});
 }
 
+LogicalResult WindowScheduleAttr::verify(EmitError emitError, int64_t lanes, int64_t tile,
+                                         int64_t taskSize) {
+  return verifyFields(emitError, lanes,
+                      {{"tile", tile, maxWindows}, {"task_size", taskSize, maxTaskSize}});
+}
+
 LogicalResult ProductScheduleAttr::verify(EmitError emitError, int64_t lanes, int64_t tileM,
                                           int64_t tileN, int64_t blockM, int64_t blockN,
                                           int64_t blockK, bool) {
@@ -128,6 +135,13 @@ LogicalResult GpuRowsScheduleAttr::verify(EmitError emitError, int64_t lanes, in
                                        {"splits", splits, maxBlock}});
 }
 
+LogicalResult GpuWindowScheduleAttr::verify(EmitError emitError, int64_t lanes, int64_t tile,
+                                            int64_t threads) {
+  return verifyPowersOfTwo(emitError, {{"lanes", lanes, maxGpuLanes},
+                                       {"tile", tile, maxWindows},
+                                       {"threads", threads, maxGpuThreads}});
+}
+
 LogicalResult GpuProductScheduleAttr::verify(EmitError emitError, int64_t block, int64_t blockK,
                                              int64_t tile) {
   return verifyGpuBlocks(emitError, block, blockK, tile);
@@ -156,6 +170,8 @@ LogicalResult verifySchedule(const KernelStructure &structure) {
       if (blocked && blocked.getPrepacked() && !product.packableRhs(structure))
         return kernel.emitOpError() << "can prepack only a load with constant strides and sizes";
   }
+  if (isa<WindowScheduleAttr, GpuWindowScheduleAttr>(schedule) && !Window::match(structure))
+    return kernel.emitOpError() << "is not a reduction over a short window";
   if (isa<AttentionScheduleAttr, GpuAttentionScheduleAttr>(schedule) &&
       !Attention::match(structure))
     return kernel.emitOpError() << "is not attention";

@@ -31,8 +31,17 @@ def Tw_RowsSchedule : Tw_Schedule<"Rows", "rows"> {
                         "int64_t":$task_size);
 }
 
+def Tw_WindowSchedule : Tw_Schedule<"Window", "window"> {
+  let summary = "pooling and depthwise convolution: a short reduction for each vector of results";
+  let description = [{
+    `tile` neighbouring windows are reduced at once, and share their loads. A task stores about
+    `task_size` elements.
+  }];
+  let parameters = (ins "int64_t":$lanes, "int64_t":$tile, "int64_t":$task_size);
+}
+
 def Tw_ProductSchedule : Tw_Schedule<"Product", "product"> {
-  let summary = "matrix products in register tiles and cache blocks";
+  let summary = "matrix products and convolutions, in register tiles and cache blocks";
   let description = [{
     A task computes at most `block_m` by `block_n` results, `block_k` deep at a time, in register
     tiles of `tile_m` by `tile_n`. With `prepacked` the right operands are weights, packed once at
@@ -69,8 +78,13 @@ def Tw_GpuRowsSchedule : Tw_Schedule<"GpuRows", "gpu_rows"> {
                         "bool":$in_registers, "int64_t":$splits);
 }
 
+def Tw_GpuWindowSchedule : Tw_Schedule<"GpuWindow", "gpu_window"> {
+  let summary = "`tile` neighbouring windows of one vector of results for each thread";
+  let parameters = (ins "int64_t":$lanes, "int64_t":$tile, "int64_t":$threads);
+}
+
 def Tw_GpuProductSchedule : Tw_Schedule<"GpuProduct", "gpu_product"> {
-  let summary = "matrix products through shared memory";
+  let summary = "matrix products and convolutions, through shared memory";
   let description = [{
     A group computes `block` by `block` results, `block_k` deep at a time, and each of its threads
     `tile` by `tile` of them.
@@ -88,8 +102,9 @@ def Tw_GpuAttentionSchedule : Tw_Schedule<"GpuAttention", "gpu_attention"> {
 }
 
 def Tw_AnySchedule : AnyAttrOf<[
-  Tw_LoopsSchedule, Tw_RowsSchedule, Tw_ProductSchedule, Tw_AttentionSchedule,
-  Tw_GpuLoopsSchedule, Tw_GpuRowsSchedule, Tw_GpuProductSchedule, Tw_GpuAttentionSchedule],
+  Tw_LoopsSchedule, Tw_RowsSchedule, Tw_WindowSchedule, Tw_ProductSchedule, Tw_AttentionSchedule,
+  Tw_GpuLoopsSchedule, Tw_GpuRowsSchedule, Tw_GpuWindowSchedule, Tw_GpuProductSchedule,
+  Tw_GpuAttentionSchedule],
   "schedule">;
 
 #endif // TW_SCHEDULES

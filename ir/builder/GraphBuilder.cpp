@@ -365,6 +365,42 @@ Expected<Value> GraphBuilder::concat(ArrayRef<Value> inputs, int64_t axis) {
   return create<ConcatOp>(dtypeOf(inputs.front()), shape, parts, axis);
 }
 
+Expected<Value> GraphBuilder::pad(Value input, Value fill, ArrayRef<Expr> before,
+                                  ArrayRef<Expr> after) {
+  TW_TRY(checkSameDtype({input, fill}));
+  size_t rank = shapeOf(input).size();
+  if (before.size() != rank || after.size() != rank)
+    return invalid("needs two amounts for each axis of {}", typeOf(input).str());
+  Shape added;
+  Shape grown;
+  Shape dropped;
+  Shape shape;
+  for (auto [size, low, high] : llvm::zip_equal(shapeOf(input), before, after)) {
+    if (saturate(low) != low || saturate(high) != high)
+      return invalid("cannot pad an axis by {} and {}", low.str(), high.str());
+    added.push_back(max(low, 0));
+    grown.push_back(added.back() + size + max(high, 0));
+    dropped.push_back(added.back() - low);
+    shape.push_back(low + size + high);
+  }
+  if (!llvm::equal(grown, shapeOf(input)))
+    input = TW_TRY(create<PadOp>(dtypeOf(input), grown, input, TW_TRY(reshape(fill, {})), added));
+  return slice(input, dropped, SmallVector<int64_t>(rank, 1), shape);
+}
+
+Expected<Value> GraphBuilder::window(Value input, ArrayRef<int64_t> axes, ArrayRef<int64_t> strides,
+                                     ArrayRef<int64_t> dilations, ArrayRef<Expr> shape) {
+  return create<WindowOp>(dtypeOf(input), shape, input, axes, strides, dilations);
+}
+
+Expected<Value> GraphBuilder::conv(Value input, Value weights, ArrayRef<int64_t> strides,
+                                   ArrayRef<int64_t> dilations, int64_t groups,
+                                   ArrayRef<Expr> shape) {
+  TW_TRY(checkSameDtype({input, weights}));
+  TW_TRY(checkDefined(Fn::Mul, input));
+  return create<ConvOp>(dtypeOf(input), shape, input, weights, strides, dilations, groups);
+}
+
 Expected<Value> GraphBuilder::slice(Value input, ArrayRef<Expr> starts, ArrayRef<int64_t> steps,
                                     ArrayRef<Expr> shape) {
   if (shapeOf(input) == shape && llvm::count(starts, Expr(0)) == std::ssize(shape) &&

@@ -66,6 +66,16 @@ public:
   Expected<Value> broadcastable(Value input, ArrayRef<Expr> shape);
   Expected<Value> concat(ArrayRef<Value> inputs, int64_t axis);
 
+  /// Adds `before` and `after` elements of the scalar `fill` to each axis. A negative number takes
+  /// elements away.
+  Expected<Value> pad(Value input, Value fill, ArrayRef<Expr> before, ArrayRef<Expr> after);
+
+  /// `tw.window` and `tw.conv` as they are. Windows.h has the checked forms.
+  Expected<Value> window(Value input, ArrayRef<int64_t> axes, ArrayRef<int64_t> strides,
+                         ArrayRef<int64_t> dilations, ArrayRef<Expr> shape);
+  Expected<Value> conv(Value input, Value weights, ArrayRef<int64_t> strides,
+                       ArrayRef<int64_t> dilations, int64_t groups, ArrayRef<Expr> shape);
+
   /// `tw.slice` and `tw.gather` as they are: the caller sees to their rules. Indexing.h has the
   /// checked forms.
   Expected<Value> slice(Value input, ArrayRef<Expr> starts, ArrayRef<int64_t> steps,

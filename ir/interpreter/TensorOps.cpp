@@ -56,6 +56,9 @@ struct TensorOpRunner {
   Error run(SliceOp op) const;
   Error run(ConcatOp op) const;
   Error run(GatherOp op) const;
+  Error run(PadOp op) const;
+  Error run(WindowOp op) const;
+  Error run(ConvOp op) const;
 
   Error fill(llvm::function_ref<Expected<Scalar>(const Position &)> element) const;
   Error fillInOrder(const void *elements) const;
@@ -218,6 +221,74 @@ Error TensorOpRunner::run(GatherOp op) const {
   });
 }
 
+Error TensorOpRunner::run(PadOp op) const {
+  const Tensor &input = operands.front();
+  Position before = valuesOf(op.getBefore(), dims);
+  for (auto [start, size, limit] : llvm::zip_equal(before, input.shape, result.shape))
+    if (start < 0 || start > limit - size)
+      return makeError(ErrorKind::Input, "{}: cannot fit {} elements from position {} into {}",
+                       describe(op), size, start, limit);
+  return fill([&](Position position) {
+    for (auto [coordinate, start, size] : llvm::zip_equal(position, before, input.shape)) {
+      coordinate -= start;
+      if (coordinate < 0 || coordinate >= size)
+        return readScalar(operands.back(), 0);
+    }
+    return elementAt(input, position);
+  });
+}
+
+static Error checkWindows(Operation *op, int64_t size, int64_t windows, int64_t taps,
+                          int64_t stride, int64_t dilation) {
+  int64_t last = (windows - 1) * stride + (taps - 1) * dilation;
+  if (windows == 0 || taps == 0 || last < size)
+    return Error::success();
+  return makeError(ErrorKind::Input, "{}: a window reads position {} of an axis of size {}",
+                   describe(op), last, size);
+}
+
+Error TensorOpRunner::run(WindowOp op) const {
+  const Tensor &input = operands.front();
+  size_t rank = input.shape.size();
+  auto slides = llvm::enumerate(op.getAxes(), op.getStrides(), op.getDilations());
+  for (auto [number, axis, stride, dilation] : slides)
+    if (Error error = checkWindows(op, input.shape[axis], result.shape[axis],
+                                   result.shape[rank + number], stride, dilation))
+      return error;
+  return fill([&](Position position) {
+    for (auto [number, axis, stride, dilation] : slides)
+      position[axis] = position[axis] * stride + position[rank + number] * dilation;
+    return elementAt(input, ArrayRef(position).take_front(rank));
+  });
+}
+
+Error TensorOpRunner::run(ConvOp op) const {
+  const Tensor &input = operands.front();
+  const Tensor &weights = operands.back();
+  auto slides = llvm::enumerate(op.getStrides(), op.getDilations());
+  for (auto [axis, stride, dilation] : slides)
+    if (Error error = checkWindows(op, input.shape[axis + 1], result.shape[axis + 1],
+                                   weights.shape[axis], stride, dilation))
+      return error;
+  int64_t channels = weights.shape.end()[-2];
+  int64_t results = weights.shape.back();
+  return fill([&](const Position &position) {
+    Accumulator total(Fn::Add, input.dtype);
+    Position source = position;
+    source.back() = position.back() / (results / static_cast<int64_t>(op.getGroups())) * channels;
+    int64_t weight = position.back();
+    forEachPosition(ArrayRef(weights.shape).drop_back(2), [&](const Position &tap) {
+      for (auto [axis, stride, dilation] : slides)
+        source[axis + 1] = position[axis + 1] * stride + tap[axis] * dilation;
+      int64_t first = offsetOf(source, input.shape);
+      for (int64_t channel = 0; channel < channels; ++channel, weight += results)
+        total.addProduct(readScalar(input, first + channel), readScalar(weights, weight));
+      return true;
+    });
+    return total.result();
+  });
+}
+
 } // namespace tw::interpreter
 
 namespace tw {
@@ -233,14 +304,15 @@ Expected<Tensor> evaluate(Operation *op, ArrayRef<Tensor> operands, const DimVal
   if (!result)
     return result;
   TensorOpRunner runner{operands, dims, *result};
-  Error error = llvm::TypeSwitch<Operation *, Error>(op)
-                    .Case<ConstantOp, WeightOp, IotaOp, MapOp, ReduceOp, MatmulOp, ReshapeOp,
-                          TransposeOp, BroadcastOp, SliceOp, ConcatOp, GatherOp>(
-                        [&](auto typed) { return runner.run(typed); })
-                    .Default([](Operation *other) {
-                      return makeError(ErrorKind::Internal, "{} is not a tensor op",
-                                       other->getName().getStringRef());
-                    });
+  Error error =
+      llvm::TypeSwitch<Operation *, Error>(op)
+          .Case<ConstantOp, WeightOp, IotaOp, MapOp, ReduceOp, MatmulOp, ReshapeOp, TransposeOp,
+                BroadcastOp, SliceOp, ConcatOp, GatherOp, PadOp, WindowOp, ConvOp>(
+              [&](auto typed) { return runner.run(typed); })
+          .Default([](Operation *other) {
+            return makeError(ErrorKind::Internal, "{} is not a tensor op",
+                             other->getName().getStringRef());
+          });
   if (error)
     return error;
   return result;
