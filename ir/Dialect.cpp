@@ -80,7 +80,7 @@ SmallVector<std::string> sourceNodes(Location location) {
 unsigned arityOf(Fn fn) {
   if (fn == Fn::Select)
     return 3;
-  bool isUnary = (fn >= Fn::Neg && fn <= Fn::Round) || fn == Fn::Not || fn == Fn::Cast;
+  bool isUnary = (fn >= Fn::Neg && fn <= Fn::Round) || fn == Fn::Not || fn >= Fn::Cast;
   return isUnary ? 1 : 2;
 }
 
@@ -89,6 +89,10 @@ bool isDefinedOn(Fn fn, DType dtype) {
     return isFloat(dtype);
   if (fn >= Fn::And && fn <= Fn::Not)
     return !isFloat(dtype);
+  if (fn == Fn::Shl || fn == Fn::Shr)
+    return isInteger(dtype);
+  if (fn == Fn::Bitcast)
+    return sizeOf(dtype) >= 4;
   return dtype != DType::Bool || fn == Fn::Min || fn == Fn::Max || fn >= Fn::Eq;
 }
 

@@ -113,9 +113,9 @@ class Tw_Enum<string name, string summary, list<string> names>
 
 def Tw_Fn : Tw_Enum<"Fn", "scalar function", [
   "Add", "Sub", "Mul", "Div", "Mod", "Rem", "Pow", "Min", "Max",
-  "Neg", "Abs", "Sqrt", "Exp", "Log", "Tanh", "Erf", "Sigmoid", "Sin", "Cos",
-  "Floor", "Ceil", "Round",
-  "Eq", "Ne", "Lt", "Le", "And", "Or", "Xor", "Not", "Select", "Cast"]>;
+  "Neg", "Abs", "Sqrt", "Exp", "Expm1", "Log", "Log1p", "Tanh", "Erf", "Sigmoid", "Sin", "Cos",
+  "Atan", "Floor", "Ceil", "Round",
+  "Eq", "Ne", "Lt", "Le", "And", "Or", "Xor", "Not", "Shl", "Shr", "Select", "Cast", "Bitcast"]>;
 
 def Tw_Relation : Tw_Enum<"Relation", "relation", ["Eq", "Le"]>;
 

@@ -179,7 +179,8 @@ bool MapOp::isDiscontinuous() {
     return getInputs()[0] != getInputs()[1]; // A test for NaN is safe.
   if (getFn() == Fn::Cast)
     return !isFloat(getType().getDtype());
-  return llvm::is_contained({Fn::Floor, Fn::Ceil, Fn::Round, Fn::Mod, Fn::Rem}, getFn());
+  return llvm::is_contained({Fn::Floor, Fn::Ceil, Fn::Round, Fn::Mod, Fn::Rem, Fn::Bitcast},
+                            getFn());
 }
 
 LogicalResult MapOp::verify() {
@@ -197,7 +198,7 @@ LogicalResult MapOp::verify() {
     if (failed(expectBroadcast(*this, input)))
       return failure();
   }
-  if (fn == Fn::Cast)
+  if (fn == Fn::Cast || (fn == Fn::Bitcast && sizeOf(getType().getDtype()) == sizeOf(dtype)))
     return success();
   return expectResult(*this, getType().withDtype(isComparison(fn) ? DType::Bool : dtype));
 }

@@ -131,11 +131,13 @@ def Tw_MapOp : Tw_TensorOp<"map"> {
     | `div mod rem` | numbers | Integer `div` truncates. `mod` has the divisor's sign and `rem` the dividend's. An integer divisor of zero is an error; the lowest integer over -1 wraps. |
     | `pow` | numbers | An integer to a negative power is 0, unless it is 1 or -1. |
     | `min max` | all | A NaN operand gives NaN. |
-    | `sqrt exp log tanh erf sigmoid sin cos floor ceil round` | floats | `round` takes ties to even. |
+    | `sqrt exp expm1 log log1p tanh erf sigmoid sin cos atan floor ceil round` | floats | `round` takes ties to even. |
     | `eq ne lt le` | all | The result is bool. Only `ne` is true of a NaN. |
     | `and or xor not` | bool, integers | Bit by bit. |
+    | `shl shr` | integers | `shr` repeats a sign bit. A count that is negative or too large shifts every bit out. |
     | `select` | all | `condition ? first : second` |
     | `cast` | all | To bool: not zero. Float to integer: truncates and saturates, and NaN gives 0. Between integers: wraps. |
+    | `bitcast` | 32 and 64 bits | The same bits as another type of the same size. |
   }];
   let arguments = (ins Tw_Fn:$fn, Variadic<Tw_Tensor>:$inputs);
   let assemblyFormat = [{

@@ -53,6 +53,19 @@ Val expOfNonPositive(Val x) {
   return mulAdd(r, polynomial(r, format.exp), 1) * powerOfTwo(field, x);
 }
 
+// With s = 2^(n - 1), which is finite for every finite result, this is 2 (s (exp r - 1) + s - 1/2).
+Val expm1(Val x) {
+  const FloatFormat &format = FloatFormat::of(x);
+  // Far enough out that the result is -1 or infinite.
+  double low = -(format.fractionBits + 5) * std::numbers::ln2;
+  double high = (format.bias + 1.25) * std::numbers::ln2;
+  auto [field, r] = reduceByLn2(clamp(x, low, high), format.bias - 1);
+  Val scale = powerOfTwo(field, x);
+  Val half = mulAdd(scale, mulAdd(r * r, polynomial(r, format.expm1), r), scale - 0.5);
+  // Halving would lose a denormal's last bit, and the sum the sign of a zero.
+  return select(eq(x + 1, 1), x, half * 2);
+}
+
 // tanh x = e / (e + 2) with e = exp(2 x) - 1, which cancels nowhere for a positive x.
 Val tanh(Val x) {
   const FloatFormat &format = FloatFormat::of(x);

@@ -29,6 +29,13 @@ Val log(Val x) {
   return withSpecialLogs(x, mulAdd(e, format.ln2[0], f + small));
 }
 
+// What the sum rounds away comes back as the next term of the series around it.
+Val log1p(Val x) {
+  Val sum = x + 1;
+  Val correction = select((sum > 0) & (sum < infinity), (x - (sum - 1)) / sum, 0);
+  return select(eq(sum, 1), x, log(sum) + correction);
+}
+
 namespace {
 
 /// A number with about twice the digits of an f64, as a sum. No step needs a fused multiply-add.

@@ -15,10 +15,10 @@ const FloatFormat &FloatFormat::of(Val x) {
   namespace f64 = tables::f64;
   static constexpr FloatFormat narrow{DType::U32, 23,       127,      f32::erfLimit,
                                       f32::ln2,   f32::erf, f32::exp, f32::expm1,
-                                      f32::log,   f32::sin, f32::cos};
+                                      f32::log,   f32::sin, f32::cos, f32::atan};
   static constexpr FloatFormat wide{DType::U64, 52,       1023,     f64::erfLimit,
                                     f64::ln2,   f64::erf, f64::exp, f64::expm1,
-                                    f64::log,   f64::sin, f64::cos};
+                                    f64::log,   f64::sin, f64::cos, f64::atan};
   return x.dtype() == DType::F32 ? narrow : wide;
 }
 

@@ -25,7 +25,7 @@ struct FloatFormat {
   int fractionBits;
   int bias;
   double erfLimit;
-  ArrayRef<double> ln2, erf, exp, expm1, log, sin, cos;
+  ArrayRef<double> ln2, erf, exp, expm1, log, sin, cos, atan;
 };
 
 inline Val bitsOf(Val x) { return bitcast(x, FloatFormat::of(x).bitsType); }

@@ -35,6 +35,9 @@ inline constexpr std::array sin{-0x1.5555460000000p-3, 0x1.1107300000000p-7,
 /// cos r = 1 + r^2 p(r^2), with a relative error of 6.4e-11.
 inline constexpr std::array cos{-0x1.0000000000000p-1, 0x1.55553c0000000p-5, -0x1.6c07e20000000p-10,
                                 0x1.9912fe0000000p-16};
+/// atan r = r + r^3 p(r^2), with a relative error of 2.1e-08.
+inline constexpr std::array atan{-0x1.5554520000000p-2, 0x1.99241c0000000p-3, -0x1.1c2fa00000000p-3,
+                                 0x1.49ae380000000p-4};
 } // namespace f32
 
 namespace f64 {
@@ -73,6 +76,11 @@ inline constexpr std::array sin{-0x1.5555555555548p-3,  0x1.111111110f78fp-7,
 inline constexpr std::array cos{
     -0x1.0000000000000p-1,  0x1.5555555555539p-5,  -0x1.6c16c16c13b28p-10, 0x1.a01a019b2346ap-16,
     -0x1.27e4f724c356ap-22, 0x1.1ee9687f9d58ep-29, -0x1.8f732279cc69fp-37};
+/// atan r = r + r^3 p(r^2), with a relative error of 1.3e-18.
+inline constexpr std::array atan{
+    -0x1.555555555553cp-2, 0x1.9999999995697p-3, -0x1.24924922a24b2p-3, 0x1.c71c70e1cc374p-4,
+    -0x1.745cf8627ad80p-4, 0x1.3b1110a380d7cp-4, -0x1.10eb57b86b82bp-4, 0x1.df09c7fe2307ep-5,
+    -0x1.9cb9c401aa464p-5, 0x1.3795cfe7ea09dp-5, -0x1.24dda483891bap-6};
 } // namespace f64
 
 /// 2 atanh s = 2 s + 2/3 s^3 + s^5 p(s^2), with a relative error of 7.2e-23.

@@ -1,5 +1,5 @@
-// Sine and cosine. The argument is reduced in f64 whatever its type, since near a multiple of pi /
-// 2 nearly all of its digits cancel.
+// Sine, cosine and the arc tangent. An angle is reduced in f64 whatever its type, since near a
+// multiple of pi / 2 nearly all of its digits cancel.
 
 #include "codegen/emit/Emitter.h"
 #include "codegen/emit/Math.h"
@@ -120,5 +120,18 @@ static Val shiftedSine(Val x, int quadrants) {
 Val sin(Val x) { return flipSign(shiftedSine(x, 0), signOf(x)); }
 
 Val cos(Val x) { return shiftedSine(x, 1); }
+
+// The angle of (1, |x|), measured from the nearest of 0, pi / 4 and pi / 2.
+Val atan(Val x) {
+  using std::numbers::pi, std::numbers::sqrt2;
+  Val slope = abs(x);
+  Val isSteep = slope > sqrt2 + 1;
+  Val isDiagonal = slope > sqrt2 - 1;
+  Val r = select(isSteep, -1, select(isDiagonal, slope - 1, slope)) /
+          select(isSteep, slope, select(isDiagonal, slope + 1, 1));
+  Val nearest = select(isSteep, pi / 2, select(isDiagonal, constantLike(x, pi / 4), 0));
+  Val z = r * r;
+  return flipSign(nearest + mulAdd(r * z, polynomial(z, FloatFormat::of(x).atan), r), signOf(x));
+}
 
 } // namespace tw::emit

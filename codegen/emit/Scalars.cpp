@@ -46,6 +46,15 @@ Val integerPower(Val x, Val y) {
   return select((y < 0) & ne(abs(x), 1), 0, result.get());
 }
 
+/// The instructions are undefined for a count that is not below the width.
+Val shift(Fn fn, Val x, Val count) {
+  int64_t highest = 8 * sizeOf(x.dtype()) - 1;
+  Val inRange = count & highest;
+  if (fn == Fn::Shr && isSignedInteger(x.dtype()))
+    return x >> select(eq(inRange, count), inRange, highest);
+  return select(eq(inRange, count), fn == Fn::Shl ? x << inRange : x >> inRange, 0);
+}
+
 Val saturate(Val x, DType dtype) {
   int bits = 8 * static_cast<int>(sizeOf(dtype)) - (isSignedInteger(dtype) ? 1 : 0);
   double beyond = std::ldexp(1.0, bits);
@@ -94,8 +103,12 @@ Val applyFn(Fn fn, ArrayRef<Val> operands, DType result) {
     return sqrt(x);
   case Fn::Exp:
     return exp(x);
+  case Fn::Expm1:
+    return expm1(x);
   case Fn::Log:
     return log(x);
+  case Fn::Log1p:
+    return log1p(x);
   case Fn::Tanh:
     return tanh(x);
   case Fn::Erf:
@@ -106,6 +119,8 @@ Val applyFn(Fn fn, ArrayRef<Val> operands, DType result) {
     return sin(x);
   case Fn::Cos:
     return cos(x);
+  case Fn::Atan:
+    return atan(x);
   case Fn::Floor:
     return floor(x);
   case Fn::Ceil:
@@ -128,6 +143,11 @@ Val applyFn(Fn fn, ArrayRef<Val> operands, DType result) {
     return x ^ y;
   case Fn::Not:
     return ~x;
+  case Fn::Shl:
+  case Fn::Shr:
+    return shift(fn, x, y);
+  case Fn::Bitcast:
+    return bitcast(x, result);
   case Fn::Select:
     return select(operands[0], operands[1], y);
   case Fn::Cast:

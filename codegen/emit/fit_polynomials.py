@@ -74,6 +74,7 @@ def remez(problem: Problem, terms: int) -> tuple[list[Real], Real]:
 # A little over ln 2 / 2 and pi / 4, since the nearest multiple is found with rounding errors.
 EXP_RADIUS = mp.ln2 / 2 * 1.001
 TRIG_RADIUS = mp.pi / 4 * 1.001
+ATAN_RADIUS = mp.tan(mp.pi / 8) * 1.001
 ATANH_RADIUS = (mp.sqrt(2) - 1) / (mp.sqrt(2) + 1)
 
 
@@ -92,6 +93,7 @@ LONG_LOG = of_square(
 )
 SIN = of_square(lambda r: (mp.sin(r) - r) / r**3, lambda r: r**3 / mp.sin(r), TRIG_RADIUS)
 COS = of_square(lambda r: (mp.cos(r) - 1) / r**2, lambda r: r**2 / mp.cos(r), TRIG_RADIUS)
+ATAN = of_square(lambda r: (mp.atan(r) - r) / r**3, lambda r: r**3 / mp.atan(r), ATAN_RADIUS)
 
 
 def erf_problem(limit: float, bits: int) -> Problem:
@@ -143,6 +145,7 @@ def print_type(
         ("log", "2 atanh s = 2 s + s^3 p(s^2)", LOG),
         ("sin", "sin r = r + r^3 p(r^2)", SIN),
         ("cos", "cos r = 1 + r^2 p(r^2)", COS),
+        ("atan", "atan r = r + r^3 p(r^2)", ATAN),
     ]:
         print_fit(function, formula, problem, terms[function], bits)
     print(f"}} // namespace {name}")
@@ -165,8 +168,8 @@ def main() -> None:
     print("// NOLINTBEGIN(modernize-use-std-numbers): these only lie near such constants.")
     print("namespace tw::emit::tables {\n")
     print(f"/// The n of `erf`.\ninline constexpr int erfRoot = {ERF_ROOT};")
-    f32_terms = {"erf": 10, "exp": 5, "expm1": 5, "log": 3, "sin": 3, "cos": 4}
-    f64_terms = {"erf": 28, "exp": 11, "expm1": 10, "log": 7, "sin": 6, "cos": 7}
+    f32_terms = {"erf": 10, "exp": 5, "expm1": 5, "log": 3, "sin": 3, "cos": 4, "atan": 4}
+    f64_terms = {"erf": 28, "exp": 11, "expm1": 10, "log": 7, "sin": 6, "cos": 7, "atan": 11}
     print_type("f32", 24, 8, f32_terms, limit=4.0)
     print_type("f64", 53, 11, f64_terms, limit=6.0)
     print()

@@ -61,6 +61,13 @@ static Scalar castScalar(Scalar value, DType from, DType to) {
   });
 }
 
+static Scalar bitcastScalar(Scalar value, DType from, DType to) {
+  return withCppType(from, [&]<typename From>(From) {
+    From element = narrow<From>(value);
+    return readScalar(to, &element, 0);
+  });
+}
+
 static bool compare(Fn fn, Scalar lhs, Scalar rhs, DType dtype) {
   std::partial_ordering order = withCppType(dtype, [&]<typename T>(T) -> std::partial_ordering {
     return narrow<T>(lhs) <=> narrow<T>(rhs);
@@ -110,8 +117,12 @@ static double applyToReals(Fn fn, double x, double y) {
     return std::sqrt(x);
   case Fn::Exp:
     return std::exp(x);
+  case Fn::Expm1:
+    return std::expm1(x);
   case Fn::Log:
     return std::log(x);
+  case Fn::Log1p:
+    return std::log1p(x);
   case Fn::Tanh:
     return std::tanh(x);
   case Fn::Erf:
@@ -122,6 +133,8 @@ static double applyToReals(Fn fn, double x, double y) {
     return std::sin(x);
   case Fn::Cos:
     return std::cos(x);
+  case Fn::Atan:
+    return std::atan(x);
   case Fn::Floor:
     return std::floor(x);
   case Fn::Ceil:
@@ -149,6 +162,8 @@ static uint64_t power(uint64_t base, uint64_t exponent) {
       result *= base;
   return result;
 }
+
+static uint64_t shiftRight(uint64_t bits, uint64_t count) { return count < 64 ? bits >> count : 0; }
 
 /// Works modulo 2^64, which agrees with every narrower type on the bits that it keeps.
 static uint64_t applyToIntegers(Fn fn, Scalar lhs, Scalar rhs, DType dtype) {
@@ -186,6 +201,10 @@ static uint64_t applyToIntegers(Fn fn, Scalar lhs, Scalar rhs, DType dtype) {
     return x ^ y;
   case Fn::Not:
     return dtype == DType::Bool ? x ^ 1 : ~x;
+  case Fn::Shl:
+    return y < 64 ? x << y : 0;
+  case Fn::Shr:
+    return isNegative(lhs) ? ~shiftRight(~x, y) : shiftRight(x, y);
   default:
     llvm_unreachable("the verifier admits no other function on integers");
   }
@@ -205,6 +224,8 @@ std::optional<Scalar> apply(Fn fn, ArrayRef<Scalar> operands, DType from, DType 
     return first.integer != 0 ? operands[1] : last;
   if (fn == Fn::Cast)
     return castScalar(first, from, to);
+  if (fn == Fn::Bitcast)
+    return bitcastScalar(first, from, to);
   if (isComparison(fn))
     return widen(compare(fn, first, last, from));
   if ((fn == Fn::Div || fn == Fn::Mod || fn == Fn::Rem) && !isFloat(from) && last.integer == 0)

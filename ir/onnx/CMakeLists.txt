@@ -1,16 +1,13 @@
 find_path(TENWELD_PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 
+file(GLOB families CONFIGURE_DEPENDS *Operators.cpp)
 tenweld_compiler_library(tenweld_onnx
-  ElementwiseOperators.cpp
+  ${families}
   Importer.cpp
-  IndexingOperators.cpp
-  LayerOperators.cpp
   Model.cpp
   Operator.cpp
   Reader.cpp
-  ShapeOperators.cpp
   Signature.cpp
-  SourceOperators.cpp
   TensorReader.cpp)
 target_include_directories(tenweld_onnx SYSTEM PRIVATE "${TENWELD_PROTOZERO_INCLUDE_DIR}")
 target_link_libraries(tenweld_onnx PUBLIC tenweld_ir PRIVATE tenweld_builder)

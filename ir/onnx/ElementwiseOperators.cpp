@@ -30,16 +30,6 @@ Operator variadic(StringRef name, Fn fn) {
 
 bool isBool(DType dtype) { return dtype == DType::Bool; }
 
-/// `row`, for first inputs of some types only.
-Operator only(bool (*accepts)(DType), Operator row) {
-  row.import = [accepts, import = row.import](const Call &call) -> Expected<Results> {
-    if (!accepts(dtypeOf(call.input(0))))
-      return invalid("is not defined on {}", nameOf(dtypeOf(call.input(0))));
-    return import(call);
-  };
-  return row;
-}
-
 Expected<Value> importMean(const Call &call) {
   Value sum = TW_TRY(combineAll(call, Fn::Add));
   return call.graph.map(Fn::Div, {sum, call.scalar(static_cast<double>(call.inputs.size()))});
@@ -108,12 +98,6 @@ Expected<Value> importClipByAttributes(const Call &call) {
 
 Expected<Value> importClip(const Call &call) {
   return clip(call.graph, call.input(0), call.input(1), call.input(2));
-}
-
-std::optional<std::string> refuseElementType(const Attribute &attribute) {
-  if (dtypeNumbered(attribute.integer))
-    return std::nullopt;
-  return elementTypeName(attribute.integer);
 }
 
 Expected<Value> importCast(const Call &call) {
@@ -192,7 +176,7 @@ std::vector<Operator> elementwiseOperators() {
        firstOpset,
        1,
        importCast,
-       {{"to", Attribute::Int, /*isRequired=*/true, refuseElementType}, saturate, roundMode}},
+       {elementType("to", /*isRequired=*/true), saturate, roundMode}},
       {"CastLike", 15, 2, importCastLike, {saturate, roundMode}},
   };
 }

@@ -27,7 +27,8 @@ struct Attribute {
     String = 3,
     Tensor = 4,
     Floats = 6,
-    Ints = 7
+    Ints = 7,
+    Strings = 8
   };
 
   std::string name;
@@ -38,6 +39,7 @@ struct Attribute {
   StoredTensor tensor;
   std::vector<float> reals;
   std::vector<int64_t> integers;
+  std::vector<std::string> texts;
 };
 
 struct Node {

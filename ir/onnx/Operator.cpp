@@ -12,8 +12,14 @@ namespace tw::onnx {
 static ArrayRef<Operator> versionsOf(StringRef name) {
   static const llvm::StringMap<std::vector<Operator>> table = [] {
     llvm::StringMap<std::vector<Operator>> rows;
-    for (auto *family :
-         {elementwiseOperators, indexingOperators, layerOperators, shapeOperators, sourceOperators})
+    for (auto *family : {activationOperators,    attentionOperators,   bitOperators,
+                         convolutionOperators,   elementwiseOperators, indexingOperators,
+                         layerOperators,         lossOperators,        matrixOperators,
+                         normalizationOperators, orderOperators,       padOperators,
+                         poolOperators,          productOperators,     quantizationOperators,
+                         recurrentOperators,     reductionOperators,   resizeOperators,
+                         samplingOperators,      scatterOperators,     shapeOperators,
+                         signalOperators,        sourceOperators,      trigonometricOperators})
       for (Operator &row : family())
         rows[row.name].push_back(std::move(row));
     return rows;
@@ -98,9 +104,14 @@ double Call::real(StringRef attribute, double fallback) const {
   return found ? found->real : fallback;
 }
 
-StringRef Call::text(StringRef attribute) const {
+StringRef Call::text(StringRef attribute, StringRef fallback) const {
   const Attribute *found = node.find(attribute);
-  return found ? StringRef(found->text) : "";
+  return found ? StringRef(found->text) : fallback;
+}
+
+SmallVector<int64_t> Call::integers(StringRef attribute, ArrayRef<int64_t> fallback) const {
+  const Attribute *found = node.find(attribute);
+  return SmallVector<int64_t>(found ? ArrayRef(found->integers) : fallback);
 }
 
 Expected<std::optional<Shape>> Call::list(StringRef attribute, size_t number) const {
@@ -119,6 +130,32 @@ Expected<std::optional<SmallVector<int64_t>>> Call::constantList(StringRef attri
   if (!llvm::all_of(*elements, std::mem_fn(&Expr::asConstant)))
     return llvm::make_error<UnknownValue>();
   return llvm::to_vector(llvm::map_range(*elements, std::mem_fn(&Expr::constantTerm)));
+}
+
+AttributeRule choice(StringRef name, std::vector<StringRef> choices, bool isRequired) {
+  auto refuse = [choices = std::move(choices)](const Attribute &attribute) {
+    return llvm::is_contained(choices, attribute.text)
+               ? std::nullopt
+               : std::optional(fmt::format("\"{}\"", attribute.text));
+  };
+  return {name, Attribute::String, isRequired, refuse};
+}
+
+AttributeRule elementType(StringRef name, bool isRequired) {
+  auto refuse = [](const Attribute &attribute) {
+    return dtypeNumbered(attribute.integer) ? std::nullopt
+                                            : std::optional(elementTypeName(attribute.integer));
+  };
+  return {name, Attribute::Int, isRequired, refuse};
+}
+
+Operator only(bool (*accepts)(DType), Operator row) {
+  row.import = [accepts, import = row.import](const Call &call) -> Expected<Results> {
+    if (!accepts(dtypeOf(call.input(0))))
+      return invalid("is not defined on {}", nameOf(dtypeOf(call.input(0))));
+    return import(call);
+  };
+  return row;
 }
 
 Expected<Value> importTensor(GraphBuilder &graph, const StoredTensor &stored) {

@@ -3,7 +3,7 @@
 
 #pragma once
 
-#include "ir/builder/GraphBuilder.h"
+#include "ir/builder/Formula.h"
 #include "ir/onnx/Graph.h"
 
 #include <functional>
@@ -15,6 +15,8 @@ namespace tw::onnx {
 struct Call {
   /// Null if an optional input is left out.
   Value input(size_t number) const { return number < inputs.size() ? inputs[number] : Value(); }
+  /// The input must be there.
+  Formula operand(size_t number) const { return {graph, input(number)}; }
   int64_t rank() const { return typeOf(input(0)).getRank(); }
   /// A scalar with the element type of the first input.
   Value scalar(double value) const { return graph.scalar(dtypeOf(input(0)), value); }
@@ -22,7 +24,8 @@ struct Call {
   int64_t integer(StringRef attribute, int64_t fallback = 0) const;
   bool flag(StringRef attribute, bool fallback = false) const;
   double real(StringRef attribute, double fallback) const;
-  StringRef text(StringRef attribute) const;
+  StringRef text(StringRef attribute, StringRef fallback = "") const;
+  SmallVector<int64_t> integers(StringRef attribute, ArrayRef<int64_t> fallback = {}) const;
 
   /// A list of integers that is an attribute in older opsets and an input in newer ones. It is
   /// absent if the node has neither.
@@ -47,8 +50,13 @@ struct AttributeRule {
   Attribute::Kind kind;
   bool isRequired = false;
   /// Names the value if it is not supported.
-  std::optional<std::string> (*refuse)(const Attribute &) = nullptr;
+  std::function<std::optional<std::string>(const Attribute &)> refuse;
 };
+
+/// A string that is one of `choices`.
+AttributeRule choice(StringRef name, std::vector<StringRef> choices, bool isRequired = false);
+/// The number of a supported element type, which is also that of its `DType`.
+AttributeRule elementType(StringRef name, bool isRequired = false);
 
 /// How many inputs or outputs a node has. Those beyond `min` are optional, unless any number will
 /// do.
@@ -76,12 +84,34 @@ struct Operator {
   Count outputs = 1;
 };
 
+/// `row`, for first inputs of some types only.
+Operator only(bool (*accepts)(DType), Operator row);
+
 /// The families, each in the file of its name.
+std::vector<Operator> activationOperators();
+std::vector<Operator> attentionOperators();
+std::vector<Operator> bitOperators();
+std::vector<Operator> convolutionOperators();
 std::vector<Operator> elementwiseOperators();
 std::vector<Operator> indexingOperators();
 std::vector<Operator> layerOperators();
+std::vector<Operator> lossOperators();
+std::vector<Operator> matrixOperators();
+std::vector<Operator> normalizationOperators();
+std::vector<Operator> orderOperators();
+std::vector<Operator> padOperators();
+std::vector<Operator> poolOperators();
+std::vector<Operator> productOperators();
+std::vector<Operator> quantizationOperators();
+std::vector<Operator> recurrentOperators();
+std::vector<Operator> reductionOperators();
+std::vector<Operator> resizeOperators();
+std::vector<Operator> samplingOperators();
+std::vector<Operator> scatterOperators();
 std::vector<Operator> shapeOperators();
+std::vector<Operator> signalOperators();
 std::vector<Operator> sourceOperators();
+std::vector<Operator> trigonometricOperators();
 
 /// Null if there is none for the node's name and opset.
 const Operator *findOperator(const Node &node);

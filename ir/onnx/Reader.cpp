@@ -28,6 +28,7 @@ enum class AttributeField : uint8_t {
   T = 5,
   Floats = 7,
   Ints = 8,
+  Strings = 9,
   Type = 20
 };
 enum class ValueInfoField : uint8_t { Name = 1, Type = 2 };
@@ -260,6 +261,9 @@ private:
         break;
       case AttributeField::Ints:
         message.appendIntegers(attribute.integers);
+        break;
+      case AttributeField::Strings:
+        attribute.texts.push_back(message.text());
         break;
       case AttributeField::Type:
         attribute.kind =

@@ -9,8 +9,9 @@ constexpr int maxVirtualCost = 16;
 
 /// True of functions that take an instruction or two.
 static bool isCheap(Fn fn) {
-  return !llvm::is_contained({Fn::Div, Fn::Mod, Fn::Rem, Fn::Pow, Fn::Sqrt, Fn::Exp, Fn::Log,
-                              Fn::Tanh, Fn::Erf, Fn::Sigmoid, Fn::Sin, Fn::Cos},
+  return !llvm::is_contained({Fn::Div, Fn::Mod, Fn::Rem, Fn::Pow, Fn::Sqrt, Fn::Exp, Fn::Expm1,
+                              Fn::Log, Fn::Log1p, Fn::Tanh, Fn::Erf, Fn::Sigmoid, Fn::Sin, Fn::Cos,
+                              Fn::Atan},
                              fn);
 }
 

@@ -32,7 +32,10 @@ def erf(x):
 # Each function's reference, and the interval in which its results differ most.
 UNARY = {
     "exp": (np.exp, (-760, 720)),
+    "expm1": (np.expm1, (-40, 90)),
     "log": (np.log, (0.5, 2)),
+    "log1p": (np.log1p, (-1, 2)),
+    "atan": (np.arctan, (-3, 3)),
     "tanh": (np.tanh, (-20, 20)),
     "erf": (erf, (-6.5, 6.5)),
     "sigmoid": (lambda x: 1 / (1 + np.exp(-x)), (-760, 40)),

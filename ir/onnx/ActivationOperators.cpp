@@ -1,0 +1,9 @@
+// Activation.
+
+#include "ir/onnx/Operator.h"
+
+namespace tw::onnx {
+
+std::vector<Operator> activationOperators() { return {}; }
+
+} // namespace tw::onnx

@@ -1,0 +1,9 @@
+// Recurrent layers.
+
+#include "ir/onnx/Operator.h"
+
+namespace tw::onnx {
+
+std::vector<Operator> recurrentOperators() { return {}; }
+
+} // namespace tw::onnx
