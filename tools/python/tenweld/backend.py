@@ -1,0 +1,108 @@
+"""ONNX's standard backend interface. Unlike the rest of the package, it needs `onnx`.
+
+outputs = tenweld.backend.prepare(onnx.load("model.onnx")).run([x])
+
+A device is "CPU", "CUDA" or "CUDA:1" as ONNX spells them, or any that `tenweld.compile` takes.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto, NodeProto, defs, helper
+from onnx.backend import base
+
+import tenweld
+
+__all__ = [
+    "Backend",
+    "BackendRep",
+    "is_compatible",
+    "prepare",
+    "run_model",
+    "run_node",
+    "supports_device",
+]
+
+
+class BackendRep(base.BackendRep):
+    """A prepared model. `model` is the `tenweld.Model` behind it."""
+
+    def __init__(self, model: tenweld.Model) -> None:
+        self.model = model
+        self._outputs = base.namedtupledict("Outputs", [info.name for info in model.outputs])
+
+    def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Takes a dict, a list in the graph's order, or the only input.
+
+        The outputs can be indexed by position or by name.
+        """
+        names = [info.name for info in self.model.inputs]
+        return self._outputs(*self.model.run(_by_name(names, inputs), **kwargs).values())
+
+
+class Backend(base.Backend):
+    """Keyword arguments go to `tenweld.compile`."""
+
+    @classmethod
+    def prepare(cls, model: ModelProto, device: str = "CPU", **kwargs: Any) -> BackendRep:
+        # ONNX's test runner passes its tolerances on.
+        options = {key: value for key, value in kwargs.items() if key not in ("rtol", "atol")}
+        return BackendRep(tenweld.compile(model, device=device.lower(), **options))
+
+    @classmethod
+    def is_compatible(cls, model: ModelProto, device: str = "CPU", **kwargs: Any) -> bool:
+        """Finds out by compiling the model."""
+        if not cls.supports_device(device):
+            return False
+        try:
+            cls.prepare(model, device, **kwargs)
+        except tenweld.ModelError:
+            return False
+        return True
+
+    @classmethod
+    def run_node(
+        cls,
+        node: NodeProto,
+        inputs: Any,
+        device: str = "CPU",
+        outputs_info: Sequence[tuple[np.dtype[Any], tuple[int, ...]]] | None = None,
+        **kwargs: Any,
+    ) -> tuple[Any, ...]:
+        """Runs one node, in the opset `opset_version` or else the newest."""
+        given = _by_name([name for name in node.input if name], inputs)
+        arrays = {name: np.asarray(value) for name, value in given.items()}
+        declared = [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+            for name, x in arrays.items()
+        ]
+        outputs = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
+        opset = helper.make_opsetid("", kwargs.pop("opset_version", defs.onnx_opset_version()))
+        graph = helper.make_graph([node], node.op_type, declared, outputs)
+        return cls.run_model(
+            helper.make_model(graph, opset_imports=[opset]), arrays, device, **kwargs
+        )
+
+    @classmethod
+    def supports_device(cls, device: str) -> bool:
+        name = device.lower()
+        return name in ("cpu", "auto") or any(
+            gpu.device in (name, f"{name}:0") and not gpu.problem for gpu in tenweld.info().gpus
+        )
+
+
+def _by_name(names: list[str], inputs: Any) -> Mapping[str, Any]:
+    if isinstance(inputs, Mapping):
+        return inputs
+    values = inputs if isinstance(inputs, list | tuple) else [inputs]
+    if len(values) != len(names):
+        raise tenweld.InputError(f"got {len(values)} inputs for the {len(names)} in {names}")
+    return dict(zip(names, values, strict=True))
+
+
+is_compatible = Backend.is_compatible
+prepare = Backend.prepare
+run_model = Backend.run_model
+run_node = Backend.run_node
+supports_device = Backend.supports_device
