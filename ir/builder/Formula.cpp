@@ -98,13 +98,45 @@ Formula Formula::take(const Formula &indices, int64_t axis) const {
   return value ? then(tw::take, TW_TRY(indices), axis) : *this;
 }
 
-Formula Formula::gather(ArrayRef<Formula> indices, ArrayRef<int64_t> axes,
-                        ArrayRef<Expr> shape) const {
-  Value data = TW_TRY(*this);
+Formula Formula::pick(ArrayRef<int64_t> axes, ArrayRef<Formula> indices) const {
+  if (axes.empty())
+    return *this;
+  ArrayRef<Expr> sizes = shapeOf(TW_TRY(*this));
   SmallVector<Value> values = TW_TRY(valuesOf(indices));
+  Shape shape(sizes);
+  for (int64_t axis : axes)
+    shape[axis] = 1;
+  for (Value index : values) {
+    if (shapeOf(index).size() > shape.size())
+      shape.insert(shape.begin(), shapeOf(index).size() - shape.size(), 1);
+    for (auto [size, given] : llvm::zip(llvm::reverse(shape), llvm::reverse(shapeOf(index))))
+      if (size == 1)
+        size = given;
+  }
   for (Value &index : values)
     index = TW_TRY(graph->broadcastable(index, shape));
-  return {*graph, graph->gather(data, values, axes, shape)};
+
+  // A gather cannot stretch an axis of its data, but it can do without it.
+  Shape kept;
+  SmallVector<int64_t> sources;
+  for (int64_t axis : llvm::seq(std::ssize(sizes))) {
+    bool isIndexed = llvm::is_contained(axes, axis);
+    if (!isIndexed && sizes[axis] == 1)
+      continue;
+    kept.push_back(sizes[axis]);
+    sources.push_back(isIndexed ? GatherOp::indexed : axis + std::ssize(shape) - std::ssize(sizes));
+  }
+  return reshape(kept).then(&GraphBuilder::gather, values, sources, shape);
+}
+
+Formula Formula::repeat(int64_t axis, const Expr &count) const {
+  if (count == 1)
+    return *this;
+  Shape shape(shapeOf(TW_TRY(*this)));
+  Shape copies = shape;
+  copies.insert(copies.begin() + axis + 1, count);
+  shape[axis] *= count;
+  return insertAxes(axis + 1).expand(copies).reshape(shape);
 }
 
 Formula Formula::concat(ArrayRef<Formula> parts, int64_t axis) {

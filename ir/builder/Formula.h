@@ -72,8 +72,11 @@ public:
   Formula slice(int64_t axis, const Expr &start, const Expr &count, int64_t step = 1) const;
   /// As `numpy.take`.
   Formula take(const Formula &indices, int64_t axis) const;
-  /// `tw.gather` as it is.
-  Formula gather(ArrayRef<Formula> indices, ArrayRef<int64_t> axes, ArrayRef<Expr> shape) const;
+  /// The elements whose coordinates along `axes`, which ascend, are the i64 `indices`. These
+  /// broadcast with each other and with the remaining axes, which keep their places.
+  Formula pick(ArrayRef<int64_t> axes, ArrayRef<Formula> indices) const;
+  /// Each element `count` times in a row along `axis`. It is a view.
+  Formula repeat(int64_t axis, const Expr &count) const;
   /// There must be at least one part.
   static Formula concat(ArrayRef<Formula> parts, int64_t axis);
 
