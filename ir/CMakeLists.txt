@@ -8,7 +8,8 @@ function(tenweld_tablegen source name kind)
       COMMAND "${LLVM_TOOLS_BINARY_DIR}/mlir-tblgen" -gen-${kind}-${action} --write-if-changed
               -I "${PROJECT_SOURCE_DIR}" -I "${LLVM_INCLUDE_DIR}"
               "${CMAKE_CURRENT_SOURCE_DIR}/${source}" -o "${output}"
-      DEPENDS Dialect.td GraphOps.td Interfaces.td KernelOps.td Ops.td Schedules.td WindowOps.td)
+      DEPENDS Dialect.td GraphOps.td Interfaces.td KernelOps.td Ops.td OrderedOps.td Schedules.td
+              WindowOps.td)
     list(APPEND generated "${output}")
   endforeach()
   set(generated ${generated} PARENT_SCOPE)
@@ -44,9 +45,12 @@ tenweld_compiler_library(tenweld_ir
   IndexSpace.cpp
   KernelOps.cpp
   KernelStructure.cpp
+  Loops.cpp
+  OrderedOps.cpp
   Schedules.cpp
   Syntax.cpp
   Tensor.cpp
+  Walk.cpp
   WindowOps.cpp)
 tenweld_link_llvm(tenweld_ir MLIR MLIRIR MLIRParser MLIRSideEffectInterfaces LLVM Support)
 

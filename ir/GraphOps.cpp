@@ -1,6 +1,7 @@
 // What the graph's ops must satisfy, and the index maps of the views.
 
 #include "ir/Dialect.h"
+#include "ir/Loops.h"
 
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringSet.h"
@@ -68,12 +69,16 @@ SmallVector<std::string> GraphOp::getSymbols() {
   return {symbols.begin(), symbols.end()};
 }
 
-/// The expressions in an op's result types and attributes.
-static Shape exprsOf(Operation *op) {
+static Shape exprsInTypes(Operation *op) {
   Shape exprs;
   for (mlir::Type type : op->getResultTypes())
     if (auto tensor = dyn_cast<TensorType>(type))
       llvm::append_range(exprs, tensor.getShape());
+  return exprs;
+}
+
+static Shape exprsInAttributes(Operation *op) {
+  Shape exprs;
   for (mlir::NamedAttribute attribute : op->getAttrDictionary()) {
     if (auto one = dyn_cast<ExprAttr>(attribute.getValue()))
       exprs.push_back(one.getValue());
@@ -83,18 +88,42 @@ static Shape exprsOf(Operation *op) {
   return exprs;
 }
 
-static LogicalResult verifySymbols(Operation *op, const llvm::StringSet<> &known) {
+static LogicalResult verifySymbols(Operation *op, ArrayRef<Expr> exprs,
+                                   ArrayRef<std::string> known) {
   std::optional<std::string> unknown;
-  for (const Expr &expr : exprsOf(op)) {
+  for (const Expr &expr : exprs) {
     if (!expr.indices().empty() && !isa<IotaOp>(op) && !isa<KernelOp>(op->getParentOp()))
       return op->emitOpError() << "cannot use an index, as in " << expr.str();
     expr.walk([&](const Expr::Atom &atom) {
-      if (atom.kind == Expr::Atom::Symbol && !known.contains(atom.name))
+      if (atom.kind == Expr::Atom::Symbol && !llvm::is_contained(known, atom.name))
         unknown = atom.name;
     });
   }
   if (unknown)
     return op->emitOpError() << "uses the dimension \"" << *unknown << "\", which no input has";
+  return success();
+}
+
+/// `all` has the loops' counters besides the dimensions.
+static LogicalResult verifySymbols(Operation *op, ArrayRef<std::string> dims,
+                                   ArrayRef<std::string> all) {
+  if (auto loop = dyn_cast<LoopOp>(op); loop && llvm::is_contained(dims, loop.getCounter()))
+    return op->emitOpError() << "cannot count with the dimension \"" << loop.getCounter() << '"';
+  SmallVector<std::string> known(isa<KernelOp>(op->getParentOp()) ? all : dims);
+  if (auto loop = dyn_cast<LoopOp>(op->getParentOp()); loop && isa<IotaOp, SliceOp>(op))
+    known.push_back(loop.getCounter().str());
+  return success(succeeded(verifySymbols(op, exprsInTypes(op), dims)) &&
+                 succeeded(verifySymbols(op, exprsInAttributes(op), known)));
+}
+
+static LogicalResult verifyOps(mlir::Block &body) {
+  for (Operation &op : body) {
+    if (!isa_and_present<TwDialect>(op.getDialect()))
+      return op.emitOpError() << "cannot stand in a graph";
+    for (Value result : op.getResults())
+      if (failed(verifyType(&op, typeOf(result))))
+        return failure();
+  }
   return success();
 }
 
@@ -115,18 +144,15 @@ LogicalResult GraphOp::verifyRegions() {
         return emitOpError() << "needs a number or a name as an input's dimension, not "
                              << dim.str();
   }
-  for (Operation &op : getBody()) {
-    if (!isa_and_present<TwDialect>(op.getDialect()))
-      return op.emitOpError() << "cannot stand in a graph";
-    for (Value result : op.getResults())
-      if (failed(verifyType(&op, typeOf(result))))
-        return failure();
-  }
+  for (mlir::Block *body : bodiesOf(*this))
+    if (failed(verifyOps(*body)))
+      return failure();
 
-  llvm::StringSet<> known(llvm::from_range, getSymbols());
+  SmallVector<std::string> dims = getSymbols();
+  SmallVector<std::string> all = kernelSymbolsOf(*this);
   mlir::WalkResult walk = getParentOp().getBodyRegion().walk([&](Operation *op) {
-    return failed(verifySymbols(op, known)) ? mlir::WalkResult::interrupt()
-                                            : mlir::WalkResult::advance();
+    return failed(verifySymbols(op, dims, all)) ? mlir::WalkResult::interrupt()
+                                                : mlir::WalkResult::advance();
   });
   return failure(walk.wasInterrupted());
 }

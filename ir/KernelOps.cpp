@@ -2,6 +2,7 @@
 
 #include "ir/Dialect.h"
 #include "ir/KernelStructure.h"
+#include "ir/Walk.h"
 
 using mlir::success;
 
@@ -22,10 +23,15 @@ static LogicalResult verifyOver(Operation *op, ArrayRef<int64_t> over) {
   return success();
 }
 
+static LogicalResult verifyFold(Operation *op, Fn fn, DType dtype) {
+  if (!isReduction(fn) || !isDefinedOn(fn, dtype))
+    return op->emitOpError() << "cannot reduce " << nameOf(dtype) << " with " << stringifyFn(fn);
+  return success();
+}
+
 LogicalResult FoldOp::verify() {
-  if (!isReduction(getFn()) || !isDefinedOn(getFn(), getType().getDtype()))
-    return emitOpError() << "cannot reduce " << getType().str() << " with " << stringifyFn(getFn());
-  return verifyOver(*this, getOver());
+  return success(succeeded(verifyFold(*this, getFn(), getType().getDtype())) &&
+                 succeeded(verifyOver(*this, getOver())));
 }
 
 LogicalResult DotOp::verify() {
@@ -40,23 +46,44 @@ LogicalResult SoftmaxOp::verify() {
   return verifyOver(*this, getOver());
 }
 
-LogicalResult LookupOp::verify() {
-  if (getIndices().empty() || getSizes().size() != getIndices().size() ||
-      getStrides().size() != getIndices().size())
-    return emitOpError() << "needs a size and a stride for each index";
-  if (llvm::any_of(getIndices(), [](Value index) { return dtypeOf(index) != DType::I64; }))
-    return emitOpError() << "needs i64 indices";
-  if (llvm::any_of(llvm::concat<const Expr>(getSizes(), getStrides()),
+template <typename Op>
+static LogicalResult verifyIndices(Op op) {
+  if (op.getIndices().empty() || op.getSizes().size() != op.getIndices().size() ||
+      op.getStrides().size() != op.getIndices().size())
+    return op.emitOpError() << "needs a size and a stride for each index";
+  if (llvm::any_of(op.getIndices(), [](Value index) { return dtypeOf(index) != DType::I64; }))
+    return op.emitOpError() << "needs i64 indices";
+  if (llvm::any_of(llvm::concat<const Expr>(op.getSizes(), op.getStrides()),
                    [](const Expr &expr) { return !expr.indices().empty(); }))
-    return emitOpError() << "cannot use an index in a size or a stride";
+    return op.emitOpError() << "cannot use an index in a size or a stride";
   return success();
+}
+
+LogicalResult LookupOp::verify() { return verifyIndices(*this); }
+
+LogicalResult UpdateOp::verify() {
+  if (std::optional<Fn> fn = getFn(); fn && failed(verifyFold(*this, *fn, dtypeOf(getValue()))))
+    return mlir::failure();
+  return success(succeeded(verifyIndices(*this)) && succeeded(verifyOver(*this, getOver())));
+}
+
+LogicalResult PrefixOp::verify() {
+  return success(succeeded(verifyFold(*this, getFn(), getType().getDtype())) &&
+                 succeeded(verifyOver(*this, getOver())));
+}
+
+LogicalResult OrderOp::verify() {
+  if (getType().getDtype() != DType::I64)
+    return emitOpError() << "gives i64, not " << getType().str();
+  return success(succeeded(verifyOver(*this, getOver())) &&
+                 succeeded(verifyOver(*this, getPlaces())));
 }
 
 SmallVector<Operation *> KernelOp::getFallibleOps() {
   SmallVector<Operation *> ops;
   for (Operation &op : *getBody()) {
     auto map = dyn_cast<MapOp>(op);
-    if (isa<LookupOp>(op) || (map && map.canFail()))
+    if (isa<LookupOp, UpdateOp>(op) || (map && map.canFail()))
       ops.push_back(&op);
   }
   return ops;
@@ -70,13 +97,13 @@ LogicalResult KernelOp::verifyRegions() {
     return emitOpError() << "takes only buffers";
   for (Operation &op : *getBody()) {
     bool isShared = isa<ConstantOp, IotaOp, MapOp>(op) && shapeOf(op.getResult(0)).empty();
-    if (!isShared && !reduces(&op) && !isa<LoadOp, LookupOp, StoreOp>(op))
+    if (!isShared && !reduces(&op) && !walks(&op) && !isa<LoadOp, LookupOp, StoreOp>(op))
       return op.emitOpError() << "cannot stand in a kernel, whose values are scalars";
   }
   for (mlir::BlockArgument buffer : getBody()->getArguments()) {
     bool isOutput = buffer.getArgNumber() >= getNumInputs();
     for (Operation *user : buffer.getUsers())
-      if (isa<StoreOp>(user) != isOutput)
+      if (isa<StoreOp, UpdateOp>(user) != isOutput)
         return user->emitOpError() << (isOutput ? "reads an output" : "writes an input");
     if (isOutput && buffer.use_empty())
       return emitOpError() << "never writes one of its outputs";
@@ -88,15 +115,17 @@ LogicalResult KernelOp::verifyRegions() {
   IndexSet declared = IndexSet::ofAll(llvm::seq(getExtents().size()));
   for (Operation &op : *getBody()) {
     auto store = dyn_cast<StoreOp>(op);
-    IndexSet used = store ? store.getOffset().indices() : structure.indicesOf(op.getResult(0));
-    if (!store && op.use_empty())
+    bool writes = op.getNumResults() == 0;
+    IndexSet used =
+        writes ? indexMapOf(&op).value_or(0).indices() : structure.indicesOf(op.getResult(0));
+    if (!writes && op.use_empty())
       return op.emitOpError() << "is never used";
     if (!declared.includes(used))
       return op.emitOpError() << "uses d" << used.list().back() << ", which has no extent";
     if (store && !used.includes(structure.indicesOf(store.getValue())))
       return op.emitOpError() << "stores a value that varies with an index not in its offset";
   }
-  return verifySchedule(structure);
+  return success(succeeded(verifyWalk(structure)) && succeeded(verifySchedule(structure)));
 }
 
 //===------------------------------------------------------------------------------------------===//
@@ -116,6 +145,9 @@ LogicalResult LaunchOp::verifySymbolUses(mlir::SymbolTableCollection &symbols) {
   for (auto [tensor, buffer] : llvm::zip_equal(tensors, kernel.getBody()->getArguments()))
     if (dtypeOf(tensor) != cast<BufferType>(buffer.getType()).getDtype())
       return emitOpError() << "passes " << typeOf(tensor).str() << " as " << buffer.getType();
+  if (kernel.getBody()->getOps<UpdateOp>().empty() == static_cast<bool>(getTarget()) ||
+      (getTarget() && getTarget().getType() != getResultTypes().front()))
+    return emitOpError() << "needs a tensor to go `into` if, and only if, its kernel updates one";
   if (getBlame() && getBlameAttr().size() != kernel.getFallibleOps().size())
     return emitOpError() << "needs a node to blame for each op of its kernel that can fail";
   if (getSlots() && getSlotsAttr().size() != getNumResults())

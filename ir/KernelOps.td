@@ -37,30 +37,41 @@ def Tw_KernelOp : Tw_Op<"kernel", [IsolatedFromAbove, Symbol, NoTerminator, Sing
     mlir::Block::BlockArgListType getOutputs() {
       return getBody()->getArguments().drop_front(getNumInputs());
     }
-    /// The ops that can fail at run time, in order: lookups, and integer divisions.
+    /// The ops that can fail at run time, in order: lookups, updates and integer divisions.
     llvm::SmallVector<mlir::Operation *> getFallibleOps();
   }];
 }
 
-def Tw_LaunchOp : Tw_Op<"launch", [Pure, HasParent<"GraphOp">,
+def Tw_LaunchOp : Tw_Op<"launch", [Pure, AttrSizedOperandSegments,
+                                   ParentOneOf<["GraphOp", "LoopOp"]>,
                                    DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "runs a kernel";
   let description = [{
     Several launches may share a kernel, so it is the launch that knows the source nodes: its
     location has all of them, and `blame` has the one behind each op of the kernel that can fail.
-    `slots` gives each result its slot of the arena, or -1 if it is an output of the graph.
+    `slots` gives each result its slot of the arena, or -1 if it is an output of the graph. A
+    kernel with a `tw.update` is launched `into` a tensor, which its first result starts as. Fusion
+    sees to it that nothing else needs that tensor, so the two share their memory.
 
     ```mlir
     %1 = tw.launch @center(%0) : f32[rows, 64] -> f32[rows, 64]
     ```
   }];
   let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<Tw_Tensor>:$inputs,
-                       OptionalAttr<StrArrayAttr>:$blame, OptionalAttr<DenseI64ArrayAttr>:$slots);
+                       Optional<Tw_Tensor>:$target, OptionalAttr<StrArrayAttr>:$blame,
+                       OptionalAttr<DenseI64ArrayAttr>:$slots);
   let results = (outs Variadic<Tw_Tensor>:$outputs);
   let assemblyFormat = [{
     $kernel `(` $inputs `)` (`blame` $blame^)? (`slots` $slots^)? attr-dict `:`
     custom<Tensors>(type($inputs)) `->` custom<Tensors>(type($outputs))
+    `` custom<Target>($target, type($target), ref(type($outputs)))
   }];
+  let builders = [
+    OpBuilder<(ins "mlir::TypeRange":$outputs, "llvm::StringRef":$kernel,
+                   "mlir::ValueRange":$inputs, "mlir::ArrayAttr":$blame,
+                   "mlir::DenseI64ArrayAttr":$slots),
+              [{ build($_builder, $_state, outputs, kernel, inputs, nullptr, blame, slots); }]>
+  ];
   let extraClassDeclaration = [{
     /// The entry of `slots` for a result that is written to the caller's buffer.
     static constexpr int64_t noSlot = -1;

@@ -12,7 +12,7 @@ IndexSet reducedIndices(Operation *op) {
 
 std::optional<Expr> indexMapOf(Operation *op) {
   return llvm::TypeSwitch<Operation *, std::optional<Expr>>(op)
-      .Case<LoadOp, LookupOp, StoreOp>([](auto op) { return op.getOffset(); })
+      .Case<LoadOp, LookupOp, StoreOp, UpdateOp>([](auto op) { return op.getOffset(); })
       .Case([](IotaOp op) { return op.getValue(); })
       .Default(std::nullopt);
 }
@@ -33,9 +33,15 @@ KernelStructure::KernelStructure(KernelOp kernel)
       (part == parts.end() ? parts.emplace_back(Part{indices, {}}) : *part).stores.push_back(store);
       continue;
     }
+    if (isa<UpdateOp>(op))
+      continue;
     IndexSet indices = indexMapOf(&op).value_or(0).indices();
     for (Value operand : op.getOperands())
       indices |= indicesOf(operand);
+    if (auto prefix = dyn_cast<PrefixOp>(op))
+      indices |= IndexSet::ofAll(prefix.getOver());
+    if (auto order = dyn_cast<OrderOp>(op))
+      indices = (indices - IndexSet::ofAll(order.getOver())) | IndexSet::ofAll(order.getPlaces());
     dependences[op.getResult(0)] = isa<SoftmaxOp>(op) ? indices : indices - reducedIndices(&op);
   }
 }
@@ -45,7 +51,7 @@ SmallVector<Operation *> KernelStructure::slice(ArrayRef<Value> roots,
   llvm::DenseSet<Value> needed(roots.begin(), roots.end());
   SmallVector<Operation *> ops;
   for (Operation &op : llvm::reverse(*KernelOp(kernel).getBody())) {
-    if (isa<StoreOp>(op) || !needed.contains(op.getResult(0)) ||
+    if (op.getNumResults() == 0 || !needed.contains(op.getResult(0)) ||
         llvm::is_contained(leaves, op.getResult(0)))
       continue;
     ops.push_back(&op);

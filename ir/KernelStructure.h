@@ -10,7 +10,7 @@ namespace tw {
 
 /// The indices that a fold, dot or softmax runs over; none for other ops.
 IndexSet reducedIndices(Operation *op);
-/// The offset of a load, lookup or store, or the value of an iota; nothing for other ops.
+/// The offset of a load, lookup, store or update, or the value of an iota; nothing for other ops.
 std::optional<Expr> indexMapOf(Operation *op);
 inline bool reduces(Operation *op) { return isa<FoldOp, DotOp, SoftmaxOp>(op); }
 
@@ -129,7 +129,7 @@ LogicalResult verifySchedule(const KernelStructure &structure);
 
 inline bool isForGpu(mlir::Attribute schedule) {
   return isa<GpuLoopsScheduleAttr, GpuRowsScheduleAttr, GpuWindowScheduleAttr,
-             GpuProductScheduleAttr, GpuAttentionScheduleAttr>(schedule);
+             GpuProductScheduleAttr, GpuAttentionScheduleAttr, GpuWalkScheduleAttr>(schedule);
 }
 
 } // namespace tw

@@ -2,4 +2,5 @@
 
 include "ir/GraphOps.td"
 include "ir/KernelOps.td"
+include "ir/OrderedOps.td"
 include "ir/WindowOps.td"

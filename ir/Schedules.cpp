@@ -1,6 +1,7 @@
 // What a schedule's numbers must satisfy, and which kernels each schedule suits.
 
 #include "ir/KernelStructure.h"
+#include "ir/Walk.h"
 
 using mlir::success;
 
@@ -122,6 +123,10 @@ LogicalResult AttentionScheduleAttr::verify(EmitError emitError, int64_t lanes, 
                        {"block_keys", blockKeys, maxBlock}});
 }
 
+LogicalResult WalkScheduleAttr::verify(EmitError emitError, int64_t lanes, int64_t taskSize) {
+  return verifyFields(emitError, lanes, {{"task_size", taskSize, maxTaskSize}});
+}
+
 LogicalResult GpuLoopsScheduleAttr::verify(EmitError emitError, int64_t lanes, int64_t threads) {
   return verifyPowersOfTwo(emitError,
                            {{"lanes", lanes, maxGpuLanes}, {"threads", threads, maxGpuThreads}});
@@ -152,11 +157,22 @@ LogicalResult GpuAttentionScheduleAttr::verify(EmitError emitError, int64_t bloc
   return verifyGpuBlocks(emitError, block, blockK, tile);
 }
 
+LogicalResult GpuWalkScheduleAttr::verify(EmitError emitError, int64_t threads, int64_t pieces) {
+  return verifyPowersOfTwo(emitError,
+                           {{"threads", threads, maxGpuThreads}, {"pieces", pieces, maxBlock}});
+}
+
 LogicalResult verifySchedule(const KernelStructure &structure) {
   KernelOp kernel = structure.kernel;
   mlir::Attribute schedule = kernel.getScheduleAttr();
   if (!schedule)
     return success();
+  std::optional<Walk> walk = Walk::match(structure);
+  if (walk.has_value() != isa<WalkScheduleAttr, GpuWalkScheduleAttr>(schedule))
+    return kernel.emitOpError() << (walk ? "needs a schedule that walks" : "has nothing to walk");
+  if (auto cut = dyn_cast<GpuWalkScheduleAttr>(schedule);
+      walk && cut && cut.getPieces() > 1 && isa<UpdateOp>(walk->op))
+    return kernel.emitOpError() << "cannot cut the walk of an update into pieces";
   if (auto rows = dyn_cast<RowsScheduleAttr>(schedule))
     return verifyRows(structure, rows.getInRegisters(), maxVectorsInRow * rows.getLanes());
   if (auto rows = dyn_cast<GpuRowsScheduleAttr>(schedule))

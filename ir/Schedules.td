@@ -61,6 +61,15 @@ def Tw_AttentionSchedule : Tw_Schedule<"Attention", "attention"> {
                         "int64_t":$block_queries, "int64_t":$block_keys);
 }
 
+def Tw_WalkSchedule : Tw_Schedule<"Walk", "walk"> {
+  let summary = "scatters, scans and sorts: the steps of each row in order";
+  let description = [{
+    The lanes lie along neighbouring rows, or for a sort along its keys. A task takes about
+    `task_size` steps, in whole rows.
+  }];
+  let parameters = (ins "int64_t":$lanes, "int64_t":$task_size);
+}
+
 // On a GPU a task is a group of threads, and `lanes` consecutive elements belong to one thread.
 
 def Tw_GpuLoopsSchedule : Tw_Schedule<"GpuLoops", "gpu_loops"> {
@@ -101,10 +110,19 @@ def Tw_GpuAttentionSchedule : Tw_Schedule<"GpuAttention", "gpu_attention"> {
   let parameters = (ins "int64_t":$block, "int64_t":$block_k, "int64_t":$tile);
 }
 
+def Tw_GpuWalkSchedule : Tw_Schedule<"GpuWalk", "gpu_walk"> {
+  let summary = "scatters, scans and sorts: a row for each thread";
+  let description = [{
+    A long row of a scan or a sort is cut into as many as `pieces` pieces for different threads,
+    whose results a second stage combines.
+  }];
+  let parameters = (ins "int64_t":$threads, "int64_t":$pieces);
+}
+
 def Tw_AnySchedule : AnyAttrOf<[
   Tw_LoopsSchedule, Tw_RowsSchedule, Tw_WindowSchedule, Tw_ProductSchedule, Tw_AttentionSchedule,
-  Tw_GpuLoopsSchedule, Tw_GpuRowsSchedule, Tw_GpuWindowSchedule, Tw_GpuProductSchedule,
-  Tw_GpuAttentionSchedule],
+  Tw_WalkSchedule, Tw_GpuLoopsSchedule, Tw_GpuRowsSchedule, Tw_GpuWindowSchedule,
+  Tw_GpuProductSchedule, Tw_GpuAttentionSchedule, Tw_GpuWalkSchedule],
   "schedule">;
 
 #endif // TW_SCHEDULES

@@ -198,6 +198,19 @@ ParseResult parseIndexTypes(AsmParser &parser, OperandNames operands,
   return success();
 }
 
+ParseResult parseTarget(OpAsmParser &parser, std::optional<OpAsmParser::UnresolvedOperand> &target,
+                        mlir::Type &type, ArrayRef<mlir::Type> results) {
+  if (results.empty() || failed(parser.parseOptionalKeyword("into")))
+    return success();
+  type = results.front();
+  return parser.parseOperand(target.emplace());
+}
+
+void printTarget(OpAsmPrinter &printer, Operation *, Value target, mlir::Type, mlir::TypeRange) {
+  if (target)
+    printer << " into " << target;
+}
+
 mlir::Type TensorType::parse(AsmParser &parser) {
   mlir::Type type;
   return parser.parseLess() || parseTensor(parser, type) || parser.parseGreater() ? nullptr : type;

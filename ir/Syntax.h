@@ -43,4 +43,9 @@ ParseResult parseIndexTypes(AsmParser &parser, OperandNames operands,
                             llvm::SmallVectorImpl<mlir::Type> &types);
 inline void printIndexTypes(AsmPrinter &, Operation *, mlir::ValueRange, mlir::TypeRange) {}
 
+/// `into %target`, which has the type of the first of `results`, or no text.
+ParseResult parseTarget(OpAsmParser &parser, std::optional<OpAsmParser::UnresolvedOperand> &target,
+                        mlir::Type &type, ArrayRef<mlir::Type> results);
+void printTarget(OpAsmPrinter &printer, Operation *, Value target, mlir::Type, mlir::TypeRange);
+
 } // namespace tw

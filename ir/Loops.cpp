@@ -1,0 +1,131 @@
+// The syntax and the rules of `tw.loop`, and the questions of Loops.h.
+
+#include "ir/Loops.h"
+
+#include "ir/Syntax.h"
+
+using mlir::failure;
+using mlir::success;
+
+namespace tw {
+
+YieldOp LoopOp::getYield() { return cast<YieldOp>(getBody().back()); }
+
+ParseResult LoopOp::parse(OpAsmParser &parser, mlir::OperationState &state) {
+  auto &properties = state.getOrAddProperties<Properties>();
+  std::string counter;
+  if (parser.parseKeywordOrString(&counter) || parser.parseKeyword("below") ||
+      parseExpr(parser, properties.steps))
+    return failure();
+  properties.counter = parser.getBuilder().getStringAttr(counter);
+
+  SmallVector<OpAsmParser::Argument> arguments;
+  auto parseArgument = [&]() -> ParseResult {
+    OpAsmParser::Argument &argument = arguments.emplace_back();
+    OpAsmParser::UnresolvedOperand operand;
+    return failure(parser.parseArgument(argument) || parser.parseEqual() ||
+                   parser.parseOperand(operand) || parser.parseColon() ||
+                   parseTensor(parser, argument.type) ||
+                   parser.resolveOperand(operand, argument.type, state.operands));
+  };
+  if (parser.parseKeyword("carry") ||
+      parser.parseCommaSeparatedList(AsmParser::Delimiter::Paren, parseArgument))
+    return failure();
+  for (const OpAsmParser::Argument &argument : arguments)
+    state.addTypes(argument.type);
+  if (succeeded(parser.parseOptionalKeyword("read")) &&
+      parser.parseCommaSeparatedList(AsmParser::Delimiter::Paren, parseArgument))
+    return failure();
+  return parser.parseRegion(*state.addRegion(), arguments);
+}
+
+void LoopOp::print(OpAsmPrinter &printer) {
+  auto printArguments = [&](StringRef keyword, ArrayRef<mlir::BlockArgument> arguments) {
+    printer << ' ' << keyword << '(';
+    llvm::interleaveComma(arguments, printer, [&](mlir::BlockArgument argument) {
+      printer << argument << " = " << getInputs()[argument.getArgNumber()] << ": "
+              << typeOf(argument).str();
+    });
+    printer << ')';
+  };
+  printer << ' ';
+  printer.printKeywordOrString(getCounter());
+  printer << " below " << getSteps().str();
+  printArguments("carry", getCarried());
+  if (getNumOperands() > getNumResults())
+    printArguments("read", getBody().getArguments().drop_front(getNumResults()));
+  printer << ' ';
+  printer.printRegion(getRegion(), /*printEntryBlockArgs=*/false);
+}
+
+LogicalResult LoopOp::verifyRegions() {
+  if (getBody().empty() || !isa<YieldOp>(getBody().back()))
+    return emitOpError() << "must end in tw.yield";
+  if (!llvm::equal(getBody().getArgumentTypes(), getOperandTypes()) || getNumResults() == 0 ||
+      getNumResults() > getNumOperands() || !llvm::equal(getInitial().getTypes(), getResultTypes()))
+    return emitOpError() << "needs a value to carry, and an argument for each operand";
+  if (!llvm::equal(getYield().getOperandTypes(), getResultTypes()))
+    return emitOpError() << "must yield the types that it carries";
+  for (auto slice : getBody().getOps<SliceOp>())
+    for (const Expr &start : slice.getStarts())
+      if (extremesOf(start, slice).empty())
+        return slice.emitOpError()
+               << "must move by the same amount at each step, unlike " << start.str();
+  return success();
+}
+
+SmallVector<mlir::Block *> bodiesOf(GraphOp graph) {
+  SmallVector<mlir::Block *> bodies;
+  for (auto loop : graph.getBody().getOps<LoopOp>())
+    bodies.push_back(&loop.getBody());
+  bodies.push_back(&graph.getBody());
+  return bodies;
+}
+
+SmallVector<std::string> kernelSymbolsOf(GraphOp graph) {
+  SmallVector<std::string> symbols = graph.getSymbols();
+  for (auto loop : graph.getBody().getOps<LoopOp>())
+    if (!llvm::is_contained(symbols, loop.getCounter()))
+      symbols.push_back(loop.getCounter().str());
+  return symbols;
+}
+
+Shape extremesOf(const Expr &expr, Operation *op) {
+  auto loop = op->getParentOfType<LoopOp>();
+  if (!loop)
+    return {expr};
+  Expr stepped = expr.rewrite([&](const Expr::Atom &atom) -> std::optional<Expr> {
+    if (atom.kind == Expr::Atom::Symbol && atom.name == loop.getCounter())
+      return Expr::index(0);
+    return std::nullopt;
+  });
+  if (!stepped.strideOf(0))
+    return {};
+  return {stepped.withIndex(0, 0), stepped.withIndex(0, loop.getSteps() - 1)};
+}
+
+Expr timesRun(Operation *op) {
+  auto loop = op->getParentOfType<LoopOp>();
+  return loop ? max(loop.getSteps(), 0) : 1;
+}
+
+/// Null if `value` has memory of its own.
+static Value sharedWith(Value value) {
+  if (auto argument = dyn_cast<mlir::BlockArgument>(value)) {
+    auto loop = dyn_cast<LoopOp>(argument.getOwner()->getParentOp());
+    return loop ? loop.getInputs()[argument.getArgNumber()] : nullptr;
+  }
+  Operation *op = value.getDefiningOp();
+  unsigned number = cast<mlir::OpResult>(value).getResultNumber();
+  if (auto launch = dyn_cast<LaunchOp>(op))
+    return number == 0 ? launch.getTarget() : nullptr;
+  return isa<ReshapeOp, LoopOp>(op) ? op->getOperand(number) : nullptr;
+}
+
+Value storageOf(Value value) {
+  while (Value earlier = sharedWith(value))
+    value = earlier;
+  return value;
+}
+
+} // namespace tw
