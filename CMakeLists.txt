@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 
 # Clang with a precompiled header builds a pass about ten times faster than GCC does.
-if(NOT DEFINED CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
+if(NOT DEFINED CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX} AND NOT CMAKE_TOOLCHAIN_FILE)
   find_program(TENWELD_CLANGXX clang++-22)
   find_program(TENWELD_CLANG clang-22)
   if(TENWELD_CLANGXX AND TENWELD_CLANG)
@@ -11,8 +11,10 @@ if(NOT DEFINED CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
 endif()
 
 project(Tenweld VERSION 0.1.0 LANGUAGES C CXX)
+include(GNUInstallDirs)
 
 option(TENWELD_BUILD_TESTS "Build the unit tests and configure lit" ${PROJECT_IS_TOP_LEVEL})
+option(TENWELD_RUNTIME_ONLY "Build only libtenweld_runtime, which needs no LLVM" OFF)
 option(TENWELD_WERROR "Treat compiler warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -38,13 +40,15 @@ endif()
 
 add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
                     -ffunction-sections -fdata-sections $<$<BOOL:${TENWELD_WERROR}>:-Werror>)
-add_link_options(LINKER:--gc-sections)
+add_link_options(LINKER:--gc-sections LINKER:--as-needed)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   add_compile_options("SHELL:-Xclang -fno-pch-timestamp")
   add_link_options(-fuse-ld=lld)
+else()
+  # Such a symbol could not be made local in the static runtime.
+  add_compile_options(-fno-gnu-unique)
 endif()
 
-find_package(MLIR 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22)
 find_package(fmt REQUIRED)
 find_package(Threads REQUIRED)
 
@@ -89,10 +93,13 @@ function(tenweld_link_llvm target)
   target_link_libraries(${target} PUBLIC "-Wl,--start-group,${archives},--end-group" ${components})
 endfunction()
 
-add_subdirectory(ir)
-add_subdirectory(passes)
 add_subdirectory(runtime)
-add_subdirectory(codegen)
+if(NOT TENWELD_RUNTIME_ONLY)
+  find_package(MLIR 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22)
+  add_subdirectory(ir)
+  add_subdirectory(passes)
+  add_subdirectory(codegen)
+endif()
 add_subdirectory(tools)
 if(TENWELD_BUILD_TESTS)
   enable_testing()

@@ -1,12 +1,15 @@
+# The runtime links nothing but the system's libraries. Of all others it uses only the headers.
 find_package(xsimd 8.1 REQUIRED)
-# Only the headers: the GPUs' drivers are opened at run time.
 find_path(TENWELD_OPENCL_HEADERS CL/cl.h REQUIRED)
 
 add_library(tenweld_runtime STATIC
   CApi.cpp
   Ceilings.cpp
+  Cpu.cpp
   CpuProgram.cpp
   Failure.cpp
+  ForkSafeMutex.cpp
+  HostThreads.cpp
   Machine.cpp
   Model.cpp
   Packing.cpp
@@ -24,6 +27,8 @@ add_library(tenweld_runtime STATIC
   gpu/OpenCl.cpp
   gpu/OpenClDiscovery.cpp
   gpu/Router.cpp)
+# The libraries that are installed are made from this one, in tools/libraries.
+set_target_properties(tenweld_runtime PROPERTIES OUTPUT_NAME tenweld_runtime_internal)
 target_compile_definitions(tenweld_runtime PRIVATE TENWELD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tenweld_runtime PUBLIC fmt::fmt-header-only Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(tenweld_runtime SYSTEM PRIVATE "${TENWELD_OPENCL_HEADERS}")
@@ -37,7 +42,9 @@ function(tenweld_vector_routines name)
   target_link_libraries(tenweld_runtime_${name} PRIVATE xsimd)
   target_sources(tenweld_runtime PRIVATE $<TARGET_OBJECTS:tenweld_runtime_${name}>)
 endfunction()
-tenweld_vector_routines(sse2)
-tenweld_vector_routines(avx2 -march=x86-64-v3)
-# For AVX-512, xsimd 8.1 spells `fma` as a product and a sum, which the compiler must fuse.
-tenweld_vector_routines(avx512 -march=x86-64-v4 -ffp-contract=fast)
+tenweld_vector_routines(baseline)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  tenweld_vector_routines(avx2 -march=x86-64-v3)
+  # For AVX-512, xsimd 8.1 spells `fma` as a product and a sum, which the compiler must fuse.
+  tenweld_vector_routines(avx512 -march=x86-64-v4 -ffp-contract=fast)
+endif()

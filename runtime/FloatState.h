@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include <xmmintrin.h>
+#include <cstdint>
 
 namespace tw::rt {
 
@@ -11,23 +11,45 @@ namespace tw::rt {
 class DefaultFloatState {
 public:
   DefaultFloatState() {
-    if ((saved & ~_MM_EXCEPT_MASK) != defaultModes)
-      _mm_setcsr(defaultModes);
+    if ((saved & ~exceptionFlags) != defaultModes)
+      write(defaultModes);
   }
   DefaultFloatState(const DefaultFloatState &) = delete;
   DefaultFloatState &operator=(const DefaultFloatState &) = delete;
   ~DefaultFloatState() {
-    if (_mm_getcsr() != saved)
-      _mm_setcsr(saved);
+    if (read() != saved)
+      write(saved);
   }
 
 private:
-  /// Every exception masked, and all other bits clear.
-  static constexpr unsigned defaultModes = _MM_MASK_MASK;
-
+#ifdef __x86_64__
   // Kernels use no x87 instruction, so MXCSR is all the state there is. <cfenv> would save both
   // units', which takes longer than a small model's whole call.
-  unsigned saved = _mm_getcsr();
+  using State = uint32_t;
+  static constexpr State exceptionFlags = 0x3f;
+  /// Every exception masked, and all other bits clear.
+  static constexpr State defaultModes = 0x1f80;
+
+  static State read() { return __builtin_ia32_stmxcsr(); }
+  static void write(State state) { __builtin_ia32_ldmxcsr(state); }
+#else
+  /// FPCR, with the modes, in the upper half, and FPSR in the lower.
+  using State = uint64_t;
+  static constexpr State exceptionFlags = 0xffffffff;
+  static constexpr State defaultModes = 0;
+
+  static State read() {
+    State modes = 0;
+    State flags = 0;
+    asm volatile("mrs %0, fpcr\n\tmrs %1, fpsr" : "=r"(modes), "=r"(flags));
+    return modes << 32 | flags;
+  }
+  static void write(State state) {
+    asm volatile("msr fpcr, %0\n\tmsr fpsr, %1" : : "r"(state >> 32), "r"(state & exceptionFlags));
+  }
+#endif
+
+  State saved = read();
 };
 
 } // namespace tw::rt

@@ -1,5 +1,6 @@
 #include "runtime/Machine.h"
 
+#include "runtime/Cpu.h"
 #include "runtime/gpu/Devices.h"
 
 #include <fmt/format.h>
@@ -10,36 +11,11 @@
 
 namespace tw::rt {
 
-static const char *highestLevel() {
-  if (__builtin_cpu_supports("x86-64-v4"))
-    return "x86-64-v4";
-  if (__builtin_cpu_supports("x86-64-v3"))
-    return "x86-64-v3";
-  return __builtin_cpu_supports("x86-64-v2") ? "x86-64-v2" : "x86-64";
-}
-
-static std::string vectorFeatures() {
-  std::vector<const char *> present;
-  // The built-in function takes only a literal.
-#define TW_NOTE(feature) __builtin_cpu_supports(feature) ? present.push_back(feature) : void()
-  TW_NOTE("sse4.2");
-  TW_NOTE("avx");
-  TW_NOTE("avx2");
-  TW_NOTE("fma");
-  TW_NOTE("avx512f");
-  TW_NOTE("avx512bw");
-  TW_NOTE("avx512cd");
-  TW_NOTE("avx512dq");
-  TW_NOTE("avx512vl");
-#undef TW_NOTE
-  return fmt::to_string(fmt::join(present, " "));
-}
-
 static int64_t cacheBytes(int which) { return std::max<int64_t>(::sysconf(which), 0); }
 
 Machine::Machine(size_t cores) {
-  cpu = {highestLevel(),
-         keep(vectorFeatures()),
+  cpu = {hostArchs().front(),
+         keep(hostFeatures()),
          cacheBytes(_SC_LEVEL1_DCACHE_SIZE),
          cacheBytes(_SC_LEVEL2_CACHE_SIZE),
          cacheBytes(_SC_LEVEL3_CACHE_SIZE),

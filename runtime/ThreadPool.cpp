@@ -4,8 +4,12 @@
 
 #include "runtime/ThreadPool.h"
 
+#include "runtime/Cpu.h"
 #include "runtime/FloatState.h"
+#include "runtime/HostThreads.h"
 
+#include <dlfcn.h>
+#include <link.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sys/syscall.h>
@@ -43,7 +47,7 @@ bool watchFor(Predicate isReady) {
     for (int poll = 0; poll < pollsPerClockReading; ++poll) {
       if (isReady())
         return true;
-      _mm_pause();
+      spinPause();
     }
     auto waited = std::chrono::steady_clock::now() - start;
     if (waited > watchTime)
@@ -192,8 +196,19 @@ void ThreadPool::forgetWorkers() {
   pool.isBusy = false;
 }
 
+/// Workers never end, so `dlclose` must not unmap their code. It may be in a host's own plug-in,
+/// which no linker flag of ours reaches.
+void keepThisCodeLoaded() {
+  Dl_info symbol;
+  link_map *library = nullptr;
+  if (::dladdr1(&pool, &symbol, reinterpret_cast<void **>(&library), RTLD_DL_LINKMAP) != 0)
+    ::dlopen(library->l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+}
+
 /// If the system refuses a thread, jobs go on with fewer.
 void ThreadPool::startWorkers(size_t count) {
+  if (workers == 0)
+    keepThisCodeLoaded();
   // Workers inherit a full mask, which leaves the host's signals to the host's threads.
   sigset_t all;
   sigset_t saved;
@@ -251,10 +266,12 @@ bool ThreadPool::tryRun(int64_t tasks, size_t threads, TaskFunction function, vo
 } // namespace
 
 void parallelFor(int64_t tasks, size_t threads, TaskFunction function, void *context) {
-  if (tasks > 1 && threads > 1 &&
-      pool.tryRun(tasks, std::min({threads, maxThreads, static_cast<size_t>(tasks)}), function,
-                  context))
-    return;
+  if (tasks > 1 && threads > 1) {
+    threads = std::min({threads, maxThreads, static_cast<size_t>(tasks)});
+    if (tryRunOnHostThreads(tasks, threads, function, context) ||
+        pool.tryRun(tasks, threads, function, context))
+      return;
+  }
   for (int64_t task = 0; task < tasks; ++task)
     function(context, task, 0);
 }

@@ -16,6 +16,7 @@ using TaskFunction = void (*)(void *context, int64_t task, size_t thread);
 /// Runs the tasks below `tasks` on at most `threads` threads, the caller among them, and returns
 /// when all are done. Each thread runs a contiguous range in ascending order, and then helps others
 /// from the far ends of theirs. If another caller has the pool, this one runs all its tasks itself.
+/// A host's own parallel-for, if there is one, takes the pool's place.
 void parallelFor(int64_t tasks, size_t threads, TaskFunction function, void *context);
 
 /// The same for `body(task, thread)`.

@@ -11,6 +11,12 @@
 namespace tw::rt {
 namespace {
 
+#ifdef __x86_64__
+using Arch128 = xsimd::sse2;
+#else
+using Arch128 = xsimd::neon64;
+#endif
+
 [[gnu::flatten]] void copyRows(const std::byte *from, int64_t stride, std::byte *to, int64_t rows) {
   using Vector = xsimd::batch<float>;
   for (int64_t row = 0; row < rows; ++row)
@@ -24,7 +30,7 @@ namespace {
 template <typename Element>
 [[gnu::flatten]] void transpose(const std::byte *from, int64_t stride, std::byte *to,
                                 int64_t rows) {
-  using Vector = xsimd::batch<Element, xsimd::sse2>;
+  using Vector = xsimd::batch<Element, Arch128>;
   constexpr int64_t side = Vector::size;
   constexpr int64_t columns = panelBytes / sizeof(Element);
   static_assert(VectorRoutines::transposeRows % side == 0);

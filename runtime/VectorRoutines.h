@@ -2,7 +2,10 @@
 
 #pragma once
 
+#include "runtime/Cpu.h"
 #include "runtime/Packing.h"
+
+#include <string_view>
 
 namespace tw::rt {
 
@@ -23,16 +26,22 @@ struct VectorRoutines {
   int64_t flopsPerStep;
 };
 
-extern const VectorRoutines sse2Routines, avx2Routines, avx512Routines;
+/// For SSE2 or NEON, which every processor of its kind has.
+extern const VectorRoutines baselineRoutines;
+#ifdef __x86_64__
+extern const VectorRoutines avx2Routines, avx512Routines;
+#endif
 
-/// The widest version that this machine's feature bits allow.
+/// The widest version that this machine runs.
 inline const VectorRoutines &hostRoutines() {
-  // Unlike xsimd's detection, this also asks whether the system saves the wide registers.
-  if (__builtin_cpu_supports("x86-64-v4"))
+#ifdef __x86_64__
+  std::string_view arch = hostArchs().front();
+  if (arch == "x86-64-v4")
     return avx512Routines;
-  if (__builtin_cpu_supports("x86-64-v3"))
+  if (arch == "x86-64-v3")
     return avx2Routines;
-  return sse2Routines;
+#endif
+  return baselineRoutines;
 }
 
 } // namespace tw::rt

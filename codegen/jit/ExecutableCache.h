@@ -2,11 +2,11 @@
 
 #pragma once
 
+#include "runtime/ForkSafeMutex.h"
 #include "runtime/Program.h"
 
 #include <atomic>
 #include <list>
-#include <mutex>
 #include <span>
 
 namespace tw::jit {
@@ -54,7 +54,7 @@ private:
 
   /// Most models never add an entry, and their calls then take no lock.
   std::atomic<bool> isEmpty = true;
-  std::mutex mutex;
+  rt::ForkSafeMutex mutex;
   /// The latest used is first.
   std::list<Entry> entries;
 };

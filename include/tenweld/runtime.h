@@ -246,6 +246,21 @@ TW_API void *tw_gpu_memory_address(const tw_gpu_memory *memory);
 /* The driver first waits for the GPU's work. Accepts null. */
 TW_API void tw_gpu_memory_free(tw_gpu_memory *memory);
 
+/* Threads --------------------------------------------------------------------------------------*/
+
+typedef void (*tw_work)(void *context, size_t index);
+
+/* Calls `work(context, index)` once for each index below `count`, on any threads and in any order,
+ * and returns when all have returned. `count` is at most the model's number of threads. No call
+ * waits for another, and those that start late find nothing left to do.
+ *
+ * It is called on the threads that run models, so on several at once. It must not throw. */
+typedef void (*tw_parallel_for)(void *user, size_t count, tw_work work, void *context);
+
+/* Makes all models run through `function` rather than on Tenweld's own threads, or with null, on
+ * those again. `user` is kept, and passed to it. No other thread may be in a call of this API. */
+TW_API void tw_set_parallel_for(tw_parallel_for function, void *user);
+
 /* The machine ----------------------------------------------------------------------------------*/
 
 /* What there is to run models on. It owns all of its descriptions. */

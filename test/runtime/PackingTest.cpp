@@ -99,7 +99,7 @@ TEST(Packing, BaselineRoutinesAgreeWithTheHosts) {
   ASSERT_EQ(host.reserve(rows * panelBytes), nullptr);
   for (auto routine :
        {&VectorRoutines::copyRows, &VectorRoutines::transpose4, &VectorRoutines::transpose8}) {
-    (sse2Routines.*routine)(plain.data(), 104, baseline.data(), rows);
+    (baselineRoutines.*routine)(plain.data(), 104, baseline.data(), rows);
     (hostRoutines().*routine)(plain.data(), 104, host.data(), rows);
     EXPECT_TRUE(std::equal(host.data(), host.data() + rows * panelBytes, baseline.data()));
   }

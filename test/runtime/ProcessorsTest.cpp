@@ -25,26 +25,47 @@ std::optional<size_t> quotaAmong(const std::map<std::string, std::string> &files
   return quota;
 }
 
+constexpr const char *version2 = "22 1 8:1 / / rw - ext4 /dev/sda1 rw\n"
+                                 "30 22 0:26 / /sys/fs/cgroup rw shared:4 - cgroup2 cgroup2 rw\n";
+
 TEST(Processors, TakesTheLowestQuotaOnTheWayUp) {
-  EXPECT_EQ(quotaAmong({{"proc/self/cgroup", "0::/pod/app/task\n"},
+  EXPECT_EQ(quotaAmong({{"proc/self/mountinfo", version2},
+                        {"proc/self/cgroup", "0::/pod/app/task\n"},
                         {"sys/fs/cgroup/pod/app/task/cpu.max", "max 100000\n"},
                         {"sys/fs/cgroup/pod/app/cpu.max", "800000 100000\n"},
                         {"sys/fs/cgroup/pod/cpu.max", "250000 100000\n"}}),
             3U);
 }
 
-TEST(Processors, ReadsAVersion1ContainersQuota) {
-  EXPECT_EQ(quotaAmong({{"proc/self/cgroup", "5:cpuset:/\n4:cpu,cpuacct:/docker/abc\n"},
-                        {"sys/fs/cgroup/cpu/cpu.cfs_quota_us", "200000\n"},
-                        {"sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n"}}),
-            2U);
+TEST(Processors, ReadsTheQuotaAtTheTopOfANamespace) {
+  EXPECT_EQ(quotaAmong({{"proc/self/mountinfo", version2},
+                        {"proc/self/cgroup", "0::/\n"},
+                        {"sys/fs/cgroup/cpu.max", "10000 100000\n"}}),
+            1U);
+}
+
+TEST(Processors, FindsAGroupInsideAVersion1Container) {
+  std::map<std::string, std::string> files = {
+      {"proc/self/mountinfo",
+       "40 9 0:30 / /groups/cpuset ro - cgroup cgroup rw,cpuset\n"
+       "41 9 0:31 /box\\134x2d1 /groups/cpu\\040time ro master:9 - cgroup cgroup rw,cpu,cpuacct\n"},
+      {"proc/self/cgroup", "5:cpuset:/\n4:cpu,cpuacct:/box\\x2d1/service\n"},
+      {"groups/cpu time/cpu.cfs_quota_us", "400000\n"},
+      {"groups/cpu time/cpu.cfs_period_us", "100000\n"}};
+  EXPECT_EQ(quotaAmong(files), 4U);
+  files["groups/cpu time/service/cpu.cfs_quota_us"] = "100000\n";
+  files["groups/cpu time/service/cpu.cfs_period_us"] = "50000\n";
+  EXPECT_EQ(quotaAmong(files), 2U);
+  files["proc/self/cgroup"] = "4:cpu,cpuacct:/box\\x2d12\n";
+  EXPECT_EQ(quotaAmong(files), std::nullopt);
 }
 
 TEST(Processors, FindsNoQuotaWhereNoneIsSet) {
   EXPECT_EQ(quotaAmong({}), std::nullopt);
-  EXPECT_EQ(quotaAmong({{"proc/self/cgroup", "1:cpu:/\n0::/\n"},
-                        {"sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n"},
-                        {"sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n"}}),
+  EXPECT_EQ(quotaAmong({{"proc/self/mountinfo", "41 9 0:31 / /cpu rw - cgroup cgroup rw,cpu\n"},
+                        {"proc/self/cgroup", "1:cpu:/\n0::/\n"},
+                        {"cpu/cpu.cfs_quota_us", "-1\n"},
+                        {"cpu/cpu.cfs_period_us", "100000\n"}}),
             std::nullopt);
 }
 

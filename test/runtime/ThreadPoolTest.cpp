@@ -1,12 +1,15 @@
 // The shared pool: every task once, within the limit on threads, whatever else goes on.
 
 #include "runtime/ThreadPool.h"
+#include "runtime/ForkSafeMutex.h"
+#include "tenweld/runtime.h"
 
 #include <gmock/gmock.h>
 
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <cfenv>
 #include <ctime>
 #include <latch>
 #include <thread>
@@ -23,6 +26,20 @@ using testing::ElementsAre;
 void meet(int64_t threads) {
   std::latch all(threads);
   parallelFor(threads, threads, [&](int64_t, size_t) { all.arrive_and_wait(); });
+}
+
+/// Whether a child of `fork` gets through `body`. `meanwhile` runs in the parent.
+template <typename Body, typename Meanwhile>
+bool childFinishes(Body body, Meanwhile meanwhile) {
+  pid_t child = ::fork();
+  if (child == 0) {
+    ::alarm(20);
+    body();
+    ::_exit(0);
+  }
+  meanwhile();
+  int status = -1;
+  return ::waitpid(child, &status, 0) == child && status == 0;
 }
 
 TEST(ThreadPool, RunsEachTaskOnceWithinTheLimit) {
@@ -107,16 +124,75 @@ TEST(ThreadPool, WorksAfterAForkWhileBusy) {
     });
   });
   started.wait();
-  pid_t child = ::fork();
-  if (child == 0) {
-    ::alarm(20);
-    meet(3);
-    ::_exit(0);
+  EXPECT_TRUE(childFinishes([] { meet(3); }, [&] { forked.count_down(); }));
+}
+
+TEST(ForkSafeMutex, IsFreeInAChild) {
+  auto older = std::make_unique<ForkSafeMutex>();
+  ForkSafeMutex mutex;
+  auto newer = std::make_unique<ForkSafeMutex>();
+  older.reset();
+  newer.reset();
+
+  std::latch locked(1);
+  std::jthread holder([&] {
+    std::scoped_lock lock(mutex);
+    locked.count_down();
+    std::this_thread::sleep_for(50ms);
+  });
+  locked.wait();
+  auto lockOnce = [&] { std::scoped_lock lock(mutex); };
+  EXPECT_TRUE(childFinishes(lockOnce, lockOnce));
+}
+
+class HostThreads : public testing::Test {
+protected:
+  void TearDown() override { tw_set_parallel_for(nullptr, nullptr); }
+};
+
+TEST_F(HostThreads, RunEachTaskOnceInTheDefaultFloatState) {
+  tw_set_parallel_for(
+      [](void *, size_t count, tw_work work, void *context) {
+        std::vector<std::jthread> threads;
+        threads.reserve(count);
+        for (size_t index = 0; index < count; ++index)
+          threads.emplace_back([=] {
+            std::fesetround(FE_DOWNWARD);
+            work(context, index);
+            volatile float three = 3;
+            EXPECT_LT(1 / three, 1.0F / 3);
+          });
+      },
+      nullptr);
+  for (size_t tasks : {2, 5, 1000}) {
+    std::vector<float> sums(tasks);
+    std::vector<int> tasksOfThread(std::min<size_t>(tasks, 4));
+    parallelFor(std::ssize(sums), 4, [&](int64_t task, size_t thread) {
+      volatile float three = 3;
+      sums.at(task) += 1 / three;
+      ++tasksOfThread.at(thread);
+    });
+    EXPECT_THAT(sums, Each(1.0F / 3));
   }
-  forked.count_down();
-  int status = -1;
-  ASSERT_EQ(::waitpid(child, &status, 0), child);
-  EXPECT_EQ(status, 0);
+}
+
+TEST_F(HostThreads, MayRunThePartsOneAfterTheOther) {
+  std::vector<size_t> counts;
+  tw_set_parallel_for(
+      [](void *user, size_t count, tw_work work, void *context) {
+        static_cast<std::vector<size_t> *>(user)->push_back(count);
+        while (count > 0)
+          work(context, --count);
+      },
+      &counts);
+  std::vector<size_t> threads;
+  parallelFor(4, 3, [&](int64_t, size_t thread) { threads.push_back(thread); });
+  parallelFor(1, 3, [&](int64_t, size_t thread) { threads.push_back(thread); });
+  EXPECT_THAT(threads, ElementsAre(2, 2, 2, 2, 0));
+
+  tw_set_parallel_for(nullptr, nullptr);
+  meet(3);
+  EXPECT_THAT(counts, ElementsAre(3));
 }
 
 } // namespace

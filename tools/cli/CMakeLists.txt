@@ -20,8 +20,10 @@ target_link_libraries(tenweld PRIVATE tenweld_cli CLI11::CLI11)
 target_compile_options(tenweld PRIVATE $<$<CONFIG:Release>:-O1>)
 
 # In a wheel, the program goes where pip puts commands.
-set(destination bin)
 if(SKBUILD)
-  set(destination "${SKBUILD_SCRIPTS_DIR}")
+  install(TARGETS tenweld DESTINATION "${SKBUILD_SCRIPTS_DIR}" COMPONENT tools)
+else()
+  install(TARGETS tenweld EXPORT TenweldCommand COMPONENT tools)
+  install(EXPORT TenweldCommand NAMESPACE Tenweld:: COMPONENT tools
+    DESTINATION "${CMAKE_INSTALL_LIBDIR}/cmake/Tenweld")
 endif()
-install(TARGETS tenweld DESTINATION "${destination}" COMPONENT tools)

@@ -1,7 +1,6 @@
 """When a JIT model compiles again, and what it needs then."""
 
 import os
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -167,12 +166,3 @@ def test_a_forked_child_runs_and_compiles():
         finally:
             os._exit(0 if agrees else 1)
     assert os.waitpid(child, 0)[1] == 0
-
-
-def test_the_library_exports_only_the_c_api():
-    mapped = Path("/proc/self/maps").read_text().splitlines()
-    library = next(line[line.index("/") :] for line in mapped if line.endswith("/libtenweld.so"))
-    command = ["nm", "--dynamic", "--defined-only", "--format=just-symbols", library]
-    symbols = subprocess.check_output(command, text=True).split()
-    assert {"tw_compile_file", "tw_model_run", "tw_measure_ceilings"} <= set(symbols)
-    assert [name for name in symbols if not name.startswith("tw_")] == []

@@ -1,0 +1,78 @@
+# The libraries that other programs link, and the files that tell CMake and pkg-config about them.
+# Each library is made of whole internal archives, and shows nothing but their C API.
+
+include(CMakePackageConfigHelpers)
+
+# Makes <target> known as Tenweld::<name>, both in this build and once it is installed.
+function(tenweld_publish target name)
+  add_library(Tenweld::${name} ALIAS ${target})
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name} LINKER_LANGUAGE CXX)
+  target_include_directories(${target} INTERFACE
+    "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
+  install(TARGETS ${target} EXPORT Tenweld COMPONENT libraries
+    INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+endfunction()
+
+# tenweld_shared_library(<target> <file name> <archives>...)
+function(tenweld_shared_library target name)
+  file(CONFIGURE OUTPUT Empty.cpp CONTENT "")
+  add_library(${target} SHARED "${CMAKE_CURRENT_BINARY_DIR}/Empty.cpp")
+  set(exports "${CMAKE_CURRENT_SOURCE_DIR}/Exports.map")
+  list(JOIN ARGN "," archives)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} LINK_DEPENDS "${exports}"
+    LINK_LIBRARY_OVERRIDE "WHOLE_ARCHIVE,${archives}")
+  # A wheel cannot hold the links that a version brings.
+  if(NOT SKBUILD)
+    set_target_properties(${target} PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
+  endif()
+  target_link_libraries(${target} PRIVATE ${ARGN})
+  target_link_options(${target} PRIVATE
+    "LINKER:--version-script=${exports}" LINKER:--no-undefined LINKER:-Bsymbolic-functions)
+endfunction()
+
+# tenweld_pkg_config(<name> <description> <flags for linking statically>)
+function(tenweld_pkg_config name description static_flags)
+  set(folder "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig")
+  file(RELATIVE_PATH includes "${folder}" "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
+  configure_file(tenweld.pc.in ${name}.pc @ONLY)
+  install(FILES "${CMAKE_CURRENT_BINARY_DIR}/${name}.pc"
+    DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig" COMPONENT libraries)
+endfunction()
+
+tenweld_shared_library(tenweld_runtime_shared tenweld_runtime tenweld_runtime)
+tenweld_publish(tenweld_runtime_shared runtime)
+
+# An archive has no list of exports. So this one holds a single object, linked beforehand, in which
+# every other symbol is local. With its section groups dissolved, no inline function of fmt or the
+# like can be exchanged for the host's version of it.
+set(object "${CMAKE_CURRENT_BINARY_DIR}/tenweld_runtime.o")
+add_custom_command(OUTPUT "${object}"
+  COMMAND "${CMAKE_LINKER}" --relocatable --force-group-allocation -o "${object}"
+          --whole-archive $<TARGET_FILE:tenweld_runtime>
+  COMMAND "${CMAKE_OBJCOPY}" --wildcard --keep-global-symbol=tw_* "${object}"
+  DEPENDS tenweld_runtime VERBATIM)
+add_library(tenweld_runtime_static STATIC "${object}")
+set_target_properties(tenweld_runtime_static PROPERTIES
+  OUTPUT_NAME tenweld_runtime ARCHIVE_OUTPUT_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
+# By name, because a project in C alone does not know them.
+set(system_libraries -lstdc++ -lm -ldl -pthread)
+target_link_libraries(tenweld_runtime_static INTERFACE ${system_libraries})
+tenweld_publish(tenweld_runtime_static runtime_static)
+
+list(JOIN system_libraries " " static_flags)
+tenweld_pkg_config(tenweld_runtime "Loads and runs compiled models" "${static_flags}")
+
+if(NOT TENWELD_RUNTIME_ONLY)
+  tenweld_shared_library(tenweld_shared tenweld tenweld_jit tenweld_runtime)
+  tenweld_publish(tenweld_shared jit)
+  tenweld_pkg_config(tenweld "Compiles and runs models" "")
+endif()
+
+install(DIRECTORY "${PROJECT_SOURCE_DIR}/include/" TYPE INCLUDE COMPONENT libraries)
+
+set(package "${CMAKE_INSTALL_LIBDIR}/cmake/Tenweld")
+install(EXPORT Tenweld NAMESPACE Tenweld:: FILE TenweldTargets.cmake DESTINATION "${package}"
+  COMPONENT libraries)
+write_basic_package_version_file(TenweldConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+install(FILES TenweldConfig.cmake "${CMAKE_CURRENT_BINARY_DIR}/TenweldConfigVersion.cmake"
+  DESTINATION "${package}" COMPONENT libraries)
