@@ -18,15 +18,16 @@ function(tenweld_shared_library target name)
   file(CONFIGURE OUTPUT Empty.cpp CONTENT "")
   add_library(${target} SHARED "${CMAKE_CURRENT_BINARY_DIR}/Empty.cpp")
   set(exports "${CMAKE_CURRENT_SOURCE_DIR}/Exports.map")
-  list(JOIN ARGN "," archives)
-  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} LINK_DEPENDS "${exports}"
-    LINK_LIBRARY_OVERRIDE "WHOLE_ARCHIVE,${archives}")
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} LINK_DEPENDS "${exports}")
   # A wheel cannot hold the links that a version brings.
   if(NOT SKBUILD)
     set_target_properties(${target} PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
   endif()
   target_link_libraries(${target} PRIVATE ${ARGN})
-  target_link_options(${target} PRIVATE
+  # CMake's own WHOLE_ARCHIVE would link an archive twice if others depend on it too.
+  list(TRANSFORM ARGN REPLACE "(.+)" "$<TARGET_FILE:\\1>" OUTPUT_VARIABLE archives)
+  list(JOIN archives "," archives)
+  target_link_options(${target} PRIVATE "LINKER:--whole-archive,${archives},--no-whole-archive"
     "LINKER:--version-script=${exports}" LINKER:--no-undefined LINKER:-Bsymbolic-functions)
 endfunction()
 
