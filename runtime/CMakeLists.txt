@@ -21,11 +21,13 @@ add_library(tenweld_runtime STATIC
   Workspace.cpp
   gpu/Cuda.cpp
   gpu/CudaQueue.cpp
+  gpu/CudaStreams.cpp
   gpu/Devices.cpp
   gpu/Gpu.cpp
   gpu/GpuProgram.cpp
   gpu/OpenCl.cpp
   gpu/OpenClDiscovery.cpp
+  gpu/PendingRun.cpp
   gpu/Router.cpp)
 # The libraries that are installed are made from this one, in tools/libraries.
 set_target_properties(tenweld_runtime PROPERTIES OUTPUT_NAME tenweld_runtime_internal)

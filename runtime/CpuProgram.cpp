@@ -129,15 +129,11 @@ Failure Execution::timeLaunch(const Launch &launch) {
 }
 
 Failure Execution::run() {
-  if (Failure failure = evaluateSizes(executable, workspace.inputs, workspace.sizes))
-    return failure;
   if (Failure failure = layOutArena())
     return failure;
   if (call.profile)
     call.profile->arenaBytes = slotBytes;
 
-  if (Failure failure = sizeOutputs(executable, workspace))
-    return failure;
   if (Failure failure = obtainOutputs(executable, call))
     return failure;
   call.route.device = "cpu";
@@ -151,6 +147,6 @@ Failure Execution::run() {
 
 } // namespace
 
-Failure CpuProgram::run(const Call &call) const { return Execution(*executable, call).run(); }
+Failure CpuProgram::execute(const Call &call) const { return Execution(*executable, call).run(); }
 
 } // namespace tw::rt

@@ -10,7 +10,8 @@ class CpuProgram final : public Program {
 public:
   using Program::Program;
 
-  Failure run(const Call &call) const override;
+private:
+  Failure execute(const Call &call) const override;
 };
 
 } // namespace tw::rt

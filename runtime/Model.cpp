@@ -6,17 +6,50 @@ static thread_local Route threadsLastRoute;
 
 const Route &lastRoute() { return threadsLastRoute; }
 
-Failure Model::run(std::span<const tw_tensor> inputs, tw_output_allocator allocate, void *user,
-                   Profile *profile) {
-  WorkspacePool::Lease lease = workspaces.take();
-  if (Failure failure = signature.match(inputs, lease.workspace.inputs))
+/// Sets the workspace's `hostInputs`.
+static Failure locateInputs(GpuStreams &streams, const Signature &signature, Workspace &workspace) {
+  workspace.inputCopies.resize(workspace.inputs.size());
+  workspace.hostInputs.clear();
+  for (size_t index = 0; index < workspace.inputs.size(); ++index) {
+    tw_tensor &input = workspace.inputCopies[index] = *workspace.inputs[index];
+    bool isOnGpu = false;
+    if (int64_t bytes = bytesOf(input).value_or(0); bytes > 0)
+      if (Failure failure =
+              streams.locate(input.data, bytes, "input", signature.inputs()[index].name, isOnGpu))
+        return failure;
+    if (isOnGpu)
+      input.data = nullptr;
+    workspace.hostInputs.push_back(&input);
+  }
+  return nullptr;
+}
+
+Failure Model::run(std::span<const tw_tensor> inputs, const Request &request) {
+  const Enqueueing *enqueueing = request.enqueueing;
+  WorkspacePool::Lease lease =
+      enqueueing ? workspaces.takeFor(enqueueing->stream) : workspaces.take();
+  if (Failure failure =
+          signature.match(inputs, /*needsData=*/!request.shapes, lease.workspace.inputs))
     return failure;
+  if (enqueueing)
+    if (Failure failure = locateInputs(enqueueing->streams, signature, lease.workspace))
+      return failure;
   lease.workspace.outputs.clear();
   Route route;
-  Failure failure = dispatch({lease.workspace, threads, allocate, user, profile, route});
-  if (!failure)
+  Failure failure = dispatch({request, lease.workspace, threads, route});
+  if (!failure && !request.shapes)
     threadsLastRoute = std::move(route);
   return failure;
+}
+
+Failure Model::findStreams(GpuStreams *&streams) const {
+  Gpu *device = gpu();
+  streams = device ? device->streams() : nullptr;
+  if (!streams)
+    return fail(TW_ERROR_USAGE,
+                "device memory and streams need a model on a CUDA device, but this one runs on {}",
+                device ? device->info.device : "the CPU");
+  return device->checkUsable();
 }
 
 static TensorInfo::Dim describe(const Executable &executable, SizeRef size) {

@@ -17,8 +17,12 @@ public:
       : signature(std::move(signature)), threads(threads), deviceName(std::move(deviceName)) {}
   virtual ~Model() = default;
 
-  Failure run(std::span<const tw_tensor> inputs, tw_output_allocator allocate, void *user,
-              Profile *profile);
+  Failure run(std::span<const tw_tensor> inputs, const Request &request);
+
+  /// The GPU that it can run on, if any.
+  virtual Gpu *gpu() const = 0;
+  /// Those of its GPU, or the reason why it has none.
+  Failure findStreams(GpuStreams *&streams) const;
 
   const Signature signature;
   const size_t threads;
@@ -38,6 +42,8 @@ const Route &lastRoute();
 class PlainModel final : public Model {
 public:
   PlainModel(ProgramRef program, size_t threads, std::string deviceName);
+
+  Gpu *gpu() const override { return program->gpu(); }
 
 private:
   Failure dispatch(const Call &call) override { return program->run(call); }

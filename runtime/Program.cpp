@@ -1,5 +1,6 @@
 #include "runtime/Program.h"
 
+#include "runtime/Shapes.h"
 #include "runtime/Signature.h"
 #include "runtime/Sizes.h"
 
@@ -41,8 +42,6 @@ Failure checkDisjoint(const Executable &executable, const Workspace &workspace, 
   return nullptr;
 }
 
-} // namespace
-
 Failure sizeOutputs(const Executable &executable, Workspace &workspace) {
   workspace.outputBytes.clear();
   for (const TensorSpec &spec : executable.outputs) {
@@ -51,6 +50,22 @@ Failure sizeOutputs(const Executable &executable, Workspace &workspace) {
       return impossibleSize(executable, workspace.sizes);
     workspace.outputBytes.push_back(*bytes);
   }
+  return nullptr;
+}
+
+} // namespace
+
+Failure Program::run(const Call &call) const {
+  Workspace &workspace = call.workspace;
+  if (Failure failure = evaluateSizes(*executable, workspace.inputs, workspace.sizes))
+    return failure;
+  if (Failure failure = sizeOutputs(*executable, workspace))
+    return failure;
+  if (!call.shapes)
+    return execute(call);
+  for (size_t index = 0; index < executable->outputs.size(); ++index)
+    call.shapes->add(describeOutput(executable->outputs[index], workspace),
+                     workspace.outputBytes[index]);
   return nullptr;
 }
 

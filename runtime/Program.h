@@ -8,6 +8,7 @@
 namespace tw::rt {
 
 class Profile;
+class Shapes;
 
 /// Where a call ran.
 struct Route {
@@ -17,13 +18,34 @@ struct Route {
   Failure fallback;
 };
 
-struct Call {
+/// A call that goes into the caller's stream, with memory that may lie on the GPU.
+struct Enqueueing {
+  GpuStreams &streams;
+  StreamHandle stream;
+  /// Set on success.
+  PendingRun *&pending;
+};
+
+/// What the caller wants, besides the inputs.
+struct Request {
+  tw_output_allocator allocate = nullptr;
+  void *user = nullptr;
+  /// Null unless the launches are to be timed.
+  Profile *profile = nullptr;
+  /// Null unless the outputs are only to be described.
+  Shapes *shapes = nullptr;
+  /// Null if the call returns when the outputs are written.
+  const Enqueueing *enqueueing = nullptr;
+};
+
+struct Call : Request {
+  /// The workspace's inputs, with null for the data that the host cannot read.
+  std::span<const tw_tensor *const> hostInputs() const {
+    return enqueueing ? workspace.hostInputs : workspace.inputs;
+  }
+
   Workspace &workspace;
   size_t threads;
-  tw_output_allocator allocate;
-  void *user;
-  /// Null unless the launches are to be timed.
-  Profile *profile;
   Route &route;
 };
 
@@ -36,17 +58,21 @@ public:
 
   /// Runs on the workspace's inputs, which must fit the executable's. A guard fails before the call
   /// has any effect, so the same call can be tried on another program.
-  virtual Failure run(const Call &call) const = 0;
+  Failure run(const Call &call) const;
+
+  /// The GPU that it can run on, if any.
+  virtual Gpu *gpu() const { return nullptr; }
 
   const std::shared_ptr<const Executable> executable;
+
+private:
+  /// The guards hold, and the workspace has the executable's sizes and `outputBytes`.
+  virtual Failure execute(const Call &call) const = 0;
 };
 
 using ProgramRef = std::shared_ptr<const Program>;
 
-/// Sets the workspace's `outputBytes`, from its sizes.
-Failure sizeOutputs(const Executable &executable, Workspace &workspace);
-
-/// After `sizeOutputs`, asks the caller for the outputs that this call does not have yet.
+/// Asks the caller for the outputs that this call does not have yet.
 Failure obtainOutputs(const Executable &executable, const Call &call);
 
 /// The error for a fault that was met in `launch`.

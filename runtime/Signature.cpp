@@ -29,7 +29,7 @@ std::optional<int64_t> bytesOf(const tw_tensor &tensor) {
   return bytes;
 }
 
-Failure checkWellFormed(const tw_tensor &input, const std::string &name) {
+Failure checkWellFormed(const tw_tensor &input, const std::string &name, bool needsData) {
   if (tw_dtype_size(input.dtype) == 0)
     return fail(TW_ERROR_INPUT, "input \"{}\" has the unknown type number {}", name, input.dtype);
   if (input.rank > 0 && !input.shape)
@@ -39,7 +39,7 @@ Failure checkWellFormed(const tw_tensor &input, const std::string &name) {
   if (!bytes)
     return fail(TW_ERROR_INPUT, "input \"{}\" is {}, which no tensor can be", name,
                 typeTextOf(input));
-  if (*bytes > 0 && !input.data)
+  if (needsData && *bytes > 0 && !input.data)
     return fail(TW_ERROR_INPUT, "input \"{}\" is {}, but its data is null", name,
                 typeTextOf(input));
   return nullptr;
@@ -119,12 +119,12 @@ static Failure checkType(const tw_tensor &input, const TensorInfo &info,
   return nullptr;
 }
 
-Failure Signature::match(std::span<const tw_tensor> given,
+Failure Signature::match(std::span<const tw_tensor> given, bool needsData,
                          std::vector<const tw_tensor *> &ordered) const {
   if (Failure failure = order(given, ordered))
     return failure;
   for (size_t index = 0; index < numInputs; ++index) {
-    if (Failure failure = checkWellFormed(*ordered[index], tensors[index].name))
+    if (Failure failure = checkWellFormed(*ordered[index], tensors[index].name, needsData))
       return failure;
     if (Failure failure = checkType(*ordered[index], tensors[index], dimViews[index]))
       return failure;

@@ -38,7 +38,8 @@ public:
   std::span<const tw_tensor_info> outputs() const { return std::span(views).subspan(numInputs); }
 
   /// Checks `given`, and sets `ordered` to point to them in the model's order.
-  Failure match(std::span<const tw_tensor> given, std::vector<const tw_tensor *> &ordered) const;
+  Failure match(std::span<const tw_tensor> given, bool needsData,
+                std::vector<const tw_tensor *> &ordered) const;
 
 private:
   struct Axis {
@@ -65,6 +66,6 @@ std::optional<int64_t> bytesOf(const tw_tensor &tensor);
 /// "f32[2, 4]"
 std::string typeTextOf(const tw_tensor &tensor);
 /// Checks that an input describes a tensor at all. `name` is for the message.
-Failure checkWellFormed(const tw_tensor &input, const std::string &name);
+Failure checkWellFormed(const tw_tensor &input, const std::string &name, bool needsData = true);
 
 } // namespace tw::rt

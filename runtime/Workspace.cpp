@@ -35,19 +35,33 @@ WorkspacePool::~WorkspacePool() {
     delete std::exchange(entry, entry->next);
 }
 
-WorkspacePool::Entry &WorkspacePool::claimEntry() {
-  for (Entry *entry = first.load(std::memory_order_acquire); entry; entry = entry->next)
-    if (!entry->isTaken.exchange(true, std::memory_order_acquire))
-      return *entry;
+template <typename Predicate>
+WorkspacePool::Entry *WorkspacePool::claim(const Predicate &suits) {
+  for (Entry *entry = first.load(std::memory_order_acquire); entry; entry = entry->next) {
+    if (entry->isTaken.exchange(true, std::memory_order_acquire))
+      continue;
+    if (suits(entry->workspace.pending))
+      return entry;
+    GiveBack()(&entry->isTaken);
+  }
+  return nullptr;
+}
+
+WorkspacePool::Entry *WorkspacePool::addEntry() {
   auto *entry = new Entry;
   while (!first.compare_exchange_weak(entry->next, entry)) {
   }
-  return *entry;
+  return entry;
 }
 
 WorkspacePool::Lease WorkspacePool::take() {
-  Entry &entry = claimEntry();
-  return {entry.workspace, {&entry.isTaken, GiveBack()}};
+  Entry *entry = claim([](PendingRuns &runs) { return runs.areDone(); });
+  return (entry ? entry : addEntry())->lease();
+}
+
+WorkspacePool::Lease WorkspacePool::takeFor(StreamHandle stream) {
+  Entry *entry = claim([&](const PendingRuns &runs) { return runs.endIn(stream); });
+  return entry ? entry->lease() : take();
 }
 
 } // namespace tw::rt

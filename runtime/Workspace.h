@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "runtime/gpu/Gpu.h"
+#include "runtime/gpu/PendingRun.h"
 
 #include <atomic>
 #include <cstddef>
@@ -32,6 +32,9 @@ private:
 struct Workspace {
   /// The inputs, in the order of the model or of the executable that is about to run.
   std::vector<const tw_tensor *> inputs;
+  /// For `Call::hostInputs`: they point to `inputCopies`.
+  std::vector<const tw_tensor *> hostInputs;
+  std::vector<tw_tensor> inputCopies;
   /// What a `SizeRef` indexes.
   std::vector<int64_t> sizes;
   /// The shape of one output.
@@ -45,16 +48,13 @@ struct Workspace {
   /// The slots, and then each thread's scratch.
   Arena arena;
   GpuWorkspace gpu;
+  /// It comes last, so that it waits before the memory is freed.
+  PendingRuns pending;
 };
 
-/// As many workspaces as there have been calls at once. It has no lock that a call could wait for,
-/// or that `fork` could leave held.
+/// As many workspaces as there have been calls, and streams with runs in flight, at once. It has no
+/// lock that a call could wait for, or that `fork` could leave held.
 class WorkspacePool {
-  struct Entry {
-    Workspace workspace;
-    std::atomic<bool> isTaken = true;
-    Entry *next = nullptr;
-  };
   struct GiveBack {
     void operator()(std::atomic<bool> *isTaken) const {
       isTaken->store(false, std::memory_order_release);
@@ -73,10 +73,24 @@ public:
   WorkspacePool &operator=(const WorkspacePool &) = delete;
   ~WorkspacePool();
 
+  /// One without runs in flight.
   Lease take();
+  /// If it can, the one that the runs in `stream` use: they take turns anyway.
+  Lease takeFor(StreamHandle stream);
 
 private:
-  Entry &claimEntry();
+  struct Entry {
+    Lease lease() { return {workspace, {&isTaken, GiveBack()}}; }
+
+    Workspace workspace;
+    std::atomic<bool> isTaken = true;
+    Entry *next = nullptr;
+  };
+
+  /// Null if no entry that is free `suits`.
+  template <typename Predicate>
+  Entry *claim(const Predicate &suits);
+  Entry *addEntry();
 
   /// Entries are added at the front and never removed.
   std::atomic<Entry *> first = nullptr;

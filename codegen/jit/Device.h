@@ -16,6 +16,9 @@ public:
   /// "cuda:0"
   const std::string &name() const { return canonicalName; }
 
+  /// Null for the CPU alone.
+  rt::Gpu *usedGpu() const { return gpu; }
+
   /// Rewrites `module`. The device must outlive the program.
   Expected<rt::ProgramRef> compile(ModuleOp module) const;
 
@@ -24,7 +27,6 @@ private:
   Expected<rt::ProgramRef> compileForGpu(ModuleOp module) const;
 
   std::string canonicalName;
-  /// Null for the CPU alone.
   rt::Gpu *gpu = nullptr;
   /// Null unless both are used.
   std::unique_ptr<rt::Router> router;

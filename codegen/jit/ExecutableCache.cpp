@@ -25,7 +25,7 @@ bool CacheKey::matches(Inputs inputs) const {
   return std::ranges::all_of(pins, [&](const Pin &pin) {
     const tw_tensor &input = *inputs[pin.input];
     return std::ranges::equal(pin.shape, std::span(input.shape, input.rank)) &&
-           (pin.bytes.empty() || pin.bytes == contentsOf(input));
+           (pin.bytes.empty() || (input.data && pin.bytes == contentsOf(input)));
   });
 }
 

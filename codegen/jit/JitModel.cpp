@@ -71,6 +71,11 @@ Expected<rt::ProgramRef> JitModel::specializeFor(const onnx::Model &model, Input
       const tw_tensor &input = *inputs[index];
       StringRef name = signature.inputs()[index].name;
       if (llvm::is_contained(imported.neededValues, name)) {
+        if (!input.data && rt::bytesOf(input) != 0)
+          return makeError(ErrorKind::Input,
+                           "the values of input \"{}\" decide a shape, so they must be given, and "
+                           "in the host's memory",
+                           name);
         key.pinValue(inputs, index);
         if (Error error = toTensor(input).moveInto(options.values[name]))
           return error;
@@ -97,7 +102,7 @@ rt::Failure JitModel::dispatch(const rt::Call &call) {
     return general->run(call);
 
   const onnx::Model &model = *retained;
-  Inputs inputs = call.workspace.inputs;
+  Inputs inputs = call.hostInputs();
   rt::ProgramRef special = cache.find(inputs, /*mustBeConcrete=*/false);
   if (!special && !general)
     if (Error error = specializeFor(model, inputs, /*isConcrete=*/false).moveInto(special))

@@ -20,6 +20,7 @@ public:
       : Model(std::move(signature), threads, device.name()), device(std::move(device)) {}
 
   size_t compilations() const { return numCompilations; }
+  rt::Gpu *gpu() const override { return device.usedGpu(); }
 
 private:
   rt::Failure dispatch(const rt::Call &call) override;

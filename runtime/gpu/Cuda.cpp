@@ -53,13 +53,20 @@ std::unique_ptr<Gpu> describeGpu(const Driver &driver, int version, int ordinal)
   info.computeCapability =
       10 * attribute(ComputeCapabilityMajor) + attribute(ComputeCapabilityMinor);
   info.computeUnits = attribute(MultiprocessorCount);
+  // From NVIDIA's table of arithmetic throughput: f32 results in each cycle of a multiprocessor.
+  int64_t lanes = info.computeCapability <= 80 ? 64 : 128;
+  info.flopsPerSecond =
+      2e3 * static_cast<double>(attribute(ClockKilohertz) * info.computeUnits * lanes);
+  // The bus moves data on both edges of its clock.
+  info.bytesPerSecond =
+      2e3 * static_cast<double>(attribute(MemoryClockKilohertz) * attribute(MemoryBusBits)) / 8;
   info.maxGroups = attribute(MaxGridDimX);
   info.maxGroupSize = attribute(MaxThreadsPerBlock);
   info.sharedBytes = attribute(MaxSharedMemoryPerBlock);
   if (info.problem.empty() && info.computeCapability < oldestCapability)
     info.problem = fmt::format("it is sm_{}, and CUDA needs sm_{} or later; try it through OpenCL",
                                info.computeCapability, oldestCapability);
-  return std::make_unique<CudaGpu>(std::move(info), driver, device);
+  return std::make_unique<CudaGpu>(std::move(info), driver, device, ordinal);
 }
 
 } // namespace

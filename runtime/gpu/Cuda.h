@@ -3,17 +3,20 @@
 #pragma once
 
 #include "runtime/gpu/CudaDriver.h"
-#include "runtime/gpu/Gpu.h"
+#include "runtime/gpu/Streams.h"
 
 namespace tw::rt::cuda {
 
+inline Stream streamOf(StreamHandle handle) { return static_cast<Stream>(handle); }
+
 /// It works in the device's primary context, which it shares with the rest of the process.
-class CudaGpu final : public Gpu {
+class CudaGpu final : public Gpu, GpuStreams {
 public:
-  CudaGpu(GpuInfo info, Driver driver, Device device)
-      : Gpu(std::move(info)), driver(std::move(driver)), device(device) {}
+  CudaGpu(GpuInfo info, Driver driver, Device device, int ordinal)
+      : Gpu(std::move(info)), driver(std::move(driver)), device(device), ordinal(ordinal) {}
 
   Failure makeQueue(std::unique_ptr<GpuQueue> &queue) override;
+  GpuStreams *streams() override { return this; }
 
   /// Null for success. `action` completes "cannot ...".
   template <typename... Args>
@@ -64,10 +67,21 @@ private:
   Failure loadImage(const GpuImage &image, std::span<const Launch> launches,
                     std::shared_ptr<GpuModule> &module) override;
   Failure allocateExactly(int64_t bytes, std::unique_ptr<GpuMemory> &memory) override;
+
+  Failure checkStream(StreamHandle stream) override;
+  Failure locate(const void *data, int64_t bytes, const char *role, const char *name,
+                 bool &isOnGpu) override;
+  Failure copy(Address to, Address from, int64_t bytes, StreamHandle stream) override;
+  Failure launch(GpuQueue &queue, const std::shared_ptr<GpuModule> &module, const LaunchList &list,
+                 StreamHandle stream) override;
+  Failure finish(StreamHandle stream) override;
+  Failure makeFence(std::unique_ptr<GpuFence> &fence) override;
+
   Failure retainContext();
   Failure refused(Result result, const std::string &action);
 
   const Device device;
+  const int ordinal;
   std::mutex retaining;
   /// Made on first use, since that takes a fraction of a second, and never released.
   std::atomic<Context> context = nullptr;

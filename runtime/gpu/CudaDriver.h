@@ -34,6 +34,7 @@ enum Result : int {
   EccUncorrectable = 214,
   InvalidPtx = 218,
   Contained = 226,
+  NotReady = 600,
   IllegalAddress = 700,
   LaunchOutOfResources = 701,
   LaunchTimeout = 702,
@@ -55,13 +56,26 @@ enum DeviceAttribute : int {
   MaxThreadsPerBlock = 1,
   MaxGridDimX = 5,
   MaxSharedMemoryPerBlock = 8,
+  ClockKilohertz = 13,
   MultiprocessorCount = 16,
+  MemoryClockKilohertz = 36,
+  MemoryBusBits = 37,
   ComputeCapabilityMajor = 75,
   ComputeCapabilityMinor = 76,
 };
 enum FunctionAttribute : int { FunctionMaxThreadsPerBlock = 0 };
 enum JitOption : int { ErrorLogBuffer = 5, ErrorLogBufferSizeBytes = 6 };
+enum PointerAttribute : int {
+  MemoryType = 2,
+  IsManaged = 8,
+  DeviceOrdinal = 9,
+  RangeStart = 11,
+  RangeSize = 12,
+};
+/// A value of `MemoryType`.
+constexpr unsigned deviceMemory = 2;
 constexpr unsigned streamNonBlocking = 1;
+constexpr unsigned eventWithoutTime = 2;
 
 /// CUDA_KERNEL_NODE_PARAMS_v2
 struct KernelNodeParams {
@@ -94,9 +108,18 @@ Result cuModuleGetFunction(Function *function, Module module, const char *name);
 Result cuFuncGetAttribute(int *value, FunctionAttribute attribute, Function function);
 Result cuMemAlloc_v2(Address *address, size_t bytes);
 Result cuMemFree_v2(Address address);
+Result cuMemAllocHost_v2(void **memory, size_t bytes);
+Result cuMemFreeHost(void *memory);
+Result cuPointerGetAttributes(unsigned count, PointerAttribute *attributes, void **values,
+                              Address address);
+Result cuMemsetD8Async(Address to, unsigned char value, size_t bytes, Stream stream);
+Result cuMemcpyAsync(Address to, Address from, size_t bytes, Stream stream);
 Result cuMemcpyHtoDAsync_v2(Address to, const void *from, size_t bytes, Stream stream);
 Result cuMemcpyDtoHAsync_v2(void *to, Address from, size_t bytes, Stream stream);
 Result cuStreamCreate(Stream *stream, unsigned flags);
+Result cuStreamGetCtx(Stream stream, Context *context);
+Result cuStreamIsCapturing(Stream stream, int *status);
+Result cuStreamWaitEvent(Stream stream, Event event, unsigned flags);
 Result cuStreamSynchronize(Stream stream);
 Result cuStreamDestroy_v2(Stream stream);
 Result cuLaunchKernel(Function function, unsigned gridX, unsigned gridY, unsigned gridZ,
@@ -104,6 +127,8 @@ Result cuLaunchKernel(Function function, unsigned gridX, unsigned gridY, unsigne
                       unsigned dynamicSharedBytes, Stream stream, void **parameters, void **extra);
 Result cuEventCreate(Event *event, unsigned flags);
 Result cuEventRecord(Event event, Stream stream);
+Result cuEventQuery(Event event);
+Result cuEventSynchronize(Event event);
 Result cuEventElapsedTime(float *milliseconds, Event start, Event end);
 Result cuEventDestroy_v2(Event event);
 Result cuGraphCreate(Graph *graph, unsigned flags);
@@ -140,14 +165,24 @@ struct Driver {
   TW_REQUIRE(cuFuncGetAttribute);
   TW_REQUIRE(cuMemAlloc_v2);
   TW_REQUIRE(cuMemFree_v2);
+  TW_REQUIRE(cuMemAllocHost_v2);
+  TW_REQUIRE(cuMemFreeHost);
+  TW_REQUIRE(cuPointerGetAttributes);
+  TW_REQUIRE(cuMemsetD8Async);
+  TW_REQUIRE(cuMemcpyAsync);
   TW_REQUIRE(cuMemcpyHtoDAsync_v2);
   TW_REQUIRE(cuMemcpyDtoHAsync_v2);
   TW_REQUIRE(cuStreamCreate);
+  TW_REQUIRE(cuStreamGetCtx);
+  TW_REQUIRE(cuStreamIsCapturing);
+  TW_REQUIRE(cuStreamWaitEvent);
   TW_REQUIRE(cuStreamSynchronize);
   TW_REQUIRE(cuStreamDestroy_v2);
   TW_REQUIRE(cuLaunchKernel);
   TW_REQUIRE(cuEventCreate);
   TW_REQUIRE(cuEventRecord);
+  TW_REQUIRE(cuEventQuery);
+  TW_REQUIRE(cuEventSynchronize);
   TW_REQUIRE(cuEventElapsedTime);
   TW_REQUIRE(cuEventDestroy_v2);
   TW_REQUIRE(cuGraphCreate);

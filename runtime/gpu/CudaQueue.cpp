@@ -58,8 +58,13 @@ public:
   }
 
   Failure launch(const std::shared_ptr<GpuModule> &module, const LaunchList &list) override {
+    return launchIn(stream, module, list);
+  }
+
+  Failure launchIn(Stream target, const std::shared_ptr<GpuModule> &module,
+                   const LaunchList &list) {
     return gpu.inContext(
-        [&] { return launchOrReplay(std::static_pointer_cast<CudaModule>(module), list); });
+        [&] { return launchOrReplay(target, std::static_pointer_cast<CudaModule>(module), list); });
   }
 
   Failure launchTimed(GpuModule &module, const LaunchList &list,
@@ -77,11 +82,12 @@ private:
   /// Valid until the next call.
   KernelNodeParams paramsOf(const CudaModule &module, const LaunchList &list,
                             const LaunchList::Entry &entry);
-  Failure launchOne(const CudaModule &module, const LaunchList &list,
+  Failure launchOne(Stream target, const CudaModule &module, const LaunchList &list,
                     const LaunchList::Entry &entry);
   Failure launchBetweenEvents(const CudaModule &module, const LaunchList &list,
                               std::span<double> seconds);
-  Failure launchOrReplay(const std::shared_ptr<CudaModule> &module, const LaunchList &list);
+  Failure launchOrReplay(Stream target, const std::shared_ptr<CudaModule> &module,
+                         const LaunchList &list);
   Result buildGraph(Replay &replay, const LaunchList &list);
   Result rebind(Replay &replay, const LaunchList &list);
 
@@ -106,11 +112,11 @@ KernelNodeParams CudaQueue::paramsOf(const CudaModule &module, const LaunchList 
           .parameters = parameters.data()};
 }
 
-Failure CudaQueue::launchOne(const CudaModule &module, const LaunchList &list,
+Failure CudaQueue::launchOne(Stream target, const CudaModule &module, const LaunchList &list,
                              const LaunchList::Entry &entry) {
   KernelNodeParams params = paramsOf(module, list, entry);
   return gpu.check(driver.cuLaunchKernel(params.function, params.gridX, 1, 1, params.blockX, 1, 1,
-                                         0, stream, params.parameters, nullptr),
+                                         0, target, params.parameters, nullptr),
                    "launch kernel \"{}\"", module.kernels[entry.launch].name);
 }
 
@@ -126,12 +132,13 @@ Failure CudaQueue::launchBetweenEvents(const CudaModule &module, const LaunchLis
   // An idle GPU would pass each event at once and then wait for the launch to reach it. An untimed
   // run keeps it busy while the timed one is queued, and writes the same results.
   for (const LaunchList::Entry &entry : list.entries)
-    if (Failure failure = launchOne(module, list, entry))
+    if (Failure failure = launchOne(stream, module, list, entry))
       return failure;
   for (size_t index = 0; index <= count; ++index) {
     if (Failure failure = gpu.check(driver.cuEventRecord(events[index], stream), "record an event"))
       return failure;
-    if (Failure failure = index < count ? launchOne(module, list, list.entries[index]) : wait())
+    if (Failure failure =
+            index < count ? launchOne(stream, module, list, list.entries[index]) : wait())
       return failure;
   }
   for (size_t index = 0; index < count; ++index) {
@@ -176,10 +183,10 @@ Result CudaQueue::rebind(Replay &replay, const LaunchList &list) {
   return Success;
 }
 
-Failure CudaQueue::launchOrReplay(const std::shared_ptr<CudaModule> &module,
+Failure CudaQueue::launchOrReplay(Stream target, const std::shared_ptr<CudaModule> &module,
                                   const LaunchList &list) {
   if (list.entries.size() == 1)
-    return launchOne(*module, list, list.entries.front());
+    return launchOne(target, *module, list, list.entries.front());
 
   auto found = std::ranges::find_if(replays, [&](const Replay &replay) {
     return replay.module == module && std::ranges::equal(replay.shape, list.shape);
@@ -189,7 +196,7 @@ Failure CudaQueue::launchOrReplay(const std::shared_ptr<CudaModule> &module,
     if (replays.size() > maxShapes)
       replays.pop_back();
     for (const LaunchList::Entry &entry : list.entries)
-      if (Failure failure = launchOne(*module, list, entry))
+      if (Failure failure = launchOne(target, *module, list, entry))
         return failure;
     return nullptr;
   }
@@ -203,7 +210,7 @@ Failure CudaQueue::launchOrReplay(const std::shared_ptr<CudaModule> &module,
     return failure;
   replay.arguments = list.arguments;
   replays.splice(replays.begin(), taken);
-  return gpu.check(driver.cuGraphLaunch(replay.exec, stream), "launch the model's kernels");
+  return gpu.check(driver.cuGraphLaunch(replay.exec, target), "launch the model's kernels");
 }
 
 } // namespace
@@ -216,6 +223,11 @@ Failure CudaGpu::makeQueue(std::unique_ptr<GpuQueue> &queue) {
     queue = std::make_unique<CudaQueue>(*this, stream);
     return nullptr;
   });
+}
+
+Failure CudaGpu::launch(GpuQueue &queue, const std::shared_ptr<GpuModule> &module,
+                        const LaunchList &list, StreamHandle stream) {
+  return static_cast<CudaQueue &>(queue).launchIn(streamOf(stream), module, list);
 }
 
 } // namespace tw::rt::cuda

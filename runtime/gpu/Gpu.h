@@ -13,6 +13,8 @@
 
 namespace tw::rt {
 
+class GpuStreams;
+
 struct GpuInfo {
   /// "cuda:0"
   std::string device;
@@ -23,6 +25,8 @@ struct GpuInfo {
   /// For CUDA: 90 for sm_90.
   int64_t computeCapability = 0;
   int64_t computeUnits = 0;
+  /// Its peaks: in f32 without tensor cores, and of its memory.
+  double flopsPerSecond = 0, bytesPerSecond = 0;
   int64_t memoryBytes = 0, maxAllocationBytes = 0;
   /// Of one launch.
   int64_t maxGroups = 0;
@@ -98,6 +102,8 @@ public:
   /// Never empty, and a whole number of a kernel's widest accesses.
   Failure allocate(int64_t bytes, std::unique_ptr<GpuMemory> &memory);
   virtual Failure makeQueue(std::unique_ptr<GpuQueue> &queue) = 0;
+  /// Null if callers cannot bring their own.
+  virtual GpuStreams *streams() { return nullptr; }
   /// Copies of the weights, each uploaded unless someone still holds a copy of the same memory.
   Failure share(std::span<const Weight> weights,
                 std::vector<std::shared_ptr<const GpuMemory>> &copies);
@@ -130,7 +136,17 @@ private:
 
 /// A workspace's part on a device. Its memory only grows.
 struct GpuWorkspace {
-  std::vector<std::unique_ptr<GpuMemory>> inputs, outputs, slots;
+  /// An input or an output.
+  struct Port {
+    /// What kernels are given: the caller's memory, or else `staging`.
+    uint64_t handle = 0;
+    /// To or from the caller's memory.
+    int64_t bytesToCopy = 0;
+    std::unique_ptr<GpuMemory> staging;
+  };
+
+  std::vector<Port> inputs, outputs;
+  std::vector<std::unique_ptr<GpuMemory>> slots;
   /// The `Fault` is all zeros between calls.
   std::unique_ptr<GpuMemory> scratch, fault;
   std::unique_ptr<GpuQueue> queue;

@@ -6,19 +6,21 @@
 #include "runtime/Sizes.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace tw::rt {
 namespace {
 
 constexpr Fault noFault;
 
-struct GpuProgram final : Program {
-  GpuProgram(Executable executable, Gpu &gpu)
-      : Program(std::make_shared<const Executable>(std::move(executable))), gpu(gpu) {}
+struct GpuProgram final : Program, std::enable_shared_from_this<GpuProgram> {
+  GpuProgram(Executable executable, Gpu &owner)
+      : Program(std::make_shared<const Executable>(std::move(executable))), owner(owner) {}
 
-  Failure run(const Call &call) const override;
+  Gpu *gpu() const override { return &owner; }
+  Failure execute(const Call &call) const override;
 
-  Gpu &gpu;
+  Gpu &owner;
   /// Null if there are no launches.
   std::shared_ptr<GpuModule> module;
   std::vector<std::shared_ptr<const GpuMemory>> weights;
@@ -28,26 +30,29 @@ struct GpuProgram final : Program {
 class GpuExecution {
 public:
   GpuExecution(const GpuProgram &program, const Call &call)
-      : program(program), executable(*program.executable), gpu(program.gpu),
+      : program(program), executable(*program.executable), gpu(program.owner), call(call),
         workspace(call.workspace), sizes(workspace.sizes), device(workspace.gpu),
         profile(call.profile) {}
 
-  /// Each tensor has an allocation of its own, so only a tensor has to fit the device's limit.
-  Failure reserveMemory();
-  Failure listLaunches();
   Failure run();
 
 private:
+  /// Each tensor has an allocation of its own, so only a tensor has to fit the device's limit.
   Failure reserve(std::unique_ptr<GpuMemory> &memory, int64_t bytes);
-  int64_t inputBytes(size_t index) const { return bytesOf(*workspace.inputs[index]).value_or(0); }
+  Failure bind(GpuWorkspace::Port &port, const void *data, int64_t bytes, bool isOnGpu);
+  Failure bindPorts();
+  Failure reserveMemory();
   uint64_t handleOf(BufferRef buffer) const;
-  Failure enqueue();
-  Failure reportFault();
+  Failure listLaunches();
+  Failure putInQueue();
+  Failure runInQueue();
+  Failure putInStream(const Enqueueing &enqueueing);
   void reportTimes() const;
 
   const GpuProgram &program;
   const Executable &executable;
   Gpu &gpu;
+  const Call &call;
   Workspace &workspace;
   const std::vector<int64_t> &sizes;
   GpuWorkspace &device;
@@ -64,27 +69,54 @@ Failure GpuExecution::reserve(std::unique_ptr<GpuMemory> &memory, int64_t bytes)
     return impossibleSize(executable, sizes);
   if (memory && memory->bytes >= bytes)
     return nullptr;
+  if (memory)
+    workspace.pending.wait();
   memory.reset();
   return gpu.allocate(bytes, memory);
 }
 
-Failure GpuExecution::reserveMemory() {
-  auto reserveEach = [&](auto &memories, size_t count, auto bytesAt) -> Failure {
-    memories.resize(std::max(memories.size(), count));
-    for (size_t index = 0; index < count; ++index)
-      if (Failure failure = reserve(memories[index], bytesAt(index)))
-        return failure;
+Failure GpuExecution::bind(GpuWorkspace::Port &port, const void *data, int64_t bytes,
+                           bool isOnGpu) {
+  port.handle = std::bit_cast<uint64_t>(data);
+  port.bytesToCopy = 0;
+  if (isOnGpu && port.handle % gpuAlignment == 0)
     return nullptr;
-  };
-  if (Failure failure = reserveEach(device.inputs, executable.inputs.size(),
-                                    [&](size_t index) { return inputBytes(index); }))
+  if (Failure failure = reserve(port.staging, bytes))
     return failure;
-  if (Failure failure = reserveEach(device.outputs, executable.outputs.size(),
-                                    [&](size_t index) { return workspace.outputBytes[index]; }))
-    return failure;
-  if (Failure failure = reserveEach(device.slots, executable.slots.size(),
-                                    [&](size_t index) { return sizes[executable.slots[index]]; }))
-    return failure;
+  port.handle = port.staging->handle;
+  port.bytesToCopy = bytes;
+  return nullptr;
+}
+
+Failure GpuExecution::bindPorts() {
+  device.inputs.resize(executable.inputs.size());
+  for (size_t index = 0; index < executable.inputs.size(); ++index) {
+    const tw_tensor &input = *workspace.inputs[index];
+    bool isOnGpu = input.data != call.hostInputs()[index]->data;
+    if (Failure failure =
+            bind(device.inputs[index], input.data, bytesOf(input).value_or(0), isOnGpu))
+      return failure;
+  }
+  device.outputs.resize(executable.outputs.size());
+  for (size_t index = 0; index < executable.outputs.size(); ++index) {
+    const void *data = workspace.outputs[index];
+    int64_t bytes = workspace.outputBytes[index];
+    bool isOnGpu = false;
+    if (call.enqueueing && bytes > 0)
+      if (Failure failure = call.enqueueing->streams.locate(
+              data, bytes, "output", executable.outputs[index].name.c_str(), isOnGpu))
+        return failure;
+    if (Failure failure = bind(device.outputs[index], data, bytes, isOnGpu))
+      return failure;
+  }
+  return nullptr;
+}
+
+Failure GpuExecution::reserveMemory() {
+  device.slots.resize(std::max(device.slots.size(), executable.slots.size()));
+  for (size_t index = 0; index < executable.slots.size(); ++index)
+    if (Failure failure = reserve(device.slots[index], sizes[executable.slots[index]]))
+      return failure;
 
   int64_t scratchBytes = 0;
   for (const Launch &launch : executable.launches)
@@ -106,9 +138,9 @@ Failure GpuExecution::reserveMemory() {
 uint64_t GpuExecution::handleOf(BufferRef buffer) const {
   switch (buffer.kind) {
   case BufferRef::Input:
-    return device.inputs[buffer.index]->handle;
+    return device.inputs[buffer.index].handle;
   case BufferRef::Output:
-    return device.outputs[buffer.index]->handle;
+    return device.outputs[buffer.index].handle;
   case BufferRef::Weight:
     return program.weights[buffer.index]->handle;
   case BufferRef::Slot:
@@ -146,32 +178,46 @@ Failure GpuExecution::listLaunches() {
   return nullptr;
 }
 
-Failure GpuExecution::enqueue() {
+Failure GpuExecution::putInQueue() {
   GpuQueue &queue = *device.queue;
   if (device.list.entries.empty())
     return nullptr;
-  for (size_t index = 0; index < executable.inputs.size(); ++index)
-    if (int64_t bytes = inputBytes(index); bytes > 0)
+  for (size_t index = 0; index < device.inputs.size(); ++index)
+    if (const GpuWorkspace::Port &port = device.inputs[index]; port.bytesToCopy > 0)
       if (Failure failure =
-              queue.upload(*device.inputs[index], workspace.inputs[index]->data, bytes))
+              queue.upload(*port.staging, workspace.inputs[index]->data, port.bytesToCopy))
         return failure;
   if (Failure failure = profile ? queue.launchTimed(*program.module, device.list, seconds)
                                 : queue.launch(program.module, device.list))
     return failure;
-  for (size_t index = 0; index < executable.outputs.size(); ++index)
-    if (int64_t bytes = workspace.outputBytes[index]; bytes > 0)
-      if (Failure failure = queue.download(workspace.outputs[index], *device.outputs[index], bytes))
+  for (size_t index = 0; index < device.outputs.size(); ++index)
+    if (const GpuWorkspace::Port &port = device.outputs[index]; port.bytesToCopy > 0)
+      if (Failure failure =
+              queue.download(workspace.outputs[index], *port.staging, port.bytesToCopy))
         return failure;
   return canFault ? queue.download(&fault, *device.fault, sizeof(fault)) : nullptr;
 }
 
-Failure GpuExecution::reportFault() {
-  for (const Launch &launch : executable.launches) {
-    if (fault.site > 0 && fault.site <= std::ssize(launch.faultSites))
-      return failureOf(fault, launch);
-    fault.site -= std::ssize(launch.faultSites);
-  }
-  return fail(TW_ERROR_INTERNAL, "{}: a kernel reported a fault that none has", gpu.info.device);
+Failure GpuExecution::putInStream(const Enqueueing &enqueueing) {
+  auto [streams, stream, pending] = enqueueing;
+  if (Failure failure = workspace.pending.begin(stream))
+    return failure;
+  for (size_t index = 0; index < device.inputs.size(); ++index)
+    if (const GpuWorkspace::Port &port = device.inputs[index]; port.bytesToCopy > 0)
+      if (Failure failure =
+              streams.copy(port.handle, std::bit_cast<uint64_t>(workspace.inputs[index]->data),
+                           port.bytesToCopy, stream))
+        return failure;
+  if (!device.list.entries.empty())
+    if (Failure failure = streams.launch(*device.queue, program.module, device.list, stream))
+      return failure;
+  for (size_t index = 0; index < device.outputs.size(); ++index)
+    if (const GpuWorkspace::Port &port = device.outputs[index]; port.bytesToCopy > 0)
+      if (Failure failure = streams.copy(std::bit_cast<uint64_t>(workspace.outputs[index]),
+                                         port.handle, port.bytesToCopy, stream))
+        return failure;
+  return workspace.pending.end(streams, stream, canFault ? device.fault.get() : nullptr,
+                               program.shared_from_this(), pending);
 }
 
 void GpuExecution::reportTimes() const {
@@ -183,49 +229,64 @@ void GpuExecution::reportTimes() const {
     profile->arenaBytes += sizes[slot];
 }
 
-Failure GpuExecution::run() {
+Failure GpuExecution::runInQueue() {
   if (profile)
     seconds.resize(device.list.entries.size());
-  Failure refused = enqueue();
+  Failure refused = putInQueue();
   // Even after a failure, copies may be under way in the caller's memory.
   Failure unfinished = device.queue->finish();
   if (refused || unfinished)
     return std::move(refused ? refused : unfinished);
   if (fault.site != 0)
-    return reportFault();
+    return failureOnGpu(fault, executable);
   if (profile)
     reportTimes();
   return nullptr;
 }
 
-Failure GpuProgram::run(const Call &call) const {
-  if (Failure failure = evaluateSizes(*executable, call.workspace.inputs, call.workspace.sizes))
+Failure GpuExecution::run() {
+  if (Failure failure = bindPorts())
     return failure;
-  if (Failure failure = sizeOutputs(*executable, call.workspace))
+  if (Failure failure = reserveMemory())
     return failure;
-  if (Failure failure = gpu.checkUsable())
+  if (Failure failure = listLaunches())
     return failure;
+  if (!call.enqueueing)
+    return runInQueue();
+  Failure failure = putInStream(*call.enqueueing);
+  // The caller gets nothing to wait for, so the part that did go in must be over.
+  if (failure)
+    call.enqueueing->streams.finish(call.enqueueing->stream);
+  return failure;
+}
 
-  GpuExecution execution(*this, call);
-  auto attempt = [&](Failure (GpuExecution::*step)()) {
-    DefaultFloatState floatState;
-    Failure failure = (execution.*step)();
-    // This gives back the memory of a call that was too large, and forgets a `Fault` that is set.
-    if (failure)
-      call.workspace.gpu = {};
-    return failure;
-  };
-  if (Failure failure = attempt(&GpuExecution::reserveMemory))
-    return failure;
-  if (Failure failure = attempt(&GpuExecution::listLaunches))
+Failure GpuProgram::execute(const Call &call) const {
+  if (Failure failure = owner.checkUsable())
     return failure;
   if (Failure failure = obtainOutputs(*executable, call))
     return failure;
-  call.route.device = gpu.info.device.c_str();
-  return attempt(&GpuExecution::run);
+  call.route.device = owner.info.device.c_str();
+
+  DefaultFloatState floatState;
+  Failure failure = GpuExecution(*this, call).run();
+  if (failure) {
+    // This gives back the memory of a call that was too large, and forgets a `Fault` that is set.
+    call.workspace.pending.wait();
+    call.workspace.gpu = {};
+  }
+  return failure;
 }
 
 } // namespace
+
+Failure failureOnGpu(Fault fault, const Executable &executable) {
+  for (const Launch &launch : executable.launches) {
+    if (fault.site > 0 && fault.site <= std::ssize(launch.faultSites))
+      return failureOf(fault, launch);
+    fault.site -= std::ssize(launch.faultSites);
+  }
+  return fail(TW_ERROR_INTERNAL, "a GPU's kernel reported a fault that none has");
+}
 
 Failure loadOnGpu(Gpu &gpu, const Executable &executable, ProgramRef &program) {
   Executable plan = executable;

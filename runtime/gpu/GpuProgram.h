@@ -1,4 +1,4 @@
-// Running an executable's image on a GPU, with inputs and outputs on the host.
+// Running an executable's image on a GPU.
 
 #pragma once
 
@@ -9,5 +9,8 @@ namespace tw::rt {
 /// Loads the image and uploads the weights. The program holds neither on the host. All the programs
 /// that share a workspace must be on one GPU.
 Failure loadOnGpu(Gpu &gpu, const Executable &executable, ProgramRef &program);
+
+/// The error for a fault whose `site` counts through all of the executable's launches.
+Failure failureOnGpu(Fault fault, const Executable &executable);
 
 } // namespace tw::rt

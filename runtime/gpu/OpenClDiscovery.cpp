@@ -53,6 +53,21 @@ void chooseFormat(const Loader &cl, cl_device_id device, GpuInfo &info) {
         fmt::format("TENWELD_OPENCL_LANGUAGE is \"{}\"; choose spirv or opencl-c", forced);
 }
 
+/// OpenCL tells a device's clock, but neither how wide its units are nor how fast its memory is.
+/// Where this is unsure it underrates the device, and a call then stays on the CPU.
+void estimatePeaks(const Loader &cl, cl_device_id device, GpuInfo &info) {
+  // The f32 lanes in a compute unit: at least 64 in NVIDIA's and AMD's, and 8 in Intel's.
+  constexpr int64_t nvidiaVendor = 0x10de;
+  constexpr int64_t amdVendor = 0x1002;
+  int64_t vendor = numberOf<cl_uint>(cl, device, CL_DEVICE_VENDOR_ID);
+  int64_t lanes = vendor == nvidiaVendor || vendor == amdVendor ? 64 : 8;
+  int64_t megahertz = numberOf<cl_uint>(cl, device, CL_DEVICE_MAX_CLOCK_FREQUENCY);
+  info.flopsPerSecond = 2e6 * static_cast<double>(megahertz * info.computeUnits * lanes);
+  // Cards for games have the leanest memory: an RTX 4090 has 1 TB/s for 41 TFLOP/s as counted here.
+  constexpr double flopsPerByte = 41;
+  info.bytesPerSecond = info.flopsPerSecond / flopsPerByte;
+}
+
 std::unique_ptr<Gpu> describeGpu(const Loader &cl, cl_platform_id platform, cl_device_id device,
                                  size_t ordinal) {
   GpuInfo info{.device = fmt::format("opencl:{}", ordinal),
@@ -73,6 +88,7 @@ std::unique_ptr<Gpu> describeGpu(const Loader &cl, cl_platform_id platform, cl_d
                          itemSizes.data(), nullptr) == CL_SUCCESS)
     info.maxGroupSize = std::min(info.maxGroupSize, static_cast<int64_t>(itemSizes.front()));
 
+  estimatePeaks(cl, device, info);
   chooseFormat(cl, device, info);
   if (!numberOf<cl_bool>(cl, device, CL_DEVICE_AVAILABLE))
     info.problem = "its driver says that it is not available";

@@ -1,52 +1,59 @@
 #include "runtime/gpu/Router.h"
 
+#include "runtime/Ceilings.h"
 #include "runtime/Signature.h"
-#include "runtime/Sizes.h"
 
 #include <algorithm>
 
 namespace tw::rt {
 namespace {
 
-/// Round figures for today's hardware. Near the point where the choice flips, either one is good.
-struct Rates {
-  double flopsPerSecond, bytesPerSecond, secondsPerLaunch;
-};
-/// A core with AVX2 at 3 GHz, and its share of the caches and memory.
-constexpr Rates cpuThread{60e9, 15e9, 0};
-/// A multiprocessor of an NVIDIA GPU in plain f32, and its share of the memory.
-constexpr Rates gpuUnit{200e9, 15e9, 3e-6};
-/// Pageable memory over PCIe 4.
+// No driver tells these three. They were measured through CUDA on an H100, by `bench.calls`.
+/// Copies between pageable memory and the device.
 constexpr double transferBytesPerSecond = 10e9;
 /// Starting the copies in and out, and waiting for the device.
 constexpr double gpuCallSeconds = 30e-6;
+/// One more kernel that does next to nothing.
+constexpr double gpuLaunchSeconds = 3e-6;
 
-double estimateSeconds(const Executable &executable, std::span<const int64_t> sizes, Rates unit,
-                       int64_t units) {
+/// Each launch runs at the peak that limits it. Kernels fall short of that by a like share on both
+/// devices, and near the point where the choice flips, either one is good.
+double secondsAtPeaks(const Executable &executable, std::span<const int64_t> sizes,
+                      double flopsPerSecond, double bytesPerSecond) {
   double seconds = 0;
   for (const Launch &launch : executable.launches)
-    seconds += unit.secondsPerLaunch +
-               std::max(static_cast<double>(sizes[launch.flops]) / unit.flopsPerSecond,
-                        static_cast<double>(sizes[launch.bytes]) / unit.bytesPerSecond) /
-                   static_cast<double>(units);
+    seconds += std::max(static_cast<double>(sizes[launch.flops]) / flopsPerSecond,
+                        static_cast<double>(sizes[launch.bytes]) / bytesPerSecond);
   return seconds;
 }
 
-/// The workspace has the sizes of `executable`, whose launches stand for those of both devices.
-bool isWorthGpu(const Executable &executable, const Call &call, const GpuInfo &gpu) {
+} // namespace
+
+tw_ceilings Router::cpuThread() {
+  static const tw_ceilings measured = [] {
+    tw_ceilings ceilings{};
+    if (measureCeilings(1, ceilings, std::chrono::milliseconds(5)))
+      throw std::bad_alloc();
+    return ceilings;
+  }();
+  return measured;
+}
+
+bool Router::isWorthGpu(const Executable &executable, const Call &call) const {
   const Workspace &workspace = call.workspace;
   double transferred = 0;
   for (const tw_tensor *input : workspace.inputs)
     transferred += static_cast<double>(bytesOf(*input).value_or(0));
   for (int64_t bytes : workspace.outputBytes)
     transferred += static_cast<double>(bytes);
-  return gpuCallSeconds + transferred / transferBytesPerSecond +
-             estimateSeconds(executable, workspace.sizes, gpuUnit, gpu.computeUnits) <
-         estimateSeconds(executable, workspace.sizes, cpuThread,
-                         static_cast<int64_t>(call.threads));
+  double onGpu =
+      gpuCallSeconds + transferred / transferBytesPerSecond +
+      gpuLaunchSeconds * static_cast<double>(executable.launches.size()) +
+      secondsAtPeaks(executable, workspace.sizes, gpu.info.flopsPerSecond, gpu.info.bytesPerSecond);
+  return onGpu <
+         secondsAtPeaks(executable, workspace.sizes, cpu.flops_per_second, cpu.bytes_per_second) /
+             static_cast<double>(call.threads);
 }
-
-} // namespace
 
 class Router::RoutedProgram final : public Program {
 public:
@@ -54,14 +61,15 @@ public:
       : Program(onCpu->executable), router(router), onCpu(std::move(onCpu)),
         onGpu(std::move(onGpu)), obstacle(std::move(obstacle)) {}
 
-  Failure run(const Call &call) const override {
-    if (Failure failure = evaluateSizes(*executable, call.workspace.inputs, call.workspace.sizes))
-      return failure;
-    if (Failure failure = sizeOutputs(*executable, call.workspace))
-      return failure;
-    if (isWorthGpu(*executable, call, router.gpu.info)) {
-      Failure failure =
-          onGpu ? router.attempt(*onGpu, call) : fail(TW_ERROR_SYSTEM, "{}", obstacle->message);
+  Gpu *gpu() const override { return &router.gpu; }
+
+private:
+  Failure execute(const Call &call) const override {
+    // The CPU can neither read the GPU's memory nor wait its turn in a stream.
+    if (call.enqueueing)
+      return tryGpu(call);
+    if (router.isWorthGpu(*executable, call)) {
+      Failure failure = tryGpu(call);
       // The CPU would refuse the caller's mistake too.
       if (!failure || failure->kind != TW_ERROR_SYSTEM)
         return failure;
@@ -70,7 +78,10 @@ public:
     return onCpu->run(call);
   }
 
-private:
+  Failure tryGpu(const Call &call) const {
+    return onGpu ? router.attempt(*onGpu, call) : fail(TW_ERROR_SYSTEM, "{}", obstacle->message);
+  }
+
   Router &router;
   ProgramRef onCpu, onGpu;
   Failure obstacle;

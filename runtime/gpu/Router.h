@@ -12,7 +12,10 @@ public:
   /// After this many failures in a row, the model leaves the GPU alone.
   static constexpr int maxFailures = 3;
 
-  explicit Router(const Gpu &gpu) : gpu(gpu) {}
+  /// The peaks of one thread of this CPU, measured once in a process, in about 20 ms.
+  static tw_ceilings cpuThread();
+
+  explicit Router(Gpu &gpu, tw_ceilings cpu = cpuThread()) : gpu(gpu), cpu(cpu) {}
 
   /// A program that chooses between two forms of one graph. If the GPU's could not be made, `onGpu`
   /// is null and `obstacle` says why.
@@ -24,9 +27,12 @@ public:
 private:
   class RoutedProgram;
 
+  /// The workspace has the sizes of `executable`, whose launches stand for those of both devices.
+  bool isWorthGpu(const Executable &executable, const Call &call) const;
   Failure attempt(const Program &onGpu, const Call &call);
 
-  const Gpu &gpu;
+  Gpu &gpu;
+  const tw_ceilings cpu;
   std::atomic<int> failuresInARow = 0;
   /// `lastFailure` is written once, before `isRetired` is set.
   std::once_flag retiring;

@@ -219,6 +219,42 @@ TEST(Model, ChecksTheMemoryForOutputs) {
   EXPECT_EQ(outcomeOf(tw_model_run(model.get(), inputs.data(), 2, refuse, nullptr)), refused);
 }
 
+TEST(Model, WritesIntoBuffersAtAnyAlignment) {
+  ModelPtr model = modelOf(scaledRows());
+  HostTensor x = smallX();
+  HostTensor ids = smallIds();
+  std::array inputs = {x.view(), ids.view()};
+  auto outcome = [&](std::vector<tw_buffer> outputs) {
+    return outcomeOf(
+        tw_model_run_into(model.get(), inputs.data(), 2, outputs.data(), outputs.size()));
+  };
+  std::array<char, 20> memory{};
+  EXPECT_EQ(outcome({{&memory[1], 19}}), "ok");
+  EXPECT_EQ(load<float>(&memory[1], 3), 40);
+  EXPECT_EQ(outcome({{&memory[1], 15}}),
+            R"(usage: output "y" is f32[2, 2], 16 bytes, but its buffer has 15)");
+  EXPECT_EQ(outcome({}), "usage: pass a buffer for each of the model's outputs: 1, not 0");
+  EXPECT_THAT(outcome({{nullptr, 16}}), HasSubstr("gave no memory"));
+}
+
+TEST(Model, TellsTheOutputsShapesWithoutData) {
+  ModelPtr model = modelOf(scaledRows());
+  // No machine has the memory for this run.
+  std::array<int64_t, 2> shape = {int64_t{1} << 50, 2};
+  std::array inputs = {tw_tensor{"x", TW_F32, 2, shape.data()},
+                       tw_tensor{"ids", TW_I64, 1, shape.data()}};
+  tw_shapes *shapes = nullptr;
+  EXPECT_THAT(outcomeOf(tw_model_output_shapes(model.get(), inputs.data(), 1, &shapes)),
+              HasSubstr(R"(missing input "ids")"));
+  ASSERT_EQ(outcomeOf(tw_model_output_shapes(model.get(), inputs.data(), 2, &shapes)), "ok");
+  model.reset();
+  EXPECT_STREQ(tw_shapes_output(shapes, 0)->name, "y");
+  EXPECT_EQ(typeTextOf(*tw_shapes_output(shapes, 0)), "f32[1125899906842624, 2]");
+  EXPECT_EQ(tw_shapes_bytes(shapes, 0), size_t{8} << 50);
+  EXPECT_EQ(tw_shapes_output(shapes, 1), nullptr);
+  tw_shapes_free(shapes);
+}
+
 TEST(Model, StatesAFailedGuard) {
   Executable executable = scaledRows();
   SizeRef doubled = append(executable, {SizeOp::Add, rows, rows});

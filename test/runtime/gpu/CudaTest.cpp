@@ -1,12 +1,7 @@
 // CUDA and routing, against a driver that fails on cue.
 
-#include "runtime/CpuProgram.h"
-#include "runtime/gpu/GpuProgram.h"
-#include "runtime/gpu/Router.h"
-#include "test/runtime/gpu/FakeCuda.h"
-#include "test/runtime/gpu/Quotients.h"
+#include "test/runtime/gpu/CudaFixture.h"
 
-#include <bit>
 #include <thread>
 
 namespace tw::rt {
@@ -18,72 +13,7 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::StartsWith;
 
-void lookUp(void *const *buffers, const int64_t *, int64_t row, void *, Fault *fault) {
-  int64_t id = static_cast<const int64_t *>(buffers[0])[row];
-  if (id >= std::ssize(divisors))
-    *fault = {1, std::exchange(id, 0), divisors.size()};
-  static_cast<int64_t *>(buffers[2])[row] = static_cast<const int64_t *>(buffers[1])[id];
-}
-
-void divide(void *const *buffers, const int64_t *, int64_t row, void *, Fault *fault) {
-  EXPECT_EQ(buffers[1], nullptr);
-  if (int64_t divisor = static_cast<const int64_t *>(buffers[0])[row])
-    static_cast<int64_t *>(buffers[2])[row] = dividend / divisor;
-  else
-    fault->site = 1;
-}
-
-/// A CPU kernel with three buffers and one symbol, behind the parameters of a GPU's.
-FakeCuda::Kernel asGpuKernel(KernelFunction kernel) {
-  return {
-      5, 7, [kernel](std::span<const uint64_t> arguments, int64_t groups) {
-        std::array buffers{std::bit_cast<void *>(arguments[0]), std::bit_cast<void *>(arguments[1]),
-                           std::bit_cast<void *>(arguments[2])};
-        auto *shared = std::bit_cast<Fault *>(arguments[4]);
-        EXPECT_EQ(arguments[6], static_cast<uint64_t>(groups));
-        for (int64_t row = 0; row < groups; ++row) {
-          Fault fault;
-          kernel(buffers.data(), nullptr, row, nullptr, &fault);
-          if (fault.site != 0 && shared->site == 0)
-            *shared = {fault.site + static_cast<int64_t>(arguments[5]), fault.index, fault.size};
-        }
-      }};
-}
-
-class Cuda : public testing::Test {
-protected:
-  Cuda() { fake = {.kernels = {{"lookUp", asGpuKernel(lookUp)}, {"divide", asGpuKernel(divide)}}}; }
-
-  void TearDown() override {
-    model.reset();
-    program.reset();
-    EXPECT_EQ(fake.liveObjects, 0);
-    EXPECT_EQ(fake.pushedContexts, 0);
-  }
-
-  Gpu &gpu() {
-    if (api.gpus.empty())
-      api = discoverCuda("libcuda.so.1");
-    return *api.gpus.at(0);
-  }
-
-  std::string load() {
-    Failure failure = loadOnGpu(gpu(), executable, program);
-    if (!failure)
-      model = modelOf(program);
-    return outcomeOf(failure.release());
-  }
-
-  std::string run(int64_t rows, int64_t first = 0) {
-    return runQuotients(model, validIds(rows, first));
-  }
-
-  FakeCuda &fake = fakeCuda();
-  Executable executable = quotients({GpuImage::Ptx, "ptx"});
-  GpuApi api;
-  ProgramRef program;
-  ModelPtr model;
-};
+using Cuda = CudaFixture;
 
 TEST_F(Cuda, SaysWhyItIsMissing) {
   GpuApi absent = discoverCuda("libtenweld-absent.so");
@@ -114,6 +44,9 @@ TEST_F(Cuda, DescribesDevicesWithoutAContext) {
   EXPECT_EQ(second.driver, "CUDA 12.4");
   EXPECT_EQ(second.computeCapability, 90);
   EXPECT_EQ(second.problem, "");
+  // 100 units of 128 lanes at 1.5 GHz, and a bus of 512 bytes at twice 2 GHz.
+  EXPECT_EQ(second.flopsPerSecond, 38.4e12);
+  EXPECT_EQ(second.bytesPerSecond, 2.048e12);
   EXPECT_EQ(fake.calls["cuDevicePrimaryCtxRetain"], 0);
 }
 
@@ -242,18 +175,7 @@ protected:
 
   void SetUp() override {
     executable = quotients({GpuImage::Ptx, "ptx"}, /*flopsPerRow=*/100'000);
-    executable.launches[0].function = lookUp;
-    executable.launches[1].function = divide;
-    makeModel();
-  }
-
-  void makeModel() {
-    Failure obstacle = loadOnGpu(gpu(), executable, program);
-    model.reset();
-    router = std::make_unique<Router>(gpu());
-    model =
-        modelOf(router->join(std::make_shared<CpuProgram>(std::make_shared<Executable>(executable)),
-                             std::move(program), std::move(obstacle)));
+    loadRouted();
   }
 
   /// Runs, and gives the device and the reason for a fallback.
@@ -262,8 +184,6 @@ protected:
     const char *fallback = tw_last_run_fallback();
     return tw_last_run_device() + (fallback ? std::string(", after ") + fallback : "");
   }
-
-  std::unique_ptr<Router> router;
 };
 
 TEST_F(Routing, SendsOnlyLargeCallsToTheGpu) {
@@ -275,7 +195,7 @@ TEST_F(Routing, SendsOnlyLargeCallsToTheGpu) {
 
 TEST_F(Routing, KeepsACallThatIsAllTransferOnTheCpu) {
   executable.sizeOps[2].constant = 1;
-  makeModel();
+  loadRouted();
   EXPECT_EQ(routeOf(100'000), "cpu");
 }
 
@@ -283,7 +203,6 @@ TEST_F(Routing, FinishesOnTheCpuAndSaysSo) {
   fake.failures = {{"cuMemAlloc_v2", cuda::OutOfMemory}};
   EXPECT_EQ(routeOf(large),
             "cpu, after cuda:0: cannot allocate 8000 bytes: out of memory (CUDA error 2)");
-  // By then the caller has given the output, and must not be asked again.
   fake.failures = {{"cuLaunchKernel", cuda::LaunchOutOfResources}};
   EXPECT_THAT(routeOf(large), StartsWith(R"(cpu, after cuda:0: cannot launch kernel "gather")"));
   fake.failures.clear();
@@ -292,7 +211,7 @@ TEST_F(Routing, FinishesOnTheCpuAndSaysSo) {
 
 TEST_F(Routing, ServesAModelThatTheGpuCouldNotLoad) {
   fake.failures = {{"cuModuleLoadDataEx", cuda::InvalidPtx}};
-  makeModel();
+  loadRouted();
   EXPECT_EQ(routeOf(small), "cpu");
   EXPECT_THAT(routeOf(large), StartsWith("cpu, after cuda:0: cannot load the model's kernels"));
 }

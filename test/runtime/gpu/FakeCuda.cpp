@@ -1,7 +1,10 @@
 #include "test/runtime/gpu/FakeCuda.h"
 
+#include <array>
+#include <bit>
 #include <cstdio>
 #include <cstring>
+#include <deque>
 #include <list>
 #include <mutex>
 
@@ -20,13 +23,22 @@ using test::FakeCuda;
 using test::fakeCuda;
 
 struct OpaqueContext {};
-struct OpaqueStream {};
+struct OpaqueStream {
+  int device = 0;
+  bool isLazy = false, isCapturing = false;
+  /// The commands that it has not run yet, and how many it has.
+  std::deque<std::function<Result()>> commands;
+  size_t done = 0;
+};
 struct OpaqueFunction : FakeCuda::Kernel {};
 struct OpaqueModule {
   std::list<OpaqueFunction> functions;
 };
 struct OpaqueEvent {
   int64_t time = 0;
+  /// If it was recorded in a lazy stream, the number of commands before it.
+  Stream stream = nullptr;
+  size_t position = 0;
 };
 struct OpaqueGraphNode {
   Function function;
@@ -48,9 +60,18 @@ constexpr auto invalidContext = Result{201};
 
 std::mutex mutex;
 thread_local int contextDepth = 0;
-/// An address is never used twice, so a stale one is always noticed.
-std::map<Address, std::vector<std::byte>> allocations;
-Address nextAddress = 0;
+/// Each device's primary one.
+std::array<OpaqueContext, 8> contexts;
+thread_local int currentDevice = 0;
+
+struct Allocation {
+  int device;
+  std::vector<std::byte> bytes;
+};
+/// No address of the host is this high. None is used twice, so a stale one is always noticed.
+constexpr Address firstAddress = Address{1} << 60;
+std::map<Address, Allocation> allocations;
+Address nextAddress = firstAddress;
 /// In milliseconds: each group takes one.
 int64_t deviceTime = 0;
 
@@ -90,12 +111,65 @@ Result destroy(const char *name, Object *object) {
   });
 }
 
-/// Null unless `bytes` bytes lie in the allocation at `address`.
+Address allocate(size_t bytes, int device) {
+  nextAddress += Address{1} << 32;
+  allocations[nextAddress] = {device, {bytes, std::byte{0xab}}};
+  return nextAddress;
+}
+
+auto allocationAt(Address address) {
+  auto found = allocations.upper_bound(address);
+  if (found == allocations.begin())
+    return allocations.end();
+  --found;
+  return address - found->first < found->second.bytes.size() ? found : allocations.end();
+}
+
+/// Null unless `bytes` bytes from `address` on are the host's or lie in one allocation.
 std::byte *hostAddress(Address address, size_t bytes) {
-  auto found = allocations.find(address);
-  return found == allocations.end() || bytes == 0 || bytes > found->second.size()
+  if (address < firstAddress)
+    return reinterpret_cast<std::byte *>(address);
+  auto found = allocationAt(address);
+  return found == allocations.end() || found != allocationAt(address + bytes - 1)
              ? nullptr
-             : found->second.data();
+             : &found->second.bytes[address - found->first];
+}
+
+/// Runs the stream's commands up to `position`.
+Result advance(Stream stream, size_t position) {
+  Result first = Success;
+  while (stream && stream->done < position) {
+    Result result = stream->commands.front()();
+    first = first == Success ? result : first;
+    stream->commands.pop_front();
+    ++stream->done;
+  }
+  return first;
+}
+
+size_t endOf(Stream stream) { return stream ? stream->done + stream->commands.size() : 0; }
+
+/// The default streams have small numbers for handles. Null for all that work at once.
+Stream ifLazy(Stream stream) {
+  return reinterpret_cast<uintptr_t>(stream) > 2 && stream->isLazy ? stream : nullptr;
+}
+
+Result submit(Stream stream, std::function<Result()> command) {
+  if (!ifLazy(stream))
+    return command();
+  stream->commands.push_back(std::move(command));
+  return Success;
+}
+
+Result submitCopy(Address to, Address from, size_t bytes, Stream stream) {
+  return submit(stream, [=] {
+    if (bytes == 0 || !hostAddress(to, bytes) || !hostAddress(from, bytes))
+      return invalidValue;
+    std::memcpy(hostAddress(to, bytes), hostAddress(from, bytes), bytes);
+    fakeCuda().uploadedBytes += from < firstAddress ? bytes : 0;
+    fakeCuda().downloadedBytes += to < firstAddress ? bytes : 0;
+    return Success;
+  });
 }
 
 OpaqueGraphNode bind(Function function, unsigned groups, void **parameters) {
@@ -109,7 +183,7 @@ Result run(OpaqueGraphNode node) {
   if (node.groups == 0)
     return invalidValue;
   for (uint64_t &pointer : std::span(node.arguments).first(node.function->pointers)) {
-    if (pointer != 0 && !allocations.contains(pointer))
+    if (pointer != 0 && (pointer % 16 != 0 || allocationAt(pointer) == allocations.end()))
       return IllegalAddress;
     pointer = reinterpret_cast<uint64_t>(hostAddress(pointer, 1));
   }
@@ -149,7 +223,10 @@ Result cuDeviceGetAttribute(int *value, DeviceAttribute attribute, Device device
     *value = std::map<DeviceAttribute, int>{{MaxThreadsPerBlock, 1024},
                                             {MaxGridDimX, fakeCuda().maxGroups},
                                             {MaxSharedMemoryPerBlock, 48 * 1024},
+                                            {ClockKilohertz, 1'500'000},
                                             {MultiprocessorCount, 100},
+                                            {MemoryClockKilohertz, 2'000'000},
+                                            {MemoryBusBits, 4096},
                                             {ComputeCapabilityMajor, capability / 10},
                                             {ComputeCapabilityMinor, capability % 10}}
                  .at(attribute);
@@ -159,14 +236,14 @@ Result cuDeviceTotalMem_v2(size_t *bytes, Device) {
   return anywhere(__func__, [&] { *bytes = fakeCuda().memoryBytes; });
 }
 
-Result cuDevicePrimaryCtxRetain(Context *context, Device) {
-  static OpaqueContext primary;
-  return anywhere(__func__, [&] { *context = &primary; });
+Result cuDevicePrimaryCtxRetain(Context *context, Device device) {
+  return anywhere(__func__, [&] { *context = &contexts.at(device); });
 }
 Result cuCtxPushCurrent_v2(Context context) {
   if (!context)
     return invalidContext;
-  return anywhere(__func__, [] {
+  return anywhere(__func__, [&] {
+    currentDevice = static_cast<int>(context - contexts.data());
     ++contextDepth;
     ++fakeCuda().pushedContexts;
   });
@@ -206,8 +283,7 @@ Result cuMemAlloc_v2(Address *address, size_t bytes) {
   return inContext(__func__, [&] {
     if (bytes == 0)
       return invalidValue;
-    *address = ++nextAddress;
-    allocations[*address].assign(bytes, std::byte{0xab});
+    *address = allocate(bytes, currentDevice);
     ++fakeCuda().liveObjects;
     return Success;
   });
@@ -216,39 +292,90 @@ Result cuMemFree_v2(Address address) {
   return inContext(__func__,
                    [&] { fakeCuda().liveObjects -= static_cast<int>(allocations.erase(address)); });
 }
-Result cuMemcpyHtoDAsync_v2(Address to, const void *from, size_t bytes, Stream) {
+Result cuMemAllocHost_v2(void **memory, size_t bytes) {
   return inContext(__func__, [&] {
-    std::byte *memory = hostAddress(to, bytes);
-    if (!memory)
-      return invalidValue;
-    std::memcpy(memory, from, bytes);
-    fakeCuda().uploadedBytes += bytes;
-    return Success;
+    *memory = std::memset(new std::byte[bytes], 0xab, bytes);
+    ++fakeCuda().liveObjects;
   });
 }
-Result cuMemcpyDtoHAsync_v2(void *to, Address from, size_t bytes, Stream) {
+Result cuMemFreeHost(void *memory) {
   return inContext(__func__, [&] {
-    const std::byte *memory = hostAddress(from, bytes);
-    if (!memory)
-      return invalidValue;
-    std::memcpy(to, memory, bytes);
-    return Success;
+    delete[] static_cast<std::byte *>(memory);
+    --fakeCuda().liveObjects;
   });
+}
+// NOLINTNEXTLINE(readability-non-const-parameter): NVIDIA's signature.
+Result cuPointerGetAttributes(unsigned count, PointerAttribute *attributes, void **values,
+                              Address address) {
+  return anywhere(__func__, [&] {
+    auto found = allocationAt(address);
+    for (unsigned index = 0; index < count && found != allocations.end(); ++index) {
+      if (attributes[index] == MemoryType)
+        *static_cast<unsigned *>(values[index]) = deviceMemory;
+      if (attributes[index] == DeviceOrdinal)
+        *static_cast<int *>(values[index]) = found->second.device;
+      if (attributes[index] == RangeStart)
+        *static_cast<Address *>(values[index]) = found->first;
+      if (attributes[index] == RangeSize)
+        *static_cast<size_t *>(values[index]) = found->second.bytes.size();
+    }
+  });
+}
+Result cuMemsetD8Async(Address to, unsigned char value, size_t bytes, Stream stream) {
+  return inContext(__func__, [&] {
+    return submit(stream, [=] {
+      std::byte *memory = hostAddress(to, bytes);
+      return memory && std::memset(memory, value, bytes) ? Success : invalidValue;
+    });
+  });
+}
+Result cuMemcpyAsync(Address to, Address from, size_t bytes, Stream stream) {
+  return inContext(__func__, [&] { return submitCopy(to, from, bytes, stream); });
+}
+Result cuMemcpyHtoDAsync_v2(Address to, const void *from, size_t bytes, Stream stream) {
+  return inContext(__func__,
+                   [&] { return submitCopy(to, std::bit_cast<Address>(from), bytes, stream); });
+}
+Result cuMemcpyDtoHAsync_v2(void *to, Address from, size_t bytes, Stream stream) {
+  return inContext(__func__,
+                   [&] { return submitCopy(std::bit_cast<Address>(to), from, bytes, stream); });
 }
 
 Result cuStreamCreate(Stream *stream, unsigned) { return create(__func__, stream); }
-Result cuStreamSynchronize(Stream) {
-  return inContext(__func__, [] {});
+Result cuStreamGetCtx(Stream stream, Context *context) {
+  return inContext(
+      __func__, [&] { *context = &contexts.at(ifLazy(stream) ? stream->device : currentDevice); });
+}
+Result cuStreamIsCapturing(Stream stream, int *status) {
+  return inContext(__func__, [&] { *status = ifLazy(stream) && stream->isCapturing ? 1 : 0; });
+}
+Result cuStreamWaitEvent(Stream stream, Event event, unsigned) {
+  return inContext(__func__, [&] {
+    return submit(stream, [point = *event] { return advance(point.stream, point.position); });
+  });
+}
+Result cuStreamSynchronize(Stream stream) {
+  return inContext(__func__, [&] { return advance(ifLazy(stream), endOf(ifLazy(stream))); });
 }
 Result cuStreamDestroy_v2(Stream stream) { return destroy(__func__, stream); }
 Result cuLaunchKernel(Function function, unsigned gridX, unsigned, unsigned, unsigned, unsigned,
-                      unsigned, unsigned, Stream, void **parameters, void **) {
-  return inContext(__func__, [&] { return run(bind(function, gridX, parameters)); });
+                      unsigned, unsigned, Stream stream, void **parameters, void **) {
+  return inContext(__func__, [&] {
+    return submit(stream, [node = bind(function, gridX, parameters)] { return run(node); });
+  });
 }
 
 Result cuEventCreate(Event *event, unsigned) { return create(__func__, event); }
-Result cuEventRecord(Event event, Stream) {
-  return inContext(__func__, [&] { event->time = deviceTime; });
+Result cuEventRecord(Event event, Stream stream) {
+  return inContext(__func__, [&] { *event = {deviceTime, ifLazy(stream), endOf(ifLazy(stream))}; });
+}
+Result cuEventQuery(Event event) {
+  return inContext(__func__, [&] {
+    return event->stream && event->stream->done < event->position ? NotReady : Success;
+  });
+}
+Result cuEventSynchronize(Event event) {
+  return inContext(__func__, [&] { return advance(event->stream, event->position); });
 }
 Result cuEventElapsedTime(float *milliseconds, Event start, Event end) {
   return inContext(__func__, [&] { *milliseconds = static_cast<float>(end->time - start->time); });
@@ -281,10 +408,10 @@ Result cuGraphExecKernelNodeSetParams_v2(GraphExec exec, GraphNode node,
         copy = bind(params->function, params->gridX, params->parameters);
   });
 }
-Result cuGraphLaunch(GraphExec exec, Stream) {
+Result cuGraphLaunch(GraphExec exec, Stream stream) {
   return inContext(__func__, [&] {
     for (const auto &[original, copy] : exec->nodes)
-      if (Result result = run(copy))
+      if (Result result = submit(stream, [node = copy] { return run(node); }))
         return result;
     return Success;
   });
@@ -296,5 +423,23 @@ Result cuGraphDestroy(Graph graph) { return destroy(__func__, graph); }
 #pragma GCC visibility pop
 
 } // namespace tw::rt::cuda
+
+namespace tw::test {
+
+std::byte *fakeAllocate(size_t bytes, int device) {
+  return reinterpret_cast<std::byte *>(rt::cuda::allocate(bytes, device));
+}
+
+void *fakeContents(const void *address) {
+  return rt::cuda::hostAddress(std::bit_cast<rt::cuda::Address>(address), 1);
+}
+
+void *fakeStream(int device, bool isCapturing) {
+  static std::deque<rt::cuda::OpaqueStream> streams;
+  streams.push_back({device, /*isLazy=*/true, isCapturing});
+  return &streams.back();
+}
+
+} // namespace tw::test
 
 // NOLINTEND(readability-identifier-naming, performance-no-int-to-ptr)

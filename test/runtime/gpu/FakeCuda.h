@@ -14,7 +14,7 @@ namespace tw::test {
 
 struct FakeCuda {
   struct Kernel {
-    /// The parameters that come first are pointers, each null or the start of an allocation.
+    /// The parameters that come first are pointers, each null or aligned and in an allocation.
     size_t pointers = 0, parameters = 0;
     std::function<void(std::span<const uint64_t> arguments, int64_t groups)> run;
   };
@@ -32,14 +32,27 @@ struct FakeCuda {
 
   /// How often each function was called.
   std::map<std::string, int> calls;
-  size_t uploadedBytes = 0;
+  size_t uploadedBytes = 0, downloadedBytes = 0;
   /// Allocations, modules, streams, events, graphs and executable graphs that were not destroyed.
   int liveObjects = 0;
   /// Pushes less pops, on all threads.
   int pushedContexts = 0;
 };
 
-/// Use it only while no other thread calls the driver.
-__attribute__((visibility("default"))) FakeCuda &fakeCuda();
+// Use these only while no other thread calls the driver.
+#pragma GCC visibility push(default)
+
+FakeCuda &fakeCuda();
+
+/// Memory of the caller's own on a device. It lasts as long as the process.
+std::byte *fakeAllocate(size_t bytes, int device = 0);
+/// What lies at a device's address now, whatever work is under way.
+void *fakeContents(const void *address);
+
+/// A stream of the caller's own, which lasts as long as the process. Unlike the others, it does its
+/// work as late as it can: when something waits for it.
+void *fakeStream(int device = 0, bool isCapturing = false);
+
+#pragma GCC visibility pop
 
 } // namespace tw::test
