@@ -15,6 +15,7 @@ tenweld_compiler_library(tenweld_codegen
   cpu/Rows.cpp
   emit/Emitter.cpp
   emit/Frame.cpp
+  emit/Halves.cpp
   emit/MathExp.cpp
   emit/MathLog.cpp
   emit/MathSupport.cpp

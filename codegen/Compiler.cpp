@@ -36,11 +36,12 @@ struct Generated {
   SmallVector<mlir::OwningOpRef<ModuleOp>> modules;
 };
 
-Expected<Generated> generateForCpu(ModuleOp module, ArrayRef<std::string> symbols) {
+Expected<Generated> generateForCpu(ModuleOp module, ArrayRef<std::string> symbols,
+                                   const Target &target) {
   Generated result;
   SmallVector<cpu::TileFunction> defined;
   for (auto kernel : module.getOps<KernelOp>()) {
-    Expected<cpu::KernelModule> generated = cpu::generateKernel(kernel, symbols);
+    Expected<cpu::KernelModule> generated = cpu::generateKernel(kernel, symbols, target);
     if (!generated)
       return generated.takeError();
     result.plans[kernel.getSymName()] = generated->plan;
@@ -49,7 +50,7 @@ Expected<Generated> generateForCpu(ModuleOp module, ArrayRef<std::string> symbol
       if (llvm::is_contained(defined, function))
         continue;
       defined.push_back(function);
-      result.modules.push_back(cpu::generateTileFunction(module.getContext(), function));
+      result.modules.push_back(cpu::generateTileFunction(module.getContext(), function, target));
     }
   }
   return result;
@@ -58,7 +59,7 @@ Expected<Generated> generateForCpu(ModuleOp module, ArrayRef<std::string> symbol
 Expected<Generated> generate(ModuleOp module, const Target &target) {
   SmallVector<std::string> symbols = graphOf(module).getSymbols();
   if (!target.gpu)
-    return generateForCpu(module, symbols);
+    return generateForCpu(module, symbols, target);
   Generated result;
   gpu::GpuEmitter emitter(module.getContext(), *target.gpu);
   for (auto [number, kernel] : llvm::enumerate(module.getOps<KernelOp>()))

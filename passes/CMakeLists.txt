@@ -11,6 +11,7 @@ tenweld_compiler_library(tenweld_passes
   Fuse.cpp
   MergeKernels.cpp
   MergeProducts.cpp
+  NarrowPrecision.cpp
   Passes.cpp
   PlanMemory.cpp
   Reindex.cpp
@@ -19,6 +20,7 @@ tenweld_compiler_library(tenweld_passes
   Target.cpp
   Tile.cpp
   TileForGpu.cpp
+  WidenHalves.cpp
   fusion/AttentionPattern.cpp
   fusion/BuildKernel.cpp
   fusion/Draft.cpp

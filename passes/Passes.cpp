@@ -15,6 +15,9 @@ void addSimplifyPasses(mlir::OpPassManager &passes) {
 
 void addKernelPasses(mlir::OpPassManager &passes, const Target &target) {
   passes.addPass(createFuse());
+  passes.addPass(createWidenHalves());
+  if (target.precision == Precision::F16 || target.precision == Precision::Bf16)
+    passes.addPass(createNarrowPrecision({target.precision == Precision::F16 ? "f16" : "bf16"}));
   passes.addPass(createMergeProducts());
   passes.addPass(createTile(target));
   passes.addPass(createMergeKernels());

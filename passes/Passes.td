@@ -26,6 +26,15 @@ def Fuse : Tw_Pass<"tw-fuse"> {
   let summary = "Turn the graph's ops into kernels and their launches";
 }
 
+def WidenHalves : Tw_Pass<"tw-widen-halves"> {
+  let summary = "Make kernels compute in f32 what they are written to compute in f16 or bf16";
+}
+
+def NarrowPrecision : Tw_Pass<"tw-narrow-precision"> {
+  let summary = "Narrow the f32 operands of products, and stored activations, to 16 bits";
+  let options = [Option<"type", "type", "std::string", "\"bf16\"", "f16 or bf16">];
+}
+
 def MergeProducts : Tw_Pass<"tw-merge-products"> {
   let summary = "Run products that share their left operand as one launch";
 }

@@ -83,6 +83,9 @@ private:
       bool isPowerOfTwo = std::abs(std::frexp(*divisor, &exponent)) == 0.5;
       // A mean is one division a row, and the mean of equal numbers should be that number.
       bool isMean = static_cast<bool>(stripReshapes(inputs[0]).getDefiningOp<ReduceOp>());
+      // A 16-bit reciprocal has to be exact: it has no bits to spare.
+      if (isHalf(dtypeOf(op)) && (!isPowerOfTwo || std::abs(exponent) >= Float16::exponentBias))
+        return nullptr;
       if (!std::isnormal(static_cast<float>(1 / *divisor)) ||
           (!isPowerOfTwo && (isExact || isMean)))
         return nullptr;

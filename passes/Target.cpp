@@ -36,6 +36,15 @@ Target targetFor(const Level &level) {
 
 } // namespace
 
+llvm::Expected<Precision> precisionNamed(llvm::StringRef name) {
+  constexpr std::array<llvm::StringRef, 4> names{"f32", "tf32", "bf16", "f16"};
+  const auto *found = name.empty() ? names.begin() : llvm::find(names, name);
+  if (found == names.end())
+    return makeError(ErrorKind::Usage, "unknown precision \"{}\"; choose {}", name,
+                     llvm::join(names, ", "));
+  return static_cast<Precision>(found - names.begin());
+}
+
 // The feature bits decide, not the processor's name: a virtual machine may mask some of them.
 llvm::Error Target::checkRunsHere() const {
   static const llvm::StringMap<bool> present = llvm::sys::getHostCPUFeatures();

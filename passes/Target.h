@@ -17,6 +17,8 @@ struct GpuTarget {
 
   /// Threads that can exchange registers without memory or a barrier.
   int64_t warpSize() const { return language == Ptx ? 32 : 1; }
+  /// OpenCL has f16 only as an extension.
+  bool convertsF16() const { return language == Ptx; }
 
   Language language = Ptx;
   int64_t maxGroupSize = 1024;
@@ -24,6 +26,13 @@ struct GpuTarget {
   int64_t sharedBytes = int64_t{48} * 1024;
   bool hasF64 = true;
 };
+
+/// How far a graph's f32 products and stored activations may be narrowed. `Tf32` lets a product
+/// round its operands to 10 bits of fraction where that is faster, which no generator does.
+enum class Precision : uint8_t { F32, Tf32, Bf16, F16 };
+
+/// `name` is "f32", "tf32", "bf16" or "f16", or nothing for f32.
+llvm::Expected<Precision> precisionNamed(llvm::StringRef name);
 
 struct Target {
   /// `name` is "x86-64-v2" (SSE4.2), "x86-64-v3" (AVX2) or "x86-64-v4" (AVX-512); or "native" or
@@ -37,6 +46,8 @@ struct Target {
   llvm::Error checkRunsHere() const;
 
   int64_t lanesOf(DType dtype) const { return vectorBytes / sizeOf(dtype); }
+  /// True if there are instructions that convert between f16 and f32.
+  bool convertsF16() const { return gpu ? gpu->convertsF16() : name != "x86-64-v2"; }
 
   /// LLVM's name for the instruction set.
   std::string name;
@@ -46,6 +57,7 @@ struct Target {
   int64_t l1Bytes, l2Bytes;
   /// Absent for a CPU.
   std::optional<GpuTarget> gpu;
+  Precision precision = Precision::F32;
 };
 
 } // namespace tw

@@ -11,7 +11,8 @@ namespace {
 constexpr int64_t usualThreads = 256;
 /// The widest access that one instruction makes.
 constexpr int64_t accessBytes = 16;
-constexpr int64_t maxLanes = 4;
+/// The lanes of a product's vectors, and of any other that does not hold 16-bit floats.
+constexpr int64_t usualLanes = 4;
 /// Groups that keep a large GPU's hundred or so multiprocessors busy.
 constexpr int64_t enoughGroups = 256;
 /// What a symbolic extent is taken to be, where a size must be guessed.
@@ -46,10 +47,13 @@ private:
   }
 
   int64_t widestLanes() const {
+    auto elementOf = [](Value buffer) { return cast<BufferType>(buffer.getType()).getDtype(); };
     int64_t widest = 1;
     for (Value buffer : KernelOp(structure.kernel).getOutputs())
-      widest = std::max(widest, sizeOf(cast<BufferType>(buffer.getType()).getDtype()));
-    return std::min(maxLanes, accessBytes / widest);
+      widest = std::max(widest, sizeOf(elementOf(buffer)));
+    bool hasHalves = llvm::any_of(KernelOp(structure.kernel).getBody()->getArguments(),
+                                  [&](Value buffer) { return isHalf(elementOf(buffer)); });
+    return std::min(hasHalves ? 2 * usualLanes : usualLanes, accessBytes / widest);
   }
 
   /// Vectors pay only if every row starts on one.
@@ -115,7 +119,7 @@ private:
       int64_t threads = (blocks.block / blocks.tile) * (blocks.block / blocks.tile);
       int64_t rows = 4 * blocks.depth + (isAttention ? blocks.block : 0);
       int64_t elements =
-          rows * (blocks.block + maxLanes) + (isAttention ? 2 * threads * blocks.tile : 0);
+          rows * (blocks.block + usualLanes) + (isAttention ? 2 * threads * blocks.tile : 0);
       if (threads <= target.maxGroupSize && elements * sizeOf(dtype) <= target.sharedBytes)
         return blocks;
     }

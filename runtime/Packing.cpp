@@ -117,7 +117,9 @@ static void forEachElement(const PackLayout &layout, Block block, int64_t firstR
 
 static void copyElement(const std::byte *from, std::byte *to, int64_t elementBytes) {
   // With a constant size, each is one move.
-  if (elementBytes == sizeof(float))
+  if (elementBytes == sizeof(uint16_t))
+    std::memcpy(to, from, sizeof(uint16_t));
+  else if (elementBytes == sizeof(float))
     std::memcpy(to, from, sizeof(float));
   else
     std::memcpy(to, from, sizeof(double));
@@ -135,7 +137,7 @@ static int64_t packWithVectors(const PackLayout &layout, Block block, const std:
     routines.copyRows(from, layout.k.stride * layout.elementBytes, to, block.rows);
     return block.rows;
   }
-  if (layout.k.stride != 1)
+  if (layout.k.stride != 1 || layout.elementBytes == sizeof(uint16_t))
     return 0;
   int64_t rows = block.rows - block.rows % VectorRoutines::transposeRows;
   auto transpose = layout.elementBytes == sizeof(float) ? routines.transpose4 : routines.transpose8;

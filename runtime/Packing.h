@@ -21,7 +21,7 @@ struct PackLayout {
     int64_t stride;
   };
 
-  /// 4 or 8.
+  /// 2, 4 or 8.
   int64_t elementBytes;
   /// Of the first element, in elements.
   int64_t offset;

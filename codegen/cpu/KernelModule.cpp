@@ -4,6 +4,10 @@
 
 namespace tw::cpu {
 
+static emit::Conventions conventionsOf(const Target &target) {
+  return {.convertsF16 = target.convertsF16()};
+}
+
 /// Reads the parameters of an `rt::KernelFunction`.
 static emit::Frame::Arguments readArguments(emit::Emitter &e, ArrayRef<std::string> symbols) {
   enum : uint8_t { Buffers, Dims, Task, Scratch, Fault };
@@ -27,7 +31,8 @@ static emit::Frame::Arguments readArguments(emit::Emitter &e, ArrayRef<std::stri
   return arguments;
 }
 
-Expected<KernelModule> generateKernel(KernelOp kernel, ArrayRef<std::string> symbols) {
+Expected<KernelModule> generateKernel(KernelOp kernel, ArrayRef<std::string> symbols,
+                                      const Target &target) {
   KernelStructure structure(kernel);
   std::optional<Attention> attention = Attention::match(structure);
   std::optional<SmallVector<Product, 1>> products = Product::match(structure);
@@ -40,7 +45,7 @@ Expected<KernelModule> generateKernel(KernelOp kernel, ArrayRef<std::string> sym
     return makeError(ErrorKind::Model, "kernel @{}: a product's vectors can have at most {} bytes",
                      kernel.getSymName(), rt::panelBytes);
 
-  emit::Emitter emitter(kernel.getContext());
+  emit::Emitter emitter(kernel.getContext(), conventionsOf(target));
   KernelNeeds needs;
   Expr scratchBytes;
   // The prefix keeps a kernel from taking the name of a library function.
@@ -66,8 +71,9 @@ Expected<KernelModule> generateKernel(KernelOp kernel, ArrayRef<std::string> sym
 }
 
 mlir::OwningOpRef<ModuleOp> generateTileFunction(mlir::MLIRContext *context,
-                                                 const TileFunction &function) {
-  emit::Emitter emitter(context);
+                                                 const TileFunction &function,
+                                                 const Target &target) {
+  emit::Emitter emitter(context, conventionsOf(target));
   function.define(emitter);
   return emitter.takeModule();
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "codegen/cpu/Generators.h"
+#include "passes/Target.h"
 
 namespace tw::cpu {
 
@@ -14,9 +15,11 @@ struct KernelModule {
 };
 
 /// `symbols` are the graph's. Fails if an edited schedule does not suit the packed layout.
-Expected<KernelModule> generateKernel(KernelOp kernel, ArrayRef<std::string> symbols);
+Expected<KernelModule> generateKernel(KernelOp kernel, ArrayRef<std::string> symbols,
+                                      const Target &target);
 
 mlir::OwningOpRef<ModuleOp> generateTileFunction(mlir::MLIRContext *context,
-                                                 const TileFunction &function);
+                                                 const TileFunction &function,
+                                                 const Target &target);
 
 } // namespace tw::cpu

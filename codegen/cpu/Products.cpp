@@ -30,11 +30,13 @@ class ProductGenerator {
 public:
   ProductGenerator(Frame &frame, const Product &product, ProductScheduleAttr schedule)
       : frame(frame), structure(frame.structure), product(product), schedule(schedule),
-        e(frame.emitter), dtype(dtypeOf(product.lhs)), lanes(schedule.getLanes()),
-        tileM(schedule.getTileM()), tileN(schedule.getTileN()),
+        e(frame.emitter), dtype(dtypeOf(product.lhs)),
+        rhsType(schedule.getPrepacked() ? dtypeOf(product.packableRhs(structure)) : dtype),
+        lanes(schedule.getLanes()), tileM(schedule.getTileM()), tileN(schedule.getTileN()),
         blockN(alignUp(schedule.getBlockN(), tileN)), blockK(schedule.getBlockK()),
-        paddedK(alignUp(blockK, lanes)), panelWidth(rt::panelBytes / sizeOf(dtype)),
-        m(frame.orUnit(product.m)), tile{dtype, lanes, product.m ? tileM : 1, tileN / lanes} {}
+        paddedK(alignUp(blockK, lanes)), panelWidth(rt::panelBytes / sizeOf(rhsType)),
+        m(frame.orUnit(product.m)),
+        tile{dtype, rhsType, lanes, product.m ? tileM : 1, tileN / lanes} {}
 
   Buffers allocate() const {
     int64_t blockM = alignUp(schedule.getBlockM(), lanes);
@@ -49,9 +51,10 @@ public:
     if (!llvm::is_contained(needs.tileFunctions, tile))
       needs.tileFunctions.push_back(tile);
     if (schedule.getPrepacked()) {
-      weights = frame.extraBuffer(std::ssize(needs.packedInputs), dtype);
+      weights = frame.extraBuffer(std::ssize(needs.packedInputs), rhsType);
       needs.packedInputs.push_back(describeWeights());
-      if (product.rhs.hasOneUse() && product.packableRhs(structure).getBuffer().hasOneUse())
+      LoadOp load = product.packableRhs(structure);
+      if (product.rhs.hasOneUse() && load->hasOneUse() && load.getBuffer().hasOneUse())
         needs.unreadInputs.push_back(needs.packedInputs.back().input);
     }
 
@@ -87,7 +90,7 @@ private:
                                   constantOf(load.getOffset().strideOf(index))};
     };
     rt::PackLayout layout{
-        sizeOf(dtype), load.getOffset().constantTerm(), {}, axis(product.k), axis(product.n)};
+        sizeOf(rhsType), load.getOffset().constantTerm(), {}, axis(product.k), axis(product.n)};
     for (unsigned index : (product.batch & load.getOffset().indices()).list())
       layout.batch.push_back(axis(index));
     return {cast<mlir::BlockArgument>(load.getBuffer()).getArgNumber(), layout};
@@ -200,7 +203,7 @@ private:
   const Product &product;
   ProductScheduleAttr schedule;
   Emitter &e;
-  DType dtype;
+  DType dtype, rhsType;
   int64_t lanes, tileM, tileN, blockN, blockK, paddedK, panelWidth;
   unsigned m;
   TileFunction tile;

@@ -50,13 +50,13 @@ void RegisterTile::forEach(llvm::function_ref<void(int64_t, int64_t, Val)> visit
 }
 
 std::string TileFunction::name() const {
-  return fmt::format("tile.{}x{}.v{}{}", maxRows, vectors * lanes, lanes, nameOf(dtype));
+  return fmt::format("tile.{}x{}.v{}{}", maxRows, vectors * lanes, lanes, nameOf(rhsType));
 }
 
 /// One line for each panel that the tile spans. Four tiles of rows then fetch all that the next
 /// column of tiles will read.
 int64_t TileFunction::linesPerGroup() const {
-  return llvm::divideCeilSigned(vectors * lanes * sizeOf(dtype), rt::panelBytes);
+  return llvm::divideCeilSigned(vectors * lanes * sizeOf(rhsType), rt::panelBytes);
 }
 
 Val TileFunction::prefetchBytes(Val depth) const {
@@ -90,8 +90,9 @@ void TileFunction::define(Emitter &e) const {
     tile.accumulate(
         e.integerArgument(Depth), [&](int64_t row, Val k) { return (lhsRows[row] + k).load(); },
         [&](Val k, int64_t vector) {
-          return (e.pointerArgument(Rhs + vector, dtype) + k * (rt::panelBytes / sizeOf(dtype)))
-              .load(lanes);
+          Ptr row =
+              e.pointerArgument(Rhs + vector, rhsType) + k * (rt::panelBytes / sizeOf(rhsType));
+          return convert(row.load(lanes), dtype);
         },
         [&](Val k) {
           for (int64_t line = 0; line < linesPerGroup(); ++line)

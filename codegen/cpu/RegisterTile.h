@@ -54,6 +54,8 @@ struct TileFunction {
   bool operator==(const TileFunction &) const = default;
 
   DType dtype;
+  /// Of the packed panels: `dtype`, or a 16-bit float that is widened as it is read.
+  DType rhsType;
   int64_t lanes, maxRows, vectors;
 
 private:

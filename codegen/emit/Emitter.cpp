@@ -18,7 +18,7 @@ Emitter::Emitter(mlir::MLIRContext *context, Conventions conventions)
 
 mlir::Type Emitter::typeFor(DType dtype, int64_t lanes) {
   mlir::Type scalar = builder.getIntegerType(dtype == DType::Bool ? 1 : 8 * sizeOf(dtype));
-  if (isFloat(dtype))
+  if (isFloat(dtype) && !isHalf(dtype))
     scalar = dtype == DType::F32 ? builder.getF32Type() : builder.getF64Type();
   return lanes == 1 ? scalar : mlir::VectorType::get({lanes}, scalar);
 }
@@ -86,6 +86,8 @@ static mlir::Attribute numberAttr(mlir::Type type, const Operand &number) {
 Val Emitter::constant(Operand value, DType dtype, int64_t lanes) {
   if (value.val)
     return broadcast(value.val, lanes);
+  if (isHalf(dtype))
+    return convert(constant(value, DType::F32, lanes), dtype);
   return materialize(*this, numberAttr(typeFor(dtype, 1), value), dtype, lanes);
 }
 

@@ -12,6 +12,8 @@ struct Conventions {
   /// As on a GPU: lanes are separate registers, memory has no masks or gathers, and an access must
   /// be aligned to its size.
   bool splitsVectors = false;
+  /// See `Target::convertsF16`.
+  bool convertsF16 = false;
   unsigned tableAddressSpace = 0;
 };
 

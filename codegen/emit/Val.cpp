@@ -1,6 +1,7 @@
 #include "codegen/emit/Val.h"
 
 #include "codegen/emit/Emitter.h"
+#include "codegen/emit/Halves.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -154,6 +155,10 @@ Val convert(Val value, DType dtype) {
   DType from = value.dtype();
   if (from == dtype)
     return value;
+  if (isHalf(from))
+    return convert(widenHalf(value), dtype);
+  if (isHalf(dtype))
+    return roundToHalf(from == DType::F64 ? value : convert(value, DType::F32), dtype);
   if (dtype == DType::Bool)
     return ne(value, 0);
   bool widens = from == DType::Bool || sizeOf(from) < sizeOf(dtype);
@@ -169,7 +174,7 @@ Val convert(Val value, DType dtype) {
 }
 
 Val bitcast(Val value, DType dtype) {
-  if (isFloat(value.dtype()) == isFloat(dtype))
+  if (value.value().getType() == value.emitter().typeFor(dtype, value.lanes()))
     return {value.emitter(), value.value(), dtype};
   return castTo<BitcastOp>(value, dtype);
 }

@@ -11,7 +11,8 @@ namespace tw::emit {
 
 class Emitter;
 
-/// A scalar or a vector in the generated code. A scalar that meets a vector is broadcast.
+/// A scalar or a vector in the generated code. A scalar that meets a vector is broadcast. An f16
+/// or a bf16 has no arithmetic: it can be loaded, stored, moved between lanes and converted.
 class Val {
 public:
   Val() = default;

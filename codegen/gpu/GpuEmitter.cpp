@@ -11,6 +11,7 @@ constexpr int64_t sharedAlignment = 16;
 GpuEmitter::GpuEmitter(mlir::MLIRContext *context, const GpuTarget &target)
     : Emitter(context,
               {.splitsVectors = true,
+               .convertsF16 = target.convertsF16(),
                .tableAddressSpace = target.language == GpuTarget::Ptx ? Global : OpenClConstant}),
       target(target) {}
 

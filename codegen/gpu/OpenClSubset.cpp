@@ -25,7 +25,7 @@ bool isScalar(const llvm::Type *type) { return isNumber(type) || type->isInteger
 bool isStorable(const llvm::Type *type) {
   if (const auto *vector = dyn_cast<llvm::FixedVectorType>(type))
     return isNumber(vector->getElementType()) &&
-           llvm::is_contained({2U, 4U}, vector->getNumElements());
+           llvm::is_contained({2U, 4U, 8U}, vector->getNumElements());
   return isNumber(type);
 }
 

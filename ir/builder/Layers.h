@@ -1,5 +1,6 @@
 // The layers of neural networks, spelled out as maps and reductions. Fusion finds them again by
-// their structure, so the order of the steps is part of the contract.
+// their structure, so the order of the steps is part of the contract. Each computes a 16-bit
+// float in f32, and rounds its result.
 
 #pragma once
 
@@ -15,6 +16,7 @@ Expected<Value> logSoftmax(GraphBuilder &graph, Value input, ArrayRef<int64_t> a
 
 struct Normalized {
   Value result;
+  /// These two are f32 for a 16-bit input.
   Value mean;
   /// `sqrt(variance + epsilon)`
   Value deviation;

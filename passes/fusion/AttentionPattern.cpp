@@ -11,6 +11,20 @@ Value reducedRow(Value value, Fn fn) {
   return matches ? reduce.getInput() : nullptr;
 }
 
+/// True of f32 and the 16-bit floats, which a kernel computes alike.
+bool haveOneArithmetic(Value lhs, Value rhs) {
+  return arithmeticTypeOf(dtypeOf(lhs)) == arithmeticTypeOf(dtypeOf(rhs));
+}
+
+/// Looks through casts among such types, whose operands have no other user.
+Value behindCasts(Value value) {
+  MapOp map = definedByMap(value, Fn::Cast);
+  Value input = map ? map.getInputs().front() : nullptr;
+  bool matches = input && input.hasOneUse() && haveOneArithmetic(input, value) &&
+                 shapeOf(input) == shapeOf(value);
+  return matches ? behindCasts(input) : value;
+}
+
 /// The `x` of `select(x != x, 0, x)`.
 Value behindNanGuard(Value value) {
   MapOp select = definedByMap(value, Fn::Select);
@@ -55,7 +69,7 @@ bool findScores(Value value, SmallVector<Operation *> &chain) {
     return true;
   if (auto reshape = dyn_cast<ReshapeOp>(op); isa<MapOp>(op) || (reshape && keepsRows(reshape)))
     for (Value operand : op->getOperands())
-      if (operand.hasOneUse() && dtypeOf(operand) == dtypeOf(value) &&
+      if (operand.hasOneUse() && haveOneArithmetic(operand, value) &&
           typeOf(operand).getNumElements() == typeOf(value).getNumElements() &&
           findScores(operand, chain))
         return true;
@@ -77,9 +91,9 @@ std::optional<AttentionPattern> AttentionPattern::match(MatmulOp result) {
   }
   if (!pattern.weights.hasOneUse())
     return std::nullopt;
-  Value guarded = behindNanGuard(pattern.weights);
+  Value guarded = behindNanGuard(behindCasts(pattern.weights));
   pattern.nanToZero = static_cast<bool>(guarded);
-  pattern.scores = behindSoftmax(guarded ? guarded : pattern.weights);
+  pattern.scores = behindSoftmax(behindCasts(guarded ? guarded : pattern.weights));
   if (!pattern.scores || !findScores(pattern.scores, pattern.chain))
     return std::nullopt;
   return pattern;

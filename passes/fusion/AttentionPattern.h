@@ -11,7 +11,7 @@ struct AttentionPattern {
   /// will never be stored.
   static std::optional<AttentionPattern> match(MatmulOp result);
 
-  /// The softmax's result, after its NaN guard if it has one, and its operand.
+  /// The softmax's result, after any NaN guard and casts, and its operand.
   Value weights, scores;
   bool nanToZero = false;
   /// The first product, and the maps and reshapes between the two that are not part of the softmax.

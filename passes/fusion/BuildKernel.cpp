@@ -69,8 +69,12 @@ private:
     Operation *op = node.value.getDefiningOp();
     if (!isa<ConstantOp, IotaOp>(op))
       sources.insert(op);
-    if (node.softmaxNanToZero)
-      return SoftmaxOp::create(builder, location, type, operands[0], over, *node.softmaxNanToZero);
+    if (node.softmaxNanToZero) {
+      Value weights = SoftmaxOp::create(builder, location, operands[0].getType(), operands[0], over,
+                                        *node.softmaxNanToZero);
+      return weights.getType() == type ? weights
+                                       : MapOp::create(builder, location, type, Fn::Cast, weights);
+    }
 
     auto fold = [&](Fn fn, Value input) -> Value {
       return over.empty() ? input : FoldOp::create(builder, location, type, fn, input, over);

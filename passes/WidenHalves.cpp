@@ -1,0 +1,109 @@
+// Makes kernels compute in f32 what they are written to compute in f16 or bf16. Those types are
+// then left only in memory accesses and casts, so no generator needs their arithmetic.
+//
+//   %0 = tw.load %in0[d0] : f16                 %0 = tw.load %in0[d0] : f16
+//                                               %1 = tw.map cast %0 : f16 -> f32
+//   %1 = tw.map exp %0 : f16             =>     %2 = tw.map exp %1 : f32
+//   %2 = tw.map neg %1 : f16                    %3 = tw.map neg %2 : f32
+//                                               %4 = tw.map cast %3 : f32 -> f16
+//   tw.store %2, %out0[d0] : f16                tw.store %4, %out0[d0] : f16
+//
+// A value is still rounded where it is stored or cast, and where its last bit can flip a decision.
+
+#include "passes/Passes.h"
+
+namespace tw {
+
+#define GEN_PASS_DEF_WIDENHALVES
+#include "passes/Passes.h.inc"
+
+namespace {
+
+bool isCast(Operation *op) {
+  auto map = dyn_cast<MapOp>(op);
+  return map && map.getFn() == Fn::Cast;
+}
+
+bool keepsHalves(Operation *op) {
+  return isCast(op) || llvm::any_of(op->getOperandTypes(), llvm::IsaPred<BufferType>);
+}
+
+bool holdsHalf(Value value) { return isa<TensorType>(value.getType()) && isHalf(dtypeOf(value)); }
+
+/// An online softmax never has its normalised weights, so there is nothing for this cast to round.
+bool castsAttentionWeights(Operation *op) {
+  return isCast(op) && op->getOperand(0).getDefiningOp<SoftmaxOp>() &&
+         arithmeticTypeOf(dtypeOf(op->getOperand(0))) ==
+             arithmeticTypeOf(dtypeOf(op->getResult(0))) &&
+         llvm::all_of(op->getUsers(), llvm::IsaPred<DotOp>);
+}
+
+class Widener {
+public:
+  explicit Widener(mlir::Block &body) : exact(findExactValues(body)) {}
+
+  void visit(Operation *op) {
+    if (castsAttentionWeights(op)) {
+      Value weights = op->getOperand(0);
+      op->getResult(0).replaceAllUsesWith(weights);
+      return op->erase();
+    }
+    bool isNarrow = keepsHalves(op);
+    // A cast of a half to anything else goes by way of f32.
+    bool readsHalves = isNarrow && (!isCast(op) || dtypeOf(op->getResult(0)) == DType::F32);
+    for (mlir::OpOperand &operand : op->getOpOperands()) {
+      Value value = operand.get();
+      if (auto written = writtenTypes.find(value);
+          written != writtenTypes.end() && (isNarrow || mustRound(value)))
+        value = converted(value, written->second);
+      operand.set(!readsHalves && holdsHalf(value) ? converted(value, DType::F32) : value);
+    }
+    for (Value result : op->getResults())
+      if (!isNarrow && holdsHalf(result))
+        widen(result);
+  }
+
+private:
+  bool mustRound(Value value) const {
+    return exact.contains(value) && !value.getDefiningOp<ConstantOp>();
+  }
+
+  void widen(Value value) {
+    DType dtype = writtenTypes[value] = dtypeOf(value);
+    if (auto constant = value.getDefiningOp<ConstantOp>()) {
+      auto number = readElement<float>(dtype, constant.getBytes().data());
+      constant.setBytes({reinterpret_cast<const char *>(&number), sizeof(number)});
+    }
+    value.setType(typeOf(value).withDtype(DType::F32));
+  }
+
+  /// A value is converted to one type at most, so its users can share the cast.
+  Value converted(Value value, DType dtype) {
+    Value &result = casts[value];
+    if (!result) {
+      OpBuilder builder(value.getContext());
+      builder.setInsertionPointAfterValue(value);
+      result =
+          MapOp::create(builder, value.getLoc(), typeOf(value).withDtype(dtype), Fn::Cast, value);
+    }
+    return result;
+  }
+
+  llvm::DenseSet<Value> exact;
+  /// Of the values that have been widened.
+  llvm::DenseMap<Value, DType> writtenTypes;
+  llvm::DenseMap<Value, Value> casts;
+};
+
+struct WidenHalves : impl::WidenHalvesBase<WidenHalves> {
+  void runOnOperation() override {
+    for (auto kernel : getOperation().getOps<KernelOp>()) {
+      Widener widener(*kernel.getBody());
+      for (Operation &op : llvm::make_early_inc_range(*kernel.getBody()))
+        widener.visit(&op);
+    }
+  }
+};
+
+} // namespace
+} // namespace tw
