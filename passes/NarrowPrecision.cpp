@@ -153,9 +153,13 @@ Values findActivations(ArrayRef<Call> calls, DType dtype) {
           wide.insert(tensor);
       }
   }
+  auto isInput = [](mlir::OpOperand &use) {
+    auto launch = dyn_cast<LaunchOp>(use.getOwner());
+    return launch && use.getOperandNumber() < launch.getInputs().size();
+  };
   activations.remove_if([&](Value value) {
     return !value.getDefiningOp<LaunchOp>() || dtypeOf(value) != DType::F32 ||
-           wide.contains(value) || !llvm::all_of(value.getUsers(), llvm::IsaPred<LaunchOp>);
+           wide.contains(value) || !llvm::all_of(value.getUses(), isInput);
   });
   return activations;
 }

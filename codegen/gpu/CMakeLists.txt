@@ -2,6 +2,7 @@ target_sources(tenweld_codegen PRIVATE
   Backend.cpp
   GpuEmitter.cpp
   OpenClC.cpp
+  OpenClNegation.cpp
   OpenClSubset.cpp
   SpirV.cpp)
 tenweld_link_llvm(tenweld_codegen

@@ -1,5 +1,6 @@
 #include "codegen/gpu/OpenClSubset.h"
 
+#include "codegen/gpu/OpenClNegation.h"
 #include "ir/Error.h"
 
 #include "llvm/IR/IRBuilder.h"
@@ -132,6 +133,7 @@ llvm::Error restrictToOpenCl(llvm::Module &module) {
   auto globals = llvm::to_vector_of<llvm::Constant *>(llvm::make_pointer_range(module.globals()));
   llvm::convertUsersOfConstantsToInstructions(globals);
   for (llvm::Function &kernel : module) {
+    hideNegations(kernel);
     for (Instruction &instruction : llvm::instructions(kernel))
       rewrite(instruction);
     for (const Instruction &instruction : llvm::instructions(kernel))
