@@ -1,0 +1,43 @@
+// RUN: tenweld-opt %s --split-input-file --tw-fuse --tw-widen-halves | FileCheck %s
+// RUN: tenweld-opt %s --split-input-file --tw-fuse --tw-widen-halves --tw-widen-halves | FileCheck %s
+
+// Nothing is rounded between the load and the store.
+// CHECK:      tw.load {{.*}} : f16
+// CHECK-NEXT: tw.map cast {{.*}} : f16 -> f32
+// CHECK-NEXT: tw.constant f32 = 1.5
+// CHECK-NEXT: tw.map mul {{.*}} : f32
+// CHECK-NEXT: tw.fold add {{.*}} : f32
+// CHECK-NEXT: tw.map cast {{.*}} : f32 -> f16
+// CHECK-NEXT: tw.store {{.*}} : f16
+// CHECK:      tw.graph(%sum
+tw.graph(%sum: f16[n, 8]) {
+  %factor = tw.constant f16 = 1.5
+  %0 = tw.map mul %sum, %factor : f16[n, 8], f16 -> f16[n, 8]
+  %1 = tw.reduce add %0 over [1] : f16[n, 8] -> f16[n, 1]
+  tw.output ["y"] %1 : f16[n, 1]
+}
+
+// -----
+
+// A comparison sees the rounded value.
+// CHECK:      tw.map exp {{.*}} : f32
+// CHECK-NEXT: tw.map cast {{.*}} : f32 -> bf16
+// CHECK-NEXT: tw.map cast {{.*}} : bf16 -> f32
+// CHECK-NEXT: tw.map lt
+// CHECK:      tw.graph(%decision
+tw.graph(%decision: bf16[n]) {
+  %0 = tw.map exp %decision : bf16[n]
+  %1 = tw.map lt %0, %decision : bf16[n], bf16[n] -> bool[n]
+  tw.output ["y"] %1 : bool[n]
+}
+
+// -----
+
+// A copy converts nothing.
+// CHECK:      tw.load {{.*}} : f16
+// CHECK-NEXT: tw.store {{.*}} : f16
+// CHECK:      tw.graph(%copy
+tw.graph(%copy: f16[m, n]) {
+  %0 = tw.transpose %copy [1, 0] : f16[m, n] -> f16[n, m]
+  tw.output ["y"] %0 : f16[n, m]
+}
