@@ -19,12 +19,14 @@ RUNS = 7
 PEER_CALLS = 20
 # Relative to the size of all of an output. It is below the error of tf32.
 TOLERANCE = 1e-4
+# The same for f16: one step of its last bit.
+F16_TOLERANCE = 2**-10
 DEFAULT_SIZE = 128
 
 ROWS = {
     "layernorm-1048576x64": layer_norm(1048576, 64),
-    "layernorm-131072x768": layer_norm(131072, 768),
-    "layernorm-32768x4096": layer_norm(32768, 4096),
+    "layernorm-f16-131072x768": layer_norm(131072, 768, np.float16),
+    "layernorm-f16-32768x4096": layer_norm(32768, 4096, np.float16),
     "softmax-65536x1024": Operator(
         inputs={"x": (65536, 1024)},
         graph="y = Softmax(x)",
@@ -72,8 +74,9 @@ def check_agreement(outputs: Arrays, expected: Arrays) -> None:
             if not np.array_equal(outputs[name], wanted):
                 raise BenchError(f'output "{name}" differs')
             continue
-        error, size = (np.linalg.norm(each.ravel()) for each in (outputs[name] - wanted, wanted))
-        if not error <= TOLERANCE * size:
+        wide = wanted.astype(np.promote_types(wanted.dtype, np.float32), copy=False)
+        error, size = (np.linalg.norm(each.ravel()) for each in (outputs[name] - wide, wide))
+        if not error <= (F16_TOLERANCE if wanted.dtype == np.float16 else TOLERANCE) * size:
             raise BenchError(f'output "{name}" has a relative error of {error / size:.3g}')
 
 

@@ -1,9 +1,9 @@
 """The rows of the benchmark."""
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from bench.workloads import Bert, Encoder, Operator, Workload
+from bench.workloads import Bert, Encoder, Operand, Operator, Workload
 
 MINILM = Bert(
     repository="sentence-transformers/all-MiniLM-L6-v2",
@@ -36,10 +36,13 @@ def query_times_key(length: int, depth: int) -> Operator:
     )
 
 
-def layer_norm(rows: int, width: int) -> Operator:
+def layer_norm(rows: int, width: int, dtype: DTypeLike = np.float32) -> Operator:
+    def normal(*shape: int) -> Operand:
+        return lambda rng: rng.standard_normal(shape, np.float32).astype(dtype, copy=False)
+
     return Operator(
-        inputs={"x": (rows, width)},
-        constants={"scale": (width,), "bias": (width,)},
+        inputs={"x": normal(rows, width)},
+        constants={"scale": normal(width), "bias": normal(width)},
         graph="y = LayerNormalization(x, scale, bias)",
         torch=lambda torch, x, scale, bias: torch.layer_norm(x, (width,), scale, bias),
     )

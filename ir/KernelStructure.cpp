@@ -17,6 +17,13 @@ std::optional<Expr> indexMapOf(Operation *op) {
       .Default(std::nullopt);
 }
 
+LoadOp loadBehind(Value value) {
+  if (MapOp widening = definedByMap(value, Fn::Cast);
+      widening && dtypeOf(value) == DType::F32 && isHalf(dtypeOf(widening.getInputs().front())))
+    value = widening.getInputs().front();
+  return value.getDefiningOp<LoadOp>();
+}
+
 SmallVector<Value> Part::values() const {
   SmallVector<Value> result;
   for (StoreOp store : stores)
@@ -212,7 +219,7 @@ std::optional<SmallVector<Product, 1>> Product::match(const KernelStructure &str
 }
 
 LoadOp Product::packableRhs(const KernelStructure &structure) const {
-  auto load = rhs.getDefiningOp<LoadOp>();
+  LoadOp load = loadBehind(rhs);
   if (!load)
     return nullptr;
   Expr rest = load.getOffset();

@@ -12,6 +12,8 @@ namespace tw {
 IndexSet reducedIndices(Operation *op);
 /// The offset of a load, lookup, store or update, or the value of an iota; nothing for other ops.
 std::optional<Expr> indexMapOf(Operation *op);
+/// The load that `value` is, or that it widens from f16 or bf16 to f32; or null.
+LoadOp loadBehind(Value value);
 inline bool reduces(Operation *op) { return isa<FoldOp, DotOp, SoftmaxOp>(op); }
 
 /// Stores that run over the same indices, and so share a loop nest.
@@ -98,8 +100,8 @@ struct Product {
   /// One product for each part, if the whole kernel is made of them.
   static std::optional<SmallVector<Product, 1>> match(const KernelStructure &structure);
 
-  /// The right operand, if it is a plain load with constant strides and sizes, which can be packed
-  /// before the kernel runs.
+  /// The right operand, if `loadBehind` finds a load with constant strides and sizes, which can be
+  /// packed before the kernel runs.
   LoadOp packableRhs(const KernelStructure &structure) const;
 
   const Part *part;

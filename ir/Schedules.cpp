@@ -38,7 +38,9 @@ LogicalResult verifyFields(EmitError emitError, int64_t lanes, ArrayRef<Field> f
   return success();
 }
 
-constexpr int64_t maxGpuLanes = 4;
+/// Sixteen bytes of 16-bit floats.
+constexpr int64_t maxGpuLanes = 8;
+constexpr int64_t gpuProductLanes = 4;
 constexpr int64_t maxGpuThreads = 1024;
 
 /// A GPU's schedules divide their numbers by one another.
@@ -52,11 +54,11 @@ LogicalResult verifyPowersOfTwo(EmitError emitError, ArrayRef<Field> fields) {
 LogicalResult verifyGpuBlocks(EmitError emitError, int64_t block, int64_t blockK, int64_t tile) {
   constexpr int64_t maxTile = 8;
   constexpr int64_t maxThreadsAcross = 32;
-  if (failed(verifyPowersOfTwo(emitError, {{"tile", tile, maxTile, maxGpuLanes}})))
+  if (failed(verifyPowersOfTwo(emitError, {{"tile", tile, maxTile, gpuProductLanes}})))
     return mlir::failure();
   return verifyPowersOfTwo(emitError,
                            {{"block", block, tile * maxThreadsAcross, 2 * tile},
-                            {"block_k", blockK, std::min(block, maxUnroll), maxGpuLanes}});
+                            {"block_k", blockK, std::min(block, maxUnroll), gpuProductLanes}});
 }
 
 LogicalResult verifyRows(const KernelStructure &structure, bool inRegisters, int64_t longest) {

@@ -31,7 +31,7 @@ struct Candidate {
     if (kernel.getScheduleAttr() || !products || products->size() != 1)
       return std::nullopt;
     const Product &product = products->front();
-    auto lhs = product.lhs.getDefiningOp<LoadOp>();
+    LoadOp lhs = loadBehind(product.lhs);
     LoadOp rhs = product.packableRhs(structure);
     if (!lhs || !rhs || !product.batch.empty() || !isConstant(operandOf(launch, rhs)))
       return std::nullopt;

@@ -157,11 +157,12 @@ Values findActivations(ArrayRef<Call> calls, DType dtype) {
     auto launch = dyn_cast<LaunchOp>(use.getOwner());
     return launch && use.getOperandNumber() < launch.getInputs().size();
   };
-  activations.remove_if([&](Value value) {
-    return !value.getDefiningOp<LaunchOp>() || dtypeOf(value) != DType::F32 ||
-           wide.contains(value) || !llvm::all_of(value.getUses(), isInput);
-  });
-  return activations;
+  Values narrowable;
+  for (Value value : activations)
+    if (value.getDefiningOp<LaunchOp>() && dtypeOf(value) == DType::F32 && !wide.contains(value) &&
+        llvm::all_of(value.getUses(), isInput))
+      narrowable.insert(value);
+  return narrowable;
 }
 
 Value castAfter(Value value, DType dtype) {

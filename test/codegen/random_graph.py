@@ -37,9 +37,9 @@ class Value:
 
 
 class RandomGraph:
-    def __init__(self, seed):
+    def __init__(self, seed, dtype=None):
         self.random = random.Random(seed)
-        self.dtype = self.random.choice(["f32", "f32", "f64"])
+        self.dtype = dtype or self.random.choice(["f32", "f32", "f64"])
         self.sizes = {name: self.random.choice([1, 2, 3, 7, 9, 19, 35]) for name in SYMBOLS}
         self.inputs, self.lines = [], []
         values = [self.source([self.dim() for _ in range(self.random.randint(1, 3))], stored=False)]

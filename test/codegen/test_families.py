@@ -41,6 +41,8 @@ CASES = {
     "elementwise": (ELEMENTWISE, {"m": 37, "n": 131}),
     "transpose": (TRANSPOSE, {"m": 37, "n": 131}),
     "short-rows": (layer_norm(64), {"n": 37}),
+    "f16-rows": (layer_norm(776).replace("f32", "f16"), {"n": 5}),
+    "bf16-elementwise": (ELEMENTWISE.replace("f32", "bf16"), {"m": 37, "n": 131}),
     "odd-rows": (layer_norm(771), {"n": 5}),
     "long-rows": (layer_norm(4096), {"n": 3}),
     "symbolic-rows": (layer_norm("width"), {"n": 5, "width": 1301}),

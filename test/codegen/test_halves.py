@@ -37,7 +37,9 @@ def assert_same(actual, expected):
     assert actual.dtype == expected.dtype
     np.testing.assert_array_equal(wide(actual), wide(expected))
     numbers = ~np.isnan(wide(expected))
-    np.testing.assert_array_equal(np.signbit(wide(actual))[numbers], np.signbit(wide(expected))[numbers])
+    np.testing.assert_array_equal(
+        np.signbit(wide(actual))[numbers], np.signbit(wide(expected))[numbers]
+    )
 
 
 def assert_rounded(actual, exact, name, steps=1):
@@ -64,7 +66,9 @@ def from_onnx(device, name, tmp_path):
         text = re.sub(r"\bT\b", ONNX_NAMES[name], text)
         text = text.replace("TO", str(onnx.helper.np_dtype_to_tensor_dtype(np.dtype(TYPES[name]))))
         model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 20]> g {text}')
-        model.graph.initializer.extend(onnx.numpy_helper.from_array(v, k) for k, v in weights.items())
+        model.graph.initializer.extend(
+            onnx.numpy_helper.from_array(v, k) for k, v in weights.items()
+        )
         path = tmp_path / "model.onnx"
         onnx.save(model, path)
         command = ["tenweld", "compile", path, *device.options, "--emit=kernels", "-o", "-"]

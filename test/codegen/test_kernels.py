@@ -117,6 +117,22 @@ def test_layer_norm(build, width):
             np.testing.assert_allclose(outputs["y"], expected, atol=1e-4)
 
 
+# Intel's OpenCL runtime would keep one thread's negated value for all across a barrier.
+@pytest.mark.parametrize("negation", ["neg %x : T", "mul %x, %minus : T, f32 -> T"])
+@pytest.mark.parametrize("width", [204, 256])
+def test_negated_row_outlives_its_reduction(build, negation, width):
+    text = f"""tw.graph(%x: T) {{
+      %minus = tw.constant f32 = -1.0
+      %0 = tw.map {negation}
+      %1 = tw.reduce add %0 over [0] : T -> f32[1]
+      %2 = tw.map sub %0, %1 : T, f32[1] -> T
+      tw.output ["y"] %2 : T
+    }}"""
+    x = np.arange(width, dtype=np.float32)
+    model = build(text.replace("T", f"f32[{width}]"), "rows")
+    np.testing.assert_array_equal(run(model, x=x), x.sum() - x)
+
+
 def attention(mask, depth, width, guard=False):
     scores, stat = "f32[h, q, k]", "f32[h, q, 1]"
     weights = "%10" if guard else "%8"

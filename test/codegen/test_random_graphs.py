@@ -29,3 +29,18 @@ def test_random_graph(seed, device, tmp_path):
         tenweld("compile", path, "--arch=x86-64-v4", "--emit=kernels", "-o", tmp_path / "k.mlir")
         path = tmp_path / "k.mlir"
     tenweld("check", path, *options)
+
+
+@pytest.mark.opencl_sample(4)
+@pytest.mark.parametrize("seed", range(48))
+def test_random_graph_of_halves(seed, device, tmp_path):
+    dtype, step = [("f16", 2**-10), ("bf16", 2**-7)][seed % 2]
+    graph = RandomGraph(seed, dtype)
+    path, kernels = tmp_path / "graph.mlir", tmp_path / "kernels.mlir"
+    path.write_text(graph.text())
+    options = ["--arch=x86-64-v2"] if device.is_cpu and seed % 3 == 1 else device.options
+    tenweld("compile", path, *options, "--emit=kernels", "-o", kernels)
+    options += [f"--size={name}={size}" for name, size in graph.sizes.items()]
+    # The graph rounds after each op. Its kernels round where the compiled code does.
+    tenweld("check", path, *options, f"--atol={32 * step}")
+    tenweld("check", kernels, *options, f"--atol={2 * step}", f"--rtol={2 * step}")
