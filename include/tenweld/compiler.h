@@ -37,6 +37,10 @@ typedef struct tw_compile_options {
    * this machine lacks. `arch` may then also be "aarch64", or a list such as
    * "x86-64-v4,x86-64-v3". The model describes its inputs and outputs, but cannot run. */
   bool ahead_of_time;
+  /* "f32" or null runs the model in the types that it declares. "bf16" and "f16" narrow the f32
+   * operands of products, and stored activations; inputs and outputs keep their types. "tf32"
+   * allows a product to round its operands, and now gives the same results as "f32". */
+  const char *precision;
 } tw_compile_options;
 
 /* Compiles the file at `path`: IR text if the name ends in ".mlir", and otherwise ONNX. `options`

@@ -46,6 +46,8 @@ Error compileCommand(const Options &options, const Specialization &fixed) {
       jit::offlineTarget(options.device, options.arch, languageNamed(options.emit));
   if (!target)
     return target.takeError();
+  if (Error error = precisionNamed(options.precision).moveInto(target->precision))
+    return error;
   Expected<std::unique_ptr<Source>> source = Source::open(options.model);
   if (!source)
     return source.takeError();

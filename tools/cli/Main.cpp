@@ -84,6 +84,10 @@ CLI::App &addCommand(CLI::App &program, Options &options, Command command, const
   app.add_option("--arch", options.arch,
                  "x86-64-v2, -v3 or -v4; sm_80 or later for CUDA; or native (the default)")
       ->type_name("ARCH");
+  app.add_option(
+         "--precision", options.precision,
+         "Of products' operands and stored activations: f32 (the default), tf32, bf16 or f16")
+      ->type_name("TYPE");
   return app;
 }
 

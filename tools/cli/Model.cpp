@@ -59,7 +59,8 @@ Expected<Model> Model::compile(const Options &options, const Specialization &fix
                              .dims = dims.data(),
                              .dim_count = dims.size(),
                              .bindings = bindings.data(),
-                             .binding_count = bindings.size()};
+                             .binding_count = bindings.size(),
+                             .precision = options.precision.c_str()};
   tw_model *model = nullptr;
   if (Error error = fromApi(tw_compile_file(options.model.c_str(), &request, &model)))
     return error;

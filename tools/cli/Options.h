@@ -19,6 +19,7 @@ struct Options {
 
   std::string device = "cpu";
   std::string arch = "native";
+  std::string precision = "f32";
   /// Each entry of these four is NAME=VALUE, as it was typed.
   std::vector<std::string> dims, bindings, inputs, sizes;
   /// 0 for all.
