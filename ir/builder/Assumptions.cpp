@@ -39,6 +39,11 @@ bool Assumptions::equal(const Expr &lhs, const Expr &rhs) {
   return true;
 }
 
+bool Assumptions::sameShape(ArrayRef<Expr> lhs, ArrayRef<Expr> rhs) {
+  return llvm::all_of_zip(lhs, rhs,
+                          [&](const Expr &one, const Expr &other) { return equal(one, other); });
+}
+
 bool Assumptions::atMost(const Expr &lhs, const Expr &rhs) {
   if (lhs.asConstant() && rhs.asConstant())
     return lhs.constantTerm() <= rhs.constantTerm();

@@ -25,6 +25,7 @@ public:
   /// These assume a relation unless the forms decide it. False means that it can never hold.
   [[nodiscard]] bool equal(const Expr &lhs, const Expr &rhs);
   [[nodiscard]] bool atMost(const Expr &lhs, const Expr &rhs);
+  [[nodiscard]] bool sameShape(ArrayRef<Expr> lhs, ArrayRef<Expr> rhs);
 
   /// Assumes that two sizes are equal, and gives the form to use for both.
   std::optional<Expr> unify(const Expr &lhs, const Expr &rhs);

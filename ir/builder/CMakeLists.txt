@@ -5,5 +5,7 @@ tenweld_compiler_library(tenweld_builder
   Indexing.cpp
   KnownValues.cpp
   Layers.cpp
+  Loop.cpp
+  Scatters.cpp
   SymbolicFolder.cpp)
 target_link_libraries(tenweld_builder PUBLIC tenweld_ir PRIVATE tenweld_interpreter)

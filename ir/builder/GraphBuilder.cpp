@@ -414,4 +414,38 @@ Expected<Value> GraphBuilder::gather(Value data, ArrayRef<Value> indices, ArrayR
   return create<GatherOp>(dtypeOf(data), shape, data, indices, axes);
 }
 
+//===------------------------------------------------------------------------------------------===//
+// Work that has an order
+//===------------------------------------------------------------------------------------------===//
+
+Expected<Value> GraphBuilder::scatter(std::optional<Fn> fn, Value data, Value updates,
+                                      ArrayRef<Value> indices, ArrayRef<int64_t> axes) {
+  TW_TRY(checkSameDtype({data, updates}));
+  if (fn)
+    TW_TRY(checkDefined(*fn, data));
+  SmallVector<Value> operands;
+  for (Value index : indices)
+    operands.push_back(TW_TRY(broadcastable(index, shapeOf(updates))));
+  return create<ScatterOp>(dtypeOf(data), shapeOf(data),
+                           fn ? FnAttr::get(builder.getContext(), *fn) : nullptr, data, updates,
+                           operands, axes);
+}
+
+Expected<Value> GraphBuilder::scan(Value input, Fn fn, int64_t axis, bool isExclusive) {
+  TW_TRY(checkDefined(fn, input));
+  axis = TW_TRY(checkAxis(axis, typeOf(input).getRank()));
+  return create<ScanOp>(dtypeOf(input), shapeOf(input), fn, input, axis, isExclusive);
+}
+
+Expected<Value> GraphBuilder::sort(Value input, int64_t axis, const Expr &count,
+                                   bool isDescending) {
+  axis = TW_TRY(checkAxis(axis, typeOf(input).getRank()));
+  Shape shape(shapeOf(input));
+  if (!assumptions.atMost(0, count) || !assumptions.atMost(saturate(count), shape[axis]))
+    return invalid("cannot take {} elements from axis {} of {}", count.str(), axis,
+                   typeOf(input).str());
+  shape[axis] = count;
+  return create<SortOp>(DType::I64, shape, input, axis, isDescending);
+}
+
 } // namespace tw

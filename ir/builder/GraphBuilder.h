@@ -82,6 +82,25 @@ public:
                         ArrayRef<Expr> shape);
   Expected<Value> gather(Value data, ArrayRef<Value> indices, ArrayRef<int64_t> axes,
                          ArrayRef<Expr> shape);
+  /// The caller sees to `axes`. Scatters.h has the checked forms.
+  Expected<Value> scatter(std::optional<Fn> fn, Value data, Value updates, ArrayRef<Value> indices,
+                          ArrayRef<int64_t> axes);
+
+  Expected<Value> scan(Value input, Fn fn, int64_t axis, bool isExclusive);
+  /// The coordinates of the first `count` elements in order.
+  Expected<Value> sort(Value input, int64_t axis, const Expr &count, bool isDescending);
+
+  /// What one step of a loop gives: the next of each carried value, and results to stack.
+  struct Step {
+    SmallVector<Value> carried, stacked;
+  };
+  /// `counter` may stand in an iota or the start of a slice. What the step builds is not for use
+  /// after it, unless it is the same at every step.
+  using BuildStep =
+      llvm::function_ref<Expected<Step>(const Expr &counter, ArrayRef<Value> carried)>;
+  /// The last carried values, and then the stacks, whose first axis counts the steps.
+  Expected<SmallVector<Value>> loop(const Expr &steps, ArrayRef<Value> initial,
+                                    BuildStep buildStep);
 
 private:
   Expected<TensorType> checkType(DType dtype, ArrayRef<Expr> shape);
@@ -101,6 +120,7 @@ private:
   SmallVector<mlir::Attribute> inputNames;
   Assumptions assumptions;
   KnownValues knownValues;
+  bool isInLoop = false;
 };
 
 } // namespace tw

@@ -120,7 +120,7 @@ Expected<SmallVector<Value>> split(GraphBuilder &graph, Value input, int64_t axi
 // Gathers
 //===------------------------------------------------------------------------------------------===//
 
-static Expected<Value> asIndices(GraphBuilder &graph, Value indices) {
+Expected<Value> asIndices(GraphBuilder &graph, Value indices) {
   if (!isSignedInteger(dtypeOf(indices)))
     return invalid("needs signed integers as indices, not {}", typeOf(indices).str());
   return graph.cast(indices, DType::I64);

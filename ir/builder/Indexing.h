@@ -24,6 +24,8 @@ Expected<Value> sliceRanges(GraphBuilder &graph, Value input, ArrayRef<AxisRange
 Expected<SmallVector<Value>> split(GraphBuilder &graph, Value input, int64_t axis,
                                    ArrayRef<Expr> sizes);
 
+/// Signed integers, as i64.
+Expected<Value> asIndices(GraphBuilder &graph, Value indices);
 /// As `numpy.take`: the axes of `indices` replace `axis`.
 Expected<Value> take(GraphBuilder &graph, Value data, Value indices, int64_t axis);
 /// Each index replaces the coordinate of its own position along `axis`.

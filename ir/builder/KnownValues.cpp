@@ -109,7 +109,10 @@ Error KnownValues::demand(ArrayRef<Value> values) {
     Value current = missing[next];
     if (!current || known.contains(current))
       continue;
-    if (Operation *op = current.getDefiningOp()) {
+    Operation *op = current.getDefiningOp();
+    if (isa<LoopOp>(op ? op : current.getParentBlock()->getParentOp()))
+      return makeError(ErrorKind::Model, "a shape or an axis depends on what a loop computes");
+    if (op) {
       ops.push_back(op);
       missing.insert_range(op->getOperands());
     } else {

@@ -1,6 +1,7 @@
 tenweld_compiler_library(tenweld_interpreter
   Interpreter.cpp
   Launch.cpp
+  OrderedOps.cpp
   Position.cpp
   Scalar.cpp
   TensorOps.cpp)

@@ -84,14 +84,48 @@ private:
 
 } // namespace
 
+static Expected<SmallVector<Tensor>> runBody(mlir::Block &body, ArrayRef<Tensor> arguments,
+                                             const DimValues &dims);
+
+static Expected<SmallVector<Tensor>> runLoop(LoopOp loop, ArrayRef<Tensor> operands,
+                                             DimValues dims) {
+  SmallVector<Tensor> arguments(operands);
+  for (int64_t step = 0, steps = valueOf(loop.getSteps(), dims); step < steps; ++step) {
+    dims[loop.getCounter()] = step;
+    Expected<SmallVector<Tensor>> carried = runBody(loop.getBody(), arguments, dims);
+    if (!carried)
+      return carried;
+    llvm::move(*carried, arguments.begin());
+  }
+  arguments.truncate(loop.getNumResults());
+  return arguments;
+}
+
 static Expected<SmallVector<Tensor>> runOp(Operation &op, ArrayRef<Tensor> operands,
                                            const DimValues &dims) {
   if (auto launch = dyn_cast<LaunchOp>(op))
     return runLaunch(launch, operands, dims);
+  if (auto loop = dyn_cast<LoopOp>(op))
+    return runLoop(loop, operands, dims);
   Expected<Tensor> result = evaluate(&op, operands, dims);
   if (!result)
     return result.takeError();
   return SmallVector<Tensor>{std::move(*result)};
+}
+
+static Expected<SmallVector<Tensor>> runBody(mlir::Block &body, ArrayRef<Tensor> arguments,
+                                             const DimValues &dims) {
+  LiveTensors tensors;
+  tensors.define(body.getArguments(), arguments);
+  for (Operation &op : body.without_terminator()) {
+    if (isa<GuardOp>(op))
+      continue;
+    Expected<SmallVector<Tensor>> results = runOp(op, tensors.takeOperands(op), dims);
+    if (!results)
+      return results;
+    tensors.define(op.getResults(), *results);
+  }
+  return tensors.takeOperands(body.back());
 }
 
 Expected<SmallVector<Tensor>> interpret(ModuleOp module, ArrayRef<Tensor> inputs) {
@@ -101,18 +135,7 @@ Expected<SmallVector<Tensor>> interpret(ModuleOp module, ArrayRef<Tensor> inputs
   Expected<DimValues> dims = bindInputs(graph, inputs);
   if (!dims)
     return dims.takeError();
-
-  LiveTensors tensors;
-  tensors.define(graph.getBody().getArguments(), inputs);
-  for (Operation &op : graph.getBody().without_terminator()) {
-    if (isa<GuardOp>(op))
-      continue;
-    Expected<SmallVector<Tensor>> results = runOp(op, tensors.takeOperands(op), *dims);
-    if (!results)
-      return results;
-    tensors.define(op.getResults(), *results);
-  }
-  return tensors.takeOperands(*graph.getOutput());
+  return runBody(graph.getBody(), inputs, *dims);
 }
 
 } // namespace tw

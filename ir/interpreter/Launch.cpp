@@ -3,6 +3,7 @@
 #include "ir/interpreter/Launch.h"
 
 #include "ir/interpreter/Faults.h"
+#include "ir/interpreter/OrderedOps.h"
 #include "ir/interpreter/Position.h"
 #include "ir/interpreter/Scalar.h"
 
@@ -54,7 +55,13 @@ private:
   Scalar compute(FoldOp op);
   Scalar compute(DotOp op);
   Scalar compute(SoftmaxOp op);
+  Scalar compute(PrefixOp op);
+  Scalar compute(OrderOp op);
   void writeOutput(mlir::BlockArgument buffer);
+  void applyUpdates(UpdateOp op);
+  /// Where a lookup or an update finds its element.
+  template <typename Op>
+  int64_t indexedOffset(Op op);
 
   const Tensor &tensorOf(Value buffer) const;
   Scalar read(Value buffer, int64_t offset);
@@ -72,6 +79,8 @@ private:
   /// Has an entry for every op from the start, so that references into it stay valid.
   llvm::DenseMap<Operation *, Cache> caches;
   std::map<std::pair<Operation *, uint64_t>, SoftmaxRow> softmaxRows;
+  /// The results of the kernel's prefix or order, for each row that has been asked for.
+  std::map<uint64_t, SmallVector<Scalar, 0>> walkedRows;
   std::optional<Error> fault;
 };
 
@@ -96,6 +105,10 @@ IndexSet KernelRunner::findIndices(Operation *op) {
       .Case([](IotaOp iota) { return iota.getValue().indices(); })
       .Case<LoadOp, LookupOp>([&](auto load) { return used | load.getOffset().indices(); })
       .Case<FoldOp, DotOp>([&](auto fold) { return used - IndexSet::ofAll(fold.getOver()); })
+      .Case([&](PrefixOp prefix) { return used | IndexSet::ofAll(prefix.getOver()); })
+      .Case([&](OrderOp order) {
+        return (used - IndexSet::ofAll(order.getOver())) | IndexSet::ofAll(order.getPlaces());
+      })
       .Default(used);
 }
 
@@ -123,8 +136,8 @@ Scalar KernelRunner::get(Value value) {
   if (auto known = cache.reduced.find(key); known != cache.reduced.end())
     return known->second;
   cache.latest = llvm::TypeSwitch<Operation *, Scalar>(op)
-                     .Case<LoadOp, MapOp, ConstantOp, IotaOp, LookupOp, FoldOp, DotOp, SoftmaxOp>(
-                         [&](auto typed) { return compute(typed); })
+                     .Case<LoadOp, MapOp, ConstantOp, IotaOp, LookupOp, FoldOp, DotOp, SoftmaxOp,
+                           PrefixOp, OrderOp>([&](auto typed) { return compute(typed); })
                      .DefaultUnreachable("the verifier admits no other op in a kernel");
   cache.latestKey = key;
   if (isa<FoldOp, DotOp>(op))
@@ -151,7 +164,8 @@ Scalar KernelRunner::compute(MapOp op) {
 
 Scalar KernelRunner::compute(LoadOp op) { return read(op.getBuffer(), at(op.getOffset())); }
 
-Scalar KernelRunner::compute(LookupOp op) {
+template <typename Op>
+int64_t KernelRunner::indexedOffset(Op op) {
   uint64_t offset = at(op.getOffset());
   for (auto [value, size, stride] :
        llvm::zip_equal(op.getIndices(), op.getSizes(), op.getStrides())) {
@@ -159,12 +173,14 @@ Scalar KernelRunner::compute(LookupOp op) {
     std::optional<int64_t> coordinate = coordinateOf(index, at(size));
     if (!coordinate) {
       fail(indexOutOfRange(culpritOf(op), index, at(size)));
-      return {};
+      return 0;
     }
     offset += static_cast<uint64_t>(*coordinate) * at(stride);
   }
-  return read(op.getBuffer(), static_cast<int64_t>(offset));
+  return static_cast<int64_t>(offset);
 }
+
+Scalar KernelRunner::compute(LookupOp op) { return read(op.getBuffer(), indexedOffset(op)); }
 
 Scalar KernelRunner::compute(FoldOp op) {
   Accumulator total(op.getFn(), dtypeOf(op));
@@ -195,6 +211,34 @@ Scalar KernelRunner::compute(SoftmaxOp op) {
   if (op.getNanToZero() && std::isnan(weight))
     return {};
   return narrowTo(dtypeOf(op), {.real = weight});
+}
+
+Scalar KernelRunner::compute(PrefixOp op) {
+  IndexSet over = IndexSet::ofAll(op.getOver());
+  SmallVector<Scalar, 0> &row = walkedRows[keyOf(caches.at(op).indices - over)];
+  Accumulator total(op.getFn(), dtypeOf(op));
+  if (row.empty())
+    forEach(op.getOver(), [&] {
+      Scalar before = total.result();
+      total.add(get(op.getInput()));
+      row.push_back(op.getExclusive() ? before : total.result());
+    });
+  return fault ? Scalar() : row[keyOf(over)];
+}
+
+Scalar KernelRunner::compute(OrderOp op) {
+  IndexSet places = IndexSet::ofAll(op.getPlaces());
+  SmallVector<Scalar, 0> &row = walkedRows[keyOf(caches.at(op).indices - places)];
+  if (row.empty()) {
+    SmallVector<Scalar> keys;
+    forEach(op.getOver(), [&] { keys.push_back(get(op.getKey())); });
+    for (int64_t step : sortedPositions(keys, dtypeOf(op.getKey()), op.getDescending()))
+      row.push_back({.integer = step});
+  }
+  if (keyOf(places) < row.size())
+    return row[keyOf(places)];
+  fail(makeError(ErrorKind::Model, "kernel @{} has more places than keys", kernel.getSymName()));
+  return {};
 }
 
 const Tensor &KernelRunner::tensorOf(Value buffer) const {
@@ -254,17 +298,33 @@ void KernelRunner::writeOutput(mlir::BlockArgument buffer) {
                    buffer.getArgNumber() - kernel.getNumInputs()));
 }
 
+void KernelRunner::applyUpdates(UpdateOp op) {
+  const Tensor &output = tensorOf(op.getBuffer());
+  auto indices = llvm::to_vector_of<int64_t>(op.getOffset().indices().list());
+  llvm::append_range(indices, op.getOver());
+  forEach(indices, [&] {
+    int64_t offset = indexedOffset(op);
+    if (checkOffset(op.getBuffer(), offset))
+      writeScalar(output, offset,
+                  update(op.getFn(), readScalar(output, offset), get(op.getValue()), output.dtype));
+  });
+}
+
 Error KernelRunner::run() {
   for (mlir::BlockArgument buffer : kernel.getOutputs()) {
-    writeOutput(buffer);
+    if (auto op = dyn_cast<UpdateOp>(*buffer.user_begin()))
+      applyUpdates(op);
+    else
+      writeOutput(buffer);
     if (fault)
       return std::move(*fault);
   }
   return Error::success();
 }
 
-Expected<SmallVector<Tensor>> runLaunch(LaunchOp launch, ArrayRef<Tensor> inputs,
+Expected<SmallVector<Tensor>> runLaunch(LaunchOp launch, ArrayRef<Tensor> operands,
                                         const DimValues &dims) {
+  ArrayRef<Tensor> inputs = operands.take_front(launch.getInputs().size());
   SmallVector<Tensor> buffers(inputs);
   for (Value output : launch.getOutputs()) {
     Expected<Tensor> tensor = Tensor::zeros(dtypeOf(output), valuesOf(shapeOf(output), dims));
@@ -272,6 +332,9 @@ Expected<SmallVector<Tensor>> runLaunch(LaunchOp launch, ArrayRef<Tensor> inputs
       return tensor.takeError();
     buffers.push_back(std::move(*tensor));
   }
+  if (launch.getTarget())
+    std::copy_n(operands.back().data.get(), operands.back().numBytes(),
+                buffers[inputs.size()].data.get());
   auto kernel =
       mlir::SymbolTable::lookupNearestSymbolFrom<KernelOp>(launch, launch.getKernelAttr());
   if (Error error = KernelRunner(launch, kernel, buffers, dims).run())

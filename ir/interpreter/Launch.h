@@ -8,7 +8,7 @@ namespace tw::interpreter {
 
 /// A load or a store outside its buffer, and an element of a result that no store writes, are
 /// mistakes in the kernel: an `ErrorKind::Model`.
-Expected<SmallVector<Tensor>> runLaunch(LaunchOp launch, ArrayRef<Tensor> inputs,
+Expected<SmallVector<Tensor>> runLaunch(LaunchOp launch, ArrayRef<Tensor> operands,
                                         const DimValues &dims);
 
 } // namespace tw::interpreter

@@ -2,6 +2,7 @@
 
 #include "ir/interpreter/Faults.h"
 #include "ir/interpreter/Interpreter.h"
+#include "ir/interpreter/OrderedOps.h"
 #include "ir/interpreter/Position.h"
 #include "ir/interpreter/Scalar.h"
 
@@ -59,6 +60,9 @@ struct TensorOpRunner {
   Error run(PadOp op) const;
   Error run(WindowOp op) const;
   Error run(ConvOp op) const;
+  Error run(ScatterOp op) const { return scatter(op, operands, result); }
+  Error run(ScanOp op) const { return scan(op, operands.front(), result); }
+  Error run(SortOp op) const { return sort(op, operands.front(), result); }
 
   Error fill(llvm::function_ref<Expected<Scalar>(const Position &)> element) const;
   Error fillInOrder(const void *elements) const;
@@ -307,8 +311,8 @@ Expected<Tensor> evaluate(Operation *op, ArrayRef<Tensor> operands, const DimVal
   Error error =
       llvm::TypeSwitch<Operation *, Error>(op)
           .Case<ConstantOp, WeightOp, IotaOp, MapOp, ReduceOp, MatmulOp, ReshapeOp, TransposeOp,
-                BroadcastOp, SliceOp, ConcatOp, GatherOp, PadOp, WindowOp, ConvOp>(
-              [&](auto typed) { return runner.run(typed); })
+                BroadcastOp, SliceOp, ConcatOp, GatherOp, PadOp, WindowOp, ConvOp, ScatterOp,
+                ScanOp, SortOp>([&](auto typed) { return runner.run(typed); })
           .Default([](Operation *other) {
             return makeError(ErrorKind::Internal, "{} is not a tensor op",
                              other->getName().getStringRef());
