@@ -1,0 +1,45 @@
+// Norms as maps and reductions.
+
+#include "ir/builder/Normalization.h"
+
+#include "ir/builder/Checks.h"
+
+namespace tw {
+
+Moments momentsOf(const Formula &input, ArrayRef<int64_t> axes) {
+  Formula x = input.real();
+  Formula mean = x.mean(axes);
+  Formula centered = x - mean;
+  return {mean, centered, square(centered).mean(axes)};
+}
+
+Expected<Value> rmsNorm(GraphBuilder &graph, Value input, Value scale, ArrayRef<int64_t> axes,
+                        double epsilon) {
+  TW_TRY(graph.broadcastable(scale, shapeOf(input)));
+  Formula x = Formula(graph, input).real();
+  Formula normalized = x / sqrt(square(x).mean(axes) + epsilon);
+  DType dtype = dtypeOf(scale);
+  return (normalized.to(realTypeFor(dtype)) * Formula(graph, scale).real()).to(dtype);
+}
+
+Expected<Value> groupNorm(GraphBuilder &graph, Value input, Value scale, Value bias,
+                          const Expr &groups, const Expr &channelsInGroup, double epsilon) {
+  ArrayRef<Expr> shape = shapeOf(input);
+  auto perChannel = [&](Value factors, StringRef role) {
+    return shaped(graph, factors, shape[1], role).real().reshape({groups, channelsInGroup, 1});
+  };
+  Formula scales = perChannel(scale, "the scale");
+  Formula biases = perChannel(bias, "the bias");
+  Shape grouped{shape[0], groups, channelsInGroup, product(shape.drop_front(2))};
+  Moments moments = momentsOf(Formula(graph, input).reshape(grouped), {2, 3});
+  Formula result = moments.centered / sqrt(moments.variance + epsilon) * scales + biases;
+  return result.to(dtypeOf(input)).reshape(shape);
+}
+
+Expected<Value> lpNorm(GraphBuilder &graph, Value input, int64_t axis, bool isL2) {
+  Formula x = Formula(graph, input).real();
+  Formula norm = isL2 ? sqrt(square(x).sum(axis)) : abs(x).sum(axis);
+  return select(norm == 0, 0, x / norm).to(dtypeOf(input));
+}
+
+} // namespace tw

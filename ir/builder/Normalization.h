@@ -1,0 +1,28 @@
+// Norms other than the layer norm, for floats. Channels are axis 1. Statistics are at least f32,
+// and a variance is the mean of centred squares.
+
+#pragma once
+
+#include "ir/builder/Formula.h"
+
+namespace tw {
+
+/// The axes stay, with size 1.
+struct Moments {
+  Formula mean, centered, variance;
+};
+Moments momentsOf(const Formula &input, ArrayRef<int64_t> axes);
+
+/// `scale` broadcasts to the input, and gives the result its element type.
+Expected<Value> rmsNorm(GraphBuilder &graph, Value input, Value scale, ArrayRef<int64_t> axes,
+                        double epsilon);
+
+/// Normalises each of the `groups` runs of channels of each sample. `scale` and `bias` have an
+/// element for each channel.
+Expected<Value> groupNorm(GraphBuilder &graph, Value input, Value scale, Value bias,
+                          const Expr &groups, const Expr &channelsInGroup, double epsilon);
+
+/// `input` over its L1 or L2 norm along `axis`, or zeros where that is zero.
+Expected<Value> lpNorm(GraphBuilder &graph, Value input, int64_t axis, bool isL2);
+
+} // namespace tw
