@@ -11,7 +11,7 @@ from typing import Any
 from bench import report
 from bench.measure import BASELINE, Setup, measure_compile, measure_run
 from bench.rows import COMPILE_ROWS, ROWS
-from bench.verify import verify
+from bench.verify import CHECKS, verify
 from bench.workloads import BenchError
 
 PEERS = ["onnxruntime", "torch"]
@@ -22,7 +22,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="./dev bench",
         description="Time Tenweld beside ONNX Runtime and PyTorch. It needs a quiet machine.",
-        epilog="rows:\n  " + "\n  ".join(names),
+        epilog="\n  ".join(["rows:", *names]) + "\n  ".join(["\n\nwith --verify:", *CHECKS]),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("filters", nargs="*", metavar="ROW", help="part of a name (default: all)")
@@ -40,7 +40,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--verify",
         action="store_true",
-        help="time nothing; check MiniLM and BERT-base against ONNX Runtime at several shapes",
+        help="time no calls; check whole models against ONNX Runtime at several shapes",
     )
     args = parser.parse_args()
 
@@ -48,6 +48,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--threads must be at least 1")
     if args.against and not (args.against / "python" / "tenweld").is_dir():
         parser.error(f"{args.against} is not a build: it has no python/tenweld")
+    if args.verify:
+        names = list(CHECKS)
     for part in args.filters:
         if not any(part in name for name in names):
             parser.error(f"no row has '{part}' in its name; --help lists them")
@@ -75,7 +77,7 @@ def measure_rows(
 def main() -> int:
     args = parse_arguments()
     if args.verify:
-        return 0 if verify(args.threads) else 1
+        return 0 if verify(args.rows, args.threads) else 1
 
     if args.against:
         setup = Setup(args.threads, [BASELINE, *(args.peer or [])], args.against.resolve())

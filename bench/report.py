@@ -15,7 +15,7 @@ NAME_WIDTH = max(map(len, [*ROWS, *COMPILE_ROWS]))
 
 LEGEND = """\
 A ratio is a rival's time over Tenweld's, so above 1 Tenweld is faster; "best" is the lowest.
-"noise" is {twinned}'s ratio to itself. "ceiling" is Tenweld's share of the measured rate of
+"noise" is {twinned}'s ratio to itself. "ceiling" is Tenweld's rate and the measured rate of
 multiply-adds or of copying, whichever limits the row. Every engine allocates its outputs."""
 
 
@@ -54,18 +54,19 @@ def megabytes(count: float) -> str:
 def print_run_header(setup: Setup) -> None:
     print(f"\n{LEGEND.format(twinned=setup.rivals[0])}\n")
     rivals = [(rival, 21) for rival in setup.rivals]
-    print_line("", [(TENWELD, 13), *rivals, ("best", 8), ("noise", 7), ("ceiling", 20)])
+    print_line("", [(TENWELD, 13), *rivals, ("best", 8), ("noise", 7), ("ceiling", 27)])
 
 
 def print_run(result: RunResult) -> None:
     unit = "GFLOP/s" if result.limit == "arithmetic" else "GB/s"
-    ceiling = f"{result.share_of_ceiling:.0%} of {result.ceiling_per_second / 1e9:.0f} {unit}"
+    share, top = result.share_of_ceiling, result.ceiling_per_second / 1e9
+    ceiling = f"{share * top:.1f} of {top:.0f} {unit} {share:4.0%}"
     cells = [
         (duration(result.seconds), 13),
         *((f"{duration(each.seconds)} {each.ratio:5.2f}×", 21) for each in result.rivals.values()),
         (f"{result.ratio:.2f}×", 8),
         (f"{result.noise:.2f}", 7),
-        (ceiling, 20),
+        (ceiling, 27),
     ]
     forms = [f"{name}: {each.form}" for name, each in result.rivals.items() if each.form != PLAIN]
     print_line(result.row, cells, ", ".join(forms))

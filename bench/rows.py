@@ -3,18 +3,8 @@
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from bench.workloads import Bert, Encoder, Operand, Operator, Workload
-
-MINILM = Bert(
-    repository="sentence-transformers/all-MiniLM-L6-v2",
-    onnx_repository="Xenova/all-MiniLM-L6-v2",
-    layers=6,
-    width=384,
-    feed_forward_width=1536,
-)
-BERT_BASE = Bert(
-    repository="google-bert/bert-base-uncased", layers=12, width=768, feed_forward_width=3072
-)
+from bench.models import BERT_BASE, MINILM, MOBILENET, RESNET, SMOLLM, VIT, DecoderCall, Encoder
+from bench.workloads import Operand, Operator, Workload
 
 
 def matmul(size: int) -> Operator:
@@ -48,6 +38,17 @@ def layer_norm(rows: int, width: int, dtype: DTypeLike = np.float32) -> Operator
     )
 
 
+def masked_attention(depth: int) -> str:
+    return f"""
+        scale = Constant<value = float {{{depth**-0.5}}}>()
+        t = Transpose<perm = [0, 1, 3, 2]>(k)
+        scores = MatMul(q, t)
+        scaled = Mul(scores, scale)
+        masked = Add(scaled, mask)
+        weights = Softmax(masked)
+        y = MatMul(weights, v)"""
+
+
 def attention(heads: int, length: int, depth: int, full_mask: bool = False) -> Operator:
     """An additive mask hides an eighth of the keys: the last ones, as padding does, or with
     `full_mask` a different random set from each query."""
@@ -65,19 +66,66 @@ def attention(heads: int, length: int, depth: int, full_mask: bool = False) -> O
         y = Attention(q, k, v, expanded)"""
     return Operator(
         inputs={"q": shape, "k": shape, "v": shape, "mask": mask},
-        graph=f"""
-            scale = Constant<value = float {{{depth**-0.5}}}>()
-            t = Transpose<perm = [0, 1, 3, 2]>(k)
-            scores = MatMul(q, t)
-            scaled = Mul(scores, scale)
-            masked = Add(scaled, mask)
-            weights = Softmax(masked)
-            y = MatMul(weights, v)""",
+        graph=masked_attention(depth),
         forms={"fused": "y = Attention(q, k, v, mask)" if full_mask else expanded},
         torch=lambda torch, q, k, v, mask: torch.nn.functional.scaled_dot_product_attention(
             q, k, v, mask
         ),
         multiply_adds=2 * heads * length * length * depth,
+    )
+
+
+def causal_attention(heads: int, length: int, depth: int) -> Operator:
+    """The mask is a comparison of positions, as PyTorch's exporters write it."""
+    shape = (1, heads, length, depth)
+    return Operator(
+        inputs={"q": shape, "k": shape, "v": shape},
+        graph=f"""
+            zero = Constant<value_int = 0>()  one = Constant<value_int = 1>()
+            length = Constant<value_int = {length}>()  last = Constant<value_ints = [1]>()
+            keys = Range(zero, length, one)
+            queries = Unsqueeze(keys, last)
+            seen = LessOrEqual(keys, queries)
+            nothing = Constant<value_float = 0.0>()
+            lowest = Constant<value_float = -3.4028235e38>()
+            mask = Where(seen, nothing, lowest)
+            {masked_attention(depth)}""",
+        forms={"fused": "y = Attention<is_causal = 1>(q, k, v)"},
+        torch=lambda torch, q, k, v: torch.nn.functional.scaled_dot_product_attention(
+            q, k, v, is_causal=True
+        ),
+        multiply_adds=heads * length * (length + 1) * depth,
+    )
+
+
+def convolution(channels: int, filters: int, size: int) -> Operator:
+    """3×3, padded so that the image keeps its size."""
+    return Operator(
+        inputs={"x": (1, channels, size, size)},
+        constants={"w": (filters, channels, 3, 3)},
+        graph="y = Conv<pads = [1, 1, 1, 1]>(x, w)",
+        torch=lambda torch, x, w: torch.nn.functional.conv2d(x, w, padding=1),
+        multiply_adds=filters * channels * 9 * size * size,
+    )
+
+
+def max_pool(channels: int, size: int) -> Operator:
+    return Operator(
+        inputs={"x": (1, channels, size, size)},
+        graph="y = MaxPool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]>(x)",
+        torch=lambda torch, x: torch.nn.functional.max_pool2d(x, 3, stride=2, padding=1),
+    )
+
+
+def batch_norm(batch: int, channels: int, size: int) -> Operator:
+    """With the statistics of the batch."""
+    return Operator(
+        inputs={"x": (batch, channels, size, size)},
+        constants=dict.fromkeys(["scale", "bias", "mean", "variance"], (channels,)),
+        graph="y, m, v = BatchNormalization<training_mode = 1>(x, scale, bias, mean, variance)",
+        torch=lambda torch, x, scale, bias, **running: torch.nn.functional.batch_norm(
+            x, None, None, scale, bias, training=True
+        ),
     )
 
 
@@ -100,6 +148,11 @@ ROWS: dict[str, Workload] = {
     "minilm-1x128": Encoder(MINILM, batch=1, length=128),
     "minilm-32x128": Encoder(MINILM, batch=32, length=128),
     "bert-base-1x128": Encoder(BERT_BASE, batch=1, length=128),
+    "vit-base": VIT,
+    "resnet-50": RESNET,
+    "mobilenet-v2": MOBILENET,
+    "smollm2-prompt-128": DecoderCall(SMOLLM, past=0, length=128),
+    "smollm2-step-after-128": DecoderCall(SMOLLM, past=128, length=1),
     "matmul-256": matmul(256),
     "matmul-512": matmul(512),
     "qk-512x64": query_times_key(512, 64),
@@ -109,6 +162,11 @@ ROWS: dict[str, Workload] = {
     "attention-12x512x64": attention(12, 512, 64),
     "attention-12x512x64-full-mask": attention(12, 512, 64, full_mask=True),
     "attention-8x2048x64": attention(8, 2048, 64),
+    "attention-12x512x64-causal": causal_attention(12, 512, 64),
+    "attention-8x2048x64-causal": causal_attention(8, 2048, 64),
+    "conv-16x64x64-to-32": convolution(16, 32, 64),
+    "maxpool-32x64x64": max_pool(32, 64),
+    "batchnorm-32x64x32x32": batch_norm(32, 64, 32),
     "linear-gelu-128x768x3072": linear_gelu(128, 768, 3072),
 }
 

@@ -4,23 +4,15 @@ Every engine's process imports this file, so each engine is imported only where 
 """
 
 import dataclasses
-import subprocess
-import sys
-import tempfile
 from collections.abc import Callable, Mapping
-from importlib import metadata
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 import onnx
-from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 
-from bench.tokens import full_batch
-
 ROOT = Path(__file__).resolve().parents[1]
-CACHE = ROOT / ".cache" / "bench"
 
 Arrays = dict[str, NDArray[Any]]
 Shape = tuple[int, ...]
@@ -110,74 +102,3 @@ class Operator:
 
     def constant_bytes(self) -> int:
         return sum(value.nbytes for value in generate(self.constants).values())
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Bert:
-    """A pretrained encoder of BERT's shape, on Hugging Face."""
-
-    repository: str
-    # Where its `onnx/model.onnx` is published. Such a file has no pooler. Without one, the model is
-    # exported.
-    onnx_repository: str | None = None
-    layers: int
-    width: int
-    feed_forward_width: int
-    vocabulary: int = 30522
-
-    def onnx_file(self) -> Path:
-        if self.onnx_repository:
-            return Path(hf_hub_download(self.onnx_repository, "onnx/model.onnx"))
-        versions = "-".join(map(metadata.version, ["torch", "transformers", "onnxscript"]))
-        folder = CACHE / f"{Path(self.repository).name}-{versions}"
-        if not folder.exists():
-            self._export(folder)
-        return folder / "model.onnx"
-
-    def _export(self, folder: Path) -> None:
-        """The folder appears only once it is complete."""
-        print(f"Exporting {self.repository} to {folder}", file=sys.stderr)
-        CACHE.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=CACHE) as partial:
-            script = [sys.executable, "-m", "bench.export_bert", "--pretrained", self.repository]
-            process = subprocess.run(
-                [*script, f"{partial}/model.onnx"], cwd=ROOT, capture_output=True, text=True
-            )
-            if process.returncode != 0:
-                raise BenchError(f"cannot export {self.repository}:\n{process.stderr}")
-            Path(partial).rename(folder)
-
-    def matrix_elements(self) -> int:
-        return self.layers * self.width * (4 * self.width + 2 * self.feed_forward_width)
-
-
-@dataclasses.dataclass(frozen=True)
-class Encoder:
-    """A model, compiled for any shape, on a batch with no padding."""
-
-    model: Bert
-    batch: int
-    length: int
-
-    def make_inputs(self) -> Arrays:
-        return full_batch(self.batch, self.length, self.model.vocabulary)
-
-    def onnx_files(self, folder: Path) -> dict[str, Path]:
-        return {PLAIN: self.model.onnx_file()}
-
-    def torch_function(self, torch: Any) -> Callable[..., Any]:
-        import transformers
-
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
-        model = transformers.BertModel.from_pretrained(
-            self.model.repository, add_pooling_layer=self.model.onnx_repository is None
-        ).eval()
-        return lambda **inputs: model(**inputs, use_cache=False).to_tuple()
-
-    def flops(self) -> int:
-        attention = 2 * self.model.layers * self.length * self.model.width
-        return 2 * self.batch * self.length * (self.model.matrix_elements() + attention)
-
-    def constant_bytes(self) -> int:
-        return np.dtype(np.float32).itemsize * self.model.matrix_elements()

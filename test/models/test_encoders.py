@@ -1,7 +1,7 @@
 """Whole encoders as their exporters wrote them, checked against ONNX Runtime.
 
 MiniLM is the published file, from PyTorch's TorchScript exporter. The tiny BERT comes from the
-current exporter, through bench/export_bert.py, and keeps its weights in a second file.
+current exporter, through bench/exports/bert.py, and keeps its weights in a second file.
 """
 
 import dataclasses

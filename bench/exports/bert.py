@@ -2,7 +2,7 @@
 
 The tests' fixture comes from this command, run with the benchmark's interpreter:
 
-    python -m bench.export_bert test/models/Inputs/tiny-bert.onnx
+    python -m bench.exports.bert test/models/Inputs/tiny-bert.onnx
 """
 
 import argparse

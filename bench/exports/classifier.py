@@ -1,0 +1,65 @@
+"""Exports a convolutional image classifier with PyTorch, for any batch size and image size."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+AXES = {0: "batch", 2: "height", 3: "width"}
+
+
+def make_mobilenet() -> Any:
+    """MobileNetV2 with seeded weights, and with torchvision's padding."""
+    torch.manual_seed(0)
+    config = transformers.MobileNetV2Config(num_labels=1000, tf_padding=False)
+    model = transformers.MobileNetV2ForImageClassification(config)
+    # With a new model's statistics, the activations would shrink to nothing within a few layers.
+    # One batch at full momentum replaces them with those that the layers really see.
+    with torch.no_grad():
+        for norm in model.modules():
+            if isinstance(norm, torch.nn.BatchNorm2d):
+                norm.momentum = 1.0
+                norm.eps = 1e-5
+                norm.weight.uniform_(0.5, 1.5)
+                norm.bias.normal_(0.5, 0.5)
+        model.train()(torch.randn(2, 3, 224, 224))
+    return model.eval()
+
+
+def load(repository: str | None) -> Any:
+    if repository is None:
+        return make_mobilenet()
+    return transformers.AutoModelForImageClassification.from_pretrained(repository).eval()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Export an image classifier to ONNX.")
+    parser.add_argument("output", type=Path)
+    parser.add_argument("--pretrained", help="a Hugging Face model (default: a seeded MobileNetV2)")
+    parser.add_argument("--torchscript", action="store_true", help="use the older exporter")
+    parser.add_argument("--keep-norms", action="store_true", help="do not fold BatchNorm")
+    args = parser.parse_args()
+
+    options: dict[str, Any] = {"dynamic_shapes": [AXES], "optimize": not args.keep_norms}
+    if args.torchscript:
+        options = {
+            "dynamic_axes": {"pixel_values": AXES, "logits": {0: "batch"}},
+            "do_constant_folding": not args.keep_norms,
+        }
+    torch.onnx.export(
+        load(args.pretrained),
+        # The exporter fixes any dimension that is 1 in its example.
+        (torch.randn(2, 3, 96, 128),),
+        args.output,
+        input_names=["pixel_values"],
+        output_names=["logits"],
+        dynamo=not args.torchscript,
+        verbose=False,
+        **options,
+    )
+
+
+if __name__ == "__main__":
+    main()
