@@ -9,6 +9,7 @@
 #include "codegen/gpu/Backend.h"
 #include "codegen/gpu/generators/KernelModule.h"
 #include "ir/Context.h"
+#include "ir/Loops.h"
 #include "passes/Passes.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -57,7 +58,7 @@ Expected<Generated> generateForCpu(ModuleOp module, ArrayRef<std::string> symbol
 }
 
 Expected<Generated> generate(ModuleOp module, const Target &target) {
-  SmallVector<std::string> symbols = graphOf(module).getSymbols();
+  SmallVector<std::string> symbols = kernelSymbolsOf(graphOf(module));
   if (!target.gpu)
     return generateForCpu(module, symbols, target);
   Generated result;

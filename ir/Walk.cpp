@@ -15,9 +15,10 @@ std::optional<Walk> Walk::match(const KernelStructure &structure) {
   auto order = dyn_cast<OrderOp>(walk.op);
   walk.stored = order ? IndexSet::ofAll(order.getPlaces()) : walk.over;
   llvm::append_range(walk.stores, body.getOps<StoreOp>());
-  auto update = dyn_cast<UpdateOp>(walk.op);
-  walk.rows =
-      (update ? update.getOffset().indices() : structure.parts.front().indices) - walk.stored;
+  if (auto update = dyn_cast<UpdateOp>(walk.op))
+    walk.rows = update.getOffset().indices() - walk.stored;
+  else if (!structure.parts.empty())
+    walk.rows = structure.parts.front().indices - walk.stored;
   return walk;
 }
 
