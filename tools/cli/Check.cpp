@@ -10,8 +10,19 @@
 namespace tw::cli {
 namespace {
 
-Expected<SmallVector<Tensor>> interpretAs(Source &source, const Specialization &fixed,
-                                          const NamedTensors &inputs) {
+struct Reference {
+  SmallVector<Tensor> outputs;
+  /// The coarser of f16 and bf16, if the graph has either. Its errors reach outputs of any type.
+  std::optional<DType> half;
+};
+
+void noteType(std::optional<DType> &half, DType dtype) {
+  if (isHalf(dtype) && half != DType::BF16)
+    half = dtype;
+}
+
+Expected<Reference> interpretAs(Source &source, const Specialization &fixed,
+                                const NamedTensors &inputs) {
   Context context;
   Expected<mlir::OwningOpRef<ModuleOp>> module = source.load(context, fixed);
   if (!module)
@@ -19,15 +30,19 @@ Expected<SmallVector<Tensor>> interpretAs(Source &source, const Specialization &
   SmallVector<Tensor> ordered;
   for (StringRef name : graphOf(**module).getInputNames().getAsValueRange<mlir::StringAttr>())
     ordered.push_back(inputs.lookup(name));
-  return interpret(**module, ordered);
+  Reference reference;
+  if (Error error = interpret(**module, ordered).moveInto(reference.outputs))
+    return error;
+  (*module)->walk([&](MapOp op) { noteType(reference.half, dtypeOf(op.getInputs().back())); });
+  return reference;
 }
 
-Expected<SmallVector<Tensor>> referenceOutputs(StringRef path, Specialization fixed,
-                                               const NamedTensors &inputs) {
+Expected<Reference> referenceOutputs(StringRef path, Specialization fixed,
+                                     const NamedTensors &inputs) {
   Expected<std::unique_ptr<Source>> source = Source::open(path);
   if (!source)
     return source.takeError();
-  Expected<SmallVector<Tensor>> outputs = interpretAs(**source, fixed, inputs);
+  Expected<Reference> outputs = interpretAs(**source, fixed, inputs);
   if (outputs)
     return outputs;
   // No symbolic graph serves these inputs: their values decide a shape, or they break a guard.
@@ -68,7 +83,7 @@ Error checkCommand(const Options &options, const Specialization &fixed) {
   if (!inputs)
     return inputs.takeError();
 
-  Expected<SmallVector<Tensor>> expected = referenceOutputs(options.model, fixed, *inputs);
+  Expected<Reference> expected = referenceOutputs(options.model, fixed, *inputs);
   SmallVector<Tensor> actual;
   if (!expected) {
     // If the inputs are at fault, the model says so in the words that `run` uses.
@@ -80,16 +95,19 @@ Error checkCommand(const Options &options, const Specialization &fixed) {
     return makeError(ErrorKind::Model, "the compiled model ran, but the interpreter failed: {}",
                      toString(std::move(failure)));
   }
-  for (const Tensor &reference : *expected)
+  for (const Tensor &reference : expected->outputs)
     if (Error error = poisonFor(reference).moveInto(actual.emplace_back()))
       return error;
   if (Error error = model->run(*inputs, actual))
     return error;
 
   Tolerance tolerance{options.relativeTolerance, options.absoluteTolerance};
+  noteType(expected->half, dtypeNamed(options.precision).value_or(DType::F32));
+  if (std::optional<DType> half = expected->half; half && !tolerance.relative)
+    tolerance.relative = relativeToleranceOf(*half);
   SmallVector<std::string> names = model->outputNames();
   size_t failures = 0;
-  for (auto [name, output, reference] : llvm::zip_equal(names, actual, *expected))
+  for (auto [name, output, reference] : llvm::zip_equal(names, actual, expected->outputs))
     failures += judge(name, output, reference, tolerance) ? 0 : 1;
   if (failures > 0)
     return makeError(ErrorKind::Model,

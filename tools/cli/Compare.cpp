@@ -8,17 +8,6 @@
 namespace tw::cli {
 namespace {
 
-/// Room for the rounding errors of a deep network whose sums are reordered.
-template <typename T>
-constexpr double defaultRelative = 1e-4;
-template <>
-constexpr double defaultRelative<double> = 1e-10;
-/// The graph rounds after every op, and a kernel only where it stores.
-template <>
-constexpr double defaultRelative<Float16> = 2e-2;
-template <>
-constexpr double defaultRelative<BFloat16> = 1.5e-1;
-
 /// Magnitudes from here on are a mask's "minus infinity" rather than data, and would excuse any
 /// error in the other elements.
 template <typename T>
@@ -47,7 +36,7 @@ void record(Comparison &result, int64_t offset, double error, bool differs) {
 
 template <FloatElement T>
 Comparison compareAs(ArrayRef<T> actual, ArrayRef<T> expected, const Tolerance &tolerance) {
-  double relative = tolerance.relative.value_or(defaultRelative<T>);
+  double relative = tolerance.relative.value_or(0);
   double absolute = tolerance.absolute.value_or(relative * meanMagnitude(expected));
   Comparison result;
   for (int64_t offset = 0; offset < std::ssize(expected); ++offset) {
@@ -79,7 +68,17 @@ DType storageOf(DType dtype) { return dtype == DType::Bool ? DType::U8 : dtype; 
 
 } // namespace
 
-Comparison compare(const Tensor &actual, const Tensor &expected, const Tolerance &tolerance) {
+// Room for the rounding errors of a deep network whose sums are reordered. With 16-bit floats the
+// graph also rounds after every op, where a kernel does not, so they get ten steps of the last bit.
+double relativeToleranceOf(DType dtype) {
+  if (isHalf(dtype))
+    return dtype == DType::F16 ? 1e-2 : 8e-2;
+  return dtype == DType::F32 ? 1e-4 : 1e-10;
+}
+
+Comparison compare(const Tensor &actual, const Tensor &expected, Tolerance tolerance) {
+  if (!tolerance.relative)
+    tolerance.relative = relativeToleranceOf(expected.dtype);
   return withCppType(storageOf(expected.dtype), [&]<typename T>(T) {
     return compareAs<T>(actual.elements<T>(), expected.elements<T>(), tolerance);
   });

@@ -9,12 +9,15 @@ namespace tw::cli {
 /// A float agrees if it is within `absolute + relative * |expected|`. NaN and the infinities agree
 /// only with themselves, as do integers.
 struct Tolerance {
-  /// By default 1e-4 for f32 and 1e-10 for f64.
+  /// By default `relativeToleranceOf` the tensors' type.
   std::optional<double> relative;
   /// By default `relative` times the reference's mean magnitude, since the error of a sum follows
   /// the size of its terms and not of its result.
   std::optional<double> absolute;
 };
+
+/// For results whose computation rounds to `dtype`.
+double relativeToleranceOf(DType dtype);
 
 struct Comparison {
   /// How many elements do not agree.
@@ -25,7 +28,7 @@ struct Comparison {
 };
 
 /// The tensors must have one type and shape.
-Comparison compare(const Tensor &actual, const Tensor &expected, const Tolerance &tolerance);
+Comparison compare(const Tensor &actual, const Tensor &expected, Tolerance tolerance);
 
 /// A tensor like `expected` that agrees with it nowhere. As an output's buffer, it shows up the
 /// elements that are never written.

@@ -34,6 +34,8 @@ MODELS = {
     "encoder": ENCODER,
     "attention": attention("q, k", 64, 64),
     **{dtype: every_function(dtype, "n") for dtype in DTYPES},
+    **{f"random-{dtype}": RandomGraph(3, dtype).text() for dtype in ["f16", "bf16"]},
+    **{f"norm-{dtype}": layer_norm(768).replace("f32", dtype) for dtype in ["f16", "bf16"]},
     **{f"random-{seed}": RandomGraph(seed).text() for seed in range(24)},
 }
 
@@ -91,8 +93,9 @@ def test_variables_stay_in_registers(emit, model):
     assert " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in validate(image)
 
 
-def test_layer_norm_moves_whole_vectors(emit):
-    ptx = emit(layer_norm(768), "ptx").read_text()
+@pytest.mark.parametrize("dtype", ["f32", "f16", "bf16"])
+def test_layer_norm_moves_whole_vectors(emit, dtype):
+    ptx = emit(layer_norm(768).replace("f32", dtype), "ptx").read_text()
     assert instructions(ptx, r"(?:ld|st)\.global") == {"ld.global.nc.v4.b32", "st.global.v4.b32"}
     assert instructions(ptx, "shfl") == {"shfl.sync.bfly.b32"}
     assert ".reqntid" in ptx

@@ -5,6 +5,7 @@ import subprocess
 
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 
 
 def serialize(array, version=None):
@@ -34,10 +35,17 @@ def check_round_trip(folder, array, version=None):
 VALUES = np.arange(24).reshape(2, 3, 4)
 
 
-@pytest.mark.parametrize("code", ["f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?"])
+@pytest.mark.parametrize("code", ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?"])
 @pytest.mark.parametrize("layout", ["<C", ">F"])
 def test_types_and_orders(code, layout, tmp_path):
     check_round_trip(tmp_path, VALUES.astype(layout[0] + code, order=layout[1]))
+
+
+def test_bf16_is_two_opaque_bytes(tmp_path):
+    array = VALUES.astype(bfloat16)
+    result = run_identity(tmp_path, serialize(array), "bf16[a, b, c]")
+    assert result.returncode == 0, result.stderr
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npy").view(bfloat16), array, strict=True)
 
 
 @pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
@@ -59,7 +67,7 @@ BAD_FILES = {
     "it is truncated: f32[4] takes 16 bytes, but only 15 follow the header": GOOD[:-1],
     "version 4 of the .npy format is not supported": GOOD[:6] + b"\x04" + GOOD[7:],
     "its header is malformed": GOOD.replace(b"(4,)", b"(-4)"),
-    "its dtype '<f2' is not supported": serialize(np.ones(4, np.float16)),
+    "its dtype '<c8' is not supported": serialize(np.ones(4, np.complex64)),
     "its dtype '<U1' is not supported": serialize(np.array(["a"])),
     "its dtype '|O' is not supported": serialize(np.array([None])),
     "it holds a structured array": serialize(np.zeros(4, [("shape", "f4")])),
