@@ -4,7 +4,9 @@ file(GLOB families CONFIGURE_DEPENDS *Operators.cpp)
 tenweld_compiler_library(tenweld_onnx
   ${families}
   Importer.cpp
+  LocalFunctions.cpp
   Model.cpp
+  NodeOrder.cpp
   Operator.cpp
   Reader.cpp
   Signature.cpp

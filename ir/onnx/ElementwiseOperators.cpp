@@ -1,5 +1,6 @@
 // Operators that compute each element from the elements at the same position.
 
+#include "ir/builder/Functions.h"
 #include "ir/onnx/Operator.h"
 
 namespace tw::onnx {
@@ -16,36 +17,49 @@ Operator swapped(StringRef name, int64_t since, Fn fn) {
           [fn](const Call &call) { return call.graph.map(fn, {call.input(1), call.input(0)}); }};
 }
 
-Expected<Value> combineAll(const Call &call, Fn fn) {
-  Value result = call.input(0);
-  for (Value input : llvm::drop_begin(call.inputs))
-    result = TW_TRY(call.graph.map(fn, {result, input}));
+/// 16-bit floats are combined in f32.
+Formula combineAll(const Call &call, Fn fn) {
+  DType dtype = dtypeOf(call.input(0));
+  Formula result = call.operand(0).to(arithmeticTypeOf(dtype));
+  for (Value input : llvm::drop_begin(call.inputs)) {
+    if (dtypeOf(input) != dtype)
+      return invalid("needs one element type, not {} and {}", nameOf(dtype),
+                     nameOf(dtypeOf(input)));
+    result = Formula::map(fn, {result, Formula(call.graph, input).to(arithmeticTypeOf(dtype))});
+  }
   return result;
 }
 
 Operator variadic(StringRef name, Fn fn) {
-  return {
-      name, firstOpset, {1, Count::any}, [fn](const Call &call) { return combineAll(call, fn); }};
+  return {name, firstOpset, {1, Count::any}, [fn](const Call &call) {
+            return combineAll(call, fn).to(dtypeOf(call.input(0)));
+          }};
 }
 
 bool isBool(DType dtype) { return dtype == DType::Bool; }
 
-Expected<Value> importMean(const Call &call) {
-  Value sum = TW_TRY(combineAll(call, Fn::Add));
-  return call.graph.map(Fn::Div, {sum, call.scalar(static_cast<double>(call.inputs.size()))});
+Formula importMean(const Call &call) {
+  return (combineAll(call, Fn::Add) / call.inputs.size()).to(dtypeOf(call.input(0)));
 }
 
 Expected<Value> importMod(const Call &call) {
   return call.graph.map(call.flag("fmod") ? Fn::Rem : Fn::Mod, call.inputs);
 }
 
+/// The type in which a base and an exponent of different types both keep their values.
+DType powerType(DType base, DType exponent) {
+  if (base == exponent)
+    return base;
+  if (isFloat(base))
+    return exponent == DType::F64 ? exponent : arithmeticTypeOf(base);
+  return isFloat(exponent) ? DType::F64 : DType::I64;
+}
+
 /// The result has the type of the base.
-Expected<Value> importPow(const Call &call) {
+Formula importPow(const Call &call) {
   DType dtype = dtypeOf(call.input(0));
-  DType working = isInteger(dtype) && isFloat(dtypeOf(call.input(1))) ? DType::F64 : dtype;
-  Value base = TW_TRY(call.graph.cast(call.input(0), working));
-  Value exponent = TW_TRY(call.graph.cast(call.input(1), working));
-  return call.graph.cast(TW_TRY(call.graph.map(Fn::Pow, {base, exponent})), dtype);
+  DType working = powerType(dtype, dtypeOf(call.input(1)));
+  return pow(call.operand(0).to(working), call.operand(1).to(working)).to(dtype);
 }
 
 Expected<Value> importReciprocal(const Call &call) {
@@ -68,15 +82,11 @@ Expected<Value> importIsInf(const Call &call) {
   return call.graph.map(Fn::Eq, {input, call.scalar(positive ? infinity : -infinity)});
 }
 
-Expected<Value> importRelu(const Call &call) {
-  return call.graph.map(Fn::Max, {call.input(0), call.scalar(0)});
-}
+Formula importSign(const Call &call) { return sign(call.operand(0)); }
 
-Expected<Value> importLeakyRelu(const Call &call) {
-  Value input = call.input(0);
-  Value isNegative = TW_TRY(call.graph.map(Fn::Lt, {input, call.scalar(0)}));
-  Value leak = TW_TRY(call.graph.map(Fn::Mul, {input, call.scalar(call.real("alpha", 0.01F))}));
-  return call.graph.map(Fn::Select, {isNegative, leak, input});
+Formula importErf(const Call &call) {
+  DType dtype = dtypeOf(call.input(0));
+  return erf(isInteger(dtype) ? call.operand(0).real() : call.operand(0)).to(dtype);
 }
 
 /// Either bound may be null. If they cross, the upper one wins.
@@ -128,21 +138,23 @@ std::vector<Operator> elementwiseOperators() {
 
       direct("Neg", firstOpset, Fn::Neg),
       direct("Abs", firstOpset, Fn::Abs),
+      {"Sign", 9, 1, importSign},
       only(isFloat, {"Reciprocal", firstOpset, 1, importReciprocal}),
       direct("Sqrt", firstOpset, Fn::Sqrt),
       direct("Exp", firstOpset, Fn::Exp),
+      direct("Expm1", 29, Fn::Expm1),
+      direct("Log1p", 29, Fn::Log1p),
       direct("Log", firstOpset, Fn::Log),
       direct("Tanh", firstOpset, Fn::Tanh),
-      direct("Erf", 9, Fn::Erf),
+      {"Erf", 9, 1, importErf},
       direct("Sigmoid", firstOpset, Fn::Sigmoid),
       direct("Sin", firstOpset, Fn::Sin),
       direct("Cos", firstOpset, Fn::Cos),
+      direct("Atan", firstOpset, Fn::Atan),
       direct("Floor", firstOpset, Fn::Floor),
       direct("Ceil", firstOpset, Fn::Ceil),
       direct("Round", 11, Fn::Round),
 
-      {"Relu", firstOpset, 1, importRelu},
-      only(isFloat, {"LeakyRelu", firstOpset, 1, importLeakyRelu, {{"alpha", Attribute::Float}}}),
       only(isFloat, {"Clip",
                      firstOpset,
                      1,

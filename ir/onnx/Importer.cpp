@@ -9,22 +9,33 @@
 namespace tw::onnx {
 namespace {
 
+/// The names of one block.
+struct Scope {
+  /// `outer` is null unless the block is a branch.
+  Scope(const Block &block, Scope *outer) : outer(outer) {
+    for (const std::string &parameter : block.parameters)
+      values[parameter] = Value();
+    for (const StoredTensor &initializer : block.initializers)
+      initializers[initializer.name] = &initializer;
+  }
+
+  Scope *outer;
+  /// A value is null if it follows from a node that was passed over.
+  llvm::StringMap<Value> values;
+  /// Each is imported when it is first used.
+  llvm::StringMap<const StoredTensor *> initializers;
+};
+
 class Importer {
 public:
   Importer(Context &context, const Graph &model, ArrayRef<Input> inputs)
-      : model(model), inputs(inputs), graph(context.get()) {
-    for (const StoredTensor &initializer : model.initializers)
-      initializers[initializer.name] = &initializer;
-  }
+      : model(model), inputs(inputs), graph(context.get()), main(model.body, nullptr) {}
 
   Expected<Imported> run() {
     for (const Input &input : inputs)
       if (Error error = importInput(input))
         return prefixed(fmt::format("input \"{}\"", input.name), std::move(error));
-    for (const Node &node : model.nodes)
-      if (Error error = llvm::handleErrors(importNode(node),
-                                           [&](const UnknownValue &need) { return note(need); }))
-        return prefixed(node.describe(), std::move(error));
+    Results outputs = TW_TRY(importBlock(model.body, main));
 
     Imported result;
     for (const Input &input : inputs) {
@@ -34,7 +45,7 @@ public:
         result.neededShapes.push_back(input.name.str());
     }
     if (neededValues.empty() && neededShapes.empty())
-      result.module = TW_TRY(finish());
+      result.module = TW_TRY(finish(outputs));
     return result;
   }
 
@@ -46,35 +57,62 @@ private:
     }
     graph.setNode(input.name);
     if (input.isInSignature) {
-      values[input.name] = TW_TRY(graph.input(input.name, input.dtype, *input.shape));
+      main.values[input.name] = TW_TRY(graph.input(input.name, input.dtype, *input.shape));
       arguments.push_back(&input);
     }
     if (input.value)
-      values[input.name] = TW_TRY(graph.constant(*input.value));
+      main.values[input.name] = TW_TRY(graph.constant(*input.value));
     return Error::success();
   }
 
-  /// Null if the value follows from a node that was passed over.
-  Expected<Value> lookup(StringRef name) {
-    Value &value = values[name];
-    if (const StoredTensor *initializer = value ? nullptr : initializers.lookup(name))
-      value = TW_TRY(importTensor(graph, *initializer));
-    return value;
+  /// `name` must be defined.
+  Expected<Value> lookup(StringRef name, Scope &scope) {
+    if (auto found = scope.values.find(name); found != scope.values.end())
+      return found->second;
+    if (const StoredTensor *initializer = scope.initializers.lookup(name))
+      return scope.values[name] = TW_TRY(importTensor(graph, *initializer));
+    return lookup(name, *scope.outer);
   }
 
-  Error importNode(const Node &node) {
+  Expected<Results> importBlock(const Block &block, Scope &scope) {
+    for (const Node &node : block.nodes)
+      if (Error error = llvm::handleErrors(importNode(node, scope),
+                                           [&](const UnknownValue &need) { return note(need); }))
+        return prefixed(node.describe(), std::move(error));
+    SmallVector<Value> results;
+    for (const std::string &name : block.results) {
+      graph.setNode(name);
+      results.push_back(TW_TRY(lookup(name, scope)));
+    }
+    return Results(results);
+  }
+
+  Error importNode(const Node &node, Scope &scope) {
     graph.setNode(node.name);
-    Call call{graph, node};
+    for (const std::string &name : node.outputs)
+      scope.values[name] = Value();
+    auto importBranch = [&](const Block &branch) {
+      Scope inner(branch, &scope);
+      return importBlock(branch, inner);
+    };
+    Call call{graph, node, {}, importBranch};
     for (const std::string &name : node.inputs) {
-      call.inputs.push_back(TW_TRY(lookup(name)));
+      call.inputs.push_back(name.empty() ? Value() : TW_TRY(lookup(name, scope)));
       if (!call.inputs.back() && !name.empty())
         return Error::success();
     }
-    Results results = TW_TRY(findOperator(node)->import(call));
+    Results results = TW_TRY(node.isCall ? importCall(call) : findOperator(node)->import(call));
     for (auto [name, value] : llvm::zip_first(node.outputs, results))
-      if (!name.empty())
-        values[name] = value;
+      scope.values[name] = value;
     return Error::success();
+  }
+
+  Expected<Results> importCall(const Call &call) {
+    const Block &body = call.node.blocks.front();
+    Scope scope(body, nullptr);
+    for (auto [value, name] : llvm::zip_first(call.inputs, body.parameters))
+      scope.values[name] = value;
+    return importBlock(body, scope);
   }
 
   Error note(const UnknownValue &need) {
@@ -89,17 +127,13 @@ private:
     return Error::success();
   }
 
-  Expected<mlir::OwningOpRef<ModuleOp>> finish() {
+  Expected<mlir::OwningOpRef<ModuleOp>> finish(ArrayRef<Value> outputs) {
     SmallVector<StringRef> names;
-    SmallVector<Value> outputs;
-    for (const Port &output : model.outputs) {
-      graph.setNode(output.name);
-      Value value = TW_TRY(lookup(output.name));
+    for (auto [output, value] : llvm::zip_equal(model.outputs, outputs)) {
       if (output.dtype && output.dtype != dtypeOf(value))
         return invalid("output \"{}\" is declared as {}, but is {}", output.name,
                        nameOf(*output.dtype), nameOf(dtypeOf(value)));
       names.push_back(output.name);
-      outputs.push_back(value);
     }
     return graph.finish(names, outputs);
   }
@@ -109,8 +143,7 @@ private:
   GraphBuilder graph;
   /// The inputs that the graph takes, by position.
   SmallVector<const Input *> arguments;
-  llvm::StringMap<const StoredTensor *> initializers;
-  llvm::StringMap<Value> values;
+  Scope main;
   llvm::StringSet<> neededValues, neededShapes;
 };
 

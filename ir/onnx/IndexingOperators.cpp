@@ -57,6 +57,48 @@ Expected<Value> importGatherND(const Call &call) {
   return takeAtCoordinates(call.graph, call.input(0), call.input(1), call.integer("batch_dims"));
 }
 
+Formula importReverseSequence(const Call &call) {
+  int64_t time = call.integer("time_axis", 0);
+  int64_t batch = call.integer("batch_axis", 1);
+  ArrayRef<Expr> shape = shapeOf(call.input(0));
+  if (call.rank() < 2 || (time != 0 && time != 1) || batch != 1 - time)
+    return invalid("cannot take axes {} and {} of {} as time and batch", time, batch,
+                   typeOf(call.input(0)).str());
+  Shape column(call.rank() - batch, 1);
+  column.front() = shape[batch];
+  Formula length = call.operand(1).to(DType::I64).reshape(column);
+  Formula step = positions(call.graph, shape[time], call.rank() - 1 - time);
+  // The gather reports a length that is too large, and so a negative one is made too large.
+  Formula source = select(step < length, length - 1 - step, select(length < 0, shape[time], step));
+  auto axes = llvm::to_vector(llvm::seq(call.rank()));
+  axes[time] = GatherOp::indexed;
+  return call.operand(0).gather(source, axes, shape);
+}
+
+Formula importTrilu(const Call &call) {
+  ArrayRef<Expr> shape = shapeOf(call.input(0));
+  if (shape.size() < 2)
+    return invalid("needs matrices, not {}", typeOf(call.input(0)).str());
+  Formula diagonal(
+      call.graph, call.graph.iota(DType::I64, Expr::index(1) - Expr::index(0), shape.take_back(2)));
+  Value last =
+      call.input(1) ? TW_TRY(call.operand(1).reshape({})) : call.graph.scalar(DType::I64, 0);
+  return select(call.flag("upper", true) ? diagonal >= last : diagonal <= last, call.operand(0), 0);
+}
+
+/// A negative index counts from the end from opset 11 on, and before that matches nothing.
+Formula importOneHot(const Call &call) {
+  int64_t axis = TW_TRY(checkAxis(call.integer("axis", -1), call.rank() + 1));
+  Value scalar = TW_TRY(call.operand(1).reshape({}).to(DType::I64));
+  Expr depth = TW_TRY(call.graph.known().demandElements(scalar)).front();
+  Formula index = call.operand(0).to(DType::I64).insertAxes(axis);
+  if (call.node.opset >= 11 && dtypeOf(call.input(0)) != DType::U64)
+    index = select(index < 0, index + depth, index);
+  Formula values = call.operand(2).reshape({2});
+  return select(index == positions(call.graph, depth, call.rank() - axis), values.slice(0, 1, 1),
+                values.slice(0, 0, 1));
+}
+
 } // namespace
 
 std::vector<Operator> indexingOperators() {
@@ -78,6 +120,13 @@ std::vector<Operator> indexingOperators() {
       {"GatherElements", 11, 2, importGatherElements, {axis}},
       {"GatherND", 11, 2, importGatherND},
       {"GatherND", 12, 2, importGatherND, {{"batch_dims", Attribute::Int}}},
+      {"ReverseSequence",
+       10,
+       2,
+       importReverseSequence,
+       {{"batch_axis", Attribute::Int}, {"time_axis", Attribute::Int}}},
+      {"Trilu", 14, {1, 2}, importTrilu, {{"upper", Attribute::Int}}},
+      {"OneHot", 9, 3, importOneHot, {axis}},
   };
 }
 

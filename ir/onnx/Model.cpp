@@ -2,14 +2,12 @@
 
 #include "ir/onnx/Operator.h"
 
-#include <queue>
-
 namespace tw::onnx {
 
-const Attribute *Node::find(StringRef attribute) const {
-  auto found =
-      llvm::find_if(attributes, [&](const Attribute &one) { return one.name == attribute; });
-  return found == attributes.end() ? nullptr : &*found;
+const Attribute *findAttribute(ArrayRef<Attribute> attributes, StringRef name) {
+  const auto *found =
+      llvm::find_if(attributes, [&](const Attribute &one) { return one.name == name; });
+  return found == attributes.end() ? nullptr : found;
 }
 
 std::string Node::describe() const {
@@ -21,115 +19,49 @@ Error prefixed(StringRef prefix, Error error) {
   return makeError(cause.kind, "{}: {}", prefix, cause.text);
 }
 
+static void findProblems(const Block &block, std::vector<std::string> &problems) {
+  for (const Node &node : block.nodes) {
+    if (std::optional<std::string> problem = node.isCall ? std::nullopt : findProblem(node))
+      problems.push_back(fmt::format("{} {}", node.describe(), *problem));
+    else
+      for (const Block &inner : node.blocks)
+        findProblems(inner, problems);
+  }
+}
+
 static Error checkSupport(const Graph &graph) {
-  SmallVector<std::string> lines;
-  for (const std::string &refusal : graph.refusals)
-    lines.push_back(fmt::format("{}: {}", graph.name, refusal));
-  for (const Node &node : graph.nodes)
-    if (std::optional<std::string> problem = findProblem(node))
-      lines.push_back(fmt::format("{}: {} {}", graph.name, node.describe(), *problem));
+  std::vector<std::string> lines = graph.refusals;
+  findProblems(graph.body, lines);
+  for (std::string &line : lines)
+    line = fmt::format("{}: {}", graph.name, line);
   return lines.empty() ? Error::success() : invalid("{}", fmt::join(lines, "\n"));
 }
 
-/// The node that defines each name, or nothing for an input or an initializer.
-using Producers = llvm::StringMap<std::optional<size_t>>;
-
-static Expected<Producers> findProducers(const Graph &graph) {
-  Producers producers;
-  auto define = [&](StringRef name, std::optional<size_t> node) -> Error {
-    if (producers.try_emplace(name, node).second)
-      return Error::success();
-    return invalid("\"{}\" is defined twice", name);
-  };
-  for (const Port &input : graph.inputs)
-    TW_TRY(define(input.name, std::nullopt));
-  for (const StoredTensor &initializer : graph.initializers)
-    TW_TRY(define(initializer.name, std::nullopt));
-  if (producers.contains(""))
-    return invalid("an input or an initializer has no name");
-  for (auto [number, node] : llvm::enumerate(graph.nodes))
-    for (const std::string &output : node.outputs)
-      if (!output.empty())
-        TW_TRY(define(output, number));
-  return producers;
-}
-
-static Error checkUses(const Graph &graph, const Producers &producers) {
-  for (const Node &node : graph.nodes)
-    for (const std::string &input : node.inputs)
-      if (!input.empty() && !producers.contains(input))
-        return invalid("{} uses \"{}\", which nothing defines", node.describe(), input);
-  if (graph.outputs.empty())
+static Error checkPorts(const Block &body) {
+  if (llvm::is_contained(body.parameters, ""))
+    return invalid("an input has no name");
+  if (body.results.empty())
     return invalid("the graph has no outputs");
   llvm::StringSet<> seen;
-  for (const Port &output : graph.outputs) {
-    if (!producers.contains(output.name))
-      return invalid("nothing defines the output \"{}\"", output.name);
-    if (!seen.insert(output.name).second)
-      return invalid("the output \"{}\" is listed twice", output.name);
-  }
-  return Error::success();
-}
-
-/// `waiting` counts the inputs of each node that a sort could not supply.
-static const Node &nodeOnCycle(const Graph &graph, const Producers &producers,
-                               ArrayRef<size_t> waiting) {
-  std::vector<bool> visited(graph.nodes.size());
-  size_t current = llvm::find_if(waiting, [](size_t count) { return count > 0; }) - waiting.begin();
-  while (!visited[current]) {
-    visited[current] = true;
-    for (const std::string &input : graph.nodes[current].inputs)
-      if (std::optional<size_t> producer = producers.lookup(input);
-          producer && waiting[*producer] > 0)
-        current = *producer;
-  }
-  return graph.nodes[current];
-}
-
-/// Puts each node after those that it uses, and otherwise keeps the file's order.
-static Error sortNodes(Graph &graph) {
-  Producers producers = TW_TRY(findProducers(graph));
-  TW_TRY(checkUses(graph, producers));
-
-  std::vector<SmallVector<size_t, 2>> users(graph.nodes.size());
-  std::vector<size_t> waiting(graph.nodes.size());
-  std::priority_queue<size_t, std::vector<size_t>, std::greater<>> ready;
-  for (auto [number, node] : llvm::enumerate(graph.nodes)) {
-    for (const std::string &input : node.inputs)
-      if (std::optional<size_t> producer = producers.lookup(input)) {
-        users[*producer].push_back(number);
-        ++waiting[number];
-      }
-    if (waiting[number] == 0)
-      ready.push(number);
-  }
-
-  std::vector<Node> sorted;
-  while (!ready.empty()) {
-    size_t number = ready.top();
-    ready.pop();
-    sorted.push_back(std::move(graph.nodes[number]));
-    for (size_t user : users[number])
-      if (--waiting[user] == 0)
-        ready.push(user);
-  }
-  if (sorted.size() < graph.nodes.size())
-    return invalid("{} depends on its own output, through a cycle",
-                   nodeOnCycle(graph, producers, waiting).describe());
-  graph.nodes = std::move(sorted);
+  for (const std::string &output : body.results)
+    if (!seen.insert(output).second)
+      return invalid("the output \"{}\" is listed twice", output);
   return Error::success();
 }
 
 static Expected<std::shared_ptr<const Graph>>
 readGraph(StringRef bytes, const std::shared_ptr<MappedFile> &file, StringRef name) {
-  Expected<Graph> graph = parseModel(bytes, file);
-  if (!graph)
-    return prefixed(name, graph.takeError());
-  graph->name = name;
-  TW_TRY(checkSupport(*graph));
-  if (Error error = sortNodes(*graph))
-    return prefixed(name, std::move(error));
-  return std::make_shared<const Graph>(std::move(*graph));
+  auto named = [&](Error error) {
+    return error ? prefixed(name, std::move(error)) : std::move(error);
+  };
+  Graph graph;
+  TW_TRY(named(parseModel(bytes, file).moveInto(graph)));
+  graph.name = name;
+  TW_TRY(named(expandCalls(graph.body, std::exchange(graph.functions, {}))));
+  TW_TRY(checkSupport(graph));
+  TW_TRY(named(checkPorts(graph.body)));
+  TW_TRY(named(sortNodes(graph.body)));
+  return std::make_shared<const Graph>(std::move(graph));
 }
 
 Expected<Model> Model::read(const std::shared_ptr<MappedFile> &file, StringRef name) {
@@ -143,14 +75,19 @@ Expected<Model> Model::read(StringRef bytes, StringRef name) {
 ArrayRef<Port> Model::inputs() const { return contents->inputs; }
 ArrayRef<Port> Model::outputs() const { return contents->outputs; }
 
-Error Model::detach() {
-  for (const StoredTensor &initializer : contents->initializers)
+static Error detachBlobs(const Block &block) {
+  for (const StoredTensor &initializer : block.initializers)
     TW_TRY(initializer.blob->detach());
-  for (const Node &node : contents->nodes)
+  for (const Node &node : block.nodes) {
     for (const Attribute &attribute : node.attributes)
       if (attribute.tensor.blob)
         TW_TRY(attribute.tensor.blob->detach());
+    for (const Block &inner : node.blocks)
+      TW_TRY(detachBlobs(inner));
+  }
   return Error::success();
 }
+
+Error Model::detach() { return detachBlobs(contents->body); }
 
 } // namespace tw::onnx

@@ -12,14 +12,13 @@ namespace tw::onnx {
 static ArrayRef<Operator> versionsOf(StringRef name) {
   static const llvm::StringMap<std::vector<Operator>> table = [] {
     llvm::StringMap<std::vector<Operator>> rows;
-    for (auto *family : {activationOperators,    attentionOperators,   bitOperators,
-                         convolutionOperators,   elementwiseOperators, indexingOperators,
-                         layerOperators,         lossOperators,        matrixOperators,
-                         normalizationOperators, orderOperators,       padOperators,
-                         poolOperators,          productOperators,     quantizationOperators,
-                         recurrentOperators,     reductionOperators,   resizeOperators,
-                         samplingOperators,      scatterOperators,     shapeOperators,
-                         signalOperators,        sourceOperators,      trigonometricOperators})
+    for (auto *family :
+         {activationOperators,  attentionOperators,     bitOperators,          controlOperators,
+          convolutionOperators, elementwiseOperators,   indexingOperators,     lossOperators,
+          matrixOperators,      normalizationOperators, orderOperators,        padOperators,
+          poolOperators,        productOperators,       quantizationOperators, recurrentOperators,
+          reductionOperators,   resizeOperators,        samplingOperators,     scatterOperators,
+          shapeOperators,       signalOperators,        sourceOperators})
       for (Operator &row : family())
         rows[row.name].push_back(std::move(row));
     return rows;
@@ -33,6 +32,29 @@ const Operator *findOperator(const Node &node) {
     if (row.since <= node.opset)
       return &row;
   return nullptr;
+}
+
+/// Why a standard operator has no row.
+static std::optional<StringRef> reasonToRefuse(StringRef name) {
+  static const std::vector<std::pair<StringRef, std::vector<StringRef>>> refusals{
+      {"the shape of its result depends on the values in a tensor",
+       {"Compress", "NonMaxSuppression", "NonZero", "Unique"}},
+      {"it is a general loop, which an export with a fixed trip count can unroll",
+       {"Loop", "Scan"}},
+      {"it works on sequences of tensors",
+       {"ConcatFromSequence", "SequenceAt", "SequenceConstruct", "SequenceEmpty", "SequenceErase",
+        "SequenceInsert", "SequenceLength", "SequenceMap", "SplitToSequence"}},
+      {"it works on text",
+       {"RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", "TfIdfVectorizer"}},
+      {"images must be decoded before they reach the model", {"ImageDecoder"}},
+      {"its result is random",
+       {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform",
+        "RandomUniformLike"}},
+  };
+  for (const auto &[reason, names] : refusals)
+    if (llvm::is_contained(names, name))
+      return reason;
+  return std::nullopt;
 }
 
 static std::optional<std::string> findCountProblem(ArrayRef<std::string> names, Count count,
@@ -57,6 +79,8 @@ static std::optional<std::string> findAttributeProblem(const Attribute &attribut
                             [&](const AttributeRule &one) { return one.name == attribute.name; });
   if (rule == row.attributes.end())
     return fmt::format("is not supported with the attribute \"{}\"", attribute.name);
+  if (!attribute.reference.empty())
+    return fmt::format("refers to the attribute \"{}\" outside a function", attribute.reference);
   if (rule->kind != attribute.kind)
     return fmt::format("has the wrong type of value in the attribute \"{}\"", attribute.name);
   std::optional<std::string> refused = rule->refuse ? rule->refuse(attribute) : std::nullopt;
@@ -71,10 +95,14 @@ std::optional<std::string> findProblem(const Node &node) {
   const Operator *row = findOperator(node);
   if (!row) {
     ArrayRef<Operator> versions = versionsOf(node.op);
+    if (std::optional<StringRef> reason = reasonToRefuse(node.op))
+      return fmt::format("is not supported: {}", *reason);
     if (versions.empty())
       return "is not supported";
     return fmt::format("is not supported; export with opset {} or later", versions.front().since);
   }
+  if (node.opset > lastOpset)
+    return fmt::format("is not supported; export with opset {} or earlier", lastOpset);
   for (const Attribute &attribute : node.attributes)
     if (std::optional<std::string> problem = findAttributeProblem(attribute, *row))
       return problem;

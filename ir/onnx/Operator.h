@@ -11,6 +11,12 @@
 
 namespace tw::onnx {
 
+/// A value for each output that the node names.
+struct Results : SmallVector<Value> {
+  Results(Value only) : SmallVector<Value>({only}) {} // NOLINT(google-explicit-constructor)
+  explicit Results(ArrayRef<Value> values) : SmallVector<Value>(values) {}
+};
+
 /// A node that is being imported. It has passed `findProblem`.
 struct Call {
   /// Null if an optional input is left out.
@@ -37,12 +43,8 @@ struct Call {
   GraphBuilder &graph;
   const Node &node;
   SmallVector<Value> inputs;
-};
-
-/// A value for each output that the node names.
-struct Results : SmallVector<Value> {
-  Results(Value only) : SmallVector<Value>({only}) {} // NOLINT(google-explicit-constructor)
-  explicit Results(ArrayRef<Value> values) : SmallVector<Value>(values) {}
+  /// Imports one of the node's subgraphs in its place.
+  llvm::function_ref<Expected<Results>(const Block &)> importBranch;
 };
 
 struct AttributeRule {
@@ -71,6 +73,8 @@ struct Count {
 
 /// The oldest opset that is supported. Before it, operators did not broadcast as NumPy does.
 constexpr int64_t firstOpset = 7;
+/// The newest opset that is known. A later one may give an operator another meaning.
+constexpr int64_t lastOpset = 29;
 
 /// An operator from opset `since` until the next row of the same name.
 struct Operator {
@@ -91,10 +95,10 @@ Operator only(bool (*accepts)(DType), Operator row);
 std::vector<Operator> activationOperators();
 std::vector<Operator> attentionOperators();
 std::vector<Operator> bitOperators();
+std::vector<Operator> controlOperators();
 std::vector<Operator> convolutionOperators();
 std::vector<Operator> elementwiseOperators();
 std::vector<Operator> indexingOperators();
-std::vector<Operator> layerOperators();
 std::vector<Operator> lossOperators();
 std::vector<Operator> matrixOperators();
 std::vector<Operator> normalizationOperators();
@@ -111,7 +115,6 @@ std::vector<Operator> scatterOperators();
 std::vector<Operator> shapeOperators();
 std::vector<Operator> signalOperators();
 std::vector<Operator> sourceOperators();
-std::vector<Operator> trigonometricOperators();
 
 /// Null if there is none for the node's name and opset.
 const Operator *findOperator(const Node &node);

@@ -1,15 +1,27 @@
-// The messages of onnx.proto into a `Graph`. Subgraphs are skipped, so nothing here recurses.
+// The messages of onnx.proto into a `Graph`.
 
 #include "ir/onnx/Graph.h"
 #include "ir/onnx/Message.h"
 #include "ir/onnx/TensorReader.h"
+
+#include "llvm/Support/SaveAndRestore.h"
 
 #include <array>
 
 namespace tw::onnx {
 namespace {
 
-enum class ModelField : uint8_t { Graph = 7, OpsetImport = 8 };
+enum class ModelField : uint8_t { Graph = 7, OpsetImport = 8, Functions = 25 };
+enum class FunctionField : uint8_t {
+  Name = 1,
+  Input = 4,
+  Output = 5,
+  Node = 7,
+  OpsetImport = 9,
+  Domain = 10,
+  Default = 11,
+  Overload = 13
+};
 enum class OpsetField : uint8_t { Domain = 1, Version = 2 };
 enum class GraphField : uint8_t { Node = 1, Initializer = 5, Input = 11, Output = 12, Sparse = 15 };
 enum class NodeField : uint8_t {
@@ -18,7 +30,8 @@ enum class NodeField : uint8_t {
   Name = 3,
   OpType = 4,
   Attribute = 5,
-  Domain = 7
+  Domain = 7,
+  Overload = 8
 };
 enum class AttributeField : uint8_t {
   Name = 1,
@@ -26,10 +39,12 @@ enum class AttributeField : uint8_t {
   I = 3,
   S = 4,
   T = 5,
+  G = 6,
   Floats = 7,
   Ints = 8,
   Strings = 9,
-  Type = 20
+  Type = 20,
+  Reference = 21
 };
 enum class ValueInfoField : uint8_t { Name = 1, Type = 2 };
 enum class TypeField : uint8_t { Tensor = 1, Denotation = 6 };
@@ -41,6 +56,10 @@ enum class DimField : uint8_t { Value = 1, Param = 2 };
 constexpr int64_t unnamed = -1;
 
 StringRef canonicalDomain(StringRef domain) { return domain == "ai.onnx" ? "" : domain; }
+
+std::string qualified(StringRef domain, StringRef name) {
+  return domain.empty() ? name.str() : fmt::format("{}.{}", domain, name);
+}
 
 Expr readDim(StringRef bytes) {
   Expr dim = unnamed;
@@ -67,6 +86,10 @@ struct Declaration {
   bool isTensor = true;
   int64_t elementType = 0;
   std::optional<Shape> shape;
+};
+
+struct Ports {
+  std::vector<Declaration> inputs, outputs;
 };
 
 void readType(StringRef bytes, Declaration &declaration) {
@@ -124,15 +147,20 @@ public:
     if (isLfsPointer(bytes))
       throw ReadFailure("this is a Git LFS pointer, not a model; fetch it with `git lfs pull`");
     std::optional<StringRef> body;
+    std::vector<StringRef> functions;
     for (Message<ModelField> message(bytes, "ModelProto"); message.next();) {
       if (message.field() == ModelField::Graph)
         body = message.bytes();
       else if (message.field() == ModelField::OpsetImport)
         readOpset(message.bytes());
+      else if (message.field() == ModelField::Functions)
+        functions.push_back(message.bytes());
     }
     if (!body)
       throw ReadFailure("not a valid ONNX file: it holds no graph");
-    readGraph(*body);
+    readMainGraph(*body);
+    for (StringRef function : functions)
+      readFunction(function);
     nameDimensions(graph);
     return std::move(graph);
   }
@@ -150,21 +178,38 @@ private:
     opsets[canonicalDomain(domain)] = version;
   }
 
-  void readGraph(StringRef bytes) {
-    std::vector<Declaration> inputs;
+  void readMainGraph(StringRef bytes) {
+    Ports ports;
+    graph.body = readGraph(bytes, ports);
+    for (const Declaration &output : ports.outputs)
+      graph.outputs.push_back(toPort(output, "output"));
+    for (const Declaration &input : ports.inputs) {
+      if (input.isTensor && input.elementType == 0)
+        throw ReadFailure("input \"{}\" declares no element type", input.name);
+      graph.inputs.push_back(toPort(input, "input"));
+    }
+  }
+
+  /// An input that has an initializer is left out.
+  Block readGraph(StringRef bytes, Ports &ports) {
+    llvm::SaveAndRestore deeper(depth, depth + 1);
+    if (depth > maxNesting)
+      throw ReadFailure("more than {} graphs lie within each other", maxNesting);
+    Block block;
     for (Message<GraphField> message(bytes, "GraphProto"); message.next();) {
       switch (message.field()) {
       case GraphField::Node:
-        graph.nodes.push_back(readNode(message.bytes()));
+        block.nodes.push_back(readNode(message.bytes()));
         break;
       case GraphField::Initializer:
-        graph.initializers.push_back(tensors.read(message.bytes()));
+        block.initializers.push_back(tensors.read(message.bytes()));
         break;
       case GraphField::Input:
-        inputs.push_back(readDeclaration(message.bytes()));
+        ports.inputs.push_back(readDeclaration(message.bytes()));
         break;
       case GraphField::Output:
-        graph.outputs.push_back(toPort(readDeclaration(message.bytes()), "output"));
+        ports.outputs.push_back(readDeclaration(message.bytes()));
+        block.results.push_back(ports.outputs.back().name);
         break;
       case GraphField::Sparse:
         graph.refusals.emplace_back("a sparse initializer is not supported");
@@ -173,18 +218,61 @@ private:
     }
 
     llvm::StringSet<> initialized;
-    for (const StoredTensor &tensor : graph.initializers) {
+    for (const StoredTensor &tensor : block.initializers) {
+      if (tensor.name.empty())
+        throw ReadFailure("an initializer has no name");
       initialized.insert(tensor.name);
       if (!tensor.blob)
         refuseType("initializer", tensor.name, tensor.elementType);
     }
-    for (const Declaration &input : inputs) {
-      if (initialized.contains(input.name))
-        continue;
-      if (input.isTensor && input.elementType == 0)
-        throw ReadFailure("input \"{}\" declares no element type", input.name);
-      graph.inputs.push_back(toPort(input, "input"));
+    std::erase_if(ports.inputs,
+                  [&](const Declaration &one) { return initialized.contains(one.name); });
+    for (const Declaration &input : ports.inputs)
+      block.parameters.push_back(input.name);
+    return block;
+  }
+
+  void readFunction(StringRef bytes) {
+    llvm::SaveAndRestore modelsOpsets(opsets);
+    Function function;
+    StringRef domain;
+    StringRef name;
+    StringRef overload;
+    std::vector<StringRef> nodes;     // Their opsets come after them.
+    std::vector<Block> defaultGraphs; // A call that needs one is refused.
+    for (Message<FunctionField> message(bytes, "FunctionProto"); message.next();) {
+      switch (message.field()) {
+      case FunctionField::Name:
+        name = message.bytes();
+        break;
+      case FunctionField::Domain:
+        domain = canonicalDomain(message.bytes());
+        break;
+      case FunctionField::Overload:
+        overload = message.bytes();
+        break;
+      case FunctionField::Input:
+        function.body.parameters.push_back(message.text());
+        break;
+      case FunctionField::Output:
+        function.body.results.push_back(message.text());
+        break;
+      case FunctionField::Node:
+        nodes.push_back(message.bytes());
+        break;
+      case FunctionField::OpsetImport:
+        readOpset(message.bytes());
+        break;
+      case FunctionField::Default:
+        function.defaults.push_back(readAttribute(message.bytes(), defaultGraphs));
+        break;
+      }
     }
+    for (StringRef node : nodes)
+      function.body.nodes.push_back(readNode(node));
+    std::string op = qualified(domain, name);
+    if (!graph.functions.try_emplace({op, overload.str()}, std::move(function)).second)
+      throw ReadFailure("the function {} is defined twice", op);
   }
 
   Port toPort(const Declaration &declaration, StringRef role) {
@@ -220,7 +308,10 @@ private:
         node.op = message.text();
         break;
       case NodeField::Attribute:
-        node.attributes.push_back(readAttribute(message.bytes()));
+        node.attributes.push_back(readAttribute(message.bytes(), node.blocks));
+        break;
+      case NodeField::Overload:
+        node.overload = message.text();
         break;
       case NodeField::Domain:
         domain = canonicalDomain(message.bytes());
@@ -230,15 +321,16 @@ private:
     if (node.name.empty())
       node.name = node.outputs.empty() ? node.op : node.op + "_" + node.outputs.front();
     node.opset = opsets.lookup(domain);
-    if (!domain.empty())
-      node.op = fmt::format("{}.{}", domain, node.op);
-    else if (!opsets.contains(domain))
+    node.op = qualified(domain, node.op);
+    if (domain.empty() && !opsets.contains(domain))
       throw ReadFailure("not a valid ONNX file: it declares no opset for the standard operators");
     return node;
   }
 
-  Attribute readAttribute(StringRef bytes) {
+  /// A subgraph goes to `blocks`.
+  Attribute readAttribute(StringRef bytes, std::vector<Block> &blocks) {
     Attribute attribute;
+    StringRef subgraph;
     for (Message<AttributeField> message(bytes, "AttributeProto"); message.next();) {
       switch (message.field()) {
       case AttributeField::Name:
@@ -256,6 +348,12 @@ private:
       case AttributeField::T:
         attribute.tensor = tensors.read(message.bytes());
         break;
+      case AttributeField::G:
+        subgraph = message.bytes();
+        break;
+      case AttributeField::Reference:
+        attribute.reference = message.text();
+        break;
       case AttributeField::Floats:
         message.appendReals(attribute.reals);
         break;
@@ -271,11 +369,18 @@ private:
         break;
       }
     }
+    if (attribute.kind == Attribute::Subgraph && attribute.reference.empty()) {
+      Ports ports;
+      blocks.push_back(readGraph(subgraph, ports));
+      blocks.back().attribute = attribute.name;
+    }
     return attribute;
   }
 
   TensorReader tensors;
+  /// The version of each domain, in the graph or the function that is being read.
   llvm::StringMap<int64_t> opsets;
+  int depth = 0;
   Graph graph;
 };
 

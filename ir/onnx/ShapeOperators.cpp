@@ -1,4 +1,4 @@
-// Operators that keep every element and change the shape around them.
+// Operators that keep every element, and move or repeat it.
 
 #include "ir/builder/Indexing.h"
 #include "ir/onnx/Operator.h"
@@ -96,9 +96,63 @@ Expected<Value> importConcat(const Call &call) {
   return call.graph.concat(call.inputs, call.integer("axis"));
 }
 
+Formula importTile(const Call &call) {
+  Shape repeats = TW_TRY(call.graph.known().demandElements(call.input(1)));
+  Shape shape(shapeOf(call.input(0)));
+  if (repeats.size() != shape.size())
+    return invalid("cannot repeat {} by {}", typeOf(call.input(0)).str(), toString(repeats));
+  Formula result = call.operand(0);
+  for (auto [axis, count] : llvm::enumerate(repeats)) {
+    if (count == 1)
+      continue;
+    Shape copies = shape;
+    copies.insert(copies.begin() + axis, count);
+    shape[axis] *= count;
+    result = result.insertAxes(static_cast<int64_t>(axis)).expand(copies).reshape(shape);
+  }
+  return result;
+}
+
+Expected<int64_t> blockSizeOf(const Call &call) {
+  int64_t size = call.integer("blocksize");
+  if (call.rank() != 4 || size < 1 || size > std::numeric_limits<int32_t>::max() / 2)
+    return invalid("cannot move blocks of size {} in {}", size, typeOf(call.input(0)).str());
+  return size;
+}
+
+Formula importDepthToSpace(const Call &call) {
+  int64_t size = TW_TRY(blockSizeOf(call));
+  ArrayRef<Expr> shape = shapeOf(call.input(0));
+  Expr channels = floorDiv(shape[1], size * size);
+  if (!call.graph.assume().equal(shape[1], channels * size * size))
+    return invalid("{} channels do not fill blocks of size {}", shape[1].str(), size);
+  Formula x = call.operand(0);
+  x = call.text("mode") == "CRD" ? x.reshape({shape[0], channels, size, size, shape[2], shape[3]})
+                                       .transpose({0, 1, 4, 2, 5, 3})
+                                 : x.reshape({shape[0], size, size, channels, shape[2], shape[3]})
+                                       .transpose({0, 3, 4, 1, 5, 2});
+  return x.reshape({shape[0], channels, shape[2] * size, shape[3] * size});
+}
+
+Formula importSpaceToDepth(const Call &call) {
+  int64_t size = TW_TRY(blockSizeOf(call));
+  ArrayRef<Expr> shape = shapeOf(call.input(0));
+  Expr rows = floorDiv(shape[2], size);
+  Expr columns = floorDiv(shape[3], size);
+  Assumptions &assume = call.graph.assume();
+  if (!assume.equal(shape[2], rows * size) || !assume.equal(shape[3], columns * size))
+    return invalid("blocks of size {} do not cover {}", size, typeOf(call.input(0)).str());
+  Formula x = call.operand(0).reshape({shape[0], shape[1], rows, size, columns, size});
+  x = call.text("mode") == "CRD" ? x.transpose({0, 1, 3, 5, 2, 4})
+                                 : x.transpose({0, 3, 5, 1, 2, 4});
+  return x.reshape({shape[0], shape[1] * size * size, rows, columns});
+}
+
 } // namespace
 
 std::vector<Operator> shapeOperators() {
+  AttributeRule blockSize{"blocksize", Attribute::Int, /*isRequired=*/true};
+  AttributeRule mode = choice("mode", {"DCR", "CRD"});
   return {
       {"Identity", firstOpset, 1, importIdentity},
       {"Reshape", firstOpset, 2, importReshape},
@@ -114,6 +168,11 @@ std::vector<Operator> shapeOperators() {
       {"Squeeze", 13, {1, 2}, importSqueeze},
       {"Transpose", firstOpset, 1, importTranspose, {{"perm", Attribute::Ints}}},
       {"Expand", 8, 2, importExpand},
+      {"Tile", firstOpset, 2, importTile},
+      {"DepthToSpace", firstOpset, 1, importDepthToSpace, {blockSize}},
+      {"DepthToSpace", 11, 1, importDepthToSpace, {blockSize, mode}},
+      {"SpaceToDepth", firstOpset, 1, importSpaceToDepth, {blockSize}},
+      {"SpaceToDepth", 28, 1, importSpaceToDepth, {blockSize, mode}},
       {"Concat",
        firstOpset,
        {1, Count::any},

@@ -52,6 +52,16 @@ Expected<Value> importSize(const Call &call) {
   return call.graph.iota(DType::I64, typeOf(call.input(0)).getNumElements(), {});
 }
 
+Formula importEyeLike(const Call &call) {
+  if (call.rank() != 2)
+    return invalid("needs a matrix, not {}", typeOf(call.input(0)).str());
+  auto dtype =
+      static_cast<DType>(call.integer("dtype", static_cast<int64_t>(dtypeOf(call.input(0)))));
+  Formula diagonal(call.graph, call.graph.iota(DType::I64, Expr::index(1) - Expr::index(0),
+                                               shapeOf(call.input(0))));
+  return (diagonal == call.integer("k")).to(dtype);
+}
+
 Expected<Value> integerRange(const Call &call, const Expr &start, const Expr &limit,
                              const Expr &delta) {
   std::optional<int64_t> step = saturate(delta).asConstant();
@@ -72,10 +82,9 @@ Expected<Value> realRange(const Call &call, double start, double limit, double d
   double count = std::max(std::ceil((limit - start) / delta), 0.0);
   if (delta == 0 || std::isnan(count) || count >= static_cast<double>(beyondAnySize))
     return invalid("cannot count from {} to {} in steps of {}", start, limit, delta);
-  Value steps = TW_TRY(
-      call.graph.iota(dtypeOf(call.input(0)), Expr::index(0), {static_cast<int64_t>(count)}));
-  Value offsets = TW_TRY(call.graph.map(Fn::Mul, {steps, call.scalar(delta)}));
-  return call.graph.map(Fn::Add, {offsets, call.scalar(start)});
+  DType dtype = dtypeOf(call.input(0));
+  Formula steps = positions(call.graph, static_cast<int64_t>(count), 0, arithmeticTypeOf(dtype));
+  return (steps * delta + start).to(dtype);
 }
 
 Expected<Value> importRange(const Call &call) {
@@ -111,7 +120,9 @@ std::vector<Operator> sourceOperators() {
         {"value_int", Attribute::Int},
         {"value_ints", Attribute::Ints}}},
       {"ConstantOfShape", 9, 1, importConstantOfShape, {{"value", Attribute::Tensor}}},
+      {"EyeLike", 9, 1, importEyeLike, {elementType("dtype"), {"k", Attribute::Int}}},
       {"Range", 11, 3, importRange},
+      {"Range", 27, 3, importRange, {elementType("stash_type")}},
       {"Shape", firstOpset, 1, importShape},
       {"Shape", 15, 1, importShape, {{"start", Attribute::Int}, {"end", Attribute::Int}}},
       {"Size", firstOpset, 1, importSize},

@@ -1,0 +1,58 @@
+// Each formula is arranged so that no step subtracts nearly equal numbers.
+
+#include "ir/builder/Functions.h"
+
+#include <numbers>
+
+namespace tw {
+
+Formula sign(const Formula &x) { return select(x > 0, 1, select(x < 0, -1, x)); }
+
+Formula tan(const Formula &x) { return sin(x) / cos(x); }
+
+Formula asin(const Formula &x) { return atan(x / sqrt((1 - x) * (1 + x))); }
+
+Formula acos(const Formula &x) { return atan(sqrt((1 - x) / (1 + x))) * 2; }
+
+Formula sinh(const Formula &x) { return tanh(x) * cosh(x); }
+
+Formula cosh(const Formula &x) {
+  // exp |x| overflows a little before its half does.
+  Formula root = exp(abs(x) * 0.5);
+  Formula half = root * 0.5 * root;
+  return half + 0.25 / half;
+}
+
+/// `log1p(argument)`, for an argument that tends to `2 x` and may overflow on the way.
+static Formula logNearTwice(const Formula &x, const Formula &argument) {
+  constexpr double large = 1e18; // It absorbs a 1 in f64, and its square is finite in f32.
+  Formula isLarge = x > large;
+  Formula result = log1p(select(isLarge, x, argument));
+  return select(isLarge, result + std::numbers::ln2, result);
+}
+
+Formula asinh(const Formula &x) {
+  Formula size = abs(x);
+  Formula squared = square(x);
+  return sign(x) * logNearTwice(size, size + squared / (1 + sqrt(1 + squared)));
+}
+
+Formula acosh(const Formula &x) {
+  Formula excess = x - 1;
+  return logNearTwice(x, excess + sqrt(excess) * sqrt(x + 1));
+}
+
+Formula atanh(const Formula &x) {
+  Formula size = abs(x);
+  return sign(x) * 0.5 * log1p(size * 2 / (1 - size));
+}
+
+Formula softplus(const Formula &x) { return max(x, 0) + log1p(exp(-abs(x))); }
+
+Formula elu(const Formula &x, double alpha) { return select(x < 0, expm1(x) * alpha, x); }
+
+Formula hardSigmoid(const Formula &x, double alpha, double beta) {
+  return clamp(x * alpha + beta, 0, 1);
+}
+
+} // namespace tw
