@@ -22,10 +22,10 @@ def every_function(dtype, size):
         dividing += ["div", "mod", "rem"]
     if is_float:
         unary += ["sqrt", "exp", "log", "tanh", "erf", "sigmoid", "sin", "cos"]
-        unary += ["floor", "ceil", "round"]
+        unary += ["floor", "ceil", "round", "expm1", "log1p", "atan"]
     else:
         unary += ["not"]
-        binary += ["and", "or", "xor"]
+        binary += ["and", "or", "xor"] + ([] if dtype == "bool" else ["shl", "shr"])
 
     results = {name: (f"tw.map {name} %x : {tensor}", tensor) for name in unary}
     results |= {name: (f"tw.map {name} %x, %y : {tensor}", tensor) for name in binary}

@@ -1,5 +1,8 @@
 """The ways that a file can hold a model, and the ways that it can be broken."""
 
+import re
+import subprocess
+
 import numpy as np
 import onnx
 import pytest
@@ -56,6 +59,56 @@ def test_external_data_at_an_odd_offset_behind_a_link(tmp_path):
     assert_same(model.run({"x": X}), [X + WEIGHT])
 
 
+def test_a_hub_caches_links_to_the_model_and_its_data(tmp_path):
+    blob = save_external(tmp_path / "blobs", location="weights/model.data")
+    (tmp_path / "blobs/1f3a").write_bytes(WEIGHT.tobytes())
+    (tmp_path / "snapshot/weights").mkdir(parents=True)
+    (tmp_path / "snapshot/model.onnx").symlink_to(f"../blobs/{blob.name}")
+    (tmp_path / "snapshot/weights/model.data").symlink_to("../../blobs/1f3a")
+    assert_same(tenweld.compile(tmp_path / "snapshot/model.onnx").run({"x": X}), [X + WEIGHT])
+
+
+def test_external_data_beyond_four_gigabytes(tmp_path, device):
+    offset = 2**32 + 64
+    path = save_external(tmp_path, location="data", offset=offset)
+    with (tmp_path / "data").open("wb") as sparse:
+        sparse.seek(offset)
+        sparse.write(WEIGHT.tobytes())
+    assert_same(device.compile(path).run({"x": X}), [X + WEIGHT])
+
+
+def test_dimensions_without_a_name_or_size_are_independent():
+    model = parse(
+        "g (float[1, 1] x, float[1] y) => (z) { t = Flatten<axis = 0>(x)  z = Add(t, y) }"
+    )
+    rows, columns = model.graph.input[0].type.tensor_type.shape.dim
+    rows.dim_value = -1
+    columns.ClearField("dim_value")
+    compiled = tenweld.compile(model)
+    assert compiled.inputs[0].shape == ("x_dim0", "x_dim1")
+    x = values(2, 3)
+    assert_same(compiled.run({"x": x, "y": X[:1]}), [x.reshape(1, 6) + X[0]])
+    assert compiled.compilations == 1
+
+
+@pytest.mark.opencl_sample(2)
+@pytest.mark.parametrize("text", ["past + 1", "d0", "7", '"%s{}\\', "a\nb */", "шаг/层:0"])
+def test_any_text_in_names(text, tmp_path, device):
+    x, y = f"{text}x", f"{text}y"
+    nodes = [helper.make_node("Div", [x, x], [text], text), helper.make_node("Neg", [text], [y])]
+    inputs = [helper.make_tensor_value_info(x, TensorProto.INT32, [text])]
+    graph = helper.make_graph(nodes, text, inputs, [helper.make_empty_tensor_value_info(y)])
+    onnx.save(finish(graph), tmp_path / "model.onnx")
+    emit = ["tenweld", "compile", "model.onnx", "--emit", "graph", "-o", "model.mlir"]
+    subprocess.run(emit, cwd=tmp_path, check=True)
+    for file in ["model.onnx", "model.mlir"]:
+        compiled = device.compile(tmp_path / file)
+        assert (compiled.inputs[0].name, compiled.inputs[0].shape) == (x, (text,))
+        assert compiled.run({x: np.int32([3, 4])})[y].tolist() == [-1, -1]
+        with pytest.raises(tenweld.InputError, match=re.escape(text)):
+            compiled.run({x: np.int32([0])})
+
+
 def test_specialising_needs_no_file(tmp_path):
     model = parse("g (float[10] x, int64[2] s) => (y) { t = MatMul(x, w)  y = Reshape(t, s) }")
     model.graph.initializer.append(numpy_helper.from_array(WEIGHT, "w"))
@@ -71,6 +124,7 @@ def test_specialising_needs_no_file(tmp_path):
     [
         ({"location": "../data"}, "within the model's folder"),
         ({"location": "{folder}/data"}, "within the model's folder"),
+        ({"location": "sub/../../data"}, "within the model's folder"),
         ({}, "within the model's folder"),
         ({"location": "absent"}, "cannot read .*absent"),
         ({"location": "pointer"}, "Git LFS pointer"),
@@ -160,13 +214,13 @@ def test_a_long_chain_in_reverse_order():
 
 def test_every_blocker_is_listed(tmp_path):
     model = parse(
-        """g (float16[2] h, seq(float[2]) s, float[2] x) => (y) {
-        a = Det(x)  b = com.example.Magic(a)  c = Cast<to = 16>(b)  d = Softmax<beta = 2>(c)
+        """g (string[2] h, seq(float[2]) s, float[2] x) => (y) {
+        a = Unique(x)  b = com.example.Magic(a)  c = Cast<to = 17>(b)  d = Softmax<beta = 2>(c)
         e = Gelu(d)  y = Neg(e) }""",
         opset=17,
     )
     model.opset_import.add(domain="com.example", version=3)
-    model.graph.node[0].name = "encoder/det"
+    model.graph.node[0].name = "encoder/unique"
     path = tmp_path / "model.onnx"
     onnx.save(model, path)
     with pytest.raises(tenweld.ModelError) as raised:
@@ -174,11 +228,12 @@ def test_every_blocker_is_listed(tmp_path):
     assert str(raised.value).splitlines() == [
         f"{path}: {line}"
         for line in [
-            'input "h" has the type float16, which is not supported',
+            'input "h" has the type string, which is not supported',
             'input "s" is not a dense tensor, and only those are supported',
-            'node "encoder/det" (Det, opset 17) is not supported',
+            'node "encoder/unique" (Unique, opset 17) is not supported: '
+            "the shape of its result depends on the values in a tensor",
             'node "Magic_b" (com.example.Magic, opset 3) is not supported',
-            'node "Cast_c" (Cast, opset 17) is not supported with to = bfloat16',
+            'node "Cast_c" (Cast, opset 17) is not supported with to = float8e4m3fn',
             'node "Softmax_d" (Softmax, opset 17) is not supported with the attribute "beta"',
             'node "Gelu_e" (Gelu, opset 17) is not supported; export with opset 20 or later',
         ]

@@ -64,6 +64,7 @@ pytestmark = pytest.mark.opencl_sample(1)
             np.zeros((0, 3), np.float32),
             expect=np.zeros((2, 3), np.float32),
         ),
+        case("Softplus", floats([100, 300]), expect=floats([100, 300])),
         case("Round", floats([0.5, 1.5, 2.5, -2.5]), expect=floats([0, 2, 2, -2])),
     ],
 )
@@ -79,6 +80,8 @@ def test_one_node(spec, form, device):
         (case("Div", np.int64([1]), np.int64([0])).values[0], "zero"),
         (case("Gather", floats([1, 2, 3]), np.int64([3])).values[0], "out of range"),
         (case("Gather", floats([1, 2, 3]), np.int64(3)).values[0], "out of range"),
+        (case("ReverseSequence", floats([[1], [2]]), np.int64([3])).values[0], "out of range"),
+        (case("ReverseSequence", floats([[1], [2]]), np.int64([-1])).values[0], "out of range"),
     ],
 )
 def test_bad_divisor_or_index_names_the_node(spec, message, form, device):
