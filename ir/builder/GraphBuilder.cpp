@@ -253,6 +253,13 @@ Expected<Value> GraphBuilder::cast(Value input, DType dtype) {
   return create<MapOp>(dtype, shapeOf(input), Fn::Cast, input);
 }
 
+Expected<Value> GraphBuilder::bitcast(Value input, DType dtype) {
+  TW_TRY(checkDefined(Fn::Bitcast, input));
+  if (sizeOf(dtypeOf(input)) != sizeOf(dtype))
+    return invalid("cannot read {} as {}", nameOf(dtypeOf(input)), nameOf(dtype));
+  return create<MapOp>(dtype, shapeOf(input), Fn::Bitcast, input);
+}
+
 Expected<Value> GraphBuilder::reduce(Fn fn, Value input, ArrayRef<int64_t> axes) {
   TW_TRY(checkDefined(fn, input));
   SmallVector<int64_t> sorted = TW_TRY(checkAxes(axes, typeOf(input).getRank()));

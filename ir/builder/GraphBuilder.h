@@ -50,9 +50,11 @@ public:
   /// An i64 vector of at most `maxRank` elements.
   Expected<Value> vector(ArrayRef<Expr> elements);
 
-  /// Any function but `Cast`. Two different dimensions are assumed equal unless one is 1.
+  /// Any function but the casts. Two different dimensions are assumed equal unless one is 1.
   Expected<Value> map(Fn fn, ArrayRef<Value> operands);
   Expected<Value> cast(Value input, DType dtype);
+  /// Both types must have 32 bits, or both 64.
+  Expected<Value> bitcast(Value input, DType dtype);
   /// The axes stay, with size 1.
   Expected<Value> reduce(Fn fn, Value input, ArrayRef<int64_t> axes);
   /// A vector counts as a row on the left and as a column on the right.

@@ -1,6 +1,6 @@
 // Operators on the bits of elements.
 
-#include "ir/builder/Indexing.h"
+#include "ir/builder/Checks.h"
 #include "ir/onnx/Operator.h"
 
 #include "llvm/Support/MathExtras.h"
@@ -142,8 +142,7 @@ Formula importPack(const Call &call) {
 
 Formula importUnpack(const Call &call) {
   Packing packing = TW_TRY(packingOf(call, dtypeOf(call.input(0))));
-  Value scalar = TW_TRY(call.operand(1).reshape({}));
-  Expr count = TW_TRY(call.graph.known().demandElements(scalar)).front();
+  Expr count = TW_TRY(demandInteger(call.graph, call.input(1), "the count"));
   Formula words = call.operand(0).transpose(packing.order).to(DType::I64);
   Expr length = shapeOf(TW_TRY(words)).back();
   constexpr int64_t maxCount = beyondAnySize / 64; // Its bits can be counted without overflow.

@@ -13,12 +13,13 @@ static ArrayRef<Operator> versionsOf(StringRef name) {
   static const llvm::StringMap<std::vector<Operator>> table = [] {
     llvm::StringMap<std::vector<Operator>> rows;
     for (auto *family :
-         {activationOperators,  attentionOperators,     bitOperators,          controlOperators,
-          convolutionOperators, elementwiseOperators,   indexingOperators,     lossOperators,
-          matrixOperators,      normalizationOperators, orderOperators,        padOperators,
-          poolOperators,        productOperators,       quantizationOperators, recurrentOperators,
-          reductionOperators,   resizeOperators,        samplingOperators,     scatterOperators,
-          shapeOperators,       signalOperators,        sourceOperators})
+         {activationOperators,  attentionOperators,   bitOperators,           controlOperators,
+          convolutionOperators, elementwiseOperators, indexingOperators,      lossOperators,
+          matrixOperators,      ngramOperators,       normalizationOperators, orderOperators,
+          padOperators,         poolOperators,        productOperators,       quantizationOperators,
+          recurrentOperators,   reductionOperators,   resizeOperators,        samplingOperators,
+          scatterOperators,     shapeOperators,       signalOperators,        sourceOperators,
+          stateOperators})
       for (Operator &row : family())
         rows[row.name].push_back(std::move(row));
     return rows;
@@ -44,8 +45,8 @@ static std::optional<StringRef> reasonToRefuse(StringRef name) {
       {"it works on sequences of tensors",
        {"ConcatFromSequence", "SequenceAt", "SequenceConstruct", "SequenceEmpty", "SequenceErase",
         "SequenceInsert", "SequenceLength", "SequenceMap", "SplitToSequence"}},
-      {"it works on text",
-       {"RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", "TfIdfVectorizer"}},
+      {"it works on text", {"RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit"}},
+      {"it decodes block formats that are defined outside ONNX", {"DequantizePacked"}},
       {"images must be decoded before they reach the model", {"ImageDecoder"}},
       {"its result is random",
        {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform",

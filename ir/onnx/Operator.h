@@ -101,6 +101,7 @@ std::vector<Operator> elementwiseOperators();
 std::vector<Operator> indexingOperators();
 std::vector<Operator> lossOperators();
 std::vector<Operator> matrixOperators();
+std::vector<Operator> ngramOperators();
 std::vector<Operator> normalizationOperators();
 std::vector<Operator> orderOperators();
 std::vector<Operator> padOperators();
@@ -115,6 +116,7 @@ std::vector<Operator> scatterOperators();
 std::vector<Operator> shapeOperators();
 std::vector<Operator> signalOperators();
 std::vector<Operator> sourceOperators();
+std::vector<Operator> stateOperators();
 
 /// Null if there is none for the node's name and opset.
 const Operator *findOperator(const Node &node);

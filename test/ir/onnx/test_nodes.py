@@ -27,7 +27,6 @@ REFUSED = {
     "NonZero",
     "Scan",
     "SequenceEmpty",
-    "TfIdfVectorizer",
     "Unique",
 }
 
