@@ -159,13 +159,16 @@ private:
 
     Labels kept = distinct(labels);
     SmallVector<int64_t> axes = positionsIn(kept, labels);
-    SmallVector<Formula> repeats;
+    SmallVector<Value> repeats;
     for (auto [axis, label] : llvm::enumerate(labels))
       if (llvm::is_contained(ArrayRef(labels).take_front(axis), label)) {
-        repeats.push_back(positions(graph, sizes.at(label), std::ssize(kept) - 1 - axes[axis]));
+        repeats.push_back(
+            TW_TRY(positions(graph, sizes.at(label), std::ssize(kept) - 1 - axes[axis])));
         axes[axis] = GatherOp::indexed;
       }
-    return Factor{TW_TRY(repeats.empty() ? x : x.gather(repeats, axes, shapeFor(kept))), kept};
+    if (!repeats.empty())
+      x = x.then(&GraphBuilder::gather, repeats, axes, shapeFor(kept));
+    return Factor{TW_TRY(x), kept};
   }
 
   Formula arrange(const Factor &factor, ArrayRef<Label> order) {

@@ -70,9 +70,7 @@ Formula importReverseSequence(const Call &call) {
   Formula step = positions(call.graph, shape[time], call.rank() - 1 - time);
   // The gather reports a length that is too large, and so a negative one is made too large.
   Formula source = select(step < length, length - 1 - step, select(length < 0, shape[time], step));
-  auto axes = llvm::to_vector(llvm::seq(call.rank()));
-  axes[time] = GatherOp::indexed;
-  return call.operand(0).gather(source, axes, shape);
+  return call.operand(0).pick(time, source);
 }
 
 Formula importTrilu(const Call &call) {

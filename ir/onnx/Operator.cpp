@@ -46,7 +46,7 @@ static std::optional<StringRef> reasonToRefuse(StringRef name) {
        {"ConcatFromSequence", "SequenceAt", "SequenceConstruct", "SequenceEmpty", "SequenceErase",
         "SequenceInsert", "SequenceLength", "SequenceMap", "SplitToSequence"}},
       {"it works on text", {"RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit"}},
-      {"it decodes block formats that are defined outside ONNX", {"DequantizePacked"}},
+      {"its GGUF block formats are not implemented", {"DequantizePacked"}},
       {"images must be decoded before they reach the model", {"ImageDecoder"}},
       {"its result is random",
        {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform",
