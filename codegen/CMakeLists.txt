@@ -35,7 +35,9 @@ target_link_libraries(tenweld_codegen PUBLIC tenweld_passes tenweld_runtime)
 tenweld_link_llvm(tenweld_codegen
   MLIR MLIRArithToLLVM MLIRBuiltinToLLVMIRTranslation MLIRControlFlowToLLVM
        MLIRLLVMToLLVMIRTranslation MLIRSCFToControlFlow
-  LLVM FrontendOpenMP OrcJIT Passes X86AsmParser X86CodeGen X86Desc X86Info)
+  LLVM AArch64AsmParser AArch64CodeGen AArch64Desc AArch64Info FrontendOpenMP JITLink Passes
+       X86AsmParser X86CodeGen X86Desc X86Info)
 
+add_subdirectory(file)
 add_subdirectory(gpu)
 add_subdirectory(jit)

@@ -6,6 +6,7 @@
 #include "codegen/cpu/Backend.h"
 #include "codegen/cpu/KernelModule.h"
 #include "codegen/cpu/Linker.h"
+#include "codegen/file/CompileCache.h"
 #include "codegen/gpu/Backend.h"
 #include "codegen/gpu/generators/KernelModule.h"
 #include "ir/Context.h"
@@ -71,20 +72,13 @@ Expected<Generated> generate(ModuleOp module, const Target &target) {
   return result;
 }
 
-Error attachMachineCode(rt::Executable &executable, const Generated &generated,
-                        const Target &target) {
-  auto objects = cpu::compileModules(generated.views(), target, Artifact::Object);
-  if (!objects)
-    return objects.takeError();
-  auto entries = llvm::map_to_vector(
-      generated.plans, [](const auto &plan) { return plan.second.stages.front().entry; });
-  Expected<cpu::LinkedCode> code = cpu::link(*objects, entries);
-  if (!code)
-    return code.takeError();
-  executable.code = code->memory;
-  for (rt::Launch &launch : executable.launches)
-    launch.function = code->functions.lookup(launch.entry);
-  return Error::success();
+Expected<Artifacts> runLlvm(const Generated &generated, const Target &target) {
+  if (!target.gpu)
+    return cpu::compileModules(generated.views(), target, Artifact::Object);
+  Artifacts image(1);
+  if (Error error = gpu::compileToImage(*generated.modules.front(), target).moveInto(image.front()))
+    return error;
+  return image;
 }
 
 rt::GpuImage::Format formatOf(const GpuTarget &target) {
@@ -114,10 +108,7 @@ Expected<std::string> compileToText(ModuleOp module, const Target &target, Stage
   return llvm::join(*texts, "\n");
 }
 
-Expected<std::shared_ptr<const rt::Executable>> compileToExecutable(ModuleOp module,
-                                                                    const Target &target) {
-  if (Error error = target.gpu ? Error::success() : target.checkRunsHere())
-    return error;
+Expected<rt::Executable> compileToExecutable(ModuleOp module, const Target &target) {
   if (Error error = runPasses(module, target, Stage::Kernels))
     return error;
   Expected<Generated> generated = generate(module, target);
@@ -126,12 +117,17 @@ Expected<std::shared_ptr<const rt::Executable>> compileToExecutable(ModuleOp mod
   Expected<rt::Executable> executable = buildExecutable(graphOf(module), generated->plans);
   if (!executable)
     return executable.takeError();
-  if (Error error = target.gpu
-                        ? gpu::compileToImage(*generated->modules.front(), target)
-                              .moveInto(executable->image.emplace(formatOf(*target.gpu)).bytes)
-                        : attachMachineCode(*executable, *generated, target))
+  Expected<Artifacts> artifacts = compileCached(module, kernelSymbolsOf(graphOf(module)), target,
+                                                [&] { return runLlvm(*generated, target); });
+  if (!artifacts)
+    return artifacts.takeError();
+
+  executable->arch = target.name;
+  if (target.gpu)
+    executable->image = {formatOf(*target.gpu), std::move(artifacts->front())};
+  else if (Error error = cpu::link(*artifacts).moveInto(executable->code.emplace()))
     return error;
-  return std::make_shared<const rt::Executable>(std::move(*executable));
+  return executable;
 }
 
 } // namespace tw

@@ -24,9 +24,8 @@ enum class Stage : uint8_t {
 
 Expected<std::string> compileToText(ModuleOp module, const Target &target, Stage stage);
 
-/// For a GPU it has an image, which a driver has yet to load, and its weights are on the host.
+/// Its code has yet to be loaded, and may be for another machine. Its weights are on the host.
 /// The executable depends neither on the module and its context nor on the files of its weights.
-Expected<std::shared_ptr<const rt::Executable>> compileToExecutable(ModuleOp module,
-                                                                    const Target &target);
+Expected<rt::Executable> compileToExecutable(ModuleOp module, const Target &target);
 
 } // namespace tw

@@ -47,6 +47,8 @@ llvm::Expected<Precision> precisionNamed(llvm::StringRef name) {
 
 // The feature bits decide, not the processor's name: a virtual machine may mask some of them.
 llvm::Error Target::checkRunsHere() const {
+  if (name == aarch64)
+    return makeError(ErrorKind::Usage, "this processor is x86-64, so it cannot run aarch64 code");
   static const llvm::StringMap<bool> present = llvm::sys::getHostCPUFeatures();
   for (const Level &level : levels) {
     for (llvm::StringRef feature : llvm::split(level.features, ' '))
@@ -80,9 +82,12 @@ llvm::Expected<Target> Target::named(llvm::StringRef name) {
   for (const Level &level : levels)
     if (level.name == name)
       return targetFor(level);
+  // NEON has 32 registers of 16 bytes. The caches are those of Cortex-A72, an early server core.
+  if (name == aarch64)
+    return Target{name.str(), 16, 32, 32 * kib, 512 * kib};
   if (!name.empty() && name != "native")
     return makeError(
-        ErrorKind::Usage, "unknown architecture \"{}\"; choose native, {}", name,
+        ErrorKind::Usage, "unknown architecture \"{}\"; choose native, {}, aarch64", name,
         llvm::join(llvm::map_range(levels, [](auto level) { return level.name; }), ", "));
 
   Target best = targetFor(levels.front());

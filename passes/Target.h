@@ -35,8 +35,11 @@ enum class Precision : uint8_t { F32, Tf32, Bf16, F16 };
 llvm::Expected<Precision> precisionNamed(llvm::StringRef name);
 
 struct Target {
-  /// `name` is "x86-64-v2" (SSE4.2), "x86-64-v3" (AVX2) or "x86-64-v4" (AVX-512); or "native" or
-  /// nothing for the highest of these that this machine's feature bits allow, with its own caches.
+  static constexpr llvm::StringLiteral aarch64 = "aarch64";
+
+  /// `name` is "x86-64-v2" (SSE4.2), "x86-64-v3" (AVX2), "x86-64-v4" (AVX-512) or "aarch64" (NEON);
+  /// or "native" or nothing for the highest level that this machine's feature bits allow, with its
+  /// own caches.
   static llvm::Expected<Target> named(llvm::StringRef name);
 
   /// `arch` is for PTX: "sm_80" or a later one, or nothing for sm_80, whose code runs on them all.

@@ -11,6 +11,8 @@ add_library(tenweld_runtime STATIC
   ForkSafeMutex.cpp
   HostThreads.cpp
   Machine.cpp
+  MachineCode.cpp
+  Mapping.cpp
   Model.cpp
   Packing.cpp
   Processors.cpp
@@ -34,6 +36,7 @@ set_target_properties(tenweld_runtime PROPERTIES OUTPUT_NAME tenweld_runtime_int
 target_compile_definitions(tenweld_runtime PRIVATE TENWELD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tenweld_runtime PUBLIC fmt::fmt-header-only Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(tenweld_runtime SYSTEM PRIVATE "${TENWELD_OPENCL_HEADERS}")
+add_subdirectory(file)
 
 # tenweld_vector_routines(<name> <flags>...): the table <name>Routines of VectorRoutines.h. It is
 # optimised in every build type, because its routines rely on inlining.

@@ -7,6 +7,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -88,6 +89,14 @@ struct GpuImage {
   std::string bytes;
 };
 
+/// All of a model's kernels for a CPU, linked. It runs from the start of any page, and refers to
+/// nothing outside itself.
+struct MachineCode {
+  std::string bytes;
+  /// Where each function starts.
+  std::map<std::string, uint64_t> entries;
+};
+
 struct Weight {
   std::shared_ptr<const std::byte> data;
   int64_t bytes;
@@ -102,7 +111,7 @@ struct BufferRef {
 };
 
 struct Launch {
-  /// Null on a GPU.
+  /// Null until the code is loaded, and on a GPU.
   KernelFunction function;
   std::string kernel;
   /// The source nodes that were fused into it.
@@ -147,10 +156,11 @@ struct Executable {
   std::vector<Launch> launches;
   /// In order. No two share a launch.
   std::vector<Loop> loops;
-  /// Keeps the kernels' machine code alive.
-  std::shared_ptr<const void> code;
+  std::optional<MachineCode> code;
   /// Takes the place of `code` on a GPU.
   std::optional<GpuImage> image;
+  /// What the code needs: "x86-64-v3", "aarch64", "sm_80". Empty for OpenCL.
+  std::string arch;
 };
 
 } // namespace tw::rt

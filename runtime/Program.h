@@ -63,6 +63,12 @@ public:
   /// The GPU that it can run on, if any.
   virtual Gpu *gpu() const { return nullptr; }
 
+  /// Appends the executables that it was made from, with their weights on the host.
+  virtual Failure recover(std::vector<Executable> &executables) const {
+    executables.push_back(*executable);
+    return nullptr;
+  }
+
   const std::shared_ptr<const Executable> executable;
 
 private:

@@ -31,6 +31,7 @@ add_executable(tenweld-unit-tests ${unit_tests})
 tenweld_compiler_options(tenweld-unit-tests)
 target_link_libraries(tenweld-unit-tests PRIVATE tenweld_cli GTest::gmock_main)
 add_test(NAME unit COMMAND tenweld-unit-tests)
+set_tests_properties(device unit PROPERTIES ENVIRONMENT TENWELD_CACHE_MB=0)
 
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)

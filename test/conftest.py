@@ -1,7 +1,7 @@
 """Puts a build's Python package and programs on the paths of the tests and of what they start.
 
 The build is in `build/`, or in the folder that TENWELD_BUILD_DIR names. Unless OCL_ICD_VENDORS
-is set, the OpenCL drivers are those of `./dev setup`, or else the system's.
+is set, the OpenCL drivers are those of `./dev setup`, or else the system's. The compile cache is off.
 """
 
 import os
@@ -21,6 +21,7 @@ def prepend(variable, folder):
 sys.path.insert(0, str(BUILD / "python"))
 prepend("PYTHONPATH", BUILD / "python")
 prepend("PATH", BUILD / "bin")
+os.environ["TENWELD_CACHE_MB"] = "0"
 if (vendors := ROOT / ".venv-gpu" / "vendors").is_dir():
     os.environ.setdefault("OCL_ICD_VENDORS", str(vendors))
 

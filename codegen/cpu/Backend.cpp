@@ -22,7 +22,14 @@ Expected<std::unique_ptr<llvm::TargetMachine>> machineFor(const Target &target) 
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
     LLVMInitializeX86AsmParser();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
+    LLVMInitializeAArch64AsmParser();
   });
+  if (target.name == Target::aarch64)
+    return createMachine("aarch64-unknown-linux-gnu", "generic", "+neon");
   return createMachine("x86_64-unknown-linux-gnu", target.name);
 }
 

@@ -1,4 +1,5 @@
-// Links object code into this process with LLVM's ORC JIT.
+// Links object code into one flat image that runs at any address. The JIT and a .twm file use the
+// same image.
 
 #pragma once
 
@@ -7,14 +8,8 @@
 
 namespace tw::cpu {
 
-struct LinkedCode {
-  /// The functions are valid while this is held.
-  std::shared_ptr<const void> memory;
-  llvm::StringMap<rt::KernelFunction> functions;
-};
-
 /// The objects see each other and nothing else, not even the C library. A call that LLVM slips in
 /// is therefore an error here, rather than a surprise on another machine.
-Expected<LinkedCode> link(ArrayRef<std::string> objects, ArrayRef<std::string> functions);
+Expected<rt::MachineCode> link(ArrayRef<std::string> objects);
 
 } // namespace tw::cpu

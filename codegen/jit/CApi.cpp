@@ -2,24 +2,20 @@
 
 #include "tenweld/compiler.h"
 
+#include "codegen/file/WriteFile.h"
+#include "codegen/file/Writer.h"
+#include "codegen/jit/AheadOfTime.h"
 #include "codegen/jit/Bridge.h"
 #include "codegen/jit/JitModel.h"
+#include "runtime/Options.h"
 #include "runtime/Processors.h"
+#include "runtime/file/LoadedModel.h"
 
 using namespace tw;
 using rt::fail;
 using rt::Failure;
 
 namespace {
-
-Failure checkOptionsSize(const tw_compile_options &options) {
-  if (options.struct_size < sizeof(options))
-    return fail(TW_ERROR_USAGE, "set the options' struct_size to sizeof(tw_compile_options)");
-  StringRef bytes(reinterpret_cast<const char *>(&options), options.struct_size);
-  if (bytes.find_first_not_of('\0', sizeof(options)) != StringRef::npos)
-    return fail(TW_ERROR_USAGE, "an option is set that Tenweld {} does not know", tw_version());
-  return nullptr;
-}
 
 Failure readDims(const tw_compile_options &options, DimValues &dims) {
   if (!options.dims && options.dim_count > 0)
@@ -51,15 +47,46 @@ Failure readBindings(const tw_compile_options &options, llvm::StringMap<Tensor> 
   return nullptr;
 }
 
-Failure compile(llvm::function_ref<Expected<std::unique_ptr<Source>>()> open,
-                const tw_compile_options *given, tw_model **result) {
+using OpenSource = llvm::function_ref<Expected<std::unique_ptr<Source>>()>;
+
+Expected<std::unique_ptr<rt::Model>> compileAheadOfTime(OpenSource open,
+                                                        const Specialization &fixed,
+                                                        const tw_compile_options &options) {
+  Expected<jit::Destination> destination =
+      jit::Destination::parse(options.device, options.arch, options.precision);
+  if (!destination)
+    return destination.takeError();
+  Expected<std::unique_ptr<Source>> source = open();
+  if (!source)
+    return source.takeError();
+  Context context;
+  Expected<mlir::OwningOpRef<ModuleOp>> module = (*source)->load(context, fixed);
+  if (!module)
+    return module.takeError();
+  Expected<rt::Package> package = destination->compile(**module);
+  if (!package)
+    return package.takeError();
+  return std::make_unique<jit::PackagedModel>(std::move(*package), options.threads);
+}
+
+Expected<std::unique_ptr<rt::Model>> compileToRun(OpenSource open, Specialization fixed,
+                                                  const tw_compile_options &options) {
+  Expected<jit::Device> device = jit::Device::open(options.device, options.arch, options.precision);
+  if (!device)
+    return device.takeError();
+  Expected<std::unique_ptr<Source>> source = open();
+  if (!source)
+    return source.takeError();
+  return jit::JitModel::create(**source, std::move(fixed), std::move(*device), options.threads);
+}
+
+Failure compile(OpenSource open, const tw_compile_options *given, tw_model **result) {
   if (!result)
     return fail(TW_ERROR_USAGE, "the place for the model is null");
   *result = nullptr;
-  if (given)
-    if (Failure failure = checkOptionsSize(*given))
-      return failure;
-  tw_compile_options options = given ? *given : tw_compile_options{};
+  tw_compile_options options{};
+  if (Failure failure = rt::readOptions(given, "tw_compile_options", options))
+    return failure;
 
   Specialization fixed;
   if (Failure failure = readDims(options, fixed.dims))
@@ -68,19 +95,26 @@ Failure compile(llvm::function_ref<Expected<std::unique_ptr<Source>>()> open,
     return failure;
   if (Failure failure = rt::resolveThreads(options.threads))
     return failure;
-  Expected<jit::Device> device = jit::Device::open(options.device, options.arch);
-  if (!device)
-    return jit::toFailure(device.takeError());
-
-  Expected<std::unique_ptr<Source>> source = open();
-  if (!source)
-    return jit::toFailure(source.takeError());
-  Expected<std::unique_ptr<jit::JitModel>> model =
-      jit::JitModel::create(**source, std::move(fixed), std::move(*device), options.threads);
+  Expected<std::unique_ptr<rt::Model>> model = options.ahead_of_time
+                                                   ? compileAheadOfTime(open, fixed, options)
+                                                   : compileToRun(open, std::move(fixed), options);
   if (!model)
     return jit::toFailure(model.takeError());
   *result = model->release();
   return nullptr;
+}
+
+Error save(const rt::Model &model, StringRef path) {
+  // Its checksums stay the old ones, so damaged weights do not come to look intact.
+  if (const auto *loaded = dynamic_cast<const rt::LoadedModel *>(&model))
+    return writeFile(
+        path,
+        {StringRef(reinterpret_cast<const char *>(loaded->file.start.get()), loaded->file.size)},
+        Durability::Machine);
+  if (const auto *packaged = dynamic_cast<const jit::PackagedModel *>(&model))
+    return savePackage(packaged->package, path);
+  Expected<rt::Package> package = static_cast<const jit::JitModel &>(model).toPackage();
+  return package ? savePackage(*package, path) : package.takeError();
 }
 
 } // namespace
@@ -102,6 +136,14 @@ tw_error *tw_compile_onnx(const void *bytes, size_t size, const tw_compile_optio
     return Source::fromOnnx({static_cast<const char *>(bytes), size});
   };
   return rt::atBoundary([&] { return compile(open, options, model); });
+}
+
+tw_error *tw_model_save(const tw_model *model, const char *path) {
+  return rt::atBoundary([&] {
+    if (!model || !path)
+      return fail(TW_ERROR_USAGE, "the {} is null", model ? "path" : "model");
+    return jit::toFailure(save(*static_cast<const rt::Model *>(model), path));
+  });
 }
 
 size_t tw_model_compilations(const tw_model *model) {

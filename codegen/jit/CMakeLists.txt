@@ -1,4 +1,5 @@
 tenweld_compiler_library(tenweld_jit
+  AheadOfTime.cpp
   Bridge.cpp
   CApi.cpp
   Device.cpp

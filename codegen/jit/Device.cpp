@@ -2,17 +2,21 @@
 
 #include "codegen/Compiler.h"
 #include "codegen/jit/Bridge.h"
-#include "runtime/CpuProgram.h"
+#include "runtime/MachineCode.h"
 #include "runtime/gpu/GpuProgram.h"
 
 namespace tw::jit {
 
 using rt::DeviceName;
 
-Expected<Device> Device::open(StringRef name, StringRef arch) {
+Expected<Device> Device::open(StringRef name, StringRef arch, StringRef precision) {
   DeviceName parsed;
   if (Error error = toError(DeviceName::parse(name, parsed)))
     return error;
+  if (arch.contains(','))
+    return makeError(ErrorKind::Usage,
+                     "a list of architectures is for compiling ahead of time; choose one of {}",
+                     arch);
   Device device{};
   if (Error error = toError(rt::findGpu(parsed, device.gpu)))
     return error;
@@ -31,6 +35,9 @@ Expected<Device> Device::open(StringRef name, StringRef arch) {
     if (usesCpu)
       device.router = std::make_unique<rt::Router>(*device.gpu);
   }
+  if (Error error = precisionNamed(precision).moveInto(device.cpuTarget.precision))
+    return error;
+  device.gpuTarget.precision = device.cpuTarget.precision;
   return device;
 }
 
@@ -38,7 +45,10 @@ Expected<rt::ProgramRef> Device::compileForCpu(ModuleOp module) const {
   auto executable = compileToExecutable(module, cpuTarget);
   if (!executable)
     return executable.takeError();
-  return std::make_shared<rt::CpuProgram>(std::move(*executable));
+  rt::ProgramRef program;
+  if (Error error = toError(rt::loadOnCpu(std::move(*executable), program)))
+    return error;
+  return program;
 }
 
 Expected<rt::ProgramRef> Device::compileForGpu(ModuleOp module) const {
@@ -46,14 +56,14 @@ Expected<rt::ProgramRef> Device::compileForGpu(ModuleOp module) const {
   if (!executable)
     return executable.takeError();
   rt::ProgramRef program;
-  if (Error error = toError(rt::loadOnGpu(*gpu, **executable, program)))
+  if (Error error = toError(rt::loadOnGpu(*gpu, *executable, program)))
     return error;
   if (!router)
     return program;
   // An upload is shared for as long as its original lives, and packing it for the CPU would end
   // that. A later compilation would then upload the weight again.
   auto both = std::make_shared<std::pair<rt::ProgramRef, std::vector<rt::Weight>>>(
-      program, (*executable)->weights);
+      program, executable->weights);
   return rt::ProgramRef(both, program.get());
 }
 

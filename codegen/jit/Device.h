@@ -11,7 +11,7 @@ namespace tw::jit {
 class Device {
 public:
   /// The names are those of `tw_compile_options`. Fails if the device cannot run code for `arch`.
-  static Expected<Device> open(StringRef name, StringRef arch);
+  static Expected<Device> open(StringRef name, StringRef arch, StringRef precision);
 
   /// "cuda:0"
   const std::string &name() const { return canonicalName; }

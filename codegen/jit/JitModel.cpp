@@ -1,13 +1,15 @@
 #include "codegen/jit/JitModel.h"
 
+#include "codegen/jit/AheadOfTime.h"
 #include "codegen/jit/Bridge.h"
 #include "runtime/FloatState.h"
 
 namespace tw::jit {
 
-/// The graph that serves any inputs, or null if there is none.
+/// The graph that serves any inputs, or null if there is none; `dependence` then says why.
 static Expected<mlir::OwningOpRef<ModuleOp>> loadGeneral(Context &context, const Source &source,
-                                                         const Specialization &fixed) {
+                                                         const Specialization &fixed,
+                                                         std::string &dependence) {
   const std::optional<onnx::Model> &model = source.onnxModel();
   if (!model)
     return source.load(context, fixed);
@@ -15,6 +17,8 @@ static Expected<mlir::OwningOpRef<ModuleOp>> loadGeneral(Context &context, const
       onnx::import(context, *model, {.dims = fixed.dims, .bound = fixed.bindings});
   if (!imported)
     return imported.takeError();
+  if (!imported->module)
+    dependence = takeError(source.missingFrom(*imported)).text;
   return std::move(imported->module);
 }
 
@@ -24,13 +28,15 @@ Expected<std::unique_ptr<JitModel>> JitModel::create(const Source &source, Speci
   rt::DefaultFloatState floatState;
   Context context;
   mlir::OwningOpRef<ModuleOp> module;
-  if (Error error = loadGeneral(context, source, fixed).moveInto(module))
+  std::string dependence;
+  if (Error error = loadGeneral(context, source, fixed, dependence).moveInto(module))
     return error;
 
   std::optional<onnx::Model> onnxModel = source.onnxModel();
   auto model = std::make_unique<JitModel>(onnxModel && !module ? signatureOf(*onnxModel, fixed)
                                                                : signatureOf(graphOf(*module)),
                                           std::move(device), threads);
+  model->dependence = std::move(dependence);
   if (module)
     if (Error error = model->compile(*module).moveInto(model->general))
       return error;
@@ -43,6 +49,15 @@ Expected<std::unique_ptr<JitModel>> JitModel::create(const Source &source, Speci
     model->fixed = std::move(fixed);
   }
   return model;
+}
+
+Expected<rt::Package> JitModel::toPackage() const {
+  if (!general)
+    return makeError(ErrorKind::Model, "cannot save {}", dependence);
+  rt::Package package = packageFor(signature, deviceName);
+  if (Error error = toError(general->recover(package.executables)))
+    return error;
+  return package;
 }
 
 Expected<rt::ProgramRef> JitModel::compile(ModuleOp module) {

@@ -7,6 +7,7 @@
 #include "codegen/jit/ExecutableCache.h"
 #include "codegen/jit/Source.h"
 #include "runtime/Model.h"
+#include "runtime/file/Format.h"
 
 namespace tw::jit {
 
@@ -21,6 +22,8 @@ public:
 
   size_t compilations() const { return numCompilations; }
   rt::Gpu *gpu() const override { return device.usedGpu(); }
+  /// What a file needs to stand in for the model, wherever it would not compile again.
+  Expected<rt::Package> toPackage() const;
 
 private:
   rt::Failure dispatch(const rt::Call &call) override;
@@ -32,6 +35,8 @@ private:
   const Device device;
   /// For all inputs that keep its guards. Null if the graph depends on the inputs.
   rt::ProgramRef general;
+  /// What it depends on then, as an error's text.
+  std::string dependence;
   ExecutableCache cache;
   std::atomic<size_t> numCompilations = 0;
 

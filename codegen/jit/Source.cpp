@@ -1,10 +1,22 @@
 #include "codegen/jit/Source.h"
 
 #include "codegen/jit/Specialize.h"
+#include "runtime/file/Format.h"
 
 namespace tw {
 
+bool isCompiledModel(StringRef path) {
+  std::optional<std::shared_ptr<MappedFile>> file =
+      llvm::expectedToOptional(MappedFile::open(path));
+  const auto &magic = rt::FileHeader::twmMagic;
+  return path.ends_with_insensitive(".twm") ||
+         (file && (*file)->contents().starts_with({magic.data(), magic.size()}));
+}
+
 Expected<std::unique_ptr<Source>> Source::open(StringRef path) {
+  if (isCompiledModel(path))
+    return makeError(ErrorKind::Usage, "{} is compiled already; load it, or compile its source",
+                     path);
   Expected<std::shared_ptr<MappedFile>> file = MappedFile::open(path);
   if (!file)
     return file.takeError();
@@ -39,16 +51,20 @@ Expected<mlir::OwningOpRef<ModuleOp>> Source::load(Context &context,
       onnx::import(context, *model, {.dims = fixed.dims, .bound = fixed.bindings});
   if (!imported)
     return imported.takeError();
-  if (!imported->neededValues.empty())
+  if (!imported->module)
+    return missingFrom(*imported);
+  return std::move(imported->module);
+}
+
+Error Source::missingFrom(const onnx::Imported &imported) const {
+  if (!imported.neededValues.empty())
     return makeError(ErrorKind::Model,
                      "{}: the graph depends on the values of input \"{}\"; give them with --bind",
-                     name, fmt::join(imported->neededValues, "\", \""));
-  if (!imported->neededShapes.empty())
-    return makeError(ErrorKind::Model,
-                     "{}: the graph depends on the shape of input \"{}\"; fix its dimensions with "
-                     "--dim, or its values with --bind",
-                     name, fmt::join(imported->neededShapes, "\", \""));
-  return std::move(imported->module);
+                     name, fmt::join(imported.neededValues, "\", \""));
+  return makeError(ErrorKind::Model,
+                   "{}: the graph depends on the shape of input \"{}\"; fix its dimensions with "
+                   "--dim, or its values with --bind",
+                   name, fmt::join(imported.neededShapes, "\", \""));
 }
 
 } // namespace tw

@@ -15,6 +15,9 @@ struct Specialization {
   llvm::StringMap<Tensor> bindings;
 };
 
+/// True if `path` is named like a .twm file, or starts like one.
+bool isCompiledModel(StringRef path);
+
 /// Not thread-safe.
 class Source {
 public:
@@ -26,6 +29,9 @@ public:
   /// A verified module. A name that is no dimension or input of the model is an error, and so is
   /// an input that decides a shape and is not bound.
   Expected<mlir::OwningOpRef<ModuleOp>> load(Context &context, const Specialization &fixed) const;
+
+  /// For an import that gave no module: what the user would have to fix.
+  Error missingFrom(const onnx::Imported &imported) const;
 
   /// Nothing for IR text. Unlike that, an ONNX model can be imported again for one call's inputs.
   const std::optional<onnx::Model> &onnxModel() const { return model; }

@@ -19,6 +19,7 @@ struct GpuProgram final : Program, std::enable_shared_from_this<GpuProgram> {
 
   Gpu *gpu() const override { return &owner; }
   Failure execute(const Call &call) const override;
+  Failure recover(std::vector<Executable> &executables) const override;
 
   Gpu &owner;
   /// Null if there are no launches.
@@ -277,6 +278,25 @@ Failure GpuProgram::execute(const Call &call) const {
   return failure;
 }
 
+Failure GpuProgram::recover(std::vector<Executable> &executables) const {
+  DefaultFloatState floatState;
+  std::unique_ptr<GpuQueue> queue;
+  if (Failure failure = owner.makeQueue(queue))
+    return failure;
+  std::vector<Weight> &copies = executables.emplace_back(*executable).weights;
+  for (size_t index = 0; index < copies.size(); ++index) {
+    Weight &copy = copies[index];
+    auto bytes = std::make_shared<std::vector<std::byte>>(copy.bytes);
+    copy.data = {bytes, bytes->data()};
+    if (copy.bytes > 0)
+      if (Failure failure = queue->download(bytes->data(), *weights[index], copy.bytes))
+        return failure;
+    if (Failure failure = queue->finish())
+      return failure;
+  }
+  return nullptr;
+}
+
 } // namespace
 
 Failure failureOnGpu(Fault fault, const Executable &executable) {
@@ -290,8 +310,8 @@ Failure failureOnGpu(Fault fault, const Executable &executable) {
 
 Failure loadOnGpu(Gpu &gpu, const Executable &executable, ProgramRef &program) {
   Executable plan = executable;
-  plan.weights.clear();
-  plan.image.reset();
+  for (Weight &weight : plan.weights)
+    weight.data.reset();
   auto loaded = std::make_shared<GpuProgram>(std::move(plan), gpu);
   if (Failure failure = gpu.load(executable, loaded->module))
     return failure;

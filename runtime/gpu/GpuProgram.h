@@ -6,7 +6,7 @@
 
 namespace tw::rt {
 
-/// Loads the image and uploads the weights. The program holds neither on the host. All the programs
+/// Loads the image and uploads the weights. The program keeps no copy of them. All the programs
 /// that share a workspace must be on one GPU.
 Failure loadOnGpu(Gpu &gpu, const Executable &executable, ProgramRef &program);
 

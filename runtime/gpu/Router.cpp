@@ -63,6 +63,12 @@ public:
 
   Gpu *gpu() const override { return &router.gpu; }
 
+  Failure recover(std::vector<Executable> &executables) const override {
+    if (Failure failure = onGpu ? onGpu->recover(executables) : nullptr)
+      return failure;
+    return onCpu->recover(executables);
+  }
+
 private:
   Failure execute(const Call &call) const override {
     // The CPU can neither read the GPU's memory nor wait its turn in a stream.

@@ -160,11 +160,11 @@ void printKernels(const Breakdown &breakdown, const std::optional<tw_ceilings> &
 } // namespace
 
 Error benchCommand(const Options &options, const Specialization &fixed) {
-  Stopwatch compiling;
-  Expected<Model> model = Model::compile(options, fixed);
+  Stopwatch opening;
+  Expected<Model> model = Model::open(options, fixed);
   if (!model)
     return model.takeError();
-  double compileSeconds = compiling.seconds();
+  double openSeconds = opening.seconds();
   Expected<NamedTensors> inputs = gatherInputs(options, *model);
   if (!inputs)
     return inputs.takeError();
@@ -191,7 +191,8 @@ Error benchCommand(const Options &options, const Specialization &fixed) {
   }
 
   printLine("device     {}", device);
-  printLine("compile    {}", formatTime(compileSeconds));
+  printLine("{:10} {}", isCompiledModel(options.model) ? "load" : "compile",
+            formatTime(openSeconds));
   printLine("first run  {}", formatTime(warmUp->front()));
   printLine("latency    {} median, {} best, {} at the 90th percentile, of {} runs",
             formatTime(quantile(*times, 0.5)), formatTime(quantile(*times, 0)),

@@ -1,6 +1,9 @@
 // `tenweld check`: the compiled model against the interpreter, which runs the graph as imported.
+// A .twm file has no graph, so it is checked for damage, and run.
 
+#include "codegen/jit/Bridge.h"
 #include "ir/interpreter/Interpreter.h"
+#include "runtime/file/Reader.h"
 #include "tools/cli/Commands.h"
 #include "tools/cli/Compare.h"
 #include "tools/cli/Inputs.h"
@@ -73,15 +76,42 @@ bool judge(StringRef name, const Tensor &actual, const Tensor &expected,
   return false;
 }
 
+/// Needs none of the file's devices.
+Error verifyFile(const std::string &path) {
+  rt::Mapping file;
+  if (Error error = jit::toError(rt::Mapping::ofFile(path.c_str(), file)))
+    return error;
+  rt::Package package;
+  if (Error error = jit::toError(rt::readPackage(file, path, rt::Verify::WeightsToo, package)))
+    return error;
+  printLine("{}: the index, the code and the weights are intact", path);
+  printLine("code for: {}", package.listTargets());
+  return Error::success();
+}
+
+Error checkRuns(Model &model, const NamedTensors &inputs) {
+  SmallVector<Tensor> outputs;
+  if (Error error = model.run(inputs, outputs))
+    return error;
+  for (auto [name, output] : llvm::zip_equal(model.outputNames(), outputs))
+    printLine("{}: {} computed on {}", name, formatType(output), tw_last_run_device());
+  return Error::success();
+}
+
 } // namespace
 
 Error checkCommand(const Options &options, const Specialization &fixed) {
-  Expected<Model> model = Model::compile(options, fixed);
+  bool isCompiled = isCompiledModel(options.model);
+  if (Error error = isCompiled ? verifyFile(options.model) : Error::success())
+    return error;
+  Expected<Model> model = Model::open(options, fixed);
   if (!model)
     return model.takeError();
   Expected<NamedTensors> inputs = gatherInputs(options, *model);
   if (!inputs)
     return inputs.takeError();
+  if (isCompiled)
+    return checkRuns(*model, *inputs);
 
   Expected<Reference> expected = referenceOutputs(options.model, fixed, *inputs);
   SmallVector<Tensor> actual;

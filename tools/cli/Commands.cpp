@@ -7,7 +7,22 @@
 
 namespace tw::cli {
 
+static Error checkNothingToCompile(const Options &options) {
+  for (auto [name, isGiven] : {std::pair{"--dim", !options.dims.empty()},
+                               {"--bind", !options.bindings.empty()},
+                               {"--arch", !options.arch.empty()},
+                               {"--precision", !options.precision.empty()}})
+    if (isGiven)
+      return makeError(ErrorKind::Usage,
+                       "{} is compiled already; give {} when you compile its source", options.model,
+                       name);
+  return Error::success();
+}
+
 static Error dispatch(const Options &options) {
+  if (isCompiledModel(options.model))
+    if (Error error = checkNothingToCompile(options))
+      return error;
   Expected<Specialization> fixed = readSpecialization(options);
   if (!fixed)
     return fixed.takeError();

@@ -12,20 +12,25 @@
 namespace tw::cli {
 namespace {
 
-constexpr const char *overview = R"(MODEL is an ONNX file, or IR text if its name ends in .mlir.
+constexpr const char *overview =
+    R"(MODEL is an ONNX file, a compiled .twm file, or IR text in a .mlir file.
 Exit status: 0 for success, 1 for a refused model or input or a failed check, 2 for wrong usage.
 
 Examples:
   tenweld run model.onnx --input x=x.npy --output-dir out
   tenweld check model.onnx
   tenweld bench model.onnx --size batch=1 --size seq=128
-  tenweld compile model.onnx --emit kernels -o -
+  tenweld compile model.onnx -o model.twm
   tenweld info)";
 
-constexpr const char *compileExamples = R"(Graph and kernel text is a model too, for any command.
+constexpr const char *compileExamples =
+    R"(A .twm file runs without the compiler. An object file holds the same, for linking into a program.
+Graph and kernel text is a model too, for any command.
 The kinds ptx, spirv and opencl-c imply their device, and no kind needs its driver.
 
 Examples:
+  tenweld compile model.onnx --arch x86-64-v4,x86-64-v3,x86-64-v2 -o model.twm
+  tenweld compile model.onnx --arch aarch64 --emit object -o model.o
   tenweld compile model.onnx --emit kernels -o kernels.mlir
   tenweld compile model.onnx --dim batch=1 --arch x86-64-v4 --emit asm -o -
   tenweld compile model.onnx --emit ptx --arch sm_90 -o model.ptx)";
@@ -38,6 +43,7 @@ constexpr const char *runExamples = R"(Examples:
 constexpr const char *checkExamples =
     R"(A float agrees if it is within ATOL + RTOL * |expected|. NaN, the infinities and integers must
 match exactly. Inputs that are not given are random: floats normal, integers 0 or 1.
+A .twm file is checked for damage, weights included, and is then run once.
 
 Examples:
   tenweld check model.onnx
@@ -76,13 +82,13 @@ CLI::App &addCommand(CLI::App &program, Options &options, Command command, const
                      const char *summary, const char *examples) {
   CLI::App &app = *program.add_subcommand(name, summary);
   app.footer(examples)->callback([&options, command] { options.command = command; });
-  app.add_option("MODEL", options.model, "An .onnx or .mlir file")->required()->type_name("");
+  app.add_option("MODEL", options.model, "An .onnx, .twm or .mlir file")->required()->type_name("");
   addList(app, "--dim", options.dims, "NAME=N", "Fix a named dimension at compile time");
   addList(app, "--bind", options.bindings, "NAME=FILE.npy", "Fix an input at compile time");
   app.add_option("--device", options.device, "cpu (the default), cuda[:N], opencl[:N] or auto")
       ->type_name("DEVICE");
   app.add_option("--arch", options.arch,
-                 "x86-64-v2, -v3 or -v4; sm_80 or later for CUDA; or native (the default)")
+                 "x86-64-v2, -v3 or -v4; aarch64; sm_80 or later for CUDA; or native (the default)")
       ->type_name("ARCH");
   app.add_option(
          "--precision", options.precision,
@@ -105,18 +111,22 @@ void addRunOptions(CLI::App &app, Options &options, const char *seedHelp) {
 void addCommands(CLI::App &program, Options &options) {
   constexpr const char *seedHelp = "The seed of the random inputs (default: 0)";
 
-  CLI::App &compile = addCommand(program, options, Command::Compile, "compile",
-                                 "Write a stage of the compilation to a file", compileExamples);
-  compile.add_option("--emit", options.emit, "The stage")
-      ->required()
+  CLI::App &compile =
+      addCommand(program, options, Command::Compile, "compile",
+                 "Write a compiled model, or a stage of it, to a file", compileExamples);
+  compile.add_option("--emit", options.emit, "What to write (default: twm)")
       ->type_name("")
-      ->check(CLI::IsMember({"graph", "kernels", "llvm", "asm", "ptx", "spirv", "opencl-c"}));
+      ->check(CLI::IsMember(
+          {"twm", "object", "graph", "kernels", "llvm", "asm", "ptx", "spirv", "opencl-c"}));
   compile.add_option("-o,--output", options.output, "The file to write, or - for standard output")
       ->required()
       ->type_name("OUT");
+  compile
+      .add_option("--prefix", options.prefix,
+                  "What an object's symbols start with (default: from OUT)")
+      ->type_name("NAME");
 
-  CLI::App &run =
-      addCommand(program, options, Command::Run, "run", "Compile a model and run it", runExamples);
+  CLI::App &run = addCommand(program, options, Command::Run, "run", "Run a model", runExamples);
   addRunOptions(run, options, "Make the inputs that are not given random, from this seed");
   run.get_option("--size")->needs("--seed");
   run.add_option("--output-dir", options.outputFolder,

@@ -47,6 +47,20 @@ Error fromApi(tw_error *error) {
                    tw_error_get_message(error));
 }
 
+Expected<Model> Model::open(const Options &options, const Specialization &fixed) {
+  return isCompiledModel(options.model) ? load(options) : compile(options, fixed);
+}
+
+Expected<Model> Model::load(const Options &options) {
+  tw_load_options request{.struct_size = sizeof(tw_load_options),
+                          .device = options.device.c_str(),
+                          .threads = options.threads};
+  tw_model *model = nullptr;
+  if (Error error = fromApi(tw_load_file(options.model.c_str(), &request, &model)))
+    return error;
+  return Model(model);
+}
+
 Expected<Model> Model::compile(const Options &options, const Specialization &fixed) {
   SmallVector<tw_fixed_dim> dims;
   for (const auto &entry : fixed.dims)

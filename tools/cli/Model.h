@@ -16,7 +16,8 @@ Error fromApi(tw_error *error);
 
 class Model {
 public:
-  static Expected<Model> compile(const Options &options, const Specialization &fixed);
+  /// Loads a .twm file, and compiles any other.
+  static Expected<Model> open(const Options &options, const Specialization &fixed);
 
   SmallVector<tw_tensor_info> inputs() const;
   SmallVector<std::string> outputNames() const;
@@ -29,6 +30,8 @@ public:
 private:
   explicit Model(tw_model *model) : handle(model, tw_model_free) {}
 
+  static Expected<Model> compile(const Options &options, const Specialization &fixed);
+  static Expected<Model> load(const Options &options);
   Error call(const NamedTensors &inputs, SmallVector<Tensor> &outputs, tw_profile **profile);
 
   std::unique_ptr<tw_model, decltype(&tw_model_free)> handle;

@@ -17,9 +17,8 @@ struct Options {
   Command command = Command::Run;
   std::string model;
 
-  std::string device = "cpu";
-  std::string arch = "native";
-  std::string precision = "f32";
+  /// Empty unless they were given.
+  std::string device, arch, precision;
   /// Each entry of these four is NAME=VALUE, as it was typed.
   std::vector<std::string> dims, bindings, inputs, sizes;
   /// 0 for all.
@@ -28,8 +27,9 @@ struct Options {
   std::optional<uint64_t> seed;
 
   // compile
-  std::string emit;
+  std::string emit = "twm";
   std::string output;
+  std::optional<std::string> prefix;
   // run
   std::optional<std::string> outputFolder;
   // check

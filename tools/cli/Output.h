@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "ir/Dialect.h"
+#include "codegen/file/WriteFile.h"
 #include "ir/Error.h"
 
 #include "llvm/Support/raw_ostream.h"
@@ -16,9 +16,6 @@ void printLine(fmt::format_string<Args...> format, Args &&...args) {
 
 /// Fails if anything that was printed could not be written.
 Error flushStandardOutput();
-
-/// Writes `parts` one after the other. A regular file is replaced whole or left as it was.
-Error writeFile(StringRef path, ArrayRef<StringRef> parts);
 
 /// A portable file name, less its extension, for each of `names`. No two are equal, even where
 /// case is ignored. A name that is portable already is kept, unless an earlier one equals it.

@@ -28,7 +28,7 @@ static Error saveOutputs(StringRef folder, ArrayRef<std::string> names, ArrayRef
 }
 
 Error runCommand(const Options &options, const Specialization &fixed) {
-  Expected<Model> model = Model::compile(options, fixed);
+  Expected<Model> model = Model::open(options, fixed);
   if (!model)
     return model.takeError();
   Expected<NamedTensors> inputs = gatherInputs(options, *model);

@@ -1,0 +1,26 @@
+// What LLVM made of a set of kernels, kept on disk for later processes.
+//
+// Weights are not kept. Code never holds them, and packing them again costs less than checking a
+// stored copy and writing one on each miss. So each compilation has its own model's weights, and
+// models that differ only in those share an entry.
+
+#pragma once
+
+#include "ir/Dialect.h"
+#include "passes/Target.h"
+
+namespace tw {
+
+/// Object files, or a GPU's one image.
+using Artifacts = std::vector<std::string>;
+
+/// The result of `compile` for the scheduled kernels of `module`, from the cache if it is there. It
+/// must depend on nothing else but `symbols` and `target`.
+///
+/// Any number of threads and processes may share the folder. Trouble with it only means compiling.
+/// TENWELD_CACHE_DIR and TENWELD_CACHE_MB are read on each call.
+Expected<Artifacts> compileCached(ModuleOp module, ArrayRef<std::string> symbols,
+                                  const Target &target,
+                                  llvm::function_ref<Expected<Artifacts>()> compile);
+
+} // namespace tw

@@ -1,0 +1,21 @@
+// Writing a file so that a failure, or the end of the process, destroys nothing.
+
+#pragma once
+
+#include "ir/Dialect.h"
+
+namespace tw {
+
+enum class Durability : uint8_t {
+  /// The file is whole even if this process is killed.
+  Process,
+  /// It is whole even if the machine loses power, at the price of waiting for the disk.
+  Machine,
+};
+
+/// Writes `parts` one after the other. A regular file is replaced whole or left as it was, and
+/// whoever has the old one mapped keeps its contents.
+Error writeFile(StringRef path, ArrayRef<StringRef> parts,
+                Durability durability = Durability::Process);
+
+} // namespace tw

@@ -1,0 +1,118 @@
+#include "codegen/jit/AheadOfTime.h"
+
+#include "codegen/Compiler.h"
+#include "codegen/jit/Bridge.h"
+#include "runtime/FloatState.h"
+
+namespace tw::jit {
+
+using rt::DeviceName;
+
+namespace {
+
+class TargetList {
+public:
+  /// Adds a target for each of `archs`, or the default one if there are none.
+  Error add(StringRef device, ArrayRef<StringRef> archs,
+            std::optional<GpuTarget::Language> language = {}) {
+    size_t first = targets.size();
+    for (StringRef arch : archs.empty() ? ArrayRef(defaultArch) : archs) {
+      Expected<Target> target = offlineTarget(device, arch, language);
+      if (!target)
+        return target.takeError();
+      if (llvm::none_of(ArrayRef(targets).drop_front(first),
+                        [&](const Target &other) { return other.name == target->name; }))
+        targets.push_back(std::move(*target));
+    }
+    // The order in which they were named has no effect on the file.
+    std::ranges::sort(llvm::drop_begin(targets, first), {}, &Target::name);
+    return Error::success();
+  }
+
+  Error addOpenCl(ArrayRef<StringRef> archs) {
+    if (Error error = add("opencl", archs, GpuTarget::SpirV))
+      return error;
+    return add("opencl", archs, GpuTarget::OpenClC);
+  }
+
+  Error addEveryKind(SmallVector<StringRef> archs) {
+    auto isCuda = [](StringRef arch) { return arch.starts_with("sm_"); };
+    if (Error error = add("cuda", llvm::filter_to_vector(archs, isCuda)))
+      return error;
+    if (Error error = addOpenCl({}))
+      return error;
+    llvm::erase_if(archs, isCuda);
+    return add("cpu", archs);
+  }
+
+  SmallVector<Target> targets;
+
+private:
+  static constexpr StringRef defaultArch = "native";
+};
+
+std::vector<rt::TensorInfo> copyOf(std::span<const tw_tensor_info> views) {
+  std::vector<rt::TensorInfo> tensors;
+  for (const tw_tensor_info &view : views) {
+    std::vector<rt::TensorInfo::Dim> dims;
+    for (const tw_dim &dim : ArrayRef(view.dims, view.rank))
+      dims.push_back({dim.size, StringRef(dim.name).str()});
+    tensors.push_back({view.name, view.dtype, std::move(dims)});
+  }
+  return tensors;
+}
+
+} // namespace
+
+Expected<Destination> Destination::parse(StringRef device, StringRef archs, StringRef precision) {
+  DeviceName name;
+  if (Error error = toError(DeviceName::parse(device, name)))
+    return error;
+  SmallVector<StringRef> listed;
+  archs.split(listed, ',', /*MaxSplit=*/-1, /*KeepEmpty=*/false);
+  for (StringRef &arch : listed)
+    arch = arch.trim();
+
+  TargetList list;
+  if (Error error = name.kind == DeviceName::Auto     ? list.addEveryKind(listed)
+                    : name.kind == DeviceName::OpenCl ? list.addOpenCl(listed)
+                                                      : list.add(device, listed))
+    return error;
+  for (Target &target : list.targets)
+    if (Error error = precisionNamed(precision).moveInto(target.precision))
+      return error;
+  return Destination{name, std::move(list.targets)};
+}
+
+Expected<rt::Package> Destination::compile(ModuleOp module) const {
+  bool isGpu = device.kind == DeviceName::Cuda || device.kind == DeviceName::OpenCl;
+  std::string name = rt::nameOf(device.kind);
+  rt::Package package = packageFor(signatureOf(graphOf(module)),
+                                   isGpu ? fmt::format("{}:{}", name, device.index) : name);
+  // Constants are folded in the state that kernels run in.
+  rt::DefaultFloatState floatState;
+  for (const Target &target : targets) {
+    mlir::OwningOpRef<ModuleOp> copy = module.clone();
+    Expected<rt::Executable> executable = compileToExecutable(*copy, target);
+    if (executable) {
+      package.executables.push_back(std::move(*executable));
+      continue;
+    }
+    // As in the JIT, "auto" leaves a model that a GPU refuses to the CPU.
+    CompileError error = takeError(executable.takeError());
+    if (isGpu || !target.gpu || error.kind != ErrorKind::Model)
+      return llvm::make_error<CompileError>(std::move(error));
+  }
+  return package;
+}
+
+rt::Package packageFor(const rt::Signature &signature, std::string device) {
+  return {std::move(device), copyOf(signature.inputs()), copyOf(signature.outputs())};
+}
+
+rt::Failure PackagedModel::dispatch(const rt::Call &) {
+  return rt::fail(TW_ERROR_USAGE, "a model that is compiled ahead of time runs only after it is "
+                                  "saved and loaded");
+}
+
+} // namespace tw::jit

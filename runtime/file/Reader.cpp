@@ -1,0 +1,231 @@
+#include "runtime/file/Reader.h"
+
+#include "runtime/file/Index_generated.h"
+#include "runtime/file/Validate.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace tw::rt {
+namespace {
+
+template <typename T, typename Convert>
+auto decodeEach(const flatbuffers::Vector<T> *stored, const Convert &convert) {
+  std::vector<std::decay_t<decltype(convert(stored->Get(0)))>> result;
+  result.reserve(stored->size());
+  for (auto element : *stored)
+    result.push_back(convert(element));
+  return result;
+}
+
+std::string decodeText(const flatbuffers::String *text) { return text->str(); }
+
+TensorInfo decodePort(const index::Port *port) {
+  return {port->name()->str(), port->dtype(), decodeEach(port->dims(), [](const index::Dim *dim) {
+            return TensorInfo::Dim{dim->size(), dim->name()->str()};
+          })};
+}
+
+SizeOp decodeSizeOp(const index::SizeOp *op) {
+  return {static_cast<SizeOp::Kind>(op->kind()), op->lhs(), op->rhs(), op->constant()};
+}
+
+Guard decodeGuard(const index::Guard *guard) {
+  return {guard->lhs(), guard->rhs(), guard->is_equality(), guard->condition()->str(),
+          guard->node()->str()};
+}
+
+BufferRef decodeBuffer(const index::BufferRef *buffer) {
+  return {static_cast<BufferRef::Kind>(buffer->kind()), buffer->index()};
+}
+
+FaultSite decodeFaultSite(const index::FaultSite *site) {
+  return {static_cast<FaultSite::Kind>(site->kind()), site->node()->str()};
+}
+
+Launch decodeLaunch(const index::Launch *launch) {
+  return {.kernel = launch->kernel()->str(),
+          .nodes = decodeEach(launch->nodes(), decodeText),
+          .buffers = decodeEach(launch->buffers(), decodeBuffer),
+          .faultSites = decodeEach(launch->fault_sites(), decodeFaultSite),
+          .tasks = launch->tasks(),
+          .scratchBytes = launch->scratch_bytes(),
+          .flops = launch->flops(),
+          .bytes = launch->bytes(),
+          .entry = launch->entry()->str(),
+          .groupSize = launch->group_size()};
+}
+
+Loop decodeLoop(const index::Loop *loop) {
+  return {loop->begin(), loop->end(), loop->steps(), loop->counter(),
+          decodeEach(loop->swaps(), [](const index::Swap *swap) {
+            return Loop::Swap{swap->current(), swap->next()};
+          })};
+}
+
+/// `shapes` has one for each port.
+std::vector<TensorSpec>
+decodeSpecs(std::span<const TensorInfo> ports,
+            const flatbuffers::Vector<flatbuffers::Offset<index::Shape>> &shapes) {
+  std::vector<TensorSpec> specs;
+  for (const index::Shape *shape : shapes) {
+    const TensorInfo &port = ports[specs.size()];
+    specs.push_back({port.name, port.dtype, decodeEach(shape->dims(), std::identity())});
+  }
+  return specs;
+}
+
+class Reader {
+public:
+  Reader(const Mapping &file, std::string_view name, Package &package)
+      : file(file), name(name), package(package) {}
+
+  Failure readHeader();
+  Failure readIndex(Verify verify);
+
+private:
+  Failure readWeights(const index::Model &model, Verify verify);
+  Failure readCode(const index::Executable &stored, Executable &executable) const;
+  Failure readExecutable(const index::Executable &stored, Executable &executable) const;
+  /// Nothing unless it lies in the data, on its alignment.
+  std::optional<std::span<const std::byte>> find(const index::Section &section) const;
+
+  Failure damaged(std::string_view part, std::string_view how) const {
+    return fail(TW_ERROR_MODEL, "{}: {} is damaged: {}; copy or compile the file again", name, part,
+                how);
+  }
+  Failure wrongChecksum(std::string_view part) const {
+    return damaged(part, "its checksum does not match");
+  }
+
+  const Mapping &file;
+  std::string_view name;
+  Package &package;
+  FileHeader header;
+  std::vector<Weight> weights;
+};
+
+Failure Reader::readHeader() {
+  if (file.size == 0)
+    return fail(TW_ERROR_MODEL, "{}: it is empty", name);
+  std::memcpy(&header, file.start.get(), std::min(file.size, sizeof(header)));
+  if (header.magic != FileHeader::twmMagic)
+    return fail(TW_ERROR_MODEL,
+                "{}: it is not a .twm file; make one with `tenweld compile MODEL -o model.twm`",
+                name);
+  if (file.size < sizeof(header))
+    return fail(TW_ERROR_MODEL, "{}: it is truncated: it ends within its header", name);
+  // The rest of another version's header may mean something else.
+  if (header.version != FileHeader::currentVersion) {
+    bool isNewer = header.version > FileHeader::currentVersion;
+    return fail(TW_ERROR_MODEL, "{}: its format version is {}, {} than the {} of Tenweld {}; {}",
+                name, header.version, isNewer ? "newer" : "older", FileHeader::currentVersion,
+                tw_version(), isNewer ? "upgrade the runtime" : "compile the model again");
+  }
+  if (header.headerChecksum != header.computeChecksum())
+    return wrongChecksum("the header");
+  if (file.size < header.fileBytes)
+    return fail(TW_ERROR_MODEL, "{}: it is truncated: it has {} of its {} bytes", name, file.size,
+                header.fileBytes);
+  if (file.size > header.fileBytes)
+    return fail(TW_ERROR_MODEL, "{}: it has {} bytes, but the model ends after {}", name, file.size,
+                header.fileBytes);
+  if (header.indexBytes >= FLATBUFFERS_MAX_BUFFER_SIZE || header.dataOffset() > file.size)
+    return damaged("the header", "the index does not fit the file");
+  return nullptr;
+}
+
+std::optional<std::span<const std::byte>> Reader::find(const index::Section &section) const {
+  std::span<const std::byte> data = file.bytes().subspan(header.dataOffset());
+  if (section.offset() % sectionAlignment != 0 || section.offset() > data.size() ||
+      section.bytes() > data.size() - section.offset())
+    return std::nullopt;
+  return data.subspan(section.offset(), section.bytes());
+}
+
+Failure Reader::readWeights(const index::Model &model, Verify verify) {
+  for (const index::Section *section : *model.weights()) {
+    std::optional<std::span<const std::byte>> bytes = find(*section);
+    if (!bytes)
+      return damaged("the index", "a weight is out of place");
+    if (verify == Verify::WeightsToo && checksumOf(*bytes) != section->checksum())
+      return wrongChecksum(fmt::format("the weight at byte {}", bytes->data() - file.start.get()));
+    weights.push_back({{file.start, bytes->data()}, std::ssize(*bytes)});
+  }
+  return nullptr;
+}
+
+Failure Reader::readCode(const index::Executable &stored, Executable &executable) const {
+  std::optional<std::span<const std::byte>> bytes = find(*stored.code());
+  if (!bytes)
+    return damaged("the index", "the code is out of place");
+  if (stored.language() > index::Language::MAX)
+    return damaged("the index", "the code is of no known kind");
+  if (checksumOf(*bytes) != stored.code()->checksum())
+    return wrongChecksum("the code");
+
+  std::string code(reinterpret_cast<const char *>(bytes->data()), bytes->size());
+  if (stored.language() != index::Language::MachineCode) {
+    executable.image = {static_cast<GpuImage::Format>(stored.language()), std::move(code)};
+    return nullptr;
+  }
+  executable.code = {std::move(code)};
+  for (const index::Launch *launch : *stored.launches())
+    executable.code->entries[launch->entry()->str()] = launch->entry_offset();
+  return nullptr;
+}
+
+Failure Reader::readExecutable(const index::Executable &stored, Executable &executable) const {
+  if (stored.inputs()->size() != package.inputs.size() ||
+      stored.outputs()->size() != package.outputs.size())
+    return damaged("the index", "an executable has other inputs or outputs than the model");
+  for (uint32_t position : *stored.weights()) {
+    if (position >= weights.size())
+      return damaged("the index", "an executable refers to a weight that is not there");
+    executable.weights.push_back(weights[position]);
+  }
+  executable.arch = stored.arch()->str();
+  executable.symbols = decodeEach(stored.symbols(), decodeText);
+  executable.sizeOps = decodeEach(stored.size_ops(), decodeSizeOp);
+  executable.inputs = decodeSpecs(package.inputs, *stored.inputs());
+  executable.outputs = decodeSpecs(package.outputs, *stored.outputs());
+  executable.guards = decodeEach(stored.guards(), decodeGuard);
+  executable.slots = decodeEach(stored.slots(), std::identity());
+  executable.launches = decodeEach(stored.launches(), decodeLaunch);
+  executable.loops = decodeEach(stored.loops(), decodeLoop);
+  return readCode(stored, executable);
+}
+
+Failure Reader::readIndex(Verify verify) {
+  std::span<const std::byte> bytes = file.bytes().subspan(sizeof(header), header.indexBytes);
+  if (checksumOf(bytes) != header.indexChecksum)
+    return wrongChecksum("the index");
+  // Each table takes several bytes, so this refuses no index that the writer makes.
+  flatbuffers::Verifier::Options limits{.max_tables = static_cast<uint32_t>(bytes.size())};
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t *>(bytes.data()), bytes.size(),
+                                 limits);
+  if (!index::VerifyModelBuffer(verifier))
+    return damaged("the index", "it is malformed");
+
+  const index::Model &model = *index::GetModel(bytes.data());
+  package = {model.device()->str(), decodeEach(model.inputs(), decodePort),
+             decodeEach(model.outputs(), decodePort)};
+  if (Failure failure = readWeights(model, verify))
+    return failure;
+  for (const index::Executable *stored : *model.executables())
+    if (Failure failure = readExecutable(*stored, package.executables.emplace_back()))
+      return failure;
+  const char *flaw = findFlaw(package);
+  return flaw ? damaged("the index", flaw) : nullptr;
+}
+
+} // namespace
+
+Failure readPackage(const Mapping &file, std::string_view name, Verify verify, Package &package) {
+  Reader reader(file, name, package);
+  if (Failure failure = reader.readHeader())
+    return failure;
+  return reader.readIndex(verify);
+}
+
+} // namespace tw::rt

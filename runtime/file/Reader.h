@@ -1,0 +1,16 @@
+// From the bytes of a .twm file to its executables.
+
+#pragma once
+
+#include "runtime/Mapping.h"
+#include "runtime/file/Format.h"
+
+namespace tw::rt {
+
+enum class Verify : uint8_t { IndexAndCode, WeightsToo };
+
+/// `file` starts at a multiple of `sectionAlignment`, and the package's weights point into it.
+/// Every reference in the package is in range. Errors start with `name`.
+Failure readPackage(const Mapping &file, std::string_view name, Verify verify, Package &package);
+
+} // namespace tw::rt

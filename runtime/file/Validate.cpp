@@ -1,0 +1,124 @@
+#include "runtime/file/Validate.h"
+
+#include "runtime/gpu/Devices.h"
+
+#include <algorithm>
+
+namespace tw::rt {
+namespace {
+
+class Validator {
+public:
+  Validator(const Package &package, const Executable &executable)
+      : package(package), executable(executable) {}
+
+  const char *findFlaw() const {
+    using std::ranges::all_of;
+    auto isSound = [this](const auto &part) { return check(part); };
+    if (!sizesLookBack())
+      return "a size follows from one that is not there";
+    if (!all_of(executable.inputs, isSound) || !all_of(executable.outputs, isSound) ||
+        !inputsFitPorts())
+      return "an input or an output has an impossible type";
+    if (!all_of(executable.guards, isSound) || !all_of(executable.slots, isSound))
+      return "a guard or a slot refers to a size that is not there";
+    if (!all_of(executable.launches, isSound))
+      return "a launch refers to something that is not there";
+    if (!all_of(executable.loops, isSound) || !loopsAreInOrder())
+      return "a loop refers to something that is not there";
+    return nullptr;
+  }
+
+private:
+  bool loopsAreInOrder() const {
+    auto overlap = [](const Loop &first, const Loop &next) { return first.end > next.begin; };
+    return std::ranges::adjacent_find(executable.loops, overlap) == executable.loops.end();
+  }
+
+  bool sizesLookBack() const {
+    size_t known = executable.symbols.size();
+    return std::ranges::all_of(executable.sizeOps, [&](const SizeOp &op) {
+      size_t earlier = known++;
+      return op.kind == SizeOp::Constant ||
+             (op.kind <= SizeOp::Max && op.lhs < earlier && op.rhs < earlier);
+    });
+  }
+
+  /// A call's shapes are checked against the ports, and the kernels rely on that check.
+  bool inputsFitPorts() const {
+    auto isSame = [&](const TensorInfo::Dim &dim, SizeRef size) {
+      if (size < executable.symbols.size())
+        return dim.size == -1 && dim.name == executable.symbols[size];
+      const SizeOp &op = executable.sizeOps[size - executable.symbols.size()];
+      return op.kind == SizeOp::Constant && op.constant >= 0 && op.constant == dim.size;
+    };
+    return std::ranges::equal(
+        package.inputs, executable.inputs, [&](const TensorInfo &port, const TensorSpec &spec) {
+          return port.dims && std::ranges::equal(*port.dims, spec.dims, isSame);
+        });
+  }
+
+  bool check(SizeRef size) const {
+    return size < executable.symbols.size() + executable.sizeOps.size();
+  }
+
+  bool check(const TensorSpec &spec) const {
+    return tw_dtype_size(spec.dtype) > 0 &&
+           std::ranges::all_of(spec.dims, [this](SizeRef size) { return check(size); });
+  }
+
+  bool check(const Guard &guard) const { return check(guard.lhs) && check(guard.rhs); }
+
+  bool check(BufferRef buffer) const {
+    switch (buffer.kind) {
+    case BufferRef::None:
+      return true;
+    case BufferRef::Input:
+      return buffer.index < executable.inputs.size();
+    case BufferRef::Output:
+      return buffer.index < executable.outputs.size();
+    case BufferRef::Weight:
+      return buffer.index < executable.weights.size();
+    case BufferRef::Slot:
+      return buffer.index < executable.slots.size();
+    }
+    return false;
+  }
+
+  bool check(const Launch &launch) const {
+    const std::optional<MachineCode> &code = executable.code;
+    bool canStart =
+        code ? code->entries.at(launch.entry) < code->bytes.size() : launch.groupSize > 0;
+    return canStart && check(launch.tasks) && check(launch.scratchBytes) && check(launch.flops) &&
+           check(launch.bytes) &&
+           std::ranges::all_of(launch.buffers, [this](BufferRef buffer) { return check(buffer); });
+  }
+
+  bool check(const Loop &loop) const {
+    return loop.begin <= loop.end && loop.end <= executable.launches.size() && check(loop.steps) &&
+           loop.counter < executable.symbols.size() &&
+           std::ranges::all_of(
+               loop.swaps,
+               [this](Loop::Swap swap) {
+                 return std::max(swap.current, swap.next) < executable.slots.size();
+               });
+  }
+
+  const Package &package;
+  const Executable &executable;
+};
+
+} // namespace
+
+const char *findFlaw(const Package &package) {
+  if (DeviceName device; DeviceName::parse(package.device, device))
+    return "it names no known device";
+  if (package.executables.empty())
+    return "it lists no executable";
+  for (const Executable &executable : package.executables)
+    if (const char *flaw = Validator(package, executable).findFlaw())
+      return flaw;
+  return nullptr;
+}
+
+} // namespace tw::rt
