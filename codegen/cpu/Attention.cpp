@@ -5,6 +5,7 @@
 //   for each block of keys:
 //     pack its keys and values, from whatever strides they have
 //     for each strip of queries:
+//       leave out the last keys for as long as the mask hides them
 //       scores  = keys · strip, through the kernel's formula
 //       weights = exp(scores - largest so far)
 //       output  = output, rescaled to the new largest, + valuesᵀ · weights
@@ -14,6 +15,7 @@
 
 #include "codegen/cpu/Generators.h"
 #include "codegen/cpu/Iteration.h"
+#include "codegen/emit/Masking.h"
 #include "codegen/emit/Math.h"
 
 #include "llvm/ADT/MapVector.h"
@@ -64,14 +66,21 @@ public:
     start(head, block);
     e.loop(0, frame.evaluate(ceilDiv(frame.extent(attention.key), blockKeys)), 1, [&](Val number) {
       Span span = Span::block(frame, attention.key, number, blockKeys);
-      pack(head, attention.k, span, attention.depth, keys, depthStride);
-      repeatLastKey(span.size());
-      pack(head, attention.v, span, attention.column, values, valueStride);
+      Var isPacked(e.constant(0));
       e.loop(0, block.size(), stripWidth, [&](Val strip) {
-        prefetchNextBlock(head, span, strip);
-        SmallVector<Val> blockLargest = computeScores(head, block, strip, span);
-        SmallVector<Val> rescale = exponentiate(strip, span.size(), blockLargest);
-        multiplyValues(strip, span.size(), rescale);
+        Span visible = visibleKeys(head, block, strip, span);
+        e.when(visible.size() > 0, [&] {
+          e.when(eq(isPacked.get(), 0), [&] {
+            pack(head, attention.k, span, attention.depth, keys, depthStride);
+            repeatLastKey(span.size());
+            pack(head, attention.v, span, attention.column, values, valueStride);
+            isPacked.set(1);
+          });
+          prefetchNextBlock(head, span, strip);
+          SmallVector<Val> blockLargest = computeScores(head, block, strip, visible);
+          SmallVector<Val> rescale = exponentiate(strip, visible.size(), blockLargest);
+          multiplyValues(strip, visible.size(), rescale);
+        });
       });
     });
     finish(head, block);
@@ -147,6 +156,45 @@ private:
            [&](Val offset) { (keys + offset).store((keys + (offset - stride)).load(lanes)); });
   }
 
+  /// A vector wholly past the block's end repeats the first, so that its first lane is a real
+  /// query.
+  std::pair<Point, Val> queriesAt(const Point &head, const Span &block, Val strip, int64_t vector) {
+    Val first = block.begin + strip;
+    Val position = select(first + vector * lanes < block.end, first + vector * lanes, first);
+    return {head.along(query, {position, lanes, firstLanes(block.end - position, lanes)}),
+            firstLanes(block.end - (first + vector * lanes), lanes)};
+  }
+
+  /// `span` without the keys at its end that no query of the strip sees.
+  Span visibleKeys(const Point &head, const Span &block, Val strip, const Span &span) {
+    std::optional<emit::ScoreRange> range = emit::ScoreRange::of(frame, attention);
+    if (!range)
+      return span;
+    SmallVector<std::tuple<Point, Val, Val>, 0> strips;
+    for (int64_t vector = 0; vector < vectors; ++vector) {
+      auto [point, isQuery] = queriesAt(head, block, strip, vector);
+      point.hoist(formula(), dotOfScores());
+      // The first key cannot hide behind its own score, so the bound holds of the keys that stay.
+      Val least = maximum(range->lowest(point.at(attention.key, span.begin)),
+                          (largest + (strip + vector * lanes)).load(lanes));
+      strips.emplace_back(point, isQuery, least);
+    }
+    Var end(span.end);
+    e.loopWhile(
+        [&] {
+          Val isSeen = end.get() <= span.begin;
+          for (auto &[point, isQuery, least] : strips) {
+            Point last = point.at(attention.key, maximum(end.get() - 1, span.begin));
+            isSeen = isSeen | anyLane(isQuery & ~range->isHidden(last, least));
+          }
+          return ~isSeen;
+        },
+        [&] { end.set(end.get() - 1); });
+    Val wholeTile = minimum(span.begin + tileRows, span.end);
+    return {span.index, span.begin,
+            select(end.get() > span.begin, maximum(end.get(), wholeTile), span.begin)};
+  }
+
   RegisterTile multiplyKeys(Val strip, Val firstKey) {
     Ptr packed = queries + strip * frame.evaluate(depthStride);
     Ptr first = keys + firstKey * frame.evaluate(depthStride);
@@ -178,10 +226,7 @@ private:
     SmallVector<Point, 0> points;
     SmallVector<Var> best;
     for (int64_t vector = 0; vector < vectors; ++vector) {
-      // A vector wholly past the end repeats the first, so that its first lane is a real query.
-      Val position = select(first + vector * lanes < block.end, first + vector * lanes, first);
-      points.push_back(
-          head.along(query, {position, lanes, firstLanes(block.end - position, lanes)}));
+      points.push_back(queriesAt(head, block, strip, vector).first);
       points.back().hoist(formula(), given);
       best.emplace_back((largest + (strip + vector * lanes)).load(lanes));
     }

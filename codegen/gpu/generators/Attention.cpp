@@ -1,11 +1,12 @@
 // Attention with an online softmax. A group takes a block of queries and of the values' columns.
 //
-//   for each block of keys:
+//   for each block of keys that the mask does not hide:
 //     scores  = queries · keysᵀ, through the kernel's formula          in registers
 //     weights = exp(scores - largest so far)                           into shared memory
 //     output  = output, rescaled to the new largest, + weights · values
 //   divide by the sum of the weights, and run the epilogue
 
+#include "codegen/emit/Masking.h"
 #include "codegen/emit/Math.h"
 #include "codegen/gpu/generators/BlockProduct.h"
 #include "codegen/gpu/generators/Generators.h"
@@ -47,12 +48,15 @@ public:
     Point head = Point(frame).at(attention.batch, task);
 
     e.loop(0, keys, block, [&](Val firstKey) {
+      // A hidden block has no steps. A branch around the barriers would trouble some drivers.
+      Val endKey = select(isVisible(head, q, firstKey), minimum(firstKey + block, keys), firstKey);
+      Val depth = select(endKey > firstKey, frame.evaluate(frame.extent(attention.depth)), 0);
       BlockProduct::Sums scores = blocks.zeros();
       blocks.accumulate(scores, head, q, {attention.k, attention.key, firstKey}, attention.depth,
-                        e.constant(0), frame.evaluate(frame.extent(attention.depth)));
-      exponentiate(scores, applyFormula(scores, head, q, firstKey));
+                        e.constant(0), depth);
+      exponentiate(scores, applyFormula(scores, head, q, firstKey, endKey));
       blocks.accumulate(outputs, head, {nullptr, query, q.first, weights}, v, attention.key,
-                        firstKey, minimum(firstKey + block, keys));
+                        firstKey, endKey);
     });
 
     SmallVector<Val> sums = group.combine(llvm::map_to_vector(totals, std::mem_fn(&Var::get)),
@@ -73,27 +77,53 @@ private:
     return sums[row * blocks.vectors() + vector];
   }
 
+  Point queryAt(const Point &head, const BlockProduct::Side &q, int64_t row) const {
+    return head.at(q.index,
+                   minimum(q.first + blocks.rowOf(row), frame.evaluate(frame.extent(q.index) - 1)));
+  }
+
+  /// Calls `visit` with the thread's `vector` of keys and its mask, if that starts before `endKey`.
+  void withKeys(const Point &inRow, Val firstKey, Val endKey, int64_t vector,
+                llvm::function_ref<void(Point, Val)> visit) const {
+    Val key = firstKey + blocks.columnOf(vector);
+    e.when(key < endKey, [&] {
+      Val isKey = firstLanes(endKey - key, lanes);
+      bool isWhole = exactDiv(frame.extent(attention.key), lanes).has_value();
+      visit(inRow.along(attention.key, {key, lanes, isWhole ? Val() : isKey}), isKey);
+    });
+  }
+
+  /// Whether any of the group's queries sees a key of the block.
+  Val isVisible(const Point &head, const BlockProduct::Side &q, Val firstKey) {
+    std::optional<emit::ScoreRange> range = emit::ScoreRange::of(frame, attention);
+    if (!range)
+      return e.constant(1, DType::Bool);
+    Var seen(e.constant(0, dtype));
+    for (int64_t row = 0; row < tile; ++row)
+      for (int64_t vector = 0; vector < blocks.vectors(); ++vector)
+        withKeys(queryAt(head, q, row), firstKey, keys, vector, [&](const Point &point, Val isKey) {
+          Val isSeen = anyLane(isKey & ~range->isHidden(point, largest[row].get()));
+          seen.set(select(isSeen, 1, seen.get()));
+        });
+    return group.combine({seen.get()}, group.size, larger).front() > 0;
+  }
+
   /// Rewrites the scores in place, and returns each query's largest so far. A NaN never wins, since
   /// it reaches the sum through its own weight.
   SmallVector<Val> applyFormula(const BlockProduct::Sums &scores, const Point &head,
-                                const BlockProduct::Side &q, Val firstKey) {
+                                const BlockProduct::Side &q, Val firstKey, Val endKey) {
     SmallVector<Val> best;
     for (int64_t row = 0; row < tile; ++row) {
-      Point inRow = head.at(
-          q.index, minimum(q.first + blocks.rowOf(row), frame.evaluate(frame.extent(q.index) - 1)));
+      Point inRow = queryAt(head, q, row);
       Val top = broadcast(largest[row].get(), lanes);
       for (int64_t vector = 0; vector < blocks.vectors(); ++vector) {
         const Var &score = at(scores, row, vector);
-        Val key = firstKey + blocks.columnOf(vector);
-        Val isKey = firstLanes(keys - key, lanes);
-        e.when(key < keys, [&] {
-          Point point = inRow.along(
-              attention.key,
-              {key, lanes, exactDiv(frame.extent(attention.key), lanes) ? Val() : isKey});
-          point.set(DotOp(attention.scores).getResult(), score.get());
-          score.set(point.get(SoftmaxOp(attention.softmax).getInput()));
+        Val product = score.get();
+        score.set(-infinity);
+        withKeys(inRow, firstKey, endKey, vector, [&](Point point, Val isKey) {
+          point.set(DotOp(attention.scores).getResult(), product);
+          score.set(select(isKey, point.get(SoftmaxOp(attention.softmax).getInput()), -infinity));
         });
-        score.set(select(isKey, score.get(), -infinity));
         top = maximum(score.get(), top);
       }
       best.push_back(reduceLanes(top, larger));
