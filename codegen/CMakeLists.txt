@@ -13,9 +13,11 @@ tenweld_compiler_library(tenweld_codegen
   cpu/Products.cpp
   cpu/RegisterTile.cpp
   cpu/Rows.cpp
+  cpu/Windows.cpp
   emit/Emitter.cpp
   emit/Frame.cpp
   emit/Halves.cpp
+  emit/Masking.cpp
   emit/MathExp.cpp
   emit/MathLog.cpp
   emit/MathSupport.cpp
@@ -24,13 +26,15 @@ tenweld_compiler_library(tenweld_codegen
   emit/Scalars.cpp
   emit/Tasks.cpp
   emit/Val.cpp
+  emit/Windows.cpp
   gpu/generators/Attention.cpp
   gpu/generators/BlockProduct.cpp
   gpu/generators/KernelModule.cpp
   gpu/generators/Loops.cpp
   gpu/generators/Products.cpp
   gpu/generators/Rows.cpp
-  gpu/generators/ThreadGroup.cpp)
+  gpu/generators/ThreadGroup.cpp
+  gpu/generators/Windows.cpp)
 target_link_libraries(tenweld_codegen PUBLIC tenweld_passes tenweld_runtime)
 tenweld_link_llvm(tenweld_codegen
   MLIR MLIRArithToLLVM MLIRBuiltinToLLVMIRTranslation MLIRControlFlowToLLVM

@@ -111,7 +111,7 @@ llvm::DenseSet<Value> findExactValues(mlir::Block &body) {
   llvm::DenseSet<Value> exact;
   for (Operation &op : llvm::reverse(body)) {
     auto map = dyn_cast<MapOp>(op);
-    bool passesOn = op.getNumResults() == 1 && !isa<MatmulOp, DotOp>(op) &&
+    bool passesOn = op.getNumResults() == 1 && !isa<MatmulOp, ConvOp, DotOp>(op) &&
                     isFloat(dtypeOf(op.getResult(0))) && exact.contains(op.getResult(0));
     if (passesOn || isa<LaunchOp, LoopOp, YieldOp, SortOp, OrderOp>(op) ||
         (map && map.isDiscontinuous()))

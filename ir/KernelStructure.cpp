@@ -168,6 +168,12 @@ std::optional<Window> Window::match(const KernelStructure &structure) {
   return Window{&part, fold, *column, innermostIndex(offset, part.indices - IndexSet::of(*column))};
 }
 
+bool Window::isSmall(const KernelStructure &structure) const {
+  constexpr int64_t shortestRow = 8;
+  IndexSet taps = reducedIndices(fold);
+  return taps.size() > 1 || structure.space.volume(taps).constantTerm() < shortestRow;
+}
+
 /// The index of `candidates` with the largest extent, where a symbolic extent beats any constant.
 static std::optional<unsigned> longestIndex(const IndexSpace &space, IndexSet candidates) {
   std::optional<unsigned> best;
@@ -183,7 +189,7 @@ static std::optional<unsigned> longestIndex(const IndexSpace &space, IndexSet ca
 static std::optional<Product> matchProduct(const KernelStructure &structure, const Part &part) {
   SmallVector<Operation *> reductions = structure.reductionsIn(part.values());
   auto dot = reductions.size() == 1 ? dyn_cast<DotOp>(reductions.front()) : nullptr;
-  if (!dot || dot.getOver().size() != 1 || !isFloat(dtypeOf(dot)) ||
+  if (!dot || dot.getOver().empty() || !isFloat(dtypeOf(dot)) ||
       !(reducedIndices(dot) & part.indices).empty())
     return std::nullopt;
 
@@ -192,9 +198,13 @@ static std::optional<Product> matchProduct(const KernelStructure &structure, con
   auto onlyIn = [&](Value one, Value other) {
     return (structure.indicesOf(one) - structure.indicesOf(other)) & part.indices;
   };
-  // The operands swap places where the result is stored transposed.
+  unsigned k = dot.getOver().back();
+  IndexSet taps = reducedIndices(dot) - IndexSet::of(k);
+  // The operands swap places where the result is stored transposed, unless that would have windows
+  // packed.
   Expr offset = StoreOp(part.stores.front()).getOffset();
-  std::optional<unsigned> n = innermostIndex(offset, onlyIn(lhs, rhs) | onlyIn(rhs, lhs));
+  std::optional<unsigned> n =
+      innermostIndex(offset, onlyIn(rhs, lhs) | (taps.empty() ? onlyIn(lhs, rhs) : IndexSet()));
   if (!n)
     return std::nullopt;
   if (structure.indicesOf(lhs).contains(*n)) {
@@ -202,20 +212,25 @@ static std::optional<Product> matchProduct(const KernelStructure &structure, con
       return std::nullopt; // A matrix times a vector: rows of the matrix reduce on their own.
     std::swap(lhs, rhs);
   }
-  std::optional<unsigned> m = longestIndex(structure.space, onlyIn(lhs, rhs));
-  IndexSet batch = part.indices - IndexSet::of(*n) - (m ? IndexSet::of(*m) : IndexSet());
-  return Product{&part, dot, lhs, rhs, batch, m, *n, static_cast<unsigned>(dot.getOver().front())};
+  // Rows that must be transposed on their way in are read along one index.
+  IndexSet rows = onlyIn(lhs, rhs);
+  if (std::optional<unsigned> longest = longestIndex(structure.space, rows);
+      longest && structure.contiguityOf(lhs, k) <= 0)
+    rows = IndexSet::of(*longest);
+  return Product{&part, dot, lhs, rhs, part.indices - IndexSet::of(*n) - rows, rows, taps, *n, k};
 }
 
 std::optional<SmallVector<Product, 1>> Product::match(const KernelStructure &structure) {
   SmallVector<Product, 1> products;
   for (const Part &part : structure.parts) {
+    if (structure.isPlain(part))
+      continue;
     std::optional<Product> product = matchProduct(structure, part);
     if (!product || (!products.empty() && dtypeOf(product->dot) != dtypeOf(products.front().dot)))
       return std::nullopt;
     products.push_back(*product);
   }
-  return products;
+  return products.empty() ? std::nullopt : std::optional(products);
 }
 
 LoadOp Product::packableRhs(const KernelStructure &structure) const {
@@ -223,11 +238,19 @@ LoadOp Product::packableRhs(const KernelStructure &structure) const {
   if (!load)
     return nullptr;
   Expr rest = load.getOffset();
-  for (unsigned index : (load.getOffset().indices() | IndexSet::of(k)).list()) {
+  for (unsigned index : (load.getOffset().indices() | reducedIndices(dot)).list()) {
     std::optional<Expr> stride = load.getOffset().strideOf(index);
     if (!stride || !stride->asConstant() || !structure.space.extents[index].asConstant())
       return nullptr;
     rest = rest.withIndex(index, 0);
+  }
+  // The runs must follow one another, as the rows of one matrix do.
+  Expr step = load.getOffset().strideOf(k).value_or(0);
+  SmallVector<unsigned> depth = reducedIndices(dot).list();
+  for (unsigned index : llvm::reverse(depth)) {
+    if (load.getOffset().strideOf(index) != step)
+      return nullptr;
+    step *= structure.space.extents[index];
   }
   return rest.asConstant() ? load : nullptr;
 }

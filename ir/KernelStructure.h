@@ -87,6 +87,9 @@ struct Window {
   /// The longest last index. Generators unroll it.
   static constexpr int64_t maxTaps = 16;
 
+  /// True unless the fold runs along one index that is long enough to fill vectors of its own.
+  bool isSmall(const KernelStructure &structure) const;
+
   const Part *part;
   FoldOp fold;
   /// The stores run along `column`, and then along `across`.
@@ -94,10 +97,10 @@ struct Window {
   std::optional<unsigned> across;
 };
 
-/// A part whose only reduction is `dot(lhs(batch, m, k), rhs(batch, k, n))`. The stores run along
-/// `n`. A product with a single row has no `m`.
+/// A part whose only reduction is `dot(lhs(batch, rows, taps, k), rhs(batch, taps, k, n))`. A
+/// convolution's pixels are its `rows`, and it sums a run along `k` for each of its `taps`.
 struct Product {
-  /// One product for each part, if the whole kernel is made of them.
+  /// One product for each part that is not plain, if all of those are products.
   static std::optional<SmallVector<Product, 1>> match(const KernelStructure &structure);
 
   /// The right operand, if `loadBehind` finds a load with constant strides and sizes, which can be
@@ -107,8 +110,7 @@ struct Product {
   const Part *part;
   DotOp dot;
   Value lhs, rhs;
-  IndexSet batch;
-  std::optional<unsigned> m;
+  IndexSet batch, rows, taps;
   unsigned n, k;
 };
 

@@ -7,6 +7,7 @@ add_custom_command(OUTPUT "${generated}"
 tenweld_compiler_library(tenweld_passes
   "${generated}"
   FoldConstants.cpp
+  FoldScales.cpp
   FoldViews.cpp
   Fuse.cpp
   MergeKernels.cpp
@@ -17,6 +18,7 @@ tenweld_compiler_library(tenweld_passes
   Reindex.cpp
   RemoveDeadCode.cpp
   SimplifyArithmetic.cpp
+  SinkTransposes.cpp
   Target.cpp
   Tile.cpp
   TileForGpu.cpp

@@ -4,7 +4,8 @@
 //   %1 = tw.map sqrt %0 : f32[2]             =>    %1 = tw.constant f32[2] = [1.0, 2.0]
 //
 // It never makes a large tensor out of small ones, and it leaves a view of a weight as it is, since
-// kernels and packing read through views for free. An op that fails is left to fail at run time.
+// kernels and packing read through views for free. Only the taps of a convolution's weights must be
+// in their place. An op that fails is left to fail at run time.
 
 #include "ir/Error.h"
 #include "ir/interpreter/Interpreter.h"
@@ -60,7 +61,7 @@ std::optional<std::string> mapSplats(MapOp map) {
 /// The one element that fills an op's result, whose shape may be symbolic.
 std::optional<std::string> uniformElement(Operation *op) {
   DType dtype = dtypeOf(op->getResult(0));
-  if (isEmpty(op->getResult(0)) || (isa<MatmulOp>(op) && isEmpty(op->getOperand(0))))
+  if (isEmpty(op->getResult(0)) || (isa<MatmulOp, ConvOp>(op) && isEmpty(op->getOperand(1))))
     return identityOf(Fn::Add, dtype);
   if (auto reduce = dyn_cast<ReduceOp>(op); reduce && isEmpty(reduce.getInput()))
     return identityOf(reduce.getFn(), dtype);
@@ -70,6 +71,30 @@ std::optional<std::string> uniformElement(Operation *op) {
   if (auto map = dyn_cast<MapOp>(op))
     return mapSplats(map);
   return std::nullopt;
+}
+
+bool holdsTaps(Value value) {
+  return llvm::any_of(value.getUsers(), [&](Operation *user) {
+    auto conv = dyn_cast<ConvOp>(user);
+    return conv && conv.getWeights() == value && product(conv.getTaps()) != 1;
+  });
+}
+
+bool usesSymbols(const Expr &expr) {
+  bool found = false;
+  expr.walk([&](const Expr::Atom &atom) { found |= atom.kind == Expr::Atom::Symbol; });
+  return found;
+}
+
+/// True if the op's result is the same in every call whose operands are.
+bool isStatic(Operation *op) {
+  if (auto iota = dyn_cast<IotaOp>(op); iota && usesSymbols(iota.getValue()))
+    return false;
+  for (mlir::NamedAttribute attribute : op->getAttrDictionary())
+    if (auto exprs = dyn_cast<ExprsAttr>(attribute.getValue());
+        exprs && llvm::any_of(exprs.getValues(), usesSymbols))
+      return false;
+  return staticSize(op->getResult(0)).has_value();
 }
 
 class Folder {
@@ -89,9 +114,10 @@ public:
     if (!isFoldable(op))
       return;
     known.insert(result);
-    if (isa<ConstantOp, WeightOp>(op) || (isa<ViewOp>(op) && staticSize(result) > smallTensor))
+    if (isa<ConstantOp, WeightOp>(op) ||
+        (isa<ViewOp>(op) && staticSize(result) > smallTensor && !holdsTaps(result)))
       return;
-    if (std::optional<Tensor> tensor = compute(result))
+    if (std::optional<Tensor> tensor = computeConstant(result))
       replace(op, *tensor);
     else
       known.erase(result);
@@ -100,11 +126,7 @@ public:
 private:
   bool isFoldable(Operation *op) const {
     std::optional<int64_t> size = staticSize(op->getResult(0));
-    if (!size)
-      return false;
-    if (auto iota = dyn_cast<IotaOp>(op))
-      return *size <= smallTensor && !usesSymbols(iota.getValue());
-    if (auto slice = dyn_cast<SliceOp>(op); slice && llvm::any_of(slice.getStarts(), usesSymbols))
+    if (!size || !isStatic(op))
       return false;
     if (isa<WeightOp>(op))
       return true;
@@ -115,25 +137,6 @@ private:
       operandSizes += staticSize(operand).value_or(0);
     }
     return *size <= std::max(smallTensor, operandSizes);
-  }
-
-  static bool usesSymbols(const Expr &expr) {
-    bool found = false;
-    expr.walk([&](const Expr::Atom &atom) { found |= atom.kind == Expr::Atom::Symbol; });
-    return found;
-  }
-
-  /// Recurses only through views that were left unfolded.
-  static std::optional<Tensor> compute(Value value) {
-    Operation *op = value.getDefiningOp();
-    SmallVector<Tensor> operands;
-    for (Value operand : op->getOperands()) {
-      std::optional<Tensor> tensor = compute(operand);
-      if (!tensor)
-        return std::nullopt;
-      operands.push_back(*tensor);
-    }
-    return llvm::expectedToOptional(evaluate(op, operands));
   }
 
   void replace(Operation *op, const Tensor &tensor) {
@@ -159,4 +162,24 @@ struct FoldConstants : impl::FoldConstantsBase<FoldConstants> {
 };
 
 } // namespace
+
+bool isConstantView(Value value) {
+  while (value.getDefiningOp<ViewOp>() && isStatic(value.getDefiningOp()))
+    value = value.getDefiningOp()->getOperand(0);
+  return llvm::isa_and_present<ConstantOp, WeightOp>(value.getDefiningOp()) &&
+         isStatic(value.getDefiningOp());
+}
+
+std::optional<Tensor> computeConstant(Value value) {
+  Operation *op = value.getDefiningOp();
+  SmallVector<Tensor> operands;
+  for (Value operand : op->getOperands()) {
+    std::optional<Tensor> tensor = computeConstant(operand);
+    if (!tensor)
+      return std::nullopt;
+    operands.push_back(*tensor);
+  }
+  return llvm::expectedToOptional(evaluate(op, operands));
+}
+
 } // namespace tw

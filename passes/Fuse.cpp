@@ -63,6 +63,52 @@ void nestWideConcats(GraphOp graph) {
   }
 }
 
+/// The same for a pad, which takes three indices for each axis that it widens.
+void nestWidePads(GraphOp graph) {
+  constexpr int maxAxes = 3;
+  for (PadOp op : llvm::to_vector(graph.getBody().getOps<PadOp>())) {
+    OpBuilder builder(op);
+    Shape shape(shapeOf(op.getInput()));
+    Shape before(shape.size(), 0);
+    Shape rest(op.getBefore());
+    int axes = 0;
+    for (auto [axis, size] : llvm::enumerate(op.getType().getShape())) {
+      if (shape[axis] == size)
+        continue;
+      if (axes++ == maxAxes) {
+        op.getInputMutable().assign(PadOp::create(builder, op.getLoc(),
+                                                  op.getType().withShape(shape), op.getInput(),
+                                                  op.getFill(), before));
+        op.setBeforeAttr(ExprsAttr::get(op.getContext(), rest));
+        before.assign(shape.size(), 0);
+        axes = 1;
+      }
+      shape[axis] = size;
+      std::swap(before[axis], rest[axis]);
+    }
+  }
+}
+
+/// A convolution's result that is padded for one user is stored only once, inside its border, and
+/// the others read it from there.
+void readThroughPads(GraphOp graph) {
+  fusion::Producers producers(graph);
+  for (PadOp op : llvm::to_vector(graph.getBody().getOps<PadOp>())) {
+    Value input = op.getInput();
+    auto isLaterMap = [&](mlir::OpOperand &use) {
+      return isa<MapOp>(use.getOwner()) && op->isBeforeInBlock(use.getOwner());
+    };
+    if (!producers.followsProduct(input) ||
+        llvm::count_if(input.getUses(), isLaterMap) + 1 != input.getNumUses() || input.hasOneUse())
+      continue;
+    OpBuilder builder(op->getNextNode());
+    input.replaceUsesWithIf(SliceOp::create(builder, op.getLoc(), input.getType(), op,
+                                            op.getBefore(),
+                                            SmallVector<int64_t>(op.getBefore().size(), 1)),
+                            isLaterMap);
+  }
+}
+
 /// Once views are offsets, nothing shows what they assumed. So it is checked first, on each call,
 /// unless it follows from the forms or from a guard.
 void guardViews(GraphOp graph) {
@@ -94,6 +140,26 @@ void guardViews(GraphOp graph) {
       require(slice, 0, step > 0 ? start : last, size);
       require(slice, (step > 0 ? last : start) + 1, limit, size);
     }
+  for (auto pad : graph.getBody().getOps<PadOp>())
+    for (auto [before, size, limit] :
+         llvm::zip_equal(pad.getBefore(), shapeOf(pad.getInput()), pad.getType().getShape())) {
+      require(pad, 0, before, 1);
+      require(pad, before + size, limit, 1);
+    }
+  auto requireWindows = [&](auto op, ArrayRef<int64_t> axes, ArrayRef<Expr> allTaps) {
+    for (auto [axis, taps, stride, dilation] :
+         llvm::zip_equal(axes, allTaps, op.getStrides(), op.getDilations())) {
+      Expr windows = op.getType().getShape()[axis];
+      require(op, (windows - 1) * stride + (taps - 1) * dilation + 1, shapeOf(op.getInput())[axis],
+              windows * taps);
+    }
+  };
+  for (auto window : graph.getBody().getOps<WindowOp>())
+    requireWindows(window, window.getAxes(),
+                   window.getType().getShape().take_back(window.getAxes().size()));
+  for (auto conv : graph.getBody().getOps<ConvOp>())
+    requireWindows(conv, llvm::to_vector(llvm::seq<int64_t>(1, conv.getType().getRank() - 1)),
+                   conv.getTaps());
 }
 
 /// Points launches and outputs past the reshapes that fusion has left behind.
@@ -128,6 +194,8 @@ struct Fuse : impl::FuseBase<Fuse> {
     removeDeadCode(getOperation());
     guardViews(graph);
     nestWideConcats(graph);
+    nestWidePads(graph);
+    readThroughPads(graph);
     copyUnwrittenOutputs(graph);
 
     mlir::SymbolTable symbols(getOperation());

@@ -33,11 +33,13 @@ struct Candidate {
     const Product &product = products->front();
     LoadOp lhs = loadBehind(product.lhs);
     LoadOp rhs = product.packableRhs(structure);
-    if (!lhs || !rhs || !product.batch.empty() || !isConstant(operandOf(launch, rhs)))
+    if (!lhs || !rhs || !(product.batch | product.taps).empty() || product.rows.size() > 1 ||
+        structure.parts.size() > 1 || !isConstant(operandOf(launch, rhs)))
       return std::nullopt;
-    Candidate candidate{launch, kernel, operandOf(launch, lhs), product.m, product.n, product.k};
+    std::optional<unsigned> row = innermostIndex(0, product.rows);
+    Candidate candidate{launch, kernel, operandOf(launch, lhs), row, product.n, product.k};
     IndexSpace space;
-    Expr m = space.add(product.m ? kernel.getExtents()[*product.m] : 1);
+    Expr m = space.add(structure.space.volume(product.rows));
     Expr k = space.add(kernel.getExtents()[product.k]);
     candidate.access = space.extents;
     candidate.access.push_back(candidate.into(space, m, 0, k).apply(lhs.getOffset()));

@@ -5,6 +5,9 @@
 namespace tw {
 
 void addSimplifyPasses(mlir::OpPassManager &passes) {
+  passes.addPass(createSinkTransposes());
+  passes.addPass(createFoldConstants());
+  passes.addPass(createFoldScales());
   passes.addPass(createFoldConstants());
   passes.addPass(createSimplifyArithmetic());
   passes.addPass(createFoldViews());

@@ -25,6 +25,11 @@ inline bool isConstant(Value value) {
   return llvm::isa_and_present<ConstantOp, WeightOp>(value.getDefiningOp()) && !splatOf(value);
 }
 
+/// True of a constant or a view of one, if no named dimension has a say in it.
+bool isConstantView(Value value);
+/// Evaluates such a value, or one op on such values. It gives nothing if that fails.
+std::optional<Tensor> computeConstant(Value value);
+
 /// What `tw-remove-dead-code` does, for passes that leave such code behind.
 void removeDeadCode(ModuleOp module);
 

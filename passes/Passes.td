@@ -6,8 +6,16 @@ class Tw_Pass<string name> : Pass<name, "::mlir::ModuleOp"> {
   let dependentDialects = ["::tw::TwDialect"];
 }
 
+def SinkTransposes : Tw_Pass<"tw-sink-transposes"> {
+  let summary = "Keep the channels innermost from one convolution to the next";
+}
+
 def FoldConstants : Tw_Pass<"tw-fold-constants"> {
   let summary = "Compute at compile time what does not depend on the inputs";
+}
+
+def FoldScales : Tw_Pass<"tw-fold-scales"> {
+  let summary = "Move a constant factor for each channel into a convolution's weights";
 }
 
 def SimplifyArithmetic : Tw_Pass<"tw-simplify-arithmetic"> {

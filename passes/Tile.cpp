@@ -43,6 +43,10 @@ public:
       return forAttention(*attention);
     if (auto products = Product::match(structure))
       return forProducts(*products);
+    if (std::optional<Window> window = Window::match(structure);
+        window && window->isSmall(structure))
+      return WindowScheduleAttr::get(context, streamingLanes(), window->across ? sumsInFlight : 1,
+                                     streamingTaskSize / 2);
     if (std::optional<RowProgram> rows = RowProgram::match(structure);
         rows && rows->sweepsWell(structure))
       return forRows(*rows);
@@ -116,7 +120,11 @@ private:
     // One panel of the right operand fills L1, and the left block half of L2.
     constexpr int64_t cacheLine = 64;
     int64_t deepest = target.l1Bytes / cacheLine;
-    int64_t blockK = evenBlock(extentOr(first.k, deepest), deepest);
+    int64_t run = evenBlock(extentOr(first.k, deepest), deepest);
+    int64_t runs = structure.space.volume(first.taps).asConstant().value_or(1);
+    int64_t blockK = run * (run < extentOr(first.k, deepest)
+                                ? 1
+                                : evenBlock(std::max<int64_t>(runs, 1), deepest / run));
     int64_t rowsInL2 = target.l2Bytes / 2 / (blockK * sizeOf(dtype));
     // Each block of rows packs the right operand anew, so then it pays to let the left one spill.
     int64_t blockM = std::min(typicalExtent, prepacked ? rowsInL2 : 2 * rowsInL2);

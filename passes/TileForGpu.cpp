@@ -31,6 +31,9 @@ public:
     if (auto products = Product::match(structure))
       if (std::optional<Blocks> blocks = forProduct(products->front()))
         return GpuProductScheduleAttr::get(context, blocks->block, blocks->depth, blocks->tile);
+    if (std::optional<Window> window = Window::match(structure);
+        window && window->isSmall(structure))
+      return forWindow(*window);
     if (std::optional<RowProgram> rows = RowProgram::match(structure);
         rows && rows->sweepsWell(structure))
       return forRows(*rows);
@@ -78,6 +81,12 @@ private:
     return GpuLoopsScheduleAttr::get(context, lanes, std::min(usualThreads, mostThreads));
   }
 
+  mlir::Attribute forWindow(const Window &window) const {
+    // Two windows save a third of a 3 by 3 window's loads, and still leave threads enough.
+    return GpuWindowScheduleAttr::get(context, std::min<int64_t>(lanesAlong(window.column), 4),
+                                      window.across ? 2 : 1, std::min(usualThreads, mostThreads));
+  }
+
   mlir::Attribute forRows(const RowProgram &rows) const {
     // Four vectors for each thread keep loads in flight. Past sixteen the registers run short.
     constexpr int64_t usualVectors = 4;
@@ -106,7 +115,7 @@ private:
   std::optional<Blocks> forProduct(const Product &product) const {
     constexpr Blocks large{128, 16, 8};
     int64_t groups = guess(product.batch) * (guess(IndexSet::of(product.n)) / large.block) *
-                     (product.m ? guess(IndexSet::of(*product.m)) / large.block : 0);
+                     (guess(product.rows) / large.block);
     bool isLarge = groups >= enoughGroups / 2 && dtypeOf(product.lhs) == DType::F32;
     return fit(isLarge ? large : Blocks{64, 16, 4}, dtypeOf(product.lhs), false);
   }

@@ -4,7 +4,7 @@
 
 #include "codegen/KernelPlan.h"
 #include "codegen/cpu/RegisterTile.h"
-#include "codegen/emit/Frame.h"
+#include "codegen/emit/Tasks.h"
 
 namespace tw::cpu {
 
@@ -18,6 +18,10 @@ struct KernelNeeds {
 };
 
 KernelNeeds emitLoops(emit::Frame &frame, LoopsScheduleAttr schedule);
+/// Loops for the parts that do not reduce, beside another generator's tasks.
+void addPlainParts(emit::Frame &frame, emit::TaskList &tasks, int64_t lanes);
+
+KernelNeeds emitWindows(emit::Frame &frame, const Window &window, WindowScheduleAttr schedule);
 KernelNeeds emitRows(emit::Frame &frame, const RowProgram &program, RowsScheduleAttr schedule);
 KernelNeeds emitProducts(emit::Frame &frame, ArrayRef<Product> products,
                          ProductScheduleAttr schedule);

@@ -58,9 +58,10 @@ SmallVector<Val> transpose(SmallVector<Val> vectors) {
 void copyBlock(const Frame &frame, const Point &point, Value value, const Span &rows,
                const Span &columns, int64_t lanes, llvm::function_ref<Ptr(Val, Val)> target) {
   Emitter &e = frame.emitter;
-  Point outer = point.without(IndexSet::of(rows.index) | IndexSet::of(columns.index));
+  Point outer = point.without(frame.membersOf(rows.index) | IndexSet::of(columns.index));
   outer.hoist(value);
   if (frame.structure.contiguityOf(value, columns.index) >= 0 ||
+      frame.membersOf(rows.index).size() > 1 ||
       frame.structure.contiguityOf(value, rows.index) <= 0) {
     e.loop(rows.begin, rows.end, 1, [&](Val row) {
       Point inRow = outer.at(rows.index, row);

@@ -36,6 +36,7 @@ Expected<KernelModule> generateKernel(KernelOp kernel, ArrayRef<std::string> sym
   KernelStructure structure(kernel);
   std::optional<Attention> attention = Attention::match(structure);
   std::optional<SmallVector<Product, 1>> products = Product::match(structure);
+  std::optional<Window> window = Window::match(structure);
   std::optional<RowProgram> rows = RowProgram::match(structure);
 
   mlir::Attribute schedule = kernel.getScheduleAttr();
@@ -58,6 +59,8 @@ Expected<KernelModule> generateKernel(KernelOp kernel, ArrayRef<std::string> sym
       needs = emitAttention(frame, *attention, cast<AttentionScheduleAttr>(schedule));
     else if (products && productSchedule)
       needs = emitProducts(frame, *products, productSchedule);
+    else if (window && isa<WindowScheduleAttr>(schedule))
+      needs = emitWindows(frame, *window, cast<WindowScheduleAttr>(schedule));
     else if (rows && isa<RowsScheduleAttr>(schedule))
       needs = emitRows(frame, *rows, cast<RowsScheduleAttr>(schedule));
     else

@@ -11,37 +11,48 @@
 
 namespace tw::cpu {
 
-KernelNeeds emitLoops(Frame &frame, LoopsScheduleAttr schedule) {
+static void addPart(Frame &frame, const Part &part, TaskList &tasks, int64_t width,
+                    int64_t taskSize) {
   const KernelStructure &structure = frame.structure;
-  int64_t pieceSize = alignUp(schedule.getTaskSize(), schedule.getLanes());
-  TaskList tasks(frame);
-  for (const Part &part : structure.parts) {
-    std::optional<unsigned> innermost =
-        innermostIndex(StoreOp(part.stores.front()).getOffset(), part.indices);
-    unsigned column = frame.orUnit(innermost);
-    IndexSet outer = part.indices - IndexSet::of(column);
-    Expr rows = structure.space.volume(outer);
-    Expr rowsInTask = max(floorDiv(pieceSize, frame.extent(column)), 1);
-    Expr pieces = ceilDiv(frame.extent(column), pieceSize);
+  int64_t pieceSize = alignUp(taskSize, width);
+  std::optional<unsigned> innermost =
+      innermostIndex(StoreOp(part.stores.front()).getOffset(), part.indices);
+  unsigned column = frame.orUnit(innermost);
+  IndexSet outer = part.indices - IndexSet::of(column);
+  Expr rows = structure.space.volume(outer);
+  Expr rowsInTask = max(floorDiv(pieceSize, frame.extent(column)), 1);
+  Expr pieces = ceilDiv(frame.extent(column), pieceSize);
 
-    tasks.add(ceilDiv(rows, rowsInTask) * pieces, [&](Val task) {
-      Span piece = Span::block(frame, column, takeCoordinate(frame, task, pieces), pieceSize);
-      Val firstRow = task * frame.evaluate(rowsInTask);
-      Point origin(frame);
-      origin.hoist(part.values());
-      Val endRow = minimum(firstRow + frame.evaluate(rowsInTask), frame.evaluate(rows));
-      frame.emitter.loop(firstRow, endRow, 1, [&](Val row) {
-        Point inRow = origin.at(outer, row);
-        inRow.hoist(part.values());
-        forEachVector(piece, innermost ? schedule.getLanes() : 1, [&](const Lanes &lanes) {
-          Point point = inRow.along(column, lanes);
-          for (StoreOp store : part.stores)
-            point.store(store);
-        });
+  tasks.add(ceilDiv(rows, rowsInTask) * pieces, [&](Val task) {
+    Span piece = Span::block(frame, column, takeCoordinate(frame, task, pieces), pieceSize);
+    Val firstRow = task * frame.evaluate(rowsInTask);
+    Point origin(frame);
+    origin.hoist(part.values());
+    Val endRow = minimum(firstRow + frame.evaluate(rowsInTask), frame.evaluate(rows));
+    frame.emitter.loop(firstRow, endRow, 1, [&](Val row) {
+      Point inRow = origin.at(outer, row);
+      inRow.hoist(part.values());
+      forEachVector(piece, innermost ? width : 1, [&](const Lanes &lanes) {
+        Point point = inRow.along(column, lanes);
+        for (StoreOp store : part.stores)
+          point.store(store);
       });
     });
-  }
+  });
+}
+
+KernelNeeds emitLoops(Frame &frame, LoopsScheduleAttr schedule) {
+  TaskList tasks(frame);
+  for (const Part &part : frame.structure.parts)
+    addPart(frame, part, tasks, schedule.getLanes(), schedule.getTaskSize());
   return {tasks.size()};
+}
+
+void addPlainParts(Frame &frame, TaskList &tasks, int64_t lanes) {
+  constexpr int64_t taskSize = 16384; // A microsecond or two of stores.
+  for (const Part &part : frame.structure.parts)
+    if (frame.structure.isPlain(part))
+      addPart(frame, part, tasks, lanes, taskSize);
 }
 
 } // namespace tw::cpu

@@ -1,13 +1,15 @@
-// Matrix products.
+// Matrix products and convolutions.
 //
 //   a task is one block of rows and one block of columns
 //   for each block of the depth:
 //     pack the left operand, unless its rows are contiguous as they are
 //     pack the right operand, unless it is a weight that was packed ahead
-//     for each strip of columns:             its panels stay in L1, and the next strip is
-//     prefetched
-//       for each tile of rows:               these stream from L2
+//     for each strip of columns:       its panels stay in L1, and the next strip is prefetched
+//       for each tile of rows:         these stream from L2
 //         add the tile's sums, and after the last block run the epilogue on them
+//
+// A convolution's row is one window, which lies in memory as one run for each tap. The tile reads
+// the runs where they are, through a table of offsets for the rows and another for the runs.
 //
 // Each sum runs along the depth in an order that depends on the schedule alone.
 
@@ -23,7 +25,7 @@ int64_t constantOf(const std::optional<Expr> &expr) { return expr.value_or(0).co
 
 /// Scratch memory that all of a kernel's products share, since a task runs only one of them.
 struct Buffers {
-  Ptr lhs, rhs, sums;
+  Ptr lhs, rhs, sums, rowOffsets, runOffsets;
 };
 
 class ProductGenerator {
@@ -34,16 +36,18 @@ public:
         rhsType(schedule.getPrepacked() ? dtypeOf(product.packableRhs(structure)) : dtype),
         lanes(schedule.getLanes()), tileM(schedule.getTileM()), tileN(schedule.getTileN()),
         blockN(alignUp(schedule.getBlockN(), tileN)), blockK(schedule.getBlockK()),
-        paddedK(alignUp(blockK, lanes)), panelWidth(rt::panelBytes / sizeOf(rhsType)),
-        m(frame.orUnit(product.m)),
-        tile{dtype, rhsType, lanes, product.m ? tileM : 1, tileN / lanes} {}
+        paddedK(alignUp(blockK, lanes) + (product.taps.empty() ? 0 : lanes)),
+        panelWidth(rt::panelBytes / sizeOf(rhsType)), m(frame.join(product.rows)),
+        run(frame.join(product.taps)), fullDepth(frame.extent(run) * frame.extent(product.k)),
+        tile{dtype, rhsType, lanes, product.rows.empty() ? 1 : tileM, tileN / lanes} {}
 
   Buffers allocate() const {
     int64_t blockM = alignUp(schedule.getBlockM(), lanes);
     return {
         frame.allocate(dtype, blockM * paddedK),
         frame.allocate(dtype, schedule.getPrepacked() ? 0 : alignUp(blockN, panelWidth) * paddedK),
-        frame.allocate(dtype, blockM * blockN)};
+        frame.allocate(dtype, blockM * blockN), frame.allocate(DType::I64, blockM),
+        frame.allocate(DType::I64, blockK)};
   }
 
   void emit(const Buffers &shared, TaskList &tasks, KernelNeeds &needs) {
@@ -68,20 +72,34 @@ public:
       Span rows = Span::block(frame, m, takeCoordinate(frame, task, rowBlocks), rowsInBlock);
       Point point = Point(frame).at(product.batch, task);
       point.hoist(product.part->values(), DotOp(product.dot).getResult());
-      // One block even for a depth of zero, whose sums are zeros.
-      Val depthBlocks = frame.evaluate(max(ceilDiv(frame.extent(product.k), blockK), 1));
-      e.loop(0, depthBlocks, 1, [&](Val block) {
-        emitBlock(point, rows, columns, Span::block(frame, product.k, block, blockK));
-      });
+      locateRows(point, rows);
+      forEachDepthBlock([&](const Depth &depth) { emitBlock(point, rows, columns, depth); });
     });
   }
 
 private:
-  /// Where the rows of the left operand are.
-  struct Matrix {
-    Ptr start;
-    Val stride;
+  /// One block of the depth: several whole runs, or a piece of one.
+  struct Depth {
+    Span runs, along;
+    /// Counted over all runs.
+    Val begin, end;
   };
+
+  /// There is one block even for a depth of zero, whose sums are zeros.
+  void forEachDepthBlock(llvm::function_ref<void(const Depth &)> body) const {
+    Expr length = frame.extent(product.k);
+    int64_t runsInBlock =
+        std::max<int64_t>(blockK / std::max<int64_t>(length.asConstant().value_or(blockK), 1), 1);
+    Expr pieces = max(ceilDiv(length, blockK), 1);
+    e.loop(0, frame.evaluate(max(ceilDiv(frame.extent(run), runsInBlock), 1) * pieces), 1,
+           [&](Val block) {
+             Span along =
+                 Span::block(frame, product.k, takeCoordinate(frame, block, pieces), blockK);
+             Span runs = Span::block(frame, run, block, runsInBlock);
+             Val begin = runs.begin * frame.evaluate(length) + along.begin;
+             body({runs, along, begin, begin + runs.size() * along.size()});
+           });
+  }
 
   KernelPlan::PackedInput describeWeights() const {
     LoadOp load = product.packableRhs(structure);
@@ -91,22 +109,57 @@ private:
     };
     rt::PackLayout layout{
         sizeOf(rhsType), load.getOffset().constantTerm(), {}, axis(product.k), axis(product.n)};
+    layout.k.size = fullDepth.constantTerm();
     for (unsigned index : (product.batch & load.getOffset().indices()).list())
       layout.batch.push_back(axis(index));
     return {cast<mlir::BlockArgument>(load.getBuffer()).getArgNumber(), layout};
   }
 
-  Matrix prepareLhs(const Point &point, const Span &rows, const Span &depth) const {
-    if (auto load = product.lhs.getDefiningOp<LoadOp>())
-      if (std::optional<Expr> stride = load.getOffset().strideOf(m);
-          stride && load.getOffset().strideOf(product.k) == 1) {
-        Point corner = point.at(m, rows.begin).at(product.k, depth.begin);
-        return {frame.buffer(load.getBuffer()) + corner.scalar(load.getOffset()),
-                corner.scalar(*stride)};
+  /// The left operand's load, if the tile can read its runs where they are.
+  LoadOp directLhs() const {
+    auto load = product.lhs.getDefiningOp<LoadOp>();
+    auto stepsEvenly = [&](unsigned tap) {
+      std::optional<Expr> stride = load.getOffset().strideOf(tap);
+      return stride && stride->indices().empty();
+    };
+    return load && load.getOffset().strideOf(product.k) == 1 &&
+                   llvm::all_of(product.taps.list(), stepsEvenly)
+               ? load
+               : nullptr;
+  }
+
+  void locateRows(const Point &point, const Span &rows) const {
+    LoadOp load = directLhs();
+    Point start = point.at(run, e.constant(0)).at(product.k, e.constant(0));
+    e.loop(0, rows.size(), 1, [&](Val row) {
+      (buffers.rowOffsets + row)
+          .store(load ? start.at(m, rows.begin + row).scalar(load.getOffset()) : row * paddedK);
+    });
+  }
+
+  /// Calls `body` at each run of the block, with how deep in the block that starts.
+  void forEachRun(const Point &point, const Depth &depth,
+                  llvm::function_ref<void(const Point &, Val number, Val done)> body) const {
+    e.loop(0, depth.runs.size(), 1, [&](Val number) {
+      body(point.at(run, depth.runs.begin + number), number, number * depth.along.size());
+    });
+  }
+
+  /// Returns what the rows' and the runs' offsets count from.
+  Ptr prepareLhs(const Point &point, const Span &rows, const Depth &depth) const {
+    LoadOp load = directLhs();
+    forEachRun(point, depth, [&](const Point &inRun, Val number, Val done) {
+      if (load) {
+        Expr offset = 0;
+        for (unsigned tap : product.taps.list())
+          offset += load.getOffset().strideOf(tap).value_or(0) * Expr::index(tap);
+        return (buffers.runOffsets + number).store(inRun.scalar(offset));
       }
-    copyBlock(frame, point, product.lhs, rows, depth, lanes,
-              [&](Val row, Val k) { return buffers.lhs + (row * paddedK + k); });
-    return {buffers.lhs, e.constant(paddedK)};
+      (buffers.runOffsets + number).store(done);
+      copyBlock(frame, inRun, product.lhs, rows, depth.along, lanes,
+                [&](Val row, Val k) { return buffers.lhs + (row * paddedK + done + k); });
+    });
+    return load ? frame.buffer(load.getBuffer()) + depth.along.begin : buffers.lhs;
   }
 
   /// Where a column starts among panels that are `panelDepth` deep.
@@ -119,19 +172,21 @@ private:
     Expr matrix = 0;
     for (unsigned index : (product.batch & structure.indicesOf(product.rhs)).list())
       matrix = matrix * frame.extent(index) + Expr::index(index);
-    Expr matrixSize = roundUp(frame.extent(product.n), panelWidth) * frame.extent(product.k);
+    Expr matrixSize = roundUp(frame.extent(product.n), panelWidth) * fullDepth;
     return weights + (point.scalar(matrix * matrixSize) + k * panelWidth);
   }
 
-  void emitBlock(const Point &point, const Span &rows, const Span &columns, const Span &depth) {
-    Matrix lhs = prepareLhs(point, rows, depth);
+  void emitBlock(const Point &point, const Span &rows, const Span &columns, const Depth &depth) {
+    Ptr lhs = prepareLhs(point, rows, depth);
     if (!weights)
-      copyBlock(frame, point, product.rhs, depth, columns, lanes, [&](Val k, Val column) {
-        return inPanels(buffers.rhs, column, paddedK) + k * panelWidth;
+      forEachRun(point, depth, [&](const Point &inRun, Val, Val done) {
+        copyBlock(frame, inRun, product.rhs, depth.along, columns, lanes, [&](Val k, Val column) {
+          return inPanels(buffers.rhs, column, paddedK) + (done + k) * panelWidth;
+        });
       });
-    Val fullDepth = frame.evaluate(frame.extent(product.k));
+    Val deepest = frame.evaluate(fullDepth);
     auto rhsAt = [&](Val column, Val k) {
-      return weights ? inPanels(weightsAt(point, k), column, fullDepth)
+      return weights ? inPanels(weightsAt(point, k), column, deepest)
                      : inPanels(buffers.rhs, column - columns.begin, paddedK);
     };
 
@@ -139,8 +194,9 @@ private:
     Val tiles = (rows.size() + (tile.maxRows - 1)) / tile.maxRows;
     Val fewestRows = rows.size() / maximum(tiles, 1);
     Val longerTiles = rows.size() - fewestRows * tiles;
-    Val isLastBlock = depth.end >= fullDepth;
-    bool keepsSums = !provablyAtMost(frame.extent(product.k), blockK);
+    Val isLastBlock = depth.end >= deepest;
+    bool keepsSums =
+        !provablyAtMost(fullDepth, blockK) || !(product.taps.empty() || fullDepth.asConstant());
 
     e.loop(columns.begin, columns.end, tileN, [&](Val column) {
       Span strip{product.n, column, minimum(column + tileN, columns.end),
@@ -161,8 +217,9 @@ private:
         Ptr sums = buffers.sums;
         if (keepsSums)
           sums = sums + ((column - columns.begin) * schedule.getBlockM() + row * tileN);
-        tile.call({count, depth.size(), lhs.start + row * lhs.stride, lhs.stride, rhs, sums,
-                   depth.begin > 0, sharePrefetch(next, number, depth.size(), fullDepth)});
+        tile.call({count, depth.runs.size(), depth.along.size(), lhs, buffers.rowOffsets + row,
+                   buffers.runOffsets, rhs, sums, depth.begin > 0,
+                   sharePrefetch(next, number, depth.end - depth.begin)});
         e.when(isLastBlock, [&] { emitEpilogue(point, rows.begin + row, count, strip, sums); });
       });
     });
@@ -170,14 +227,14 @@ private:
 
   /// The first tiles of a strip each fetch a share of the panels at `next`, and later ones repeat
   /// the last share, which costs nothing.
-  Ptr sharePrefetch(Ptr next, Val tileNumber, Val depth, Val fullDepth) const {
+  Ptr sharePrefetch(Ptr next, Val tileNumber, Val depth) const {
     int64_t panels = llvm::divideCeilSigned(tileN, panelWidth);
     Val share = minimum(tileNumber, RegisterTile::unroll - 1) * tile.prefetchBytes(depth);
     if (panels == 1 || !weights)
       return next.as(DType::U8) + share;
     Val panelBytes = maximum(depth, 1) * rt::panelBytes;
     return next.as(DType::U8) +
-           (share / panelBytes * fullDepth * rt::panelBytes + share % panelBytes);
+           (share / panelBytes * frame.evaluate(fullDepth) * rt::panelBytes + share % panelBytes);
   }
 
   void emitEpilogue(const Point &point, Val firstRow, Val count, const Span &strip, Ptr sums) {
@@ -205,7 +262,8 @@ private:
   Emitter &e;
   DType dtype, rhsType;
   int64_t lanes, tileM, tileN, blockN, blockK, paddedK, panelWidth;
-  unsigned m;
+  unsigned m, run;
+  Expr fullDepth;
   TileFunction tile;
   Buffers buffers;
   Ptr weights;
@@ -216,9 +274,12 @@ private:
 KernelNeeds emitProducts(Frame &frame, ArrayRef<Product> products, ProductScheduleAttr schedule) {
   KernelNeeds needs;
   TaskList tasks(frame);
-  Buffers buffers = ProductGenerator(frame, products.front(), schedule).allocate();
+  const Product *roomiest = llvm::max_element(
+      products, [](const Product &a, const Product &b) { return a.taps.size() < b.taps.size(); });
+  Buffers buffers = ProductGenerator(frame, *roomiest, schedule).allocate();
   for (const Product &product : products)
     ProductGenerator(frame, product, schedule).emit(buffers, tasks, needs);
+  addPlainParts(frame, tasks, schedule.getLanes());
   needs.tasks = tasks.size();
   return needs;
 }

@@ -64,18 +64,20 @@ Val TileFunction::prefetchBytes(Val depth) const {
 }
 
 void TileFunction::call(const Arguments &arguments) const {
-  SmallVector<Value> values{
-      arguments.rows.value(),      arguments.depth.value(),
-      arguments.lhsStride.value(), convert(arguments.resumes, DType::I64).value(),
-      arguments.lhs.value(),       arguments.sums.value(),
-      arguments.prefetch.value()};
+  SmallVector<Value> values;
+  for (Val number :
+       {arguments.rows, arguments.runs, arguments.depth, convert(arguments.resumes, DType::I64)})
+    values.push_back(number.value());
+  for (Ptr address : {arguments.lhs, arguments.rowOffsets, arguments.runOffsets, arguments.sums,
+                      arguments.prefetch})
+    values.push_back(address.value());
   for (Ptr start : arguments.rhs)
     values.push_back(start.value());
   arguments.rows.emitter().call(name(), values);
 }
 
 void TileFunction::define(Emitter &e) const {
-  enum : uint8_t { Rows, Depth, LhsStride, Resumes, Lhs, Sums, Prefetch, Rhs };
+  enum : uint8_t { Rows, Runs, Depth, Resumes, Lhs, RowOffsets, RunOffsets, Sums, Prefetch, Rhs };
   SmallVector<Emitter::Parameter> parameters(Lhs, Emitter::Parameter::Integer);
   parameters.resize(Rhs + vectors, Emitter::Parameter::Pointer);
 
@@ -84,21 +86,28 @@ void TileFunction::define(Emitter &e) const {
       return e.pointerArgument(Sums, dtype) + (row * vectors + vector) * lanes;
     };
     RegisterTile tile(rows, vectors, [&](int64_t, int64_t) { return e.constant(0, dtype, lanes); });
-    auto lhsRows = llvm::map_to_vector(llvm::seq(rows), [&](int64_t row) {
-      return e.pointerArgument(Lhs, dtype) + e.integerArgument(LhsStride) * row;
+    e.loop(0, e.integerArgument(Runs), 1, [&](Val run) {
+      auto offset = [&](unsigned table, emit::Operand entry) {
+        return (e.pointerArgument(table, DType::I64) + entry).load();
+      };
+      e.keepOrder(); // The offsets are read anew for each run, and take no registers meanwhile.
+      auto lhsRows = llvm::map_to_vector(llvm::seq(rows), [&](int64_t row) {
+        return e.pointerArgument(Lhs, dtype) + offset(RunOffsets, run) + offset(RowOffsets, row);
+      });
+      Val done = run * e.integerArgument(Depth);
+      int64_t panelWidth = rt::panelBytes / sizeOf(rhsType);
+      tile.accumulate(
+          e.integerArgument(Depth), [&](int64_t row, Val k) { return (lhsRows[row] + k).load(); },
+          [&](Val k, int64_t vector) {
+            Ptr row = e.pointerArgument(Rhs + vector, rhsType) + done * panelWidth + k * panelWidth;
+            return convert(row.load(lanes), dtype);
+          },
+          [&](Val k) {
+            Ptr next = e.pointerArgument(Prefetch, DType::U8) + prefetchBytes(done);
+            for (int64_t line = 0; line < linesPerGroup(); ++line)
+              (next + prefetchBytes(k) + line * rt::panelBytes).prefetch();
+          });
     });
-    tile.accumulate(
-        e.integerArgument(Depth), [&](int64_t row, Val k) { return (lhsRows[row] + k).load(); },
-        [&](Val k, int64_t vector) {
-          Ptr row =
-              e.pointerArgument(Rhs + vector, rhsType) + k * (rt::panelBytes / sizeOf(rhsType));
-          return convert(row.load(lanes), dtype);
-        },
-        [&](Val k) {
-          for (int64_t line = 0; line < linesPerGroup(); ++line)
-            (e.pointerArgument(Prefetch, DType::U8) + prefetchBytes(k) + line * rt::panelBytes)
-                .prefetch();
-        });
     // Adding the earlier blocks last keeps their loads off the critical path, and rounds less.
     e.when(
         ne(e.integerArgument(Resumes), 0),

@@ -33,16 +33,16 @@ private:
 /// products share it, so it is compiled once, and an epilogue cannot make it spill.
 struct TileFunction {
   struct Arguments {
-    /// Between 1 and `maxRows` rows of the left operand, contiguous along the depth.
-    emit::Val rows, depth;
-    emit::Ptr lhs;
-    emit::Val lhsStride;
+    /// Between 1 and `maxRows` rows of the left operand, each of `runs` contiguous runs of `depth`
+    /// elements. A run starts at `lhs + rowOffsets[row] + runOffsets[run]`.
+    emit::Val rows, runs, depth;
+    emit::Ptr lhs, rowOffsets, runOffsets;
     /// For each vector, where it starts in a packed panel.
     SmallVector<emit::Ptr> rhs;
     /// A dense tile. It is added to if `resumes` is true, and overwritten if not.
     emit::Ptr sums;
     emit::Val resumes;
-    /// `prefetchBytes(depth)` bytes from here are fetched meanwhile.
+    /// `prefetchBytes(runs * depth)` bytes from here are fetched meanwhile.
     emit::Ptr prefetch;
   };
 

@@ -22,7 +22,20 @@ unsigned Frame::orUnit(std::optional<unsigned> index) const {
   return index.value_or(structure.space.extents.size());
 }
 
+unsigned Frame::join(IndexSet indices) {
+  if (indices.size() <= 1)
+    return orUnit(indices.empty() ? std::nullopt : std::optional(indices.list().front()));
+  joined.push_back(indices);
+  return IndexSet::capacity + joined.size() - 1;
+}
+
+IndexSet Frame::membersOf(unsigned index) const {
+  return index < IndexSet::capacity ? IndexSet::of(index) : joined[index - IndexSet::capacity];
+}
+
 Expr Frame::extent(unsigned index) const {
+  if (index >= IndexSet::capacity)
+    return structure.space.volume(membersOf(index));
   return index < structure.space.extents.size() ? structure.space.extents[index] : 1;
 }
 

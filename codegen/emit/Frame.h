@@ -39,6 +39,11 @@ public:
   /// `index`, or else an index of extent one that no op uses. A generator can then treat a loop
   /// that the kernel lacks as a loop of one step.
   unsigned orUnit(std::optional<unsigned> index) const;
+  /// An index that runs over all of `indices` in row-major order, which may be none or several.
+  unsigned join(IndexSet indices);
+  /// What binding an index binds. The last of them moves fastest.
+  IndexSet membersOf(unsigned index) const;
+  unsigned innermostOf(unsigned index) const { return membersOf(index).list().back(); }
   Expr extent(unsigned index) const;
 
   /// Takes `count` elements of the task's scratch memory, starting on a cache line.
@@ -59,6 +64,8 @@ private:
   Arguments arguments;
   SmallVector<Operation *> fallibleOps;
   Expr scratchUsed = 0;
+  /// The members of the indices from `IndexSet::capacity` on.
+  SmallVector<IndexSet> joined;
 };
 
 } // namespace tw::emit

@@ -30,7 +30,10 @@ Point Point::without(IndexSet indices) const {
 }
 
 Point Point::at(unsigned index, Val value) const {
-  Point result = without(IndexSet::of(index));
+  IndexSet members = frame->membersOf(index);
+  if (members.size() > 1)
+    return at(members, value);
+  Point result = without(members);
   result.indexValues[index] = value;
   return result;
 }
@@ -49,8 +52,9 @@ Point Point::at(IndexSet indices, Val number) const {
 Point Point::along(unsigned index, const Lanes &range) const {
   Point result = at(index, range.first);
   if (range.count > 1) {
-    result.laneIndex = index;
-    result.lanes = range;
+    unsigned innermost = frame->innermostOf(index);
+    result.laneIndex = innermost;
+    result.lanes = {result.indexValues[innermost], range.count, range.mask};
   }
   return result;
 }

@@ -23,8 +23,10 @@ public:
   Point at(unsigned index, Val value) const;
   /// The `number`th of the points that `indices` span, in row-major order.
   Point at(IndexSet indices, Val number) const;
-  /// Lays `index` along the lanes. A point has one such index at most.
+  /// Lays `index` along the lanes. A point has one such index at most. For a joined index, the
+  /// lanes must stay within one run of its innermost member.
   Point along(unsigned index, const Lanes &lanes) const;
+  int64_t laneCount() const { return laneIndex ? lanes.count : 1; }
   /// Unbinds `indices`, and forgets what varies with them.
   Point without(IndexSet indices) const;
 

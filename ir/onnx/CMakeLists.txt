@@ -10,6 +10,7 @@ tenweld_compiler_library(tenweld_onnx
   Operator.cpp
   Reader.cpp
   Signature.cpp
+  Slides.cpp
   TensorReader.cpp)
 target_include_directories(tenweld_onnx SYSTEM PRIVATE "${TENWELD_PROTOZERO_INCLUDE_DIR}")
 target_link_libraries(tenweld_onnx PUBLIC tenweld_ir PRIVATE tenweld_builder)

@@ -79,6 +79,12 @@ private:
     auto fold = [&](Fn fn, Value input) -> Value {
       return over.empty() ? input : FoldOp::create(builder, location, type, fn, input, over);
     };
+    auto dot = [&](const Expr &columns) -> Value {
+      // With one column there is nothing for a register tile to reuse.
+      if (over.empty() || columns == 1)
+        return fold(Fn::Add, MapOp::create(builder, location, type, Fn::Mul, operands));
+      return DotOp::create(builder, location, type, operands[0], operands[1], over);
+    };
     return llvm::TypeSwitch<Operation *, Value>(op)
         .Case([&](ConstantOp op) {
           return ConstantOp::create(builder, location, type, op.getBytes());
@@ -91,12 +97,8 @@ private:
             [&](MapOp op) { return MapOp::create(builder, location, type, op.getFn(), operands); })
         .Case([&](ReduceOp op) { return fold(op.getFn(), operands[0]); })
         .Case([&](GatherOp op) { return emitLookup(op, node, operands); })
-        .Case([&](MatmulOp op) -> Value {
-          // With one column there is nothing for a register tile to reuse.
-          if (over.empty() || op.getType().getShape().back() == 1)
-            return fold(Fn::Add, MapOp::create(builder, location, type, Fn::Mul, operands));
-          return DotOp::create(builder, location, type, operands[0], operands[1], over);
-        });
+        .Case([&](MatmulOp op) { return dot(op.getType().getShape().back()); })
+        .Case([&](ConvOp op) { return dot(op.getResultsInGroup()); });
   }
 
   Value emitLookup(GatherOp op, const Node &node, ArrayRef<Value> indices) {
@@ -125,6 +127,11 @@ private:
 
 /// A name that says what kind of work the kernel does.
 StringRef nameFor(const Draft &draft, bool computes) {
+  for (const Node &node : draft.nodes) {
+    Operation *op = node.isExpanded ? node.value.getDefiningOp() : nullptr;
+    if (llvm::isa_and_present<ConvOp, WindowOp>(op))
+      return isa<ConvOp>(op) ? "conv" : "window";
+  }
   switch (draft.anchor) {
   case Draft::Anchor::Rows:
     return "reduce";

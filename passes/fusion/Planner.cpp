@@ -90,7 +90,8 @@ bool Planner::joinsUsers(Operation *op, ArrayRef<Node *> uses) {
   Node &node = *uses.front();
   if (isa<MapOp, GatherOp>(op))
     return canCompute(node);
-  if (!isa<ReduceOp, MatmulOp>(op) || node.role != Role::Plain || isa<ConcatOp>(node.draft->root))
+  if (!isa<ReduceOp, MatmulOp, ConvOp>(op) || node.role != Role::Plain ||
+      isa<ConcatOp>(node.draft->root))
     return false;
   if (node.draft->anchor == Anchor::None)
     node.draft->splitIndicesFor(node);
@@ -115,6 +116,11 @@ bool Planner::canAnchor(Operation *op, const Node &node) const {
   if (!reduce)
     return draft.anchor == Anchor::None && unused.empty() && divisionsIn(node) == 0;
 
+  // Row programs store no border.
+  if (isa<PadOp>(draft.root))
+    return draft.anchor == Anchor::None && unused.empty() &&
+           reduce.getInput().getDefiningOp<WindowOp>();
+
   // The loops that a reduction's result does not vary with become the ones that it runs over.
   Expr length = product(reducedShape(reduce));
   if (draft.anchor == Anchor::Rows)
@@ -137,7 +143,7 @@ Node *Planner::findHost(Operation *op, ArrayRef<Node *> uses) const {
   bool isAlone = llvm::count_if(uses, [&](Node *node) { return node->draft == &draft; }) == 1;
   bool coversValue = host->position == draft.stores.front().position &&
                      shapeOf(value) == shapeOf(draft.stores.front().result);
-  bool fits = draft.anchor <= Anchor::Rows && !isa<ConcatOp>(draft.root) &&
+  bool fits = draft.anchor <= Anchor::Rows && !isa<ConcatOp, PadOp>(draft.root) &&
               draft.nodes.size() < maxNodesInKernel;
   return isAlone && coversValue && fits ? host : nullptr;
 }
@@ -147,6 +153,8 @@ void Planner::startKernel(Operation *op) {
   Draft &draft = drafts.emplace_back(Draft{op});
   if (auto concat = dyn_cast<ConcatOp>(op))
     return startConcat(concat, draft);
+  if (auto pad = dyn_cast<PadOp>(op))
+    return startPad(pad, draft);
   Shape position = draft.space.addAll(shapeOf(value));
   IndexSet loops = IndexSet::ofAll(llvm::seq(draft.space.extents.size()));
   Node *node = draft.need(value, position, Role::Plain, loops).first;
@@ -176,6 +184,36 @@ void Planner::startConcat(ConcatOp op, Draft &draft) {
   }
 }
 
+/// Whatever makes the input stores it straight into the interior. Each side of the border is a
+/// further store, which spans the interior along earlier axes and everything along later ones.
+void Planner::startPad(PadOp op, Draft &draft) {
+  ArrayRef<Expr> inner = shapeOf(op.getInput());
+  ArrayRef<Expr> outer = op.getType().getShape();
+  Shape source = draft.space.addAll(inner);
+  IndexSet loops = IndexSet::ofAll(llvm::seq(draft.space.extents.size()));
+  Shape interior = source;
+  for (auto [coordinate, before] : llvm::zip_equal(interior, op.getBefore()))
+    coordinate += before;
+  if (product(inner) != 0)
+    draft.stores.push_back({op, interior, need(draft, op.getInput(), source, Role::Plain, loops)});
+
+  Shape position = interior;
+  bool isBorderAhead = !llvm::equal(inner, outer);
+  for (size_t axis = inner.size(); isBorderAhead && axis-- > 0;) {
+    if (inner[axis] == outer[axis])
+      continue;
+    Expr end = op.getBefore()[axis] + inner[axis];
+    for (auto [start, width] : {std::pair{Expr(0), op.getBefore()[axis]}, {end, outer[axis] - end}})
+      if (width * product(inner.take_front(axis)) != 0) {
+        position[axis] = start + draft.space.add(width);
+        draft.stores.push_back({op, position, need(draft, op.getFill(), {}, Role::Plain, {})});
+      }
+    isBorderAhead = inner.take_front(axis) != outer.take_front(axis);
+    if (isBorderAhead)
+      position[axis] = draft.space.add(outer[axis]);
+  }
+}
+
 Node *Planner::need(Draft &draft, Value value, Shape position, Role role, IndexSet loops) {
   auto [node, isNew] = draft.need(value, std::move(position), role, loops);
   if (isNew)
@@ -198,10 +236,16 @@ void Planner::expand(Node &node) {
     return needOperand(softmax->second.scores, node.position);
   }
   llvm::TypeSwitch<Operation *>(node.value.getDefiningOp())
-      .Case([&](ViewOp op) { needOperand(op->getOperand(0), op.getInputPosition(node.position)); })
+      .Case([&](ViewOp op) {
+        // Windows overlap, so what they read is not computed where it is read.
+        if (isa<WindowOp>(op))
+          readAsBuffer.insert(stripReshapes(op->getOperand(0)));
+        needOperand(op->getOperand(0), op.getInputPosition(node.position));
+      })
       .Case([&](MapOp op) { needBroadcast(op.getInputs()); })
       .Case([&](ReduceOp op) { expandReduce(op, node); })
       .Case([&](MatmulOp op) { expandMatmul(op, node); })
+      .Case([&](ConvOp op) { expandConv(op, node); })
       .Case([&](GatherOp op) {
         readAsBuffer.insert(stripReshapes(op.getData()));
         needBroadcast(op.getIndices());
@@ -265,6 +309,22 @@ void Planner::expandMatmul(MatmulOp op, Node &node) {
   node.operands = {
       need(draft, op.getLhs(), operandPosition(op.getLhs(), row, k), lhsRole, lhsLoops),
       need(draft, op.getRhs(), operandPosition(op.getRhs(), k, column), Role::Operand, loops)};
+}
+
+void Planner::expandConv(ConvOp op, Node &node) {
+  Draft &draft = *node.draft;
+  draft.anchor = Anchor::Product;
+  Shape term = draft.space.addAll(shapeOf(op.getWeights()).drop_back());
+  for (const Expr &coordinate : term)
+    node.over |= coordinate.indices();
+  if (product(op.getTaps()) != 1)
+    readAsBuffer.insert(stripReshapes(op.getInput()));
+  Shape weight = term;
+  weight.push_back(node.position.back());
+  IndexSet loops = node.loops | node.over;
+  node.operands = {
+      need(draft, op.getInput(), op.getInputPosition(node.position, term), Role::Operand, loops),
+      need(draft, op.getWeights(), weight, Role::Operand, loops)};
 }
 
 } // namespace tw::fusion

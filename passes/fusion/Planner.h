@@ -26,10 +26,12 @@ private:
   Node *findHost(Operation *op, ArrayRef<Node *> uses) const;
   void startKernel(Operation *op);
   void startConcat(ConcatOp op, Draft &draft);
+  void startPad(PadOp op, Draft &draft);
 
   void expand(Node &node);
   void expandReduce(ReduceOp op, Node &node);
   void expandMatmul(MatmulOp op, Node &node);
+  void expandConv(ConvOp op, Node &node);
   Node *need(Draft &draft, Value value, Shape position, Role role, IndexSet loops);
 
   GraphOp graph;

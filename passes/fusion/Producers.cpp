@@ -29,7 +29,7 @@ Producers::Producers(GraphOp graph) {
     auto continuesTail = [&](Value operand) {
       return followsProduct(operand) && hasSameSize(operand, result);
     };
-    if (isa<MatmulOp>(op) ||
+    if (isa<MatmulOp, ConvOp>(op) ||
         (isa<MapOp, ReshapeOp>(op) && llvm::any_of(op.getOperands(), continuesTail)))
       productTails.insert(result);
     if (auto map = dyn_cast<MapOp>(op); map && isLight(map))
@@ -62,8 +62,8 @@ bool Producers::isLight(MapOp map) const {
   // Behind a kernel that could take the map itself, it is not worth repeating.
   Value source = stripReshapes(tensors.front());
   Operation *producer = source.getDefiningOp();
-  return !producer || isa<ViewOp, WeightOp, ConcatOp, LaunchOp>(producer) || !source.hasOneUse() ||
-         isLightPrologue(source);
+  return !producer || isa<ViewOp, WeightOp, ConcatOp, PadOp, LaunchOp>(producer) ||
+         !source.hasOneUse() || isLightPrologue(source);
 }
 
 bool Producers::regroupsProduct(Value value) const {

@@ -10,20 +10,26 @@ class BlockProduct::Copier {
 public:
   Copier(const BlockProduct &product, const Point &point, const Side &side, unsigned k, Ptr steps)
       : product(product), group(product.group), frame(group.frame), side(side), k(k), steps(steps),
-        point(point.without(IndexSet::of(k) | IndexSet::of(side.index))) {
+        point(point.without(frame.membersOf(k) | frame.membersOf(side.index))) {
     if (side.resident)
       return;
     // Neighbouring threads read neighbouring memory.
-    isAlongDepth = frame.structure.contiguityOf(side.value, k) >
-                   frame.structure.contiguityOf(side.value, side.index);
-    width = exactDiv(frame.extent(isAlongDepth ? k : side.index), lanes) ? lanes : 1;
+    unsigned depthRun = frame.innermostOf(k);
+    unsigned ownRun = frame.innermostOf(side.index);
+    isAlongDepth = frame.structure.contiguityOf(side.value, depthRun) >
+                   frame.structure.contiguityOf(side.value, ownRun);
+    width = exactDiv(frame.extent(isAlongDepth ? depthRun : ownRun), lanes) ? lanes : 1;
     int64_t count = product.block * product.depthStep / width;
     int64_t across = (isAlongDepth ? product.depthStep : product.block) / width;
     for (int64_t start = 0; start < count; start += group.size) {
       Val number = (group.thread + start) & (count - 1); // Spare threads repeat the work of others.
       Val along = (number & (across - 1)) * width;
       Val other = number / across;
-      pieces.push_back({isAlongDepth ? other : along, isAlongDepth ? along : other,
+      Val own = isAlongDepth ? other : along;
+      Val position = minimum(side.first + own,
+                             frame.evaluate(frame.extent(side.index) - (isAlongDepth ? 1 : width)));
+      pieces.push_back({own, isAlongDepth ? along : other,
+                        this->point.along(side.index, {position, isAlongDepth ? 1 : width, {}}),
                         Var(group.e.constant(0, product.dtype, width))});
     }
   }
@@ -31,13 +37,10 @@ public:
   /// Past `end` it gives zeros.
   void fetch(Val begin, Val end) const {
     for (const Piece &piece : pieces) {
-      Val own = minimum(side.first + piece.own,
-                        frame.evaluate(frame.extent(side.index) - (isAlongDepth ? 1 : width)));
       Val depth = begin + piece.depth;
       piece.value.set(0);
       group.e.when(depth < end, [&] {
-        Point here = isAlongDepth ? point.at(side.index, own).along(k, {depth, width, {}})
-                                  : point.at(k, depth).along(side.index, {own, width, {}});
+        Point here = piece.point.along(k, {depth, isAlongDepth ? width : 1, {}});
         piece.value.set(here.get(side.value));
       });
     }
@@ -66,6 +69,7 @@ private:
   /// One vector, and its place in the step.
   struct Piece {
     Val own, depth;
+    Point point;
     Var value;
   };
 
@@ -78,7 +82,7 @@ private:
   Point point;
   bool isAlongDepth = false;
   int64_t width = 1;
-  SmallVector<Piece, 2> pieces;
+  SmallVector<Piece, 0> pieces;
 };
 
 BlockProduct::BlockProduct(ThreadGroup &group, DType dtype, int64_t block, int64_t depthStep,

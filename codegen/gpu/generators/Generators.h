@@ -9,6 +9,11 @@ namespace tw::gpu {
 
 Expr emitLoops(ThreadGroup &group, GpuLoopsScheduleAttr schedule);
 
+/// Loops for the parts that do not reduce, beside another generator's tasks.
+void addPlainParts(ThreadGroup &group, emit::TaskList &tasks);
+
+Expr emitWindows(ThreadGroup &group, const Window &window, GpuWindowScheduleAttr schedule);
+
 /// A split reduction has two stages, and all else has only stage 0.
 Expr emitRows(ThreadGroup &group, const RowProgram &program, GpuRowsScheduleAttr schedule,
               int stage);

@@ -39,7 +39,7 @@ std::string entryName(KernelOp kernel, size_t number, int stage) {
 
 int64_t groupSizeOf(mlir::Attribute schedule) {
   return llvm::TypeSwitch<mlir::Attribute, int64_t>(schedule)
-      .Case<GpuLoopsScheduleAttr, GpuRowsScheduleAttr>(
+      .Case<GpuLoopsScheduleAttr, GpuWindowScheduleAttr, GpuRowsScheduleAttr>(
           [](auto known) { return known.getThreads(); })
       .Case<GpuProductScheduleAttr, GpuAttentionScheduleAttr>(
           [](auto known) { return BlockProduct::threadsFor(known.getBlock(), known.getTile()); });
@@ -53,6 +53,8 @@ Expr emitStage(ThreadGroup &group, mlir::Attribute schedule, int stage) {
     return emitAttention(group, *attention, cast<GpuAttentionScheduleAttr>(schedule));
   if (auto products = Product::match(structure); products && isa<GpuProductScheduleAttr>(schedule))
     return emitProducts(group, *products, cast<GpuProductScheduleAttr>(schedule));
+  if (auto window = Window::match(structure); window && isa<GpuWindowScheduleAttr>(schedule))
+    return emitWindows(group, *window, cast<GpuWindowScheduleAttr>(schedule));
   if (auto rows = RowProgram::match(structure); rows && isa<GpuRowsScheduleAttr>(schedule))
     return emitRows(group, *rows, cast<GpuRowsScheduleAttr>(schedule), stage);
   return emitLoops(group, cast<GpuLoopsScheduleAttr>(schedule));

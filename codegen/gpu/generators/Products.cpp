@@ -1,4 +1,5 @@
-// Matrix products: each group computes one block, and runs the epilogue on it from registers.
+// Matrix products and convolutions: each group computes one block, and runs the epilogue on it from
+// registers. A convolution's windows are gathered on their way into shared memory.
 
 #include "codegen/gpu/generators/BlockProduct.h"
 #include "codegen/gpu/generators/Generators.h"
@@ -12,7 +13,8 @@ Expr emitProducts(ThreadGroup &group, ArrayRef<Product> products, GpuProductSche
                       schedule.getTile());
   emit::TaskList tasks(frame);
   for (const Product &product : products) {
-    unsigned m = frame.orUnit(product.m);
+    unsigned m = frame.join(product.rows);
+    unsigned k = frame.join(product.taps | IndexSet::of(product.k));
     Expr rowBlocks = ceilDiv(frame.extent(m), block);
     Expr columnBlocks = ceilDiv(frame.extent(product.n), block);
     tasks.add(
@@ -22,8 +24,8 @@ Expr emitProducts(ThreadGroup &group, ArrayRef<Product> products, GpuProductSche
           BlockProduct::Side lhs{product.lhs, m, takeCoordinate(frame, task, rowBlocks) * block};
           Point point = Point(frame).at(product.batch, task);
           BlockProduct::Sums sums = blocks.zeros();
-          blocks.accumulate(sums, point, lhs, rhs, product.k, group.e.constant(0),
-                            frame.evaluate(frame.extent(product.k)));
+          blocks.accumulate(sums, point, lhs, rhs, k, group.e.constant(0),
+                            frame.evaluate(frame.extent(k)));
           blocks.store(*product.part, DotOp(product.dot).getResult(), point, lhs, rhs,
                        [&](int64_t row, int64_t vector) {
                          return sums[row * blocks.vectors() + vector].get();
@@ -34,6 +36,7 @@ Expr emitProducts(ThreadGroup &group, ArrayRef<Product> products, GpuProductSche
             group.e.barrier();
         });
   }
+  addPlainParts(group, tasks);
   return tasks.size();
 }
 
