@@ -5,15 +5,16 @@ find_package(GTest REQUIRED)
 add_library(tenweld_fake_cuda SHARED runtime/gpu/FakeCuda.cpp)
 set_target_properties(tenweld_fake_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
   LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/fake-cuda")
-target_compile_options(tenweld_fake_cuda PRIVATE -O1)
+target_compile_options(tenweld_fake_cuda PRIVATE $<$<CONFIG:Release>:-O1>)
 
 file(GLOB_RECURSE runtime_tests CONFIGURE_DEPENDS runtime/*Test.cpp)
 add_executable(tenweld-runtime-tests ${runtime_tests})
 target_link_libraries(tenweld-runtime-tests
   PRIVATE tenweld_runtime tenweld_fake_cuda GTest::gmock_main)
-target_compile_options(tenweld-runtime-tests PRIVATE -O1)
+target_compile_options(tenweld-runtime-tests PRIVATE $<$<CONFIG:Release>:-O1>)
 add_test(NAME runtime COMMAND tenweld-runtime-tests)
 
+add_subdirectory(tools/libraries)
 if(TENWELD_RUNTIME_ONLY)
   return()
 endif()

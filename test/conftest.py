@@ -27,7 +27,12 @@ if (vendors := ROOT / ".venv-gpu" / "vendors").is_dir():
 
 if not BUILD.is_dir():
     raise pytest.UsageError(f"no build in {BUILD}: run ./dev build, or set TENWELD_BUILD_DIR")
-pytest_plugins = ["devices"]
+pytest_plugins = ["devices", "installed"]
+
+
+@pytest.fixture(scope="session")
+def build_folder():
+    return BUILD
 
 
 def pytest_report_header():

@@ -17,6 +17,7 @@ from huggingface_hub import hf_hub_download
 
 import tenweld
 from bench.tokens import CHECKED_SHAPES, TOLERANCE, padded_batch
+from installed import require
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
 
@@ -65,14 +66,14 @@ def encoder(request):
     try:
         path = Path(hf_hub_download(MINILM, "onnx/model.onnx"))
     except Exception as error:  # The hub's errors have no narrower base in common.
-        pytest.skip(f"MiniLM is not tested, because {MINILM} could not be downloaded: {error}")
+        require(False, f"{MINILM}, which could not be downloaded: {error}")
     return Encoder(path, 6, 30522, "sequence_length", "/embeddings/word_embeddings/Gather")
 
 
 def assert_same_bits(actual, expected):
     assert list(actual) == list(expected)
     for name, value in expected.items():
-        np.testing.assert_array_equal(actual[name].view(np.uint32), value.view(np.uint32), name)
+        np.testing.assert_array_equal(actual[name].view(np.uint32), value.view(np.uint32), str(name))
 
 
 def test_agrees_at_every_shape_from_one_compilation(encoder):
@@ -97,6 +98,16 @@ def test_tiny_bert_on_each_device(tiny_bert, device):
     with pytest.raises(tenweld.InputError, match=r'"node_embedding".* index 100 is out of range'):
         model.run(bad)
     assert_same_bits(model.run(good), before)
+
+
+def test_one_file_gives_a_c_program_the_bits_of_the_jit(encoder, runner, tmp_path):
+    file, archs = tmp_path / "model.twm", "x86-64-v4,x86-64-v3,x86-64-v2"
+    subprocess.run(["tenweld", "compile", encoder.path, "--arch", archs, "-o", file], check=True)
+    calls = [encoder.inputs(*shape) for shape in [(1, 1), (2, 17), (3, 130), (1, 400)]]
+    order = [spec.name for spec in encoder.model.inputs]
+    outputs = runner.run(file, *([inputs[name] for name in order] for inputs in calls))
+    expected = [value for inputs in calls for value in encoder.model.run(inputs).values()]
+    assert_same_bits(dict(enumerate(outputs)), dict(enumerate(expected)))
 
 
 def test_takes_the_longest_input(encoder):

@@ -1,0 +1,71 @@
+// Tenweld's C++20 API for compiling a model in this process, over tenweld/compiler.h. Unlike the
+// rest, which is in tenweld/runtime.hpp, it needs libtenweld.
+
+#ifndef TENWELD_COMPILER_HPP
+#define TENWELD_COMPILER_HPP
+
+#include "tenweld/compiler.h"
+#include "tenweld/runtime.hpp"
+
+#include <map>
+
+namespace tenweld {
+
+/// As in `tw_compile_options`, with an empty text for null.
+struct CompileOptions {
+  std::string device{};
+  std::string arch{};
+  std::string precision{};
+  size_t threads = 0;
+  std::map<std::string, int64_t> dims{};
+  std::vector<View> bindings{};
+  bool aheadOfTime = false;
+};
+
+namespace detail {
+
+template <typename Compile, typename... Source>
+Model compileWith(Compile function, const CompileOptions &options, Source... source) {
+  std::vector<tw_fixed_dim> dims;
+  dims.reserve(options.dims.size());
+  for (const auto &[name, size] : options.dims)
+    dims.push_back({name.c_str(), size});
+  TensorArray bindings(options.bindings);
+
+  tw_compile_options plain{};
+  plain.struct_size = sizeof(plain);
+  plain.device = orNull(options.device);
+  plain.arch = orNull(options.arch);
+  plain.precision = orNull(options.precision);
+  plain.threads = options.threads;
+  plain.dims = dims.data();
+  plain.dim_count = dims.size();
+  plain.bindings = bindings.data();
+  plain.binding_count = options.bindings.size();
+  plain.ahead_of_time = options.aheadOfTime;
+  return Model(make<tw_model>(function, source..., &plain));
+}
+
+} // namespace detail
+
+/// Compiles IR text if the name ends in ".mlir", and otherwise ONNX.
+inline Model compile(const std::filesystem::path &path, const CompileOptions &options = {}) {
+  return detail::compileWith(tw_compile_file, options, path.c_str());
+}
+
+/// The same for an ONNX model in memory, which cannot have external data.
+inline Model compile(std::span<const std::byte> onnx, const CompileOptions &options = {}) {
+  return detail::compileWith(tw_compile_onnx, options, onnx.data(), onnx.size());
+}
+
+/// Writes a .twm file, for `load`.
+inline void save(const Model &model, const std::filesystem::path &path) {
+  check(tw_model_save(model.get(), path.c_str()));
+}
+
+/// How many times the model has been compiled so far.
+inline size_t compilations(const Model &model) { return tw_model_compilations(model.get()); }
+
+} // namespace tenweld
+
+#endif
