@@ -3,8 +3,10 @@
 #include "codegen/SizeTable.h"
 #include "ir/Error.h"
 #include "ir/KernelStructure.h"
+#include "ir/Loops.h"
 
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 #include <set>
 
@@ -21,6 +23,14 @@ Expr countFlops(const KernelStructure &structure) {
   return flops;
 }
 
+/// The indices with which a kernel's access to a buffer runs.
+IndexSet loopsAround(Operation *access, const KernelStructure &structure) {
+  if (auto update = dyn_cast<UpdateOp>(access))
+    return update.getOffset().indices() | IndexSet::ofAll(update.getOver());
+  auto store = dyn_cast<StoreOp>(access);
+  return store ? store.getOffset().indices() : structure.indicesOf(access->getResult(0));
+}
+
 /// Of a table, only the rows that are looked up count.
 Expr countBytes(const KernelStructure &structure, ArrayRef<Value> tensors) {
   Expr bytes = 0;
@@ -28,9 +38,7 @@ Expr countBytes(const KernelStructure &structure, ArrayRef<Value> tensors) {
        llvm::zip_equal(KernelOp(structure.kernel).getBody()->getArguments(), tensors)) {
     Expr touched = 0;
     for (Operation *user : buffer.getUsers())
-      touched +=
-          structure.space.volume(isa<StoreOp>(user) ? cast<StoreOp>(user).getOffset().indices()
-                                                    : structure.indicesOf(user->getResult(0)));
+      touched += structure.space.volume(loopsAround(user, structure));
     bytes += min(touched, typeOf(tensor).getNumElements()) * sizeOf(dtypeOf(tensor));
   }
   return bytes;
@@ -50,12 +58,12 @@ public:
       : graph(graph), executable(executable), sizes(executable), symbols(graph->getParentOp()) {}
 
   void addSignature() {
-    llvm::append_range(executable.symbols, graph.getSymbols());
+    llvm::append_range(executable.symbols, kernelSymbolsOf(graph));
     auto describe = [&](mlir::ArrayAttr names, mlir::ValueRange values, rt::BufferRef::Kind kind) {
       std::vector<rt::TensorSpec> specs;
       for (auto [name, value] :
            llvm::zip_equal(names.getAsValueRange<mlir::StringAttr>(), values)) {
-        buffers.try_emplace(stripReshapes(value),
+        buffers.try_emplace(storageOf(value),
                             rt::BufferRef{kind, static_cast<uint32_t>(specs.size())});
         specs.push_back({name.str(), static_cast<tw_dtype>(dtypeOf(value)), {}});
         for (const Expr &dim : shapeOf(value))
@@ -75,6 +83,31 @@ public:
       executable.slots.push_back(sizes.refer(bytes));
   }
 
+  Error addLaunches(mlir::Block &body, const llvm::StringMap<KernelPlan> &plans) {
+    for (Operation &op : body) {
+      if (auto launch = dyn_cast<LaunchOp>(op))
+        if (Error error = addLaunch(launch, plans.at(launch.getKernel())))
+          return error;
+      if (auto loop = dyn_cast<LoopOp>(op))
+        if (Error error = addLoop(loop, plans))
+          return error;
+    }
+    return Error::success();
+  }
+
+private:
+  Error addLoop(LoopOp op, const llvm::StringMap<KernelPlan> &plans) {
+    auto begin = static_cast<uint32_t>(executable.launches.size());
+    if (Error error = addLaunches(op.getBody(), plans))
+      return error;
+    rt::Loop loop{begin, static_cast<uint32_t>(executable.launches.size()),
+                  sizes.refer(op.getSteps()), sizes.refer(Expr::symbol(op.getCounter()))};
+    for (auto [current, next] : swapsOf(op))
+      loop.swaps.push_back({buffers.at(current).index, buffers.at(next).index});
+    executable.loops.push_back(std::move(loop));
+    return Error::success();
+  }
+
   Error addLaunch(LaunchOp op, const KernelPlan &plan) {
     auto kernel = symbols.lookup<KernelOp>(op.getKernel());
     KernelStructure structure(kernel);
@@ -85,21 +118,21 @@ public:
     SmallVector<std::string> nodes = sourceNodes(op.getLoc());
     rt::Launch launch{nullptr, kernel.getSymName().str(), {nodes.begin(), nodes.end()}};
     launch.scratchBytes = sizes.refer(plan.scratchBytes);
-    launch.flops = sizes.refer(countFlops(structure));
-    launch.bytes = sizes.refer(countBytes(structure, tensors));
+    launch.flops = sizes.refer(countFlops(structure) * timesRun(op));
+    launch.bytes = sizes.refer(countBytes(structure, tensors) * timesRun(op));
     for (auto [site, fallible] : llvm::enumerate(kernel.getFallibleOps()))
       launch.faultSites.push_back(
-          {isa<LookupOp>(fallible) ? rt::FaultSite::IndexOutOfRange : rt::FaultSite::DivisionByZero,
+          {isa<MapOp>(fallible) ? rt::FaultSite::DivisionByZero : rt::FaultSite::IndexOutOfRange,
            op.getBlame() ? cast<mlir::StringAttr>(op.getBlameAttr()[site]).str()
                          : nodeOf(op.getLoc())});
 
     for (auto [result, slot] : llvm::zip_equal(op.getOutputs(), op.getSlotsAttr().asArrayRef()))
       if (slot != LaunchOp::noSlot)
-        buffers[result] = {rt::BufferRef::Slot, static_cast<uint32_t>(slot)};
+        buffers[storageOf(result)] = {rt::BufferRef::Slot, static_cast<uint32_t>(slot)};
     for (auto [position, tensor] : llvm::enumerate(tensors)) {
       rt::BufferRef &buffer = launch.buffers.emplace_back();
       if (!llvm::is_contained(plan.unreadInputs, position))
-        if (Error error = bufferOf(tensor).moveInto(buffer))
+        if (Error error = bufferOf(storageOf(tensor)).moveInto(buffer))
           return error;
     }
     for (const auto &[input, layout] : plan.packedInputs)
@@ -116,7 +149,6 @@ public:
     return Error::success();
   }
 
-private:
   /// An edited kernel can hold any offset. Each access whose range is known exactly is proved
   /// to stay inside its tensor, or is checked on each call.
   Error guardAccesses(LaunchOp op, const KernelStructure &structure, ArrayRef<Value> tensors) {
@@ -127,17 +159,19 @@ private:
         std::optional<IndexSpace::Bounds> bounds = structure.space.rangeOf(offset);
         if (!bounds)
           continue;
-        Expr runs = structure.space.volume(offset.indices());
-        if (auto lookup = dyn_cast<LookupOp>(access))
-          for (auto [size, stride] : llvm::zip_equal(lookup.getSizes(), lookup.getStrides())) {
+        Expr runs = structure.space.volume(offset.indices()) * timesRun(op);
+        llvm::TypeSwitch<Operation *>(access).Case<LookupOp, UpdateOp>([&](auto indexed) {
+          for (auto [size, stride] : llvm::zip_equal(indexed.getSizes(), indexed.getStrides())) {
             bounds->low += (size - 1) * min(stride, 0);
             bounds->high += (size - 1) * max(stride, 0);
             runs *= size;
           }
+        });
         for (const Expr &excess :
              {-bounds->low, bounds->high + 1 - typeOf(tensor).getNumElements()})
-          if (Error error = guardExcess(op, tensor, excess, runs))
-            return error;
+          for (const Expr &extreme : extremesOf(excess, op))
+            if (Error error = guardExcess(op, tensor, extreme, runs))
+              return error;
       }
     return Error::success();
   }
@@ -216,9 +250,8 @@ Expected<rt::Executable> buildExecutable(GraphOp graph, const llvm::StringMap<Ke
   rt::Executable executable;
   ExecutableBuilder builder(graph, executable);
   builder.addSignature();
-  for (auto launch : graph.getBody().getOps<LaunchOp>())
-    if (Error error = builder.addLaunch(launch, plans.at(launch.getKernel())))
-      return error;
+  if (Error error = builder.addLaunches(graph.getBody(), plans))
+    return error;
   return executable;
 }
 

@@ -13,6 +13,7 @@ tenweld_compiler_library(tenweld_codegen
   cpu/Products.cpp
   cpu/RegisterTile.cpp
   cpu/Rows.cpp
+  cpu/Walks.cpp
   cpu/Windows.cpp
   emit/Emitter.cpp
   emit/Frame.cpp
@@ -23,9 +24,11 @@ tenweld_compiler_library(tenweld_codegen
   emit/MathSupport.cpp
   emit/MathTrig.cpp
   emit/Point.cpp
+  emit/Ranking.cpp
   emit/Scalars.cpp
   emit/Tasks.cpp
   emit/Val.cpp
+  emit/Walks.cpp
   emit/Windows.cpp
   gpu/generators/Attention.cpp
   gpu/generators/BlockProduct.cpp
@@ -34,6 +37,7 @@ tenweld_compiler_library(tenweld_codegen
   gpu/generators/Products.cpp
   gpu/generators/Rows.cpp
   gpu/generators/ThreadGroup.cpp
+  gpu/generators/Walks.cpp
   gpu/generators/Windows.cpp)
 target_link_libraries(tenweld_codegen PUBLIC tenweld_passes tenweld_runtime)
 tenweld_link_llvm(tenweld_codegen

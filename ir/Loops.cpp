@@ -82,6 +82,11 @@ SmallVector<mlir::Block *> bodiesOf(GraphOp graph) {
   return bodies;
 }
 
+SmallVector<mlir::Block *> bodiesOf(ModuleOp module) {
+  GraphOp graph = graphOf(module);
+  return graph ? bodiesOf(graph) : SmallVector<mlir::Block *>();
+}
+
 SmallVector<std::string> kernelSymbolsOf(GraphOp graph) {
   SmallVector<std::string> symbols = graph.getSymbols();
   for (auto loop : graph.getBody().getOps<LoopOp>())
@@ -126,6 +131,14 @@ Value storageOf(Value value) {
   while (Value earlier = sharedWith(value))
     value = earlier;
   return value;
+}
+
+SmallVector<std::pair<Value, Value>> swapsOf(LoopOp loop) {
+  SmallVector<std::pair<Value, Value>> swaps;
+  for (auto [current, next] : llvm::zip_equal(loop.getCarried(), loop.getYield().getValues()))
+    if (typeOf(current).getNumElements() != 0 && storageOf(current) != storageOf(next))
+      swaps.emplace_back(storageOf(current), storageOf(next));
+  return swaps;
 }
 
 } // namespace tw

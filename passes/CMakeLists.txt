@@ -26,7 +26,9 @@ tenweld_compiler_library(tenweld_passes
   fusion/AttentionPattern.cpp
   fusion/BuildKernel.cpp
   fusion/Draft.cpp
+  fusion/Ownership.cpp
   fusion/Planner.cpp
+  fusion/PlanWalks.cpp
   fusion/Producers.cpp)
 target_link_libraries(tenweld_passes PUBLIC tenweld_ir tenweld_interpreter)
 tenweld_link_llvm(tenweld_passes MLIR MLIRPass MLIRTransforms LLVM TargetParser)

@@ -97,9 +97,28 @@ bool isStatic(Operation *op) {
   return staticSize(op->getResult(0)).has_value();
 }
 
+/// A product in a loop can pack only the weights that it sees.
+void copyConstantsInto(LoopOp loop) {
+  auto builder = OpBuilder::atBlockBegin(&loop.getBody());
+  for (auto [input, argument] : llvm::drop_begin(
+           llvm::zip_equal(loop.getInputs(), loop.getBody().getArguments()), loop.getNumResults()))
+    if (llvm::isa_and_present<ConstantOp, WeightOp>(input.getDefiningOp()) && !argument.use_empty())
+      argument.replaceAllUsesWith(builder.clone(*input.getDefiningOp())->getResult(0));
+}
+
 class Folder {
 public:
+  void fold(mlir::Block &body) {
+    for (Operation &op : llvm::make_early_inc_range(body))
+      visit(&op);
+  }
+
+private:
   void visit(Operation *op) {
+    if (auto loop = dyn_cast<LoopOp>(op)) {
+      copyConstantsInto(loop);
+      return fold(loop.getBody());
+    }
     if (op->getNumResults() != 1 || isa<LaunchOp>(op))
       return;
     Value result = op->getResult(0);
@@ -123,7 +142,6 @@ public:
       known.erase(result);
   }
 
-private:
   bool isFoldable(Operation *op) const {
     std::optional<int64_t> size = staticSize(op->getResult(0));
     if (!size || !isStatic(op))
@@ -153,11 +171,8 @@ private:
 
 struct FoldConstants : impl::FoldConstantsBase<FoldConstants> {
   void runOnOperation() override {
-    for (auto graph : getOperation().getOps<GraphOp>()) {
-      Folder folder;
-      for (Operation &op : llvm::make_early_inc_range(graph.getBody()))
-        folder.visit(&op);
-    }
+    if (GraphOp graph = graphOf(getOperation()))
+      Folder().fold(graph.getBody());
   }
 };
 

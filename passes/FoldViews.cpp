@@ -6,6 +6,7 @@
 //
 // The views that remain cost nothing: fusion turns them into index maps.
 
+#include "ir/Loops.h"
 #include "passes/Passes.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -85,8 +86,8 @@ void shrink(MapOp op) {
 
 struct FoldViews : impl::FoldViewsBase<FoldViews> {
   void runOnOperation() override {
-    for (auto graph : getOperation().getOps<GraphOp>())
-      for (Operation &op : llvm::make_early_inc_range(graph.getBody())) {
+    for (mlir::Block *body : bodiesOf(getOperation()))
+      for (Operation &op : llvm::make_early_inc_range(*body)) {
         // A smaller division could fail where the whole one has no elements.
         if (auto map = dyn_cast<MapOp>(op); map && !map.canFail())
           shrink(map);

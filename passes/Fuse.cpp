@@ -11,11 +11,13 @@
 //   }
 //   %1 = tw.launch @reduce(%x) : f32[n, 64] -> f32[n, 64]
 //
-// Afterwards a graph holds only guards, constants, launches, and reshapes that give an output its
-// shape. Each output that has elements is a launch's result, and no two are the same.
+// Afterwards a graph holds only guards, constants, launches, loops of them, and reshapes that give
+// a result its shape. Each output that has elements is a launch's result, and no two are the same.
 // fusion/Planner.cpp has the rules.
 
+#include "ir/Loops.h"
 #include "passes/Passes.h"
+#include "passes/fusion/Ownership.h"
 #include "passes/fusion/Planner.h"
 
 namespace tw {
@@ -25,26 +27,11 @@ namespace tw {
 
 namespace {
 
-/// The caller gives each output a buffer of its own, so an input, a constant or a value that is
-/// already an output must be copied there.
-void copyUnwrittenOutputs(GraphOp graph) {
-  OpBuilder builder(graph.getOutput());
-  llvm::DenseSet<Value> seen;
-  for (mlir::OpOperand &output : graph.getOutput()->getOpOperands()) {
-    Value source = stripReshapes(output.get());
-    if (typeOf(source).getNumElements() == 0)
-      continue;
-    if (!seen.insert(source).second || isConstant(source) || !source.getDefiningOp())
-      output.set(
-          BroadcastOp::create(builder, source.getLoc(), output.get().getType(), output.get()));
-  }
-}
-
 /// A concat takes an index for each length among its pieces, so one of very many pieces is done in
 /// steps.
-void nestWideConcats(GraphOp graph) {
+void nestWideConcats(mlir::Block &body) {
   constexpr size_t maxPieces = 16;
-  for (ConcatOp op : llvm::to_vector(graph.getBody().getOps<ConcatOp>())) {
+  for (ConcatOp op : llvm::to_vector(body.getOps<ConcatOp>())) {
     OpBuilder builder(op);
     while (op.getInputs().size() > maxPieces) {
       SmallVector<Value> groups;
@@ -64,9 +51,9 @@ void nestWideConcats(GraphOp graph) {
 }
 
 /// The same for a pad, which takes three indices for each axis that it widens.
-void nestWidePads(GraphOp graph) {
+void nestWidePads(mlir::Block &body) {
   constexpr int maxAxes = 3;
-  for (PadOp op : llvm::to_vector(graph.getBody().getOps<PadOp>())) {
+  for (PadOp op : llvm::to_vector(body.getOps<PadOp>())) {
     OpBuilder builder(op);
     Shape shape(shapeOf(op.getInput()));
     Shape before(shape.size(), 0);
@@ -91,9 +78,9 @@ void nestWidePads(GraphOp graph) {
 
 /// A convolution's result that is padded for one user is stored only once, inside its border, and
 /// the others read it from there.
-void readThroughPads(GraphOp graph) {
-  fusion::Producers producers(graph);
-  for (PadOp op : llvm::to_vector(graph.getBody().getOps<PadOp>())) {
+void readThroughPads(mlir::Block &body) {
+  fusion::Producers producers(body);
+  for (PadOp op : llvm::to_vector(body.getOps<PadOp>())) {
     Value input = op.getInput();
     auto isLaterMap = [&](mlir::OpOperand &use) {
       return isa<MapOp>(use.getOwner()) && op->isBeforeInBlock(use.getOwner());
@@ -111,7 +98,7 @@ void readThroughPads(GraphOp graph) {
 
 /// Once views are offsets, nothing shows what they assumed. So it is checked first, on each call,
 /// unless it follows from the forms or from a guard.
-void guardViews(GraphOp graph) {
+void guardViews(GraphOp graph, mlir::Block &body) {
   Shape slacks{0}; // Each is known not to be negative.
   for (auto guard : graph.getBody().getOps<GuardOp>()) {
     slacks.push_back(guard.getRhs() - guard.getLhs());
@@ -123,24 +110,32 @@ void guardViews(GraphOp graph) {
     auto isKnown = [&](const Expr &slack) {
       return llvm::any_of(slacks, [&](const Expr &known) { return provablyAtMost(known, slack); });
     };
-    Expr scale = min(unlessZero, 1);
+    Expr scale = min(unlessZero * timesRun(op), 1);
     if (isKnown(rhs - lhs) || isKnown((rhs - lhs) * scale))
       return;
     slacks.push_back((rhs - lhs) * scale);
     GuardOp::create(builder, op->getLoc(), lhs * scale, Relation::Le, rhs * scale);
   };
-  for (auto reshape : graph.getBody().getOps<ReshapeOp>())
+  for (auto reshape : body.getOps<ReshapeOp>())
     require(reshape, reshape.getType().getNumElements(),
             typeOf(reshape.getInput()).getNumElements(), 1);
-  for (auto slice : graph.getBody().getOps<SliceOp>())
+  for (auto slice : body.getOps<SliceOp>())
     for (auto [limit, start, step, size] :
          llvm::zip_equal(shapeOf(slice.getInput()), slice.getStarts(), slice.getSteps(),
                          slice.getType().getShape())) {
-      Expr last = start + (size - 1) * step;
-      require(slice, 0, step > 0 ? start : last, size);
-      require(slice, (step > 0 ? last : start) + 1, limit, size);
+      for (const Expr &first : extremesOf(start, slice)) {
+        Expr last = first + (size - 1) * step;
+        require(slice, 0, step > 0 ? first : last, size);
+        require(slice, (step > 0 ? last : first) + 1, limit, size);
+      }
     }
-  for (auto pad : graph.getBody().getOps<PadOp>())
+  for (auto scatter : body.getOps<ScatterOp>())
+    for (auto [axis, limit] : llvm::zip_equal(scatter.getAxes(), shapeOf(scatter)))
+      if (axis != GatherOp::indexed)
+        require(scatter, shapeOf(scatter.getUpdates())[axis], limit, 1);
+  for (auto sort : body.getOps<SortOp>())
+    require(sort, shapeOf(sort)[sort.getAxis()], shapeOf(sort.getInput())[sort.getAxis()], 1);
+  for (auto pad : body.getOps<PadOp>())
     for (auto [before, size, limit] :
          llvm::zip_equal(pad.getBefore(), shapeOf(pad.getInput()), pad.getType().getShape())) {
       require(pad, 0, before, 1);
@@ -154,28 +149,31 @@ void guardViews(GraphOp graph) {
               windows * taps);
     }
   };
-  for (auto window : graph.getBody().getOps<WindowOp>())
+  for (auto window : body.getOps<WindowOp>())
     requireWindows(window, window.getAxes(),
                    window.getType().getShape().take_back(window.getAxes().size()));
-  for (auto conv : graph.getBody().getOps<ConvOp>())
+  for (auto conv : body.getOps<ConvOp>())
     requireWindows(conv, llvm::to_vector(llvm::seq<int64_t>(1, conv.getType().getRank() - 1)),
                    conv.getTaps());
 }
 
 /// Points launches and outputs past the reshapes that fusion has left behind.
-void bypassReshapes(GraphOp graph) {
-  for (auto launch : graph.getBody().getOps<LaunchOp>())
+void bypassReshapes(mlir::Block &body) {
+  for (auto launch : body.getOps<LaunchOp>())
     for (mlir::OpOperand &input : launch->getOpOperands())
       input.set(stripReshapes(input.get()));
-  OpBuilder builder(graph.getOutput());
-  for (mlir::OpOperand &output : graph.getOutput()->getOpOperands())
+  OpBuilder builder(&body.back());
+  for (mlir::OpOperand &output : body.back().getOpOperands())
     if (Value source = stripReshapes(output.get()); source != output.get())
       output.set(ReshapeOp::create(builder, output.get().getLoc(), output.get().getType(), source));
 }
 
 /// An empty tensor has no elements to compute, and its strides of zero would hide its loops.
-void replaceEmptyResults(GraphOp graph) {
-  for (Operation &op : graph.getBody()) {
+void replaceEmptyResults(mlir::Block &body) {
+  for (auto scatter : body.getOps<ScatterOp>())
+    if (typeOf(scatter.getUpdates()).getNumElements() == 0)
+      scatter.replaceAllUsesWith(scatter.getData());
+  for (Operation &op : body) {
     if (op.getNumResults() != 1 || isa<LaunchOp>(op) ||
         typeOf(op.getResult(0)).getNumElements() != 0)
       continue;
@@ -185,30 +183,34 @@ void replaceEmptyResults(GraphOp graph) {
   }
 }
 
+void fuse(mlir::Block &body, mlir::SymbolTable &symbols) {
+  SmallVector<std::pair<LaunchOp, SmallVector<Value>>, 0> launches;
+  fusion::Planner planner(body);
+  for (const fusion::Draft &draft : llvm::reverse(planner.plan()))
+    launches.push_back(fusion::buildKernel(draft, symbols));
+  for (auto &[launch, replaced] : launches)
+    for (auto [value, result] : llvm::zip_equal(replaced, launch.getOutputs()))
+      value.replaceAllUsesWith(result);
+  bypassReshapes(body);
+}
+
 struct Fuse : impl::FuseBase<Fuse> {
   void runOnOperation() override {
-    GraphOp graph = graphOf(getOperation());
-    if (!graph)
-      return;
-    replaceEmptyResults(graph);
-    removeDeadCode(getOperation());
-    guardViews(graph);
-    nestWideConcats(graph);
-    nestWidePads(graph);
-    readThroughPads(graph);
-    copyUnwrittenOutputs(graph);
-
-    mlir::SymbolTable symbols(getOperation());
-    SmallVector<std::pair<LaunchOp, SmallVector<Value>>, 0> launches;
-    fusion::Planner planner(graph);
-    for (const fusion::Draft &draft : llvm::reverse(planner.plan()))
-      launches.push_back(fusion::buildKernel(draft, symbols));
-    for (auto &[launch, replaced] : launches)
-      for (auto [value, result] : llvm::zip_equal(replaced, launch.getOutputs()))
-        value.replaceAllUsesWith(result);
-
-    bypassReshapes(graph);
-    removeDeadCode(getOperation());
+    ModuleOp module = getOperation();
+    for (mlir::Block *body : bodiesOf(module))
+      replaceEmptyResults(*body);
+    removeDeadCode(module);
+    for (mlir::Block *body : bodiesOf(module)) {
+      guardViews(graphOf(module), *body);
+      nestWideConcats(*body);
+      nestWidePads(*body);
+      readThroughPads(*body);
+      fusion::copySharedValues(*body);
+    }
+    mlir::SymbolTable symbols(module);
+    for (mlir::Block *body : bodiesOf(module))
+      fuse(*body, symbols);
+    removeDeadCode(module);
   }
 };
 

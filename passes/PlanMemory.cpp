@@ -7,8 +7,10 @@
 //     %2 = tw.launch @f(%1)                    %2 = tw.launch @f(%1) slots [0]
 //     %3 = tw.launch @f(%2)                    %3 = tw.launch @f(%2) slots [-1]
 //
-// Sizes are symbolic, so one plan serves every shape. An output goes to the caller's buffer.
+// Sizes are symbolic, so one plan serves every shape. An output goes to the caller's buffer, and a
+// result that is written `into` a tensor stays in that tensor's slot.
 
+#include "ir/Loops.h"
 #include "passes/Passes.h"
 
 namespace tw {
@@ -55,37 +57,61 @@ private:
   SmallVector<int64_t> free;
 };
 
+class Planner {
+public:
+  explicit Planner(GraphOp graph) {
+    for (Value output : graph.getOutput().getValues())
+      slots[storageOf(output)] = LaunchOp::noSlot;
+    // The two sides of a swap never give up their slots, whose memory changes places.
+    for (auto loop : graph.getBody().getOps<LoopOp>())
+      for (auto [current, next] : swapsOf(loop)) {
+        Expr bytes = max(typeOf(current).getNumBytes(), typeOf(next).getNumBytes());
+        slots[current] = arena.take(bytes);
+        slots[next] = arena.take(bytes);
+      }
+  }
+
+  void plan(mlir::Block &body) {
+    llvm::DenseMap<Value, Operation *> lastUser;
+    for (Operation &op : body)
+      for (Value operand : op.getOperands())
+        lastUser[storageOf(operand)] = &op;
+
+    llvm::DenseSet<Value> live;
+    for (Operation &op : body) {
+      if (auto loop = dyn_cast<LoopOp>(op))
+        plan(loop.getBody());
+      if (auto launch = dyn_cast<LaunchOp>(op))
+        launch.setSlots(llvm::map_to_vector(launch.getOutputs(), [&](Value result) {
+          auto [slot, isNew] = slots.try_emplace(storageOf(result));
+          if (isNew) {
+            slot->second = arena.take(typeOf(result).getNumBytes());
+            live.insert(result);
+          }
+          return slot->second;
+        }));
+      // Only now, since a kernel's results must not overlap its inputs or each other.
+      for (Value used : llvm::concat<Value>(op.getOperands(), op.getResults()))
+        if (Value value = storageOf(used);
+            lastUser.lookup_or(value, &op) == &op && live.erase(value))
+          arena.release(slots[value]);
+    }
+  }
+
+  Arena arena;
+
+private:
+  llvm::DenseMap<Value, int64_t> slots;
+};
+
 struct PlanMemory : impl::PlanMemoryBase<PlanMemory> {
   void runOnOperation() override {
     GraphOp graph = graphOf(getOperation());
     if (!graph)
       return;
-    llvm::DenseMap<Value, Operation *> lastUser;
-    for (Operation &op : graph.getBody())
-      for (Value operand : op.getOperands())
-        lastUser[stripReshapes(operand)] = &op;
-
-    Arena arena;
-    llvm::DenseMap<Value, int64_t> live;
-    for (Operation &op : graph.getBody()) {
-      if (auto launch = dyn_cast<LaunchOp>(op)) {
-        SmallVector<int64_t> slots;
-        for (Value result : launch.getOutputs()) {
-          bool isOutput = lastUser.lookup(result) == graph.getOutput();
-          slots.push_back(isOutput ? LaunchOp::noSlot
-                                   : live[result] = arena.take(typeOf(result).getNumBytes()));
-        }
-        launch.setSlots(slots);
-      }
-      // Only now, since a kernel's results must not overlap its inputs or each other.
-      for (Value value : llvm::concat<Value>(llvm::map_to_vector(op.getOperands(), stripReshapes),
-                                             llvm::to_vector_of<Value>(op.getResults())))
-        if (live.contains(value) && lastUser.lookup_or(value, &op) == &op) {
-          arena.release(live[value]);
-          live.erase(value);
-        }
-    }
-    graph.setArenaAttr(ExprsAttr::get(&getContext(), arena.sizes));
+    Planner planner(graph);
+    planner.plan(graph.getBody());
+    graph.setArenaAttr(ExprsAttr::get(&getContext(), planner.arena.sizes));
   }
 };
 

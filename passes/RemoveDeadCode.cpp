@@ -6,6 +6,7 @@
 //
 // Inputs and guards stay: they are part of what a caller sees.
 
+#include "ir/Loops.h"
 #include "passes/Passes.h"
 
 namespace tw {
@@ -15,13 +16,11 @@ namespace tw {
 
 void removeDeadCode(ModuleOp module) {
   llvm::DenseSet<StringRef> launched;
-  for (auto graph : module.getOps<GraphOp>()) {
-    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(graph.getBody())))
+  for (mlir::Block *body : bodiesOf(module))
+    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*body)))
       if (mlir::isOpTriviallyDead(&op))
         op.erase();
-    for (auto launch : graph.getBody().getOps<LaunchOp>())
-      launched.insert(launch.getKernel());
-  }
+  module.walk([&](LaunchOp launch) { launched.insert(launch.getKernel()); });
   for (KernelOp kernel : llvm::make_early_inc_range(module.getOps<KernelOp>()))
     if (!launched.contains(kernel.getSymName()))
       kernel.erase();

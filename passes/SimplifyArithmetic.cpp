@@ -6,6 +6,7 @@
 // NaN, infinity and the sign of zero are kept. A division becomes a multiplication only where the
 // reciprocal cannot overflow, and where a change in the last bit cannot flip a later decision.
 
+#include "ir/Loops.h"
 #include "passes/Passes.h"
 
 #include <cmath>
@@ -107,9 +108,9 @@ private:
 
 struct SimplifyArithmetic : impl::SimplifyArithmeticBase<SimplifyArithmetic> {
   void runOnOperation() override {
-    for (auto graph : getOperation().getOps<GraphOp>()) {
-      llvm::DenseSet<Value> exact = findExactValues(graph.getBody());
-      for (Operation &op : llvm::make_early_inc_range(graph.getBody())) {
+    for (mlir::Block *body : bodiesOf(getOperation())) {
+      llvm::DenseSet<Value> exact = findExactValues(*body);
+      for (Operation &op : llvm::make_early_inc_range(*body)) {
         Value simpler;
         if (auto map = dyn_cast<MapOp>(op))
           simpler = Simplifier(map).simplify(exact.contains(map));

@@ -10,6 +10,7 @@
 
 #include "ir/Error.h"
 #include "ir/KernelStructure.h"
+#include "ir/Walk.h"
 #include "passes/Passes.h"
 #include "passes/Target.h"
 #include "passes/TileForGpu.h"
@@ -39,6 +40,8 @@ public:
       : structure(kernel), target(target), launches(launches), context(kernel.getContext()) {}
 
   mlir::Attribute choose() const {
+    if (Walk::match(structure))
+      return WalkScheduleAttr::get(context, streamingLanes(), streamingTaskSize);
     if (std::optional<Attention> attention = Attention::match(structure))
       return forAttention(*attention);
     if (auto products = Product::match(structure))
@@ -63,8 +66,9 @@ private:
   int64_t streamingLanes() const {
     DType widest = DType::F32;
     for (Operation &op : *KernelOp(structure.kernel).getBody()) {
-      Value value = isa<StoreOp>(op) ? op.getOperand(0) : op.getResult(0);
-      if (dtypeOf(value) == DType::F64 || (isa<StoreOp>(op) && sizeOf(dtypeOf(value)) == 8))
+      bool writes = isa<StoreOp, UpdateOp>(op);
+      Value value = writes ? op.getOperand(0) : op.getResult(0);
+      if (dtypeOf(value) == DType::F64 || (writes && sizeOf(dtypeOf(value)) == 8))
         widest = DType::F64;
     }
     return target.lanesOf(widest);

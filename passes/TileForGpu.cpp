@@ -1,8 +1,10 @@
 #include "passes/TileForGpu.h"
 
 #include "ir/KernelStructure.h"
+#include "ir/Walk.h"
 
 #include <bit>
+#include <cmath>
 
 namespace tw {
 namespace {
@@ -25,6 +27,8 @@ public:
         mostThreads(static_cast<int64_t>(std::bit_floor<uint64_t>(target.maxGroupSize))) {}
 
   mlir::Attribute choose() const {
+    if (std::optional<Walk> walk = Walk::match(structure))
+      return forWalk(*walk);
     if (std::optional<Attention> attention = Attention::match(structure))
       if (std::optional<Blocks> blocks = fit({64, 16, 4}, dtypeOf(attention->q), true))
         return GpuAttentionScheduleAttr::get(context, blocks->block, blocks->depth, blocks->tile);
@@ -85,6 +89,19 @@ private:
     // Two windows save a third of a 3 by 3 window's loads, and still leave threads enough.
     return GpuWindowScheduleAttr::get(context, std::min<int64_t>(lanesAlong(window.column), 4),
                                       window.across ? 2 : 1, std::min(usualThreads, mostThreads));
+  }
+
+  /// The first stage takes as long as a piece is, and the second as long as there are pieces.
+  mlir::Attribute forWalk(const Walk &walk) const {
+    constexpr int64_t mostPieces = 256;
+    constexpr int64_t shortRow = 64;
+    int64_t steps =
+        structure.space.volume(walk.over).asConstant().value_or(mostPieces * mostPieces);
+    bool isWhole = isa<UpdateOp>(walk.op) || steps <= shortRow ||
+                   guess(walk.rows) >= enoughGroups * usualThreads;
+    auto balanced = isWhole ? 1 : std::bit_floor(static_cast<uint64_t>(std::sqrt(steps)));
+    return GpuWalkScheduleAttr::get(context, std::min(usualThreads / 2, mostThreads),
+                                    std::min(static_cast<int64_t>(balanced), mostPieces));
   }
 
   mlir::Attribute forRows(const RowProgram &rows) const {

@@ -1,6 +1,7 @@
 #include "runtime/CpuProgram.h"
 
 #include "runtime/FloatState.h"
+#include "runtime/LaunchOrder.h"
 #include "runtime/Profile.h"
 #include "runtime/Sizes.h"
 #include "runtime/ThreadPool.h"
@@ -51,7 +52,7 @@ private:
   Failure layOutArena();
   void *addressOf(BufferRef buffer) const;
   Failure runLaunch(const Launch &launch);
-  Failure timeLaunch(const Launch &launch);
+  Failure timeLaunches();
 
   const Executable &executable;
   const Call &call;
@@ -120,11 +121,17 @@ Failure Execution::runLaunch(const Launch &launch) {
   return faults.toFailure(launch);
 }
 
-Failure Execution::timeLaunch(const Launch &launch) {
-  auto start = std::chrono::steady_clock::now();
-  Failure failure = runLaunch(launch);
-  std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-  call.profile->add(launch, time.count(), sizes[launch.flops], sizes[launch.bytes]);
+Failure Execution::timeLaunches() {
+  std::vector<double> seconds(executable.launches.size());
+  Failure failure =
+      forEachLaunch(executable, workspace.sizes, workspace.slotOffsets, [&](size_t position) {
+        auto start = std::chrono::steady_clock::now();
+        Failure fault = runLaunch(executable.launches[position]);
+        std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+        seconds[position] += time.count();
+        return fault;
+      });
+  call.profile->add(executable, sizes, seconds);
   return failure;
 }
 
@@ -139,10 +146,10 @@ Failure Execution::run() {
   call.route.device = "cpu";
 
   DefaultFloatState floatState;
-  for (const Launch &launch : executable.launches)
-    if (Failure failure = call.profile ? timeLaunch(launch) : runLaunch(launch))
-      return failure;
-  return nullptr;
+  if (call.profile)
+    return timeLaunches();
+  return forEachLaunch(executable, workspace.sizes, workspace.slotOffsets,
+                       [&](size_t position) { return runLaunch(executable.launches[position]); });
 }
 
 } // namespace

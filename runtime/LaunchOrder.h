@@ -11,7 +11,7 @@ namespace tw::rt {
 
 /// Calls `run` with the position of each launch in turn, until it fails. As it goes it counts the
 /// loops' steps in `sizes`, and swaps entries of `slots`, which says where each slot's memory is.
-/// It leaves every counter at 0.
+/// The counters must be 0, and are so again afterwards.
 template <typename Place, typename Run>
 Failure forEachLaunch(const Executable &executable, std::vector<int64_t> &sizes,
                       std::vector<Place> &slots, Run run) {
@@ -21,8 +21,6 @@ Failure forEachLaunch(const Executable &executable, std::vector<int64_t> &sizes,
         return failure;
     return nullptr;
   };
-  for (const Loop &loop : executable.loops)
-    sizes[loop.counter] = 0;
   size_t done = 0;
   for (const Loop &loop : executable.loops) {
     Failure failure = runRange(std::exchange(done, loop.end), loop.begin);

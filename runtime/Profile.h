@@ -5,16 +5,23 @@
 #include "runtime/Executable.h"
 
 #include <deque>
+#include <span>
 
 namespace tw::rt {
 
 class Profile {
 public:
-  void add(const Launch &launch, double seconds, int64_t flops, int64_t bytes) {
-    std::vector<const char *> &nodes = nodeLists.emplace_back();
-    for (const std::string &node : launch.nodes)
-      nodes.push_back(keep(node));
-    launches.push_back({keep(launch.kernel), nodes.data(), nodes.size(), seconds, flops, bytes});
+  /// `seconds` has an entry for each launch: in a loop, the sum over all steps.
+  void add(const Executable &executable, std::span<const int64_t> sizes,
+           std::span<const double> seconds) {
+    for (size_t position = 0; position < seconds.size(); ++position) {
+      const Launch &launch = executable.launches[position];
+      std::vector<const char *> &nodes = nodeLists.emplace_back();
+      for (const std::string &node : launch.nodes)
+        nodes.push_back(keep(node));
+      launches.push_back({keep(launch.kernel), nodes.data(), nodes.size(), seconds[position],
+                          sizes[launch.flops], sizes[launch.bytes]});
+    }
   }
 
   std::vector<tw_launch_info> launches;

@@ -68,7 +68,10 @@ static Failure failedGuard(const Executable &executable, const Guard &guard,
 }
 
 Failure impossibleSize(const Executable &executable, std::span<const int64_t> sizes) {
-  std::string actual = describeSymbols(executable, sizes, std::vector<bool>(sizes.size(), true));
+  std::vector<bool> isDimension(sizes.size(), true);
+  for (const Loop &loop : executable.loops)
+    isDimension[loop.counter] = false;
+  std::string actual = describeSymbols(executable, sizes, isDimension);
   return fail(TW_ERROR_INPUT, "a size in the model is negative or overflows 64 bits{}",
               actual.empty() ? "" : " when " + actual);
 }
@@ -82,6 +85,8 @@ Failure evaluateSizes(const Executable &executable, std::span<const tw_tensor *c
     for (size_t axis = 0; axis < dims.size(); ++axis)
       sizes[dims[axis]] = inputs[input]->shape[axis];
   }
+  for (const Loop &loop : executable.loops)
+    sizes[loop.counter] = 0;
   for (const SizeOp &op : executable.sizeOps)
     if (apply(op, sizes.data(), sizes[next++]))
       return impossibleSize(executable, sizes);

@@ -5,6 +5,7 @@
 #include "codegen/KernelPlan.h"
 #include "codegen/cpu/RegisterTile.h"
 #include "codegen/emit/Tasks.h"
+#include "ir/Walk.h"
 
 namespace tw::cpu {
 
@@ -22,6 +23,7 @@ KernelNeeds emitLoops(emit::Frame &frame, LoopsScheduleAttr schedule);
 void addPlainParts(emit::Frame &frame, emit::TaskList &tasks, int64_t lanes);
 
 KernelNeeds emitWindows(emit::Frame &frame, const Window &window, WindowScheduleAttr schedule);
+KernelNeeds emitWalk(emit::Frame &frame, const Walk &walk, WalkScheduleAttr schedule);
 KernelNeeds emitRows(emit::Frame &frame, const RowProgram &program, RowsScheduleAttr schedule);
 KernelNeeds emitProducts(emit::Frame &frame, ArrayRef<Product> products,
                          ProductScheduleAttr schedule);

@@ -55,7 +55,9 @@ Expected<KernelModule> generateKernel(KernelOp kernel, ArrayRef<std::string> sym
   emitter.function(entry, {Pointer, Pointer, Integer, Pointer, Pointer}, [&] {
     emit::Frame frame(emitter, structure, readArguments(emitter, symbols));
     // The verifier has checked that the schedule suits the body.
-    if (attention && isa<AttentionScheduleAttr>(schedule))
+    if (std::optional<Walk> walk = Walk::match(structure))
+      needs = emitWalk(frame, *walk, cast<WalkScheduleAttr>(schedule));
+    else if (attention && isa<AttentionScheduleAttr>(schedule))
       needs = emitAttention(frame, *attention, cast<AttentionScheduleAttr>(schedule));
     else if (products && productSchedule)
       needs = emitProducts(frame, *products, productSchedule);

@@ -198,7 +198,8 @@ Val Point::computeMap(MapOp op) {
   return applyFn(op.getFn(), operands, dtypeOf(op));
 }
 
-Val Point::computeLookup(LookupOp op) {
+template <typename Op>
+std::pair<Val, Val> Point::resolveIndices(Op op) {
   Val shift = frame->emitter.constant(0);
   Val valid;
   for (auto [operand, extent, stride] :
@@ -210,6 +211,25 @@ Val Point::computeLookup(LookupOp op) {
     valid = both(valid, inRange);
     shift = shift + select(index < 0, index + size, index) * scalar(stride);
   }
+  return {shift, valid};
+}
+
+void Point::update(UpdateOp op) {
+  Val value = broadcast(get(op.getValue()), laneCount());
+  auto [shift, valid] = resolveIndices(op);
+  frame->emitter.when(valid, [&] {
+    Ptr element = frame->buffer(op.getBuffer()) + (shift + scalar(op.getOffset()));
+    if (std::optional<Fn> fn = op.getFn()) {
+      DType wide = arithmeticTypeOf(value.dtype());
+      Val old = convert(element.load(laneCount(), maskFor(value)), wide);
+      value = convert(applyFn(*fn, {old, convert(value, wide)}, wide), value.dtype());
+    }
+    element.store(value, maskFor(value));
+  });
+}
+
+Val Point::computeLookup(LookupOp op) {
+  auto [shift, valid] = resolveIndices(op);
   Ptr base = frame->buffer(op.getBuffer());
   if (shift.lanes() == 1)
     return read(base + shift, op.getOffset(), valid, op.getStrides());

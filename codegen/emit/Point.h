@@ -44,6 +44,8 @@ public:
   void hoist(ArrayRef<Value> roots, ArrayRef<Value> leaves = {});
 
   void store(StoreOp op);
+  /// Any lanes must lie along neighbouring elements, and share their indices.
+  void update(UpdateOp op);
   /// Asks for the memory that the loads behind `value` start at. The point may lie out of range.
   void prefetch(Value value) const;
 
@@ -68,6 +70,9 @@ private:
   Val compute(Operation *op);
   MapOp contractible(Value value) const;
   Val computeMap(MapOp op);
+  /// What the indices of a lookup or an update add to its offset, and whether all are in range.
+  template <typename Op>
+  std::pair<Val, Val> resolveIndices(Op op);
   Val computeLookup(LookupOp op);
   Val computeSoftmax(SoftmaxOp op);
   Normalizer normalizerOf(SoftmaxOp op);

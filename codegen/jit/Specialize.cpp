@@ -78,22 +78,21 @@ static Error decideGuards(GraphOp graph, const DimValues &dims) {
 /// A stride that becomes zero takes its index out of an offset, and so changes the kernel's form.
 static void mendOffsets(KernelOp kernel, const DimValues &dims) {
   for (Operation &op : *kernel.getBody()) {
-    Expr offset =
-        llvm::TypeSwitch<Operation *, Expr>(&op)
-            .Case<LoadOp, LookupOp, StoreOp>([](auto access) { return access.getOffset(); })
-            .Default(Expr());
+    Expr offset = llvm::TypeSwitch<Operation *, Expr>(&op)
+                      .Case<LoadOp, LookupOp, StoreOp, UpdateOp>(
+                          [](auto access) { return access.getOffset(); })
+                      .Default(Expr());
     IndexSet lost = offset.indices() - offset.withDims(dims).indices();
     if (lost.empty())
       continue;
     kernel.removeScheduleAttr();
     // A store's offset says which indices it runs over, so it needs them back. No two of its
     // elements share a place, so either it writes none, or the lost indices are always zero.
-    if (auto store = dyn_cast<StoreOp>(op)) {
-      offset = offset.withDims(dims);
-      for (unsigned index : lost.list())
-        offset += Expr::index(index);
-      store.setOffset(offset);
-    }
+    offset = offset.withDims(dims);
+    for (unsigned index : lost.list())
+      offset += Expr::index(index);
+    llvm::TypeSwitch<Operation *>(&op).Case<StoreOp, UpdateOp>(
+        [&](auto write) { write.setOffset(offset); });
   }
 }
 

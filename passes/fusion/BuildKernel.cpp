@@ -22,9 +22,16 @@ public:
     SmallVector<Value> values;
     for (const Draft::Store &store : draft.stores)
       values.push_back(scalarOf(*store.source));
-    for (auto [store, value] : llvm::zip_equal(draft.stores, values))
-      StoreOp::create(builder, store.result.getLoc(), value, bufferFor(store.result, outputs),
-                      offsetOf(store.position, store.result));
+    auto indices =
+        llvm::map_to_vector(draft.scatterIndices, [&](Node *node) { return scalarOf(*node); });
+    for (auto [store, value] : llvm::zip_equal(draft.stores, values)) {
+      Value buffer = bufferFor(store.result, outputs);
+      if (auto scatter = store.result.getDefiningOp<ScatterOp>())
+        emitUpdate(scatter, store.position, value, buffer, indices);
+      else
+        StoreOp::create(builder, store.result.getLoc(), value, buffer,
+                        offsetOf(store.position, store.result));
+    }
   }
 
   /// The graph's values that the kernel reads and writes, and the buffer of each.
@@ -96,27 +103,56 @@ private:
         .Case(
             [&](MapOp op) { return MapOp::create(builder, location, type, op.getFn(), operands); })
         .Case([&](ReduceOp op) { return fold(op.getFn(), operands[0]); })
+        .Case([&](ScanOp op) {
+          return PrefixOp::create(builder, location, type, op.getFn(), operands[0], over,
+                                  op.getExclusive());
+        })
+        .Case([&](SortOp op) {
+          auto places = llvm::to_vector_of<int64_t>(node.position[op.getAxis()].indices().list());
+          return OrderOp::create(builder, location, type, operands[0], over, places,
+                                 op.getDescending());
+        })
         .Case([&](GatherOp op) { return emitLookup(op, node, operands); })
         .Case([&](MatmulOp op) { return dot(op.getType().getShape().back()); })
         .Case([&](ConvOp op) { return dot(op.getResultsInGroup()); });
   }
 
-  Value emitLookup(GatherOp op, const Node &node, ArrayRef<Value> indices) {
+  /// How a gather or a scatter finds the element of its data for one position.
+  struct Address {
+    Expr offset;
+    Shape sizes, strides;
+  };
+
+  template <typename Op>
+  Address addressOf(Op op, ArrayRef<Expr> position) const {
     ArrayRef<Expr> shape = shapeOf(op.getData());
     Expr offset = 0;
     Shape sizes;
     Shape strides;
     for (auto [axis, size, stride] : llvm::zip_equal(op.getAxes(), shape, stridesOf(shape))) {
       if (axis != GatherOp::indexed) {
-        offset += node.position[axis] * stride;
+        offset += position[axis] * stride;
         continue;
       }
       sizes.push_back(size);
       strides.push_back(stride);
     }
+    return {draft.space.simplify(offset), sizes, strides};
+  }
+
+  void emitUpdate(ScatterOp op, ArrayRef<Expr> position, Value value, Value buffer,
+                  ArrayRef<Value> indices) {
+    auto [offset, sizes, strides] = addressOf(op, position);
+    IndexSet over = IndexSet::ofAll(llvm::seq(draft.space.extents.size())) - offset.indices();
+    UpdateOp::create(builder, op.getLoc(), op.getFnAttr(), value, buffer, offset, indices, sizes,
+                     strides, llvm::to_vector_of<int64_t>(over.list()));
+  }
+
+  Value emitLookup(GatherOp op, const Node &node, ArrayRef<Value> indices) {
+    auto [offset, sizes, strides] = addressOf(op, node.position);
     return LookupOp::create(builder, op.getLoc(), op.getType().withShape({}),
-                            bufferFor(stripReshapes(op.getData()), inputs),
-                            draft.space.simplify(offset), indices, sizes, strides);
+                            bufferFor(stripReshapes(op.getData()), inputs), offset, indices, sizes,
+                            strides);
   }
 
   const Draft &draft;
@@ -133,6 +169,8 @@ StringRef nameFor(const Draft &draft, bool computes) {
       return isa<ConvOp>(op) ? "conv" : "window";
   }
   switch (draft.anchor) {
+  case Draft::Anchor::Walk:
+    return isa<ScatterOp>(draft.root) ? "scatter" : "walk";
   case Draft::Anchor::Rows:
     return "reduce";
   case Draft::Anchor::Product:
@@ -153,13 +191,15 @@ std::pair<LaunchOp, SmallVector<Value>> buildKernel(const Draft &draft,
   BodyBuilder built(draft, *body);
   built.build();
 
-  OpBuilder builder(draft.root->getParentOp());
+  OpBuilder builder(draft.root->getParentOfType<GraphOp>());
   auto kernel =
       KernelOp::create(builder, builder.getUnknownLoc(), nameFor(draft, !built.sources.empty()),
                        built.inputs.size(), draft.space.extents, nullptr);
   kernel.getRegion().push_back(body.release());
   symbols.insert(kernel);
-  normalizeIndices(kernel);
+  // Joining indices could change the order of a walk.
+  if (draft.anchor != Draft::Anchor::Walk)
+    normalizeIndices(kernel);
 
   built.sources.insert(draft.root);
   SmallVector<Operation *> sources = built.sources.takeVector();
@@ -177,6 +217,8 @@ std::pair<LaunchOp, SmallVector<Value>> buildKernel(const Draft &draft,
       builder, builder.getFusedLoc(llvm::map_to_vector(sources, std::mem_fn(&Operation::getLoc))),
       mlir::ValueRange(results).getTypes(), kernel.getSymName(), inputs,
       blame.empty() ? nullptr : builder.getStrArrayAttr(blame), nullptr);
+  if (auto scatter = dyn_cast<ScatterOp>(draft.root))
+    launch.getTargetMutable().assign(scatter.getData());
   return {launch, results};
 }
 

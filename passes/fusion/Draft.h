@@ -34,7 +34,7 @@ struct Node {
 
   bool isExpanded = false;
   SmallVector<Node *, 2> operands;
-  /// For a reduction, a product or a softmax.
+  /// For a reduction, a product, a softmax or a walk.
   IndexSet over;
   /// Set if the node stands for a whole softmax of its operand, and true if that turns NaN into 0.
   std::optional<bool> softmaxNanToZero;
@@ -43,14 +43,15 @@ struct Node {
 };
 
 struct Draft {
-  /// Stores `source` at `position` of the graph's value `result`.
+  /// Stores `source` at `position` of the graph's value `result`. For a scatter, `position` is in
+  /// its updates.
   struct Store {
     Value result;
     Shape position;
     Node *source;
   };
-  /// The reduction that the kernel is built around. There is one at most.
-  enum class Anchor : uint8_t { None, Rows, Product, Attention };
+  /// The walk or the reduction that the kernel is built around. There is one at most.
+  enum class Anchor : uint8_t { None, Walk, Rows, Product, Attention };
 
   /// The node for `value` at `position`, and whether it is new.
   std::pair<Node *, bool> need(Value value, Shape position, Role role, IndexSet loops);
@@ -67,6 +68,8 @@ struct Draft {
   Anchor anchor = Anchor::None;
   /// With `Anchor::Rows`, what all its reductions keep and run over.
   IndexSet rows, columns;
+  /// If the root is a scatter.
+  SmallVector<Node *, 1> scatterIndices;
 };
 
 /// Writes `draft` as a kernel before the graph, and a launch of it before `draft.root`. The launch

@@ -38,18 +38,18 @@ static Shape reducedShape(ReduceOp op) {
 }
 
 const std::deque<Draft> &Planner::plan() {
-  for (Value output : graph.getOutput().getValues())
+  for (Value output : body.back().getOperands())
     graphOutputs.insert(stripReshapes(output));
-  for (Operation &op : llvm::reverse(graph.getBody()))
+  for (Operation &op : llvm::reverse(body))
     visit(&op);
   return drafts;
 }
 
 void Planner::visit(Operation *op) {
-  if (isa<LaunchOp>(op))
+  if (isa<LaunchOp, LoopOp>(op))
     for (Value input : op->getOperands())
       readAsBuffer.insert(stripReshapes(input));
-  if (op->getNumResults() != 1 || isa<LaunchOp, WeightOp>(op))
+  if (op->getNumResults() != 1 || isa<LaunchOp, LoopOp, WeightOp>(op))
     return;
 
   Value value = op->getResult(0);
@@ -90,6 +90,8 @@ bool Planner::joinsUsers(Operation *op, ArrayRef<Node *> uses) {
   Node &node = *uses.front();
   if (isa<MapOp, GatherOp>(op))
     return canCompute(node);
+  if (isa<ScanOp, SortOp>(op))
+    return canWalk(op, node);
   if (!isa<ReduceOp, MatmulOp, ConvOp>(op) || node.role != Role::Plain ||
       isa<ConcatOp>(node.draft->root))
     return false;
@@ -141,8 +143,10 @@ Node *Planner::findHost(Operation *op, ArrayRef<Node *> uses) const {
   });
   const Draft &draft = *host->draft;
   bool isAlone = llvm::count_if(uses, [&](Node *node) { return node->draft == &draft; }) == 1;
-  bool coversValue = host->position == draft.stores.front().position &&
-                     shapeOf(value) == shapeOf(draft.stores.front().result);
+  auto scatter = dyn_cast<ScatterOp>(draft.root);
+  bool coversValue =
+      host->position == draft.stores.front().position &&
+      shapeOf(value) == shapeOf(scatter ? scatter.getUpdates() : draft.stores.front().result);
   bool fits = draft.anchor <= Anchor::Rows && !isa<ConcatOp, PadOp>(draft.root) &&
               draft.nodes.size() < maxNodesInKernel;
   return isAlone && coversValue && fits ? host : nullptr;
@@ -155,6 +159,8 @@ void Planner::startKernel(Operation *op) {
     return startConcat(concat, draft);
   if (auto pad = dyn_cast<PadOp>(op))
     return startPad(pad, draft);
+  if (auto scatter = dyn_cast<ScatterOp>(op))
+    return startScatter(scatter, draft);
   Shape position = draft.space.addAll(shapeOf(value));
   IndexSet loops = IndexSet::ofAll(llvm::seq(draft.space.extents.size()));
   Node *node = draft.need(value, position, Role::Plain, loops).first;
@@ -246,6 +252,7 @@ void Planner::expand(Node &node) {
       .Case([&](ReduceOp op) { expandReduce(op, node); })
       .Case([&](MatmulOp op) { expandMatmul(op, node); })
       .Case([&](ConvOp op) { expandConv(op, node); })
+      .Case<ScanOp, SortOp>([&](Operation *op) { expandWalk(op, node); })
       .Case([&](GatherOp op) {
         readAsBuffer.insert(stripReshapes(op.getData()));
         needBroadcast(op.getIndices());

@@ -8,12 +8,12 @@
 
 namespace tw::fusion {
 
-/// Walks the graph backwards. By the time it reaches an op, every kernel has said at which
-/// positions it needs the op's result. The op then either joins those kernels or starts one of its
-/// own.
+/// Walks a graph, or the body of a loop, backwards. By the time it reaches an op, every kernel has
+/// said at which positions it needs the op's result. The op then either joins those kernels or
+/// starts one of its own.
 class Planner {
 public:
-  explicit Planner(GraphOp graph) : graph(graph), producers(graph) {}
+  explicit Planner(mlir::Block &body) : body(body), producers(body) {}
 
   /// The kernels, last first. They stay valid while the planner lives.
   const std::deque<Draft> &plan();
@@ -32,9 +32,14 @@ private:
   void expandReduce(ReduceOp op, Node &node);
   void expandMatmul(MatmulOp op, Node &node);
   void expandConv(ConvOp op, Node &node);
+  // PlanWalks.cpp has these.
+  static bool canWalk(Operation *op, const Node &node);
+  void startScatter(ScatterOp op, Draft &draft);
+  void expandWalk(Operation *op, Node &node);
+
   Node *need(Draft &draft, Value value, Shape position, Role role, IndexSet loops);
 
-  GraphOp graph;
+  mlir::Block &body;
   Producers producers;
   std::deque<Draft> drafts;
   /// The nodes that wait for a value's op to be visited.

@@ -19,8 +19,8 @@ static bool hasSameSize(Value lhs, Value rhs) {
   return typeOf(lhs).getNumElements() == typeOf(rhs).getNumElements();
 }
 
-Producers::Producers(GraphOp graph) {
-  for (Operation &op : graph.getBody()) {
+Producers::Producers(mlir::Block &body) {
+  for (Operation &op : body) {
     if (op.getNumResults() != 1)
       continue;
     Value result = op.getResult(0);

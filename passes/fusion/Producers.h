@@ -8,7 +8,7 @@ namespace tw::fusion {
 
 class Producers {
 public:
-  explicit Producers(GraphOp graph);
+  explicit Producers(mlir::Block &body);
 
   /// True if the value is a few cheap steps from indices, constants and smaller tensors, as a mask
   /// is. Each user computes it again, and it is never stored.

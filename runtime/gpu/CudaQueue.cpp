@@ -8,8 +8,10 @@
 namespace tw::rt::cuda {
 namespace {
 
-/// The shapes that one stream remembers. A graph takes a few kilobytes for each launch.
+/// What one stream remembers. A graph takes a few kilobytes for each launch, and a loop has
+/// launches for each of its steps.
 constexpr size_t maxShapes = 64;
+constexpr size_t maxLaunches = 1 << 15;
 
 /// Launches with one module and one shape.
 struct Replay {
@@ -185,8 +187,14 @@ Result CudaQueue::rebind(Replay &replay, const LaunchList &list) {
 
 Failure CudaQueue::launchOrReplay(Stream target, const std::shared_ptr<CudaModule> &module,
                                   const LaunchList &list) {
-  if (list.entries.size() == 1)
-    return launchOne(target, *module, list, list.entries.front());
+  auto launchEach = [&]() -> Failure {
+    for (const LaunchList::Entry &entry : list.entries)
+      if (Failure failure = launchOne(target, *module, list, entry))
+        return failure;
+    return nullptr;
+  };
+  if (list.entries.size() == 1 || list.entries.size() > maxLaunches)
+    return launchEach();
 
   auto found = std::ranges::find_if(replays, [&](const Replay &replay) {
     return replay.module == module && std::ranges::equal(replay.shape, list.shape);
@@ -195,16 +203,18 @@ Failure CudaQueue::launchOrReplay(Stream target, const std::shared_ptr<CudaModul
     replays.emplace_front(module, list.shape);
     if (replays.size() > maxShapes)
       replays.pop_back();
-    for (const LaunchList::Entry &entry : list.entries)
-      if (Failure failure = launchOne(target, *module, list, entry))
-        return failure;
-    return nullptr;
+    return launchEach();
   }
 
   // Out of the list, a graph that fails halfway is never used again.
   std::list<Replay> taken;
   taken.splice(taken.begin(), replays, found);
   Replay &replay = taken.front();
+  if (!replay.exec) {
+    size_t launches = list.entries.size();
+    replays.remove_if(
+        [&](const Replay &other) { return (launches += other.nodes.size()) > maxLaunches; });
+  }
   if (Failure failure = gpu.check(replay.exec ? rebind(replay, list) : buildGraph(replay, list),
                                   "make a graph of the launches"))
     return failure;

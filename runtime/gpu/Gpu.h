@@ -56,7 +56,7 @@ public:
   virtual ~GpuModule() = default;
 };
 
-/// The launches of one call that have any tasks.
+/// The launches of one call that have any tasks. Those of a loop are there once for each step.
 struct LaunchList {
   struct Entry {
     /// The position in `Executable::launches`.
@@ -147,6 +147,9 @@ struct GpuWorkspace {
 
   std::vector<Port> inputs, outputs;
   std::vector<std::unique_ptr<GpuMemory>> slots;
+  /// While a call lists its launches: each slot's handle, which loops swap, and for each launch the
+  /// number of fault sites before it.
+  std::vector<uint64_t> slotHandles, earlierSites;
   /// The `Fault` is all zeros between calls.
   std::unique_ptr<GpuMemory> scratch, fault;
   std::unique_ptr<GpuQueue> queue;

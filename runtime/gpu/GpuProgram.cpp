@@ -1,6 +1,7 @@
 #include "runtime/gpu/GpuProgram.h"
 
 #include "runtime/FloatState.h"
+#include "runtime/LaunchOrder.h"
 #include "runtime/Profile.h"
 #include "runtime/Signature.h"
 #include "runtime/Sizes.h"
@@ -44,6 +45,7 @@ private:
   Failure bindPorts();
   Failure reserveMemory();
   uint64_t handleOf(BufferRef buffer) const;
+  Failure listLaunch(size_t position);
   Failure listLaunches();
   Failure putInQueue();
   Failure runInQueue();
@@ -145,11 +147,31 @@ uint64_t GpuExecution::handleOf(BufferRef buffer) const {
   case BufferRef::Weight:
     return program.weights[buffer.index]->handle;
   case BufferRef::Slot:
-    return device.slots[buffer.index]->handle;
+    return device.slotHandles[buffer.index];
   case BufferRef::None:
     break;
   }
   return 0;
+}
+
+Failure GpuExecution::listLaunch(size_t position) {
+  const Launch &launch = executable.launches[position];
+  int64_t groups = sizes[launch.tasks];
+  if (groups > gpu.info.maxGroups)
+    return gpu.failed(fmt::format("kernel \"{}\" needs {} groups, but the limit is {}",
+                                  launch.kernel, groups, gpu.info.maxGroups));
+  if (groups <= 0)
+    return nullptr;
+  LaunchList &list = device.list;
+  size_t first = list.arguments.size();
+  for (BufferRef buffer : launch.buffers)
+    list.arguments.push_back(handleOf(buffer));
+  list.arguments.insert(list.arguments.end(), {device.scratch->handle, device.fault->handle,
+                                               device.earlierSites[position]});
+  list.arguments.insert(list.arguments.end(), list.shape.begin(), list.shape.end());
+  list.entries.push_back({position, groups, first, list.arguments.size() - first});
+  canFault |= !launch.faultSites.empty();
+  return nullptr;
 }
 
 Failure GpuExecution::listLaunches() {
@@ -157,26 +179,14 @@ Failure GpuExecution::listLaunches() {
   list.shape = std::span(sizes).first(executable.symbols.size());
   list.entries.clear();
   list.arguments.clear();
-  uint64_t earlierSites = 0;
-  for (size_t index = 0; index < executable.launches.size(); ++index) {
-    const Launch &launch = executable.launches[index];
-    int64_t groups = sizes[launch.tasks];
-    if (groups > gpu.info.maxGroups)
-      return gpu.failed(fmt::format("kernel \"{}\" needs {} groups, but the limit is {}",
-                                    launch.kernel, groups, gpu.info.maxGroups));
-    if (groups > 0) {
-      size_t first = list.arguments.size();
-      for (BufferRef buffer : launch.buffers)
-        list.arguments.push_back(handleOf(buffer));
-      list.arguments.insert(list.arguments.end(),
-                            {device.scratch->handle, device.fault->handle, earlierSites});
-      list.arguments.insert(list.arguments.end(), list.shape.begin(), list.shape.end());
-      list.entries.push_back({index, groups, first, list.arguments.size() - first});
-      canFault |= !launch.faultSites.empty();
-    }
-    earlierSites += launch.faultSites.size();
-  }
-  return nullptr;
+  device.slotHandles.clear();
+  for (size_t index = 0; index < executable.slots.size(); ++index)
+    device.slotHandles.push_back(device.slots[index]->handle);
+  device.earlierSites.assign(1, 0);
+  for (const Launch &launch : executable.launches)
+    device.earlierSites.push_back(device.earlierSites.back() + launch.faultSites.size());
+  return forEachLaunch(executable, workspace.sizes, device.slotHandles,
+                       [&](size_t position) { return listLaunch(position); });
 }
 
 Failure GpuExecution::putInQueue() {
@@ -222,10 +232,10 @@ Failure GpuExecution::putInStream(const Enqueueing &enqueueing) {
 }
 
 void GpuExecution::reportTimes() const {
-  size_t next = 0;
-  for (const Launch &launch : executable.launches)
-    profile->add(launch, sizes[launch.tasks] > 0 ? seconds[next++] : 0, sizes[launch.flops],
-                 sizes[launch.bytes]);
+  std::vector<double> totals(executable.launches.size());
+  for (size_t index = 0; index < seconds.size(); ++index)
+    totals[device.list.entries[index].launch] += seconds[index];
+  profile->add(executable, sizes, totals);
   for (SizeRef slot : executable.slots)
     profile->arenaBytes += sizes[slot];
 }

@@ -27,6 +27,13 @@ double secondsAtPeaks(const Executable &executable, std::span<const int64_t> siz
   return seconds;
 }
 
+double countLaunches(const Executable &executable, std::span<const int64_t> sizes) {
+  auto count = static_cast<double>(executable.launches.size());
+  for (const Loop &loop : executable.loops)
+    count += (loop.end - loop.begin) * (static_cast<double>(sizes[loop.steps]) - 1);
+  return count;
+}
+
 } // namespace
 
 tw_ceilings Router::cpuThread() {
@@ -48,7 +55,7 @@ bool Router::isWorthGpu(const Executable &executable, const Call &call) const {
     transferred += static_cast<double>(bytes);
   double onGpu =
       gpuCallSeconds + transferred / transferBytesPerSecond +
-      gpuLaunchSeconds * static_cast<double>(executable.launches.size()) +
+      gpuLaunchSeconds * countLaunches(executable, workspace.sizes) +
       secondsAtPeaks(executable, workspace.sizes, gpu.info.flopsPerSecond, gpu.info.bytesPerSecond);
   return onGpu <
          secondsAtPeaks(executable, workspace.sizes, cpu.flops_per_second, cpu.bytes_per_second) /

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "codegen/gpu/generators/ThreadGroup.h"
+#include "ir/Walk.h"
 
 namespace tw::gpu {
 
@@ -14,7 +15,10 @@ void addPlainParts(ThreadGroup &group, emit::TaskList &tasks);
 
 Expr emitWindows(ThreadGroup &group, const Window &window, GpuWindowScheduleAttr schedule);
 
-/// A split reduction has two stages, and all else has only stage 0.
+int stagesOf(const Walk &walk, GpuWalkScheduleAttr schedule);
+Expr emitWalk(ThreadGroup &group, const Walk &walk, GpuWalkScheduleAttr schedule, int stage);
+
+/// A split reduction has two stages.
 Expr emitRows(ThreadGroup &group, const RowProgram &program, GpuRowsScheduleAttr schedule,
               int stage);
 

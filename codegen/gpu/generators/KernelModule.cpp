@@ -39,15 +39,24 @@ std::string entryName(KernelOp kernel, size_t number, int stage) {
 
 int64_t groupSizeOf(mlir::Attribute schedule) {
   return llvm::TypeSwitch<mlir::Attribute, int64_t>(schedule)
-      .Case<GpuLoopsScheduleAttr, GpuWindowScheduleAttr, GpuRowsScheduleAttr>(
+      .Case<GpuLoopsScheduleAttr, GpuWindowScheduleAttr, GpuRowsScheduleAttr, GpuWalkScheduleAttr>(
           [](auto known) { return known.getThreads(); })
       .Case<GpuProductScheduleAttr, GpuAttentionScheduleAttr>(
           [](auto known) { return BlockProduct::threadsFor(known.getBlock(), known.getTile()); });
 }
 
+int countStages(const KernelStructure &structure, mlir::Attribute schedule) {
+  if (std::optional<Walk> walk = Walk::match(structure))
+    return stagesOf(*walk, cast<GpuWalkScheduleAttr>(schedule));
+  auto rows = dyn_cast<GpuRowsScheduleAttr>(schedule);
+  return rows && rows.getSplits() > 1 ? 2 : 1;
+}
+
 /// The verifier has checked that the schedule suits the body.
 Expr emitStage(ThreadGroup &group, mlir::Attribute schedule, int stage) {
   const KernelStructure &structure = group.frame.structure;
+  if (std::optional<Walk> walk = Walk::match(structure))
+    return emitWalk(group, *walk, cast<GpuWalkScheduleAttr>(schedule), stage);
   if (auto attention = Attention::match(structure);
       attention && isa<GpuAttentionScheduleAttr>(schedule))
     return emitAttention(group, *attention, cast<GpuAttentionScheduleAttr>(schedule));
@@ -66,13 +75,12 @@ Expected<KernelPlan> generateKernel(GpuEmitter &emitter, KernelOp kernel, size_t
                                     ArrayRef<std::string> symbols) {
   KernelStructure structure(kernel);
   mlir::Attribute schedule = kernel.getScheduleAttr();
-  auto rows = dyn_cast<GpuRowsScheduleAttr>(schedule);
   int64_t groupSize = groupSizeOf(schedule);
   unsigned buffers = kernel.getBody()->getNumArguments();
 
   KernelPlan plan;
   int64_t sharedBytes = 0;
-  for (int stage = 0; stage < (rows && rows.getSplits() > 1 ? 2 : 1); ++stage) {
+  for (int stage = 0; stage < countStages(structure, schedule); ++stage) {
     std::string entry = entryName(kernel, number, stage);
     emitter.kernel(entry, kernel.getNumInputs(), buffers + 2, 1 + symbols.size(), groupSize, [&] {
       Frame frame(emitter, structure, readArguments(emitter, buffers, symbols));

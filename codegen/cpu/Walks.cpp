@@ -1,0 +1,57 @@
+// Scatters, scans and sorts.
+//
+//   for row in the task's rows:              all that the walk leaves but the index of the lanes
+//     for vector in the task's piece of that index:
+//       take the steps in order
+
+#include "codegen/cpu/Generators.h"
+#include "codegen/cpu/Iteration.h"
+#include "codegen/emit/Ranking.h"
+
+namespace tw::cpu {
+
+KernelNeeds emitWalk(Frame &frame, const Walk &walk, WalkScheduleAttr schedule) {
+  Emitter &e = frame.emitter;
+  const IndexSpace &space = frame.structure.space;
+  Expr steps = space.volume(walk.over);
+  Expr places = min(space.volume(walk.stored), steps);
+  std::optional<emit::Entries> run;
+  if (auto order = dyn_cast<OrderOp>(walk.op))
+    run.emplace(frame, order, places);
+
+  auto takeSteps = [&](const emit::Stretch &all) {
+    if (auto prefix = dyn_cast<PrefixOp>(walk.op)) {
+      emitPrefix(walk, all, emit::emptyPrefix(e, prefix));
+    } else if (run) {
+      Val count = frame.evaluate(places);
+      e.when(count > 0, [&] { selectFirst(frame, walk, all, count, *run, schedule.getLanes()); });
+      e.loop(0, count, 1,
+             [&](Val place) { storePlace(walk, all.row, place, run->get(place).step); });
+    } else {
+      emitUpdates(walk, all);
+    }
+  };
+
+  std::optional<unsigned> laneIndex = walk.laneIndex(frame.structure);
+  unsigned column = frame.orUnit(laneIndex);
+  int64_t lanes = laneIndex ? schedule.getLanes() : 1;
+  IndexSet outer = walk.rows - IndexSet::of(column);
+  Expr rows = space.volume(outer);
+  Expr pieceSize = lanes * max(floorDiv(schedule.getTaskSize(), lanes * steps), 1);
+  Expr pieces = ceilDiv(frame.extent(column), pieceSize);
+  Expr rowsInTask = max(floorDiv(pieceSize, frame.extent(column)), 1);
+
+  Val task = frame.task();
+  Span piece = Span::block(frame, column, takeCoordinate(frame, task, pieces), pieceSize);
+  Val firstRow = task * frame.evaluate(rowsInTask);
+  Val endRow = minimum(firstRow + frame.evaluate(rowsInTask), frame.evaluate(rows));
+  e.loop(firstRow, endRow, 1, [&](Val row) {
+    Point inRow = Point(frame).at(outer, row);
+    forEachVector(piece, lanes, [&](const Lanes &range) {
+      takeSteps({inRow.along(column, range), e.constant(0), frame.evaluate(steps)});
+    });
+  });
+  return {ceilDiv(rows, rowsInTask) * pieces};
+}
+
+} // namespace tw::cpu

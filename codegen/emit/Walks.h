@@ -1,0 +1,25 @@
+// Scatters and scans on any target. A generator shares out the rows, and these take their steps.
+
+#pragma once
+
+#include "codegen/emit/Point.h"
+#include "ir/Walk.h"
+
+namespace tw::emit {
+
+/// Some steps of one row's walk, or of one vector of rows.
+struct Stretch {
+  /// Has the row's indices bound.
+  Point row;
+  Val begin, end;
+};
+
+/// At each step, applies the update and does `walk.stores`.
+void emitUpdates(const Walk &walk, const Stretch &stretch);
+
+/// What a prefix starts from.
+Val emptyPrefix(Emitter &emitter, PrefixOp op);
+/// Folds `stretch` into `before`, and returns the result. At each step it does `walk.stores`.
+Val emitPrefix(const Walk &walk, const Stretch &stretch, Val before);
+
+} // namespace tw::emit
