@@ -27,10 +27,12 @@ Expected<Results> importIf(const Call &call) {
   bool holds = usualValueOf(truth);
   if (!call.graph.assume().equal(truth, holds ? 1 : 0))
     return llvm::make_error<UnknownValue>();
-  Expected<Results> results =
-      call.importBranch(*llvm::find_if(call.node.blocks, [&](const Block &branch) {
-        return branch.attribute == (holds ? "then_branch" : "else_branch");
-      }));
+  Expected<Results> results = call.importSubgraph(
+      *llvm::find_if(call.node.blocks,
+                     [&](const Block &branch) {
+                       return branch.attribute == (holds ? "then_branch" : "else_branch");
+                     }),
+      {});
   if (results || truth.asConstant())
     return results;
   // The branch was a guess, and the condition may be there to keep these shapes out of it.

@@ -11,7 +11,7 @@ namespace {
 
 /// The names of one block.
 struct Scope {
-  /// `outer` is null unless the block is a branch.
+  /// `outer` is null unless the block is a subgraph.
   Scope(const Block &block, Scope *outer) : outer(outer) {
     for (const std::string &parameter : block.parameters)
       values[parameter] = Value();
@@ -91,26 +91,25 @@ private:
     graph.setNode(node.name);
     for (const std::string &name : node.outputs)
       scope.values[name] = Value();
-    auto importBranch = [&](const Block &branch) {
-      Scope inner(branch, &scope);
-      return importBlock(branch, inner);
+    auto importSubgraph = [&](const Block &block, ArrayRef<Value> given) {
+      return importWith(block, given, &scope);
     };
-    Call call{graph, node, {}, importBranch};
+    Call call{graph, node, {}, importSubgraph};
     for (const std::string &name : node.inputs) {
       call.inputs.push_back(name.empty() ? Value() : TW_TRY(lookup(name, scope)));
       if (!call.inputs.back() && !name.empty())
         return Error::success();
     }
-    Results results = TW_TRY(node.isCall ? importCall(call) : findOperator(node)->import(call));
+    Results results = TW_TRY(node.isCall ? importWith(node.blocks.front(), call.inputs, nullptr)
+                                         : findOperator(node)->import(call));
     for (auto [name, value] : llvm::zip_first(node.outputs, results))
       scope.values[name] = value;
     return Error::success();
   }
 
-  Expected<Results> importCall(const Call &call) {
-    const Block &body = call.node.blocks.front();
-    Scope scope(body, nullptr);
-    for (auto [value, name] : llvm::zip_first(call.inputs, body.parameters))
+  Expected<Results> importWith(const Block &body, ArrayRef<Value> given, Scope *outer) {
+    Scope scope(body, outer);
+    for (auto [value, name] : llvm::zip_first(given, body.parameters))
       scope.values[name] = value;
     return importBlock(body, scope);
   }

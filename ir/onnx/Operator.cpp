@@ -18,8 +18,8 @@ static ArrayRef<Operator> versionsOf(StringRef name) {
           matrixOperators,      ngramOperators,       normalizationOperators, orderOperators,
           padOperators,         poolOperators,        productOperators,       quantizationOperators,
           recurrentOperators,   reductionOperators,   resizeOperators,        samplingOperators,
-          scatterOperators,     shapeOperators,       signalOperators,        sourceOperators,
-          stateOperators})
+          scanOperators,        scatterOperators,     shapeOperators,         signalOperators,
+          sourceOperators,      stateOperators})
       for (Operator &row : family())
         rows[row.name].push_back(std::move(row));
     return rows;
@@ -40,8 +40,7 @@ static std::optional<StringRef> reasonToRefuse(StringRef name) {
   static const std::vector<std::pair<StringRef, std::vector<StringRef>>> refusals{
       {"the shape of its result depends on the values in a tensor",
        {"Compress", "NonMaxSuppression", "NonZero", "Unique"}},
-      {"it is a general loop, which an export with a fixed trip count can unroll",
-       {"Loop", "Scan"}},
+      {"it is a general loop, which an export with a fixed trip count can unroll", {"Loop"}},
       {"it works on sequences of tensors",
        {"ConcatFromSequence", "SequenceAt", "SequenceConstruct", "SequenceEmpty", "SequenceErase",
         "SequenceInsert", "SequenceLength", "SequenceMap", "SplitToSequence"}},

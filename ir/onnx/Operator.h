@@ -43,8 +43,8 @@ struct Call {
   GraphBuilder &graph;
   const Node &node;
   SmallVector<Value> inputs;
-  /// Imports one of the node's subgraphs in its place.
-  llvm::function_ref<Expected<Results>(const Block &)> importBranch;
+  /// Imports one of the node's subgraphs in its place, with a value for each of its parameters.
+  llvm::function_ref<Expected<Results>(const Block &, ArrayRef<Value>)> importSubgraph;
 };
 
 struct AttributeRule {
@@ -112,6 +112,7 @@ std::vector<Operator> recurrentOperators();
 std::vector<Operator> reductionOperators();
 std::vector<Operator> resizeOperators();
 std::vector<Operator> samplingOperators();
+std::vector<Operator> scanOperators();
 std::vector<Operator> scatterOperators();
 std::vector<Operator> shapeOperators();
 std::vector<Operator> signalOperators();

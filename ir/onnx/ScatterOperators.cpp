@@ -1,9 +1,142 @@
-// Operators that write at positions that other tensors give.
+// Operators that write elements into a tensor.
 
+#include "ir/builder/Scatters.h"
 #include "ir/onnx/Operator.h"
 
-namespace tw::onnx {
+#include "llvm/ADT/StringSwitch.h"
 
-std::vector<Operator> scatterOperators() { return {}; }
+namespace tw::onnx {
+namespace {
+
+/// Of bools, a sum is their `or` and a product their `and`.
+std::optional<Fn> reductionOf(const Call &call) {
+  bool isBool = dtypeOf(call.input(0)) == DType::Bool;
+  return llvm::StringSwitch<std::optional<Fn>>(call.text("reduction"))
+      .Case("add", isBool ? Fn::Max : Fn::Add)
+      .Case("mul", isBool ? Fn::Min : Fn::Mul)
+      .Case("min", Fn::Min)
+      .Case("max", Fn::Max)
+      .Default(std::nullopt);
+}
+
+/// Assumes that the indices and the updates have one shape.
+Error checkSameShape(const Call &call, Value indices, Value updates) {
+  if (call.graph.assume().sameShape(shapeOf(indices), shapeOf(updates)))
+    return Error::success();
+  return invalid("needs an index for each element of {}, not {}", typeOf(updates).str(),
+                 typeOf(indices).str());
+}
+
+Expected<Value> importScatterElements(const Call &call) {
+  TW_TRY(checkSameShape(call, call.input(1), call.input(2)));
+  return putAlongAxis(call.graph, call.input(0), call.input(1), call.input(2), call.integer("axis"),
+                      reductionOf(call));
+}
+
+Expected<Value> importScatterND(const Call &call) {
+  return putAtCoordinates(call.graph, call.input(0), call.input(1), call.input(2),
+                          reductionOf(call));
+}
+
+Expected<Value> importTensorScatter(const Call &call) {
+  ArrayRef<Expr> cache = shapeOf(call.input(0));
+  ArrayRef<Expr> update = shapeOf(call.input(1));
+  int64_t axis = TW_TRY(checkAxis(call.integer("axis", -2), call.rank()));
+  if (axis == 0)
+    return invalid("cannot write along axis 0, which is the batch");
+  Assumptions &assume = call.graph.assume();
+  bool fits = cache.size() == update.size();
+  for (int64_t at = 0; fits && at < call.rank(); ++at)
+    fits = at == axis ? assume.atMost(update[at], cache[at]) : assume.equal(update[at], cache[at]);
+  if (!fits)
+    return invalid("cannot write {} to {} along axis {}", typeOf(call.input(1)).str(),
+                   typeOf(call.input(0)).str(), axis);
+
+  Shape shape(cache.size(), 1);
+  shape[axis] = update[axis];
+  Formula indices = positions(call.graph, update[axis]).reshape(shape);
+  if (call.input(2)) {
+    shape[axis] = 1;
+    shape.front() = update.front();
+    indices = indices + call.operand(2).reshape(shape);
+  }
+  if (call.text("mode") == "circular")
+    indices = indices % max(cache[axis], 1);
+  return putAlongAxis(call.graph, call.input(0), TW_TRY(indices), call.input(1), axis);
+}
+
+/// The smallest input that pools to the shape of the node's.
+Expected<Shape> unpooledShape(const Call &call) {
+  Shape shape(shapeOf(call.input(0)));
+  SmallVector<int64_t> kernel = call.integers("kernel_shape");
+  size_t count = kernel.size();
+  SmallVector<int64_t> strides = call.integers("strides", SmallVector<int64_t>(count, 1));
+  SmallVector<int64_t> pads = call.integers("pads", SmallVector<int64_t>(2 * count, 0));
+  if (count + 2 != shape.size() || strides.size() != count || pads.size() != 2 * count)
+    return invalid("needs a size, a stride and two pads for each spatial axis of {}",
+                   typeOf(call.input(0)).str());
+  for (size_t axis = 0; axis < count; ++axis) {
+    auto [least, most] =
+        std::minmax({kernel[axis] - 1, strides[axis] - 1, pads[axis], pads[count + axis]});
+    if (least < 0 || most > INT32_MAX)
+      return invalid("has an impossible size, stride or pad along spatial axis {}", axis);
+    shape[axis + 2] =
+        (shape[axis + 2] - 1) * strides[axis] + kernel[axis] - pads[axis] - pads[count + axis];
+  }
+  return shape;
+}
+
+/// The indices count the elements of the smallest input. `output_shape` only adds zeros to that.
+Expected<Value> importMaxUnpool(const Call &call) {
+  TW_TRY(checkSameShape(call, call.input(1), call.input(0)));
+  Shape shape = TW_TRY(unpooledShape(call));
+  Expr count = typeOf(call.input(0)).getNumElements();
+  Formula zero(call.graph, call.scalar(0));
+  Formula result = zero.expand(shape)
+                       .reshape(product(shape))
+                       .then(putAlongAxis, TW_TRY(call.operand(1).reshape(count)),
+                             TW_TRY(call.operand(0).reshape(count)), 0, std::nullopt)
+                       .reshape(shape);
+
+  Shape wanted = TW_TRY(call.list("output_shape", 2)).value_or(shape);
+  if (!llvm::all_of_zip(shape, wanted, [&](const Expr &size, const Expr &limit) {
+        return call.graph.assume().atMost(size, limit);
+      }))
+    return invalid("needs an output_shape of at least {}, not {}", toString(shape),
+                   toString(wanted));
+  Shape after;
+  for (auto [size, limit] : llvm::zip_equal(shape, wanted))
+    after.push_back(limit - size);
+  return result.then(&GraphBuilder::pad, call.scalar(0), Shape(shape.size(), 0), after);
+}
+
+} // namespace
+
+std::vector<Operator> scatterOperators() {
+  AttributeRule axis{"axis", Attribute::Int};
+  AttributeRule someReductions = choice("reduction", {"none", "add", "mul"});
+  AttributeRule allReductions = choice("reduction", {"none", "add", "mul", "min", "max"});
+  return {
+      {"Scatter", 9, 3, importScatterElements, {axis}},
+      {"ScatterElements", 11, 3, importScatterElements, {axis}},
+      {"ScatterElements", 16, 3, importScatterElements, {axis, someReductions}},
+      {"ScatterElements", 18, 3, importScatterElements, {axis, allReductions}},
+      {"ScatterND", 11, 3, importScatterND},
+      {"ScatterND", 16, 3, importScatterND, {someReductions}},
+      {"ScatterND", 18, 3, importScatterND, {allReductions}},
+      {"TensorScatter",
+       24,
+       {2, 3},
+       importTensorScatter,
+       {axis, choice("mode", {"linear", "circular"})}},
+      {"MaxUnpool",
+       9,
+       {2, 3},
+       importMaxUnpool,
+       {{"kernel_shape", Attribute::Ints, /*isRequired=*/true},
+        {"pads", Attribute::Ints},
+        {"strides", Attribute::Ints}}},
+  };
+}
 
 } // namespace tw::onnx
