@@ -19,7 +19,16 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
 
 # Seconds after which a step is stopped: about three times what it takes with an H100 and 16 cores.
-STEPS = {"cuda": 120, "opencl": 150, "encoder": 60, "sanitize": 120, "bench": 180, "models": 180}
+STEPS = {
+    "cuda": 120,
+    "opencl": 150,
+    "encoder": 60,
+    "streams": 90,
+    "sanitize": 120,
+    "bench": 180,
+    "calls": 45,
+    "models": 180,
+}
 SETUP_SECONDS = 90
 TEST_SECONDS = 60
 # Of a step's log, the end that is printed.
@@ -49,9 +58,18 @@ def setup_commands():
     nanobind = BUILD / "nanobind"
     includes = [ROOT / "include", nanobind / "include", nanobind / "ext" / "robin_map" / "include"]
     build = [
-        *("g++", "-std=c++20", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-strict-aliasing"),
-        *(f"-I{folder}" for folder in [*includes, sysconfig.get_path("include")]),
-        *(ROOT / "tools" / "python" / "Binding.cpp", nanobind / "src" / "nb_combined.cpp"),
+        *(
+            "g++",
+            "-std=c++20",
+            "-O1",
+            "-shared",
+            "-fPIC",
+            "-fvisibility=hidden",
+            "-fno-strict-aliasing",
+        ),
+        *(f"-I{folder}" for folder in [ROOT, *includes, sysconfig.get_path("include")]),
+        *(ROOT / "tools" / "python").glob("*.cpp"),
+        nanobind / "src" / "nb_combined.cpp",
         *(f"-L{BUILD / 'lib'}", "-ltenweld", "-o", module),
     ]
     return [*([] if module.exists() else [build]), ["tenweld", "info"]]
@@ -69,13 +87,15 @@ def command_of(step, args):
         ]
 
     bench = [sys.executable, "-m", "bench.gpu"]
-    suite = "not seeded_encoder and not sanitizer"
+    suite = "not seeded_encoder and not sanitizer and not gpu_tensors"
     return {
         "cuda": pytest(["cuda"], suite),
         "opencl": pytest(["opencl-c"], suite),
         "encoder": [*pytest(["cuda", "opencl-c"], "seeded_encoder"), "--numprocesses=2"],
+        "streams": [*pytest(["cuda"], "gpu_tensors"), "--numprocesses=0"],
         "sanitize": pytest(["cuda"], "sanitizer"),
         "bench": [*bench, *shlex.split(args.bench)],
+        "calls": [sys.executable, "-m", "bench.calls"],
         "models": [
             *bench,
             *(f"--model={path}" for path in args.model),

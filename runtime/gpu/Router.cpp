@@ -10,11 +10,11 @@ namespace {
 
 // No driver tells these three. They were measured through CUDA on an H100, by `bench.calls`.
 /// Copies between pageable memory and the device.
-constexpr double transferBytesPerSecond = 10e9;
+constexpr double transferBytesPerSecond = 11e9;
 /// Starting the copies in and out, and waiting for the device.
-constexpr double gpuCallSeconds = 30e-6;
+constexpr double gpuCallSeconds = 22e-6;
 /// One more kernel that does next to nothing.
-constexpr double gpuLaunchSeconds = 3e-6;
+constexpr double gpuLaunchSeconds = 1.6e-6;
 
 /// Each launch runs at the peak that limits it. Kernels fall short of that by a like share on both
 /// devices, and near the point where the choice flips, either one is good.

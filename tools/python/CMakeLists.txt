@@ -27,7 +27,8 @@ foreach(source IN LISTS sources)
   file(CREATE_LINK "${source}" "${package}/${name}" SYMBOLIC)
 endforeach()
 
-nanobind_add_module(tenweld_python NB_DOMAIN tenweld NB_SUPPRESS_WARNINGS Binding.cpp)
+nanobind_add_module(tenweld_python NB_DOMAIN tenweld NB_SUPPRESS_WARNINGS
+  Binding.cpp Machine.cpp Model.cpp Outputs.cpp Tensors.cpp)
 target_link_libraries(tenweld_python PRIVATE tenweld_shared)
 set_target_properties(tenweld_python PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY "${package}" INSTALL_RPATH "$ORIGIN")

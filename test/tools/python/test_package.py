@@ -6,6 +6,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -184,6 +185,50 @@ def test_out_takes_the_callers_buffers(model, table):
     assert_array_equal(outputs["scaled"], table[IDS] * SCALE)
 
 
+class Exported:
+    """Another library's tensor on the host."""
+
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+def test_out_takes_any_alignment_and_library(model, table):
+    rows = np.frombuffer(bytearray(193), np.float32, offset=1).reshape(2, 3, 8)
+    scaled = np.zeros_like(rows)
+    out = {"rows": rows, "scaled": Exported(scaled)}
+    assert model.run(INPUTS, out=out)["scaled"] is out["scaled"]
+    assert_array_equal(rows, table[IDS])
+    assert_array_equal(scaled, table[IDS] * SCALE)
+
+
+def test_out_overlaps_nothing(model):
+    with pytest.raises(tenweld.InputError, match='output "rows" overlaps output "scaled"'):
+        model.run(INPUTS, out={"rows": BUFFER, "scaled": BUFFER})
+    with pytest.raises(tenweld.InputError, match='output "rows" overlaps input "scale"'):
+        model.run({**INPUTS, "scale": BUFFER[1, 2]}, out={"rows": BUFFER})
+
+
+def test_output_shapes(model, reshape):
+    shapes = model.output_shapes({"ids": (2**20, np.int64(2**20)), "scale": SCALE})
+    assert shapes == {"scaled": (2**20, 2**20, 8), "rows": (2**20, 2**20, 8)}
+    for scale, message in [((7,), "has the wrong shape"), ((-1,), "which is no shape")]:
+        with pytest.raises(tenweld.InputError, match=message):
+            model.output_shapes({"ids": IDS, "scale": scale})
+
+    reshaping = tenweld.compile(reshape)
+    assert reshaping.output_shapes({"x": (6,), "shape": [-1, 2]}) == {"y": (3, 2)}
+    with pytest.raises(tenweld.InputError, match='input "shape" decide a shape'):
+        reshaping.output_shapes({"x": (6,), "shape": (2,)})
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("f16", np.float16), ("bf16", ml_dtypes.bfloat16)])
+def test_halves(name, dtype, tmp_path):
+    model, x = identity(tmp_path, f"{name}[n]"), np.array([1.5, -2, 0.25], dtype)
+    assert model.inputs[0].dtype == dtype
+    assert_array_equal(model.run({"x": x})["y"], x, strict=True)
+    assert_array_equal(model.run({"x": [1.5, -2, 0.25]}, {"y": np.empty_like(x)})["y"], x)
+
+
 BUFFER = np.zeros((2, 3, 8), np.float32)
 
 
@@ -196,9 +241,10 @@ BUFFER = np.zeros((2, 3, 8), np.float32)
         ({"rows": BUFFER.astype(">f4")}, "has the dtype >f4"),
         ({"rows": BUFFER[::-1]}, "C-contiguous"),
         ({"rows": np.frombuffer(bytes(192), "f4").reshape(2, 3, 8)}, "writable"),
-        ({"rows": BUFFER.tolist()}, "must be a NumPy array, not list"),
-        ({"rows": BUFFER, "scaled": BUFFER}, 'overlaps the output "rows"'),
-        ({"rows": SCALE}, 'overlaps the input "scale"'),
+        ({"rows": BUFFER.tolist()}, "must be a NumPy array or have __dlpack__, not list"),
+        ({"rows": Exported(BUFFER[::-1])}, 'out["rows"] must be writable and C-contiguous'),
+        ({"rows": Exported(np.frombuffer(bytes(192), "f4"))}, "must be writable"),
+        ({"rows": Exported(BUFFER.astype("c8"))}, "has a dtype that is not supported"),
         (BUFFER, "out must be a dict"),
     ],
 )
@@ -214,19 +260,48 @@ def test_bad_out(out, message, model):
         ({"source": "\udcff.onnx"}, tenweld.ResourceError, r"cannot read \xff.onnx"),
         ({"source": b"not a model"}, tenweld.ModelError, "ONNX"),
         ({"source": 3}, tenweld.UsageError, "source must be a path"),
-        ({"precision": "bf16"}, tenweld.UsageError, "precision 'bf16' is not supported"),
+        ({"precision": "f8"}, tenweld.UsageError, '"f8"'),
         ({"device": "tpu"}, tenweld.UsageError, '"tpu"'),
         ({"arch": "arm"}, tenweld.UsageError, '"arm"'),
+        ({"arch": []}, tenweld.UsageError, "arch is an empty list"),
         ({"threads": 0}, tenweld.UsageError, "threads must be a 64-bit integer of at least 1"),
         ({"dims": {"batch": 1.5}}, tenweld.UsageError, 'dims["batch"] must be'),
         ({"dims": {"length": 1}}, tenweld.UsageError, '"length"'),
-        ({"bind": {"scale": SCALE.astype("f2")}}, tenweld.InputError, "the dtype float16"),
+        ({"bind": {"scale": SCALE.astype("c8")}}, tenweld.InputError, "the dtype complex64"),
     ],
 )
 def test_bad_options(options, kind, message, embedding):
     with pytest.raises(kind, match=re.escape(message)) as caught:
         tenweld.compile(**{"source": embedding, **options})
     assert isinstance(caught.value, tenweld.Error)
+
+
+@pytest.mark.parametrize("arch", [None, ["x86-64-v4", "x86-64-v2"]])
+@pytest.mark.parametrize("form", [str, lambda path: path.read_bytes()])
+def test_saving_and_loading(form, arch, embedding, table, tmp_path):
+    model = tenweld.compile(embedding, arch=arch)
+    model.save(tmp_path / "model.twm")
+    loaded = tenweld.load(form(tmp_path / "model.twm"), threads=1)
+    assert (loaded.inputs, loaded.outputs, loaded.threads) == (model.inputs, model.outputs, 1)
+    for each in (model, loaded):
+        assert_array_equal(each.run(INPUTS)["scaled"], table[IDS] * SCALE, strict=True)
+
+
+def test_saving_for_another_machine(embedding, tmp_path):
+    tenweld.compile(embedding, arch="aarch64", ahead_of_time=True).save(tmp_path / "arm.twm")
+    with pytest.raises(tenweld.Error, match="aarch64"):
+        tenweld.load(tmp_path / "arm.twm")
+    with pytest.raises(tenweld.UsageError, match="a path must be a string"):
+        tenweld.load(3)
+
+
+def test_precision_narrows_a_products_operands(tmp_path):
+    x = np.array([[1 + 2**-10]], np.float32)
+    cubes = [
+        compile_text(tmp_path, PRODUCTS, precision=each).run({"x": x})["y"]
+        for each in (None, "bf16")
+    ]
+    assert cubes == [pytest.approx(x**3, rel=1e-6), 1]
 
 
 PRODUCTS = """

@@ -1,21 +1,38 @@
 """Brings the caller's values into the dense, native arrays that the C API takes."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from tenweld._dlpack import DEFAULT_STREAM, to_capsule
 from tenweld._errors import InputError, UsageError
 
 Array: TypeAlias = NDArray[Any]
 
-DTYPES: dict[str, np.dtype[Any]] = {
+_DTYPES: dict[str, np.dtype[Any]] = {
+    "f16": np.dtype(np.float16),
     "f32": np.dtype(np.float32),
     "f64": np.dtype(np.float64),
     "bool": np.dtype(np.bool_),
     **{f"{sign}{8 * size}": np.dtype(f"{sign}{size}") for sign in "iu" for size in (1, 2, 4, 8)},
 }
+
+
+def dtype_named(name: str) -> np.dtype[Any]:
+    """NumPy's type for "f32" and the like."""
+    if name != "bf16":
+        return _DTYPES[name]
+    # Few models need it, and it is slow to load.
+    import ml_dtypes
+
+    bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return bfloat16
+
+
+def _is_supported(dtype: np.dtype[Any]) -> bool:
+    return dtype in _DTYPES.values() or (dtype.name == "bfloat16" and dtype.isnative)
 
 
 def quote_all(names: Collection[str]) -> str:
@@ -25,7 +42,7 @@ def quote_all(names: Collection[str]) -> str:
 def to_binding(name: str, value: ArrayLike) -> Array:
     """`value` in its own element type, copied only if its layout requires it."""
     array = _to_native(name, value)
-    if array.dtype not in DTYPES.values():
+    if not _is_supported(array.dtype):
         raise InputError(f'input "{name}" has the dtype {array.dtype}, which is not supported')
     return array
 
@@ -46,7 +63,7 @@ def _to_native(name: str, value: ArrayLike) -> Array:
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f'input "{name}" is not an array: {error}') from error
     dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
-    return np.require(array, dtype, requirements=["C", "A"])
+    return np.require(array, dtype, requirements=["C"])
 
 
 def _convert_exactly(name: str, value: ArrayLike, dtype: np.dtype[Any]) -> Array:
@@ -69,19 +86,27 @@ def _convert_exactly(name: str, value: ArrayLike, dtype: np.dtype[Any]) -> Array
     return array
 
 
-def check_out(out: Mapping[str, Array], names: Collection[str], inputs: dict[str, Array]) -> None:
-    """Refuses buffers that kernels cannot write. Their types and shapes are checked in the run."""
-    others = [("input", name, array) for name, array in inputs.items()]
-    for name, array in out.items():
-        if name not in names:
-            raise UsageError(f'out: the model has no output "{name}"; it has {quote_all(names)}')
-        if not isinstance(array, np.ndarray):
-            raise UsageError(f'out["{name}"] must be a NumPy array, not {type(array).__name__}')
-        if not array.flags.carray:
-            raise UsageError(f'out["{name}"] must be writable, aligned and C-contiguous')
-        if array.dtype not in DTYPES.values():
-            raise UsageError(f'out["{name}"] has the dtype {array.dtype}, which is not supported')
-        for role, other_name, other in others:
-            if np.may_share_memory(array, other):
-                raise UsageError(f'out["{name}"] overlaps the {role} "{other_name}"')
-        others.append(("output", name, array))
+def to_out(name: str, value: object, stream: int = DEFAULT_STREAM) -> object:
+    """Refuses memory that kernels cannot write. Its type and shape are checked in the run."""
+    what = f'out["{name}"]'
+    if not isinstance(value, np.ndarray):
+        if hasattr(value, "__dlpack__"):
+            return to_capsule(what, value, stream, UsageError)
+        raise UsageError(
+            f"{what} must be a NumPy array or have __dlpack__, not {type(value).__name__}"
+        )
+    if not (value.flags.c_contiguous and value.flags.writeable):
+        raise UsageError(f"{what} must be writable and C-contiguous")
+    if not _is_supported(value.dtype):
+        raise UsageError(f"{what} has the dtype {value.dtype}, which is not supported")
+    return value
+
+
+def are_plain(arrays: dict[str, Any], dtypes: dict[str, Any]) -> bool:
+    """Whether all are fit for the C API as they are. This is most of a small run's time."""
+    for name, value in arrays.items():
+        if not (
+            type(value) is np.ndarray and value.dtype is dtypes.get(name) and value.flags.carray
+        ):
+            return False
+    return True

@@ -1,15 +1,19 @@
 """Compiled models."""
 
+import operator
+import os
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from tenweld import _native
-from tenweld._arrays import DTYPES, Array, check_out, quote_all, to_input
+from tenweld._arrays import are_plain, dtype_named, quote_all, to_input, to_out
+from tenweld._dlpack import DEFAULT_STREAM, is_on_gpu, to_capsule, to_stream
 from tenweld._errors import InputError, UsageError
+from tenweld._pending import Flight, Flights, GpuArray, Pending
 
 
 @dataclass(frozen=True)
@@ -47,16 +51,20 @@ class Profile:
 
 
 class Model:
-    """A compiled model, made by `tenweld.compile`. Any number of threads may run it at once."""
+    """A compiled model, from `compile` or `load`. Any number of threads may run it at once."""
 
     def __init__(self, native: _native.Model) -> None:
         self._native = native
         self._inputs, self._outputs = (
-            tuple(TensorInfo(name, DTYPES.get(dtype or ""), shape) for name, dtype, shape in infos)
+            tuple(
+                TensorInfo(name, dtype_named(dtype) if dtype else None, shape)
+                for name, dtype, shape in infos
+            )
             for infos in (native.inputs(), native.outputs())
         )
         self._input_dtypes = {info.name: info.dtype for info in self._inputs}
-        self._output_names = [info.name for info in self._outputs]
+        self._output_dtypes = {info.name: info.dtype for info in self._outputs}
+        self._flights = Flights()
 
     @property
     def inputs(self) -> tuple[TensorInfo, ...]:
@@ -83,36 +91,108 @@ class Model:
         """How many times the model has been compiled so far."""
         return self._native.compilations()
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a .twm file for `tenweld.load`. An old file stays until the new one is whole."""
+        self._native.save(to_path(path))
+
+    def output_shapes(self, inputs: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
+        """The shapes that a run's outputs would have. Nothing is run.
+
+        Each input is a shape, as a tuple, or else what `run` takes. One whose values decide a
+        shape needs those.
+        """
+        described: dict[str, object] = {}
+        for name, value in to_dict("inputs", inputs).items():
+            dtype = self._dtype_of(name)
+            if isinstance(value, tuple):
+                described[name] = dtype, _to_shape(name, value)
+            elif is_on_gpu(value):
+                described[name] = dtype, _to_shape(name, value.shape)
+            else:
+                described[name] = to_input(name, value, dtype)
+        return self._native.output_shapes(described)
+
     def run(
-        self, inputs: Mapping[str, ArrayLike], out: Mapping[str, Array] | None = None
-    ) -> dict[str, Array]:
+        self, inputs: Mapping[str, Any], out: Mapping[str, Any] | None = None
+    ) -> dict[str, Any]:
         """Runs the model, and returns its outputs in the graph's order.
 
         An array must have its input's dtype. A list is converted if that changes no value.
         `out` gives arrays to write some or all of the outputs into.
-        """
-        arrays = self._to_arrays(inputs)
-        if out is None:
-            return self._native.run(arrays, {})
-        buffers = to_dict("out", out)
-        check_out(buffers, self._output_names, arrays)
-        return self._native.run(arrays, buffers)
 
-    def profile(self, inputs: Mapping[str, ArrayLike]) -> Profile:
-        """Runs the model once, timing each launch."""
-        launches, arena_bytes = self._native.profile(self._to_arrays(inputs))
+        The outputs are NumPy arrays. If any tensor is on a GPU, this is `enqueue(...).wait()`.
+        """
+        arrays = to_dict("inputs", inputs)
+        buffers = {} if out is None else to_dict("out", out)
+        if are_plain(arrays, self._input_dtypes) and (
+            not buffers or are_plain(buffers, self._output_dtypes)
+        ):
+            return self._native.run(arrays, buffers)
+        if any(map(is_on_gpu, [*arrays.values(), *buffers.values()])):
+            return self.enqueue(arrays, buffers).wait()
+        return self._native.run(self._to_inputs(arrays), self._to_out(buffers)) | buffers
+
+    def enqueue(
+        self, inputs: Mapping[str, Any], out: Mapping[str, Any] | None = None, stream: Any = None
+    ) -> Pending:
+        """Puts a run into a CUDA stream, and returns without waiting for it.
+
+        Inputs and `out` may be tensors on the model's GPU that have `__dlpack__`; they are used in
+        place. The outputs that are not in `out` are new `GpuArray`s. `stream` is a stream of
+        PyTorch or CuPy, or a handle; by default, CUDA's default stream.
+
+        Wrong values, and failures of the running GPU, are raised by the result's `wait`.
+        """
+        handle = to_stream(stream)
+        buffers = {} if out is None else to_dict("out", out)
+        tensors = {
+            name: to_capsule(f'input "{name}"', value, handle, InputError)
+            if is_on_gpu(value) and name in self._input_dtypes
+            else to_input(name, value, self._dtype_of(name))
+            for name, value in to_dict("inputs", inputs).items()
+        }
+        native = self._native.enqueue(tensors, self._to_out(buffers, handle), handle)
+        flight = Flight(native)
+        outputs = {
+            name: buffers[name] if name in buffers else GpuArray(flight, *result)
+            for name, result in native.results().items()
+        }
+        self._flights.add(flight)
+        return Pending(flight, outputs)
+
+    def profile(self, inputs: Mapping[str, Any]) -> Profile:
+        """Runs the model once, timing each launch. The inputs are on the host."""
+        launches, arena_bytes = self._native.profile(self._to_inputs(to_dict("inputs", inputs)))
         return Profile(tuple(Launch(*launch) for launch in launches), arena_bytes)
 
-    def _to_arrays(self, inputs: Mapping[str, ArrayLike]) -> dict[str, Array]:
-        arrays = to_dict("inputs", inputs)
-        for name, value in arrays.items():
-            dtype = self._input_dtypes.get(name)
-            if dtype is None:
-                known = quote_all(self._input_dtypes)
-                raise InputError(f'unknown input "{name}"; the model takes {known}')
-            if not (type(value) is np.ndarray and value.dtype is dtype and value.flags.carray):
-                arrays[name] = to_input(name, value, dtype)
-        return arrays
+    def _dtype_of(self, name: str) -> np.dtype[Any]:
+        dtype = self._input_dtypes.get(name)
+        if dtype is None:
+            known = quote_all(self._input_dtypes)
+            raise InputError(f'unknown input "{name}"; the model takes {known}')
+        return dtype
+
+    def _to_inputs(self, inputs: dict[str, Any]) -> dict[str, object]:
+        return {name: to_input(name, value, self._dtype_of(name)) for name, value in inputs.items()}
+
+    def _to_out(self, out: dict[str, Any], stream: int = DEFAULT_STREAM) -> dict[str, object]:
+        for name in out:
+            if name not in self._output_dtypes:
+                known = quote_all(self._output_dtypes)
+                raise UsageError(f'out: the model has no output "{name}"; it has {known}')
+        return {name: to_out(name, value, stream) for name, value in out.items()}
+
+
+def _to_shape(name: str, sizes: tuple[Any, ...]) -> list[int]:
+    if not all(hasattr(size, "__index__") and 0 <= size <= sys.maxsize for size in sizes):
+        raise InputError(f'input "{name}" is given as the tuple {sizes}, which is no shape')
+    return [operator.index(size) for size in sizes]
+
+
+def to_path(path: object) -> bytes:
+    if not isinstance(path, str | os.PathLike) or b"\0" in os.fsencode(path):
+        raise UsageError(f"a path must be a string without NUL characters, not {path!r}")
+    return os.fsencode(path)
 
 
 def to_dict(what: str, mapping: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,106 @@
+"""The package's side of DLPack and of streams, in a process with the fake CUDA driver.
+
+That driver's kernels do nothing here. test_gpu_tensors.py checks values, on a real GPU.
+"""
+
+import os
+import subprocess
+import sys
+import weakref
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import tenweld
+
+PER_THREAD_STREAM = 2
+INPUTS = {"ids": np.zeros((2, 3), np.int64), "scale": np.ones(8, np.float32)}
+
+
+class Foreign:
+    """Another library's tensor, from before DLPack had versions."""
+
+    def __init__(self, array):
+        self.array, self.shape, self.streams = array, array.shape, []
+        self.__dlpack_device__ = array.__dlpack_device__
+
+    def __dlpack__(self, stream=None):
+        self.streams.append(stream)
+        return self.array.__dlpack__(stream=-1)
+
+
+def check_outputs(embedding):
+    model = tenweld.compile(embedding, "cuda")
+    run = model.enqueue(INPUTS)
+    rows = run.outputs["rows"]
+    assert list(run.wait()) == ["scaled", "rows"]
+    assert run.done()
+    assert repr(rows) == "GpuArray(float32, (2, 3, 8), cuda:0)"
+    assert "dltensor_versioned" in repr(rows.__dlpack__(stream=1, max_version=(1, 0)))
+    with pytest.raises(BufferError):
+        rows.__dlpack__(dl_device=(1, 0))
+
+    given = Foreign(rows)
+    assert model.run(INPUTS, out={"rows": given})["rows"] is given
+    with pytest.raises(tenweld.UsageError, match=r"its array in out is f32\[2, 3, 8\]"):
+        model.run({**INPUTS, "ids": [[1]]}, out={"rows": given})
+    with pytest.raises(tenweld.InputError, match='"scale" has the wrong rank'):
+        model.run({**INPUTS, "scale": given})
+
+
+def check_streams_and_lifetimes(reshape):
+    model = tenweld.compile(reshape, "auto")
+    inputs = {"x": np.ones(6, np.float32), "shape": [6, -1]}
+    x = Foreign(model.enqueue({**inputs, "shape": [3, 2]}).wait()["y"])
+    for stream in [
+        None,
+        0,
+        SimpleNamespace(cuda_stream=PER_THREAD_STREAM),
+        SimpleNamespace(ptr=PER_THREAD_STREAM),
+        SimpleNamespace(__cuda_stream__=lambda: (0, PER_THREAD_STREAM)),
+    ]:
+        model.enqueue({**inputs, "shape": [3, 2]}, {"y": x}, stream)
+    assert x.streams == [1, 1, 2, 2, 2]
+    with pytest.raises(tenweld.UsageError, match="stream must be a CUDA stream"):
+        model.enqueue(inputs, stream="default")
+
+    held = weakref.ref(inputs["x"])
+    model.enqueue({"x": inputs.pop("x"), "shape": [6, 1]})
+    assert held() is not None
+    model.enqueue({"x": [0] * 6, "shape": [6, 1]})
+    assert held() is None
+
+
+def check_values_that_decide_a_shape(reshape, identity):
+    shape = tenweld.compile(identity, "cuda").enqueue({"x": [2, 3]}).wait()["y"]
+    model = tenweld.compile(reshape, "cuda")
+    for call in (model.run, model.output_shapes):
+        with pytest.raises(tenweld.InputError, match='"shape" decide a shape'):
+            call({"x": [0] * 6, "shape": shape})
+        assert model.enqueue({"x": [0] * 6, "shape": [2, 3]}).wait()["y"].shape == (2, 3)
+
+
+def test_with_the_fake_driver(embedding, reshape, tmp_path):
+    identity = tmp_path / "identity.mlir"
+    identity.write_text('tw.graph(%x: i64[2]) { tw.output ["y"] %x : i64[2] }')
+    driver = Path(tenweld.__file__).parents[2] / "test" / "fake-cuda"
+    if not driver.is_dir():
+        pytest.skip("this build has no fake driver")
+    environment = {**os.environ, "LD_LIBRARY_PATH": str(driver)}
+    command = [sys.executable, __file__, embedding, reshape, identity]
+    subprocess.run(command, env=environment, check=True)
+
+
+@pytest.mark.devices("cpu", "opencl-c")
+def test_other_devices_refuse_streams(embedding, device):
+    place = "the CPU" if device.is_cpu else device.name
+    with pytest.raises(tenweld.UsageError, match=f"need a model on a CUDA device.* {place}$"):
+        device.compile(embedding).enqueue(INPUTS)
+
+
+if __name__ == "__main__":
+    check_outputs(sys.argv[1])
+    check_streams_and_lifetimes(sys.argv[2])
+    check_values_that_decide_a_shape(*sys.argv[2:])

@@ -1,0 +1,206 @@
+// Making, describing and running a model.
+
+#include "tenweld/compiler.h"
+#include "tools/python/Binding.h"
+#include "tools/python/Outputs.h"
+
+#include <nanobind/stl/string.h>
+
+#include <bit>
+
+namespace tw::python {
+namespace {
+
+nb::tuple describe(const tw_tensor_info &info) {
+  nb::list dims;
+  for (int64_t axis = 0; axis < info.rank; ++axis) {
+    const tw_dim &dim = info.dims[axis];
+    dims.append(dim.size >= 0 ? nb::cast(dim.size) : toText(dim.name));
+  }
+  return nb::make_tuple(toText(info.name), toText(tw_dtype_name(info.dtype)),
+                        info.rank < 0 ? nb::object(nb::none()) : nb::tuple(dims));
+}
+
+nb::tuple describe(const tw_launch_info &launch) {
+  nb::list nodes;
+  for (size_t index = 0; index < launch.node_count; ++index)
+    nodes.append(toText(launch.nodes[index]));
+  return nb::make_tuple(toText(launch.kernel), nb::tuple(nodes), launch.seconds, launch.flops,
+                        launch.bytes);
+}
+
+/// A run in a stream, and all the memory that it uses. One thread at a time may use it.
+class Pending {
+public:
+  Pending(tw_pending *handle, Inputs inputs, Outputs outputs, nb::dict results)
+      : inputs(std::move(inputs)), outputs(std::move(outputs)), produced(std::move(results)),
+        handle(handle) {}
+  Pending(const Pending &) = delete;
+  Pending &operator=(const Pending &) = delete;
+
+  nb::dict results() const { return produced; }
+  bool isDone() const { return tw_pending_is_done(handle.get()); }
+  void precede(uintptr_t stream) const {
+    check(callReleased(
+        [&] { return tw_pending_precede(handle.get(), std::bit_cast<void *>(stream)); }));
+  }
+  void wait() {
+    check(callReleased([&] { return tw_pending_wait(handle.release()); }));
+  }
+
+private:
+  static void abandon(tw_pending *pending) { tw_error_free(tw_pending_wait(pending)); }
+
+  Inputs inputs;
+  Outputs outputs;
+  nb::dict produced;
+  /// It comes last, so that it waits before the memory is let go.
+  Owned<tw_pending, abandon> handle;
+};
+
+class Model {
+public:
+  explicit Model(tw_model *model) : handle(model) {
+    for (size_t index = 0; index < tw_model_output_count(model); ++index)
+      outputNames.push_back(toText(tw_model_output(model, index)->name));
+  }
+
+  nb::list inputs() const { return describeAll(tw_model_input); }
+  nb::list outputs() const { return describeAll(tw_model_output); }
+  size_t threads() const { return tw_model_threads(handle.get()); }
+  const char *device() const { return tw_model_device(handle.get()); }
+  size_t compilations() const { return tw_model_compilations(handle.get()); }
+
+  void save(const nb::bytes &path) const {
+    const char *name = path.c_str();
+    check(callReleased([&] { return tw_model_save(handle.get(), name); }));
+  }
+
+  nb::dict outputShapes(const nb::dict &named) {
+    Inputs inputs(named);
+    tw_shapes *shapes = nullptr;
+    check(callReleased([&] {
+      return tw_model_output_shapes(handle.get(), inputs.views.data(), inputs.views.size(),
+                                    &shapes);
+    }));
+    Owned<tw_shapes, tw_shapes_free> owner(shapes);
+    nb::dict results;
+    for (size_t index = 0; const tw_tensor *output = tw_shapes_output(shapes, index); ++index)
+      results[outputNames[index]] = toTuple({output->shape, output->rank});
+    return results;
+  }
+
+  nb::dict run(const nb::dict &named, const nb::dict &out) {
+    Outputs outputs(outputNames, out);
+    return call(tw_model_run, Inputs(named), outputs);
+  }
+
+  nb::tuple profile(const nb::dict &named) {
+    Outputs outputs(outputNames, nb::dict());
+    tw_profile *profile = nullptr;
+    call(tw_model_profile, Inputs(named), outputs, &profile);
+    Owned<tw_profile, tw_profile_free> owner(profile);
+    nb::list launches;
+    for (size_t index = 0; index < tw_profile_launch_count(profile); ++index)
+      launches.append(describe(*tw_profile_launch(profile, index)));
+    return nb::make_tuple(launches, tw_profile_arena_bytes(profile));
+  }
+
+  Pending *enqueue(const nb::dict &named, const nb::dict &out, uintptr_t stream) {
+    Inputs inputs(named);
+    Outputs outputs(outputNames, out, handle.get());
+    tw_pending *pending = nullptr;
+    nb::dict results =
+        call(tw_model_enqueue, inputs, outputs, std::bit_cast<void *>(stream), &pending);
+    return new Pending(pending, std::move(inputs), std::move(outputs), std::move(results));
+  }
+
+private:
+  nb::list describeAll(const tw_tensor_info *(*infoAt)(const tw_model *, size_t)) const {
+    nb::list infos;
+    for (size_t index = 0; const tw_tensor_info *info = infoAt(handle.get(), index); ++index)
+      infos.append(describe(*info));
+    return infos;
+  }
+
+  /// `function` is `tw_model_run`, or one that takes the `rest` besides.
+  template <typename Function, typename... Rest>
+  nb::dict call(Function function, const Inputs &inputs, Outputs &outputs, Rest... rest) {
+    ErrorHandle error = callReleased([&] {
+      return function(handle.get(), inputs.views.data(), inputs.views.size(), Outputs::allocate,
+                      &outputs, rest...);
+    });
+    outputs.explainRefusal(outputNames);
+    check(error);
+    return outputs.takeResults(outputNames);
+  }
+
+  Owned<tw_model, tw_model_free> handle;
+  std::vector<nb::object> outputNames;
+};
+
+Model *compile(const nb::bytes &source, bool isPath, const std::string &device,
+               const std::string &arch, const std::string &precision, size_t threads,
+               const nb::dict &dims, const nb::dict &bind, bool aheadOfTime) {
+  std::vector<tw_fixed_dim> fixed;
+  for (auto [name, size] : dims)
+    fixed.push_back({nb::cast<const char *>(name), nb::cast<int64_t>(size)});
+  Inputs bindings(bind);
+  tw_compile_options options{.struct_size = sizeof(tw_compile_options),
+                             .device = device.c_str(),
+                             .arch = arch.c_str(),
+                             .threads = threads,
+                             .dims = fixed.data(),
+                             .dim_count = fixed.size(),
+                             .bindings = bindings.views.data(),
+                             .binding_count = bindings.views.size(),
+                             .ahead_of_time = aheadOfTime,
+                             .precision = precision.c_str()};
+  const char *bytes = source.c_str();
+  size_t size = source.size();
+  tw_model *model = nullptr;
+  check(callReleased([&] {
+    return isPath ? tw_compile_file(bytes, &options, &model)
+                  : tw_compile_onnx(bytes, size, &options, &model);
+  }));
+  return new Model(model);
+}
+
+Model *load(const nb::bytes &source, bool isPath, const std::string &device, size_t threads) {
+  tw_load_options options{.struct_size = sizeof(tw_load_options),
+                          .device = device.empty() ? nullptr : device.c_str(),
+                          .threads = threads};
+  const char *bytes = source.c_str();
+  size_t size = source.size();
+  tw_model *model = nullptr;
+  check(callReleased([&] {
+    return isPath ? tw_load_file(bytes, &options, &model)
+                  : tw_load_memory(bytes, size, &options, &model);
+  }));
+  return new Model(model);
+}
+
+} // namespace
+
+void bindModels(nb::module_ &module) {
+  nb::class_<Pending>(module, "Pending")
+      .def("results", &Pending::results)
+      .def("is_done", &Pending::isDone)
+      .def("precede", &Pending::precede)
+      .def("wait", &Pending::wait);
+  nb::class_<Model>(module, "Model")
+      .def("inputs", &Model::inputs)
+      .def("outputs", &Model::outputs)
+      .def("threads", &Model::threads)
+      .def("device", &Model::device)
+      .def("compilations", &Model::compilations)
+      .def("save", &Model::save)
+      .def("output_shapes", &Model::outputShapes)
+      .def("run", &Model::run)
+      .def("profile", &Model::profile)
+      .def("enqueue", &Model::enqueue);
+  module.def("compile", compile);
+  module.def("load", load);
+}
+
+} // namespace tw::python

@@ -1,0 +1,48 @@
+// The caller's arrays as the C API's tensors.
+
+#pragma once
+
+#include "tools/python/Calls.h"
+
+#include <nanobind/ndarray.h>
+
+#include <span>
+#include <vector>
+
+namespace tw::python {
+
+nb::dlpack::dtype toDlpack(tw_dtype dtype);
+nb::tuple toTuple(std::span<const int64_t> shape);
+
+/// Keeps the memory behind a `view` where it is. Moving it leaves the view valid.
+class Tensor {
+public:
+  enum Role : uint8_t { Input, Output };
+
+  /// `value` is a NumPy array or a DLPack capsule; or a dtype and a shape, for an input whose
+  /// values are not given.
+  Tensor(nb::handle name, nb::handle value, Role role);
+
+  /// The name is valid while the string that it came from lives.
+  tw_tensor view{};
+
+private:
+  static void release(Py_buffer *buffer);
+
+  void takeBuffer(nb::handle array);
+  void takeCapsule(nb::handle capsule, Role role);
+
+  Owned<Py_buffer, release> buffer;
+  nb::ndarray<nb::ro> imported;
+  std::vector<int64_t> shape;
+};
+
+/// The tensors of a dictionary.
+struct Inputs {
+  explicit Inputs(const nb::dict &named);
+
+  std::vector<Tensor> tensors;
+  std::vector<tw_tensor> views;
+};
+
+} // namespace tw::python
