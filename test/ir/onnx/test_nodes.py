@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, numpy_helper
+from onnx.reference import ReferenceEvaluator
 
 import tenweld
 import tenweld.backend
@@ -29,6 +30,9 @@ REFUSED = {
     "SequenceEmpty",
     "Unique",
 }
+# Their stored results wrap around where the specification saturates. ONNX has since corrected its
+# evaluator, which gives the expected results here.
+MISTAKEN = {f"qlinearmatmul_{rank}D_int8_float{bits}" for rank in [2, 3] for bits in [16, 32]}
 
 
 def is_selected(name, graph):
@@ -82,8 +86,11 @@ def test_node(name, device):
     data_sets = sorted(folder.glob("test_data_set_*"))
     assert data_sets
     for data in data_sets:
-        outputs = model.run(load_tensors(data, "input"))
-        for actual, expected in zip(outputs, load_tensors(data, "output"), strict=True):
+        inputs, results = load_tensors(data, "input"), load_tensors(data, "output")
+        if name in MISTAKEN:
+            evaluator = ReferenceEvaluator(str(folder / "model.onnx"))
+            results = evaluator.run(None, dict(zip(evaluator.input_names, inputs, strict=True)))
+        for actual, expected in zip(model.run(inputs), results, strict=True):
             assert_close(actual, expected)
 
 
