@@ -1,22 +1,27 @@
-"""An encoder of MiniLM's size against ONNX Runtime. Its weights are seeded, so that it can be
-tested on a machine without a network."""
+"""An encoder of MiniLM's size against ONNX Runtime, and with 16-bit floats against f64. Its
+weights are seeded, so that it can be tested on a machine without a network."""
+
+import functools
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 from bench.tokens import CHECKED_SHAPES, TOLERANCE, padded_batch
 
 LAYERS, WIDTH, HEADS, FEED_FORWARD_WIDTH, VOCABULARY, POSITIONS = 6, 384, 12, 1536, 30522, 512
 
 
-def make_encoder():
+@functools.lru_cache(maxsize=1)
+def make_encoder(dtype):
     rng = np.random.default_rng(0)
-    weights = []
+    numbers = {"scale": (WIDTH // HEADS) ** -0.5, "one": 1, "lowest": np.finfo(dtype).min}
+    weights = [onnx.numpy_helper.from_array(np.array(v, dtype), k) for k, v in numbers.items()]
 
     def weight(*shape, mean=0.0, deviation=0.1):
-        value = rng.normal(mean, deviation, shape).astype(np.float32)
+        value = rng.normal(mean, deviation, shape).astype(dtype)
         weights.append(onnx.numpy_helper.from_array(value, f"w{len(weights)}"))
         return weights[-1].name
 
@@ -36,9 +41,8 @@ def make_encoder():
         zero = Constant<value_ints = [0]>()  middle = Constant<value_ints = [1, 2]>()
         split = Constant<value_ints = [0, 0, {HEADS}, {WIDTH // HEADS}]>()
         join = Constant<value_ints = [0, 0, {WIDTH}]>()
-        scale = Constant<value_float = {(WIDTH // HEADS) ** -0.5}>()
-        one = Constant<value_float = 1.0>()  lowest = Constant<value_float = -3.4e38>()
-        seen = Cast<to = 1>(attention_mask)  hidden = Sub(one, seen)  bias = Mul(hidden, lowest)
+        seen = Cast<to = {weights[0].data_type}>(attention_mask)  hidden = Sub(one, seen)
+        bias = Mul(hidden, lowest)
         mask = Unsqueeze(bias, middle)
         words = Gather({weight(VOCABULARY, WIDTH)}, input_ids)
         types = Gather({weight(2, WIDTH)}, token_type_ids)  tokens = Add(words, types)
@@ -59,7 +63,8 @@ def make_encoder():
             {add_and_norm(f"x{n + 1}", f"down{n}", f"a{n}")}"""
     inputs = ", ".join(f"int64[batch, length] {name}" for name in padded_batch(1, 1, VOCABULARY))
     model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["": 20]>
-        encoder ({inputs}) => (float[batch, length, {WIDTH}] x{LAYERS}) {{ {nodes} }}""")
+        encoder ({inputs}) => (x{LAYERS}) {{ {nodes} }}""")
+    model.graph.output[0].type.tensor_type.elem_type = weights[0].data_type
     model.graph.initializer.extend(weights)
     return model.SerializeToString()
 
@@ -67,10 +72,34 @@ def make_encoder():
 # It takes minutes where the OpenCL device is a processor.
 @pytest.mark.opencl_sample(0)
 def test_agrees_at_every_shape_from_one_compilation(device):
-    source = make_encoder()
+    source = make_encoder(np.float32)
     model, session = device.compile(source), onnxruntime.InferenceSession(source)
     for batch, length in CHECKED_SHAPES:
         inputs = padded_batch(batch, length, VOCABULARY)
         (actual,), (expected,) = model.run(inputs).values(), session.run(None, inputs)
         np.testing.assert_allclose(actual, expected, rtol=0, atol=TOLERANCE, equal_nan=False)
     assert model.compilations == 1
+
+
+@functools.cache
+def exact_results():
+    inputs = padded_batch(3, 19, VOCABULARY)
+    return inputs, ReferenceEvaluator(make_encoder.__wrapped__(np.float64)).run(None, inputs)[0]
+
+
+# The error's norm over the result's. One rounding to f16 costs 2e-4 of it, and one to bf16 1.7e-3.
+@pytest.mark.opencl_sample(0)
+@pytest.mark.parametrize(
+    ("dtype", "precision", "least", "most"),
+    [
+        (np.float32, "tf32", 0, 2e-3),
+        (np.float32, "f16", 2e-4, 2e-3),
+        (np.float32, "bf16", 2e-3, 1.6e-2),
+        (np.float16, None, 2e-4, 3e-3),
+    ],
+)
+def test_narrow_floats_stay_near_f64(dtype, precision, least, most, device):
+    inputs, exact = exact_results()
+    (actual,) = device.compile(make_encoder(dtype), precision=precision).run(inputs).values()
+    assert actual.dtype == dtype
+    assert least < np.linalg.norm(actual - exact) / np.linalg.norm(exact) < most
