@@ -48,7 +48,8 @@ tw.graph(%sentinel: f32[n, n], %keep: bool[n]) {
   %0 = tw.matmul %sentinel, %sentinel : f32[n, n], f32[n, n] -> f32[n, n]
   %1 = tw.map select %keep, %0, %lowest : bool[n], f32[n, n], f32 -> f32[n, n]
   %2 = tw.reduce add %1 over [1] : f32[n, n] -> f32[n, 1]
-  tw.output ["y"] %2 : f32[n, 1]
+  %3 = tw.reduce add %1 over [0] : f32[n, n] -> f32[1, n]
+  tw.output ["y", "z"] %2, %3 : f32[n, 1], f32[1, n]
 }
 
 // -----
