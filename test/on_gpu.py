@@ -22,6 +22,7 @@ BUILD = ROOT / "build"
 STEPS = {
     "cuda": 120,
     "opencl": 150,
+    "nodes": 400,
     "encoder": 60,
     "streams": 90,
     "sanitize": 120,
@@ -87,10 +88,11 @@ def command_of(step, args):
         ]
 
     bench = [sys.executable, "-m", "bench.gpu"]
-    suite = "not seeded_encoder and not sanitizer and not gpu_tensors"
+    suite = "not test_nodes and not seeded_encoder and not sanitizer and not gpu_tensors"
     return {
         "cuda": pytest(["cuda"], suite),
         "opencl": pytest(["opencl-c"], suite),
+        "nodes": pytest(["cuda", "opencl-c"], "test_nodes"),
         "encoder": [*pytest(["cuda", "opencl-c"], "seeded_encoder"), "--numprocesses=2"],
         "streams": [*pytest(["cuda"], "gpu_tensors"), "--numprocesses=0"],
         "sanitize": pytest(["cuda"], "sanitizer"),

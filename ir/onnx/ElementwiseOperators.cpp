@@ -178,7 +178,7 @@ std::vector<Operator> elementwiseOperators() {
       only(isBool, direct("And", firstOpset, Fn::And)),
       only(isBool, direct("Or", firstOpset, Fn::Or)),
       only(isBool, direct("Xor", firstOpset, Fn::Xor)),
-      only(isBool, direct("Not", firstOpset, Fn::Not)),
+      only(isBool, direct("Not", 1, Fn::Not)), // It has never changed, so files still name opset 1.
       direct("BitwiseAnd", 18, Fn::And),
       direct("BitwiseOr", 18, Fn::Or),
       direct("BitwiseXor", 18, Fn::Xor),

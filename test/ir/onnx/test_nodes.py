@@ -26,7 +26,6 @@ REFUSED = {
     "Loop",
     "NonMaxSuppression",
     "NonZero",
-    "Scan",
     "SequenceEmpty",
     "Unique",
 }
