@@ -111,7 +111,8 @@ void guardViews(GraphOp graph, mlir::Block &body) {
       return llvm::any_of(slacks, [&](const Expr &known) { return provablyAtMost(known, slack); });
     };
     Expr scale = min(unlessZero * timesRun(op), 1);
-    if (isKnown(rhs - lhs) || isKnown((rhs - lhs) * scale))
+    if (isKnown(rhs - lhs) || isKnown((rhs - lhs) * scale) ||
+        provablyAtMost(unlessZero * timesRun(op) - 1, rhs - lhs))
       return;
     slacks.push_back((rhs - lhs) * scale);
     GuardOp::create(builder, op->getLoc(), lhs * scale, Relation::Le, rhs * scale);

@@ -244,8 +244,9 @@ private:
         call.operand(X).times(direction.own(W).transpose({1, 0})).real(), 0, cell.gates);
     std::optional<Formula> ends = call.input(Lengths) ? std::optional(lengths()) : std::nullopt;
     SmallVector<Value> initial;
-    for (Input input : ArrayRef({InitialHidden, InitialCell}).take_front(cell.states))
-      initial.push_back(TW_TRY(initialState(input, direction.number)));
+    for (Input input : {InitialHidden, InitialCell})
+      if (std::ssize(initial) < cell.states)
+        initial.push_back(TW_TRY(initialState(input, direction.number)));
 
     // Past its end a sequence gives zeros, and its states stay as they are.
     auto step = [&](const Expr &counter, ArrayRef<Value> carried) -> Expected<GraphBuilder::Step> {

@@ -170,7 +170,10 @@ StringRef nameFor(const Draft &draft, bool computes) {
   }
   switch (draft.anchor) {
   case Draft::Anchor::Walk:
-    return isa<ScatterOp>(draft.root) ? "scatter" : "walk";
+    for (const Node &node : draft.nodes)
+      if (node.isExpanded && isa<ScanOp, SortOp>(node.value.getDefiningOp()))
+        return node.value.getDefiningOp()->getName().stripDialect();
+    return "scatter";
   case Draft::Anchor::Rows:
     return "reduce";
   case Draft::Anchor::Product:
