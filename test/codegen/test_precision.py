@@ -29,7 +29,9 @@ def test_rounds_operands_and_activations_only(device, precision):
 
     # These sums are exact in f32, in any order. Their terms and results are not in 16 bits.
     rng = np.random.default_rng(0)
-    x, second = (rng.integers(-3000, 3000, shape).astype(np.float32) for shape in [(9, 12), (20, 7)])
+    x, second = (
+        rng.integers(-3000, 3000, shape).astype(np.float32) for shape in [(9, 12), (20, 7)]
+    )
     first = rng.integers(-1, 2, (12, 20)).astype(np.float32)
     second = np.where(np.eye(20, 7), second / 4096, 0)
     y = device.compile(two_layers(first, second), precision=precision).run({"x": x})["y"]
