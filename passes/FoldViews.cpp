@@ -4,7 +4,8 @@
 //   %1 = tw.broadcast %0 : f32[n] -> f32[n, n]          %1 = tw.map exp %0 : f32[n]
 //   %2 = tw.map exp %1 : f32[n, n]                =>    %2 = tw.broadcast %1 : f32[n] -> f32[n, n]
 //
-// The views that remain cost nothing: fusion turns them into index maps.
+// A concat that swaps the halves of a tensor becomes a view too. The views that remain cost
+// nothing: fusion turns them into index maps.
 
 #include "ir/Loops.h"
 #include "passes/Passes.h"
@@ -60,6 +61,61 @@ bool fold(ConcatOp op) {
   return inputs.size() == 1;
 }
 
+/// The input of `piece`, if that is a plain slice which starts at `start` on `axis`.
+Value slicedFrom(Value piece, size_t axis, const Expr &start) {
+  auto slice = piece.getDefiningOp<SliceOp>();
+  Shape starts(typeOf(piece).getRank(), 0);
+  starts[axis] = start;
+  bool matches = slice && llvm::equal(slice.getStarts(), starts) &&
+                 llvm::all_of(slice.getSteps(), [](int64_t step) { return step == 1; });
+  return matches ? slice.getInput() : nullptr;
+}
+
+/// Swapping the halves of an axis, as a rotary embedding does, reverses an axis of two. A half that
+/// is negated on the way makes that a multiplication by a sign.
+void viewSwappedHalves(ConcatOp op) {
+  TensorType type = op.getType();
+  size_t axis = op.getAxis();
+  if (op.getInputs().size() != 2 || type.getRank() == maxRank || !isFloat(type.getDtype()))
+    return;
+  SmallVector<Value, 2> pieces(op.getInputs());
+  std::array<int64_t, 2> signs{1, 1};
+  for (auto [piece, sign] : llvm::zip_equal(pieces, signs))
+    if (MapOp negation = definedByMap(piece, Fn::Neg)) {
+      piece = negation.getInputs().front();
+      sign = -1;
+    }
+  const Expr &half = shapeOf(pieces[0])[axis];
+  Value whole = slicedFrom(pieces[0], axis, half);
+  if (!whole || whole != slicedFrom(pieces[1], axis, 0) || whole.getType() != type ||
+      type.getShape()[axis] != 2 * half)
+    return;
+
+  OpBuilder builder(op);
+  Location location = op.getLoc();
+  Shape shape(type.getShape());
+  shape[axis] = half;
+  shape.insert(shape.begin() + axis, 2);
+  TensorType paired = type.withShape(shape);
+  Shape starts(shape.size(), 0);
+  SmallVector<int64_t> steps(shape.size(), 1);
+  starts[axis] = 1;
+  steps[axis] = -1;
+  Value swapped =
+      SliceOp::create(builder, location, paired,
+                      ReshapeOp::create(builder, location, paired, whole), starts, steps);
+  if (llvm::is_contained(signs, -1)) {
+    Shape pair(shape.size() - axis, 1);
+    pair.front() = 2;
+    TensorType factorType = type.withShape(pair);
+    Value factors = IotaOp::create(builder, location, factorType.withDtype(DType::I64),
+                                   Expr::index(0) * (signs[1] - signs[0]) + signs[0]);
+    factors = MapOp::create(builder, location, factorType, Fn::Cast, factors);
+    swapped = MapOp::create(builder, location, paired, Fn::Mul, {swapped, factors});
+  }
+  op.getResult().replaceAllUsesWith(ReshapeOp::create(builder, location, type, swapped));
+}
+
 void shrink(MapOp op) {
   OpBuilder builder(op);
   TensorType type = op.getType();
@@ -91,6 +147,8 @@ struct FoldViews : impl::FoldViewsBase<FoldViews> {
         // A smaller division could fail where the whole one has no elements.
         if (auto map = dyn_cast<MapOp>(op); map && !map.canFail())
           shrink(map);
+        if (auto concat = dyn_cast<ConcatOp>(op))
+          viewSwappedHalves(concat);
         bool isIdentity =
             llvm::TypeSwitch<Operation *, bool>(&op)
                 .Case<ReshapeOp, BroadcastOp>([](auto op) { return foldShapeOnly(op); })

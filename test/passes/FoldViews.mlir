@@ -51,3 +51,23 @@ tw.graph(%kept: f32[2, 2]) {
   %1 = tw.slice %0 from [1, 0] by [-1, 1] : f32[2, 2] -> f32[2, 2]
   tw.output ["y"] %1 : f32[2, 2]
 }
+
+// -----
+
+// CHECK-LABEL: tw.graph(%rotated
+// CHECK:         %[[PAIRS:.*]] = tw.reshape %rotated : f32[n, 8] -> f32[n, 2, 4]
+// CHECK-NEXT:    %[[SWAPPED:.*]] = tw.slice %[[PAIRS]] from [0, 1, 0] by [1, -1, 1]
+// CHECK-NEXT:    tw.iota 2 * d0 - 1 : i64[2, 1]
+// CHECK-NEXT:    %[[SIGNS:.*]] = tw.map cast
+// CHECK-NEXT:    %[[SIGNED:.*]] = tw.map mul %[[SWAPPED]], %[[SIGNS]]
+// CHECK-NEXT:    %[[Y:.*]] = tw.reshape %[[SIGNED]] : f32[n, 2, 4] -> f32[n, 8]
+// CHECK:         %[[TWICE:.*]] = tw.concat %1, %1
+// CHECK-NEXT:    tw.output ["y", "twice"] %[[Y]], %[[TWICE]]
+tw.graph(%rotated: f32[n, 8]) {
+  %0 = tw.slice %rotated from [0, 0] by [1, 1] : f32[n, 8] -> f32[n, 4]
+  %1 = tw.slice %rotated from [0, 4] by [1, 1] : f32[n, 8] -> f32[n, 4]
+  %2 = tw.map neg %1 : f32[n, 4]
+  %3 = tw.concat %2, %0 along 1 : f32[n, 4], f32[n, 4] -> f32[n, 8]
+  %4 = tw.concat %1, %1 along 1 : f32[n, 4], f32[n, 4] -> f32[n, 8]
+  tw.output ["y", "twice"] %3, %4 : f32[n, 8], f32[n, 8]
+}
