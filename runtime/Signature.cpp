@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
 
 namespace tw::rt {
 
@@ -55,17 +54,6 @@ Signature::Signature(std::vector<TensorInfo> inputs, std::vector<TensorInfo> out
         dims.push_back({dim.size, dim.name.empty() ? nullptr : dim.name.c_str()});
     views.push_back(
         {tensor.name.c_str(), tensor.dtype, tensor.dims ? std::ssize(dims) : -1, dims.data()});
-  }
-
-  std::map<std::string_view, Axis> firstUses;
-  for (size_t input = 0; input < numInputs; ++input) {
-    for (size_t axis = 0; axis < dimViews[input].size(); ++axis) {
-      const char *name = dimViews[input][axis].name;
-      if (!name)
-        continue;
-      if (auto [first, isNew] = firstUses.emplace(name, Axis{input, axis}); !isNew)
-        ties.push_back({first->second, {input, axis}});
-    }
   }
 }
 
@@ -129,14 +117,6 @@ Failure Signature::match(std::span<const tw_tensor> given, bool needsData,
     if (Failure failure = checkType(*ordered[index], tensors[index], dimViews[index]))
       return failure;
   }
-  auto sizeAt = [&](Axis place) { return ordered[place.input]->shape[place.axis]; };
-  for (auto [first, other] : ties)
-    if (sizeAt(first) != sizeAt(other))
-      return fail(TW_ERROR_INPUT,
-                  "dimension \"{}\" is {} in input \"{}\" (axis {}), but {} in input \"{}\" "
-                  "(axis {})",
-                  dimViews[first.input][first.axis].name, sizeAt(first), tensors[first.input].name,
-                  first.axis, sizeAt(other), tensors[other.input].name, other.axis);
   return nullptr;
 }
 

@@ -37,19 +37,12 @@ public:
   std::span<const tw_tensor_info> inputs() const { return std::span(views).first(numInputs); }
   std::span<const tw_tensor_info> outputs() const { return std::span(views).subspan(numInputs); }
 
-  /// Checks `given`, and sets `ordered` to point to them in the model's order.
+  /// Checks `given`, and sets `ordered` to point to them in the model's order. Dimensions that
+  /// share a name are left to the executable, which knows which of the inputs it reads.
   Failure match(std::span<const tw_tensor> given, bool needsData,
                 std::vector<const tw_tensor *> &ordered) const;
 
 private:
-  struct Axis {
-    size_t input, axis;
-  };
-  /// Two axes with one name.
-  struct Tie {
-    Axis first, other;
-  };
-
   Failure order(std::span<const tw_tensor> given, std::vector<const tw_tensor *> &ordered) const;
   std::string listInputs() const;
 
@@ -58,7 +51,6 @@ private:
   std::vector<TensorInfo> tensors;
   std::vector<std::vector<tw_dim>> dimViews;
   std::vector<tw_tensor_info> views;
-  std::vector<Tie> ties;
 };
 
 /// The size of a tensor, unless a dimension is negative or the product overflows.

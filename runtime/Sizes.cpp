@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace tw::rt {
 
@@ -76,15 +77,44 @@ Failure impossibleSize(const Executable &executable, std::span<const int64_t> si
               actual.empty() ? "" : " when " + actual);
 }
 
+/// The error for an axis whose symbol an earlier axis has given the size `first`.
+static Failure unequalSizes(const Executable &executable, const TensorSpec &input, size_t axis,
+                            int64_t first, int64_t second) {
+  SizeRef symbol = input.dims[axis];
+  auto earlier = std::ranges::find_if(executable.inputs, [&](const TensorSpec &other) {
+    return std::ranges::count(other.dims, symbol) > 0;
+  });
+  return fail(TW_ERROR_INPUT,
+              "dimension \"{}\" is {} in input \"{}\" (axis {}), but {} in input \"{}\" (axis {})",
+              executable.symbols[symbol], first, earlier->name,
+              std::ranges::find(earlier->dims, symbol) - earlier->dims.begin(), second, input.name,
+              axis);
+}
+
+static Failure bindSymbols(const Executable &executable, std::span<const tw_tensor *const> inputs,
+                           std::span<int64_t> symbols) {
+  constexpr int64_t unbound = -1;
+  std::ranges::fill(symbols, unbound);
+  for (size_t input = 0; input < inputs.size(); ++input) {
+    const TensorSpec &spec = executable.inputs[input];
+    for (size_t axis = 0; axis < spec.dims.size(); ++axis) {
+      if (spec.dims[axis] >= symbols.size())
+        continue;
+      int64_t size = inputs[input]->shape[axis];
+      int64_t before = std::exchange(symbols[spec.dims[axis]], size);
+      if (before != unbound && before != size)
+        return unequalSizes(executable, spec, axis, before, size);
+    }
+  }
+  return nullptr;
+}
+
 Failure evaluateSizes(const Executable &executable, std::span<const tw_tensor *const> inputs,
                       std::vector<int64_t> &sizes) {
   size_t next = executable.symbols.size();
   sizes.resize(next + executable.sizeOps.size());
-  for (size_t input = 0; input < inputs.size(); ++input) {
-    const std::vector<SizeRef> &dims = executable.inputs[input].dims;
-    for (size_t axis = 0; axis < dims.size(); ++axis)
-      sizes[dims[axis]] = inputs[input]->shape[axis];
-  }
+  if (Failure failure = bindSymbols(executable, inputs, std::span(sizes).first(next)))
+    return failure;
   for (const Loop &loop : executable.loops)
     sizes[loop.counter] = 0;
   for (const SizeOp &op : executable.sizeOps)

@@ -67,8 +67,11 @@ private:
 
   /// `name` must be defined.
   Expected<Value> lookup(StringRef name, Scope &scope) {
-    if (auto found = scope.values.find(name); found != scope.values.end())
+    if (auto found = scope.values.find(name); found != scope.values.end()) {
+      if (&scope == &main)
+        readNames.insert(name);
       return found->second;
+    }
     if (const StoredTensor *initializer = scope.initializers.lookup(name))
       return scope.values[name] = TW_TRY(importTensor(graph, *initializer));
     return lookup(name, *scope.outer);
@@ -92,6 +95,7 @@ private:
     for (const std::string &name : node.outputs)
       scope.values[name] = Value();
     auto importSubgraph = [&](const Block &block, ArrayRef<Value> given) {
+      choseBranch |= node.blocks.size() > 1;
       return importWith(block, given, &scope);
     };
     Call call{graph, node, {}, importSubgraph};
@@ -126,6 +130,25 @@ private:
     return Error::success();
   }
 
+  /// Callers pass placeholders for what only the other branch reads, such as an empty cache to a
+  /// merged decoder. So the dimensions of such an input get names of their own.
+  void releaseUnreadInputs() {
+    llvm::StringSet<> taken;
+    for (const Input *input : arguments)
+      for (const Expr &dim : shapeOf(main.values[input->name]))
+        taken.insert(dim.asSymbol().value_or(""));
+    for (const Input *input : arguments) {
+      if (readNames.contains(input->name))
+        continue;
+      Value argument = main.values[input->name];
+      Shape shape(shapeOf(argument));
+      for (auto [axis, dim] : llvm::enumerate(shape))
+        if (dim.asSymbol())
+          dim = nameDimension(input->name, axis, taken);
+      argument.setType(typeOf(argument).withShape(shape));
+    }
+  }
+
   Expected<mlir::OwningOpRef<ModuleOp>> finish(ArrayRef<Value> outputs) {
     SmallVector<StringRef> names;
     for (auto [output, value] : llvm::zip_equal(model.outputs, outputs)) {
@@ -134,6 +157,8 @@ private:
                        nameOf(*output.dtype), nameOf(dtypeOf(value)));
       names.push_back(output.name);
     }
+    if (choseBranch)
+      releaseUnreadInputs();
     return graph.finish(names, outputs);
   }
 
@@ -144,6 +169,9 @@ private:
   SmallVector<const Input *> arguments;
   Scope main;
   llvm::StringSet<> neededValues, neededShapes;
+  /// The names of `main` that an imported node or an output has used.
+  llvm::StringSet<> readNames;
+  bool choseBranch = false;
 };
 
 } // namespace

@@ -2,6 +2,7 @@
 
 #include "ir/onnx/Graph.h"
 #include "ir/onnx/Message.h"
+#include "ir/onnx/Signature.h"
 #include "ir/onnx/TensorReader.h"
 
 #include "llvm/Support/SaveAndRestore.h"
@@ -118,10 +119,10 @@ Declaration readDeclaration(StringRef bytes) {
   return declaration;
 }
 
-/// Calls each dimension without a name after its tensor and axis, unlike any other.
+/// Gives each dimension without a name its own.
 void nameDimensions(Graph &graph) {
   llvm::StringSet<> taken;
-  SmallVector<std::pair<Expr *, std::string>> nameless;
+  SmallVector<std::tuple<Expr *, StringRef, size_t>> nameless;
   for (Port &port : llvm::concat<Port>(graph.inputs, graph.outputs)) {
     if (!port.shape)
       continue;
@@ -129,14 +130,11 @@ void nameDimensions(Graph &graph) {
       if (std::optional<StringRef> symbol = dim.asSymbol())
         taken.insert(*symbol);
       else if (dim == unnamed)
-        nameless.emplace_back(&dim, fmt::format("{}_dim{}", port.name, axis));
+        nameless.emplace_back(&dim, port.name, axis);
     }
   }
-  for (auto &[dim, name] : nameless) {
-    while (!taken.insert(name).second)
-      name += '_';
-    *dim = Expr::symbol(name);
-  }
+  for (auto [dim, tensor, axis] : nameless)
+    *dim = nameDimension(tensor, axis, taken);
 }
 
 class Reader {

@@ -98,4 +98,11 @@ Expected<SmallVector<Input>> applyOptions(ArrayRef<Port> declared, const ImportO
   return inputs;
 }
 
+Expr nameDimension(StringRef tensor, size_t axis, llvm::StringSet<> &taken) {
+  std::string name = fmt::format("{}_dim{}", tensor, axis);
+  while (!taken.insert(name).second)
+    name += '_';
+  return Expr::symbol(name);
+}
+
 } // namespace tw::onnx

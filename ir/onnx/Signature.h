@@ -19,4 +19,8 @@ struct Input {
 /// An entry for each of `declared`. It points into both arguments.
 Expected<SmallVector<Input>> applyOptions(ArrayRef<Port> declared, const ImportOptions &options);
 
+/// A symbol that is called after a tensor and its axis, and is unlike those `taken`, which it
+/// joins.
+Expr nameDimension(StringRef tensor, size_t axis, llvm::StringSet<> &taken);
+
 } // namespace tw::onnx

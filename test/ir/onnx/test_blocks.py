@@ -43,6 +43,20 @@ def test_an_input_decides_between_branches_that_use_outer_names(device):
     assert compiled.compilations == 3
 
 
+def test_an_input_of_the_other_branch_may_be_a_placeholder():
+    model = parse("""g (bool c, float[n] x, float[n] cached) => (y) {
+        y = If(c) <then_branch = t () => (a) { a = Add(x, cached) },
+                   else_branch = e () => (b) { b = Neg(x) }> }""")
+    compiled = tenweld.compile(model)
+    x = values(3)
+    for cached in [values(0), values(1), x]:
+        assert_same(compiled.run({"c": NO, "x": x, "cached": cached}), [-x])
+    assert_same(compiled.run({"c": YES, "x": x, "cached": x}), [x + x])
+    with pytest.raises(tenweld.InputError, match=r'"n" is 3 in input "x".* 0 in input "cached"'):
+        compiled.run({"c": YES, "x": x, "cached": values(0)})
+    assert compiled.compilations == 2
+
+
 def squeeze_if(comparison):
     return parse(f"""g (float[n, m] x) => (y) <int64[1] one = {{1}}> {{
         m = Shape<start = 1>(x)  c = {comparison}(m, one)
