@@ -3,14 +3,16 @@
 import argparse
 import dataclasses
 import json
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from bench import report
+from bench.load import measure_load
 from bench.measure import BASELINE, Setup, measure_compile, measure_run
-from bench.rows import COMPILE_ROWS, ROWS
+from bench.rows import COMPILE_ROWS, LOAD_ROWS, ROWS
 from bench.verify import CHECKS, verify
 from bench.workloads import BenchError
 
@@ -18,7 +20,7 @@ PEERS = ["onnxruntime", "torch"]
 
 
 def parse_arguments() -> argparse.Namespace:
-    names = [*ROWS, *COMPILE_ROWS]
+    names = [*ROWS, *COMPILE_ROWS, *LOAD_ROWS]
     parser = argparse.ArgumentParser(
         prog="./dev bench",
         description="Time Tenweld beside ONNX Runtime and PyTorch. It needs a quiet machine.",
@@ -76,6 +78,8 @@ def measure_rows(
 
 def main() -> int:
     args = parse_arguments()
+    # Only the rows that time compiling use a cache, and that is an empty one of their own.
+    os.environ["TENWELD_CACHE_MB"] = "0"
     if args.verify:
         return 0 if verify(args.rows, args.threads) else 1
 
@@ -93,6 +97,9 @@ def main() -> int:
     if rows := [row for row in args.rows if row in COMPILE_ROWS]:
         report.print_compile_header()
         records += measure_rows(rows, setup, measure_compile, report.print_compile)
+    if rows := [row for row in args.rows if row in LOAD_ROWS]:
+        report.print_load_header()
+        records += measure_rows(rows, setup, measure_load, report.print_load)
     if args.json:
         args.json.write_text(json.dumps({"machine": machine, "rows": records}, indent=2) + "\n")
     return 1 if any("error" in record for record in records) else 0

@@ -136,7 +136,7 @@ def cold_start(model: Path, inputs: Path, threads: int, build: Path | None) -> C
         process = subprocess.run(
             [sys.executable, "-m", "bench.cold_start", model, inputs, str(threads)],
             cwd=ROOT,
-            env=environment_for(build) | {"TENWELD_CACHE_DIR": empty_cache},
+            env=environment_for(build) | {"TENWELD_CACHE_DIR": empty_cache, "TENWELD_CACHE_MB": ""},
             stdout=subprocess.PIPE,
         )
     if process.returncode != 0:

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import tenweld
+from bench.load import LoadResult
 from bench.measure import BASELINE, TENWELD, CompileResult, RunResult, Setup
-from bench.rows import COMPILE_ROWS, ROWS
+from bench.rows import COMPILE_ROWS, LOAD_ROWS, ROWS
 from bench.workloads import PLAIN
 
-NAME_WIDTH = max(map(len, [*ROWS, *COMPILE_ROWS]))
+NAME_WIDTH = max(map(len, [*ROWS, *COMPILE_ROWS, *LOAD_ROWS]))
 
 LEGEND = """\
 A ratio is a rival's time over Tenweld's, so above 1 Tenweld is faster; "best" is the lowest.
@@ -83,3 +84,15 @@ def print_compile(result: CompileResult) -> None:
         sizes = [megabytes(cost.peak_bytes), megabytes(result.file_bytes)]
         cells = [(text, 13) for text in times + sizes]
         print_line(result.row, cells, "" if label == TENWELD else label)
+
+
+def print_load_header() -> None:
+    print("\nIn a fresh Python process, with the files in the page cache.\n")
+    print_line("", ((title, 13) for title in ["load", "first run"]))
+
+
+def print_load(result: LoadResult) -> None:
+    for engine, cost in result.engines.items():
+        cells = [(duration(seconds), 13) for seconds in [cost.seconds, cost.first_run_seconds]]
+        note = engine if engine == TENWELD else f"{engine}: {result.ratio:.0f}× as long to load"
+        print_line(result.row, cells, note)

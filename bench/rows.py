@@ -172,3 +172,6 @@ ROWS: dict[str, Workload] = {
 
 # Rows that measure the compiler: its time and memory in a fresh process. The model is one file.
 COMPILE_ROWS: dict[str, Workload] = {"compile-minilm": ROWS["minilm-1x128"]}
+
+# Rows that measure loading a compiled file in a fresh process.
+LOAD_ROWS: dict[str, Workload] = {"load-bert-base": ROWS["bert-base-1x128"]}

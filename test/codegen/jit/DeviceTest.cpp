@@ -27,16 +27,33 @@ protected:
   // The library looks for devices once, so every test has the same ones.
   Device() { fakeCuda() = {.capabilities = {86, 90, 75}}; }
 
-  std::string compile(const char *device, const char *arch = nullptr) {
+  std::string compile(const char *device, const char *arch = nullptr, bool aheadOfTime = false) {
     std::string path = testing::TempDir() + "tenweld-" + std::to_string(::getpid()) + ".mlir";
     std::ofstream(path) << square;
-    tw_compile_options options{
-        .struct_size = sizeof(options), .device = device, .arch = arch, .threads = 1};
+    tw_compile_options options{.struct_size = sizeof(options),
+                               .device = device,
+                               .arch = arch,
+                               .threads = 1,
+                               .ahead_of_time = aheadOfTime};
     tw_model *result = nullptr;
     tw_error *error = tw_compile_file(path.c_str(), &options, &result);
     model.reset(result);
     std::filesystem::remove(path);
     return error ? outcomeOf(error) : tw_model_device(result);
+  }
+
+  /// Saves the model, and replaces it by what is loaded from that file.
+  std::string reload(const char *device) {
+    std::string path = testing::TempDir() + "tenweld-" + std::to_string(::getpid()) + ".twm";
+    EXPECT_EQ(outcomeOf(tw_model_save(model.get(), path.c_str())), "ok");
+    tw_load_options options{.struct_size = sizeof(options), .device = device, .threads = 1};
+    tw_model *result = nullptr;
+    tw_error *error = tw_load_file(path.c_str(), &options, &result);
+    std::filesystem::remove(path);
+    if (error)
+      return outcomeOf(error);
+    model.reset(result);
+    return tw_model_device(result);
   }
 
   std::vector<float> squareOnes(int64_t n) {
@@ -62,6 +79,26 @@ TEST_F(Device, ThatWasNamedFailsWithTheCause) {
   EXPECT_EQ(compile("cuda", "sm_90"), "usage: cuda:0 is sm_86, so it cannot run sm_90 code");
   fakeCuda().failures = {{"cuModuleLoadDataEx", rt::cuda::InvalidPtx}};
   EXPECT_THAT(compile("cuda"), StartsWith("system: cuda:0: cannot load the model's kernels"));
+}
+
+TEST_F(Device, OfAFileMustRunItsCode) {
+  ASSERT_EQ(compile("cuda", "sm_90,sm_120", /*aheadOfTime=*/true), "cuda:0");
+  EXPECT_THAT(runModel(model, {floats("x", {1, 1}, {1})}).outcome, HasSubstr("saved and loaded"));
+  EXPECT_THAT(reload(nullptr), HasSubstr("cuda:0 (Fake 0) cannot run the model's code, which is "
+                                         "for cuda (sm_120), cuda (sm_90)"));
+  EXPECT_THAT(reload("cpu"), HasSubstr("cannot run the model's code"));
+  ASSERT_EQ(reload("cuda:1"), "cuda:1");
+  squareOnes(2);
+  EXPECT_STREQ(tw_last_run_device(), "cuda:1");
+}
+
+TEST_F(Device, AutoIsSavedWithTheCodeOfBoth) {
+  for (bool aheadOfTime : {false, true}) {
+    ASSERT_EQ(compile("auto", nullptr, aheadOfTime), "auto");
+    ASSERT_EQ(reload(nullptr), "auto");
+    EXPECT_THAT(squareOnes(4), Each(4));
+    EXPECT_EQ(reload("cuda"), "cuda:0");
+  }
 }
 
 TEST_F(Device, AutoRoutesEachCall) {
