@@ -3,11 +3,13 @@
 import os
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
 import tenweld
 
+ENCODER = Path(__file__).parents[2] / "examples" / "encoder.onnx"
 SPIRV_MAGIC = (0x07230203).to_bytes(4, "little")
 
 
@@ -62,6 +64,18 @@ def test_auto_needs_no_gpu(embedding, no_gpus):
 def test_compile_needs_no_driver(options, pattern, embedding, no_gpus):
     text = command("compile", embedding, *options.split(), "-o", "-", env=no_gpus)
     assert re.search(pattern, text, re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    ("language", "entry"), [("ptx", r"\.entry "), ("opencl-c", r"kernel .*void \w+\(")]
+)
+def test_one_module_has_every_kernel(language, entry, no_gpus):
+    def emitted(*options):
+        return command("compile", ENCODER, *options, "-o", "-", env=no_gpus)
+
+    api = "cuda" if language == "ptx" else "opencl"
+    kernels = emitted("--emit=kernels", f"--device={api}").count("tw.kernel @")
+    assert len(re.findall(entry, emitted(f"--emit={language}"))) == kernels > 1
 
 
 def test_compile_refuses_the_language_of_another_device(embedding):

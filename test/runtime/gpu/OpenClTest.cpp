@@ -95,6 +95,22 @@ TEST_F(OpenCl, RunsConcurrentCalls) {
     });
 }
 
+TEST_F(OpenCl, RefusesAKernelWithTooMuchLocalMemory) {
+  int64_t limit = api.gpus.front()->info.sharedBytes;
+  std::string outcome = load(fmt::format(R"(
+    kernel void lookUp(global int *at) {{
+      local char bytes[{}];
+      bytes[at[0]] = 1;
+      barrier(CLK_LOCAL_MEM_FENCE);
+      at[0] = bytes[at[1]];
+    }})",
+                                         2 * limit));
+  // Some drivers' compilers refuse it first.
+  EXPECT_THAT(outcome,
+              AnyOf(HasSubstr(fmt::format("bytes of local memory, but the limit is {}", limit)),
+                    AllOf(HasSubstr("cannot build"), HasSubstr("shared data"))));
+}
+
 TEST_F(OpenCl, ReportsAFailedBuildWithTheLog) {
   EXPECT_THAT(load("kernel void lookUp() { undeclaredName = 1; }"),
               AllOf(StartsWith("system: opencl:0: cannot build"), HasSubstr("undeclaredName")));
