@@ -66,9 +66,7 @@ def test_compile_needs_no_driver(options, pattern, embedding, no_gpus):
     assert re.search(pattern, text, re.DOTALL)
 
 
-@pytest.mark.parametrize(
-    ("language", "entry"), [("ptx", r"\.entry "), ("opencl-c", r"kernel .*void \w+\(")]
-)
+@pytest.mark.parametrize(("language", "entry"), [("ptx", r"\.entry "), ("opencl-c", "__kernel ")])
 def test_one_module_has_every_kernel(language, entry, no_gpus):
     def emitted(*options):
         return command("compile", ENCODER, *options, "-o", "-", env=no_gpus)

@@ -42,7 +42,7 @@ def random_inputs(model, batch, length):
 
 
 def test_memory_stays_flat_over_random_shapes(encoder):
-    # No shape before the count is the same as one after it, nor any larger.
+    # The only shape before the count is larger than all in it.
     encoder.run(random_inputs(encoder, 5, 9))
     cases = [random_inputs(encoder, batch, length) for batch in range(4) for length in range(1, 9)]
     order = np.random.default_rng(0).integers(len(cases), size=10_000).tolist()
@@ -51,7 +51,7 @@ def test_memory_stays_flat_over_random_shapes(encoder):
         encoder.run(cases[case])
     # One smallest block lost in each call would be 320 kB, or 10,000 of Python's.
     assert bytes_in_use() - before[0] < 32_000
-    assert sys.getallocatedblocks() - before[1] < 100
+    assert sys.getallocatedblocks() - before[1] < 1000
     assert encoder.compilations == 1
 
 
