@@ -47,6 +47,7 @@ class RandomGraph:
             *[self.unary, self.binary, self.reshape, self.transpose, self.matmul] * 2,
             *[self.reduce, self.norm, self.softmax, self.attention, self.select],
             *[self.slice, self.broadcast, self.concat, self.gather],
+            *[self.scatter, self.scan, self.sort, self.loop],
         ]
         self.values = values
         for _ in range(self.random.randint(2, 12)):
@@ -184,16 +185,79 @@ class RandomGraph:
             return None
         axis, shape = self.random.randrange(len(x.shape)), list(x.shape)
         shape[axis] = self.dim()
+        return self.pick(x, axis, self.indices(x, axis, shape), shape)
+
+    def indices(self, x, axis, shape):
+        """Coordinates of both signs along an axis of x, which broadcast to `shape`."""
         formula = f"(7 * d{axis} + 3) mod (2 * {x.shape[axis]}) - {x.shape[axis]}"
         own = [
             dim if n == axis or self.random.random() < 0.3 else ONE for n, dim in enumerate(shape)
         ]
-        indices = self.emit(f"iota {formula} : RESULT", own, "i64")
+        return self.emit(f"iota {formula} : RESULT", own, "i64")
+
+    def pick(self, x, axis, indices, shape):
         axes = [-1 if n == axis else n for n in range(len(shape))]
         return self.emit(
             f"gather {x.name}[{indices.name}] axes {axes} : {x.type}, {indices.type} -> RESULT",
             shape,
         )
+
+    def scatter(self, x):
+        if not x.shape:
+            return None
+        axis, shape = self.random.randrange(len(x.shape)), list(x.shape)
+        shape[axis] = self.dim()
+        updates, indices = self.unary(self.source(shape)), self.indices(x, axis, shape)
+        fn = self.random.choice(["", "add", "min", "max"])
+        axes = [-1 if n == axis else n for n in range(len(shape))]
+        types = f"{updates.type}, {indices.type} -> RESULT"
+        return self.emit(
+            f"scatter {fn} {updates.name} to {x.name}[{indices.name}] axes {axes} : {types}",
+            x.shape,
+        )
+
+    def scan(self, x):
+        if not x.shape:
+            return None
+        fn, form = self.random.choice([("add", ""), ("add", "exclusive"), ("min", ""), ("max", "")])
+        axis = self.random.randrange(len(x.shape))
+        return self.emit(f"scan {fn} {x.name} along {axis} {form} : RESULT", x.shape)
+
+    def sort(self, x):
+        """Gives the elements, since the order of two that are nearly equal could go either way."""
+        if not x.shape:
+            return None
+        axis, shape = self.random.randrange(len(x.shape)), list(x.shape)
+        if not shape[axis].symbols:
+            shape[axis] = Dim(self.random.randint(min(shape[axis].number, 1), shape[axis].number))
+        form = self.random.choice(["", "descending"])
+        return self.pick(x, axis, self.op("sort", [x], shape, f"along {axis} {form}", "i64"), shape)
+
+    def loop(self, x):
+        """Stacks the steps of a recurrence, whose states take turns."""
+        other, steps = self.partner(x), self.dim()
+        stack = self.emit("constant RESULT = 0.0", [steps, *x.shape])
+        name = f"%loop{len(self.lines)}"
+        a, b, sofar = (
+            Value(f"{name}{n}", v.shape, v.dtype) for n, v in zip("abs", [x, x, stack], strict=True)
+        )
+        seen = Value(f"{name}o", other.shape, other.dtype)
+        pairs = [
+            f"{inner.name} = {outer.name}: {outer.type}"
+            for inner, outer in [(a, x), (b, x), (sofar, stack), (seen, other)]
+        ]
+        self.lines.append(
+            f"{name}:3 = tw.loop t below {steps} carry({', '.join(pairs[:3])}) read({pairs[3]}) {{"
+        )
+        state = self.map("sigmoid", self.map("sub", a, seen))
+        step, axes = self.emit("iota t : RESULT", [], "i64"), list(range(-1, len(x.shape)))
+        more = self.emit(
+            f"scatter {state.name} to {sofar.name}[{step.name}] axes {axes} : {x.type}, i64 -> RESULT",
+            stack.shape,
+        )
+        self.lines.append(f"tw.yield {self.operands([b, state, more])} }}")
+        number = self.random.randrange(3)
+        return Value(f"{name}#{number}", [x, x, stack][number].shape, x.dtype)
 
     def axes(self, x):
         rank = len(x.shape)

@@ -49,3 +49,14 @@ def every_function(dtype, size):
     types = ", ".join(result for _, result in results.values())
     lines.append(f"  tw.output [{names}] {values} : {types}")
     return "\n".join([f"tw.graph(%x: {tensor}, %y: {tensor}, %d: {tensor}) {{", *lines, "}"])
+
+
+def every_walk(dtype):
+    """A scatter, a scan and a sort, whose rows are long enough to be cut into pieces."""
+    tensor, fn = f"{dtype}[m, n]", "max" if dtype == "bool" else "add"
+    return f"""tw.graph(%x: {tensor}) {{
+      %0 = tw.scan {fn} %x along 1 : {tensor}
+      %1 = tw.sort %0 along 1 descending : {tensor} -> i64[m, n]
+      %2 = tw.scatter {fn} %0 to %x[%1] axes [0, -1] : {tensor}, i64[m, n] -> {tensor}
+      tw.output ["y"] %2 : {tensor}
+    }}"""

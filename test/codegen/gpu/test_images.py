@@ -9,7 +9,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from gpu_graphs import DTYPES, every_function
+from gpu_graphs import DTYPES, every_function, every_walk
 
 from codegen.random_graph import RandomGraph
 from codegen.test_kernels import attention, layer_norm
@@ -34,6 +34,7 @@ MODELS = {
     "encoder": ENCODER,
     "attention": attention("q, k", 64, 64),
     **{dtype: every_function(dtype, "n") for dtype in DTYPES},
+    **{f"walks-{dtype}": every_walk(dtype) for dtype in ["f32", "f64", "bf16", "u8", "bool"]},
     **{f"random-{dtype}": RandomGraph(3, dtype).text() for dtype in ["f16", "bf16"]},
     **{f"norm-{dtype}": layer_norm(768).replace("f32", dtype) for dtype in ["f16", "bf16"]},
     **{f"random-{seed}": RandomGraph(seed).text() for seed in range(24)},
