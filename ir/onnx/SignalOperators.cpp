@@ -93,18 +93,24 @@ DType outputType(const Call &call) {
 }
 
 /// A sum of cosines, with a coefficient for each number of periods from 0 up.
+Expected<Value> cosineWindow(const Call &call, ArrayRef<double> coefficients) {
+  Expr size = TW_TRY(demandInteger(call.graph, call.input(0), "the size"));
+  Formula turns = positions(call.graph, size, 0, realTypeFor(outputType(call))) /
+                  (call.flag("periodic", true) ? size : size - 1);
+  Formula sum(call.graph, call.graph.scalar(realTypeFor(outputType(call)), coefficients.front()));
+  for (size_t periods = 1; periods < coefficients.size(); ++periods)
+    sum = sum + coefficients[periods] *
+                    cos(turns * (2 * std::numbers::pi * static_cast<double>(periods)));
+  return sum.to(outputType(call));
+}
+
 Operator window(StringRef name, const std::vector<double> &coefficients) {
-  auto import = [coefficients](const Call &call) -> Expected<Value> {
-    Expr size = TW_TRY(demandInteger(call.graph, call.input(0), "the size"));
-    Formula turns = positions(call.graph, size, 0, realTypeFor(outputType(call))) /
-                    (call.flag("periodic", true) ? size : size - 1);
-    Formula sum(call.graph, call.graph.scalar(realTypeFor(outputType(call)), coefficients.front()));
-    for (size_t periods = 1; periods < coefficients.size(); ++periods)
-      sum = sum + coefficients[periods] *
-                      cos(turns * (2 * std::numbers::pi * static_cast<double>(periods)));
-    return sum.to(outputType(call));
-  };
+  auto import = [coefficients](const Call &call) { return cosineWindow(call, coefficients); };
   return {name, 17, 1, import, {{"periodic", Attribute::Int}, elementType("output_datatype")}};
+}
+
+Expected<Value> importHammingWindow(const Call &call) {
+  return cosineWindow(call, {call.real("alpha", 0.54F), -call.real("beta", 0.46F)});
 }
 
 /// The spectrum's bins at which `bands` triangles start, peak and end.
@@ -155,6 +161,14 @@ std::vector<Operator> signalOperators() {
       only(isFloat, {"STFT", 17, {2, 4}, importStft, {oneSided}}),
       window("HannWindow", {0.5, -0.5}),
       window("HammingWindow", {25.0 / 46, -21.0 / 46}),
+      {"HammingWindow",
+       29,
+       1,
+       importHammingWindow,
+       {{"alpha", Attribute::Float},
+        {"beta", Attribute::Float},
+        {"periodic", Attribute::Int},
+        elementType("output_datatype")}},
       window("BlackmanWindow", {0.42, -0.5, 0.08}),
       {"MelWeightMatrix", 17, 5, importMelWeightMatrix, {elementType("output_datatype")}},
   };

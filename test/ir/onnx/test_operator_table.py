@@ -18,7 +18,7 @@ GENERATED = re.compile(r"(?<=<!-- generated -->\n).*(?=<!-- end -->)", re.DOTALL
 FIRST_OPSET, LAST_OPSET = 7, defs.onnx_opset_version()
 NAMES = sorted({schema.name for schema in defs.get_all_schemas_with_history() if not schema.domain})
 # They hold strings or sparse tensors.
-REFUSED_ATTRIBUTES = {"sparse_value", "value_string", "value_strings"}
+REFUSED_ATTRIBUTES = {"pool_strings", "sparse_value", "value_string", "value_strings"}
 
 
 def complaint(name, opset, attribute=None):
@@ -52,7 +52,8 @@ def tables():
     supported, refused = collections.defaultdict(list), collections.defaultdict(list)
     for name in NAMES:
         if is_supported(name, versions(name)[-1][0]):
-            supported[versions(name)[0][0]].append(name)
+            opsets = range(FIRST_OPSET, LAST_OPSET + 1)
+            supported[next(opset for opset in opsets if is_supported(name, opset))].append(name)
         else:
             refused[complaint(name, LAST_OPSET).partition(": ")[2]].append(name)
     lines = ["| From opset | Supported |", "|---|---|"]

@@ -184,6 +184,8 @@ SOURCES = [
     case("Range", np.int16(5), np.int16(2), np.int16(1)),
     case("Range", floats(0.5), floats(2), floats(0.4)),
     case("Range", *np.float16([0, 3000, 1]), opset=27, expect=np.arange(3000).astype(np.float16)),
+    case("HammingWindow", np.int64(5), periodic=0, opset=29, expect=floats(np.hamming(5))),
+    case("HammingWindow", np.int64(2), alpha=3.0, beta=1.0, opset=29, expect=floats([2, 4])),
     case("EyeLike", X[0], k=-1, dtype=TensorProto.INT64),
 ]
 
