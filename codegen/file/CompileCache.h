@@ -1,8 +1,8 @@
 // What LLVM made of a set of kernels, kept on disk for later processes.
 //
-// Weights are not kept. Code never holds them, and packing them again costs less than checking a
-// stored copy and writing one on each miss. So each compilation has its own model's weights, and
-// models that differ only in those share an entry.
+// Weights are not kept: each miss would have to write them, and each hit to check them. Code never
+// holds them, so a compilation packs its own model's, and models that differ only in their weights
+// share an entry.
 
 #pragma once
 

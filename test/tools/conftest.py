@@ -68,11 +68,11 @@ def unsupported(tmp_path):
     path = save(
         tmp_path / "unsupported.onnx",
         [
-            helper.make_node("Det", ["x"], ["a"], name="first"),
+            helper.make_node("NonZero", ["x"], ["a"], name="first"),
             helper.make_node("Neg", ["x"], ["b"], name="fine"),
-            helper.make_node("DFT", ["b"], ["c"], name="second"),
+            helper.make_node("Unique", ["b"], ["c"], name="second"),
         ],
         [("x", TensorProto.FLOAT, [2, 2, 2])],
         [("a", TensorProto.FLOAT, None), ("c", TensorProto.FLOAT, None)],
     )
-    return path, [r'"first" \(Det, opset 17\)', r'"second" \(DFT, opset 17\)']
+    return path, [r'"first" \(NonZero, opset 17\)', r'"second" \(Unique, opset 17\)']

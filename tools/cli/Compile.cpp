@@ -53,14 +53,6 @@ Error withGraph(const Options &options, const Specialization &fixed, ArrayRef<St
   return write(**module);
 }
 
-Error writeOutput(const Options &options, ArrayRef<StringRef> parts) {
-  if (options.output != "-")
-    return writeFile(options.output, parts, Durability::Machine);
-  for (StringRef part : parts)
-    llvm::outs() << part;
-  return Error::success();
-}
-
 Error writeStage(const Options &options, const Specialization &fixed) {
   if (StringRef(options.arch).contains(','))
     return makeError(ErrorKind::Usage, "--emit {} takes one architecture, not a list",
@@ -73,7 +65,12 @@ Error writeStage(const Options &options, const Specialization &fixed) {
     return error;
   return withGraph(options, fixed, {options.output}, [&](ModuleOp module) -> Error {
     Expected<std::string> text = compileToText(module, *target, stageNamed(options.emit));
-    return text ? writeOutput(options, {*text}) : text.takeError();
+    if (!text)
+      return text.takeError();
+    if (options.output != "-")
+      return writeFile(options.output, {*text});
+    llvm::outs() << *text;
+    return Error::success();
   });
 }
 
@@ -90,10 +87,10 @@ Error withPackage(const Options &options, const Specialization &fixed, ArrayRef<
 }
 
 Error writeTwm(const Options &options, const Specialization &fixed) {
-  if (options.output == "-" && llvm::outs().is_displayed())
+  if (options.output == "-")
     return makeError(ErrorKind::Usage, "a .twm file is not text; give -o a file, or choose --emit");
   return withPackage(options, fixed, {options.output}, [&](const rt::Package &package) {
-    return writeOutput(options, PackageBytes(package).parts());
+    return savePackage(package, options.output);
   });
 }
 

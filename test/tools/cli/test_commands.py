@@ -159,7 +159,7 @@ def test_bad_inputs_are_refused(inputs, message, embedding, tmp_path):
         ("check MODEL --size length=1", 2, 'no free dimension "length"; they have "batch", "seq"'),
         ("check MODEL --size seq=3 --input ids=[[1]]", 2, "--size seq=3 contradicts an input"),
         ("check MODEL --rtol nan", 2, "--rtol: expected a number of at least 0"),
-        ("compile MODEL -o -", 2, "--emit is required"),
+        ("compile MODEL -o -", 2, "a .twm file is not text"),
         ("compile MODEL --emit graph -o absent/x", 1, "cannot write absent/x: No such file"),
         ("compile MODEL --emit graph -o .", 1, "cannot write .: Is a directory"),
         ("run absent.onnx", 1, "cannot read absent.onnx: No such file"),
