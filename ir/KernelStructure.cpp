@@ -170,6 +170,9 @@ std::optional<Window> Window::match(const KernelStructure &structure) {
 
 bool Window::isSmall(const KernelStructure &structure) const {
   constexpr int64_t shortestRow = 8;
+  // A lookup takes several instructions for each lane, which is too much code to unroll.
+  if (!KernelOp(structure.kernel).getBody()->getOps<LookupOp>().empty())
+    return false;
   IndexSet taps = reducedIndices(fold);
   return taps.size() > 1 || structure.space.volume(taps).constantTerm() < shortestRow;
 }

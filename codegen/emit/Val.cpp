@@ -312,10 +312,19 @@ Val Ptr::gather(Val offsets, Val mask) const {
   if (owner->conventions.splitsVectors)
     return fromLanes(
         lanes, [&](int64_t lane) { return gather(laneOf(offsets, lane), laneOf(mask, lane)); });
+  // Without a fast gather instruction, LLVM gives each masked lane a branch. So a lane that is off
+  // reads a zero from the stack instead.
+  Value addresses = addressesOf(*this, offsets);
+  if (mask) {
+    Ptr spare = owner->stackArray(type, 1);
+    spare.store(owner->constant(0, type));
+    addresses =
+        owner->create<LLVM::SelectOp>(broadcast(mask, lanes).value(), addresses,
+                                      addressesOf(spare, owner->constant(0, DType::I64, lanes)));
+  }
   Val zero = owner->constant(0, storageOf(type), lanes);
-  return convert(make<LLVM::masked_gather>(zero, zero.value().getType(),
-                                           addressesOf(*this, offsets),
-                                           allLanesOr(*owner, mask, lanes).value(),
+  return convert(make<LLVM::masked_gather>(zero, zero.value().getType(), addresses,
+                                           allLanesOr(*owner, Val(), lanes).value(),
                                            mlir::ValueRange(zero.value()), anyAlignment),
                  type);
 }
