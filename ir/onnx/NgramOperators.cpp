@@ -64,16 +64,19 @@ Expected<Value> importTfIdfVectorizer(const Call &call) {
     counts.push_back(countGrams(call, tokens, part, n));
     grams += std::ssize(part) / n;
   }
-  counts.push_back(Formula(call.graph, call.graph.scalar(DType::F32, 0))
-                       .expand({shapeOf(TW_TRY(tokens))[0], 1}));
-  Formula result = Formula::concat(counts, 1).take(gramOfColumn(call, grams), 1);
-
+  Formula columns = gramOfColumn(call, grams);
+  TW_TRY(columns);
+  Formula result = Formula::concat(counts, 1);
   StringRef mode = call.text("mode");
   if (mode == "IDF")
     result = min(result, 1);
   if (const Attribute *weights = call.node.find("weights"); weights && mode != "TF")
-    result = result * vectorOf<float>(call.graph, DType::F32, weights->reals)
-                          .then(&GraphBuilder::broadcastable, shapeOf(TW_TRY(result)));
+    result =
+        result * shaped(call.graph, TW_TRY(vectorOf<float>(call.graph, DType::F32, weights->reals)),
+                        {grams}, "the weights");
+  Formula none =
+      Formula(call.graph, call.graph.scalar(DType::F32, 0)).expand({shapeOf(TW_TRY(tokens))[0], 1});
+  result = Formula::concat({result, none}, 1).take(columns, 1);
   return call.rank() == 1 ? result.dropAxes(0) : result;
 }
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from layer_cases import check_specified, launches, run_node
 from onnx.reference import ReferenceEvaluator
-from onnx_cases import assert_same, case, check_node, parse, values
+from onnx_cases import assert_same, case, check_node, node_model, parse, values
 
 import tenweld
 
@@ -12,13 +12,14 @@ Q, K, V = values(2, 4, 3, 8), values(2, 2, 5, 8), values(2, 2, 5, 6)
 BIAS = values(3, 5)
 VISIBLE = np.array([[1, 0, 1, 1, 0], [0, 0, 0, 0, 0], [1, 1, 1, 0, 1]], bool)
 
-pytestmark = pytest.mark.opencl_sample(1)
+pytestmark = pytest.mark.opencl_sample(0)
 
 
 def attention(*others, opset=25, **attributes):
     return case("Attention", Q, K, V, *others, opset=opset, **attributes)
 
 
+@pytest.mark.opencl_sample(1)
 @pytest.mark.parametrize(
     "spec",
     [
@@ -79,10 +80,14 @@ def test_attention_is_one_kernel(mask, softcap):
     feeds = decoder_step(5, 2)
     if mask:
         feeds["m"] = np.ones((2, 1, 5, 7), bool if mask == "bool" else np.float32)
-    # Beside it, each cache grows, and the rows that a given mask hides are found.
+    # Before it the caches grow. A given mask becomes a bias, and its hidden rows are found.
     names = [launch.kernel for launch in launches(parse(text, opset=23), feeds)]
-    assert len(names) == 3 + bool(mask), names
-    assert sum("attention" in name for name in names) == 1, names
+    assert names == ["copy", "copy", *(["map", "reduce"] if mask else []), "attention"]
+
+
+def test_f16_attention_is_one_kernel():
+    spec = case("Attention", *map(np.float16, (Q, K, V)), is_causal=1, opset=23).values[0]
+    assert [launch.kernel for launch in launches(*node_model(spec, "fixed"))] == ["attention"]
 
 
 ANGLES = values(9, 2)

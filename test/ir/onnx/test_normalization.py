@@ -12,9 +12,10 @@ FAR = floats([50000, 50001, 50002, 50003])
 NORMALIZED = floats([-1.34164, -0.44721, 0.44721, 1.34164])
 ONE, ZERO = floats([1]), floats([0])
 
-pytestmark = pytest.mark.opencl_sample(1)
+pytestmark = pytest.mark.opencl_sample(0)
 
 
+@pytest.mark.opencl_sample(1)
 @pytest.mark.parametrize(
     "spec",
     [

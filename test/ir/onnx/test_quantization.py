@@ -10,13 +10,14 @@ SCALES = floats([0.5, 0.3, 1, 0.1, 2])
 A, B = values(2, 3, 4, dtype=np.int8), values(4, 5, dtype=np.int8)
 BLOCK_SCALES = np.abs(values(2, 3, 3)) + 0.1
 
-pytestmark = pytest.mark.opencl_sample(2)
+pytestmark = pytest.mark.opencl_sample(0)
 
 
 def quantized(*elements):
     return np.int8(elements)
 
 
+@pytest.mark.opencl_sample(1)
 @pytest.mark.parametrize(
     "spec",
     [
@@ -87,6 +88,7 @@ def test_f16_scale(spec, device):
     check_specified(spec, "symbolic", device)
 
 
+@pytest.mark.opencl_sample(1)
 def test_a_division_by_the_scale_is_not_a_multiplication(device):
     scale = np.float32(0.0371)
     ties = (np.arange(-3000, 3000, dtype=np.float32) + 0.5) * scale

@@ -7,7 +7,7 @@ from onnx_cases import FORMS, case, check_node, check_runs, floats, parse, value
 
 X = values(1, 2, 5, 7)
 
-pytestmark = pytest.mark.opencl_sample(1)
+pytestmark = pytest.mark.opencl_sample(0)
 
 
 def by(*scales):
@@ -20,6 +20,7 @@ def resize(*operands, coordinates="half_pixel", opset=19, **attributes):
     )
 
 
+@pytest.mark.opencl_sample(1)
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize(
     "spec",
@@ -37,6 +38,7 @@ def test_nothing_is_read_before_the_buffer(spec, form, device):
     check_node(spec, form, device)
 
 
+@pytest.mark.opencl_sample(1)
 @pytest.mark.parametrize(
     "spec",
     [

@@ -15,7 +15,7 @@ BOXES = floats(
 )
 IMAGE_OF_BOX = np.int64([0, 1, 1, 0, 1])
 
-pytestmark = pytest.mark.opencl_sample(2)
+pytestmark = pytest.mark.opencl_sample(0)
 
 
 def roi_align(image=X, **attributes):
@@ -23,6 +23,7 @@ def roi_align(image=X, **attributes):
     return case("RoiAlign", image, BOXES, IMAGE_OF_BOX, **size, **attributes)
 
 
+@pytest.mark.opencl_sample(1)
 @pytest.mark.parametrize(
     "spec",
     [
