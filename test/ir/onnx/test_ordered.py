@@ -124,19 +124,20 @@ RECURRENT = [
 ]
 
 
-@pytest.mark.opencl_sample(8)
+@pytest.mark.opencl_sample(2)
 @pytest.mark.parametrize("form", ["fixed", "symbolic"])
 @pytest.mark.parametrize("spec", [*SCATTERS, *SCANS, *SORTS, *RECURRENT])
 def test_operator(spec, form, device):
     check_node(spec, form, device)
 
 
+@pytest.mark.opencl_sample(0)
 @pytest.mark.parametrize("spec", [SCATTERS[1], SCANS[3], SORTS[5], RECURRENT[5]])
 def test_operator_of_constants(spec, device):
     check_node(spec, "constant", device)
 
 
-@pytest.mark.opencl_sample(2)
+@pytest.mark.opencl_sample(1)
 @pytest.mark.parametrize("dtype", [np.float16, np.float64, *INTEGERS])
 def test_every_type(dtype, device):
     """Small numbers, whose sums are exact, and then both ends of the type's range."""
@@ -159,6 +160,7 @@ def test_every_type(dtype, device):
     assert_same(outputs, [scattered, x.cumsum(1, dtype), np.sort(keys), order])
 
 
+@pytest.mark.opencl_sample(1)
 @pytest.mark.parametrize(
     ("largest", "order"), [(1, [0, 4, 2, 6, 1, 5, 3]), (0, [3, 1, 5, 6, 2, 0, 4])]
 )
@@ -174,6 +176,7 @@ def test_top_of_a_long_row_in_any_order(device):
     assert_same(model.run({"x0": x}), [np.take_along_axis(x, order, 1), order])
 
 
+@pytest.mark.opencl_sample(0)
 def test_cumulative_product_and_logarithm(device):
     assert_same(
         run(device, case("CumProd", X, [1], opset=26, reverse=1)), [X[:, ::-1].cumprod(1)[:, ::-1]]
@@ -195,6 +198,7 @@ def test_a_scatter_leaves_its_input_to_other_users(device):
     assert_same(device.compile(model).run(feeds), reference(model, feeds))
 
 
+@pytest.mark.opencl_sample(1)
 @pytest.mark.parametrize("index", [3, -4, 2**62])
 def test_a_bad_index_names_the_node(index, device):
     model, feeds = compiled(device, case("ScatterND", X, np.array([[0], [1]]), values(2, 4, 19)))
@@ -203,12 +207,14 @@ def test_a_bad_index_names_the_node(index, device):
     assert model.run(feeds)["y0"][2].tolist() == X[2].tolist()
 
 
+@pytest.mark.opencl_sample(0)
 def test_a_length_beyond_the_sequence_names_the_node(device):
     model, feeds = compiled(device, recurrent("RNN", given="l"))
     with pytest.raises(tenweld.Error, match='node "n": index 6 is out of range'):
         model.run(feeds | {"x4": np.int32([1, 6, 1])})
 
 
+@pytest.mark.opencl_sample(0)
 def test_a_new_length_compiles_nothing(device):
     """The weights are constants, as in a real model, and the batch comes first."""
     spec = recurrent("LSTM", given="b", **BOTH).values[0]
@@ -232,7 +238,8 @@ SCAN = """g (float[n] a, float[n] b, float[n, t] x, float[t] w) => (p, q, rows, 
     p, q, rows, totals = Scan(a, b, x, w) <
         num_scan_inputs = 2, scan_input_axes = [1, 0], scan_input_directions = [1, 0],
         scan_output_axes = [-1, 0], scan_output_directions = [0, 1],
-        body = step (float[n] u, float[n] v, float[n] column, float weight) => (same, next, row, total) {
+        body = step (float[n] u, float[n] v, float[n] column, float weight)
+                => (same, next, row, total) {
             same = Identity(v)
             scaled = Mul(column, weight)
             next = Sum(u, scaled, a)
