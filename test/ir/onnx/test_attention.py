@@ -19,7 +19,6 @@ def attention(*others, opset=25, **attributes):
     return case("Attention", Q, K, V, *others, opset=opset, **attributes)
 
 
-@pytest.mark.opencl_sample(1)
 @pytest.mark.parametrize(
     "spec",
     [

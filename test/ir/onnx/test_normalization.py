@@ -15,7 +15,6 @@ ONE, ZERO = floats([1]), floats([0])
 pytestmark = pytest.mark.opencl_sample(0)
 
 
-@pytest.mark.opencl_sample(1)
 @pytest.mark.parametrize(
     "spec",
     [

@@ -17,7 +17,6 @@ def quantized(*elements):
     return np.int8(elements)
 
 
-@pytest.mark.opencl_sample(1)
 @pytest.mark.parametrize(
     "spec",
     [
