@@ -105,10 +105,11 @@ private:
   }
 
   mlir::Attribute forRows(const RowProgram &rows) const {
-    // Four vectors for each thread keep loads in flight. Past sixteen the registers run short.
-    constexpr int64_t usualVectors = 4;
-    constexpr int64_t mostVectors = 16;
     int64_t lanes = lanesAlong(rows.column);
+    // Four vectors for each thread keep loads in flight, or three of 16-bit floats, which take
+    // twice the registers once widened. Past sixteen the registers run short.
+    int64_t usualVectors = lanes > usualLanes ? 3 : 4;
+    constexpr int64_t mostVectors = 16;
     std::optional<int64_t> width = structure.space.extents[rows.column].asConstant();
     int64_t vectors = std::max<int64_t>(width.value_or(typicalExtent) / lanes, 1);
     // A row's threads should together read whole cache lines, which takes eight.

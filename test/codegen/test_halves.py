@@ -13,8 +13,10 @@ ONNX_NAMES = {"f16": "float16", "bf16": "bfloat16"}
 # The gap between 1 and the next number.
 STEP = {"f16": 2**-10, "bf16": 2**-7}
 
+# x86-64-v2 has no instructions for f16.
+every_arch = pytest.mark.cpu_archs("x86-64-v2")
+
 pytestmark = [
-    pytest.mark.cpu_archs("x86-64-v2"),  # It has no instructions for f16.
     pytest.mark.parametrize("name", TYPES),
     pytest.mark.filterwarnings("ignore::RuntimeWarning"),
 ]
@@ -80,6 +82,7 @@ def from_onnx(device, name, tmp_path):
     return compile_onnx
 
 
+@every_arch
 def test_every_value_widens_exactly(from_text, name):
     model = from_text(f"""tw.graph(%x: {name}[n]) {{
       %0 = tw.map cast %x : {name}[n] -> f32[n]
@@ -122,6 +125,7 @@ def rounding_cases(name, source):
     return np.concatenate([x, -x]), np.concatenate([y, -y])
 
 
+@every_arch
 @pytest.mark.parametrize(("source", "dtype"), [("f32", np.float32), ("f64", np.float64)])
 def test_rounds_once_to_nearest_even(from_text, name, source, dtype):
     model = from_text(f"""tw.graph(%x: {source}[n]) {{
@@ -132,6 +136,7 @@ def test_rounds_once_to_nearest_even(from_text, name, source, dtype):
     assert_same(model.run({"x": x})["y"], expected)
 
 
+@pytest.mark.opencl_sample(0)
 def test_a_cast_and_a_decision_see_rounded_values(from_text, name):
     model = from_text(f"""tw.graph(%x: f32[n], %h: {name}[n]) {{
       %0 = tw.map cast %x : f32[n] -> {name}[n]
@@ -147,6 +152,7 @@ def test_a_cast_and_a_decision_see_rounded_values(from_text, name):
     assert_same(y["floor"], np.floor(h * h))
 
 
+@pytest.mark.opencl_sample(0)
 def test_sums_outgrow_the_type(from_onnx, name):
     model = from_onnx(
         "(T[3, n] x) => (T[3, 1] y) { a = Constant<value_ints = [1]>()  y = ReduceMean(x, a) }",
@@ -156,6 +162,7 @@ def test_sums_outgrow_the_type(from_onnx, name):
     assert_same(model.run({"x": x})["y"], x[:, :1])
 
 
+@pytest.mark.opencl_sample(0)
 @pytest.mark.parametrize("width", [768, 203])
 def test_layer_norm(from_onnx, name, width):
     scale, bias = normal(name, 2, width)
@@ -172,7 +179,8 @@ def test_layer_norm(from_onnx, name, width):
     assert_rounded(model.run({"x": x})["y"], exact, name)
 
 
-@pytest.mark.opencl_sample(2)
+@every_arch
+@pytest.mark.opencl_sample(0)
 @pytest.mark.parametrize(("k", "n", "transposed"), [(17, 41, 0), (600, 96, 0), (40, 67, 1)])
 def test_products_with_weights(from_onnx, name, k, n, transposed):
     first, second = normal(name, 2, k, n)
@@ -197,7 +205,7 @@ SOFTMAXES = {
 }
 
 
-@pytest.mark.opencl_sample(1)
+@pytest.mark.opencl_sample(0)
 @pytest.mark.parametrize("softmax", SOFTMAXES)
 def test_attention(from_onnx, name, softmax):
     model = from_onnx(

@@ -118,6 +118,7 @@ def test_layer_norm(build, width):
 
 
 # Intel's OpenCL runtime would keep one thread's negated value for all across a barrier.
+@pytest.mark.devices("opencl-spirv")
 @pytest.mark.parametrize("negation", ["neg %x : T", "mul %x, %minus : T, f32 -> T"])
 @pytest.mark.parametrize("width", [204, 256])
 def test_negated_row_outlives_its_reduction(build, negation, width):

@@ -23,6 +23,7 @@ def two_layers(first, second):
 
 
 @every_type
+@pytest.mark.opencl_sample(0)
 def test_rounds_operands_and_activations_only(device, precision):
     def rounded(array):
         return array.astype(np.float32).astype(TYPES[precision]).astype(np.float64)
@@ -41,7 +42,7 @@ def test_rounds_operands_and_activations_only(device, precision):
 
 
 @every_type
-@pytest.mark.opencl_sample(1)
+@pytest.mark.opencl_sample(0)
 @pytest.mark.parametrize("stores_scores", [False, True])
 def test_mask_of_the_lowest_float_stays_finite(device, precision, stores_scores, tmp_path):
     text = attention("q, k", 8, 8)
@@ -63,6 +64,12 @@ def test_check_allows_for_it(precision, tmp_path):
     assert "agrees" in subprocess.check_output(command, text=True)
     strict = subprocess.run([*command, "--rtol=1e-5"], capture_output=True, text=True, check=False)
     assert "DIFFERS" in strict.stdout
+
+
+def test_tf32_narrows_nothing_on_the_cpu():
+    source, inputs = two_layers(normal(40, 30), normal(30, 20)), {"x": normal(5, 40)}
+    results = [tenweld.compile(source, precision=name).run(inputs)["y"] for name in [None, "tf32"]]
+    np.testing.assert_array_equal(*results)
 
 
 def test_unknown_name_is_refused():

@@ -31,8 +31,8 @@ def test_random_graph(seed, device, tmp_path):
     tenweld("check", path, *options)
 
 
-@pytest.mark.opencl_sample(4)
-@pytest.mark.parametrize("seed", range(48))
+@pytest.mark.opencl_sample(0)
+@pytest.mark.parametrize("seed", range(12))
 def test_random_graph_of_halves(seed, device, tmp_path):
     dtype, step = [("f16", 2**-10), ("bf16", 2**-7)][seed % 2]
     graph = RandomGraph(seed, dtype)

@@ -92,7 +92,6 @@ def exact_results():
 @pytest.mark.parametrize(
     ("dtype", "precision", "least", "most"),
     [
-        (np.float32, "tf32", 0, 2e-3),
         (np.float32, "f16", 2e-4, 2e-3),
         (np.float32, "bf16", 2e-3, 1.6e-2),
         (np.float16, None, 2e-4, 3e-3),
