@@ -279,4 +279,4 @@ def test_scan_whose_states_change_places(device):
 )
 def test_refusal(spec, message):
     with pytest.raises(tenweld.Error, match=f'node "n".*{message}'):
-        tenweld.compile(node_model(spec, "constant")[0])
+        tenweld.compile(node_model(spec.values[0], "constant")[0])
