@@ -6,6 +6,7 @@ tenweld_compiler_library(tenweld_codegen
   SizeTable.cpp
   cpu/Attention.cpp
   cpu/Backend.cpp
+  cpu/Epilogue.cpp
   cpu/Iteration.cpp
   cpu/KernelModule.cpp
   cpu/Linker.cpp

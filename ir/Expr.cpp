@@ -326,9 +326,12 @@ Expr floorDiv(const Expr &lhs, const Expr &rhs) {
   if (int64_t factor = commonFactor(remainder, rhs); factor > 1)
     return quotient +
            floorDiv(divideTerms(remainder, factor).first, divideTerms(rhs, factor).first);
-  if (const Atom *inner = remainder.asAtom();
-      inner && inner->kind == Atom::FloorDiv && inner->rhs.isNonNegative() && rhs.isNonNegative())
-    return quotient + floorDiv(inner->lhs, inner->rhs * rhs);
+  Expr variable = remainder - remainder.constantTerm();
+  if (const Atom *inner = variable.asAtom();
+      inner && inner->kind == Atom::FloorDiv &&
+      provablyAtMost(variable == remainder ? 0 : 1, inner->rhs) && rhs.isNonNegative())
+    return quotient +
+           floorDiv(inner->lhs + remainder.constantTerm() * inner->rhs, inner->rhs * rhs);
   return quotient + makeAtom(Atom::FloorDiv, remainder, rhs);
 }
 

@@ -90,6 +90,14 @@ private:
       for (unsigned index : reducedIndices(&op).list())
         work = std::max(work, extentOr(index, typicalExtent));
     int64_t lanes = streamingLanes();
+    // A masked vector costs more than the few elements of, say, a pixel's colours.
+    constexpr int64_t shortestVector = 4;
+    if (llvm::all_of(structure.parts, [&](const Part &part) {
+          std::optional<unsigned> column =
+              innermostIndex(StoreOp(part.stores.front()).getOffset(), part.indices);
+          return column && extentOr(*column, typicalExtent) < shortestVector;
+        }))
+      lanes = 1;
     return LoopsScheduleAttr::get(context, lanes, std::max(streamingTaskSize / work, 4 * lanes));
   }
 

@@ -35,6 +35,25 @@ void forEachVector(const Span &span, int64_t lanes, llvm::function_ref<void(cons
     e.when(tail < span.end, [&] { body({tail, lanes, firstLanes(span.end - tail, lanes)}); });
 }
 
+void forEachPoint(const Frame &frame, const Point &point, IndexSet indices, Val begin, Val end,
+                  llvm::function_ref<void(Point, Val)> body) {
+  Emitter &e = frame.emitter;
+  if (indices.size() <= 1)
+    return e.loop(begin, end, 1, [&](Val number) { body(point.at(indices, number), number); });
+  unsigned last = indices.list().back();
+  Var next(begin);
+  e.loopWhile([&] { return next.get() < end; },
+              [&] {
+                Val run = next.get();
+                Val first = takeCoordinate(frame, run, frame.extent(last));
+                Val origin = next.get() - first;
+                Val stop = minimum(end - origin, frame.evaluate(frame.extent(last)));
+                Point inRun = point.at(indices - IndexSet::of(last), run);
+                e.loop(first, stop, 1, [&](Val i) { body(inRun.at(last, i), origin + i); });
+                next.set(origin + stop);
+              });
+}
+
 SmallVector<Val> transpose(SmallVector<Val> vectors) {
   auto lanes = static_cast<int32_t>(vectors.size());
   // Each round swaps the off-diagonal blocks of one size.

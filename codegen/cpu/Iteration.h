@@ -37,6 +37,11 @@ struct Span {
 /// Calls `body` for each whole vector of `span`, and with a mask for the rest.
 void forEachVector(const Span &span, int64_t lanes, llvm::function_ref<void(const Lanes &)> body);
 
+/// Calls `body` at the points from `begin` up to `end` of those that `indices` span, in row-major
+/// order, with each one's number. It divides only once for each run of the last index.
+void forEachPoint(const Frame &frame, const Point &point, IndexSet indices, Val begin, Val end,
+                  llvm::function_ref<void(Point, Val)> body);
+
 /// Transposes as many vectors as each has lanes.
 SmallVector<Val> transpose(SmallVector<Val> vectors);
 

@@ -29,8 +29,7 @@ static void addPart(Frame &frame, const Part &part, TaskList &tasks, int64_t wid
     Point origin(frame);
     origin.hoist(part.values());
     Val endRow = minimum(firstRow + frame.evaluate(rowsInTask), frame.evaluate(rows));
-    frame.emitter.loop(firstRow, endRow, 1, [&](Val row) {
-      Point inRow = origin.at(outer, row);
+    forEachPoint(frame, origin, outer, firstRow, endRow, [&](Point inRow, Val) {
       inRow.hoist(part.values());
       forEachVector(piece, innermost ? width : 1, [&](const Lanes &lanes) {
         Point point = inRow.along(column, lanes);

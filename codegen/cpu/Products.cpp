@@ -13,8 +13,8 @@
 //
 // Each sum runs along the depth in an order that depends on the schedule alone.
 
+#include "codegen/cpu/Epilogue.h"
 #include "codegen/cpu/Generators.h"
-#include "codegen/cpu/Iteration.h"
 
 #include <numeric>
 
@@ -39,7 +39,8 @@ public:
         paddedK(alignUp(blockK, lanes) + (product.taps.empty() ? 0 : lanes)),
         panelWidth(rt::panelBytes / sizeOf(rhsType)), m(frame.join(product.rows)),
         run(frame.join(product.taps)), fullDepth(frame.extent(run) * frame.extent(product.k)),
-        tile{dtype, rhsType, lanes, product.rows.empty() ? 1 : tileM, tileN / lanes} {}
+        tile{dtype, rhsType, lanes, product.rows.empty() ? 1 : tileM, tileN / lanes},
+        epilogue(frame, product, schedule.getBlockM()) {}
 
   Buffers allocate() const {
     int64_t blockM = alignUp(schedule.getBlockM(), lanes);
@@ -52,7 +53,7 @@ public:
 
   void emit(const Buffers &shared, TaskList &tasks, KernelNeeds &needs) {
     buffers = shared;
-    if (!llvm::is_contained(needs.tileFunctions, tile))
+    if (!isShallow() && !llvm::is_contained(needs.tileFunctions, tile))
       needs.tileFunctions.push_back(tile);
     if (schedule.getPrepacked()) {
       weights = frame.extraBuffer(std::ssize(needs.packedInputs), rhsType);
@@ -84,6 +85,13 @@ private:
     /// Counted over all runs.
     Val begin, end;
   };
+
+  /// True if calling the tile and passing its sums through memory would rival the arithmetic.
+  bool isShallow() const {
+    constexpr int64_t deepest = 256; // There the call and the epilogue cost about a tenth.
+    return fullDepth.asConstant().value_or(INT64_MAX) <= std::min(deepest, blockK) &&
+           !product.rows.empty() && schedule.getPrepacked() && epilogue.isLight();
+  }
 
   /// There is one block even for a depth of zero, whose sums are zeros.
   void forEachDepthBlock(llvm::function_ref<void(const Depth &)> body) const {
@@ -131,10 +139,12 @@ private:
   void locateRows(const Point &point, const Span &rows) const {
     LoadOp load = directLhs();
     Point start = point.at(run, e.constant(0)).at(product.k, e.constant(0));
-    e.loop(0, rows.size(), 1, [&](Val row) {
-      (buffers.rowOffsets + row)
-          .store(load ? start.at(m, rows.begin + row).scalar(load.getOffset()) : row * paddedK);
-    });
+    forEachPoint(
+        frame, start, product.rows, rows.begin, rows.end, [&](const Point &here, Val number) {
+          Val row = number - rows.begin;
+          (buffers.rowOffsets + row).store(load ? here.scalar(load.getOffset()) : row * paddedK);
+          epilogue.noteRow(here, row);
+        });
   }
 
   /// Calls `body` at each run of the block, with how deep in the block that starts.
@@ -206,6 +216,10 @@ private:
       for (int64_t offset = 0; offset < tileN; offset += lanes)
         rhs.push_back(
             rhsAt(select(column + offset < strip.end, column + offset, column), depth.begin));
+      if (isShallow())
+        return e.loop(0, rows.size(), tileM, [&](Val row) {
+          emitInlineTile(point, row, rows.size() - 1, strip, depth, lhs, rhs);
+        });
       // What comes next is this block's next strip, the next block's first, or the next task's.
       Val continues = strip.end < columns.end;
       Ptr next = rhsAt(select(continues | isLastBlock, strip.end, columns.begin),
@@ -220,7 +234,7 @@ private:
         tile.call({count, depth.runs.size(), depth.along.size(), lhs, buffers.rowOffsets + row,
                    buffers.runOffsets, rhs, sums, depth.begin > 0,
                    sharePrefetch(next, number, depth.end - depth.begin)});
-        e.when(isLastBlock, [&] { emitEpilogue(point, rows.begin + row, count, strip, sums); });
+        e.when(isLastBlock, [&] { emitEpilogue(point, row, count, strip, sums); });
       });
     });
   }
@@ -238,20 +252,50 @@ private:
   }
 
   void emitEpilogue(const Point &point, Val firstRow, Val count, const Span &strip, Ptr sums) {
-    Value dot = DotOp(product.dot).getResult();
-    e.loop(0, count, 1, [&](Val row) {
-      Point inRow = point.at(m, firstRow + row);
-      inRow.hoist(product.part->values(), dot);
+    e.loop(0, count, 1, [&](Val number) {
+      Epilogue::Row row = epilogue.row(point, firstRow + number);
+      row.prefetch(strip.end, tileN);
       auto finish = [&](const Lanes &range) {
-        Point here = inRow.along(product.n, range);
-        here.set(dot, (sums + (row * tileN + range.first - strip.begin)).load(lanes));
-        for (StoreOp store : product.part->stores)
-          here.store(store);
+        row.finish(range, (sums + (number * tileN + range.first - strip.begin)).load(lanes));
       };
-      if (frame.extent(product.n).asConstant().value_or(1) % tileN != 0)
+      if (!exactDiv(frame.extent(product.n), tileN))
         return forEachVector(strip, lanes, finish);
       for (int64_t offset = 0; offset < tileN; offset += lanes)
         finish({strip.begin + offset, lanes, {}});
+    });
+  }
+
+  /// The whole depth, and the epilogue straight from the registers. Rows past `lastRow` repeat it.
+  void emitInlineTile(const Point &point, Val firstRow, Val lastRow, const Span &strip,
+                      const Depth &depth, Ptr lhs, ArrayRef<Ptr> rhs) {
+    auto rowAt = [&](int64_t row) { return minimum(firstRow + row, lastRow); };
+    RegisterTile sums(tileM, tile.vectors,
+                      [&](int64_t, int64_t) { return e.constant(0, dtype, lanes); });
+    e.loop(0, depth.runs.size(), 1, [&](Val number) {
+      auto starts = llvm::map_to_vector(llvm::seq(tileM), [&](int64_t row) {
+        return lhs + (buffers.runOffsets + number).load() +
+               (buffers.rowOffsets + rowAt(row)).load();
+      });
+      sums.accumulate(
+          depth.along.size(), [&](int64_t row, Val k) { return (starts[row] + k).load(); },
+          [&](Val k, int64_t vector) {
+            Ptr start = rhs[vector] + number * depth.along.size() * panelWidth;
+            return convert((start + k * panelWidth).load(lanes), dtype);
+          });
+    });
+    Expr columns = frame.extent(product.n);
+    sums.forEach([&](int64_t number, int64_t vector, Val sum) {
+      Val column = strip.begin + vector * lanes;
+      e.when(
+          vector == 0 || exactDiv(columns, tileN) ? e.constant(1, DType::Bool) : column < strip.end,
+          [&] {
+            Epilogue::Row row = epilogue.row(point, rowAt(number));
+            if (vector == 0)
+              row.prefetch(strip.end, tileN);
+            row.finish({column, lanes,
+                        exactDiv(columns, lanes) ? Val() : firstLanes(strip.end - column, lanes)},
+                       sum);
+          });
     });
   }
 
@@ -265,6 +309,7 @@ private:
   unsigned m, run;
   Expr fullDepth;
   TileFunction tile;
+  Epilogue epilogue;
   Buffers buffers;
   Ptr weights;
 };

@@ -60,6 +60,13 @@ Val Frame::evaluate(const Expr &expr, llvm::function_ref<Val(unsigned)> indexVal
       return divide(atom, lhs, rhs);
     return atom.kind == Expr::Atom::Min ? minimum(lhs, rhs) : maximum(lhs, rhs);
   };
+  // With each index's stride gathered into one factor, LLVM keeps that out of the loops.
+  if (!expr.asIndex())
+    for (SmallVector<unsigned> indices = expr.indices().list();
+         unsigned index : llvm::reverse(indices))
+      if (std::optional<Expr> stride = expr.strideOf(index); stride && stride->indices().empty())
+        return evaluate(expr.withIndex(index, 0), indexValue) +
+               indexValue(index) * evaluate(*stride);
   Val sum = emitter.constant(expr.constantTerm());
   for (const Expr::Term &term : expr.terms()) {
     Val product = emitter.constant(term.coefficient);

@@ -5,9 +5,11 @@
 // RUN: tenweld check %t.mlir --size n=1 --size h=9
 
 // The first convolution stores its result inside the border that the second needs.
-// CHECK:      tw.kernel @conv{{.*}} schedule #tw.product<
+// CHECK:      tw.kernel @conv
+// CHECK-NEXT: schedule #tw.product<
 // CHECK-COUNT-5: tw.store
-// CHECK:      tw.kernel @conv{{.*}} schedule #tw.window<
+// CHECK:      tw.kernel @conv
+// CHECK-NEXT: schedule #tw.window<
 // CHECK:      tw.fold add
 // CHECK:      tw.graph
 // CHECK-COUNT-2: tw.launch

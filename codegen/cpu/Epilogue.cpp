@@ -1,0 +1,70 @@
+#include "codegen/cpu/Epilogue.h"
+
+#include "runtime/Packing.h"
+
+namespace tw::cpu {
+
+Epilogue::Epilogue(Frame &frame, const Product &product, int64_t maxRows)
+    : frame(frame), product(product), dot(DotOp(product.dot).getResult()), maxRows(maxRows),
+      streams(frame.structure.slice(product.part->values(), dot)) {
+  llvm::append_range(streams, product.part->stores);
+  llvm::erase_if(streams, [&](Operation *op) {
+    Expr offset = indexMapOf(op).value_or(0);
+    return !isa<LoadOp, StoreOp>(op) || offset.strideOf(product.n) != 1 ||
+           (offset.indices() & product.rows).empty();
+  });
+  tables = frame.allocate(DType::I64, (std::ssize(streams) + product.rows.size()) * maxRows);
+}
+
+void Epilogue::noteRow(const Point &point, Val row) const {
+  size_t table = 0;
+  for (Operation *op : streams)
+    entry(table++, row).store(point.scalar(indexMapOf(op).value_or(0).withIndex(product.n, 0)));
+  for (unsigned index : product.rows.list())
+    entry(table++, row).store(point.scalar(Expr::index(index)));
+}
+
+Epilogue::Row Epilogue::row(const Point &point, Val row) const {
+  Row result(*this, point);
+  size_t table = 0;
+  for (Operation *op : streams)
+    result.starts.push_back(frame.buffer(op->getOperands().back()) + entry(table++, row).load());
+  for (unsigned index : product.rows.list())
+    result.point = result.point.at(index, entry(table++, row).load());
+  result.point.hoist(product.part->values(), dot);
+  return result;
+}
+
+bool Epilogue::isLight() const {
+  constexpr size_t mostOps = 12; // A bias, a residual and a hard swish.
+  SmallVector<Operation *> ops = frame.structure.slice(product.part->values(), dot);
+  return ops.size() <= mostOps && llvm::all_of(ops, [](Operation *op) {
+           auto map = dyn_cast<MapOp>(op);
+           return isa<LoadOp, ConstantOp>(op) ||
+                  (map &&
+                   llvm::is_contained({Fn::Add, Fn::Sub, Fn::Mul, Fn::Min, Fn::Max}, map.getFn()));
+         });
+}
+
+void Epilogue::Row::finish(const Lanes &columns, Val sums) const {
+  Point here = point.along(epilogue.product.n, columns);
+  here.set(epilogue.dot, sums);
+  for (auto [op, start] : llvm::zip_equal(epilogue.streams, starts)) {
+    if (auto store = dyn_cast<StoreOp>(op))
+      (start + columns.first)
+          .store(broadcast(here.get(store.getValue()), columns.count), columns.mask);
+    else
+      here.set(op->getResult(0), (start + columns.first).load(columns.count, columns.mask));
+  }
+  for (StoreOp store : epilogue.product.part->stores)
+    if (!llvm::is_contained(epilogue.streams, store))
+      here.store(store);
+}
+
+void Epilogue::Row::prefetch(Val column, int64_t count) const {
+  for (Ptr start : starts)
+    for (int64_t offset = 0; offset < count; offset += rt::panelBytes / sizeOf(start.dtype()))
+      (start + column + offset).prefetch();
+}
+
+} // namespace tw::cpu

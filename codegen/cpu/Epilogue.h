@@ -1,0 +1,53 @@
+// What a product does with its finished sums, for the rows of one task.
+
+#pragma once
+
+#include "codegen/cpu/Iteration.h"
+
+namespace tw::cpu {
+
+/// A task's rows are visited once for each strip of columns, so where each of them lies is worked
+/// out first, into tables.
+class Epilogue {
+public:
+  Epilogue(Frame &frame, const Product &product, int64_t maxRows);
+
+  /// `point` binds the batch and the task's `row`th row.
+  void noteRow(const Point &point, Val row) const;
+
+  class Row {
+  public:
+    void finish(const Lanes &columns, Val sums) const;
+    /// A strip touches a line or two in each of many rows, which the processor does not foresee.
+    void prefetch(Val column, int64_t count) const;
+
+  private:
+    friend Epilogue;
+    Row(const Epilogue &epilogue, Point point) : epilogue(epilogue), point(std::move(point)) {}
+
+    const Epilogue &epilogue;
+    Point point;
+    /// For each of `streams`.
+    SmallVector<Ptr> starts;
+  };
+
+  /// `point` binds the batch.
+  Row row(const Point &point, Val row) const;
+
+  /// True of a few plain instructions, which can be repeated for each vector of a register tile.
+  bool isLight() const;
+
+private:
+  Ptr entry(size_t table, Val row) const { return tables + table * maxRows + row; }
+
+  const Frame &frame;
+  const Product &product;
+  Value dot;
+  int64_t maxRows;
+  /// The loads and stores that vary with the row and are contiguous along it.
+  SmallVector<Operation *> streams;
+  /// The offsets of each stream, and then each of the rows' coordinates.
+  Ptr tables;
+};
+
+} // namespace tw::cpu
