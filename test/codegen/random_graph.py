@@ -1,5 +1,6 @@
 """Seeded random graphs as IR text, rich in the shapes of work that fusion has rules for."""
 
+import itertools
 import math
 import random
 from dataclasses import dataclass
@@ -40,19 +41,31 @@ class RandomGraph:
     def __init__(self, seed, dtype=None):
         self.random = random.Random(seed)
         self.dtype = dtype or self.random.choice(["f32", "f32", "f64"])
-        self.sizes = {name: self.random.choice([1, 2, 3, 7, 9, 19, 35]) for name in SYMBOLS}
+        self.sizes = {name: self.size([1, 2, 3, 7, 9, 19, 35], 0.04) for name in SYMBOLS}
+        self.is_spoiled = self.random.random() < 0.25
         self.inputs, self.lines = [], []
+        self.input_numbers = itertools.count()
         values = [self.source([self.dim() for _ in range(self.random.randint(1, 3))], stored=False)]
         steps = [
             *[self.unary, self.binary, self.reshape, self.transpose, self.matmul] * 2,
             *[self.reduce, self.norm, self.softmax, self.attention, self.select],
             *[self.slice, self.broadcast, self.concat, self.gather],
             *[self.scatter, self.scan, self.sort, self.loop],
+            *[self.pad, self.pool, self.conv, self.conv],
+            *[self.spoil] * (5 if self.is_spoiled else 0),
         ]
         self.values = values
         for _ in range(self.random.randint(2, 12)):
             operand = values[-1] if self.random.random() < 0.75 else self.random.choice(values)
-            result = self.random.choice(steps)(operand)
+            step = self.random.choice(steps)
+            needs_elements = step in (
+                self.reshape,
+                self.slice,
+                self.gather,
+                self.scatter,
+                self.sort,
+            )
+            result = None if needs_elements and not self.count(operand.shape) else step(operand)
             if result and self.count(result.shape) <= MOST_ELEMENTS and len(result.shape) <= 5:
                 values.append(result)
         self.outputs = [values[-1], *self.random.choices(values, k=self.random.randint(0, 2))]
@@ -68,10 +81,13 @@ class RandomGraph:
     def count(self, shape):
         return math.prod(d.number * math.prod(self.sizes[s] for s in d.symbols) for d in shape)
 
+    def size(self, choices, chance_of_zero):
+        return 0 if self.random.random() < chance_of_zero else self.random.choice(choices)
+
     def dim(self):
         if self.random.random() < 0.3:
             return Dim(1, (self.random.choice(SYMBOLS),))
-        return Dim(self.random.choice(SIZES))
+        return Dim(self.size(SIZES, 0.01))
 
     @staticmethod
     def operands(values, between=""):
@@ -106,7 +122,7 @@ class RandomGraph:
         for dim in shape:
             plain += [Dim(dim.number)] * (dim.number != 1 or not dim.symbols)
             plain += [Dim(1, (symbol,)) for symbol in dim.symbols]
-        self.inputs.append(Value(f"%x{len(self.inputs)}", tuple(plain), self.dtype))
+        self.inputs.append(Value(f"%x{next(self.input_numbers)}", tuple(plain), self.dtype))
         return self.op("reshape", self.inputs[-1:], shape)
 
     def partner(self, x):
@@ -121,7 +137,22 @@ class RandomGraph:
         return self.map(self.random.choice(["neg", "abs", "tanh", "erf", "sigmoid"]), x)
 
     def binary(self, x):
-        return self.map(self.random.choice(["add", "sub", "mul", "max"]), x, self.partner(x))
+        fn = self.random.choice(["add", "sub", "mul", "max"])
+        # Infinity times a difference that is nearly zero could have either sign.
+        return self.map(
+            fn, x, self.source(x.shape) if self.is_spoiled and fn == "mul" else self.partner(x)
+        )
+
+    def spoil(self, x):
+        """Puts NaN or an infinity at some positions."""
+        terms = [f"{2 * axis + 1} * d{axis}" for axis in range(len(x.shape))]
+        period = self.random.choice([2, 13, 101])
+        phase = self.emit(
+            f"iota ({' + '.join([*terms, '1'])}) mod {period} : RESULT", x.shape, "i64"
+        )
+        is_chosen = self.map("eq", phase, self.emit("iota 0 : RESULT", [], "i64"), dtype="bool")
+        special = self.map("div", self.scalar(self.random.choice([0, 1, -1])), self.scalar(0))
+        return self.map("select", is_chosen, special, x)
 
     def select(self, x):
         """Masks by position, since a comparison of computed floats could go either way."""
@@ -258,6 +289,82 @@ class RandomGraph:
         self.lines.append(f"tw.yield {self.operands([b, state, more])} }}")
         number = self.random.randrange(3)
         return Value(f"{name}#{number}", [x, x, stack][number].shape, x.dtype)
+
+    def pad(self, x):
+        before, shape = [], []
+        for dim in x.shape:
+            low, high = [0, 0] if dim.symbols else self.random.choices([0, 0, 1, 3], k=2)
+            before.append(low)
+            shape.append(Dim(dim.number + low + high, dim.symbols))
+        fill = self.scalar(self.random.choice([0, -1]))
+        return self.emit(
+            f"pad {x.name} with {fill.name} before {before} : {x.type}, {fill.type} -> RESULT",
+            shape,
+        )
+
+    def slide(self, dim):
+        """The windows, their taps, the stride and the dilation along an axis."""
+        if dim.symbols or not dim.number:
+            return dim, ONE, 1, 1
+        stride, dilation = self.random.choices([1, 1, 2, 3], k=2)
+        taps = self.random.randint(1, min(5, (dim.number - 1) // dilation + 1))
+        return (
+            Dim((dim.number - (taps - 1) * dilation - 1) // stride + 1),
+            Dim(taps),
+            stride,
+            dilation,
+        )
+
+    def pool(self, x):
+        if not x.shape:
+            return None
+        rank = len(x.shape)
+        axes = sorted(self.random.sample(range(rank), self.random.randint(1, min(rank, 2))))
+        windows, taps, strides, dilations = map(
+            list, zip(*(self.slide(x.shape[a]) for a in axes), strict=True)
+        )
+        shape = [windows[axes.index(a)] if a in axes else dim for a, dim in enumerate(x.shape)]
+        view = self.op(
+            "window", [x], shape + taps, f"along {axes} by {strides} dilated {dilations}"
+        )
+        return self.op(
+            "reshape", [self.reduce(view, axes=list(range(rank, rank + len(axes))))], shape
+        )
+
+    def conv(self, x):
+        """Half of them are channels-first, as the importer writes those."""
+        if len(x.shape) < 3:
+            x = self.op(
+                "broadcast", [x], [*(self.dim() for _ in range(3 - len(x.shape))), *x.shape]
+            )
+        rank, is_first = len(x.shape), self.random.random() < 0.5
+        if is_first:
+            x = self.transpose(x, [0, *range(2, rank), 1])
+        if self.random.random() < 0.5:
+            x = self.pad(x)
+        windows, taps, strides, dilations = map(
+            list, zip(*map(self.slide, x.shape[1:-1]), strict=True)
+        )
+        channels = x.shape[-1]
+        divisors = [n for n in range(1, channels.number + 1) if channels.number % n == 0] or [1]
+        groups = self.random.choice([1, 1, divisors[-1], self.random.choice(divisors)])
+        results = Dim(groups) * (
+            self.dim() if groups == 1 else Dim(self.random.choice([1, 1, 2, 9]))
+        )
+        weights = [*taps, Dim(channels.number // groups, channels.symbols), results]
+        shape = [x.shape[0], *windows, results]
+        if max(map(self.count, [x.shape, weights, shape])) > MOST_ELEMENTS:
+            return None
+        sums = self.op(
+            "conv",
+            [x, self.source(weights)],
+            shape,
+            f"by {strides} dilated {dilations} groups {groups}",
+        )
+        if is_first:
+            sums = self.transpose(sums, [0, rank - 1, *range(1, rank - 1)])
+        # Keeps the values about 1.
+        return self.map("mul", sums, self.scalar(max(self.count(weights[:-1]), 1) ** -0.5))
 
     def axes(self, x):
         rank = len(x.shape)

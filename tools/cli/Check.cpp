@@ -10,6 +10,11 @@
 #include "tools/cli/Literal.h"
 #include "tools/cli/Output.h"
 
+#include "llvm/Support/Memory.h"
+#include "llvm/Support/Process.h"
+
+#include <sys/mman.h>
+
 namespace tw::cli {
 namespace {
 
@@ -53,6 +58,24 @@ Expected<Reference> referenceOutputs(StringRef path, Specialization fixed,
   for (const auto &[name, tensor] : inputs)
     fixed.bindings[name] = tensor;
   return interpretAs(**source, fixed, inputs);
+}
+
+/// A kernel that reads or writes past the tensor's end then stops the check at once.
+Error moveBeforeGuardPage(Tensor &tensor) {
+  using llvm::sys::Memory;
+  size_t page = llvm::sys::Process::getPageSizeEstimate();
+  size_t usable = llvm::alignTo(tensor.numBytes(), page);
+  std::error_code failure;
+  auto block = std::make_shared<llvm::sys::OwningMemoryBlock>(Memory::allocateMappedMemory(
+      usable + page, nullptr, Memory::MF_READ | Memory::MF_WRITE, failure));
+  auto *start = static_cast<std::byte *>(block->base());
+  if (failure || mprotect(start + usable, page, PROT_NONE) != 0)
+    return makeError(ErrorKind::System, "out of memory for a tensor of {} bytes",
+                     tensor.numBytes());
+  start += usable - tensor.numBytes();
+  std::copy_n(tensor.data.get(), tensor.numBytes(), start);
+  tensor.data = {block, start};
+  return Error::success();
 }
 
 /// Prints a line about one output, and returns whether it agrees.
@@ -127,6 +150,9 @@ Error checkCommand(const Options &options, const Specialization &fixed) {
   }
   for (const Tensor &reference : expected->outputs)
     if (Error error = poisonFor(reference).moveInto(actual.emplace_back()))
+      return error;
+  for (Tensor &tensor : llvm::concat<Tensor>(llvm::make_second_range(*inputs), actual))
+    if (Error error = moveBeforeGuardPage(tensor))
       return error;
   if (Error error = model->run(*inputs, actual))
     return error;
