@@ -186,7 +186,8 @@ def test_products_with_weights(from_onnx, name, k, n, transposed):
     first, second = normal(name, 2, k, n)
     model = from_onnx(
         f"""(T[m, {k}] x) => (y, z) {{
-          y = Gemm<transB = {transposed}>(x, first)  z = Gemm<transB = {transposed}>(x, second) }}""",
+          y = Gemm<transB = {transposed}>(x, first)
+          z = Gemm<transB = {transposed}>(x, second) }}""",
         ["product"],
         first=first.T if transposed else first,
         second=second.T if transposed else second,

@@ -120,8 +120,7 @@ def test_layer_norm(build, width):
 # Intel's OpenCL runtime would keep one thread's negated value for all across a barrier.
 @pytest.mark.devices("opencl-spirv")
 @pytest.mark.parametrize("negation", ["neg %x : T", "mul %x, %minus : T, f32 -> T"])
-@pytest.mark.parametrize("width", [204, 256])
-def test_negated_row_outlives_its_reduction(build, negation, width):
+def test_negated_row_outlives_its_reduction(build, negation):
     text = f"""tw.graph(%x: T) {{
       %minus = tw.constant f32 = -1.0
       %0 = tw.map {negation}
@@ -129,8 +128,9 @@ def test_negated_row_outlives_its_reduction(build, negation, width):
       %2 = tw.map sub %0, %1 : T, f32[1] -> T
       tw.output ["y"] %2 : T
     }}"""
-    x = np.arange(width, dtype=np.float32)
-    model = build(text.replace("T", f"f32[{width}]"), "rows")
+    # The fault shows in a row that its threads do not divide evenly.
+    x = np.arange(203, dtype=np.float32)
+    model = build(text.replace("T", "f32[203]"), "rows")
     np.testing.assert_array_equal(run(model, x=x), x.sum() - x)
 
 

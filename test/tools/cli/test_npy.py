@@ -35,7 +35,9 @@ def check_round_trip(folder, array, version=None):
 VALUES = np.arange(24).reshape(2, 3, 4)
 
 
-@pytest.mark.parametrize("code", ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?"])
+@pytest.mark.parametrize(
+    "code", ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?"]
+)
 @pytest.mark.parametrize("layout", ["<C", ">F"])
 def test_types_and_orders(code, layout, tmp_path):
     check_round_trip(tmp_path, VALUES.astype(layout[0] + code, order=layout[1]))
