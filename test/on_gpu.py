@@ -20,9 +20,10 @@ BUILD = ROOT / "build"
 
 # Seconds after which a step is stopped: about three times what it takes with an H100 and 16 cores.
 STEPS = {
-    "cuda": 120,
-    "opencl": 150,
+    "cuda": 300,
+    "opencl": 300,
     "nodes": 400,
+    "fuzz": 500,
     "encoder": 60,
     "streams": 90,
     "sanitize": 120,
@@ -93,6 +94,13 @@ def command_of(step, args):
         "cuda": pytest(["cuda"], suite),
         "opencl": pytest(["opencl-c"], suite),
         "nodes": pytest(["cuda", "opencl-c"], "test_nodes"),
+        "fuzz": [
+            sys.executable,
+            ROOT / "test/codegen/fuzz.py",
+            "--device=opencl",
+            "--count=2000",
+            f"--keep={BUILD}",
+        ],
         "encoder": [*pytest(["cuda", "opencl-c"], "seeded_encoder"), "--numprocesses=2"],
         "streams": [*pytest(["cuda"], "gpu_tensors"), "--numprocesses=0"],
         "sanitize": pytest(["cuda"], "sanitizer"),

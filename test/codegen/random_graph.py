@@ -42,7 +42,7 @@ class RandomGraph:
         self.random = random.Random(seed)
         self.dtype = dtype or self.random.choice(["f32", "f32", "f64"])
         self.sizes = {name: self.size([1, 2, 3, 7, 9, 19, 35], 0.04) for name in SYMBOLS}
-        self.is_spoiled = self.random.random() < 0.25
+        self.is_spoiled = not dtype and self.random.random() < 0.25
         self.inputs, self.lines = [], []
         self.input_numbers = itertools.count()
         values = [self.source([self.dim() for _ in range(self.random.randint(1, 3))], stored=False)]

@@ -20,6 +20,21 @@ TRANSPOSE = """tw.graph(%x: f32[m, n]) {
   tw.output ["y"] %0 : f32[n, m]
 }"""
 
+CAUSAL_ATTENTION = attention("q, k", 8, 8).replace(
+    "%3 = tw.map add %2, %mask : f32[h, q, k], f32[q, k] -> f32[h, q, k]",
+    """%ahead = tw.iota d1 - d0 : i64[q, k]
+      %none = tw.iota 0 : i64
+      %seen = tw.map le %ahead, %none : i64[q, k], i64 -> bool[q, k]
+      %lowest = tw.constant f32 = -3.0e38
+      %3 = tw.map select %seen, %2, %lowest : bool[q, k], f32[h, q, k], f32 -> f32[h, q, k]""",
+)
+WALKS = """tw.graph(%x: f32[m, n]) {
+  %0 = tw.sort %x along 1 : f32[m, n] -> i64[m, n]
+  %1 = tw.scan max %x along 1 : f32[m, n]
+  %2 = tw.scatter add %1 to %x[%0] axes [0, -1] : f32[m, n], i64[m, n] -> f32[m, n]
+  tw.output ["y"] %2 : f32[m, n]
+}"""
+
 
 def total(axes, result):
     return f"""tw.graph(%x: f32[m, n]) {{
@@ -54,6 +69,9 @@ CASES = {
     "integer-product": (product("i32"), {"m": 19, "k": 37, "n": 21}),
     "attention": (attention("k", 64, 64), {"h": 2, "q": 70, "k": 133}),
     "odd-attention": (attention("q, k", 5, 19), {"h": 2, "q": 70, "k": 133}),
+    "causal-attention": (CAUSAL_ATTENTION, {"h": 2, "q": 150, "k": 150}),
+    "convolution": (Path(__file__).with_name("convolution.mlir"), {"n": 2, "h": 11}),
+    "walks": (WALKS, {"m": 37, "n": 131}),
     "encoder": (TINY_BERT, {"batch": 2, "length": 19}),
 }
 

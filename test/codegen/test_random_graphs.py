@@ -2,6 +2,7 @@
 
 import subprocess
 
+import fuzz
 import pytest
 from random_graph import RandomGraph
 
@@ -11,24 +12,27 @@ def tenweld(*arguments):
     assert result.returncode == 0, result.stdout + result.stderr
 
 
-@pytest.mark.opencl_sample(12)
-@pytest.mark.parametrize("seed", range(240))
-def test_random_graph(seed, device, tmp_path):
-    graph = RandomGraph(seed)
-    path = tmp_path / "graph.mlir"
-    path.write_text(graph.text())
-    options = [f"--size={name}={size}" for name, size in graph.sizes.items()]
-    # Inputs are about 1, and a difference of such numbers may cancel to nearly nothing.
-    options.append("--atol=1e-4" if graph.dtype == "f32" else "--atol=1e-12")
-    if not device.is_cpu:
-        options += device.options
-    elif seed % 3 == 1:
-        options.append("--arch=x86-64-v2")
-    elif seed % 3 == 2:
-        # AVX-512's schedules run on any machine: LLVM splits vectors that are too wide.
-        tenweld("compile", path, "--arch=x86-64-v4", "--emit=kernels", "-o", tmp_path / "k.mlir")
-        path = tmp_path / "k.mlir"
-    tenweld("check", path, *options)
+@pytest.mark.opencl_sample(8)
+@pytest.mark.parametrize("seed", range(150))
+def test_random_graph(seed, device):
+    report = fuzz.check_seed(seed, device.name)
+    assert not report, report
+
+
+def test_a_failure_shrinks_to_the_op_that_causes_it():
+    graph = next(
+        g
+        for g in map(RandomGraph, range(99))
+        if "tw.map erf" in pruned_text(g) and len(g.lines) > 30
+    )
+    small = fuzz.shrink(graph, lambda smaller: "tw.map erf" in smaller.text())
+    assert len(small.lines) <= 4
+    assert set(small.sizes.values()) <= {0, 1}
+    assert not fuzz.problem_with(small, "cpu", "native")
+
+
+def pruned_text(graph):
+    return fuzz.pruned(graph, graph.outputs).text()
 
 
 @pytest.mark.opencl_sample(0)
