@@ -103,6 +103,33 @@ std::optional<Reindexing> joinTwoIndices(const IndexSpace &space, const IndexUse
   return std::nullopt;
 }
 
+/// A kernel that stores along the indices that it folds, as a norm does, takes one pass for each
+/// fold only if they are one index. Plain loops would repeat the folds for every piece of a row. So
+/// two of them are joined even if an operand, such as a scale for each channel, must then divide.
+std::optional<Reindexing> joinRowIndices(KernelOp kernel) {
+  auto folds = kernel.getBody()->getOps<FoldOp>();
+  if (folds.empty() || (*folds.begin()).getOver().size() < 2)
+    return std::nullopt;
+  SmallVector<unsigned> columns = reducedIndices(*folds.begin()).list();
+  IndexSet pair = IndexSet::of(columns[0]) | IndexSet::of(columns[1]);
+  auto runsAlong = [&](IndexSet nest) { return nest.includes(pair); };
+  if (llvm::none_of(kernel.getBody()->getOps<StoreOp>(),
+                    [&](StoreOp store) { return runsAlong(store.getOffset().indices()); }) ||
+      llvm::any_of(IndexUses(kernel).loopNests,
+                   [&](IndexSet nest) { return !runsAlong(nest) && !(nest & pair).empty(); }))
+    return std::nullopt;
+
+  IndexSpace space(kernel.getExtents());
+  const Expr &inner = space.extents[columns[1]];
+  Expr joined;
+  return rebuild(space, [&](IndexSpace &into, unsigned index, const Expr &extent) {
+    if (index != columns[0])
+      return index == columns[1] ? mod(joined, inner) : into.add(extent);
+    joined = into.add(extent * inner);
+    return floorDiv(joined, inner);
+  });
+}
+
 void applyTo(KernelOp kernel, const Reindexing &change) {
   for (Operation &op : *kernel.getBody())
     change.apply(&op);
@@ -115,6 +142,8 @@ void normalizeIndices(KernelOp kernel) {
   while (auto change = splitDividedIndex(IndexSpace(kernel.getExtents()), IndexUses(kernel).exprs))
     applyTo(kernel, *change);
   while (auto change = joinTwoIndices(IndexSpace(kernel.getExtents()), IndexUses(kernel)))
+    applyTo(kernel, *change);
+  while (auto change = joinRowIndices(kernel))
     applyTo(kernel, *change);
 }
 

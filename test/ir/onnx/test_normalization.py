@@ -1,6 +1,9 @@
 """The norms, padding and the losses, with symbolic shapes, old opsets and edge values."""
 
+import subprocess
+
 import numpy as np
+import onnx
 import pytest
 from layer_cases import check_specified, launches, run_node
 from onnx_cases import case, check_node, check_runs, floats, node_model, parse, values
@@ -93,6 +96,15 @@ def test_old_batch_norm_trains_when_asked_for_statistics(device):
 )
 def test_a_norm_is_one_kernel(spec):
     assert len(launches(*node_model(spec, "symbolic"))) == 1
+
+
+def test_a_group_is_one_row_though_each_channel_has_a_scale(tmp_path):
+    model, _ = node_model(
+        case("GroupNormalization", X, C, C, num_groups=2, opset=21).values[0], "symbolic"
+    )
+    onnx.save(model, tmp_path / "m.onnx")
+    command = ["tenweld", "compile", tmp_path / "m.onnx", "--emit", "kernels", "-o", "-"]
+    assert "#tw.rows<" in subprocess.check_output(command, text=True)
 
 
 SMALL = values(2, 3, 4)
