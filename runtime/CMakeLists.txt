@@ -38,6 +38,13 @@ target_link_libraries(tenweld_runtime PUBLIC fmt::fmt-header-only Threads::Threa
 target_include_directories(tenweld_runtime SYSTEM PRIVATE "${TENWELD_OPENCL_HEADERS}")
 add_subdirectory(file)
 
+# These headers take most of each file's time. The whole build goes without, so that it notices a
+# missing include.
+if(TENWELD_RUNTIME_ONLY)
+  target_precompile_headers(tenweld_runtime PRIVATE <fmt/format.h> <algorithm> <atomic> <chrono>
+    <deque> <functional> <map> <memory> <mutex> <optional> <span> <string> <vector>)
+endif()
+
 # tenweld_vector_routines(<name> <flags>...): the table <name>Routines of VectorRoutines.h. It is
 # optimised in every build type, because its routines rely on inlining.
 function(tenweld_vector_routines name)

@@ -16,6 +16,7 @@ add_test(NAME runtime COMMAND tenweld-runtime-tests)
 
 add_subdirectory(tools/libraries)
 if(TENWELD_RUNTIME_ONLY)
+  target_precompile_headers(tenweld-runtime-tests PRIVATE <fmt/format.h> <gmock/gmock.h> <thread>)
   return()
 endif()
 

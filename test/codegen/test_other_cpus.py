@@ -2,11 +2,13 @@
 
 import functools
 import shutil
+from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
+import test_families
 import test_math
-from test_families import CASES
 
 import tenweld
 from installed import Runner, output_of, require
@@ -23,16 +25,67 @@ SAMPLES = 503
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
+def onnx_model(signature, body, **weight_shapes):
+    """As bytes. The weights are small whole numbers, which every type of float holds."""
+    model = onnx.parser.parse_model(
+        f'<ir_version: 10, opset_import: ["": 21]> model {signature} {{ {body} }}'
+    )
+    rng = np.random.default_rng(0)
+    for name, shape in weight_shapes.items():
+        weight = rng.integers(-1, 2, shape).astype(np.float32)
+        model.graph.initializer.append(onnx.numpy_helper.from_array(weight, name))
+    return model.SerializeToString()
+
+
+def halves(code):
+    """The product's sums are exact, so that their order cannot change a rounding."""
+    body = f"""narrow = Cast<to = {code}>(x)  rounded = Cast<to = 1>(narrow)
+        whole = Round(narrow)  b = Cast<to = {code}>(w)
+        product = MatMul(whole, b)  y = Cast<to = 1>(product)"""
+    return onnx_model("(float[m, 37] x) => (float[] rounded, float[] y)", body, w=(37, 69))
+
+
+WINDOWS = onnx_model(
+    "(float[n, 8, h, h] x) => (float[] dense, float[] depthwise, float[] pooled)",
+    """dense = Conv<pads = [1, 1, 1, 1]>(x, w)
+    depthwise = Conv<group = 8, strides = [2, 2]>(x, each)
+    pooled = MaxPool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(x)""",
+    w=(19, 8, 3, 3),
+    each=(8, 1, 3, 3),
+)
+ORDERED = onnx_model(
+    "(float[m, n] x, int64[m, n] at) => (float[] sums, float[] top, int64[] places, float[] added)",
+    """axis = Constant<value_int = 1>()  sums = CumSum(x, axis)
+    k = Constant<value_ints = [5]>()  top, places = TopK(x, k)
+    added = ScatterElements<reduction = "add">(x, at, x)""",
+)
+LOOP = onnx_model(
+    "(float[steps, n, 3] x) => (float[] y)",
+    "y = LSTM<hidden_size = 5>(x, w, r)",
+    w=(1, 20, 3),
+    r=(1, 20, 5),
+)
+CASES = {
+    **test_families.CASES,
+    "f16-weights": (halves(onnx.TensorProto.FLOAT16), {"m": 19}),
+    "bf16-weights": (halves(onnx.TensorProto.BFLOAT16), {"m": 19}),
+    "windows": (WINDOWS, {"n": 2, "h": 13}),
+    "ordered": (ORDERED, {"m": 7, "n": 131}),
+    "loop": (LOOP, {"steps": 4, "n": 3}),
+}
+
+
 @pytest.fixture(scope="module")
 def source_of(tmp_path_factory):
-    """Takes a path, or IR text."""
+    """Takes a path, IR text or the bytes of an ONNX model."""
 
     @functools.cache
     def write(model):
-        if not isinstance(model, str):
+        if isinstance(model, Path):
             return model
-        path = tmp_path_factory.mktemp("source") / "graph.mlir"
-        path.write_text(model)
+        is_text = isinstance(model, str)
+        path = tmp_path_factory.mktemp("source") / ("graph.mlir" if is_text else "model.onnx")
+        path.write_bytes(model.encode() if is_text else model)
         return path
 
     return write
@@ -84,7 +137,7 @@ def random_inputs(model, sizes):
 @pytest.mark.parametrize("cpu", CPUS)
 @pytest.mark.parametrize("case", CASES)
 def test_each_family_agrees_with_the_jit(case, cpu, run_on, source_of):
-    """test_families.py holds the JIT against the interpreter."""
+    """Other tests hold the JIT against the interpreter."""
     source, sizes = CASES[case]
     family, arch = CPUS[cpu]
     is_native = family == "x86_64"
