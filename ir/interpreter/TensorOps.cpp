@@ -22,6 +22,20 @@ static void forEachPosition(ArrayRef<int64_t> shape,
         [&] { return visit(position); });
 }
 
+/// The size of the last axis. A scalar is a row of one.
+static int64_t rowLength(const Tensor &tensor) {
+  return tensor.shape.empty() ? 1 : tensor.shape.back();
+}
+
+/// Visits the first position of each row. Constant folding runs maps and transposes over whole
+/// weights, so those find their operands once a row.
+static void forEachRow(const Tensor &tensor, llvm::function_ref<bool(const Position &)> visit) {
+  Position starts(tensor.shape);
+  if (!starts.empty())
+    starts.back() = std::min<int64_t>(starts.back(), 1);
+  forEachPosition(starts, visit);
+}
+
 /// `result = lhs * rhs` for row-major matrices, a row of sums at a time.
 template <typename T>
 static void multiplyMatrices(const T *lhs, const T *rhs, T *result, int64_t rows, int64_t columns,
@@ -88,8 +102,13 @@ Error TensorOpRunner::fill(llvm::function_ref<Expected<Scalar>(const Position &)
 }
 
 Error TensorOpRunner::fillInOrder(const void *elements) const {
-  for (int64_t offset : llvm::seq(result.numElements()))
-    writeScalar(result, offset, readScalar(result.dtype, elements, offset));
+  const auto *bytes = static_cast<const std::byte *>(elements);
+  // Any byte but zero is true.
+  if (result.dtype == DType::Bool)
+    std::transform(bytes, bytes + result.numElements(), result.elements<bool>().begin(),
+                   [](std::byte byte) { return byte != std::byte(); });
+  else
+    std::copy_n(bytes, result.numBytes(), result.data.get());
   return Error::success();
 }
 
@@ -114,13 +133,26 @@ Error TensorOpRunner::run(IotaOp op) const {
 Error TensorOpRunner::run(MapOp op) const {
   Fn fn = op.getFn();
   SmallVector<Scalar, 3> arguments(operands.size());
-  return fill([&](const Position &position) -> Expected<Scalar> {
-    for (size_t number = 0; number < operands.size(); ++number)
-      arguments[number] = elementAt(operands[number], position);
-    if (std::optional<Scalar> value = apply(fn, arguments, operands.back().dtype, result.dtype))
-      return *value;
-    return divisionByZero(describe(op));
+  SmallVector<int64_t, 3> starts(operands.size());
+  int64_t length = rowLength(result);
+  int64_t offset = 0;
+  forEachRow(result, [&](const Position &position) {
+    for (auto [start, operand] : llvm::zip_equal(starts, operands))
+      start = offsetOf(position, operand.shape);
+    for (int64_t column = 0; column < length; ++column) {
+      for (size_t number = 0; number < operands.size(); ++number) {
+        const Tensor &operand = operands[number];
+        arguments[number] =
+            readScalar(operand, starts[number] + (rowLength(operand) == 1 ? 0 : column));
+      }
+      std::optional<Scalar> value = apply(fn, arguments, operands.back().dtype, result.dtype);
+      if (!value)
+        return false;
+      writeScalar(result, offset++, *value);
+    }
+    return true;
   });
+  return offset == result.numElements() ? Error::success() : divisionByZero(describe(op));
 }
 
 Error TensorOpRunner::run(ReduceOp op) const {
@@ -167,12 +199,25 @@ Error TensorOpRunner::run(ReshapeOp op) const {
 
 Error TensorOpRunner::run(TransposeOp op) const {
   ArrayRef<int64_t> permutation = op.getPermutation();
+  const Tensor &input = operands.front();
+  int64_t stride = 1;
+  if (!permutation.empty())
+    for (int64_t size : ArrayRef(input.shape).drop_front(permutation.back() + 1))
+      stride *= size;
   Position source(permutation.size());
-  return fill([&](const Position &position) {
-    for (size_t axis = 0; axis < position.size(); ++axis)
-      source[permutation[axis]] = position[axis];
-    return elementAt(operands.front(), source);
+  int64_t length = rowLength(result);
+  withCppType(result.dtype, [&]<typename T>(T) {
+    T *next = result.elements<T>().data();
+    forEachRow(result, [&](const Position &position) {
+      for (size_t axis = 0; axis < position.size(); ++axis)
+        source[permutation[axis]] = position[axis];
+      const T *first = input.elements<T>().data() + offsetOf(source, input.shape);
+      for (int64_t column = 0; column < length; ++column)
+        *next++ = first[column * stride];
+      return true;
+    });
   });
+  return Error::success();
 }
 
 Error TensorOpRunner::run(BroadcastOp) const {

@@ -55,6 +55,8 @@ def image(batch, height, width):
     return {"image": np.random.default_rng(0).standard_normal((batch, 3, height, width), "f")}
 
 
+# OpenCL's drivers take a second to compile each of its kernels.
+@pytest.mark.opencl_sample(0)
 def test_agrees_at_every_shape_from_one_compilation(net, device):
     model, expected = device.compile(net), reference(net)
     for shape in [(1, 64, 64), (3, 37, 51), (2, 1, 1), (1, 9, 130)]:

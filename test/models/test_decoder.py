@@ -174,7 +174,6 @@ def test_layer_copies_only_its_cache(form):
         assert launch_of(f"q{n}_h_l") == launch_of(f"k{n}_h_l") == launch_of(f"v{n}_l")
         assert launch_of(f"b{n}_m") == launch_of(f"b{n}")
     assert sum(launch.kernel.startswith("attention") for launch in launches) == LAYERS
-    # Two norms, four products with weights and one for the gate, the rotation of the queries, the
-    # two parts of the cache, and attention.
+    # Two norms, five products, the queries' rotation, the cache's two parts, and attention.
     layer = launches[launch_of("a1_m") : launch_of("last_m")]
     assert len(layer) <= 11, [launch.nodes for launch in layer]

@@ -73,7 +73,9 @@ def encoder(request):
 def assert_same_bits(actual, expected):
     assert list(actual) == list(expected)
     for name, value in expected.items():
-        np.testing.assert_array_equal(actual[name].view(np.uint32), value.view(np.uint32), str(name))
+        np.testing.assert_array_equal(
+            actual[name].view(np.uint32), value.view(np.uint32), str(name)
+        )
 
 
 def test_agrees_at_every_shape_from_one_compilation(encoder):

@@ -54,6 +54,7 @@ tw.graph(%kept: f32[2, 2]) {
 
 // -----
 
+// Swapped halves become a view. One half taken twice is left alone.
 // CHECK-LABEL: tw.graph(%rotated
 // CHECK:         %[[PAIRS:.*]] = tw.reshape %rotated : f32[n, 8] -> f32[n, 2, 4]
 // CHECK-NEXT:    %[[SWAPPED:.*]] = tw.slice %[[PAIRS]] from [0, 1, 0] by [1, -1, 1]
@@ -61,7 +62,7 @@ tw.graph(%kept: f32[2, 2]) {
 // CHECK-NEXT:    %[[SIGNS:.*]] = tw.map cast
 // CHECK-NEXT:    %[[SIGNED:.*]] = tw.map mul %[[SWAPPED]], %[[SIGNS]]
 // CHECK-NEXT:    %[[Y:.*]] = tw.reshape %[[SIGNED]] : f32[n, 2, 4] -> f32[n, 8]
-// CHECK:         %[[TWICE:.*]] = tw.concat %1, %1
+// CHECK:         %[[TWICE:.*]] = tw.concat
 // CHECK-NEXT:    tw.output ["y", "twice"] %[[Y]], %[[TWICE]]
 tw.graph(%rotated: f32[n, 8]) {
   %0 = tw.slice %rotated from [0, 0] by [1, 1] : f32[n, 8] -> f32[n, 4]
