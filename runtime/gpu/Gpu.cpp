@@ -52,7 +52,8 @@ Failure Gpu::share(std::span<const Weight> weights,
   std::erase_if(uploads, [](const auto &entry) { return entry.second.original.expired(); });
   std::unique_ptr<GpuQueue> queue;
   for (const Weight &weight : weights) {
-    Upload &upload = uploads[weight.data.get()];
+    // In a file, an empty weight has the address of the next one.
+    Upload &upload = uploads[weight.bytes > 0 ? weight.data.get() : nullptr];
     std::shared_ptr<const GpuMemory> &copy = copies.emplace_back(upload.copy.lock());
     if (copy && copy->bytes >= weight.bytes)
       continue;

@@ -72,6 +72,17 @@ def test_loop_is_saved(path):
     assert tenweld.load(path).run(inputs)["last"].tolist() == [0b1010, 0b111]
 
 
+def test_empty_weight_does_not_stand_for_the_next(device, path):
+    text = """<ir_version: 10, opset_import: ["": 17]>
+        g (int64[m] i, int64[n] j) => (float[m] y, float[n] z)
+        <float[0] empty = {}, float[4] table = {1, 2, 3, 4}> {
+            y = Gather(empty, i)
+            z = Gather(table, j)
+        }"""
+    device.compile(onnx.parser.parse_model(text)).save(path)
+    assert tenweld.load(path).run({"i": [], "j": [3, 2, 1, 0]})["z"].tolist() == [4, 3, 2, 1]
+
+
 def test_model_without_kernels(path):
     text = '<ir_version: 10, opset_import: ["": 17]> g (float[0] x) => (float[0] y) { y = Neg(x) }'
     tenweld.compile(onnx.parser.parse_model(text)).save(path)
