@@ -5,6 +5,7 @@
 #include "tenweld/runtime.h"
 
 #include <nanobind/nanobind.h>
+#include <unistd.h>
 
 #include <memory>
 
@@ -36,11 +37,24 @@ using Owned = std::unique_ptr<Handle, std::integral_constant<decltype(Release), 
 
 using ErrorHandle = Owned<tw_error, tw_error_free>;
 
-/// Lets other Python threads run during `call`.
+/// Once the interpreter is exiting, Python before 3.14 unwinds a daemon thread that asks for its
+/// lock. Unwinding through the binding would abort, so the thread sleeps until the process ends.
+inline void takeLockBack(PyThreadState *thread) {
+  try {
+    PyEval_RestoreThread(thread);
+  } catch (...) {
+    while (true)
+      ::pause();
+  }
+}
+
+/// Lets other Python threads run during `call`, which does not throw.
 template <typename Call>
 ErrorHandle callReleased(const Call &call) {
-  nb::gil_scoped_release released;
-  return ErrorHandle(call());
+  PyThreadState *thread = PyEval_SaveThread();
+  ErrorHandle error(call());
+  takeLockBack(thread);
+  return error;
 }
 
 inline void check(const ErrorHandle &error) {

@@ -1,6 +1,7 @@
 """What many calls do to memory and to each other."""
 
 import ctypes
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -82,3 +83,27 @@ def test_eight_threads_get_the_bits_of_one_while_models_come_and_go(encoder):
         finally:
             stop.set()
     assert min(counts) > 1
+
+
+def test_interpreter_exits_cleanly_while_daemon_threads_run():
+    script = """if True:
+        import sys, threading, numpy, tenweld
+        model = tenweld.compile(sys.argv[1])
+        inputs = {info.name: numpy.ones((1, 64), "f") for info in model.inputs}
+        started = threading.Barrier(4)
+
+        def serve():
+            model.run(inputs)
+            started.wait()
+            while True:
+                model.run(inputs)
+
+        for _ in range(3):
+            threading.Thread(target=serve, daemon=True).start()
+        started.wait(timeout=30)
+        for _ in range(1000):
+            model.run(inputs)
+    """
+    command = [sys.executable, "-c", script, EXAMPLES / "rms_norm.mlir"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "")
