@@ -6,14 +6,15 @@ from pathlib import Path
 
 import pytest
 
+from installed import require
+
 POCL = Path("/etc/OpenCL/vendors/pocl.icd")
 ENCODER = Path(__file__).parents[2] / "examples" / "encoder.onnx"
 
 
 @pytest.fixture
 def command(tmp_path):
-    if not POCL.exists():
-        pytest.skip("needs PoCL")
+    require(POCL.exists(), "PoCL")
     (tmp_path / "vendors").mkdir()
     (tmp_path / "vendors" / POCL.name).symlink_to(POCL)
 

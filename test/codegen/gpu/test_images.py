@@ -13,6 +13,7 @@ from gpu_graphs import DTYPES, every_function, every_walk
 
 from codegen.random_graph import RandomGraph
 from codegen.test_kernels import attention, layer_norm
+from installed import require
 
 ENCODER = Path(__file__).resolve().parents[3] / "examples" / "encoder.onnx"
 
@@ -70,8 +71,7 @@ def emit(tmp_path):
 def validate(image):
     """Returns what the tool prints."""
     command = TOOLS[image.suffix[1:]]
-    if not shutil.which(command[0]):
-        pytest.skip(f"needs {command[0]}")
+    require(shutil.which(command[0]), command[0])
     result = subprocess.run([*command, image], capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout + result.stderr
@@ -131,11 +131,11 @@ def test_opencl_c_rounds_each_operation(emit):
     assert "reqd_work_group_size" in source
 
 
-@pytest.mark.skipif(not shutil.which("spirv-dis"), reason="needs spirv-dis")
 @pytest.mark.parametrize(
     ("model", "fuses"), [(UNCONTRACTED, False), (PRODUCT, True)], ids=["plain", "product"]
 )
 def test_spirv_fuses_only_where_asked(emit, model, fuses):
+    require(shutil.which("spirv-dis"), "spirv-dis")
     text = subprocess.check_output(["spirv-dis", emit(model, "spirv")], text=True)
     assert "ContractionOff" in text
     assert "LocalSize" in text
