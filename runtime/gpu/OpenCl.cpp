@@ -73,8 +73,8 @@ private:
   cl_device_id device;
   const std::string buildOptions;
   std::mutex makingContext;
-  /// Made on first use, and never released.
-  cl_context context = nullptr;
+  /// Made on first use.
+  Owned<cl_context> context{nullptr, cl.clReleaseContext};
 };
 
 struct OpenClMemory final : GpuMemory {
@@ -183,7 +183,7 @@ Failure OpenClGpu::makeContext() {
   std::scoped_lock lock(makingContext);
   cl_int status = CL_SUCCESS;
   if (!context)
-    context = cl.clCreateContext(nullptr, 1, &device, nullptr, nullptr, &status);
+    context.reset(cl.clCreateContext(nullptr, 1, &device, nullptr, nullptr, &status));
   return check(status, "make a context");
 }
 
@@ -192,8 +192,8 @@ Failure OpenClGpu::build(const GpuImage &image, Owned<cl_program> &program) {
   size_t size = image.bytes.size();
   cl_int status = CL_SUCCESS;
   program.reset(image.format == GpuImage::SpirV
-                    ? cl.clCreateProgramWithIL(context, bytes, size, &status)
-                    : cl.clCreateProgramWithSource(context, 1, &bytes, &size, &status));
+                    ? cl.clCreateProgramWithIL(context.get(), bytes, size, &status)
+                    : cl.clCreateProgramWithSource(context.get(), 1, &bytes, &size, &status));
   if (Failure failure = check(status, "load the model's kernels"))
     return failure;
   Failure failure =
@@ -242,7 +242,7 @@ Failure OpenClGpu::allocateExactly(int64_t bytes, std::unique_ptr<GpuMemory> &me
   if (Failure failure = makeContext())
     return failure;
   cl_int status = CL_SUCCESS;
-  Owned<cl_mem> buffer(cl.clCreateBuffer(context, CL_MEM_READ_WRITE, bytes, nullptr, &status),
+  Owned<cl_mem> buffer(cl.clCreateBuffer(context.get(), CL_MEM_READ_WRITE, bytes, nullptr, &status),
                        cl.clReleaseMemObject);
   if (Failure failure = check(status, "allocate {} bytes", bytes))
     return failure;
@@ -255,7 +255,7 @@ Failure OpenClGpu::makeQueue(std::unique_ptr<GpuQueue> &queue) {
     return failure;
   cl_int status = CL_SUCCESS;
   Owned<cl_command_queue> handle(
-      cl.clCreateCommandQueue(context, device, CL_QUEUE_PROFILING_ENABLE, &status),
+      cl.clCreateCommandQueue(context.get(), device, CL_QUEUE_PROFILING_ENABLE, &status),
       cl.clReleaseCommandQueue);
   if (Failure failure = check(status, "make a queue"))
     return failure;

@@ -26,6 +26,7 @@ struct Loader {
   TW_REQUIRE(clCreateProgramWithSource);
   TW_REQUIRE(clBuildProgram);
   TW_REQUIRE(clGetProgramBuildInfo);
+  TW_REQUIRE(clReleaseContext);
   TW_REQUIRE(clReleaseProgram);
   TW_REQUIRE(clCreateKernel);
   TW_REQUIRE(clGetKernelWorkGroupInfo);

@@ -51,6 +51,8 @@ add_custom_command(OUTPUT "${object}"
   COMMAND "${CMAKE_LINKER}" --relocatable --force-group-allocation -o "${object}"
           --whole-archive $<TARGET_FILE:tenweld_runtime>
   COMMAND "${CMAKE_OBJCOPY}" --wildcard --keep-global-symbol=tw_* "${object}"
+          # AddressSanitizer's one flag for the whole program is a common symbol.
+          --keep-global-symbol=___asan_globals_registered
   DEPENDS tenweld_runtime VERBATIM)
 add_library(tenweld_runtime_static STATIC "${object}")
 set_target_properties(tenweld_runtime_static PROPERTIES
