@@ -1,10 +1,10 @@
 #include "codegen/cpu/Backend.h"
 
 #include "codegen/Lowering.h"
+#include "runtime/Processors.h"
 
 #include "llvm/IR/Module.h"
 #include "llvm/Support/TargetSelect.h"
-#include "llvm/Support/Threading.h"
 #include "llvm/Target/TargetMachine.h"
 
 #include <mutex>
@@ -55,7 +55,8 @@ struct Job {
 
 /// Runs `work` on this thread and on as many others as there are cores and jobs for.
 void runOnThreads(size_t jobs, llvm::function_ref<void()> work) {
-  size_t threads = std::min<size_t>(jobs, llvm::hardware_concurrency().compute_thread_count());
+  size_t threads = 0;
+  threads = rt::resolveThreads(threads) ? 1 : std::min(jobs, threads);
   std::vector<std::jthread> helpers;
   try {
     while (helpers.size() + 1 < threads)

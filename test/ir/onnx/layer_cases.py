@@ -1,7 +1,8 @@
 """What the tests of the layers share: other oracles, and a look at the kernels."""
 
 import numpy as np
-from onnx import numpy_helper
+import pytest
+from onnx import defs, numpy_helper
 from onnx.reference import ReferenceEvaluator
 from onnx_cases import assert_same, node_model
 
@@ -11,6 +12,8 @@ import tenweld
 def check_specified(spec, form, device):
     """As `check_node`, against ONNX's own evaluator. For what ONNX Runtime lacks."""
     model, feeds = node_model(spec, form)
+    if model.opset_import[0].version > defs.onnx_opset_version():
+        pytest.skip("the installed onnx is older than this opset")
     assert_same(device.compile(model).run(feeds), ReferenceEvaluator(model).run(None, feeds))
 
 
