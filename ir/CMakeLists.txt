@@ -48,6 +48,7 @@ tenweld_compiler_library(tenweld_ir
   Loops.cpp
   OrderedOps.cpp
   Schedules.cpp
+  Symbols.cpp
   Syntax.cpp
   Tensor.cpp
   Walk.cpp

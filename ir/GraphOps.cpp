@@ -2,6 +2,7 @@
 
 #include "ir/Dialect.h"
 #include "ir/Loops.h"
+#include "ir/Symbols.h"
 
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringSet.h"
@@ -67,25 +68,6 @@ SmallVector<std::string> GraphOp::getSymbols() {
       if (std::optional<StringRef> symbol = dim.asSymbol())
         symbols.insert(*symbol);
   return {symbols.begin(), symbols.end()};
-}
-
-static Shape exprsInTypes(Operation *op) {
-  Shape exprs;
-  for (mlir::Type type : op->getResultTypes())
-    if (auto tensor = dyn_cast<TensorType>(type))
-      llvm::append_range(exprs, tensor.getShape());
-  return exprs;
-}
-
-static Shape exprsInAttributes(Operation *op) {
-  Shape exprs;
-  for (mlir::NamedAttribute attribute : op->getAttrDictionary()) {
-    if (auto one = dyn_cast<ExprAttr>(attribute.getValue()))
-      exprs.push_back(one.getValue());
-    else if (auto many = dyn_cast<ExprsAttr>(attribute.getValue()))
-      llvm::append_range(exprs, many.getValues());
-  }
-  return exprs;
 }
 
 static LogicalResult verifySymbols(Operation *op, ArrayRef<Expr> exprs,

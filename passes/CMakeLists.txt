@@ -26,6 +26,7 @@ tenweld_compiler_library(tenweld_passes
   fusion/AttentionPattern.cpp
   fusion/BuildKernel.cpp
   fusion/Draft.cpp
+  fusion/GuardViews.cpp
   fusion/Ownership.cpp
   fusion/Planner.cpp
   fusion/PlanWalks.cpp

@@ -14,6 +14,7 @@
 namespace tw {
 
 #define GEN_PASS_DEF_FOLDCONSTANTS
+#include "ir/Symbols.h"
 #include "passes/Passes.h.inc"
 
 namespace {
@@ -80,23 +81,6 @@ bool holdsTaps(Value value) {
   });
 }
 
-bool usesSymbols(const Expr &expr) {
-  bool found = false;
-  expr.walk([&](const Expr::Atom &atom) { found |= atom.kind == Expr::Atom::Symbol; });
-  return found;
-}
-
-/// True if the op's result is the same in every call whose operands are.
-bool isStatic(Operation *op) {
-  if (auto iota = dyn_cast<IotaOp>(op); iota && usesSymbols(iota.getValue()))
-    return false;
-  for (mlir::NamedAttribute attribute : op->getAttrDictionary())
-    if (auto exprs = dyn_cast<ExprsAttr>(attribute.getValue());
-        exprs && llvm::any_of(exprs.getValues(), usesSymbols))
-      return false;
-  return staticSize(op->getResult(0)).has_value();
-}
-
 /// A product in a loop can pack only the weights that it sees.
 void copyConstantsInto(LoopOp loop) {
   auto builder = OpBuilder::atBlockBegin(&loop.getBody());
@@ -144,7 +128,7 @@ private:
 
   bool isFoldable(Operation *op) const {
     std::optional<int64_t> size = staticSize(op->getResult(0));
-    if (!size || !isStatic(op))
+    if (!size || usesSymbol(op))
       return false;
     if (isa<WeightOp>(op))
       return true;
@@ -179,10 +163,10 @@ struct FoldConstants : impl::FoldConstantsBase<FoldConstants> {
 } // namespace
 
 bool isConstantView(Value value) {
-  while (value.getDefiningOp<ViewOp>() && isStatic(value.getDefiningOp()))
+  while (value.getDefiningOp<ViewOp>() && !usesSymbol(value.getDefiningOp()))
     value = value.getDefiningOp()->getOperand(0);
   return llvm::isa_and_present<ConstantOp, WeightOp>(value.getDefiningOp()) &&
-         isStatic(value.getDefiningOp());
+         !usesSymbol(value.getDefiningOp());
 }
 
 std::optional<Tensor> computeConstant(Value value) {

@@ -3,6 +3,7 @@
 #include "ir/builder/KnownValues.h"
 
 #include "ir/Error.h"
+#include "ir/Symbols.h"
 #include "ir/builder/SymbolicFolder.h"
 #include "ir/builder/Try.h"
 #include "ir/interpreter/Interpreter.h"
@@ -60,18 +61,6 @@ std::optional<KnownValues::Elements> KnownValues::lookup(Value value) const {
   return elementsOf(found->second);
 }
 
-static bool usesDimensions(Operation *op) {
-  Shape exprs(shapeOf(op->getResult(0)));
-  if (auto iota = dyn_cast<IotaOp>(op))
-    exprs.push_back(iota.getValue());
-  if (auto slice = dyn_cast<SliceOp>(op))
-    llvm::append_range(exprs, slice.getStarts());
-  bool found = false;
-  for (const Expr &expr : exprs)
-    expr.walk([&](const Expr::Atom &atom) { found |= atom.kind == Expr::Atom::Symbol; });
-  return found;
-}
-
 /// Every operand must be recorded.
 Expected<KnownValues::Contents> KnownValues::compute(Operation *op) {
   SmallVector<Tensor> tensors;
@@ -82,7 +71,7 @@ Expected<KnownValues::Contents> KnownValues::compute(Operation *op) {
     if (std::optional<Elements> elements = lookup(operand))
       lists.push_back(std::move(*elements));
   }
-  if (tensors.size() == op->getNumOperands() && !usesDimensions(op))
+  if (tensors.size() == op->getNumOperands() && !usesSymbol(op))
     return evaluate(op, tensors);
 
   TensorType type = typeOf(op->getResult(0));

@@ -3,25 +3,13 @@
 
 #include "ir/builder/GraphBuilder.h"
 
+#include "ir/Symbols.h"
+
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/ScopeExit.h"
 
 namespace tw {
 namespace {
-
-bool usesSymbol(Operation *op, StringRef name) {
-  Shape exprs;
-  if (auto iota = dyn_cast<IotaOp>(op))
-    exprs.push_back(iota.getValue());
-  if (auto slice = dyn_cast<SliceOp>(op))
-    llvm::append_range(exprs, slice.getStarts());
-  bool found = false;
-  for (const Expr &expr : exprs)
-    expr.walk([&](const Expr::Atom &atom) {
-      found |= atom.kind == Expr::Atom::Symbol && atom.name == name;
-    });
-  return found;
-}
 
 /// Closes a body over the values that it uses from outside.
 class Captures {
