@@ -18,6 +18,10 @@ namespace tw {
 
 namespace {
 
+/// Scaled 16-bit weights would be rounded again, and in f16 could overflow or vanish. There the
+/// factor stays in the convolution's epilogue.
+bool hasRoomForScales(DType dtype) { return isFloat(dtype) && !isHalf(dtype); }
+
 /// An infinite factor would turn the terms of a sum into infinities of both signs.
 bool isFiniteForEachChannel(Value value) {
   ArrayRef<Expr> shape = shapeOf(value);
@@ -88,7 +92,7 @@ struct FoldScales : impl::FoldScalesBase<FoldScales> {
   void runOnOperation() override {
     for (auto graph : getOperation().getOps<GraphOp>())
       for (MapOp map : llvm::make_early_inc_range(graph.getBody().getOps<MapOp>()))
-        if (isFloat(dtypeOf(map)) && followsConvolution(map, 2))
+        if (hasRoomForScales(dtypeOf(map)) && followsConvolution(map, 2))
           fold(map);
     removeDeadCode(getOperation());
   }

@@ -104,9 +104,11 @@ private:
     Value mask = call.input(Mask);
     Formula bias = dtypeOf(mask) == DType::Bool ? hideUnless(call.operand(Mask))
                                                 : call.operand(Mask).to(dtype);
-    // From opset 24, a mask that is too short hides the keys that it does not reach.
+    // From opset 24, a mask that is too short hides the keys that it does not reach. One of width 1
+    // would broadcast without a guard, so it is padded for any number of keys.
     size_t rank = shapeOf(mask).size();
-    if (call.node.opset >= 24 && rank > 0 && provablyAtMost(shapeOf(mask).back() + 1, shape[3])) {
+    if (call.node.opset >= 24 && rank > 0 &&
+        (shapeOf(mask).back() == 1 || provablyAtMost(shapeOf(mask).back() + 1, shape[3]))) {
       Shape after(rank, 0);
       after.back() = shape[3] - shapeOf(mask).back();
       bias = bias.then(&GraphBuilder::pad, graph.scalar(dtype, -infinity), Shape(rank, 0), after);

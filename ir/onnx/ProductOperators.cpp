@@ -32,18 +32,25 @@ Formula importGemm(const Call &call) {
   double alpha = call.real("alpha", 1);
   // As in BLAS, a beta of 0 ignores even a NaN.
   double beta = call.input(2) ? call.real("beta", 1) : 0;
+  for (Value input : call.inputs)
+    if (input && dtypeOf(input) != dtype)
+      return invalid("needs one element type, not {} and {}", nameOf(dtype),
+                     nameOf(dtypeOf(input)));
+  // A product may lie outside the range of 16 bits until alpha has scaled it.
+  DType working = alpha == 1 ? dtype : arithmeticTypeOf(dtype);
   auto scaled = [&](const Formula &x, double factor) {
     if (isFloat(dtype))
-      return factor == 1 ? x : (x.real() * factor).to(dtype);
+      return factor == 1 ? x : (x.real() * factor).to(working);
     if (!isWhole(alpha) || !isWhole(beta))
       return x.to(DType::F64) * factor;
     return factor == 1 ? x : x * static_cast<int64_t>(factor);
   };
-  Formula result = gemmOperand(call, 0, "transA").times(gemmOperand(call, 1, "transB"));
+  Formula result =
+      gemmOperand(call, 0, "transA").to(working).times(gemmOperand(call, 1, "transB").to(working));
   result = scaled(result, alpha);
   if (beta != 0) {
     TW_TRY(call.graph.broadcastable(call.input(2), shapeOf(TW_TRY(result))));
-    result = result + scaled(call.operand(2), beta);
+    result = result + scaled(call.operand(2).to(working), beta);
   }
   return result.to(dtype);
 }

@@ -37,6 +37,12 @@ def test_attention(spec, device):
     check_specified(spec, "fixed", device)
 
 
+@pytest.mark.parametrize("form", ["fixed", "symbolic"])
+@pytest.mark.parametrize("width", [1, 4])
+def test_a_short_mask_hides_the_last_keys(width, form, device):
+    check_specified(attention(BIAS[:, :width], opset=24).values[0], form, device)
+
+
 def test_a_hidden_row_is_zero_and_a_nan_stays(device):
     q = Q.copy()
     q[0, 0, 0, 0] = np.nan

@@ -107,6 +107,13 @@ LAYERS = [
     case("Hardmax", X, axis=1, opset=11),
     case("Hardmax", values(2, 0), expect=values(2, 0)),
     case("Gemm", X, values(3, 5), transA=1, opset=29, expect=X.mT @ values(3, 5)),
+    case(
+        "Gemm",
+        *np.float16([[[400]], [[400]], [[3]]]),
+        alpha=0.01,
+        beta=2.0,
+        expect=np.float16([[1606]]),
+    ),
     case("Gemm", ROW, values(4, 5), floats(1), opset=29, expect=ROW @ values(4, 5) + 1),
     *(
         case("Gemm", *np.int32([[[4097]], [[4097]], [[1]]]), expect=np.int32([[total]]), **factors)

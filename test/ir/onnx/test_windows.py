@@ -159,6 +159,16 @@ def test_folding_a_norm_leaves_shared_weights_alone(form, weight_is_input, devic
     assert [output.item() for output in outputs.values()] == [19, 6]
 
 
+def test_a_scale_does_not_take_f16_weights_out_of_range(device):
+    model = with_constants(
+        "g (float16[1, 2, 1] x) => (y) { a = Conv<group = 2>(x, w) y = Mul(a, scale) }",
+        w=np.float16([2**9, 2**-13]).reshape(2, 1, 1),
+        scale=np.float16([2**9, 2**-13]).reshape(2, 1),
+    )
+    outputs = device.compile(model).run({"x": np.float16([[[2**-10], [2**14]]])})
+    np.testing.assert_array_equal(outputs["y"], [[[2**8], [2**-12]]])
+
+
 @pytest.mark.parametrize(
     ("node", "message"),
     [
