@@ -230,7 +230,7 @@ Expected<Value> averagePool(GraphBuilder &graph, Value input, ArrayRef<Slide> sl
     Expr inside = tapsInside(slide, shapeOf(input)[number + 2], number + 2, countsPadding);
     if (!inside.indices().empty())
       shape[number + 2] = shapeOf(sums)[number + 2];
-    count *= inside;
+    count *= max(inside, 1); // A window that meets only padding gives 0.
   }
   return (Formula(graph, sums) / TW_TRY(graph.iota(dtypeOf(sums), count, shape)))
       .to(dtypeOf(input));

@@ -59,6 +59,15 @@ POOLS = [
     case("AveragePool", IMAGES, kernel_shape=[3, 3], pads=[1, 2, 0, 1], strides=[2, 2]),
     case("AveragePool", IMAGES, kernel_shape=[3, 3], pads=[1] * 4, count_include_pad=1),
     case("AveragePool", values(1, 2, 5, 6, 7), kernel_shape=[2, 3, 2], auto_pad="SAME_UPPER"),
+    case(
+        "AveragePool",
+        values(1, 2, 1),
+        kernel_shape=[3],
+        dilations=[2],
+        pads=[1, 2],
+        strides=[2],
+        ceil_mode=1,
+    ),
     case("LpPool", IMAGES, kernel_shape=[2, 3], p=3, pads=[1, 0, 0, 1]),
     *(case(f"Global{kind}Pool", IMAGES) for kind in ["Average", "Max", "Lp"]),
     # `ceil_mode` counts nothing past the padding, and `SAME_LOWER` pads in front.
