@@ -8,13 +8,13 @@
 // in their place. An op that fails is left to fail at run time.
 
 #include "ir/Error.h"
+#include "ir/Symbols.h"
 #include "ir/interpreter/Interpreter.h"
 #include "passes/Passes.h"
 
 namespace tw {
 
 #define GEN_PASS_DEF_FOLDCONSTANTS
-#include "ir/Symbols.h"
 #include "passes/Passes.h.inc"
 
 namespace {

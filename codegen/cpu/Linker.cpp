@@ -14,7 +14,7 @@ namespace {
 namespace jitlink = llvm::jitlink;
 using llvm::orc::ExecutorAddr;
 using llvm::orc::MemProt;
-using llvm::BitmaskEnumDetail::operator&;
+using llvm::BitmaskEnumDetail::operator&; // NOLINT(misc-unused-using-decls): MemProt needs it.
 
 Error cannotLink(const llvm::Twine &reason) {
   return makeError(ErrorKind::Internal, "cannot link the generated code: {}", reason.str());

@@ -14,7 +14,7 @@ int main(int argc, char **argv) {
       puts(dlerror());
       return 1;
     }
-    typeof(tw_measure_ceilings) *measure = dlsym(library, "tw_measure_ceilings");
+    tw_error *(*measure)(size_t, tw_ceilings *) = dlsym(library, "tw_measure_ceilings");
     tw_ceilings ceilings = {.struct_size = sizeof(ceilings)};
     if (measure(3, &ceilings) || dlclose(library) != 0)
       return 1;
