@@ -74,9 +74,12 @@ Expected<Destination> Destination::parse(StringRef device, StringRef archs, Stri
     arch = arch.trim();
 
   TargetList list;
-  if (Error error = name.kind == DeviceName::Auto     ? list.addEveryKind(listed)
-                    : name.kind == DeviceName::OpenCl ? list.addOpenCl(listed)
-                                                      : list.add(device, listed))
+  auto addTargets = [&] {
+    if (name.kind == DeviceName::Auto)
+      return list.addEveryKind(listed);
+    return name.kind == DeviceName::OpenCl ? list.addOpenCl(listed) : list.add(device, listed);
+  };
+  if (Error error = addTargets())
     return error;
   for (Target &target : list.targets)
     if (Error error = precisionNamed(precision).moveInto(target.precision))

@@ -13,12 +13,14 @@ namespace tenweld {
 
 /// As in `tw_compile_options`, with an empty text for null.
 struct CompileOptions {
+  // NOLINTBEGIN(readability-redundant-member-init): a caller may leave any out without a warning.
   std::string device{};
   std::string arch{};
   std::string precision{};
   size_t threads = 0;
   std::map<std::string, int64_t> dims{};
   std::vector<View> bindings{};
+  // NOLINTEND(readability-redundant-member-init)
   bool aheadOfTime = false;
 };
 

@@ -197,7 +197,7 @@ private:
 
 /// As in `tw_load_options`, with an empty text for null.
 struct LoadOptions {
-  std::string device{};
+  std::string device{}; // NOLINT(readability-redundant-member-init): it may be left out.
   size_t threads = 0;
   bool verifyWeights = false;
   bool borrow = false;

@@ -29,7 +29,7 @@ Operator plain(StringRef name, int64_t since) {
 }
 
 /// `row`'s activation of the first input, times the second.
-Operator gated(StringRef name, int64_t since, Operator row) {
+Operator gated(StringRef name, int64_t since, const Operator &row) {
   auto import = [gate = row.import](const Call &call) -> Expected<Value> {
     Value values = call.input(1);
     if (typeOf(values).getRank() != call.rank() || dtypeOf(values) != dtypeOf(call.input(0)))
