@@ -19,6 +19,53 @@ std::optional<Fn> reductionOf(const Call &call) {
       .Default(std::nullopt);
 }
 
+/// Writes updates into data, at the indices of a node.
+using Put = llvm::function_ref<Expected<Value>(Value data, Value updates, std::optional<Fn>)>;
+
+/// Each element is averaged with its updates. A sum that overflows does not spoil the mean.
+Formula putMean(const Call &call, Put put) {
+  DType dtype = dtypeOf(call.input(0));
+  if (dtype == DType::Bool)
+    return invalid("has no mean of {}", nameOf(dtype));
+  if (dtypeOf(call.input(2)) != dtype)
+    return invalid("cannot write {} to {}", typeOf(call.input(2)).str(),
+                   typeOf(call.input(0)).str());
+  DType wideInteger = dtype == DType::U64 ? DType::U64 : DType::I64;
+  DType wide = isFloat(dtype) ? realTypeFor(dtype) : wideInteger;
+  auto sumOf = [&](llvm::function_ref<Formula(const Formula &)> term) -> Formula {
+    Value data = TW_TRY(term(call.operand(0).to(wide)));
+    Value updates = TW_TRY(term(call.operand(2).to(wide)));
+    return {call.graph, put(data, updates, Fn::Add)};
+  };
+  Formula one(call.graph, call.graph.scalar(wideInteger, 1));
+  Formula count =
+      sumOf([&](const Formula &x) -> Formula { return one.expand(shapeOf(TW_TRY(x))); }).to(wide);
+
+  if (isFloat(dtype)) {
+    constexpr double headroom = 0x1p64;
+    Formula sum = sumOf(std::identity());
+    Formula shrunk = sumOf([](const Formula &x) { return x * (1 / headroom); });
+    Formula isFinite = abs(sum) < std::numeric_limits<double>::infinity();
+    return select(isFinite, sum / count, shrunk / count * headroom).to(dtype);
+  }
+  auto floorDiv = [](const Formula &x, const Operand &divisor) {
+    return (x - x % divisor) / divisor;
+  };
+  if (sizeOf(dtype) < sizeOf(wide))
+    return floorDiv(sumOf(std::identity()), count).to(dtype);
+  // Long division, of a sum that is kept as two digits.
+  constexpr int64_t base = int64_t{1} << 32;
+  Formula high = sumOf([&](const Formula &x) { return floorDiv(x, base); });
+  Formula low = sumOf([](const Formula &x) { return x % base; });
+  return floorDiv(high, count) * base + (high % count * base + low) / count;
+}
+
+Expected<Value> putReduced(const Call &call, Put put) {
+  if (call.text("reduction") == "mean")
+    return putMean(call, put);
+  return put(call.input(0), call.input(2), reductionOf(call));
+}
+
 /// Assumes that the indices and the updates have one shape.
 Error checkSameShape(const Call &call, Value indices, Value updates) {
   if (call.graph.assume().sameShape(shapeOf(indices), shapeOf(updates)))
@@ -29,13 +76,15 @@ Error checkSameShape(const Call &call, Value indices, Value updates) {
 
 Expected<Value> importScatterElements(const Call &call) {
   TW_TRY(checkSameShape(call, call.input(1), call.input(2)));
-  return putAlongAxis(call.graph, call.input(0), call.input(1), call.input(2), call.integer("axis"),
-                      reductionOf(call));
+  return putReduced(call, [&](Value data, Value updates, std::optional<Fn> fn) {
+    return putAlongAxis(call.graph, data, call.input(1), updates, call.integer("axis"), fn);
+  });
 }
 
 Expected<Value> importScatterND(const Call &call) {
-  return putAtCoordinates(call.graph, call.input(0), call.input(1), call.input(2),
-                          reductionOf(call));
+  return putReduced(call, [&](Value data, Value updates, std::optional<Fn> fn) {
+    return putAtCoordinates(call.graph, data, call.input(1), updates, fn);
+  });
 }
 
 Expected<Value> importTensorScatter(const Call &call) {
@@ -114,16 +163,19 @@ Expected<Value> importMaxUnpool(const Call &call) {
 
 std::vector<Operator> scatterOperators() {
   AttributeRule axis{"axis", Attribute::Int};
-  AttributeRule someReductions = choice("reduction", {"none", "add", "mul"});
-  AttributeRule allReductions = choice("reduction", {"none", "add", "mul", "min", "max"});
+  AttributeRule since16 = choice("reduction", {"none", "add", "mul"});
+  AttributeRule since18 = choice("reduction", {"none", "add", "mul", "min", "max"});
+  AttributeRule since29 = choice("reduction", {"none", "add", "mul", "min", "max", "mean"});
   return {
       {"Scatter", 9, 3, importScatterElements, {axis}},
       {"ScatterElements", 11, 3, importScatterElements, {axis}},
-      {"ScatterElements", 16, 3, importScatterElements, {axis, someReductions}},
-      {"ScatterElements", 18, 3, importScatterElements, {axis, allReductions}},
+      {"ScatterElements", 16, 3, importScatterElements, {axis, since16}},
+      {"ScatterElements", 18, 3, importScatterElements, {axis, since18}},
+      {"ScatterElements", 29, 3, importScatterElements, {axis, since29}},
       {"ScatterND", 11, 3, importScatterND},
-      {"ScatterND", 16, 3, importScatterND, {someReductions}},
-      {"ScatterND", 18, 3, importScatterND, {allReductions}},
+      {"ScatterND", 16, 3, importScatterND, {since16}},
+      {"ScatterND", 18, 3, importScatterND, {since18}},
+      {"ScatterND", 29, 3, importScatterND, {since29}},
       {"TensorScatter",
        24,
        {2, 3},

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from layer_cases import check_specified
 from onnx_cases import assert_same, case, check_node, floats, node_model, parse, reference, values
 
 import tenweld
@@ -257,9 +258,42 @@ def test_scan_whose_states_change_places(device):
         assert_same(scan.run(feeds), reference(model, feeds))
 
 
+def mean(op, *operands, **attributes):
+    return case(op, *operands, opset=29, reduction="mean", **attributes)
+
+
+def extreme_means(dtype):
+    """Rows whose sums overflow, round or are not finite. The last column gets no update."""
+    if np.issubdtype(dtype, np.integer):
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+        rows = [[low, low + 1, low], [low, high, 0], [low // 2, 3, 2]]
+    else:
+        low, high = np.finfo(dtype).min, np.finfo(dtype).max
+        rows = [[low, low, INF], [INF, 1, -INF], [1, NAN, 2], [1, -INF, 2], [high, high, low]]
+    rows = np.array([*rows, [high, high, high // 2]], dtype)
+    return mean("ScatterElements", rows[:, :2], np.zeros((len(rows), 2), int), rows[:, 1:], axis=1)
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        mean("ScatterElements", X, positions(19, 3, 4, 40), values(3, 4, 40), axis=2),
+        mean("ScatterND", X, positions(3, 2, 9, 2), values(2, 9, 19)),
+        *map(extreme_means, [np.int8, np.uint32, np.int64, np.uint64]),
+        *map(extreme_means, [np.float16, np.float32, np.float64]),
+    ],
+)
+@pytest.mark.opencl_sample(2)
+def test_scatter_mean(spec, device):
+    with np.errstate(all="ignore"):
+        check_specified(spec, "symbolic", device)
+
+
 @pytest.mark.parametrize(
     ("spec", "message"),
     [
+        (mean("ScatterND", X > 0, positions(3, 3), values() > 0), "has no mean of bool"),
+        (mean("ScatterND", X, positions(3, 3), values(dtype=int)), "cannot write i64 to f32"),
         (
             case("TopK", X, [20], outputs=2),
             r"cannot take 20 elements from axis 2 of f32\[3, 4, 19\]",
