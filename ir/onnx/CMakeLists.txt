@@ -3,6 +3,9 @@ find_path(TENWELD_PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 file(GLOB families CONFIGURE_DEPENDS *Operators.cpp)
 tenweld_compiler_library(tenweld_onnx
   ${families}
+  Bits.cpp
+  Codebooks.cpp
+  DequantizePacked.cpp
   Importer.cpp
   LocalFunctions.cpp
   Model.cpp

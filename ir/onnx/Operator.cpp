@@ -45,7 +45,6 @@ static std::optional<StringRef> reasonToRefuse(StringRef name) {
        {"ConcatFromSequence", "SequenceAt", "SequenceConstruct", "SequenceEmpty", "SequenceErase",
         "SequenceInsert", "SequenceLength", "SequenceMap", "SplitToSequence"}},
       {"it works on text", {"RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit"}},
-      {"its GGUF block formats are not implemented", {"DequantizePacked"}},
       {"images must be decoded before they reach the model", {"ImageDecoder"}},
       {"its result is random",
        {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform",

@@ -1,0 +1,81 @@
+"""DequantizePacked in each GGUF format, against ONNX's own evaluator."""
+
+import re
+
+import numpy as np
+import pytest
+from layer_cases import check_specified
+from onnx import TensorProto, defs
+from onnx_cases import case, node_model
+
+import tenweld
+
+# The elements and the bytes of a block, from the table in the specification.
+FORMATS = {
+    name: (int(elements), int(size))
+    for name, elements, size in re.findall(
+        r"\| gguf:(\w+) \| \w+ \| (\d+) \| (\d+) \|", defs.get_schema("DequantizePacked").doc
+    )
+}
+
+# Random scales are sometimes infinite or NaN.
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+def node(data, name, shape, **attributes):
+    spec = case("DequantizePacked", data, opset=29, format=name, shape=shape, **attributes)
+    return spec.values[0]
+
+
+def seeded(name, rows, **attributes):
+    elements, size = FORMATS[name]
+    data = np.random.default_rng(size).integers(0, 256, rows * 2 * size, np.uint8)
+    return node(data, f"gguf:{name}", [rows, 2 * elements], **attributes)
+
+
+def test_the_specification_lists_the_formats():
+    assert len(FORMATS) == 27
+
+
+@pytest.mark.opencl_sample(2)
+@pytest.mark.parametrize("name", FORMATS)
+def test_format(name, device):
+    check_specified(seeded(name, 40), "fixed", device)
+
+
+@pytest.mark.opencl_sample(1)
+@pytest.mark.parametrize("dtype", [TensorProto.FLOAT16, TensorProto.DOUBLE])
+def test_output_type(dtype, device):
+    check_specified(seeded("q5_1", 3, output_dtype=dtype), "symbolic", device)
+
+
+@pytest.mark.devices("cpu")
+def test_no_blocks(device):
+    check_specified(seeded("iq1_m", 0), "fixed", device)
+
+
+@pytest.mark.devices("cpu")
+@pytest.mark.parametrize("rows", [1, 40])
+def test_constant_weights(rows, device):
+    check_specified(seeded("iq2_xs", rows), "constant", device)
+
+
+BLOCK = np.zeros(18, np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        (node(BLOCK, "gguf:Q4_0", [32]), 'not supported with format = "gguf:Q4_0"'),
+        (node(BLOCK, "gguf:q4_0", [2, 32]), r"needs 36 bytes for \[2, 32\] in gguf:q4_0, not 18"),
+        (node(BLOCK, "gguf:q4_0", [2, 16]), "needs a shape that ends in a multiple of 32"),
+        (node(BLOCK, "gguf:q4_0", [-1, 32]), "has the impossible size -1"),
+        (node(BLOCK, "gguf:q4_0", [32, 2**62]), f"has the impossible size {2**62}"),
+        (node(BLOCK[None], "gguf:q4_0", [32]), r"needs a vector of u8, not u8\[1, 18\]"),
+        (node(BLOCK.view(np.int8), "gguf:q4_0", [32]), r"needs a vector of u8, not i8\[18\]"),
+        (node(BLOCK, "gguf:q4_0", [32], output_dtype=TensorProto.INT8), "needs a float"),
+    ],
+)
+def test_refusal(spec, message):
+    with pytest.raises(tenweld.Error, match=message):
+        tenweld.compile(node_model(spec, "fixed")[0])
