@@ -209,7 +209,8 @@ void Planner::startPad(PadOp op, Draft &draft) {
     if (inner[axis] == outer[axis])
       continue;
     Expr end = op.getBefore()[axis] + inner[axis];
-    for (auto [start, width] : {std::pair{Expr(0), op.getBefore()[axis]}, {end, outer[axis] - end}})
+    for (const auto &[start, width] :
+         {std::pair{Expr(0), op.getBefore()[axis]}, {end, outer[axis] - end}})
       if (width * product(inner.take_front(axis)) != 0) {
         position[axis] = start + draft.space.add(width);
         draft.stores.push_back({op, position, need(draft, op.getFill(), {}, Role::Plain, {})});

@@ -14,6 +14,7 @@ namespace {
 
 constexpr Fault noFault;
 
+// NOLINTNEXTLINE(misc-multiple-inheritance): the second base only keeps it alive for a pending run.
 struct GpuProgram final : Program, std::enable_shared_from_this<GpuProgram> {
   GpuProgram(Executable executable, Gpu &owner)
       : Program(std::make_shared<const Executable>(std::move(executable))), owner(owner) {}

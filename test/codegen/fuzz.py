@@ -103,13 +103,14 @@ def check_seed(seed, device):
     """None, or an IR file that fails, with the command and its output as comments."""
     arch = ["native", "x86-64-v2", "x86-64-v4"][seed % 3] if device == "cpu" else "native"
     graph = RandomGraph(seed)
-    if not problem_with(graph, device, arch):
+    first = problem_with(graph, device, arch)
+    if not first:
         return None
     graph = shrink(graph, lambda smaller: problem_with(smaller, device, arch))
     command = (
         f"seed {seed}: tenweld check --device={device} --arch={arch} {' '.join(options_for(graph))}"
     )
-    remarks = [command, *(problem_with(graph, device, arch) or "it failed only once").splitlines()]
+    remarks = [command, *(problem_with(graph, device, arch) or f"only once: {first}").splitlines()]
     return "".join(f"// {remark}\n" for remark in remarks) + graph.text()
 
 
