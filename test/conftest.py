@@ -1,7 +1,8 @@
 """Puts a build's Python package and programs on the paths of the tests and of what they start.
 
 The build is in `build/`, or in the folder that TENWELD_BUILD_DIR names. Unless OCL_ICD_VENDORS
-is set, the OpenCL drivers are those of `./dev setup`, or else the system's. The compile cache is off.
+is set, the OpenCL drivers are those of `./dev setup`, or else the system's. The compile cache is
+off.
 """
 
 import os

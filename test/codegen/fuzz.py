@@ -82,7 +82,7 @@ def with_input_for(graph, value):
 
 
 def shrink(graph, fails):
-    """Keeps each change that `fails` still holds of: an earlier output, a later start, smaller sizes."""
+    """Tries an earlier output, a later start and smaller sizes, and keeps what still `fails`."""
     candidates = [[value] for value in graph.values] + [graph.outputs]
     graph = next((g for g in (pruned(graph, outputs) for outputs in candidates) if fails(g)), graph)
     for value in reversed(graph.values):

@@ -282,8 +282,9 @@ class RandomGraph:
         )
         state = self.map("sigmoid", self.map("sub", a, seen))
         step, axes = self.emit("iota t : RESULT", [], "i64"), list(range(-1, len(x.shape)))
+        target = f"{sofar.name}[{step.name}]"
         more = self.emit(
-            f"scatter {state.name} to {sofar.name}[{step.name}] axes {axes} : {x.type}, i64 -> RESULT",
+            f"scatter {state.name} to {target} axes {axes} : {x.type}, i64 -> RESULT",
             stack.shape,
         )
         self.lines.append(f"tw.yield {self.operands([b, state, more])} }}")
