@@ -10,6 +10,9 @@ from onnx_cases import case, node_model
 
 import tenweld
 
+if not defs.has("DequantizePacked"):
+    pytest.skip("the installed onnx is older than this operator", allow_module_level=True)
+
 # The elements and the bytes of a block, from the table in the specification.
 FORMATS = {
     name: (int(elements), int(size))
