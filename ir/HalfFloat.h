@@ -45,6 +45,7 @@ concept FloatElement = std::numeric_limits<T>::has_infinity;
 
 // NOLINTBEGIN(readability-identifier-naming): the names are the standard's.
 template <int Fraction>
+// NOLINTNEXTLINE(bugprone-std-namespace-modification): a program may specialise it for its type.
 struct std::numeric_limits<tw::HalfFloat<Fraction>> {
   using Half = tw::HalfFloat<Fraction>;
   static constexpr bool is_specialized = true;

@@ -42,9 +42,19 @@ tw_dtype fromDlpack(nb::dlpack::dtype dtype) {
   return 0;
 }
 
+/// Python looks an attribute up several times as fast by an interned name, which lives for ever.
+nb::handle intern(const char *name) {
+  PyObject *interned = PyUnicode_InternFromString(name);
+  if (!interned)
+    throw nb::python_error();
+  return interned;
+}
+
 tw_dtype fromNumpy(nb::handle dtype) {
-  char kind = *nb::cast<const char *>(dtype.attr("kind"));
-  auto size = nb::cast<size_t>(dtype.attr("itemsize"));
+  static const nb::handle kindName = intern("kind");
+  static const nb::handle sizeName = intern("itemsize");
+  char kind = *nb::cast<const char *>(dtype.attr(kindName));
+  auto size = nb::cast<size_t>(dtype.attr(sizeName));
   for (const DType &type : dtypes)
     if (type.kind == kind && tw_dtype_size(type.ours) == size)
       return type.ours;
@@ -88,10 +98,11 @@ void Tensor::release(Py_buffer *buffer) {
 // The buffer protocol takes a fraction of DLPack's time. With no format asked for, it also serves
 // bfloat16, which NumPy can describe in neither.
 void Tensor::takeBuffer(nb::handle array) {
+  static const nb::handle dtypeName = intern("dtype");
   buffer.reset(new Py_buffer());
   if (PyObject_GetBuffer(array.ptr(), buffer.get(), PyBUF_C_CONTIGUOUS) != 0)
     throw nb::python_error();
-  view = {view.name, fromNumpy(array.attr("dtype")), static_cast<size_t>(buffer->ndim),
+  view = {view.name, fromNumpy(array.attr(dtypeName)), static_cast<size_t>(buffer->ndim),
           buffer->shape, buffer->buf};
 }
 
