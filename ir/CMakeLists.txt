@@ -1,25 +1,28 @@
 # The dialect's C++ classes, from TableGen.
 set(generated "")
-function(tenweld_tablegen source name kind)
-  foreach(job IN ITEMS "h;decls" "cpp;defs")
-    list(POP_FRONT job extension action)
-    set(output "${CMAKE_CURRENT_BINARY_DIR}/${name}.${extension}.inc")
-    add_custom_command(OUTPUT "${output}"
-      COMMAND "${LLVM_TOOLS_BINARY_DIR}/mlir-tblgen" -gen-${kind}-${action} --write-if-changed
-              -I "${PROJECT_SOURCE_DIR}" -I "${LLVM_INCLUDE_DIR}"
-              "${CMAKE_CURRENT_SOURCE_DIR}/${source}" -o "${output}"
-      DEPENDS Dialect.td GraphOps.td Interfaces.td KernelOps.td Ops.td OrderedOps.td Schedules.td
-              WindowOps.td)
-    list(APPEND generated "${output}")
-  endforeach()
-  set(generated ${generated} PARENT_SCOPE)
+file(GLOB definitions CONFIGURE_DEPENDS *.td)
+function(tenweld_tablegen source name action)
+  set(output "${CMAKE_CURRENT_BINARY_DIR}/${name}.inc")
+  add_custom_command(OUTPUT "${output}"
+    COMMAND "${LLVM_TOOLS_BINARY_DIR}/mlir-tblgen" -gen-${action} --write-if-changed
+            -I "${PROJECT_SOURCE_DIR}" -I "${LLVM_INCLUDE_DIR}"
+            "${CMAKE_CURRENT_SOURCE_DIR}/${source}" -o "${output}"
+    DEPENDS ${definitions})
+  set(generated ${generated} "${output}" PARENT_SCOPE)
 endfunction()
-tenweld_tablegen(Dialect.td Dialect dialect)
-tenweld_tablegen(Dialect.td Enums enum)
-tenweld_tablegen(Dialect.td Types typedef)
-tenweld_tablegen(Interfaces.td Interfaces op-interface)
-tenweld_tablegen(Ops.td Attrs attrdef)
-tenweld_tablegen(Ops.td Ops op)
+tenweld_tablegen(Base.td Dialect.h dialect-decls)
+tenweld_tablegen(Base.td Dialect.cpp dialect-defs)
+tenweld_tablegen(Dialect.td Enums.h enum-decls)
+tenweld_tablegen(Dialect.td Enums.cpp enum-defs)
+tenweld_tablegen(Dialect.td Types.h typedef-decls)
+tenweld_tablegen(Dialect.td Types.cpp typedef-defs)
+tenweld_tablegen(Interfaces.td Interfaces.h op-interface-decls)
+tenweld_tablegen(Interfaces.td Interfaces.cpp op-interface-defs)
+tenweld_tablegen(Dialect.td Attrs.h attrdef-decls)
+tenweld_tablegen(Schedules.td Schedules.h attrdef-decls)
+tenweld_tablegen(Ops.td Attrs.cpp attrdef-defs)
+tenweld_tablegen(Ops.td Ops.h op-decls)
+tenweld_tablegen(Ops.td Ops.cpp op-defs)
 add_custom_target(tenweld_tablegen DEPENDS ${generated})
 
 add_library(tenweld_mlir INTERFACE)
@@ -34,6 +37,7 @@ target_compile_options(tenweld_pch PRIVATE $<$<CONFIG:Release>:-O1>)
 target_precompile_headers(tenweld_pch PRIVATE Precompiled.h)
 
 tenweld_compiler_library(tenweld_ir
+  Attributes.cpp
   Blob.cpp
   Context.cpp
   DType.cpp

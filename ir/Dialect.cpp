@@ -13,8 +13,6 @@
 #include "ir/Interfaces.cpp.inc"
 #define GET_TYPEDEF_CLASSES
 #include "ir/Types.cpp.inc"
-#define GET_ATTRDEF_CLASSES
-#include "ir/Attrs.cpp.inc"
 #define GET_OP_CLASSES
 #include "ir/Ops.cpp.inc"
 
@@ -25,17 +23,12 @@ void TwDialect::initialize() {
 #define GET_TYPEDEF_LIST
 #include "ir/Types.cpp.inc"
       >();
-  addAttributes<
-#define GET_ATTRDEF_LIST
-#include "ir/Attrs.cpp.inc"
-      >();
+  registerAttributes();
   addOperations<
 #define GET_OP_LIST
 #include "ir/Ops.cpp.inc"
       >();
 }
-
-ArrayRef<Expr> ExprsAttr::getValues() const { return getImpl()->values; }
 
 DType TensorType::getDtype() const { return getImpl()->dtype; }
 ArrayRef<Expr> TensorType::getShape() const { return getImpl()->dims; }

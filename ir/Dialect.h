@@ -1,4 +1,4 @@
-// The `tw` dialect. GraphOps.td, KernelOps.td and Schedules.td describe its ops and attributes.
+// The `tw` dialect. The .td files beside this one describe its types, attributes and ops.
 
 #pragma once
 

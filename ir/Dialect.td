@@ -1,28 +1,14 @@
-// The `tw` dialect, its types, and the attributes that its ops share.
+// The `tw` dialect's types, and the attributes that its ops share.
 
 #ifndef TW_DIALECT
 #define TW_DIALECT
 
-include "mlir/IR/AttrTypeBase.td"
+include "ir/Base.td"
 include "mlir/IR/EnumAttr.td"
 include "mlir/IR/OpAsmInterface.td"
 include "mlir/IR/OpBase.td"
 include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
-
-def Tw_Dialect : Dialect {
-  let name = "tw";
-  let cppNamespace = "::tw";
-  let summary = "Tensor graphs with symbolic dimensions, and the kernels that they fuse into";
-  let useDefaultTypePrinterParser = 1;
-  let useDefaultAttributePrinterParser = 1;
-  let extraClassDeclaration = [{
-    /// The folder that relative paths of weights in IR text start from.
-    std::string weightFolder;
-    /// The files that IR text has named, so that each is mapped once.
-    llvm::StringMap<std::weak_ptr<MappedFile>> weightFiles;
-  }];
-}
 
 class Tw_Op<string mnemonic, list<Trait> traits = []> : Op<Tw_Dialect, mnemonic, traits>;
 

@@ -4,7 +4,7 @@
 #define TW_KERNEL_OPS
 
 include "ir/Dialect.td"
-include "ir/Schedules.td"
+include "ir/Dialect.td"
 
 def Tw_KernelOp : Tw_Op<"kernel", [IsolatedFromAbove, Symbol, NoTerminator, SingleBlock,
     HasParent<"::mlir::ModuleOp">,
@@ -26,7 +26,7 @@ def Tw_KernelOp : Tw_Op<"kernel", [IsolatedFromAbove, Symbol, NoTerminator, Sing
     ```
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, I64Attr:$numInputs, Tw_ExprsAttr:$extents,
-                       OptionalAttr<Tw_AnySchedule>:$schedule);
+                       OptionalAttr<AnyAttr>:$schedule);
   let regions = (region SizedRegion<1>:$region);
   let hasCustomAssemblyFormat = 1;
   let hasRegionVerifier = 1;

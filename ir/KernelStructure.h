@@ -131,9 +131,4 @@ struct Attention {
 /// Fails, with a diagnostic, if the kernel has a schedule that does not suit its body.
 LogicalResult verifySchedule(const KernelStructure &structure);
 
-inline bool isForGpu(mlir::Attribute schedule) {
-  return isa<GpuLoopsScheduleAttr, GpuRowsScheduleAttr, GpuWindowScheduleAttr,
-             GpuProductScheduleAttr, GpuAttentionScheduleAttr, GpuWalkScheduleAttr>(schedule);
-}
-
 } // namespace tw

@@ -3,4 +3,5 @@
 include "ir/GraphOps.td"
 include "ir/KernelOps.td"
 include "ir/OrderedOps.td"
+include "ir/Schedules.td"
 include "ir/WindowOps.td"

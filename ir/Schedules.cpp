@@ -1,5 +1,7 @@
 // What a schedule's numbers must satisfy, and which kernels each schedule suits.
 
+#include "ir/Schedules.h"
+
 #include "ir/KernelStructure.h"
 #include "ir/Walk.h"
 
@@ -164,11 +166,17 @@ LogicalResult GpuWalkScheduleAttr::verify(EmitError emitError, int64_t threads, 
                            {{"threads", threads, maxGpuThreads}, {"pieces", pieces, maxBlock}});
 }
 
+bool isForGpu(mlir::Attribute schedule) {
+  return schedule.getAbstractAttribute().getName().starts_with("tw.gpu_");
+}
+
 LogicalResult verifySchedule(const KernelStructure &structure) {
   KernelOp kernel = structure.kernel;
   mlir::Attribute schedule = kernel.getScheduleAttr();
   if (!schedule)
     return success();
+  if (!isa<TwDialect>(schedule.getDialect()) || isa<ExprAttr, ExprsAttr, BlobAttr>(schedule))
+    return kernel.emitOpError() << "has " << schedule << " in place of a schedule";
   std::optional<Walk> walk = Walk::match(structure);
   if (walk.has_value() != isa<WalkScheduleAttr, GpuWalkScheduleAttr>(schedule))
     return kernel.emitOpError() << (walk ? "needs a schedule that walks" : "has nothing to walk");

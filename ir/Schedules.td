@@ -4,7 +4,7 @@
 #ifndef TW_SCHEDULES
 #define TW_SCHEDULES
 
-include "ir/Dialect.td"
+include "ir/Base.td"
 
 class Tw_Schedule<string name, string keyword> : AttrDef<Tw_Dialect, name # "Schedule"> {
   let mnemonic = keyword;
@@ -118,11 +118,5 @@ def Tw_GpuWalkSchedule : Tw_Schedule<"GpuWalk", "gpu_walk"> {
   }];
   let parameters = (ins "int64_t":$threads, "int64_t":$pieces);
 }
-
-def Tw_AnySchedule : AnyAttrOf<[
-  Tw_LoopsSchedule, Tw_RowsSchedule, Tw_WindowSchedule, Tw_ProductSchedule, Tw_AttentionSchedule,
-  Tw_WalkSchedule, Tw_GpuLoopsSchedule, Tw_GpuRowsSchedule, Tw_GpuWindowSchedule,
-  Tw_GpuProductSchedule, Tw_GpuAttentionSchedule, Tw_GpuWalkSchedule],
-  "schedule">;
 
 #endif // TW_SCHEDULES

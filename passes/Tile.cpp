@@ -10,6 +10,7 @@
 
 #include "ir/Error.h"
 #include "ir/KernelStructure.h"
+#include "ir/Schedules.h"
 #include "ir/Walk.h"
 #include "passes/Passes.h"
 #include "passes/Target.h"

@@ -1,6 +1,7 @@
 #include "passes/TileForGpu.h"
 
 #include "ir/KernelStructure.h"
+#include "ir/Schedules.h"
 #include "ir/Walk.h"
 
 #include <bit>

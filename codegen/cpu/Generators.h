@@ -5,6 +5,7 @@
 #include "codegen/KernelPlan.h"
 #include "codegen/cpu/RegisterTile.h"
 #include "codegen/emit/Tasks.h"
+#include "ir/Schedules.h"
 #include "ir/Walk.h"
 
 namespace tw::cpu {

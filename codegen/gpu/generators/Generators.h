@@ -4,6 +4,7 @@
 #pragma once
 
 #include "codegen/gpu/generators/ThreadGroup.h"
+#include "ir/Schedules.h"
 #include "ir/Walk.h"
 
 namespace tw::gpu {

@@ -1,0 +1,28 @@
+// The `tw` dialect itself.
+
+#ifndef TW_BASE
+#define TW_BASE
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/DialectBase.td"
+
+def Tw_Dialect : Dialect {
+  let name = "tw";
+  let cppNamespace = "::tw";
+  let summary = "Tensor graphs with symbolic dimensions, and the kernels that they fuse into";
+  let useDefaultTypePrinterParser = 1;
+  let useDefaultAttributePrinterParser = 1;
+  let extraClassDeclaration = [{
+    /// The folder that relative paths of weights in IR text start from.
+    std::string weightFolder;
+    /// The files that IR text has named, so that each is mapped once.
+    llvm::StringMap<std::weak_ptr<MappedFile>> weightFiles;
+
+  private:
+    void registerAttributes();
+
+  public:
+  }];
+}
+
+#endif // TW_BASE

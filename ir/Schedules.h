@@ -1,0 +1,15 @@
+// The attributes of Schedules.td. They stand apart from Dialect.h, so that tuning a generator does
+// not rebuild the whole compiler.
+
+#pragma once
+
+#include "ir/Dialect.h"
+
+#define GET_ATTRDEF_CLASSES
+#include "ir/Schedules.h.inc"
+
+namespace tw {
+
+bool isForGpu(mlir::Attribute schedule);
+
+} // namespace tw
