@@ -292,6 +292,8 @@ Shape BroadcastOp::getInputPosition(ArrayRef<Expr> position) {
   return broadcastPosition(position, shapeOf(getInput()));
 }
 
+Shape DetachOp::getInputPosition(ArrayRef<Expr> position) { return Shape(position); }
+
 LogicalResult SliceOp::verify() {
   ArrayRef<Expr> input = shapeOf(getInput());
   if (getStarts().size() != input.size() || getSteps().size() != input.size() ||

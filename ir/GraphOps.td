@@ -224,6 +224,19 @@ def Tw_BroadcastOp : Tw_ViewOp<"broadcast"> {
   let arguments = (ins Tw_Tensor:$input);
 }
 
+def Tw_DetachOp : Tw_TensorOp<"detach", [AllTypesMatch<["input", "result"]>,
+                                         DeclareOpInterfaceMethods<Tw_ViewInterface>]> {
+  let summary = "its input, as a value through which no gradient flows";
+  let description = [{
+    ```mlir
+    %1 = tw.detach %0 : f32[seq, 4]
+    ```
+  }];
+  let arguments = (ins Tw_Tensor:$input);
+  let assemblyFormat = "$input attr-dict `:` custom<Tensor>(type($result))";
+  let hasVerifier = 0;
+}
+
 def Tw_SliceOp : Tw_ViewOp<"slice", "`from` custom<Exprs>($starts) `by` $steps"> {
   let summary = "position p of the result is `starts + p * steps` of the input";
   let description = [{

@@ -20,40 +20,24 @@ ParseResult LoopOp::parse(OpAsmParser &parser, mlir::OperationState &state) {
   properties.counter = parser.getBuilder().getStringAttr(counter);
 
   SmallVector<OpAsmParser::Argument> arguments;
-  auto parseArgument = [&]() -> ParseResult {
-    OpAsmParser::Argument &argument = arguments.emplace_back();
-    OpAsmParser::UnresolvedOperand operand;
-    return failure(parser.parseArgument(argument) || parser.parseEqual() ||
-                   parser.parseOperand(operand) || parser.parseColon() ||
-                   parseTensor(parser, argument.type) ||
-                   parser.resolveOperand(operand, argument.type, state.operands));
-  };
-  if (parser.parseKeyword("carry") ||
-      parser.parseCommaSeparatedList(AsmParser::Delimiter::Paren, parseArgument))
+  if (parser.parseKeyword("carry") || parseBindings(parser, arguments, state))
     return failure();
   for (const OpAsmParser::Argument &argument : arguments)
     state.addTypes(argument.type);
-  if (succeeded(parser.parseOptionalKeyword("read")) &&
-      parser.parseCommaSeparatedList(AsmParser::Delimiter::Paren, parseArgument))
+  if (succeeded(parser.parseOptionalKeyword("read")) && parseBindings(parser, arguments, state))
     return failure();
   return parser.parseRegion(*state.addRegion(), arguments);
 }
 
 void LoopOp::print(OpAsmPrinter &printer) {
-  auto printArguments = [&](StringRef keyword, ArrayRef<mlir::BlockArgument> arguments) {
-    printer << ' ' << keyword << '(';
-    llvm::interleaveComma(arguments, printer, [&](mlir::BlockArgument argument) {
-      printer << argument << " = " << getInputs()[argument.getArgNumber()] << ": "
-              << typeOf(argument).str();
-    });
-    printer << ')';
-  };
   printer << ' ';
   printer.printKeywordOrString(getCounter());
-  printer << " below " << getSteps().str();
-  printArguments("carry", getCarried());
-  if (getNumOperands() > getNumResults())
-    printArguments("read", getBody().getArguments().drop_front(getNumResults()));
+  printer << " below " << getSteps().str() << " carry";
+  printBindings(printer, getCarried());
+  if (getNumOperands() > getNumResults()) {
+    printer << " read";
+    printBindings(printer, getBody().getArguments().drop_front(getNumResults()));
+  }
   printer << ' ';
   printer.printRegion(getRegion(), /*printEntryBlockArgs=*/false);
 }

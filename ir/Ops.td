@@ -1,5 +1,6 @@
 // The whole `tw` dialect.
 
+include "ir/FunctionOps.td"
 include "ir/GraphOps.td"
 include "ir/KernelOps.td"
 include "ir/OrderedOps.td"

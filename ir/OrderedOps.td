@@ -103,8 +103,9 @@ def Tw_LoopOp : Tw_Op<"loop", [Pure, IsolatedFromAbove, HasParent<"GraphOp">]> {
   }];
 }
 
-def Tw_YieldOp : Tw_Op<"yield", [Terminator, HasParent<"LoopOp">]> {
-  let summary = "what a loop carries to its next step";
+def Tw_YieldOp : Tw_Op<"yield", [Terminator,
+                                 ParentOneOf<["LoopOp", "ApplyOp", "IfOp", "RepeatOp"]>]> {
+  let summary = "what a loop carries to its next step, or what a function or a branch gives";
   let arguments = (ins Variadic<Tw_Tensor>:$values);
   let assemblyFormat = "$values attr-dict `:` custom<Tensors>(type($values))";
 }

@@ -198,6 +198,28 @@ ParseResult parseIndexTypes(AsmParser &parser, OperandNames operands,
   return success();
 }
 
+ParseResult parseBindings(OpAsmParser &parser,
+                          llvm::SmallVectorImpl<OpAsmParser::Argument> &arguments,
+                          mlir::OperationState &state) {
+  return parser.parseCommaSeparatedList(AsmParser::Delimiter::Paren, [&]() -> ParseResult {
+    OpAsmParser::Argument &argument = arguments.emplace_back();
+    OpAsmParser::UnresolvedOperand operand;
+    return failure(parser.parseArgument(argument) || parser.parseEqual() ||
+                   parser.parseOperand(operand) || parser.parseColon() ||
+                   parseTensor(parser, argument.type) ||
+                   parser.resolveOperand(operand, argument.type, state.operands));
+  });
+}
+
+void printBindings(OpAsmPrinter &printer, ArrayRef<mlir::BlockArgument> arguments) {
+  printer << '(';
+  llvm::interleaveComma(arguments, printer, [&](mlir::BlockArgument argument) {
+    Value operand = argument.getOwner()->getParentOp()->getOperand(argument.getArgNumber());
+    printer << argument << " = " << operand << ": " << typeOf(operand).str();
+  });
+  printer << ')';
+}
+
 ParseResult parseTarget(OpAsmParser &parser, std::optional<OpAsmParser::UnresolvedOperand> &target,
                         mlir::Type &type, ArrayRef<mlir::Type> results) {
   if (results.empty() || failed(parser.parseOptionalKeyword("into")))

@@ -43,6 +43,13 @@ ParseResult parseIndexTypes(AsmParser &parser, OperandNames operands,
                             llvm::SmallVectorImpl<mlir::Type> &types);
 inline void printIndexTypes(AsmPrinter &, Operation *, mlir::ValueRange, mlir::TypeRange) {}
 
+/// `(%argument = %operand: type, ...)`. It appends to `arguments` and to the operands of `state`.
+ParseResult parseBindings(OpAsmParser &parser,
+                          llvm::SmallVectorImpl<OpAsmParser::Argument> &arguments,
+                          mlir::OperationState &state);
+/// Each of `arguments` stands for the operand of the same number of the op around it.
+void printBindings(OpAsmPrinter &printer, ArrayRef<mlir::BlockArgument> arguments);
+
 /// `into %target`, which has the type of the first of `results`, or no text.
 ParseResult parseTarget(OpAsmParser &parser, std::optional<OpAsmParser::UnresolvedOperand> &target,
                         mlir::Type &type, ArrayRef<mlir::Type> results);

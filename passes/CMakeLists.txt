@@ -10,6 +10,7 @@ tenweld_compiler_library(tenweld_passes
   FoldScales.cpp
   FoldViews.cpp
   Fuse.cpp
+  Gradient.cpp
   MergeKernels.cpp
   MergeProducts.cpp
   NarrowPrecision.cpp

@@ -4,6 +4,7 @@
 
 #include "ir/Context.h"
 
+#include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Verifier.h"
 #include "llvm/Support/MathExtras.h"
 
@@ -63,7 +64,11 @@ Expected<Value> GraphBuilder::input(StringRef name, DType dtype, ArrayRef<Expr> 
 }
 
 void GraphBuilder::setNode(StringRef name) {
-  location = mlir::NameLoc::get(builder.getStringAttr(name));
+  setNode(mlir::NameLoc::get(builder.getStringAttr(name)));
+}
+
+void GraphBuilder::setNode(Location node) {
+  location = node;
   assumptions.setLocation(location);
 }
 
@@ -202,6 +207,20 @@ Expected<Value> GraphBuilder::conform(Value input, ArrayRef<Expr> shape) {
   return retype(input, respelled);
 }
 
+/// Gives the shape that `operands` broadcast to, and conforms each of them to it.
+Expected<Shape> GraphBuilder::broadcastTogether(llvm::MutableArrayRef<Value> operands) {
+  Shape shape;
+  for (Value operand : operands) {
+    std::optional<Shape> common = broadcastShapes(shape, shapeOf(operand));
+    if (!common)
+      return invalid("cannot broadcast {} together", typesOf(operands));
+    shape = std::move(*common);
+  }
+  for (Value &operand : operands)
+    operand = TW_TRY(conform(operand, shape));
+  return shape;
+}
+
 Expected<Value> GraphBuilder::broadcastable(Value input, ArrayRef<Expr> shape) {
   bool fits = shapeOf(input).size() <= shape.size();
   for (auto [dim, target] : llvm::zip(llvm::reverse(shapeOf(input)), llvm::reverse(shape)))
@@ -233,16 +252,8 @@ Expected<Value> GraphBuilder::map(Fn fn, ArrayRef<Value> operands) {
   TW_TRY(checkSameDtype(fn == Fn::Select ? operands.drop_front() : operands));
   TW_TRY(checkDefined(fn, operands.back()));
 
-  Shape shape;
-  for (Value operand : operands) {
-    std::optional<Shape> common = broadcastShapes(shape, shapeOf(operand));
-    if (!common)
-      return invalid("cannot broadcast {} together", typesOf(operands));
-    shape = std::move(*common);
-  }
-  SmallVector<Value, 3> inputs;
-  for (Value operand : operands)
-    inputs.push_back(TW_TRY(conform(operand, shape)));
+  SmallVector<Value> inputs(operands);
+  Shape shape = TW_TRY(broadcastTogether(inputs));
   return create<MapOp>(isComparison(fn) ? DType::Bool : dtypeOf(operands.back()), shape, fn,
                        inputs);
 }
@@ -258,6 +269,20 @@ Expected<Value> GraphBuilder::bitcast(Value input, DType dtype) {
   if (sizeOf(dtypeOf(input)) != sizeOf(dtype))
     return invalid("cannot read {} as {}", nameOf(dtypeOf(input)), nameOf(dtype));
   return create<MapOp>(dtype, shapeOf(input), Fn::Bitcast, input);
+}
+
+Expected<Value> GraphBuilder::apply(mlir::Region &function, ArrayRef<Value> operands) {
+  auto parameters = llvm::to_vector_of<Value>(function.getArguments());
+  if (!llvm::equal(llvm::map_range(parameters, dtypeOf), llvm::map_range(operands, dtypeOf)))
+    return invalid("cannot apply a function of {} to {}", typesOf(parameters), typesOf(operands));
+  SmallVector<Value> inputs(operands);
+  Shape shape = TW_TRY(broadcastTogether(inputs));
+  TensorType type = TW_TRY(checkType(dtypeOf(function.front().back().getOperand(0)), shape));
+  auto op = ApplyOp::create(builder, location, type, inputs);
+  mlir::IRMapping copies;
+  function.cloneInto(&op.getRegion(), copies);
+  op.walk([&](Operation *inner) { inner->setLoc(location); });
+  return op.getResult();
 }
 
 Expected<Value> GraphBuilder::reduce(Fn fn, Value input, ArrayRef<int64_t> axes) {
@@ -340,6 +365,12 @@ Expected<Value> GraphBuilder::transpose(Value input, ArrayRef<int64_t> permutati
   for (int64_t axis : permutation)
     shape.push_back(shapeOf(input)[axis]);
   return create<TransposeOp>(dtypeOf(input), shape, input, permutation);
+}
+
+Expected<Value> GraphBuilder::detach(Value input) {
+  if (!isFloat(dtypeOf(input)))
+    return input;
+  return create<DetachOp>(dtypeOf(input), shapeOf(input), input);
 }
 
 Expected<Value> GraphBuilder::concat(ArrayRef<Value> inputs, int64_t axis) {

@@ -32,11 +32,15 @@ public:
   Expected<Value> input(StringRef name, DType dtype, ArrayRef<Expr> shape);
   /// Names the source node of the ops and guards that follow.
   void setNode(StringRef name);
+  void setNode(Location node);
+  Location node() const { return location; }
   /// Drops the ops that no output needs, and gives up the verified module.
   Expected<mlir::OwningOpRef<ModuleOp>> finish(ArrayRef<StringRef> names, ArrayRef<Value> outputs);
 
   Assumptions &assume() { return assumptions; }
   KnownValues &known() { return knownValues; }
+  /// Inserts at the end of the graph, with no check and no folding.
+  OpBuilder &unchecked() { return builder; }
 
   Expected<Value> constant(const Tensor &tensor);
   /// `blob` must have the size of the tensor.
@@ -55,6 +59,8 @@ public:
   Expected<Value> cast(Value input, DType dtype);
   /// Both types must have 32 bits, or both 64.
   Expected<Value> bitcast(Value input, DType dtype);
+  /// A `tw.apply` of a copy of `function`, whose arguments are scalars of the operands' types.
+  Expected<Value> apply(mlir::Region &function, ArrayRef<Value> operands);
   /// The axes stay, with size 1.
   Expected<Value> reduce(Fn fn, Value input, ArrayRef<int64_t> axes);
   /// A vector counts as a row on the left and as a column on the right.
@@ -66,6 +72,7 @@ public:
   Expected<Value> expand(Value input, ArrayRef<Expr> shape);
   /// `input` in a shape that broadcasts to `shape`, which it must not widen.
   Expected<Value> broadcastable(Value input, ArrayRef<Expr> shape);
+  Expected<Value> detach(Value input);
   Expected<Value> concat(ArrayRef<Value> inputs, int64_t axis);
 
   /// Adds `before` and `after` elements of the scalar `fill` to each axis. A negative number takes
@@ -112,6 +119,7 @@ private:
   Value createElements(TensorType type, ArrayRef<Expr> elements);
 
   std::optional<Shape> broadcastShapes(ArrayRef<Expr> lhs, ArrayRef<Expr> rhs);
+  Expected<Shape> broadcastTogether(llvm::MutableArrayRef<Value> operands);
   Expected<Value> retype(Value input, ArrayRef<Expr> shape);
   Expected<Value> conform(Value input, ArrayRef<Expr> shape);
 

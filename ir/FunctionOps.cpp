@@ -1,0 +1,87 @@
+// The syntax and the rules of `tw.apply` and of the control flow inside it.
+
+#include "ir/Syntax.h"
+
+using mlir::failure;
+using mlir::success;
+
+namespace tw {
+
+static LogicalResult verifyBody(Operation *op, mlir::Block &body, mlir::TypeRange arguments,
+                                mlir::TypeRange yielded) {
+  if (!llvm::equal(body.getArgumentTypes(), arguments))
+    return op->emitOpError() << "has a body with the wrong arguments";
+  if (body.empty() || !isa<YieldOp>(body.back()))
+    return op->emitOpError() << "must end in tw.yield";
+  for (Operation &inner : body) {
+    bool isScalar = isa<ConstantOp, MapOp>(inner) && shapeOf(inner.getResult(0)).empty();
+    if (!isScalar && !isa<IfOp, RepeatOp, WhileOp, YieldOp>(inner))
+      return inner.emitOpError() << "cannot stand in a function of scalars";
+  }
+  if (llvm::equal(body.back().getOperandTypes(), yielded))
+    return success();
+  auto names =
+      llvm::map_range(yielded, [](mlir::Type type) { return cast<TensorType>(type).str(); });
+  return op->emitOpError() << "must yield " << (yielded.empty() ? "()" : llvm::join(names, ", "));
+}
+
+static mlir::Type elementOf(mlir::Type type) { return cast<TensorType>(type).withShape({}); }
+
+ParseResult ApplyOp::parse(OpAsmParser &parser, mlir::OperationState &state) {
+  SmallVector<OpAsmParser::Argument> arguments;
+  if (parseBindings(parser, arguments, state) || parser.parseArrow() ||
+      parseTensor(parser, state.types.emplace_back()))
+    return failure();
+  for (OpAsmParser::Argument &argument : arguments)
+    argument.type = elementOf(argument.type);
+  return parser.parseRegion(*state.addRegion(), arguments);
+}
+
+void ApplyOp::print(OpAsmPrinter &printer) {
+  printer << ' ';
+  printBindings(printer, getBody().getArguments());
+  printer << " -> " << getType().str() << ' ';
+  printer.printRegion(getRegion(), /*printEntryBlockArgs=*/false);
+}
+
+LogicalResult ApplyOp::verifyRegions() {
+  if (getInputs().empty())
+    return emitOpError() << "needs an operand";
+  for (Value input : getInputs())
+    if (!broadcastsTo(shapeOf(input), getType().getShape()))
+      return emitOpError() << "cannot broadcast " << toString(shapeOf(input)) << " to "
+                           << toString(getType().getShape());
+  return verifyBody(*this, getBody(), llvm::map_to_vector(getOperandTypes(), elementOf),
+                    elementOf(getType()));
+}
+
+LogicalResult IfOp::verifyRegions() {
+  return success(succeeded(verifyBody(*this, getThenRegion().front(), {}, getResultTypes())) &&
+                 succeeded(verifyBody(*this, getElseRegion().front(), {}, getResultTypes())));
+}
+
+ParseResult RepeatOp::parse(OpAsmParser &parser, mlir::OperationState &state) {
+  SmallVector<OpAsmParser::Argument> arguments;
+  if (parser.parseKeyword("carry") || parseBindings(parser, arguments, state))
+    return failure();
+  for (const OpAsmParser::Argument &argument : arguments)
+    state.addTypes(argument.type);
+  return parser.parseRegion(*state.addRegion(), arguments);
+}
+
+void RepeatOp::print(OpAsmPrinter &printer) {
+  printer << " carry";
+  printBindings(printer, getBody().getArguments());
+  printer << ' ';
+  printer.printRegion(getRegion(), /*printEntryBlockArgs=*/false);
+}
+
+LogicalResult RepeatOp::verifyRegions() {
+  if (getNumResults() == 0 || !llvm::equal(getOperandTypes(), getResultTypes()))
+    return emitOpError() << "needs a value to carry, and a result for each";
+  if (!llvm::hasSingleElement(getBody().getOps<WhileOp>()))
+    return emitOpError() << "needs exactly one tw.while";
+  return verifyBody(*this, getBody(), getResultTypes(), getResultTypes());
+}
+
+} // namespace tw
