@@ -100,6 +100,19 @@ def describe(launches: list[tenweld.Launch], seconds: float) -> str:
     return f"{text}  {flops / seconds / 1e12:5.1f} TFLOP/s" if flops else text
 
 
+def describe_kernels(launches: list[tenweld.Launch]) -> str:
+    kernels: dict[str, list[tenweld.Launch]] = {}
+    for launch in launches:
+        kernels.setdefault(launch.kernel, []).append(launch)
+    lines = [describe(launches, seconds_of(launches))]
+    if len(kernels) > 1:
+        lines += [
+            f"  {len(group):3} × {kernel:31} {describe(group, seconds_of(group))}"
+            for kernel, group in kernels.items()
+        ]
+    return "\n".join(lines)
+
+
 def on_each_device(label: str, devices: list[str], measure: Callable[[str], str]) -> bool:
     """Prints a line for each. One that fails does not stop the others."""
     succeeded = True
@@ -142,17 +155,7 @@ def measure_model(path: Path, reference: Path, devices: list[str], sizes: dict[s
     def measure(device: str) -> str:
         on_cpu = tenweld.compile(reference)
         inputs = {info.name: random_input(info, sizes) for info in on_cpu.inputs}
-        launches = time_launches(path, device, inputs, on_cpu.run(inputs))
-        kernels: dict[str, list[tenweld.Launch]] = {}
-        for launch in launches:
-            kernels.setdefault(launch.kernel, []).append(launch)
-        lines = [describe(launches, seconds_of(launches))]
-        if len(kernels) > 1:
-            lines += [
-                f"  {len(group):3} × {kernel:31} {describe(group, seconds_of(group))}"
-                for kernel, group in kernels.items()
-            ]
-        return "\n".join(lines)
+        return describe_kernels(time_launches(path, device, inputs, on_cpu.run(inputs)))
 
     return on_each_device(path.name, devices, measure)
 

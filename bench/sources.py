@@ -1,6 +1,7 @@
 """Where the ONNX files of whole models come from. Each is downloaded or exported only once."""
 
 import dataclasses
+import fcntl
 import hashlib
 import os
 import subprocess
@@ -25,14 +26,16 @@ class Source(Protocol):
 
 
 def cached_folder(name: str, fill: Callable[[Path], None]) -> Path:
-    """The folder appears only once it is complete."""
+    """The folder appears only once it is complete. Of several processes, one fills it."""
     folder = CACHE / name
-    if not folder.exists():
-        print(f"Making {folder}", file=sys.stderr)
-        CACHE.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=CACHE) as partial:
-            fill(Path(partial))
-            Path(partial).rename(folder)
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with (CACHE / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.exists():
+            print(f"Making {folder}", file=sys.stderr)
+            with tempfile.TemporaryDirectory(dir=CACHE) as partial:
+                fill(Path(partial))
+                Path(partial).rename(folder)
     return folder
 
 

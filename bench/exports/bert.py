@@ -20,8 +20,18 @@ def load_pretrained(name: str) -> Any:
     return transformers.BertModel.from_pretrained(name).eval()
 
 
-def make_tiny() -> Any:
+def make_seeded(config: Any, noise: float) -> Any:
     torch.manual_seed(0)
+    model = transformers.BertModel(config).eval()
+    # A new model has zero biases, unit scales and nearly uniform attention, all of which would
+    # hide mistakes, and the exporter would drop or share its equal tensors.
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter += noise * torch.randn_like(parameter)
+    return model
+
+
+def make_tiny() -> Any:
     config = transformers.BertConfig(
         vocab_size=100,
         hidden_size=32,
@@ -29,13 +39,11 @@ def make_tiny() -> Any:
         num_attention_heads=2,
         intermediate_size=64,
     )
-    model = transformers.BertModel(config).eval()
-    # A new model has zero biases, unit scales and nearly uniform attention, all of which would
-    # hide mistakes, and the exporter would drop or share its equal tensors.
-    with torch.no_grad():
-        for parameter in model.parameters():
-            parameter += 0.2 * torch.randn_like(parameter)
-    return model
+    return make_seeded(config, noise=0.2)
+
+
+def make_base() -> Any:
+    return make_seeded(transformers.BertConfig(), noise=0.02)
 
 
 def export(model: Any, path: Path) -> None:
@@ -68,8 +76,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Export a BERT to ONNX.")
     parser.add_argument("output", type=Path)
     parser.add_argument("--pretrained", help="a Hugging Face model (default: a tiny seeded one)")
+    parser.add_argument("--base", action="store_true", help="a seeded one of BERT-base's size")
+    parser.add_argument("--half", action="store_true", help="in f16")
     args = parser.parse_args()
-    export(load_pretrained(args.pretrained) if args.pretrained else make_tiny(), args.output)
+    make = make_base if args.base else make_tiny
+    model = load_pretrained(args.pretrained) if args.pretrained else make()
+    export(model.half() if args.half else model, args.output)
     strip_metadata(args.output)
 
 

@@ -10,11 +10,9 @@ import transformers
 AXES = {0: "batch", 2: "height", 3: "width"}
 
 
-def make_mobilenet() -> Any:
-    """MobileNetV2 with seeded weights, and with torchvision's padding."""
+def make_seeded(config: Any) -> Any:
     torch.manual_seed(0)
-    config = transformers.MobileNetV2Config(num_labels=1000, tf_padding=False)
-    model = transformers.MobileNetV2ForImageClassification(config)
+    model = transformers.AutoModelForImageClassification.from_config(config)
     # With a new model's statistics, the activations would shrink to nothing within a few layers.
     # One batch at full momentum replaces them with those that the layers really see.
     with torch.no_grad():
@@ -26,6 +24,16 @@ def make_mobilenet() -> Any:
                 norm.bias.normal_(0.5, 0.5)
         model.train()(torch.randn(2, 3, 224, 224))
     return model.eval()
+
+
+def make_mobilenet() -> Any:
+    """MobileNetV2, with torchvision's padding."""
+    return make_seeded(transformers.MobileNetV2Config(num_labels=1000, tf_padding=False))
+
+
+def make_resnet() -> Any:
+    """ResNet-50."""
+    return make_seeded(transformers.ResNetConfig(num_labels=1000))
 
 
 def load(repository: str | None) -> Any:
@@ -40,18 +48,24 @@ def main() -> None:
     parser.add_argument("--pretrained", help="a Hugging Face model (default: a seeded MobileNetV2)")
     parser.add_argument("--torchscript", action="store_true", help="use the older exporter")
     parser.add_argument("--keep-norms", action="store_true", help="do not fold BatchNorm")
+    parser.add_argument("--resnet", action="store_true", help="a seeded ResNet-50")
+    parser.add_argument("--half", action="store_true", help="in f16")
+    parser.add_argument("--size", type=int, help="fix the images' height and width")
     args = parser.parse_args()
 
-    options: dict[str, Any] = {"dynamic_shapes": [AXES], "optimize": not args.keep_norms}
+    model = make_resnet() if args.resnet else load(args.pretrained)
+    dtype = torch.float16 if args.half else torch.float32
+    axes = {0: AXES[0]} if args.size else AXES
+    options: dict[str, Any] = {"dynamic_shapes": [axes], "optimize": not args.keep_norms}
     if args.torchscript:
         options = {
-            "dynamic_axes": {"pixel_values": AXES, "logits": {0: "batch"}},
+            "dynamic_axes": {"pixel_values": axes, "logits": {0: "batch"}},
             "do_constant_folding": not args.keep_norms,
         }
     torch.onnx.export(
-        load(args.pretrained),
+        model.to(dtype),
         # The exporter fixes any dimension that is 1 in its example.
-        (torch.randn(2, 3, 96, 128),),
+        (torch.randn(2, 3, args.size or 96, args.size or 128, dtype=dtype),),
         args.output,
         input_names=["pixel_values"],
         output_names=["logits"],

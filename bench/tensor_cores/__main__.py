@@ -1,0 +1,126 @@
+"""Prints the tensor cores' table. The method is in bench/README.md."""
+
+import argparse
+import contextlib
+import dataclasses
+import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
+import traceback
+from importlib import metadata
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import tenweld
+from bench.tensor_cores.results import HEADER, Result, table_lines
+from bench.tensor_cores.rows import COMPILED, ROWS, Row
+
+# The rows get ready at once, and each would otherwise start a thread for every core.
+THREADS_WHILE_PREPARING = "4"
+
+
+def row_named(name: str, args: argparse.Namespace) -> Row:
+    row = ROWS[name]
+    if not args.quick or row.is_cold_compile or len(row.targets) == 1:
+        return row
+    others = {peer: target for peer, target in row.targets.items() if peer != COMPILED}
+    return dataclasses.replace(row, targets=others)
+
+
+def serve(name: str, args: argparse.Namespace, parent: Connection) -> None:
+    """Sends None once it is ready, and then its result; or at any time, the text of a failure."""
+    row = row_named(name, args)
+    if not row.is_cold_compile:
+        for variable in ["OMP_NUM_THREADS", "TORCHINDUCTOR_COMPILE_THREADS"]:
+            os.environ[variable] = THREADS_WHILE_PREPARING
+
+    def wait_for_turn() -> None:
+        parent.send(None)
+        parent.recv()
+
+    try:
+        from bench.tensor_cores.measure import measure
+
+        with tempfile.TemporaryDirectory() as folder:
+            result = measure(row, Path(folder), wait_for_turn, args.kernels)
+        parent.send(result)
+    except Exception:
+        parent.send(traceback.format_exc())
+
+
+class Worker:
+    def __init__(self, name: str, args: argparse.Namespace) -> None:
+        context = multiprocessing.get_context("spawn")
+        self.connection, other_end = context.Pipe()
+        self.process = context.Process(target=serve, args=(name, args, other_end))
+        self.process.start()
+        other_end.close()
+
+    def receive(self) -> Result | str | None:
+        try:
+            message: Result | str | None = self.connection.recv()
+        except EOFError:
+            return "its process ended"
+        return message
+
+    def take_turn(self) -> Result | str | None:
+        self.connection.send(None)
+        return self.receive()
+
+    def close(self) -> None:
+        self.process.kill()
+        self.process.join()
+
+
+def describe_machine() -> str:
+    query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader", "--id=0"]
+    card, driver = subprocess.check_output(query, text=True).strip().split(", ")
+    packages = ["torch", "triton", "transformers"]
+    libraries = [each.name for each in metadata.distributions() if each.name.startswith("nvidia")]
+    packages += sorted(name for name in libraries if "cublas" in name or "cudnn" in name)
+    versions = ", ".join(f"{package} {metadata.version(package)}" for package in packages)
+    return f"{card}, driver {driver}\ntenweld {tenweld.__version__}, {versions}\n"
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="python -m bench.tensor_cores", description=__doc__, epilog="rows: " + ", ".join(ROWS)
+    )
+    parser.add_argument("filters", nargs="*", metavar="ROW", help="part of a name (default: all)")
+    parser.add_argument("--kernels", action="store_true", help="show each kernel's time too")
+    parser.add_argument(
+        "--quick", action="store_true", help="leave out torch.compile where there is another peer"
+    )
+    args = parser.parse_args()
+    for part in args.filters:
+        if not any(part in name for name in ROWS):
+            parser.error(f"no row has '{part}' in its name; --help lists them")
+    return args
+
+
+def main() -> int:
+    args = parse_arguments()
+    names = [name for name in ROWS if any(part in name for part in args.filters or [""])]
+    notes, has_failed = [], False
+    with contextlib.ExitStack() as stack:
+        workers = [stack.enter_context(contextlib.closing(Worker(name, args))) for name in names]
+        print(describe_machine(), HEADER, sep="\n", flush=True)
+        failures = [worker.receive() for worker in workers]
+        for name, worker, failure in zip(names, workers, failures, strict=True):
+            outcome = failure or worker.take_turn()
+            worker.close()
+            if isinstance(outcome, Result):
+                lines = table_lines(name, row_named(name, args).targets, outcome)
+                notes += [f"{name}: {kernels}" for kernels in outcome.kernels]
+            else:
+                lines, has_failed = [f"| {name} | FAILED |"], True
+                notes.append(f"{name}: {outcome}")
+            print(*lines, sep="\n", flush=True)
+    print(*(f"\n{note}" for note in notes), sep="\n")
+    return 1 if has_failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
