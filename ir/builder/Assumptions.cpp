@@ -30,9 +30,22 @@ void Assumptions::assume(Relation relation, const Expr &lhs, const Expr &rhs) {
   guards.try_emplace({relation, ExprsAttr::get(location.getContext(), sides)}, location);
 }
 
+void Assumptions::truncate(size_t count) {
+  while (guards.size() > count)
+    guards.pop_back();
+}
+
+static bool isPolynomial(const Expr &value) {
+  bool hasOnlyLeaves = true;
+  value.walk([&](const Expr::Atom &atom) { hasOnlyLeaves &= atom.isLeaf(); });
+  return hasOnlyLeaves;
+}
+
 bool Assumptions::equal(const Expr &lhs, const Expr &rhs) {
   if (lhs == rhs)
     return true;
+  if (areNamesApart && isPolynomial(lhs - rhs))
+    return false;
   if ((lhs - rhs).asConstant() || provablyAtMost(lhs + 1, rhs) || provablyAtMost(rhs + 1, lhs))
     return false;
   assume(Relation::Eq, lhs, rhs);

@@ -21,6 +21,13 @@ public:
 
   /// The node that later assumptions are made for.
   void setLocation(Location node) { location = node; }
+  /// From now on two different polynomials, such as `batch` and `seq`, are never equal. A file's
+  /// names for one size often differ, but in a graph that a person writes that is a mistake.
+  void keepNamesApart() { areNamesApart = true; }
+
+  /// `truncate` forgets what was assumed since `size` gave `count`.
+  size_t size() const { return guards.size(); }
+  void truncate(size_t count);
 
   /// These assume a relation unless the forms decide it. False means that it can never hold.
   [[nodiscard]] bool equal(const Expr &lhs, const Expr &rhs);
@@ -46,6 +53,7 @@ private:
   bool assumeOrdinary(const Expr &lhs, const Expr &rhs, Limit expectation);
 
   Location location;
+  bool areNamesApart = false;
   /// The pair of sides, and the first node that needed it.
   llvm::MapVector<std::pair<Relation, ExprsAttr>, mlir::LocationAttr> guards;
 };

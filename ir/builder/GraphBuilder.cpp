@@ -72,18 +72,42 @@ void GraphBuilder::setNode(Location node) {
   assumptions.setLocation(location);
 }
 
+/// `target` is the graph or a copy of it.
+Error GraphBuilder::complete(GraphOp target, ArrayRef<StringRef> names, ArrayRef<Value> outputs) {
+  OpBuilder::InsertionGuard restore(builder);
+  builder.setInsertionPointToEnd(&target.getBody());
+  target.setInputNamesAttr(builder.getArrayAttr(inputNames));
+  OutputOp::create(builder, target.getLoc(), builder.getStrArrayAttr(names), outputs);
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(target.getBody())))
+    if (!isa<OutputOp, GuardOp>(op) && op.use_empty())
+      op.erase();
+  builder.setInsertionPointToStart(&target.getBody());
+  assumptions.createGuards(builder);
+  return catchDiagnostics(builder.getContext(), ErrorKind::Internal,
+                          [&] { return mlir::verify(target->getParentOp()); });
+}
+
 Expected<mlir::OwningOpRef<ModuleOp>> GraphBuilder::finish(ArrayRef<StringRef> names,
                                                            ArrayRef<Value> outputs) {
-  graph.setInputNamesAttr(builder.getArrayAttr(inputNames));
-  OutputOp::create(builder, graph.getLoc(), builder.getStrArrayAttr(names), outputs);
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(graph.getBody())))
-    if (!isa<OutputOp>(op) && op.use_empty())
-      op.erase();
-  builder.setInsertionPointToStart(&graph.getBody());
-  assumptions.createGuards(builder);
-  TW_TRY(catchDiagnostics(builder.getContext(), ErrorKind::Internal,
-                          [&] { return mlir::verify(*module); }));
+  TW_TRY(complete(graph, names, outputs));
   return std::move(module);
+}
+
+Expected<mlir::OwningOpRef<ModuleOp>> GraphBuilder::snapshot(ArrayRef<StringRef> names,
+                                                             ArrayRef<Value> outputs) {
+  mlir::IRMapping copies;
+  mlir::OwningOpRef<ModuleOp> copy = llvm::cast<ModuleOp>(module.get()->clone(copies));
+  TW_TRY(complete(graphOf(*copy), names,
+                  llvm::map_to_vector(outputs, [&](Value value) { return copies.lookup(value); })));
+  return copy;
+}
+
+void GraphBuilder::adopt(mlir::OwningOpRef<ModuleOp> finished) {
+  module = std::move(finished);
+  graph = graphOf(*module);
+  inputNames = llvm::to_vector(graph.getInputNames());
+  graph.getOutput().erase();
+  builder.setInsertionPointToEnd(&graph.getBody());
 }
 
 Expected<TensorType> GraphBuilder::checkType(DType dtype, ArrayRef<Expr> shape) {

@@ -36,6 +36,11 @@ public:
   Location node() const { return location; }
   /// Drops the ops that no output needs, and gives up the verified module.
   Expected<mlir::OwningOpRef<ModuleOp>> finish(ArrayRef<StringRef> names, ArrayRef<Value> outputs);
+  /// The same for a copy, so that the builder can go on.
+  Expected<mlir::OwningOpRef<ModuleOp>> snapshot(ArrayRef<StringRef> names,
+                                                 ArrayRef<Value> outputs);
+  /// Makes a new builder go on with a verified module of its context. The outputs are forgotten.
+  void adopt(mlir::OwningOpRef<ModuleOp> finished);
 
   Assumptions &assume() { return assumptions; }
   KnownValues &known() { return knownValues; }
@@ -112,6 +117,7 @@ public:
                                     BuildStep buildStep);
 
 private:
+  Error complete(GraphOp target, ArrayRef<StringRef> names, ArrayRef<Value> outputs);
   Expected<TensorType> checkType(DType dtype, ArrayRef<Expr> shape);
   template <typename Op, typename... Args>
   Expected<Value> create(DType dtype, ArrayRef<Expr> shape, Args &&...args);

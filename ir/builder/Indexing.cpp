@@ -167,6 +167,23 @@ Expected<Value> take(GraphBuilder &graph, Value data, Value indices, int64_t axi
   return takeBlock(graph, data, indices, shapeOf(indices), axis, 0);
 }
 
+Expected<Value> takeAtIndices(GraphBuilder &graph, Value data, ArrayRef<Value> indices,
+                              int64_t axis) {
+  axis = TW_TRY(checkAxis(axis, typeOf(data).getRank()));
+  if (indices.empty() || axis + std::ssize(indices) > typeOf(data).getRank())
+    return invalid("cannot index {} axes of {} from axis {} on", indices.size(), typeOf(data).str(),
+                   axis);
+  if (indices.size() == 1)
+    return take(graph, data, indices.front(), axis);
+  Value widest = indices.front();
+  for (Value index : indices)
+    widest = TW_TRY(graph.expand(widest, shapeOf(index)));
+  SmallVector<Value> coordinates;
+  for (Value index : indices)
+    coordinates.push_back(TW_TRY(graph.expand(TW_TRY(asIndices(graph, index)), shapeOf(widest))));
+  return takeBlock(graph, data, coordinates, shapeOf(widest), axis, 0);
+}
+
 static Error indexMismatch(Value data, Value indices) {
   return invalid("cannot index {} with {}", typeOf(data).str(), typeOf(indices).str());
 }

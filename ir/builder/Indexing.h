@@ -28,6 +28,9 @@ Expected<SmallVector<Value>> split(GraphBuilder &graph, Value input, int64_t axi
 Expected<Value> asIndices(GraphBuilder &graph, Value indices);
 /// As `numpy.take`: the axes of `indices` replace `axis`.
 Expected<Value> take(GraphBuilder &graph, Value data, Value indices, int64_t axis);
+/// The same with one of `indices` for each axis from `axis` on. They broadcast together.
+Expected<Value> takeAtIndices(GraphBuilder &graph, Value data, ArrayRef<Value> indices,
+                              int64_t axis);
 /// Each index replaces the coordinate of its own position along `axis`.
 Expected<Value> takeAlongAxis(GraphBuilder &graph, Value data, Value indices, int64_t axis);
 /// The last axis of `indices` holds coordinates for the axes of `data` that follow the `batchRank`

@@ -36,6 +36,19 @@ Expected<Value> groupNorm(GraphBuilder &graph, Value input, Value scale, Value b
   return result.to(dtypeOf(input)).reshape(shape);
 }
 
+// The factors do not depend on the input, so they fold into constants, and those into a
+// convolution.
+Formula batchNorm(const Formula &input, const Formula &scale, const Formula &bias,
+                  const Formula &mean, const Formula &variance, double epsilon) {
+  Formula factor = scale / sqrt(variance + epsilon);
+  Formula shift = bias - mean * factor;
+  return (input.real() * factor + shift).to(dtypeOf(TW_TRY(input)));
+}
+
+Formula batchNorm(const Moments &batch, const Formula &scale, const Formula &bias, double epsilon) {
+  return batch.centered * (scale / sqrt(batch.variance + epsilon)) + bias;
+}
+
 Expected<Value> lpNorm(GraphBuilder &graph, Value input, int64_t axis, bool isL2) {
   Formula x = Formula(graph, input).real();
   Formula norm = isL2 ? sqrt(square(x).sum(axis)) : abs(x).sum(axis);

@@ -22,6 +22,13 @@ Expected<Value> rmsNorm(GraphBuilder &graph, Value input, Value scale, ArrayRef<
 Expected<Value> groupNorm(GraphBuilder &graph, Value input, Value scale, Value bias,
                           const Expr &groups, const Expr &channelsInGroup, double epsilon);
 
+/// A batch norm by given statistics, in the type of `input`. The others are f32 or f64, and
+/// broadcast to it.
+Formula batchNorm(const Formula &input, const Formula &scale, const Formula &bias,
+                  const Formula &mean, const Formula &variance, double epsilon);
+/// The same by the batch's own, in their type.
+Formula batchNorm(const Moments &batch, const Formula &scale, const Formula &bias, double epsilon);
+
 /// `input` over its L1 or L2 norm along `axis`, or zeros where that is zero.
 Expected<Value> lpNorm(GraphBuilder &graph, Value input, int64_t axis, bool isL2);
 

@@ -8,6 +8,9 @@ namespace tw {
 
 /// How windows move along one spatial axis.
 struct Slide {
+  /// For a stride, a dilation, a padding or the taps. Products of two cannot overflow.
+  static constexpr int64_t highestNumber = 1 << 30;
+
   Expr taps;
   int64_t stride = 1, dilation = 1;
   /// The padding.

@@ -1,6 +1,6 @@
-// Attention and rotary embeddings. Attention is spelled as a product, maps, a softmax and a
-// product, which is the form that fusion makes one kernel of.
+// Attention and rotary embeddings.
 
+#include "ir/builder/Attention.h"
 #include "ir/builder/Checks.h"
 #include "ir/builder/Layers.h"
 #include "ir/onnx/Operator.h"
@@ -48,104 +48,46 @@ Formula present(const Call &call, AttentionInput current, AttentionInput past) {
   return call.input(past) ? Formula::concat({call.operand(past), heads}, 2) : heads;
 }
 
-/// Keys or values with a head for each of the queries' `heads`.
-Formula shareHeads(const Formula &shared, const Expr &heads) {
-  const Expr &given = shapeOf(TW_TRY(shared))[1];
-  if (given == heads || given == 1)
-    return shared;
-  int64_t sharing = TW_TRY(demandSize(heads));
-  int64_t count = TW_TRY(demandSize(given));
-  if (count == 0 || sharing % count != 0)
-    return invalid("cannot share {} heads of keys and values among {} of queries", count, sharing);
-  return shared.repeat(1, sharing / count);
+Formula givenMask(const Call &call, const ScoreMasks &masks, TensorType scores) {
+  Formula bias = masks.asBias(call.operand(Mask));
+  // From opset 24, a mask that is too short hides the keys that it does not reach. One of width 1
+  // would broadcast without a guard, so it is padded for any number of keys.
+  ArrayRef<Expr> shape = shapeOf(call.input(Mask));
+  const Expr &keys = scores.getShape().back();
+  if (call.node.opset < 24 || shape.empty() ||
+      !(shape.back() == 1 || provablyAtMost(shape.back() + 1, keys)))
+    return bias;
+  Shape after(shape.size(), 0);
+  after.back() = keys - shape.back();
+  return bias.then(&GraphBuilder::pad, call.graph.scalar(scores.getDtype(), -infinity),
+                   Shape(shape.size(), 0), after);
 }
 
-/// What the masks add to the scores.
-class Biases {
-public:
-  Biases(const Call &call, TensorType scores)
-      : call(call), graph(call.graph), shape(scores.getShape()), dtype(scores.getDtype()) {
-    if (call.input(Mask))
-      terms.push_back(givenMask());
-    addPositionMasks();
-  }
+/// `scores` are `[batch, heads, queries, keys]`.
+ScoreMasks masksOf(const Call &call, TensorType scores) {
+  ScoreMasks masks(call.graph, scores);
+  if (call.input(Mask))
+    masks.add(givenMask(call, masks, scores));
 
-  /// Each is a term of its own, so that the ones made of positions show which blocks they hide.
-  Formula addTo(Formula scores) const {
-    for (const Formula &term : terms)
-      scores = scores + term;
-    return scores;
+  ArrayRef<Expr> shape = scores.getShape();
+  Formula key = masks.keyPositions();
+  Formula query = masks.queryPositions();
+  if (call.input(PastKey))
+    query = query + shapeOf(call.input(PastKey))[2];
+  if (call.input(KeyCounts)) {
+    Formula counts = shaped(call.graph, call.input(KeyCounts), shape[0], "nonpad_kv_seqlen")
+                         .insertAxes({1, 2, 3});
+    masks.hideUnless(key < counts, /*mayHideRows=*/true);
+    query = query + (counts - shape[2]);
   }
-
-  /// `capped`, except that a key that a mask hides stays hidden.
-  Formula keepHidden(Formula capped) const {
-    constexpr double mildestHiding = -1e4; // BERT's. Others add the lowest float or -infinity.
-    for (const Formula &term : terms)
-      capped = capped + select(term <= mildestHiding, term, 0);
-    return capped;
-  }
-
-  /// `rows` with zeros for each query that sees no key. The masks tell which these are; a test of
-  /// the softmax for NaN would lose a NaN in the inputs.
-  Formula zeroBlindRows(const Formula &rows) const {
-    if (!mayHideRows)
-      return rows;
-    Formula total = addTo(Formula(graph, graph.scalar(dtype, 0)).expand(shape[3]));
-    return select(total.reduce(Fn::Max, -1) == -infinity, 0, rows);
-  }
-
-private:
-  Formula hideUnless(const Formula &isVisible) const {
-    return select(isVisible, graph.scalar(dtype, 0), -infinity);
-  }
-
-  Formula givenMask() {
-    mayHideRows = true;
-    Value mask = call.input(Mask);
-    Formula bias = dtypeOf(mask) == DType::Bool ? hideUnless(call.operand(Mask))
-                                                : call.operand(Mask).to(dtype);
-    // From opset 24, a mask that is too short hides the keys that it does not reach. One of width 1
-    // would broadcast without a guard, so it is padded for any number of keys.
-    size_t rank = shapeOf(mask).size();
-    if (call.node.opset >= 24 && rank > 0 &&
-        (shapeOf(mask).back() == 1 || provablyAtMost(shapeOf(mask).back() + 1, shape[3]))) {
-      Shape after(rank, 0);
-      after.back() = shape[3] - shapeOf(mask).back();
-      bias = bias.then(&GraphBuilder::pad, graph.scalar(dtype, -infinity), Shape(rank, 0), after);
-    }
-    return bias.then(&GraphBuilder::broadcastable, shape);
-  }
-
-  void addPositionMasks() {
-    Formula key = positions(graph, shape[3]);
-    Formula query = positions(graph, shape[2], 1);
-    if (call.input(PastKey))
-      query = query + shapeOf(call.input(PastKey))[2];
-    if (call.input(KeyCounts)) {
-      Formula counts =
-          shaped(graph, call.input(KeyCounts), shape[0], "nonpad_kv_seqlen").insertAxes({1, 2, 3});
-      terms.push_back(hideUnless(key < counts));
-      query = query + (counts - shape[2]);
-      mayHideRows = true;
-    }
-    Expr left = saturate(call.integer("left_window_size", -1));
-    Expr right = call.flag("is_causal") ? 0 : saturate(call.integer("right_window_size", -1));
-    if (right.isNonNegative())
-      terms.push_back(hideUnless(key <= query + right));
-    if (left.isNonNegative()) {
-      terms.push_back(hideUnless(query - left <= key));
-      mayHideRows = true;
-    }
-  }
-
-  const Call &call;
-  GraphBuilder &graph;
-  /// `[batch, heads, queries, keys]`
-  ArrayRef<Expr> shape;
-  DType dtype;
-  SmallVector<Formula> terms;
-  bool mayHideRows = false;
-};
+  Expr left = saturate(call.integer("left_window_size", -1));
+  Expr right = call.flag("is_causal") ? 0 : saturate(call.integer("right_window_size", -1));
+  if (right.isNonNegative())
+    masks.hideUnless(key <= query + right, /*mayHideRows=*/false);
+  if (left.isNonNegative())
+    masks.hideUnless(query - left <= key, /*mayHideRows=*/true);
+  return masks;
+}
 
 Expected<Results> importAttention(const Call &call) {
   if (!call.input(PastKey) != !call.input(PastValues))
@@ -163,13 +105,11 @@ Expected<Results> importAttention(const Call &call) {
   Formula queries = splitHeads(call, Query, "q_num_heads").to(dtype);
   Formula keys = present(call, Key, PastKey);
   Formula values = present(call, Values, PastValues);
-  ArrayRef<Expr> shape = shapeOf(TW_TRY(queries));
 
-  Formula headSize(call.graph, call.graph.iota(realTypeFor(dtype), shape[3], {}));
-  queries = call.node.find("scale") ? queries * call.real("scale", 1)
-                                    : queries * (1 / sqrt(headSize)).to(dtype);
-  Formula scores = queries.times(shareHeads(keys, shape[1]).to(dtype).transpose({0, 1, 3, 2}));
-  Biases biases(call, typeOf(TW_TRY(scores)));
+  queries =
+      call.node.find("scale") ? queries * call.real("scale", 1) : queries.then(scaleByHeadSize);
+  Formula scores = scoresOf(queries, keys);
+  ScoreMasks biases = masksOf(call, typeOf(TW_TRY(scores)));
   double cap = call.real("softcap", 0);
   auto capped = [&](const Formula &x) { return cap > 0 ? tanh(x / cap) * cap : x; };
 
@@ -180,7 +120,7 @@ Expected<Results> importAttention(const Call &call) {
   if (!capsFirst && cap > 0)
     logits = biases.keepHidden(logits);
   Formula weights = logits.then(softmax, ArrayRef<int64_t>(-1));
-  Formula result = weights.times(shareHeads(values, shape[1]).to(dtype));
+  Formula result = weigh(weights, values);
 
   std::array stages{scores, halfway, logits, biases.zeroBlindRows(weights)};
   return Results({TW_TRY(joinHeads(call, biases.zeroBlindRows(result).to(resultType))),

@@ -37,18 +37,9 @@ BatchParameters batchParameters(const Call &call) {
           parameter(4, "the variance"), axes};
 }
 
-/// The factors do not depend on the input, so they fold into constants, and those into a
-/// convolution.
-Expected<Results> batchNormForInference(const Call &call, const BatchParameters &given) {
-  Formula factor = given.scale / sqrt(given.variance + epsilonOf(call));
-  Formula shift = given.bias - given.mean * factor;
-  return (call.operand(0).real() * factor + shift).to(dtypeOf(call.input(0)));
-}
-
 Expected<Results> batchNormForTraining(const Call &call, const BatchParameters &given) {
   Moments batch = momentsOf(call.operand(0), given.axes);
-  Formula result =
-      batch.centered * (given.scale / sqrt(batch.variance + epsilonOf(call))) + given.bias;
+  Formula result = batchNorm(batch, given.scale, given.bias, epsilonOf(call));
   double momentum = call.real("momentum", 0.9F);
   Results results = TW_TRY(result.to(dtypeOf(call.input(0))));
   for (const Formula &statistic :
@@ -67,7 +58,9 @@ Expected<Results> importBatchNormalization(const Call &call) {
     return batchNormForTraining(call, batchParameters(call));
   if (hasStatistics)
     return invalid("has running statistics as outputs, which need training_mode = 1");
-  Results results = TW_TRY(batchNormForInference(call, batchParameters(call)));
+  BatchParameters given = batchParameters(call);
+  Results results = TW_TRY(batchNorm(call.operand(0), given.scale, given.bias, given.mean,
+                                     given.variance, epsilonOf(call)));
   results.resize(call.node.outputs.size());
   return results;
 }

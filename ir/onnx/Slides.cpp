@@ -14,7 +14,7 @@ std::vector<AttributeRule> slideRules(bool needsKernelShape, std::vector<Attribu
 
 Expected<SmallVector<int64_t>> numbersOf(const Call &call, StringRef name, size_t count,
                                          int64_t lowest) {
-  constexpr int64_t highest = 1 << 30; // Products of two cannot overflow.
+  constexpr int64_t highest = Slide::highestNumber;
   SmallVector<int64_t> numbers = call.integers(name);
   if (numbers.empty())
     numbers.assign(count, lowest);
