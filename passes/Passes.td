@@ -10,8 +10,7 @@ def Gradient : Tw_Pass<"tw-gradient"> {
   let summary = "Add the gradients of one output to the graph's outputs";
   let options = [
     Option<"of", "of", "std::string", "", "The output, if it is not the first">,
-    ListOption<"wrt", "wrt", "std::string", "The inputs, if not all that hold floats">,
-    Option<"weights", "weights", "bool", "false", "Turn the named weights into inputs first">
+    ListOption<"wrt", "wrt", "std::string", "The inputs, if not all that hold floats">
   ];
 }
 
