@@ -15,6 +15,8 @@ import sysconfig
 import time
 from pathlib import Path
 
+import numpy
+
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
 
@@ -70,6 +72,7 @@ def setup_commands():
             "-fno-strict-aliasing",
         ),
         *(f"-I{folder}" for folder in [ROOT, *includes, sysconfig.get_path("include")]),
+        f"-I{numpy.get_include()}",
         *(ROOT / "tools" / "python").glob("*.cpp"),
         nanobind / "src" / "nb_combined.cpp",
         *(f"-L{BUILD / 'lib'}", "-ltenweld", "-o", module),

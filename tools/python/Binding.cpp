@@ -3,9 +3,12 @@
 
 #include "tools/python/Binding.h"
 
+#include "tools/python/NumPy.h"
+
 NB_MODULE(_native, module) {
   // A model that a daemon thread or a traceback holds at exit is no reason to print.
   nb::set_leak_warnings(false);
+  tw::python::numpy::initialize();
   tw::python::bindModels(module);
   tw::python::bindMachine(module);
   module.def("version", tw_version);

@@ -1,4 +1,4 @@
-find_package(Python 3.10 COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 COMPONENTS Interpreter Development.Module NumPy)
 
 set(has_nanobind OFF)
 if(Python_FOUND)
@@ -13,7 +13,7 @@ if(NOT TENWELD_BUILD_PYTHON)
   return()
 endif()
 if(NOT has_nanobind)
-  message(FATAL_ERROR "TENWELD_BUILD_PYTHON needs a Python with its headers and nanobind; "
+  message(FATAL_ERROR "TENWELD_BUILD_PYTHON needs a Python with its headers, NumPy and nanobind; "
                       "set Python_EXECUTABLE to one (it is '${Python_EXECUTABLE}')")
 endif()
 find_package(nanobind CONFIG REQUIRED)
@@ -27,9 +27,9 @@ foreach(source IN LISTS sources)
   file(CREATE_LINK "${source}" "${package}/${name}" SYMBOLIC)
 endforeach()
 
-nanobind_add_module(tenweld_python NB_DOMAIN tenweld NB_SUPPRESS_WARNINGS
-  Binding.cpp Machine.cpp Model.cpp Outputs.cpp Tensors.cpp)
-target_link_libraries(tenweld_python PRIVATE tenweld_shared)
+nanobind_add_module(tenweld_python NOMINSIZE NB_DOMAIN tenweld NB_SUPPRESS_WARNINGS
+  Binding.cpp Machine.cpp Model.cpp NumPy.cpp Outputs.cpp Tensors.cpp)
+target_link_libraries(tenweld_python PRIVATE tenweld_shared Python::NumPy)
 set_target_properties(tenweld_python PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY "${package}" INSTALL_RPATH "$ORIGIN")
 

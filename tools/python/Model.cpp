@@ -2,6 +2,7 @@
 
 #include "tenweld/compiler.h"
 #include "tools/python/Binding.h"
+#include "tools/python/NumPy.h"
 #include "tools/python/Outputs.h"
 
 #include <nanobind/stl/string.h>
@@ -61,8 +62,10 @@ private:
 class Model {
 public:
   explicit Model(tw_model *model) : handle(model) {
-    for (size_t index = 0; index < tw_model_output_count(model); ++index)
-      outputNames.push_back(toText(tw_model_output(model, index)->name));
+    for (size_t index = 0; const tw_tensor_info *info = tw_model_input(model, index); ++index)
+      inputTypes[toText(info->name)] = info->dtype;
+    for (size_t index = 0; const tw_tensor_info *info = tw_model_output(model, index); ++index)
+      outputTypes[outputNames.emplace_back(toText(info->name))] = info->dtype;
   }
 
   nb::list inputs() const { return describeAll(tw_model_input); }
@@ -95,8 +98,14 @@ public:
     return call(tw_model_run, Inputs(named), outputs);
   }
 
+  nb::object runIfPlain(nb::handle named, nb::handle out) {
+    if (!arePlain(named, inputTypes, false) || !(out.is_none() || arePlain(out, outputTypes, true)))
+      return nb::none();
+    return run(nb::borrow<nb::dict>(named), out.is_none() ? nothing : nb::borrow<nb::dict>(out));
+  }
+
   nb::tuple profile(const nb::dict &named) {
-    Outputs outputs(outputNames, nb::dict());
+    Outputs outputs(outputNames, nothing);
     tw_profile *profile = nullptr;
     call(tw_model_profile, Inputs(named), outputs, &profile);
     Owned<tw_profile, tw_profile_free> owner(profile);
@@ -116,6 +125,18 @@ public:
   }
 
 private:
+  static bool arePlain(nb::handle arrays, const nb::dict &types, bool areWritten) {
+    if (!PyDict_CheckExact(arrays.ptr()))
+      return false;
+    for (auto [name, value] : nb::borrow<nb::dict>(arrays)) {
+      nb::handle type =
+          PyUnicode_CheckExact(name.ptr()) ? PyDict_GetItem(types.ptr(), name.ptr()) : nullptr;
+      if (!type || !numpy::isPlain(value, nb::cast<tw_dtype>(type), areWritten))
+        return false;
+    }
+    return true;
+  }
+
   nb::list describeAll(const tw_tensor_info *(*infoAt)(const tw_model *, size_t)) const {
     nb::list infos;
     for (size_t index = 0; const tw_tensor_info *info = infoAt(handle.get(), index); ++index)
@@ -137,6 +158,7 @@ private:
 
   Owned<tw_model, tw_model_free> handle;
   std::vector<nb::object> outputNames;
+  nb::dict inputTypes, outputTypes, nothing;
 };
 
 Model *compile(const nb::bytes &source, bool isPath, const std::string &device,
@@ -197,6 +219,7 @@ void bindModels(nb::module_ &module) {
       .def("save", &Model::save)
       .def("output_shapes", &Model::outputShapes)
       .def("run", &Model::run)
+      .def("run_if_plain", &Model::runIfPlain, nb::arg().none(), nb::arg().none())
       .def("profile", &Model::profile)
       .def("enqueue", &Model::enqueue);
   module.def("compile", compile);

@@ -1,6 +1,6 @@
 #include "tools/python/Outputs.h"
 
-#include <nanobind/stl/vector.h>
+#include "tools/python/NumPy.h"
 
 #include <algorithm>
 #include <cstring>
@@ -11,7 +11,7 @@ namespace tw::python {
 
 Outputs::Outputs(Names names, const nb::dict &out, tw_model *onGpuOf)
     : outputs(names.size()), onGpuOf(onGpuOf) {
-  for (size_t index = 0; index < names.size(); ++index) {
+  for (size_t index = 0; index < names.size() && out.size() > 0; ++index) {
     if (out.contains(names[index])) {
       Output &output = outputs[index];
       output.givenValue = out[names[index]];
@@ -66,22 +66,16 @@ void Outputs::explainRefusal(Names names) const {
     check(output.gpuError);
     if (!output.given)
       fail(TW_ERROR_SYSTEM, "out of memory for output \"{}\", {}{}", names[index],
-           tw_dtype_name(output.dtype), output.shape);
+           tw_dtype_name(output.dtype), nb::list(toTuple(output.shape)));
     const tw_tensor &given = output.given->view;
     fail(TW_ERROR_USAGE, "output \"{}\" is {}{}, but its array in out is {}{}", names[index],
-         tw_dtype_name(output.dtype), output.shape, tw_dtype_name(given.dtype),
+         tw_dtype_name(output.dtype), nb::list(toTuple(output.shape)), tw_dtype_name(given.dtype),
          nb::list(toTuple({given.shape, given.rank})));
   }
 }
 
 nb::object Outputs::Output::takeFromHost() {
-  nb::capsule owner(hostMemory.release(), freeOnHost);
-  // NumPy has bfloat16 only as a view of its bits.
-  nb::object array = nb::ndarray<nb::numpy>(start, shape.size(), shape.data(), owner, nullptr,
-                                            toDlpack(dtype == TW_BF16 ? TW_U16 : dtype))
-                         .cast();
-  return dtype == TW_BF16 ? array.attr("view")(nb::module_::import_("ml_dtypes").attr("bfloat16"))
-                          : array;
+  return numpy::wrap(start, dtype, shape, nb::capsule(hostMemory.release(), freeOnHost));
 }
 
 nb::object Outputs::Output::takeFromGpu(tw_model *model) {
@@ -90,9 +84,10 @@ nb::object Outputs::Output::takeFromGpu(tw_model *model) {
   });
   const char *device = tw_model_gpu(model);
   int ordinal = std::stoi(std::strchr(device, ':') + 1);
-  nb::ndarray<nb::array_api> array(start, shape.size(), shape.data(), owner, nullptr,
+  std::vector<size_t> sizes(shape.begin(), shape.end());
+  nb::ndarray<nb::array_api> array(start, sizes.size(), sizes.data(), owner, nullptr,
                                    toDlpack(dtype), nb::device::cuda::value, ordinal);
-  return nb::make_tuple(array.cast(), tw_dtype_name(dtype), shape);
+  return nb::make_tuple(array.cast(), tw_dtype_name(dtype), nb::list(toTuple(shape)));
 }
 
 nb::dict Outputs::takeResults(Names names) {

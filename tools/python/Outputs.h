@@ -42,7 +42,7 @@ private:
     ErrorHandle gpuError;
     void *start = nullptr;
     tw_dtype dtype = 0;
-    std::vector<size_t> shape;
+    std::vector<int64_t> shape;
     bool isRefused = false;
   };
 

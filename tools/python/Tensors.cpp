@@ -1,5 +1,7 @@
 #include "tools/python/Tensors.h"
 
+#include "tools/python/NumPy.h"
+
 #include <array>
 
 namespace tw::python {
@@ -10,24 +12,22 @@ using nb::dlpack::dtype_code;
 struct DType {
   tw_dtype ours;
   dtype_code code;
-  /// NumPy's `dtype.kind`. Of its many types of kind 'V', the package passes only bfloat16.
-  char kind;
 };
 
 constexpr std::array<DType, 13> dtypes{{
-    {TW_F32, dtype_code::Float, 'f'},
-    {TW_F64, dtype_code::Float, 'f'},
-    {TW_F16, dtype_code::Float, 'f'},
-    {TW_BF16, dtype_code::Bfloat, 'V'},
-    {TW_I64, dtype_code::Int, 'i'},
-    {TW_I32, dtype_code::Int, 'i'},
-    {TW_I16, dtype_code::Int, 'i'},
-    {TW_I8, dtype_code::Int, 'i'},
-    {TW_U64, dtype_code::UInt, 'u'},
-    {TW_U32, dtype_code::UInt, 'u'},
-    {TW_U16, dtype_code::UInt, 'u'},
-    {TW_U8, dtype_code::UInt, 'u'},
-    {TW_BOOL, dtype_code::Bool, 'b'},
+    {TW_F32, dtype_code::Float},
+    {TW_F64, dtype_code::Float},
+    {TW_F16, dtype_code::Float},
+    {TW_BF16, dtype_code::Bfloat},
+    {TW_I64, dtype_code::Int},
+    {TW_I32, dtype_code::Int},
+    {TW_I16, dtype_code::Int},
+    {TW_I8, dtype_code::Int},
+    {TW_U64, dtype_code::UInt},
+    {TW_U32, dtype_code::UInt},
+    {TW_U16, dtype_code::UInt},
+    {TW_U8, dtype_code::UInt},
+    {TW_BOOL, dtype_code::Bool},
 }};
 
 nb::dlpack::dtype toDlpack(const DType &type) {
@@ -38,25 +38,6 @@ nb::dlpack::dtype toDlpack(const DType &type) {
 tw_dtype fromDlpack(nb::dlpack::dtype dtype) {
   for (const DType &type : dtypes)
     if (toDlpack(type) == dtype)
-      return type.ours;
-  return 0;
-}
-
-/// Python looks an attribute up several times as fast by an interned name, which lives for ever.
-nb::handle intern(const char *name) {
-  PyObject *interned = PyUnicode_InternFromString(name);
-  if (!interned)
-    throw nb::python_error();
-  return interned;
-}
-
-tw_dtype fromNumpy(nb::handle dtype) {
-  static const nb::handle kindName = intern("kind");
-  static const nb::handle sizeName = intern("itemsize");
-  char kind = *nb::cast<const char *>(dtype.attr(kindName));
-  auto size = nb::cast<size_t>(dtype.attr(sizeName));
-  for (const DType &type : dtypes)
-    if (type.kind == kind && tw_dtype_size(type.ours) == size)
       return type.ours;
   return 0;
 }
@@ -77,33 +58,20 @@ nb::tuple toTuple(std::span<const int64_t> shape) {
   return nb::tuple(sizes);
 }
 
-Tensor::Tensor(nb::handle name, nb::handle value, Role role) {
+Tensor::Tensor(nb::handle name, nb::handle value, Role role)
+    : name(nb::borrow(name)), value(nb::borrow(value)) {
   view.name = nb::cast<const char *>(name);
   if (nb::isinstance<nb::capsule>(value)) {
     takeCapsule(value, role);
   } else if (nb::isinstance<nb::tuple>(value)) {
     for (nb::handle size : nb::object(value[1]))
       shape.push_back(nb::cast<int64_t>(size));
-    view = {view.name, fromNumpy(nb::object(value[0])), shape.size(), shape.data(), nullptr};
+    view = {view.name, numpy::fromDtype(nb::object(value[0])), shape.size(), shape.data(), nullptr};
   } else {
-    takeBuffer(value);
+    tw_tensor array = numpy::viewOf(value);
+    shape.assign(array.shape, array.shape + array.rank);
+    view = {view.name, array.dtype, shape.size(), shape.data(), array.data};
   }
-}
-
-void Tensor::release(Py_buffer *buffer) {
-  PyBuffer_Release(buffer);
-  delete buffer;
-}
-
-// The buffer protocol takes a fraction of DLPack's time. With no format asked for, it also serves
-// bfloat16, which NumPy can describe in neither.
-void Tensor::takeBuffer(nb::handle array) {
-  static const nb::handle dtypeName = intern("dtype");
-  buffer.reset(new Py_buffer());
-  if (PyObject_GetBuffer(array.ptr(), buffer.get(), PyBUF_C_CONTIGUOUS) != 0)
-    throw nb::python_error();
-  view = {view.name, fromNumpy(array.attr(dtypeName)), static_cast<size_t>(buffer->ndim),
-          buffer->shape, buffer->buf};
 }
 
 void Tensor::takeCapsule(nb::handle capsule, Role role) {

@@ -23,16 +23,12 @@ public:
   /// values are not given.
   Tensor(nb::handle name, nb::handle value, Role role);
 
-  /// The name is valid while the string that it came from lives.
   tw_tensor view{};
 
 private:
-  static void release(Py_buffer *buffer);
-
-  void takeBuffer(nb::handle array);
   void takeCapsule(nb::handle capsule, Role role);
 
-  Owned<Py_buffer, release> buffer;
+  nb::object name, value;
   nb::ndarray<nb::ro> imported;
   std::vector<int64_t> shape;
 };

@@ -100,13 +100,3 @@ def to_out(name: str, value: object, stream: int = DEFAULT_STREAM) -> object:
     if not _is_supported(value.dtype):
         raise UsageError(f"{what} has the dtype {value.dtype}, which is not supported")
     return value
-
-
-def are_plain(arrays: dict[str, Any], dtypes: dict[str, Any]) -> bool:
-    """Whether all are fit for the C API as they are. This is most of a small run's time."""
-    for name, value in arrays.items():
-        if not (
-            type(value) is np.ndarray and value.dtype is dtypes.get(name) and value.flags.carray
-        ):
-            return False
-    return True

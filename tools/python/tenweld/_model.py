@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tenweld import _native
-from tenweld._arrays import are_plain, dtype_named, quote_all, to_input, to_out
+from tenweld._arrays import dtype_named, quote_all, to_input, to_out
 from tenweld._dlpack import DEFAULT_STREAM, is_on_gpu, to_capsule, to_stream
 from tenweld._errors import InputError, UsageError
 from tenweld._pending import Flight, Flights, GpuArray, Pending
@@ -122,12 +122,11 @@ class Model:
 
         The outputs are NumPy arrays. If any tensor is on a GPU, this is `enqueue(...).wait()`.
         """
+        outputs = self._native.run_if_plain(inputs, out)
+        if outputs is not None:
+            return outputs
         arrays = to_dict("inputs", inputs)
         buffers = {} if out is None else to_dict("out", out)
-        if are_plain(arrays, self._input_dtypes) and (
-            not buffers or are_plain(buffers, self._output_dtypes)
-        ):
-            return self._native.run(arrays, buffers)
         if any(map(is_on_gpu, [*arrays.values(), *buffers.values()])):
             return self.enqueue(arrays, buffers).wait()
         return self._native.run(self._to_inputs(arrays), self._to_out(buffers)) | buffers
