@@ -11,28 +11,32 @@ from typing import Any
 
 from bench import report
 from bench.load import measure_load
-from bench.measure import BASELINE, Setup, measure_compile, measure_run
-from bench.rows import COMPILE_ROWS, LOAD_ROWS, ROWS
+from bench.measure import BASELINE, Setup, RunResult, measure_compile, measure_runs
+from bench.tables import COLD_ROWS, LOAD_ROWS, MODELS, ROWS, TABLES
 from bench.verify import CHECKS, verify
 from bench.workloads import BenchError
 
-PEERS = ["onnxruntime", "torch"]
+PEERS = list(MODELS.peers)
+# Enough to steer by while tuning.
+QUICK_ROUNDS = 7
 
 
 def parse_arguments() -> argparse.Namespace:
-    names = [*ROWS, *COMPILE_ROWS, *LOAD_ROWS]
+    names = [*ROWS, *COLD_ROWS, *LOAD_ROWS]
     parser = argparse.ArgumentParser(
         prog="./dev bench",
-        description="Time Tenweld beside ONNX Runtime and PyTorch. It needs a quiet machine.",
+        description="Time Tenweld beside ONNX Runtime, PyTorch and OpenVINO. It needs a quiet machine.",
         epilog="\n  ".join(["rows:", *names]) + "\n  ".join(["\n\nwith --verify:", *CHECKS]),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("filters", nargs="*", metavar="ROW", help="part of a name (default: all)")
+    parser.add_argument("filters", nargs="*", metavar="ROW", help=f"part of a name, or one of {', '.join(TABLES)} (default: all)")
     parser.add_argument("--threads", type=int, default=2, metavar="N", help="default: 2")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results there")
     parser.add_argument(
         "--peer", action="append", choices=PEERS, help="time this peer (default: all)"
     )
+    parser.add_argument("--avx2", action="store_true", help="hold the engines to AVX2")
+    parser.add_argument("--quick", action="store_true", help="fewer rounds, and rougher ratios")
     parser.add_argument(
         "--against",
         type=Path,
@@ -52,11 +56,32 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"{args.against} is not a build: it has no python/tenweld")
     if args.verify:
         names = list(CHECKS)
-    for part in args.filters:
-        if not any(part in name for name in names):
+    chosen: set[str] = set()
+    for part in args.filters or [""]:
+        found = TABLES[part].rows if part in TABLES else [name for name in names if part in name]
+        if not set(found) & set(names):
             parser.error(f"no row has '{part}' in its name; --help lists them")
-    args.rows = [name for name in names if any(part in name for part in args.filters or [""])]
+        chosen.update(found)
+    args.rows = [name for name in names if name in chosen]
     return args
+
+
+def report_failure(row: str, error: BenchError) -> dict[str, Any]:
+    report.print_line(row, [], f"FAILED: {error}")
+    return {"row": row, "error": str(error)}
+
+
+def measure_table(title: str, rows: list[str], setup: Setup) -> list[dict[str, Any]]:
+    report.print_run_header(title, setup)
+    records = []
+    for result in measure_runs(rows, setup):
+        if isinstance(result, RunResult):
+            report.print_run(result, setup)
+            records.append(dataclasses.asdict(result))
+        else:
+            records.append(report_failure(*result))
+    report.print_mean([record["ratio"] for record in records if "ratio" in record])
+    return records
 
 
 def measure_rows(
@@ -68,8 +93,7 @@ def measure_rows(
         try:
             result = measure(row, setup)
         except BenchError as error:
-            report.print_line(row, [], f"FAILED: {error}")
-            records.append({"row": row, "error": str(error)})
+            records.append(report_failure(row, error))
         else:
             show(result)
             records.append(dataclasses.asdict(result))
@@ -83,18 +107,22 @@ def main() -> int:
     if args.verify:
         return 0 if verify(args.rows, args.threads) else 1
 
+    setup = Setup(args.threads, args.peer or PEERS, avx2=args.avx2)
     if args.against:
-        setup = Setup(args.threads, [BASELINE, *(args.peer or [])], args.against.resolve())
-    else:
-        setup = Setup(args.threads, args.peer or PEERS)
+        rivals = [BASELINE, *(args.peer or [])]
+        setup = dataclasses.replace(setup, rivals=rivals, baseline=args.against.resolve())
+    if args.quick:
+        setup = dataclasses.replace(setup, rounds=QUICK_ROUNDS, repeats=1)
     machine = report.describe_machine(setup)
     report.print_machine(machine)
+    report.print_legend(setup)
 
     records = []
-    if rows := [row for row in args.rows if row in ROWS]:
-        report.print_run_header(setup)
-        records += measure_rows(rows, setup, measure_run, report.print_run)
-    if rows := [row for row in args.rows if row in COMPILE_ROWS]:
+    for table in TABLES.values():
+        if rows := [row for row in args.rows if row in table.rows]:
+            rivals = list(setup.rivals if args.peer or args.against else table.peers)
+            records += measure_table(table.title, rows, dataclasses.replace(setup, rivals=rivals))
+    if rows := [row for row in args.rows if row in COLD_ROWS]:
         report.print_compile_header()
         records += measure_rows(rows, setup, measure_compile, report.print_compile)
     if rows := [row for row in args.rows if row in LOAD_ROWS]:

@@ -1,4 +1,4 @@
-"""Compiles a model and runs it once, and prints the cost as JSON.
+"""Compiles a model and runs it a few times, and prints the cost as JSON.
 
     python -m bench.cold_start MODEL INPUTS.npz THREADS
 
@@ -8,6 +8,7 @@ It imports nothing but what a user's program would, since all of that counts as 
 import json
 import sys
 import time
+import timeit
 from pathlib import Path
 
 import numpy as np
@@ -28,9 +29,12 @@ def main() -> None:
     model = tenweld.compile(model_file, threads=int(threads))
     compiled = time.perf_counter()
     model.run(inputs)
+    first_run = time.perf_counter() - compiled
+    later_runs = timeit.repeat(lambda: model.run(inputs), number=1, repeat=3)
     cost = {
         "compile_seconds": compiled - start,
-        "first_run_seconds": time.perf_counter() - compiled,
+        "first_run_seconds": first_run,
+        "later_run_seconds": min(later_runs),
         "peak_bytes": peak_resident_bytes(),
     }
     json.dump(cost, sys.stdout)

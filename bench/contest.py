@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench.engines import Entrant
-from bench.worker import Worker
+from bench.worker import UnsupportedError, Worker
 from bench.workloads import BenchError
 
 ROUNDS = 25
@@ -22,7 +22,7 @@ TURN_SECONDS = 0.020
 # A call that is shorter than this depends on where one process's pages and threads happen to land,
 # so it is timed in several sets of fresh processes.
 SHORT_CALL_SECONDS = 0.001
-SHORT_CALL_REPEATS = 5
+SHORT_CALL_REPEATS = 3
 # The largest difference between two engines, as a share of the largest value in the output.
 TOLERANCE = 1e-4
 
@@ -37,6 +37,12 @@ class Timings:
 
     def seconds(self, label: str) -> float:
         return statistics.median(statistics.median(rounds[label]) for rounds in self.repeats)
+
+    def best_seconds(self, label: str) -> float:
+        return min(min(rounds[label]) for rounds in self.repeats)
+
+    def is_short(self) -> bool:
+        return min(map(self.seconds, self.repeats[0])) < SHORT_CALL_SECONDS
 
     def ratio(self, numerator: str, denominator: str) -> float:
         """The median of the rounds' ratios, and then the median over the repeats."""
@@ -61,33 +67,39 @@ def check_agreement(outputs: Mapping[str, Sequence[NDArray[Any]]]) -> None:
                 )
 
 
-def play(entrants: Mapping[str, Entrant]) -> Timings:
-    """Times the entrants in one set of fresh processes, if their outputs agree."""
-    with contextlib.ExitStack() as stack:
-        workers = {label: stack.enter_context(Worker(each)) for label, each in entrants.items()}
-        outputs = {label: worker.load() for label, worker in workers.items()}
-        check_agreement(outputs)
-        for worker in workers.values():
-            worker.take_turn(TURN_SECONDS)
+class Field(contextlib.ExitStack):
+    """One set of fresh processes, which play one row after another."""
 
-        labels = list(workers)
+    def __init__(self, rounds: int) -> None:
+        super().__init__()
+        self.rounds = rounds
+        self.workers: dict[str, Worker] = {}
+
+    def play(self, entrants: Mapping[str, Entrant]) -> Timings:
+        """Times the first entrant, and the others that can run the row, if their outputs agree."""
+        outputs: dict[str, list[NDArray[Any]]] = {}
+        for label, entrant in entrants.items():
+            if label not in self.workers or self.workers[label].process.poll() is not None:
+                self.workers[label] = self.enter_context(Worker(entrant))
+            try:
+                outputs[label] = self.workers[label].load(entrant)
+            except UnsupportedError:
+                if not outputs:
+                    raise
+        check_agreement(outputs)
+        labels = list(outputs)
+        for label in labels:
+            self.workers[label].take_turn(TURN_SECONDS)
+
         rounds: Rounds = {label: [] for label in labels}
         # A turn inherits the caches from the one before it, so the order changes. Nobody goes
         # twice in a row.
         rng = np.random.default_rng(0)
-        for _ in range(ROUNDS):
+        for _ in range(self.rounds):
             last = labels[-1]
             rng.shuffle(labels)
             if labels[0] == last:
                 labels.reverse()
             for label in labels:
-                rounds[label].append(workers[label].take_turn(TURN_SECONDS))
-    return Timings([rounds], sum(output.nbytes for output in outputs[labels[0]]))
-
-
-def run_contest(entrants: Mapping[str, Entrant]) -> Timings:
-    timings = play(entrants)
-    if min(map(timings.seconds, entrants)) < SHORT_CALL_SECONDS:
-        for _ in range(SHORT_CALL_REPEATS - 1):
-            timings.repeats.extend(play(entrants).repeats)
-    return timings
+                rounds[label].append(self.workers[label].take_turn(TURN_SECONDS))
+        return Timings([rounds], sum(output.nbytes for output in outputs[labels[0]]))

@@ -2,6 +2,7 @@
 dependencies:
   # This build uses MKL and is small; PyPI's brings several gigabytes of CUDA.
   - pytorch-cpu=2.13.0=*mkl*
+  - matplotlib-base=3.10
   - transformers=5.17.0
   - pip
   # conda-forge's ONNX Runtime trails its makers' own, and its onnxscript is too old for PyTorch.
@@ -9,3 +10,4 @@ dependencies:
       - onnx==1.24.0
       - onnxruntime==1.32.0
       - onnxscript==0.7.2
+      - openvino==2026.5.1

@@ -18,7 +18,7 @@ from pathlib import Path
 import tenweld
 from bench.engines import onnxruntime_session
 from bench.measure import COLD_STARTS, TENWELD, Setup
-from bench.rows import LOAD_ROWS
+from bench.tables import LOAD_ROWS
 from bench.workloads import PLAIN, ROOT, BenchError
 
 RIVAL = "onnxruntime"

@@ -6,15 +6,16 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import tenweld
-from bench.contest import run_contest
+from bench.contest import ROUNDS, SHORT_CALL_REPEATS, Field, Rounds, Timings
 from bench.engines import Entrant
-from bench.rows import COMPILE_ROWS, ROWS
+from bench.tables import COLD_ROWS, ROWS
 from bench.worker import environment_for
 from bench.workloads import PLAIN, ROOT, BenchError
 
@@ -24,7 +25,9 @@ BASELINE = "baseline"
 # A second process of the first rival, whose ratio to the first shows the noise.
 TWIN = "twin"
 
-COLD_STARTS = 5
+COLD_STARTS = 3
+# Before the first row. Each row adds one, and the best so far counts.
+CEILING_PROBES = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +36,9 @@ class Setup:
     # Packages of peers, or `BASELINE`.
     rivals: Sequence[str]
     baseline: Path | None = None
+    avx2: bool = False
+    rounds: int = ROUNDS
+    repeats: int = SHORT_CALL_REPEATS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,10 +55,11 @@ class Rival:
 class RunResult:
     row: str
     seconds: float
+    # Those that can run the row.
     rivals: dict[str, Rival]
     # The lowest of the rivals' ratios.
     ratio: float
-    noise: float
+    noise: float | None
     # Sets of fresh processes.
     repeats: int
     flops: int
@@ -60,6 +67,7 @@ class RunResult:
     # "arithmetic" or "memory": whichever takes longer at the measured ceilings.
     limit: str
     ceiling_per_second: float
+    # In Tenweld's fastest turn, since a ceiling is what the machine does at its fastest.
     share_of_ceiling: float
 
 
@@ -67,47 +75,61 @@ class RunResult:
 class ColdStart:
     compile_seconds: float
     first_run_seconds: float
+    later_run_seconds: float
     peak_bytes: float
 
 
 @dataclasses.dataclass(frozen=True)
 class CompileResult:
     row: str
-    file_bytes: int
     # The medians, for `TENWELD` and any `BASELINE`.
     builds: dict[str, ColdStart]
 
 
-def entrants_for(
-    rival: str, row: str, files: Mapping[str, Path], setup: Setup
-) -> dict[str, Entrant]:
-    """One for each form that the rival can run."""
-    if rival == BASELINE:
-        return {PLAIN: Entrant(TENWELD, row, files[PLAIN], setup.threads, setup.baseline)}
-    forms = files if rival == "onnxruntime" else [PLAIN]
-    return {form: Entrant(rival, row, files[form], setup.threads) for form in forms}
+def entrants_for(row: str, folder: Path, setup: Setup) -> dict[str, Entrant]:
+    """Tenweld, each rival on each form that it may prefer, and the twin."""
+    files = ROWS[row].onnx_files(folder)
+    ours = Entrant(TENWELD, row, files[PLAIN], setup.threads, avx2=setup.avx2)
+    entrants = {TENWELD: ours}
+    for rival in setup.rivals:
+        changes: dict[str, Any] = {"build": setup.baseline} if rival == BASELINE else {"engine": rival}
+        for form in files if rival == "onnxruntime" else [PLAIN]:
+            entrants[f"{rival}/{form}"] = dataclasses.replace(ours, onnx_file=files[form], **changes)
+    return entrants | {TWIN: entrants[f"{setup.rivals[0]}/{PLAIN}"]}
 
 
-def measure_run(row: str, setup: Setup) -> RunResult:
-    workload = ROWS[row]
-    with tempfile.TemporaryDirectory() as folder:
-        files = workload.onnx_files(Path(folder))
-        forms = {rival: entrants_for(rival, row, files, setup) for rival in setup.rivals}
-        entrants = {TENWELD: Entrant(TENWELD, row, files[PLAIN], setup.threads)}
-        for rival in forms:
-            entrants |= {f"{rival}/{form}": entrant for form, entrant in forms[rival].items()}
-        twinned = f"{setup.rivals[0]}/{PLAIN}"
-        entrants[TWIN] = entrants[twinned]
+def measure_runs(rows: Sequence[str], setup: Setup) -> Iterator[RunResult | tuple[str, BenchError]]:
+    """Gives each row as soon as it is finished. One that fails does not stop the others."""
+    repeats: dict[str, list[Rounds]] = {row: [] for row in rows}
+    ceilings = [tenweld.measure_ceilings(setup.threads) for _ in range(CEILING_PROBES)]
+    while repeats:
+        with Field(setup.rounds) as field:
+            for row in list(repeats):
+                try:
+                    with tempfile.TemporaryDirectory() as folder:
+                        played = field.play(entrants_for(row, Path(folder), setup))
+                    repeats[row] += played.repeats
+                    timings = Timings(repeats[row], played.output_bytes)
+                    if timings.is_short() and len(timings.repeats) < setup.repeats:
+                        continue
+                    ceilings.append(tenweld.measure_ceilings(setup.threads))
+                    yield to_result(row, timings, ceilings, setup)
+                except BenchError as error:
+                    yield row, error
+                del repeats[row]
 
-        # The machine's speed changes, and a ceiling is what it does at its fastest.
-        ceilings = [tenweld.measure_ceilings(setup.threads)]
-        timings = run_contest(entrants)
-        ceilings.append(tenweld.measure_ceilings(setup.threads))
 
-    rivals = {}
-    for rival in forms:
-        ratio, form = min((timings.ratio(f"{rival}/{f}", TENWELD), f) for f in forms[rival])
-        rivals[rival] = Rival(form, timings.seconds(f"{rival}/{form}"), ratio)
+def to_result(
+    row: str, timings: Timings, ceilings: Sequence[tenweld.Ceilings], setup: Setup
+) -> RunResult:
+    workload, labels = ROWS[row], timings.repeats[0]
+    rivals: dict[str, Rival] = {}
+    for label in sorted(labels, key=timings.seconds, reverse=True):
+        rival, _, form = label.partition("/")
+        if form:
+            rivals[rival] = Rival(form, timings.seconds(label), timings.ratio(label, TENWELD))
+    if not rivals:
+        raise BenchError("no rival can run it")
 
     input_bytes = sum(value.nbytes for value in workload.make_inputs().values())
     traffic = input_bytes + workload.constant_bytes() + timings.output_bytes
@@ -121,13 +143,13 @@ def measure_run(row: str, setup: Setup) -> RunResult:
         seconds=timings.seconds(TENWELD),
         rivals=rivals,
         ratio=min(rival.ratio for rival in rivals.values()),
-        noise=timings.ratio(TWIN, twinned),
+        noise=timings.ratio(TWIN, f"{setup.rivals[0]}/{PLAIN}") if TWIN in labels else None,
         repeats=len(timings.repeats),
         flops=workload.flops(),
         bytes=traffic,
         limit=limit,
         ceiling_per_second=work[limit][1],
-        share_of_ceiling=least_seconds / timings.seconds(TENWELD),
+        share_of_ceiling=least_seconds / timings.best_seconds(TENWELD),
     )
 
 
@@ -145,7 +167,7 @@ def cold_start(model: Path, inputs: Path, threads: int, build: Path | None) -> C
 
 
 def measure_compile(row: str, setup: Setup) -> CompileResult:
-    workload = COMPILE_ROWS[row]
+    workload = COLD_ROWS[row]
     builds: dict[str, Path | None] = {TENWELD: None}
     if setup.baseline:
         builds[BASELINE] = setup.baseline
@@ -158,9 +180,8 @@ def measure_compile(row: str, setup: Setup) -> CompileResult:
             for label, build in builds.items():
                 cost = cold_start(model, inputs, setup.threads, build)
                 samples[label].append(dataclasses.astuple(cost))
-        file_bytes = model.stat().st_size
     medians = {
         label: ColdStart(*map(statistics.median, zip(*costs, strict=True)))
         for label, costs in samples.items()
     }
-    return CompileResult(row, file_bytes, medians)
+    return CompileResult(row, medians)

@@ -1,18 +1,19 @@
 """Prints results as tables, a line at a time."""
 
 import platform
-from collections.abc import Iterable
+import statistics
+from collections.abc import Iterable, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import tenweld
 from bench.load import LoadResult
-from bench.measure import BASELINE, TENWELD, CompileResult, RunResult, Setup
-from bench.rows import COMPILE_ROWS, LOAD_ROWS, ROWS
+from bench.measure import BASELINE, TENWELD, CompileResult, Rival, RunResult, Setup
+from bench.tables import COLD_ROWS, LOAD_ROWS, ROWS
 from bench.workloads import PLAIN
 
-NAME_WIDTH = max(map(len, [*ROWS, *COMPILE_ROWS, *LOAD_ROWS]))
+NAME_WIDTH = max(map(len, [*ROWS, *COLD_ROWS, *LOAD_ROWS]))
 
 LEGEND = """\
 A ratio is a rival's time over Tenweld's, so above 1 Tenweld is faster; "best" is the lowest.
@@ -29,6 +30,7 @@ def describe_machine(setup: Setup) -> dict[str, Any]:
     return {
         "cpu": f"{cpu['model name']} (family {cpu['cpu family']}, model {cpu['model']})",
         "vectors": [flag for flag in ("avx2", "avx512f") if flag in cpu["flags"].split()],
+        "held_to_avx2": setup.avx2,
         "threads": setup.threads,
         "versions": versions,
     }
@@ -52,21 +54,34 @@ def megabytes(count: float) -> str:
     return f"{count / 1e6:.0f} MB"
 
 
-def print_run_header(setup: Setup) -> None:
-    print(f"\n{LEGEND.format(twinned=setup.rivals[0])}\n")
+def print_legend(setup: Setup) -> None:
+    print(f"\n{LEGEND.format(twinned=setup.rivals[0])}")
+
+
+def print_run_header(title: str, setup: Setup) -> None:
+    print()
     rivals = [(rival, 21) for rival in setup.rivals]
-    print_line("", [(TENWELD, 13), *rivals, ("best", 8), ("noise", 7), ("ceiling", 27)])
+    print_line(title, [(TENWELD, 13), *rivals, ("best", 8), ("noise", 7), ("ceiling", 27)])
 
 
-def print_run(result: RunResult) -> None:
+def versus(rival: Rival | None) -> str:
+    return f"{duration(rival.seconds)} {rival.ratio:5.2f}×" if rival else "cannot run it"
+
+
+def print_mean(ratios: Sequence[float]) -> None:
+    if len(ratios) > 1:
+        print(f"Geometric mean {statistics.geometric_mean(ratios):.2f}×, lowest {min(ratios):.2f}×")
+
+
+def print_run(result: RunResult, setup: Setup) -> None:
     unit = "GFLOP/s" if result.limit == "arithmetic" else "GB/s"
     share, top = result.share_of_ceiling, result.ceiling_per_second / 1e9
     ceiling = f"{share * top:.1f} of {top:.0f} {unit} {share:4.0%}"
     cells = [
         (duration(result.seconds), 13),
-        *((f"{duration(each.seconds)} {each.ratio:5.2f}×", 21) for each in result.rivals.values()),
+        *((versus(result.rivals.get(rival)), 21) for rival in setup.rivals),
         (f"{result.ratio:.2f}×", 8),
-        (f"{result.noise:.2f}", 7),
+        (f"{result.noise:.2f}" if result.noise else "", 7),
         (ceiling, 27),
     ]
     forms = [f"{name}: {each.form}" for name, each in result.rivals.items() if each.form != PLAIN]
@@ -75,14 +90,13 @@ def print_run(result: RunResult) -> None:
 
 def print_compile_header() -> None:
     print("\nFrom cold, in a fresh Python process. The peak is of resident memory.\n")
-    print_line("", ((title, 13) for title in ["compile", "first run", "peak", "model file"]))
+    print_line("", ((title, 13) for title in ["compile", "first run", "later runs", "peak"]))
 
 
 def print_compile(result: CompileResult) -> None:
     for label, cost in result.builds.items():
-        times = [duration(cost.compile_seconds), duration(cost.first_run_seconds)]
-        sizes = [megabytes(cost.peak_bytes), megabytes(result.file_bytes)]
-        cells = [(text, 13) for text in times + sizes]
+        times = [cost.compile_seconds, cost.first_run_seconds, cost.later_run_seconds]
+        cells = [(text, 13) for text in [*map(duration, times), megabytes(cost.peak_bytes)]]
         print_line(result.row, cells, "" if label == TENWELD else label)
 
 

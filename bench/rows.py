@@ -1,19 +1,104 @@
-"""The rows of the benchmark."""
+"""Single operators and fused groups of them, as rows of any size."""
+
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from bench.models import BERT_BASE, MINILM, MOBILENET, RESNET, SMOLLM, VIT, DecoderCall, Encoder
-from bench.workloads import Operand, Operator, Workload
+from bench.workloads import Operand, Operator
 
 
-def matmul(size: int) -> Operator:
+def normal(shape: tuple[int, ...], dtype: DTypeLike) -> Operand:
+    return lambda rng: rng.standard_normal(shape, np.float32).astype(dtype, copy=False)
+
+
+# By ONNX's names.
+TORCH_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "Abs": lambda torch, x: torch.abs(x),
+    "Add": lambda torch, x, z: torch.add(x, z),
+    "Exp": lambda torch, x: torch.exp(x),
+    "Gelu": lambda torch, x: torch.nn.functional.gelu(x),
+    "LeakyRelu": lambda torch, x: torch.nn.functional.leaky_relu(x),
+    "Log": lambda torch, x: torch.log(x),
+    "Mish": lambda torch, x: torch.nn.functional.mish(x),
+    "Mul": lambda torch, x, z: torch.mul(x, z),
+    "ReduceL2": lambda torch, x: torch.linalg.vector_norm(x),
+    "ReduceMax": lambda torch, x: torch.amax(x),
+    "ReduceMean": lambda torch, x: torch.mean(x),
+    "ReduceMin": lambda torch, x: torch.amin(x),
+    "ReduceSum": lambda torch, x: torch.sum(x),
+    "Relu": lambda torch, x: torch.relu(x),
+    "Sigmoid": lambda torch, x: torch.sigmoid(x),
+    "Tanh": lambda torch, x: torch.tanh(x),
+}
+
+
+def unary(name: str, count: int, dtype: DTypeLike = np.float32) -> Operator:
+    def positive(rng: np.random.Generator) -> NDArray[Any]:
+        return rng.lognormal(size=count).astype(dtype)
+
     return Operator(
-        inputs={"a": (size, size), "b": (size, size)},
-        graph="y = MatMul(a, b)",
-        torch=lambda torch, a, b: a @ b,
-        multiply_adds=size**3,
+        inputs={"x": positive if name == "Log" else normal((count,), dtype)},
+        graph=f"y = {name}(x)",
+        torch=TORCH_FUNCTIONS[name],
     )
+
+
+def binary(name: str, count: int) -> Operator:
+    return Operator(
+        inputs={"x": (count,), "z": (count,)}, graph=f"y = {name}(x, z)", torch=TORCH_FUNCTIONS[name]
+    )
+
+
+def reduction(name: str, count: int, dtype: DTypeLike = np.float32) -> Operator:
+    return Operator(
+        inputs={"x": normal((count,), dtype)},
+        graph=f"y = Reduce{name}<keepdims = 0>(x)",
+        torch=TORCH_FUNCTIONS[f"Reduce{name}"],
+    )
+
+
+def dot(count: int, dtype: DTypeLike) -> Operator:
+    return Operator(
+        inputs=dict.fromkeys("ab", normal((count,), dtype)),
+        graph="y = MatMul(a, b)",
+        torch=lambda torch, a, b: torch.dot(a, b),
+        multiply_adds=count,
+    )
+
+
+def softmax(rows: int, width: int, dtype: DTypeLike) -> Operator:
+    return Operator(
+        inputs={"x": normal((rows, width), dtype)},
+        graph="y = Softmax(x)",
+        torch=lambda torch, x: torch.softmax(x, -1),
+    )
+
+
+def transpose(size: int, dtype: DTypeLike) -> Operator:
+    return Operator(
+        inputs={"x": normal((size, size), dtype)},
+        graph="y = Transpose(x)",
+        torch=lambda torch, x: x.T.contiguous(),
+    )
+
+
+def product(
+    m: int, n: int, k: int, dtype: DTypeLike = np.float32, is_weight: bool = False
+) -> Operator:
+    a, b = {"a": normal((m, k), dtype)}, {"b": normal((k, n), dtype)}
+    return Operator(
+        inputs=a if is_weight else a | b,
+        constants=b if is_weight else {},
+        graph="y = MatMul(a, b)",
+        torch=lambda torch, a, b: torch.mm(a, b),
+        multiply_adds=m * n * k,
+    )
+
+
+def matmul(size: int, dtype: DTypeLike = np.float32) -> Operator:
+    return product(size, size, size, dtype)
 
 
 def query_times_key(length: int, depth: int) -> Operator:
@@ -27,14 +112,12 @@ def query_times_key(length: int, depth: int) -> Operator:
 
 
 def layer_norm(rows: int, width: int, dtype: DTypeLike = np.float32) -> Operator:
-    def normal(*shape: int) -> Operand:
-        return lambda rng: rng.standard_normal(shape, np.float32).astype(dtype, copy=False)
-
     return Operator(
-        inputs={"x": normal(rows, width)},
-        constants={"scale": normal(width), "bias": normal(width)},
+        inputs={"x": normal((rows, width), dtype)},
+        constants=dict.fromkeys(["scale", "bias"], normal((width,), dtype)),
         graph="y = LayerNormalization(x, scale, bias)",
         torch=lambda torch, x, scale, bias: torch.layer_norm(x, (width,), scale, bias),
+        input_elements=rows * width,
     )
 
 
@@ -49,29 +132,32 @@ def masked_attention(depth: int) -> str:
         y = MatMul(weights, v)"""
 
 
-def attention(heads: int, length: int, depth: int, full_mask: bool = False) -> Operator:
+def attention(
+    heads: int, length: int, depth: int, full_mask: bool = False, queries: int | None = None
+) -> Operator:
     """An additive mask hides an eighth of the keys: the last ones, as padding does, or with
     `full_mask` a different random set from each query."""
+    queries = queries or length
 
     def mask(rng: np.random.Generator) -> NDArray[np.float32]:
-        rank = rng.random((length, length)) if full_mask else np.arange(length) / length
+        rank = rng.random((queries, length)) if full_mask else np.arange(length) / length
         values = np.where(rank < 7 / 8, 0, np.finfo(np.float32).min)
         return values.astype(np.float32).reshape(1, 1, -1, length)
 
     shape = (1, heads, length, depth)
     # ONNX Runtime's Attention refuses a mask that is shared by all queries.
     expanded = f"""
-        size = Constant<value_ints = [{length}, {length}]>()
+        size = Constant<value_ints = [{queries}, {length}]>()
         expanded = Expand(mask, size)
         y = Attention(q, k, v, expanded)"""
     return Operator(
-        inputs={"q": shape, "k": shape, "v": shape, "mask": mask},
+        inputs={"q": (1, heads, queries, depth), "k": shape, "v": shape, "mask": mask},
         graph=masked_attention(depth),
         forms={"fused": "y = Attention(q, k, v, mask)" if full_mask else expanded},
         torch=lambda torch, q, k, v, mask: torch.nn.functional.scaled_dot_product_attention(
             q, k, v, mask
         ),
-        multiply_adds=2 * heads * length * length * depth,
+        multiply_adds=2 * heads * queries * length * depth,
     )
 
 
@@ -98,14 +184,23 @@ def causal_attention(heads: int, length: int, depth: int) -> Operator:
     )
 
 
-def convolution(channels: int, filters: int, size: int) -> Operator:
-    """3×3, padded so that the image keeps its size."""
+def convolution(
+    channels: int,
+    filters: int,
+    size: int,
+    batch: int = 1,
+    taps: int = 3,
+    stride: int = 1,
+    dtype: DTypeLike = np.float32,
+) -> Operator:
+    """Padded so that a stride of one keeps the image's size."""
+    pad = taps // 2
     return Operator(
-        inputs={"x": (1, channels, size, size)},
-        constants={"w": (filters, channels, 3, 3)},
-        graph="y = Conv<pads = [1, 1, 1, 1]>(x, w)",
-        torch=lambda torch, x, w: torch.nn.functional.conv2d(x, w, padding=1),
-        multiply_adds=filters * channels * 9 * size * size,
+        inputs={"x": normal((batch, channels, size, size), dtype)},
+        constants={"w": normal((filters, channels, taps, taps), dtype)},
+        graph=f"y = Conv<pads = {[pad] * 4}, strides = {[stride] * 2}>(x, w)",
+        torch=lambda torch, x, w: torch.conv2d(x, w, None, stride, pad),
+        multiply_adds=batch * filters * channels * taps**2 * ((size - 1) // stride + 1) ** 2,
     )
 
 
@@ -141,37 +236,3 @@ def linear_gelu(rows: int, width_in: int, width_out: int) -> Operator:
         torch=lambda torch, x, w, b: torch.nn.functional.gelu(torch.addmm(b, x, w)),
         multiply_adds=rows * width_in * width_out,
     )
-
-
-ROWS: dict[str, Workload] = {
-    "minilm-1x16": Encoder(MINILM, batch=1, length=16),
-    "minilm-1x128": Encoder(MINILM, batch=1, length=128),
-    "minilm-32x128": Encoder(MINILM, batch=32, length=128),
-    "bert-base-1x128": Encoder(BERT_BASE, batch=1, length=128),
-    "vit-base": VIT,
-    "resnet-50": RESNET,
-    "mobilenet-v2": MOBILENET,
-    "smollm2-prompt-128": DecoderCall(SMOLLM, past=0, length=128),
-    "smollm2-step-after-128": DecoderCall(SMOLLM, past=128, length=1),
-    "matmul-256": matmul(256),
-    "matmul-512": matmul(512),
-    "qk-512x64": query_times_key(512, 64),
-    "layernorm-32768x64": layer_norm(32768, 64),
-    "layernorm-512x768": layer_norm(512, 768),
-    "attention-12x128x64": attention(12, 128, 64),
-    "attention-12x512x64": attention(12, 512, 64),
-    "attention-12x512x64-full-mask": attention(12, 512, 64, full_mask=True),
-    "attention-8x2048x64": attention(8, 2048, 64),
-    "attention-12x512x64-causal": causal_attention(12, 512, 64),
-    "attention-8x2048x64-causal": causal_attention(8, 2048, 64),
-    "conv-16x64x64-to-32": convolution(16, 32, 64),
-    "maxpool-32x64x64": max_pool(32, 64),
-    "batchnorm-32x64x32x32": batch_norm(32, 64, 32),
-    "linear-gelu-128x768x3072": linear_gelu(128, 768, 3072),
-}
-
-# Rows that measure the compiler: its time and memory in a fresh process. The model is one file.
-COMPILE_ROWS: dict[str, Workload] = {"compile-minilm": ROWS["minilm-1x128"]}
-
-# Rows that measure loading a compiled file in a fresh process.
-LOAD_ROWS: dict[str, Workload] = {"load-bert-base": ROWS["bert-base-1x128"]}

@@ -5,6 +5,7 @@ engine anything, without making any engine give up the spinning that it is faste
 """
 
 import ctypes
+import gc
 import multiprocessing
 import os
 import signal
@@ -19,7 +20,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.engines import Call, Entrant
+from bench.engines import Call, Entrant, to_arrays
 from bench.workloads import ROOT, BenchError
 
 PR_SET_PDEATHSIG = 1
@@ -27,6 +28,15 @@ PR_SET_PDEATHSIG = 1
 # Left alone, glibc gives large freed blocks back to the system, and a call then times the page
 # faults on its outputs more than its kernels.
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
+HELD_TO_AVX2 = {
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+}
+
+
+class UnsupportedError(BenchError):
+    """An engine has refused a row, and can go on with others."""
 
 
 def environment_for(build: Path | None) -> dict[str, str]:
@@ -38,16 +48,20 @@ def environment_for(build: Path | None) -> dict[str, str]:
 
 
 class Worker:
-    """The parent's handle. Use it as a context manager, which ends the process."""
+    """The parent's handle. Use it as a context manager, which ends the process.
+
+    The process suits `entrant`, and any other that differs from it only in its row and file.
+    """
 
     def __init__(self, entrant: Entrant) -> None:
         self.entrant = entrant
+        settings = KEEP_FREED_MEMORY | (HELD_TO_AVX2 if entrant.avx2 else {})
         self.connection, childs_end = multiprocessing.Pipe()
         with childs_end:
             self.process = subprocess.Popen(
                 [sys.executable, "-m", __name__, str(childs_end.fileno())],
                 cwd=ROOT,
-                env=environment_for(entrant.build) | KEEP_FREED_MEMORY,
+                env=environment_for(entrant.build) | settings,
                 pass_fds=[childs_end.fileno()],
                 stdout=sys.__stderr__,
                 # An interrupt is for the parent, which then ends its workers.
@@ -62,9 +76,11 @@ class Worker:
         self.process.wait()
         self.connection.close()
 
-    def load(self) -> list[NDArray[Any]]:
-        """Loads the workload, and returns the outputs of a first call."""
-        outputs: list[NDArray[Any]] = self._ask(self.entrant)
+    def load(self, entrant: Entrant) -> list[NDArray[Any]]:
+        """Loads a workload in place of the last, and returns the outputs of a first call."""
+        outputs: list[NDArray[Any]] | str = self._ask(entrant)
+        if isinstance(outputs, str):
+            raise UnsupportedError(f"{entrant.engine} cannot run it: {outputs}")
         return outputs
 
     def take_turn(self, seconds: float) -> float:
@@ -100,10 +116,19 @@ def time_calls(call: Call, seconds: float) -> float:
 def serve(connection: Connection) -> None:
     # A stopped process would never notice that its parent was killed.
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-    call = connection.recv().load()
-    connection.send([np.asarray(output) for output in call()])
+    loaded: list[Call] = []
     while True:
-        connection.send(time_calls(call, connection.recv()))
+        request = connection.recv()
+        if not isinstance(request, Entrant):
+            connection.send(time_calls(loaded[0], request))
+            continue
+        loaded.clear()
+        gc.collect()
+        try:
+            loaded.append(request.load())
+            connection.send(to_arrays(loaded[0]()))
+        except Exception as error:  # Each engine has exceptions of its own.
+            connection.send(str(error))
 
 
 if __name__ == "__main__":

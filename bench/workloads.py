@@ -4,6 +4,7 @@ Every engine's process imports this file, so each engine is imported only where 
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Protocol
@@ -67,6 +68,8 @@ class Operator:
     # Takes the `torch` module, and then the inputs and constants by name.
     torch: Callable[..., Any]
     multiply_adds: int = 0
+    # The size of a row that has no product.
+    input_elements: int = 0
 
     def make_inputs(self) -> Arrays:
         return generate(self.inputs)
@@ -95,7 +98,7 @@ class Operator:
 
     def torch_function(self, torch: Any) -> Callable[..., Any]:
         constants = {name: torch.tensor(value) for name, value in generate(self.constants).items()}
-        return lambda **inputs: self.torch(torch, **inputs, **constants)
+        return functools.partial(self.torch, torch, **constants)
 
     def flops(self) -> int:
         return 2 * self.multiply_adds

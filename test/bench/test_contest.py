@@ -1,5 +1,6 @@
 """The benchmark's method. Nothing here depends on how fast anything is."""
 
+import dataclasses
 import json
 import subprocess
 import sys
@@ -11,8 +12,8 @@ import pytest
 
 from bench.contest import Timings, check_agreement
 from bench.engines import Entrant
-from bench.rows import ROWS
-from bench.worker import Worker
+from bench.tables import OPERATORS, RANDOM, ROWS
+from bench.worker import UnsupportedError, Worker
 from bench.workloads import PLAIN, ROOT, BenchError
 
 ROW = "layernorm-512x768"
@@ -53,17 +54,30 @@ def test_outputs_that_disagree_are_refused(other, message):
 
 def test_worker_is_stopped_between_turns_and_ended_afterwards(entrant):
     with Worker(entrant) as worker:
-        worker.load()
+        worker.load(entrant)
         assert state_of(worker.process.pid) == "T"
         assert worker.take_turn(0.001) > 0
         assert state_of(worker.process.pid) == "T"
     assert state_of(worker.process.pid) == "X"
 
 
-def test_worker_that_fails_is_reported(entrant):
-    entrant.onnx_file.unlink()
+def test_worker_that_refuses_a_row_goes_on_with_the_next(entrant, tmp_path):
+    with Worker(entrant) as worker:
+        with pytest.raises(UnsupportedError, match=r"onnxruntime cannot run it: .*missing\.onnx"):
+            worker.load(dataclasses.replace(entrant, onnx_file=tmp_path / "missing.onnx"))
+        assert worker.load(entrant)[0].shape == (512, 768)
+
+
+def test_worker_that_ends_is_reported(entrant):
     with Worker(entrant) as worker, pytest.raises(BenchError, match="onnxruntime ended"):
-        worker.load()
+        worker.process.kill()
+        worker.load(entrant)
+
+
+def test_a_row_has_the_first_floor_that_fits():
+    floors = [OPERATORS.floor_of(row) for row in ["conv-16x64x64-to-32", "qk-512x64", "add-1m"]]
+    assert floors == [1.1, 1.0, 0.95]
+    assert len(RANDOM.rows) == 40
 
 
 def test_stopped_worker_ends_when_its_parent_is_killed(entrant):
@@ -72,7 +86,7 @@ import os, signal
 from pathlib import PosixPath
 from bench.worker import Entrant, Worker
 worker = Worker({entrant!r})
-worker.load()
+worker.load(worker.entrant)
 print(worker.process.pid, flush=True)
 os.kill(os.getpid(), signal.SIGKILL)"""
     parent = subprocess.run([sys.executable, "-c", script], cwd=ROOT, stdout=subprocess.PIPE)
@@ -84,7 +98,7 @@ os.kill(os.getpid(), signal.SIGKILL)"""
 
 def test_command_times_a_row(tmp_path):
     row, output = "attention-12x512x64-full-mask", tmp_path / "results.json"
-    command = [sys.executable, "-m", "bench", row, "--peer", "onnxruntime", "--json", output]
+    command = [sys.executable, "-m", "bench", row, "--peer", "onnxruntime", "--json", output, "--quick"]
     assert row in subprocess.check_output(command, cwd=ROOT, text=True)
     (result,) = json.loads(output.read_text())["rows"]
     assert result["ratio"] == result["rivals"]["onnxruntime"]["ratio"] > 0
