@@ -49,4 +49,5 @@ tenweld_link_llvm(tenweld_codegen
 
 add_subdirectory(file)
 add_subdirectory(gpu)
+add_subdirectory(graph)
 add_subdirectory(jit)

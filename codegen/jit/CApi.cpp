@@ -1,6 +1,6 @@
 // The functions of tenweld/compiler.h.
 
-#include "tenweld/compiler.h"
+#include "codegen/jit/CApi.h"
 
 #include "codegen/file/WriteFile.h"
 #include "codegen/file/Writer.h"
@@ -12,6 +12,7 @@
 #include "runtime/file/LoadedModel.h"
 
 using namespace tw;
+using jit::OpenSource;
 using rt::fail;
 using rt::Failure;
 
@@ -46,8 +47,6 @@ Failure readBindings(const tw_compile_options &options, llvm::StringMap<Tensor> 
   }
   return nullptr;
 }
-
-using OpenSource = llvm::function_ref<Expected<std::unique_ptr<Source>>()>;
 
 Expected<std::unique_ptr<rt::Model>> compileAheadOfTime(OpenSource open,
                                                         const Specialization &fixed,
@@ -119,23 +118,29 @@ Error save(const rt::Model &model, StringRef path) {
 
 } // namespace
 
-tw_error *tw_compile_file(const char *path, const tw_compile_options *options, tw_model **model) {
-  auto open = [&]() -> Expected<std::unique_ptr<Source>> {
-    if (!path)
-      return makeError(ErrorKind::Usage, "the model's path is null");
-    return Source::open(path);
-  };
+Expected<std::unique_ptr<Source>> jit::openFile(const char *path) {
+  if (!path)
+    return makeError(ErrorKind::Usage, "the model's path is null");
+  return Source::open(path);
+}
+
+Expected<std::unique_ptr<Source>> jit::openOnnx(const void *bytes, size_t size) {
+  if (!bytes && size > 0)
+    return makeError(ErrorKind::Usage, "the model's bytes are null");
+  return Source::fromOnnx({static_cast<const char *>(bytes), size});
+}
+
+tw_error *jit::compileSource(OpenSource open, const tw_compile_options *options, tw_model **model) {
   return rt::atBoundary([&] { return compile(open, options, model); });
+}
+
+tw_error *tw_compile_file(const char *path, const tw_compile_options *options, tw_model **model) {
+  return jit::compileSource([&] { return jit::openFile(path); }, options, model);
 }
 
 tw_error *tw_compile_onnx(const void *bytes, size_t size, const tw_compile_options *options,
                           tw_model **model) {
-  auto open = [&]() -> Expected<std::unique_ptr<Source>> {
-    if (!bytes && size > 0)
-      return makeError(ErrorKind::Usage, "the model's bytes are null");
-    return Source::fromOnnx({static_cast<const char *>(bytes), size});
-  };
-  return rt::atBoundary([&] { return compile(open, options, model); });
+  return jit::compileSource([&] { return jit::openOnnx(bytes, size); }, options, model);
 }
 
 tw_error *tw_model_save(const tw_model *model, const char *path) {

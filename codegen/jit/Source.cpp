@@ -20,11 +20,13 @@ Expected<std::unique_ptr<Source>> Source::open(StringRef path) {
   Expected<std::shared_ptr<MappedFile>> file = MappedFile::open(path);
   if (!file)
     return file.takeError();
+  if (path.ends_with_insensitive(".mlir"))
+    return fromModules([text = *file, name = path.str()](Context &context) {
+      return context.parse(text->contents(), name);
+    });
   auto source = std::make_unique<Source>();
   source->name = path.str();
-  if (path.ends_with_insensitive(".mlir"))
-    source->text = std::move(*file);
-  else if (Error error = onnx::Model::read(*file, path).moveInto(source->model))
+  if (Error error = onnx::Model::read(*file, path).moveInto(source->model))
     return error;
   return source;
 }
@@ -37,10 +39,16 @@ Expected<std::unique_ptr<Source>> Source::fromOnnx(StringRef bytes) {
   return source;
 }
 
+std::unique_ptr<Source> Source::fromModules(MakeModule make) {
+  auto source = std::make_unique<Source>();
+  source->makeModule = std::move(make);
+  return source;
+}
+
 Expected<mlir::OwningOpRef<ModuleOp>> Source::load(Context &context,
                                                    const Specialization &fixed) const {
   if (!model) {
-    Expected<mlir::OwningOpRef<ModuleOp>> module = context.parse(text->contents(), name);
+    Expected<mlir::OwningOpRef<ModuleOp>> module = makeModule(context);
     if (module)
       if (Error error = specialize(**module, fixed))
         return error;

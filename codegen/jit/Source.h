@@ -26,6 +26,10 @@ public:
   /// `bytes` must stay valid until the ONNX model is detached.
   static Expected<std::unique_ptr<Source>> fromOnnx(StringRef bytes);
 
+  /// Gives a verified module, in the context that it is offered or in one that lives as long.
+  using MakeModule = std::function<Expected<mlir::OwningOpRef<ModuleOp>>(Context &)>;
+  static std::unique_ptr<Source> fromModules(MakeModule make);
+
   /// A verified module. A name that is no dimension or input of the model is an error, and so is
   /// an input that decides a shape and is not bound.
   Expected<mlir::OwningOpRef<ModuleOp>> load(Context &context, const Specialization &fixed) const;
@@ -33,14 +37,14 @@ public:
   /// For an import that gave no module: what the user would have to fix.
   Error missingFrom(const onnx::Imported &imported) const;
 
-  /// Nothing for IR text. Unlike that, an ONNX model can be imported again for one call's inputs.
+  /// Nothing unless it is ONNX, which alone can be imported again for one call's inputs.
   const std::optional<onnx::Model> &onnxModel() const { return model; }
 
 private:
   /// For messages.
   std::string name;
   /// One of these two is set.
-  std::shared_ptr<MappedFile> text;
+  MakeModule makeModule;
   std::optional<onnx::Model> model;
 };
 

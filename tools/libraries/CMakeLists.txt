@@ -66,7 +66,7 @@ list(JOIN system_libraries " " static_flags)
 tenweld_pkg_config(tenweld_runtime "Loads and runs compiled models" "${static_flags}")
 
 if(NOT TENWELD_RUNTIME_ONLY)
-  tenweld_shared_library(tenweld_shared tenweld tenweld_jit tenweld_runtime)
+  tenweld_shared_library(tenweld_shared tenweld tenweld_graph tenweld_jit tenweld_runtime)
   tenweld_publish(tenweld_shared jit)
   tenweld_pkg_config(tenweld "Compiles and runs models" "")
 endif()

@@ -1,0 +1,193 @@
+// The functions of tenweld/graph.h that work on each position, under NumPy's names.
+
+#include "codegen/graph/Promotion.h"
+#include "ir/builder/Functions.h"
+#include "ir/builder/Layers.h"
+
+#include <numbers>
+
+using namespace tw;
+using namespace tw::graph;
+
+namespace {
+
+using Args = ArrayRef<Formula>;
+
+/// The type that a function takes its operands in.
+enum class Domain : uint8_t {
+  /// Their common type.
+  Common,
+  /// That, or f64 if it is no float.
+  Floats,
+  /// The same, but a formula of several steps works on 16-bit floats in f32 and rounds once.
+  Reals,
+  Truths,
+  /// A truth, and then operands of a common type.
+  Choice,
+};
+
+struct Function {
+  StringRef name;
+  size_t arity;
+  Domain domain;
+  Formula (*formula)(Args);
+};
+
+template <Fn Which>
+Formula plain(Args x) {
+  return Formula::map(Which, SmallVector<Operand, 3>(x.begin(), x.end()));
+}
+
+template <Formula (*Unary)(const Formula &)>
+Formula unary(Args x) {
+  return Unary(x[0]);
+}
+
+/// `Which`, or `Logical` on bool.
+template <Fn Which, Fn Logical>
+Formula orLogical(Args x) {
+  return dtypeOf(TW_TRY(x[0])) == DType::Bool ? plain<Logical>(x) : plain<Which>(x);
+}
+
+/// Integers are whole already.
+template <Fn Which>
+Formula rounding(Args x) {
+  return isFloat(dtypeOf(TW_TRY(x[0]))) ? plain<Which>(x) : x[0];
+}
+
+Formula truncate(Args x) {
+  return isFloat(dtypeOf(TW_TRY(x[0]))) ? select(x[0] < 0, ceil(x[0]), floor(x[0])) : x[0];
+}
+
+/// It agrees with the remainder, which the floor of a rounded quotient would not.
+Formula floorDivide(Args x) {
+  DType dtype = dtypeOf(TW_TRY(x[0]));
+  Formula lhs = x[0].to(arithmeticTypeOf(dtype));
+  Formula rhs = x[1].to(arithmeticTypeOf(dtype));
+  Formula rest = Formula::map(Fn::Rem, {lhs, rhs});
+  Formula quotient = lhs / rhs;
+  if (isFloat(dtype))
+    quotient = select(rhs == 0, quotient, round((lhs - rest) / rhs));
+  return select(rest == lhs % rhs, quotient, quotient - 1).to(dtype);
+}
+
+Formula logAddExp(Args x) {
+  // Two equal infinities have no difference.
+  Formula gap = select(x[0] == x[1], 0, x[0] - x[1]);
+  return max(x[0], x[1]) + log1p(exp(-abs(gap)));
+}
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+
+using enum Domain;
+constexpr auto functions = std::to_array<Function>({
+    {"add", 2, Common, orLogical<Fn::Add, Fn::Or>},
+    {"subtract", 2, Common, plain<Fn::Sub>},
+    {"multiply", 2, Common, orLogical<Fn::Mul, Fn::And>},
+    {"divide", 2, Floats, plain<Fn::Div>},
+    {"floor_divide", 2, Common, floorDivide},
+    {"remainder", 2, Common, plain<Fn::Mod>},
+    {"fmod", 2, Common, plain<Fn::Rem>},
+    {"power", 2, Common, plain<Fn::Pow>},
+    {"minimum", 2, Common, plain<Fn::Min>},
+    {"maximum", 2, Common, plain<Fn::Max>},
+    {"clip", 3, Common, [](Args x) { return clamp(x[0], x[1], x[2]); }},
+    {"negative", 1, Common, plain<Fn::Neg>},
+    {"absolute", 1, Common, plain<Fn::Abs>},
+    {"sign", 1, Common, unary<sign>},
+    {"square", 1, Common, [](Args x) { return square(x[0]); }},
+    {"reciprocal", 1, Common, [](Args x) { return 1 / x[0]; }},
+    {"floor", 1, Common, rounding<Fn::Floor>},
+    {"ceil", 1, Common, rounding<Fn::Ceil>},
+    {"rint", 1, Common, rounding<Fn::Round>},
+    {"trunc", 1, Common, truncate},
+
+    {"sqrt", 1, Floats, plain<Fn::Sqrt>},
+    {"rsqrt", 1, Reals, [](Args x) { return 1 / sqrt(x[0]); }},
+    {"exp", 1, Floats, plain<Fn::Exp>},
+    {"exp2", 1, Floats, [](Args x) { return pow(2, x[0]); }},
+    {"expm1", 1, Floats, plain<Fn::Expm1>},
+    {"log", 1, Floats, plain<Fn::Log>},
+    {"log2", 1, Reals, [](Args x) { return log(x[0]) * std::numbers::log2e; }},
+    {"log10", 1, Reals, [](Args x) { return log(x[0]) * std::numbers::log10e; }},
+    {"log1p", 1, Floats, plain<Fn::Log1p>},
+    {"logaddexp", 2, Reals, logAddExp},
+    {"sin", 1, Floats, plain<Fn::Sin>},
+    {"cos", 1, Floats, plain<Fn::Cos>},
+    {"tan", 1, Reals, unary<tan>},
+    {"arcsin", 1, Reals, unary<asin>},
+    {"arccos", 1, Reals, unary<acos>},
+    {"arctan", 1, Floats, plain<Fn::Atan>},
+    {"sinh", 1, Reals, unary<sinh>},
+    {"cosh", 1, Reals, unary<cosh>},
+    {"tanh", 1, Floats, plain<Fn::Tanh>},
+    {"arcsinh", 1, Reals, unary<asinh>},
+    {"arccosh", 1, Reals, unary<acosh>},
+    {"arctanh", 1, Reals, unary<atanh>},
+    {"erf", 1, Floats, plain<Fn::Erf>},
+
+    {"sigmoid", 1, Floats, plain<Fn::Sigmoid>},
+    {"relu", 1, Common, [](Args x) { return max(x[0], 0); }},
+    {"silu", 1, Reals, [](Args x) { return x[0] * sigmoid(x[0]); }},
+    {"softplus", 1, Reals, unary<softplus>},
+    {"gelu", 1, Floats, [](Args x) { return x[0].then(gelu, GeluForm::Erf); }},
+    {"gelu_tanh", 1, Floats, [](Args x) { return x[0].then(gelu, GeluForm::Tanh); }},
+
+    {"equal", 2, Common, plain<Fn::Eq>},
+    {"not_equal", 2, Common, plain<Fn::Ne>},
+    {"less", 2, Common, plain<Fn::Lt>},
+    {"less_equal", 2, Common, plain<Fn::Le>},
+    {"greater", 2, Common, [](Args x) { return x[0] > x[1]; }},
+    {"greater_equal", 2, Common, [](Args x) { return x[0] >= x[1]; }},
+    {"isnan", 1, Common, [](Args x) { return Formula::map(Fn::Ne, {x[0], x[0]}); }},
+    {"isinf", 1, Common, [](Args x) { return abs(x[0].real()) == infinity; }},
+    {"isfinite", 1, Common, [](Args x) { return abs(x[0].real()) < infinity; }},
+    {"where", 3, Choice, plain<Fn::Select>},
+
+    {"logical_and", 2, Truths, plain<Fn::And>},
+    {"logical_or", 2, Truths, plain<Fn::Or>},
+    {"logical_xor", 2, Truths, plain<Fn::Xor>},
+    {"logical_not", 1, Truths, plain<Fn::Not>},
+    {"bitwise_and", 2, Common, plain<Fn::And>},
+    {"bitwise_or", 2, Common, plain<Fn::Or>},
+    {"bitwise_xor", 2, Common, plain<Fn::Xor>},
+    {"invert", 1, Common, plain<Fn::Not>},
+    {"left_shift", 2, Common, plain<Fn::Shl>},
+    {"right_shift", 2, Common, plain<Fn::Shr>},
+});
+
+Expected<Term> applyFunction(GraphBuilder &builder, const Function &function,
+                             ArrayRef<Term> operands) {
+  if (operands.size() != function.arity)
+    return misuse("needs {} operands, not {}", function.arity, operands.size());
+  size_t truths = function.domain == Truths ? operands.size() : size_t{function.domain == Choice};
+  DType dtype = TW_TRY(commonType(operands.drop_front(truths)));
+  if (function.domain == Floats || function.domain == Reals)
+    dtype = floatTypeFor(dtype);
+  DType working = function.domain == Reals ? arithmeticTypeOf(dtype) : dtype;
+
+  SmallVector<Formula, 3> args;
+  for (auto [number, operand] : llvm::enumerate(operands))
+    args.emplace_back(builder, convert(builder, operand, number < truths ? DType::Bool : working));
+  Formula result = function.formula(args);
+  if (working != dtype)
+    result = result.to(dtype);
+  return Term(TW_TRY(result), llvm::all_of(operands, std::mem_fn(&Term::isNumber)));
+}
+
+} // namespace
+
+tw_error *tw_op_map(const char *function, tw_value *const *operands, size_t count,
+                    tw_value **result) {
+  Operands given = operandsOf(operands, count);
+  return build(function, given, result, [&](GraphBuilder &builder) -> Expected<Term> {
+    SmallVector<Term> terms(llvm::make_pointee_range(given.required));
+    return applyFunction(builder, *TW_TRY(findNamed(functions, function)), terms);
+  });
+}
+
+tw_error *tw_op_cast(tw_value *x, tw_dtype dtype, tw_value **result) {
+  return build("astype", {{x}}, result, [&](GraphBuilder &builder) -> Expected<Term> {
+    return convert(builder, *x, TW_TRY(checkDtype(dtype)));
+  });
+}
