@@ -11,5 +11,7 @@ NB_MODULE(_native, module) {
   tw::python::numpy::initialize();
   tw::python::bindModels(module);
   tw::python::bindMachine(module);
+  tw::python::bindGraphs(module);
+  tw::python::bindBorrowed(module);
   module.def("version", tw_version);
 }

@@ -1,7 +1,7 @@
 // Making, describing and running a model.
 
-#include "tenweld/compiler.h"
 #include "tools/python/Binding.h"
+#include "tools/python/Graph.h"
 #include "tools/python/NumPy.h"
 #include "tools/python/Outputs.h"
 
@@ -12,17 +12,7 @@
 namespace tw::python {
 namespace {
 
-nb::tuple describe(const tw_tensor_info &info) {
-  nb::list dims;
-  for (int64_t axis = 0; axis < info.rank; ++axis) {
-    const tw_dim &dim = info.dims[axis];
-    dims.append(dim.size >= 0 ? nb::cast(dim.size) : toText(dim.name));
-  }
-  return nb::make_tuple(toText(info.name), toText(tw_dtype_name(info.dtype)),
-                        info.rank < 0 ? nb::object(nb::none()) : nb::tuple(dims));
-}
-
-nb::tuple describe(const tw_launch_info &launch) {
+nb::tuple describeLaunch(const tw_launch_info &launch) {
   nb::list nodes;
   for (size_t index = 0; index < launch.node_count; ++index)
     nodes.append(toText(launch.nodes[index]));
@@ -111,7 +101,7 @@ public:
     Owned<tw_profile, tw_profile_free> owner(profile);
     nb::list launches;
     for (size_t index = 0; index < tw_profile_launch_count(profile); ++index)
-      launches.append(describe(*tw_profile_launch(profile, index)));
+      launches.append(describeLaunch(*tw_profile_launch(profile, index)));
     return nb::make_tuple(launches, tw_profile_arena_bytes(profile));
   }
 
@@ -161,9 +151,9 @@ private:
   nb::dict inputTypes, outputTypes, nothing;
 };
 
-Model *compile(const nb::bytes &source, bool isPath, const std::string &device,
-               const std::string &arch, const std::string &precision, size_t threads,
-               const nb::dict &dims, const nb::dict &bind, bool aheadOfTime) {
+Model *compile(nb::handle source, bool isPath, const std::string &device, const std::string &arch,
+               const std::string &precision, size_t threads, const nb::dict &dims,
+               const nb::dict &bind, bool aheadOfTime) {
   std::vector<tw_fixed_dim> fixed;
   for (auto [name, size] : dims)
     fixed.push_back({nb::cast<const char *>(name), nb::cast<int64_t>(size)});
@@ -178,9 +168,15 @@ Model *compile(const nb::bytes &source, bool isPath, const std::string &device,
                              .binding_count = bindings.views.size(),
                              .ahead_of_time = aheadOfTime,
                              .precision = precision.c_str()};
-  const char *bytes = source.c_str();
-  size_t size = source.size();
   tw_model *model = nullptr;
+  if (nb::isinstance<Graph>(source)) {
+    tw_graph *graph = nb::cast<const Graph &>(source).handle.get();
+    check(callReleased([&] { return tw_compile_graph(graph, &options, &model); }));
+    return new Model(model);
+  }
+  auto data = nb::cast<nb::bytes>(source);
+  const char *bytes = data.c_str();
+  size_t size = data.size();
   check(callReleased([&] {
     return isPath ? tw_compile_file(bytes, &options, &model)
                   : tw_compile_onnx(bytes, size, &options, &model);

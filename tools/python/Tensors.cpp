@@ -34,14 +34,6 @@ nb::dlpack::dtype toDlpack(const DType &type) {
   return {static_cast<uint8_t>(type.code), static_cast<uint8_t>(8 * tw_dtype_size(type.ours)), 1};
 }
 
-/// 0 for a type that the C API lacks.
-tw_dtype fromDlpack(nb::dlpack::dtype dtype) {
-  for (const DType &type : dtypes)
-    if (toDlpack(type) == dtype)
-      return type.ours;
-  return 0;
-}
-
 } // namespace
 
 nb::dlpack::dtype toDlpack(tw_dtype dtype) {
@@ -51,11 +43,28 @@ nb::dlpack::dtype toDlpack(tw_dtype dtype) {
   return {};
 }
 
+tw_dtype fromDlpack(nb::dlpack::dtype dtype) {
+  for (const DType &type : dtypes)
+    if (toDlpack(type) == dtype)
+      return type.ours;
+  return 0;
+}
+
 nb::tuple toTuple(std::span<const int64_t> shape) {
   nb::list sizes;
   for (int64_t size : shape)
     sizes.append(size);
   return nb::tuple(sizes);
+}
+
+nb::tuple describe(const tw_tensor_info &info) {
+  nb::list dims;
+  for (int64_t axis = 0; axis < info.rank; ++axis) {
+    const tw_dim &dim = info.dims[axis];
+    dims.append(dim.size >= 0 ? nb::cast(dim.size) : toText(dim.name));
+  }
+  return nb::make_tuple(toText(info.name), toText(tw_dtype_name(info.dtype)),
+                        info.rank < 0 ? nb::object(nb::none()) : nb::tuple(dims));
 }
 
 Tensor::Tensor(nb::handle name, nb::handle value, Role role)

@@ -25,7 +25,7 @@ def needed_by(library):
     [
         ("libtenweld_runtime.a", "--extern-only", ["runtime.h"]),
         ("libtenweld_runtime.so", "--dynamic", ["runtime.h"]),
-        ("libtenweld.so", "--dynamic", ["runtime.h", "compiler.h"]),
+        ("libtenweld.so", "--dynamic", ["runtime.h", "compiler.h", "graph.h"]),
     ],
 )
 def test_exports_exactly_the_c_api(installation, name, table, headers):

@@ -4,8 +4,9 @@ from collections.abc import Collection
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from tenweld import _native
 from tenweld._dlpack import DEFAULT_STREAM, to_capsule
 from tenweld._errors import InputError, UsageError
 
@@ -31,8 +32,23 @@ def dtype_named(name: str) -> np.dtype[Any]:
     return bfloat16
 
 
-def _is_supported(dtype: np.dtype[Any]) -> bool:
+def is_supported(dtype: np.dtype[Any]) -> bool:
     return dtype in _DTYPES.values() or (dtype.name == "bfloat16" and dtype.isnative)
+
+
+def to_dtype_number(dtype: DTypeLike) -> int:
+    """The C API's number for NumPy's type, which may also be given as "bfloat16"."""
+    try:
+        known = (
+            dtype_named("bf16")
+            if isinstance(dtype, str) and dtype == "bfloat16"
+            else np.dtype(dtype)
+        )
+    except TypeError as error:
+        raise UsageError(f"{dtype!r} is not a NumPy dtype, such as 'float32'") from error
+    if not is_supported(known):
+        raise UsageError(f"the dtype {known} is not supported")
+    return _native.dtype_number(known)
 
 
 def quote_all(names: Collection[str]) -> str:
@@ -42,7 +58,7 @@ def quote_all(names: Collection[str]) -> str:
 def to_binding(name: str, value: ArrayLike) -> Array:
     """`value` in its own element type, copied only if its layout requires it."""
     array = _to_native(name, value)
-    if not _is_supported(array.dtype):
+    if not is_supported(array.dtype):
         raise InputError(f'input "{name}" has the dtype {array.dtype}, which is not supported')
     return array
 
@@ -97,6 +113,6 @@ def to_out(name: str, value: object, stream: int = DEFAULT_STREAM) -> object:
         )
     if not (value.flags.c_contiguous and value.flags.writeable):
         raise UsageError(f"{what} must be writable and C-contiguous")
-    if not _is_supported(value.dtype):
+    if not is_supported(value.dtype):
         raise UsageError(f"{what} has the dtype {value.dtype}, which is not supported")
     return value

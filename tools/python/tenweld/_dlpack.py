@@ -4,7 +4,9 @@ from typing import Any
 
 from tenweld._errors import Error, UsageError
 
-# DLPack's kinds of device for CUDA's memory: plain and managed.
+# DLPack's kinds of device for the host's memory, plain and pinned, and for CUDA's, plain and
+# managed.
+_HOST_KINDS = (1, 3)
 _CUDA_KINDS = (2, 13)
 # CUDA's handle for its legacy default stream. Zero names it too, but DLPack forbids that.
 DEFAULT_STREAM = 1
@@ -12,6 +14,10 @@ DEFAULT_STREAM = 1
 
 def is_on_gpu(value: object) -> bool:
     return hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] in _CUDA_KINDS
+
+
+def is_on_host(value: Any) -> bool:
+    return value.__dlpack_device__()[0] in _HOST_KINDS
 
 
 def to_capsule(what: str, value: Any, stream: int, error: type[Error]) -> object:

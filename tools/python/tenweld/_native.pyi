@@ -1,6 +1,6 @@
 """The C API, from Binding.cpp."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 # In a dict, each a dense, row-major NumPy array in native byte order, or a DLPack capsule. For
@@ -37,8 +37,78 @@ class Model:
     def profile(self, inputs: _Tensors, /) -> tuple[list[_Launch], int]: ...
     def enqueue(self, inputs: _Tensors, out: _Tensors, stream: int, /) -> Pending: ...
 
+class Borrowed:
+    # It raises BufferError for a capsule that it cannot take. Strides count elements.
+    def __init__(self, capsule: object, /) -> None: ...
+    dtype: str
+    shape: list[int]
+    strides: list[int]
+    # The run of memory that the elements lie in, and where in it the first one is.
+    address: int
+    length: int
+    first: int
+    is_writable: bool
+    def dense(self, shape: list[int], is_on_gpu: bool, /) -> Any: ...
+
+# It must not outlive its graph.
+class Value:
+    def info(self) -> tuple[Any, str, tuple[int | str, ...]]: ...
+
+class Graph:
+    def print(self) -> str: ...
+    def inputs(self) -> list[Value]: ...
+    def outputs(self) -> list[Value]: ...
+    def combine_dims(self, function: str, lhs: int | str, rhs: int | str, /) -> int | str: ...
+    def set_label(self, label: bytes, /) -> None: ...
+    def add_output(self, name: str, value: Value, /) -> None: ...
+
+class Slide:
+    def __init__(self, stride: int, dilation: int, before: int, after: int, /) -> None: ...
+
+def create_graph() -> Graph: ...
+def read_file(path: bytes, /) -> Graph: ...
+def read_onnx(data: bytes, /) -> Graph: ...
+def read_text(text: bytes, /) -> Graph: ...
+def dtype_number(dtype: object, /) -> int: ...
+
+# The operations of tenweld/graph.h, with a list for each array and its count.
+_Op: TypeAlias = Callable[..., Value]
+input: _Op
+constant: _Op
+integer: _Op
+real: _Op
+as_number: _Op
+arange: _Op
+map: _Op
+cast: _Op
+reduce: _Op
+scan: _Op
+argsort: _Op
+matmul: _Op
+einsum: _Op
+reshape: _Op
+transpose: _Op
+broadcast_to: _Op
+concatenate: _Op
+pad: _Op
+slice: _Op
+take: _Op
+take_along_axis: _Op
+put_along_axis: _Op
+softmax: _Op
+log_softmax: _Op
+layer_norm: _Op
+rms_norm: _Op
+group_norm: _Op
+batch_norm: _Op
+attention: _Op
+conv: _Op
+conv_transpose: _Op
+max_pool: _Op
+avg_pool: _Op
+
 def compile(
-    source: bytes,
+    source: bytes | Graph,
     is_path: bool,
     device: str,
     arch: str,

@@ -1,0 +1,43 @@
+"""Checks of plain arguments, so that a wrong one is a `UsageError` that names it."""
+
+import numbers
+import operator
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from tenweld._errors import UsageError
+
+
+def to_text(what: str, value: object) -> str:
+    if not isinstance(value, str) or "\0" in value:
+        raise UsageError(f"{what} must be a string without NUL characters, not {value!r}")
+    return value
+
+
+def to_integer(what: str, value: Any, lowest: int | None = None) -> int:
+    least = -sys.maxsize - 1 if lowest is None else lowest
+    if not hasattr(value, "__index__") or not least <= operator.index(value) <= sys.maxsize:
+        bound = "" if lowest is None else f" of at least {lowest}"
+        raise UsageError(f"{what} must be a 64-bit integer{bound}, not {value!r}")
+    return operator.index(value)
+
+
+def to_real(what: str, value: object) -> float:
+    if not isinstance(value, numbers.Real):
+        raise UsageError(f"{what} must be a number that is known now, not {value!r}")
+    return float(value)
+
+
+def to_list(value: Any) -> list[Any]:
+    """Several things, or one."""
+    is_several = isinstance(value, Iterable) and not isinstance(value, str)
+    return list(value) if is_several and getattr(value, "ndim", 1) else [value]
+
+
+def to_integers(what: str, value: object) -> list[int]:
+    return [to_integer(what, each) for each in to_list(value)]
+
+
+def to_threads(threads: int | None) -> int:
+    return 0 if threads is None else to_integer("threads", threads, lowest=1)

@@ -1,0 +1,88 @@
+"""Making a model: compiling a source, or loading a compiled file."""
+
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+
+from numpy.typing import ArrayLike
+
+from tenweld import _native
+from tenweld._arguments import to_integer, to_text, to_threads
+from tenweld._arrays import to_binding
+from tenweld._errors import UsageError
+from tenweld._graph import Graph
+from tenweld._model import FileSource, Model, read_source, to_dict, to_path
+
+
+def compile(
+    source: FileSource | Graph,
+    device: str = "cpu",
+    dims: Mapping[str, int] | None = None,
+    precision: str | None = None,
+    arch: str | Sequence[str] | None = None,
+    threads: int | None = None,
+    *,
+    bind: Mapping[str, ArrayLike] | None = None,
+    ahead_of_time: bool = False,
+) -> Model:
+    """Compiles a model for all sizes of its named dimensions.
+
+    Args:
+        source: The path of an .onnx or .mlir file, the bytes of an ONNX file, an
+            `onnx.ModelProto`, or a `Graph`. The model does not depend on it afterwards.
+        device: "cpu"; "cuda" or "opencl", with ":1" for a second device; or "auto", which chooses
+            the CPU or the first GPU for each run.
+        dims: Named dimensions that have one size in every run.
+        precision: None or "f32" runs the model in the types that it declares. "tf32", "bf16" and
+            "f16" narrow the operands of products and the stored activations.
+        arch: "x86-64-v2", "x86-64-v3" or "x86-64-v4", or for CUDA "sm_80" or a later one. By
+            default, what suits the device. With `ahead_of_time`, also "aarch64". A list of x86
+            levels puts them all into one model, which runs the best that its CPU has.
+        threads: The most threads that one run uses. By default, all that the process may use.
+        bind: Inputs that have one value in every run. They are inputs no longer.
+        ahead_of_time: The model is only for `save`, so this machine need not have its device.
+    """
+    data, is_path = (source._native, False) if isinstance(source, Graph) else read_source(source)
+    sizes = {
+        to_text("a name in dims", name): to_integer(f'dims["{name}"]', size, lowest=0)
+        for name, size in to_dict("dims", {} if dims is None else dims).items()
+    }
+    bindings = {
+        to_text("a name in bind", name): to_binding(name, value)
+        for name, value in to_dict("bind", {} if bind is None else bind).items()
+    }
+    listed = arch if isinstance(arch, list | tuple) else ["native" if arch is None else arch]
+    archs = ",".join(to_text("arch", each) for each in listed)
+    if not listed:
+        raise UsageError("arch is an empty list")
+    narrowest = "f32" if precision is None else to_text("precision", precision)
+    options = (to_text("device", device), archs, narrowest, to_threads(threads), sizes, bindings)
+    if ahead_of_time or "," not in archs:
+        return Model(_native.compile(data, is_path, *options, bool(ahead_of_time)))
+    # Only a file can hold several levels. The loaded model keeps it mapped.
+    with tempfile.TemporaryDirectory() as folder:
+        path = os.path.join(folder, "model.twm")
+        Model(_native.compile(data, is_path, *options, True)).save(path)
+        return load(path, threads)
+
+
+def load(
+    source: str | os.PathLike[str] | bytes | bytearray | memoryview,
+    threads: int | None = None,
+    *,
+    device: str | None = None,
+) -> Model:
+    """Loads a .twm file. It holds code: trust it as you would a shared library.
+
+    Args:
+        source: The file's path or its bytes. A file is mapped, so it may be deleted or replaced
+            by renaming while the model lives, but must not be written to.
+        threads: The most threads that one run uses. By default, all that the process may use.
+        device: One that the file has code for. By default, the one that it was compiled for.
+    """
+    if isinstance(source, bytes | bytearray | memoryview):
+        data, is_path = bytes(source), False
+    else:
+        data, is_path = to_path(source), True
+    name = "" if device is None else to_text("device", device)
+    return Model(_native.load(data, is_path, name, to_threads(threads)))

@@ -1,0 +1,88 @@
+"""The caller's buffers that the results of a jitted function are written into."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from tenweld import _strided
+from tenweld._arrays import Array
+from tenweld._errors import UsageError
+from tenweld._foreign import GpuTensor, to_tensor
+
+Tensor: TypeAlias = Array | GpuTensor
+
+
+class Target:
+    """A buffer that is fit for a result. Unless it `is_direct`, the result is copied into it."""
+
+    def __init__(self, what: str, given: Any, dtype: np.dtype[Any], shape: tuple[int, ...]) -> None:
+        if not hasattr(given, "__dlpack__"):
+            raise UsageError(f"{what} must be a NumPy array or have __dlpack__, not {given!r}")
+        self.what = what
+        self.tensor: Tensor = (
+            given if isinstance(given, np.ndarray) else to_tensor(what, given, UsageError)
+        )
+        tensor = self.tensor
+        if tensor.dtype != dtype or tensor.shape != shape:
+            raise UsageError(
+                f"{what} is {tensor.dtype}{list(tensor.shape)}, but its result is {dtype}{list(shape)}"
+            )
+        if isinstance(tensor, GpuTensor):
+            is_writable, self.is_direct = tensor.is_writable, tensor.is_dense
+        else:
+            is_writable, self.is_direct = tensor.flags.writeable, tensor.flags.c_contiguous
+        if not is_writable:
+            raise UsageError(f"{what} is not writable")
+        steps = zip(shape, tensor.strides, strict=True)
+        if not self.is_direct and any(size > 1 and stride == 0 for size, stride in steps):
+            raise UsageError(f"{what} is broadcast, so its elements share their memory")
+
+    def buffer(self) -> object:
+        """What the run writes into, or None for new memory on the GPU."""
+        tensor = self.tensor
+        if isinstance(tensor, GpuTensor):
+            return tensor.memory(tensor.shape) if self.is_direct else None
+        return tensor if self.is_direct else np.empty(tensor.shape, tensor.dtype)
+
+    def finish(self, result: Any) -> None:
+        if self.is_direct:
+            return
+        if isinstance(self.tensor, GpuTensor):
+            _strided.write(self.tensor, result)
+        else:
+            np.copyto(self.tensor, result)
+
+
+def _collide(one: Tensor, other: Tensor) -> bool:
+    """For two whose bounds overlap, which interleaved ones also do."""
+    if isinstance(one, GpuTensor) or isinstance(other, GpuTensor):
+        return _bounds(one) == _bounds(other) or all(
+            isinstance(each, GpuTensor) and each.is_dense for each in (one, other)
+        )
+    return bool(np.shares_memory(one, other))
+
+
+def _bounds(tensor: Tensor) -> tuple[int, int]:
+    return tensor.bounds if isinstance(tensor, GpuTensor) else byte_bounds(tensor)
+
+
+def keep_apart(targets: Sequence[Target], inputs: Sequence[Tensor]) -> None:
+    """A kernel may write before another has read, so a target that overlaps an input is staged."""
+    extents: list[tuple[tuple[int, int], Target | None]] = [
+        *((_bounds(tensor), None) for tensor in inputs),
+        *((_bounds(target.tensor), target) for target in targets),
+    ]
+    extents.sort(key=lambda extent: extent[0])
+    reaching: list[tuple[int, Target | None]] = []
+    for (start, end), target in extents:
+        if start == end:
+            continue
+        reaching = [earlier for earlier in reaching if earlier[0] > start]
+        for _, other in reaching:
+            if target and other and _collide(target.tensor, other.tensor):
+                raise UsageError(f"{other.what} and {target.what} overlap")
+            for each in filter(None, (target, other)):
+                each.is_direct = False
+        reaching.append((end, target))

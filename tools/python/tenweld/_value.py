@@ -1,0 +1,302 @@
+"""The tensors and the symbolic dimensions of a graph that is being built."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tenweld import _native
+from tenweld._arguments import to_integer, to_integers, to_list, to_text
+from tenweld._arrays import dtype_named, to_dtype_number
+from tenweld._errors import ModelError, UsageError
+
+if TYPE_CHECKING:
+    from tenweld._graph import Graph
+
+DimLike: TypeAlias = "int | str | Dim"
+ShapeLike: TypeAlias = "DimLike | Sequence[DimLike]"
+Axes: TypeAlias = "int | Sequence[int] | None"
+
+_DIM_FUNCTIONS = {"add", "subtract", "multiply", "floor_divide", "remainder", "minimum", "maximum"}
+
+
+def to_dim(dim: object) -> int | str:
+    """A size or a name, as the extension takes it."""
+    if isinstance(dim, Dim):
+        return dim.name
+    return to_text("a dimension", dim) if isinstance(dim, str) else to_integer("a size", dim)
+
+
+def to_dims(shape: object) -> list[int | str]:
+    return [to_dim(dim) for dim in to_list(shape)]
+
+
+def _operator(function: str, *, reflected: bool = False) -> Callable[[Any, Any], Any]:
+    def method(self: _Symbolic, other: Any) -> Any:
+        return self._combine(function, (other, self) if reflected else (self, other))
+
+    return method
+
+
+def _both(function: str) -> tuple[Callable[[Any, Any], Any], Callable[[Any, Any], Any]]:
+    return _operator(function), _operator(function, reflected=True)
+
+
+class _Symbolic:
+    """What is not known before a run, and so cannot steer the Python that builds the graph."""
+
+    __slots__ = ("graph",)
+    graph: Graph
+
+    __add__, __radd__ = _both("add")
+    __sub__, __rsub__ = _both("subtract")
+    __mul__, __rmul__ = _both("multiply")
+    __truediv__, __rtruediv__ = _both("divide")
+    __floordiv__, __rfloordiv__ = _both("floor_divide")
+    __mod__, __rmod__ = _both("remainder")
+    __pow__, __rpow__ = _both("power")
+    __lt__ = _operator("less")
+    __le__ = _operator("less_equal")
+    __gt__ = _operator("greater")
+    __ge__ = _operator("greater_equal")
+
+    def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
+        raise UsageError(
+            f"{self!r} is not known before a run, so Python cannot branch on it or convert it; "
+            "choose with tenweld.where, or make an argument of jit static with static_argnames"
+        )
+
+    __bool__ = __int__ = __float__ = __index__ = __array__ = _refuse
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        if method != "__call__" or options:
+            raise UsageError(f"numpy.{ufunc.__name__} on a graph's values takes only operands")
+        if ufunc is np.matmul:
+            return self.graph._apply(_native.matmul, *map(self.graph.lift, operands))
+        return self._combine(ufunc.__name__, operands)
+
+    def _combine(self, function: str, operands: Sequence[Any]) -> Any:
+        is_integral = all(isinstance(each, numbers.Integral | Dim) for each in operands)
+        if is_integral and function in _DIM_FUNCTIONS:
+            return self.graph._combine_dims(function, *operands)
+        return self.graph._map(function, *operands)
+
+
+class Dim(_Symbolic):
+    """A size that may differ in each run: an input's named dimension, or a formula over them.
+
+    Integer arithmetic on it gives another dimension. Beside a tensor it is a number.
+    """
+
+    __slots__ = ("name",)
+
+    def __init__(self, graph: Graph, name: str) -> None:
+        self.graph = graph
+        self.name = name
+
+    def __neg__(self) -> Any:
+        return self * -1
+
+    def __eq__(self, other: object) -> bool:
+        """Whether `other` is the same formula, or its name."""
+        if isinstance(other, Value):
+            return NotImplemented
+        return isinstance(other, Dim | str) and self.name == to_dim(other)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class Value(_Symbolic):
+    """A tensor in a graph. It has the operators and methods of a NumPy array, and never changes."""
+
+    __slots__ = ("_native", "dtype", "shape")
+
+    def __init__(self, graph: Graph, native: _native.Value) -> None:
+        self.graph = graph
+        self._native = native
+        _, dtype, dims = native.info()
+        self.dtype: np.dtype[Any] = dtype_named(dtype)
+        self.shape: tuple[Any, ...] = tuple(map(graph._dim, dims))
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> Any:
+        return math.prod(self.shape)
+
+    def __repr__(self) -> str:
+        return f"Value({self.dtype}, {self.shape})"
+
+    # Arithmetic
+
+    __and__, __rand__ = _both("bitwise_and")
+    __or__, __ror__ = _both("bitwise_or")
+    __xor__, __rxor__ = _both("bitwise_xor")
+    __lshift__, __rlshift__ = _both("left_shift")
+    __rshift__, __rrshift__ = _both("right_shift")
+    __eq__ = _operator("equal")
+    __ne__ = _operator("not_equal")
+
+    def __neg__(self) -> Value:
+        return self.graph._map("negative", self)
+
+    def __pos__(self) -> Value:
+        return self
+
+    def __abs__(self) -> Value:
+        return self.graph._map("absolute", self)
+
+    def __invert__(self) -> Value:
+        return self.graph._map("invert", self)
+
+    def __matmul__(self, other: Any) -> Value:
+        return self.graph._apply(_native.matmul, self, self.graph.lift(other))
+
+    def __rmatmul__(self, other: Any) -> Value:
+        return self.graph.lift(other) @ self
+
+    def astype(self, dtype: DTypeLike) -> Value:
+        return self.graph._apply(_native.cast, self, to_dtype_number(dtype))
+
+    def clip(self, min: Any = None, max: Any = None) -> Value:
+        raised = self if min is None else self.graph._map("maximum", self, min)
+        return raised if max is None else self.graph._map("minimum", raised, max)
+
+    def __array_function__(self, function: Any, types: object, args: Any, kwargs: Any) -> Any:
+        from tenweld._ops import BY_NUMPY_FUNCTION
+
+        if function not in BY_NUMPY_FUNCTION:
+            name = f"{function.__module__}.{function.__name__}"
+            raise UsageError(f"{name} is not supported on a graph's values")
+        return BY_NUMPY_FUNCTION[function](*args, **kwargs)
+
+    # Shapes and indexing
+
+    def _axes(self, axis: Axes) -> list[int]:
+        """`axis` as a list of axes that are not negative. None stands for all."""
+        axes = list(range(self.ndim)) if axis is None else to_integers("an axis", axis)
+        for each in axes:
+            if not -self.ndim <= each < self.ndim:
+                raise ModelError(f"axis {each} is out of range for {self!r}")
+        return [each % self.ndim for each in axes]
+
+    def reshape(self, *shape: ShapeLike) -> Value:
+        dims = to_dims(shape[0] if len(shape) == 1 else shape)
+        return self.graph._apply(_native.reshape, self, dims)
+
+    def ravel(self) -> Value:
+        return self.reshape(self.size)
+
+    flatten = ravel
+
+    def squeeze(self, axis: Axes = None) -> Value:
+        ones = [each for each, size in enumerate(self.shape) if size == 1]
+        dropped = ones if axis is None else self._axes(axis)
+        if not set(dropped) <= set(ones):
+            raise ModelError(f"squeeze: axis {axis} of {self!r} does not have size 1")
+        return self.reshape([size for each, size in enumerate(self.shape) if each not in dropped])
+
+    def transpose(self, *axes: Axes) -> Value:
+        order = axes[0] if len(axes) == 1 else axes or None
+        listed = self._axes(None)[::-1] if order is None else to_integers("an axis", order)
+        return self.graph._apply(_native.transpose, self, listed)
+
+    def swapaxes(self, axis1: int, axis2: int) -> Value:
+        first, second = self._axes((axis1, axis2))
+        swapped = {first: second, second: first}
+        return self.transpose([swapped.get(axis, axis) for axis in range(self.ndim)])
+
+    @property
+    def T(self) -> Value:  # noqa: N802 (NumPy's name)
+        return self.transpose()
+
+    @property
+    def mT(self) -> Value:  # noqa: N802 (NumPy's name)
+        return self.swapaxes(-1, -2)
+
+    def __getitem__(self, key: Any) -> Value:
+        from tenweld._indexing import index
+
+        return index(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> NoReturn:
+        raise UsageError(
+            "a graph's value never changes; make a new one with tenweld.where or "
+            "tenweld.put_along_axis, and write a result in place with jit's out="
+        )
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise UsageError(f"{self!r} has no axis to measure or to iterate over")
+        return int(self.shape[0])
+
+    def __iter__(self) -> Iterator[Value]:
+        return (self[position] for position in range(len(self)))
+
+    # Along axes
+
+    def _reduce(self, function: str, axis: Axes, keepdims: bool) -> Value:
+        return self.graph._apply(_native.reduce, function, self, self._axes(axis), bool(keepdims))
+
+    def sum(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
+        return self._reduce("sum", axis, keepdims)
+
+    def prod(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
+        return self._reduce("prod", axis, keepdims)
+
+    def min(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
+        return self._reduce("min", axis, keepdims)
+
+    def max(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
+        return self._reduce("max", axis, keepdims)
+
+    def mean(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
+        return self._reduce("mean", axis, keepdims)
+
+    def any(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
+        return self._reduce("any", axis, keepdims)
+
+    def all(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
+        return self._reduce("all", axis, keepdims)
+
+    def argmin(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
+        return self._reduce("argmin", axis, keepdims)
+
+    def argmax(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
+        return self._reduce("argmax", axis, keepdims)
+
+    def var(self, axis: Axes = None, *, keepdims: bool = False, ddof: int = 0) -> Value:
+        variance = self._reduce("var", axis, keepdims)
+        if ddof == 0:
+            return variance
+        count = self.graph.lift(math.prod(self.shape[each] for each in self._axes(axis)))
+        scaled: Value = variance * (count / (count - ddof).clip(0))
+        return scaled
+
+    def std(self, axis: Axes = None, *, keepdims: bool = False, ddof: int = 0) -> Value:
+        return self.graph._map("sqrt", self.var(axis, keepdims=keepdims, ddof=ddof))
+
+    def _scan(self, function: str, axis: int | None) -> Value:
+        if axis is None:
+            return self.ravel()._scan(function, 0)
+        return self.graph._apply(_native.scan, function, self, to_integer("axis", axis))
+
+    def cumsum(self, axis: int | None = None) -> Value:
+        return self._scan("cumsum", axis)
+
+    def cumprod(self, axis: int | None = None) -> Value:
+        return self._scan("cumprod", axis)
+
+    def argsort(self, axis: int = -1, *, descending: bool = False) -> Value:
+        return self.graph._apply(_native.argsort, self, to_integer("axis", axis), bool(descending))
