@@ -118,8 +118,6 @@ private:
     SmallVector<std::string> nodes = sourceNodes(op.getLoc());
     rt::Launch launch{nullptr, kernel.getSymName().str(), {nodes.begin(), nodes.end()}};
     launch.scratchBytes = sizes.refer(plan.scratchBytes);
-    launch.flops = sizes.refer(countFlops(structure) * timesRun(op));
-    launch.bytes = sizes.refer(countBytes(structure, tensors) * timesRun(op));
     for (auto [site, fallible] : llvm::enumerate(kernel.getFallibleOps()))
       launch.faultSites.push_back(
           {isa<MapOp>(fallible) ? rt::FaultSite::DivisionByZero : rt::FaultSite::IndexOutOfRange,
@@ -139,14 +137,55 @@ private:
       if (Error error =
               packedBufferOf(op, tensors[input], layout).moveInto(launch.buffers.emplace_back()))
         return error;
+    if (plan.sharedBytes != 0) {
+      launch.buffers.push_back(
+          {rt::BufferRef::Slot, static_cast<uint32_t>(executable.slots.size())});
+      executable.slots.push_back(sizes.refer(plan.sharedBytes));
+    }
+    return addStages(op, plan, structure, tensors, std::move(launch));
+  }
+
+  /// `launch` has what the stages have in common.
+  Error addStages(LaunchOp op, const KernelPlan &plan, const KernelStructure &structure,
+                  ArrayRef<Value> tensors, rt::Launch launch) {
     for (const KernelPlan::Stage &stage : plan.stages) {
+      for (unsigned input : stage.earlyInputs)
+        if (!blobOf(tensors[input]))
+          return makeError(ErrorKind::Model,
+                           "kernel @{} has a constant right operand, but is not given a weight",
+                           op.getKernel());
+      Expr isChosen = stage.isChosen.value_or(1);
+      Expr credit = stage.isFirst ? isChosen * timesRun(op) : 0;
+      launch.flops = sizes.refer(countFlops(structure) * credit);
+      launch.bytes = sizes.refer(countBytes(structure, tensors) * credit);
       launch.entry = stage.entry;
-      launch.tasks = sizes.refer(stage.tasks);
+      launch.tasks = sizes.refer(stage.tasks * isChosen);
       launch.groupSize = stage.groupSize;
+      launch.isVariant = stage.isChosen.has_value();
+      launch.cuda = cudaPartOf(stage);
       executable.launches.push_back(launch);
-      launch.flops = launch.bytes = sizes.refer(0); // The first stage has had the credit.
     }
     return Error::success();
+  }
+
+  rt::CudaLaunch cudaPartOf(const KernelPlan::Stage &stage) {
+    rt::CudaLaunch cuda{.sharedBytes = stage.sharedBytes,
+                        .groupsPerUnit = stage.groupsPerUnit,
+                        .startsEarly = stage.startsEarly};
+    if (stage.clusterSize != 1)
+      cuda.clusterSize = sizes.refer(stage.clusterSize);
+    for (const auto &[view, box, pixels] : stage.tensorMaps) {
+      rt::TensorMap map{view.buffer,
+                        static_cast<tw_dtype>(view.dtype),
+                        sizes.refer(view.offset),
+                        {},
+                        static_cast<uint32_t>(pixels)};
+      for (auto [axis, side] : llvm::zip_equal(view.axes, box))
+        map.axes.push_back(
+            {sizes.refer(axis.extent), sizes.refer(axis.stride), static_cast<uint32_t>(side)});
+      cuda.tensorMaps.push_back(std::move(map));
+    }
+    return cuda;
   }
 
   /// An edited kernel can hold any offset. Each access whose range is known exactly is proved

@@ -2,18 +2,37 @@
 
 #pragma once
 
-#include "ir/Expr.h"
+#include "ir/StridedView.h"
 #include "runtime/Packing.h"
 
 namespace tw {
 
 struct KernelPlan {
+  /// See `rt::TensorMap`. There is a side of the box for each axis.
+  struct TensorMap {
+    StridedView view;
+    llvm::SmallVector<int64_t> box;
+    int64_t pixels = 0;
+  };
   /// One function of the generated code. A kernel's stages run in order and share their scratch.
   struct Stage {
     std::string entry;
     Expr tasks;
     /// The threads in each task of a GPU.
     int64_t groupSize = 0;
+    /// If the kernel has variants: 1 in the calls that choose this stage's, and otherwise 0.
+    std::optional<Expr> isChosen;
+    /// False if an earlier stage is of the same variant.
+    bool isFirst = true;
+
+    // See `rt::CudaLaunch`.
+    int64_t sharedBytes = 0;
+    Expr clusterSize = 1;
+    int64_t groupsPerUnit = 0;
+    bool startsEarly = false;
+    llvm::SmallVector<TensorMap, 0> tensorMaps;
+    /// The inputs that it reads before the launch before it has ended, which must be weights.
+    llvm::SmallVector<unsigned, 1> earlyInputs;
   };
   /// A constant input that the kernel reads packed, as an extra buffer.
   struct PackedInput {
@@ -26,6 +45,8 @@ struct KernelPlan {
   llvm::SmallVector<PackedInput, 1> packedInputs;
   /// The inputs that it reads only in that form.
   llvm::SmallVector<unsigned, 1> unreadInputs;
+  /// On a CPU, memory that the stages share, as an extra buffer after the packed inputs.
+  Expr sharedBytes;
 };
 
 } // namespace tw

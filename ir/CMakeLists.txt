@@ -51,8 +51,10 @@ tenweld_compiler_library(tenweld_ir
   KernelOps.cpp
   KernelStructure.cpp
   Loops.cpp
+  MmaProduct.cpp
   OrderedOps.cpp
   Schedules.cpp
+  StridedView.cpp
   Symbols.cpp
   Syntax.cpp
   Tensor.cpp

@@ -3,6 +3,7 @@
 #include "ir/Schedules.h"
 
 #include "ir/KernelStructure.h"
+#include "ir/MmaProduct.h"
 #include "ir/Walk.h"
 
 using mlir::success;
@@ -87,6 +88,31 @@ LogicalResult verifyGpuRows(const KernelStructure &structure, GpuRowsScheduleAtt
                     maxVectorsInRow * schedule.getLanes() * schedule.getRowThreads());
 }
 
+LogicalResult verifyMma(const KernelStructure &structure, bool tf32, bool usesTma) {
+  KernelOp kernel = structure.kernel;
+  std::optional<SmallVector<MmaProduct, 1>> products = MmaProduct::match(structure, tf32);
+  if (!products)
+    return kernel.emitOpError() << "is not a matrix product of " << (tf32 ? "f32" : "f16 or bf16");
+  if (usesTma && !llvm::all_of(*products, std::mem_fn(&MmaProduct::suitsTma)))
+    return kernel.emitOpError() << "has an operand that TMA cannot address";
+  return success();
+}
+
+/// Of a product on tensor cores.
+constexpr int64_t mmaPanel = 64;
+constexpr int64_t maxMmaBlock = 256;
+constexpr int64_t maxStages = 12;
+/// More sums than this leave a thread too few registers for the rest.
+constexpr int64_t maxSumsInThread = 128;
+/// The largest cluster that every GPU with clusters takes.
+constexpr int64_t maxCluster = 8;
+
+LogicalResult verifyRing(EmitError emitError, int64_t stages) {
+  if (stages < 2 || stages > maxStages)
+    return emitError() << "stages must be between 2 and " << maxStages;
+  return success();
+}
+
 } // namespace
 
 LogicalResult LoopsScheduleAttr::verify(EmitError emitError, int64_t lanes, int64_t taskSize) {
@@ -115,6 +141,16 @@ LogicalResult ProductScheduleAttr::verify(EmitError emitError, int64_t lanes, in
                        {"block_m", blockM, maxBlock},
                        {"block_n", blockN, maxBlock},
                        {"block_k", blockK, maxBlock}});
+}
+
+LogicalResult WinogradScheduleAttr::verify(EmitError emitError, int64_t lanes, int64_t tileM,
+                                           int64_t tileN, int64_t blockM, int64_t blockK) {
+  constexpr int64_t maxSide = 256;
+  return verifyFields(emitError, lanes,
+                      {{"tile_m", tileM, maxUnroll},
+                       {"tile_n", tileN, 8 * std::min(lanes, maxLanes), lanes},
+                       {"block_m", blockM, maxSide},
+                       {"block_k", blockK, maxSide, lanes}});
 }
 
 LogicalResult AttentionScheduleAttr::verify(EmitError emitError, int64_t lanes, int64_t tileRows,
@@ -161,6 +197,57 @@ LogicalResult GpuAttentionScheduleAttr::verify(EmitError emitError, int64_t bloc
   return verifyGpuBlocks(emitError, block, blockK, tile);
 }
 
+LogicalResult GpuMmaScheduleAttr::verify(EmitError emitError, int64_t blockM, int64_t blockN,
+                                         int64_t warps, int64_t stages, int64_t splits, bool) {
+  constexpr int64_t warpThreads = 32;
+  constexpr int64_t warpRows = 16;
+  if (failed(verifyPowersOfTwo(emitError, {{"block_m", blockM, maxMmaBlock, mmaPanel},
+                                           {"block_n", blockN, maxMmaBlock, mmaPanel}})) ||
+      failed(verifyRing(emitError, stages)))
+    return mlir::failure();
+  int64_t fewest = std::max(blockM * blockN / (maxSumsInThread * warpThreads), blockN / mmaPanel);
+  int64_t most = std::min(blockM * blockN / (warpRows * mmaPanel), maxCluster);
+  if (failed(verifyPowersOfTwo(emitError, {{"warps", warps, most, fewest}})))
+    return mlir::failure();
+  return verifyFields(emitError, 1, {{"splits", splits, maxUnroll}});
+}
+
+LogicalResult GpuWgmmaScheduleAttr::verify(EmitError emitError, int64_t blockM, int64_t blockN,
+                                           int64_t warpgroups, int64_t teams, int64_t stages,
+                                           int64_t cluster, int64_t splits, bool, bool) {
+  constexpr int64_t warpgroupThreads = 128;
+  if (failed(verifyFields(emitError, 1, {{"warpgroups", warpgroups, 2}})) ||
+      failed(verifyFields(emitError, 1,
+                          {{"teams", teams, 2 / warpgroups},
+                           {"cluster", cluster, 2},
+                           {"splits", splits, maxCluster},
+                           {"block_m", blockM, maxMmaBlock, warpgroups * mmaPanel}})) ||
+      failed(verifyFields(emitError, 1, {{"block_n", blockN, maxMmaBlock, cluster * mmaPanel}})))
+    return mlir::failure();
+  if (blockM * blockN > maxSumsInThread * warpgroupThreads * warpgroups)
+    return emitError() << "a block must have at most " << maxSumsInThread * warpgroupThreads
+                       << " results for each warpgroup";
+  if (splits > 1 && cluster * teams > 1)
+    return emitError() << "splits need one team, and a cluster of one";
+  return verifyRing(emitError, stages);
+}
+
+LogicalResult GpuFlashScheduleAttr::verify(EmitError emitError, bool, int64_t, int64_t, int64_t,
+                                           int64_t stages, int64_t, bool) {
+  return verifyFields(emitError, 1, {{"stages", stages, maxStages}});
+}
+
+LogicalResult GpuChoiceScheduleAttr::verify(EmitError emitError, mlir::DenseI64ArrayAttr,
+                                            mlir::DenseI64ArrayAttr upTo,
+                                            mlir::ArrayAttr schedules) {
+  if (upTo.size() >= static_cast<int64_t>(schedules.size()))
+    return emitError() << "a choice needs more schedules than limits";
+  for (mlir::Attribute schedule : schedules)
+    if (!isForGpu(schedule) || isa<GpuChoiceScheduleAttr>(schedule))
+      return emitError() << "a choice is among a GPU's plain schedules, unlike " << schedule;
+  return success();
+}
+
 LogicalResult GpuWalkScheduleAttr::verify(EmitError emitError, int64_t threads, int64_t pieces) {
   return verifyPowersOfTwo(emitError,
                            {{"threads", threads, maxGpuThreads}, {"pieces", pieces, maxBlock}});
@@ -170,11 +257,14 @@ bool isForGpu(mlir::Attribute schedule) {
   return schedule.getAbstractAttribute().getName().starts_with("tw.gpu_");
 }
 
-LogicalResult verifySchedule(const KernelStructure &structure) {
+SmallVector<mlir::Attribute> variantsOf(mlir::Attribute schedule) {
+  if (auto choice = dyn_cast<GpuChoiceScheduleAttr>(schedule))
+    return SmallVector<mlir::Attribute>(choice.getSchedules().getValue());
+  return {schedule};
+}
+
+static LogicalResult verifyVariant(const KernelStructure &structure, mlir::Attribute schedule) {
   KernelOp kernel = structure.kernel;
-  mlir::Attribute schedule = kernel.getScheduleAttr();
-  if (!schedule)
-    return success();
   if (!isa<TwDialect>(schedule.getDialect()) || isa<ExprAttr, ExprsAttr, BlobAttr>(schedule))
     return kernel.emitOpError() << "has " << schedule << " in place of a schedule";
   std::optional<Walk> walk = Walk::match(structure);
@@ -196,12 +286,30 @@ LogicalResult verifySchedule(const KernelStructure &structure) {
       if (blocked && blocked.getPrepacked() && !product.packableRhs(structure))
         return kernel.emitOpError() << "can prepack only a load with constant strides and sizes";
   }
+  if (auto mma = dyn_cast<GpuMmaScheduleAttr>(schedule))
+    return verifyMma(structure, mma.getTf32(), /*usesTma=*/false);
+  if (auto wgmma = dyn_cast<GpuWgmmaScheduleAttr>(schedule))
+    return verifyMma(structure, wgmma.getTf32(), /*usesTma=*/true);
   if (isa<WindowScheduleAttr, GpuWindowScheduleAttr>(schedule) && !Window::match(structure))
     return kernel.emitOpError() << "is not a reduction over a short window";
   if (isa<AttentionScheduleAttr, GpuAttentionScheduleAttr>(schedule) &&
       !Attention::match(structure))
     return kernel.emitOpError() << "is not attention";
   return success();
+}
+
+LogicalResult verifySchedule(const KernelStructure &structure) {
+  KernelOp kernel = structure.kernel;
+  mlir::Attribute schedule = kernel.getScheduleAttr();
+  if (!schedule)
+    return success();
+  if (auto choice = dyn_cast<GpuChoiceScheduleAttr>(schedule))
+    for (int64_t index : choice.getOver().asArrayRef())
+      if (index < 0 || index >= std::ssize(kernel.getExtents()))
+        return kernel.emitOpError() << "has no index " << index << " to choose a schedule by";
+  return success(llvm::all_of(variantsOf(schedule), [&](mlir::Attribute variant) {
+    return succeeded(verifyVariant(structure, variant));
+  }));
 }
 
 } // namespace tw

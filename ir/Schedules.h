@@ -11,5 +11,7 @@
 namespace tw {
 
 bool isForGpu(mlir::Attribute schedule);
+/// The schedules of a choice, or else the schedule itself.
+SmallVector<mlir::Attribute> variantsOf(mlir::Attribute schedule);
 
 } // namespace tw

@@ -12,6 +12,8 @@ class Tw_Schedule<string name, string keyword> : AttrDef<Tw_Dialect, name # "Sch
   let genVerifyDecl = 1;
 }
 
+def Tw_Integers : AttrParameter<"mlir::DenseI64ArrayAttr", "a list of integers">;
+
 def Tw_LoopsSchedule : Tw_Schedule<"Loops", "loops"> {
   let summary = "a plain loop nest, which runs any kernel";
   let description = [{
@@ -49,6 +51,16 @@ def Tw_ProductSchedule : Tw_Schedule<"Product", "product"> {
   }];
   let parameters = (ins "int64_t":$lanes, "int64_t":$tile_m, "int64_t":$tile_n, "int64_t":$block_m,
                         "int64_t":$block_n, "int64_t":$block_k, "bool":$prepacked);
+}
+
+def Tw_WinogradSchedule : Tw_Schedule<"Winograd", "winograd"> {
+  let summary = "a 3 by 3 convolution with a quarter of the multiplications";
+  let description = [{
+    The results are cut into patches of 4 by 4 pixels. A task computes `tile_n` channels of at most
+    `block_m` patches, `block_k` input channels at a time, in register tiles of `tile_m` patches.
+  }];
+  let parameters = (ins "int64_t":$lanes, "int64_t":$tile_m, "int64_t":$tile_n, "int64_t":$block_m,
+                        "int64_t":$block_k);
 }
 
 def Tw_AttentionSchedule : Tw_Schedule<"Attention", "attention"> {
@@ -108,6 +120,57 @@ def Tw_GpuAttentionSchedule : Tw_Schedule<"GpuAttention", "gpu_attention"> {
     time.
   }];
   let parameters = (ins "int64_t":$block, "int64_t":$block_k, "int64_t":$tile);
+}
+
+def Tw_GpuMmaSchedule : Tw_Schedule<"GpuMma", "gpu_mma"> {
+  let summary = "matrix products and convolutions on tensor cores, with `mma.sync` and `cp.async`";
+  let description = [{
+    A group of `warps` warps computes `block_m` by `block_n` results. Shared memory holds `stages`
+    steps of the operands, each 128 bytes deep. Where the blocks are too few for the GPU, the depth
+    is cut into as many as `splits` pieces for different groups, which a second stage adds in order.
+    With `tf32` the operands are rounded to that type; otherwise they must be f16 or bf16.
+  }];
+  let parameters = (ins "int64_t":$block_m, "int64_t":$block_n, "int64_t":$warps,
+                        "int64_t":$stages, "int64_t":$splits, "bool":$tf32);
+}
+
+def Tw_GpuWgmmaSchedule : Tw_Schedule<"GpuWgmma", "gpu_wgmma"> {
+  let summary = "the same with sm_90a's `wgmma`, fed by TMA";
+  let description = [{
+    A producer warp fills a ring of `stages` steps, and a team of `warpgroups` warpgroups computes
+    one block after another from it. Two `teams` take turns, so that one multiplies while the other
+    runs its epilogue. The `cluster` groups of a cluster take neighbouring blocks, and load their
+    common right operand once. Or else up to `splits` groups of a cluster share the depth of one
+    block. With `constant_rhs` the right operands are weights, whose first steps are loaded while
+    the launch before this one still runs.
+  }];
+  let parameters = (ins "int64_t":$block_m, "int64_t":$block_n, "int64_t":$warpgroups,
+                        "int64_t":$teams, "int64_t":$stages, "int64_t":$cluster, "int64_t":$splits,
+                        "bool":$constant_rhs, "bool":$tf32);
+}
+
+def Tw_GpuFlashSchedule : Tw_Schedule<"GpuFlash", "gpu_flash"> {
+  let summary = "attention on tensor cores, with the scores in registers";
+  let description = [{
+    A group takes `block_queries` queries through the keys, `block_keys` at a time, of which shared
+    memory holds `stages` blocks. With `wgmma` a producer warp feeds them by TMA to a warpgroup for
+    each 64 queries; otherwise `warps` warps share the queries, and use `mma.sync` and `cp.async`.
+    The keys may be cut into as many as `splits` pieces for different groups, whose results a second
+    stage combines.
+  }];
+  let parameters = (ins "bool":$wgmma, "int64_t":$warps, "int64_t":$block_queries,
+                        "int64_t":$block_keys, "int64_t":$stages, "int64_t":$splits,
+                        "bool":$tf32);
+}
+
+def Tw_GpuChoiceSchedule : Tw_Schedule<"GpuChoice", "gpu_choice"> {
+  let summary = "several schedules, of which each call runs one";
+  let description = [{
+    The indices `over` span some number of points. A call takes the first of `schedules` for which
+    that number is within its entry of `up_to`, if it has one, and whose operands TMA can address at
+    the call's sizes, if it uses TMA. The last has no such conditions.
+  }];
+  let parameters = (ins Tw_Integers:$over, Tw_Integers:$up_to, "mlir::ArrayAttr":$schedules);
 }
 
 def Tw_GpuWalkSchedule : Tw_Schedule<"GpuWalk", "gpu_walk"> {

@@ -30,6 +30,21 @@ constexpr std::array<Level, 3> levels{{
     {"x86-64-v4", "avx512f avx512bw avx512cd avx512dq avx512vl", 64, 32, 32 * kib, 1024 * kib},
 }};
 
+struct Generation {
+  llvm::StringLiteral name;
+  int64_t capability, multiprocessors;
+};
+
+constexpr std::array<Generation, 7> generations{{
+    {"sm_80", 80, 108},
+    {"sm_86", 86, 84},
+    {"sm_89", 89, 142},
+    {"sm_90", 90, 132},
+    {"sm_90a", 90, 132},
+    {"sm_100", 100, 148},
+    {"sm_120", 120, 188},
+}};
+
 Target targetFor(const Level &level) {
   return {level.name.str(), level.vectorBytes, level.vectorRegisters, level.l1Bytes, level.l2Bytes};
 }
@@ -70,11 +85,22 @@ llvm::Expected<Target> Target::forGpu(const GpuTarget &gpu, llvm::StringRef arch
       return makeError(ErrorKind::Usage, "OpenCL has no architecture \"{}\" to choose", arch);
     return target;
   }
-  constexpr std::array known{"sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120"};
-  if (!isDefault && !llvm::is_contained(known, arch))
-    return makeError(ErrorKind::Usage, "unknown architecture \"{}\" for CUDA; choose {}", arch,
-                     fmt::join(known, ", "));
-  target.name = isDefault ? known.front() : arch.str();
+  const Generation *found =
+      isDefault
+          ? generations.begin()
+          : llvm::find_if(generations, [&](const Generation &known) { return known.name == arch; });
+  if (found == generations.end())
+    return makeError(
+        ErrorKind::Usage, "unknown architecture \"{}\" for CUDA; choose {}", arch,
+        llvm::join(llvm::map_range(generations, [](auto known) { return known.name; }), ", "));
+  target.name = found->name;
+  GpuTarget &described = target.gpu.emplace(gpu);
+  described.capability = found->capability;
+  described.hasWgmma = found->name == "sm_90a";
+  // Other code may meet any later GPU, and sm_86 and sm_120 have the least.
+  described.dynamicSharedBytes = (described.hasWgmma ? 227 : 99) * kib;
+  if (gpu.multiprocessors == 0)
+    described.multiprocessors = found->multiprocessors;
   return target;
 }
 

@@ -19,16 +19,28 @@ struct GpuTarget {
   int64_t warpSize() const { return language == Ptx ? 32 : 1; }
   /// OpenCL has f16 only as an extension.
   bool convertsF16() const { return language == Ptx; }
+  /// True if a launch can start before the one before it has ended.
+  bool overlapsLaunches() const { return capability >= 90; }
 
   Language language = Ptx;
   int64_t maxGroupSize = 1024;
   /// Of one group.
   int64_t sharedBytes = int64_t{48} * 1024;
   bool hasF64 = true;
+
+  // `Target::forGpu` sets these from the architecture.
+  /// 90 for sm_90, and 0 for OpenCL.
+  int64_t capability = 0;
+  /// Only sm_90a has it, and code for that runs on no later GPU.
+  bool hasWgmma = false;
+  /// What a group can have in all, if it asks at its launch.
+  int64_t dynamicSharedBytes = 0;
+  /// Unless a driver has reported them, those of the architecture's largest GPU.
+  int64_t multiprocessors = 0;
 };
 
 /// How far a graph's f32 products and stored activations may be narrowed. `Tf32` lets a product
-/// round its operands to 10 bits of fraction where that is faster, which no generator does.
+/// round its operands to 10 bits of fraction where that is faster, as on tensor cores.
 enum class Precision : uint8_t { F32, Tf32, Bf16, F16 };
 
 /// `name` is "f32", "tf32", "bf16" or "f16", or nothing for f32.

@@ -185,7 +185,7 @@ struct Tile : impl::TileBase<Tile> {
     for (auto kernel : getOperation().getOps<KernelOp>()) {
       if (kernel.getScheduleAttr() && isForGpu(kernel.getScheduleAttr()) == gpu.has_value())
         continue;
-      kernel.setScheduleAttr(gpu ? scheduleForGpu(kernel, *gpu)
+      kernel.setScheduleAttr(gpu ? scheduleForGpu(kernel, *target, launches[kernel.getSymName()])
                                  : Tiler(kernel, *target, launches[kernel.getSymName()]).choose());
     }
   }

@@ -3,6 +3,7 @@
 #include "ir/KernelStructure.h"
 #include "ir/Schedules.h"
 #include "ir/Walk.h"
+#include "passes/TileMmaProducts.h"
 
 #include <bit>
 #include <cmath>
@@ -23,8 +24,9 @@ constexpr int64_t typicalExtent = 512;
 
 class GpuTiler {
 public:
-  GpuTiler(KernelOp kernel, const GpuTarget &target)
-      : structure(kernel), target(target), context(kernel.getContext()),
+  GpuTiler(KernelOp kernel, const Target &whole, ArrayRef<LaunchOp> launches)
+      : structure(kernel), target(whole.gpu.value_or(GpuTarget())), precision(whole.precision),
+        launches(launches), context(kernel.getContext()),
         mostThreads(static_cast<int64_t>(std::bit_floor<uint64_t>(target.maxGroupSize))) {}
 
   mlir::Attribute choose() const {
@@ -33,6 +35,8 @@ public:
     if (std::optional<Attention> attention = Attention::match(structure))
       if (std::optional<Blocks> blocks = fit({64, 16, 4}, dtypeOf(attention->q), true))
         return GpuAttentionScheduleAttr::get(context, blocks->block, blocks->depth, blocks->tile);
+    if (mlir::Attribute onTensorCores = scheduleMmaProducts(structure, target, precision, launches))
+      return onTensorCores;
     if (auto products = Product::match(structure))
       if (std::optional<Blocks> blocks = forProduct(products->front()))
         return GpuProductScheduleAttr::get(context, blocks->block, blocks->depth, blocks->tile);
@@ -155,15 +159,33 @@ private:
   }
 
   KernelStructure structure;
-  const GpuTarget &target;
+  GpuTarget target;
+  Precision precision;
+  ArrayRef<LaunchOp> launches;
   mlir::MLIRContext *context;
   int64_t mostThreads;
 };
 
 } // namespace
 
-mlir::Attribute scheduleForGpu(KernelOp kernel, const GpuTarget &target) {
-  return GpuTiler(kernel, target).choose();
+mlir::Attribute scheduleForGpu(KernelOp kernel, const Target &target, ArrayRef<LaunchOp> launches) {
+  return GpuTiler(kernel, target, launches).choose();
+}
+
+mlir::Attribute chooseBySize(const KernelStructure &structure, IndexSet over,
+                             ArrayRef<int64_t> limits, ArrayRef<mlir::Attribute> schedules) {
+  SmallVector<mlir::Attribute> kept(schedules);
+  if (std::optional<int64_t> size = structure.space.volume(over).asConstant()) {
+    kept = {schedules[llvm::lower_bound(limits, *size) - limits.begin()]};
+    llvm::append_range(kept, schedules.drop_front(limits.size() + 1));
+    limits = {};
+  }
+  if (kept.size() == 1)
+    return kept.front();
+  mlir::Builder builder(kept.front().getContext());
+  return GpuChoiceScheduleAttr::get(
+      builder.getContext(), builder.getDenseI64ArrayAttr(llvm::to_vector_of<int64_t>(over.list())),
+      builder.getDenseI64ArrayAttr(limits), builder.getArrayAttr(kept));
 }
 
 } // namespace tw

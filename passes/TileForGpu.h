@@ -2,11 +2,17 @@
 
 #pragma once
 
-#include "ir/Dialect.h"
+#include "ir/KernelStructure.h"
 #include "passes/Target.h"
 
 namespace tw {
 
-mlir::Attribute scheduleForGpu(KernelOp kernel, const GpuTarget &target);
+/// `launches` are the kernel's.
+mlir::Attribute scheduleForGpu(KernelOp kernel, const Target &target, ArrayRef<LaunchOp> launches);
+
+/// A `#tw.gpu_choice`, without the schedules that a constant volume of `over` rules out. The last
+/// of those with no limit is a fallback for where TMA fails, if there are two.
+mlir::Attribute chooseBySize(const KernelStructure &structure, IndexSet over,
+                             ArrayRef<int64_t> limits, ArrayRef<mlir::Attribute> schedules);
 
 } // namespace tw

@@ -24,6 +24,7 @@ add_library(tenweld_runtime STATIC
   gpu/Cuda.cpp
   gpu/CudaQueue.cpp
   gpu/CudaStreams.cpp
+  gpu/CudaTensorMap.cpp
   gpu/Devices.cpp
   gpu/Gpu.cpp
   gpu/GpuProgram.cpp

@@ -73,12 +73,12 @@ using KernelFunction = void (*)(void *const *buffers, const int64_t *dims, int64
 // dimension. Its parameters are, in order:
 //   - a global pointer for each of `Launch::buffers`, aligned to `gpuAlignment`;
 //   - a global pointer to `Launch::scratchBytes` bytes, which keep their contents from one launch
-//   to
-//     the next;
+//     to the next;
 //   - a global pointer to the call's one `Fault`. A thread that meets a fault sets the low 32 bits
 //     of `site` with an atomic compare-and-swap from 0, and if it wins, the other fields;
 //   - an i64 that it adds to `site`: the number of fault sites in all earlier launches;
-//   - an i64 for each symbol.
+//   - an i64 for each symbol;
+//   - by value, the 128 bytes that the driver makes of each of `CudaLaunch::tensorMaps`.
 constexpr int64_t gpuAlignment = 16;
 
 /// One module with all of a model's kernels, for a GPU's driver.
@@ -110,6 +110,45 @@ struct BufferRef {
   uint32_t index = 0;
 };
 
+/// A buffer as Hopper's tensor memory accelerator addresses it. That copies boxes, whose innermost
+/// axis has 32, 64 or 128 bytes and is swizzled by as many. It rounds f32 to tf32.
+struct TensorMap {
+  static constexpr size_t maxAxes = 5;
+  /// The axis of a map of pixels that holds a window's taps.
+  static constexpr size_t tapAxis = 3;
+
+  struct Axis {
+    /// The stride is in elements, and is 1 for the first axis.
+    SizeRef extent, stride;
+    uint32_t box;
+  };
+
+  /// The position in `Launch::buffers`.
+  uint32_t buffer;
+  tw_dtype dtype;
+  /// In elements.
+  SizeRef offset;
+  /// Innermost first.
+  std::vector<Axis> axes;
+  /// If not zero, there are five axes, and a box is this many pixels in a row at one tap. The
+  /// pixels run through the other three outer axes in row-major order.
+  uint32_t pixels = 0;
+};
+
+/// What only CUDA's launches have.
+struct CudaLaunch {
+  /// Shared memory beyond what the kernel declares with a size.
+  int64_t sharedBytes = 0;
+  /// The groups in each cluster. `Launch::tasks` is a multiple of it.
+  std::optional<SizeRef> clusterSize;
+  /// If not zero, any number of whole clusters can do the work. So there are only as many as run at
+  /// once, with this many groups on each multiprocessor.
+  int64_t groupsPerUnit = 0;
+  /// The kernel itself waits for the launch before it, so it may start while that one runs.
+  bool startsEarly = false;
+  std::vector<TensorMap> tensorMaps;
+};
+
 struct Launch {
   /// Null until the code is loaded, and on a GPU.
   KernelFunction function;
@@ -127,6 +166,9 @@ struct Launch {
   /// The function's name in the code or image, and on a GPU the threads in each task.
   std::string entry;
   int64_t groupSize = 0;
+  /// One of a kernel's variants, which has tasks only in the calls that choose it.
+  bool isVariant = false;
+  CudaLaunch cuda;
 };
 
 /// A run of launches that is repeated. LaunchOrder.h follows it.

@@ -16,6 +16,8 @@ public:
            std::span<const double> seconds) {
     for (size_t position = 0; position < seconds.size(); ++position) {
       const Launch &launch = executable.launches[position];
+      if (launch.isVariant && sizes[launch.tasks] <= 0)
+        continue;
       std::vector<const char *> &nodes = nodeLists.emplace_back();
       for (const std::string &node : launch.nodes)
         nodes.push_back(keep(node));

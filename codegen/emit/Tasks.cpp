@@ -9,7 +9,7 @@ Val firstLanes(Val count, int64_t lanes) {
 }
 
 void TaskList::add(const Expr &count, llvm::function_ref<void(Val)> body) {
-  Val number = frame.task() - frame.evaluate(total);
+  Val number = task - frame.evaluate(total);
   frame.emitter.when(bitcast(number, DType::U64) < bitcast(frame.evaluate(count), DType::U64),
                      [&] { body(number); });
   total += count;

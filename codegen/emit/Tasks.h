@@ -12,7 +12,9 @@ Val firstLanes(Val count, int64_t lanes);
 /// Shares a kernel's task numbers among several jobs.
 class TaskList {
 public:
-  explicit TaskList(const Frame &frame) : frame(frame) {}
+  explicit TaskList(const Frame &frame) : TaskList(frame, frame.task()) {}
+  /// For a task that takes several numbers in turn.
+  TaskList(const Frame &frame, Val task) : frame(frame), task(task) {}
 
   /// Adds `count` tasks. `body` gets a number below `count`.
   void add(const Expr &count, llvm::function_ref<void(Val)> body);
@@ -20,6 +22,7 @@ public:
 
 private:
   const Frame &frame;
+  Val task;
   Expr total = 0;
 };
 

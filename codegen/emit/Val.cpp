@@ -2,6 +2,7 @@
 
 #include "codegen/emit/Emitter.h"
 #include "codegen/emit/Halves.h"
+#include "codegen/emit/LaneAccess.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -72,12 +73,12 @@ Val allLanesOr(Emitter &e, Val mask, int64_t lanes) {
   return e.constant(mask ? Operand(mask) : Operand(true), DType::Bool, lanes);
 }
 
-/// A scalar, or a null mask, is the same in every lane.
+} // namespace
+
 Val laneOf(Val value, int64_t lane) {
   return value && value.lanes() > 1 ? permute(value, value, static_cast<int32_t>(lane)) : value;
 }
 
-/// The vector whose lanes are these scalars.
 Val fromLanes(int64_t lanes, llvm::function_ref<Val(int64_t)> scalarAt) {
   SmallVector<Val> scalars = llvm::map_to_vector(llvm::seq(lanes), scalarAt);
   if (lanes == 1)
@@ -88,8 +89,6 @@ Val fromLanes(int64_t lanes, llvm::function_ref<Val(int64_t)> scalarAt) {
     vector = e.create<LLVM::InsertElementOp>(vector, scalar.value(), e.constant(lane).value());
   return {e, vector, scalars.front().dtype()};
 }
-
-} // namespace
 
 Val operator+(Operand lhs, Operand rhs) { return binary<AddFOp, AddIOp>(lhs, rhs); }
 Val operator-(Operand lhs, Operand rhs) { return binary<SubFOp, SubIOp>(lhs, rhs); }

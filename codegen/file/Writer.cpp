@@ -47,7 +47,8 @@ class Encoder {
     for (const T &part : parts)
       stored.push_back(encode(part));
     // The schema has these as structs, which a vector holds in place.
-    if constexpr (llvm::is_one_of<T, rt::SizeOp, rt::BufferRef, rt::Loop::Swap>::value)
+    if constexpr (llvm::is_one_of<T, rt::SizeOp, rt::BufferRef, rt::Loop::Swap,
+                                  rt::TensorMap::Axis>::value)
       return builder.CreateVectorOfStructs(stored);
     else
       return builder.CreateVector(stored);
@@ -123,16 +124,34 @@ private:
     return entry->second;
   }
 
+  static index::Axis encode(const rt::TensorMap::Axis &axis) {
+    const auto &[extent, stride, box] = axis;
+    return {extent, stride, box};
+  }
+
+  Offset<index::TensorMap> encode(const rt::TensorMap &map) {
+    const auto &[buffer, dtype, offset, axes, pixels] = map;
+    return index::CreateTensorMap(builder, buffer, dtype, offset, encodeEach(axes), pixels);
+  }
+
+  Offset<index::CudaLaunch> encode(const rt::CudaLaunch &cuda) {
+    const auto &[sharedBytes, clusterSize, groupsPerUnit, startsEarly, tensorMaps] = cuda;
+    return index::CreateCudaLaunch(builder, sharedBytes, clusterSize, groupsPerUnit, startsEarly,
+                                   encodeEach(tensorMaps));
+  }
+
   Offset<index::Launch> encode(const rt::Launch &launch) {
     const auto &[function, kernel, nodes, buffers, faultSites, tasks, scratchBytes, flops, bytes,
-                 entry, groupSize] = launch;
+                 entry, groupSize, isVariant, cuda] = launch;
+    auto storedCuda = encode(cuda);
     auto storedKernel = encode(kernel);
     auto storedNodes = encodeEach(nodes);
     auto storedBuffers = encodeEach(buffers);
     auto storedSites = encodeEach(faultSites);
     return index::CreateLaunch(builder, storedKernel, storedNodes, storedBuffers, storedSites,
                                tasks, scratchBytes, flops, bytes, encode(entry),
-                               machineCode ? machineCode->entries.at(entry) : 0, groupSize);
+                               machineCode ? machineCode->entries.at(entry) : 0, groupSize,
+                               isVariant, storedCuda);
   }
 
   static index::Swap encode(const rt::Loop::Swap &swap) {

@@ -7,6 +7,9 @@
 #include "codegen/gpu/SpirV.h"
 #include "ir/Error.h"
 
+#include "llvm/IR/InlineAsm.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/Instructions.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
@@ -39,6 +42,28 @@ Expected<std::unique_ptr<llvm::TargetMachine>> machineFor(const Target &target,
   return machine;
 }
 
+/// Adds what the `llvm` dialect has no words for. A tensor map is read where it was passed, and
+/// inline PTX with effects may need its whole warp to come by one path.
+void annotateForPtx(llvm::Module &module) {
+  for (llvm::Function &function : module) {
+    for (llvm::Argument &argument : function.args())
+      if (argument.hasByValAttr())
+        argument.addAttr(llvm::Attribute::get(module.getContext(), "nvvm.grid_constant"));
+    for (llvm::Instruction &instruction : llvm::instructions(function)) {
+      auto *call = dyn_cast<llvm::CallInst>(&instruction);
+      if (!call || !call->isInlineAsm())
+        continue;
+      call->setDoesNotThrow();
+      if (cast<llvm::InlineAsm>(call->getCalledOperand())->hasSideEffects()) {
+        call->setConvergent();
+      } else {
+        call->setDoesNotAccessMemory();
+        call->addFnAttr(llvm::Attribute::WillReturn);
+      }
+    }
+  }
+}
+
 Expected<std::string> compile(ModuleOp source, const Target &target, bool stopAtLlvmIr) {
   if (!target.gpu)
     return makeError(ErrorKind::Internal, "{} is not a GPU", target.name);
@@ -51,6 +76,8 @@ Expected<std::string> compile(ModuleOp source, const Target &target, bool stopAt
     return error;
 
   bool isPtx = gpu.language == GpuTarget::Ptx;
+  if (isPtx)
+    annotateForPtx(*module);
   optimize(*module, *machine, isPtx ? Tidying::Scalars : Tidying::ScalarsForDriver);
   if (const llvm::Function *kernel = gpu.hasF64 ? nullptr : findF64Kernel(*module))
     return makeError(ErrorKind::Model,

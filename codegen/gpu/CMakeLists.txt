@@ -4,7 +4,13 @@ target_sources(tenweld_codegen PRIVATE
   OpenClC.cpp
   OpenClNegation.cpp
   OpenClSubset.cpp
-  SpirV.cpp)
+  Ptx.cpp
+  SpirV.cpp
+  mma/Blocks.cpp
+  mma/Epilogue.cpp
+  mma/MmaProducts.cpp
+  mma/StagedOperand.cpp
+  mma/WgmmaProducts.cpp)
 tenweld_link_llvm(tenweld_codegen
   LLVM NVPTXCodeGen NVPTXDesc NVPTXInfo SPIRVCodeGen SPIRVDesc SPIRVInfo)
 
@@ -19,3 +25,4 @@ if(NOT symbols MATCHES " 0*([0-9a-f]+) B _ZN4llvm19SPIRVModuleAnalysis3MAIE\n")
 endif()
 set_source_files_properties(SpirV.cpp TARGET_DIRECTORY tenweld_codegen
   PROPERTIES COMPILE_DEFINITIONS "TENWELD_SPIRV_ANALYSIS_BYTES=0x${CMAKE_MATCH_1}")
+target_sources(tenweld_passes PRIVATE ${PROJECT_SOURCE_DIR}/passes/TileMmaProducts.cpp)

@@ -23,7 +23,8 @@ void GpuEmitter::kernel(StringRef name, unsigned inputs, unsigned pointers, unsi
   function.setConvergent(true);
   for (unsigned position : llvm::seq(pointers)) {
     function.setArgAttr(position, LLVM::LLVMDialect::getNoAliasAttrName(), builder.getUnitAttr());
-    if (position < inputs)
+    // PTX's loads of read-only memory may move ahead of the wait for the launch that writes it.
+    if (position < inputs && !target.overlapsLaunches())
       function.setArgAttr(position, LLVM::LLVMDialect::getReadonlyAttrName(),
                           builder.getUnitAttr());
   }
@@ -35,6 +36,7 @@ void GpuEmitter::kernel(StringRef name, unsigned inputs, unsigned pointers, unsi
     function.setCConv(LLVM::CConv::SPIR_KERNEL);
     function.setReqdWorkGroupSize(ArrayRef<int32_t>{static_cast<int32_t>(groupSize), 1, 1});
   }
+  current = function;
   threads = groupSize;
   define(function, body);
 }
@@ -76,17 +78,65 @@ Val GpuEmitter::groupId() {
                 std::numeric_limits<int32_t>::max());
 }
 
-Ptr GpuEmitter::sharedArray(DType dtype, int64_t count) {
-  auto function = builder.getBlock()->getParent()->getParentOfType<LLVM::LLVMFuncOp>();
+Val GpuEmitter::groupCount() {
+  return readId("llvm.nvvm.read.ptx.sreg.nctaid.x", "", std::numeric_limits<int32_t>::max());
+}
+
+void GpuEmitter::fitGroups(int64_t count) {
+  auto function = cast<LLVM::LLVMFuncOp>(current);
+  SmallVector<mlir::Attribute> attributes(function.getPassthroughAttr().getValue());
+  attributes.push_back(builder.getStrArrayAttr({"nvvm.minctasm", std::to_string(count)}));
+  function.setPassthroughAttr(builder.getArrayAttr(attributes));
+}
+
+Ptr GpuEmitter::addTensorMap() {
+  constexpr int64_t mapBytes = 128;
+  constexpr int64_t mapAlignment = 64;
+  auto function = cast<LLVM::LLVMFuncOp>(current);
+  unsigned position = function.getNumArguments();
+  mlir::Block &body = function.front();
+  body.addArgument(LLVM::LLVMPointerType::get(builder.getContext()), function.getLoc());
+  function.setFunctionType(LLVM::LLVMFunctionType::get(function.getFunctionType().getReturnType(),
+                                                       llvm::to_vector(body.getArgumentTypes())));
+  mlir::NamedAttrList attributes;
+  attributes.set(LLVM::LLVMDialect::getByValAttrName(),
+                 mlir::TypeAttr::get(LLVM::LLVMArrayType::get(builder.getI8Type(), mapBytes)));
+  attributes.set(LLVM::LLVMDialect::getAlignAttrName(), builder.getI64IntegerAttr(mapAlignment));
+  SmallVector<mlir::Attribute> all(function.getArgAttrsAttr().getValue());
+  all.push_back(attributes.getDictionary(builder.getContext()));
+  function.setArgAttrsAttr(builder.getArrayAttr(all));
+  return pointerArgument(position, DType::U8);
+}
+
+Ptr GpuEmitter::dynamicShared() {
+  constexpr StringRef name = "dynamic_shared";
+  auto global = module->lookupSymbol<LLVM::GlobalOp>(name);
+  if (!global) {
+    OpBuilder::InsertionGuard guard(builder);
+    builder.setInsertionPointToStart(module->getBody());
+    global = create<LLVM::GlobalOp>(LLVM::LLVMArrayType::get(builder.getI8Type(), 0),
+                                    /*isConstant=*/false, LLVM::Linkage::External, name,
+                                    mlir::Attribute(), dynamicAlignment, Shared);
+  }
+  return {*this, create<LLVM::AddressOfOp>(global), DType::U8};
+}
+
+void GpuEmitter::atStart(llvm::function_ref<void()> body) {
   OpBuilder::InsertionGuard guard(builder);
-  builder.setInsertionPoint(function);
+  builder.setInsertionPointToStart(&current->getRegion(0).front());
+  body();
+}
+
+Ptr GpuEmitter::sharedArray(DType dtype, int64_t count) {
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPoint(current);
   auto array = LLVM::LLVMArrayType::get(typeFor(dtype == DType::Bool ? DType::U8 : dtype, 1),
                                         std::max<int64_t>(count, 1));
   auto global = create<LLVM::GlobalOp>(array, /*isConstant=*/false, LLVM::Linkage::Internal,
                                        fmt::format("shared_{}", sharedArrays++), mlir::Attribute(),
                                        sharedAlignment, Shared);
   // The address stays valid outside the loop or branch that asked for it.
-  builder.setInsertionPointToStart(&function.front());
+  builder.setInsertionPointToStart(&current->getRegion(0).front());
   return Ptr(*this, create<LLVM::AddressOfOp>(global), dtype).aligned(sharedAlignment);
 }
 

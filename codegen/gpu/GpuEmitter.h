@@ -27,6 +27,17 @@ public:
   /// Both are i64s, and LLVM knows that they are small.
   Val threadId();
   Val groupId();
+  /// The groups of the launch. Only for PTX, like the next three.
+  Val groupCount();
+  /// Has the current kernel use few enough registers for this many groups on a multiprocessor.
+  void fitGroups(int64_t count);
+  /// Appends a parameter for a tensor map to the current kernel, and gives its address.
+  Ptr addTensorMap();
+  /// The shared memory that the launch asks for. It starts on `dynamicAlignment` bytes.
+  Ptr dynamicShared();
+  static constexpr int64_t dynamicAlignment = 1024;
+  /// Emits `body` before all else in the current kernel.
+  void atStart(llvm::function_ref<void()> body);
 
   /// Memory that the current kernel's group shares. It starts on 16 bytes.
   Ptr sharedArray(DType dtype, int64_t count);
@@ -49,6 +60,7 @@ private:
   /// Reads a number below `limit` from a special register of PTX or from a function of OpenCL.
   Val readId(StringRef ptx, StringRef openCl, int64_t limit);
 
+  Operation *current = nullptr;
   int64_t threads = 0;
   int64_t sharedArrays = 0;
 };

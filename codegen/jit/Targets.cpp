@@ -12,17 +12,25 @@ static GpuTarget::Language languageOf(rt::GpuImage::Format format) {
   return format == rt::GpuImage::SpirV ? GpuTarget::SpirV : GpuTarget::OpenClC;
 }
 
+/// Code for sm_80 runs on every GPU. Later architectures are named only for what they add.
+static StringRef bestArchFor(const rt::GpuInfo &gpu) {
+  constexpr int64_t hopper = 90;
+  if (gpu.computeCapability < hopper)
+    return "";
+  return gpu.computeCapability == hopper ? "sm_90a" : "sm_90";
+}
+
 Expected<Target> targetOf(const rt::GpuInfo &gpu, StringRef arch) {
   GpuTarget limits{.language = languageOf(gpu.format),
                    .maxGroupSize = gpu.maxGroupSize,
                    .sharedBytes = gpu.sharedBytes,
-                   .hasF64 = gpu.hasF64};
-  Expected<Target> target = Target::forGpu(limits, arch);
-  int64_t capability = 0;
-  if (target && arch.consume_front("sm_") && !arch.getAsInteger(10, capability) &&
-      capability > gpu.computeCapability)
-    return makeError(ErrorKind::Usage, "{} is sm_{}, so it cannot run sm_{} code", gpu.device,
-                     gpu.computeCapability, capability);
+                   .hasF64 = gpu.hasF64,
+                   .multiprocessors = gpu.computeUnits};
+  Expected<Target> target =
+      Target::forGpu(limits, arch.empty() || arch == "native" ? bestArchFor(gpu) : arch);
+  if (target && !gpu.meritOf(target->name))
+    return makeError(ErrorKind::Usage, "{} is sm_{}, so it cannot run {} code", gpu.device,
+                     gpu.computeCapability, target->name);
   return target;
 }
 

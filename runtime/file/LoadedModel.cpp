@@ -6,7 +6,6 @@
 #include "runtime/gpu/GpuProgram.h"
 
 #include <algorithm>
-#include <charconv>
 
 namespace tw::rt {
 namespace {
@@ -20,16 +19,11 @@ std::optional<int64_t> merit(const Executable &executable) {
   return archs.end() - found;
 }
 
-/// The same for a GPU, whose driver compiles the PTX of any earlier generation.
+/// The same for a GPU.
 std::optional<int64_t> merit(const Executable &executable, const GpuInfo &gpu) {
   if (!executable.image || executable.image->format != gpu.format)
     return std::nullopt;
-  constexpr std::string_view prefix = "sm_";
-  std::string_view arch = executable.arch;
-  int64_t capability = 0;
-  if (arch.starts_with(prefix))
-    std::from_chars(arch.data() + prefix.size(), arch.data() + arch.size(), capability);
-  return capability <= gpu.computeCapability ? std::optional(capability) : std::nullopt;
+  return gpu.meritOf(executable.arch);
 }
 
 /// Null if none can run. `device` is nothing for the CPU.

@@ -43,6 +43,19 @@ FaultSite decodeFaultSite(const index::FaultSite *site) {
   return {static_cast<FaultSite::Kind>(site->kind()), site->node()->str()};
 }
 
+TensorMap decodeTensorMap(const index::TensorMap *map) {
+  auto decodeAxis = [](const index::Axis *axis) {
+    return TensorMap::Axis{axis->extent(), axis->stride(), axis->box()};
+  };
+  return {map->buffer(), map->dtype(), map->offset(), decodeEach(map->axes(), decodeAxis),
+          map->pixels()};
+}
+
+CudaLaunch decodeCudaLaunch(const index::CudaLaunch *cuda) {
+  return {cuda->shared_bytes(), cuda->cluster_size(), cuda->groups_per_unit(), cuda->starts_early(),
+          decodeEach(cuda->tensor_maps(), decodeTensorMap)};
+}
+
 Launch decodeLaunch(const index::Launch *launch) {
   return {.kernel = launch->kernel()->str(),
           .nodes = decodeEach(launch->nodes(), decodeText),
@@ -53,7 +66,9 @@ Launch decodeLaunch(const index::Launch *launch) {
           .flops = launch->flops(),
           .bytes = launch->bytes(),
           .entry = launch->entry()->str(),
-          .groupSize = launch->group_size()};
+          .groupSize = launch->group_size(),
+          .isVariant = launch->is_variant(),
+          .cuda = decodeCudaLaunch(launch->cuda())};
 }
 
 Loop decodeLoop(const index::Loop *loop) {

@@ -3,6 +3,7 @@
 #include "runtime/gpu/Devices.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace tw::rt {
 namespace {
@@ -85,12 +86,28 @@ private:
     return false;
   }
 
+  bool check(const TensorMap &map, const Launch &launch) const {
+    bool hasRank = map.pixels > 0 ? map.axes.size() == TensorMap::maxAxes
+                                  : !map.axes.empty() && map.axes.size() <= TensorMap::maxAxes;
+    return hasRank && map.buffer < launch.buffers.size() && tw_dtype_size(map.dtype) > 0 &&
+           check(map.offset) && std::ranges::all_of(map.axes, [this](TensorMap::Axis axis) {
+             return check(axis.extent) && check(axis.stride);
+           });
+  }
+
+  bool check(const CudaLaunch &cuda, const Launch &launch) const {
+    return (!cuda.clusterSize || check(*cuda.clusterSize)) &&
+           std::in_range<uint16_t>(cuda.groupsPerUnit) &&
+           std::ranges::all_of(cuda.tensorMaps,
+                               [&](const TensorMap &map) { return check(map, launch); });
+  }
+
   bool check(const Launch &launch) const {
     const std::optional<MachineCode> &code = executable.code;
     bool canStart =
         code ? code->entries.at(launch.entry) < code->bytes.size() : launch.groupSize > 0;
     return canStart && check(launch.tasks) && check(launch.scratchBytes) && check(launch.flops) &&
-           check(launch.bytes) &&
+           check(launch.bytes) && check(launch.cuda, launch) &&
            std::ranges::all_of(launch.buffers, [this](BufferRef buffer) { return check(buffer); });
   }
 

@@ -93,10 +93,14 @@ Failure CudaGpu::loadImage(const GpuImage &image, std::span<const Launch> launch
   return inContext([&]() -> Failure {
     auto loaded = std::make_shared<CudaModule>(*this);
     std::array<char, 8192> log{};
-    std::array options{ErrorLogBuffer, ErrorLogBufferSizeBytes};
-    std::array<uintptr_t, 2> values{reinterpret_cast<uintptr_t>(log.data()), log.size() - 1};
+    int version = 0;
+    driver.cuDriverGetVersion(&version);
+    // The last lets the driver compile the kernels on all cores.
+    std::array options{ErrorLogBuffer, ErrorLogBufferSizeBytes, SplitCompile};
+    std::array<uintptr_t, 3> values{reinterpret_cast<uintptr_t>(log.data()), log.size() - 1, 0};
+    unsigned optionCount = options.size() - (version < splitCompileVersion ? 1 : 0);
     if (Failure failure =
-            check(driver.cuModuleLoadDataEx(&loaded->handle, image.bytes.c_str(), options.size(),
+            check(driver.cuModuleLoadDataEx(&loaded->handle, image.bytes.c_str(), optionCount,
                                             options.data(), values.data()),
                   "load the model's kernels")) {
       if (log.front() != '\0')
@@ -110,13 +114,17 @@ Failure CudaGpu::loadImage(const GpuImage &image, std::span<const Launch> launch
       Result result = driver.cuModuleGetFunction(&function, loaded->handle, launch.entry.c_str());
       if (result == Success)
         result = driver.cuFuncGetAttribute(&maxGroupSize, FunctionMaxThreadsPerBlock, function);
+      if (result == Success && launch.cuda.sharedBytes > 0)
+        result = driver.cuFuncSetAttribute(function, MaxDynamicSharedBytes,
+                                           static_cast<int>(launch.cuda.sharedBytes));
       if (Failure failure = check(result, "load kernel \"{}\"", launch.kernel))
         return failure;
       if (launch.groupSize > maxGroupSize)
         return failed(
             fmt::format("kernel \"{}\" needs groups of {} threads, but has registers for {}",
                         launch.kernel, launch.groupSize, maxGroupSize));
-      loaded->kernels.push_back({function, static_cast<unsigned>(launch.groupSize), launch.kernel});
+      loaded->kernels.push_back(
+          {function, static_cast<unsigned>(launch.groupSize), launch.kernel, launch.cuda});
     }
     module = std::move(loaded);
     return nullptr;

@@ -92,6 +92,7 @@ struct CudaModule final : GpuModule {
     Function function;
     unsigned groupSize;
     std::string name;
+    CudaLaunch needs;
   };
 
   explicit CudaModule(CudaGpu &gpu) : gpu(gpu) {}
@@ -102,5 +103,9 @@ struct CudaModule final : GpuModule {
   /// For each launch.
   std::vector<Kernel> kernels;
 };
+
+/// `buffer` is where the map's buffer starts, and `sizes` are the call's.
+Result encodeTensorMap(const Driver &driver, const TensorMap &map, Address buffer,
+                       std::span<const int64_t> sizes, EncodedMap &encoded);
 
 } // namespace tw::rt::cuda

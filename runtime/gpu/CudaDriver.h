@@ -5,6 +5,7 @@
 
 #include "runtime/gpu/Library.h"
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -12,8 +13,10 @@
 
 namespace tw::rt::cuda {
 
-/// CUDA 12.0 is the first to have all the functions below.
+/// CUDA 12.0 is the first to have all the functions that `Driver` requires.
 constexpr int oldestVersion = 12000;
+/// The first that is known to take `SplitCompile`.
+constexpr int splitCompileVersion = 13000;
 
 using Device = int;
 using Address = uint64_t;
@@ -28,6 +31,7 @@ using GraphExec = struct OpaqueGraphExec *;
 
 enum Result : int {
   Success = 0,
+  InvalidValue = 1,
   OutOfMemory = 2,
   StubLibrary = 34,
   NoDevice = 100,
@@ -63,8 +67,8 @@ enum DeviceAttribute : int {
   ComputeCapabilityMajor = 75,
   ComputeCapabilityMinor = 76,
 };
-enum FunctionAttribute : int { FunctionMaxThreadsPerBlock = 0 };
-enum JitOption : int { ErrorLogBuffer = 5, ErrorLogBufferSizeBytes = 6 };
+enum FunctionAttribute : int { FunctionMaxThreadsPerBlock = 0, MaxDynamicSharedBytes = 8 };
+enum JitOption : int { ErrorLogBuffer = 5, ErrorLogBufferSizeBytes = 6, SplitCompile = 34 };
 enum PointerAttribute : int {
   MemoryType = 2,
   IsManaged = 8,
@@ -89,6 +93,37 @@ struct KernelNodeParams {
   Context context = nullptr;
 };
 
+/// CUlaunchAttributeValue, of which only the first words are used here.
+struct alignas(8) AttributeValue {
+  std::array<unsigned, 16> words;
+};
+enum AttributeId : int { ClusterDimension = 4, ProgrammaticSerialization = 6 };
+struct LaunchAttribute {
+  AttributeId id;
+  AttributeValue value;
+};
+struct LaunchConfig {
+  unsigned gridX, gridY = 1, gridZ = 1;
+  unsigned blockX, blockY = 1, blockZ = 1;
+  unsigned dynamicSharedBytes;
+  Stream stream;
+  LaunchAttribute *attributes;
+  unsigned attributeCount;
+};
+
+/// CUgraphEdgeData. As it stands, the later kernel may start when the earlier one says so.
+struct ProgrammaticEdge {
+  unsigned char fromPort = 1, toPort = 0, type = 1;
+  std::array<unsigned char, 5> reserved{};
+};
+
+/// CUtensorMap
+struct alignas(64) EncodedMap {
+  std::array<uint64_t, 16> words;
+};
+enum TensorMapType : int { Float16 = 6, Bfloat16 = 9, Tfloat32 = 11 };
+constexpr int noInterleave = 0, promoteTo128Bytes = 2, fillWithZeros = 0;
+
 extern "C" {
 Result cuDriverGetVersion(int *version);
 Result cuInit(unsigned flags);
@@ -106,6 +141,16 @@ Result cuModuleLoadDataEx(Module *module, const void *image, unsigned optionCoun
 Result cuModuleUnload(Module module);
 Result cuModuleGetFunction(Function *function, Module module, const char *name);
 Result cuFuncGetAttribute(int *value, FunctionAttribute attribute, Function function);
+Result cuFuncSetAttribute(Function function, FunctionAttribute attribute, int value);
+Result cuTensorMapEncodeTiled(EncodedMap *map, TensorMapType type, uint32_t rank, Address start,
+                              const uint64_t *extents, const uint64_t *strides, const uint32_t *box,
+                              const uint32_t *steps, int interleave, int swizzle, int promotion,
+                              int fill);
+Result cuTensorMapEncodeIm2col(EncodedMap *map, TensorMapType type, uint32_t rank, Address start,
+                               const uint64_t *extents, const uint64_t *strides, const int *lower,
+                               const int *upper, uint32_t channels, uint32_t pixels,
+                               const uint32_t *steps, int interleave, int swizzle, int promotion,
+                               int fill);
 Result cuMemAlloc_v2(Address *address, size_t bytes);
 Result cuMemFree_v2(Address address);
 Result cuMemAllocHost_v2(void **memory, size_t bytes);
@@ -122,9 +167,8 @@ Result cuStreamIsCapturing(Stream stream, int *status);
 Result cuStreamWaitEvent(Stream stream, Event event, unsigned flags);
 Result cuStreamSynchronize(Stream stream);
 Result cuStreamDestroy_v2(Stream stream);
-Result cuLaunchKernel(Function function, unsigned gridX, unsigned gridY, unsigned gridZ,
-                      unsigned blockX, unsigned blockY, unsigned blockZ,
-                      unsigned dynamicSharedBytes, Stream stream, void **parameters, void **extra);
+Result cuLaunchKernelEx(const LaunchConfig *config, Function function, void **parameters,
+                        void **extra);
 Result cuEventCreate(Event *event, unsigned flags);
 Result cuEventRecord(Event event, Stream stream);
 Result cuEventQuery(Event event);
@@ -134,6 +178,9 @@ Result cuEventDestroy_v2(Event event);
 Result cuGraphCreate(Graph *graph, unsigned flags);
 Result cuGraphAddKernelNode_v2(GraphNode *node, Graph graph, const GraphNode *dependencies,
                                size_t dependencyCount, const KernelNodeParams *params);
+Result cuGraphKernelNodeSetAttribute(GraphNode node, AttributeId id, const AttributeValue *value);
+Result cuGraphAddDependencies_v2(Graph graph, const GraphNode *from, const GraphNode *to,
+                                 const ProgrammaticEdge *edges, size_t count);
 Result cuGraphInstantiateWithFlags(GraphExec *exec, Graph graph, unsigned long long flags);
 Result cuGraphExecKernelNodeSetParams_v2(GraphExec exec, GraphNode node,
                                          const KernelNodeParams *params);
@@ -163,6 +210,9 @@ struct Driver {
   TW_REQUIRE(cuModuleUnload);
   TW_REQUIRE(cuModuleGetFunction);
   TW_REQUIRE(cuFuncGetAttribute);
+  TW_REQUIRE(cuFuncSetAttribute);
+  TW_REQUIRE(cuTensorMapEncodeTiled);
+  TW_REQUIRE(cuTensorMapEncodeIm2col);
   TW_REQUIRE(cuMemAlloc_v2);
   TW_REQUIRE(cuMemFree_v2);
   TW_REQUIRE(cuMemAllocHost_v2);
@@ -178,7 +228,7 @@ struct Driver {
   TW_REQUIRE(cuStreamWaitEvent);
   TW_REQUIRE(cuStreamSynchronize);
   TW_REQUIRE(cuStreamDestroy_v2);
-  TW_REQUIRE(cuLaunchKernel);
+  TW_REQUIRE(cuLaunchKernelEx);
   TW_REQUIRE(cuEventCreate);
   TW_REQUIRE(cuEventRecord);
   TW_REQUIRE(cuEventQuery);
@@ -187,12 +237,16 @@ struct Driver {
   TW_REQUIRE(cuEventDestroy_v2);
   TW_REQUIRE(cuGraphCreate);
   TW_REQUIRE(cuGraphAddKernelNode_v2);
+  TW_REQUIRE(cuGraphKernelNodeSetAttribute);
   TW_REQUIRE(cuGraphInstantiateWithFlags);
   TW_REQUIRE(cuGraphExecKernelNodeSetParams_v2);
   TW_REQUIRE(cuGraphLaunch);
   TW_REQUIRE(cuGraphExecDestroy);
   TW_REQUIRE(cuGraphDestroy);
 #undef TW_REQUIRE
+  /// Null before CUDA 12.3, whose graphs then start no kernel early.
+  decltype(cuda::cuGraphAddDependencies_v2) *cuGraphAddDependencies_v2 =
+      library.find<decltype(cuda::cuGraphAddDependencies_v2)>("cuGraphAddDependencies_v2");
 };
 
 } // namespace tw::rt::cuda

@@ -35,6 +35,13 @@ struct Replay {
   std::vector<uint64_t> arguments;
 };
 
+/// Nothing for a kernel without clusters.
+std::optional<AttributeValue> clusterOf(const CudaLaunch &needs, const LaunchList &list) {
+  if (!needs.clusterSize)
+    return std::nullopt;
+  return AttributeValue{{static_cast<unsigned>(list.sizes[*needs.clusterSize]), 1, 1}};
+}
+
 /// Private functions expect the context to be current.
 class CudaQueue final : public GpuQueue {
 public:
@@ -81,11 +88,12 @@ public:
 
 private:
   Failure wait() { return gpu.check(driver.cuStreamSynchronize(stream), "finish its work"); }
-  /// Valid until the next call.
-  KernelNodeParams paramsOf(const CudaModule &module, const LaunchList &list,
-                            const LaunchList::Entry &entry);
+  /// `params` is valid until the next call.
+  Result prepare(const CudaModule &module, const LaunchList &list, const LaunchList::Entry &entry,
+                 KernelNodeParams &params);
   Failure launchOne(Stream target, const CudaModule &module, const LaunchList &list,
-                    const LaunchList::Entry &entry);
+                    const LaunchList::Entry &entry, bool mayStartEarly = false);
+  Result addNode(Replay &replay, const LaunchList &list, const LaunchList::Entry &entry);
   Failure launchBetweenEvents(const CudaModule &module, const LaunchList &list,
                               std::span<double> seconds);
   Failure launchOrReplay(Stream target, const std::shared_ptr<CudaModule> &module,
@@ -97,29 +105,52 @@ private:
   const Driver &driver;
   Stream stream;
   std::vector<void *> parameters;
+  std::vector<EncodedMap> maps;
   std::vector<Event> events;
   /// The latest used is first.
   std::list<Replay> replays;
 };
 
-KernelNodeParams CudaQueue::paramsOf(const CudaModule &module, const LaunchList &list,
-                                     const LaunchList::Entry &entry) {
-  parameters.clear();
-  for (const uint64_t &argument : list.argumentsOf(entry))
-    parameters.push_back(const_cast<uint64_t *>(&argument));
+Result CudaQueue::prepare(const CudaModule &module, const LaunchList &list,
+                          const LaunchList::Entry &entry, KernelNodeParams &params) {
   const CudaModule::Kernel &kernel = module.kernels[entry.launch];
-  return {.function = kernel.function,
-          .gridX = static_cast<unsigned>(entry.groups),
-          .blockX = kernel.groupSize,
-          .parameters = parameters.data()};
+  std::span<const uint64_t> arguments = list.argumentsOf(entry);
+  parameters.clear();
+  for (const uint64_t &argument : arguments)
+    parameters.push_back(const_cast<uint64_t *>(&argument));
+  maps.resize(std::max(maps.size(), kernel.needs.tensorMaps.size()));
+  for (EncodedMap *encoded = maps.data(); const TensorMap &map : kernel.needs.tensorMaps) {
+    if (Result result = encodeTensorMap(driver, map, arguments[map.buffer], list.sizes, *encoded))
+      return result;
+    parameters.push_back(encoded++);
+  }
+  params = {.function = kernel.function,
+            .gridX = static_cast<unsigned>(entry.groups),
+            .blockX = kernel.groupSize,
+            .dynamicSharedBytes = static_cast<unsigned>(kernel.needs.sharedBytes),
+            .parameters = parameters.data()};
+  return Success;
 }
 
 Failure CudaQueue::launchOne(Stream target, const CudaModule &module, const LaunchList &list,
-                             const LaunchList::Entry &entry) {
-  KernelNodeParams params = paramsOf(module, list, entry);
-  return gpu.check(driver.cuLaunchKernel(params.function, params.gridX, 1, 1, params.blockX, 1, 1,
-                                         0, target, params.parameters, nullptr),
-                   "launch kernel \"{}\"", module.kernels[entry.launch].name);
+                             const LaunchList::Entry &entry, bool mayStartEarly) {
+  const CudaModule::Kernel &kernel = module.kernels[entry.launch];
+  KernelNodeParams params{};
+  if (Failure failure = gpu.check(prepare(module, list, entry, params),
+                                  "describe the tensors of kernel \"{}\"", kernel.name))
+    return failure;
+  std::array<LaunchAttribute, 2> attributes{};
+  LaunchConfig config{.gridX = params.gridX,
+                      .blockX = params.blockX,
+                      .dynamicSharedBytes = params.dynamicSharedBytes,
+                      .stream = target,
+                      .attributes = attributes.data()};
+  if (std::optional<AttributeValue> cluster = clusterOf(kernel.needs, list))
+    attributes[config.attributeCount++] = {ClusterDimension, *cluster};
+  if (mayStartEarly && kernel.needs.startsEarly)
+    attributes[config.attributeCount++] = {ProgrammaticSerialization, {{1}}};
+  return gpu.check(driver.cuLaunchKernelEx(&config, params.function, params.parameters, nullptr),
+                   "launch kernel \"{}\"", kernel.name);
 }
 
 Failure CudaQueue::launchBetweenEvents(const CudaModule &module, const LaunchList &list,
@@ -154,20 +185,32 @@ Failure CudaQueue::launchBetweenEvents(const CudaModule &module, const LaunchLis
   return nullptr;
 }
 
+Result CudaQueue::addNode(Replay &replay, const LaunchList &list, const LaunchList::Entry &entry) {
+  const CudaLaunch &needs = replay.module->kernels[entry.launch].needs;
+  GraphNode previous = replay.nodes.empty() ? nullptr : replay.nodes.back();
+  bool startsEarly = previous && needs.startsEarly && driver.cuGraphAddDependencies_v2;
+  size_t plainEdges = previous && !startsEarly ? 1 : 0;
+  KernelNodeParams params{};
+  GraphNode &node = replay.nodes.emplace_back();
+  Result result = prepare(*replay.module, list, entry, params);
+  if (result == Success)
+    result = driver.cuGraphAddKernelNode_v2(&node, replay.graph, plainEdges ? &previous : nullptr,
+                                            plainEdges, &params);
+  if (std::optional<AttributeValue> cluster = clusterOf(needs, list); cluster && result == Success)
+    result = driver.cuGraphKernelNodeSetAttribute(node, ClusterDimension, &*cluster);
+  if (ProgrammaticEdge edge; startsEarly && result == Success)
+    result = driver.cuGraphAddDependencies_v2(replay.graph, &previous, &node, &edge, 1);
+  return result;
+}
+
 // The nodes are added by hand. Capturing the stream would fail whenever another thread of the
 // process synchronised the context at that moment.
 Result CudaQueue::buildGraph(Replay &replay, const LaunchList &list) {
   if (Result result = driver.cuGraphCreate(&replay.graph, 0))
     return result;
-  for (const LaunchList::Entry &entry : list.entries) {
-    KernelNodeParams params = paramsOf(*replay.module, list, entry);
-    const GraphNode *previous = replay.nodes.empty() ? nullptr : &replay.nodes.back();
-    GraphNode node = nullptr;
-    if (Result result = driver.cuGraphAddKernelNode_v2(&node, replay.graph, previous,
-                                                       previous ? 1 : 0, &params))
+  for (const LaunchList::Entry &entry : list.entries)
+    if (Result result = addNode(replay, list, entry))
       return result;
-    replay.nodes.push_back(node);
-  }
   return driver.cuGraphInstantiateWithFlags(&replay.exec, replay.graph, 0);
 }
 
@@ -177,7 +220,9 @@ Result CudaQueue::rebind(Replay &replay, const LaunchList &list) {
     std::span<const uint64_t> arguments = list.argumentsOf(entry);
     if (std::equal(arguments.begin(), arguments.end(), &replay.arguments[entry.firstArgument]))
       continue;
-    KernelNodeParams params = paramsOf(*replay.module, list, entry);
+    KernelNodeParams params{};
+    if (Result result = prepare(*replay.module, list, entry, params))
+      return result;
     if (Result result =
             driver.cuGraphExecKernelNodeSetParams_v2(replay.exec, replay.nodes[index], &params))
       return result;
@@ -188,8 +233,9 @@ Result CudaQueue::rebind(Replay &replay, const LaunchList &list) {
 Failure CudaQueue::launchOrReplay(Stream target, const std::shared_ptr<CudaModule> &module,
                                   const LaunchList &list) {
   auto launchEach = [&]() -> Failure {
+    // The first follows the caller's own work, whose rules for starting early are not known.
     for (const LaunchList::Entry &entry : list.entries)
-      if (Failure failure = launchOne(target, *module, list, entry))
+      if (Failure failure = launchOne(target, *module, list, entry, &entry != list.entries.data()))
         return failure;
     return nullptr;
   };

@@ -1,8 +1,20 @@
 #include "runtime/gpu/Gpu.h"
 
 #include <algorithm>
+#include <charconv>
 
 namespace tw::rt {
+
+std::optional<int64_t> GpuInfo::meritOf(std::string_view arch) const {
+  constexpr std::string_view prefix = "sm_";
+  int64_t needed = 0;
+  if (arch.starts_with(prefix))
+    std::from_chars(arch.data() + prefix.size(), arch.data() + arch.size(), needed);
+  bool isExact = arch.ends_with('a');
+  if (isExact ? needed != computeCapability : needed > computeCapability)
+    return std::nullopt;
+  return 2 * needed + (isExact ? 1 : 0);
+}
 
 Failure Gpu::checkUsable() const {
   if (!info.problem.empty())

@@ -16,6 +16,10 @@ namespace tw::rt {
 class GpuStreams;
 
 struct GpuInfo {
+  /// Higher for code that suits it better, and nothing for code that it cannot run. A driver
+  /// compiles the PTX of any earlier generation, unless its name ends in "a".
+  std::optional<int64_t> meritOf(std::string_view arch) const;
+
   /// "cuda:0"
   std::string device;
   std::string name, driver;
@@ -71,8 +75,10 @@ struct LaunchList {
 
   /// The symbols' sizes. With the module, they decide everything but the memory's handles.
   std::span<const int64_t> shape;
+  /// All the sizes that follow from them.
+  std::span<const int64_t> sizes;
   std::vector<Entry> entries;
-  /// Every parameter of a kernel is 64 bits wide.
+  /// Every parameter of a kernel but its tensor maps, which follow from these and the sizes.
   std::vector<uint64_t> arguments;
 };
 

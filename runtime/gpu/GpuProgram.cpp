@@ -158,6 +158,11 @@ uint64_t GpuExecution::handleOf(BufferRef buffer) const {
 Failure GpuExecution::listLaunch(size_t position) {
   const Launch &launch = executable.launches[position];
   int64_t groups = sizes[launch.tasks];
+  if (const CudaLaunch &cuda = launch.cuda; cuda.groupsPerUnit > 0) {
+    int64_t cluster = cuda.clusterSize ? std::max<int64_t>(sizes[*cuda.clusterSize], 1) : 1;
+    int64_t atOnce = gpu.info.computeUnits * cuda.groupsPerUnit / cluster * cluster;
+    groups = std::min(groups, std::max(atOnce, cluster));
+  }
   if (groups > gpu.info.maxGroups)
     return gpu.failed(fmt::format("kernel \"{}\" needs {} groups, but the limit is {}",
                                   launch.kernel, groups, gpu.info.maxGroups));
@@ -178,6 +183,7 @@ Failure GpuExecution::listLaunch(size_t position) {
 Failure GpuExecution::listLaunches() {
   LaunchList &list = device.list;
   list.shape = std::span(sizes).first(executable.symbols.size());
+  list.sizes = sizes;
   list.entries.clear();
   list.arguments.clear();
   device.slotHandles.clear();

@@ -13,6 +13,9 @@ Expr emitLoops(ThreadGroup &group, GpuLoopsScheduleAttr schedule);
 
 /// Loops for the parts that do not reduce, beside another generator's tasks.
 void addPlainParts(ThreadGroup &group, emit::TaskList &tasks);
+/// The same for groups that stay. The thread is the `first`th of `threads` that share the work.
+void storePlainParts(ThreadGroup &group, Val first, Val threads);
+Expr countPlainResults(const Frame &frame);
 
 Expr emitWindows(ThreadGroup &group, const Window &window, GpuWindowScheduleAttr schedule);
 

@@ -1,7 +1,9 @@
 #include "codegen/gpu/generators/KernelModule.h"
 
+#include "codegen/gpu/Ptx.h"
 #include "codegen/gpu/generators/BlockProduct.h"
 #include "codegen/gpu/generators/Generators.h"
+#include "codegen/gpu/mma/Products.h"
 #include "ir/Error.h"
 #include "runtime/Executable.h"
 
@@ -30,26 +32,35 @@ Frame::Arguments readArguments(GpuEmitter &e, unsigned buffers, ArrayRef<std::st
 }
 
 /// An identifier in every language, whatever text the kernel's name is.
-std::string entryName(KernelOp kernel, size_t number, int stage) {
+std::string entryName(KernelOp kernel, size_t number, size_t variant, size_t stage) {
   constexpr size_t longestName = 32;
   std::string name = kernel.getSymName().take_front(longestName).str();
   std::ranges::replace_if(name, std::not_fn(llvm::isAlnum), '_');
+  if (variant > 0)
+    name += fmt::format("_variant{}", variant);
   return fmt::format("k{}_{}{}", number, name, stage == 0 ? "" : "_finish");
 }
 
-int64_t groupSizeOf(mlir::Attribute schedule) {
-  return llvm::TypeSwitch<mlir::Attribute, int64_t>(schedule)
-      .Case<GpuLoopsScheduleAttr, GpuWindowScheduleAttr, GpuRowsScheduleAttr, GpuWalkScheduleAttr>(
-          [](auto known) { return known.getThreads(); })
-      .Case<GpuProductScheduleAttr, GpuAttentionScheduleAttr>(
-          [](auto known) { return BlockProduct::threadsFor(known.getBlock(), known.getTile()); });
-}
-
-int countStages(const KernelStructure &structure, mlir::Attribute schedule) {
-  if (std::optional<Walk> walk = Walk::match(structure))
-    return stagesOf(*walk, cast<GpuWalkScheduleAttr>(schedule));
-  auto rows = dyn_cast<GpuRowsScheduleAttr>(schedule);
-  return rows && rows.getSplits() > 1 ? 2 : 1;
+/// The threads in a group of each stage.
+SmallVector<int64_t, 2> groupSizesOf(const KernelStructure &structure, mlir::Attribute schedule) {
+  using Sizes = SmallVector<int64_t, 2>;
+  if (std::optional<Walk> walk = Walk::match(structure)) {
+    auto known = cast<GpuWalkScheduleAttr>(schedule);
+    return Sizes(stagesOf(*walk, known), known.getThreads());
+  }
+  return llvm::TypeSwitch<mlir::Attribute, Sizes>(schedule)
+      .Case<GpuLoopsScheduleAttr, GpuWindowScheduleAttr>(
+          [](auto known) { return Sizes{known.getThreads()}; })
+      .Case([](GpuRowsScheduleAttr rows) {
+        return Sizes(rows.getSplits() > 1 ? 2 : 1, rows.getThreads());
+      })
+      .Case([](GpuMmaScheduleAttr mma) {
+        return Sizes(mma.getSplits() > 1 ? 2 : 1, mma.getWarps() * ptx::warpThreads);
+      })
+      .Case([](GpuWgmmaScheduleAttr wgmma) { return Sizes{groupSizeOf(wgmma)}; })
+      .Case<GpuProductScheduleAttr, GpuAttentionScheduleAttr>([](auto known) {
+        return Sizes{BlockProduct::threadsFor(known.getBlock(), known.getTile())};
+      });
 }
 
 /// The verifier has checked that the schedule suits the body.
@@ -62,6 +73,12 @@ Expr emitStage(ThreadGroup &group, mlir::Attribute schedule, int stage) {
     return emitAttention(group, *attention, cast<GpuAttentionScheduleAttr>(schedule));
   if (auto products = Product::match(structure); products && isa<GpuProductScheduleAttr>(schedule))
     return emitProducts(group, *products, cast<GpuProductScheduleAttr>(schedule));
+  if (auto mma = dyn_cast<GpuMmaScheduleAttr>(schedule))
+    if (auto products = MmaProduct::match(structure, mma.getTf32()))
+      return emitMmaProducts(group, *products, mma, stage);
+  if (auto wgmma = dyn_cast<GpuWgmmaScheduleAttr>(schedule))
+    if (auto products = MmaProduct::match(structure, wgmma.getTf32()))
+      return emitWgmmaProducts(group, *products, wgmma);
   if (auto window = Window::match(structure); window && isa<GpuWindowScheduleAttr>(schedule))
     return emitWindows(group, *window, cast<GpuWindowScheduleAttr>(schedule));
   if (auto rows = RowProgram::match(structure); rows && isa<GpuRowsScheduleAttr>(schedule))
@@ -69,35 +86,120 @@ Expr emitStage(ThreadGroup &group, mlir::Attribute schedule, int stage) {
   return emitLoops(group, cast<GpuLoopsScheduleAttr>(schedule));
 }
 
-} // namespace
+class KernelGenerator {
+public:
+  KernelGenerator(GpuEmitter &e, KernelOp kernel, size_t number, ArrayRef<std::string> symbols)
+      : e(e), kernel(kernel), structure(kernel), number(number), symbols(symbols) {}
 
-Expected<KernelPlan> generateKernel(GpuEmitter &emitter, KernelOp kernel, size_t number,
-                                    ArrayRef<std::string> symbols) {
-  KernelStructure structure(kernel);
-  mlir::Attribute schedule = kernel.getScheduleAttr();
-  int64_t groupSize = groupSizeOf(schedule);
-  unsigned buffers = kernel.getBody()->getNumArguments();
-
-  KernelPlan plan;
-  int64_t sharedBytes = 0;
-  for (int stage = 0; stage < countStages(structure, schedule); ++stage) {
-    std::string entry = entryName(kernel, number, stage);
-    emitter.kernel(entry, kernel.getNumInputs(), buffers + 2, 1 + symbols.size(), groupSize, [&] {
-      Frame frame(emitter, structure, readArguments(emitter, buffers, symbols));
-      ThreadGroup group(emitter, frame, groupSize);
-      plan.stages.push_back({entry, emitStage(group, schedule, stage), groupSize});
-      plan.scratchBytes = frame.scratchBytes();
-      sharedBytes = std::max(sharedBytes, group.sharedBytes());
-    });
+  Expected<KernelPlan> run() {
+    SmallVector<mlir::Attribute> variants = variantsOf(kernel.getScheduleAttr());
+    for (auto [variant, schedule] : llvm::enumerate(variants)) {
+      size_t first = plan.stages.size();
+      Expr scratchBytes;
+      if (Error error = addStages(schedule, variant).moveInto(scratchBytes))
+        return error;
+      auto stages = llvm::MutableArrayRef(plan.stages).drop_front(first);
+      Expr obstacle = obstacleTo(variant, stages);
+      if (variant + 1 == variants.size() && obstacle != 0)
+        return makeError(ErrorKind::Model,
+                         "kernel @{} has sizes at which TMA cannot address its operands; end a "
+                         "choice of schedules with one that does not use it",
+                         kernel.getSymName());
+      Expr isChosen = isOpen * (1 - min(obstacle, 1));
+      isOpen *= min(obstacle, 1);
+      plan.scratchBytes += isChosen * scratchBytes;
+      for (KernelPlan::Stage &stage : stages)
+        if (variants.size() > 1)
+          stage.isChosen = isChosen;
+    }
+    return plan;
   }
-  const GpuTarget &target = emitter.target;
-  if (groupSize > target.maxGroupSize || sharedBytes > target.sharedBytes)
+
+private:
+  /// Zero in the calls that the variant suits, and otherwise positive.
+  Expr obstacleTo(size_t variant, ArrayRef<KernelPlan::Stage> stages) {
+    Expr obstacle = 0;
+    if (auto choice = dyn_cast<GpuChoiceScheduleAttr>(kernel.getScheduleAttr());
+        choice && std::cmp_less(variant, choice.getUpTo().size()))
+      obstacle = max(structure.space.volume(IndexSet::ofAll(choice.getOver().asArrayRef())) -
+                         choice.getUpTo()[variant],
+                     0);
+    for (const KernelPlan::Stage &stage : stages)
+      for (const KernelPlan::TensorMap &map : stage.tensorMaps)
+        obstacle += map.view.misalignment();
+    return obstacle;
+  }
+
+  /// Returns the bytes of scratch memory that they share.
+  Expected<Expr> addStages(mlir::Attribute schedule, size_t variant) {
+    if (Error error = checkInstructions(schedule))
+      return error;
+    unsigned buffers = kernel.getBody()->getNumArguments();
+    Expr scratchBytes;
+    int stage = 0;
+    for (int64_t groupSize : groupSizesOf(structure, schedule)) {
+      KernelPlan::Stage launch{.entry = entryName(kernel, number, variant, stage),
+                               .groupSize = groupSize,
+                               .isFirst = stage == 0};
+      int64_t sharedBytes = 0;
+      e.kernel(launch.entry, kernel.getNumInputs(), buffers + 2, 1 + symbols.size(), groupSize,
+               [&] {
+                 Frame frame(e, structure, readArguments(e, buffers, symbols));
+                 ThreadGroup group(e, frame, launch);
+                 launch.tasks = emitStage(group, schedule, stage++);
+                 if (!launch.startsEarly)
+                   e.atStart([&] { group.awaitEarlierLaunch(); });
+                 scratchBytes = max(scratchBytes, frame.scratchBytes());
+                 sharedBytes = group.sharedBytes();
+               });
+      if (Error error = checkResources(launch, sharedBytes))
+        return error;
+      plan.stages.push_back(std::move(launch));
+    }
+    return scratchBytes;
+  }
+
+  Error checkInstructions(mlir::Attribute schedule) {
+    auto flash = dyn_cast<GpuFlashScheduleAttr>(schedule);
+    if ((flash ? flash.getWgmma() : isa<GpuWgmmaScheduleAttr>(schedule)) && !e.target.hasWgmma)
+      return makeError(ErrorKind::Model, "kernel @{} is scheduled for wgmma, which only sm_90a has",
+                       kernel.getSymName());
+    if ((flash || isa<GpuMmaScheduleAttr>(schedule)) && e.target.language != GpuTarget::Ptx)
+      return makeError(ErrorKind::Model,
+                       "kernel @{} is scheduled for tensor cores, which only CUDA can use",
+                       kernel.getSymName());
+    return Error::success();
+  }
+
+  Error checkResources(const KernelPlan::Stage &launch, int64_t staticBytes) {
+    const GpuTarget &target = e.target;
+    int64_t bytes = staticBytes + launch.sharedBytes;
+    bool isDynamic = launch.sharedBytes > 0 && staticBytes <= target.sharedBytes;
+    int64_t limit = isDynamic ? target.dynamicSharedBytes : target.sharedBytes;
+    if (launch.groupSize <= target.maxGroupSize && bytes <= limit)
+      return Error::success();
     return makeError(
         ErrorKind::Model,
         "kernel @{} needs groups of {} threads with {} bytes of shared memory, but the "
         "device has at most {} and {}",
-        kernel.getSymName(), groupSize, sharedBytes, target.maxGroupSize, target.sharedBytes);
-  return plan;
+        kernel.getSymName(), launch.groupSize, bytes, target.maxGroupSize, limit);
+  }
+
+  GpuEmitter &e;
+  KernelOp kernel;
+  KernelStructure structure;
+  size_t number;
+  ArrayRef<std::string> symbols;
+  KernelPlan plan;
+  /// 1 in the calls that have chosen none of the variants so far, and otherwise 0.
+  Expr isOpen = 1;
+};
+
+} // namespace
+
+Expected<KernelPlan> generateKernel(GpuEmitter &emitter, KernelOp kernel, size_t number,
+                                    ArrayRef<std::string> symbols) {
+  return KernelGenerator(emitter, kernel, number, symbols).run();
 }
 
 } // namespace tw::gpu

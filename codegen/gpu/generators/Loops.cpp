@@ -4,35 +4,60 @@
 #include "codegen/gpu/generators/Generators.h"
 
 namespace tw::gpu {
+namespace {
 
-static void addPart(ThreadGroup &group, const Part &part, emit::TaskList &tasks, int64_t width) {
-  Frame &frame = group.frame;
-  std::optional<unsigned> innermost =
-      innermostIndex(StoreOp(part.stores.front()).getOffset(), part.indices);
-  unsigned column = frame.orUnit(innermost);
-  int64_t lanes = innermost ? width : 1;
-  IndexSet outer = part.indices - IndexSet::of(column);
-  Expr vectorsInRow = ceilDiv(frame.extent(column), lanes);
-  Expr vectors = frame.structure.space.volume(outer) * vectorsInRow;
+/// 16 bytes of f32.
+constexpr int64_t plainLanes = 4;
 
-  tasks.add(ceilDiv(vectors, group.size), [&](Val task) {
+/// A part's results, as vectors in row-major order.
+class Vectors {
+public:
+  Vectors(ThreadGroup &group, const Part &part, int64_t width)
+      : e(group.e), frame(group.frame), part(part) {
+    std::optional<unsigned> innermost =
+        innermostIndex(StoreOp(part.stores.front()).getOffset(), part.indices);
+    column = frame.orUnit(innermost);
+    lanes = innermost ? width : 1;
+    outer = part.indices - IndexSet::of(column);
+    vectorsInRow = ceilDiv(frame.extent(column), lanes);
+  }
+
+  Expr count() const { return frame.structure.space.volume(outer) * vectorsInRow; }
+
+  void store(Val number) const {
+    Val first = (outer.empty() ? number : takeCoordinate(frame, number, vectorsInRow)) * lanes;
+    auto storeLanes = [&](Val mask) {
+      Point point = Point(frame).at(outer, number).along(column, {first, lanes, mask});
+      // Every load comes before the first store, so all are in flight together.
+      point.hoist(part.values());
+      for (StoreOp op : part.stores)
+        point.store(op);
+    };
+    if (exactDiv(frame.extent(column), lanes))
+      return storeLanes({});
+    Val left = frame.evaluate(frame.extent(column)) - first;
+    e.when(left >= lanes, [&] { storeLanes({}); }, [&] { storeLanes(firstLanes(left, lanes)); });
+  }
+
+private:
+  GpuEmitter &e;
+  const Frame &frame;
+  const Part &part;
+  unsigned column;
+  int64_t lanes;
+  IndexSet outer;
+  Expr vectorsInRow;
+};
+
+void addPart(ThreadGroup &group, const Part &part, emit::TaskList &tasks, int64_t width) {
+  Vectors vectors(group, part, width);
+  tasks.add(ceilDiv(vectors.count(), group.size), [&](Val task) {
     Val number = task * group.size + group.thread;
-    group.e.when(number < frame.evaluate(vectors), [&] {
-      Val first = (outer.empty() ? number : takeCoordinate(frame, number, vectorsInRow)) * lanes;
-      auto store = [&](Val mask) {
-        Point point = Point(frame).at(outer, number).along(column, {first, lanes, mask});
-        // Every load comes before the first store, so all are in flight together.
-        point.hoist(part.values());
-        for (StoreOp op : part.stores)
-          point.store(op);
-      };
-      if (exactDiv(frame.extent(column), lanes))
-        return store({});
-      Val left = frame.evaluate(frame.extent(column)) - first;
-      group.e.when(left >= lanes, [&] { store({}); }, [&] { store(firstLanes(left, lanes)); });
-    });
+    group.e.when(number < group.frame.evaluate(vectors.count()), [&] { vectors.store(number); });
   });
 }
+
+} // namespace
 
 Expr emitLoops(ThreadGroup &group, GpuLoopsScheduleAttr schedule) {
   emit::TaskList tasks(group.frame);
@@ -42,10 +67,26 @@ Expr emitLoops(ThreadGroup &group, GpuLoopsScheduleAttr schedule) {
 }
 
 void addPlainParts(ThreadGroup &group, emit::TaskList &tasks) {
-  constexpr int64_t lanes = 4; // 16 bytes of f32.
   for (const Part &part : group.frame.structure.parts)
     if (group.frame.structure.isPlain(part))
-      addPart(group, part, tasks, lanes);
+      addPart(group, part, tasks, plainLanes);
+}
+
+void storePlainParts(ThreadGroup &group, Val first, Val threads) {
+  for (const Part &part : group.frame.structure.parts)
+    if (group.frame.structure.isPlain(part)) {
+      Vectors vectors(group, part, plainLanes);
+      group.e.loop(first, group.frame.evaluate(vectors.count()), threads,
+                   [&](Val number) { vectors.store(number); });
+    }
+}
+
+Expr countPlainResults(const Frame &frame) {
+  Expr count = 0;
+  for (const Part &part : frame.structure.parts)
+    if (frame.structure.isPlain(part))
+      count += frame.structure.space.volume(part.indices);
+  return count;
 }
 
 } // namespace tw::gpu

@@ -1,10 +1,34 @@
 #include "codegen/gpu/generators/ThreadGroup.h"
 
+#include "codegen/gpu/Ptx.h"
+
+#include <numeric>
+
 namespace tw::gpu {
 
 Ptr ThreadGroup::share(DType dtype, int64_t count) {
   sharedUsed += count * sizeOf(dtype);
   return e.sharedArray(dtype, count);
+}
+
+Ptr ThreadGroup::shareDynamic(DType dtype, int64_t count) {
+  int64_t bytes = count * sizeOf(dtype);
+  int64_t start = llvm::alignTo(launch.sharedBytes, std::gcd(bytes, GpuEmitter::dynamicAlignment));
+  launch.sharedBytes = start + bytes;
+  return (e.dynamicShared() + start).as(dtype);
+}
+
+Ptr ThreadGroup::tensorMap(KernelPlan::TensorMap map) {
+  launch.tensorMaps.push_back(std::move(map));
+  return e.addTensorMap();
+}
+
+// The next launch is let in only after the wait, so that no more than two hold a multiprocessor.
+void ThreadGroup::awaitEarlierLaunch() {
+  if (!e.target.overlapsLaunches())
+    return;
+  launch.startsEarly = true;
+  ptx::execute(e, "griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;");
 }
 
 SmallVector<Val> ThreadGroup::combine(SmallVector<Val> values, int64_t width,

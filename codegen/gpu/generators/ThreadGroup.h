@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "codegen/KernelPlan.h"
 #include "codegen/emit/Point.h"
 #include "codegen/emit/Tasks.h"
 #include "codegen/gpu/GpuEmitter.h"
@@ -15,11 +16,20 @@ using emit::Var;
 
 class ThreadGroup {
 public:
-  ThreadGroup(GpuEmitter &emitter, Frame &frame, int64_t size)
-      : e(emitter), frame(frame), size(size), thread(emitter.threadId()) {}
+  ThreadGroup(GpuEmitter &emitter, Frame &frame, KernelPlan::Stage &launch)
+      : e(emitter), frame(frame), launch(launch), size(launch.groupSize),
+        thread(emitter.threadId()) {}
 
   Ptr share(DType dtype, int64_t count);
   int64_t sharedBytes() const { return sharedUsed; }
+  /// Shared memory beyond the usual limit, for PTX. It is aligned to its size, as far as that is a
+  /// multiple of a power of two up to `GpuEmitter::dynamicAlignment`.
+  Ptr shareDynamic(DType dtype, int64_t count);
+  Ptr tensorMap(KernelPlan::TensorMap map);
+
+  /// Where launches overlap, a thread may touch global memory only after this, but for weights. It
+  /// comes first in a kernel whose generator does not place it.
+  void awaitEarlierLaunch();
 
   /// Combines each of `values`, which are scalars of one type, among each run of `width` threads.
   /// Every thread of a run gets the same bits. The whole group must take part.
@@ -28,6 +38,7 @@ public:
 
   GpuEmitter &e;
   Frame &frame;
+  KernelPlan::Stage &launch;
   const int64_t size;
   const Val thread;
 

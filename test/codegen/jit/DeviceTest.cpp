@@ -107,7 +107,7 @@ TEST_F(Device, AutoRoutesEachCall) {
   EXPECT_STREQ(tw_last_run_device(), "cpu");
   EXPECT_EQ(tw_last_run_fallback(), nullptr);
 
-  fakeCuda().failures = {{"cuLaunchKernel", rt::cuda::LaunchOutOfResources}};
+  fakeCuda().failures = {{"cuLaunchKernelEx", rt::cuda::LaunchOutOfResources}};
   EXPECT_THAT(squareOnes(512), Each(512));
   EXPECT_STREQ(tw_last_run_device(), "cpu");
   EXPECT_THAT(tw_last_run_fallback(), HasSubstr("cannot launch kernel"));

@@ -73,7 +73,7 @@ TEST_F(Cuda, ReplaysARepeatedShapeAndAllocatesNothing) {
   EXPECT_EQ(fake.calls["cuGraphLaunch"], 3);
   EXPECT_EQ(fake.uploadedBytes, sizeof(int64_t) * 5 * 3);
   for (const char *unused :
-       {"cuLaunchKernel", "cuMemAlloc_v2", "cuStreamCreate", "cuGraphExecKernelNodeSetParams_v2"})
+       {"cuLaunchKernelEx", "cuMemAlloc_v2", "cuStreamCreate", "cuGraphExecKernelNodeSetParams_v2"})
     EXPECT_EQ(fake.calls[unused], 0) << unused;
 }
 
@@ -100,7 +100,7 @@ TEST_F(Cuda, LaunchesNothingForEmptyTensors) {
   ASSERT_EQ(load(), "ok");
   EXPECT_EQ(run(0), "ok");
   EXPECT_THAT(profileQuotients(model, {}), ElementsAre(0, 0));
-  EXPECT_EQ(fake.calls["cuLaunchKernel"], 0);
+  EXPECT_EQ(fake.calls["cuLaunchKernelEx"], 0);
 }
 
 TEST_F(Cuda, ReportsFaultsAndGoesOn) {
@@ -139,7 +139,7 @@ TEST_F(Cuda, ReportsAFailedLoadWithTheLog) {
 
 TEST_F(Cuda, RecoversFromAFailureOfAnyCall) {
   for (const char *function :
-       {"cuMemAlloc_v2", "cuStreamCreate", "cuMemcpyHtoDAsync_v2", "cuLaunchKernel",
+       {"cuMemAlloc_v2", "cuStreamCreate", "cuMemcpyHtoDAsync_v2", "cuLaunchKernelEx",
         "cuMemcpyDtoHAsync_v2", "cuStreamSynchronize", "cuGraphCreate", "cuGraphAddKernelNode_v2",
         "cuGraphInstantiateWithFlags", "cuGraphLaunch"}) {
     SCOPED_TRACE(function);
@@ -203,7 +203,7 @@ TEST_F(Routing, FinishesOnTheCpuAndSaysSo) {
   fake.failures = {{"cuMemAlloc_v2", cuda::OutOfMemory}};
   EXPECT_EQ(routeOf(large),
             "cpu, after cuda:0: cannot allocate 8000 bytes: out of memory (CUDA error 2)");
-  fake.failures = {{"cuLaunchKernel", cuda::LaunchOutOfResources}};
+  fake.failures = {{"cuLaunchKernelEx", cuda::LaunchOutOfResources}};
   EXPECT_THAT(routeOf(large), StartsWith(R"(cpu, after cuda:0: cannot launch kernel "gather")"));
   fake.failures.clear();
   EXPECT_EQ(routeOf(large), "cuda:0");
@@ -235,7 +235,7 @@ TEST_F(Routing, RetiresTheGpuAfterThreeFailuresInARow) {
 }
 
 TEST_F(Routing, RetiresAPoisonedGpuForEveryModel) {
-  fake.failures = {{"cuLaunchKernel", cuda::IllegalAddress}};
+  fake.failures = {{"cuLaunchKernelEx", cuda::IllegalAddress}};
   EXPECT_THAT(routeOf(large), HasSubstr("CUDA error 700"));
   fake.failures.clear();
   fake.calls.clear();

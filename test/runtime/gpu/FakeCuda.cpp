@@ -1,5 +1,6 @@
 #include "test/runtime/gpu/FakeCuda.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdio>
@@ -30,7 +31,10 @@ struct OpaqueStream {
   std::deque<std::function<Result()>> commands;
   size_t done = 0;
 };
-struct OpaqueFunction : FakeCuda::Kernel {};
+struct OpaqueFunction : FakeCuda::Kernel {
+  std::string name;
+  unsigned maxSharedBytes = 48 * 1024;
+};
 struct OpaqueModule {
   std::list<OpaqueFunction> functions;
 };
@@ -42,11 +46,13 @@ struct OpaqueEvent {
 };
 struct OpaqueGraphNode {
   Function function;
-  int64_t groups;
+  FakeCuda::Launch launch;
   std::vector<uint64_t> arguments;
 };
 struct OpaqueGraph {
   std::list<OpaqueGraphNode> nodes;
+  /// Each leads to a node from the one that was added before it.
+  size_t edges = 0;
 };
 struct OpaqueGraphExec {
   /// Each node of the graph, and the copy that runs.
@@ -55,7 +61,6 @@ struct OpaqueGraphExec {
 
 namespace {
 
-constexpr auto invalidValue = Result{1};
 constexpr auto invalidContext = Result{201};
 
 std::mutex mutex;
@@ -164,7 +169,7 @@ Result submit(Stream stream, std::function<Result()> command) {
 Result submitCopy(Address to, Address from, size_t bytes, Stream stream) {
   return submit(stream, [=] {
     if (bytes == 0 || !hostAddress(to, bytes) || !hostAddress(from, bytes))
-      return invalidValue;
+      return InvalidValue;
     std::memcpy(hostAddress(to, bytes), hostAddress(from, bytes), bytes);
     fakeCuda().uploadedBytes += from < firstAddress ? bytes : 0;
     fakeCuda().downloadedBytes += to < firstAddress ? bytes : 0;
@@ -172,24 +177,53 @@ Result submitCopy(Address to, Address from, size_t bytes, Stream stream) {
   });
 }
 
-OpaqueGraphNode bind(Function function, unsigned groups, void **parameters) {
-  OpaqueGraphNode node{function, groups};
-  for (const void *parameter : std::span(parameters, function->parameters))
+/// Leaves the node's attributes as they are.
+void bindNode(OpaqueGraphNode &node, const KernelNodeParams &params) {
+  node.function = params.function;
+  node.launch.groups = params.gridX;
+  node.launch.sharedBytes = params.dynamicSharedBytes;
+  node.arguments.clear();
+  node.launch.tensorMaps.clear();
+  size_t words = node.function->parameters;
+  for (const void *parameter : std::span(params.parameters, words))
     node.arguments.push_back(*static_cast<const uint64_t *>(parameter));
-  return node;
+  for (const void *parameter : std::span(params.parameters + words, node.function->tensorMaps))
+    std::memcpy(&node.launch.tensorMaps.emplace_back(), parameter, sizeof(FakeCuda::TensorMap));
+}
+
+void setAttribute(OpaqueGraphNode &node, AttributeId id, const AttributeValue &value) {
+  if (id == ClusterDimension)
+    node.launch.clusterSize = value.words[0];
+  else
+    node.launch.startsEarly = value.words[0] != 0;
+}
+
+Result encode(EncodedMap *encoded, FakeCuda::TensorMap map, std::span<const uint64_t> extents,
+              const uint64_t *strides) {
+  static_assert(sizeof(map) <= sizeof(EncodedMap));
+  std::ranges::copy(extents, map.extents.begin());
+  std::copy_n(strides, extents.size() - 1, map.strides.begin());
+  auto isMisaligned = [](uint64_t bytes) { return bytes % 16 != 0; };
+  if (isMisaligned(map.start) || std::ranges::any_of(map.strides, isMisaligned) ||
+      std::ranges::count(extents, 0) > 0)
+    return InvalidValue;
+  std::memcpy(encoded, &map, sizeof(map));
+  return Success;
 }
 
 Result run(OpaqueGraphNode node) {
-  if (node.groups == 0)
-    return invalidValue;
+  const FakeCuda::Launch &launch = fakeCuda().launches[node.function->name] = node.launch;
+  if (launch.groups == 0 || launch.groups % launch.clusterSize != 0 ||
+      launch.sharedBytes > node.function->maxSharedBytes)
+    return InvalidValue;
   for (uint64_t &pointer : std::span(node.arguments).first(node.function->pointers)) {
     if (pointer != 0 && (pointer % 16 != 0 || allocationAt(pointer) == allocations.end()))
       return IllegalAddress;
     pointer = reinterpret_cast<uint64_t>(hostAddress(pointer, 1));
   }
   if (node.function->run)
-    node.function->run(node.arguments, node.groups);
-  deviceTime += node.groups;
+    node.function->run(node.arguments, launch.groups);
+  deviceTime += launch.groups;
   return Success;
 }
 
@@ -271,18 +305,38 @@ Result cuModuleLoadDataEx(Module *module, const void *, unsigned optionCount, Ji
 Result cuModuleUnload(Module module) { return destroy(__func__, module); }
 Result cuModuleGetFunction(Function *function, Module module, const char *name) {
   return inContext(__func__, [&] {
-    module->functions.push_back({fakeCuda().kernels[name]});
+    module->functions.push_back({fakeCuda().kernels[name], name});
     *function = &module->functions.back();
   });
 }
 Result cuFuncGetAttribute(int *value, FunctionAttribute, Function) {
   return inContext(__func__, [&] { *value = fakeCuda().maxGroupSizeOfKernels; });
 }
+Result cuFuncSetAttribute(Function function, FunctionAttribute, int value) {
+  return inContext(__func__, [&] { function->maxSharedBytes = value; });
+}
+
+Result cuTensorMapEncodeTiled(EncodedMap *encoded, TensorMapType type, uint32_t rank, Address start,
+                              const uint64_t *extents, const uint64_t *strides, const uint32_t *box,
+                              const uint32_t *, int, int swizzle, int, int) {
+  FakeCuda::TensorMap map{.start = start, .type = type, .swizzle = swizzle};
+  std::copy_n(box, rank, map.box.begin());
+  return inContext(__func__, [&] { return encode(encoded, map, {extents, rank}, strides); });
+}
+Result cuTensorMapEncodeIm2col(EncodedMap *encoded, TensorMapType type, uint32_t rank,
+                               Address start, const uint64_t *extents, const uint64_t *strides,
+                               const int *, const int *upper, uint32_t channels, uint32_t pixels,
+                               const uint32_t *, int, int swizzle, int, int) {
+  FakeCuda::TensorMap map{
+      .start = start, .box = {channels}, .type = type, .swizzle = swizzle, .pixels = pixels};
+  std::copy_n(upper, rank - 2, map.upperCorner.begin());
+  return inContext(__func__, [&] { return encode(encoded, map, {extents, rank}, strides); });
+}
 
 Result cuMemAlloc_v2(Address *address, size_t bytes) {
   return inContext(__func__, [&] {
     if (bytes == 0)
-      return invalidValue;
+      return InvalidValue;
     *address = allocate(bytes, currentDevice);
     ++fakeCuda().liveObjects;
     return Success;
@@ -325,7 +379,7 @@ Result cuMemsetD8Async(Address to, unsigned char value, size_t bytes, Stream str
   return inContext(__func__, [&] {
     return submit(stream, [=] {
       std::byte *memory = hostAddress(to, bytes);
-      return memory && std::memset(memory, value, bytes) ? Success : invalidValue;
+      return memory && std::memset(memory, value, bytes) ? Success : InvalidValue;
     });
   });
 }
@@ -358,11 +412,15 @@ Result cuStreamSynchronize(Stream stream) {
   return inContext(__func__, [&] { return advance(ifLazy(stream), endOf(ifLazy(stream))); });
 }
 Result cuStreamDestroy_v2(Stream stream) { return destroy(__func__, stream); }
-Result cuLaunchKernel(Function function, unsigned gridX, unsigned, unsigned, unsigned, unsigned,
-                      unsigned, unsigned, Stream stream, void **parameters, void **) {
-  return inContext(__func__, [&] {
-    return submit(stream, [node = bind(function, gridX, parameters)] { return run(node); });
-  });
+Result cuLaunchKernelEx(const LaunchConfig *config, Function function, void **parameters, void **) {
+  OpaqueGraphNode node;
+  bindNode(node, {.function = function,
+                  .gridX = config->gridX,
+                  .dynamicSharedBytes = config->dynamicSharedBytes,
+                  .parameters = parameters});
+  for (const auto &[id, value] : std::span(config->attributes, config->attributeCount))
+    setAttribute(node, id, value);
+  return inContext(__func__, [&] { return submit(config->stream, [node] { return run(node); }); });
 }
 
 Result cuEventCreate(Event *event, unsigned) { return create(__func__, event); }
@@ -386,15 +444,26 @@ Result cuGraphCreate(Graph *graph, unsigned) { return create(__func__, graph); }
 Result cuGraphAddKernelNode_v2(GraphNode *node, Graph graph, const GraphNode *dependencies,
                                size_t dependencyCount, const KernelNodeParams *params) {
   return inContext(__func__, [&] {
-    // Nodes run in the order that they were added, which is right only for a chain.
-    if (!graph->nodes.empty() && (dependencyCount != 1 || *dependencies != &graph->nodes.back()))
-      return invalidValue;
-    *node = &graph->nodes.emplace_back(bind(params->function, params->gridX, params->parameters));
-    return Success;
+    if (dependencyCount == 1 && *dependencies == &graph->nodes.back())
+      ++graph->edges;
+    *node = &graph->nodes.emplace_back();
+    bindNode(**node, *params);
+  });
+}
+Result cuGraphKernelNodeSetAttribute(GraphNode node, AttributeId id, const AttributeValue *value) {
+  return inContext(__func__, [&] { setAttribute(*node, id, *value); });
+}
+Result cuGraphAddDependencies_v2(Graph graph, const GraphNode *from, const GraphNode *to,
+                                 const ProgrammaticEdge *edges, size_t) {
+  return inContext(__func__, [&] {
+    if (*to == &graph->nodes.back() && *from == &*std::next(graph->nodes.rbegin()))
+      ++graph->edges;
+    (*to)->launch.startsEarly = edges->type == 1;
   });
 }
 Result cuGraphInstantiateWithFlags(GraphExec *exec, Graph graph, unsigned long long) {
-  Result result = create(__func__, exec);
+  // Nodes run in the order that they were added, which is right only for a chain.
+  Result result = graph->edges + 1 == graph->nodes.size() ? create(__func__, exec) : InvalidValue;
   if (result == Success)
     for (OpaqueGraphNode &node : graph->nodes)
       (*exec)->nodes.emplace_back(&node, node);
@@ -405,7 +474,7 @@ Result cuGraphExecKernelNodeSetParams_v2(GraphExec exec, GraphNode node,
   return inContext(__func__, [&] {
     for (auto &[original, copy] : exec->nodes)
       if (original == node)
-        copy = bind(params->function, params->gridX, params->parameters);
+        bindNode(copy, *params);
   });
 }
 Result cuGraphLaunch(GraphExec exec, Stream stream) {

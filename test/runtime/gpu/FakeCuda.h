@@ -17,6 +17,25 @@ struct FakeCuda {
     /// The parameters that come first are pointers, each null or aligned and in an allocation.
     size_t pointers = 0, parameters = 0;
     std::function<void(std::span<const uint64_t> arguments, int64_t groups)> run;
+    /// The parameters after those.
+    size_t tensorMaps = 0;
+  };
+  /// What the fake's tensor maps hold. Strides are in bytes, and start with the second axis.
+  struct TensorMap {
+    rt::cuda::Address start;
+    std::array<uint32_t, 5> extents;
+    std::array<uint64_t, 4> strides;
+    std::array<uint32_t, 5> box;
+    int type, swizzle;
+    uint32_t pixels;
+    std::array<int, 3> upperCorner;
+  };
+  /// How a kernel was run.
+  struct Launch {
+    int64_t groups = 0;
+    unsigned sharedBytes = 0, clusterSize = 1;
+    bool startsEarly = false;
+    std::vector<TensorMap> tensorMaps;
   };
 
   int version = 12040;
@@ -32,6 +51,8 @@ struct FakeCuda {
 
   /// How often each function was called.
   std::map<std::string, int> calls;
+  /// By entry name, the latest.
+  std::map<std::string, Launch> launches;
   size_t uploadedBytes = 0, downloadedBytes = 0;
   /// Allocations, modules, streams, events, graphs and executable graphs that were not destroyed.
   int liveObjects = 0;

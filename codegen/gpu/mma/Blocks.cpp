@@ -1,0 +1,48 @@
+#include "codegen/gpu/mma/Blocks.h"
+
+namespace tw::gpu {
+
+Blocks::Blocks(Frame &frame, const MmaProduct &product, int64_t height, int64_t width)
+    : frame(frame), product(product), m(frame.join(product.rows)),
+      matrices(frame.structure.space.volume(product.batch)), rows(frame.extent(m)),
+      columns(frame.extent(product.n)), height(height), width(width),
+      rowBlocks(ceilDiv(rows, height)), columnBlocks(ceilDiv(columns, width)) {}
+
+// Blocks are numbered down the columns of a band of rows. Those that run at once then form a rough
+// square, whose operands stay in the L2 cache.
+Block Blocks::locate(Val number) const {
+  constexpr int64_t bandRows = 2048;
+  int64_t band = bandRows / height;
+  auto sizeOf = [&](const Expr &expr) { return narrow(frame.evaluate(expr)); };
+  Val rest = narrow(number);
+  Val matrix = constantLike(rest, 0);
+  if (matrices != 1) {
+    matrix = rest / sizeOf(rowBlocks * columnBlocks);
+    rest = rest - matrix * sizeOf(rowBlocks * columnBlocks);
+  }
+  Val top = rest / sizeOf(band * columnBlocks) * band;
+  rest = rest - top * sizeOf(columnBlocks);
+  Val down = minimum(sizeOf(rowBlocks) - top, band);
+  return {widen(matrix), Point(frame).at(product.batch, widen(matrix)),
+          widen(top + rest % down) * height, widen(rest / down) * width};
+}
+
+int64_t Blocks::lanes() const {
+  constexpr int64_t mostLanes = 8;
+  int64_t lanes = mostLanes;
+  for (StoreOp store : product.part->stores)
+    lanes = std::min(lanes, StridedView::alignment / sizeOf(dtypeOf(store.getValue())));
+  while (!exactDiv(columns, lanes))
+    lanes /= 2;
+  return lanes;
+}
+
+Expr countPieces(const Expr &blocks, const Expr &steps, int64_t groups, int64_t limit) {
+  // Adding the pieces up takes about as long as this many steps.
+  constexpr int64_t fewestSteps = 3;
+  if (limit == 1)
+    return 1;
+  return max(min(min(floorDiv(groups, max(blocks, 1)), floorDiv(steps, fewestSteps)), limit), 1);
+}
+
+} // namespace tw::gpu

@@ -1,0 +1,47 @@
+#include "ir/StridedView.h"
+
+#include "ir/Loops.h"
+
+namespace tw {
+
+static bool namesCounter(const Expr &expr, KernelOp kernel) {
+  GraphOp graph = graphOf(kernel->getParentOfType<ModuleOp>());
+  bool found = false;
+  expr.walk([&](const Expr::Atom &atom) {
+    if (graph && atom.kind == Expr::Atom::Symbol)
+      for (auto loop : graph.getBody().getOps<LoopOp>())
+        found |= loop.getCounter() == atom.name;
+  });
+  return found;
+}
+
+std::optional<StridedView> StridedView::of(Operation *access, ArrayRef<unsigned> indices) {
+  auto kernel = access->getParentOfType<KernelOp>();
+  Expr whole = indexMapOf(access).value_or(0);
+  if (whole.strideOf(indices.front()) != 1 || namesCounter(whole, kernel))
+    return std::nullopt;
+  auto store = dyn_cast<StoreOp>(access);
+  Value buffer = store ? store.getBuffer() : cast<LoadOp>(access).getBuffer();
+  StridedView view{cast<mlir::BlockArgument>(buffer).getArgNumber(),
+                   cast<BufferType>(buffer.getType()).getDtype(), whole};
+  for (unsigned index : indices) {
+    if (!whole.indices().contains(index))
+      continue;
+    std::optional<Expr> stride = whole.strideOf(index);
+    if (!stride || !stride->indices().empty())
+      return std::nullopt;
+    view.axes.push_back({index, kernel.getExtents()[index], *stride});
+    view.offset = view.offset.withIndex(index, 0);
+  }
+  return view.offset.indices().empty() ? std::optional(view) : std::nullopt;
+}
+
+Expr StridedView::misalignment() const {
+  int64_t elements = alignment / sizeOf(dtype);
+  Expr total = mod(offset, elements);
+  for (const Axis &axis : llvm::drop_begin(axes))
+    total += mod(axis.stride, elements) + max(-axis.stride, 0);
+  return total;
+}
+
+} // namespace tw

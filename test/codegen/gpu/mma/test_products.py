@@ -1,0 +1,101 @@
+"""Products on the tensor cores against f64, at sizes below one block and beyond one wave."""
+
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from mma_cases import CASES, SCHEDULES, TYPES, rescheduled
+
+import tenweld
+
+pytestmark = pytest.mark.devices("cuda")
+
+
+def to_tf32(array):
+    return ((array.view(np.uint32) + 0x1000) & ~np.uint32(0x1FFF)).view(np.float32)
+
+
+def in_f64(case, tensors):
+    return case.formula(**{name: value.astype(np.float64) for name, value in tensors.items()})
+
+
+def check(model, case, kind):
+    """The error may be twice that of exact sums of such operands, rounded to the result's type."""
+    # Workspaces only grow, so the largest call goes first and poisons all that the others use.
+    for sizes in sorted(case.sizes, key=np.prod, reverse=True):
+        inputs = case.make_inputs(kind, sizes)
+        model.run({name: np.full_like(value, np.nan) for name, value in inputs.items()})
+        outputs = model.run(inputs)
+
+        tensors = inputs | case.make_weights(kind)
+        expected = in_f64(case, tensors)
+        best = expected
+        if kind == "tf32":
+            best = in_f64(case, {name: to_tf32(value) for name, value in tensors.items()})
+        for name, wanted in expected.items():
+            least = best[name].astype(TYPES[kind][0]).astype(np.float64) - wanted
+            error = outputs[name].astype(np.float64) - wanted
+            assert np.linalg.norm(error) <= 2 * np.linalg.norm(least), (name, sizes)
+            assert np.abs(error).max(initial=0) <= 4 * np.abs(least).max(initial=0), (name, sizes)
+        for _ in range(3):
+            again = model.run(inputs)
+            assert all(again[name].tobytes() == outputs[name].tobytes() for name in outputs), sizes
+
+
+def require_hopper(device):
+    (gpu,) = [each for each in tenweld.info().gpus if each.device == device.name]
+    if gpu.arch != "sm_90":
+        pytest.skip(f"needs sm_90, and the GPU is {gpu.arch}")
+
+
+@pytest.mark.parametrize("arch", ["native", "sm_80"])
+@pytest.mark.parametrize("kind", TYPES)
+@pytest.mark.parametrize("case", CASES)
+def test_tensor_cores_agree_with_f64(case, kind, arch, device, tmp_path):
+    path = CASES[case].save(kind, tmp_path)
+    model = tenweld.compile(path, device.name, arch=arch, precision=TYPES[kind][2])
+    check(model, CASES[case], kind)
+
+
+@pytest.mark.parametrize("schedule", SCHEDULES)
+@pytest.mark.parametrize(
+    ("case", "kind"),
+    [("mk-kn", "f16"), ("km-nk", "bf16"), ("mk-nk", "tf32"), ("merged", "f16"), ("conv-twice", "f16")],
+)
+def test_tensor_cores_take_any_schedule(case, kind, schedule, device, tmp_path):
+    require_hopper(device)
+    path = rescheduled(CASES[case].save(kind, tmp_path), kind, SCHEDULES[schedule])
+    check(tenweld.compile(path, device.name), CASES[case], kind)
+
+
+SANITIZED = [
+    ("gelu", "split", ["m=70"]),
+    ("merged", "turns", ["m=4500"]),
+    ("mk-kn", "cluster", ["m=300", "k=328", "n=264"]),
+    ("conv-twice", "turns", ["b=2", "x=9", "y=11"]),
+    ("gelu", "mma-split", ["m=70"]),
+    ("km-nk", "mma-large", ["m=131", "k=203", "n=77"]),
+    ("conv-stem", "mma-large", ["b=2", "x=9", "y=11"]),
+]
+
+
+@pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="needs compute-sanitizer")
+@pytest.mark.parametrize(("case", "schedule", "sizes"), SANITIZED)
+@pytest.mark.parametrize(
+    ("tool", "verdict"),
+    [("memcheck", "ERROR SUMMARY: 0 errors"), ("racecheck", "RACECHECK SUMMARY: 0 hazards")],
+    ids=["memcheck", "racecheck"],
+)
+def test_sanitizer_passes_tensor_cores(tool, verdict, case, schedule, sizes, device, tmp_path):
+    require_hopper(device)
+    path = rescheduled(CASES[case].save("f16", tmp_path), "f16", SCHEDULES[schedule])
+    known = {name: int(size) for name, size in (each.split("=") for each in sizes)}
+    options = [*device.options, f"--output-dir={tmp_path}"]
+    for name, value in CASES[case].make_inputs("f16", [known[n] for n in sorted(known)]).items():
+        np.save(tmp_path / f"{name}.npy", value)
+        options.append(f"--input={name}={tmp_path / name}.npy")
+    command = ["compute-sanitizer", f"--tool={tool}", "--print-limit=3", "tenweld", "run", path]
+    result = subprocess.run([*command, *options], capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert verdict in result.stdout, result.stdout
