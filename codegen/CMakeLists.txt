@@ -18,6 +18,7 @@ tenweld_compiler_library(tenweld_codegen
   cpu/Windows.cpp
   emit/Emitter.cpp
   emit/Frame.cpp
+  emit/Functions.cpp
   emit/Halves.cpp
   emit/Masking.cpp
   emit/MathExp.cpp

@@ -1,6 +1,10 @@
-// The syntax and the rules of `tw.apply` and of the control flow inside it.
+// The syntax and the rules of `tw.apply` and of the control flow inside it, and the questions of
+// Functions.h.
 
+#include "ir/Functions.h"
 #include "ir/Syntax.h"
+
+#include "mlir/IR/IRMapping.h"
 
 using mlir::failure;
 using mlir::success;
@@ -82,6 +86,21 @@ LogicalResult RepeatOp::verifyRegions() {
   if (!llvm::hasSingleElement(getBody().getOps<WhileOp>()))
     return emitOpError() << "needs exactly one tw.while";
   return verifyBody(*this, getBody(), getResultTypes(), getResultTypes());
+}
+
+bool isPartial(Operation *op) {
+  bool found = false;
+  op->walk([&](Operation *inner) {
+    auto map = dyn_cast<MapOp>(inner);
+    found |= isa<RepeatOp>(inner) || (map && map.canFail());
+  });
+  return found;
+}
+
+void copyFunction(mlir::Region &function, ApplyOp to) {
+  mlir::IRMapping copies;
+  function.cloneInto(&to.getRegion(), copies);
+  to.getRegion().walk([&](Operation *inner) { inner->setLoc(to.getLoc()); });
 }
 
 } // namespace tw

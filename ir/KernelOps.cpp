@@ -81,11 +81,11 @@ LogicalResult OrderOp::verify() {
 
 SmallVector<Operation *> KernelOp::getFallibleOps() {
   SmallVector<Operation *> ops;
-  for (Operation &op : *getBody()) {
+  getBody()->walk([&](Operation *op) {
     auto map = dyn_cast<MapOp>(op);
     if (isa<LookupOp, UpdateOp>(op) || (map && map.canFail()))
-      ops.push_back(&op);
-  }
+      ops.push_back(op);
+  });
   return ops;
 }
 
@@ -96,7 +96,7 @@ LogicalResult KernelOp::verifyRegions() {
       !llvm::all_of(getBody()->getArgumentTypes(), llvm::IsaPred<BufferType>))
     return emitOpError() << "takes only buffers";
   for (Operation &op : *getBody()) {
-    bool isShared = isa<ConstantOp, IotaOp, MapOp>(op) && shapeOf(op.getResult(0)).empty();
+    bool isShared = isa<ConstantOp, IotaOp, MapOp, ApplyOp>(op) && shapeOf(op.getResult(0)).empty();
     if (!isShared && !reduces(&op) && !walks(&op) && !isa<LoadOp, LookupOp, StoreOp>(op))
       return op.emitOpError() << "cannot stand in a kernel, whose values are scalars";
   }

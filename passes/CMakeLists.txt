@@ -32,5 +32,5 @@ tenweld_compiler_library(tenweld_passes
   fusion/Planner.cpp
   fusion/PlanWalks.cpp
   fusion/Producers.cpp)
-target_link_libraries(tenweld_passes PUBLIC tenweld_ir tenweld_interpreter)
+target_link_libraries(tenweld_passes PUBLIC tenweld_ir tenweld_interpreter tenweld_gradient)
 tenweld_link_llvm(tenweld_passes MLIR MLIRPass MLIRTransforms LLVM TargetParser)

@@ -8,6 +8,7 @@
 // in their place. An op that fails is left to fail at run time.
 
 #include "ir/Error.h"
+#include "ir/Functions.h"
 #include "ir/Symbols.h"
 #include "ir/interpreter/Interpreter.h"
 #include "passes/Passes.h"
@@ -132,6 +133,9 @@ private:
       return false;
     if (isa<WeightOp>(op))
       return true;
+    // The interpreter would take far longer over a function's loops than a call does.
+    if (isPartialFunction(op->getResult(0)))
+      return false;
     int64_t operandSizes = 0;
     for (Value operand : op->getOperands()) {
       if (!known.contains(operand))

@@ -153,7 +153,7 @@ struct FoldViews : impl::FoldViewsBase<FoldViews> {
             llvm::TypeSwitch<Operation *, bool>(&op)
                 .Case<ReshapeOp, BroadcastOp>([](auto op) { return foldShapeOnly(op); })
                 .Case<TransposeOp, SliceOp, ConcatOp>([](auto op) { return fold(op); })
-                .Default(false);
+                .Default(isa<DetachOp>(op));
         if (isIdentity) {
           op.getResult(0).replaceAllUsesWith(op.getOperand(0));
           op.erase();

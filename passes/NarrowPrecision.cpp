@@ -109,7 +109,7 @@ bool needsWideOperands(Operation *op) {
   if (auto map = dyn_cast<MapOp>(op))
     return map.isDiscontinuous() || llvm::is_contained({Fn::Exp, Fn::Sin, Fn::Cos}, map.getFn());
   auto fold = dyn_cast<FoldOp>(op);
-  return isa<SoftmaxOp, OrderOp>(op) ||
+  return isa<ApplyOp, SoftmaxOp, OrderOp>(op) ||
          (fold && (fold.getFn() == Fn::Max || fold.getFn() == Fn::Min));
 }
 

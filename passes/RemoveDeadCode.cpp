@@ -6,7 +6,6 @@
 //
 // Inputs and guards stay: they are part of what a caller sees.
 
-#include "ir/Loops.h"
 #include "passes/Passes.h"
 
 namespace tw {
@@ -14,12 +13,27 @@ namespace tw {
 #define GEN_PASS_DEF_REMOVEDEADCODE
 #include "passes/Passes.h.inc"
 
+static void removeUnusedOps(mlir::Block &body) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body))) {
+    if (mlir::isOpTriviallyDead(&op)) {
+      op.erase();
+      continue;
+    }
+    for (mlir::Region &region : op.getRegions())
+      removeUnusedOps(region.front());
+    if (auto loop = dyn_cast<LoopOp>(op))
+      for (unsigned read : llvm::reverse(llvm::seq(op.getNumResults(), op.getNumOperands())))
+        if (loop.getBody().getArgument(read).use_empty()) {
+          loop.getBody().eraseArgument(read);
+          op.eraseOperand(read);
+        }
+  }
+}
+
 void removeDeadCode(ModuleOp module) {
+  if (GraphOp graph = graphOf(module))
+    removeUnusedOps(graph.getBody());
   llvm::DenseSet<StringRef> launched;
-  for (mlir::Block *body : bodiesOf(module))
-    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*body)))
-      if (mlir::isOpTriviallyDead(&op))
-        op.erase();
   module.walk([&](LaunchOp launch) { launched.insert(launch.getKernel()); });
   for (KernelOp kernel : llvm::make_early_inc_range(module.getOps<KernelOp>()))
     if (!launched.contains(kernel.getSymName()))

@@ -5,6 +5,7 @@
 //   %1 = tw.transpose %conv [0, 3, 1, 2]          %1 = tw.map max %conv, %zero
 //   %2 = tw.map max %1, %zero                =>   %2 = tw.transpose %1 [0, 3, 1, 2]
 
+#include "ir/Functions.h"
 #include "passes/Passes.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -27,11 +28,10 @@ public:
         order(order) {}
 
   Value move(Operation *op) {
-    Value inner =
-        llvm::TypeSwitch<Operation *, Value>(op)
-            .Case<MapOp, ReduceOp, SliceOp, ConcatOp, PadOp, WindowOp, ReshapeOp, GatherOp>(
-                [&](auto typed) { return rebuild(typed); })
-            .Default(Value());
+    Value inner = llvm::TypeSwitch<Operation *, Value>(op)
+                      .Case<MapOp, ApplyOp, ReduceOp, SliceOp, ConcatOp, PadOp, WindowOp, ReshapeOp,
+                            GatherOp>([&](auto typed) { return rebuild(typed); })
+                      .Default(Value());
     return inner ? TransposeOp::create(builder, location, type, inner, order) : Value();
   }
 
@@ -76,6 +76,14 @@ private:
     if (shapeOf(moving) != type.getShape())
       return nullptr; // A small operand does not decide the layout of a large one.
     return create<MapOp>(op.getFn(), inner(op.getInputs()));
+  }
+
+  Value rebuild(ApplyOp op) {
+    if (shapeOf(moving) != type.getShape())
+      return nullptr;
+    Value result = create<ApplyOp>(inner(op.getInputs()));
+    copyFunction(op.getRegion(), result.getDefiningOp<ApplyOp>());
+    return result;
   }
 
   Value rebuild(ReduceOp op) {

@@ -24,8 +24,10 @@ bool isCast(Operation *op) {
   return map && map.getFn() == Fn::Cast;
 }
 
+/// A function of scalars rounds at each of its steps, since any of them may decide a branch.
 bool keepsHalves(Operation *op) {
-  return isCast(op) || llvm::any_of(op->getOperandTypes(), llvm::IsaPred<BufferType>);
+  return isCast(op) || isa<ApplyOp>(op) ||
+         llvm::any_of(op->getOperandTypes(), llvm::IsaPred<BufferType>);
 }
 
 bool holdsHalf(Value value) { return isa<TensorType>(value.getType()) && isHalf(dtypeOf(value)); }

@@ -1,5 +1,6 @@
 #include "codegen/emit/Point.h"
 
+#include "codegen/emit/Functions.h"
 #include "codegen/emit/Math.h"
 #include "codegen/emit/Scalars.h"
 
@@ -154,6 +155,11 @@ Val Point::compute(Operation *op) {
       .Case([&](LoadOp op) { return read(frame->buffer(op.getBuffer()), op.getOffset()); })
       .Case([&](LookupOp op) { return computeLookup(op); })
       .Case([&](MapOp op) { return computeMap(op); })
+      .Case([&](ApplyOp op) {
+        auto arguments =
+            llvm::map_to_vector(op.getInputs(), [&](Value input) { return get(input); });
+        return applyFunction(*frame, op, arguments, lanes.mask);
+      })
       .Case([&](SoftmaxOp op) { return computeSoftmax(op); })
       .Case([&](FoldOp op) {
         return fold(op, op.getFn(), [&](Point &inner, Val total) {

@@ -13,7 +13,15 @@ Val signsDiffer(Val remainder, Val divisor) {
   return ne(remainder, 0) & ((remainder < 0) ^ (divisor < 0));
 }
 
-Val divide(Fn fn, Val lhs, Val rhs) {
+/// A CPU divides integers one lane at a time, but doubles all at once, and for integers of up to 32
+/// bits that quotient truncates to the right one. LLVM multiplies where the divisor is a constant.
+Val truncatedQuotient(Val lhs, Val rhs, bool divisorVaries) {
+  if (!divisorVaries || sizeOf(lhs.dtype()) > 4 || lhs.emitter().conventions.splitsVectors)
+    return lhs / rhs;
+  return convert(convert(lhs, DType::F64) / convert(rhs, DType::F64), lhs.dtype());
+}
+
+Val divide(Fn fn, Val lhs, Val rhs, bool divisorVaries) {
   if (isFloat(lhs.dtype()) && fn == Fn::Div)
     return lhs / rhs;
   Val remainder;
@@ -23,9 +31,10 @@ Val divide(Fn fn, Val lhs, Val rhs) {
     // The processor traps on 0, and on -1 under the lowest integer.
     Val negates = isSignedInteger(rhs.dtype()) ? eq(rhs, -1) : eq(rhs, 0);
     Val divisor = select(negates | eq(rhs, 0), 1, rhs);
+    Val quotient = truncatedQuotient(lhs, divisor, divisorVaries);
     if (fn == Fn::Div)
-      return select(negates, -lhs, lhs / divisor);
-    remainder = lhs % divisor;
+      return select(negates, -lhs, quotient);
+    remainder = lhs - quotient * divisor;
   }
   return fn == Fn::Rem ? remainder
                        : select(signsDiffer(remainder, rhs), remainder + rhs, remainder);
@@ -88,7 +97,7 @@ Val applyFn(Fn fn, ArrayRef<Val> operands, DType result) {
   case Fn::Div:
   case Fn::Mod:
   case Fn::Rem:
-    return divide(fn, x, y);
+    return divide(fn, x, y, operands.back().lanes() > 1);
   case Fn::Pow:
     return isFloat(result) ? pow(x, y) : integerPower(x, y);
   case Fn::Min: // A constant is usually second, and this order lets LLVM drop its test for NaN.

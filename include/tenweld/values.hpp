@@ -181,6 +181,17 @@ public:
   Value call(Function function, Arguments... arguments) const {
     return {handle, detail::make<tw_value>(function, arguments...)};
   }
+  /// The same for one that stores `count` values.
+  template <typename Function, typename... Arguments>
+  std::vector<Value> callForMany(size_t count, Function function, Arguments... arguments) const {
+    std::vector<tw_value *> stored(count);
+    check(function(arguments..., stored.data()));
+    std::vector<Value> values;
+    values.reserve(count);
+    for (tw_value *value : stored)
+      values.emplace_back(handle, value);
+    return values;
+  }
 
 private:
   std::vector<Value> collect(tw_value *(*at)(tw_graph *, size_t)) const {

@@ -1,4 +1,5 @@
-// Each formula is arranged so that no step subtracts nearly equal numbers.
+// Each formula is arranged so that no step subtracts nearly equal numbers, and so that its
+// gradient is right at zero too.
 
 #include "ir/builder/Functions.h"
 
@@ -14,11 +15,16 @@ Formula asin(const Formula &x) { return atan(x / sqrt((1 - x) * (1 + x))); }
 
 Formula acos(const Formula &x) { return atan(sqrt((1 - x) / (1 + x))) * 2; }
 
+/// `value`, negated where `x` is negative. Unlike `abs` it has no corner where `x` is zero.
+static Formula mirrored(const Formula &x, const Formula &value) {
+  return select(x < 0, -value, value);
+}
+
 Formula sinh(const Formula &x) { return tanh(x) * cosh(x); }
 
 Formula cosh(const Formula &x) {
   // exp |x| overflows a little before its half does.
-  Formula root = exp(abs(x) * 0.5);
+  Formula root = exp(mirrored(x, x) * 0.5);
   Formula half = root * 0.5 * root;
   return half + 0.25 / half;
 }
@@ -32,9 +38,8 @@ static Formula logNearTwice(const Formula &x, const Formula &argument) {
 }
 
 Formula asinh(const Formula &x) {
-  Formula size = abs(x);
-  Formula squared = square(x);
-  return sign(x) * logNearTwice(size, size + squared / (1 + sqrt(1 + squared)));
+  Formula size = mirrored(x, x);
+  return mirrored(x, logNearTwice(size, size * (1 + size / (1 + sqrt(1 + square(x))))));
 }
 
 Formula acosh(const Formula &x) {
@@ -43,11 +48,11 @@ Formula acosh(const Formula &x) {
 }
 
 Formula atanh(const Formula &x) {
-  Formula size = abs(x);
-  return sign(x) * 0.5 * log1p(size * 2 / (1 - size));
+  Formula size = mirrored(x, x);
+  return mirrored(x, 0.5 * log1p(size * 2 / (1 - size)));
 }
 
-Formula softplus(const Formula &x) { return max(x, 0) + log1p(exp(-abs(x))); }
+Formula softplus(const Formula &x) { return max(x, 0) + log1p(exp(select(x > 0, -x, x))); }
 
 Formula elu(const Formula &x, double alpha) { return select(x < 0, expm1(x) * alpha, x); }
 

@@ -3,6 +3,8 @@
 #include "ir/builder/GraphBuilder.h"
 
 #include "ir/Context.h"
+#include "ir/Functions.h"
+#include "ir/builder/ScalarFunctions.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Verifier.h"
@@ -81,6 +83,8 @@ Error GraphBuilder::complete(GraphOp target, ArrayRef<StringRef> names, ArrayRef
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(target.getBody())))
     if (!isa<OutputOp, GuardOp>(op) && op.use_empty())
       op.erase();
+  if (llvm::any_of(llvm::make_pointer_range(target.getBody()), isDraft))
+    return invalid("an output needs an element, a branch or a loop outside a function of scalars");
   builder.setInsertionPointToStart(&target.getBody());
   assumptions.createGuards(builder);
   return catchDiagnostics(builder.getContext(), ErrorKind::Internal,
@@ -303,9 +307,7 @@ Expected<Value> GraphBuilder::apply(mlir::Region &function, ArrayRef<Value> oper
   Shape shape = TW_TRY(broadcastTogether(inputs));
   TensorType type = TW_TRY(checkType(dtypeOf(function.front().back().getOperand(0)), shape));
   auto op = ApplyOp::create(builder, location, type, inputs);
-  mlir::IRMapping copies;
-  function.cloneInto(&op.getRegion(), copies);
-  op.walk([&](Operation *inner) { inner->setLoc(location); });
+  copyFunction(function, op);
   return op.getResult();
 }
 

@@ -1,4 +1,5 @@
 tenweld_compiler_library(tenweld_interpreter
+  Functions.cpp
   Interpreter.cpp
   Launch.cpp
   OrderedOps.cpp

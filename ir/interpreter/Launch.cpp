@@ -3,6 +3,7 @@
 #include "ir/interpreter/Launch.h"
 
 #include "ir/interpreter/Faults.h"
+#include "ir/interpreter/Functions.h"
 #include "ir/interpreter/OrderedOps.h"
 #include "ir/interpreter/Position.h"
 #include "ir/interpreter/Scalar.h"
@@ -50,6 +51,7 @@ private:
   Scalar compute(ConstantOp op);
   Scalar compute(IotaOp op);
   Scalar compute(MapOp op);
+  Scalar compute(ApplyOp op);
   Scalar compute(LoadOp op);
   Scalar compute(LookupOp op);
   Scalar compute(FoldOp op);
@@ -137,7 +139,7 @@ Scalar KernelRunner::get(Value value) {
     return known->second;
   cache.latest = llvm::TypeSwitch<Operation *, Scalar>(op)
                      .Case<LoadOp, MapOp, ConstantOp, IotaOp, LookupOp, FoldOp, DotOp, SoftmaxOp,
-                           PrefixOp, OrderOp>([&](auto typed) { return compute(typed); })
+                           PrefixOp, OrderOp, ApplyOp>([&](auto typed) { return compute(typed); })
                      .DefaultUnreachable("the verifier admits no other op in a kernel");
   cache.latestKey = key;
   if (isa<FoldOp, DotOp>(op))
@@ -159,6 +161,17 @@ Scalar KernelRunner::compute(MapOp op) {
           apply(op.getFn(), operands, dtypeOf(op.getInputs().back()), dtypeOf(op)))
     return *value;
   fail(divisionByZero(culpritOf(op)));
+  return {};
+}
+
+Scalar KernelRunner::compute(ApplyOp op) {
+  auto arguments = llvm::map_to_vector(op.getInputs(), [&](Value input) { return get(input); });
+  FunctionRunner function;
+  if (fault)
+    return {};
+  if (std::optional<Scalar> value = function.call(op, arguments))
+    return *value;
+  fail(divisionByZero(culpritOf(function.culprit())));
   return {};
 }
 

@@ -1,6 +1,7 @@
 // The graph's tensor ops, each as a rule for the element at one position of its result.
 
 #include "ir/interpreter/Faults.h"
+#include "ir/interpreter/Functions.h"
 #include "ir/interpreter/Interpreter.h"
 #include "ir/interpreter/OrderedOps.h"
 #include "ir/interpreter/Position.h"
@@ -63,11 +64,13 @@ struct TensorOpRunner {
   Error run(WeightOp op) const;
   Error run(IotaOp op) const;
   Error run(MapOp op) const;
+  Error run(ApplyOp op) const;
   Error run(ReduceOp op) const;
   Error run(MatmulOp op) const;
   Error run(ReshapeOp op) const;
   Error run(TransposeOp op) const;
   Error run(BroadcastOp op) const;
+  Error run(DetachOp) const { return fillInOrder(operands.front().data.get()); }
   Error run(SliceOp op) const;
   Error run(ConcatOp op) const;
   Error run(GatherOp op) const;
@@ -153,6 +156,17 @@ Error TensorOpRunner::run(MapOp op) const {
     return true;
   });
   return offset == result.numElements() ? Error::success() : divisionByZero(describe(op));
+}
+
+Error TensorOpRunner::run(ApplyOp op) const {
+  FunctionRunner function;
+  return fill([&](const Position &position) -> Expected<Scalar> {
+    auto arguments = llvm::map_to_vector(
+        operands, [&](const Tensor &operand) { return elementAt(operand, position); });
+    if (std::optional<Scalar> value = function.call(op, arguments))
+      return *value;
+    return divisionByZero(describe(op));
+  });
 }
 
 Error TensorOpRunner::run(ReduceOp op) const {
@@ -355,9 +369,9 @@ Expected<Tensor> evaluate(Operation *op, ArrayRef<Tensor> operands, const DimVal
   TensorOpRunner runner{operands, dims, *result};
   Error error =
       llvm::TypeSwitch<Operation *, Error>(op)
-          .Case<ConstantOp, WeightOp, IotaOp, MapOp, ReduceOp, MatmulOp, ReshapeOp, TransposeOp,
-                BroadcastOp, SliceOp, ConcatOp, GatherOp, PadOp, WindowOp, ConvOp, ScatterOp,
-                ScanOp, SortOp>([&](auto typed) { return runner.run(typed); })
+          .Case<ConstantOp, WeightOp, IotaOp, MapOp, ApplyOp, ReduceOp, MatmulOp, ReshapeOp,
+                TransposeOp, BroadcastOp, DetachOp, SliceOp, ConcatOp, GatherOp, PadOp, WindowOp,
+                ConvOp, ScatterOp, ScanOp, SortOp>([&](auto typed) { return runner.run(typed); })
           .Default([](Operation *other) {
             return makeError(ErrorKind::Internal, "{} is not a tensor op",
                              other->getName().getStringRef());

@@ -3,6 +3,7 @@
 
 #include "ir/onnx/Importer.h"
 
+#include "ir/onnx/ImportInto.h"
 #include "ir/onnx/Operator.h"
 #include "ir/onnx/Signature.h"
 
@@ -28,8 +29,8 @@ struct Scope {
 
 class Importer {
 public:
-  Importer(Context &context, const Graph &model, ArrayRef<Input> inputs)
-      : model(model), inputs(inputs), graph(context.get()), main(model.body, nullptr) {}
+  Importer(GraphBuilder &graph, const Graph &model, ArrayRef<Input> inputs)
+      : model(model), inputs(inputs), graph(graph), main(model.body, nullptr) {}
 
   Expected<Imported> run() {
     for (const Input &input : inputs)
@@ -49,7 +50,42 @@ public:
     return result;
   }
 
+  /// For a graph whose inputs are not the model's.
+  Expected<SmallVector<Value>> runOn(const llvm::StringMap<Value> &given) {
+    isGuest = true;
+    for (const Port &port : model.inputs) {
+      if (!given.contains(port.name))
+        return makeError(ErrorKind::Usage, "needs a value for input \"{}\"", port.name);
+      TW_TRY(bind(port, given.lookup(port.name)));
+    }
+    for (const auto &[name, value] : given) {
+      if (main.values.lookup(name))
+        continue;
+      const StoredTensor *stored = main.initializers.lookup(name);
+      if (!stored)
+        return makeError(ErrorKind::Usage, "has no input or weight \"{}\"", name);
+      TW_TRY(bind({stored->name, dtypeNumbered(stored->elementType),
+                   Shape(stored->shape.begin(), stored->shape.end())},
+                  value));
+    }
+    return llvm::to_vector_of<Value>(TW_TRY(importBlock(model.body, main)));
+  }
+
 private:
+  /// The model's names for dimensions mean nothing in another graph, so any size fits them.
+  Error bind(const Port &port, Value value) {
+    Shape declared = port.shape.value_or(Shape(shapeOf(value)));
+    auto fits = [&](const Expr &wanted, const Expr &size) {
+      return !wanted.asConstant() || graph.assume().equal(wanted, size);
+    };
+    if (port.dtype != dtypeOf(value) || !llvm::all_of_zip(declared, shapeOf(value), fits))
+      return invalid("\"{}\" must be {}{}, not {}", port.name,
+                     nameOf(port.dtype.value_or(dtypeOf(value))), toString(declared),
+                     typeOf(value).str());
+    main.values[port.name] = value;
+    return Error::success();
+  }
+
   Error importInput(const Input &input) {
     if (!input.shape) {
       neededShapes.insert(input.name);
@@ -119,6 +155,10 @@ private:
   }
 
   Error note(const UnknownValue &need) {
+    if (isGuest)
+      return invalid("needs {} for what decides a shape or an axis",
+                     need.inputs.empty() ? "fixed sizes"
+                                         : "a constant, not an input or a given weight,");
     for (unsigned argument : need.inputs)
       neededValues.insert(arguments[argument]->name);
     if (need.inputs.empty())
@@ -164,7 +204,7 @@ private:
 
   const Graph &model;
   ArrayRef<Input> inputs;
-  GraphBuilder graph;
+  GraphBuilder &graph;
   /// The inputs that the graph takes, by position.
   SmallVector<const Input *> arguments;
   Scope main;
@@ -172,16 +212,27 @@ private:
   /// The names of `main` that an imported node or an output has used.
   llvm::StringSet<> readNames;
   bool choseBranch = false;
+  /// The graph is the caller's, and cannot be built again once more is known.
+  bool isGuest = false;
 };
 
 } // namespace
 
 Expected<Imported> import(Context &context, const Model &model, const ImportOptions &options) {
   SmallVector<Input> inputs = TW_TRY(applyOptions(model.inputs(), options));
-  Expected<Imported> result = Importer(context, model.graph(), inputs).run();
+  GraphBuilder graph(context.get());
+  Expected<Imported> result = Importer(graph, model.graph(), inputs).run();
   if (!result)
     return prefixed(model.graph().name, result.takeError());
   return result;
+}
+
+Expected<SmallVector<Value>> importInto(GraphBuilder &graph, const Model &model,
+                                        const llvm::StringMap<Value> &given) {
+  Expected<SmallVector<Value>> outputs = Importer(graph, model.graph(), {}).runOn(given);
+  if (!outputs)
+    return prefixed(model.graph().name, outputs.takeError());
+  return outputs;
 }
 
 } // namespace tw::onnx

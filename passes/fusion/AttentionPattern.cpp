@@ -1,5 +1,7 @@
 #include "passes/fusion/AttentionPattern.h"
 
+#include "ir/Functions.h"
+
 namespace tw::fusion {
 namespace {
 
@@ -67,7 +69,8 @@ bool findScores(Value value, SmallVector<Operation *> &chain) {
   chain.push_back(op);
   if (auto product = dyn_cast<MatmulOp>(op); product && shapeOf(product.getLhs()).back() != 1)
     return true;
-  if (auto reshape = dyn_cast<ReshapeOp>(op); isa<MapOp>(op) || (reshape && keepsRows(reshape)))
+  if (auto reshape = dyn_cast<ReshapeOp>(op);
+      (isElementwise(op) && !isPartialFunction(value)) || (reshape && keepsRows(reshape)))
     for (Value operand : op->getOperands())
       if (operand.hasOneUse() && haveOneArithmetic(operand, value) &&
           typeOf(operand).getNumElements() == typeOf(value).getNumElements() &&

@@ -1,5 +1,6 @@
 // Writes a finished draft as IR.
 
+#include "ir/Functions.h"
 #include "ir/KernelStructure.h"
 #include "passes/Reindex.h"
 #include "passes/fusion/Draft.h"
@@ -102,6 +103,11 @@ private:
         })
         .Case(
             [&](MapOp op) { return MapOp::create(builder, location, type, op.getFn(), operands); })
+        .Case([&](ApplyOp op) {
+          auto scalar = ApplyOp::create(builder, location, type, operands);
+          copyFunction(op.getRegion(), scalar);
+          return scalar;
+        })
         .Case([&](ReduceOp op) { return fold(op.getFn(), operands[0]); })
         .Case([&](ScanOp op) {
           return PrefixOp::create(builder, location, type, op.getFn(), operands[0], over,

@@ -1,5 +1,7 @@
 #include "passes/fusion/Planner.h"
 
+#include "ir/Functions.h"
+
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <map>
@@ -88,7 +90,7 @@ bool Planner::joinsUsers(Operation *op, ArrayRef<Node *> uses) {
     return false;
 
   Node &node = *uses.front();
-  if (isa<MapOp, GatherOp>(op))
+  if (isElementwise(op) || isa<GatherOp>(op))
     return canCompute(node);
   if (isa<ScanOp, SortOp>(op))
     return canWalk(op, node);
@@ -104,7 +106,8 @@ bool Planner::joinsUsers(Operation *op, ArrayRef<Node *> uses) {
 bool Planner::canCompute(const Node &node) const {
   if (node.role == Role::Operand)
     return producers.isLightPrologue(node.value);
-  if (node.role == Role::Score && !node.indices().includes(node.loops))
+  if (node.role == Role::Score &&
+      (!node.indices().includes(node.loops) || isPartialFunction(node.value)))
     return false;
   return visitsOnce(node) && leadsLoops(node);
 }
@@ -135,7 +138,7 @@ bool Planner::canAnchor(Operation *op, const Node &node) const {
 /// element once: that one stores it as a second result. Behind a product it is an epilogue instead.
 Node *Planner::findHost(Operation *op, ArrayRef<Node *> uses) const {
   Value value = op->getResult(0);
-  if (!isa<MapOp>(op) || uses.empty() || readAsBuffer.contains(value) ||
+  if (!isElementwise(op) || uses.empty() || readAsBuffer.contains(value) ||
       producers.followsProduct(value))
     return nullptr;
   Node *host = *llvm::min_element(uses, [](Node *lhs, Node *rhs) {
@@ -249,7 +252,7 @@ void Planner::expand(Node &node) {
           readAsBuffer.insert(stripReshapes(op->getOperand(0)));
         needOperand(op->getOperand(0), op.getInputPosition(node.position));
       })
-      .Case([&](MapOp op) { needBroadcast(op.getInputs()); })
+      .Case<MapOp, ApplyOp>([&](auto op) { needBroadcast(op.getInputs()); })
       .Case([&](ReduceOp op) { expandReduce(op, node); })
       .Case([&](MatmulOp op) { expandMatmul(op, node); })
       .Case([&](ConvOp op) { expandConv(op, node); })

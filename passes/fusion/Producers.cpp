@@ -19,18 +19,29 @@ static bool hasSameSize(Value lhs, Value rhs) {
   return typeOf(lhs).getNumElements() == typeOf(rhs).getNumElements();
 }
 
+/// True of a sum that one kernel may compute as a multiply-add, and another in two roundings.
+static bool mayContract(Value value) {
+  MapOp sum = definedByMap(value, Fn::Add);
+  return sum && isFloat(dtypeOf(value)) && llvm::any_of(sum.getInputs(), [&](Value term) {
+           return definedByMap(term, Fn::Mul) && hasSameSize(term, value);
+         });
+}
+
 Producers::Producers(mlir::Block &body) {
+  llvm::DenseSet<Value> exact = findExactValues(body);
   for (Operation &op : body) {
     if (op.getNumResults() != 1)
       continue;
     Value result = op.getResult(0);
-    if (std::optional<int> cost = virtualCost(&op); cost && *cost <= maxVirtualCost)
+    // A value that is compared with its own maximum must have the same bits in both kernels.
+    if (std::optional<int> cost = virtualCost(&op);
+        cost && *cost <= maxVirtualCost && !(exact.contains(result) && mayContract(result)))
       virtualCosts[result] = *cost;
     auto continuesTail = [&](Value operand) {
       return followsProduct(operand) && hasSameSize(operand, result);
     };
     if (isa<MatmulOp, ConvOp>(op) ||
-        (isa<MapOp, ReshapeOp>(op) && llvm::any_of(op.getOperands(), continuesTail)))
+        (isa<MapOp, ApplyOp, ReshapeOp>(op) && llvm::any_of(op.getOperands(), continuesTail)))
       productTails.insert(result);
     if (auto map = dyn_cast<MapOp>(op); map && isLight(map))
       lightPrologues.insert(result);

@@ -11,31 +11,6 @@ namespace {
 /// NVIDIA's status for a kernel that reached outside its memory.
 constexpr cl_int nvidiaIllegalAccess = -9999;
 
-/// A handle, and the function that releases it.
-template <typename Handle>
-using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, cl_int (*)(Handle)>;
-
-const char *meaningOf(cl_int status) {
-  switch (status) {
-  case CL_DEVICE_NOT_AVAILABLE:
-    return "the device is not available";
-  case CL_MEM_OBJECT_ALLOCATION_FAILURE:
-    return "out of device memory";
-  case CL_OUT_OF_RESOURCES:
-    return "out of resources";
-  case CL_OUT_OF_HOST_MEMORY:
-    return "out of host memory";
-  case CL_BUILD_PROGRAM_FAILURE:
-    return "the driver's compiler failed";
-  case CL_INVALID_WORK_GROUP_SIZE:
-    return "its groups are too large";
-  case nvidiaIllegalAccess:
-    return "a kernel reached outside its memory";
-  default:
-    return "the driver refused";
-  }
-}
-
 /// Tenweld's handles are valid, so a driver that calls one invalid has lost it.
 bool losesContext(cl_int status) {
   return status == CL_INVALID_CONTEXT || status == CL_INVALID_COMMAND_QUEUE ||
@@ -62,6 +37,7 @@ public:
   }
 
   const Loader cl;
+  cl_device_id device;
 
 private:
   Failure loadImage(const GpuImage &image, std::span<const Launch> launches,
@@ -70,7 +46,6 @@ private:
   Failure makeContext();
   Failure build(const GpuImage &image, Owned<cl_program> &program);
 
-  cl_device_id device;
   const std::string buildOptions;
   std::mutex makingContext;
   /// Made on first use.
@@ -264,6 +239,30 @@ Failure OpenClGpu::makeQueue(std::unique_ptr<GpuQueue> &queue) {
 }
 
 } // namespace
+
+const char *meaningOf(cl_int status) {
+  switch (status) {
+  case CL_DEVICE_NOT_AVAILABLE:
+    return "the device is not available";
+  case CL_MEM_OBJECT_ALLOCATION_FAILURE:
+    return "out of device memory";
+  case CL_OUT_OF_RESOURCES:
+    return "out of resources";
+  case CL_OUT_OF_HOST_MEMORY:
+    return "out of host memory";
+  case CL_BUILD_PROGRAM_FAILURE:
+    return "the driver's compiler failed";
+  case CL_INVALID_WORK_GROUP_SIZE:
+    return "its groups are too large";
+  case nvidiaIllegalAccess:
+    return "a kernel reached outside its memory";
+  default:
+    return "the driver refused";
+  }
+}
+
+const Loader &loaderOf(const Gpu &gpu) { return static_cast<const OpenClGpu &>(gpu).cl; }
+cl_device_id deviceOf(const Gpu &gpu) { return static_cast<const OpenClGpu &>(gpu).device; }
 
 std::unique_ptr<Gpu> makeGpu(GpuInfo info, const Loader &cl, cl_device_id device,
                              std::string buildOptions) {

@@ -25,10 +25,13 @@ struct Loader {
   TW_REQUIRE(clCreateContext);
   TW_REQUIRE(clCreateProgramWithSource);
   TW_REQUIRE(clBuildProgram);
+  TW_REQUIRE(clGetProgramInfo);
   TW_REQUIRE(clGetProgramBuildInfo);
   TW_REQUIRE(clReleaseContext);
   TW_REQUIRE(clReleaseProgram);
   TW_REQUIRE(clCreateKernel);
+  TW_REQUIRE(clGetKernelInfo);
+  TW_REQUIRE(clGetKernelArgInfo);
   TW_REQUIRE(clGetKernelWorkGroupInfo);
   TW_REQUIRE(clSetKernelArg);
   TW_REQUIRE(clReleaseKernel);
@@ -48,6 +51,13 @@ struct Loader {
       library.find<decltype(::clCreateProgramWithIL)>("clCreateProgramWithIL");
 };
 
+/// A handle, and the function that releases it.
+template <typename Handle>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, cl_int (*)(Handle)>;
+
+/// What went wrong, in words.
+const char *meaningOf(cl_int status);
+
 /// The answer of one of the `clGet...Info` functions that gives text; empty if it fails.
 template <typename Query, typename... Args>
 std::string textOf(Query query, Args... args) {
@@ -62,5 +72,8 @@ std::string textOf(Query query, Args... args) {
 
 std::unique_ptr<Gpu> makeGpu(GpuInfo info, const Loader &cl, cl_device_id device,
                              std::string buildOptions);
+/// Of a device that `makeGpu` made.
+const Loader &loaderOf(const Gpu &gpu);
+cl_device_id deviceOf(const Gpu &gpu);
 
 } // namespace tw::rt::opencl

@@ -1,0 +1,115 @@
+// Lanes part ways by a mask. A branch runs if any lane takes it, a loop goes on while any lane is
+// in it, and each lane keeps the values of its own path.
+
+#include "codegen/emit/Functions.h"
+
+#include "codegen/emit/Scalars.h"
+#include "ir/Functions.h"
+
+namespace tw::emit {
+namespace {
+
+/// Computing this many maps for nothing costs about as much as one mispredicted jump over them.
+constexpr size_t shortBranch = 12;
+
+class FunctionEmitter {
+public:
+  FunctionEmitter(const Frame &frame, int64_t lanes)
+      : frame(frame), e(frame.emitter), lanes(lanes) {}
+
+  Val call(mlir::Block &body, ArrayRef<Val> arguments, Val mask) {
+    for (auto [name, argument] : llvm::zip_equal(body.getArguments(), arguments))
+      values[name] = argument;
+    run(body.without_terminator(), mask ? mask : e.constant(1, DType::Bool));
+    return values.lookup(body.back().getOperand(0));
+  }
+
+private:
+  using Ops = llvm::iterator_range<mlir::Block::iterator>;
+
+  void run(Ops ops, Val live) {
+    for (Operation &op : ops)
+      llvm::TypeSwitch<Operation *>(&op)
+          .Case(
+              [&](ConstantOp op) { values[op] = e.constantFromBytes(op.getBytes(), dtypeOf(op)); })
+          .Case<MapOp, IfOp, RepeatOp>([&](auto op) { emit(op, live); });
+  }
+
+  void emit(MapOp op, Val live) {
+    auto operands = llvm::map_to_vector(op.getInputs(), [&](Value input) {
+      return convert(values.lookup(input), arithmeticTypeOf(dtypeOf(input)));
+    });
+    if (frame.canFail(op))
+      frame.reportFault(op, eq(operands[1], 0) & live);
+    DType computed = op.getFn() == Fn::Cast ? dtypeOf(op) : arithmeticTypeOf(dtypeOf(op));
+    Val result = convert(applyFn(op.getFn(), operands, computed), dtypeOf(op));
+    values[op] = result;
+  }
+
+  void emit(IfOp op, Val live) {
+    auto results = llvm::map_to_vector(
+        op.getResults(), [&](Value result) { return Var(e.constant(0, dtypeOf(result), lanes)); });
+    Val condition = values.lookup(op.getCondition());
+    for (auto [region, side] :
+         llvm::zip_equal(op->getRegions(), std::array{condition, ~condition})) {
+      mlir::Block &body = region.front();
+      Val taken = side & live;
+      auto take = [&] { finish(body, body.begin(), results, taken); };
+      if (body.getOperations().size() <= shortBranch && llvm::all_of(body, [](Operation &inner) {
+            return !isPartial(&inner) && !isa<IfOp>(inner);
+          }))
+        take();
+      else
+        e.when(anyLane(taken), take);
+    }
+    define(op.getResults(), results);
+  }
+
+  void emit(RepeatOp op, Val live) {
+    auto carried = llvm::map_to_vector(op.getInitial(), [&](Value initial) {
+      return Var(broadcast(values.lookup(initial), lanes));
+    });
+    mlir::Block &body = op.getBody();
+    WhileOp test = *body.getOps<WhileOp>().begin();
+    Var inside(broadcast(live, lanes));
+    // The whole step is the loop's condition, since its second half uses values of the first.
+    auto step = [&] {
+      define(body.getArguments(), carried);
+      run({body.begin(), test->getIterator()}, inside.get());
+      Val staying = inside.get() & values.lookup(test.getCondition());
+      inside.set(staying);
+      Val goesOn = anyLane(staying);
+      e.when(goesOn, [&] { finish(body, std::next(test->getIterator()), carried, staying); });
+      return goesOn;
+    };
+    e.loopWhile(step, [] {});
+    define(op.getResults(), carried);
+  }
+
+  /// Runs `body` from `first` on, and sets the `live` lanes of `results` to what it yields.
+  void finish(mlir::Block &body, mlir::Block::iterator first, ArrayRef<Var> results, Val live) {
+    run({first, body.back().getIterator()}, live);
+    for (auto [result, yielded] : llvm::zip_equal(results, body.back().getOperands()))
+      result.set(select(live, values.lookup(yielded), result.get()));
+  }
+
+  void define(mlir::ValueRange names, ArrayRef<Var> variables) {
+    for (auto [name, variable] : llvm::zip_equal(names, variables))
+      values[name] = variable.get();
+  }
+
+  const Frame &frame;
+  Emitter &e;
+  int64_t lanes;
+  llvm::DenseMap<Value, Val> values;
+};
+
+} // namespace
+
+Val applyFunction(const Frame &frame, ApplyOp op, ArrayRef<Val> arguments, Val mask) {
+  int64_t lanes = std::ranges::max(llvm::map_to_vector(arguments, std::mem_fn(&Val::lanes)));
+  return broadcast(
+      FunctionEmitter(frame, lanes).call(op.getBody(), arguments, lanes > 1 ? mask : Val()), lanes);
+}
+
+} // namespace tw::emit
