@@ -44,6 +44,7 @@ tenweld_compiler_library(tenweld_ir
   Dialect.cpp
   Error.cpp
   Expr.cpp
+  FlashAttention.cpp
   FunctionOps.cpp
   GraphOps.cpp
   HalfFloat.cpp

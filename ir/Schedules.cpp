@@ -2,6 +2,7 @@
 
 #include "ir/Schedules.h"
 
+#include "ir/FlashAttention.h"
 #include "ir/KernelStructure.h"
 #include "ir/MmaProduct.h"
 #include "ir/Walk.h"
@@ -95,6 +96,24 @@ LogicalResult verifyMma(const KernelStructure &structure, bool tf32, bool usesTm
     return kernel.emitOpError() << "is not a matrix product of " << (tf32 ? "f32" : "f16 or bf16");
   if (usesTma && !llvm::all_of(*products, std::mem_fn(&MmaProduct::suitsTma)))
     return kernel.emitOpError() << "has an operand that TMA cannot address";
+  return success();
+}
+
+LogicalResult verifyFlash(const KernelStructure &structure, GpuFlashScheduleAttr schedule) {
+  KernelOp kernel = structure.kernel;
+  std::optional<FlashAttention> attention = FlashAttention::match(structure, schedule.getTf32());
+  if (!attention)
+    return kernel.emitOpError() << "is not attention of "
+                                << (schedule.getTf32() ? "f32" : "f16 or bf16")
+                                << " with heads of a constant size up to "
+                                << FlashAttention::maxHeadSize;
+  if (schedule.getWgmma() && attention->viewsForTma().empty())
+    return kernel.emitOpError() << "has an operand that TMA cannot address";
+  // `wgmma` cannot spill the sums, scores and packed weights that it works on.
+  int64_t registers = attention->width / 2 + schedule.getBlockKeys() * 3 / 4;
+  int64_t limit = schedule.getBlockQueries() > 2 * FlashAttention::warpgroupRows ? 128 : 200;
+  if (schedule.getWgmma() && registers > limit)
+    return kernel.emitOpError() << "has too few registers for so many queries and keys in a block";
   return success();
 }
 
@@ -232,9 +251,20 @@ LogicalResult GpuWgmmaScheduleAttr::verify(EmitError emitError, int64_t blockM, 
   return verifyRing(emitError, stages);
 }
 
-LogicalResult GpuFlashScheduleAttr::verify(EmitError emitError, bool, int64_t, int64_t, int64_t,
-                                           int64_t stages, int64_t, bool) {
-  return verifyFields(emitError, 1, {{"stages", stages, maxStages}});
+LogicalResult GpuFlashScheduleAttr::verify(EmitError emitError, bool wgmma, int64_t warps,
+                                           int64_t blockQueries, int64_t blockKeys, int64_t stages,
+                                           int64_t splits, bool) {
+  constexpr int64_t warpRows = FlashAttention::warpRows;
+  if (failed(wgmma ? verifyFields(emitError, 1, {{"warps", warps, 12, 4}})
+                   : verifyPowersOfTwo(emitError, {{"warps", warps, 8},
+                                                   {"block_keys", blockKeys, maxMmaBlock / 2}})) ||
+      failed(verifyRing(emitError, stages)))
+    return mlir::failure();
+  return verifyFields(
+      emitError, 1,
+      {{"block_queries", blockQueries, (wgmma ? 1 : 2) * warps * warpRows, warps * warpRows},
+       {"block_keys", blockKeys, maxMmaBlock, warpRows},
+       {"splits", splits, wgmma ? 1 : maxBlock}});
 }
 
 LogicalResult GpuChoiceScheduleAttr::verify(EmitError emitError, mlir::DenseI64ArrayAttr,
@@ -286,6 +316,8 @@ static LogicalResult verifyVariant(const KernelStructure &structure, mlir::Attri
       if (blocked && blocked.getPrepacked() && !product.packableRhs(structure))
         return kernel.emitOpError() << "can prepack only a load with constant strides and sizes";
   }
+  if (auto flash = dyn_cast<GpuFlashScheduleAttr>(schedule))
+    return verifyFlash(structure, flash);
   if (auto mma = dyn_cast<GpuMmaScheduleAttr>(schedule))
     return verifyMma(structure, mma.getTf32(), /*usesTma=*/false);
   if (auto wgmma = dyn_cast<GpuWgmmaScheduleAttr>(schedule))

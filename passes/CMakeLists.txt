@@ -22,6 +22,7 @@ tenweld_compiler_library(tenweld_passes
   SinkTransposes.cpp
   Target.cpp
   Tile.cpp
+  TileFlashAttention.cpp
   TileForGpu.cpp
   WidenHalves.cpp
   fusion/AttentionPattern.cpp

@@ -1,4 +1,11 @@
 target_sources(tenweld_codegen PRIVATE
+  attention/Intervals.cpp
+  attention/KeyPieces.cpp
+  attention/MmaAttention.cpp
+  attention/OnlineSoftmax.cpp
+  attention/QueryBlock.cpp
+  attention/ScoreFormula.cpp
+  attention/WgmmaAttention.cpp
   Backend.cpp
   GpuEmitter.cpp
   OpenClC.cpp

@@ -1,6 +1,7 @@
 #include "codegen/gpu/generators/KernelModule.h"
 
 #include "codegen/gpu/Ptx.h"
+#include "codegen/gpu/attention/Flash.h"
 #include "codegen/gpu/generators/BlockProduct.h"
 #include "codegen/gpu/generators/Generators.h"
 #include "codegen/gpu/mma/Products.h"
@@ -58,6 +59,7 @@ SmallVector<int64_t, 2> groupSizesOf(const KernelStructure &structure, mlir::Att
         return Sizes(mma.getSplits() > 1 ? 2 : 1, mma.getWarps() * ptx::warpThreads);
       })
       .Case([](GpuWgmmaScheduleAttr wgmma) { return Sizes{groupSizeOf(wgmma)}; })
+      .Case([](GpuFlashScheduleAttr flash) { return groupSizesFor(flash); })
       .Case<GpuProductScheduleAttr, GpuAttentionScheduleAttr>([](auto known) {
         return Sizes{BlockProduct::threadsFor(known.getBlock(), known.getTile())};
       });
@@ -71,6 +73,10 @@ Expr emitStage(ThreadGroup &group, mlir::Attribute schedule, int stage) {
   if (auto attention = Attention::match(structure);
       attention && isa<GpuAttentionScheduleAttr>(schedule))
     return emitAttention(group, *attention, cast<GpuAttentionScheduleAttr>(schedule));
+  if (auto flash = dyn_cast<GpuFlashScheduleAttr>(schedule))
+    if (auto attention = FlashAttention::match(structure, flash.getTf32()))
+      return flash.getWgmma() ? emitWgmmaAttention(group, *attention, flash)
+                              : emitMmaAttention(group, *attention, flash, stage);
   if (auto products = Product::match(structure); products && isa<GpuProductScheduleAttr>(schedule))
     return emitProducts(group, *products, cast<GpuProductScheduleAttr>(schedule));
   if (auto mma = dyn_cast<GpuMmaScheduleAttr>(schedule))

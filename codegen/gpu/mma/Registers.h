@@ -14,7 +14,13 @@ public:
     for (int64_t number = 0; number < count; ++number)
       variables.emplace_back(initial);
   }
+  explicit Registers(ArrayRef<Val> initial) : variables(initial.begin(), initial.end()) {}
 
+  const emit::Var &operator[](size_t number) const { return variables[number]; }
+  void fill(emit::Operand value) const {
+    for (const emit::Var &variable : variables)
+      variable.set(value);
+  }
   SmallVector<Val> get() const {
     return llvm::map_to_vector(variables, std::mem_fn(&emit::Var::get));
   }

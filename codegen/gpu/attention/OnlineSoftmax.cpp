@@ -1,0 +1,223 @@
+#include "codegen/gpu/attention/OnlineSoftmax.h"
+
+#include "codegen/gpu/Ptx.h"
+
+#include <limits>
+#include <numbers>
+
+namespace tw::gpu {
+namespace {
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+constexpr double log2e = std::numbers::log2e;
+
+/// The layout of the sums.
+constexpr int rowsInThread = 2;
+constexpr int64_t rowGap = 8, threadsInRow = 4, tileColumns = 8;
+
+/// Up to here, one multiply-add gives an exponent to within 2⁻¹¹ of the same shift for a whole row.
+/// It is also below every number that a model hides keys with.
+constexpr double largestOrdinaryScore = 4096;
+
+int rowOf(size_t position) { return static_cast<int>(position / 2 % rowsInThread); }
+int64_t columnOf(size_t position) {
+  return static_cast<int64_t>(position / 4 * tileColumns + position % 2);
+}
+
+SmallVector<Val> inRow(ArrayRef<Val> registers, int row) {
+  SmallVector<Val> picked;
+  for (auto [position, value] : llvm::enumerate(registers))
+    if (rowOf(position) == row)
+      picked.push_back(value);
+  return picked;
+}
+
+Val instruction(StringRef text, ArrayRef<ptx::Argument> arguments) {
+  auto &e = static_cast<GpuEmitter &>(arguments.front().scalar.emitter());
+  return ptx::compute(e, text, DType::F32, arguments).front();
+}
+
+Val exp2(Val x) { return instruction("ex2.approx.ftz.f32 $0, $1;", {x}); }
+/// A NaN never wins, since it reaches the sum through its own weight.
+Val larger(Val lhs, Val rhs) { return instruction("max.f32 $0, $1, $2;", {lhs, rhs}); }
+Val sum(Val lhs, Val rhs) { return lhs + rhs; }
+
+/// In two chains, so that neither waits for its own last step.
+Val fold(ArrayRef<Val> values, llvm::function_ref<Val(Val, Val)> with) {
+  std::array chains{values[0], values[1]};
+  for (size_t position = 2; position < values.size(); ++position)
+    chains[position % 2] = with(chains[position % 2], values[position]);
+  return with(chains[0], chains[1]);
+}
+
+} // namespace
+
+Val approximateExp(Val x) { return exp2(x * log2e); }
+
+SmallVector<Val> packWeights(ArrayRef<Val> weights, DType dtype) {
+  return llvm::map_to_vector(llvm::seq(weights.size() / 2), [&](size_t pair) {
+    return ptx::packHalves(weights[2 * pair], weights[2 * pair + 1], dtype);
+  });
+}
+
+OnlineSoftmax::OnlineSoftmax(const QueryBlock &block, Val firstRow)
+    : block(block), formula(block.shape.formula), e(block.shape.group.e),
+      upperRow(firstRow + block.shape.group.thread % ptx::warpThreads / threadsInRow),
+      firstColumn(block.shape.group.thread % threadsInRow * 2),
+      largest(rowsInThread, e.constant(-infinity, DType::F32)),
+      totals(rowsInThread, e.constant(0, DType::F32)),
+      shrinkage(rowsInThread, e.constant(0, DType::F32)) {}
+
+void OnlineSoftmax::reset() const {
+  largest.fill(-infinity);
+  totals.fill(0);
+}
+
+SmallVector<Val> OnlineSoftmax::applyFormula(ArrayRef<Val> products, Val keyBlock) const {
+  const AttentionShape &shape = block.shape;
+  const FlashAttention &attention = shape.attention;
+  Val keys = convert(block.head.scalar(shape.keys()), DType::U32);
+  Val firstKey = convert(keyBlock * shape.blockKeys + firstColumn, DType::U32);
+  // A stored mask is read for two keys at once, unless that could run past its end.
+  int64_t lanes = formula.readsByKey && exactDiv(shape.keys(), 2) ? 2 : 1;
+
+  SmallVector<Val> scores(products);
+  for (int row = 0; row < rowsInThread; ++row) {
+    Point query = block.at(upperRow + row * rowGap);
+    query.hoist(formula.score, formula.product);
+    Val scale = e.constant(attention.scale, DType::F32);
+    for (Value factor : attention.factors)
+      scale = scale * query.get(factor);
+    for (size_t position = 0; position < products.size(); position += lanes) {
+      if (rowOf(position) != row)
+        continue;
+      Val key = firstKey + columnOf(position);
+      Val safeKey =
+          shape.endsInsideBlock() && formula.readsByKey ? minimum(key, keys - lanes) : key;
+      Point point = query.along(attention.key, {convert(safeKey, DType::I64), lanes, {}});
+      point.set(formula.product, vectorOf(products.slice(position, lanes)) * scale);
+      Val score = point.get(formula.score);
+      if (shape.endsInsideBlock())
+        score = select(key < keys, score, -infinity);
+      for (int64_t lane = 0; lane < lanes; ++lane)
+        scores[position + lane] = emit::laneOf(score, lane);
+    }
+  }
+  return scores;
+}
+
+SmallVector<Val> OnlineSoftmax::weigh(ArrayRef<Val> products, Val keyBlock, Val isPlain) const {
+  // A score is what is in `scores` times its row's factor.
+  Registers scores(products);
+  Registers factors(rowsInThread,
+                    e.constant(formula.plain ? formula.plain->factor : 1, DType::F32));
+  e.when(~isPlain, [&] {
+    scores.set(applyFormula(products, keyBlock));
+    factors.fill(1);
+  });
+
+  SmallVector<Val> tops;
+  for (int row = 0; row < rowsInThread; ++row)
+    tops.push_back(fold(inRow(scores.get(), row), larger));
+  tops = block.shape.group.combine(tops, threadsInRow, larger);
+
+  // Each weight is exp(score - shift).
+  Registers shifts(tops);
+  Registers drops(tops);
+  for (int row = 0; row < rowsInThread; ++row) {
+    Val before = largest[row].get();
+    Val top = larger(before, tops[row] * factors[row].get());
+    largest[row].set(top);
+    shifts[row].set(top);
+    drops[row].set(before - top);
+    // Other scores are shifted exactly, and rounded as the kernel says, for a row that is masked
+    // throughout depends on it.
+    e.when(abs(top) > largestOrdinaryScore, [&] {
+      auto rounded = [&](Val score) {
+        return convert(convert(score, formula.rounding.value_or(DType::F32)), DType::F32);
+      };
+      largest[row].set(rounded(top));
+      // While every score is minus infinity the weights are zeros. A later block may yet have
+      // others.
+      Val shift = select(eq(rounded(top), -infinity), 0, rounded(top));
+      for (size_t position = 0; position < products.size(); ++position)
+        if (rowOf(position) == row)
+          scores[position].set(rounded(scores[position].get() * factors[row].get()) - shift);
+      factors[row].set(1);
+      shifts[row].set(0);
+      drops[row].set(before - shift);
+    });
+  }
+
+  SmallVector<Val> weights = scores.get();
+  for (auto [position, weight] : llvm::enumerate(weights)) {
+    int row = rowOf(position);
+    weight = exp2(mulAdd(weight, factors[row].get() * log2e, shifts[row].get() * -log2e));
+  }
+  for (int row = 0; row < rowsInThread; ++row) {
+    shrinkage[row].set(approximateExp(drops[row].get()));
+    totals[row].set(
+        mulAdd(totals[row].get(), shrinkage[row].get(), fold(inRow(weights, row), sum)));
+  }
+  return weights;
+}
+
+SmallVector<Val> OnlineSoftmax::rescale(ArrayRef<Val> sums) const {
+  return llvm::map_to_vector(llvm::seq(sums.size()), [&](size_t position) {
+    return sums[position] * shrinkage[rowOf(position)].get();
+  });
+}
+
+Val OnlineSoftmax::isBlind() const {
+  return minimum(largest[0].get(), largest[1].get()) < ScoreFormula::hidingScore / 2;
+}
+
+void OnlineSoftmax::forEachRow(ArrayRef<Val> sums,
+                               llvm::function_ref<void(const Row &)> visit) const {
+  SmallVector<Val> rowTotals = block.shape.group.combine(totals.get(), threadsInRow, sum);
+  for (int row = 0; row < rowsInThread; ++row) {
+    Val number = upperRow + row * rowGap;
+    e.when(block.hasRow(number),
+           [&] { visit({number, largest[row].get(), rowTotals[row], inRow(sums, row)}); });
+  }
+}
+
+void OnlineSoftmax::forEachColumn(const Row &row, llvm::function_ref<void(Val, Val)> visit) const {
+  int64_t width = block.shape.attention.width;
+  int64_t lanes = width % 2 == 0 ? 2 : 1;
+  for (int64_t position = 0; position < std::ssize(row.sums); position += lanes) {
+    int64_t tile = position / 2 * tileColumns;
+    Val column = firstColumn + (tile + position % 2);
+    auto visitSums = [&] { visit(column, vectorOf(ArrayRef(row.sums).slice(position, lanes))); };
+    if (tile + tileColumns <= width)
+      visitSums();
+    else if (tile < width)
+      e.when(column < width, visitSums);
+  }
+}
+
+void OnlineSoftmax::store(ArrayRef<Val> sums) const {
+  forEachRow(sums, [&](const Row &row) {
+    Normalizer normalizer(block.shape, block.at(row.number), row.total);
+    forEachColumn(row, [&](Val column, Val some) { normalizer.store(column, some); });
+  });
+}
+
+// A softmax that is NaN has a total of NaN or 0. With no keys the result is an empty sum.
+Normalizer::Normalizer(const AttentionShape &shape, Point point, Val total)
+    : shape(shape), inRow(std::move(point)),
+      isZero(SoftmaxOp(shape.attention.softmax).getNanToZero() ? ~(total > 0)
+                                                               : eq(inRow.scalar(shape.keys()), 0)),
+      factor(instruction("rcp.approx.ftz.f32 $0, $1;", {total})) {
+  inRow.hoist(shape.group.frame.structure.parts.front().values(),
+              DotOp(shape.attention.result).getResult());
+}
+
+void Normalizer::store(Val column, Val sums) const {
+  Point point = inRow.along(shape.attention.column, {column, sums.lanes(), {}});
+  point.set(DotOp(shape.attention.result).getResult(), select(isZero, 0, sums * factor));
+  for (StoreOp store : shape.group.frame.structure.parts.front().stores)
+    point.store(store);
+}
+
+} // namespace tw::gpu

@@ -1,0 +1,38 @@
+// What lies between attention's first product and its softmax, as tensor cores' kernels need it.
+
+#pragma once
+
+#include "ir/FlashAttention.h"
+
+namespace tw::gpu {
+
+struct ScoreFormula {
+  ScoreFormula(const KernelStructure &structure, const FlashAttention &attention);
+
+  /// The kernel's own first product, and the score before any last rounding to 16 bits.
+  Value product, score;
+  std::optional<DType> rounding;
+
+  /// Most blocks of keys are plain: no mask touches them, and a score is `factor` times what the
+  /// tensor cores give. That is so wherever each of `conditions` has its number.
+  struct Plain {
+    double factor;
+    SmallVector<std::pair<Value, double>> conditions;
+  };
+  /// Absent if no block is, as with a soft cap.
+  std::optional<Plain> plain;
+
+  /// Whether it computes with a key's position, as a causal mask does, and whether it reads memory
+  /// by that position.
+  bool hasKeyPosition = false, readsByKey = false;
+  /// Whether it may hide a key by a finite number, which leaves a row that sees none its weights.
+  bool hidesFinitely = false;
+
+  /// A score of at most this is taken for hidden. It is above the lowest f16 by more than
+  /// `largestProduct`.
+  static constexpr double hidingScore = -0x1p14;
+  /// A larger product counts as infinite, and so may be ignored behind a mask.
+  double largestProduct() const { return rounding == DType::F16 ? 0x1p15 : 0x1p100; }
+};
+
+} // namespace tw::gpu

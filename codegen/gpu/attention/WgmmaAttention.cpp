@@ -1,0 +1,305 @@
+// Attention with `wgmma`, as in FlashAttention-3. A group stays on its multiprocessor and takes one
+// block of queries after another. One warp loads the queries, keys and values by TMA, and a
+// warpgroup for each 64 queries computes:
+//
+//   weights = softmax of queries · keys[first]ᵀ
+//   for each further block of keys that the mask does not hide:
+//     start  products = queries · keys[block]ᵀ
+//     start  sums    += weights · values[block - 1]
+//     weights = softmax so far of the products, while the second is still running
+//     rescale the sums
+//   sums += weights · values[last]
+//   divide by the total of the weights, and run the epilogue
+//
+// The warpgroups take turns to start their products, so that one's exponentials run beside the
+// other's multiplications.
+
+#include "codegen/gpu/attention/Flash.h"
+#include "codegen/gpu/attention/OnlineSoftmax.h"
+#include "codegen/gpu/mma/Ring.h"
+
+namespace tw::gpu {
+namespace {
+
+constexpr int64_t warpgroupRows = FlashAttention::warpgroupRows;
+/// A box of TMA is a panel: one line, of 64 elements, from each row.
+constexpr int64_t lineBytes = 128, lineElements = 64;
+/// What one `wgmma` sums over.
+constexpr int64_t step = 16;
+
+/// Blocks of an operand's rows, on their way through shared memory. Each thread keeps its own place
+/// in the ring.
+class Feed {
+public:
+  Feed(ThreadGroup &group, const StridedView &view, int64_t rows, int64_t stages)
+      : group(group), e(group.e), view(view), rows(rows),
+        panels(llvm::divideCeilSigned(view.axes.front().extent.constantTerm(), lineElements)),
+        ring(group, group.shareDynamic(DType::U8, stages * blockBytes()), stages, blockBytes()),
+        position(e.constant(0, DType::U32)) {
+    SmallVector<int64_t> box{lineElements, rows};
+    box.resize(view.axes.size(), 1);
+    map = group.tensorMap({view, box});
+  }
+
+  int64_t panelBytes() const { return rows * lineBytes; }
+  /// Where an element of a block's first row is.
+  int64_t bytesTo(int64_t element) const {
+    return element / lineElements * panelBytes() + element % lineElements * sizeOf(view.dtype);
+  }
+
+  /// For one thread.
+  void init(int64_t readingWarps) const { ring.init(readingWarps); }
+  void prefetchMap() const { ptx::prefetchMap(map); }
+
+  /// For the loading warp: the rows from `first` on, once a slot is free.
+  void load(const Point &head, Val first) const {
+    Ring::Slot slot = ring.at(position.get());
+    slot.awaitEmpty();
+    e.when(ptx::elect(e), [&] {
+      SmallVector<Val> corner{Val(), first};
+      for (const StridedView::Axis &axis : llvm::drop_begin(view.axes, 2))
+        corner.push_back(head.scalar(Expr::index(axis.index)));
+      slot.full.expect(blockBytes());
+      for (int64_t panel = 0; panel < panels; ++panel) {
+        corner.front() = e.constant(panel * lineElements);
+        ptx::loadBox(slot.memory + panel * panelBytes(), map, corner, slot.full);
+      }
+    });
+    position.set(position.get() + 1);
+  }
+
+  /// For the reading warps: the next block, which is theirs until they release it.
+  Ptr await() const {
+    Ring::Slot slot = ring.at(position.get());
+    slot.awaitFull();
+    return slot.memory;
+  }
+  void release() const {
+    ring.at(position.get()).empty.arrive(eq(group.thread % ptx::warpThreads, 0));
+    position.set(position.get() + 1);
+  }
+
+private:
+  int64_t blockBytes() const { return panels * panelBytes(); }
+
+  ThreadGroup &group;
+  GpuEmitter &e;
+  StridedView view;
+  int64_t rows, panels;
+  Ring ring;
+  Var position;
+  Ptr map;
+};
+
+class WgmmaAttention {
+public:
+  WgmmaAttention(const AttentionShape &shape, ArrayRef<StridedView> views,
+                 GpuFlashScheduleAttr schedule)
+      : shape(shape), attention(shape.attention), group(shape.group), frame(group.frame),
+        e(group.e), warpgroups(shape.blockQueries / warpgroupRows),
+        queries(group, views[0], shape.blockQueries, attention.queryStages()),
+        keys(group, views[1], shape.blockKeys, schedule.getStages()),
+        values(group, views[2], shape.blockKeys, schedule.getStages()),
+        warp(ptx::uniform(group.thread / ptx::warpThreads)) {}
+
+  Expr emit() {
+    e.fitGroups(1);
+    group.launch.groupsPerUnit = 1;
+    int64_t loadingWarp = warpgroups * warpsInWarpgroup;
+    e.when(eq(group.thread, 0), [&] {
+      for (const Feed *feed : {&queries, &keys, &values}) {
+        feed->prefetchMap();
+        feed->init(loadingWarp);
+      }
+      ptx::publishBarriers(e);
+    });
+    e.barrier();
+    group.awaitEarlierLaunch();
+
+    // A multiprocessor's registers, nearly all of which go to the warpgroups that compute.
+    constexpr int64_t allRegisters = 512, mostRegisters = 232;
+    int64_t forLoading = warpgroups == 3 ? 32 : 40;
+    int64_t forComputing =
+        std::min((allRegisters - forLoading) / warpgroups / 8 * 8, mostRegisters);
+    e.when(
+        warp >= loadingWarp,
+        [&] {
+          if (warpgroups > 1)
+            ptx::setRegisters(e, forLoading, /*isMore=*/false);
+          e.when(eq(warp, loadingWarp), [&] { forEachTask([&](auto &block) { load(block); }); });
+        },
+        [&] {
+          if (warpgroups > 1) {
+            ptx::setRegisters(e, forComputing, /*isMore=*/true);
+            e.when(eq(warpgroup(), warpgroups - 1), [&] { passTurn(); });
+          }
+          forEachTask([&](auto &block) { compute(block); });
+        });
+    return shape.heads() * shape.queryBlocks();
+  }
+
+private:
+  static constexpr int64_t warpsInWarpgroup = ptx::warpgroupThreads / ptx::warpThreads;
+  static constexpr int64_t firstTurnBarrier = QueryBlock::votingBarrier + 1;
+
+  Val warpgroup() const { return warp / warpsInWarpgroup; }
+  Val count(const Expr &expr) const { return convert(frame.evaluate(expr), DType::U32); }
+
+  /// Visits the group's share of the tasks. A head's blocks run at about the same time, and so
+  /// find its keys in the cache.
+  ///
+  /// Under a causal mask the work grows with the block's number. Many such tasks are shared out in
+  /// pairs, a late block with an early one. A few are dealt longest first, back and forth.
+  void forEachTask(llvm::function_ref<void(const QueryBlock &)> visit) const {
+    Val groups = convert(e.groupCount(), DType::U32);
+    Val self = convert(frame.task(), DType::U32);
+    Val heads = count(shape.heads());
+    Val blocks = count(shape.queryBlocks());
+    auto visitAt = [&](Val head, Val block) {
+      visit(QueryBlock(shape, convert(head, DType::I64), convert(block, DType::I64)));
+    };
+    if (!shape.formula.hasKeyPosition)
+      return e.loop(
+          frame.task(), convert(heads * blocks, DType::I64), e.groupCount(), [&](Val task) {
+            visitAt(convert(task, DType::U32) / blocks, convert(task, DType::U32) % blocks);
+          });
+
+    constexpr int64_t fewestRoundsForPairs = 6;
+    Val inPairs = heads * blocks >= fewestRoundsForPairs * groups;
+    Val pairs = (blocks + 1) / 2;
+    Val rounds = (select(inPairs, heads * pairs, heads * blocks) + groups - 1) / groups;
+    e.loop(0, convert(select(inPairs, 2 * rounds, rounds), DType::I64), 1, [&](Val number) {
+      Val round = convert(number, DType::U32);
+      Val isOdd = eq(round % 2, 1);
+      Val rank = round * groups + select(isOdd, groups - 1 - self, self);
+      Val pair = round / 2 * groups + self;
+      Val head = select(inPairs, pair / pairs, rank % heads);
+      Val fromEnd = select(inPairs, pair % pairs, rank / heads);
+      Val late = blocks - 1 - fromEnd;
+      Val isEarly = inPairs & isOdd;
+      e.when((head < heads) & (fromEnd < blocks) & ~(isEarly & eq(fromEnd, late)),
+             [&] { visitAt(head, select(isEarly, fromEnd, late)); });
+    });
+  }
+
+  void overVisibleKeys(const QueryBlock &block, llvm::function_ref<Val(KeySpan)> attend) const {
+    block.overVisibleKeys({e.constant(0), frame.evaluate(shape.keyBlocks())},
+                          warpgroups * ptx::warpgroupThreads + ptx::warpThreads, attend);
+  }
+
+  void load(const QueryBlock &block) const {
+    overVisibleKeys(block, [&](KeySpan span) {
+      e.when(span.first < span.end, [&] { queries.load(block.head, block.firstRow); });
+      e.loop(span.first, span.end, 1, [&](Val keyBlock) {
+        keys.load(block.head, keyBlock * shape.blockKeys);
+        values.load(block.head, keyBlock * shape.blockKeys);
+      });
+      return e.constant(false, DType::Bool);
+    });
+  }
+
+  void compute(const QueryBlock &block) const {
+    OnlineSoftmax softmax(block, warp * FlashAttention::warpRows);
+    Val zero = e.constant(0, DType::F32);
+    Registers sums(llvm::divideCeilSigned(attention.width, step) * step / 2, zero);
+    overVisibleKeys(block, [&](KeySpan span) {
+      softmax.reset();
+      sums.fill(0);
+      e.when(span.first < span.end, [&] { attend(block, span, softmax, sums); });
+      return softmax.isBlind();
+    });
+    softmax.store(sums.get());
+  }
+
+  void attend(const QueryBlock &block, KeySpan span, const OnlineSoftmax &softmax,
+              const Registers &sums) const {
+    Val ownQueries = ptx::describe(queries.await() + warpgroup() * warpgroupRows * lineBytes);
+    auto weigh = [&](ArrayRef<Val> products, Val keyBlock, int64_t stillRunning) {
+      Val isPlain = block.isPlain(keyBlock);
+      ptx::wgmmaWait(e, stillRunning);
+      SmallVector<Val> done = ptx::pin(products);
+      keys.release();
+      return ptx::pin(softmax.weigh(done, keyBlock, isPlain));
+    };
+    auto finishValues = [&](ArrayRef<Val> started) {
+      ptx::wgmmaWait(e, 0);
+      SmallVector<Val> done = ptx::pin(started);
+      values.release();
+      return done;
+    };
+
+    SmallVector<Val> products = multiplyKeys(ownQueries, keys.await());
+    Registers weights(packWeights(weigh(products, span.first, 0), attention.dtype));
+    e.loop(span.first + 1, span.end, 1, [&](Val keyBlock) {
+      Ptr nextKeys = keys.await();
+      awaitTurn();
+      products = multiplyKeys(ownQueries, nextKeys);
+      SmallVector<Val> started = addValues(sums.get(), weights.get(), values.await());
+      passTurn();
+      SmallVector<Val> next = weigh(products, keyBlock, 1);
+      sums.set(softmax.rescale(finishValues(started)));
+      weights.set(packWeights(ptx::pin(next), attention.dtype));
+    });
+    queries.release();
+    sums.set(finishValues(addValues(sums.get(), weights.get(), values.await())));
+  }
+
+  SmallVector<Val> multiplyKeys(Val ownQueries, Ptr block) const {
+    Val rhs = ptx::describe(block);
+    SmallVector<Val> products(shape.blockKeys / 2, e.constant(0, DType::F32));
+    ptx::wgmmaFence(e);
+    for (int64_t depth = 0; depth < attention.headSize; depth += step)
+      products = ptx::wgmma(attention.dtype, ptx::advance(ownQueries, queries.bytesTo(depth)),
+                            ptx::advance(rhs, keys.bytesTo(depth)), products,
+                            {.accumulates = e.constant(depth > 0, DType::Bool)});
+    ptx::wgmmaCommit(e);
+    return products;
+  }
+
+  SmallVector<Val> addValues(ArrayRef<Val> before, ArrayRef<Val> packed, Ptr block) const {
+    constexpr int64_t registersInStep = 4;
+    Val rhs = ptx::describe(block, lineBytes, values.panelBytes());
+    SmallVector<Val> sums = ptx::pin(before);
+    SmallVector<Val> weights = ptx::pin(packed);
+    ptx::wgmmaFence(e);
+    for (int64_t key = 0; key < shape.blockKeys; key += step)
+      sums = ptx::wgmma(attention.dtype,
+                        ArrayRef(weights).slice(key / step * registersInStep, registersInStep),
+                        ptx::advance(rhs, key * lineBytes), sums, {.isRhsTransposed = true});
+    ptx::wgmmaCommit(e);
+    return sums;
+  }
+
+  void awaitTurn() const {
+    if (warpgroups > 1)
+      ptx::namedSync(e, firstTurnBarrier + warpgroup(), 2 * ptx::warpgroupThreads);
+  }
+
+  void passTurn() const {
+    if (warpgroups > 1)
+      ptx::namedArrive(e, firstTurnBarrier + (warpgroup() + 1) % warpgroups,
+                       2 * ptx::warpgroupThreads);
+  }
+
+  const AttentionShape &shape;
+  const FlashAttention &attention;
+  ThreadGroup &group;
+  const Frame &frame;
+  GpuEmitter &e;
+  /// Those that compute. The one that loads comes after them.
+  int64_t warpgroups;
+  Feed queries, keys, values;
+  Val warp;
+};
+
+} // namespace
+
+Expr emitWgmmaAttention(ThreadGroup &group, const FlashAttention &attention,
+                        GpuFlashScheduleAttr schedule) {
+  SmallVector<StridedView, 3> views = attention.viewsForTma();
+  AttentionShape shape(group, attention, IndexSet::of(views.front().axes[1].index),
+                       schedule.getBlockQueries(), schedule.getBlockKeys());
+  return WgmmaAttention(shape, views, schedule).emit();
+}
+
+} // namespace tw::gpu

@@ -1,0 +1,102 @@
+#include "passes/TileFlashAttention.h"
+
+#include "ir/FlashAttention.h"
+#include "ir/Schedules.h"
+#include "passes/TileForGpu.h"
+
+namespace tw {
+namespace {
+
+constexpr int64_t warpRows = FlashAttention::warpRows;
+/// Up to this many queries that share their keys, reading the keys takes longer than the products.
+constexpr int64_t fewRows = 32;
+
+class FlashTiler {
+public:
+  FlashTiler(const KernelStructure &structure, const FlashAttention &attention,
+             const GpuTarget &target)
+      : structure(structure), attention(attention), target(target),
+        rows(structure.space.volume(attention.rows)),
+        heads(structure.space.volume(attention.batch - attention.rows)),
+        keys(structure.space.extents[attention.key]) {}
+
+  mlir::Attribute choose() const {
+    bool suitsTma = target.hasWgmma && !attention.viewsForTma().empty();
+    mlir::Attribute forMany = suitsTma ? withWgmma() : withMma();
+    // Where tokens attend to one another, few queries have few keys, and any schedule will do.
+    if (!rows.asConstant() && exactDiv(rows, keys))
+      return forMany;
+    return chooseBySize(structure, attention.rows, fewRows, {forFewRows(), forMany});
+  }
+
+private:
+  struct Blocks {
+    int64_t warps, queries, keys, stages;
+  };
+
+  mlir::Attribute make(bool wgmma, Blocks blocks, int64_t splits = 1) const {
+    return GpuFlashScheduleAttr::get(KernelOp(structure.kernel).getContext(), wgmma, blocks.warps,
+                                     blocks.queries, blocks.keys, blocks.stages, splits,
+                                     attention.dtype == DType::F32);
+  }
+
+  /// A thread has registers for 64 scores beside 64 sums, or for 32 beside 128.
+  mlir::Attribute withWgmma() const {
+    constexpr int64_t block = 2 * FlashAttention::warpgroupRows;
+    bool isWide = std::max(attention.headSize, attention.width) > block;
+    // Halves go to twice as many multiprocessors, if those would be idle.
+    std::optional<int64_t> tasks = (heads * ceilDiv(rows, block)).asConstant();
+    int64_t queries = tasks && 2 * *tasks <= target.multiprocessors ? block / 2 : block;
+    return make(true, {queries / warpRows, queries, isWide ? block / 2 : block, 2});
+  }
+
+  /// With 32 rows a warp uses each key twice, which halves its loads from shared memory.
+  mlir::Attribute withMma() const {
+    constexpr int64_t warps = 4;
+    int64_t tiles = attention.width <= 64 ? 2 : 1;
+    return make(false, fit({warps, warps * tiles * warpRows, 64, 2}));
+  }
+
+  /// Groups of one warp, with copies enough in flight to keep the memory busy.
+  mlir::Attribute forFewRows() const {
+    constexpr int64_t groupsOnMultiprocessor = 4;
+    int64_t splits = groupsOnMultiprocessor * target.multiprocessors;
+    bool isWhole = FlashAttention::piecesFor(heads * ceilDiv(rows, warpRows), keys, splits) == 1;
+    return make(false, fit({1, warpRows, 32, 3}), isWhole ? 1 : splits);
+  }
+
+  Blocks fit(Blocks blocks) const {
+    int64_t keyBytes = FlashAttention::sharedRowBytes(attention.headSize, attention.dtype);
+    int64_t valueBytes = FlashAttention::sharedRowBytes(attention.width, attention.dtype);
+    while (blocks.queries * keyBytes + blocks.stages * blocks.keys * (keyBytes + valueBytes) >
+           target.dynamicSharedBytes) {
+      if (blocks.keys > warpRows)
+        blocks.keys /= 2;
+      else if (blocks.warps > 1)
+        blocks = {blocks.warps / 2, blocks.queries / 2, blocks.keys, blocks.stages};
+      else
+        return {blocks.warps, blocks.queries, blocks.keys, 2};
+    }
+    return blocks;
+  }
+
+  const KernelStructure &structure;
+  const FlashAttention &attention;
+  const GpuTarget &target;
+  /// Each of the `heads` has keys of its own, which all its `rows` share.
+  Expr rows, heads, keys;
+};
+
+} // namespace
+
+mlir::Attribute scheduleFlashAttention(const KernelStructure &structure, const GpuTarget &target,
+                                       Precision precision) {
+  if (target.language != GpuTarget::Ptx)
+    return {};
+  std::optional<FlashAttention> attention = FlashAttention::match(structure, /*tf32=*/false);
+  if (!attention && precision == Precision::Tf32)
+    attention = FlashAttention::match(structure, /*tf32=*/true);
+  return attention ? FlashTiler(structure, *attention, target).choose() : mlir::Attribute();
+}
+
+} // namespace tw
