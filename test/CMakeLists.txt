@@ -31,7 +31,7 @@ file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS *Test.cpp)
 list(REMOVE_ITEM unit_tests ${runtime_tests} ${device_tests})
 add_executable(tenweld-unit-tests ${unit_tests})
 tenweld_compiler_options(tenweld-unit-tests)
-target_link_libraries(tenweld-unit-tests PRIVATE tenweld_cli GTest::gmock_main)
+target_link_libraries(tenweld-unit-tests PRIVATE tenweld_cli tenweld_graph GTest::gmock_main)
 add_test(NAME unit COMMAND tenweld-unit-tests)
 set_tests_properties(device unit PROPERTIES ENVIRONMENT TENWELD_CACHE_MB=0)
 

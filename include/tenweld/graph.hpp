@@ -23,8 +23,8 @@ Value on(Function function, const Value &first, Rest... rest) {
 
 /// Values for the C API, which checks that they are all of `graph`.
 struct Handles {
-  template <typename Range>
-  explicit Handles(const Range &operands) {
+  explicit Handles(List<Value> given) : Handles(std::vector<Operand>(given.begin(), given.end())) {}
+  explicit Handles(List<Operand> operands) {
     for (const Operand &operand : operands)
       if (!graph.get())
         graph = operand.graph();

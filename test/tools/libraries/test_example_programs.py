@@ -59,6 +59,16 @@ def test_cpp_program_compiles(installation, tmp_path):
     assert text.endswith("compilations: 1\n")
 
 
+def test_cpp_program_builds_one_kernel(installation, tmp_path):
+    values, kernels = output_of(build("builder", installation, tmp_path) / "fused").splitlines()
+    gate = np.arange(-1.0, 3)
+    total = np.arange(1.0, 9).reshape(2, 4) + gate
+    normed = total / np.sqrt(np.mean(total**2, axis=1, keepdims=True) + 1e-5)
+    expected = normed * gate / (1 + np.exp(-gate))
+    np.testing.assert_allclose(np.array(values.split(), float), expected.ravel(), atol=1e-4)
+    assert kernels == "kernels: 1"
+
+
 def test_a_missing_component_is_named(installation, tmp_path):
     (tmp_path / "CMakeLists.txt").write_text(
         "cmake_minimum_required(VERSION 3.25)\nproject(Host C)\n"
