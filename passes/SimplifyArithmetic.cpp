@@ -5,6 +5,9 @@
 //
 // NaN, infinity and the sign of zero are kept. A division becomes a multiplication only where the
 // reciprocal cannot overflow, and where a change in the last bit cannot flip a later decision.
+//
+// A softmax that multiplies by a reciprocal, or divides only behind a product, gets its usual form,
+// which is the one that fusion finds attention by.
 
 #include "ir/Loops.h"
 #include "passes/Passes.h"
@@ -31,6 +34,8 @@ public:
     case Fn::Add:
       return real ? nullptr : besideSplat(0); // -0.0 + 0.0 is 0.0.
     case Fn::Mul:
+      if (Value normalized = timesReciprocalOfTotal())
+        return normalized;
       return besideSplat(1);
     case Fn::And:
       return dtypeOf(op) == DType::Bool ? besideSplat(1) : nullptr;
@@ -45,6 +50,8 @@ public:
     case Fn::Div:
       if (splatOf(inputs[1]) == 1)
         return inputs[0];
+      if (Value normalized = productOverTotal(inputs[0], totalIn(inputs[1], inputs[1])))
+        return normalized;
       return real ? timesReciprocal(isExact) : nullptr;
     default:
       return nullptr;
@@ -64,6 +71,44 @@ private:
     for (unsigned side : {0, 1})
       if (splatOf(inputs[side]) == identity)
         return inputs[1 - side];
+    return nullptr;
+  }
+
+  /// The op behind `divisor`, if that is the `sum exp(x - y)` of each row, and `operand` lines it up
+  /// with the rows.
+  static ReduceOp totalIn(Value divisor, Value operand) {
+    auto total = stripReshapes(divisor).getDefiningOp<ReduceOp>();
+    MapOp weights = total ? definedByMap(total.getInput(), Fn::Exp) : nullptr;
+    bool matches = weights && weights.getResult().hasNUses(2) && total.getFn() == Fn::Add &&
+                   definedByMap(weights.getInputs()[0], Fn::Sub) &&
+                   total.getAxes() == ArrayRef<int64_t>(total.getType().getRank() - 1) &&
+                   total.getType() == operand.getType();
+    return matches ? total : nullptr;
+  }
+
+  Value overTotal(ReduceOp total) {
+    return map(Fn::Div, total.getInput().getType(), {total.getInput(), total});
+  }
+
+  /// `(weights @ values) / total` as `(weights / total) @ values`.
+  Value productOverTotal(Value numerator, ReduceOp total) {
+    auto product = numerator.getDefiningOp<MatmulOp>();
+    if (!total || !product || !product->hasOneUse() || product.getLhs() != total.getInput())
+      return nullptr;
+    return MatmulOp::create(builder, builder.getFusedLoc({product.getLoc(), op.getLoc()}),
+                            product.getType(), overTotal(total), product.getRhs());
+  }
+
+  Value timesReciprocalOfTotal() {
+    for (unsigned side : {0, 1}) {
+      MapOp reciprocal = definedByMap(stripReshapes(inputs[side]), Fn::Div);
+      if (!reciprocal || splatOf(reciprocal.getInputs()[0]) != 1)
+        continue;
+      ReduceOp total = totalIn(reciprocal.getInputs()[1], inputs[side]);
+      Value other = inputs[1 - side];
+      if (total)
+        return other == total.getInput() ? overTotal(total) : productOverTotal(other, total);
+    }
     return nullptr;
   }
 

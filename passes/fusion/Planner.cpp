@@ -90,8 +90,12 @@ bool Planner::joinsUsers(Operation *op, ArrayRef<Node *> uses) {
     return false;
 
   Node &node = *uses.front();
-  if (isElementwise(op) || isa<GatherOp>(op))
+  if (isElementwise(op) || isa<GatherOp>(op)) {
+    // Behind a reshape, a value for each group seems to vary with the whole index that was merged.
+    if (node.draft->anchor == Anchor::None && !isa<ConcatOp>(node.draft->root) && !visitsOnce(node))
+      node.draft->splitIndicesFor(node);
     return canCompute(node);
+  }
   if (isa<ScanOp, SortOp>(op))
     return canWalk(op, node);
   if (!isa<ReduceOp, MatmulOp, ConvOp>(op) || node.role != Role::Plain ||
@@ -102,10 +106,12 @@ bool Planner::joinsUsers(Operation *op, ArrayRef<Node *> uses) {
   return canAnchor(op, node);
 }
 
-/// A map or a gather joins its only user if that evaluates each element once.
+/// A map or a gather joins its only user if that evaluates each element once, or if repeating it
+/// costs less than a launch, as with a norm's `1 + scale`.
 bool Planner::canCompute(const Node &node) const {
-  if (node.role == Role::Operand)
-    return producers.isLightPrologue(node.value);
+  bool isLight = producers.isLightPrologue(node.value);
+  if (node.role == Role::Operand || (isLight && node.draft->anchor <= Anchor::Rows))
+    return isLight;
   if (node.role == Role::Score &&
       (!node.indices().includes(node.loops) || isPartialFunction(node.value)))
     return false;

@@ -154,3 +154,20 @@ tw.graph(%ids: i64[n, 1], %table: f32[10, 4]) {
   %0 = tw.gather %table[%ids] axes [-1, 1] : f32[10, 4], i64[n, 1] -> f32[n, 4] loc("embedding")
   tw.output ["y", "again", "ids"] %0, %0, %ids : f32[n, 4], f32[n, 4], i64[n, 1]
 }
+
+// -----
+
+// A norm of each group is one kernel, although its heads are merged again and its scale is computed.
+// CHECK-LABEL: tw.graph(%groups
+// CHECK-NEXT:  tw.launch
+// CHECK-NEXT:  tw.output
+tw.graph(%groups: f32[n, 2, 8], %scale: f32[16]) {
+  %one = tw.constant f32 = 1.0
+  %0 = tw.reduce add %groups over [2] : f32[n, 2, 8] -> f32[n, 2, 1]
+  %1 = tw.map sqrt %0 : f32[n, 2, 1]
+  %2 = tw.map div %groups, %1 : f32[n, 2, 8], f32[n, 2, 1] -> f32[n, 2, 8]
+  %3 = tw.reshape %2 : f32[n, 2, 8] -> f32[n, 16]
+  %4 = tw.map add %scale, %one : f32[16], f32 -> f32[16]
+  %5 = tw.map mul %3, %4 : f32[n, 16], f32[16] -> f32[n, 16]
+  tw.output ["y"] %5 : f32[n, 16]
+}

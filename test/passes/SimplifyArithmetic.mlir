@@ -63,3 +63,30 @@ tw.graph(%kept: f64[n, 49], %d: f64[n, 1]) {
   %7 = tw.map cast %6 : i32[n, 1] -> bool[n, 1]
   tw.output ["a", "b", "c", "d"] %1, %3, %4, %7 : f64[n, 49], f64[n, 1], f64[n, 49], bool[n, 1]
 }
+
+// -----
+
+// A softmax that divides behind its product, by a reciprocal. The second product's totals divide its
+// columns rather than its rows, so it is left alone.
+// CHECK-LABEL: tw.graph(%scores
+// CHECK:      %[[WEIGHTS:.*]] = tw.map exp
+// CHECK-NEXT: %[[TOTAL:.*]] = tw.reduce add %[[WEIGHTS]] over [1]
+// CHECK-NEXT: %[[SOFTMAX:.*]] = tw.map div %[[WEIGHTS]], %[[TOTAL]]
+// CHECK-NEXT: tw.matmul %[[SOFTMAX]], %values
+// CHECK:      %[[PRODUCT:.*]] = tw.matmul
+// CHECK:      tw.map div %[[PRODUCT]]
+tw.graph(%scores: f32[n, n], %shift: f32[n, 1], %values: f32[n, n]) {
+  %one = tw.constant f32 = 1.0
+  %0 = tw.map sub %scores, %shift : f32[n, n], f32[n, 1] -> f32[n, n]
+  %1 = tw.map exp %0 : f32[n, n]
+  %2 = tw.reduce add %1 over [1] : f32[n, n] -> f32[n, 1]
+  %3 = tw.matmul %1, %values : f32[n, n], f32[n, n] -> f32[n, n]
+  %4 = tw.map div %one, %2 : f32, f32[n, 1] -> f32[n, 1]
+  %5 = tw.map mul %4, %3 : f32[n, 1], f32[n, n] -> f32[n, n]
+  %6 = tw.map exp %0 : f32[n, n]
+  %7 = tw.reduce add %6 over [1] : f32[n, n] -> f32[n, 1]
+  %8 = tw.reshape %7 : f32[n, 1] -> f32[n]
+  %9 = tw.matmul %6, %values : f32[n, n], f32[n, n] -> f32[n, n]
+  %10 = tw.map div %9, %8 : f32[n, n], f32[n] -> f32[n, n]
+  tw.output ["a", "b"] %5, %10 : f32[n, n], f32[n, n]
+}
