@@ -30,6 +30,7 @@ add_library(tenweld_runtime STATIC
   gpu/GpuProgram.cpp
   gpu/OpenCl.cpp
   gpu/OpenClDiscovery.cpp
+  gpu/OpenClSource.cpp
   gpu/PendingRun.cpp
   gpu/Router.cpp)
 # The libraries that are installed are made from this one, in tools/libraries.

@@ -5,6 +5,15 @@
 
 namespace tw::gradient {
 
+/// The cotangent's mask, if that takes or leaves whole runs along `axes` of `value`. Such a mask
+/// holds before a sum along them too, which keeps the NaNs of a fully masked row of attention out.
+static Value maskAcross(Cotangent cotangent, Value value, ArrayRef<int64_t> axes) {
+  Shape rows(shapeOf(value));
+  for (int64_t axis : axes)
+    rows[axis] = 1;
+  return cotangent.mask && broadcastsTo(shapeOf(cotangent.mask), rows) ? cotangent.mask : nullptr;
+}
+
 //===------------------------------------------------------------------------------------------===//
 // Softmax
 //===------------------------------------------------------------------------------------------===//
@@ -86,11 +95,13 @@ Error pullBack(Sweep &sweep, MapOp op, Cotangent cotangent) {
   if (softmax || (softmax = matchGuardedSoftmax(sweep, op))) {
     Formula weights = result.to(dtypeOf(softmax->scores));
     Formula g = sweep.resolve(cotangent).to(dtypeOf(softmax->scores));
-    return sweep.add(softmax->scores, weights * (g - (g * weights).sum(softmax->axes)));
+    return sweep.add(softmax->scores, weights * (g - (g * weights).sum(softmax->axes)),
+                     maskAcross(cotangent, op, softmax->axes));
   }
   if (std::optional<Exponentials> logSoftmax = matchLogSoftmax(sweep, op)) {
     Formula g = sweep.resolve(cotangent);
-    return sweep.add(logSoftmax->scores, g - exp(result) * g.sum(logSoftmax->axes));
+    return sweep.add(logSoftmax->scores, g - exp(result) * g.sum(logSoftmax->axes),
+                     maskAcross(cotangent, op, logSoftmax->axes));
   }
 
   mlir::OperandRange inputs = op.getInputs();
@@ -194,15 +205,18 @@ static Formula contractRows(const Formula &lhs, const Formula &rhs, ArrayRef<Exp
   return matrixTranspose(stacked(lhs)).times(stacked(rhs)).reshape(shape);
 }
 
-Error pullBack(Sweep &sweep, MatmulOp op, const Formula &g) {
+Error pullBack(Sweep &sweep, MatmulOp op, Cotangent cotangent) {
   Value lhs = op.getLhs();
   Value rhs = op.getRhs();
+  Formula g = sweep.resolve(cotangent);
+  Value rows = maskAcross(cotangent, lhs, typeOf(lhs).getRank() - 1);
   ArrayRef<Expr> batch = op.getType().getShape().drop_back(2);
   if (sweep.isActive(lhs))
-    TW_TRY(sweep.add(lhs, contractRows(matrixTranspose(g), matrixTranspose(sweep.of(rhs)), batch,
-                                       shapeOf(lhs))));
+    TW_TRY(sweep.add(
+        lhs, contractRows(matrixTranspose(g), matrixTranspose(sweep.of(rhs)), batch, shapeOf(lhs)),
+        rows));
   if (sweep.isActive(rhs))
-    TW_TRY(sweep.add(rhs, contractRows(sweep.of(lhs), g, batch, shapeOf(rhs))));
+    TW_TRY(sweep.add(rhs, contractRows(sweep.resolve({lhs, rows}), g, batch, shapeOf(rhs))));
   return Error::success();
 }
 

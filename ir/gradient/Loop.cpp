@@ -24,7 +24,12 @@ public:
   }
 
   Error run() {
-    hoistInvariants();
+    SmallVector<Value> varying = hoistInvariants();
+    TW_TRY(recordStates());
+    // Made only now, so that a step's sweep does not go on into the records.
+    for (Value value : varying)
+      invariants.map(value, parameters.emplace_back(variable(graph, invariants.lookup(value))));
+
     SmallVector<Value> initial;
     for (unsigned number : floatStates)
       initial.push_back(cotangents[number] ? cotangents[number]
@@ -33,12 +38,10 @@ public:
       initial.push_back(TW_TRY(outer.zeros(typeOf(parameter))));
 
     SmallVector<Value> totals;
-    if (!initial.empty()) {
-      TW_TRY(recordStates());
+    if (!initial.empty())
       totals = TW_TRY(graph.loop(steps, initial, [&](const Expr &counter, ArrayRef<Value> carried) {
         return stepBack(steps - 1 - counter, carried);
       }));
-    }
     for (auto [number, total] : llvm::zip(floatStates, totals))
       TW_TRY(outer.add(loop.getInputs()[number], outer.of(total)));
     for (auto [number, cotangent] : llvm::enumerate(cotangents))
@@ -68,8 +71,9 @@ private:
     return scatter.getData() == carried && (stacks || scatter.getFn() == Fn::Add);
   }
 
-  /// Copies out of the loop what is the same at every step, so that it is differentiated once.
-  void hoistInvariants() {
+  /// Copies out of the loop what is the same at every step, so that it is differentiated once. It
+  /// gives the active ones among those values that steps use.
+  SmallVector<Value> hoistInvariants() {
     llvm::DenseSet<Value> changing(loop.getCarried().begin(), loop.getCarried().end());
     llvm::DenseSet<Value> active;
     for (auto [input, argument] :
@@ -98,9 +102,8 @@ private:
         active.insert_range(op.getResults());
     }
     stepOps.pop_back();
-    for (Value value : used)
-      if (active.contains(value) && isFloat(dtypeOf(value)))
-        invariants.map(value, parameters.emplace_back(variable(graph, invariants.lookup(value))));
+    return llvm::filter_to_vector(
+        used, [&](Value value) { return active.contains(value) && isFloat(dtypeOf(value)); });
   }
 
   /// Builds step number `step` from the values of the states, and gives all that it yields. The
@@ -148,8 +151,7 @@ private:
     SmallVector<Value> values;
     SmallVector<Value> roots;
     for (Value record : records) {
-      // The record was made from the parameters, but here it stands for a given.
-      Value given = TW_TRY(graph.detach(TW_TRY(outer.of(record).slice(0, step, 1).dropAxes(0))));
+      Value given = TW_TRY(outer.of(record).slice(0, step, 1).dropAxes(0));
       values.push_back(given);
       if (isFloat(dtypeOf(given)))
         roots.push_back(given);

@@ -85,9 +85,9 @@ Error Sweep::visit(Operation *op) {
   }
   Cotangent cotangent = cotangents.lookup(op->getResult(0));
   return llvm::TypeSwitch<Operation *, Error>(op)
-      .Case<MapOp, ApplyOp>([&](auto typed) { return pullBack(*this, typed, cotangent); })
-      .Case<ReduceOp, MatmulOp, ReshapeOp, TransposeOp, BroadcastOp, SliceOp, ConcatOp, PadOp,
-            GatherOp, WindowOp, ConvOp, ScatterOp, ScanOp>(
+      .Case<MapOp, ApplyOp, MatmulOp>([&](auto typed) { return pullBack(*this, typed, cotangent); })
+      .Case<ReduceOp, ReshapeOp, TransposeOp, BroadcastOp, SliceOp, ConcatOp, PadOp, GatherOp,
+            WindowOp, ConvOp, ScatterOp, ScanOp>(
           [&](auto typed) { return pullBack(*this, typed, resolve(cotangent)); })
       .Default(noGradient);
 }

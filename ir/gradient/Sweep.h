@@ -57,8 +57,8 @@ Formula reversed(const Formula &x, int64_t axis);
 // Arithmetic.cpp
 Error pullBack(Sweep &sweep, MapOp op, Cotangent cotangent);
 Error pullBack(Sweep &sweep, ApplyOp op, Cotangent cotangent);
+Error pullBack(Sweep &sweep, MatmulOp op, Cotangent cotangent);
 Error pullBack(Sweep &sweep, ReduceOp op, const Formula &g);
-Error pullBack(Sweep &sweep, MatmulOp op, const Formula &g);
 // Movement.cpp
 Error pullBack(Sweep &sweep, ReshapeOp op, const Formula &g);
 Error pullBack(Sweep &sweep, TransposeOp op, const Formula &g);

@@ -12,6 +12,7 @@ NB_MODULE(_native, module) {
   tw::python::bindModels(module);
   tw::python::bindMachine(module);
   tw::python::bindGraphs(module);
+  tw::python::bindTransforms(module);
   tw::python::bindBorrowed(module);
   module.def("version", tw_version);
 }

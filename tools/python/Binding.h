@@ -9,6 +9,7 @@ namespace tw::python {
 void bindModels(nb::module_ &module);
 void bindMachine(nb::module_ &module);
 void bindGraphs(nb::module_ &module);
+void bindTransforms(nb::module_ &module);
 void bindBorrowed(nb::module_ &module);
 
 } // namespace tw::python

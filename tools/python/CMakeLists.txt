@@ -28,7 +28,8 @@ foreach(source IN LISTS sources)
 endforeach()
 
 nanobind_add_module(tenweld_python NOMINSIZE NB_DOMAIN tenweld NB_SUPPRESS_WARNINGS
-  Binding.cpp Borrowed.cpp Graph.cpp Machine.cpp Model.cpp NumPy.cpp Outputs.cpp Tensors.cpp)
+  Binding.cpp Borrowed.cpp Graph.cpp Machine.cpp Model.cpp NumPy.cpp Outputs.cpp Tensors.cpp
+  Transforms.cpp)
 target_link_libraries(tenweld_python PRIVATE tenweld_shared Python::NumPy)
 set_target_properties(tenweld_python PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY "${package}" INSTALL_RPATH "$ORIGIN")

@@ -103,6 +103,10 @@ class Graph:
         self._native.set_label(_find_caller())
         return Value(self, op(*map(_to_native, arguments)))
 
+    def _apply_many(self, op: Callable[..., list[_native.Value]], *arguments: Any) -> list[Value]:
+        self._native.set_label(_find_caller())
+        return [Value(self, result) for result in op(*map(_to_native, arguments))]
+
     def _map(self, function: str, *operands: Any) -> Value:
         return self._apply(_native.map, function, [self.lift(operand) for operand in operands])
 

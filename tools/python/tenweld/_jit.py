@@ -185,6 +185,7 @@ class Jitted:
         self._static = _find_static(function, static_argnums, static_argnames)
         self._traces_numbers = traces_numbers
         options = {"device": device, "precision": precision, "arch": arch, "threads": threads}
+        self._options: dict[str, Any] = options
         size = to_integer("cache_size", cache_size, lowest=1)
         self._programs = functools.lru_cache(size)(functools.partial(_Program, function, options))
 

@@ -106,7 +106,31 @@ conv: _Op
 conv_transpose: _Op
 max_pool: _Op
 avg_pool: _Op
+variable: _Op
+stop_gradient: _Op
+element: _Op
+elementwise: _Op
+gradients: Callable[..., list[Value]]
+branch: Callable[..., list[Value]]
+loop: Callable[..., list[Value]]
 
+class Module:
+    def inputs(self) -> list[str]: ...
+    def outputs(self) -> list[str]: ...
+    def weights(self) -> list[tuple[str, Any]]: ...
+    def call(self, names: list[str], values: list[Value], /) -> list[Value]: ...
+
+def read_module(source: bytes, is_path: bool, /) -> Module: ...
+def run_opencl(
+    source: str,
+    arrays: list[Any],
+    device: str,
+    kernel: str | None,
+    build_options: str,
+    work_items: int,
+    group_size: int,
+    /,
+) -> None: ...
 def compile(
     source: bytes | Graph,
     is_path: bool,

@@ -68,7 +68,8 @@ class _Symbolic:
     def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
         raise UsageError(
             f"{self!r} is not known before a run, so Python cannot branch on it or convert it; "
-            "choose with tenweld.where, or make an argument of jit static with static_argnames"
+            "choose with tenweld.where or in a tenweld.elementwise function, or make an argument "
+            "of jit static with static_argnames"
         )
 
     __bool__ = __int__ = __float__ = __index__ = __array__ = _refuse

@@ -1,0 +1,249 @@
+"""Runs a Python function's statements where their conditions may not be known before a run.
+
+Both sides of such an `if` are traced, and each variable that they leave different becomes a result
+of a branch. A loop carries the variables that it assigns. `continue`, `break` and `return` set one
+more variable, and what follows them runs only where that is not set.
+"""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from tenweld._control import choose, is_same, is_traced, while_loop
+from tenweld._errors import UsageError
+from tenweld._expressions import HELPERS, Range, compile_node
+from tenweld._graph import lift
+from tenweld._tree import tree_map
+
+# A constant range up to this long is unrolled, so its counter can index a list.
+_MOST_UNROLLED = 16
+
+# How a statement ends. They are as wide as most floats, so they share their vectors' lanes.
+_NEXT, _CONTINUE, _BREAK, _RETURN = np.arange(4, dtype=np.int32)
+_EXIT, _RESULT, _COUNTER = " exit", " result", " counter"
+
+
+@dataclasses.dataclass(frozen=True)
+class _State:
+    variables: dict[str, Any]
+    # The values that `_EXIT` can have.
+    exits: frozenset[np.int32] = frozenset([_NEXT])
+
+    def assign(self, changes: dict[str, Any]) -> _State:
+        return _State({**self.variables, **changes}, self.exits)
+
+    def narrow(self, exits: Iterable[np.int32]) -> _State:
+        """The state where `_EXIT` is known to be one of `exits`."""
+        state = _State(self.variables, frozenset(exits))
+        return state.assign({_EXIT: min(state.exits)}) if len(state.exits) == 1 else state
+
+    def resume(self, ended: np.int32) -> _State:
+        """Goes on with the next statement where `_EXIT` is `ended`."""
+        if ended not in self.exits:
+            return self
+        now = self.variables[_EXIT]
+        resumed = choose(now == ended, _NEXT, now, _EXIT) if is_traced(now) else _NEXT
+        return self.assign({_EXIT: resumed}).narrow(self.exits - {ended} | {_NEXT})
+
+
+def _blank(tree: Any) -> Any:
+    """Stands in for a value on a path that never reads it."""
+    return tree_map(lambda leaf: False if lift(leaf).dtype == np.bool_ else 0, tree)
+
+
+def _merge(condition: Any, first: _State, second: _State) -> _State:
+    yes, no = dict(first.variables), dict(second.variables)
+    for state, own, other in ((first, yes, no), (second, no, yes)):
+        for name in [name for name in other if name not in own]:
+            if name == _RESULT or _NEXT not in state.exits:
+                own[name] = _blank(other[name])
+    same = {name: yes[name] for name in yes if name in no and is_same(yes[name], no[name])}
+    names = [name for name in yes if name in no and name not in same]
+    sides = ({name: side[name] for name in names} for side in (yes, no))
+    chosen = choose(condition, *sides, "the variable ")
+    return _State({**same, **chosen}).narrow(first.exits | second.exits)
+
+
+def _assigned_in(loop: ast.stmt) -> set[str]:
+    names = (node for node in ast.walk(loop) if isinstance(node, ast.Name))
+    return {node.id for node in names if isinstance(node.ctx, ast.Store)}
+
+
+class _Runner:
+    def __init__(self, function: FunctionType) -> None:
+        self._filename = function.__code__.co_filename
+        cells = inspect.getclosurevars(function).nonlocals
+        self._outer = {**function.__globals__, **cells, **HELPERS}
+
+    def evaluate(self, node: ast.expr, state: _State) -> Any:
+        return eval(compile_node(node, self._filename), {**self._outer, **state.variables})
+
+    def run(self, statements: Sequence[ast.stmt], state: _State) -> _State:
+        for at, statement in enumerate(statements):
+            if _NEXT not in state.exits:
+                break
+            if len(state.exits) > 1:
+                rest = self.run(statements[at:], state.narrow([_NEXT]))
+                skipped = state.narrow(state.exits - {_NEXT})
+                return _merge(state.variables[_EXIT] == _NEXT, rest, skipped)
+            state = self._statement(statement, state)
+        return state
+
+    def _statement(self, node: ast.stmt, state: _State) -> _State:
+        match node:
+            case ast.If(test, body, orelse):
+                condition = self.evaluate(test, state)
+                if not is_traced(condition):
+                    return self.run(body if condition else orelse, state)
+                return _merge(condition, self.run(body, state), self.run(orelse, state))
+            case ast.While(test, body, orelse):
+                state = self._loop(node, state, lambda now: self.evaluate(test, now), body)
+                return self.run(orelse, state).resume(_BREAK)
+            case ast.For():
+                return self.run(node.orelse, self._for(node, state)).resume(_BREAK)
+            case ast.Return(value) if value:
+                return state.assign({_RESULT: self.evaluate(value, state)}).narrow([_RETURN])
+            case ast.Break() | ast.Continue():
+                return state.narrow([_BREAK if isinstance(node, ast.Break) else _CONTINUE])
+            case ast.Assign() | ast.AugAssign() | ast.AnnAssign() | ast.Expr() | ast.Pass():
+                return self._execute(node, state)
+        raise self._refuse(node, f"cannot hold `{ast.unparse(node).splitlines()[0]}`")
+
+    def _refuse(self, node: ast.AST, reason: str) -> UsageError:
+        line = getattr(node, "lineno", 0)
+        return UsageError(f"{self._filename}:{line}: an elementwise function {reason}")
+
+    def _execute(self, node: ast.stmt, state: _State) -> _State:
+        for part in ast.walk(node):
+            if isinstance(part, ast.Subscript | ast.Attribute) and isinstance(part.ctx, ast.Store):
+                raise self._refuse(part, "can assign only to its own variables")
+        names = {**self._outer, **state.variables}
+        exec(compile_node(node, self._filename), names)
+        return state.assign({name: names[name] for name in _assigned_in(node) if name in names})
+
+    def _for(self, node: ast.For, state: _State) -> _State:
+        items = self.evaluate(node.iter, state)
+
+        def assign(target: ast.expr, text: str) -> ast.stmt:
+            value = ast.Name(text, ast.Load())
+            return ast.fix_missing_locations(ast.copy_location(ast.Assign([target], value), node))
+
+        counter = f"{_COUNTER} {node.lineno} {node.col_offset}"
+        body = [assign(node.target, counter), *node.body]
+        if not isinstance(items, Range | range) or (
+            isinstance(items, range) and len(items) <= _MOST_UNROLLED
+        ):
+            for item in items:
+                state = self.run(body, state.assign({counter: item})).resume(_CONTINUE)
+            return state
+
+        def is_within(now: _State) -> Any:
+            at, stop = now.variables[counter], items.stop
+            if is_traced(items.step):
+                return choose(items.step > 0, at < stop, (items.step < 0) & (at > stop), counter)
+            return at < stop if items.step > 0 else at > stop
+
+        if not is_traced(items.step) and items.step == 0:
+            raise self._refuse(node, "cannot count by 0")
+        start = state.assign({counter: items.start})
+        return self._loop(node, start, is_within, body, {counter: items.step})
+
+    def _loop(
+        self,
+        node: ast.stmt,
+        state: _State,
+        test: Callable[[_State], Any],
+        body: Sequence[ast.stmt],
+        increments: dict[str, Any] | None = None,
+    ) -> _State:
+        """Afterwards `_EXIT` is `_NEXT` where `test` ended the loop."""
+        entry = test(state)
+        if not is_traced(entry) and not entry:
+            return state
+        steps = increments or {}
+        names = sorted(state.variables.keys() & {*_assigned_in(node), *steps})
+        # The state at the end of a step, and whether `test` can end the loop.
+        ends: list[_State] = []
+        tests: list[Any] = []
+
+        def goes_on(carried: dict[str, Any]) -> Any:
+            tests.append(test(state.assign(carried).narrow([_NEXT])))
+            if _EXIT not in carried:
+                return tests[-1]
+            return choose(carried[_EXIT] == _NEXT, tests[-1], False, "the condition")
+
+        def step(carried: dict[str, Any]) -> dict[str, Any]:
+            ends.append(self.run(body, state.assign(carried).narrow([_NEXT])).resume(_CONTINUE))
+            changed = {
+                **ends[-1].variables,
+                **{name: carried[name] + steps[name] for name in steps},
+            }
+            return {name: changed[name] for name in carried}
+
+        # A first trace shows whether the steps jump, and so what else the loop has to carry.
+        initial = {name: state.variables[name] for name in names}
+        last = while_loop(goes_on, step, initial) if initial else step({})
+        if ends[-1].exits != {_NEXT} or not initial:
+            initial[_EXIT] = _NEXT
+            if _RETURN in ends[-1].exits:
+                initial[_RESULT] = _blank(ends[-1].variables[_RESULT])
+            last = while_loop(goes_on, step, initial)
+        exits = ends[-1].exits - {_NEXT} | ({_NEXT} if is_traced(tests[-1]) else set())
+        if not exits:
+            raise self._refuse(node, "has a loop that never ends")
+        return state.assign(last).narrow(exits)
+
+
+def _find_definition(function: FunctionType) -> ast.FunctionDef | ast.Lambda | None:
+    """None if the source is not there, or if it cannot be told from another on its line."""
+    code = function.__code__
+    try:
+        tree = ast.parse("".join(inspect.findsource(code)[0]))
+    except (OSError, SyntaxError):
+        return None
+
+    def is_it(node: ast.FunctionDef | ast.Lambda) -> bool:
+        first = min(each.lineno for each in [node, *getattr(node, "decorator_list", [])])
+        return first == code.co_firstlineno and getattr(node, "name", "<lambda>") == code.co_name
+
+    kinds = ast.FunctionDef | ast.Lambda
+    found = [node for node in ast.walk(tree) if isinstance(node, kinds) and is_it(node)]
+    if len(found) > 1 and hasattr(code, "co_positions"):
+        # The innermost lambda whose body has all of the code's instructions.
+        spans = [(line, start) for line, _, start, end in code.co_positions() if start or end]
+        found = [
+            node
+            for node in found
+            if isinstance(body := node.body, ast.expr)
+            and all(
+                (body.lineno, body.col_offset) <= span <= (body.end_lineno, body.end_col_offset)
+                for span in spans
+            )
+        ][-1:]
+    return found[0] if len(found) == 1 else None
+
+
+def with_traced_control(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, such that it may branch on a graph's scalars. That needs its source."""
+    if not isinstance(function, FunctionType) or not (definition := _find_definition(function)):
+        return function
+    signature = inspect.signature(function, follow_wrapped=False)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        bound = signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        state = _State({**bound.arguments, _EXIT: _NEXT})
+        runner = _Runner(function)
+        if isinstance(definition, ast.Lambda):
+            return runner.evaluate(definition.body, state)
+        state = runner.run(definition.body, state)
+        return state.variables[_RESULT] if state.exits == {_RETURN} else None
+
+    return call
