@@ -44,7 +44,7 @@ private:
 
   std::optional<StridedView> forTma(StridedView view, const MmaOperand &operand) const {
     // `wgmma` transposes only 16-bit operands.
-    if (view.misalignment().asConstant().value_or(0) != 0 ||
+    if (provablyAtMost(1, view.misalignment()) ||
         !structure.indicesOf(operand.value).includes(operand.own | IndexSet::of(product.k)) ||
         (!operand.isAlongDepth && !isHalf(view.dtype)))
       return std::nullopt;

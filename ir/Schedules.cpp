@@ -220,34 +220,31 @@ LogicalResult GpuMmaScheduleAttr::verify(EmitError emitError, int64_t blockM, in
                                          int64_t warps, int64_t stages, int64_t splits, bool) {
   constexpr int64_t warpThreads = 32;
   constexpr int64_t warpRows = 16;
+  constexpr int64_t mostWarps = 8;
   if (failed(verifyPowersOfTwo(emitError, {{"block_m", blockM, maxMmaBlock, mmaPanel},
                                            {"block_n", blockN, maxMmaBlock, mmaPanel}})) ||
       failed(verifyRing(emitError, stages)))
     return mlir::failure();
   int64_t fewest = std::max(blockM * blockN / (maxSumsInThread * warpThreads), blockN / mmaPanel);
-  int64_t most = std::min(blockM * blockN / (warpRows * mmaPanel), maxCluster);
+  int64_t most = std::min(blockM * blockN / (warpRows * mmaPanel), mostWarps);
   if (failed(verifyPowersOfTwo(emitError, {{"warps", warps, most, fewest}})))
     return mlir::failure();
   return verifyFields(emitError, 1, {{"splits", splits, maxUnroll}});
 }
 
 LogicalResult GpuWgmmaScheduleAttr::verify(EmitError emitError, int64_t blockM, int64_t blockN,
-                                           int64_t warpgroups, int64_t teams, int64_t stages,
-                                           int64_t cluster, int64_t splits, bool, bool) {
+                                           int64_t warpgroups, int64_t stages, int64_t splits, bool,
+                                           bool) {
   constexpr int64_t warpgroupThreads = 128;
   if (failed(verifyFields(emitError, 1, {{"warpgroups", warpgroups, 2}})) ||
       failed(verifyFields(emitError, 1,
-                          {{"teams", teams, 2 / warpgroups},
-                           {"cluster", cluster, 2},
-                           {"splits", splits, maxCluster},
-                           {"block_m", blockM, maxMmaBlock, warpgroups * mmaPanel}})) ||
-      failed(verifyFields(emitError, 1, {{"block_n", blockN, maxMmaBlock, cluster * mmaPanel}})))
+                          {{"block_m", blockM, maxMmaBlock, warpgroups * mmaPanel},
+                           {"block_n", blockN, maxMmaBlock, mmaPanel},
+                           {"splits", splits, maxCluster}})))
     return mlir::failure();
   if (blockM * blockN > maxSumsInThread * warpgroupThreads * warpgroups)
     return emitError() << "a block must have at most " << maxSumsInThread * warpgroupThreads
                        << " results for each warpgroup";
-  if (splits > 1 && cluster * teams > 1)
-    return emitError() << "splits need one team, and a cluster of one";
   return verifyRing(emitError, stages);
 }
 

@@ -137,16 +137,13 @@ def Tw_GpuMmaSchedule : Tw_Schedule<"GpuMma", "gpu_mma"> {
 def Tw_GpuWgmmaSchedule : Tw_Schedule<"GpuWgmma", "gpu_wgmma"> {
   let summary = "the same with sm_90a's `wgmma`, fed by TMA";
   let description = [{
-    A producer warp fills a ring of `stages` steps, and a team of `warpgroups` warpgroups computes
-    one block after another from it. Two `teams` take turns, so that one multiplies while the other
-    runs its epilogue. The `cluster` groups of a cluster take neighbouring blocks, and load their
-    common right operand once. Or else up to `splits` groups of a cluster share the depth of one
-    block. With `constant_rhs` the right operands are weights, whose first steps are loaded while
-    the launch before this one still runs.
+    A producer warp fills a ring of `stages` steps, and `warpgroups` warpgroups compute one block
+    after another from it. Or else, where the blocks are too few, up to `splits` groups of a cluster
+    share the depth of one. With `constant_rhs` the right operands are weights, whose first steps are
+    loaded while the launch before this one still runs.
   }];
   let parameters = (ins "int64_t":$block_m, "int64_t":$block_n, "int64_t":$warpgroups,
-                        "int64_t":$teams, "int64_t":$stages, "int64_t":$cluster, "int64_t":$splits,
-                        "bool":$constant_rhs, "bool":$tf32);
+                        "int64_t":$stages, "int64_t":$splits, "bool":$constant_rhs, "bool":$tf32);
 }
 
 def Tw_GpuFlashSchedule : Tw_Schedule<"GpuFlash", "gpu_flash"> {

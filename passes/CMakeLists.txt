@@ -24,6 +24,8 @@ tenweld_compiler_library(tenweld_passes
   Tile.cpp
   TileFlashAttention.cpp
   TileForGpu.cpp
+  TileMmaProducts.cpp
+  TransposeWeights.cpp
   WidenHalves.cpp
   fusion/AttentionPattern.cpp
   fusion/BuildKernel.cpp

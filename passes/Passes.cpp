@@ -18,9 +18,12 @@ void addSimplifyPasses(mlir::OpPassManager &passes) {
 
 void addKernelPasses(mlir::OpPassManager &passes, const Target &target) {
   passes.addPass(createFuse());
-  passes.addPass(createWidenHalves());
+  bool hasTensorCores = target.gpu && target.gpu->language == GpuTarget::Ptx;
+  passes.addPass(createWidenHalves({hasTensorCores}));
   if (target.precision == Precision::F16 || target.precision == Precision::Bf16)
     passes.addPass(createNarrowPrecision({target.precision == Precision::F16 ? "f16" : "bf16"}));
+  if (hasTensorCores && target.precision == Precision::Tf32)
+    passes.addPass(createTransposeWeights());
   passes.addPass(createMergeProducts());
   passes.addPass(createTile(target));
   passes.addPass(createMergeKernels());

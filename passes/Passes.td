@@ -44,11 +44,17 @@ def Fuse : Tw_Pass<"tw-fuse"> {
 
 def WidenHalves : Tw_Pass<"tw-widen-halves"> {
   let summary = "Make kernels compute in f32 what they are written to compute in f16 or bf16";
+  let options = [Option<"roundOperands", "round-operands", "bool", "false",
+                        "Round the operands of products as written, which tensor cores need">];
 }
 
 def NarrowPrecision : Tw_Pass<"tw-narrow-precision"> {
   let summary = "Narrow the f32 operands of products, and stored activations, to 16 bits";
   let options = [Option<"type", "type", "std::string", "\"bf16\"", "f16 or bf16">];
+}
+
+def TransposeWeights : Tw_Pass<"tw-transpose-weights"> {
+  let summary = "Lay the f32 weights of products out with their depth innermost";
 }
 
 def MergeProducts : Tw_Pass<"tw-merge-products"> {

@@ -14,6 +14,16 @@ constexpr int64_t panel = 64;
 constexpr int64_t typicalExtent = 4096;
 constexpr int64_t mostSplits = 8;
 
+struct Block {
+  int64_t rows, columns;
+};
+
+/// For `wgmma`, the larger first.
+constexpr std::array<Block, 6> blocks{
+    {{128, 256}, {128, 192}, {128, 128}, {128, 64}, {64, 128}, {64, 64}}};
+
+/// Each product gets a variant for sizes that leave multiprocessors idle, which has the smallest
+/// blocks and splits the depth, and one or two for larger sizes.
 class MmaTiler {
 public:
   MmaTiler(const KernelStructure &structure, ArrayRef<MmaProduct> products, const GpuTarget &target,
@@ -21,30 +31,107 @@ public:
       : structure(structure), products(products), target(target), launches(launches),
         context(KernelOp(structure.kernel).getContext()), tf32(!isHalf(products.front().dtype)),
         over(products.front().batch | products.front().rows) {
-    for (const MmaProduct &product : products) {
-      std::optional<int64_t> columns = structure.space.extents[product.n].asConstant();
-      if (!columns && products.size() == 1)
-        over |= IndexSet::of(product.n);
-      else
-        resultsInRow += static_cast<int64_t>(llvm::alignTo(columns.value_or(typicalExtent), panel));
-      narrowest = std::min(narrowest, columns.value_or(typicalExtent));
-    }
+    if (products.size() == 1 && !structure.space.extents[products.front().n].asConstant())
+      over |= IndexSet::of(products.front().n);
+    else
+      resultsAtPoint = panel * blocksAcross(panel);
   }
 
   mlir::Attribute choose() const {
-    int64_t few = limitFor(2 * panel * panel);
     if (!target.hasWgmma || !llvm::all_of(products, std::mem_fn(&MmaProduct::suitsTma)))
-      return chooseBySize(structure, over, few, {smallMma(), largeMma()});
-    SmallVector<mlir::Attribute> schedules{smallWgmma(), largeWgmma()};
+      return chooseBySize(structure, over, sizeAt(2 * panel * panel), {smallMma(), largeMma()});
+
+    // A few more than one block for each multiprocessor still run at once.
+    SmallVector<int64_t> limits{sizeAt(panel * panel * 5 / 4)};
+    SmallVector<mlir::Attribute> schedules{wgmma(blocks.back(), mostSplits)};
+    if (std::optional<int64_t> size = structure.space.volume(over).asConstant()) {
+      schedules.push_back(bestFor(*size));
+    } else {
+      int64_t medium = sizeAt(4 * panel * panel * 5 / 4);
+      constexpr int64_t largeSpan = 16;
+      schedules.push_back(bestFor(powersOfTwoIn(limits.back(), medium)));
+      if (mlir::Attribute large = bestFor(powersOfTwoIn(medium, largeSpan * medium));
+          large != schedules.back()) {
+        limits.push_back(medium);
+        schedules.push_back(large);
+      }
+    }
     if (!llvm::all_of(products, std::mem_fn(&MmaProduct::alwaysSuitsTma)))
       schedules.push_back(largeMma());
-    return chooseBySize(structure, over, few, schedules);
+    return chooseBySize(structure, over, limits, schedules);
   }
 
 private:
+  int64_t guess(IndexSet indices) const {
+    return structure.space.volume(indices).asConstant().value_or(typicalExtent);
+  }
+
+  /// Of all products together.
+  int64_t blocksAcross(int64_t width) const {
+    int64_t count = 0;
+    for (const MmaProduct &product : products)
+      count += llvm::divideCeilSigned(guess(IndexSet::of(product.n)), width);
+    return count;
+  }
+
   /// The volume of `over` at which each multiprocessor has this many results.
-  int64_t limitFor(int64_t results) const {
-    return results * target.multiprocessors / std::max<int64_t>(resultsInRow, 1);
+  int64_t sizeAt(int64_t results) const {
+    return std::max<int64_t>(
+        results * target.multiprocessors / std::max<int64_t>(resultsAtPoint, 1), 1);
+  }
+
+  /// Above `low` and up to `high`: the sizes that people are most likely to use.
+  static SmallVector<int64_t> powersOfTwoIn(int64_t low, int64_t high) {
+    SmallVector<int64_t> sizes;
+    for (auto size = static_cast<int64_t>(llvm::NextPowerOf2(low)); size <= high; size *= 2)
+      sizes.push_back(size);
+    return sizes;
+  }
+
+  /// The time at this volume of `over`, in units of what a line of an operand takes to reach a
+  /// multiprocessor. On an H100 that is 1.5 ns.
+  double timeOf(Block block, int64_t size) const {
+    // What tensor cores take through a step in that time, and what an epilogue stores.
+    constexpr double resultsInStep = 72;
+    constexpr double resultsInEpilogue = 32;
+    const MmaProduct &first = products.front();
+    int64_t rows = over.contains(first.n) ? llvm::divideCeilSigned(size, typicalExtent) : size;
+    // Each matrix of a batch has blocks of its own.
+    int64_t inMatrix = std::clamp<int64_t>(first.batch.empty() ? rows : guess(first.rows), 1,
+                                           std::max<int64_t>(rows, 1));
+    int64_t count = rows / inMatrix * llvm::divideCeilSigned(inMatrix, block.rows) *
+                    blocksAcross(block.columns);
+    auto waves = static_cast<double>(llvm::divideCeilSigned(count, target.multiprocessors));
+    auto steps =
+        static_cast<double>(guess(first.taps) * llvm::divideCeilSigned(guess(IndexSet::of(first.k)),
+                                                                       first.stepDepth()));
+    auto results = static_cast<double>(block.rows * block.columns);
+    double step =
+        std::max(results / resultsInStep, static_cast<double>(block.rows + block.columns));
+    return waves * (steps * step + results / resultsInEpilogue);
+  }
+
+  /// The schedule with the least geometric mean of its times at `sizes`.
+  mlir::Attribute bestFor(ArrayRef<int64_t> sizes) const {
+    auto productOfTimes = [&](Block block) {
+      double product = 1;
+      for (int64_t size : sizes)
+        product *= timeOf(block, size);
+      return product;
+    };
+    return wgmma(*std::ranges::min_element(blocks, {}, productOfTimes), 1);
+  }
+
+  mlir::Attribute wgmma(Block block, int64_t splits) const {
+    constexpr int64_t mostStages = 8;
+    // The epilogue's patches, the barriers and what a second group costs besides.
+    constexpr int64_t otherBytes = (panel * panel * sizeof(float)) + 640;
+    int64_t warpgroups = block.rows / panel;
+    // Groups of one warpgroup run two at a time.
+    int64_t bytes = warpgroups * (target.dynamicSharedBytes / 2 - otherBytes);
+    int64_t stages = bytes / ((block.rows + block.columns) * MmaProduct::stepBytes);
+    return GpuWgmmaScheduleAttr::get(context, block.rows, block.columns, warpgroups,
+                                     std::min(stages, mostStages), splits, hasConstantRhs(), tf32);
   }
 
   bool hasConstantRhs() const {
@@ -56,22 +143,14 @@ private:
   }
 
   mlir::Attribute smallMma() const {
-    return GpuMmaScheduleAttr::get(context, panel, panel, 4, 4, mostSplits, tf32);
+    return GpuMmaScheduleAttr::get(context, panel, panel, /*warps=*/4, /*stages=*/4, mostSplits,
+                                   tf32);
   }
 
+  /// Three stages are what the 99 KB of the smallest GPUs hold.
   mlir::Attribute largeMma() const {
-    return GpuMmaScheduleAttr::get(context, 2 * panel, narrowest > panel ? 2 * panel : panel, 4, 3,
-                                   1, tf32);
-  }
-
-  mlir::Attribute smallWgmma() const {
-    return GpuWgmmaScheduleAttr::get(context, panel, panel, 1, 1, 6, 1, mostSplits,
-                                     hasConstantRhs(), tf32);
-  }
-
-  mlir::Attribute largeWgmma() const {
-    return GpuWgmmaScheduleAttr::get(context, 2 * panel, narrowest > panel ? 2 * panel : panel, 1,
-                                     2, 6, 1, 1, hasConstantRhs(), tf32);
+    int64_t width = blocksAcross(panel) > std::ssize(products) ? 2 * panel : panel;
+    return GpuMmaScheduleAttr::get(context, 2 * panel, width, /*warps=*/8, /*stages=*/3, 1, tf32);
   }
 
   const KernelStructure &structure;
@@ -82,9 +161,7 @@ private:
   bool tf32;
   /// The indices whose volume decides among the variants, and the results for each of their points.
   IndexSet over;
-  int64_t resultsInRow = 0;
-  /// The fewest columns of any product.
-  int64_t narrowest = INT64_MAX;
+  int64_t resultsAtPoint = 1;
 };
 
 } // namespace

@@ -42,7 +42,8 @@ bool castsAttentionWeights(Operation *op) {
 
 class Widener {
 public:
-  explicit Widener(mlir::Block &body) : exact(findExactValues(body)) {}
+  Widener(mlir::Block &body, bool roundsOperands)
+      : exact(findExactValues(body)), roundsOperands(roundsOperands) {}
 
   void visit(Operation *op) {
     if (castsAttentionWeights(op)) {
@@ -56,7 +57,8 @@ public:
     for (mlir::OpOperand &operand : op->getOpOperands()) {
       Value value = operand.get();
       if (auto written = writtenTypes.find(value);
-          written != writtenTypes.end() && (isNarrow || mustRound(value)))
+          written != writtenTypes.end() &&
+          (isNarrow || mustRound(value) || (roundsOperands && isa<DotOp>(op))))
         value = converted(value, written->second);
       operand.set(!readsHalves && holdsHalf(value) ? converted(value, DType::F32) : value);
     }
@@ -92,15 +94,19 @@ private:
   }
 
   llvm::DenseSet<Value> exact;
+  bool roundsOperands;
   /// Of the values that have been widened.
   llvm::DenseMap<Value, DType> writtenTypes;
   llvm::DenseMap<Value, Value> casts;
 };
 
 struct WidenHalves : impl::WidenHalvesBase<WidenHalves> {
+  using WidenHalvesBase::WidenHalvesBase;
+
   void runOnOperation() override {
     for (auto kernel : getOperation().getOps<KernelOp>()) {
-      Widener widener(*kernel.getBody());
+      // Attention moves its operands' factors to the scores instead.
+      Widener widener(*kernel.getBody(), roundOperands && kernel.getOps<SoftmaxOp>().empty());
       for (Operation &op : llvm::make_early_inc_range(*kernel.getBody()))
         widener.visit(&op);
     }

@@ -32,4 +32,3 @@ if(NOT symbols MATCHES " 0*([0-9a-f]+) B _ZN4llvm19SPIRVModuleAnalysis3MAIE\n")
 endif()
 set_source_files_properties(SpirV.cpp TARGET_DIRECTORY tenweld_codegen
   PROPERTIES COMPILE_DEFINITIONS "TENWELD_SPIRV_ANALYSIS_BYTES=0x${CMAKE_MATCH_1}")
-target_sources(tenweld_passes PRIVATE ${PROJECT_SOURCE_DIR}/passes/TileMmaProducts.cpp)

@@ -121,7 +121,10 @@ Val clusterRank(GpuEmitter &e) {
   return convert(compute(e, "mov.u32 $0, %cluster_ctarank;", DType::U32, {}).front(), DType::I64);
 }
 
-void syncCluster(GpuEmitter &e) { execute(e, "barrier.cluster.arrive;\n\tbarrier.cluster.wait;"); }
+void syncCluster(GpuEmitter &e, bool publishes) {
+  execute(e, fmt::format("barrier.cluster.arrive{};\n\tbarrier.cluster.wait;",
+                         publishes ? "" : ".relaxed"));
+}
 
 Val loadFromGroup(Ptr address, int64_t lanes, Val rank) {
   GpuEmitter &e = emitterOf(address);
@@ -161,13 +164,6 @@ SmallVector<Val> loadMatrices(Ptr row, bool isTransposed) {
                  {row}, SmallVector<DType>(4, DType::U32));
 }
 
-void storeMatrices(Ptr row, ArrayRef<Val> registers) {
-  Arguments arguments(registers);
-  arguments.emplace_back(row);
-  execute(emitterOf(row), "stmatrix.sync.aligned.m8n8.x4.shared.b16 [$4], {$0, $1, $2, $3};",
-          arguments);
-}
-
 void copyAsync(Ptr to, Ptr from, Val isInside) {
   GpuEmitter &e = emitterOf(to);
   if (isInside)
@@ -194,13 +190,6 @@ void Barrier::arrive(Val condition) const {
     execute(emitterOf(word), "mbarrier.arrive.shared.b64 _, [$0];", {word});
 }
 
-void Barrier::arriveInGroup(Val rank, Val condition) const {
-  execute(emitterOf(word),
-          "{ .reg .b32 there; @$2 mapa.shared::cluster.u32 there, $0, $1;\n\t"
-          "@$2 mbarrier.arrive.shared::cluster.b64 _, [there]; }",
-          {word, convert(rank, DType::U32), condition});
-}
-
 void Barrier::expect(Operand bytes) const {
   GpuEmitter &e = emitterOf(word);
   execute(e, "mbarrier.arrive.expect_tx.shared.b64 _, [$0], $1;", {word, ptx::word(e, bytes)});
@@ -215,43 +204,31 @@ void Barrier::wait(Val parity) const {
 
 void publishBarriers(GpuEmitter &e) { execute(e, "fence.mbarrier_init.release.cluster;"); }
 
-void fenceAsyncProxy(GpuEmitter &e) { execute(e, "fence.proxy.async.shared::cta;"); }
-
 void prefetchMap(Ptr map) { execute(emitterOf(map), "prefetch.tensormap [$0];", {map}); }
 
-void loadBox(Ptr to, Ptr map, ArrayRef<Val> corner, const Barrier &barrier,
-             const BoxOptions &options) {
+void loadBox(Ptr to, Ptr map, ArrayRef<Val> corner, const Barrier &barrier, Val tap) {
   GpuEmitter &e = emitterOf(to);
   Arguments arguments{to, map, barrier.word};
   appendCorner(arguments, corner);
-  std::string text = fmt::format(
-      "cp.async.bulk.tensor.{}d.shared::cluster.global{}.mbarrier::complete_tx::bytes{} "
-      "[$0], [$1, {}], [$2]",
-      corner.size(), options.tap ? ".im2col" : "", options.groups ? ".multicast::cluster" : "",
-      listOf(3, corner.size()));
-  if (options.tap) {
+  std::string text =
+      fmt::format("cp.async.bulk.tensor.{}d.shared::cluster.global{}.mbarrier::complete_tx::bytes "
+                  "[$0], [$1, {}], [$2]",
+                  corner.size(), tap ? ".im2col" : "", listOf(3, corner.size()));
+  if (tap) {
     text += ", " + listOf(arguments.size(), 3);
     Val zero = e.constant(0, DType::U16);
-    arguments.append({zero, zero, convert(options.tap, DType::U16)});
-  }
-  if (options.groups) {
-    text += fmt::format(", ${}", arguments.size());
-    arguments.emplace_back(e.constant(options.groups, DType::U16));
+    arguments.append({zero, zero, convert(tap, DType::U16)});
   }
   execute(e, text + ";", arguments);
 }
 
-void storeBox(Ptr map, ArrayRef<Val> corner, Ptr from) {
-  Arguments arguments{map, from};
+void prefetchBox(Ptr map, ArrayRef<Val> corner) {
+  Arguments arguments{map};
   appendCorner(arguments, corner);
   execute(emitterOf(map),
-          fmt::format("cp.async.bulk.tensor.{}d.global.shared::cta.bulk_group [$0, {}], [$1];",
-                      corner.size(), listOf(2, corner.size())),
+          fmt::format("cp.async.bulk.prefetch.tensor.{}d.L2.global [$0, {}];", corner.size(),
+                      listOf(1, corner.size())),
           arguments);
-}
-
-void awaitBoxStores(GpuEmitter &e) {
-  execute(e, "cp.async.bulk.commit_group;\n\tcp.async.bulk.wait_group.read 0;");
 }
 
 // The fields are those of "Matrix Descriptor Format" in the PTX manual.

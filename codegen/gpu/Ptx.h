@@ -50,8 +50,9 @@ void setRegisters(GpuEmitter &e, int64_t count, bool isMore);
 // Clusters, which are groups that run at once and reach each other's shared memory (sm_90).
 
 Val clusterRank(GpuEmitter &e);
-/// Waits for all of the cluster's threads that have not ended, and makes their writes visible.
-void syncCluster(GpuEmitter &e);
+/// Waits for all of the cluster's threads that have not ended. If it `publishes` their writes, it
+/// waits for those too.
+void syncCluster(GpuEmitter &e, bool publishes);
 /// Up to four floats from where `address` lies in the group of that rank.
 Val loadFromGroup(Ptr address, int64_t lanes, Val rank);
 
@@ -69,8 +70,6 @@ SmallVector<Val> mma(DType dtype, ArrayRef<Val> lhs, ArrayRef<Val> rhs, ArrayRef
 /// Four matrices of 8 rows of 16 bytes, a register each. Thread `8 * i + j` of the warp names row
 /// `j` of matrix `i`.
 SmallVector<Val> loadMatrices(Ptr row, bool isTransposed = false);
-/// The reverse. It needs sm_90.
-void storeMatrices(Ptr row, ArrayRef<Val> registers);
 
 // A thread's own copies from global to shared memory.
 
@@ -91,12 +90,10 @@ public:
   /// At a U64 in shared memory.
   explicit Barrier(Ptr word) : word(word) {}
 
-  /// `publishBarriers` and a barrier of the group or cluster must follow.
+  /// `publishBarriers` and a barrier of the group must follow.
   void init(int64_t arrivals) const;
   /// Only where `condition` holds, if there is one.
   void arrive(Val condition = {}) const;
-  /// The same at this barrier's place in the cluster's group of that rank.
-  void arriveInGroup(Val rank, Val condition) const;
   /// Arrives, and adds to the bytes that the phase waits for.
   void expect(Operand bytes) const;
   /// Waits for the end of a phase of this parity. A new barrier acts as if an odd one had ended.
@@ -106,26 +103,14 @@ public:
 };
 
 void publishBarriers(GpuEmitter &e);
-/// Lets TMA and `wgmma` see what this thread has stored to shared memory.
-void fenceAsyncProxy(GpuEmitter &e);
 
 /// Fetches what `ThreadGroup::tensorMap` gave ahead of its first use.
 void prefetchMap(Ptr map);
-/// How a box is loaded, beyond the usual.
-struct BoxOptions {
-  /// For a map of pixels: the position along its taps.
-  Val tap;
-  /// If not zero, a bit for each group of the cluster that gets the box and its barrier's bytes.
-  int64_t groups = 0;
-};
 /// Starts to copy the box at `corner`, innermost axis first. It counts its bytes on `barrier`, and
-/// gives zeros outside the tensor.
-void loadBox(Ptr to, Ptr map, ArrayRef<Val> corner, const Barrier &barrier,
-             const BoxOptions &options = {});
-/// The reverse, which skips what lies outside the tensor.
-void storeBox(Ptr map, ArrayRef<Val> corner, Ptr from);
-/// Waits until this thread's `storeBox`es have read their shared memory.
-void awaitBoxStores(GpuEmitter &e);
+/// gives zeros outside the tensor. A map of pixels also takes the position along its taps.
+void loadBox(Ptr to, Ptr map, ArrayRef<Val> corner, const Barrier &barrier, Val tap = {});
+/// Asks for a box in the L2 cache.
+void prefetchBox(Ptr map, ArrayRef<Val> corner);
 
 /// An operand of `wgmma` in shared memory, as TMA leaves it: lines of `lineBytes`, swizzled in
 /// eights. The lines run along the depth; or else across it, and then those of the next

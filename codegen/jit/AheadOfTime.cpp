@@ -29,6 +29,13 @@ public:
     return Error::success();
   }
 
+  /// By default the code for all GPUs, and that for the tensor cores of Hopper.
+  Error addCuda(StringRef device, ArrayRef<StringRef> archs) {
+    constexpr std::array<StringRef, 2> defaults{"sm_80", "sm_90a"};
+    return add(device,
+               archs.empty() || archs == ArrayRef(defaultArch) ? ArrayRef(defaults) : archs);
+  }
+
   Error addOpenCl(ArrayRef<StringRef> archs) {
     if (Error error = add("opencl", archs, GpuTarget::SpirV))
       return error;
@@ -37,7 +44,7 @@ public:
 
   Error addEveryKind(SmallVector<StringRef> archs) {
     auto isCuda = [](StringRef arch) { return arch.starts_with("sm_"); };
-    if (Error error = add("cuda", llvm::filter_to_vector(archs, isCuda)))
+    if (Error error = addCuda("cuda", llvm::filter_to_vector(archs, isCuda)))
       return error;
     if (Error error = addOpenCl({}))
       return error;
@@ -77,6 +84,8 @@ Expected<Destination> Destination::parse(StringRef device, StringRef archs, Stri
   auto addTargets = [&] {
     if (name.kind == DeviceName::Auto)
       return list.addEveryKind(listed);
+    if (name.kind == DeviceName::Cuda)
+      return list.addCuda(device, listed);
     return name.kind == DeviceName::OpenCl ? list.addOpenCl(listed) : list.add(device, listed);
   };
   if (Error error = addTargets())

@@ -38,8 +38,8 @@ int64_t Blocks::lanes() const {
 }
 
 Expr countPieces(const Expr &blocks, const Expr &steps, int64_t groups, int64_t limit) {
-  // Adding the pieces up takes about as long as this many steps.
-  constexpr int64_t fewestSteps = 3;
+  // On an H100, adding the pieces up takes about as long as this many steps.
+  constexpr int64_t fewestSteps = 6;
   if (limit == 1)
     return 1;
   return max(min(min(floorDiv(groups, max(blocks, 1)), floorDiv(steps, fewestSteps)), limit), 1);

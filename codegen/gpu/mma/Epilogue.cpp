@@ -70,10 +70,11 @@ Epilogue::Vector Epilogue::prepare(const Block &block, Val row, Val column, Val 
   return {point, row, column, patchRow, patchColumn, turn};
 }
 
-void Epilogue::run(const Block &block, const Strips &strips, llvm::function_ref<void()> synchronize,
-                   llvm::function_ref<void(Vector &)> finish) const {
-  // So many vectors have their loads in flight together, while the patch is written.
-  constexpr int64_t vectorsInRound = 4;
+void Epilogue::run(const Block &block, const Strips &strips,
+                   llvm::function_ref<void(Vector &)> finish, Synchronize synchronize) const {
+  auto syncWarp = [&](bool) { ptx::syncWarp(e); };
+  if (!synchronize)
+    synchronize = syncWarp;
   SmallVector<Val> sums;
   for (const Registers &strip : strips.sums)
     sums.append(strip.get());
@@ -93,7 +94,7 @@ void Epilogue::run(const Block &block, const Strips &strips, llvm::function_ref<
       for (int64_t number = 0; number < patches; ++number)
         e.when(eq(strip * across + panel, number),
                [&] { write(ArrayRef(sums).slice(number * sumsInPatch, sumsInPatch)); });
-      synchronize();
+      synchronize(/*isWritten=*/true);
     });
     for (Vector &vector : vectors)
       e.when((vector.row < rows) & (vector.column < columns), [&] { finish(vector); });
@@ -102,7 +103,7 @@ void Epilogue::run(const Block &block, const Strips &strips, llvm::function_ref<
     repeat(e, across, [&](Val panel) {
       repeat(e, sumsInPatch / lanes / vectorsInRound,
              [&](Val round) { runRound(strip, panel, round); });
-      synchronize();
+      synchronize(/*isWritten=*/false);
     });
   });
 }

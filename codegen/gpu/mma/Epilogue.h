@@ -14,6 +14,8 @@ class Epilogue {
 public:
   static constexpr int64_t patchRows = 16, patchColumns = 64;
   static constexpr int64_t patchElements = patchRows * patchColumns;
+  /// So many of a thread's vectors have their loads in flight together.
+  static constexpr int64_t vectorsInRound = 4;
 
   /// The strips of 16 rows that a warp holds, each a whole number of patches wide.
   struct Strips {
@@ -31,15 +33,18 @@ public:
     /// Its turn among the warp's vectors, which is the same in the whole warp.
     Val turn;
   };
+  /// Waits for all who use the warp's patch, when it has been written or else when it has been
+  /// read.
+  using Synchronize = llvm::function_ref<void(bool isWritten)>;
   using Load = llvm::function_ref<Val(Ptr address, int64_t lanes)>;
 
   /// `patches` is shared memory with a patch of f32 for each warp.
   Epilogue(ThreadGroup &group, const Blocks &blocks, Ptr patches);
 
-  /// Calls `finish` for each vector that lies inside the product. `synchronize` must wait for all
-  /// who read or write the warp's patch.
-  void run(const Block &block, const Strips &strips, llvm::function_ref<void()> synchronize,
-           llvm::function_ref<void(Vector &)> finish) const;
+  /// Calls `finish` for each vector that lies inside the product. Without `synchronize`, the warp
+  /// alone uses its patch.
+  void run(const Block &block, const Strips &strips, llvm::function_ref<void(Vector &)> finish,
+           Synchronize synchronize = nullptr) const;
   /// The vector's sums, in pieces that `load` gets from the patch, if it is given.
   Val read(const Vector &vector, Load load = nullptr) const;
 

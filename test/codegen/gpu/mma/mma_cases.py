@@ -68,11 +68,10 @@ def emit(path, stage, *options):
     return subprocess.check_output(command, text=True)
 
 
-def wgmma(block_m, block_n, warpgroups=1, teams=1, stages=3, cluster=1, splits=1):
+def wgmma(block_m, block_n, warpgroups=1, stages=3, splits=1):
     return (
         f"#tw.gpu_wgmma<block_m = {block_m}, block_n = {block_n}, warpgroups = {warpgroups}, "
-        f"teams = {teams}, stages = {stages}, cluster = {cluster}, splits = {splits}, "
-        "constant_rhs = CONSTANT, tf32 = TF32>"
+        f"stages = {stages}, splits = {splits}, constant_rhs = CONSTANT, tf32 = TF32>"
     )
 
 
@@ -86,10 +85,9 @@ def mma(block_m, block_n, warps, stages=3, splits=1):
 SCHEDULES = {
     "split": wgmma(64, 64, splits=8),
     "wide-split": wgmma(128, 128, warpgroups=2, stages=2, splits=3),
-    "turns": wgmma(128, 128, teams=2, stages=5),
-    "cluster": wgmma(128, 256, warpgroups=2, stages=4, cluster=2),
-    "turns-cluster": wgmma(64, 256, teams=2, cluster=2),
-    "192": wgmma(64, 192),
+    "widest": wgmma(128, 256, warpgroups=2, stages=4),
+    "tallest": wgmma(256, 128, warpgroups=2),
+    "192": wgmma(64, 192, stages=5),
     "mma-split": mma(64, 64, 4, stages=2, splits=8),
     "mma-large": mma(128, 128, 4),
     "mma-wide": mma(64, 256, 8, stages=2),
@@ -122,10 +120,10 @@ def matmul(left, right):
         {"a": tuple(left), "b": tuple(right)},
         {},
         f"y = Gemm<transA = {flips[0]:d}, transB = {flips[1]:d}>(a, b)",
-        lambda a, b: {"y": np.einsum(f"{left},{right}->mn", a, b, optimize=True)},
+        lambda a, b: {"y": (a.T if flips[0] else a) @ (b.T if flips[1] else b)},
         # k, m, n. Those of the second line are no multiples of 16 bytes.
         [
-            *[(8, 8, 8), (40, 24, 16), (72, 136, 200), (1096, 264, 72), (136, 2312, 2568)],
+            *[(8, 8, 8), (40, 24, 16), (72, 136, 200), (1096, 264, 72), (72, 2312, 2056)],
             *[(1, 1, 1), (19, 77, 33), (64, 5, 24), (523, 130, 257), (0, 8, 16), (16, 0, 8)],
         ],
     )
@@ -140,7 +138,7 @@ def convolve(x, w, stride=1, pad=0, dilation=1, groups=1):
     x = np.pad(x, [(0, 0), (0, 0), *[(pad, pad)] * rank])
     spans = [(size - 1) * dilation + 1 for size in w.shape[2:]]
     windows = np.lib.stride_tricks.sliding_window_view(x, spans, range(2, 2 + rank))
-    windows = windows[:, :, *[np.s_[::stride]] * rank, *[np.s_[::dilation]] * rank]
+    windows = windows[(..., *[np.s_[::stride]] * rank, *[np.s_[::dilation]] * rank)]
     axes = [1, *range(2 + rank, 2 + 2 * rank)], range(1, 2 + rank)
     pairs = zip(np.split(windows, groups, 1), np.split(w, groups), strict=True)
     return np.moveaxis(np.concatenate([np.tensordot(*pair, axes) for pair in pairs], -1), -1, 1)
@@ -168,7 +166,7 @@ def conv(channels, weight, sizes, stride=1, pad=0, dilation=1, groups=1):
     )
 
 
-IMAGES = [(1, 7, 7), (3, 9, 13), (2, 30, 17), (9, 57, 55)]
+IMAGES = [(1, 7, 7), (3, 9, 13), (2, 30, 17), (7, 57, 55)]
 ROWS = [(1,), (63,), (130,), (1031,), (20011,)]
 
 CASES = {

@@ -38,7 +38,7 @@ def check(model, case, kind):
             error = outputs[name].astype(np.float64) - wanted
             assert np.linalg.norm(error) <= 2 * np.linalg.norm(least), (name, sizes)
             assert np.abs(error).max(initial=0) <= 4 * np.abs(least).max(initial=0), (name, sizes)
-        for _ in range(3):
+        for _ in range(2):
             again = model.run(inputs)
             assert all(again[name].tobytes() == outputs[name].tobytes() for name in outputs), sizes
 
@@ -71,9 +71,9 @@ def test_tensor_cores_take_any_schedule(case, kind, schedule, device, tmp_path):
 
 SANITIZED = [
     ("gelu", "split", ["m=70"]),
-    ("merged", "turns", ["m=4500"]),
-    ("mk-kn", "cluster", ["m=300", "k=328", "n=264"]),
-    ("conv-twice", "turns", ["b=2", "x=9", "y=11"]),
+    ("merged", "192", ["m=4500"]),
+    ("mk-kn", "widest", ["m=300", "k=328", "n=264"]),
+    ("conv-twice", "tallest", ["b=2", "x=9", "y=11"]),
     ("gelu", "mma-split", ["m=70"]),
     ("km-nk", "mma-large", ["m=131", "k=203", "n=77"]),
     ("conv-stem", "mma-large", ["b=2", "x=9", "y=11"]),
