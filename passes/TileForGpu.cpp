@@ -3,6 +3,7 @@
 #include "ir/KernelStructure.h"
 #include "ir/Schedules.h"
 #include "ir/Walk.h"
+#include "passes/TileFlashAttention.h"
 #include "passes/TileMmaProducts.h"
 
 #include <bit>
@@ -32,6 +33,8 @@ public:
   mlir::Attribute choose() const {
     if (std::optional<Walk> walk = Walk::match(structure))
       return forWalk(*walk);
+    if (mlir::Attribute flash = scheduleFlashAttention(structure, target, precision))
+      return flash;
     if (std::optional<Attention> attention = Attention::match(structure))
       if (std::optional<Blocks> blocks = fit({64, 16, 4}, dtypeOf(attention->q), true))
         return GpuAttentionScheduleAttr::get(context, blocks->block, blocks->depth, blocks->tile);

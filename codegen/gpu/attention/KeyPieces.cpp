@@ -25,7 +25,8 @@ KeyPieces::KeyPieces(const AttentionShape &shape, int64_t mostPieces)
 KeySpan KeyPieces::spanOf(Val piece) const {
   Val blocks = frame.evaluate(shape.keyBlocks());
   Val length = frame.evaluate(ceilDiv(shape.keyBlocks(), pieces));
-  return {minimum(piece * length, blocks), minimum((piece + 1) * length, blocks)};
+  auto startOf = [&](Val number) { return convert(minimum(number * length, blocks), DType::I32); };
+  return {startOf(piece), startOf(piece + 1)};
 }
 
 Ptr KeyPieces::recordOf(Val row, Val piece) const {

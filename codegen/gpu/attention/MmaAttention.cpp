@@ -8,7 +8,6 @@
 //     sums    = sums, rescaled, + weights · values
 //   divide by the total of the weights, and run the epilogue
 
-#include "codegen/gpu/Ptx.h"
 #include "codegen/gpu/attention/Flash.h"
 #include "codegen/gpu/attention/KeyPieces.h"
 
@@ -149,7 +148,7 @@ private:
     }
     // The copies run `stages - 1` blocks ahead, into the stage that was read last.
     Var filled(e.constant(0));
-    e.loop(span.first - (stages - 1), span.end, 1, [&](Val keyBlock) {
+    KeySpan{span.first - (stages - 1), span.end}.forEach([&](Val keyBlock) {
       Val next = select(eq(filled.get(), stages - 1), 0, filled.get() + 1);
       e.when(keyBlock >= span.first, [&] {
         ptx::awaitCopies(e, stages - 2);
@@ -157,8 +156,8 @@ private:
       });
       Val ahead = keyBlock + (stages - 1);
       e.when(ahead < span.end, [&] {
-        keys.fill(filled.get(), block.head, ahead * shape.blockKeys);
-        values.fill(filled.get(), block.head, ahead * shape.blockKeys);
+        keys.fill(filled.get(), block.head, shape.firstKeyOf(ahead));
+        values.fill(filled.get(), block.head, shape.firstKeyOf(ahead));
       });
       ptx::commitCopies(e);
       e.when(keyBlock >= span.first, [&] { attendTo(block, keyBlock, next); });

@@ -1,7 +1,5 @@
 #include "codegen/gpu/attention/OnlineSoftmax.h"
 
-#include "codegen/gpu/Ptx.h"
-
 #include <limits>
 #include <numbers>
 
@@ -61,12 +59,20 @@ SmallVector<Val> packWeights(ArrayRef<Val> weights, DType dtype) {
 }
 
 OnlineSoftmax::OnlineSoftmax(const QueryBlock &block, Val firstRow)
-    : block(block), formula(block.shape.formula), e(block.shape.group.e),
-      upperRow(firstRow + block.shape.group.thread % ptx::warpThreads / threadsInRow),
-      firstColumn(block.shape.group.thread % threadsInRow * 2),
+    : block(block), formula(block.shape.formula), e(block.shape.group.e), firstRow(firstRow),
       largest(rowsInThread, e.constant(-infinity, DType::F32)),
       totals(rowsInThread, e.constant(0, DType::F32)),
       shrinkage(rowsInThread, e.constant(0, DType::F32)) {}
+
+Val OnlineSoftmax::lane() const {
+  return convert(opaque(block.shape.group.thread) % ptx::warpThreads, DType::I64);
+}
+
+Val OnlineSoftmax::rowNumber(int row) const {
+  return firstRow + lane() / threadsInRow + row * rowGap;
+}
+
+Val OnlineSoftmax::firstColumn() const { return lane() % threadsInRow * 2; }
 
 void OnlineSoftmax::reset() const {
   largest.fill(-infinity);
@@ -77,31 +83,29 @@ SmallVector<Val> OnlineSoftmax::applyFormula(ArrayRef<Val> products, Val keyBloc
   const AttentionShape &shape = block.shape;
   const FlashAttention &attention = shape.attention;
   Val keys = convert(block.head.scalar(shape.keys()), DType::U32);
-  Val firstKey = convert(keyBlock * shape.blockKeys + firstColumn, DType::U32);
+  Val firstKey = opaque(shape.firstKeyOf(keyBlock) + firstColumn());
   // A stored mask is read for two keys at once, unless that could run past its end.
   int64_t lanes = formula.readsByKey && exactDiv(shape.keys(), 2) ? 2 : 1;
 
-  SmallVector<Val> scores(products);
-  for (int row = 0; row < rowsInThread; ++row) {
-    Point query = block.at(upperRow + row * rowGap);
-    query.hoist(formula.score, formula.product);
-    Val scale = e.constant(attention.scale, DType::F32);
-    for (Value factor : attention.factors)
-      scale = scale * query.get(factor);
-    for (size_t position = 0; position < products.size(); position += lanes) {
-      if (rowOf(position) != row)
-        continue;
-      Val key = firstKey + columnOf(position);
-      Val safeKey =
-          shape.endsInsideBlock() && formula.readsByKey ? minimum(key, keys - lanes) : key;
-      Point point = query.along(attention.key, {convert(safeKey, DType::I64), lanes, {}});
-      point.set(formula.product, vectorOf(products.slice(position, lanes)) * scale);
-      Val score = point.get(formula.score);
-      if (shape.endsInsideBlock())
-        score = select(key < keys, score, -infinity);
-      for (int64_t lane = 0; lane < lanes; ++lane)
-        scores[position + lane] = emit::laneOf(score, lane);
-    }
+  SmallVector<Point, rowsInThread> queries;
+  for (int row = 0; row < rowsInThread; ++row)
+    queries.emplace_back(block.at(rowNumber(row))).hoist(formula.score, formula.product);
+  Val scale = e.constant(attention.scale, DType::F32);
+  for (Value factor : attention.factors)
+    scale = scale * queries.front().get(factor);
+
+  SmallVector<Val> scores;
+  for (size_t position = 0; position < products.size(); position += lanes) {
+    Val key = firstKey + columnOf(position);
+    Val safeKey = shape.endsInsideBlock() && formula.readsByKey ? minimum(key, keys - lanes) : key;
+    Point point =
+        queries[rowOf(position)].along(attention.key, {convert(safeKey, DType::I64), lanes, {}});
+    point.set(formula.product, vectorOf(products.slice(position, lanes)) * scale);
+    Val score = point.get(formula.score);
+    if (shape.endsInsideBlock())
+      score = select(key < keys, score, -infinity);
+    for (int64_t lane = 0; lane < lanes; ++lane)
+      scores.push_back(emit::laneOf(score, lane));
   }
   return scores;
 }
@@ -176,7 +180,7 @@ void OnlineSoftmax::forEachRow(ArrayRef<Val> sums,
                                llvm::function_ref<void(const Row &)> visit) const {
   SmallVector<Val> rowTotals = block.shape.group.combine(totals.get(), threadsInRow, sum);
   for (int row = 0; row < rowsInThread; ++row) {
-    Val number = upperRow + row * rowGap;
+    Val number = rowNumber(row);
     e.when(block.hasRow(number),
            [&] { visit({number, largest[row].get(), rowTotals[row], inRow(sums, row)}); });
   }
@@ -185,9 +189,10 @@ void OnlineSoftmax::forEachRow(ArrayRef<Val> sums,
 void OnlineSoftmax::forEachColumn(const Row &row, llvm::function_ref<void(Val, Val)> visit) const {
   int64_t width = block.shape.attention.width;
   int64_t lanes = width % 2 == 0 ? 2 : 1;
+  Val first = firstColumn();
   for (int64_t position = 0; position < std::ssize(row.sums); position += lanes) {
     int64_t tile = position / 2 * tileColumns;
-    Val column = firstColumn + (tile + position % 2);
+    Val column = first + (tile + position % 2);
     auto visitSums = [&] { visit(column, vectorOf(ArrayRef(row.sums).slice(position, lanes))); };
     if (tile + tileColumns <= width)
       visitSums();

@@ -40,13 +40,16 @@ public:
   void store(ArrayRef<Val> sums) const;
 
 private:
+  /// Where the thread is in its warp, in the block's rows, and in each 8 columns.
+  Val lane() const;
+  Val rowNumber(int row) const;
+  Val firstColumn() const;
   SmallVector<Val> applyFormula(ArrayRef<Val> products, Val keyBlock) const;
 
   const QueryBlock &block;
   const ScoreFormula &formula;
   GpuEmitter &e;
-  /// The thread's upper row, and its first column.
-  Val upperRow, firstColumn;
+  Val firstRow;
   /// For each of the two rows: its largest score, this thread's share of its weights' sum, and by
   /// how much the latest block has shrunk the earlier weights.
   Registers largest, totals, shrinkage;

@@ -1,15 +1,13 @@
 #include "codegen/gpu/attention/QueryBlock.h"
 
-#include "codegen/gpu/Ptx.h"
-
 #include <limits>
 
 namespace tw::gpu {
 
 /// `operation` is "min" or "max".
 static Val acrossWarp(GpuEmitter &e, StringRef operation, Val number) {
-  std::string text = fmt::format("redux.sync.{}.u32 $0, $1, -1;", operation);
-  return convert(ptx::execute(e, text, {convert(number, DType::U32)}, DType::U32)[0], DType::I64);
+  std::string text = fmt::format("redux.sync.{}.s32 $0, $1, -1;", operation);
+  return ptx::execute(e, text, {number}, DType::I32).front();
 }
 
 static Val holdsInWarp(GpuEmitter &e, Val condition) {
@@ -22,6 +20,14 @@ static Val holdsInAny(GpuEmitter &e, Val condition, int64_t voters) {
   return ptx::execute(e, text, {condition}, DType::Bool).front();
 }
 
+/// The last position in a block of `size` that starts at `first`.
+static Val lastOf(Val first, int64_t size, const Expr &extent, const Frame &frame) {
+  Val last = convert(first, DType::U32) + (size - 1);
+  if (!exactDiv(extent, size))
+    last = minimum(last, convert(frame.evaluate(extent - 1), DType::U32));
+  return narrowed(last);
+}
+
 static IndexSet batchAround(const FlashAttention &attention, IndexSet rows) {
   return (attention.batch | attention.rows) - rows;
 }
@@ -32,16 +38,30 @@ AttentionShape::AttentionShape(ThreadGroup &group, const FlashAttention &attenti
       row(group.frame.join(rows)), batch(batchAround(attention, rows)), blockQueries(blockQueries),
       blockKeys(blockKeys) {}
 
+void KeySpan::forEach(llvm::function_ref<void(Val)> visit, int64_t step) const {
+  Var keyBlock(first);
+  first.emitter().loopWhile([&] { return keyBlock.get() < end; },
+                            [&] {
+                              visit(keyBlock.get());
+                              keyBlock.set(keyBlock.get() + step);
+                            });
+}
+
 QueryBlock::QueryBlock(const AttentionShape &shape, Val headNumber, Val blockNumber)
     : shape(shape), head(Point(shape.group.frame).at(shape.batch, headNumber)),
+      headNumber(headNumber), number(blockNumber),
       firstRow(narrowed(blockNumber * shape.blockQueries)),
-      lastRow(exactDiv(shape.rows(), shape.blockQueries)
-                  ? firstRow + (shape.blockQueries - 1)
-                  : minimum(firstRow + shape.blockQueries, head.scalar(shape.rows())) - 1),
+      lastRow(lastOf(firstRow, shape.blockQueries, shape.rows(), shape.group.frame)),
       e(shape.group.e), frame(shape.group.frame) {}
 
+Val QueryBlock::hasRow(Val row) const {
+  return exactDiv(shape.rows(), shape.blockQueries) ? e.constant(true, DType::Bool)
+                                                    : firstRow + row <= lastRow;
+}
+
 Point QueryBlock::at(Val row) const {
-  return head.at(shape.row, narrowed(minimum(firstRow + row, lastRow)));
+  Val position = select(hasRow(row), firstRow + row, lastRow);
+  return head.at(shape.row, convert(opaque(position), DType::I64));
 }
 
 Intervals QueryBlock::intervalsAt(const Point &point) const {
@@ -51,12 +71,9 @@ Intervals QueryBlock::intervalsAt(const Point &point) const {
 }
 
 Intervals QueryBlock::intervalsOver(Val keyBlock) const {
-  Val first = narrowed(keyBlock * shape.blockKeys);
-  Val end = first + shape.blockKeys;
+  Val first = shape.firstKeyOf(keyBlock);
   Intervals intervals = intervalsAt(head);
-  intervals.spread(shape.attention.key, first,
-                   (shape.endsInsideBlock() ? minimum(end, frame.evaluate(shape.keys())) : end) -
-                       1);
+  intervals.spread(shape.attention.key, first, lastOf(first, shape.blockKeys, shape.keys(), frame));
   return intervals;
 }
 
@@ -65,9 +82,8 @@ Val QueryBlock::isPlain(Val keyBlock) const {
   Val holds = e.constant(plain.has_value(), DType::Bool);
   if (!plain)
     return holds;
-  Val keys = frame.evaluate(shape.keys());
   if (shape.endsInsideBlock())
-    holds = (keyBlock + 1) * shape.blockKeys <= keys;
+    holds = keyBlock < convert(frame.evaluate(floorDiv(shape.keys(), shape.blockKeys)), DType::I32);
   auto check = [&](Intervals intervals) {
     for (auto [value, number] : plain->conditions)
       holds = holds & intervals.get(value).isAlways(number);
@@ -78,9 +94,11 @@ Val QueryBlock::isPlain(Val keyBlock) const {
   }
   // Nothing bounds a stored mask, so the warp's threads share out the keys and read it.
   Val lane = shape.group.thread % ptx::warpThreads;
+  Val lastKey = convert(frame.evaluate(shape.keys() - 1), DType::U32);
   for (int64_t first = 0; first < shape.blockKeys; first += ptx::warpThreads) {
-    Val key = keyBlock * shape.blockKeys + (first + lane) % shape.blockKeys;
-    check(intervalsAt(head.at(shape.attention.key, minimum(key, keys - 1))));
+    Val key = shape.firstKeyOf(keyBlock) + (first + lane) % shape.blockKeys;
+    check(intervalsAt(
+        head.at(shape.attention.key, narrowed(minimum(convert(key, DType::U32), lastKey)))));
   }
   return holdsInWarp(e, holds);
 }
@@ -89,39 +107,42 @@ KeySpan QueryBlock::visiblePartOf(KeySpan all) const {
   const ScoreFormula &formula = shape.formula;
   Var first(all.end);
   Var end(all.first);
-  e.loop(all.first + shape.group.thread % ptx::warpThreads, all.end, ptx::warpThreads,
-         [&](Val keyBlock) {
-           Intervals intervals = intervalsOver(keyBlock);
-           intervals.assume(formula.product, -formula.largestProduct(), formula.largestProduct());
-           Val isHidden =
-               intervals.get(formula.score)
-                   .isAtMost(formula.hidesFinitely ? ScoreFormula::hidingScore
-                                                   : -std::numeric_limits<double>::infinity());
-           first.set(select(isHidden, first.get(), minimum(first.get(), keyBlock)));
-           end.set(select(isHidden, end.get(), keyBlock + 1));
-         });
+  double limit =
+      formula.hidesFinitely ? ScoreFormula::hidingScore : -std::numeric_limits<double>::infinity();
+  auto examine = [&](Val keyBlock) {
+    Intervals intervals = intervalsOver(keyBlock);
+    intervals.assume(formula.product, -formula.largestProduct(), formula.largestProduct());
+    Val isHidden = intervals.get(formula.score).isAtMost(limit);
+    first.set(select(isHidden, first.get(), minimum(first.get(), keyBlock)));
+    end.set(select(isHidden, end.get(), keyBlock + 1));
+  };
+  // The warp's threads share out the blocks.
+  Val lane = convert(shape.group.thread % ptx::warpThreads, DType::I32);
+  KeySpan{all.first + lane, all.end}.forEach(examine, ptx::warpThreads);
   return {acrossWarp(e, "min", first.get()), acrossWarp(e, "max", end.get())};
+}
+
+Val QueryBlock::mustStartOver(KeySpan span, KeySpan all, int64_t voters, Val isBlind) const {
+  Var verdict(e.constant(false, DType::Bool));
+  if (shape.formula.hasKeyPosition && shape.formula.hidesFinitely)
+    e.when((span.first > all.first) | (span.end < all.end),
+           [&] { verdict.set(holdsInAny(e, isBlind, voters)); });
+  return verdict.get();
 }
 
 void QueryBlock::overVisibleKeys(KeySpan all, int64_t voters,
                                  llvm::function_ref<Val(KeySpan)> attend) const {
   KeySpan visible = shape.formula.hasKeyPosition ? visiblePartOf(all) : all;
-  if (!shape.formula.hasKeyPosition || !shape.formula.hidesFinitely) {
-    attend(visible);
-    return;
-  }
   Var first(visible.first);
   Var end(visible.end);
-  Var goesOn(e.constant(true, DType::Bool));
-  e.loopWhile([&] { return goesOn.get(); },
-              [&] {
-                Val isBlind = attend({first.get(), end.get()});
-                goesOn.set(false);
-                e.when((first.get() > all.first) | (end.get() < all.end),
-                       [&] { goesOn.set(holdsInAny(e, isBlind, voters)); });
-                first.set(all.first);
-                end.set(all.end);
-              });
+  auto goesOn = [&] {
+    KeySpan span{first.get(), end.get()};
+    return mustStartOver(span, all, voters, attend(span));
+  };
+  e.loopWhile(goesOn, [&] {
+    first.set(all.first);
+    end.set(all.end);
+  });
 }
 
 } // namespace tw::gpu

@@ -2,11 +2,19 @@
 
 #pragma once
 
+#include "codegen/gpu/Ptx.h"
 #include "codegen/gpu/attention/Intervals.h"
 #include "codegen/gpu/attention/ScoreFormula.h"
 #include "codegen/gpu/generators/ThreadGroup.h"
 
 namespace tw::gpu {
+
+/// The same number as an I64 that LLVM then knows to fit in 32 bits. Rows and keys do.
+inline Val narrowed(Val index) { return convert(convert(index, DType::U32), DType::I64); }
+
+/// The same as a U32 that LLVM cannot see through. It then neither widens the arithmetic that
+/// follows, nor moves that out of the loops around it, where it would hold dozens of registers.
+inline Val opaque(Val index) { return ptx::pin(convert(index, DType::U32)).front(); }
 
 /// What all tasks of a kernel have in common.
 struct AttentionShape {
@@ -19,6 +27,8 @@ struct AttentionShape {
   Expr keys() const { return group.frame.extent(attention.key); }
   Expr queryBlocks() const { return ceilDiv(rows(), blockQueries); }
   Expr keyBlocks() const { return ceilDiv(keys(), blockKeys); }
+  /// The I64 position of a block's first key.
+  Val firstKeyOf(Val keyBlock) const { return narrowed(keyBlock * blockKeys); }
   bool endsInsideBlock() const { return !exactDiv(keys(), blockKeys); }
 
   ThreadGroup &group;
@@ -30,8 +40,11 @@ struct AttentionShape {
   const int64_t blockQueries, blockKeys;
 };
 
-/// The blocks of keys from `first` up to `end`. It is empty unless `first < end`.
+/// The blocks of keys from `first` up to `end`. It is empty unless `first < end`. Their numbers are
+/// I32s, since registers are scarce.
 struct KeySpan {
+  void forEach(llvm::function_ref<void(Val keyBlock)> visit, int64_t step = 1) const;
+
   Val first, end;
 };
 
@@ -42,7 +55,7 @@ public:
 
   /// The point of one of the block's rows. Those past the last query stand for that one.
   Point at(Val row) const;
-  Val hasRow(Val row) const { return firstRow + row <= lastRow; }
+  Val hasRow(Val row) const;
 
   /// Whether a block of keys is whole, and plain in the sense of `ScoreFormula`.
   Val isPlain(Val keyBlock) const;
@@ -53,12 +66,14 @@ public:
   /// threads take part.
   void overVisibleKeys(KeySpan all, int64_t voters, llvm::function_ref<Val(KeySpan)> attend) const;
 
+  /// That vote, after the keys of `span`.
+  Val mustStartOver(KeySpan span, KeySpan all, int64_t voters, Val isBlind) const;
   /// The barrier that they vote at.
   static constexpr int64_t votingBarrier = 1;
 
   const AttentionShape &shape;
   const Point head;
-  const Val firstRow, lastRow;
+  const Val headNumber, number, firstRow, lastRow;
 
 private:
   /// For all of the block's rows.
@@ -69,8 +84,5 @@ private:
   GpuEmitter &e;
   const Frame &frame;
 };
-
-/// The same number, which LLVM then knows to fit in 32 bits. Rows and keys do.
-inline Val narrowed(Val index) { return convert(convert(index, DType::U32), DType::I64); }
 
 } // namespace tw::gpu

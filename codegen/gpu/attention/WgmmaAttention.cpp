@@ -32,7 +32,7 @@ constexpr int64_t step = 16;
 class Feed {
 public:
   Feed(ThreadGroup &group, const StridedView &view, int64_t rows, int64_t stages)
-      : group(group), e(group.e), view(view), rows(rows),
+      : group(group), e(group.e), view(view), rows(rows), stages(stages),
         panels(llvm::divideCeilSigned(view.axes.front().extent.constantTerm(), lineElements)),
         ring(group, group.shareDynamic(DType::U8, stages * blockBytes()), stages, blockBytes()),
         position(e.constant(0, DType::U32)) {
@@ -51,14 +51,20 @@ public:
   void init(int64_t readingWarps) const { ring.init(readingWarps); }
   void prefetchMap() const { ptx::prefetchMap(map); }
 
-  /// For the loading warp: the rows from `first` on, once a slot is free.
-  void load(const Point &head, Val first) const {
+  /// The slot that is loaded or read next.
+  Val stage() const { return position.get() % stages; }
+
+  /// For the loading warp: the rows from `first` on, once a slot is free. What `label` writes to
+  /// shared memory reaches the readers with them.
+  void load(const Point &head, Val first, llvm::function_ref<void()> label = nullptr) const {
     Ring::Slot slot = ring.at(position.get());
     slot.awaitEmpty();
     e.when(ptx::elect(e), [&] {
       SmallVector<Val> corner{Val(), first};
       for (const StridedView::Axis &axis : llvm::drop_begin(view.axes, 2))
         corner.push_back(head.scalar(Expr::index(axis.index)));
+      if (label)
+        label();
       slot.full.expect(blockBytes());
       for (int64_t panel = 0; panel < panels; ++panel) {
         corner.front() = e.constant(panel * lineElements);
@@ -68,12 +74,22 @@ public:
     position.set(position.get() + 1);
   }
 
+  /// The same with no rows, for the last slot.
+  void close(llvm::function_ref<void()> label) const {
+    Ring::Slot slot = ring.at(position.get());
+    slot.awaitEmpty();
+    e.when(ptx::elect(e), [&] {
+      label();
+      slot.full.arrive();
+    });
+  }
+
   /// For the reading warps: the next block, which is theirs until they release it.
   Ptr await() const {
-    Ring::Slot slot = ring.at(position.get());
-    slot.awaitFull();
-    return slot.memory;
+    ring.at(position.get()).awaitFull();
+    return block();
   }
+  Ptr block() const { return ring.at(position.get()).memory; }
   void release() const {
     ring.at(position.get()).empty.arrive(eq(group.thread % ptx::warpThreads, 0));
     position.set(position.get() + 1);
@@ -85,7 +101,7 @@ private:
   ThreadGroup &group;
   GpuEmitter &e;
   StridedView view;
-  int64_t rows, panels;
+  int64_t rows, stages, panels;
   Ring ring;
   Var position;
   Ptr map;
@@ -100,6 +116,7 @@ public:
         queries(group, views[0], shape.blockQueries, attention.queryStages()),
         keys(group, views[1], shape.blockKeys, schedule.getStages()),
         values(group, views[2], shape.blockKeys, schedule.getStages()),
+        orders(group.shareDynamic(DType::I32, attention.queryStages() * orderWords)),
         warp(ptx::uniform(group.thread / ptx::warpThreads)) {}
 
   Expr emit() {
@@ -126,20 +143,21 @@ public:
         [&] {
           if (warpgroups > 1)
             ptx::setRegisters(e, forLoading, /*isMore=*/false);
-          e.when(eq(warp, loadingWarp), [&] { forEachTask([&](auto &block) { load(block); }); });
+          e.when(eq(warp, loadingWarp), [&] { load(); });
         },
         [&] {
           if (warpgroups > 1) {
             ptx::setRegisters(e, forComputing, /*isMore=*/true);
             e.when(eq(warpgroup(), warpgroups - 1), [&] { passTurn(); });
           }
-          forEachTask([&](auto &block) { compute(block); });
+          compute();
         });
     return shape.heads() * shape.queryBlocks();
   }
 
 private:
   static constexpr int64_t warpsInWarpgroup = ptx::warpgroupThreads / ptx::warpThreads;
+  static constexpr int64_t orderWords = 4, noHead = -1;
   static constexpr int64_t firstTurnBarrier = QueryBlock::votingBarrier + 1;
 
   Val warpgroup() const { return warp / warpsInWarpgroup; }
@@ -182,38 +200,62 @@ private:
     });
   }
 
-  void overVisibleKeys(const QueryBlock &block, llvm::function_ref<Val(KeySpan)> attend) const {
-    block.overVisibleKeys({e.constant(0), frame.evaluate(shape.keyBlocks())},
-                          warpgroups * ptx::warpgroupThreads + ptx::warpThreads, attend);
+  KeySpan allKeys() const {
+    return {e.constant(0, DType::I32), convert(count(shape.keyBlocks()), DType::I32)};
+  }
+  int64_t voters() const { return warpgroups * ptx::warpgroupThreads + ptx::warpThreads; }
+  Ptr order() const {
+    return (orders + queries.stage() * orderWords).aligned(orderWords * sizeOf(DType::I32));
   }
 
-  void load(const QueryBlock &block) const {
-    overVisibleKeys(block, [&](KeySpan span) {
-      e.when(span.first < span.end, [&] { queries.load(block.head, block.firstRow); });
-      e.loop(span.first, span.end, 1, [&](Val keyBlock) {
-        keys.load(block.head, keyBlock * shape.blockKeys);
-        values.load(block.head, keyBlock * shape.blockKeys);
+  /// The loading warp chooses the tasks too, which spares the others the time and the registers.
+  void load() const {
+    forEachTask([&](const QueryBlock &block) {
+      block.overVisibleKeys(allKeys(), voters(), [&](KeySpan span) {
+        queries.load(block.head, block.firstRow, [&] {
+          order().store(vectorOf({convert(block.headNumber, DType::I32),
+                                  convert(block.number, DType::I32), span.first, span.end}));
+        });
+        span.forEach([&](Val keyBlock) {
+          keys.load(block.head, shape.firstKeyOf(keyBlock));
+          values.load(block.head, shape.firstKeyOf(keyBlock));
+        });
+        return e.constant(false, DType::Bool);
       });
-      return e.constant(false, DType::Bool);
     });
+    queries.close([&] { order().store(e.constant(noHead, DType::I32)); });
   }
 
-  void compute(const QueryBlock &block) const {
-    OnlineSoftmax softmax(block, warp * FlashAttention::warpRows);
-    Val zero = e.constant(0, DType::F32);
-    Registers sums(llvm::divideCeilSigned(attention.width, step) * step / 2, zero);
-    overVisibleKeys(block, [&](KeySpan span) {
-      softmax.reset();
-      sums.fill(0);
-      e.when(span.first < span.end, [&] { attend(block, span, softmax, sums); });
-      return softmax.isBlind();
+  void compute() const {
+    Registers words(orderWords, e.constant(0, DType::I32));
+    auto hasOrder = [&] {
+      queries.await();
+      Val read = order().load(orderWords);
+      for (int64_t word = 0; word < orderWords; ++word)
+        words[word].set(emit::laneOf(read, word));
+      return ne(words[0].get(), noHead);
+    };
+    e.loopWhile(hasOrder, [&] {
+      QueryBlock block(shape, narrowed(words[0].get()), narrowed(words[1].get()));
+      KeySpan span =
+          shape.formula.hasKeyPosition ? KeySpan{words[2].get(), words[3].get()} : allKeys();
+      OnlineSoftmax softmax(block, warp * FlashAttention::warpRows);
+      Registers sums(llvm::divideCeilSigned(attention.width, step) * step / 2,
+                     e.constant(0, DType::F32));
+      e.when(
+          span.first < span.end, [&] { attend(block, span, softmax, sums); },
+          [&] {
+            ptx::syncWarp(e);
+            queries.release();
+          });
+      e.when(~block.mustStartOver(span, allKeys(), voters(), softmax.isBlind()),
+             [&] { softmax.store(sums.get()); });
     });
-    softmax.store(sums.get());
   }
 
   void attend(const QueryBlock &block, KeySpan span, const OnlineSoftmax &softmax,
               const Registers &sums) const {
-    Val ownQueries = ptx::describe(queries.await() + warpgroup() * warpgroupRows * lineBytes);
+    Val ownQueries = ptx::describe(queries.block() + warpgroup() * warpgroupRows * lineBytes);
     auto weigh = [&](ArrayRef<Val> products, Val keyBlock, int64_t stillRunning) {
       Val isPlain = block.isPlain(keyBlock);
       ptx::wgmmaWait(e, stillRunning);
@@ -230,7 +272,7 @@ private:
 
     SmallVector<Val> products = multiplyKeys(ownQueries, keys.await());
     Registers weights(packWeights(weigh(products, span.first, 0), attention.dtype));
-    e.loop(span.first + 1, span.end, 1, [&](Val keyBlock) {
+    KeySpan{span.first + 1, span.end}.forEach([&](Val keyBlock) {
       Ptr nextKeys = keys.await();
       awaitTurn();
       products = multiplyKeys(ownQueries, nextKeys);
@@ -289,6 +331,8 @@ private:
   /// Those that compute. The one that loads comes after them.
   int64_t warpgroups;
   Feed queries, keys, values;
+  /// With each slot of queries comes an order: its head, its block, and its span of keys.
+  Ptr orders;
   Val warp;
 };
 
