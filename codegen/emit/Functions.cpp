@@ -54,7 +54,10 @@ private:
          llvm::zip_equal(op->getRegions(), std::array{condition, ~condition})) {
       mlir::Block &body = region.front();
       Val taken = side & live;
-      auto take = [&] { finish(body, body.begin(), results, taken); };
+      auto take = [&] {
+        run(body.without_terminator(), taken);
+        assign(results, body.back().getOperands(), side);
+      };
       if (body.getOperations().size() <= shortBranch && llvm::all_of(body, [](Operation &inner) {
             return !isPartial(&inner) && !isa<IfOp>(inner);
           }))
@@ -65,32 +68,41 @@ private:
     define(op.getResults(), results);
   }
 
+  /// A lane that has left keeps its results apart and goes on with whatever it computes, so that no
+  /// step has to wait for the test of the one before.
   void emit(RepeatOp op, Val live) {
-    auto carried = llvm::map_to_vector(op.getInitial(), [&](Value initial) {
-      return Var(broadcast(values.lookup(initial), lanes));
-    });
+    auto startingValues = [&] {
+      return llvm::map_to_vector(op.getInitial(), [&](Value initial) {
+        return Var(broadcast(values.lookup(initial), lanes));
+      });
+    };
+    auto carried = startingValues();
+    auto results = startingValues();
     mlir::Block &body = op.getBody();
     WhileOp test = *body.getOps<WhileOp>().begin();
     Var inside(broadcast(live, lanes));
     // The whole step is the loop's condition, since its second half uses values of the first.
     auto step = [&] {
       define(body.getArguments(), carried);
+      assign(results, body.getArguments(), inside.get());
       run({body.begin(), test->getIterator()}, inside.get());
       Val staying = inside.get() & values.lookup(test.getCondition());
       inside.set(staying);
       Val goesOn = anyLane(staying);
-      e.when(goesOn, [&] { finish(body, std::next(test->getIterator()), carried, staying); });
+      e.when(goesOn, [&] {
+        run({std::next(test->getIterator()), body.back().getIterator()}, staying);
+        for (auto [variable, next] : llvm::zip_equal(carried, body.back().getOperands()))
+          variable.set(values.lookup(next));
+      });
       return goesOn;
     };
     e.loopWhile(step, [] {});
-    define(op.getResults(), carried);
+    define(op.getResults(), results);
   }
 
-  /// Runs `body` from `first` on, and sets the `live` lanes of `results` to what it yields.
-  void finish(mlir::Block &body, mlir::Block::iterator first, ArrayRef<Var> results, Val live) {
-    run({first, body.back().getIterator()}, live);
-    for (auto [result, yielded] : llvm::zip_equal(results, body.back().getOperands()))
-      result.set(select(live, values.lookup(yielded), result.get()));
+  void assign(ArrayRef<Var> variables, mlir::ValueRange names, Val mask) {
+    for (auto [variable, name] : llvm::zip_equal(variables, names))
+      variable.set(select(mask, values.lookup(name), variable.get()));
   }
 
   void define(mlir::ValueRange names, ArrayRef<Var> variables) {

@@ -8,6 +8,13 @@ namespace tw::gradient {
 
 using Axes = SmallVector<int64_t>;
 
+static Axes inverseOf(ArrayRef<int64_t> permutation) {
+  Axes inverse(permutation.size());
+  for (auto [axis, source] : llvm::enumerate(permutation))
+    inverse[source] = static_cast<int64_t>(axis);
+  return inverse;
+}
+
 /// `x` at position `before` in zeros of `shape`. What does not fit is cut off.
 static Formula placed(Sweep &sweep, const Formula &x, ArrayRef<Expr> before, ArrayRef<Expr> shape) {
   Value value = TW_TRY(x);
@@ -72,10 +79,7 @@ Error pullBack(Sweep &sweep, ReshapeOp op, const Formula &g) {
 }
 
 Error pullBack(Sweep &sweep, TransposeOp op, const Formula &g) {
-  Axes inverse(op.getPermutation().size());
-  for (auto [axis, source] : llvm::enumerate(op.getPermutation()))
-    inverse[source] = static_cast<int64_t>(axis);
-  return sweep.add(op.getInput(), g.transpose(inverse));
+  return sweep.add(op.getInput(), g.transpose(inverseOf(op.getPermutation())));
 }
 
 Error pullBack(Sweep &sweep, BroadcastOp op, const Formula &g) {
@@ -145,55 +149,63 @@ Error pullBack(Sweep &sweep, GatherOp op, const Formula &g) {
 // Windows
 //===------------------------------------------------------------------------------------------===//
 
-/// `x` has windows along `axis` that start one element apart, and their taps along the next. This
-/// sums all that land on each element. Once the two axes are joined those lie a constant distance
-/// apart, so the sum is itself a pool.
-static Formula sumDiagonals(Sweep &sweep, const Formula &x, int64_t axis, int64_t taps,
-                            int64_t dilation) {
-  if (taps == 1)
-    return x.dropAxes(axis + 1);
-  int64_t overhang = (taps - 1) * dilation;
-  Expr size = shapeOf(TW_TRY(x))[axis] + overhang;
-  Expr length = (size + overhang) * taps;
-  Formula joined = regrouped(placed(sweep, x, axis, overhang, size + overhang), axis, 2, length);
-  Shape shape(shapeOf(TW_TRY(joined)));
-  shape[axis] = size;
-  shape.push_back(taps);
-  return joined.slice(axis, taps - 1, length - (taps - 1))
-      .then(&GraphBuilder::window, Axes{axis}, Axes{taps}, Axes{dilation * taps - 1}, shape)
-      .sum(-1)
-      .dropAxes(-1);
-}
-
-/// Undoes the windows along `axis`, whose taps are the last axis of `g`.
+/// `g` has windows along `axis` and their taps along the next. This sums all that land on each
+/// element. Once the two axes are joined those lie a constant distance apart, so the sum is itself
+/// a pool.
 static Formula sumWindows(Sweep &sweep, Formula g, int64_t axis, int64_t stride, int64_t dilation) {
-  TensorType type = typeOf(TW_TRY(g));
-  int64_t taps = type.getShape().back().constantTerm();
-  Axes order = llvm::to_vector(llvm::seq(type.getRank()));
-  std::rotate(order.begin() + axis + 1, order.end() - 1, order.end());
-  g = g.transpose(order);
-  if (dilation > 1)
-    return sumDiagonals(sweep, spread(sweep, g, axis, stride), axis, taps, dilation);
+  // Each window must start one block after the last. A block is `stride` taps, if those are dense.
+  int64_t phases = dilation == 1 ? stride : 1;
+  g = spread(sweep, g, axis, stride / phases);
+  Shape padded(shapeOf(TW_TRY(g)));
+  int64_t blocks = llvm::divideCeilSigned(padded[axis + 1].constantTerm(), phases);
+  Shape before(padded.size(), 0);
+  before[axis] = (blocks - 1) * dilation;
+  Expr size = padded[axis] + before[axis];
+  padded[axis] = size + before[axis];
+  padded[axis + 1] = blocks * phases;
 
-  // A window is a few blocks of `stride` taps, and each window starts one block after the last.
-  int64_t blocks = llvm::divideCeilSigned(taps, stride);
-  g = regrouped(placed(sweep, g, axis + 1, 0, blocks * stride), axis + 1, 1, {blocks, stride});
-  g = sumDiagonals(sweep, g, axis, blocks, 1);
-  return regrouped(g, axis, 2, shapeOf(TW_TRY(g))[axis] * stride);
+  Expr length = padded[axis] * blocks;
+  g = regrouped(placed(sweep, g, before, padded), axis, 2, {length, phases});
+  if (blocks > 1) {
+    Shape diagonals(shapeOf(TW_TRY(g)));
+    diagonals[axis] = size;
+    diagonals.push_back(blocks);
+    g = g.slice(axis, blocks - 1, length - (blocks - 1))
+            .then(&GraphBuilder::window, Axes{axis}, Axes{blocks}, Axes{dilation * blocks - 1},
+                  diagonals)
+            .sum(-1)
+            .dropAxes(-1);
+  }
+  return regrouped(g, axis, 2, size * phases);
 }
 
 Error pullBack(Sweep &sweep, WindowOp op, const Formula &g) {
   ArrayRef<Expr> shape = shapeOf(op.getInput());
+  ArrayRef<int64_t> axes = op.getAxes();
   if (op.getType().getNumElements() == 0)
     return Error::success();
   if (!llvm::all_of(op.getType().getShape().drop_front(shape.size()),
                     std::mem_fn(&Expr::asConstant)))
     return scatterBack(sweep, op, g);
-  Formula sums = g;
-  for (size_t number : llvm::reverse(llvm::seq(op.getAxes().size())))
-    sums = sumWindows(sweep, sums, op.getAxes()[number], op.getStrides()[number],
-                      op.getDilations()[number]);
-  return sweep.add(op.getInput(), placed(sweep, sums, Shape(shape.size(), 0), shape));
+
+  // Taps are too few to fill a vector, so the last axis without windows, a pool's channels, goes
+  // innermost. Each axis with windows is followed by its taps.
+  Axes layout = llvm::filter_to_vector(
+      llvm::seq(std::ssize(shape)), [&](int64_t axis) { return !llvm::is_contained(axes, axis); });
+  int64_t first = std::max<int64_t>(std::ssize(layout) - 1, 0);
+  Axes withTaps = layout;
+  layout.insert(layout.begin() + first, axes.begin(), axes.end());
+  for (int64_t number : llvm::seq(std::ssize(axes)))
+    withTaps.insert(withTaps.begin() + first + 2 * number,
+                    {axes[number], std::ssize(shape) + number});
+
+  Formula sums = g.transpose(withTaps);
+  for (int64_t number : llvm::seq(std::ssize(axes)))
+    sums =
+        sumWindows(sweep, sums, first + number, op.getStrides()[number], op.getDilations()[number]);
+  Shape whole = llvm::map_to_vector<4>(layout, [&](int64_t axis) { return shape[axis]; });
+  return sweep.add(op.getInput(),
+                   placed(sweep, sums, Shape(shape.size(), 0), whole).transpose(inverseOf(layout)));
 }
 
 //===------------------------------------------------------------------------------------------===//

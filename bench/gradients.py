@@ -1,0 +1,151 @@
+"""Checks gradients against PyTorch's, and times both. The method is in README.md."""
+
+import argparse
+import copy
+import io
+import statistics
+import sys
+import timeit
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional
+
+import tenweld as tw
+
+Weights = dict[str, Any]
+Forward = Callable[[Weights, Any], Any]
+WIDTH, HEADS = 128, 4
+# Of a gradient's largest element. PyTorch's own f32 is printed beside it.
+TOLERANCE = 1e-4
+
+
+class Block(nn.Module):
+    """A transformer's block, with causal attention."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.norm1, self.norm2 = nn.LayerNorm(WIDTH), nn.LayerNorm(WIDTH)
+        self.qkv, self.out = nn.Linear(WIDTH, 3 * WIDTH), nn.Linear(WIDTH, WIDTH)
+        self.up, self.down = nn.Linear(WIDTH, 4 * WIDTH), nn.Linear(4 * WIDTH, WIDTH)
+
+    def forward(self, x: torch.Tensor) -> Any:
+        q, k, v = self.qkv(self.norm1(x)).reshape(*x.shape[:2], 3, HEADS, -1).permute(2, 0, 3, 1, 4)
+        seen = functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+        x = x + self.out(seen.transpose(1, 2).reshape(x.shape))
+        return x + self.down(functional.gelu(self.up(self.norm2(x))))
+
+
+def pair(weights: Weights, layer: str) -> tuple[Any, Any]:
+    return weights[f"{layer}.weight"], weights[f"{layer}.bias"]
+
+
+def linear(weights: Weights, layer: str, x: Any) -> Any:
+    matrix, bias = pair(weights, layer)
+    return x @ matrix.T + bias
+
+
+def block(w: Weights, x: Any) -> Any:
+    joined = linear(w, "qkv", tw.layer_norm(x, *pair(w, "norm1")))
+    q, k, v = joined.reshape(*x.shape[:2], 3, HEADS, -1).transpose(2, 0, 3, 1, 4)
+    seen = tw.attention(q, k, v, causal=True)
+    x = x + linear(w, "out", seen.swapaxes(1, 2).reshape(x.shape))
+    return x + linear(w, "down", tw.gelu(linear(w, "up", tw.layer_norm(x, *pair(w, "norm2")))))
+
+
+class ConvNet(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.first, self.norm = nn.Conv2d(3, 16, 3, padding=1), nn.GroupNorm(4, 16)
+        self.second = nn.Conv2d(16, 32, 3, stride=2, padding=1)
+        self.third = nn.Conv2d(32, 32, 3, padding=1, groups=4)
+        self.head = nn.Linear(32 * 4 * 4, 10)
+
+    def forward(self, x: torch.Tensor) -> Any:
+        x = functional.max_pool2d(self.norm(self.first(x)).relu(), 3, 2, 1)
+        x = functional.avg_pool2d(self.third(self.second(x).relu()).tanh(), 2)
+        return self.head(x.flatten(1)).log_softmax(1)
+
+
+def conv_net(w: Weights, x: Any) -> Any:
+    x = tw.group_norm(tw.conv(x, *pair(w, "first"), padding=1), 4, *pair(w, "norm"))
+    x = tw.max_pool(tw.relu(x), 3, stride=2, padding=1)
+    x = tw.relu(tw.conv(x, *pair(w, "second"), stride=2, padding=1))
+    x = tw.avg_pool(tw.tanh(tw.conv(x, *pair(w, "third"), padding=1, groups=4)), 2)
+    return tw.log_softmax(linear(w, "head", x.reshape(x.shape[0], -1)))
+
+
+def imported(net: nn.Module, x: torch.Tensor) -> Forward:
+    file = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):
+        # Folding constants would replace a weight by a transposed copy under another name.
+        options: Any = {"do_constant_folding": False, "dynamo": False, "opset_version": 17}
+        torch.onnx.export(net, (x,), file, input_names=["x"], output_names=["y"], **options)
+    module = tw.Module(file.getvalue())
+    return lambda weights, x: module({"x": x}, weights)["y"]
+
+
+def torch_gradients(net: nn.Module, x: torch.Tensor, target: torch.Tensor) -> list[Any]:
+    loss = ((net(x.requires_grad_()) - target) ** 2).mean()
+    return list(torch.autograd.grad(loss, [*net.parameters(), x]))
+
+
+def worst_error(found: list[Any], exact: list[Any]) -> float:
+    pairs = zip(map(np.asarray, found), map(np.asarray, exact), strict=True)
+    # Unlike `max`, NumPy's passes a NaN on.
+    return float(np.max([abs(one - true).max() / abs(true).max() for one, true in pairs]))
+
+
+def milliseconds(call: Callable[[], object]) -> float:
+    return 1e3 * statistics.median(timeit.repeat(call, number=1, repeat=15))
+
+
+def compare(name: str, net: nn.Module, forward: Forward, x: torch.Tensor, device: str) -> bool:
+    target = torch.randn(net(x).shape)
+    exact = torch_gradients(copy.deepcopy(net).double(), x.detach().double(), target.double())
+
+    def loss(weights: Weights, x: Any, target: Any) -> Any:
+        return ((forward(weights, x) - target) ** 2).mean()
+
+    gradient = tw.jit(tw.grad(loss, (0, 1)), device=device, threads=torch.get_num_threads())
+    weights = {name: weight.detach().numpy() for name, weight in net.named_parameters()}
+    arguments = weights, x.detach().numpy(), target.numpy()
+    by_weights, by_x = gradient(*arguments)
+    error = worst_error([*by_weights.values(), by_x], exact)
+    print(
+        f"| {name} | {error:.1e} | {worst_error(torch_gradients(net, x, target), exact):.1e} "
+        f"| {milliseconds(lambda: gradient(*arguments)):.2f} "
+        f"| {milliseconds(lambda: torch_gradients(net, x, target)):.2f} |"
+    )
+    return error <= TOLERANCE
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cpu", help="Tenweld's; PyTorch runs on the CPU")
+    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
+    args = parser.parse_args()
+    torch.set_num_threads(args.threads)
+    torch.manual_seed(0)
+
+    print("| Model | Error | PyTorch's error | ms | PyTorch's ms |\n|---|---|---|---|---|")
+    results = []
+    for name, net, built, shape in [
+        ("Transformer block", Block(), block, (8, 64, WIDTH)),
+        ("Convolutional net", ConvNet(), conv_net, (16, 3, 32, 32)),
+    ]:
+        # An exporter keeps one of each set of equal weights, and norms start out equal.
+        for weight in net.parameters():
+            weight.data += 0.02 * torch.randn(weight.shape)
+        x = torch.randn(shape)
+        for origin, forward in [("built", built), ("imported", imported(net, x))]:
+            results.append(compare(f"{name}, {origin}", net, forward, x, args.device))
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
