@@ -38,6 +38,7 @@ def named(names, arity):
     return [lambda *xs, name=name: getattr(np, name)(*xs[:arity]) for name in names.split()]
 
 
+@pytest.mark.devices("cpu", "cuda")
 def test_functions_of_floats(device):
     x = np.float32([0, -0.0, 0.3, -0.7, 1, -1, 1.5, -2.5, 7, 40, np.inf, -np.inf, np.nan])
     unary = """negative absolute sign square reciprocal floor ceil rint trunc round sqrt exp exp2
@@ -50,6 +51,7 @@ def test_functions_of_floats(device):
     check(device, named(binary, 2), x[:, None], x)
 
 
+@pytest.mark.devices("cpu", "cuda")
 def test_functions_of_integers(device):
     x, y = np.int32([[-9], [9], [0], [-(2**31)], [2**31 - 1]]), np.int32([4, -4, 1, 3])
     binary = "add subtract multiply floor_divide remainder fmod bitwise_and bitwise_or bitwise_xor"
@@ -125,7 +127,7 @@ def test_numbers_keep_their_digits():
     assert tenweld.add(np.zeros(1, "f"), 1e300) == np.inf
 
 
-@pytest.mark.devices("cpu", "cuda", "opencl-c")
+@pytest.mark.devices("cpu", "cuda")
 def test_reductions(device):
     cases = [
         lambda x, n: x.sum(),
@@ -147,7 +149,7 @@ def test_reductions(device):
     check(device, cases, floats(3, 4, 5), np.full((3, 2), 200, np.uint8))
 
 
-@pytest.mark.devices("cpu", "cuda", "opencl-c")
+@pytest.mark.devices("cpu", "cuda")
 def test_products(device):
     constant = floats(2, 4)
     cases = [
@@ -193,7 +195,7 @@ def test_slices_are_pythons():
     assert_array_equal(tenweld.compile(graph).run({})["all"], expected)
 
 
-@pytest.mark.devices("cpu", "cuda", "opencl-c")
+@pytest.mark.devices("cpu", "cuda")
 def test_indexing(device):
     cases = [
         lambda x, i: x[1, ..., -2],

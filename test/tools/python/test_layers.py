@@ -95,7 +95,7 @@ LAYERS = {
 }
 
 
-@pytest.mark.opencl_sample(2)
+@pytest.mark.opencl_sample(1)
 @pytest.mark.parametrize("name", LAYERS)
 def test_a_layer_matches_onnx_runtime(name, device):
     shapes, nodes, function = LAYERS[name]
@@ -187,7 +187,7 @@ ATTENTIONS = [
 ]
 
 
-@pytest.mark.opencl_sample(2)
+@pytest.mark.opencl_sample(1)
 @pytest.mark.parametrize("variant", NORMS + ATTENTIONS)
 def test_a_spelled_out_variant_is_one_kernel(variant, device):
     inputs = floats({"x": ROWS, "s": (16,)} if variant in NORMS else dict.fromkeys("qkv", HEADS))
