@@ -41,25 +41,38 @@ Expected<DType> commonType(ArrayRef<Term> terms) {
   return kindOf(ofNumbers) > kindOf(ofTensors) ? ofNumbers : ofTensors;
 }
 
-static bool fits(int64_t number, DType dtype) {
-  auto bits = static_cast<unsigned>(8 * sizeOf(dtype));
-  return isSignedInteger(dtype) ? llvm::isIntN(bits, number)
-                                : number >= 0 && llvm::isUIntN(bits, number);
+/// The i64 `number` as another integer type. One that does not fit fails here, or else in the run.
+static Expected<Value> narrow(GraphBuilder &builder, Value number, DType dtype) {
+  int64_t bits = 8 * sizeOf(dtype);
+  int64_t lowest = isSignedInteger(dtype) ? llvm::minIntN(bits) : 0;
+  int64_t highest = llvm::maxIntN(std::min<int64_t>(isSignedInteger(dtype) ? bits : bits + 1, 64));
+  if (std::optional<KnownValues::Elements> known = builder.known().lookup(number)) {
+    const Expr &value = known->front();
+    if (!builder.assume().atMost(lowest, value) || !builder.assume().atMost(value, highest))
+      return invalid("the number {} does not fit in {}", value.str(), nameOf(dtype));
+    // The low bytes come first.
+    if (std::optional<int64_t> constant = value.asConstant())
+      return builder.constant(TW_TRY(Tensor::copyOf(dtype, {}, &*constant)));
+    return builder.cast(number, dtype);
+  }
+
+  // A division by zero is the one way for a map to fail a run.
+  Location node = builder.node();
+  builder.setNode(fmt::format("{}, whose number must fit in {}", fmt::join(sourceNodes(node), ", "),
+                              nameOf(dtype)));
+  Formula x(builder, number);
+  Formula checked = x / ((x >= lowest) & (x <= highest)).to(DType::I64);
+  builder.setNode(node);
+  return checked.to(dtype);
 }
 
 Expected<Value> convert(GraphBuilder &builder, Term term, DType dtype) {
-  std::optional<double> number = term.isNumber ? splatOf(term.value) : std::nullopt;
-  if (number && isFloat(dtype))
+  auto [value, isNumber] = term;
+  if (std::optional<double> number = splatOf(value); isNumber && number && isFloat(dtype))
     return builder.scalar(dtype, *number);
-  if (!number || dtypeOf(term.value) != DType::I64 || !isInteger(dtype))
-    return builder.cast(term.value, dtype);
-
-  StringRef bytes = term.value.getDefiningOp<ConstantOp>().getBytes();
-  auto integer = readElement<int64_t>(DType::I64, bytes.data());
-  if (!fits(integer, dtype))
-    return invalid("the number {} does not fit in {}", integer, nameOf(dtype));
-  // The low bytes come first.
-  return builder.constant(TW_TRY(Tensor::copyOf(dtype, {}, &integer)));
+  if (isNumber && dtypeOf(value) == DType::I64 && isInteger(dtype) && dtype != DType::I64)
+    return narrow(builder, value, dtype);
+  return builder.cast(value, dtype);
 }
 
 Expected<SmallVector<Value>> promote(GraphBuilder &builder, ArrayRef<tw_value *> operands) {

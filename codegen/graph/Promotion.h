@@ -10,7 +10,7 @@ namespace tw::graph {
 /// Integer tensors with float tensors, and u64 with signed integers, are an error.
 Expected<DType> commonType(ArrayRef<Term> terms);
 
-/// A known number becomes a new constant, and an integer one must fit `dtype`.
+/// A known number becomes a new constant. An integer one must fit an integer `dtype`.
 Expected<Value> convert(GraphBuilder &builder, Term term, DType dtype);
 
 /// The operands in their common type. A null one stays null.

@@ -76,6 +76,7 @@ void bindBorrowed(nb::module_ &module) {
       .def_ro("is_writable", &Borrowed::isWritable)
       .def_prop_ro("address", &Borrowed::address)
       .def("dense", &Borrowed::dense);
+  module.def("byte_bounds", numpy::boundsOf);
 }
 
 } // namespace tw::python

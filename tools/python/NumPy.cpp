@@ -70,10 +70,25 @@ bool isPlain(nb::handle value, tw_dtype dtype, bool isWritten) {
          fromDescr(PyArray_DESCR(array)) == dtype && (!isWritten || PyArray_ISWRITEABLE(array));
 }
 
+nb::tuple boundsOf(nb::handle array) {
+  if (!PyArray_Check(array.ptr()))
+    throw nb::type_error("expected a NumPy array");
+  PyArrayObject *object = asArray(array);
+  auto low = reinterpret_cast<intptr_t>(PyArray_DATA(object));
+  if (PyArray_SIZE(object) == 0)
+    return nb::make_tuple(low, low);
+  intptr_t high = low + PyArray_ITEMSIZE(object);
+  for (int axis = 0; axis < PyArray_NDIM(object); ++axis) {
+    intptr_t reach = (PyArray_DIM(object, axis) - 1) * PyArray_STRIDE(object, axis);
+    (reach < 0 ? low : high) += reach;
+  }
+  return nb::make_tuple(low, high);
+}
+
 nb::object wrap(void *data, tw_dtype dtype, std::span<const int64_t> shape, nb::object owner) {
   int number = std::ranges::find(dtypes, dtype, &DType::ours)->number;
-  nb::object array =
-      nb::steal(PyArray_SimpleNewFromData(static_cast<int>(shape.size()), shape.data(), number, data));
+  nb::object array = nb::steal(
+      PyArray_SimpleNewFromData(static_cast<int>(shape.size()), shape.data(), number, data));
   if (!array || PyArray_SetBaseObject(asArray(array), owner.release().ptr()) != 0)
     throw nb::python_error();
   return dtype == TW_BF16 ? array.attr("view")(nb::module_::import_("ml_dtypes").attr("bfloat16"))

@@ -21,6 +21,9 @@ tw_tensor viewOf(nb::handle array);
 /// Whether kernels can use `value` as a tensor of type `dtype` just as it is.
 bool isPlain(nb::handle value, tw_dtype dtype, bool isWritten);
 
+/// The address of the lowest byte of any array, and of the one after its highest.
+nb::tuple boundsOf(nb::handle array);
+
 /// An array over `data`, which keeps `owner` alive.
 nb::object wrap(void *data, tw_dtype dtype, std::span<const int64_t> shape, nb::object owner);
 

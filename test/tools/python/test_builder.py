@@ -128,6 +128,20 @@ def test_numbers_keep_their_digits():
 
 
 @pytest.mark.devices("cpu", "cuda")
+def test_a_number_that_does_not_fit_fails_the_run(device):
+    function = tenweld.jit(np.minimum, device=device.name)
+    assert function(np.uint8([200]), 255) == 200
+    for number in 256, -1:
+        with pytest.raises(tenweld.InputError, match="number must fit in u8"):
+            function(np.uint8([200]), number)
+    graph = tenweld.Graph()
+    x = graph.input("x", "int8", "n")
+    graph.output("y", np.minimum(x, x.shape[0]))
+    with pytest.raises(tenweld.InputError, match="needs n <= 127, but n is 128"):
+        device.compile(graph).run({"x": np.zeros(128, "int8")})
+
+
+@pytest.mark.devices("cpu", "cuda")
 def test_reductions(device):
     cases = [
         lambda x, n: x.sum(),
@@ -141,6 +155,9 @@ def test_reductions(device):
         lambda x, n: x.argmax(),
         lambda x, n: np.argmin(x, 1, keepdims=True),
         lambda x, n: n.sum(0),
+        lambda x, n: np.sum(n, 0, "u1"),
+        lambda x, n: np.linalg.norm(x, axis=-1, keepdims=True),
+        lambda x, n: np.linalg.norm(n, 1, 0) + np.round(n / 7, 2),
         lambda x, n: np.cumsum(n),
         lambda x, n: x.cumprod(1),
         lambda x, n: np.sort(x, 1),
@@ -295,6 +312,7 @@ MISUSES = {
     "hypot: the function must be one of add, subtract": lambda v: np.hypot(v.x, v.x),
     "where: needs 3 operands, not 1": lambda v: np.where(v.x),
     'input: the name "x" is taken': lambda v: v.x.graph.input("x", "float32", ()),
+    "None is no number or array": lambda v: v.x + None,
     "complex64 is not supported": lambda v: v.x.astype(np.complex64),
     "a size must be a 64-bit integer, not 1.5": lambda v: v.x.reshape(1.5),
     "the graph has no output": lambda v: tenweld.compile(v.x.graph),

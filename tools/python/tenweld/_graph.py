@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from tenweld import _native
 from tenweld._arguments import to_text
 from tenweld._arrays import to_binding, to_dtype_number
-from tenweld._errors import UsageError
+from tenweld._errors import InputError, UsageError
 from tenweld._foreign import to_array
 from tenweld._model import FileSource, read_source
 from tenweld._value import Dim, ShapeLike, Value, to_dim, to_dims
@@ -74,7 +74,11 @@ class Graph:
         """A copy of `array`. An array that meets a value becomes one by itself."""
         if hasattr(array, "__dlpack__") and not isinstance(array, np.ndarray):
             array = to_array("a constant", array)
-        return self._apply(_native.constant, self._native, to_binding("constant", array))
+        try:
+            dense = to_binding("constant", array)
+        except InputError as error:
+            raise UsageError(f"{array!r} is no number or array of a supported type") from error
+        return self._apply(_native.constant, self._native, dense)
 
     @property
     def inputs(self) -> dict[str, Value]:

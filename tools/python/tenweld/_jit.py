@@ -180,6 +180,8 @@ class Jitted:
     ) -> None:
         if not callable(function):
             raise UsageError(f"jit needs a function, not {function!r}")
+        if any(each.name == "out" and each.default is each.empty for each in _parameters(function)):
+            raise UsageError('a jitted function cannot need a parameter "out": jit itself takes it')
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._static = _find_static(function, static_argnums, static_argnames)
@@ -256,8 +258,6 @@ class Jitted:
 def _find_static(function: Callable[..., Any], numbers: object, names: object) -> set[int | str]:
     """The positions and the names by which the static arguments may be passed."""
     parameters = {each.name: each.kind for each in _parameters(function)}
-    if "out" in parameters:
-        raise UsageError('a jitted function cannot have a parameter "out", which jit itself takes')
     positional = _positional_names(function)
     static: set[int | str] = set()
     for number in to_integers("static_argnums", numbers):

@@ -50,6 +50,9 @@ class Borrowed:
     is_writable: bool
     def dense(self, shape: list[int], is_on_gpu: bool, /) -> Any: ...
 
+# As NumPy's, which is written in Python and slow.
+def byte_bounds(array: object, /) -> tuple[int, int]: ...
+
 # It must not outlive its graph.
 class Value:
     def info(self) -> tuple[Any, str, tuple[int | str, ...]]: ...

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
@@ -25,15 +24,15 @@ __all__ = [
     "bitwise_xor", "broadcast_to", "ceil", "clip", "concatenate", "cos", "cosh", "cumprod",
     "cumsum", "divide", "dot", "einsum", "equal", "erf", "exp", "exp2", "expand_dims", "expm1",
     "flip", "floor", "floor_divide", "fmod", "full", "full_like", "greater", "greater_equal",
-    "invert", "isfinite", "isinf", "isnan", "left_shift", "less", "less_equal", "log", "log10",
-    "log1p", "log2", "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor",
+    "invert", "isfinite", "isinf", "isnan", "left_shift", "less", "less_equal", "log", "log1p",
+    "log2", "log10", "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor",
     "logsumexp", "matmul", "max", "maximum", "mean", "min", "minimum", "mod", "moveaxis",
-    "multiply", "negative", "not_equal", "ones", "ones_like", "outer", "pad", "pow", "power",
-    "prod", "put_along_axis", "ravel", "reciprocal", "relu", "remainder", "repeat", "reshape",
-    "right_shift", "rint", "round", "rsqrt", "sigmoid", "sign", "silu", "sin", "sinh", "softplus",
-    "sort", "split", "sqrt", "square", "squeeze", "stack", "std", "subtract", "sum", "swapaxes",
-    "take", "take_along_axis", "tan", "tanh", "transpose", "tril", "triu", "trunc", "var", "where",
-    "zeros", "zeros_like",
+    "multiply", "negative", "norm", "not_equal", "ones", "ones_like", "outer", "pad", "pow",
+    "power", "prod", "put_along_axis", "ravel", "reciprocal", "relu", "remainder", "repeat",
+    "reshape", "right_shift", "rint", "round", "rsqrt", "sigmoid", "sign", "silu", "sin", "sinh",
+    "softplus", "sort", "split", "sqrt", "square", "squeeze", "stack", "std", "subtract", "sum",
+    "swapaxes", "take", "take_along_axis", "tan", "tanh", "transpose", "tril", "triu", "trunc",
+    "var", "where", "zeros", "zeros_like",
 ]
 # fmt: on
 
@@ -116,13 +115,6 @@ invert = _elementwise("invert")
 left_shift = _elementwise("left_shift")
 right_shift = _elementwise("right_shift")
 
-
-@operation
-def round(x: Any) -> Any:
-    """To the nearest whole number, with ties to even."""
-    return rint(x)
-
-
 # The methods of a value
 
 
@@ -137,6 +129,8 @@ def _method(method: Callable[..., Value]) -> Callable[..., Any]:
 
 astype = _method(Value.astype)
 clip = _method(Value.clip)
+round = _method(Value.round)
+dot = _method(Value.dot)
 ravel = _method(Value.ravel)
 squeeze = _method(Value.squeeze)
 swapaxes = _method(Value.swapaxes)
@@ -163,6 +157,23 @@ def logsumexp(x: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
 
 
 @operation
+def norm(x: Any, ord: int | None = None, axis: Axes = None, keepdims: bool = False) -> Any:
+    """The root of the sum of squares, or with an `ord` of 1 and one axis, the sum of magnitudes."""
+    x = lift(x)
+    if ord is not None and (ord not in (1, 2) or len(x._axes(axis)) != 1):
+        raise UsageError(f"norm's ord must be None, or along one axis 1 or 2, not {ord!r}")
+    # A 16-bit float has no room for squares.
+    real = x if x.dtype == np.float32 else x.astype(np.float32 if _is_half(x) else np.float64)
+    powers = abs(real) if ord == 1 else real * real
+    total = powers.sum(axis, keepdims=keepdims)
+    return (total if ord == 1 else sqrt(total)).astype(x.dtype if _is_half(x) else real.dtype)
+
+
+def _is_half(x: Value) -> bool:
+    return x.dtype.itemsize == 2 and x.dtype.kind not in "iu"
+
+
+@operation
 def sort(x: Any, axis: int = -1, *, descending: bool = False) -> Any:
     return take_along_axis(x, argsort(x, axis, descending=descending), axis)
 
@@ -173,18 +184,6 @@ def sort(x: Any, axis: int = -1, *, descending: bool = False) -> Any:
 @operation
 def matmul(x: Any, y: Any) -> Any:
     return lift(x) @ y
-
-
-@operation
-def dot(x: Any, y: Any) -> Any:
-    x, y = lift(x), lift(y)
-    if x.ndim == 0 or y.ndim == 0:
-        return x * y
-    if y.ndim <= 2:
-        return x @ y
-    columns = moveaxis(y, -2, 0)
-    products = x @ columns.reshape(columns.shape[0], math.prod(columns.shape[1:]))
-    return products.reshape((*x.shape[:-1], *columns.shape[1:]))
 
 
 @operation
@@ -390,6 +389,8 @@ BY_NUMPY_FUNCTION: dict[object, Callable[..., Any]] = {
     np.amax: max,
     np.amin: min,
     np.around: round,
+    np.copy: Value.copy,
+    np.linalg.norm: norm,
     np.matrix_transpose: lambda x: x.mT,
     np.ndim: lambda x: x.ndim,
     np.shape: lambda x: x.shape,

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.lib.array_utils import byte_bounds
 
-from tenweld import _strided
+from tenweld import _native, _strided
 from tenweld._arrays import Array
 from tenweld._errors import UsageError
 from tenweld._foreign import GpuTensor, to_tensor
@@ -65,7 +64,7 @@ def _collide(one: Tensor, other: Tensor) -> bool:
 
 
 def _bounds(tensor: Tensor) -> tuple[int, int]:
-    return tensor.bounds if isinstance(tensor, GpuTensor) else byte_bounds(tensor)
+    return tensor.bounds if isinstance(tensor, GpuTensor) else _native.byte_bounds(tensor)
 
 
 def keep_apart(targets: Sequence[Target], inputs: Sequence[Tensor]) -> None:

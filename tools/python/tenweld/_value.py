@@ -161,14 +161,40 @@ class Value(_Symbolic):
     def __invert__(self) -> Value:
         return self.graph._map("invert", self)
 
+    def __divmod__(self, other: Any) -> tuple[Value, Value]:
+        return self // other, self % other
+
     def __matmul__(self, other: Any) -> Value:
         return self.graph._apply(_native.matmul, self, self.graph.lift(other))
+
+    def dot(self, other: Any) -> Value:
+        other = self.graph.lift(other)
+        if self.ndim == 0 or other.ndim == 0:
+            return self.graph._map("multiply", self, other)
+        if other.ndim <= 2:
+            return self @ other
+        *batch, depth, width = other.shape
+        columns = other.transpose(-2, *range(len(batch)), -1)
+        products = self @ columns.reshape(depth, math.prod(batch) * width)
+        return products.reshape((*self.shape[:-1], *batch, width))
 
     def __rmatmul__(self, other: Any) -> Value:
         return self.graph.lift(other) @ self
 
     def astype(self, dtype: DTypeLike) -> Value:
         return self.graph._apply(_native.cast, self, to_dtype_number(dtype))
+
+    def copy(self) -> Value:
+        return self
+
+    def round(self, decimals: int = 0) -> Value:
+        """Ties go to even."""
+        if to_integer("decimals", decimals, lowest=0) == 0 or self.dtype.kind in "iub":
+            return self.graph._map("rint", self)
+        rounded: Value = (self * 10.0**decimals).round() / 10.0**decimals
+        return rounded
+
+    __round__ = round
 
     def clip(self, min: Any = None, max: Any = None) -> Value:
         raised = self if min is None else self.graph._map("maximum", self, min)
@@ -250,11 +276,20 @@ class Value(_Symbolic):
     def _reduce(self, function: str, axis: Axes, keepdims: bool) -> Value:
         return self.graph._apply(_native.reduce, function, self, self._axes(axis), bool(keepdims))
 
-    def sum(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
-        return self._reduce("sum", axis, keepdims)
+    def _total(self, function: str, axis: Axes, dtype: DTypeLike | None, keepdims: bool) -> Value:
+        if dtype is None:
+            return self._reduce(function, axis, keepdims)
+        return self.astype(dtype)._reduce(function, axis, keepdims).astype(dtype)
 
-    def prod(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
-        return self._reduce("prod", axis, keepdims)
+    def sum(
+        self, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+    ) -> Value:
+        return self._total("sum", axis, dtype, keepdims)
+
+    def prod(
+        self, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+    ) -> Value:
+        return self._total("prod", axis, dtype, keepdims)
 
     def min(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
         return self._reduce("min", axis, keepdims)
@@ -262,8 +297,10 @@ class Value(_Symbolic):
     def max(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
         return self._reduce("max", axis, keepdims)
 
-    def mean(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
-        return self._reduce("mean", axis, keepdims)
+    def mean(
+        self, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+    ) -> Value:
+        return self._total("mean", axis, dtype, keepdims)
 
     def any(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
         return self._reduce("any", axis, keepdims)
