@@ -5,7 +5,8 @@
 //
 // It never makes a large tensor out of small ones, and it leaves a view of a weight as it is, since
 // kernels and packing read through views for free. Only the taps of a convolution's weights must be
-// in their place. An op that fails is left to fail at run time.
+// in their place. A long run of positions stays a formula too, which shows attention the keys that
+// a mask hides. An op that fails is left to fail at run time.
 
 #include "ir/Error.h"
 #include "ir/Functions.h"
@@ -82,6 +83,19 @@ bool holdsTaps(Value value) {
   });
 }
 
+/// An iota, perhaps viewed or shifted, that is longer than a block of attention's keys.
+bool isLongRun(Value value) {
+  constexpr int64_t shortRun = 64;
+  Operation *op = value.getDefiningOp();
+  if (staticSize(value) <= shortRun)
+    return false;
+  auto map = dyn_cast<MapOp>(op);
+  if (isa<ViewOp>(op) || (map && llvm::is_contained({Fn::Add, Fn::Sub}, map.getFn())))
+    return llvm::all_of(op->getOperands(),
+                        [](Value operand) { return splatBehind(operand) || isLongRun(operand); });
+  return isa<IotaOp>(op);
+}
+
 /// A product in a loop can pack only the weights that it sees.
 void copyConstantsInto(LoopOp loop) {
   auto builder = OpBuilder::atBlockBegin(&loop.getBody());
@@ -118,7 +132,7 @@ private:
     if (!isFoldable(op))
       return;
     known.insert(result);
-    if (isa<ConstantOp, WeightOp>(op) ||
+    if (isa<ConstantOp, WeightOp>(op) || isLongRun(result) ||
         (isa<ViewOp>(op) && staticSize(result) > smallTensor && !holdsTaps(result)))
       return;
     if (std::optional<Tensor> tensor = computeConstant(result))

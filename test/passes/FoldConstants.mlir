@@ -63,3 +63,22 @@ tw.graph(%viewed: f32) {
   %1 = tw.transpose %0 [1, 0] : u8[40, 40] -> u8[40, 40]
   tw.output ["y"] %1 : u8[40, 40]
 }
+
+// -----
+
+// Positions stay a formula, but what else is made of them is computed.
+// CHECK-LABEL: tw.graph(%positions
+// CHECK-NEXT:    tw.iota d0 : i64[100]
+// CHECK-NEXT:    tw.constant i64 = 7
+// CHECK-NEXT:    tw.map sub
+// CHECK-NEXT:    tw.reshape
+// CHECK-NEXT:    tw.constant i64[1] = 4250
+// CHECK-NEXT:    tw.output
+tw.graph(%positions: f32) {
+  %0 = tw.iota d0 : i64[100]
+  %1 = tw.constant i64 = 7
+  %2 = tw.map sub %0, %1 : i64[100], i64 -> i64[100]
+  %3 = tw.reshape %2 : i64[100] -> i64[100, 1]
+  %4 = tw.reduce add %2 over [0] : i64[100] -> i64[1]
+  tw.output ["a", "b"] %3, %4 : i64[100, 1], i64[1]
+}
