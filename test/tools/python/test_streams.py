@@ -3,6 +3,7 @@
 That driver's kernels do nothing here. test_gpu_tensors.py checks values, on a real GPU.
 """
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -29,6 +30,37 @@ class Foreign:
     def __dlpack__(self, stream=None):
         self.streams.append(stream)
         return self.array.__dlpack__(stream=-1)
+
+
+class Transposed(Foreign):
+    """The transpose of a 4 × 4 tensor."""
+
+    STRIDES = (ctypes.c_int64 * 2)(1, 4)
+    # Where a DLTensor has its pointer to them.
+    STRIDES_OFFSET = 32
+
+    def __dlpack__(self, stream=None):
+        capsule = super().__dlpack__(stream)
+        signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        tensor = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+        strides = ctypes.c_void_p.from_address(tensor + self.STRIDES_OFFSET)
+        strides.value = ctypes.addressof(self.STRIDES)
+        return capsule
+
+
+def check_jit():
+    square = tenweld.jit(lambda x: x @ x)
+    host = np.ones((4, 4), np.float32)
+    model = tenweld.compile(square.trace(host), "cuda")
+    x, y = (model.enqueue({"x": host}).wait()["result"] for _ in range(2))
+    for given in x, Transposed(x):
+        assert repr(square(given)) == "GpuArray(float32, (4, 4), cuda:0)"
+        for out in x, y, Transposed(x), Transposed(y), host, host.T:
+            assert square(given, out=out) is out
+    assert square.cache_info().misses == 1
+    assert square(host, out=y) is y
+    with pytest.raises(tenweld.UsageError, match="overlap"):
+        tenweld.jit(lambda x: (x, -x))(x, out=(y, Transposed(y)))
 
 
 def check_outputs(embedding):
@@ -102,5 +134,6 @@ def test_other_devices_refuse_streams(embedding, device):
 
 if __name__ == "__main__":
     check_outputs(sys.argv[1])
+    check_jit()
     check_streams_and_lifetimes(sys.argv[2])
     check_values_that_decide_a_shape(*sys.argv[2:])

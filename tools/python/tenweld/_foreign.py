@@ -1,5 +1,6 @@
 """Other libraries' tensors, with any strides."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -29,12 +30,20 @@ def to_array(what: str, value: object, error: type[Error] = InputError) -> Array
     return array
 
 
+def gpu_of(values: Iterable[Any]) -> str | None:
+    """The first GPU that one of them lies on: "cuda:0"."""
+    for value in values:
+        if type(value) is not np.ndarray and is_on_gpu(value):
+            return f"cuda:{value.__dlpack_device__()[1]}"
+    return None
+
+
 class GpuTensor:
     """A tensor in CUDA's memory, ready for the work that follows in the default stream."""
 
     def __init__(self, what: str, value: Any, error: type[Error]) -> None:
         self._tensor = tensor = _borrow(what, value, error)
-        self.device = f"cuda:{value.__dlpack_device__()[1]}"
+        self.device = gpu_of([value])
         self.dtype = dtype_named(tensor.dtype)
         self.shape = tuple(tensor.shape)
         # These three count elements. The first element is at `first` in a run of `length`.

@@ -17,7 +17,7 @@ from tenweld._arguments import to_integer, to_integers, to_list, to_text
 from tenweld._arrays import is_supported
 from tenweld._compile import compile
 from tenweld._errors import InputError, UsageError
-from tenweld._foreign import GpuTensor, to_tensor
+from tenweld._foreign import GpuTensor, gpu_of, to_tensor
 from tenweld._graph import Graph, graph_of, tracing
 from tenweld._model import Model
 from tenweld._targets import Target, Tensor, keep_apart
@@ -60,7 +60,7 @@ class _Signature(NamedTuple):
     structure: Structure
     # A dtype, a shape and whether it is a Python number; or what is static.
     leaves: tuple[tuple[np.dtype[Any], tuple[int, ...], bool] | Static, ...]
-    # The GPU that an argument lies on.
+    # The GPU that an argument or a buffer lies on.
     gpu: str | None
 
 
@@ -200,6 +200,8 @@ class Jitted:
             with tracing(graph):
                 return self._function(*args, **kwargs)
         signature, tensors = self._describe(args, kwargs, leaves, structure)
+        if out is not None and not signature.gpu:
+            signature = signature._replace(gpu=gpu_of(flatten(out)[0]))
         return self._programs(signature).run(tensors, out)
 
     def trace(self, /, *args: Any, **kwargs: Any) -> Graph:
@@ -295,7 +297,7 @@ def jit(
     are traced, so only their shapes and types are part of the signature. Anything else is static.
 
     Args:
-        device: As for `compile`. By default the GPU that an argument lies on, or else the CPU.
+        device: As for `compile`. By default the GPU that a tensor lies on, or else the CPU.
         static_argnums, static_argnames: Arguments that the function sees as they are, so that it
             can use them as axes or branch on them. Each new value is a new signature.
         cache_size: The most signatures to keep. The one that was used longest ago goes first.
