@@ -49,7 +49,7 @@ def load_chain(function: Callable[..., Any], engine: str, threads: int) -> Call:
     # conda's PyTorch keeps Sleef apart, where compiled code does not find it. The trial of vector
     # code then fails, in a process of its own, and torch.compile falls back to scalar loops.
     for library in Path(sys.prefix).glob("lib/libsleef.so"):
-        ctypes.CDLL(library, ctypes.RTLD_GLOBAL)
+        ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL)
     torch._inductor.config.cpp.vec_isa_ok = True
     compiled = torch.compile(lambda x, y: function(torch, x, y), dynamic=False)
     return functools.partial(compiled, *map(torch.from_numpy, inputs))

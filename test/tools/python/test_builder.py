@@ -97,7 +97,7 @@ def test_types_combine_as_in_numpy():
         for y in values:
             expected = np.result_type(x.dtype, y.dtype)
             if expected.kind == "f" and {x.dtype.kind, y.dtype.kind} & {"i", "u"}:
-                with pytest.raises(tenweld.ModelError, match="cannot combine .* astype"):
+                with pytest.raises(tenweld.ModelError, match=r"cannot combine .* astype"):
                     x * y
             else:
                 assert (x * y).dtype == expected

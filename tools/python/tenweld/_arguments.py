@@ -31,8 +31,8 @@ def to_real(what: str, value: object) -> float:
 
 def to_list(value: Any) -> list[Any]:
     """Several things, or one."""
-    is_several = isinstance(value, Iterable) and not isinstance(value, str)
-    return list(value) if is_several and getattr(value, "ndim", 1) else [value]
+    is_one = isinstance(value, str) or getattr(value, "ndim", None) == 0
+    return list(value) if isinstance(value, Iterable) and not is_one else [value]
 
 
 def to_integers(what: str, value: object) -> list[int]:

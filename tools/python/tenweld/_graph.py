@@ -57,7 +57,7 @@ class Graph:
         return self._native.print()
 
     def input(self, name: str, dtype: DTypeLike, shape: ShapeLike) -> Value:
-        """Adds an input. Each dimension is a size, or a name for one that may differ in each run."""
+        """Adds an input. A dimension is a size, or a name for one that may differ in each run."""
         return self._apply(
             _native.input,
             self._native,

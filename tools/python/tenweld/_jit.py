@@ -131,6 +131,10 @@ class _Program:
                 device = options["device"] or signature.gpu or "cpu"
                 self._structure = trace.structure
                 self._inputs = list(trace.graph.inputs)
+                self._outputs = [
+                    (name, "out" + name.removeprefix("result"), value.dtype, value.shape)
+                    for name, value in trace.graph.outputs.items()
+                ]
                 self._model = compile(trace.graph, **{**options, "device": device})
             return self._model
 
@@ -145,10 +149,8 @@ class _Program:
 
         given = match(self._structure, out, "out")
         targets = {
-            info.name: Target(
-                "out" + info.name.removeprefix("result"), each, info.dtype, info.shape
-            )
-            for info, each in zip(model.outputs, given, strict=True)
+            name: Target(what, each, dtype, shape)
+            for (name, what, dtype, shape), each in zip(self._outputs, given, strict=True)
             if each is not None
         }
         keep_apart(list(targets.values()), tensors)
@@ -165,6 +167,8 @@ class _Program:
 class Jitted:
     """A function that `jit` has wrapped. Any number of threads may call it at once."""
 
+    _traces_numbers = True
+
     def __init__(
         self,
         function: Callable[..., Any],
@@ -176,7 +180,6 @@ class Jitted:
         precision: str | None = None,
         arch: str | None = None,
         threads: int | None = None,
-        traces_numbers: bool = True,
     ) -> None:
         if not callable(function):
             raise UsageError(f"jit needs a function, not {function!r}")
@@ -185,7 +188,6 @@ class Jitted:
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._static = _find_static(function, static_argnums, static_argnames)
-        self._traces_numbers = traces_numbers
         options = {"device": device, "precision": precision, "arch": arch, "threads": threads}
         self._options: dict[str, Any] = options
         size = to_integer("cache_size", cache_size, lowest=1)
@@ -279,18 +281,7 @@ def _find_static(function: Callable[..., Any], numbers: object, names: object) -
 def jit(function: Callable[..., Any], /, **options: Any) -> Jitted: ...
 @overload
 def jit(**options: Any) -> Callable[[Callable[..., Any]], Jitted]: ...
-def jit(
-    function: Callable[..., Any] | None = None,
-    /,
-    *,
-    device: str | None = None,
-    static_argnums: int | Iterable[int] = (),
-    static_argnames: str | Iterable[str] = (),
-    cache_size: int = DEFAULT_CACHE_SIZE,
-    precision: str | None = None,
-    arch: str | None = None,
-    threads: int | None = None,
-) -> Any:
+def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Compiles a function of arrays, when it is first called with each signature.
 
     Arguments and results may be nested in tuples, lists and dicts. Arrays and Python's numbers
@@ -303,17 +294,13 @@ def jit(
         cache_size: The most signatures to keep. The one that was used longest ago goes first.
         precision, arch, threads: As for `compile`.
     """
-    wrap = functools.partial(
-        Jitted,
-        device=device,
-        static_argnums=static_argnums,
-        static_argnames=static_argnames,
-        cache_size=cache_size,
-        precision=precision,
-        arch=arch,
-        threads=threads,
-    )
-    return wrap if function is None else wrap(function)
+    return functools.partial(Jitted, **options) if function is None else Jitted(function, **options)
+
+
+class _Operation(Jitted):
+    """Its numbers are axes, sizes and the like, and so are static."""
+
+    _traces_numbers = False
 
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -321,7 +308,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 def operation(function: _Function) -> _Function:
     """Makes `function` build on its operands' graph, or with only arrays, compile and run."""
-    jitted = Jitted(function, traces_numbers=False)
+    jitted = _Operation(function)
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:

@@ -25,9 +25,8 @@ class Target:
         )
         tensor = self.tensor
         if tensor.dtype != dtype or tensor.shape != shape:
-            raise UsageError(
-                f"{what} is {tensor.dtype}{list(tensor.shape)}, but its result is {dtype}{list(shape)}"
-            )
+            has, wanted = f"{tensor.dtype}{list(tensor.shape)}", f"{dtype}{list(shape)}"
+            raise UsageError(f"{what} is {has}, but its result is {wanted}")
         if isinstance(tensor, GpuTensor):
             is_writable, self.is_direct = tensor.is_writable, tensor.is_dense
         else:

@@ -167,8 +167,8 @@ class Value(_Symbolic):
     def __matmul__(self, other: Any) -> Value:
         return self.graph._apply(_native.matmul, self, self.graph.lift(other))
 
-    def dot(self, other: Any) -> Value:
-        other = self.graph.lift(other)
+    def dot(self, operand: Any, /) -> Value:
+        other = self.graph.lift(operand)
         if self.ndim == 0 or other.ndim == 0:
             return self.graph._map("multiply", self, other)
         if other.ndim <= 2:
