@@ -9,6 +9,8 @@ project(Builder LANGUAGES CXX)
 
 find_package(Tenweld 0.1 REQUIRED COMPONENTS jit)
 
-add_executable(fused fused.cpp)
-target_compile_features(fused PRIVATE cxx_std_20)
-target_link_libraries(fused PRIVATE Tenweld::jit)
+foreach(program IN ITEMS fused sieve)
+  add_executable(${program} ${program}.cpp)
+  target_compile_features(${program} PRIVATE cxx_std_20)
+  target_link_libraries(${program} PRIVATE Tenweld::jit)
+endforeach()

@@ -59,8 +59,17 @@ def test_cpp_program_compiles(installation, tmp_path):
     assert text.endswith("compilations: 1\n")
 
 
-def test_cpp_program_builds_one_kernel(installation, tmp_path):
-    values, kernels = output_of(build("builder", installation, tmp_path) / "fused").splitlines()
+@pytest.fixture(scope="module")
+def built(installation, tmp_path_factory):
+    return build("builder", installation, tmp_path_factory.mktemp("builder"))
+
+
+def test_cpp_program_sieves(built):
+    assert output_of(built / "sieve") == "78498 primes\n"
+
+
+def test_cpp_program_builds_one_kernel(built):
+    values, kernels = output_of(built / "fused").splitlines()
     gate = np.arange(-1.0, 3)
     total = np.arange(1.0, 9).reshape(2, 4) + gate
     normed = total / np.sqrt(np.mean(total**2, axis=1, keepdims=True) + 1e-5)
