@@ -74,8 +74,8 @@ private:
     return nullptr;
   }
 
-  /// The op behind `divisor`, if that is the `sum exp(x - y)` of each row, and `operand` lines it up
-  /// with the rows.
+  /// The op behind `divisor`, if that is the `sum exp(x - y)` of each row, and `operand` lines it
+  /// up with the rows.
   static ReduceOp totalIn(Value divisor, Value operand) {
     auto total = stripReshapes(divisor).getDefiningOp<ReduceOp>();
     MapOp weights = total ? definedByMap(total.getInput(), Fn::Exp) : nullptr;

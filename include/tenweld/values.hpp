@@ -230,9 +230,9 @@ public:
       return graph.call(tw_graph_integer, graph.get(), dim->get());
     if (const auto *real = std::get_if<double>(&content))
       return graph.call(tw_graph_real, graph.get(), *real);
-    if (const auto *truth = std::get_if<bool>(&content))
-      return graph.constant(std::span(truth, 1), {});
-    return graph.constant(std::span(std::get_if<uint64_t>(&content), 1), {});
+    if (const auto *large = std::get_if<uint64_t>(&content))
+      return graph.constant(std::span(large, 1), {});
+    return graph.constant(std::span(std::get_if<bool>(&content), 1), {});
   }
 
 private:

@@ -22,10 +22,6 @@ def onnx_model(nodes, inputs):
     return onnx.parser.parse_model(f"{header} g ({declared}) => (float[] y) {{ {nodes} }}")
 
 
-def compile_function(device, function, inputs):
-    return device.compile(tenweld.jit(function).trace(**inputs))
-
-
 # The shapes, the ONNX nodes, and the same in the builder.
 LAYERS = {
     "softmax": ({"x": ROWS}, "y = Softmax<axis=1>(x)", lambda x: tenweld.softmax(x, 1)),
@@ -103,9 +99,20 @@ def test_a_layer_matches_onnx_runtime(name, device):
     (expected,) = onnxruntime.InferenceSession(onnx_model(nodes, inputs).SerializeToString()).run(
         None, inputs
     )
-    actual = compile_function(device, function, inputs).run(inputs)["result"]
+    actual = device.compile(tenweld.jit(function).trace(**inputs)).run(inputs)["result"]
     assert actual.shape == expected.shape
     assert_allclose(actual, expected, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["layer_norm", "conv", "causal_attention", "biased_attention"])
+def test_a_layer_has_the_kernels_of_the_imported_one(name):
+    shapes, nodes, function = LAYERS[name]
+    inputs = floats(shapes)
+    built, imported = (
+        [launch.kernel for launch in tenweld.compile(source).profile(inputs).launches]
+        for source in (tenweld.jit(function).trace(**inputs), onnx_model(nodes, inputs))
+    )
+    assert built == imported
 
 
 def test_a_query_that_sees_no_key_gives_zeros():
@@ -166,7 +173,7 @@ def attention_that_divides_last(library, q, k, v):
 
 
 def attention_by_reciprocal(library, q, k, v):
-    scores = np.tril(np.ones((20, 20), np.float32)) * (q @ k.swapaxes(-1, -2))
+    scores = np.tril(q @ k.swapaxes(-1, -2))
     weights = np.exp(scores - scores.max(-1)[..., None])
     return (weights * (1 / weights.sum(-1))[..., None]) @ v
 
@@ -191,6 +198,10 @@ ATTENTIONS = [
 @pytest.mark.parametrize("variant", NORMS + ATTENTIONS)
 def test_a_spelled_out_variant_is_one_kernel(variant, device):
     inputs = floats({"x": ROWS, "s": (16,)} if variant in NORMS else dict.fromkeys("qkv", HEADS))
-    model = compile_function(device, lambda **values: variant(tenweld, **values), inputs)
+    graph = tenweld.Graph()
+    named = {ROWS: ("batch", "length", 16), HEADS: ("batch", 4, "length", 8), (16,): (16,)}
+    values = {name: graph.input(name, "float32", named[x.shape]) for name, x in inputs.items()}
+    graph.output("result", variant(tenweld, **values))
+    model = device.compile(graph)
     assert_allclose(model.run(inputs)["result"], variant(np, **inputs), rtol=1e-4, atol=1e-5)
     assert len(model.profile(inputs).launches) == 1
