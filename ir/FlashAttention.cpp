@@ -1,13 +1,8 @@
 #include "ir/FlashAttention.h"
 
-namespace tw {
+#include "ir/MmaProduct.h"
 
-/// The f16 or bf16 that `value` widens; or null.
-static Value halfBehind(Value value) {
-  MapOp widening = definedByMap(value, Fn::Cast);
-  Value input = widening ? widening.getInputs().front() : nullptr;
-  return input && isHalf(dtypeOf(input)) ? input : nullptr;
-}
+namespace tw {
 
 Value behindRounding(Value value) {
   Value half = halfBehind(value);

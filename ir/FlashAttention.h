@@ -13,6 +13,8 @@ struct FlashAttention : Attention {
 
   /// A thread holds two rows of the result in registers.
   static constexpr int64_t maxHeadSize = 256;
+  /// Up to this, a multiprocessor has the registers for three warpgroups.
+  static constexpr int64_t smallHeadSize = 64;
   /// The rows of one warp's product, and of one warpgroup's.
   static constexpr int64_t warpRows = 16, warpgroupRows = 64;
 

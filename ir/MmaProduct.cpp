@@ -10,13 +10,6 @@ constexpr int64_t maxTaps = 16;
 
 using Axis = StridedView::Axis;
 
-/// The f16 or bf16 that `value` widens, or null.
-Value halfBehind(Value value) {
-  MapOp widening = definedByMap(value, Fn::Cast);
-  return widening && isHalf(dtypeOf(widening.getInputs().front())) ? widening.getInputs().front()
-                                                                   : nullptr;
-}
-
 class OperandMatcher {
 public:
   OperandMatcher(const KernelStructure &structure, const Product &product)
@@ -72,6 +65,12 @@ private:
 };
 
 } // namespace
+
+Value halfBehind(Value value) {
+  MapOp widening = definedByMap(value, Fn::Cast);
+  Value input = widening ? widening.getInputs().front() : nullptr;
+  return input && isHalf(dtypeOf(input)) ? input : nullptr;
+}
 
 std::optional<SmallVector<MmaProduct, 1>> MmaProduct::match(const KernelStructure &structure,
                                                             bool tf32) {

@@ -6,6 +6,9 @@
 
 namespace tw {
 
+/// The f16 or bf16 that `value` widens, or null.
+Value halfBehind(Value value);
+
 struct MmaOperand {
   /// Of the product's `dtype`.
   Value value;

@@ -30,6 +30,7 @@ STEPS = {
     "streams": 90,
     "sanitize": 120,
     "bench": 180,
+    "tensor-cores": 400,
     "calls": 45,
     "models": 180,
 }
@@ -108,6 +109,7 @@ def command_of(step, args):
         "streams": [*pytest(["cuda"], "gpu_tensors"), "--numprocesses=0"],
         "sanitize": pytest(["cuda"], "sanitizer"),
         "bench": [*bench, *shlex.split(args.bench)],
+        "tensor-cores": [sys.executable, "-m", "bench.tensor_cores"],
         "calls": [sys.executable, "-m", "bench.calls"],
         "models": [
             *bench,
@@ -148,7 +150,7 @@ def run_step(step, commands, seconds, folder):
         lines[SHOWN_LINES // 2 : -SHOWN_LINES // 2] = [f"... see {path}"]
     print("\n".join(line[:SHOWN_COLUMNS] for line in lines), flush=True)
     outcome = f"FAILED: {failure}" if failure else "passed"
-    return not failure, f"{step:9} {time.monotonic() - start:4.0f} s  {outcome}"
+    return not failure, f"{step:12} {time.monotonic() - start:4.0f} s  {outcome}"
 
 
 def parse_arguments():

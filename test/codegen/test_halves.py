@@ -10,6 +10,7 @@ from ml_dtypes import bfloat16
 
 TYPES = {"f16": np.float16, "bf16": bfloat16}
 ONNX_NAMES = {"f16": "float16", "bf16": "bfloat16"}
+ON_TENSOR_CORES = {"mma": "product", "wgmma": "product", "flash": "attention"}
 # The gap between 1 and the next number.
 STEP = {"f16": 2**-10, "bf16": 2**-7}
 
@@ -75,7 +76,8 @@ def from_onnx(device, name, tmp_path):
         onnx.save(model, path)
         command = ["tenweld", "compile", path, *device.options, "--emit=kernels", "-o", "-"]
         kernels = subprocess.check_output(command, text=True)
-        assert re.findall(r"schedule #tw\.(?:gpu_)?(\w+)", kernels) == schedules
+        found = re.findall(r"schedule (?:#tw\.gpu_choice<.*?)?#tw\.(?:gpu_)?(\w+)", kernels)
+        assert [ON_TENSOR_CORES.get(each, each) for each in found] == schedules
         assert not (device.is_cpu and "prepacked = false" in kernels)
         return device.compile(path)
 

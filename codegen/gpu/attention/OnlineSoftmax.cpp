@@ -48,6 +48,28 @@ Val fold(ArrayRef<Val> values, llvm::function_ref<Val(Val, Val)> with) {
   return with(chains[0], chains[1]);
 }
 
+/// The f32 that a store rounds, if it writes whole aligned chunks of 8 halves along `column`.
+Value roundedInChunks(StoreOp store, unsigned column) {
+  MapOp rounding = definedByMap(store.getValue(), Fn::Cast);
+  bool suits = rounding && isHalf(dtypeOf(rounding)) &&
+               dtypeOf(rounding.getInputs().front()) == DType::F32 &&
+               store.getOffset().strideOf(column) == 1 &&
+               exactDiv(store.getOffset().withIndex(column, 0), tileColumns);
+  return suits ? rounding.getInputs().front() : nullptr;
+}
+
+/// Word `w` of a row's thread `t` changes places with word `t` of its thread `w`.
+void transposeInRow(GpuEmitter &e, Val lane, llvm::MutableArrayRef<Val> words) {
+  for (int64_t bit : {1, 2}) {
+    Val isUpper = ne(lane & bit, 0);
+    for (int64_t word : {int64_t{0}, 3 - bit}) {
+      Val received = e.exchange(select(isUpper, words[word], words[word + bit]), bit);
+      words[word] = select(isUpper, received, words[word]);
+      words[word + bit] = select(isUpper, words[word + bit], received);
+    }
+  }
+}
+
 } // namespace
 
 Val approximateExp(Val x) { return exp2(x * log2e); }
@@ -201,7 +223,47 @@ void OnlineSoftmax::forEachColumn(const Row &row, llvm::function_ref<void(Val, V
   }
 }
 
+// Pairs of halves would fill only half of a sector of memory. So a row's threads trade them, until
+// each has all 8 columns of a tile.
+void OnlineSoftmax::storeChunks(ArrayRef<Val> sums) const {
+  const AttentionShape &shape = block.shape;
+  const Frame &frame = shape.group.frame;
+  unsigned column = shape.attention.column;
+  int64_t tiles = shape.attention.width / tileColumns;
+  SmallVector<Val> rowTotals = shape.group.combine(totals.get(), threadsInRow, sum);
+  Val place = lane() % threadsInRow;
+  for (int row = 0; row < rowsInThread; ++row) {
+    Val number = rowNumber(row);
+    Point query = block.at(number);
+    Normalizer normalizer(shape, query, rowTotals[row]);
+    SmallVector<Val> own = inRow(sums, row);
+    for (StoreOp store : frame.structure.parts.front().stores)
+      for (int64_t first = 0; first < tiles; first += threadsInRow) {
+        auto words = llvm::map_to_vector(llvm::seq(first, first + threadsInRow), [&](int64_t tile) {
+          tile = std::min(tile, tiles - 1);
+          Val pair =
+              normalizer
+                  .at(tile * tileColumns + 2 * place, vectorOf({own[2 * tile], own[2 * tile + 1]}))
+                  .get(roundedInChunks(store, column));
+          return ptx::packHalves(emit::laneOf(pair, 0), emit::laneOf(pair, 1),
+                                 dtypeOf(store.getValue()));
+        });
+        transposeInRow(e, place, words);
+        Val offset = query.at(column, (first + place) * tileColumns).scalar(store.getOffset());
+        (frame.buffer(store.getBuffer()) + offset)
+            .as(DType::U32)
+            .aligned(StridedView::alignment)
+            .store(vectorOf(words), block.hasRow(number) & (place < tiles - first));
+      }
+  }
+}
+
 void OnlineSoftmax::store(ArrayRef<Val> sums) const {
+  const FlashAttention &attention = block.shape.attention;
+  if (attention.width % tileColumns == 0 &&
+      llvm::all_of(block.shape.group.frame.structure.parts.front().stores,
+                   [&](StoreOp store) { return roundedInChunks(store, attention.column); }))
+    return storeChunks(sums);
   forEachRow(sums, [&](const Row &row) {
     Normalizer normalizer(block.shape, block.at(row.number), row.total);
     forEachColumn(row, [&](Val column, Val some) { normalizer.store(column, some); });
@@ -218,9 +280,14 @@ Normalizer::Normalizer(const AttentionShape &shape, Point point, Val total)
               DotOp(shape.attention.result).getResult());
 }
 
-void Normalizer::store(Val column, Val sums) const {
+Point Normalizer::at(Val column, Val sums) const {
   Point point = inRow.along(shape.attention.column, {column, sums.lanes(), {}});
   point.set(DotOp(shape.attention.result).getResult(), select(isZero, 0, sums * factor));
+  return point;
+}
+
+void Normalizer::store(Val column, Val sums) const {
+  Point point = at(column, sums);
   for (StoreOp store : shape.group.frame.structure.parts.front().stores)
     point.store(store);
 }

@@ -44,6 +44,7 @@ private:
   Val lane() const;
   Val rowNumber(int row) const;
   Val firstColumn() const;
+  void storeChunks(ArrayRef<Val> sums) const;
   SmallVector<Val> applyFormula(ArrayRef<Val> products, Val keyBlock) const;
 
   const QueryBlock &block;
@@ -71,7 +72,9 @@ public:
   /// `inRow` binds the batch and the row.
   Normalizer(const AttentionShape &shape, Point inRow, Val total);
 
-  /// Runs the epilogue on a lane of `sums` for each column from `column` on.
+  /// The point that has the result for each lane of `sums`, in the columns from `column` on.
+  Point at(Val column, Val sums) const;
+  /// Runs the epilogue there.
   void store(Val column, Val sums) const;
 
 private:

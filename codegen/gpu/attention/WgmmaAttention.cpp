@@ -120,8 +120,9 @@ public:
         warp(ptx::uniform(group.thread / ptx::warpThreads)) {}
 
   Expr emit() {
-    e.fitGroups(1);
-    group.launch.groupsPerUnit = 1;
+    bool isSmall = std::max(attention.headSize, attention.width) <= FlashAttention::smallHeadSize;
+    group.launch.groupsPerUnit = warpgroups == 1 && isSmall ? 2 : 1;
+    e.fitGroups(group.launch.groupsPerUnit);
     int64_t loadingWarp = warpgroups * warpsInWarpgroup;
     e.when(eq(group.thread, 0), [&] {
       for (const Feed *feed : {&queries, &keys, &values}) {

@@ -165,6 +165,7 @@ CASES = [
     *(Case("causal", depth) for depth in [16, 32, 40, 80, 96, 128, 192, 256]),
     *(Case(form, 128, dtype="bf16") for form in ["plain", "stored", "padded-causal"]),
     Case("plain", 192, 128),
+    Case("window", 128),
     Case("plain", 128, group=4),
     Case("causal", group=3),
     Case("counts", 128, group=8),

@@ -64,11 +64,18 @@ def test_fixed_sizes(device, arch, case, sizes):
     check(case, model, case.inputs(*sizes))
 
 
+@pytest.mark.parametrize("form", ["causal", "padded-causal"])
+def test_long_sequences_of_small_heads(device, arch, form):
+    case = Case(form, 32, heads=1)
+    check(case, compiled(case, device, arch, n=2050, m=2050), case.inputs(2, 2050, 2050))
+
+
+@pytest.mark.parametrize("depth", [16, 72])
 @pytest.mark.parametrize("form", ["plain", "causal", "padded-causal"])
-def test_groups_that_take_many_tasks(device, arch, form):
-    case = Case(form, 16)
+def test_groups_that_take_many_tasks(device, arch, form, depth):
+    case = Case(form, depth, 8)
     model = compiled(case, device, arch)
-    for sizes in [(60, 300, 300), (150, 260, 260), (110, 400, 130)]:
+    for sizes in [(60, 260, 260), (170, 260, 130), (110, 500, 70)]:
         check(case, model, case.inputs(*sizes))
 
 
@@ -132,6 +139,7 @@ def test_is_as_accurate_as_pytorch(device, arch, case):
     ("case", "queries"),
     [
         (Case("padded-causal", 40), 135),
+        (Case("causal", 80), 135),
         (Case("stored", group=2), 1),
         (Case("stored", 5, 19, "f32", "tf32"), 70),
     ],
