@@ -1,6 +1,7 @@
 #include "codegen/Lowering.h"
 
 #include "ir/Context.h"
+#include "runtime/Processors.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
@@ -13,6 +14,10 @@
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/IR/Module.h"
+
+#include <mutex>
+#include <system_error>
+#include <thread>
 
 namespace tw {
 
@@ -44,6 +49,50 @@ Expected<std::unique_ptr<llvm::Module>> lowerToLlvm(ModuleOp module, llvm::LLVMC
       }))
     return error;
   return result;
+}
+
+/// Runs `work` on this thread and on as many others as there are cores and jobs for.
+static void runOnThreads(size_t jobs, llvm::function_ref<void()> work) {
+  size_t threads = 0;
+  threads = rt::resolveThreads(threads) ? 1 : std::min(jobs, threads);
+  std::vector<std::jthread> helpers;
+  try {
+    while (helpers.size() + 1 < threads)
+      helpers.emplace_back(work);
+  } catch (const std::system_error &) { // NOLINT(bugprone-empty-catch): fewer threads will do.
+  }
+  work();
+}
+
+Expected<std::vector<std::string>>
+compileEach(ArrayRef<ModuleOp> modules,
+            llvm::function_ref<Expected<std::string>(llvm::Module &, size_t)> compile) {
+  // The modules share an MLIR context, so one thread at a time lowers its next one.
+  std::mutex lowering;
+  size_t next = 0;
+  Error failure = Error::success();
+  std::vector<std::string> results(modules.size());
+  runOnThreads(modules.size(), [&] {
+    while (true) {
+      llvm::LLVMContext context;
+      std::unique_ptr<llvm::Module> module;
+      std::unique_lock lock(lowering);
+      if (failure || next == modules.size())
+        return;
+      size_t number = next++;
+      failure = lowerToLlvm(modules[number], context).moveInto(module);
+      if (failure)
+        return;
+      lock.unlock();
+      if (Error error = compile(*module, number).moveInto(results[number])) {
+        lock.lock();
+        failure = llvm::joinErrors(std::move(failure), std::move(error));
+      }
+    }
+  });
+  if (failure)
+    return failure;
+  return results;
 }
 
 } // namespace tw

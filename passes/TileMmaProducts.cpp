@@ -94,6 +94,8 @@ private:
     // What tensor cores take through a step in that time, and what an epilogue stores.
     constexpr double resultsInStep = 72;
     constexpr double resultsInEpilogue = 32;
+    // Even copies that are hidden draw power, which a busy GPU pays for with its clock.
+    constexpr double shareOfCopies = 0.3;
     const MmaProduct &first = products.front();
     int64_t rows = over.contains(first.n) ? llvm::divideCeilSigned(size, typicalExtent) : size;
     // Each matrix of a batch has blocks of its own.
@@ -106,8 +108,8 @@ private:
         static_cast<double>(guess(first.taps) * llvm::divideCeilSigned(guess(IndexSet::of(first.k)),
                                                                        first.stepDepth()));
     auto results = static_cast<double>(block.rows * block.columns);
-    double step =
-        std::max(results / resultsInStep, static_cast<double>(block.rows + block.columns));
+    auto lines = static_cast<double>(block.rows + block.columns);
+    double step = std::max(results / resultsInStep, lines) + lines * shareOfCopies;
     return waves * (steps * step + results / resultsInEpilogue);
   }
 
@@ -150,7 +152,8 @@ private:
   /// Three stages are what the 99 KB of the smallest GPUs hold.
   mlir::Attribute largeMma() const {
     int64_t width = blocksAcross(panel) > std::ssize(products) ? 2 * panel : panel;
-    return GpuMmaScheduleAttr::get(context, 2 * panel, width, /*warps=*/8, /*stages=*/3, 1, tf32);
+    int64_t warps = 4 * width / panel;
+    return GpuMmaScheduleAttr::get(context, 2 * panel, width, warps, /*stages=*/3, 1, tf32);
   }
 
   const KernelStructure &structure;

@@ -7,6 +7,7 @@
 #include "codegen/gpu/SpirV.h"
 #include "ir/Error.h"
 
+#include "llvm/ADT/SetVector.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Instructions.h"
@@ -64,46 +65,93 @@ void annotateForPtx(llvm::Module &module) {
   }
 }
 
-Expected<std::string> compile(ModuleOp source, const Target &target, bool stopAtLlvmIr) {
+Expected<std::string> compile(llvm::Module &module, const Target &target, bool stopAtLlvmIr) {
   if (!target.gpu)
     return makeError(ErrorKind::Internal, "{} is not a GPU", target.name);
   const GpuTarget &gpu = *target.gpu;
-  llvm::LLVMContext context;
-  std::unique_ptr<llvm::Module> module;
   std::unique_ptr<llvm::TargetMachine> machine;
-  if (Error error = llvm::joinErrors(lowerToLlvm(source, context).moveInto(module),
-                                     machineFor(target, gpu).moveInto(machine)))
+  if (Error error = machineFor(target, gpu).moveInto(machine))
     return error;
 
   bool isPtx = gpu.language == GpuTarget::Ptx;
   if (isPtx)
-    annotateForPtx(*module);
-  optimize(*module, *machine, isPtx ? Tidying::Scalars : Tidying::ScalarsForDriver);
-  if (const llvm::Function *kernel = gpu.hasF64 ? nullptr : findF64Kernel(*module))
+    annotateForPtx(module);
+  optimize(module, *machine, isPtx ? Tidying::Scalars : Tidying::ScalarsForDriver);
+  if (const llvm::Function *kernel = gpu.hasF64 ? nullptr : findF64Kernel(module))
     return makeError(ErrorKind::Model,
                      "kernel \"{}\" needs f64, which this device does not have (Sin, Cos and Pow "
                      "use it for f32 too); choose another device",
                      kernel->getName());
-  if (Error error = isPtx ? Error::success() : restrictToOpenCl(*module))
+  if (Error error = isPtx ? Error::success() : restrictToOpenCl(module))
     return error;
 
   if (stopAtLlvmIr)
-    return emitArtifact(*module, *machine, Artifact::LlvmIr);
+    return emitArtifact(module, *machine, Artifact::LlvmIr);
   if (isPtx)
-    return emitArtifact(*module, *machine, Artifact::Assembly);
+    return emitArtifact(module, *machine, Artifact::Assembly);
   if (gpu.language == GpuTarget::OpenClC)
-    return printOpenClC(*module);
-  return emitSpirV(*module, *machine);
+    return printOpenClC(module);
+  return emitSpirV(module, *machine);
+}
+
+Expected<std::string> compileWhole(ModuleOp source, const Target &target, bool stopAtLlvmIr) {
+  llvm::LLVMContext context;
+  Expected<std::unique_ptr<llvm::Module>> module = lowerToLlvm(source, context);
+  return module ? compile(**module, target, stopAtLlvmIr) : module.takeError();
+}
+
+/// Moves each kernel to a module of its own, with copies of what it refers to.
+SmallVector<mlir::OwningOpRef<ModuleOp>> splitKernels(ModuleOp whole) {
+  mlir::SymbolTable symbols(whole);
+  SmallVector<mlir::OwningOpRef<ModuleOp>> modules;
+  for (Operation &op : llvm::make_early_inc_range(*whole.getBody())) {
+    if (op.getRegion(0).empty())
+      continue;
+    mlir::Block *body = modules.emplace_back(ModuleOp::create(op.getLoc()))->getBody();
+    llvm::SetVector<Operation *> used;
+    op.walk([&](Operation *user) {
+      for (mlir::NamedAttribute attribute : user->getAttrs())
+        if (auto name = dyn_cast<mlir::FlatSymbolRefAttr>(attribute.getValue()))
+          used.insert(symbols.lookup(name.getAttr()));
+    });
+    for (Operation *declaration : used)
+      body->push_back(declaration->clone());
+    op.moveBefore(body, body->end());
+  }
+  return modules;
+}
+
+/// Compiles the kernels in parallel. Their texts make one module once all but the first have lost
+/// their headers.
+Expected<std::string> compileToPtx(ModuleOp whole, const Target &target) {
+  SmallVector<mlir::OwningOpRef<ModuleOp>> modules = splitKernels(whole);
+  if (modules.empty())
+    return compileWhole(whole, target, /*stopAtLlvmIr=*/false);
+  Expected<std::vector<std::string>> texts =
+      compileEach(llvm::map_to_vector(modules, [](const auto &module) { return module.get(); }),
+                  [&](llvm::Module &module, size_t number) {
+                    for (llvm::GlobalVariable &global : module.globals())
+                      global.setName(global.getName() + "_" + llvm::Twine(number));
+                    return compile(module, target, /*stopAtLlvmIr=*/false);
+                  });
+  if (!texts)
+    return texts.takeError();
+  std::string joined = texts->front();
+  for (StringRef text : llvm::drop_begin(*texts))
+    joined += text.split(".address_size 64\n").second;
+  return joined;
 }
 
 } // namespace
 
 Expected<std::string> compileToLlvmIr(ModuleOp module, const Target &target) {
-  return compile(module, target, /*stopAtLlvmIr=*/true);
+  return compileWhole(module, target, /*stopAtLlvmIr=*/true);
 }
 
 Expected<std::string> compileToImage(ModuleOp module, const Target &target) {
-  return compile(module, target, /*stopAtLlvmIr=*/false);
+  if (target.gpu && target.gpu->language == GpuTarget::Ptx)
+    return compileToPtx(module, target);
+  return compileWhole(module, target, /*stopAtLlvmIr=*/false);
 }
 
 } // namespace tw::gpu

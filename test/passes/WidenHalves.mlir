@@ -41,3 +41,20 @@ tw.graph(%copy: f16[m, n]) {
   %0 = tw.transpose %copy [1, 0] : f16[m, n] -> f16[n, m]
   tw.output ["y"] %0 : f16[n, m]
 }
+
+// -----
+
+// A product's operand is rounded only on request.
+// RUN: tenweld-opt %s --split-input-file --tw-fuse --tw-widen-halves=round-operands \
+// RUN:   | FileCheck %s --check-prefix=ROUNDED
+// CHECK:        %[[NEGATED:.*]] = tw.map neg
+// CHECK:        tw.dot %[[NEGATED]],
+// ROUNDED:      tw.map neg {{.*}} : f32
+// ROUNDED-NEXT: tw.map cast {{.*}} : f32 -> f16
+// ROUNDED-NEXT: %[[OPERAND:.*]] = tw.map cast {{.*}} : f16 -> f32
+// ROUNDED:      tw.dot %[[OPERAND]],
+tw.graph(%x: f16[m, 8], %w: f16[8, 8]) {
+  %0 = tw.map neg %x : f16[m, 8]
+  %1 = tw.matmul %0, %w : f16[m, 8], f16[8, 8] -> f16[m, 8]
+  tw.output ["y"] %1 : f16[m, 8]
+}

@@ -37,12 +37,21 @@ int64_t Blocks::lanes() const {
   return lanes;
 }
 
-Expr countPieces(const Expr &blocks, const Expr &steps, int64_t groups, int64_t limit) {
+Expr countPieces(const Expr &blocks, const Expr &steps, const GpuTarget &target, int64_t limit) {
   // On an H100, adding the pieces up takes about as long as this many steps.
-  constexpr int64_t fewestSteps = 6;
-  if (limit == 1)
-    return 1;
-  return max(min(min(floorDiv(groups, max(blocks, 1)), floorDiv(steps, fewestSteps)), limit), 1);
+  constexpr int64_t fewestSteps = 8;
+  // A second group on each multiprocessor gains less than the first, so it needs longer pieces.
+  auto filling = [&](int64_t groupsOnEach) {
+    return min(floorDiv(groupsOnEach * target.multiprocessors, max(blocks, 1)),
+               floorDiv(steps, groupsOnEach * fewestSteps));
+  };
+  // Powers of two, since clusters of other sizes leave multiprocessors over.
+  Expr wanted = max(filling(1), filling(2));
+  Expr pieces = 1;
+  limit = std::min(limit, steps.asConstant().value_or(INT64_MAX) / fewestSteps);
+  for (int64_t power = 2; power <= limit; power *= 2)
+    pieces += power / 2 * min(floorDiv(wanted, power), 1);
+  return pieces;
 }
 
 } // namespace tw::gpu

@@ -36,8 +36,8 @@ private:
   Expr rowBlocks, columnBlocks;
 };
 
-/// The pieces, at most `limit`, in which `blocks` blocks of `steps` steps fill `groups` groups.
-Expr countPieces(const Expr &blocks, const Expr &steps, int64_t groups, int64_t limit);
+/// The pieces, at most `limit`, into which to cut `blocks` blocks of `steps` steps.
+Expr countPieces(const Expr &blocks, const Expr &steps, const GpuTarget &target, int64_t limit);
 
 /// A count of steps or blocks as a U32, which a GPU divides several times faster.
 inline Val narrow(Val count) { return convert(count, DType::U32); }

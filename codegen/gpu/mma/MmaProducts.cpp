@@ -43,9 +43,7 @@ public:
                       ceilDiv(frame.extent(depth), product.stepDepth())});
       blockCount += jobs.back().blocks.count();
     }
-    // A multiprocessor needs two such groups to hide its latencies.
-    pieces = countPieces(blockCount, jobs.front().steps, 2 * e.target.multiprocessors,
-                         schedule.getSplits());
+    pieces = countPieces(blockCount, jobs.front().steps, e.target, schedule.getSplits());
     isSplit = min(pieces - 1, 1);
     for (Job &job : jobs)
       job.partials = frame.allocate(DType::F32, isSplit * pieces * resultsOf(job));

@@ -89,14 +89,12 @@ public:
                       frame.structure.space.volume(product.taps) * stepsInRun});
       blockCount += jobs.back().blocks.count();
     }
-    // A cluster must fit in one of the GPU's parts, which leaves some multiprocessors of each over.
-    pieces = countPieces(blockCount, jobs.front().steps, e.target.multiprocessors * 7 / 8,
-                         schedule.getSplits());
+    pieces = countPieces(blockCount, jobs.front().steps, e.target, schedule.getSplits());
   }
 
   Expr emit() {
     describeLaunch();
-    Val clusterSize = narrow(frame.evaluate(pieces));
+    clusterSize = narrow(frame.evaluate(pieces));
     piece = pieces == 1 ? e.constant(0) : ptx::clusterRank(e);
     firstBlock = widen(narrow(frame.task()) / clusterSize);
     blockStride = widen(narrow(e.groupCount()) / clusterSize);
@@ -140,8 +138,7 @@ private:
     emit::TaskList list(frame, number);
     for (const Job &job : jobs)
       list.add(job.blocks.count(), [&](Val own) {
-        StepRange steps(narrow(frame.evaluate(job.steps)), narrow(piece),
-                        narrow(frame.evaluate(pieces)));
+        StepRange steps(narrow(frame.evaluate(job.steps)), narrow(piece), clusterSize);
         visit(job, job.blocks.locate(own), steps);
       });
   }
@@ -295,10 +292,10 @@ private:
       });
 
     // The groups share out the vectors, and each adds up all pieces of its own in order.
-    Val count = frame.evaluate(pieces);
+    Val count = widen(clusterSize);
     auto addAndStore = [&](Epilogue::Vector &vector) {
       Val number = narrow(warp * Epilogue::vectorsInRound + vector.turn);
-      e.when(eq(number % narrow(count), narrow(piece)), [&] {
+      e.when(eq(number % clusterSize, narrow(piece)), [&] {
         Var total(e.constant(0, DType::F32, job.blocks.lanes()));
         e.loop(0, count, 1, [&](Val rank) {
           total.set(total.get() + epilogue.read(vector, [&](Ptr address, int64_t lanes) {
@@ -325,7 +322,7 @@ private:
   /// Of all products.
   Expr blockCount = 0;
   Expr pieces;
-  Val warp, piece, firstBlock, blockStride;
+  Val warp, clusterSize, piece, firstBlock, blockStride;
 };
 
 } // namespace

@@ -13,13 +13,21 @@ namespace tw::test {
 namespace {
 
 using testing::Each;
+using testing::ElementsAre;
 using testing::HasSubstr;
+using testing::Key;
 using testing::StartsWith;
 
 constexpr const char *square = R"(
 tw.graph(%x: f32[n, n]) {
   %0 = tw.matmul %x, %x : f32[n, n], f32[n, n] -> f32[n, n]
   tw.output ["y"] %0 : f32[n, n]
+})";
+
+constexpr const char *halves = R"(
+tw.graph(%a: f16[m, k], %b: f16[k, 64]) {
+  %0 = tw.matmul %a, %b : f16[m, k], f16[k, 64] -> f16[m, 64]
+  tw.output ["y"] %0 : f16[m, 64]
 })";
 
 class Device : public testing::Test {
@@ -29,7 +37,7 @@ protected:
 
   std::string compile(const char *device, const char *arch = nullptr, bool aheadOfTime = false) {
     std::string path = testing::TempDir() + "tenweld-" + std::to_string(::getpid()) + ".mlir";
-    std::ofstream(path) << square;
+    std::ofstream(path) << source;
     tw_compile_options options{.struct_size = sizeof(options),
                                .device = device,
                                .arch = arch,
@@ -60,6 +68,17 @@ protected:
     return floatResult(model, {floats("x", {n, n}, std::vector<float>(n * n, 1))});
   }
 
+  /// The kernels that a run of `halves` at these sizes launches.
+  std::map<std::string, test::FakeCuda::Launch> launchesAt(int64_t m, int64_t k) {
+    fakeCuda().launches.clear();
+    auto zeros = [](const char *name, int64_t rows, int64_t columns) {
+      return HostTensor{name, TW_F16, {rows, columns}, std::vector<std::byte>(2 * rows * columns)};
+    };
+    EXPECT_EQ(runModel(model, {zeros("a", m, k), zeros("b", k, 64)}).outcome, "ok");
+    return fakeCuda().launches;
+  }
+
+  const char *source = square;
   ModelPtr model;
 };
 
@@ -90,6 +109,31 @@ TEST_F(Device, OfAFileMustRunItsCode) {
   ASSERT_EQ(reload("cuda:1"), "cuda:1");
   squareOnes(2);
   EXPECT_STREQ(tw_last_run_device(), "cuda:1");
+}
+
+TEST_F(Device, RunsTheVariantThatSuitsTheCall) {
+  source = halves;
+  // Three buffers, scratch, the fault and its sites, and two symbols.
+  fakeCuda().kernels["k0_product"] = {.parameters = 8, .tensorMaps = 2};
+  ASSERT_EQ(compile("cuda", nullptr, /*aheadOfTime=*/true), "cuda:0");
+  ASSERT_EQ(reload("cuda:1"), "cuda:1");
+
+  test::FakeCuda::Launch small = launchesAt(70, 4096).at("k0_product");
+  EXPECT_EQ(small.groups, 16);
+  EXPECT_EQ(small.clusterSize, 8U);
+  EXPECT_THAT(small.tensorMaps.at(0).extents, ElementsAre(4096, 70, 0, 0, 0));
+  EXPECT_THAT(small.tensorMaps.at(1).extents, ElementsAre(64, 4096, 0, 0, 0));
+  EXPECT_THAT(launchesAt(10560, 8), ElementsAre(Key("k0_product")));
+  EXPECT_THAT(launchesAt(10561, 8), ElementsAre(Key("k0_product_variant1")));
+  // The last variant takes rows that TMA cannot.
+  EXPECT_THAT(launchesAt(70, 12), ElementsAre(Key("k0_product_variant2")));
+
+  // The older GPU gets the file's other code, whose split has a second stage.
+  ASSERT_EQ(compile("cuda", nullptr, /*aheadOfTime=*/true), "cuda:0");
+  fakeCuda().kernels.clear();
+  ASSERT_EQ(reload("cuda:0"), "cuda:0");
+  EXPECT_THAT(launchesAt(70, 4096), ElementsAre(Key("k0_product"), Key("k0_product_finish")));
+  EXPECT_THAT(launchesAt(70, 64), ElementsAre(Key("k0_product")));
 }
 
 TEST_F(Device, AutoIsSavedWithTheCodeOfBoth) {

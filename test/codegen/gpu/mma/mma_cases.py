@@ -84,7 +84,7 @@ def mma(block_m, block_n, warps, stages=3, splits=1):
 
 SCHEDULES = {
     "split": wgmma(64, 64, splits=8),
-    "wide-split": wgmma(128, 128, warpgroups=2, stages=2, splits=3),
+    "wide-split": wgmma(128, 128, warpgroups=2, stages=2, splits=4),
     "widest": wgmma(128, 256, warpgroups=2, stages=4),
     "tallest": wgmma(256, 128, warpgroups=2),
     "192": wgmma(64, 192, stages=5),
@@ -123,7 +123,7 @@ def matmul(left, right):
         lambda a, b: {"y": (a.T if flips[0] else a) @ (b.T if flips[1] else b)},
         # k, m, n. Those of the second line are no multiples of 16 bytes.
         [
-            *[(8, 8, 8), (40, 24, 16), (72, 136, 200), (1096, 264, 72), (72, 2312, 2056)],
+            *[(8, 8, 8), (40, 24, 16), (72, 136, 200), (4168, 264, 72), (72, 2312, 2056)],
             *[(1, 1, 1), (19, 77, 33), (64, 5, 24), (523, 130, 257), (0, 8, 16), (16, 0, 8)],
         ],
     )
@@ -167,28 +167,28 @@ def conv(channels, weight, sizes, stride=1, pad=0, dilation=1, groups=1):
 
 
 IMAGES = [(1, 7, 7), (3, 9, 13), (2, 30, 17), (7, 57, 55)]
-ROWS = [(1,), (63,), (130,), (1031,), (20011,)]
+ROWS = [(1,), (63,), (130,), (1031,), (12011,)]
 
 CASES = {
     **{f"{a}-{b}": matmul(a, b) for a in ["mk", "km"] for b in ["kn", "nk"]},
     "gelu": Case(
-        {"x": ("m", 456), "r": ("m", 136)},
-        {"w": (456, 136), "b": (136,)},
+        {"x": ("m", 2120), "r": ("m", 136)},
+        {"w": (2120, 136), "b": (136,)},
         "p = MatMul(x, w)  s = Add(p, b)  g = Gelu(s)  y = Add(g, r)",
         lambda x, r, w, b: {"y": gelu(x @ w + b) + r},
         ROWS[:-1],
     ),
     "merged": Case(
-        {"x": ("m", 392)},
-        {"q": (392, 200), "k": (392, 72), "v": (8, 392), "b": (72,)},
+        {"x": ("m", 1096)},
+        {"q": (1096, 200), "k": (1096, 72), "v": (8, 1096), "b": (72,)},
         "y = MatMul(x, q)  p = MatMul(x, k)  z = Add(p, b)  u = Gemm<transB = 1>(x, v)",
         lambda x, q, k, v, b: {"y": x @ q, "z": x @ k + b, "u": x @ v.T},
         ROWS,
         ("y", "z", "u"),
     ),
     "odd-columns": Case(
-        {"x": ("m", 584)},
-        {"w": (131, 584), "b": (131,)},
+        {"x": ("m", 1160)},
+        {"w": (131, 1160), "b": (131,)},
         "y = Gemm<transB = 1>(x, w, b)",
         lambda x, w, b: {"y": x @ w.T + b},
         ROWS,
@@ -226,7 +226,7 @@ CASES = {
     # The first stores into the inside of a padded tensor, and fills its border.
     "conv-twice": Case(
         {"x": ("b", 16, "x", "y")},
-        {"v": (64, 16, 1, 1), "w": (24, 64, 3, 3)},
+        {"v": (128, 16, 1, 1), "w": (24, 128, 3, 3)},
         "c = Conv(x, v)  y = Conv<pads = [1, 1, 1, 1]>(c, w)",
         lambda x, v, w: {"y": convolve(convolve(x, v), w, pad=1)},
         IMAGES,

@@ -61,7 +61,13 @@ def test_tensor_cores_agree_with_f64(case, kind, arch, device, tmp_path):
 @pytest.mark.parametrize("schedule", SCHEDULES)
 @pytest.mark.parametrize(
     ("case", "kind"),
-    [("mk-kn", "f16"), ("km-nk", "bf16"), ("mk-nk", "tf32"), ("merged", "f16"), ("conv-twice", "f16")],
+    [
+        ("mk-kn", "f16"),
+        ("km-nk", "bf16"),
+        ("mk-nk", "tf32"),
+        ("merged", "f16"),
+        ("conv-twice", "f16"),
+    ],
 )
 def test_tensor_cores_take_any_schedule(case, kind, schedule, device, tmp_path):
     require_hopper(device)
@@ -71,7 +77,7 @@ def test_tensor_cores_take_any_schedule(case, kind, schedule, device, tmp_path):
 
 SANITIZED = [
     ("gelu", "split", ["m=70"]),
-    ("merged", "192", ["m=4500"]),
+    ("merged", "192", ["m=4100"]),
     ("mk-kn", "widest", ["m=300", "k=328", "n=264"]),
     ("conv-twice", "tallest", ["b=2", "x=9", "y=11"]),
     ("gelu", "mma-split", ["m=70"]),

@@ -1,0 +1,59 @@
+// RUN: rm -rf %t && split-file %s %t && cd %t
+// DEFINE: %{emit} = tenweld compile --device cuda --emit kernels -o -
+
+// A symbolic size gets a variant for each range, and what is written can be read again.
+// RUN: %{emit} linear.mlir --arch sm_90a | tenweld-opt | FileCheck %s --check-prefix=ANY
+// ANY:      #tw.gpu_choice<over = [0], up_to = [880, 3520], schedules = [
+// ANY-SAME: #tw.gpu_wgmma<block_m = 64, block_n = 64, {{[^>]*}} splits = 8, constant_rhs = false
+// ANY-SAME: #tw.gpu_wgmma<block_m = 128, block_n = 128,
+// ANY-SAME: #tw.gpu_wgmma<block_m = 128, block_n = 192, {{[^>]*}}>]>
+
+// 128 blocks of 192 columns fill 132 multiprocessors once. Those of 256 would leave 36 idle.
+// RUN: %{emit} linear.mlir --arch sm_90a --dim m=4096 | FileCheck %s --check-prefix=FIXED
+// FIXED: schedule #tw.gpu_wgmma<block_m = 128, block_n = 192, warpgroups = 2, stages = 4, splits = 1,
+
+// RUN: %{emit} any.mlir --arch sm_90a --dim m=8192 --dim k=8192 --dim n=8192 \
+// RUN:   | FileCheck %s --check-prefix=LARGE
+// LARGE: schedule #tw.gpu_wgmma<block_m = 128, block_n = 256,
+
+// Rows of an unknown length may not start on 16 bytes, and those of an odd one do not.
+// RUN: %{emit} any.mlir --arch sm_90a --dim m=8192 --dim n=8192 | FileCheck %s --check-prefix=EITHER
+// EITHER: #tw.gpu_choice<over = [0], up_to = [], schedules = [#tw.gpu_wgmma<{{.*}}>, #tw.gpu_mma<
+// RUN: %{emit} any.mlir --arch sm_90a --dim k=77 | FileCheck %s --check-prefix=MMA
+// RUN: %{emit} any.mlir --arch sm_90 | FileCheck %s --check-prefix=MMA
+// MMA: schedules = [#tw.gpu_mma<{{[^>]*}}>, #tw.gpu_mma<{{[^>]*}}>]>
+
+// RUN: tenweld compile any.mlir --device opencl --emit kernels -o - | FileCheck %s --check-prefix=PLAIN
+// PLAIN: schedule #tw.gpu_product<
+
+// Edited schedules that the device or the launch cannot run.
+// RUN: %{emit} linear.mlir --arch sm_90a --dim m=4096 > fixed.mlir
+// RUN: not tenweld compile fixed.mlir --device cuda --arch sm_90 -o x.twm 2>&1 \
+// RUN:   | FileCheck %s --check-prefix=ARCH
+// ARCH: is scheduled for wgmma, which only sm_90a has
+// RUN: %{emit} linear.mlir > mma.mlir
+// RUN: not tenweld compile mma.mlir --device opencl -o x.twm 2>&1 | FileCheck %s --check-prefix=OPENCL
+// OPENCL: is scheduled for tensor cores, which only CUDA can use
+
+// DEFINE: %{refused} = not tenweld compile edited.mlir --device cuda --arch sm_90a -o x.twm 2>&1
+// RUN: sed 's/stages = 4/stages = 5/' fixed.mlir > edited.mlir
+// RUN: %{refused} | FileCheck %s --check-prefix=MEMORY
+// MEMORY: 237648 bytes of shared memory, but the device has at most 1024 and 232448
+// RUN: sed 's/constant_rhs = false/constant_rhs = true/' fixed.mlir > edited.mlir
+// RUN: %{refused} | FileCheck %s --check-prefix=WEIGHT
+// WEIGHT: has a constant right operand, but is not given a weight
+// RUN: %{emit} any.mlir --arch sm_90a | sed 's/, #tw.gpu_mma<[^>]*>//' > edited.mlir
+// RUN: %{refused} | FileCheck %s --check-prefix=FALLBACK
+// FALLBACK: has sizes at which TMA cannot address its operands
+
+//--- linear.mlir
+tw.graph(%a: f16[m, 3072], %b: f16[3072, 768]) {
+  %0 = tw.matmul %a, %b : f16[m, 3072], f16[3072, 768] -> f16[m, 768]
+  tw.output ["y"] %0 : f16[m, 768]
+}
+
+//--- any.mlir
+tw.graph(%a: bf16[m, k], %b: bf16[k, n]) {
+  %0 = tw.matmul %a, %b : bf16[m, k], bf16[k, n] -> bf16[m, n]
+  tw.output ["y"] %0 : bf16[m, n]
+}
