@@ -39,7 +39,7 @@ typedef struct tw_compile_options {
   bool ahead_of_time;
   /* "f32" or null runs the model in the types that it declares. "bf16" and "f16" narrow the f32
    * operands of products, and stored activations; inputs and outputs keep their types. "tf32"
-   * allows a product to round its operands, and now gives the same results as "f32". */
+   * allows a product to round its operands to 10 bits of fraction, as CUDA's then do. */
   const char *precision;
 } tw_compile_options;
 
