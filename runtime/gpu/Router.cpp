@@ -28,9 +28,14 @@ double secondsAtPeaks(const Executable &executable, std::span<const int64_t> siz
 }
 
 double countLaunches(const Executable &executable, std::span<const int64_t> sizes) {
-  auto count = static_cast<double>(executable.launches.size());
+  auto countIn = [&](size_t begin, size_t end) {
+    return static_cast<double>(
+        std::ranges::count_if(std::span(executable.launches).subspan(begin, end - begin),
+                              [&](const Launch &launch) { return sizes[launch.tasks] > 0; }));
+  };
+  double count = countIn(0, executable.launches.size());
   for (const Loop &loop : executable.loops)
-    count += (loop.end - loop.begin) * (static_cast<double>(sizes[loop.steps]) - 1);
+    count += countIn(loop.begin, loop.end) * (static_cast<double>(sizes[loop.steps]) - 1);
   return count;
 }
 

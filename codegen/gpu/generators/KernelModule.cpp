@@ -160,7 +160,8 @@ private:
                });
       if (Error error = checkResources(launch, sharedBytes))
         return error;
-      plan.stages.push_back(std::move(launch));
+      if (launch.isFirst || launch.tasks != 0)
+        plan.stages.push_back(std::move(launch));
     }
     return scratchBytes;
   }
