@@ -24,7 +24,7 @@ WIDTH, HEADS = 128, 4
 TOLERANCE = 1e-4
 
 
-class Block(nn.Module):
+class Block(nn.Module):  # type: ignore[misc]
     """A transformer's block, with causal attention."""
 
     def __init__(self) -> None:
@@ -57,7 +57,7 @@ def block(w: Weights, x: Any) -> Any:
     return x + linear(w, "down", tw.gelu(linear(w, "up", tw.layer_norm(x, *pair(w, "norm2")))))
 
 
-class ConvNet(nn.Module):
+class ConvNet(nn.Module):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.first, self.norm = nn.Conv2d(3, 16, 3, padding=1), nn.GroupNorm(4, 16)
@@ -134,10 +134,11 @@ def main() -> int:
 
     print("| Model | Error | PyTorch's error | ms | PyTorch's ms |\n|---|---|---|---|---|")
     results = []
-    for name, net, built, shape in [
+    nets: list[tuple[str, nn.Module, Forward, tuple[int, ...]]] = [
         ("Transformer block", Block(), block, (8, 64, WIDTH)),
         ("Convolutional net", ConvNet(), conv_net, (16, 3, 32, 32)),
-    ]:
+    ]
+    for name, net, built, shape in nets:
         # An exporter keeps one of each set of equal weights, and norms start out equal.
         for weight in net.parameters():
             weight.data += 0.02 * torch.randn(weight.shape)

@@ -78,6 +78,7 @@ auto elementwise(const Function &function, const Value &first, const Rest &...re
   auto elements = detail::elementsLike(operands);
   auto scalars = detail::valuesOf(std::apply(function, elements));
   std::vector<Value> results;
+  results.reserve(scalars.size());
   for (const Value &scalar : scalars)
     results.push_back(graph.call(tw_op_elementwise, detail::Handles(elements).values.data(),
                                  detail::Handles(operands).values.data(), operands.size(),

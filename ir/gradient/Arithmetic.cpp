@@ -53,7 +53,7 @@ static std::optional<Exponentials> matchSoftmax(const Sweep &sweep, Value value)
 /// Attention's `select(w != w, 0, w)` around a softmax. Its result in the place of the softmax's
 /// gives a fully masked row the gradient 0.
 static std::optional<Exponentials> matchGuardedSoftmax(const Sweep &sweep, MapOp op) {
-  if (op.getFn() != Fn::Select || splatOf(op.getInputs()[1]) != 0)
+  if (splatOf(op.getInputs()[1]) != 0)
     return std::nullopt;
   Value weights = op.getInputs()[2];
   MapOp test = definedByMap(op.getInputs()[0], Fn::Ne);
@@ -91,8 +91,8 @@ static Error pullBackSelect(Sweep &sweep, MapOp op, Cotangent cotangent) {
 
 Error pullBack(Sweep &sweep, MapOp op, Cotangent cotangent) {
   Formula result = sweep.of(op);
-  std::optional<Exponentials> softmax = matchSoftmax(sweep, op);
-  if (softmax || (softmax = matchGuardedSoftmax(sweep, op))) {
+  if (auto softmax =
+          op.getFn() == Fn::Select ? matchGuardedSoftmax(sweep, op) : matchSoftmax(sweep, op)) {
     Formula weights = result.to(dtypeOf(softmax->scores));
     Formula g = sweep.resolve(cotangent).to(dtypeOf(softmax->scores));
     return sweep.add(softmax->scores, weights * (g - (g * weights).sum(softmax->axes)),

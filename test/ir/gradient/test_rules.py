@@ -256,6 +256,7 @@ def test_a_query_that_sees_no_key_has_no_gradient():
     assert slopes[0][0, 0].all() and not slopes[0][0, 1].any()
 
 
+@pytest.mark.opencl_sample(0)
 def test_a_maximum_is_found_again_in_another_kernel(device):
     # Cheap to compute twice, and a multiply-add in one kernel would round differently.
     def highest(a, b):

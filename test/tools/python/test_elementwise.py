@@ -29,7 +29,7 @@ def euclid(a, b):
 def guarded_division(a, b):
     if b != 0 and a // b > 2:
         return a % b
-    elif not 0 < a < 20 or b == 3:
+    if not 0 < a < 20 or b == 3:
         a = -a
     else:
         return -1
@@ -63,6 +63,19 @@ def unrolled(a, b):
             return b
 
 
+def defined_in_loops(a, b):
+    if a == 2:
+        return 0
+    twice, label = (lambda x: 2 * x), "a name"
+    for i in range(a):
+        if i * b > 20:
+            found = twice(i)
+            break
+    else:
+        found = -len(label)
+    return 100 * i + found
+
+
 def widening(a, b):
     root, x = 1, float(a)
     for _ in range(20):
@@ -79,7 +92,9 @@ def on(device, function):
 
 
 @pytest.mark.opencl_sample(1)
-@pytest.mark.parametrize("function", [euclid, guarded_division, jumps, unrolled, widening])
+@pytest.mark.parametrize(
+    "function", [euclid, guarded_division, jumps, unrolled, defined_in_loops, widening]
+)
 def test_control_flow(device, function):
     expected = np.vectorize(lambda a, b: function(int(a), int(b)))(A, B)
     np.testing.assert_allclose(on(device, function)(A, B), expected, rtol=1e-14)
@@ -125,6 +140,7 @@ def kernels_of(function, device, *arrays):
     return len(model.profile(inputs).launches), result
 
 
+@pytest.mark.opencl_sample(0)
 def test_fuses_with_maps_reductions_and_products(device):
     x, w = np.random.default_rng(0).integers(-9, 9, (2, 19, 19)).astype(np.float32)
     for function, expected in [
@@ -196,12 +212,13 @@ def test_vectors_divide_exactly(dtype):
         np.testing.assert_array_equal(tw.jit(lambda a, b: (a // b, a % b))(a, b), np.divmod(a, b))
 
 
+@pytest.mark.opencl_sample(0)
 def test_division_by_zero_is_reported(device):
     with pytest.raises(tw.InputError, match=r"test_elementwise\.py.*division by zero"):
         on(device, lambda a, b: a // b if a > 30 else 0)(A, B)
 
 
-def sometimes(x):
+def sometimes(x):  # noqa: RET503
     if x > 0:
         return x
 
@@ -223,10 +240,17 @@ def storing(x):
     return x
 
 
+def appending(x):
+    seen = [x]
+    if x > 0:
+        seen.append(x)
+    return len(seen)
+
+
 def undefined(x):
     if x > 0:
-        y = x
-    return y
+        halve = x  # The global of this name must not show through.
+    return halve
 
 
 @pytest.mark.parametrize(
@@ -236,7 +260,9 @@ def undefined(x):
         (endless, tw.UsageError, r"py:\d+: an elementwise function has a loop that never ends"),
         (raising, tw.UsageError, "cannot hold `raise ValueError`"),
         (storing, tw.UsageError, "can assign only to its own variables"),
-        (undefined, NameError, "'y'"),
+        (appending, tw.UsageError, "changes no object"),
+        (lambda x: (y := x) * y, tw.UsageError, "cannot hold `.?y := x"),
+        (undefined, NameError, "'halve'"),
         (lambda x: x * np.ones(3), tw.ModelError, r"must give a scalar, not f64\[3\]"),
         (lambda x: (x * np.ones(3)).sum(), tw.ModelError, "can only compute scalars from scalars"),
     ],

@@ -36,6 +36,7 @@ def test_second_result():
     assert value == 5.25
 
 
+@pytest.mark.opencl_sample(0)
 def test_composes_with_jit_and_itself(device):
     def cube(x):
         return x**3
@@ -135,6 +136,7 @@ def net():
     return tw.Module(helper.make_model(graph))
 
 
+@pytest.mark.devices("cpu", "cuda", "opencl-c")
 def test_weights_of_an_imported_model(net, device):
     x, weights = np.stack([X, -2 * X]), net.weights
     assert (net.inputs, net.outputs, list(weights)) == (["x"], ["y"], ["w", "b"])

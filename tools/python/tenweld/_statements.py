@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from tenweld._control import choose, is_same, is_traced, while_loop
+from tenweld._control import choose, cond, is_same, is_traced, while_loop
 from tenweld._errors import UsageError
 from tenweld._expressions import HELPERS, Range, compile_node
 from tenweld._graph import lift
@@ -55,32 +55,64 @@ class _State:
 
 def _blank(tree: Any) -> Any:
     """Stands in for a value on a path that never reads it."""
-    return tree_map(lambda leaf: False if lift(leaf).dtype == np.bool_ else 0, tree)
+
+    def blank(leaf: Any) -> Any:
+        if not is_traced(leaf):
+            return leaf
+        return False if lift(leaf).dtype == np.bool_ else 0
+
+    return tree_map(blank, tree)
 
 
 def _merge(condition: Any, first: _State, second: _State) -> _State:
+    """A variable that one side lacks is dropped, unless a jump keeps the two paths apart."""
     yes, no = dict(first.variables), dict(second.variables)
-    for state, own, other in ((first, yes, no), (second, no, yes)):
-        for name in [name for name in other if name not in own]:
-            if name == _RESULT or _NEXT not in state.exits:
-                own[name] = _blank(other[name])
+    for own, exits, other in ((yes, first.exits, second), (no, second.exits, first)):
+        is_apart = _NEXT not in exits or other.exits & {_BREAK, _CONTINUE}
+        for name, value in other.variables.items():
+            if name not in own and (is_apart or name == _RESULT):
+                own[name] = _blank(value)
     same = {name: yes[name] for name in yes if name in no and is_same(yes[name], no[name])}
     names = [name for name in yes if name in no and name not in same]
-    sides = ({name: side[name] for name in names} for side in (yes, no))
-    chosen = choose(condition, *sides, "the variable ")
+    yes, no = ({name: side[name] for name in names} for side in (yes, no))
+    chosen = choose(condition, yes, no, "the variable ")
     return _State({**same, **chosen}).narrow(first.exits | second.exits)
 
 
-def _assigned_in(loop: ast.stmt) -> set[str]:
-    names = (node for node in ast.walk(loop) if isinstance(node, ast.Name))
-    return {node.id for node in names if isinstance(node.ctx, ast.Store)}
+def _names_in(tree: ast.AST, use: type[ast.expr_context]) -> list[ast.Name]:
+    names = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
+    return [node for node in names if isinstance(node.ctx, use)]
+
+
+def _assigned_in(statement: ast.stmt) -> set[str]:
+    return {node.id for node in _names_in(statement, ast.Store)}
+
+
+def _changes_an_object(statement: ast.stmt, state: _State) -> bool:
+    """Such a change would be made once, while tracing, whichever way a run goes."""
+    match statement:
+        case ast.AugAssign(ast.Name(name)):
+            return isinstance(state.variables.get(name), list | dict | set | np.ndarray)
+        case ast.Expr(ast.Call(ast.Attribute(ast.Name(name)))):
+            return name in state.variables
+    return any(
+        isinstance(part, ast.Subscript | ast.Attribute) and isinstance(part.ctx, ast.Store)
+        for part in ast.walk(statement)
+    )
 
 
 class _Runner:
-    def __init__(self, function: FunctionType) -> None:
-        self._filename = function.__code__.co_filename
+    def __init__(self, function: FunctionType, definition: ast.AST) -> None:
+        code = function.__code__
+        self._filename = code.co_filename
+        self._definition = definition
         cells = inspect.getclosurevars(function).nonlocals
         self._outer = {**function.__globals__, **cells, **HELPERS}
+        for local in (*code.co_varnames, *code.co_cellvars):
+            self._outer.pop(local, None)
+        for node in ast.walk(definition):
+            if isinstance(node, ast.NamedExpr | ast.Yield | ast.YieldFrom):
+                raise self._refuse(node, f"cannot hold `{ast.unparse(node)}`")
 
     def evaluate(self, node: ast.expr, state: _State) -> Any:
         return eval(compile_node(node, self._filename), {**self._outer, **state.variables})
@@ -121,9 +153,8 @@ class _Runner:
         return UsageError(f"{self._filename}:{line}: an elementwise function {reason}")
 
     def _execute(self, node: ast.stmt, state: _State) -> _State:
-        for part in ast.walk(node):
-            if isinstance(part, ast.Subscript | ast.Attribute) and isinstance(part.ctx, ast.Store):
-                raise self._refuse(part, "can assign only to its own variables")
+        if _changes_an_object(node, state):
+            raise self._refuse(node, "can assign only to its own variables, and changes no object")
         names = {**self._outer, **state.variables}
         exec(compile_node(node, self._filename), names)
         return state.assign({name: names[name] for name in _assigned_in(node) if name in names})
@@ -142,22 +173,29 @@ class _Runner:
         ):
             for item in items:
                 state = self.run(body, state.assign({counter: item})).resume(_CONTINUE)
+                if _NEXT not in state.exits:
+                    break
             return state
 
         def is_within(now: _State) -> Any:
-            at, stop = now.variables[counter], items.stop
-            if is_traced(items.step):
-                return choose(items.step > 0, at < stop, (items.step < 0) & (at > stop), counter)
-            return at < stop if items.step > 0 else at > stop
+            at, stop, step = now.variables[counter], items.stop, items.step
+            return cond(step > 0, lambda: at < stop, lambda: (step < 0) & (at > stop))
 
         if not is_traced(items.step) and items.step == 0:
             raise self._refuse(node, "cannot count by 0")
         start = state.assign({counter: items.start})
         return self._loop(node, start, is_within, body, {counter: items.step})
 
+    def _read_after(self, loop: ast.For | ast.While) -> set[str]:
+        last_line = loop.body[-1].end_lineno or 0
+        updates = [each for each in ast.walk(self._definition) if isinstance(each, ast.AugAssign)]
+        reads = _names_in(self._definition, ast.Load)
+        reads += [each.target for each in updates if isinstance(each.target, ast.Name)]
+        return {name.id for name in reads if name.lineno > last_line}
+
     def _loop(
         self,
-        node: ast.stmt,
+        node: ast.For | ast.While,
         state: _State,
         test: Callable[[_State], Any],
         body: Sequence[ast.stmt],
@@ -187,14 +225,18 @@ class _Runner:
             }
             return {name: changed[name] for name in carried}
 
-        # A first trace shows whether the steps jump, and so what else the loop has to carry.
+        # A first trace shows what else the loop has to carry: its jumps, and what it defines.
         initial = {name: state.variables[name] for name in names}
         last = while_loop(goes_on, step, initial) if initial else step({})
-        if ends[-1].exits != {_NEXT} or not initial:
-            initial[_EXIT] = _NEXT
-            if _RETURN in ends[-1].exits:
-                initial[_RESULT] = _blank(ends[-1].variables[_RESULT])
-            last = while_loop(goes_on, step, initial)
+        end = ends[-1]
+        kept = _assigned_in(node) & self._read_after(node) & (end.variables.keys() - names)
+        more = {name: _blank(end.variables[name]) for name in sorted(kept)}
+        if _RETURN in end.exits:
+            more[_RESULT] = _blank(end.variables[_RESULT])
+        if end.exits != {_NEXT} or not initial:
+            more[_EXIT] = _NEXT
+        if more:
+            last = while_loop(goes_on, step, initial | more)
         exits = ends[-1].exits - {_NEXT} | ({_NEXT} if is_traced(tests[-1]) else set())
         if not exits:
             raise self._refuse(node, "has a loop that never ends")
@@ -240,7 +282,7 @@ def with_traced_control(function: Callable[..., Any]) -> Callable[..., Any]:
         bound = signature.bind(*args, **kwargs)
         bound.apply_defaults()
         state = _State({**bound.arguments, _EXIT: _NEXT})
-        runner = _Runner(function)
+        runner = _Runner(function, definition)
         if isinstance(definition, ast.Lambda):
             return runner.evaluate(definition.body, state)
         state = runner.run(definition.body, state)
