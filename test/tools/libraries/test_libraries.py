@@ -9,6 +9,8 @@ from installed import SOURCES, output_of
 
 ROOT = Path(__file__).resolve().parents[3]
 SYSTEM_LIBRARIES = {"libc", "libm", "libstdc++", "libgcc_s", "ld-linux-x86-64"}
+RUNTIME_HEADERS = ["runtime.h", "opencl.h"]
+COMPILER_HEADERS = ["compiler.h", "graph.h", "gradient.h", "elementwise.h"]
 
 
 def declared_in(installation, *headers):
@@ -23,9 +25,9 @@ def needed_by(library):
 @pytest.mark.parametrize(
     ("name", "table", "headers"),
     [
-        ("libtenweld_runtime.a", "--extern-only", ["runtime.h"]),
-        ("libtenweld_runtime.so", "--dynamic", ["runtime.h"]),
-        ("libtenweld.so", "--dynamic", ["runtime.h", "compiler.h", "graph.h"]),
+        ("libtenweld_runtime.a", "--extern-only", RUNTIME_HEADERS),
+        ("libtenweld_runtime.so", "--dynamic", RUNTIME_HEADERS),
+        ("libtenweld.so", "--dynamic", RUNTIME_HEADERS + COMPILER_HEADERS),
     ],
 )
 def test_exports_exactly_the_c_api(installation, name, table, headers):
