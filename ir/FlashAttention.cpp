@@ -67,6 +67,10 @@ std::optional<FlashAttention> FlashAttention::match(const KernelStructure &struc
   }
   IndexSet all = flash.batch | (flash.query ? IndexSet::of(*flash.query) : IndexSet());
   flash.rows = all - structure.indicesOf(flash.k) - structure.indicesOf(flash.v);
+  flash.hasKeyPosition = llvm::any_of(
+      structure.slice(flash.softmax.getInput(), flash.scores.getResult()), [&](Operation *op) {
+        return isa<IotaOp>(op) && structure.indicesOf(op->getResult(0)).contains(flash.key);
+      });
   return flash;
 }
 

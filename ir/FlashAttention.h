@@ -13,7 +13,6 @@ struct FlashAttention : Attention {
 
   /// A thread holds two rows of the result in registers.
   static constexpr int64_t maxHeadSize = 256;
-  /// Up to this, a multiprocessor has the registers for three warpgroups.
   static constexpr int64_t smallHeadSize = 64;
   /// The rows of one warp's product, and of one warpgroup's.
   static constexpr int64_t warpRows = 16, warpgroupRows = 64;
@@ -21,6 +20,9 @@ struct FlashAttention : Attention {
   /// For `mma.sync`: a row of whole tiles, and one chunk more so that neighbouring rows start in
   /// different banks of shared memory.
   static int64_t sharedRowBytes(int64_t size, DType dtype);
+  /// For `wgmma`: whether a multiprocessor has the registers for three warpgroups that compute, or
+  /// for two groups with one each.
+  bool isLight() const { return std::max(headSize, width) <= smallHeadSize && !hasKeyPosition; }
   /// For `wgmma`: where they fit, the next task's queries arrive during this one.
   int64_t queryStages() const { return std::max(headSize, width) <= maxHeadSize / 2 ? 2 : 1; }
   /// Into how many pieces the keys are cut when the queries make so many groups. The pieces of all
@@ -43,6 +45,8 @@ struct FlashAttention : Attention {
   int64_t headSize, width;
   /// The indices that share their keys and values: `query`, and any group of heads.
   IndexSet rows;
+  /// Whether a score is computed from its key's position, as under a causal mask.
+  bool hasKeyPosition = false;
 };
 
 /// The number that `value` is, if it is a constant that scores can be scaled by at any time.

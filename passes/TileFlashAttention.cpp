@@ -40,26 +40,42 @@ private:
                                      attention.dtype == DType::F32);
   }
 
-  /// A thread has registers for 64 scores beside 64 sums, or for 32 beside 128.
   mlir::Attribute withWgmma() const {
-    constexpr int64_t block = 2 * FlashAttention::warpgroupRows;
-    bool isWide = std::max(attention.headSize, attention.width) > block;
-    // Halves go to twice as many multiprocessors, if those would be idle.
-    std::optional<int64_t> tasks = (heads * ceilDiv(rows, block)).asConstant();
-    int64_t queries = tasks && 2 * *tasks <= target.multiprocessors ? block / 2 : block;
-    return make(true, {queries / warpRows, queries, isWide ? block / 2 : block, 2});
+    constexpr int64_t blockKeys = 128;
+    auto blocks = [&](int64_t warpgroups, int64_t keysInBlock, int64_t stages) {
+      int64_t queries = warpgroups * FlashAttention::warpgroupRows;
+      return make(true, {queries / warpRows, queries, keysInBlock, stages});
+    };
+
+    // Small heads are bound by their exponentials, and want a third warpgroup to fill the gaps. But
+    // short sequences spend their time starting and ending tasks, which two independent groups on a
+    // multiprocessor overlap best.
+    if (attention.isLight()) {
+      constexpr int64_t longSequence = 2048;
+      bool isLong =
+          std::min(rows.asConstant().value_or(0), keys.asConstant().value_or(0)) >= longSequence;
+      return blocks(isLong ? 3 : 1, blockKeys, 2);
+    }
+    // Smaller blocks go to twice as many multiprocessors, if those would be idle.
+    std::optional<int64_t> tasks =
+        (heads * ceilDiv(rows, FlashAttention::warpgroupRows)).asConstant();
+    int64_t warpgroups = tasks && *tasks <= target.multiprocessors ? 1 : 2;
+    // The more sums a thread has, the fewer scores it has registers for.
+    if (std::max(attention.headSize, attention.width) <= 128)
+      return blocks(warpgroups, blockKeys, 2);
+    return attention.width <= 192 ? blocks(warpgroups, 64, 2) : blocks(warpgroups, 48, 3);
   }
 
   /// With 32 rows a warp uses each key twice, which halves its loads from shared memory.
   mlir::Attribute withMma() const {
     constexpr int64_t warps = 4;
-    int64_t tiles = attention.width <= 64 ? 2 : 1;
+    int64_t tiles = attention.width <= FlashAttention::smallHeadSize ? 2 : 1;
     return make(false, fit({warps, warps * tiles * warpRows, 64, 2}));
   }
 
   /// Groups of one warp, with copies enough in flight to keep the memory busy.
   mlir::Attribute forFewRows() const {
-    constexpr int64_t groupsOnMultiprocessor = 4;
+    constexpr int64_t groupsOnMultiprocessor = 2;
     int64_t splits = groupsOnMultiprocessor * target.multiprocessors;
     bool isWhole = FlashAttention::piecesFor(heads * ceilDiv(rows, warpRows), keys, splits) == 1;
     return make(false, fit({1, warpRows, 32, 3}), isWhole ? 1 : splits);

@@ -18,9 +18,6 @@ constexpr int64_t rowGap = 8, threadsInRow = 4, tileColumns = 8;
 constexpr double largestOrdinaryScore = 4096;
 
 int rowOf(size_t position) { return static_cast<int>(position / 2 % rowsInThread); }
-int64_t columnOf(size_t position) {
-  return static_cast<int64_t>(position / 4 * tileColumns + position % 2);
-}
 
 SmallVector<Val> inRow(ArrayRef<Val> registers, int row) {
   SmallVector<Val> picked;
@@ -46,6 +43,14 @@ Val fold(ArrayRef<Val> values, llvm::function_ref<Val(Val, Val)> with) {
   for (size_t position = 2; position < values.size(); ++position)
     chains[position % 2] = with(chains[position % 2], values[position]);
   return with(chains[0], chains[1]);
+}
+
+/// The bool or f32 of the warp's thread `source`.
+Val takeFrom(GpuEmitter &e, Val value, Val source) {
+  bool isBool = value.dtype() == DType::Bool;
+  Val word = isBool ? convert(value, DType::U32) : value;
+  word = ptx::execute(e, "shfl.sync.idx.b32 $0, $1, $2, 31, -1;", {word, source}, word.dtype())[0];
+  return convert(word, value.dtype());
 }
 
 /// The f32 that a store rounds, if it writes whole aligned chunks of 8 halves along `column`.
@@ -105,9 +110,10 @@ SmallVector<Val> OnlineSoftmax::applyFormula(ArrayRef<Val> products, Val keyBloc
   const AttentionShape &shape = block.shape;
   const FlashAttention &attention = shape.attention;
   Val keys = convert(block.head.scalar(shape.keys()), DType::U32);
-  Val firstKey = opaque(shape.firstKeyOf(keyBlock) + firstColumn());
+  Val firstKey = opaque(shape.firstKeyOf(keyBlock));
+  Val column = opaque(firstColumn());
   // A stored mask is read for two keys at once, unless that could run past its end.
-  int64_t lanes = formula.readsByKey && exactDiv(shape.keys(), 2) ? 2 : 1;
+  int64_t lanes = formula.readsByScore && exactDiv(shape.keys(), 2) ? 2 : 1;
 
   SmallVector<Point, rowsInThread> queries;
   for (int row = 0; row < rowsInThread; ++row)
@@ -117,17 +123,31 @@ SmallVector<Val> OnlineSoftmax::applyFormula(ArrayRef<Val> products, Val keyBloc
     scale = scale * queries.front().get(factor);
 
   SmallVector<Val> scores;
-  for (size_t position = 0; position < products.size(); position += lanes) {
-    Val key = firstKey + columnOf(position);
-    Val safeKey = shape.endsInsideBlock() && formula.readsByKey ? minimum(key, keys - lanes) : key;
-    Point point =
-        queries[rowOf(position)].along(attention.key, {convert(safeKey, DType::I64), lanes, {}});
-    point.set(formula.product, vectorOf(products.slice(position, lanes)) * scale);
-    Val score = point.get(formula.score);
-    if (shape.endsInsideBlock())
-      score = select(key < keys, score, -infinity);
-    for (int64_t lane = 0; lane < lanes; ++lane)
-      scores.push_back(emit::laneOf(score, lane));
+  Point atOwnKey = block.head;
+  for (int64_t tile = 0; tile < shape.blockKeys; tile += tileColumns) {
+    // What depends on the key alone is read by one thread of the warp, and handed round.
+    if (tile % ptx::warpThreads == 0)
+      atOwnKey = block.atKey(keyBlock, tile + lane());
+    auto ofKeys = llvm::map_to_vector(formula.ofKeys, [&](Value value) {
+      return emit::fromLanes(2, [&](int64_t next) {
+        return takeFrom(e, atOwnKey.get(value), column + (tile % ptx::warpThreads + next));
+      });
+    });
+    for (const Point &query : queries)
+      for (int64_t next = 0; next < 2; next += lanes) {
+        Val key = firstKey + column + (tile + next);
+        bool mayOverrun = shape.endsInsideBlock() && formula.readsByScore;
+        Val inside = convert(mayOverrun ? minimum(key, keys - lanes) : key, DType::I64);
+        Point point = query.along(attention.key, {inside, lanes, {}});
+        for (auto [value, pair] : llvm::zip_equal(formula.ofKeys, ofKeys))
+          point.set(value, lanes == 2 ? pair : emit::laneOf(pair, next));
+        point.set(formula.product, vectorOf(products.slice(scores.size(), lanes)) * scale);
+        Val score = point.get(formula.score);
+        if (shape.endsInsideBlock())
+          score = select(key < keys, score, -infinity);
+        for (int64_t each = 0; each < lanes; ++each)
+          scores.push_back(emit::laneOf(score, each));
+      }
   }
   return scores;
 }

@@ -64,6 +64,12 @@ Point QueryBlock::at(Val row) const {
   return head.at(shape.row, convert(opaque(position), DType::I64));
 }
 
+Point QueryBlock::atKey(Val keyBlock, Val key) const {
+  Val first = shape.firstKeyOf(keyBlock);
+  Val last = convert(lastOf(first, shape.blockKeys, shape.keys(), frame), DType::U32);
+  return head.at(shape.attention.key, narrowed(minimum(convert(first + key, DType::U32), last)));
+}
+
 Intervals QueryBlock::intervalsAt(const Point &point) const {
   Intervals intervals(frame, point);
   intervals.spread(shape.row, firstRow, lastRow);
@@ -94,12 +100,8 @@ Val QueryBlock::isPlain(Val keyBlock) const {
   }
   // Nothing bounds a stored mask, so the warp's threads share out the keys and read it.
   Val lane = shape.group.thread % ptx::warpThreads;
-  Val lastKey = convert(frame.evaluate(shape.keys() - 1), DType::U32);
-  for (int64_t first = 0; first < shape.blockKeys; first += ptx::warpThreads) {
-    Val key = shape.firstKeyOf(keyBlock) + (first + lane) % shape.blockKeys;
-    check(intervalsAt(
-        head.at(shape.attention.key, narrowed(minimum(convert(key, DType::U32), lastKey)))));
-  }
+  for (int64_t first = 0; first < shape.blockKeys; first += ptx::warpThreads)
+    check(intervalsAt(atKey(keyBlock, first + lane)));
   return holdsInWarp(e, holds);
 }
 
@@ -124,7 +126,7 @@ KeySpan QueryBlock::visiblePartOf(KeySpan all) const {
 
 Val QueryBlock::mustStartOver(KeySpan span, KeySpan all, int64_t voters, Val isBlind) const {
   Var verdict(e.constant(false, DType::Bool));
-  if (shape.formula.hasKeyPosition && shape.formula.hidesFinitely)
+  if (shape.attention.hasKeyPosition && shape.formula.hidesFinitely)
     e.when((span.first > all.first) | (span.end < all.end),
            [&] { verdict.set(holdsInAny(e, isBlind, voters)); });
   return verdict.get();
@@ -132,7 +134,7 @@ Val QueryBlock::mustStartOver(KeySpan span, KeySpan all, int64_t voters, Val isB
 
 void QueryBlock::overVisibleKeys(KeySpan all, int64_t voters,
                                  llvm::function_ref<Val(KeySpan)> attend) const {
-  KeySpan visible = shape.formula.hasKeyPosition ? visiblePartOf(all) : all;
+  KeySpan visible = shape.attention.hasKeyPosition ? visiblePartOf(all) : all;
   Var first(visible.first);
   Var end(visible.end);
   auto goesOn = [&] {

@@ -56,6 +56,8 @@ public:
   /// The point of one of the block's rows. Those past the last query stand for that one.
   Point at(Val row) const;
   Val hasRow(Val row) const;
+  /// The same for one of a block's keys, with no row.
+  Point atKey(Val keyBlock, Val key) const;
 
   /// Whether a block of keys is whole, and plain in the sense of `ScoreFormula`.
   Val isPlain(Val keyBlock) const;

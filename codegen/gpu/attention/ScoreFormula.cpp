@@ -37,6 +37,14 @@ static std::optional<ScoreFormula::Plain> plainFormOf(Value product, Value score
   return plain;
 }
 
+/// Whether a load or a lookup behind `value`, and not behind `leaves`, varies with `index`.
+static bool readsBy(const KernelStructure &structure, Value value, ArrayRef<Value> leaves,
+                    unsigned index) {
+  return llvm::any_of(structure.slice(value, leaves), [&](Operation *op) {
+    return isa<LoadOp, LookupOp>(op) && structure.indicesOf(op->getResult(0)).contains(index);
+  });
+}
+
 ScoreFormula::ScoreFormula(const KernelStructure &structure, const FlashAttention &attention)
     : product(DotOp(attention.scores).getResult()), score(SoftmaxOp(attention.softmax).getInput()) {
   if (Value wide = behindRounding(score)) {
@@ -45,13 +53,23 @@ ScoreFormula::ScoreFormula(const KernelStructure &structure, const FlashAttentio
   }
   if (attention.factors.empty())
     plain = plainFormOf(product, score, attention.scale);
+  readsByKey = readsBy(structure, score, product, attention.key);
+  auto isByRow = [&](Value value) {
+    return !(structure.indicesOf(value) & attention.rows).empty();
+  };
   for (Operation *op : structure.slice(score, product)) {
     Value result = op->getResult(0);
-    if (indexMapOf(op) && structure.indicesOf(result).contains(attention.key))
-      (isa<IotaOp>(op) ? hasKeyPosition : readsByKey) = true;
     double number = isFloat(dtypeOf(result)) ? splatOf(result).value_or(0) : 0;
     hidesFinitely |= std::isfinite(number) && number <= hidingScore;
+    for (Value operand : op->getOperands())
+      if (isByRow(result) && isa<TensorType>(operand.getType()) && !isByRow(operand) &&
+          llvm::is_contained({DType::Bool, DType::F32}, dtypeOf(operand)) &&
+          readsBy(structure, operand, product, attention.key))
+        ofKeys.push_back(operand);
   }
+  SmallVector<Value, 1> known = ofKeys;
+  known.push_back(product);
+  readsByScore = readsBy(structure, score, known, attention.key);
 }
 
 } // namespace tw::gpu

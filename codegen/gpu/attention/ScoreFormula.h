@@ -22,9 +22,12 @@ struct ScoreFormula {
   /// Absent if no block is, as with a soft cap.
   std::optional<Plain> plain;
 
-  /// Whether it computes with a key's position, as a causal mask does, and whether it reads memory
-  /// by that position.
-  bool hasKeyPosition = false, readsByKey = false;
+  /// Whether it reads memory by a key's position.
+  bool readsByKey = false;
+  /// What it makes of such reads before the query comes in, as with a padding mask: bools and f32s.
+  SmallVector<Value, 1> ofKeys;
+  /// Whether there are other such reads, which each score must then make for itself.
+  bool readsByScore = false;
   /// Whether it may hide a key by a finite number, which leaves a row that sees none its weights.
   bool hidesFinitely = false;
 

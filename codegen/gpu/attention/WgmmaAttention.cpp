@@ -120,8 +120,8 @@ public:
         warp(ptx::uniform(group.thread / ptx::warpThreads)) {}
 
   Expr emit() {
-    bool isSmall = std::max(attention.headSize, attention.width) <= FlashAttention::smallHeadSize;
-    group.launch.groupsPerUnit = warpgroups == 1 && isSmall ? 2 : 1;
+
+    group.launch.groupsPerUnit = warpgroups == 1 && attention.isLight() ? 2 : 1;
     e.fitGroups(group.launch.groupsPerUnit);
     int64_t loadingWarp = warpgroups * warpsInWarpgroup;
     e.when(eq(group.thread, 0), [&] {
@@ -177,7 +177,7 @@ private:
     auto visitAt = [&](Val head, Val block) {
       visit(QueryBlock(shape, convert(head, DType::I64), convert(block, DType::I64)));
     };
-    if (!shape.formula.hasKeyPosition)
+    if (!attention.hasKeyPosition)
       return e.loop(
           frame.task(), convert(heads * blocks, DType::I64), e.groupCount(), [&](Val task) {
             visitAt(convert(task, DType::U32) / blocks, convert(task, DType::U32) % blocks);
@@ -238,8 +238,7 @@ private:
     };
     e.loopWhile(hasOrder, [&] {
       QueryBlock block(shape, narrowed(words[0].get()), narrowed(words[1].get()));
-      KeySpan span =
-          shape.formula.hasKeyPosition ? KeySpan{words[2].get(), words[3].get()} : allKeys();
+      KeySpan span = attention.hasKeyPosition ? KeySpan{words[2].get(), words[3].get()} : allKeys();
       OnlineSoftmax softmax(block, warp * FlashAttention::warpRows);
       Registers sums(llvm::divideCeilSigned(attention.width, step) * step / 2,
                      e.constant(0, DType::F32));

@@ -64,7 +64,7 @@ def test_fixed_sizes(device, arch, case, sizes):
     check(case, model, case.inputs(*sizes))
 
 
-@pytest.mark.parametrize("form", ["causal", "padded-causal"])
+@pytest.mark.parametrize("form", ["plain", "padded"])
 def test_long_sequences_of_small_heads(device, arch, form):
     case = Case(form, 32, heads=1)
     check(case, compiled(case, device, arch, n=2050, m=2050), case.inputs(2, 2050, 2050))
