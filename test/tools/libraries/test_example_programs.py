@@ -70,10 +70,9 @@ def test_cpp_program_sieves(built):
 
 def test_cpp_program_builds_one_kernel(built):
     values, kernels = output_of(built / "fused").splitlines()
-    gate = np.arange(-1.0, 3)
-    total = np.arange(1.0, 9).reshape(2, 4) + gate
+    total = np.arange(1.0, 9).reshape(2, 4) + np.arange(-1, 3)
     normed = total / np.sqrt(np.mean(total**2, axis=1, keepdims=True) + 1e-5)
-    expected = normed * gate / (1 + np.exp(-gate))
+    expected = normed / (1 + np.exp(-normed))
     np.testing.assert_allclose(np.array(values.split(), float), expected.ravel(), atol=1e-4)
     assert kernels == "kernels: 1"
 
