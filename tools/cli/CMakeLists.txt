@@ -9,6 +9,7 @@ tenweld_compiler_library(tenweld_cli
   Info.cpp
   Inputs.cpp
   Literal.cpp
+  Measurement.cpp
   Model.cpp
   Npy.cpp
   Output.cpp

@@ -54,7 +54,8 @@ constexpr const char *benchExamples =
     R"(Inputs that are not given are random: floats normal, integers 0 or 1.
 
 Examples:
-  tenweld bench model.onnx --size batch=1 --size seq=128 --threads 2)";
+  tenweld bench model.onnx --size batch=1 --size seq=128 --threads 2
+  tenweld bench model.twm --json --trace trace.json)";
 
 /// CLI11 would take "-1" for a large unsigned number, and "nan" for one in any range.
 CLI::Validator atLeast(int lowest) {
@@ -150,6 +151,9 @@ void addCommands(CLI::App &program, Options &options) {
   bench.add_option("--seconds", options.seconds, "How long to measure the latency (default: 1)")
       ->type_name("S")
       ->check(atLeast(0));
+  bench.add_flag("--json", options.json, "Print JSON in place of the table");
+  bench.add_option("--trace", options.trace, "Also write the launches as a trace for Perfetto")
+      ->type_name("FILE");
 
   program.add_subcommand("info", "Describe the CPU and the GPUs, and say why any is missing")
       ->callback([&options] { options.command = Command::Info; });

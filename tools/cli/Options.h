@@ -36,6 +36,8 @@ struct Options {
   std::optional<double> relativeTolerance, absoluteTolerance;
   // bench
   double seconds = 1;
+  bool json = false;
+  std::optional<std::string> trace;
 };
 
 /// Runs the command, and reports any failure on standard error.

@@ -21,6 +21,27 @@ def tenweld(*arguments, status=0, **options):
     return result.stderr if status else result.stdout
 
 
+def test_bench_writes_json_and_a_trace(embedding, tmp_path):
+    trace = tmp_path / "trace.json"
+    report = json.loads(tenweld("bench", embedding, "--seconds=0", "--json", "--trace", trace))
+    assert report["best_seconds"] <= report["median_seconds"] <= report["p90_seconds"]
+    assert sum(kernel["launches"] for kernel in report["kernels"]) == report["launches"]
+    for kernel in report["kernels"]:
+        rate = kernel["bytes"] / kernel["seconds"]
+        assert kernel["nodes"]
+        assert kernel["share_of_ceiling"] * report["ceilings"]["bytes_per_second"] == (
+            pytest.approx(rate)
+        )
+
+    events = json.loads(trace.read_text())["traceEvents"]
+    assert len(events) == report["launches"]
+    end = 0
+    for event in events:
+        assert (event["ph"], event["ts"]) == ("X", pytest.approx(end))
+        assert event["dur"] == pytest.approx(1e6 * event["args"]["seconds"], abs=1e-3)
+        end += event["dur"]
+
+
 def test_run_writes_each_output(embedding, table, tmp_path):
     folder = tmp_path / "new" / "folder"
     tenweld("run", embedding, IDS, SCALE, "--output-dir", folder)
