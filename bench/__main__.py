@@ -11,7 +11,8 @@ from typing import Any
 
 from bench import report
 from bench.load import measure_load
-from bench.measure import BASELINE, Setup, RunResult, measure_compile, measure_runs
+from bench.measure import BASELINE, RunResult, Setup, measure_compile, measure_runs
+from bench.publish import publish
 from bench.tables import COLD_ROWS, LOAD_ROWS, MODELS, ROWS, TABLES
 from bench.verify import CHECKS, verify
 from bench.workloads import BenchError
@@ -29,11 +30,19 @@ def parse_arguments() -> argparse.Namespace:
         epilog="\n  ".join(["rows:", *names]) + "\n  ".join(["\n\nwith --verify:", *CHECKS]),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("filters", nargs="*", metavar="ROW", help=f"part of a name, or one of {', '.join(TABLES)} (default: all)")
+    parser.add_argument(
+        "filters",
+        nargs="*",
+        metavar="ROW",
+        help=f"part of a name, or one of {', '.join(TABLES)} (default: all)",
+    )
     parser.add_argument("--threads", type=int, default=2, metavar="N", help="default: 2")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results there")
     parser.add_argument(
         "--peer", action="append", choices=PEERS, help="time this peer (default: all)"
+    )
+    parser.add_argument(
+        "--publish", action="store_true", help="time all rows, and write docs/performance.md"
     )
     parser.add_argument("--avx2", action="store_true", help="hold the engines to AVX2")
     parser.add_argument("--quick", action="store_true", help="fewer rounds, and rougher ratios")
@@ -50,6 +59,8 @@ def parse_arguments() -> argparse.Namespace:
     )
     args = parser.parse_args()
 
+    if args.publish and (args.filters or args.peer or args.against or args.quick or args.verify):
+        parser.error("--publish needs all rows and peers, timed in full")
     if args.threads < 1:
         parser.error("--threads must be at least 1")
     if args.against and not (args.against / "python" / "tenweld").is_dir():
@@ -128,9 +139,14 @@ def main() -> int:
     if rows := [row for row in args.rows if row in LOAD_ROWS]:
         report.print_load_header()
         records += measure_rows(rows, setup, measure_load, report.print_load)
+    results = {"machine": machine, "rows": records}
     if args.json:
-        args.json.write_text(json.dumps({"machine": machine, "rows": records}, indent=2) + "\n")
-    return 1 if any("error" in record for record in records) else 0
+        args.json.write_text(json.dumps(results, indent=2) + "\n")
+    if any("error" in record for record in records):
+        return 1
+    if args.publish:
+        publish(results)
+    return 0
 
 
 if __name__ == "__main__":

@@ -92,9 +92,13 @@ def entrants_for(row: str, folder: Path, setup: Setup) -> dict[str, Entrant]:
     ours = Entrant(TENWELD, row, files[PLAIN], setup.threads, avx2=setup.avx2)
     entrants = {TENWELD: ours}
     for rival in setup.rivals:
-        changes: dict[str, Any] = {"build": setup.baseline} if rival == BASELINE else {"engine": rival}
+        changes: dict[str, Any] = (
+            {"build": setup.baseline} if rival == BASELINE else {"engine": rival}
+        )
         for form in files if rival == "onnxruntime" else [PLAIN]:
-            entrants[f"{rival}/{form}"] = dataclasses.replace(ours, onnx_file=files[form], **changes)
+            entrants[f"{rival}/{form}"] = dataclasses.replace(
+                ours, onnx_file=files[form], **changes
+            )
     return entrants | {TWIN: entrants[f"{setup.rivals[0]}/{PLAIN}"]}
 
 
@@ -131,10 +135,16 @@ def to_result(
     if not rivals:
         raise BenchError("no rival can run it")
 
-    input_bytes = sum(value.nbytes for value in workload.make_inputs().values())
+    inputs = workload.make_inputs().values()
+    input_bytes = sum(value.nbytes for value in inputs)
     traffic = input_bytes + workload.constant_bytes() + timings.output_bytes
+    # The ceiling is for f32, of which a vector holds twice as many.
+    is_f64 = any(value.dtype == np.float64 for value in inputs)
     work = {
-        "arithmetic": (workload.flops(), max(each.flops_per_second for each in ceilings)),
+        "arithmetic": (
+            workload.flops() * (2 if is_f64 else 1),
+            max(each.flops_per_second for each in ceilings),
+        ),
         "memory": (traffic, max(each.bytes_per_second for each in ceilings)),
     }
     least_seconds, limit = max((amount / rate, name) for name, (amount, rate) in work.items())
