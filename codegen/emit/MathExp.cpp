@@ -66,20 +66,35 @@ Val expm1(Val x) {
   return select(eq(x + 1, 1), x, half * 2);
 }
 
-// tanh x = e / (e + 2) with e = exp(2 x) - 1, which cancels nowhere for a positive x.
+// tanh x = h / (h + 1) with h = (exp(2 x) - 1) / 2, which cancels nowhere. Wherever n is large, the
+// result hardly depends on h, so one part of ln 2 is enough.
 Val tanh(Val x) {
   const FloatFormat &format = FloatFormat::of(x);
-  // From here on e absorbs the 2, and the result is 1.
-  double limit = (format.fractionBits + 5) * std::numbers::ln2;
-  auto [field, r] = reduceByLn2(minimum(limit, abs(x) * 2), format.bias);
-  Val scale = powerOfTwo(field, x);
-  Val e = mulAdd(scale, mulAdd(r * r, polynomial(r, format.expm1), r), scale - 1);
-  return flipSign(e / (e + 2), signOf(x));
+  // From here on the result is 1 or -1.
+  double limit = (format.fractionBits + 5) * std::numbers::ln2 / 2;
+  Val clamped = clamp(x, -limit, limit);
+  Val sum = mulAdd(clamped, 2 * std::numbers::log2e, format.rounder() + format.bias);
+  Val r = mulAdd(sum - (format.rounder() + format.bias), -std::numbers::ln2 / 2, clamped);
+  // The polynomial of `expm1`, for half of the argument and half of the result.
+  SmallVector<double> coefficients{1};
+  for (double coefficient : format.expm1)
+    coefficients.push_back(std::ldexp(coefficient, static_cast<int>(coefficients.size())));
+  Val scale = powerOfTwo(bitsOf(sum), x);
+  // Negating last keeps the sign of a zero.
+  Val h = mulAdd(scale, r * polynomial(r, coefficients), -mulAdd(scale, -0.5, 0.5));
+  return h / (h + 1);
 }
 
+// 1 / (1 + exp(-x)), with both parts scaled down so that the divisor is finite until the quotient
+// is zero.
 Val sigmoid(Val x) {
-  Val small = exp(-abs(x));
-  return select(x < 0, small, 1) / (small + 1);
+  const FloatFormat &format = FloatFormat::of(x);
+  int shift = 2 * format.fractionBits;
+  double low = -(format.bias + format.fractionBits + 2) * std::numbers::ln2;
+  double high = (format.fractionBits + 5) * std::numbers::ln2;
+  auto [field, r] = reduceByLn2(-clamp(x, low, high), format.bias - shift);
+  double one = std::ldexp(1.0, -shift);
+  return one / mulAdd(mulAdd(r, polynomial(r, format.exp), 1), powerOfTwo(field, x), one);
 }
 
 // The n-th root of 1 - erf x falls gently enough for one polynomial to cover the whole range, and

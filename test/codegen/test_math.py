@@ -1,5 +1,7 @@
 """The inline math library, against NumPy's 80-bit functions and mpmath."""
 
+import math
+import os
 import re
 import subprocess
 
@@ -89,10 +91,10 @@ def join(dtype, *parts):
 def ulp_errors(actual, exact):
     """In units of the last place of `exact`. A wrong NaN or sign is infinitely wrong."""
     info = np.finfo(actual.dtype)
-    beyond = np.ldexp(np.longdouble(1), info.maxexp)
+    beyond = np.ldexp(exact.dtype.type(1), info.maxexp)
     target = np.clip(exact, -beyond, beyond)
     _, exponent = np.frexp(np.clip(np.abs(target), info.tiny, info.max))
-    distance = np.abs(np.clip(actual.astype(np.longdouble), -beyond, beyond) - target)
+    distance = np.abs(np.clip(actual.astype(exact.dtype), -beyond, beyond) - target)
     errors = np.ldexp(distance, info.nmant + 1 - exponent)
     errors[np.isnan(errors) | (np.signbit(actual) != np.signbit(exact))] = np.inf
     errors[((exact == 0) | np.isinf(exact)) & (actual != exact)] = np.inf
@@ -126,6 +128,18 @@ def test_accuracy_over_the_whole_range(tmp_path, function, name, device):
     )
     actual = run(write_graph(tmp_path, function, name), device, x=x)
     assert_within(MAX_ULP, actual, reference(x.astype(np.longdouble)), x)
+
+
+@pytest.mark.devices("cpu")
+@pytest.mark.parametrize("function", UNARY)
+def test_accuracy_at_evenly_spaced_floats(tmp_path, function, device):
+    """Every 2039th f32. TENWELD_FLOAT_STEP=1 takes them all, in some minutes for each function."""
+    step = int(os.environ.get("TENWELD_FLOAT_STEP", "2039"))
+    reference = np.vectorize(math.erf) if function == "erf" else UNARY[function][0]
+    model = device.compile(write_graph(tmp_path, function, "f32"))
+    for first in range(0, 2**32, step << 22):
+        x = np.arange(first, min(first + (step << 22), 2**32), step, np.uint32).view(np.float32)
+        assert_within(MAX_ULP, model.run({"x": x})["result"], reference(x.astype(np.float64)), x)
 
 
 @pytest.mark.opencl_sample(2)
