@@ -7,15 +7,18 @@ tenweld_compiler_library(tenweld_codegen
   cpu/Attention.cpp
   cpu/Backend.cpp
   cpu/Epilogue.cpp
+  cpu/FewQueries.cpp
   cpu/Iteration.cpp
   cpu/KernelModule.cpp
   cpu/Linker.cpp
   cpu/Loops.cpp
+  cpu/Panels.cpp
   cpu/Products.cpp
   cpu/RegisterTile.cpp
   cpu/Rows.cpp
   cpu/Walks.cpp
   cpu/Windows.cpp
+  cpu/Winograd.cpp
   emit/Emitter.cpp
   emit/Frame.cpp
   emit/Functions.cpp

@@ -41,20 +41,17 @@ struct Generated {
 Expected<Generated> generateForCpu(ModuleOp module, ArrayRef<std::string> symbols,
                                    const Target &target) {
   Generated result;
-  SmallVector<cpu::TileFunction> defined;
+  cpu::SharedFunctions functions;
   for (auto kernel : module.getOps<KernelOp>()) {
     Expected<cpu::KernelModule> generated = cpu::generateKernel(kernel, symbols, target);
     if (!generated)
       return generated.takeError();
     result.plans[kernel.getSymName()] = generated->plan;
     result.modules.push_back(std::move(generated->module));
-    for (const cpu::TileFunction &function : generated->tileFunctions) {
-      if (llvm::is_contained(defined, function))
-        continue;
-      defined.push_back(function);
-      result.modules.push_back(cpu::generateTileFunction(module.getContext(), function, target));
-    }
+    functions.merge(generated->functions);
   }
+  for (const auto &[name, define] : functions)
+    result.modules.push_back(cpu::generateFunction(module.getContext(), target, define));
   return result;
 }
 

@@ -2,6 +2,7 @@
 
 #include "ir/Error.h"
 #include "ir/Tensor.h"
+#include "ir/WeightMemory.h"
 
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/SmallString.h"
@@ -86,7 +87,7 @@ llvm::Expected<Bytes> Blob::read() {
 llvm::Expected<Bytes> Blob::own() {
   if (Bytes existing = owned.lock())
     return existing;
-  llvm::Expected<std::shared_ptr<std::byte>> copy = allocateBytes(numBytes);
+  llvm::Expected<std::shared_ptr<std::byte>> copy = allocateWeight(numBytes);
   if (!copy)
     return copy.takeError();
   if (lossless) {
@@ -107,7 +108,7 @@ llvm::Expected<Bytes> Blob::packed(llvm::StringRef key, int64_t size, const Conv
   llvm::Expected<Bytes> source = read();
   if (!source)
     return source.takeError();
-  llvm::Expected<std::shared_ptr<std::byte>> form = allocateBytes(size);
+  llvm::Expected<std::shared_ptr<std::byte>> form = allocateWeight(size);
   if (!form)
     return form.takeError();
   pack(source->get(), form->get());

@@ -56,10 +56,12 @@ tenweld_compiler_library(tenweld_ir
   OrderedOps.cpp
   Schedules.cpp
   StridedView.cpp
+  Stencil.cpp
   Symbols.cpp
   Syntax.cpp
   Tensor.cpp
   Walk.cpp
+  WeightMemory.cpp
   WindowOps.cpp)
 tenweld_link_llvm(tenweld_ir MLIR MLIRIR MLIRParser MLIRSideEffectInterfaces LLVM Support)
 

@@ -130,6 +130,11 @@ static void planSweeps(KernelOp kernel, RowProgram &program) {
 }
 
 std::optional<RowProgram> RowProgram::match(const KernelStructure &structure) {
+  std::optional<RowProgram> program = matchWithRuns(structure);
+  return program && program->runs.empty() ? program : std::nullopt;
+}
+
+std::optional<RowProgram> RowProgram::matchWithRuns(const KernelStructure &structure) {
   SmallVector<FoldOp> folds;
   for (Operation &op : *KernelOp(structure.kernel).getBody()) {
     if (isa<DotOp, SoftmaxOp>(op))
@@ -137,15 +142,21 @@ std::optional<RowProgram> RowProgram::match(const KernelStructure &structure) {
     if (auto fold = dyn_cast<FoldOp>(op))
       folds.push_back(fold);
   }
-  if (folds.empty() || folds.front().getOver().size() != 1)
+  if (folds.empty() || folds.front().getOver().empty())
     return std::nullopt;
   IndexSet columns = reducedIndices(folds.front());
   IndexSet rows = structure.parts.front().indices - columns;
   if (llvm::any_of(folds, [&](FoldOp fold) { return reducedIndices(fold) != columns; }) ||
-      llvm::any_of(structure.parts,
-                   [&](const Part &part) { return part.indices - columns != rows; }))
+      llvm::any_of(structure.parts, [&](const Part &part) {
+        return part.indices != rows && part.indices != (rows | columns);
+      }))
     return std::nullopt;
-  RowProgram program{rows, columns.list().front()};
+  unsigned column = columns.list().back();
+  for (unsigned index : columns.list())
+    if (structure.contiguityOf(folds.front().getInput(), index) >
+        structure.contiguityOf(folds.front().getInput(), column))
+      column = index;
+  RowProgram program{rows, column, columns - IndexSet::of(column)};
   planSweeps(structure.kernel, program);
   return program;
 }
@@ -256,6 +267,17 @@ LoadOp Product::packableRhs(const KernelStructure &structure) const {
     step *= structure.space.extents[index];
   }
   return rest.asConstant() ? load : nullptr;
+}
+
+LoadOp Product::directLhs() const {
+  auto load = lhs.getDefiningOp<LoadOp>();
+  auto stepsEvenly = [&](unsigned tap) {
+    std::optional<Expr> stride = load.getOffset().strideOf(tap);
+    return stride && stride->indices().empty();
+  };
+  return load && load.getOffset().strideOf(k) == 1 && llvm::all_of(taps.list(), stepsEvenly)
+             ? load
+             : nullptr;
 }
 
 std::optional<Attention> Attention::match(const KernelStructure &structure) {

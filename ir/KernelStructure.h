@@ -15,6 +15,12 @@ std::optional<Expr> indexMapOf(Operation *op);
 /// The load that `value` is, or that it widens from f16 or bf16 to f32; or null.
 LoadOp loadBehind(Value value);
 inline bool reduces(Operation *op) { return isa<FoldOp, DotOp, SoftmaxOp>(op); }
+/// True of the functions that are a long chain of instructions.
+inline bool isTranscendental(Fn fn) {
+  return llvm::is_contained({Fn::Pow, Fn::Exp, Fn::Expm1, Fn::Log, Fn::Log1p, Fn::Tanh, Fn::Erf,
+                             Fn::Sigmoid, Fn::Sin, Fn::Cos, Fn::Atan},
+                            fn);
+}
 
 /// Stores that run over the same indices, and so share a loop nest.
 struct Part {
@@ -56,6 +62,8 @@ std::optional<unsigned> innermostIndex(const Expr &offset, IndexSet indices);
 /// Every reduction is a fold over the same index, the column, once for each row.
 struct RowProgram {
   static std::optional<RowProgram> match(const KernelStructure &structure);
+  /// This also takes a row that lies in several runs, as a channel of a batch of images does.
+  static std::optional<RowProgram> matchWithRuns(const KernelStructure &structure);
 
   /// One pass along a row. It computes the folds that need only earlier sweeps, and stores what can
   /// be stored by then.
@@ -73,6 +81,8 @@ struct RowProgram {
 
   IndexSet rows;
   unsigned column;
+  /// What the folds run over besides the column.
+  IndexSet runs;
   /// The results of all folds.
   SmallVector<Value> folds;
   SmallVector<Sweep, 3> sweeps;
@@ -106,6 +116,8 @@ struct Product {
   /// The right operand, if `loadBehind` finds a load with constant strides and sizes, which can be
   /// packed before the kernel runs.
   LoadOp packableRhs(const KernelStructure &structure) const;
+  /// The left operand, if it is a load whose runs are contiguous and so need no packing.
+  LoadOp directLhs() const;
 
   const Part *part;
   DotOp dot;

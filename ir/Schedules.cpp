@@ -5,6 +5,7 @@
 #include "ir/FlashAttention.h"
 #include "ir/KernelStructure.h"
 #include "ir/MmaProduct.h"
+#include "ir/Stencil.h"
 #include "ir/Walk.h"
 
 using mlir::success;
@@ -65,10 +66,11 @@ LogicalResult verifyGpuBlocks(EmitError emitError, int64_t block, int64_t blockK
                             {"block_k", blockK, std::min(block, maxUnroll), gpuProductLanes}});
 }
 
-LogicalResult verifyRows(const KernelStructure &structure, bool inRegisters, int64_t longest) {
+LogicalResult verifyRows(const KernelStructure &structure, bool inRegisters, int64_t longest,
+                         bool takesRuns) {
   KernelOp kernel = structure.kernel;
-  std::optional<RowProgram> program = RowProgram::match(structure);
-  if (!program)
+  std::optional<RowProgram> program = RowProgram::matchWithRuns(structure);
+  if (!program || (!program->runs.empty() && !takesRuns))
     return kernel.emitOpError() << "is not a row program";
   if (inRegisters &&
       kernel.getExtents()[program->column].asConstant().value_or(INT64_MAX) > longest)
@@ -86,7 +88,8 @@ LogicalResult verifyGpuRows(const KernelStructure &structure, GpuRowsScheduleAtt
       (!program->isPlainReduction() || schedule.getInRegisters()))
     return kernel.emitOpError() << "can split only a plain reduction that is not in registers";
   return verifyRows(structure, schedule.getInRegisters(),
-                    maxVectorsInRow * schedule.getLanes() * schedule.getRowThreads());
+                    maxVectorsInRow * schedule.getLanes() * schedule.getRowThreads(),
+                    /*takesRuns=*/false);
 }
 
 LogicalResult verifyMma(const KernelStructure &structure, bool tf32, bool usesTma) {
@@ -301,7 +304,8 @@ static LogicalResult verifyVariant(const KernelStructure &structure, mlir::Attri
       walk && cut && cut.getPieces() > 1 && isa<UpdateOp>(walk->op))
     return kernel.emitOpError() << "cannot cut the walk of an update into pieces";
   if (auto rows = dyn_cast<RowsScheduleAttr>(schedule))
-    return verifyRows(structure, rows.getInRegisters(), maxVectorsInRow * rows.getLanes());
+    return verifyRows(structure, rows.getInRegisters(), maxVectorsInRow * rows.getLanes(),
+                      !rows.getInRegisters());
   if (auto rows = dyn_cast<GpuRowsScheduleAttr>(schedule))
     return verifyGpuRows(structure, rows);
   if (isa<ProductScheduleAttr, GpuProductScheduleAttr>(schedule)) {
@@ -319,6 +323,8 @@ static LogicalResult verifyVariant(const KernelStructure &structure, mlir::Attri
     return verifyMma(structure, mma.getTf32(), /*usesTma=*/false);
   if (auto wgmma = dyn_cast<GpuWgmmaScheduleAttr>(schedule))
     return verifyMma(structure, wgmma.getTf32(), /*usesTma=*/true);
+  if (isa<WinogradScheduleAttr>(schedule) && !Stencil::match(structure))
+    return kernel.emitOpError() << "is not a dense 3 by 3 convolution with a stride of 1";
   if (isa<WindowScheduleAttr, GpuWindowScheduleAttr>(schedule) && !Window::match(structure))
     return kernel.emitOpError() << "is not a reduction over a short window";
   if (isa<AttentionScheduleAttr, GpuAttentionScheduleAttr>(schedule) &&

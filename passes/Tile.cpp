@@ -11,6 +11,7 @@
 #include "ir/Error.h"
 #include "ir/KernelStructure.h"
 #include "ir/Schedules.h"
+#include "ir/Stencil.h"
 #include "ir/Walk.h"
 #include "passes/Passes.h"
 #include "passes/Target.h"
@@ -32,6 +33,7 @@ constexpr int64_t streamingTaskSize = 8192;
 constexpr int64_t sumsInFlight = 4;
 /// Each row of a product's tile takes an address register, and x86 has few.
 constexpr int64_t maxTileRows = 8;
+constexpr int64_t cacheLine = 64;
 /// What a symbolic extent is taken to be, where a size must be guessed.
 constexpr int64_t typicalExtent = 256;
 
@@ -45,13 +47,15 @@ public:
       return WalkScheduleAttr::get(context, streamingLanes(), streamingTaskSize);
     if (std::optional<Attention> attention = Attention::match(structure))
       return forAttention(*attention);
+    if (std::optional<Stencil> stencil = Stencil::match(structure); stencil && repays(*stencil))
+      return forStencil(*stencil);
     if (auto products = Product::match(structure))
       return forProducts(*products);
     if (std::optional<Window> window = Window::match(structure);
         window && window->isSmall(structure))
       return WindowScheduleAttr::get(context, streamingLanes(), window->across ? sumsInFlight : 1,
                                      streamingTaskSize / 2);
-    if (std::optional<RowProgram> rows = RowProgram::match(structure);
+    if (std::optional<RowProgram> rows = RowProgram::matchWithRuns(structure);
         rows && rows->sweepsWell(structure))
       return forRows(*rows);
     return forLoops();
@@ -90,6 +94,8 @@ private:
     for (Operation &op : *KernelOp(structure.kernel).getBody())
       for (unsigned index : reducedIndices(&op).list())
         work = std::max(work, extentOr(index, typicalExtent));
+    // So that even a small tensor is shared out, a function's loop counts as many steps.
+    KernelOp(structure.kernel).walk([&](RepeatOp) { work = std::max(work, typicalExtent); });
     int64_t lanes = streamingLanes();
     // A masked vector costs more than the few elements of, say, a pixel's colours.
     constexpr int64_t shortestVector = 4;
@@ -105,8 +111,15 @@ private:
   mlir::Attribute forRows(const RowProgram &rows) const {
     int64_t lanes = streamingLanes();
     // The other half of the registers holds sums, constants and the formula's temporaries.
-    bool fits = extentOr(rows.column, INT64_MAX) <= lanes * target.vectorRegisters / 2;
-    return RowsScheduleAttr::get(context, lanes, fits, sumsInFlight, streamingTaskSize);
+    bool fits =
+        rows.runs.empty() && extentOr(rows.column, INT64_MAX) <= lanes * target.vectorRegisters / 2;
+    // Two units need twice as many sums, which only a long row with a light formula has room for.
+    constexpr int64_t longRow = 64; // In vectors.
+    bool isLight = llvm::none_of(KernelOp(structure.kernel).getBody()->getOps<MapOp>(),
+                                 [](MapOp map) { return isTranscendental(map.getFn()); });
+    bool isLong = extentOr(rows.column, 0) >= longRow * lanes;
+    int64_t sums = isLight && isLong ? 2 * sumsInFlight : sumsInFlight;
+    return RowsScheduleAttr::get(context, lanes, fits, sums, streamingTaskSize);
   }
 
   bool canPrepack(const Product &product) const {
@@ -130,20 +143,53 @@ private:
     int64_t vectors = std::min(target.vectorRegisters / 8, llvm::divideCeilSigned(columns, lanes));
     int64_t tileN = vectors * lanes;
 
-    // One panel of the right operand fills L1, and the left block half of L2.
-    constexpr int64_t cacheLine = 64;
-    int64_t deepest = target.l1Bytes / cacheLine;
+    // A block of the right operand fills a quarter of L2, beside the next one. It is as deep as
+    // can be, unless each block of columns has to pack the left operand anew.
+    bool packsLhs = !llvm::all_of(products, std::mem_fn(&Product::directLhs));
+    int64_t elements = target.l2Bytes / 4 / sizeOf(dtype);
+    int64_t narrowest = llvm::alignTo((packsLhs ? 8 : 2) * cacheLine / sizeOf(dtype), tileN);
+    int64_t deepest = elements / narrowest;
     int64_t run = evenBlock(extentOr(first.k, deepest), deepest);
     int64_t runs = structure.space.volume(first.taps).asConstant().value_or(1);
     int64_t blockK = run * (run < extentOr(first.k, deepest)
                                 ? 1
                                 : evenBlock(std::max<int64_t>(runs, 1), deepest / run));
+    // A shallow block is wider, as long as it stays near L1, so that the results are written in
+    // long runs.
+    int64_t widest = std::clamp(elements / 4 / blockK / narrowest * narrowest, narrowest,
+                                std::max(narrowest, 32 * cacheLine / sizeOf(dtype)));
+    int64_t blockN = llvm::alignTo(evenBlock(extentOr(first.n, widest), widest), tileN);
+    // Each block of rows has to pack the right operand, or to fetch it from memory. But where the
+    // left one can stay in L2 without that costing much, it should.
     int64_t rowsInL2 = target.l2Bytes / 2 / (blockK * sizeOf(dtype));
-    // Each block of rows packs the right operand anew, so then it pays to let the left one spill.
-    int64_t blockM = std::min(typicalExtent, prepacked ? rowsInL2 : 2 * rowsInL2);
-    int64_t blockN = llvm::divideCeilSigned(4 * cacheLine / sizeOf(dtype), tileN) * tileN;
+    int64_t blockM = packsLhs || rowsInL2 >= typicalExtent ? std::min(rowsInL2, typicalExtent)
+                                                           : 4 * typicalExtent;
     return ProductScheduleAttr::get(context, lanes, tileRows(vectors), tileN, blockM, blockN,
                                     blockK, prepacked);
+  }
+
+  /// With fewer channels the transforms cost more than the multiplications that they save. Those
+  /// who ask for f64 want its last bits.
+  bool repays(const Stencil &stencil) const {
+    constexpr int64_t fewestChannels = 16;
+    return dtypeOf(stencil.product.lhs) == DType::F32 && canPrepack(stencil.product) &&
+           stencil.channels >= fewestChannels && extentOr(stencil.product.n, 0) >= fewestChannels;
+  }
+
+  mlir::Attribute forStencil(const Stencil &stencil) const {
+    constexpr int64_t vectors = 2;
+    constexpr int64_t points = 36;
+    constexpr int64_t fewestTiles = 5;
+    constexpr int64_t mostTiles = 8;
+    constexpr int64_t channelsInBlock = 32;
+    int64_t lanes = target.lanesOf(DType::F32);
+    int64_t rows = tileRows(vectors);
+    // The transformed inputs should stay in L2, but the weights' transform takes some tiles to
+    // repay. A third of the transformed weights is in L1 at a time.
+    int64_t fitting = target.l2Bytes / 2 / (points * stencil.channels * sizeOf(DType::F32));
+    int64_t patches = std::clamp<int64_t>(fitting / rows, fewestTiles, mostTiles) * rows;
+    int64_t depth = std::min<int64_t>(channelsInBlock, llvm::alignTo(stencil.channels, lanes));
+    return WinogradScheduleAttr::get(context, lanes, rows, vectors * lanes, patches, depth);
   }
 
   mlir::Attribute forAttention(const Attention &attention) const {
@@ -157,8 +203,9 @@ private:
     // The block's keys, or its values, fill L1.
     int64_t width = std::max(extentOr(attention.depth, 64), extentOr(attention.column, 64));
     int64_t keys = target.l1Bytes / (width * sizeOf(dtype));
-    return AttentionScheduleAttr::get(context, lanes, rows, vectors * lanes, blockQueries,
-                                      std::clamp<int64_t>(keys / rows, 4, 32) * rows);
+    return AttentionScheduleAttr::get(
+        context, lanes, rows, vectors * lanes, blockQueries,
+        std::clamp<int64_t>(llvm::divideCeilSigned(keys, rows), 4, 48) * rows);
   }
 
   KernelStructure structure;

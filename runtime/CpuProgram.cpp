@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstring>
 #include <mutex>
 
 namespace tw::rt {
@@ -60,6 +61,8 @@ private:
   const std::vector<int64_t> &sizes;
   /// Of all slots, and of one thread's scratch.
   int64_t slotBytes = 0, scratchBytes = 0;
+  /// That any launch can use.
+  int64_t threads = 0;
 };
 
 Failure Execution::layOutArena() {
@@ -78,7 +81,7 @@ Failure Execution::layOutArena() {
       mostTasks = std::max(mostTasks, sizes[launch.tasks]);
     }
   }
-  int64_t threads = std::min(static_cast<int64_t>(call.threads), mostTasks);
+  threads = std::min(static_cast<int64_t>(call.threads), mostTasks);
   int64_t total = 0;
   if (!addLines(scratchBytes, mostScratch) ||
       __builtin_mul_overflow(scratchBytes, threads, &total) || !addLines(total, slotBytes))
@@ -106,6 +109,10 @@ Failure Execution::runLaunch(const Launch &launch) {
   workspace.buffers.clear();
   for (BufferRef buffer : launch.buffers)
     workspace.buffers.push_back(addressOf(buffer));
+
+  if (sizes[launch.tasks] > 0 && sizes[launch.scratchBytes] >= int64_t{sizeof(int64_t)})
+    for (int64_t thread = 0; thread < threads; ++thread)
+      std::memset(workspace.arena.data() + slotBytes + thread * scratchBytes, 0, sizeof(int64_t));
 
   FirstFault faults;
   // Captured by value, all that a worker needs to start a task is in one place.

@@ -65,6 +65,8 @@ struct FaultSite {
 
 /// Runs one task. Tasks write disjoint memory and may run in any order, at once. `dims` holds the
 /// symbols' sizes. `scratch` starts on a cache line; it and `fault` belong to the calling thread.
+/// The first eight bytes of `scratch` are zero for a thread's first task of a launch, and all of it
+/// stays as it is between that thread's tasks.
 /// Buffers may have any alignment. Kernels expect round-to-nearest with denormals kept.
 using KernelFunction = void (*)(void *const *buffers, const int64_t *dims, int64_t task,
                                 void *scratch, Fault *fault);

@@ -31,11 +31,12 @@ constexpr int64_t keysAtOnce = 2;
 
 class AttentionGenerator {
 public:
-  AttentionGenerator(Frame &frame, const Attention &attention, AttentionScheduleAttr schedule)
-      : frame(frame), structure(frame.structure), attention(attention), e(frame.emitter),
-        dtype(dtypeOf(attention.q)), lanes(schedule.getLanes()), tileRows(schedule.getTileRows()),
-        stripWidth(schedule.getTileQueries()), vectors(stripWidth / lanes),
-        blockQueries(alignUp(schedule.getBlockQueries(), stripWidth)),
+  AttentionGenerator(Frame &frame, const Attention &attention, AttentionScheduleAttr schedule,
+                     Memo memo)
+      : frame(frame), memo(memo), structure(frame.structure), attention(attention),
+        e(frame.emitter), dtype(dtypeOf(attention.q)), lanes(schedule.getLanes()),
+        tileRows(schedule.getTileRows()), stripWidth(schedule.getTileQueries()),
+        vectors(stripWidth / lanes), blockQueries(alignUp(schedule.getBlockQueries(), stripWidth)),
         blockKeys(schedule.getBlockKeys()), query(frame.orUnit(attention.query)),
         depthStride(roundUp(frame.extent(attention.depth), lanes)),
         columnStride(roundUp(frame.extent(attention.column), lanes)),
@@ -56,27 +57,40 @@ public:
         staged[load] = frame.allocate(dtypeOf(load), paddedKeys * stripWidth);
   }
 
-  Expr emit() {
-    Expr blocks = ceilDiv(frame.extent(query), blockQueries);
-    Val task = frame.task();
-    Span block = Span::block(frame, query, takeCoordinate(frame, task, blocks), blockQueries);
+  /// Whole strips, and few enough that a short batch still has tasks for several threads.
+  static Expr queriesInBlock(const Frame &frame, const Attention &attention,
+                             AttentionScheduleAttr schedule) {
+    constexpr int64_t wantedTasks = 16;
+    constexpr int64_t fewestQueries = 48; // Packing keys and values then takes about a tenth.
+    Expr queries = frame.extent(frame.orUnit(attention.query));
+    Expr wanted = ceilDiv(wantedTasks, frame.structure.space.volume(attention.batch));
+    Expr blocks = max(min(wanted, floorDiv(queries, fewestQueries)),
+                      ceilDiv(queries, schedule.getBlockQueries()));
+    return roundUp(ceilDiv(queries, blocks), schedule.getTileQueries());
+  }
+
+  void emit(Val task, const Expr &size) {
+    Expr blocks = ceilDiv(frame.extent(query), size);
+    Span block = Span::block(frame, query, takeCoordinate(frame, task, blocks), size);
     Point head = Point(frame).at(attention.batch, task);
     head.hoist(formula(), dotOfScores());
 
     start(head, block);
-    e.loop(0, frame.evaluate(ceilDiv(frame.extent(attention.key), blockKeys)), 1, [&](Val number) {
-      Span span = Span::block(frame, attention.key, number, blockKeys);
-      Var isPacked(e.constant(0));
+    // The blocks of keys are even, so that none is left with a sliver.
+    Expr keyBlocks = ceilDiv(frame.extent(attention.key), blockKeys);
+    Expr keysInBlock =
+        min(roundUp(ceilDiv(frame.extent(attention.key), keyBlocks), tileRows), blockKeys);
+    e.loop(0, frame.evaluate(keyBlocks), 1, [&](Val number) {
+      Span span = Span::block(frame, attention.key, number, keysInBlock);
       e.loop(0, block.size(), stripWidth, [&](Val strip) {
         Span visible = visibleKeys(head, block, strip, span);
         e.when(visible.size() > 0, [&] {
-          e.when(eq(isPacked.get(), 0), [&] {
+          memo.unlessHeld(task * frame.evaluate(keyBlocks) + number, [&] {
             pack(head, attention.k, span, attention.depth, keys, depthStride);
             repeatLastKey(span.size());
             pack(head, attention.v, span, attention.column, values, valueStride);
-            isPacked.set(1);
           });
-          prefetchNextBlock(head, span, strip);
+          prefetchNextBlock(head, span, strip, block);
           SmallVector<Val> blockLargest = computeScores(head, block, strip, visible);
           SmallVector<Val> rescale = exponentiate(strip, visible.size(), blockLargest);
           multiplyValues(strip, visible.size(), rescale);
@@ -84,7 +98,6 @@ public:
       });
     });
     finish(head, block);
-    return structure.space.volume(attention.batch) * blocks;
   }
 
 private:
@@ -135,8 +148,8 @@ private:
 
   /// Each strip asks for its share of the next keys and values, so that packing them finds them
   /// near.
-  void prefetchNextBlock(const Point &head, const Span &span, Val strip) {
-    int64_t share = llvm::divideCeilSigned(blockKeys * stripWidth, blockQueries);
+  void prefetchNextBlock(const Point &head, const Span &span, Val strip, const Span &block) {
+    Val share = (block.size() + (blockKeys * stripWidth - 1)) / block.size();
     Val first = span.end + strip / stripWidth * share;
     e.loop(first, minimum(first + share, frame.evaluate(frame.extent(attention.key))), 1,
            [&](Val key) {
@@ -316,13 +329,9 @@ private:
     Value result = DotOp(attention.result).getResult();
     Val stride = frame.evaluate(columnStride);
     e.loop(0, block.size(), lanes, [&](Val position) {
-      // The sum is at least 1, unless the softmax is NaN: then it is NaN or 0. With no keys at all
-      // it is 0 too, and the result is an empty sum.
       Val total = (totals + position).load(lanes);
       Val reciprocal = 1 / total;
-      Val isZero = SoftmaxOp(attention.softmax).getNanToZero()
-                       ? ~(total > 0)
-                       : eq(frame.evaluate(frame.extent(attention.key)), 0);
+      Val isZero = hasZeroResult(frame, attention, total);
       e.loop(0, stride, lanes, [&](Val column) {
         SmallVector<Val> square;
         for (int64_t row = 0; row < lanes; ++row)
@@ -347,6 +356,7 @@ private:
   }
 
   Frame &frame;
+  Memo memo;
   const KernelStructure &structure;
   const Attention &attention;
   Emitter &e;
@@ -369,7 +379,27 @@ private:
 
 KernelNeeds emitAttention(Frame &frame, const Attention &attention,
                           AttentionScheduleAttr schedule) {
-  return {AttentionGenerator(frame, attention, schedule).emit()};
+  const KernelStructure &structure = frame.structure;
+  Expr heads = structure.space.volume(attention.batch);
+  Expr queries = frame.extent(frame.orUnit(attention.query));
+  // 1 or 0. A query on its own costs about what one lane of a strip does, packing included.
+  Expr areFew = min(max(schedule.getLanes() - queries, 0), 1);
+  if (structure.contiguityOf(attention.k, attention.depth) <= 0 ||
+      structure.contiguityOf(attention.v, attention.column) <= 0 || schedule.getLanes() == 1)
+    areFew = 0;
+
+  TaskList tasks(frame);
+  Memo memo(frame);
+  if (areFew != 0)
+    tasks.add(areFew * heads * queries,
+              [&](Val task) { emitOneQuery(frame, attention, schedule.getLanes(), task); });
+  if (areFew != 1) {
+    Expr size = AttentionGenerator::queriesInBlock(frame, attention, schedule);
+    tasks.add((1 - areFew) * heads * ceilDiv(queries, size), [&](Val task) {
+      AttentionGenerator(frame, attention, schedule, memo).emit(task, size);
+    });
+  }
+  return {tasks.size()};
 }
 
 } // namespace tw::cpu

@@ -67,4 +67,8 @@ void Epilogue::Row::prefetch(Val column, int64_t count) const {
       (start + column + offset).prefetch();
 }
 
+int64_t Epilogue::vectorsAtOnce() const {
+  return vectorsToInterleave(frame.structure.slice(product.part->values(), dot));
+}
+
 } // namespace tw::cpu

@@ -6,7 +6,7 @@
 
 namespace tw::cpu {
 
-/// A task's rows are visited once for each strip of columns, so where each of them lies is worked
+/// A task's rows are visited several times, so where each of them lies is worked
 /// out first, into tables.
 class Epilogue {
 public:
@@ -18,7 +18,7 @@ public:
   class Row {
   public:
     void finish(const Lanes &columns, Val sums) const;
-    /// A strip touches a line or two in each of many rows, which the processor does not foresee.
+    /// A tile touches a line or two in each of several rows, which the processor does not foresee.
     void prefetch(Val column, int64_t count) const;
 
   private:
@@ -34,6 +34,7 @@ public:
   /// `point` binds the batch.
   Row row(const Point &point, Val row) const;
 
+  int64_t vectorsAtOnce() const;
   /// True of a few plain instructions, which can be repeated for each vector of a register tile.
   bool isLight() const;
 

@@ -6,17 +6,30 @@
 #include "codegen/cpu/RegisterTile.h"
 #include "codegen/emit/Tasks.h"
 #include "ir/Schedules.h"
+#include "ir/Stencil.h"
 #include "ir/Walk.h"
+
+#include <map>
 
 namespace tw::cpu {
 
+/// Functions that several kernels may call, by name, and how to define each.
+using SharedFunctions = std::map<std::string, std::function<void(emit::Emitter &)>>;
+
 /// What a generator has decided. See `KernelPlan`.
 struct KernelNeeds {
+  template <typename Function>
+  void share(const Function &function) {
+    functions[function.name()] = [function](emit::Emitter &e) { function.define(e); };
+  }
+
   Expr tasks;
   SmallVector<KernelPlan::PackedInput, 1> packedInputs;
   SmallVector<unsigned, 1> unreadInputs;
-  /// The shared functions that it calls.
-  SmallVector<TileFunction, 1> tileFunctions;
+  SharedFunctions functions;
+  Expr sharedBytes;
+  /// Emits a second stage, if there is one, and returns its number of tasks.
+  std::function<Expr(emit::Frame &)> nextStage;
 };
 
 KernelNeeds emitLoops(emit::Frame &frame, LoopsScheduleAttr schedule);
@@ -28,7 +41,13 @@ KernelNeeds emitWalk(emit::Frame &frame, const Walk &walk, WalkScheduleAttr sche
 KernelNeeds emitRows(emit::Frame &frame, const RowProgram &program, RowsScheduleAttr schedule);
 KernelNeeds emitProducts(emit::Frame &frame, ArrayRef<Product> products,
                          ProductScheduleAttr schedule);
+KernelNeeds emitWinograd(emit::Frame &frame, const Stencil &stencil, WinogradScheduleAttr schedule);
+
 KernelNeeds emitAttention(emit::Frame &frame, const Attention &attention,
                           AttentionScheduleAttr schedule);
+/// The `number`th of all heads' queries, on its own.
+void emitOneQuery(emit::Frame &frame, const Attention &attention, int64_t lanes, emit::Val number);
+/// Whether the results are zeros for a query whose weights sum to `total`.
+emit::Val hasZeroResult(const emit::Frame &frame, const Attention &attention, emit::Val total);
 
 } // namespace tw::cpu

@@ -35,6 +35,32 @@ void forEachVector(const Span &span, int64_t lanes, llvm::function_ref<void(cons
     e.when(tail < span.end, [&] { body({tail, lanes, firstLanes(span.end - tail, lanes)}); });
 }
 
+void forEachWideVector(const Span &span, int64_t lanes, int64_t vectors,
+                       llvm::function_ref<void(const Lanes &)> body) {
+  int64_t wide = lanes * vectors;
+  Span rest = span;
+  if (vectors > 1) {
+    rest.begin = span.end - (span.size() & (wide - 1));
+    span.begin.emitter().loop(span.begin, rest.begin, wide,
+                              [&](Val first) { body({first, wide, {}}); });
+  }
+  if (vectors == 1 || span.multipleOf % wide != 0)
+    forEachVector(rest, lanes, body);
+}
+
+int64_t vectorsToInterleave(ArrayRef<Operation *> formula) {
+  constexpr int64_t chainsInFlight = 4; // Eight would spill.
+  constexpr size_t longestFormula = 32; // Beyond it, the code would grow more than it gains.
+  auto isChain = [](Operation *op) {
+    auto map = dyn_cast<MapOp>(op);
+    return reduces(op) || (map && isTranscendental(map.getFn()));
+  };
+  return formula.size() <= longestFormula && llvm::any_of(formula, isChain) &&
+                 llvm::none_of(formula, llvm::IsaPred<LookupOp>)
+             ? chainsInFlight
+             : 1;
+}
+
 void forEachPoint(const Frame &frame, const Point &point, IndexSet indices, Val begin, Val end,
                   llvm::function_ref<void(Point, Val)> body) {
   Emitter &e = frame.emitter;
@@ -54,23 +80,64 @@ void forEachPoint(const Frame &frame, const Point &point, IndexSet indices, Val 
               });
 }
 
+void forEachEvenTile(Val size, int64_t most, llvm::function_ref<void(Val, Val, Val)> body) {
+  Val tiles = (size + (most - 1)) / most;
+  // The tiles fall short of `most` by so little in all that a loop finds it sooner than a division.
+  Var fewest(size.emitter().constant(most));
+  size.emitter().loopWhile([&] { return fewest.get() * tiles > size; },
+                           [&] { fewest.set(fewest.get() - 1); });
+  Val shortest = fewest.get();
+  Val longer = size - shortest * tiles;
+  size.emitter().loop(0, tiles, 1, [&](Val number) {
+    body(number, number * shortest + minimum(number, longer),
+         shortest + convert(number < longer, DType::I64));
+  });
+}
+
+// A chain of branches, so that no value stays alive across another count's code.
+void forKnownCount(Val count, int64_t most, llvm::function_ref<void(int64_t)> body) {
+  if (most == 1)
+    return body(1);
+  count.emitter().when(
+      eq(count, most), [&] { body(most); }, [&] { forKnownCount(count, most - 1, body); });
+}
+
+void Memo::unlessHeld(Val key, llvm::function_ref<void()> prepare) const {
+  word.emitter().when(ne(word.load(), key + 1), [&] {
+    prepare();
+    word.store(key + 1);
+  });
+}
+
+/// Of a square of `2 * block` lanes, swaps the two blocks that are off the diagonal.
+static std::pair<Val, Val> swapBlocks(Val upper, Val lower, int32_t block) {
+  auto lanes = static_cast<int32_t>(upper.lanes());
+  SmallVector<int32_t> low;
+  SmallVector<int32_t> high;
+  for (int32_t lane = 0; lane < lanes; ++lane) {
+    bool isRight = (lane & block) != 0;
+    low.push_back(isRight ? lanes + lane - block : lane);
+    high.push_back(isRight ? lanes + lane : lane + block);
+  }
+  return {permute(upper, lower, low), permute(upper, lower, high)};
+}
+
+Val sumEach(SmallVector<Val> vectors) {
+  for (auto block = static_cast<int32_t>(vectors.size() / 2); block > 0; block /= 2)
+    for (int32_t row = 0; row < block; ++row) {
+      auto [low, high] = swapBlocks(vectors[row], vectors[row + block], block);
+      vectors[row] = low + high;
+    }
+  return vectors.front();
+}
+
 SmallVector<Val> transpose(SmallVector<Val> vectors) {
   auto lanes = static_cast<int32_t>(vectors.size());
-  // Each round swaps the off-diagonal blocks of one size.
-  for (int32_t block = lanes / 2; block > 0; block /= 2) {
-    SmallVector<int32_t> low;
-    SmallVector<int32_t> high;
-    for (int32_t lane = 0; lane < lanes; ++lane) {
-      bool isUpper = (lane & block) != 0;
-      low.push_back(isUpper ? lanes + lane - block : lane);
-      high.push_back(isUpper ? lanes + lane : lane + block);
-    }
+  for (int32_t block = lanes / 2; block > 0; block /= 2)
     for (int32_t row = 0; row < lanes; ++row)
       if ((row & block) == 0)
         std::tie(vectors[row], vectors[row + block]) =
-            std::pair{permute(vectors[row], vectors[row + block], low),
-                      permute(vectors[row], vectors[row + block], high)};
-  }
+            swapBlocks(vectors[row], vectors[row + block], block);
   return vectors;
 }
 

@@ -37,10 +37,40 @@ struct Span {
 /// Calls `body` for each whole vector of `span`, and with a mask for the rest.
 void forEachVector(const Span &span, int64_t lanes, llvm::function_ref<void(const Lanes &)> body);
 
+/// The same, but as far as it can with several `vectors` joined into one. Their instructions then
+/// come interleaved, and the processor need not look far ahead to overlap their long chains.
+void forEachWideVector(const Span &span, int64_t lanes, int64_t vectors,
+                       llvm::function_ref<void(const Lanes &)> body);
+/// How many such vectors suit a formula.
+int64_t vectorsToInterleave(ArrayRef<Operation *> formula);
+
 /// Calls `body` at the points from `begin` up to `end` of those that `indices` span, in row-major
 /// order, with each one's number. It divides only once for each run of the last index.
 void forEachPoint(const Frame &frame, const Point &point, IndexSet indices, Val begin, Val end,
                   llvm::function_ref<void(Point, Val)> body);
+
+/// Cuts `size` into the fewest tiles of at most `most`, as evenly as can be: 16 is 6, 5 and 5.
+void forEachEvenTile(Val size, int64_t most,
+                     llvm::function_ref<void(Val number, Val first, Val count)> body);
+
+/// Emits `body` once for each value from 1 to `most`, and runs the one for `count`.
+void forKnownCount(Val count, int64_t most, llvm::function_ref<void(int64_t)> body);
+
+/// Lets a task use what its thread's last task of the same launch has left in scratch memory.
+class Memo {
+public:
+  /// It must be the first to take scratch memory, since that is the word which a launch clears.
+  explicit Memo(Frame &frame) : word(frame.allocate(DType::I64, 1)) {}
+
+  /// Runs `prepare`, unless the last call had the same `key`, which is not negative.
+  void unlessHeld(Val key, llvm::function_ref<void()> prepare) const;
+
+private:
+  Ptr word;
+};
+
+/// Lane n is the sum of the lanes of vector n. There are as many vectors as each has lanes.
+Val sumEach(SmallVector<Val> vectors);
 
 /// Transposes as many vectors as each has lanes.
 SmallVector<Val> transpose(SmallVector<Val> vectors);

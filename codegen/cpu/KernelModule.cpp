@@ -37,49 +37,62 @@ Expected<KernelModule> generateKernel(KernelOp kernel, ArrayRef<std::string> sym
   std::optional<Attention> attention = Attention::match(structure);
   std::optional<SmallVector<Product, 1>> products = Product::match(structure);
   std::optional<Window> window = Window::match(structure);
-  std::optional<RowProgram> rows = RowProgram::match(structure);
+  std::optional<RowProgram> rows = RowProgram::matchWithRuns(structure);
+  std::optional<Stencil> stencil = Stencil::match(structure);
 
   mlir::Attribute schedule = kernel.getScheduleAttr();
-  auto productSchedule = dyn_cast<ProductScheduleAttr>(schedule);
-  if (productSchedule && products &&
-      productSchedule.getLanes() * sizeOf(dtypeOf(products->front().lhs)) > rt::panelBytes)
+  int64_t productLanes = llvm::TypeSwitch<mlir::Attribute, int64_t>(schedule)
+                             .Case<ProductScheduleAttr, WinogradScheduleAttr>(
+                                 [](auto typed) { return typed.getLanes(); })
+                             .Default(int64_t{0});
+  if (products && productLanes * sizeOf(dtypeOf(products->front().lhs)) > rt::panelBytes)
     return makeError(ErrorKind::Model, "kernel @{}: a product's vectors can have at most {} bytes",
                      kernel.getSymName(), rt::panelBytes);
 
   emit::Emitter emitter(kernel.getContext(), conventionsOf(target));
-  KernelNeeds needs;
-  Expr scratchBytes;
+  KernelPlan plan;
   // The prefix keeps a kernel from taking the name of a library function.
-  std::string entry = "kernel." + kernel.getSymName().str();
-  using enum emit::Emitter::Parameter;
-  emitter.function(entry, {Pointer, Pointer, Integer, Pointer, Pointer}, [&] {
-    emit::Frame frame(emitter, structure, readArguments(emitter, symbols));
+  auto addStage = [&](StringRef prefix, llvm::function_ref<Expr(emit::Frame &)> body) {
+    std::string entry = (prefix + kernel.getSymName()).str();
+    using enum emit::Emitter::Parameter;
+    emitter.function(entry, {Pointer, Pointer, Integer, Pointer, Pointer}, [&] {
+      emit::Frame frame(emitter, structure, readArguments(emitter, symbols));
+      plan.stages.push_back({entry, body(frame)});
+      plan.scratchBytes = max(plan.scratchBytes, frame.scratchBytes());
+    });
+  };
+
+  KernelNeeds needs;
+  addStage("kernel.", [&](emit::Frame &frame) {
     // The verifier has checked that the schedule suits the body.
     if (std::optional<Walk> walk = Walk::match(structure))
       needs = emitWalk(frame, *walk, cast<WalkScheduleAttr>(schedule));
     else if (attention && isa<AttentionScheduleAttr>(schedule))
       needs = emitAttention(frame, *attention, cast<AttentionScheduleAttr>(schedule));
-    else if (products && productSchedule)
-      needs = emitProducts(frame, *products, productSchedule);
+    else if (stencil && isa<WinogradScheduleAttr>(schedule))
+      needs = emitWinograd(frame, *stencil, cast<WinogradScheduleAttr>(schedule));
+    else if (products && isa<ProductScheduleAttr>(schedule))
+      needs = emitProducts(frame, *products, cast<ProductScheduleAttr>(schedule));
     else if (window && isa<WindowScheduleAttr>(schedule))
       needs = emitWindows(frame, *window, cast<WindowScheduleAttr>(schedule));
     else if (rows && isa<RowsScheduleAttr>(schedule))
       needs = emitRows(frame, *rows, cast<RowsScheduleAttr>(schedule));
     else
       needs = emitLoops(frame, cast<LoopsScheduleAttr>(schedule));
-    scratchBytes = frame.scratchBytes();
+    return needs.tasks;
   });
-  return KernelModule{
-      emitter.takeModule(),
-      {{{entry, needs.tasks}}, scratchBytes, needs.packedInputs, needs.unreadInputs},
-      needs.tileFunctions};
+  if (needs.nextStage)
+    addStage("finish.", needs.nextStage);
+  plan.packedInputs = needs.packedInputs;
+  plan.unreadInputs = needs.unreadInputs;
+  plan.sharedBytes = needs.sharedBytes;
+  return KernelModule{emitter.takeModule(), plan, needs.functions};
 }
 
-mlir::OwningOpRef<ModuleOp> generateTileFunction(mlir::MLIRContext *context,
-                                                 const TileFunction &function,
-                                                 const Target &target) {
+mlir::OwningOpRef<ModuleOp> generateFunction(mlir::MLIRContext *context, const Target &target,
+                                             llvm::function_ref<void(emit::Emitter &)> define) {
   emit::Emitter emitter(context, conventionsOf(target));
-  function.define(emitter);
+  define(emitter);
   return emitter.takeModule();
 }
 

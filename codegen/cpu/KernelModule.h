@@ -8,18 +8,18 @@
 namespace tw::cpu {
 
 struct KernelModule {
-  /// Defines one `rt::KernelFunction`.
+  /// Defines an `rt::KernelFunction` for each stage.
   mlir::OwningOpRef<ModuleOp> module;
   KernelPlan plan;
-  SmallVector<TileFunction, 1> tileFunctions;
+  SharedFunctions functions;
 };
 
 /// `symbols` are the graph's. Fails if an edited schedule does not suit the packed layout.
 Expected<KernelModule> generateKernel(KernelOp kernel, ArrayRef<std::string> symbols,
                                       const Target &target);
 
-mlir::OwningOpRef<ModuleOp> generateTileFunction(mlir::MLIRContext *context,
-                                                 const TileFunction &function,
-                                                 const Target &target);
+/// For one of `KernelModule::functions`.
+mlir::OwningOpRef<ModuleOp> generateFunction(mlir::MLIRContext *context, const Target &target,
+                                             llvm::function_ref<void(emit::Emitter &)> define);
 
 } // namespace tw::cpu

@@ -4,46 +4,129 @@
 //     for vector in the task's piece of that row:
 //       evaluate and store                   each reduction is one more loop in here
 //
-// A task is several short rows, or one piece of a long row.
+// A task is several short rows, or one piece of a long row. Where an input runs across the rows, a
+// task is a block of rows and columns instead, and first transposes that input's block into L1.
 
 #include "codegen/cpu/Generators.h"
 #include "codegen/cpu/Iteration.h"
 
+#include "llvm/ADT/MapVector.h"
+
 namespace tw::cpu {
+namespace {
 
-static void addPart(Frame &frame, const Part &part, TaskList &tasks, int64_t width,
-                    int64_t taskSize) {
-  const KernelStructure &structure = frame.structure;
-  int64_t pieceSize = alignUp(taskSize, width);
-  std::optional<unsigned> innermost =
-      innermostIndex(StoreOp(part.stores.front()).getOffset(), part.indices);
-  unsigned column = frame.orUnit(innermost);
-  IndexSet outer = part.indices - IndexSet::of(column);
-  Expr rows = structure.space.volume(outer);
-  Expr rowsInTask = max(floorDiv(pieceSize, frame.extent(column)), 1);
-  Expr pieces = ceilDiv(frame.extent(column), pieceSize);
+/// The longest side of a transposed block: four cache lines of floats.
+constexpr int64_t blockSide = 64;
 
-  tasks.add(ceilDiv(rows, rowsInTask) * pieces, [&](Val task) {
-    Span piece = Span::block(frame, column, takeCoordinate(frame, task, pieces), pieceSize);
-    Val firstRow = task * frame.evaluate(rowsInTask);
-    Point origin(frame);
-    origin.hoist(part.values());
-    Val endRow = minimum(firstRow + frame.evaluate(rowsInTask), frame.evaluate(rows));
-    forEachPoint(frame, origin, outer, firstRow, endRow, [&](Point inRow, Val) {
-      inRow.hoist(part.values());
-      forEachVector(piece, innermost ? width : 1, [&](const Lanes &lanes) {
-        Point point = inRow.along(column, lanes);
-        for (StoreOp store : part.stores)
-          point.store(store);
+class PartGenerator {
+public:
+  PartGenerator(Frame &frame, const Part &part, int64_t lanes, int64_t taskSize)
+      : frame(frame), structure(frame.structure), part(part), taskSize(alignUp(taskSize, lanes)),
+        innermost(innermostIndex(StoreOp(part.stores.front()).getOffset(), part.indices)),
+        column(frame.orUnit(innermost)), outer(part.indices - IndexSet::of(column)),
+        lanes(innermost ? lanes : 1) {}
+
+  void emit(TaskList &tasks) {
+    if (lanes > 1 && structure.isPlain(part))
+      for (unsigned across : outer.list())
+        if (SmallVector<Value> loads = loadsAlong(across); !loads.empty())
+          return addBlocks(tasks, across, loads);
+    addRows(tasks);
+  }
+
+private:
+  /// Those that are contiguous along `across`, and far from it along the column.
+  SmallVector<Value> loadsAlong(unsigned across) const {
+    constexpr int64_t fewestRows = 4; // With fewer, most of a transposition is wasted.
+    SmallVector<Value> loads;
+    for (Operation *op : structure.slice(part.values()))
+      if (isa<LoadOp>(op) && dtypeOf(op->getResult(0)) != DType::Bool &&
+          structure.contiguityOf(op->getResult(0), across) > 0 &&
+          structure.contiguityOf(op->getResult(0), column) < 0 &&
+          frame.extent(across).asConstant().value_or(INT64_MAX) >= fewestRows)
+        loads.push_back(op->getResult(0));
+    return loads;
+  }
+
+  void storeRow(Point row, const Span &piece, ArrayRef<Value> given = {},
+                llvm::function_ref<void(Point &, const Lanes &)> give = nullptr) const {
+    row.hoist(part.values(), given);
+    int64_t vectors = lanes > 1 ? vectorsToInterleave(structure.slice(part.values())) : 1;
+    forEachWideVector(piece, lanes, vectors, [&](const Lanes &range) {
+      Point point = row.along(column, range);
+      if (give)
+        give(point, range);
+      for (StoreOp store : part.stores)
+        point.store(store);
+    });
+  }
+
+  void addRows(TaskList &tasks) const {
+    Expr rows = structure.space.volume(outer);
+    Expr rowsInTask = max(floorDiv(taskSize, frame.extent(column)), 1);
+    Expr pieces = ceilDiv(frame.extent(column), taskSize);
+    tasks.add(ceilDiv(rows, rowsInTask) * pieces, [&](Val task) {
+      Span piece = Span::block(frame, column, takeCoordinate(frame, task, pieces), taskSize);
+      Val firstRow = task * frame.evaluate(rowsInTask);
+      Point origin(frame);
+      origin.hoist(part.values());
+      Val endRow = minimum(firstRow + frame.evaluate(rowsInTask), frame.evaluate(rows));
+      forEachPoint(frame, origin, outer, firstRow, endRow,
+                   [&](Point row, Val) { storeRow(std::move(row), piece); });
+    });
+  }
+
+  void addBlocks(TaskList &tasks, unsigned across, ArrayRef<Value> loads) {
+    int64_t side = alignUp(blockSide, lanes);
+    llvm::MapVector<Value, Ptr> staged;
+    for (Value load : loads)
+      staged[load] = frame.allocate(dtypeOf(load), side * side);
+    IndexSet others = outer - IndexSet::of(across);
+    Expr rowBlocks = ceilDiv(frame.extent(across), side);
+    Expr columnBlocks = ceilDiv(frame.extent(column), side);
+    Expr blocks = structure.space.volume(others) * rowBlocks * columnBlocks;
+    Expr area = min(frame.extent(across), side) * min(frame.extent(column), side);
+    Expr blocksInTask = max(floorDiv(taskSize, area), 1);
+
+    tasks.add(ceilDiv(blocks, blocksInTask), [&](Val task) {
+      Val first = task * frame.evaluate(blocksInTask);
+      Val end = minimum(first + frame.evaluate(blocksInTask), frame.evaluate(blocks));
+      frame.emitter.loop(first, end, 1, [&](Val block) {
+        Span columns = Span::block(frame, column, takeCoordinate(frame, block, columnBlocks), side);
+        Span rows = Span::block(frame, across, takeCoordinate(frame, block, rowBlocks), side);
+        Point origin = Point(frame).at(others, block);
+        for (auto [load, target] : staged)
+          copyBlock(frame, origin, load, rows, columns, lanes,
+                    [&](Val row, Val offset) { return target + (row * side + offset); });
+        frame.emitter.loop(0, rows.size(), 1, [&](Val row) {
+          storeRow(origin.at(across, rows.begin + row), columns, loads,
+                   [&](Point &point, const Lanes &range) {
+                     for (auto [load, target] : staged)
+                       point.set(
+                           load,
+                           (target + (row * side + range.first - columns.begin)).load(range.count));
+                   });
+        });
       });
     });
-  });
-}
+  }
+
+  Frame &frame;
+  const KernelStructure &structure;
+  const Part &part;
+  int64_t taskSize;
+  std::optional<unsigned> innermost;
+  unsigned column;
+  IndexSet outer;
+  int64_t lanes;
+};
+
+} // namespace
 
 KernelNeeds emitLoops(Frame &frame, LoopsScheduleAttr schedule) {
   TaskList tasks(frame);
   for (const Part &part : frame.structure.parts)
-    addPart(frame, part, tasks, schedule.getLanes(), schedule.getTaskSize());
+    PartGenerator(frame, part, schedule.getLanes(), schedule.getTaskSize()).emit(tasks);
   return {tasks.size()};
 }
 
@@ -51,7 +134,7 @@ void addPlainParts(Frame &frame, TaskList &tasks, int64_t lanes) {
   constexpr int64_t taskSize = 16384; // A microsecond or two of stores.
   for (const Part &part : frame.structure.parts)
     if (frame.structure.isPlain(part))
-      addPart(frame, part, tasks, lanes, taskSize);
+      PartGenerator(frame, part, lanes, taskSize).emit(tasks);
 }
 
 } // namespace tw::cpu

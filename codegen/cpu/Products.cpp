@@ -1,12 +1,13 @@
 // Matrix products and convolutions.
 //
-//   a task is one block of rows and one block of columns
+//   a task is one block of columns, and some rows
 //   for each block of the depth:
 //     pack the left operand, unless its rows are contiguous as they are
 //     pack the right operand, unless it is a weight that was packed ahead
-//     for each strip of columns:       its panels stay in L1, and the next strip is prefetched
-//       for each tile of rows:         these stream from L2
-//         add the tile's sums, and after the last block run the epilogue on them
+//     for each tile of rows:           these stay in L1
+//       for each strip of columns:     these stream from L2, and the next block is prefetched
+//         add the tile's sums
+//       after the last block of the depth, run the epilogue on the rows
 //
 // A convolution's row is one window, which lies in memory as one run for each tap. The tile reads
 // the runs where they are, through a table of offsets for the rows and another for the runs.
@@ -14,38 +15,40 @@
 // Each sum runs along the depth in an order that depends on the schedule alone.
 
 #include "codegen/cpu/Epilogue.h"
-#include "codegen/cpu/Generators.h"
+#include "codegen/cpu/Panels.h"
 
 #include <numeric>
 
 namespace tw::cpu {
 namespace {
 
-int64_t constantOf(const std::optional<Expr> &expr) { return expr.value_or(0).constantTerm(); }
-
 /// Scratch memory that all of a kernel's products share, since a task runs only one of them.
 struct Buffers {
   Ptr lhs, rhs, sums, rowOffsets, runOffsets;
 };
 
+using Operands = TileFunction::Arguments;
+/// Of one panel, in an unrolled group of steps.
+constexpr int64_t groupBytes = RegisterTile::unroll * rt::panelBytes;
+
 class ProductGenerator {
 public:
-  ProductGenerator(Frame &frame, const Product &product, ProductScheduleAttr schedule)
-      : frame(frame), structure(frame.structure), product(product), schedule(schedule),
+  ProductGenerator(Frame &frame, const Product &product, ProductScheduleAttr schedule, Memo memo)
+      : frame(frame), memo(memo), structure(frame.structure), product(product), schedule(schedule),
         e(frame.emitter), dtype(dtypeOf(product.lhs)),
         rhsType(schedule.getPrepacked() ? dtypeOf(product.packableRhs(structure)) : dtype),
         lanes(schedule.getLanes()), tileM(schedule.getTileM()), tileN(schedule.getTileN()),
-        blockN(alignUp(schedule.getBlockN(), tileN)), blockK(schedule.getBlockK()),
+        blockM(alignUp(schedule.getBlockM(), tileM)), blockN(alignUp(schedule.getBlockN(), tileN)),
+        blockK(schedule.getBlockK()),
         paddedK(alignUp(blockK, lanes) + (product.taps.empty() ? 0 : lanes)),
         panelWidth(rt::panelBytes / sizeOf(rhsType)), m(frame.join(product.rows)),
         run(frame.join(product.taps)), fullDepth(frame.extent(run) * frame.extent(product.k)),
         tile{dtype, rhsType, lanes, product.rows.empty() ? 1 : tileM, tileN / lanes},
-        epilogue(frame, product, schedule.getBlockM()) {}
+        epilogue(frame, product, blockM) {}
 
-  Buffers allocate() const {
-    int64_t blockM = alignUp(schedule.getBlockM(), lanes);
+  Buffers allocate(bool packsLhs) const {
     return {
-        frame.allocate(dtype, blockM * paddedK),
+        frame.allocate(dtype, packsLhs ? alignUp(blockM, lanes) * paddedK : 0),
         frame.allocate(dtype, schedule.getPrepacked() ? 0 : alignUp(blockN, panelWidth) * paddedK),
         frame.allocate(dtype, blockM * blockN), frame.allocate(DType::I64, blockM),
         frame.allocate(DType::I64, blockK)};
@@ -53,24 +56,26 @@ public:
 
   void emit(const Buffers &shared, TaskList &tasks, KernelNeeds &needs) {
     buffers = shared;
-    if (!isShallow() && !llvm::is_contained(needs.tileFunctions, tile))
-      needs.tileFunctions.push_back(tile);
-    if (schedule.getPrepacked()) {
-      weights = frame.extraBuffer(std::ssize(needs.packedInputs), rhsType);
-      needs.packedInputs.push_back(describeWeights());
-      LoadOp load = product.packableRhs(structure);
-      if (product.rhs.hasOneUse() && load->hasOneUse() && load.getBuffer().hasOneUse())
-        needs.unreadInputs.push_back(needs.packedInputs.back().input);
-    }
+    if (!isShallow())
+      needs.share(tile);
+    if (hasTail())
+      needs.share(tailTile());
+    if (schedule.getPrepacked())
+      weights = prepack(frame, product, needs);
 
-    // Blocks of rows are even, so that none is left with a sliver.
-    Expr rowBlocks = ceilDiv(frame.extent(m), schedule.getBlockM());
-    Expr rowsInBlock = ceilDiv(frame.extent(m), rowBlocks);
+    Expr rowBlocks = ceilDiv(frame.extent(m), blockM);
     Expr columnBlocks = ceilDiv(frame.extent(product.n), blockN);
-    tasks.add(structure.space.volume(product.batch) * rowBlocks * columnBlocks, [&](Val task) {
-      Span columns =
-          Span::block(frame, product.n, takeCoordinate(frame, task, columnBlocks), blockN);
-      Span rows = Span::block(frame, m, takeCoordinate(frame, task, rowBlocks), rowsInBlock);
+    Expr blocks = structure.space.volume(product.batch) * rowBlocks * columnBlocks;
+    Expr cuts = piecesOfBlock(blocks, ceilDiv(frame.extent(m), rowBlocks));
+    Val firstTask = frame.evaluate(tasks.size());
+    tasks.add(blocks * cuts, [&](Val task) {
+      piece = takeCoordinate(frame, task, cuts);
+      pieces = frame.evaluate(cuts);
+      Val columnBlock = takeCoordinate(frame, task, columnBlocks);
+      Val rowBlock = takeCoordinate(frame, task, rowBlocks);
+      rhsKey = firstTask + task * frame.evaluate(columnBlocks) + columnBlock;
+      Span columns = Span::block(frame, product.n, columnBlock, blockN);
+      Span rows = rowsOf(rowBlock * pieces + piece, rowBlocks * cuts);
       Point point = Point(frame).at(product.batch, task);
       point.hoist(product.part->values(), DotOp(product.dot).getResult());
       locateRows(point, rows);
@@ -86,11 +91,49 @@ private:
     Val begin, end;
   };
 
+  /// The `number`th of `count` runs of whole tiles, which are as even as can be.
+  Span rowsOf(Val number, const Expr &count) const {
+    Expr tiles = ceilDiv(frame.extent(m), tile.maxRows);
+    auto start = [&](Val position) {
+      Val tileNumber = frame.evaluate(floorDiv(Expr::index(0) * tiles, count),
+                                      [&](unsigned) { return position; });
+      return minimum(tileNumber * tile.maxRows, frame.evaluate(frame.extent(m)));
+    };
+    return {m, start(number), start(number + 1)};
+  }
+
+  /// Where there are few blocks, each one's rows are cut into pieces for different tasks. Those
+  /// that one thread runs in a row share the right operand, so cutting costs little.
+  Expr piecesOfBlock(const Expr &blocks, const Expr &rows) const {
+    constexpr int64_t wantedTasks = 32;
+    constexpr int64_t leastWork = 1 << 16; // Multiply-adds, in about two microseconds.
+    // Four tiles repay fetching the right operand, and sixteen packing it for each piece.
+    int64_t fewestRows = (weights || hasOneDepthBlock() ? 4 : 16) * tile.maxRows;
+    Expr work = rows * min(frame.extent(product.n), blockN) * fullDepth;
+    return max(min(ceilDiv(wantedTasks, blocks),
+                   min(floorDiv(rows, fewestRows), floorDiv(work, leastWork))),
+               1);
+  }
+
+  bool hasOneDepthBlock() const {
+    return provablyAtMost(fullDepth, blockK) && (product.taps.empty() || fullDepth.asConstant());
+  }
+
+  bool hasTail() const { return !exactDiv(frame.extent(product.n), tileN); }
+
+  /// For the last strip. It has no more vectors than that needs, if the width is known.
+  TileFunction tailTile() const {
+    TileFunction tail = tile;
+    if (int64_t rest = mod(frame.extent(product.n), tileN).asConstant().value_or(0))
+      tail.vectors = llvm::divideCeilSigned(rest, lanes);
+    return tail;
+  }
+
   /// True if calling the tile and passing its sums through memory would rival the arithmetic.
   bool isShallow() const {
     constexpr int64_t deepest = 256; // There the call and the epilogue cost about a tenth.
     return fullDepth.asConstant().value_or(INT64_MAX) <= std::min(deepest, blockK) &&
-           !product.rows.empty() && schedule.getPrepacked() && epilogue.isLight();
+           !product.rows.empty() && epilogue.isLight();
   }
 
   /// There is one block even for a depth of zero, whose sums are zeros.
@@ -109,35 +152,8 @@ private:
            });
   }
 
-  KernelPlan::PackedInput describeWeights() const {
-    LoadOp load = product.packableRhs(structure);
-    auto axis = [&](unsigned index) {
-      return rt::PackLayout::Axis{frame.extent(index).constantTerm(),
-                                  constantOf(load.getOffset().strideOf(index))};
-    };
-    rt::PackLayout layout{
-        sizeOf(rhsType), load.getOffset().constantTerm(), {}, axis(product.k), axis(product.n)};
-    layout.k.size = fullDepth.constantTerm();
-    for (unsigned index : (product.batch & load.getOffset().indices()).list())
-      layout.batch.push_back(axis(index));
-    return {cast<mlir::BlockArgument>(load.getBuffer()).getArgNumber(), layout};
-  }
-
-  /// The left operand's load, if the tile can read its runs where they are.
-  LoadOp directLhs() const {
-    auto load = product.lhs.getDefiningOp<LoadOp>();
-    auto stepsEvenly = [&](unsigned tap) {
-      std::optional<Expr> stride = load.getOffset().strideOf(tap);
-      return stride && stride->indices().empty();
-    };
-    return load && load.getOffset().strideOf(product.k) == 1 &&
-                   llvm::all_of(product.taps.list(), stepsEvenly)
-               ? load
-               : nullptr;
-  }
-
   void locateRows(const Point &point, const Span &rows) const {
-    LoadOp load = directLhs();
+    LoadOp load = product.directLhs();
     Point start = point.at(run, e.constant(0)).at(product.k, e.constant(0));
     forEachPoint(
         frame, start, product.rows, rows.begin, rows.end, [&](const Point &here, Val number) {
@@ -157,7 +173,7 @@ private:
 
   /// Returns what the rows' and the runs' offsets count from.
   Ptr prepareLhs(const Point &point, const Span &rows, const Depth &depth) const {
-    LoadOp load = directLhs();
+    LoadOp load = product.directLhs();
     forEachRun(point, depth, [&](const Point &inRun, Val number, Val done) {
       if (load) {
         Expr offset = 0;
@@ -172,11 +188,6 @@ private:
     return load ? frame.buffer(load.getBuffer()) + depth.along.begin : buffers.lhs;
   }
 
-  /// Where a column starts among panels that are `panelDepth` deep.
-  Ptr inPanels(Ptr panels, Val column, const emit::Operand &panelDepth) const {
-    return panels + ((column & -panelWidth) * panelDepth + (column & (panelWidth - 1)));
-  }
-
   /// The packed weights of the matrix at `point`, from row `k` on.
   Ptr weightsAt(const Point &point, Val k) const {
     Expr matrix = 0;
@@ -186,132 +197,137 @@ private:
     return weights + (point.scalar(matrix * matrixSize) + k * panelWidth);
   }
 
-  void emitBlock(const Point &point, const Span &rows, const Span &columns, const Depth &depth) {
-    Ptr lhs = prepareLhs(point, rows, depth);
-    if (!weights)
+  void packRhs(const Point &point, const Span &columns, const Depth &depth) const {
+    auto pack = [&] {
       forEachRun(point, depth, [&](const Point &inRun, Val, Val done) {
         copyBlock(frame, inRun, product.rhs, depth.along, columns, lanes, [&](Val k, Val column) {
           return inPanels(buffers.rhs, column, paddedK) + (done + k) * panelWidth;
         });
       });
-    Val deepest = frame.evaluate(fullDepth);
-    auto rhsAt = [&](Val column, Val k) {
-      return weights ? inPanels(weightsAt(point, k), column, deepest)
-                     : inPanels(buffers.rhs, column - columns.begin, paddedK);
     };
+    hasOneDepthBlock() ? memo.unlessHeld(rhsKey, pack) : pack();
+  }
 
-    // Tiles of rows are even too: 16 rows are 6, 5 and 5, and each has sums enough to stay busy.
+  void emitBlock(const Point &point, const Span &rows, const Span &columns, const Depth &depth) {
+    Operands operands{.runs = depth.runs.size(),
+                      .depth = depth.along.size(),
+                      .lhs = prepareLhs(point, rows, depth),
+                      .runOffsets = buffers.runOffsets,
+                      .sumStride = e.constant(blockN),
+                      .resumes = depth.begin > 0,
+                      .ahead = buffers.rhs.as(DType::U8),
+                      .aheadStep = e.constant(0),
+                      .aheadStride = panelDepth() * rt::panelBytes};
+    Val isLastBlock = depth.end >= frame.evaluate(fullDepth);
     Val tiles = (rows.size() + (tile.maxRows - 1)) / tile.maxRows;
-    Val fewestRows = rows.size() / maximum(tiles, 1);
-    Val longerTiles = rows.size() - fewestRows * tiles;
-    Val isLastBlock = depth.end >= deepest;
-    bool keepsSums =
-        !provablyAtMost(fullDepth, blockK) || !(product.taps.empty() || fullDepth.asConstant());
+    if (weights) {
+      // What comes next is these columns' next block, or the next task's first. Each tile of rows,
+      // in this task and in the block's other pieces, fetches its share of that.
+      operands.ahead = inPanels(weightsAt(point, select(isLastBlock, 0, depth.end)),
+                                select(isLastBlock, columns.end, columns.begin), panelDepth())
+                           .as(DType::U8);
+      operands.aheadStep = (tiles * pieces + (groupBytes - 1)) / maximum(tiles * pieces, 1);
+    } else {
+      packRhs(point, columns, depth);
+    }
 
-    e.loop(columns.begin, columns.end, tileN, [&](Val column) {
-      Span strip{product.n, column, minimum(column + tileN, columns.end),
-                 std::gcd(columns.multipleOf, tileN)};
-      // Past the last column a vector repeats an earlier one, and its sums are not used.
-      SmallVector<Ptr> rhs;
-      for (int64_t offset = 0; offset < tileN; offset += lanes)
-        rhs.push_back(
-            rhsAt(select(column + offset < strip.end, column + offset, column), depth.begin));
-      if (isShallow())
-        return e.loop(0, rows.size(), tileM, [&](Val row) {
-          emitInlineTile(point, row, rows.size() - 1, strip, depth, lhs, rhs);
-        });
-      // What comes next is this block's next strip, the next block's first, or the next task's.
-      Val continues = strip.end < columns.end;
-      Ptr next = rhsAt(select(continues | isLastBlock, strip.end, columns.begin),
-                       select(continues, depth.begin, select(isLastBlock, 0, depth.end)));
-
-      e.loop(0, tiles, 1, [&](Val number) {
-        Val row = number * fewestRows + minimum(number, longerTiles);
-        Val count = fewestRows + convert(number < longerTiles, DType::I64);
-        Ptr sums = buffers.sums;
-        if (keepsSums)
-          sums = sums + ((column - columns.begin) * schedule.getBlockM() + row * tileN);
-        tile.call({count, depth.runs.size(), depth.along.size(), lhs, buffers.rowOffsets + row,
-                   buffers.runOffsets, rhs, sums, depth.begin > 0,
-                   sharePrefetch(next, number, depth.end - depth.begin)});
-        e.when(isLastBlock, [&] { emitEpilogue(point, row, count, strip, sums); });
-      });
+    forEachEvenTile(rows.size(), tile.maxRows, [&](Val number, Val row, Val count) {
+      Operands ofTile = operands;
+      ofTile.rows = count;
+      ofTile.rowOffsets = buffers.rowOffsets + row;
+      ofTile.sums = hasOneDepthBlock() ? buffers.sums : buffers.sums + row * blockN;
+      Val step = operands.aheadStep;
+      ofTile.ahead = ofTile.ahead + minimum((piece * tiles + number) * step, groupBytes - step) *
+                                        ((depth.end - depth.begin) / RegisterTile::unroll);
+      emitTileOfRows(point, row, columns, depth, ofTile);
     });
   }
 
-  /// The first tiles of a strip each fetch a share of the panels at `next`, and later ones repeat
-  /// the last share, which costs nothing.
-  Ptr sharePrefetch(Ptr next, Val tileNumber, Val depth) const {
-    int64_t panels = llvm::divideCeilSigned(tileN, panelWidth);
-    Val share = minimum(tileNumber, RegisterTile::unroll - 1) * tile.prefetchBytes(depth);
-    if (panels == 1 || !weights)
-      return next.as(DType::U8) + share;
-    Val panelBytes = maximum(depth, 1) * rt::panelBytes;
-    return next.as(DType::U8) +
-           (share / panelBytes * frame.evaluate(fullDepth) * rt::panelBytes + share % panelBytes);
+  Val panelDepth() const { return frame.evaluate(weights ? fullDepth : paddedK); }
+
+  /// `operands` are those of the first strip, without its right operand.
+  void emitTileOfRows(const Point &point, Val firstRow, const Span &columns, const Depth &depth,
+                      const Operands &operands) const {
+    Ptr panels = weights ? weightsAt(point, depth.begin) : buffers.rhs;
+    auto stripAt = [&](Val column) {
+      Operands strip = operands;
+      Val within = column - columns.begin;
+      strip.sums = strip.sums + within;
+      strip.ahead = strip.ahead + within / panelWidth * strip.aheadStride;
+      // Past the last column a vector repeats an earlier one, and its sums are not used.
+      for (int64_t offset = 0; offset < tileN; offset += lanes) {
+        Val first = weights ? column : within;
+        bool mayBePast = !frame.extent(product.n).asConstant();
+        first = mayBePast ? select(column + offset < columns.end, first + offset, first)
+                          : first + offset;
+        strip.rhs.push_back(inPanels(panels, first, panelDepth()));
+      }
+      return strip;
+    };
+    // Missing rows repeat the last.
+    SmallVector<Epilogue::Row, 0> results;
+    SmallVector<Val> rowOffsets;
+    for (int64_t row = 0; row < tile.maxRows; ++row) {
+      Val number = minimum(operands.rows - 1, row);
+      results.push_back(epilogue.row(point, firstRow + number));
+      rowOffsets.push_back((operands.rowOffsets + number).load());
+    }
+
+    Val isLastBlock = depth.end >= frame.evaluate(fullDepth);
+    Span rest = columns;
+    rest.begin = hasTail() ? columns.end - columns.size() % tileN : columns.end;
+    e.loop(columns.begin, rest.begin, tileN, [&](Val column) {
+      e.when(isLastBlock, [&] {
+        for (const Epilogue::Row &row : results)
+          row.prefetch(column, tileN);
+      });
+      if (!isShallow())
+        return tile.call(stripAt(column));
+      tile.multiply(stripAt(column), tileM, [&](int64_t row) { return rowOffsets[row]; })
+          .forEach([&](int64_t row, int64_t vector, Val sum) {
+            results[row].finish({column + vector * lanes, lanes, {}}, sum);
+          });
+    });
+    if (hasTail())
+      e.when(rest.size() > 0, [&] { tailTile().call(stripAt(rest.begin)); });
+    if (isShallow() && !hasTail())
+      return;
+    const Span &unfinished = isShallow() ? rest : columns;
+    e.when(isLastBlock & (unfinished.size() > 0), [&] {
+      finishRows(point, firstRow, operands.rows, unfinished,
+                 operands.sums + (unfinished.begin - columns.begin));
+    });
   }
 
-  void emitEpilogue(const Point &point, Val firstRow, Val count, const Span &strip, Ptr sums) {
+  void finishRows(const Point &point, Val firstRow, Val count, const Span &columns,
+                  Ptr sums) const {
     e.loop(0, count, 1, [&](Val number) {
       Epilogue::Row row = epilogue.row(point, firstRow + number);
-      row.prefetch(strip.end, tileN);
-      auto finish = [&](const Lanes &range) {
-        row.finish(range, (sums + (number * tileN + range.first - strip.begin)).load(lanes));
-      };
-      if (!exactDiv(frame.extent(product.n), tileN))
-        return forEachVector(strip, lanes, finish);
-      for (int64_t offset = 0; offset < tileN; offset += lanes)
-        finish({strip.begin + offset, lanes, {}});
-    });
-  }
-
-  /// The whole depth, and the epilogue straight from the registers. Rows past `lastRow` repeat it.
-  void emitInlineTile(const Point &point, Val firstRow, Val lastRow, const Span &strip,
-                      const Depth &depth, Ptr lhs, ArrayRef<Ptr> rhs) {
-    auto rowAt = [&](int64_t row) { return minimum(firstRow + row, lastRow); };
-    RegisterTile sums(tileM, tile.vectors,
-                      [&](int64_t, int64_t) { return e.constant(0, dtype, lanes); });
-    e.loop(0, depth.runs.size(), 1, [&](Val number) {
-      auto starts = llvm::map_to_vector(llvm::seq(tileM), [&](int64_t row) {
-        return lhs + (buffers.runOffsets + number).load() +
-               (buffers.rowOffsets + rowAt(row)).load();
+      forEachWideVector(columns, lanes, epilogue.vectorsAtOnce(), [&](const Lanes &range) {
+        row.finish(range,
+                   (sums + (number * blockN + range.first - columns.begin)).load(range.count));
       });
-      sums.accumulate(
-          depth.along.size(), [&](int64_t row, Val k) { return (starts[row] + k).load(); },
-          [&](Val k, int64_t vector) {
-            Ptr start = rhs[vector] + number * depth.along.size() * panelWidth;
-            return convert((start + k * panelWidth).load(lanes), dtype);
-          });
-    });
-    Expr columns = frame.extent(product.n);
-    sums.forEach([&](int64_t number, int64_t vector, Val sum) {
-      Val column = strip.begin + vector * lanes;
-      e.when(
-          vector == 0 || exactDiv(columns, tileN) ? e.constant(1, DType::Bool) : column < strip.end,
-          [&] {
-            Epilogue::Row row = epilogue.row(point, rowAt(number));
-            if (vector == 0)
-              row.prefetch(strip.end, tileN);
-            row.finish({column, lanes,
-                        exactDiv(columns, lanes) ? Val() : firstLanes(strip.end - column, lanes)},
-                       sum);
-          });
     });
   }
 
   Frame &frame;
+  Memo memo;
   const KernelStructure &structure;
   const Product &product;
   ProductScheduleAttr schedule;
   Emitter &e;
   DType dtype, rhsType;
-  int64_t lanes, tileM, tileN, blockN, blockK, paddedK, panelWidth;
+  int64_t lanes, tileM, tileN, blockM, blockN, blockK, paddedK, panelWidth;
   unsigned m, run;
   Expr fullDepth;
   TileFunction tile;
   Epilogue epilogue;
   Buffers buffers;
   Ptr weights;
+  /// Equal for the tasks that have the same right operand.
+  Val rhsKey;
+  /// Which piece of its block the task is, and of how many.
+  Val piece, pieces;
 };
 
 } // namespace
@@ -319,11 +335,13 @@ private:
 KernelNeeds emitProducts(Frame &frame, ArrayRef<Product> products, ProductScheduleAttr schedule) {
   KernelNeeds needs;
   TaskList tasks(frame);
+  Memo memo(frame);
   const Product *roomiest = llvm::max_element(
       products, [](const Product &a, const Product &b) { return a.taps.size() < b.taps.size(); });
-  Buffers buffers = ProductGenerator(frame, *roomiest, schedule).allocate();
+  Buffers buffers = ProductGenerator(frame, *roomiest, schedule, memo)
+                        .allocate(!llvm::all_of(products, std::mem_fn(&Product::directLhs)));
   for (const Product &product : products)
-    ProductGenerator(frame, product, schedule).emit(buffers, tasks, needs);
+    ProductGenerator(frame, product, schedule, memo).emit(buffers, tasks, needs);
   addPlainParts(frame, tasks, schedule.getLanes());
   needs.tasks = tasks.size();
   return needs;

@@ -1,13 +1,10 @@
 #include "codegen/cpu/RegisterTile.h"
 
+#include "codegen/cpu/Iteration.h"
 #include "ir/Error.h"
 #include "runtime/Packing.h"
 
 namespace tw::cpu {
-
-using emit::Emitter;
-using emit::Ptr;
-using emit::Val;
 
 RegisterTile::RegisterTile(int64_t rows, int64_t vectors, Element initial)
     : rows(rows), vectors(vectors) {
@@ -53,82 +50,81 @@ std::string TileFunction::name() const {
   return fmt::format("tile.{}x{}.v{}{}", maxRows, vectors * lanes, lanes, nameOf(rhsType));
 }
 
-/// One line for each panel that the tile spans. Four tiles of rows then fetch all that the next
-/// column of tiles will read.
-int64_t TileFunction::linesPerGroup() const {
-  return llvm::divideCeilSigned(vectors * lanes * sizeOf(rhsType), rt::panelBytes);
-}
-
-Val TileFunction::prefetchBytes(Val depth) const {
-  return depth * (linesPerGroup() * rt::panelBytes / RegisterTile::unroll);
+RegisterTile TileFunction::multiply(const Arguments &arguments, int64_t rows,
+                                    llvm::function_ref<Val(int64_t)> rowOffset) const {
+  Emitter &e = arguments.rows.emitter();
+  int64_t panelWidth = rt::panelBytes / sizeOf(rhsType);
+  RegisterTile tile(rows, vectors, [&](int64_t, int64_t) { return e.constant(0, dtype, lanes); });
+  Var fetched(e.constant(0));
+  e.loop(0, arguments.runs, 1, [&](Val run) {
+    e.keepOrder(); // The offsets are read anew for each run, and take no registers meanwhile.
+    Ptr start = arguments.lhs + (arguments.runOffsets + run).load();
+    auto lhsRows =
+        llvm::map_to_vector(llvm::seq(rows), [&](int64_t row) { return start + rowOffset(row); });
+    Val done = run * arguments.depth * panelWidth;
+    tile.accumulate(
+        arguments.depth, [&](int64_t row, Val k) { return (lhsRows[row] + k).load(); },
+        [&](Val k, int64_t vector) {
+          return convert((arguments.rhs[vector] + done + k * panelWidth).load(lanes), dtype);
+        },
+        [&](Val) {
+          for (int64_t panel = 0; panel * panelWidth < vectors * lanes; ++panel)
+            (arguments.ahead + fetched.get() + arguments.aheadStride * panel).prefetch();
+          fetched.set(fetched.get() + arguments.aheadStep);
+        });
+  });
+  return tile;
 }
 
 void TileFunction::call(const Arguments &arguments) const {
   SmallVector<Value> values;
   for (Val number :
-       {arguments.rows, arguments.runs, arguments.depth, convert(arguments.resumes, DType::I64)})
+       {arguments.rows, arguments.runs, arguments.depth, arguments.sumStride,
+        convert(arguments.resumes, DType::I64), arguments.aheadStep, arguments.aheadStride})
     values.push_back(number.value());
-  for (Ptr address : {arguments.lhs, arguments.rowOffsets, arguments.runOffsets, arguments.sums,
-                      arguments.prefetch})
+  for (Ptr address :
+       {arguments.lhs, arguments.rowOffsets, arguments.runOffsets, arguments.sums, arguments.ahead})
     values.push_back(address.value());
-  for (Ptr start : arguments.rhs)
+  for (Ptr start : ArrayRef(arguments.rhs).take_front(vectors))
     values.push_back(start.value());
   arguments.rows.emitter().call(name(), values);
 }
 
 void TileFunction::define(Emitter &e) const {
-  enum : uint8_t { Rows, Runs, Depth, Resumes, Lhs, RowOffsets, RunOffsets, Sums, Prefetch, Rhs };
+  enum : uint8_t { Rows, Runs, Depth, SumStride, Resumes, AheadStep, AheadStride, Lhs };
+  enum : uint8_t { RowOffsets = Lhs + 1, RunOffsets, Sums, Ahead, Rhs };
   SmallVector<Emitter::Parameter> parameters(Lhs, Emitter::Parameter::Integer);
   parameters.resize(Rhs + vectors, Emitter::Parameter::Pointer);
 
-  auto multiply = [&](int64_t rows) {
-    auto sumAt = [&](int64_t row, int64_t vector) {
-      return e.pointerArgument(Sums, dtype) + (row * vectors + vector) * lanes;
-    };
-    RegisterTile tile(rows, vectors, [&](int64_t, int64_t) { return e.constant(0, dtype, lanes); });
-    e.loop(0, e.integerArgument(Runs), 1, [&](Val run) {
-      auto offset = [&](unsigned table, emit::Operand entry) {
-        return (e.pointerArgument(table, DType::I64) + entry).load();
-      };
-      e.keepOrder(); // The offsets are read anew for each run, and take no registers meanwhile.
-      auto lhsRows = llvm::map_to_vector(llvm::seq(rows), [&](int64_t row) {
-        return e.pointerArgument(Lhs, dtype) + offset(RunOffsets, run) + offset(RowOffsets, row);
-      });
-      Val done = run * e.integerArgument(Depth);
-      int64_t panelWidth = rt::panelBytes / sizeOf(rhsType);
-      tile.accumulate(
-          e.integerArgument(Depth), [&](int64_t row, Val k) { return (lhsRows[row] + k).load(); },
-          [&](Val k, int64_t vector) {
-            Ptr row = e.pointerArgument(Rhs + vector, rhsType) + done * panelWidth + k * panelWidth;
-            return convert(row.load(lanes), dtype);
-          },
-          [&](Val k) {
-            Ptr next = e.pointerArgument(Prefetch, DType::U8) + prefetchBytes(done);
-            for (int64_t line = 0; line < linesPerGroup(); ++line)
-              (next + prefetchBytes(k) + line * rt::panelBytes).prefetch();
-          });
-    });
-    // Adding the earlier blocks last keeps their loads off the critical path, and rounds less.
-    e.when(
-        ne(e.integerArgument(Resumes), 0),
-        [&] {
-          tile.forEach([&](int64_t row, int64_t vector, Val sum) {
-            sumAt(row, vector).store(sumAt(row, vector).load(lanes) + sum);
-          });
-        },
-        [&] {
-          tile.forEach(
-              [&](int64_t row, int64_t vector, Val sum) { sumAt(row, vector).store(sum); });
+  e.function(name(), parameters, [&] {
+    Arguments arguments{e.integerArgument(Rows),
+                        e.integerArgument(Runs),
+                        e.integerArgument(Depth),
+                        e.pointerArgument(Lhs, dtype),
+                        e.pointerArgument(RowOffsets, DType::I64),
+                        e.pointerArgument(RunOffsets, DType::I64),
+                        {},
+                        e.pointerArgument(Sums, dtype),
+                        e.integerArgument(SumStride),
+                        ne(e.integerArgument(Resumes), 0),
+                        e.pointerArgument(Ahead, DType::U8),
+                        e.integerArgument(AheadStep),
+                        e.integerArgument(AheadStride)};
+    for (int64_t vector = 0; vector < vectors; ++vector)
+      arguments.rhs.push_back(e.pointerArgument(Rhs + vector, rhsType));
+    forKnownCount(arguments.rows, maxRows, [&](int64_t rows) {
+      RegisterTile tile = multiply(
+          arguments, rows, [&](int64_t row) { return (arguments.rowOffsets + row).load(); });
+      auto store = [&](bool adds) {
+        tile.forEach([&](int64_t row, int64_t vector, Val sum) {
+          Ptr target = arguments.sums + arguments.sumStride * row + vector * lanes;
+          target.store(adds ? target.load(lanes) + sum : sum);
         });
-  };
-  // A chain of branches, so that no argument stays alive across another size's loop.
-  auto dispatch = [&](auto &self, int64_t rows) -> void {
-    if (rows == 1)
-      return multiply(1);
-    e.when(
-        eq(e.integerArgument(Rows), rows), [&] { multiply(rows); }, [&] { self(self, rows - 1); });
-  };
-  e.function(name(), parameters, [&] { dispatch(dispatch, maxRows); });
+      };
+      // Adding the earlier blocks last keeps their loads off the critical path, and rounds less.
+      e.when(arguments.resumes, [&] { store(true); }, [&] { store(false); });
+    });
+  });
 }
 
 } // namespace tw::cpu

@@ -39,27 +39,26 @@ struct TileFunction {
     emit::Ptr lhs, rowOffsets, runOffsets;
     /// For each vector, where it starts in a packed panel.
     SmallVector<emit::Ptr> rhs;
-    /// A dense tile. It is added to if `resumes` is true, and overwritten if not.
+    /// They are added to if `resumes` is true, and overwritten if not.
     emit::Ptr sums;
-    emit::Val resumes;
-    /// `prefetchBytes(runs * depth)` bytes from here are fetched meanwhile.
-    emit::Ptr prefetch;
+    emit::Val sumStride, resumes;
+    /// What is fetched meanwhile: for each unrolled group `aheadStep` more bytes, in each of the
+    /// tile's panels, which are `aheadStride` bytes apart.
+    emit::Ptr ahead;
+    emit::Val aheadStep, aheadStride;
   };
 
   std::string name() const;
   void define(emit::Emitter &emitter) const;
   void call(const Arguments &arguments) const;
-  emit::Val prefetchBytes(emit::Val depth) const;
-
-  bool operator==(const TileFunction &) const = default;
+  /// The function's loops for `rows` rows, inline. `rowOffset` takes the place of that table.
+  RegisterTile multiply(const Arguments &arguments, int64_t rows,
+                        llvm::function_ref<emit::Val(int64_t)> rowOffset) const;
 
   DType dtype;
   /// Of the packed panels: `dtype`, or a 16-bit float that is widened as it is read.
   DType rhsType;
   int64_t lanes, maxRows, vectors;
-
-private:
-  int64_t linesPerGroup() const;
 };
 
 } // namespace tw::cpu

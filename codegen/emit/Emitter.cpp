@@ -122,8 +122,12 @@ Ptr Emitter::stackArray(DType dtype, int64_t count) {
   // One array rather than `count` elements, which LLVM would not turn into registers.
   auto array =
       LLVM::LLVMArrayType::get(typeFor(dtype == DType::Bool ? DType::U8 : dtype, 1), count);
+  // No vector of a large array then straddles two cache lines.
+  constexpr int64_t cacheLine = 64;
+  bool isLarge = !conventions.splitsVectors && count * sizeOf(dtype) > 4 * cacheLine;
+  int64_t alignment = isLarge ? cacheLine : sizeOf(dtype);
   Value slot = create<LLVM::AllocaOp>(LLVM::LLVMPointerType::get(builder.getContext()), array,
-                                      constant(1).value(), sizeOf(dtype));
+                                      constant(1).value(), alignment);
   return {*this, slot, dtype};
 }
 

@@ -87,6 +87,16 @@ Ptr Point::firstLane(Ptr base, const Expr &offset, ArrayRef<Expr> strides) const
 Val Point::read(Ptr base, const Expr &offset, Val valid, ArrayRef<Expr> strides) const {
   if (laneIndex && offset.strideOf(*laneIndex) == 1)
     return firstLane(base, offset, strides).load(lanes.count, both(lanes.mask, valid));
+  if (laneIndex && offset.strideOf(*laneIndex) == 2 && !lanes.mask && !valid &&
+      !frame->emitter.conventions.splitsVectors) {
+    // Two vectors that overlap by one element, so that neither reaches past the last lane's.
+    auto count = static_cast<int32_t>(lanes.count);
+    Ptr first = base + scalar(offset);
+    return permute(first.load(count), (first + (count - 1)).load(count),
+                   llvm::map_to_vector(llvm::seq(count), [&](int32_t lane) {
+                     return 2 * lane + (2 * lane < count ? 0 : 1);
+                   }));
+  }
   Val offsets = vector(offset);
   return base.gather(offsets, both(maskFor(offsets), valid));
 }

@@ -123,6 +123,12 @@ bool Planner::canAnchor(Operation *op, const Node &node) const {
   IndexSet unused = node.loops - node.indices();
   if (!visitsOnce(node))
     return false;
+  // A convolution's results come a row of channels at a time. Storing them across is the job of a
+  // kernel that transposes.
+  auto conv = dyn_cast<ConvOp>(op);
+  if (conv && product(conv.getTaps()) != 1 && conv.getResultsInGroup() != 1 &&
+      !node.loops.empty() && !node.position.back().indices().contains(node.loops.list().back()))
+    return false;
   auto reduce = dyn_cast<ReduceOp>(op);
   if (!reduce)
     return draft.anchor == Anchor::None && unused.empty() && divisionsIn(node) == 0;

@@ -179,10 +179,11 @@ def test_attention(build, mask, depth, width):
 
 
 @pytest.mark.parametrize("guard", [False, True])
-def test_attention_with_masked_and_poisoned_rows(build, guard):
+@pytest.mark.parametrize("queries", [6, 20])
+def test_attention_with_masked_and_poisoned_rows(build, guard, queries):
     model = build(attention("q, k", 8, 8, guard), "attention")
-    q, k, v = normal(1, 7, 8), normal(1, 600, 8), normal(1, 600, 8)
-    mask = np.zeros((7, 600), np.float32)
+    q, k, v = normal(1, queries, 8), normal(1, 600, 8), normal(1, 600, 8)
+    mask = np.zeros((queries, 600), np.float32)
     mask[0] = -np.inf
     mask[1] = np.finfo(np.float32).min
     mask[2, :-1] = -np.inf  # Whole blocks are hidden before the only key that is seen.

@@ -56,6 +56,26 @@ tw.kernel @attention(%x: f32) -> (%y: f32) over [n, 64, n, 64] {
   tw.store %5, %y[64 * d0 + d1] : f32
 }
 
+// CHECK-LABEL: @three_by_three
+// AVX512-NEXT: #tw.winograd<lanes = 16, tile_m = 8, tile_n = 32,
+// AVX2-NEXT:   #tw.winograd<lanes = 8, tile_m = 6, tile_n = 16,
+tw.kernel @three_by_three(%x: f32, %w: f32) -> (%y: f32) over [8, 8, 16, 3, 48] {
+  %0 = tw.load %x[160 * d0 + 16 * d1 + 160 * d3 + d4] : f32
+  %1 = tw.load %w[d2 + 768 * d3 + 16 * d4] : f32
+  %2 = tw.dot %0, %1 over [3, 4] : f32
+  tw.store %2, %y[128 * d0 + 16 * d1 + d2] : f32
+}
+
+// Windows that lie two pixels apart share too little.
+// CHECK-LABEL: @strided
+// CHECK-NEXT:  #tw.product<
+tw.kernel @strided(%x: f32, %w: f32) -> (%y: f32) over [8, 4, 16, 3, 48] {
+  %0 = tw.load %x[160 * d0 + 32 * d1 + 160 * d3 + d4] : f32
+  %1 = tw.load %w[d2 + 768 * d3 + 16 * d4] : f32
+  %2 = tw.dot %0, %1 over [3, 4] : f32
+  tw.store %2, %y[64 * d0 + 16 * d1 + d2] : f32
+}
+
 // CHECK-LABEL: @edited
 // CHECK-NEXT:  #tw.loops<lanes = 2, task_size = 10>
 tw.kernel @edited(%x: f32) -> (%y: f32) over [n] schedule #tw.loops<lanes = 2, task_size = 10> {

@@ -1,0 +1,153 @@
+// Attention for too few queries to fill a vector, as in a decoder's step. Nothing is packed, since
+// each key and value would be used only once or twice.
+//
+//   a task is one query of one head
+//   for each block of keys:
+//     scores  = query · keys, with the lanes along the depth, and then through the kernel's formula
+//     weights = exp(scores - largest so far)
+//     output  = output, rescaled to the new largest, + weights · values
+//   divide by the sum of the weights, and run the epilogue
+
+#include "codegen/cpu/Generators.h"
+#include "codegen/cpu/Iteration.h"
+#include "codegen/emit/Math.h"
+
+#include <limits>
+
+namespace tw::cpu {
+namespace {
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+/// Enough to hide the reductions across lanes that each block ends with.
+constexpr int64_t blockKeys = 256;
+/// Sums in flight, which keep both multipliers busy.
+constexpr int64_t vectorsAtOnce = 8;
+
+class QueryGenerator {
+public:
+  QueryGenerator(Frame &frame, const Attention &attention, int64_t lanes)
+      : frame(frame), attention(attention), e(frame.emitter), dtype(dtypeOf(attention.q)),
+        lanes(lanes), depth(Span::whole(frame, attention.depth)),
+        columns(Span::whole(frame, attention.column)), largest(e.constant(-infinity, dtype)),
+        total(e.constant(0, dtype)),
+        query(frame.allocate(dtype, roundUp(frame.extent(attention.depth), lanes))),
+        output(frame.allocate(dtype, roundUp(frame.extent(attention.column), lanes))),
+        scores(frame.allocate(dtype, blockKeys)) {}
+
+  void emit(Point point) {
+    point.hoist(formula(), dotOfScores());
+    forEachVector(depth, lanes, [&](const Lanes &range) {
+      (query + range.first)
+          .store(broadcast(point.along(depth.index, range).get(attention.q), lanes));
+    });
+    e.loop(0, columns.end, lanes, [&](Val column) { (output + column).store(zeros(lanes)); });
+    e.loop(0, frame.evaluate(ceilDiv(frame.extent(attention.key), blockKeys)), 1, [&](Val number) {
+      Span keys = Span::block(frame, attention.key, number, blockKeys);
+      addValues(point, keys, exponentiate(keys, computeScores(point, keys)));
+    });
+    finish(point);
+  }
+
+private:
+  Value dotOfScores() const { return DotOp(attention.scores).getResult(); }
+  Value formula() const { return SoftmaxOp(attention.softmax).getInput(); }
+  Val zeros(int64_t count) const { return e.constant(0, dtype, count); }
+
+  /// Returns the largest score so far. A NaN reaches the sum through its own weight.
+  Val computeScores(const Point &point, const Span &keys) const {
+    Var best(broadcast(largest.get(), lanes));
+    e.loop(keys.begin, keys.end, lanes, [&](Val first) {
+      SmallVector<Var> sums;
+      for (int64_t lane = 0; lane < lanes; ++lane)
+        sums.emplace_back(zeros(lanes));
+      forEachVector(depth, lanes, [&](const Lanes &range) {
+        Val q = (query + range.first).load(lanes);
+        for (auto [lane, sum] : llvm::enumerate(sums)) {
+          Point atKey = point.at(keys.index, minimum(first + lane, keys.end - 1));
+          Val next = mulAdd(q, atKey.along(depth.index, range).get(attention.k), sum.get());
+          sum.set(range.mask ? select(range.mask, next, sum.get()) : next);
+        }
+      });
+      Val isKey = firstLanes(keys.end - first, lanes);
+      Point atKeys = point.along(keys.index, {first, lanes, isKey});
+      atKeys.set(dotOfScores(), sumEach(llvm::map_to_vector(sums, std::mem_fn(&Var::get))));
+      Val score = select(isKey, atKeys.get(formula()), -infinity);
+      (scores + (first - keys.begin)).store(score);
+      best.set(maximum(score, best.get()));
+    });
+    return reduceLanes(best.get(), [](Val lhs, Val rhs) { return maximum(lhs, rhs); });
+  }
+
+  /// Turns the scores into weights, and returns the factor that earlier blocks' results shrink by.
+  Val exponentiate(const Span &keys, Val top) const {
+    // While every score is minus infinity the weights are zeros.
+    Val shift = select(eq(top, -infinity), 0, top);
+    Val rescale = expOfNonPositive(largest.get() - shift);
+    largest.set(top);
+    Var sum(zeros(lanes));
+    e.loop(0, keys.size(), lanes, [&](Val key) {
+      Val weights = expOfNonPositive((scores + key).load(lanes) - shift);
+      (scores + key).store(weights);
+      sum.set(sum.get() + weights);
+    });
+    total.set(mulAdd(total.get(), rescale,
+                     reduceLanes(sum.get(), [](Val lhs, Val rhs) { return lhs + rhs; })));
+    return rescale;
+  }
+
+  void addValues(const Point &point, const Span &keys, Val rescale) const {
+    auto add = [&](const Lanes &range) {
+      Var sum((output + range.first).load(range.count) * rescale);
+      e.loop(keys.begin, keys.end, 1, [&](Val key) {
+        Val values = point.at(keys.index, key).along(columns.index, range).get(attention.v);
+        sum.set(mulAdd((scores + (key - keys.begin)).load(), values, sum.get()));
+      });
+      (output + range.first).store(sum.get());
+    };
+    int64_t width = frame.extent(columns.index).asConstant().value_or(INT64_MAX);
+    uint64_t vectors = std::clamp<int64_t>(width / lanes, 1, vectorsAtOnce);
+    forEachWideVector(columns, lanes, static_cast<int64_t>(llvm::bit_floor(vectors)), add);
+  }
+
+  void finish(Point &point) const {
+    const Part &part = frame.structure.parts.front();
+    Value result = DotOp(attention.result).getResult();
+    Val isZero = hasZeroResult(frame, attention, total.get());
+    Val reciprocal = 1 / total.get();
+    point.hoist(part.values(), result);
+    forEachVector(columns, lanes, [&](const Lanes &range) {
+      Point here = point.along(columns.index, range);
+      here.set(result, select(isZero, 0, (output + range.first).load(lanes) * reciprocal));
+      for (StoreOp store : part.stores)
+        here.store(store);
+    });
+  }
+
+  Frame &frame;
+  const Attention &attention;
+  Emitter &e;
+  DType dtype;
+  int64_t lanes;
+  Span depth, columns;
+  Var largest, total;
+  Ptr query, output, scores;
+};
+
+} // namespace
+
+// The sum is at least 1, unless the softmax is NaN: then it is NaN or 0. With no keys at all it is
+// 0 too, and the result is an empty sum.
+Val hasZeroResult(const Frame &frame, const Attention &attention, Val total) {
+  return SoftmaxOp(attention.softmax).getNanToZero()
+             ? ~(total > 0)
+             : eq(frame.evaluate(frame.extent(attention.key)), 0);
+}
+
+void emitOneQuery(Frame &frame, const Attention &attention, int64_t lanes, Val number) {
+  unsigned query = frame.orUnit(attention.query);
+  Val position = takeCoordinate(frame, number, frame.extent(query));
+  QueryGenerator(frame, attention, lanes)
+      .emit(Point(frame).at(attention.batch, number).at(query, position));
+}
+
+} // namespace tw::cpu

@@ -1,0 +1,158 @@
+"""The CPU's own schedules against NumPy, with the work shared out among any number of threads."""
+
+import itertools
+import subprocess
+
+import numpy as np
+import pytest
+from test_kernels import attention, expected_attention, normal
+
+import tenweld
+
+pytestmark = [pytest.mark.devices("cpu"), pytest.mark.cpu_archs("x86-64-v2", "x86-64-v4")]
+
+# More than any test machine has, and dividing no number of tasks.
+MANY_THREADS = 13
+
+
+@pytest.fixture
+def build(device, tmp_path):
+    """Compiles IR text, whose kernels must mention `expected`. The function that it returns gives
+    the output, once that has the same bits on one thread and on many."""
+
+    def compile_text(text, expected, **weights):
+        for name, weight in weights.items():
+            (tmp_path / name).write_bytes(weight.tobytes())
+        source, scheduled = tmp_path / "graph.mlir", tmp_path / "kernels.mlir"
+        source.write_text(text)
+        command = ["tenweld", "compile", source, *device.options, "--emit", "kernels"]
+        subprocess.run([*command, "-o", scheduled], check=True)
+        assert expected in scheduled.read_text()
+        # AVX-512's schedules run on any machine: LLVM splits vectors that are too wide.
+        arch = None if device.arch == "x86-64-v4" else device.arch
+        one, many = (tenweld.compile(scheduled, arch=arch, threads=n) for n in (1, MANY_THREADS))
+        assert many.threads == MANY_THREADS
+
+        def run(**inputs):
+            y = one.run(inputs)["y"]
+            assert many.run(inputs)["y"].tobytes() == y.tobytes()
+            return y
+
+        run.model = many
+        return run
+
+    return compile_text
+
+
+def convolution(channels, filters, dtype="f32"):
+    """With a residual, a Relu, and a border for the next convolution."""
+    x, w = f"{dtype}[n, h, w, {channels}]", f"{dtype}[3, 3, {channels}, {filters}]"
+    padded, y = f"{dtype}[n, h + 2, w + 2, {channels}]", f"{dtype}[n, h, w, {filters}]"
+    bordered = f"{dtype}[n, h + 2, w + 2, {filters}]"
+    return f"""tw.graph(%x: {x}, %r: {y}) {{
+      %w = tw.weight {w} = "w" at 0
+      %zero = tw.constant {dtype} = 0.0
+      %0 = tw.pad %x with %zero before [0, 1, 1, 0] : {x}, {dtype} -> {padded}
+      %1 = tw.conv %0, %w by [1, 1] dilated [1, 1] groups 1 : {padded}, {w} -> {y}
+      %2 = tw.map add %1, %r : {y}
+      %3 = tw.map max %2, %zero : {y}, {dtype} -> {y}
+      %4 = tw.pad %3 with %zero before [0, 1, 1, 0] : {y}, {dtype} -> {bordered}
+      tw.output ["y"] %4 : {bordered}
+    }}"""
+
+
+def expected_convolution(x, w, r):
+    def pad(image):
+        return np.pad(image, [(0, 0), (1, 1), (1, 1), (0, 0)])
+
+    windows = np.lib.stride_tricks.sliding_window_view(pad(x.astype(np.float64)), (3, 3), (1, 2))
+    return pad(np.maximum(np.tensordot(windows, w, ([4, 5, 3], [0, 1, 2])) + r, 0))
+
+
+@pytest.mark.parametrize(("channels", "filters", "dtype"), [(75, 43, "f32"), (32, 64, "f16")])
+def test_winograd(build, channels, filters, dtype):
+    kind, tolerance = (np.float32, 1e-5) if dtype == "f32" else (np.float16, 4e-3)
+    w = (normal(3, 3, channels, filters) / np.sqrt(9 * channels)).astype(kind)
+    run = build(convolution(channels, filters, dtype), "#tw.winograd<", w=w)
+    for image in [(1, 1, 1), (1, 4, 4), (2, 5, 3), (1, 2, 26), (3, 23, 30), (0, 4, 4)]:
+        x, r = normal(*image, channels, dtype=kind), normal(*image, filters, dtype=kind)
+        np.testing.assert_allclose(run(x=x, r=r), expected_convolution(x, w, r), atol=tolerance)
+
+
+def test_winograd_keeps_an_infinity_within_its_patches(build):
+    w = abs(normal(3, 3, 16, 16))
+    run = build(convolution(16, 16), "#tw.winograd<", w=w)
+    x, r = normal(1, 14, 14, 16), normal(1, 14, 14, 16)
+    x[0, 5, 13, 7] = np.inf
+    y, expected = (each[0, 1:-1, 1:-1] for each in (run(x=x, r=r), expected_convolution(x, w, r)))
+    assert not np.isfinite(y[4:7, 12:]).any()
+    y[4:8, 12:] = expected[4:8, 12:]
+    np.testing.assert_allclose(y, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(("fn", "reference"), [("add", np.sum), ("max", np.max)])
+def test_long_rows_are_reduced_in_pieces(build, fn, reference):
+    run = build(
+        f"""tw.graph(%x: f32[m, n]) {{
+          %0 = tw.reduce {fn} %x over [1] : f32[m, n] -> f32[m, 1]
+          %1 = tw.map neg %0 : f32[m, 1]
+          tw.output ["y"] %1 : f32[m, 1]
+        }}""",
+        "#tw.rows<",
+    )
+    for m, n in itertools.product([1, 3], [1, 16384, 16385, 100_003]):
+        x = np.round(normal(m, n) * 20)  # Integers make every order of summation exact.
+        x[1:, n // 2] = np.nan
+        np.testing.assert_array_equal(run(x=x), -reference(x, 1, keepdims=True))
+    assert len(run.model.profile({"x": x}).launches) == 2
+
+
+def test_row_that_lies_in_several_runs(build):
+    run = build(
+        """tw.graph(%x: f32[n, c, w]) {
+          %0 = tw.reduce add %x over [0, 2] : f32[n, c, w] -> f32[1, c, 1]
+          tw.output ["y"] %0 : f32[1, c, 1]
+        }""",
+        "#tw.rows<",
+    )
+    for shape in itertools.product([0, 1, 5], [1, 40], [0, 3, 77]):
+        x = np.round(normal(*shape) * 20)
+        np.testing.assert_array_equal(run(x=x), x.sum((0, 2), keepdims=True))
+
+
+@pytest.mark.parametrize(("dtype", "kind"), [("f32", np.float32), ("i64", np.int64), ("u8", "u1")])
+def test_transposed_input_beside_a_plain_one(build, dtype, kind):
+    run = build(
+        f"""tw.graph(%x: {dtype}[b, m, n], %z: {dtype}[b, n, m]) {{
+          %0 = tw.transpose %x [0, 2, 1] : {dtype}[b, m, n] -> {dtype}[b, n, m]
+          %1 = tw.map add %0, %z : {dtype}[b, n, m]
+          tw.output ["y"] %1 : {dtype}[b, n, m]
+        }}""",
+        "#tw.loops<",
+    )
+    for m, n in itertools.product([0, 1, 9, 64, 135], repeat=2):
+        x, z = (abs(normal(3, *sides) * 20).astype(kind) for sides in [(m, n), (n, m)])
+        np.testing.assert_array_equal(run(x=x, z=z), x.transpose(0, 2, 1) + z)
+
+
+def test_tasks_reuse_only_their_own_packed_operand(build):
+    run = build(
+        """tw.graph(%a: f32[b, m, 40], %b: f32[b, 40, n]) {
+          %0 = tw.matmul %a, %b : f32[b, m, 40], f32[b, 40, n] -> f32[b, m, n]
+          tw.output ["y"] %0 : f32[b, m, n]
+        }""",
+        "prepacked = false",
+    )
+    # Equal shapes follow one another, so a block that is left from the last call would show.
+    for batch, m, n in [(1, 200, 30), (1, 200, 30), (3, 700, 30), (2, 301, 600)]:
+        a, b = np.round(normal(batch, m, 40) * 3), np.round(normal(batch, 40, n) * 3)
+        np.testing.assert_array_equal(run(a=a, b=b), a @ b)
+
+
+def test_attention_at_any_number_of_queries(build):
+    run = build(attention("k", 40, 72), "#tw.attention<")
+    for heads, queries, keys in [(1, 200, 50), (1, 200, 50), (3, 1, 700), (2, 3, 9), (2, 130, 300)]:
+        q, k, v = normal(heads, queries, 40), normal(heads, keys, 40), normal(heads, keys, 72)
+        mask = normal(keys)
+        expected = expected_attention(q, k, v, mask)
+        np.testing.assert_allclose(run(q=q, k=k, v=v, mask=mask), expected, atol=1e-5)
