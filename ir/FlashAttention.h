@@ -34,7 +34,7 @@ struct FlashAttention : Attention {
   SmallVector<StridedView, 3> viewsForTma() const;
 
   /// F32 stands for tf32.
-  DType dtype;
+  DType dtype = DType::F32;
   /// What tensor cores read: values of that type.
   Value queries, keys, values;
   /// The product of `q` and `k` is that of `queries` and `keys`, times the positive `scale` and the

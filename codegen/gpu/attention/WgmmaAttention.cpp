@@ -135,7 +135,8 @@ public:
     group.awaitEarlierLaunch();
 
     // A multiprocessor's registers, nearly all of which go to the warpgroups that compute.
-    constexpr int64_t allRegisters = 512, mostRegisters = 232;
+    constexpr int64_t allRegisters = 512;
+    constexpr int64_t mostRegisters = 232;
     int64_t forLoading = warpgroups == 3 ? 32 : 40;
     int64_t forComputing =
         std::min((allRegisters - forLoading) / warpgroups / 8 * 8, mostRegisters);
