@@ -46,7 +46,6 @@ private:
       int64_t queries = warpgroups * FlashAttention::warpgroupRows;
       return make(true, {queries / warpRows, queries, keysInBlock, stages});
     };
-
     // Small heads are bound by their exponentials, and want a third warpgroup to fill the gaps. But
     // short sequences spend their time starting and ending tasks, which two independent groups on a
     // multiprocessor overlap best.

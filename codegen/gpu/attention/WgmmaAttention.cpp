@@ -1,5 +1,5 @@
 // Attention with `wgmma`, as in FlashAttention-3. A group stays on its multiprocessor and takes one
-// block of queries after another. One warp loads the queries, keys and values by TMA, and a
+// block of queries after another. One warp chooses them and loads their operands by TMA, and a
 // warpgroup for each 64 queries computes:
 //
 //   weights = softmax of queries · keys[first]ᵀ
@@ -120,7 +120,6 @@ public:
         warp(ptx::uniform(group.thread / ptx::warpThreads)) {}
 
   Expr emit() {
-
     group.launch.groupsPerUnit = warpgroups == 1 && attention.isLight() ? 2 : 1;
     e.fitGroups(group.launch.groupsPerUnit);
     int64_t loadingWarp = warpgroups * warpsInWarpgroup;
