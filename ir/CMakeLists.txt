@@ -67,4 +67,5 @@ tenweld_link_llvm(tenweld_ir MLIR MLIRIR MLIRParser MLIRSideEffectInterfaces LLV
 
 add_subdirectory(interpreter)
 add_subdirectory(builder)
+add_subdirectory(gradient)
 add_subdirectory(onnx)
