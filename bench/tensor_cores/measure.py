@@ -1,4 +1,4 @@
-"""One row, in a process of its own: it compiles, waits for its turn at the GPU, and measures."""
+"""One row: it compiles, waits for its turn at the GPU, and measures."""
 
 import dataclasses
 import functools
