@@ -102,6 +102,7 @@ def measure_calls(
     engines |= {name: own_engine(model, inputs) for name, model in models.items()}
 
     wait_for_turn()
+    torch.backends.cudnn.benchmark = False  # The reference runs only once.
     widened = {name: x.double() if x.is_floating_point() else x for name, x in inputs.items()}
     expected = as_tuple(reference(**widened))
     errors = {name: engine.error(expected) for name, engine in engines.items()}
