@@ -50,15 +50,15 @@ void forEachWideVector(const Span &span, int64_t lanes, int64_t vectors,
 
 int64_t vectorsToInterleave(ArrayRef<Operation *> formula) {
   constexpr int64_t chainsInFlight = 4; // Eight would spill.
+  constexpr size_t shortFormula = 3;    // It has fewer instructions than its loop.
   constexpr size_t longestFormula = 32; // Beyond it, the code would grow more than it gains.
   auto isChain = [](Operation *op) {
     auto map = dyn_cast<MapOp>(op);
     return reduces(op) || (map && isTranscendental(map.getFn()));
   };
-  return formula.size() <= longestFormula && llvm::any_of(formula, isChain) &&
-                 llvm::none_of(formula, llvm::IsaPred<LookupOp>)
-             ? chainsInFlight
-             : 1;
+  if (formula.size() > longestFormula || llvm::any_of(formula, llvm::IsaPred<LookupOp>))
+    return 1;
+  return formula.size() <= shortFormula || llvm::any_of(formula, isChain) ? chainsInFlight : 1;
 }
 
 void forEachPoint(const Frame &frame, const Point &point, IndexSet indices, Val begin, Val end,

@@ -131,7 +131,10 @@ private:
 
   /// True if calling the tile and passing its sums through memory would rival the arithmetic.
   bool isShallow() const {
-    constexpr int64_t deepest = 256; // There the call and the epilogue cost about a tenth.
+    // At 256 the call and the epilogue cost about a twentieth. An inline tile always has all of its
+    // rows, so a deeper one pays only where the missing rows are known to be a small share.
+    constexpr int64_t manyRows = 256;
+    int64_t deepest = frame.extent(m).asConstant().value_or(0) >= manyRows ? 1024 : 256;
     return fullDepth.asConstant().value_or(INT64_MAX) <= std::min(deepest, blockK) &&
            !product.rows.empty() && epilogue.isLight();
   }

@@ -86,6 +86,12 @@ bool Planner::joinsUsers(Operation *op, ArrayRef<Node *> uses) {
   if (isa<ViewOp>(op))
     return llvm::none_of(uses, [](Node *node) { return node->role == Role::Operand; }) ||
            !isa<ReshapeOp>(op) || !producers.regroupsProduct(value);
+  auto canRepeat = [&](Node *node) {
+    return node->role == Role::Plain && node->draft->nodes.size() < maxNodesInKernel &&
+           canCompute(*node);
+  };
+  if (uses.size() > 1 && producers.isCentered(value) && llvm::all_of(uses, canRepeat))
+    return true;
   if (uses.size() > 1 || uses.front()->draft->nodes.size() >= maxNodesInKernel)
     return false;
 

@@ -77,6 +77,12 @@ bool Producers::isLight(MapOp map) const {
          !source.hasOneUse() || isLightPrologue(source);
 }
 
+bool Producers::isCentered(Value value) {
+  MapOp difference = definedByMap(value, Fn::Sub);
+  return difference && hasSameSize(difference.getInputs()[0], value) &&
+         !difference.getInputs()[0].hasOneUse() && !hasSameSize(difference.getInputs()[1], value);
+}
+
 bool Producers::regroupsProduct(Value value) const {
   IndexSpace space;
   Shape position = space.addAll(shapeOf(value));

@@ -21,6 +21,10 @@ public:
   /// product applies that while it packs the operand, which is cheaper than another launch.
   bool isLightPrologue(Value value) const { return lightPrologues.contains(value); }
 
+  /// True if the value is a tensor that has other users, less a smaller one such as its mean.
+  /// Subtracting again in each user reads no more than storing it would.
+  static bool isCentered(Value value);
+
   /// True if the value is a product's result with its axes regrouped, as when attention's heads are
   /// joined again. Reading through that takes divisions, but the product can store it by strides.
   bool regroupsProduct(Value value) const;

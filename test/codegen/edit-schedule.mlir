@@ -21,9 +21,7 @@
 // RUN: not %{run} %t.outside.mlir 2>&1 | FileCheck %s --check-prefix=OUTSIDE
 
 // CHECK: y: f32[3, 2] = {{\[\[}}19, 22], [43, 50], [67, 78]]
-// BEFORE-NOT: tile.
-// BEFORE: vfmadd{{.*}}zmm
-// BEFORE-NOT: tile.
+// BEFORE: tile.8x16.v16f32:
 // AFTER: tile.2x16.v16f32:
 // OUTSIDE: kernel @product stays inside its f32[n, 2]
 tw.graph(%x: f32[n, 2]) {

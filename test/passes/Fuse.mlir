@@ -171,3 +171,20 @@ tw.graph(%groups: f32[n, 2, 8], %scale: f32[16]) {
   %5 = tw.map mul %3, %4 : f32[n, 16], f32[16] -> f32[n, 16]
   tw.output ["y"] %5 : f32[n, 16]
 }
+
+// -----
+
+// A batch's rows run across its images, so they take three kernels. None stores the difference.
+// CHECK-LABEL: tw.graph(%images
+// CHECK-NEXT:  %0 = tw.launch @{{.+}}(%images) : {{.+}} -> f32[1, 4, 1]
+// CHECK-NEXT:  %1 = tw.launch @{{.+}}(%images, %0) : {{.+}} -> f32[1, 4, 1]
+// CHECK-NEXT:  %2 = tw.launch @{{.+}}(%images, %0, %1)
+// CHECK-NEXT:  tw.output
+tw.graph(%images: f32[n, 4, 9]) {
+  %0 = tw.reduce add %images over [0, 2] : f32[n, 4, 9] -> f32[1, 4, 1]
+  %1 = tw.map sub %images, %0 : f32[n, 4, 9], f32[1, 4, 1] -> f32[n, 4, 9]
+  %2 = tw.map mul %1, %1 : f32[n, 4, 9]
+  %3 = tw.reduce add %2 over [0, 2] : f32[n, 4, 9] -> f32[1, 4, 1]
+  %4 = tw.map div %1, %3 : f32[n, 4, 9], f32[1, 4, 1] -> f32[n, 4, 9]
+  tw.output ["y"] %4 : f32[n, 4, 9]
+}

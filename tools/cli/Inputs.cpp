@@ -112,7 +112,7 @@ void fillRandomly(Tensor &tensor, std::mt19937_64 &engine) {
 }
 
 Error addRandomInputs(uint64_t seed, DimValues sizes, ArrayRef<tw_tensor_info> infos,
-                      NamedTensors &inputs) {
+                      llvm::raw_ostream &notes, NamedTensors &inputs) {
   std::mt19937_64 engine(seed);
   SmallVector<std::string> made;
   SmallVector<std::string> defaults;
@@ -138,9 +138,9 @@ Error addRandomInputs(uint64_t seed, DimValues sizes, ArrayRef<tw_tensor_info> i
     made.push_back(fmt::format("{} {}", info.name, formatType(tensor)));
   }
   if (!made.empty())
-    printLine("random inputs (seed {}): {}", seed, fmt::join(made, ", "));
+    notes << fmt::format("random inputs (seed {}): {}\n", seed, fmt::join(made, ", "));
   if (!defaults.empty())
-    printLine("default sizes (set them with --size): {}", fmt::join(defaults, ", "));
+    notes << fmt::format("default sizes (set them with --size): {}\n", fmt::join(defaults, ", "));
   return Error::success();
 }
 
@@ -168,7 +168,8 @@ Expected<NamedTensors> gatherInputs(const Options &options, const Model &model) 
   Expected<DimValues> sizes = settledSizes(options, infos, *inputs);
   if (!sizes)
     return sizes.takeError();
-  if (Error error = addRandomInputs(*options.seed, std::move(*sizes), infos, *inputs))
+  llvm::raw_ostream &notes = options.json ? llvm::errs() : llvm::outs();
+  if (Error error = addRandomInputs(*options.seed, std::move(*sizes), infos, notes, *inputs))
     return error;
   return inputs;
 }
