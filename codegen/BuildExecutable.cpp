@@ -181,8 +181,7 @@ private:
                         {},
                         static_cast<uint32_t>(pixels)};
       for (auto [axis, side] : llvm::zip_equal(view.axes, box))
-        map.axes.push_back(
-            {sizes.refer(axis.extent), sizes.refer(axis.stride), static_cast<uint32_t>(side)});
+        map.axes.push_back({sizes.refer(axis.extent), sizes.refer(axis.stride), sizes.refer(side)});
       cuda.tensorMaps.push_back(std::move(map));
     }
     return cuda;

@@ -11,7 +11,7 @@ struct KernelPlan {
   /// See `rt::TensorMap`. There is a side of the box for each axis.
   struct TensorMap {
     StridedView view;
-    llvm::SmallVector<int64_t> box;
+    Shape box;
     int64_t pixels = 0;
   };
   /// One function of the generated code. A kernel's stages run in order and share their scratch.

@@ -121,8 +121,7 @@ struct TensorMap {
 
   struct Axis {
     /// The stride is in elements, and is 1 for the first axis.
-    SizeRef extent, stride;
-    uint32_t box;
+    SizeRef extent, stride, box;
   };
 
   /// The position in `Launch::buffers`.

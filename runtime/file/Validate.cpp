@@ -91,7 +91,7 @@ private:
                                   : !map.axes.empty() && map.axes.size() <= TensorMap::maxAxes;
     return hasRank && map.buffer < launch.buffers.size() && tw_dtype_size(map.dtype) > 0 &&
            check(map.offset) && std::ranges::all_of(map.axes, [this](TensorMap::Axis axis) {
-             return check(axis.extent) && check(axis.stride);
+             return check(axis.extent) && check(axis.stride) && check(axis.box);
            });
   }
 

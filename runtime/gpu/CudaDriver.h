@@ -97,7 +97,11 @@ struct KernelNodeParams {
 struct alignas(8) AttributeValue {
   std::array<unsigned, 16> words;
 };
-enum AttributeId : int { ClusterDimension = 4, ProgrammaticSerialization = 6 };
+enum AttributeId : int {
+  IgnoredAttribute = 0,
+  ClusterDimension = 4,
+  ProgrammaticSerialization = 6
+};
 struct LaunchAttribute {
   AttributeId id;
   AttributeValue value;

@@ -33,7 +33,7 @@ Result encodeTensorMap(const Driver &driver, const TensorMap &map, Address buffe
       return InvalidValue;
     extents[position] = sizes[axis.extent];
     strides[position] = extents[position] == 1 ? leastStride : sizes[axis.stride] * elementBytes;
-    box[position] = axis.box;
+    box[position] = static_cast<uint32_t>(sizes[axis.box]);
   }
 
   static constexpr std::array<uint32_t, most> everyElement{1, 1, 1, 1, 1};

@@ -36,7 +36,7 @@ public:
         panels(llvm::divideCeilSigned(view.axes.front().extent.constantTerm(), lineElements)),
         ring(group, group.shareDynamic(DType::U8, stages * blockBytes()), stages, blockBytes()),
         position(e.constant(0, DType::U32)) {
-    SmallVector<int64_t> box{lineElements, rows};
+    Shape box{lineElements, rows};
     box.resize(view.axes.size(), 1);
     map = group.tensorMap({view, box});
   }

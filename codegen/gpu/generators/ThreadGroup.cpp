@@ -13,7 +13,8 @@ Ptr ThreadGroup::share(DType dtype, int64_t count) {
 
 Ptr ThreadGroup::shareDynamic(DType dtype, int64_t count) {
   int64_t bytes = count * sizeOf(dtype);
-  int64_t start = llvm::alignTo(launch.sharedBytes, std::gcd(bytes, GpuEmitter::dynamicAlignment));
+  int64_t alignment = std::gcd(bytes, GpuEmitter::dynamicAlignment);
+  int64_t start = llvm::divideCeilSigned(launch.sharedBytes, alignment) * alignment;
   launch.sharedBytes = start + bytes;
   return (e.dynamicShared() + start).as(dtype);
 }

@@ -137,9 +137,9 @@ private:
           SmallVector<Val> columns;
           for (int64_t column = 0; column < warpColumns; column += stripRows)
             columns.append(right.load(rightSlot(step), firstColumn(), column, depth));
-          for (auto [strip, sum] : llvm::enumerate(sums))
-            multiplyStrip(product.dtype, sum, columns,
-                          left.load(leftSlot(step), firstRow(), strip * stripRows, depth));
+          for (int64_t row = 0; row < warpRows; row += stripRows)
+            multiplyStrip(product.dtype, sums[row / stripRows], columns,
+                          left.load(leftSlot(step), firstRow(), row, depth));
         }
       });
     });

@@ -9,9 +9,9 @@ namespace tw::gpu {
 constexpr int64_t lineBytes = MmaProduct::stepBytes;
 constexpr int64_t chunksInLine = lineBytes / ptx::copyBytes;
 
-StagedOperand::StagedOperand(ThreadGroup &group, const MmaOperand &operand, const Point &point,
+StagedOperand::StagedOperand(ThreadGroup &group, const MmaOperand &operand, Point point,
                              Place place)
-    : group(group), frame(group.frame), operand(operand), point(point), place(place),
+    : group(group), frame(group.frame), operand(operand), point(std::move(point)), place(place),
       dtype(dtypeOf(operand.value)), lineElements(lineBytes / sizeOf(dtype)),
       chunkElements(ptx::copyBytes / sizeOf(dtype)),
       run(frame.extent(frame.innermostOf(operand.isAlongDepth ? place.depth : place.own))) {

@@ -18,7 +18,7 @@ public:
     int64_t side;
   };
 
-  StagedOperand(ThreadGroup &group, const MmaOperand &operand, const Point &point, Place place);
+  StagedOperand(ThreadGroup &group, const MmaOperand &operand, Point point, Place place);
 
   /// The whole group copies the step that starts at `begin`, or starts to. Past the depth it gives
   /// zeros, and past its own index's extent it repeats the last elements.

@@ -38,9 +38,12 @@ class Feed {
 public:
   Feed(ThreadGroup &group, const MmaProduct &product, const MmaOperand &operand)
       : view(operand.tmaView.value_or(StridedView())), hasPixels(operand.own.size() > 1) {
-    SmallVector<int64_t> box(view.axes.size(), 1);
+    // TMA is slow to fill in zeros, and a row that is not there may as well hold anything.
+    if (operand.isAlongDepth && !hasPixels)
+      lines = min(view.axes[1].extent, panelSide);
+    Shape box(view.axes.size(), 1);
     box[0] = product.stepDepth();
-    box[1] = panelSide;
+    box[1] = lines;
     map = group.tensorMap({view, box, hasPixels ? panelSide : 0});
   }
 
@@ -60,6 +63,8 @@ public:
 
   StridedView view;
   Ptr map;
+  /// Those of a panel that a copy fills.
+  Expr lines = panelSide;
 
 private:
   bool hasPixels;
@@ -166,7 +171,8 @@ private:
   }
 
   void loadRight(const Job &job, const Block &block, Val step, const Ring::Slot &slot) const {
-    slot.full.expect(slotBytes);
+    Expr lines = blockM / panelSide * job.left.lines + blockN / panelSide * job.right.lines;
+    slot.full.expect(frame.evaluate(lines * MmaProduct::stepBytes));
     Ptr first = slot.memory + blockM * MmaProduct::stepBytes;
     for (auto [panel, corner] : llvm::enumerate(rightPanels(job, block, step)))
       job.right.load(first + panel * panelBytes, corner, slot.full);

@@ -65,7 +65,10 @@ TEST_F(CudaLaunches, OfGroupsThatStayFillTheGpuOnce) {
 }
 
 TEST_F(CudaLaunches, DescribeTensorsByTheCallsSizesAndMemory) {
-  addMap({2, TW_F16, constant(8), {{constant(40), constant(1), 64}, {rows, constant(48), 16}}});
+  addMap({2,
+          TW_F16,
+          constant(8),
+          {{constant(40), constant(1), constant(64)}, {rows, constant(48), constant(16)}}});
   ASSERT_EQ(load(), "ok");
   ASSERT_EQ(run(5), "ok");
   ASSERT_EQ(run(5), "ok");
@@ -91,10 +94,13 @@ TEST_F(CudaLaunches, DescribeTensorsByTheCallsSizesAndMemory) {
 }
 
 TEST_F(CudaLaunches, WalkPixelsAtOneTap) {
-  TensorMap::Axis outer{rows, constant(16), 1};
-  TensorMap::Axis taps{constant(7), constant(32), 1};
-  addMap(
-      {0, TW_F32, constant(0), {{constant(12), constant(1), 16}, outer, outer, taps, outer}, 64});
+  TensorMap::Axis outer{rows, constant(16), constant(1)};
+  TensorMap::Axis taps{constant(7), constant(32), constant(1)};
+  addMap({0,
+          TW_F32,
+          constant(0),
+          {{constant(12), constant(1), constant(16)}, outer, outer, taps, outer},
+          64});
   ASSERT_EQ(load(), "ok");
   ASSERT_EQ(run(2), "ok");
   const FakeCuda::TensorMap &map = seen().tensorMaps.at(0);
@@ -108,7 +114,7 @@ TEST_F(CudaLaunches, WalkPixelsAtOneTap) {
 TEST_F(CudaLaunches, SkipEmptyTensorsAndRefuseHugeOnes) {
   SizeRef lessOne = append({SizeOp::Add, rows, constant(-1)});
   SizeRef extent = append({SizeOp::Mul, lessOne, constant(int64_t{1} << 31)});
-  addMap({0, TW_BF16, constant(0), {{extent, constant(1), 64}}});
+  addMap({0, TW_BF16, constant(0), {{extent, constant(1), constant(64)}}});
   ASSERT_EQ(load(), "ok");
   EXPECT_EQ(run(1), "ok");
   EXPECT_THAT(run(2), HasSubstr(R"(cannot describe the tensors of kernel "div")"));
