@@ -84,10 +84,10 @@ void Epilogue::run(const Block &block, const Strips &strips,
   Val columns = blocks.frame.evaluate(blocks.columns);
 
   auto runRound = [&](Val strip, Val panel, Val round) {
+    Rows own = strips.rowsOf(strip);
     SmallVector<Vector, 0> vectors;
     for (int64_t number = 0; number < vectorsInRound; ++number)
-      vectors.push_back(prepare(block, strips.row + strip * strips.spacing,
-                                strips.column + panel * patchColumns,
+      vectors.push_back(prepare(block, own.first, strips.column + panel * patchColumns,
                                 round * vectorsInRound + number));
     e.when(eq(round, 0), [&] {
       // Registers cannot be chosen at run time.
@@ -97,7 +97,8 @@ void Epilogue::run(const Block &block, const Strips &strips,
       synchronize(/*isWritten=*/true);
     });
     for (Vector &vector : vectors)
-      e.when((vector.row < rows) & (vector.column < columns), [&] { finish(vector); });
+      e.when((vector.row >= own.lowest) & (vector.row < rows) & (vector.column < columns),
+             [&] { finish(vector); });
   };
   repeat(e, std::ssize(strips.sums), [&](Val strip) {
     repeat(e, across, [&](Val panel) {

@@ -17,13 +17,15 @@ public:
   /// So many of a thread's vectors have their loads in flight together.
   static constexpr int64_t vectorsInRound = 4;
 
+  /// Where in the product a strip starts. Its rows before `lowest` are another strip's to store.
+  struct Rows {
+    Val first, lowest;
+  };
   /// The strips of 16 rows that a warp holds, each a whole number of patches wide.
   struct Strips {
     ArrayRef<Registers> sums;
-    /// Of the first, in the product.
-    Val row, column;
-    /// The rows from one to the next.
-    int64_t spacing;
+    Val column;
+    llvm::function_ref<Rows(Val strip)> rowsOf;
   };
   /// A thread's vector of results.
   struct Vector {

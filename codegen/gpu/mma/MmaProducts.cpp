@@ -163,16 +163,19 @@ private:
   void finish(const Job &job, const Block &block, Val piece, ArrayRef<Registers> sums) const {
     const Blocks &blocks = job.blocks;
     Epilogue epilogue(group, blocks, slots.as(DType::F32));
-    epilogue.run(block, {sums, block.row + firstRow(), block.column + firstColumn(), stripRows},
-                 [&](Epilogue::Vector &vector) {
-                   Val total = epilogue.read(vector);
-                   Val row = block.matrix * frame.evaluate(blocks.rows) + vector.row;
-                   Val element = row * frame.evaluate(blocks.columns) + vector.column;
-                   e.when(
-                       ne(frame.evaluate(isSplit), 0),
-                       [&] { partialOf(job, piece, element).store(total); },
-                       [&] { storeResults(blocks.product, vector.point, total); });
-                 });
+    auto rowsOf = [&](Val strip) {
+      Val first = block.row + firstRow() + strip * stripRows;
+      return Epilogue::Rows{first, first};
+    };
+    epilogue.run(
+        block, {sums, block.column + firstColumn(), rowsOf}, [&](Epilogue::Vector &vector) {
+          Val total = epilogue.read(vector);
+          Val row = block.matrix * frame.evaluate(blocks.rows) + vector.row;
+          Val element = row * frame.evaluate(blocks.columns) + vector.column;
+          e.when(
+              ne(frame.evaluate(isSplit), 0), [&] { partialOf(job, piece, element).store(total); },
+              [&] { storeResults(blocks.product, vector.point, total); });
+        });
   }
 
   ThreadGroup &group;

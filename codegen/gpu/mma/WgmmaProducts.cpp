@@ -161,6 +161,14 @@ private:
     return point.at(product.taps, widen(run)).at(product.k, widen(depth));
   }
 
+  /// A panel of rows that would run past the last moves back to end there, which spares TMA the
+  /// zeros. Only one that lies across the lines stays, since those must start on 16 bytes.
+  Val startOfPanel(const Job &job, Val row) const {
+    if (!job.blocks.product.left.isAlongDepth)
+      return row;
+    return minimum(row, frame.evaluate(max(job.blocks.rows - panelSide, 0)));
+  }
+
   /// The corners of the right operand's panels in one step.
   SmallVector<Point, 0> rightPanels(const Job &job, const Block &block, Val step) const {
     SmallVector<Point, 0> panels;
@@ -211,11 +219,9 @@ private:
     group.awaitEarlierLaunch();
 
     visitBlocks([&](const Job &job, const Block &block, const StepRange &steps) {
-      // A walk through pixels must start at one, so a panel past the last repeats that one.
-      Val last = frame.evaluate(roundUp(job.blocks.rows, panelSide) - panelSide);
       SmallVector<Point, 0> panels;
       for (int64_t row = 0; row < blockM; row += panelSide)
-        panels.push_back(block.point.at(job.blocks.m, minimum(block.row + row, last)));
+        panels.push_back(block.point.at(job.blocks.m, startOfPanel(job, block.row + row)));
       e.loop(0, widen(steps.count), 1, [&](Val done) {
         Val step = steps.begin + narrow(done);
         Ring::Slot slot = ring.at(position.get());
@@ -290,8 +296,12 @@ private:
 
   void finish(const Job &job, const Block &block, ArrayRef<Registers> sums) const {
     Epilogue epilogue(group, job.blocks, patches);
-    Val row = block.row + firstRow() + warp % warpsInWarpgroup * Epilogue::patchRows;
-    Epilogue::Strips strips{sums, row, block.column, panelSide};
+    auto rowsOf = [&](Val panel) {
+      Val row = block.row + firstRow() + panel * panelSide;
+      return Epilogue::Rows{startOfPanel(job, row) + warp % warpsInWarpgroup * Epilogue::patchRows,
+                            row};
+    };
+    Epilogue::Strips strips{sums, block.column, rowsOf};
     if (pieces == 1)
       return epilogue.run(block, strips, [&](Epilogue::Vector &vector) {
         storeResults(job.blocks.product, vector.point, epilogue.read(vector));
