@@ -3,6 +3,7 @@ tenweld_compiler_library(tenweld_codegen
   Compiler.cpp
   Llvm.cpp
   Lowering.cpp
+  Pipeline.cpp
   SizeTable.cpp
   cpu/Attention.cpp
   cpu/Backend.cpp

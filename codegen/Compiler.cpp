@@ -3,6 +3,7 @@
 #include "codegen/Compiler.h"
 
 #include "codegen/BuildExecutable.h"
+#include "codegen/Pipeline.h"
 #include "codegen/cpu/Backend.h"
 #include "codegen/cpu/KernelModule.h"
 #include "codegen/cpu/Linker.h"
@@ -11,21 +12,11 @@
 #include "codegen/gpu/generators/KernelModule.h"
 #include "ir/Context.h"
 #include "ir/Loops.h"
-#include "passes/Passes.h"
 
 #include "llvm/ADT/StringExtras.h"
 
 namespace tw {
 namespace {
-
-Error runPasses(ModuleOp module, const Target &target, Stage stage) {
-  mlir::PassManager passes(module.getContext());
-  addSimplifyPasses(passes);
-  if (stage != Stage::Graph)
-    addKernelPasses(passes, target);
-  return catchDiagnostics(module.getContext(), ErrorKind::Internal,
-                          [&] { return passes.run(module); });
-}
 
 /// A module's kernels, and the functions that they share, as loops and vector instructions. A GPU
 /// has one module for all.
@@ -38,11 +29,11 @@ struct Generated {
   SmallVector<mlir::OwningOpRef<ModuleOp>> modules;
 };
 
-Expected<Generated> generateForCpu(ModuleOp module, ArrayRef<std::string> symbols,
-                                   const Target &target) {
+Expected<Generated> generateForCpu(ModuleOp module, ArrayRef<KernelOp> kernels,
+                                   ArrayRef<std::string> symbols, const Target &target) {
   Generated result;
   cpu::SharedFunctions functions;
-  for (auto kernel : module.getOps<KernelOp>()) {
+  for (KernelOp kernel : kernels) {
     Expected<cpu::KernelModule> generated = cpu::generateKernel(kernel, symbols, target);
     if (!generated)
       return generated.takeError();
@@ -55,15 +46,15 @@ Expected<Generated> generateForCpu(ModuleOp module, ArrayRef<std::string> symbol
   return result;
 }
 
-Expected<Generated> generate(ModuleOp module, const Target &target) {
+Expected<Generated> generate(ModuleOp module, ArrayRef<KernelOp> kernels, const Target &target) {
   SmallVector<std::string> symbols = kernelSymbolsOf(graphOf(module));
   if (!target.gpu)
-    return generateForCpu(module, symbols, target);
+    return generateForCpu(module, kernels, symbols, target);
   Generated result;
   gpu::GpuEmitter emitter(module.getContext(), *target.gpu);
-  for (auto [number, kernel] : llvm::enumerate(module.getOps<KernelOp>()))
+  for (auto [number, kernel] : llvm::enumerate(kernels))
     if (Error error = gpu::generateKernel(emitter, kernel, number, symbols)
-                          .moveInto(result.plans[kernel.getSymName()]))
+                          .moveInto(result.plans[KernelOp(kernel).getSymName()]))
       return error;
   result.modules.push_back(emitter.takeModule());
   return result;
@@ -84,14 +75,15 @@ rt::GpuImage::Format formatOf(const GpuTarget &target) {
   return target.language == GpuTarget::SpirV ? rt::GpuImage::SpirV : rt::GpuImage::OpenClC;
 }
 
-} // namespace
+SmallVector<KernelOp> kernelsOf(ModuleOp module) {
+  return llvm::to_vector(module.getOps<KernelOp>());
+}
 
-Expected<std::string> compileToText(ModuleOp module, const Target &target, Stage stage) {
-  if (Error error = runPasses(module, target, stage))
-    return error;
+Expected<std::string> textOf(ModuleOp module, ArrayRef<KernelOp> kernels, const Target &target,
+                             Stage stage) {
   if (stage == Stage::Graph || stage == Stage::Kernels)
     return printModule(module);
-  Expected<Generated> generated = generate(module, target);
+  Expected<Generated> generated = generate(module, kernels, target);
   if (!generated)
     return generated.takeError();
   if (target.gpu)
@@ -105,10 +97,8 @@ Expected<std::string> compileToText(ModuleOp module, const Target &target, Stage
   return llvm::join(*texts, "\n");
 }
 
-Expected<rt::Executable> compileToExecutable(ModuleOp module, const Target &target) {
-  if (Error error = runPasses(module, target, Stage::Kernels))
-    return error;
-  Expected<Generated> generated = generate(module, target);
+Expected<rt::Executable> executableOf(ModuleOp module, const Target &target) {
+  Expected<Generated> generated = generate(module, kernelsOf(module), target);
   if (!generated)
     return generated.takeError();
   Expected<rt::Executable> executable = buildExecutable(graphOf(module), generated->plans);
@@ -125,6 +115,31 @@ Expected<rt::Executable> compileToExecutable(ModuleOp module, const Target &targ
   else if (Error error = cpu::link(*artifacts).moveInto(executable->code.emplace()))
     return error;
   return executable;
+}
+
+} // namespace
+
+Expected<std::string> compileToText(ModuleOp module, const Target &target, Stage stage) {
+  std::string text;
+  if (Error error = runPasses(module, target, {.stopsBeforeFusion = stage == Stage::Graph}, [&] {
+        return textOf(module, kernelsOf(module), target, stage).moveInto(text);
+      }))
+    return error;
+  return text;
+}
+
+Expected<rt::Executable> compileToExecutable(ModuleOp module, const Target &target) {
+  rt::Executable executable;
+  if (Error error = runPasses(module, target, {},
+                              [&] { return executableOf(module, target).moveInto(executable); }))
+    return error;
+  return executable;
+}
+
+Expected<std::string> assemblyOf(KernelOp kernel, Target target) {
+  if (target.gpu && target.gpu->language == GpuTarget::SpirV)
+    target.gpu->language = GpuTarget::OpenClC;
+  return textOf(kernel.getParentOp(), kernel, target, Stage::Assembly);
 }
 
 } // namespace tw

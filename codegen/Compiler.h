@@ -28,4 +28,8 @@ Expected<std::string> compileToText(ModuleOp module, const Target &target, Stage
 /// The executable depends neither on the module and its context nor on the files of its weights.
 Expected<rt::Executable> compileToExecutable(ModuleOp module, const Target &target);
 
+/// The assembly of one scheduled kernel, and of the functions that it calls. For a GPU, PTX or
+/// OpenCL C.
+Expected<std::string> assemblyOf(KernelOp kernel, Target target);
+
 } // namespace tw

@@ -49,7 +49,9 @@ Error catchDiagnostics(mlir::MLIRContext *context, ErrorKind kind,
   return makeError(kind, "{}", fmt::join(messages, "\n"));
 }
 
-std::string printModule(ModuleOp module) {
+std::string printModule(ModuleOp module, Weights weights) {
+  if (weights == Weights::Elided)
+    module->setAttr(elidesWeights, mlir::UnitAttr::get(module.getContext()));
   std::string text;
   llvm::raw_string_ostream os(text);
   // Printed op by op, the text needs no `module` around it, and a kernel no locations.
@@ -58,6 +60,7 @@ std::string printModule(ModuleOp module) {
                      isa<GraphOp>(op)));
     os << (&op == &module.getBody()->back() ? "\n" : "\n\n");
   }
+  module->removeAttr(elidesWeights);
   return text;
 }
 

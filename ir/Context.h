@@ -25,7 +25,13 @@ private:
 Error catchDiagnostics(mlir::MLIRContext *context, ErrorKind kind,
                        llvm::function_ref<LogicalResult()> action);
 
+/// What becomes of the weights that lie in no file. With `Elided` the text is only for reading.
+enum class Weights : uint8_t { Written, Elided };
+
+/// Marks a module while it is printed with `Weights::Elided`.
+constexpr llvm::StringLiteral elidesWeights = "tw.elides_weights";
+
 /// IR text with the source nodes as locations.
-std::string printModule(ModuleOp module);
+std::string printModule(ModuleOp module, Weights weights = Weights::Written);
 
 } // namespace tw

@@ -1,6 +1,6 @@
 #include "ir/Syntax.h"
 
-#include "ir/Error.h"
+#include "ir/Context.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Path.h"
@@ -397,6 +397,9 @@ ParseResult WeightOp::parse(OpAsmParser &parser, mlir::OperationState &state) {
   mlir::Type type;
   if (parseTensor(parser, type) || parser.parseEqual())
     return failure();
+  if (succeeded(parser.parseOptionalKeyword("elided")))
+    return parser.emitError(parser.getNameLoc(), "this weight was left out of a dump; write the "
+                                                 "model with tenweld compile --emit instead");
   state.addTypes(type);
   int64_t size = cast<TensorType>(type).getNumBytes().asConstant().value_or(0);
   return parseBlob(parser, size, state.getOrAddProperties<Properties>().blob);
@@ -404,7 +407,11 @@ ParseResult WeightOp::parse(OpAsmParser &parser, mlir::OperationState &state) {
 
 void WeightOp::print(OpAsmPrinter &printer) {
   printer << ' ' << getType().str() << " = ";
-  printBlob(printer, *getBlob());
+  auto module = (*this)->getParentOfType<ModuleOp>();
+  if (getBlob()->path().empty() && module && module->hasAttr(elidesWeights))
+    printer << "elided";
+  else
+    printBlob(printer, *getBlob());
 }
 
 //===------------------------------------------------------------------------------------------===//

@@ -14,6 +14,7 @@ tenweld_compiler_library(tenweld_passes
   MergeKernels.cpp
   MergeProducts.cpp
   NarrowPrecision.cpp
+  Optimizations.cpp
   Passes.cpp
   PlanMemory.cpp
   Reindex.cpp
@@ -31,6 +32,7 @@ tenweld_compiler_library(tenweld_passes
   fusion/BuildKernel.cpp
   fusion/Draft.cpp
   fusion/GuardViews.cpp
+  fusion/Notes.cpp
   fusion/Ownership.cpp
   fusion/Planner.cpp
   fusion/PlanWalks.cpp

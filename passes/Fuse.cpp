@@ -18,6 +18,7 @@
 #include "ir/Loops.h"
 #include "passes/Passes.h"
 #include "passes/fusion/GuardViews.h"
+#include "passes/fusion/Notes.h"
 #include "passes/fusion/Ownership.h"
 #include "passes/fusion/Planner.h"
 
@@ -123,11 +124,15 @@ void replaceEmptyResults(mlir::Block &body) {
   }
 }
 
-void fuse(mlir::Block &body, mlir::SymbolTable &symbols) {
+void fuse(mlir::Block &body, mlir::SymbolTable &symbols, fusion::Rules rules, bool takesNotes) {
   SmallVector<std::pair<LaunchOp, SmallVector<Value>>, 0> launches;
-  fusion::Planner planner(body);
-  for (const fusion::Draft &draft : llvm::reverse(planner.plan()))
-    launches.push_back(fusion::buildKernel(draft, symbols));
+  fusion::Planner planner(body, rules);
+  for (const fusion::Draft &draft : llvm::reverse(planner.plan())) {
+    LaunchOp launch = launches.emplace_back(fusion::buildKernel(draft, symbols)).first;
+    if (takesNotes)
+      launch->setLoc(fusion::withNote(
+          launch.getLoc(), {fusion::bytesSavedBy(draft), draft.obstacle, draft.root->getLoc()}));
+  }
   for (auto &[launch, replaced] : launches)
     for (auto [value, result] : llvm::zip_equal(replaced, launch.getOutputs()))
       value.replaceAllUsesWith(result);
@@ -135,6 +140,8 @@ void fuse(mlir::Block &body, mlir::SymbolTable &symbols) {
 }
 
 struct Fuse : impl::FuseBase<Fuse> {
+  using FuseBase::FuseBase;
+
   void runOnOperation() override {
     ModuleOp module = getOperation();
     for (mlir::Block *body : bodiesOf(module))
@@ -149,7 +156,7 @@ struct Fuse : impl::FuseBase<Fuse> {
     }
     mlir::SymbolTable symbols(module);
     for (mlir::Block *body : bodiesOf(module))
-      fuse(*body, symbols);
+      fuse(*body, symbols, {join, attention}, notes);
     removeDeadCode(module);
   }
 };

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ir/Dialect.h"
+#include "passes/Optimizations.h"
 #include "passes/Target.h"
 
 #include "mlir/Pass/Pass.h"
@@ -13,12 +14,13 @@ namespace tw {
 #define GEN_PASS_DECL
 #include "passes/Passes.h.inc"
 
-std::unique_ptr<mlir::Pass> createTile(const Target &target);
+std::unique_ptr<mlir::Pass> createTile(const Target &target, Optimizations enabled);
 
 /// From any graph to a simpler one.
-void addSimplifyPasses(mlir::OpPassManager &passes);
+void addSimplifyPasses(mlir::OpPassManager &passes, Optimizations enabled = {});
 /// From a graph to scheduled kernels and a launch list with its memory plan.
-void addKernelPasses(mlir::OpPassManager &passes, const Target &target);
+void addKernelPasses(mlir::OpPassManager &passes, const Target &target, Optimizations enabled,
+                     bool takesNotes = false);
 
 /// True of a constant whose elements are stored. One that repeats a single element is computed.
 inline bool isConstant(Value value) {

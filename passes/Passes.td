@@ -40,6 +40,12 @@ def RemoveDeadCode : Tw_Pass<"tw-remove-dead-code"> {
 
 def Fuse : Tw_Pass<"tw-fuse"> {
   let summary = "Turn the graph's ops into kernels and their launches";
+  let options = [
+    Option<"join", "join", "bool", "true", "Let a kernel compute more than one op">,
+    Option<"attention", "attention", "bool", "true", "Make attention one kernel">,
+    Option<"notes", "notes", "bool", "false",
+           "Note in each launch's location what it saves, and why it ends where it does">
+  ];
 }
 
 def WidenHalves : Tw_Pass<"tw-widen-halves"> {
@@ -72,4 +78,5 @@ def MergeKernels : Tw_Pass<"tw-merge-kernels"> {
 
 def PlanMemory : Tw_Pass<"tw-plan-memory"> {
   let summary = "Give each launch's results a slot of the arena";
+  let options = [Option<"reuse", "reuse", "bool", "true", "Let results share a slot">];
 }

@@ -59,7 +59,7 @@ private:
 
 class Planner {
 public:
-  explicit Planner(GraphOp graph) {
+  Planner(GraphOp graph, bool reuses) : reuses(reuses) {
     for (Value output : graph.getOutput().getValues())
       slots[storageOf(output)] = LaunchOp::noSlot;
     // The two sides of a swap never give up their slots, whose memory changes places.
@@ -93,7 +93,7 @@ public:
       // Only now, since a kernel's results must not overlap its inputs or each other.
       for (Value used : llvm::concat<Value>(op.getOperands(), op.getResults()))
         if (Value value = storageOf(used);
-            lastUser.lookup_or(value, &op) == &op && live.erase(value))
+            lastUser.lookup_or(value, &op) == &op && reuses && live.erase(value))
           arena.release(slots[value]);
     }
   }
@@ -101,15 +101,18 @@ public:
   Arena arena;
 
 private:
+  bool reuses;
   llvm::DenseMap<Value, int64_t> slots;
 };
 
 struct PlanMemory : impl::PlanMemoryBase<PlanMemory> {
+  using PlanMemoryBase::PlanMemoryBase;
+
   void runOnOperation() override {
     GraphOp graph = graphOf(getOperation());
     if (!graph)
       return;
-    Planner planner(graph);
+    Planner planner(graph, reuse);
     planner.plan(graph.getBody());
     graph.setArenaAttr(ExprsAttr::get(&getContext(), planner.arena.sizes));
   }

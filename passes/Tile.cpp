@@ -39,12 +39,15 @@ constexpr int64_t typicalExtent = 256;
 
 class Tiler {
 public:
-  Tiler(KernelOp kernel, const Target &target, ArrayRef<LaunchOp> launches)
-      : structure(kernel), target(target), launches(launches), context(kernel.getContext()) {}
+  Tiler(KernelOp kernel, const Target &target, Optimizations enabled, ArrayRef<LaunchOp> launches)
+      : structure(kernel), target(target), enabled(enabled), launches(launches),
+        context(kernel.getContext()) {}
 
   mlir::Attribute choose() const {
     if (Walk::match(structure))
       return WalkScheduleAttr::get(context, streamingLanes(), streamingTaskSize);
+    if (!enabled.has(Optimization::Tile))
+      return forLoops();
     if (std::optional<Attention> attention = Attention::match(structure))
       return forAttention(*attention);
     if (std::optional<Stencil> stencil = Stencil::match(structure); stencil && repays(*stencil))
@@ -124,7 +127,8 @@ private:
 
   bool canPrepack(const Product &product) const {
     LoadOp load = product.packableRhs(structure);
-    return load && llvm::all_of(launches, [&](LaunchOp launch) {
+    return load && enabled.has(Optimization::Prepack) &&
+           llvm::all_of(launches, [&](LaunchOp launch) {
              return isConstant(
                  launch.getInputs()[cast<mlir::BlockArgument>(load.getBuffer()).getArgNumber()]);
            });
@@ -172,8 +176,9 @@ private:
   /// who ask for f64 want its last bits.
   bool repays(const Stencil &stencil) const {
     constexpr int64_t fewestChannels = 16;
-    return dtypeOf(stencil.product.lhs) == DType::F32 && canPrepack(stencil.product) &&
-           stencil.channels >= fewestChannels && extentOr(stencil.product.n, 0) >= fewestChannels;
+    return enabled.has(Optimization::Winograd) && dtypeOf(stencil.product.lhs) == DType::F32 &&
+           canPrepack(stencil.product) && stencil.channels >= fewestChannels &&
+           extentOr(stencil.product.n, 0) >= fewestChannels;
   }
 
   mlir::Attribute forStencil(const Stencil &stencil) const {
@@ -210,6 +215,7 @@ private:
 
   KernelStructure structure;
   const Target &target;
+  Optimizations enabled;
   ArrayRef<LaunchOp> launches;
   mlir::MLIRContext *context;
 };
@@ -219,6 +225,7 @@ struct Tile : impl::TileBase<Tile> {
 
   /// Takes the place of the option `arch`.
   std::optional<Target> given;
+  Optimizations enabled;
 
   void runOnOperation() override {
     Expected<Target> target = given ? Expected<Target>(*given) : Target::named(arch);
@@ -232,17 +239,19 @@ struct Tile : impl::TileBase<Tile> {
     for (auto kernel : getOperation().getOps<KernelOp>()) {
       if (kernel.getScheduleAttr() && isForGpu(kernel.getScheduleAttr()) == gpu.has_value())
         continue;
-      kernel.setScheduleAttr(gpu ? scheduleForGpu(kernel, *target, launches[kernel.getSymName()])
-                                 : Tiler(kernel, *target, launches[kernel.getSymName()]).choose());
+      ArrayRef<LaunchOp> own = launches[kernel.getSymName()];
+      kernel.setScheduleAttr(gpu ? scheduleForGpu(kernel, *target, enabled, own)
+                                 : Tiler(kernel, *target, enabled, own).choose());
     }
   }
 };
 
 } // namespace
 
-std::unique_ptr<mlir::Pass> createTile(const Target &target) {
+std::unique_ptr<mlir::Pass> createTile(const Target &target, Optimizations enabled) {
   auto pass = std::make_unique<Tile>();
   pass->given = target;
+  pass->enabled = enabled;
   return pass;
 }
 

@@ -30,15 +30,20 @@ public:
         launches(launches), context(kernel.getContext()),
         mostThreads(static_cast<int64_t>(std::bit_floor<uint64_t>(target.maxGroupSize))) {}
 
-  mlir::Attribute choose() const {
+  mlir::Attribute choose(Optimizations enabled) const {
     if (std::optional<Walk> walk = Walk::match(structure))
       return forWalk(*walk);
-    if (mlir::Attribute flash = scheduleFlashAttention(structure, target, precision))
+    if (!enabled.has(Optimization::Tile))
+      return forLoops();
+    bool usesTensorCores = enabled.has(Optimization::TensorCores);
+    if (mlir::Attribute flash =
+            usesTensorCores ? scheduleFlashAttention(structure, target, precision) : nullptr)
       return flash;
     if (std::optional<Attention> attention = Attention::match(structure))
       if (std::optional<Blocks> blocks = fit({64, 16, 4}, dtypeOf(attention->q), true))
         return GpuAttentionScheduleAttr::get(context, blocks->block, blocks->depth, blocks->tile);
-    if (mlir::Attribute onTensorCores = scheduleMmaProducts(structure, target, precision, launches))
+    if (mlir::Attribute onTensorCores =
+            usesTensorCores ? scheduleMmaProducts(structure, target, precision, launches) : nullptr)
       return onTensorCores;
     if (auto products = Product::match(structure))
       if (std::optional<Blocks> blocks = forProduct(products->front()))
@@ -171,8 +176,9 @@ private:
 
 } // namespace
 
-mlir::Attribute scheduleForGpu(KernelOp kernel, const Target &target, ArrayRef<LaunchOp> launches) {
-  return GpuTiler(kernel, target, launches).choose();
+mlir::Attribute scheduleForGpu(KernelOp kernel, const Target &target, Optimizations enabled,
+                               ArrayRef<LaunchOp> launches) {
+  return GpuTiler(kernel, target, launches).choose(enabled);
 }
 
 mlir::Attribute chooseBySize(const KernelStructure &structure, IndexSet over,

@@ -19,6 +19,9 @@ public:
   /// Null for the CPU alone.
   rt::Gpu *usedGpu() const { return gpu; }
 
+  /// The GPU's, if it uses one.
+  const Target &target() const { return gpu ? gpuTarget : cpuTarget; }
+
   /// Rewrites `module`. The device must outlive the program.
   Expected<rt::ProgramRef> compile(ModuleOp module) const;
 

@@ -36,7 +36,7 @@ static Error checkGuard(GuardOp guard, const DimValues &dims) {
                    describe(guard), guard.getCondition(), lhs, rhs);
 }
 
-static Expected<DimValues> bindInputs(GraphOp graph, ArrayRef<Tensor> inputs) {
+Expected<DimValues> bindInputs(GraphOp graph, ArrayRef<Tensor> inputs) {
   if (inputs.size() != graph.getBody().getNumArguments())
     return makeError(ErrorKind::Input, "the model takes {} inputs, not {}",
                      graph.getBody().getNumArguments(), inputs.size());
@@ -85,7 +85,8 @@ private:
 } // namespace
 
 static Expected<SmallVector<Tensor>> runBody(mlir::Block &body, ArrayRef<Tensor> arguments,
-                                             const DimValues &dims);
+                                             const DimValues &dims,
+                                             ResultObserver observe = nullptr);
 
 static Expected<SmallVector<Tensor>> runLoop(LoopOp loop, ArrayRef<Tensor> operands,
                                              DimValues dims) {
@@ -114,7 +115,7 @@ static Expected<SmallVector<Tensor>> runOp(Operation &op, ArrayRef<Tensor> opera
 }
 
 static Expected<SmallVector<Tensor>> runBody(mlir::Block &body, ArrayRef<Tensor> arguments,
-                                             const DimValues &dims) {
+                                             const DimValues &dims, ResultObserver observe) {
   LiveTensors tensors;
   tensors.define(body.getArguments(), arguments);
   for (Operation &op : body.without_terminator()) {
@@ -123,19 +124,22 @@ static Expected<SmallVector<Tensor>> runBody(mlir::Block &body, ArrayRef<Tensor>
     Expected<SmallVector<Tensor>> results = runOp(op, tensors.takeOperands(op), dims);
     if (!results)
       return results;
+    if (observe)
+      observe(&op, *results);
     tensors.define(op.getResults(), *results);
   }
   return tensors.takeOperands(body.back());
 }
 
-Expected<SmallVector<Tensor>> interpret(ModuleOp module, ArrayRef<Tensor> inputs) {
+Expected<SmallVector<Tensor>> interpret(ModuleOp module, ArrayRef<Tensor> inputs,
+                                        ResultObserver observe) {
   GraphOp graph = graphOf(module);
   if (!graph)
     return makeError(ErrorKind::Model, "the module has no tw.graph");
   Expected<DimValues> dims = bindInputs(graph, inputs);
   if (!dims)
     return dims.takeError();
-  return runBody(graph.getBody(), inputs, *dims);
+  return runBody(graph.getBody(), inputs, *dims, observe);
 }
 
 } // namespace tw

@@ -12,8 +12,15 @@ namespace tw {
 /// `ErrorKind::Input` that names the node.
 Expected<Tensor> evaluate(Operation *op, ArrayRef<Tensor> operands, const DimValues &dims = {});
 
-/// Runs a module's graph, before or after fusion, on `inputs` in the graph's order. Inputs that do
-/// not fit the signature or a guard are an `ErrorKind::Input`.
-Expected<SmallVector<Tensor>> interpret(ModuleOp module, ArrayRef<Tensor> inputs);
+/// The sizes that `inputs`, in the graph's order, give its named dimensions. Inputs that do not fit
+/// the signature or a guard are an `ErrorKind::Input`.
+Expected<DimValues> bindInputs(GraphOp graph, ArrayRef<Tensor> inputs);
+
+/// Sees the results of each op outside loops, and may replace them.
+using ResultObserver = llvm::function_ref<void(Operation *, llvm::MutableArrayRef<Tensor>)>;
+
+/// Runs a module's graph, before or after fusion, on inputs that `bindInputs` accepts.
+Expected<SmallVector<Tensor>> interpret(ModuleOp module, ArrayRef<Tensor> inputs,
+                                        ResultObserver observe = nullptr);
 
 } // namespace tw

@@ -231,4 +231,22 @@ std::pair<LaunchOp, SmallVector<Value>> buildKernel(const Draft &draft,
   return {launch, results};
 }
 
+Expr bytesSavedBy(const Draft &draft) {
+  llvm::SetVector<Value> computed;
+  for (const Node &node : draft.nodes)
+    if (node.isExpanded && !isa<ViewOp, ConstantOp, IotaOp>(node.value.getDefiningOp()))
+      computed.insert(node.value);
+  for (const Draft::Store &store : draft.stores) {
+    const Node *stored = store.source;
+    while (stored->isExpanded && stored->value.getDefiningOp<ViewOp>())
+      stored = stored->operands.front();
+    if (!isa<ConcatOp, PadOp, ScatterOp>(store.result.getDefiningOp()))
+      computed.remove(stored->value);
+  }
+  Expr bytes = 0;
+  for (Value value : computed)
+    bytes += 2 * typeOf(value).getNumBytes();
+  return bytes;
+}
+
 } // namespace tw::fusion

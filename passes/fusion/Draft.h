@@ -11,6 +11,9 @@ namespace tw::fusion {
 
 struct Draft;
 
+/// Why an op does not join the kernels that use it, in words for the user. Empty if it does.
+using Obstacle = StringRef;
+
 /// Where in a kernel a value is needed. Later roles allow less to be fused.
 enum class Role : uint8_t {
   /// On the way to a store or a fold.
@@ -62,6 +65,7 @@ struct Draft {
 
   /// The launch takes this op's place.
   Operation *root;
+  Obstacle obstacle;
   IndexSpace space;
   std::deque<Node> nodes;
   SmallVector<Store, 1> stores;
@@ -75,5 +79,8 @@ struct Draft {
 /// Writes `draft` as a kernel before the graph, and a launch of it before `draft.root`. The launch
 /// has a result for each distinct `Store::result`, and those are returned beside it.
 std::pair<LaunchOp, SmallVector<Value>> buildKernel(const Draft &draft, mlir::SymbolTable &symbols);
+
+/// The traffic that storing each of the draft's intermediate tensors would add.
+Expr bytesSavedBy(const Draft &draft);
 
 } // namespace tw::fusion

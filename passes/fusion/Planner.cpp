@@ -17,6 +17,12 @@ constexpr size_t maxNodesInKernel = 192;
 /// cheaper both to compile and to run.
 constexpr unsigned maxDivisions = 16;
 
+constexpr Obstacle repeatedByProduct =
+    "it is an operand of a product, which would compute it again for each block of results";
+constexpr Obstacle repeatedByBroadcast = "the next kernel would compute each element many times";
+
+static Obstacle unless(bool isAllowed, Obstacle obstacle) { return isAllowed ? "" : obstacle; }
+
 static unsigned divisionsIn(const Node &node) {
   return llvm::sum_of(llvm::map_range(node.position, countIndexDivisions), 0U);
 }
@@ -61,102 +67,133 @@ void Planner::visit(Operation *op) {
   if (isa<ConstantOp>(op) && !splatOf(value))
     return;
 
-  if ((!needsBuffer || producers.isVirtual(value)) && joinsUsers(op, uses)) {
+  Obstacle obstacle =
+      !needsBuffer || producers.isVirtual(value) ? obstacleToJoining(op, uses) : whyStored(value);
+  if (obstacle.empty()) {
     for (Node *node : uses)
       expand(*node);
     if (needsBuffer)
-      startKernel(op);
+      startKernel(op, whyStored(value));
   } else if (Node *host = findHost(op, uses)) {
     expand(*host);
     host->draft->stores.push_back({value, host->position, host});
   } else {
-    startKernel(op);
+    startKernel(op, obstacle);
   }
 }
 
-bool Planner::joinsUsers(Operation *op, ArrayRef<Node *> uses) {
+Obstacle Planner::whyStored(Value value) const {
+  if (readAsBuffer.contains(value))
+    return "a window, a gather, a scatter or a loop needs all of it in memory";
+  return isa<YieldOp>(body.back()) ? "the loop's next step needs it in memory"
+                                   : "it is an output of the model";
+}
+
+Obstacle Planner::obstacleToJoining(Operation *op, ArrayRef<Node *> uses) {
   Value value = op->getResult(0);
   if (uses.empty() || attentionChains.contains(op) || softmaxes.contains(value))
-    return true;
+    return {};
+  if (!rules.joins && !isa<ViewOp, ConstantOp, IotaOp>(op))
+    return "fusion is turned off";
   if (isa<ReshapeOp>(op) &&
       llvm::any_of(uses, [](Node *node) { return divisionsIn(*node) > maxDivisions; }))
-    return false;
+    return "reading through so many views takes more divisions than a copy costs";
   if (producers.isVirtual(value))
-    return true;
+    return {};
   if (isa<ViewOp>(op))
-    return llvm::none_of(uses, [](Node *node) { return node->role == Role::Operand; }) ||
-           !isa<ReshapeOp>(op) || !producers.regroupsProduct(value);
+    return unless(llvm::none_of(uses, [](Node *node) { return node->role == Role::Operand; }) ||
+                      !isa<ReshapeOp>(op) || !producers.regroupsProduct(value),
+                  "the next product would need divisions to read it through its views");
   auto canRepeat = [&](Node *node) {
     return node->role == Role::Plain && node->draft->nodes.size() < maxNodesInKernel &&
-           canCompute(*node);
+           obstacleToComputing(*node).empty();
   };
   if (uses.size() > 1 && producers.isCentered(value) && llvm::all_of(uses, canRepeat))
-    return true;
-  if (uses.size() > 1 || uses.front()->draft->nodes.size() >= maxNodesInKernel)
-    return false;
+    return {};
+  if (uses.size() > 1)
+    return "it is read in several places, and each would compute it again";
+  return obstacleToJoiningOne(op, *uses.front());
+}
 
-  Node &node = *uses.front();
+Obstacle Planner::obstacleToJoiningOne(Operation *op, Node &node) const {
+  Draft &draft = *node.draft;
+  if (draft.nodes.size() >= maxNodesInKernel)
+    return "the next kernel is as large as a kernel may be";
   if (isElementwise(op) || isa<GatherOp>(op)) {
     // Behind a reshape, a value for each group seems to vary with the whole index that was merged.
-    if (node.draft->anchor == Anchor::None && !isa<ConcatOp>(node.draft->root) && !visitsOnce(node))
-      node.draft->splitIndicesFor(node);
-    return canCompute(node);
+    if (draft.anchor == Anchor::None && !isa<ConcatOp>(draft.root) && !visitsOnce(node))
+      draft.splitIndicesFor(node);
+    return obstacleToComputing(node);
   }
   if (isa<ScanOp, SortOp>(op))
-    return canWalk(op, node);
-  if (!isa<ReduceOp, MatmulOp, ConvOp>(op) || node.role != Role::Plain ||
-      isa<ConcatOp>(node.draft->root))
-    return false;
-  if (node.draft->anchor == Anchor::None)
-    node.draft->splitIndicesFor(node);
-  return canAnchor(op, node);
+    return unless(canWalk(op, node), "the next kernel cannot take its rows whole and in order");
+  if (!isa<ReduceOp, MatmulOp, ConvOp>(op))
+    return "a concat, a pad or a scatter is always the end of its kernel";
+  if (node.role == Role::Operand)
+    return repeatedByProduct;
+  if (node.role == Role::Score)
+    return "attention computes only maps between its products";
+  if (isa<ConcatOp>(draft.root))
+    return "a concat takes in no product or reduction";
+  if (draft.anchor == Anchor::None)
+    draft.splitIndicesFor(node);
+  return obstacleToAnchoring(op, node);
 }
 
 /// A map or a gather joins its only user if that evaluates each element once, or if repeating it
 /// costs less than a launch, as with a norm's `1 + scale`.
-bool Planner::canCompute(const Node &node) const {
+Obstacle Planner::obstacleToComputing(const Node &node) const {
   bool isLight = producers.isLightPrologue(node.value);
   if (node.role == Role::Operand || (isLight && node.draft->anchor <= Anchor::Rows))
-    return isLight;
-  if (node.role == Role::Score &&
-      (!node.indices().includes(node.loops) || isPartialFunction(node.value)))
-    return false;
-  return visitsOnce(node) && leadsLoops(node);
+    return unless(isLight, repeatedByProduct);
+  if (node.role == Role::Score && isPartialFunction(node.value))
+    return "it can fail, and attention skips the scores that a mask hides";
+  if (node.role == Role::Score && !node.indices().includes(node.loops))
+    return repeatedByBroadcast;
+  return unless(visitsOnce(node) && leadsLoops(node), repeatedByBroadcast);
 }
 
-bool Planner::canAnchor(Operation *op, const Node &node) const {
+Obstacle Planner::obstacleToAnchoring(Operation *op, const Node &node) const {
   const Draft &draft = *node.draft;
   IndexSet unused = node.loops - node.indices();
   if (!visitsOnce(node))
-    return false;
+    return repeatedByBroadcast;
   // A convolution's results come a row of channels at a time. Storing them across is the job of a
   // kernel that transposes.
   auto conv = dyn_cast<ConvOp>(op);
   if (conv && product(conv.getTaps()) != 1 && conv.getResultsInGroup() != 1 &&
       !node.loops.empty() && !node.position.back().indices().contains(node.loops.list().back()))
-    return false;
+    return "a convolution stores its channels innermost, and the next kernel does not";
   auto reduce = dyn_cast<ReduceOp>(op);
+  if (draft.anchor == Anchor::Rows && !reduce)
+    return "the next kernel reduces whole rows, and a product makes its results in tiles";
+  if (draft.anchor != Anchor::None && draft.anchor != Anchor::Rows)
+    return "the next kernel is built around another product, or a scan, sort or scatter";
+  if (!reduce && !unused.empty())
+    return repeatedByBroadcast;
   if (!reduce)
-    return draft.anchor == Anchor::None && unused.empty() && divisionsIn(node) == 0;
+    return unless(divisionsIn(node) == 0, "the next kernel reads it through views that divide");
 
   // Row programs store no border.
   if (isa<PadOp>(draft.root))
-    return draft.anchor == Anchor::None && unused.empty() &&
-           reduce.getInput().getDefiningOp<WindowOp>();
+    return unless(draft.anchor == Anchor::None && unused.empty() &&
+                      reduce.getInput().getDefiningOp<WindowOp>(),
+                  "the next kernel pads its result, which a reduction of rows cannot");
 
   // The loops that a reduction's result does not vary with become the ones that it runs over.
   Expr length = product(reducedShape(reduce));
   if (draft.anchor == Anchor::Rows)
-    return node.indices() == draft.rows && draft.space.volume(draft.columns) == length;
-  return draft.anchor == Anchor::None &&
-         (unused.empty() || (leadsLoops(node) && draft.space.volume(unused) == length));
+    return unless(node.indices() == draft.rows && draft.space.volume(draft.columns) == length,
+                  "the next kernel reduces along other rows");
+  return unless(unused.empty() || (leadsLoops(node) && draft.space.volume(unused) == length),
+                "the next kernel does not run along the rows that it reduces");
 }
 
 /// A map that must be stored needs no kernel of its own if the first kernel to read it visits each
 /// element once: that one stores it as a second result. Behind a product it is an epilogue instead.
 Node *Planner::findHost(Operation *op, ArrayRef<Node *> uses) const {
   Value value = op->getResult(0);
-  if (!isElementwise(op) || uses.empty() || readAsBuffer.contains(value) ||
+  if (!rules.joins || !isElementwise(op) || uses.empty() || readAsBuffer.contains(value) ||
       producers.followsProduct(value))
     return nullptr;
   Node *host = *llvm::min_element(uses, [](Node *lhs, Node *rhs) {
@@ -173,9 +210,9 @@ Node *Planner::findHost(Operation *op, ArrayRef<Node *> uses) const {
   return isAlone && coversValue && fits ? host : nullptr;
 }
 
-void Planner::startKernel(Operation *op) {
+void Planner::startKernel(Operation *op, Obstacle obstacle) {
   Value value = op->getResult(0);
-  Draft &draft = drafts.emplace_back(Draft{op});
+  Draft &draft = drafts.emplace_back(Draft{op, obstacle});
   if (auto concat = dyn_cast<ConcatOp>(op))
     return startConcat(concat, draft);
   if (auto pad = dyn_cast<PadOp>(op))
@@ -327,7 +364,7 @@ void Planner::expandMatmul(MatmulOp op, Node &node) {
     for (const Expr &coordinate : ArrayRef(node.position).drop_back(2))
       others |= coordinate.indices();
     std::optional<AttentionPattern> attention = AttentionPattern::match(op);
-    if (attention && !(column.indices() - others).empty()) {
+    if (attention && rules.joins && rules.joinsAttention && !(column.indices() - others).empty()) {
       draft.anchor = Anchor::Attention;
       attentionChains.insert_range(attention->chain);
       softmaxes[attention->weights] = *attention;

@@ -8,23 +8,31 @@
 
 namespace tw::fusion {
 
+/// Turning these off is for finding a fault.
+struct Rules {
+  /// If not, only views and constants join their users.
+  bool joins, joinsAttention;
+};
+
 /// Walks a graph, or the body of a loop, backwards. By the time it reaches an op, every kernel has
 /// said at which positions it needs the op's result. The op then either joins those kernels or
 /// starts one of its own.
 class Planner {
 public:
-  explicit Planner(mlir::Block &body) : body(body), producers(body) {}
+  Planner(mlir::Block &body, Rules rules) : body(body), rules(rules), producers(body) {}
 
   /// The kernels, last first. They stay valid while the planner lives.
   const std::deque<Draft> &plan();
 
 private:
   void visit(Operation *op);
-  bool joinsUsers(Operation *op, ArrayRef<Node *> uses);
-  bool canCompute(const Node &node) const;
-  bool canAnchor(Operation *op, const Node &node) const;
+  Obstacle whyStored(Value value) const;
+  Obstacle obstacleToJoining(Operation *op, ArrayRef<Node *> uses);
+  Obstacle obstacleToJoiningOne(Operation *op, Node &node) const;
+  Obstacle obstacleToComputing(const Node &node) const;
+  Obstacle obstacleToAnchoring(Operation *op, const Node &node) const;
   Node *findHost(Operation *op, ArrayRef<Node *> uses) const;
-  void startKernel(Operation *op);
+  void startKernel(Operation *op, Obstacle obstacle);
   void startConcat(ConcatOp op, Draft &draft);
   void startPad(PadOp op, Draft &draft);
 
@@ -40,6 +48,7 @@ private:
   Node *need(Draft &draft, Value value, Shape position, Role role, IndexSet loops);
 
   mlir::Block &body;
+  Rules rules;
   Producers producers;
   std::deque<Draft> drafts;
   /// The nodes that wait for a value's op to be visited.
