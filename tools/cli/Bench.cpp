@@ -110,6 +110,32 @@ Error report(const Measurement &measurement, const Options &options) {
 
 } // namespace
 
+Expected<Measurement> measure(Model &model, const NamedTensors &inputs, double seconds) {
+  SmallVector<Tensor> outputs;
+  auto runOnce = [&] { return model.run(inputs, outputs); };
+  Expected<std::vector<double>> warmUp = repeatFor(warmUpShare * seconds, runOnce);
+  if (!warmUp)
+    return warmUp.takeError();
+  Expected<std::vector<double>> times = repeatFor(seconds, runOnce);
+  if (!times)
+    return times.takeError();
+  Measurement measurement{.device = tw_last_run_device(),
+                          .firstSeconds = warmUp->front(),
+                          .bestSeconds = quantile(*times, 0),
+                          .medianSeconds = quantile(*times, 0.5),
+                          .slowSeconds = quantile(*times, 0.9),
+                          .runs = times->size(),
+                          .threads = model.threads()};
+  if (Error error = profileKernels(model, inputs, outputs, profileShare * seconds, measurement))
+    return error;
+  if (measurement.device == "cpu") {
+    measurement.ceilings = {.struct_size = sizeof(tw_ceilings)};
+    if (Error error = fromApi(tw_measure_ceilings(model.threads(), &*measurement.ceilings)))
+      return error;
+  }
+  return measurement;
+}
+
 Error benchCommand(const Options &options, const Specialization &fixed) {
   Stopwatch opening;
   Expected<Model> model = Model::open(options, fixed);
@@ -120,32 +146,12 @@ Error benchCommand(const Options &options, const Specialization &fixed) {
   if (!inputs)
     return inputs.takeError();
 
-  SmallVector<Tensor> outputs;
-  auto runOnce = [&] { return model->run(*inputs, outputs); };
-  Expected<std::vector<double>> warmUp = repeatFor(warmUpShare * options.seconds, runOnce);
-  if (!warmUp)
-    return warmUp.takeError();
-  Expected<std::vector<double>> times = repeatFor(options.seconds, runOnce);
-  if (!times)
-    return times.takeError();
-  Measurement measurement{.device = tw_last_run_device(),
-                          .wasLoaded = isCompiledModel(options.model),
-                          .openSeconds = openSeconds,
-                          .firstSeconds = warmUp->front(),
-                          .bestSeconds = quantile(*times, 0),
-                          .medianSeconds = quantile(*times, 0.5),
-                          .slowSeconds = quantile(*times, 0.9),
-                          .runs = times->size(),
-                          .threads = model->threads()};
-  if (Error error =
-          profileKernels(*model, *inputs, outputs, profileShare * options.seconds, measurement))
-    return error;
-  if (measurement.device == "cpu") {
-    measurement.ceilings = {.struct_size = sizeof(tw_ceilings)};
-    if (Error error = fromApi(tw_measure_ceilings(model->threads(), &*measurement.ceilings)))
-      return error;
-  }
-  return report(measurement, options);
+  Expected<Measurement> measurement = measure(*model, *inputs, options.seconds);
+  if (!measurement)
+    return measurement.takeError();
+  measurement->wasLoaded = isCompiledModel(options.model);
+  measurement->openSeconds = openSeconds;
+  return report(*measurement, options);
 }
 
 } // namespace tw::cli

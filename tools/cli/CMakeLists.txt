@@ -1,13 +1,27 @@
 find_package(CLI11 REQUIRED)
 
+# The page of `tenweld explain`, as a string literal.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
+  page/Page.css page/Page.html page/Page.js)
+file(READ page/Page.css style)
+file(READ page/Page.js script)
+file(READ page/Page.html page)
+string(CONFIGURE "${page}" page @ONLY)
+file(CONFIGURE OUTPUT Page.inc CONTENT [[R"page(@page@)page"]] @ONLY)
+
 tenweld_compiler_library(tenweld_cli
   Bench.cpp
   Check.cpp
   Commands.cpp
   Compare.cpp
   Compile.cpp
+  Culprit.cpp
+  Explain.cpp
+  Explanation.cpp
+  ExplanationForms.cpp
   Info.cpp
   Inputs.cpp
+  Instance.cpp
   Literal.cpp
   Measurement.cpp
   Model.cpp

@@ -5,7 +5,7 @@
 #include "ir/interpreter/Interpreter.h"
 #include "runtime/file/Reader.h"
 #include "tools/cli/Commands.h"
-#include "tools/cli/Compare.h"
+#include "tools/cli/Culprit.h"
 #include "tools/cli/Inputs.h"
 #include "tools/cli/Literal.h"
 #include "tools/cli/Output.h"
@@ -19,6 +19,7 @@ namespace tw::cli {
 namespace {
 
 struct Reference {
+  Instance instance;
   SmallVector<Tensor> outputs;
   /// The coarser of f16 and bf16, if the graph has either. Its errors reach outputs of any type.
   std::optional<DType> half;
@@ -29,35 +30,17 @@ void noteType(std::optional<DType> &half, DType dtype) {
     half = dtype;
 }
 
-Expected<Reference> interpretAs(Source &source, const Specialization &fixed,
-                                const NamedTensors &inputs) {
-  Context context;
-  Expected<mlir::OwningOpRef<ModuleOp>> module = source.load(context, fixed);
-  if (!module)
-    return module.takeError();
-  SmallVector<Tensor> ordered;
-  for (StringRef name : graphOf(**module).getInputNames().getAsValueRange<mlir::StringAttr>())
-    ordered.push_back(inputs.lookup(name));
-  Reference reference;
-  if (Error error = interpret(**module, ordered).moveInto(reference.outputs))
+Expected<Reference> referenceFor(StringRef path, const Specialization &fixed,
+                                 const NamedTensors &inputs) {
+  Expected<Instance> instance = Instance::load(path, fixed, inputs);
+  if (!instance)
+    return instance.takeError();
+  Reference reference{std::move(*instance)};
+  ModuleOp module = *reference.instance.module;
+  if (Error error = interpret(module, reference.instance.inputs).moveInto(reference.outputs))
     return error;
-  (*module)->walk([&](MapOp op) { noteType(reference.half, dtypeOf(op.getInputs().back())); });
+  module.walk([&](MapOp op) { noteType(reference.half, dtypeOf(op.getInputs().back())); });
   return reference;
-}
-
-Expected<Reference> referenceOutputs(StringRef path, Specialization fixed,
-                                     const NamedTensors &inputs) {
-  Expected<std::unique_ptr<Source>> source = Source::open(path);
-  if (!source)
-    return source.takeError();
-  Expected<Reference> outputs = interpretAs(**source, fixed, inputs);
-  if (outputs)
-    return outputs;
-  // No symbolic graph serves these inputs: their values decide a shape, or they break a guard.
-  llvm::consumeError(outputs.takeError());
-  for (const auto &[name, tensor] : inputs)
-    fixed.bindings[name] = tensor;
-  return interpretAs(**source, fixed, inputs);
 }
 
 /// A kernel that reads or writes past the tensor's end then stops the check at once.
@@ -76,27 +59,6 @@ Error moveBeforeGuardPage(Tensor &tensor) {
   std::copy_n(tensor.data.get(), tensor.numBytes(), start);
   tensor.data = {block, start};
   return Error::success();
-}
-
-/// Prints a line about one output, and returns whether it agrees.
-bool judge(StringRef name, const Tensor &actual, const Tensor &expected,
-           const Tolerance &tolerance) {
-  std::string type = formatType(actual);
-  if (type != formatType(expected)) {
-    printLine("{}: {} DIFFERS: the interpreter gives {}", name, type, formatType(expected));
-    return false;
-  }
-  Comparison result = compare(actual, expected, tolerance);
-  if (result.differences == 0) {
-    printLine("{}: {} agrees, worst error {:.3g}", name, type, result.error);
-    return true;
-  }
-  Shape position = delinearize(result.worst, Shape(actual.shape.begin(), actual.shape.end()));
-  printLine("{}: {} DIFFERS in {} of {} elements, worst error {:.3g} at {}: compiled {}, "
-            "interpreted {}",
-            name, type, result.differences, actual.numElements(), result.error, toString(position),
-            formatElement(actual, result.worst), formatElement(expected, result.worst));
-  return false;
 }
 
 /// Needs none of the file's devices.
@@ -136,7 +98,7 @@ Error checkCommand(const Options &options, const Specialization &fixed) {
   if (isCompiled)
     return checkRuns(*model, *inputs);
 
-  Expected<Reference> expected = referenceOutputs(options.model, fixed, *inputs);
+  Expected<Reference> expected = referenceFor(options.model, fixed, *inputs);
   SmallVector<Tensor> actual;
   if (!expected) {
     // If the inputs are at fault, the model says so in the words that `run` uses.
@@ -163,13 +125,18 @@ Error checkCommand(const Options &options, const Specialization &fixed) {
     tolerance.relative = relativeToleranceOf(*half);
   SmallVector<std::string> names = model->outputNames();
   size_t failures = 0;
-  for (auto [name, output, reference] : llvm::zip_equal(names, actual, expected->outputs))
-    failures += judge(name, output, reference, tolerance) ? 0 : 1;
-  if (failures > 0)
-    return makeError(ErrorKind::Model,
-                     "{}: the compiled and interpreted results differ in {} of {} outputs",
-                     options.model, failures, names.size());
-  return Error::success();
+  for (auto [name, output, reference] : llvm::zip_equal(names, actual, expected->outputs)) {
+    Verdict verdict = judge(output, reference, tolerance);
+    printLine("{}: {}", name, verdict.text);
+    failures += verdict.agrees ? 0 : 1;
+  }
+  if (failures == 0)
+    return Error::success();
+  if (Error error = printCulprit(options, expected->instance, expected->outputs, tolerance))
+    printLine("the search for the cause failed: {}", toString(std::move(error)));
+  return makeError(ErrorKind::Model,
+                   "{}: the compiled and interpreted results differ in {} of {} outputs",
+                   options.model, failures, names.size());
 }
 
 } // namespace tw::cli

@@ -2,6 +2,7 @@
 
 #include "tools/cli/Commands.h"
 
+#include "codegen/Pipeline.h"
 #include "tools/cli/Inputs.h"
 #include "tools/cli/Output.h"
 
@@ -11,7 +12,9 @@ static Error checkNothingToCompile(const Options &options) {
   for (auto [name, isGiven] : {std::pair{"--dim", !options.dims.empty()},
                                {"--bind", !options.bindings.empty()},
                                {"--arch", !options.arch.empty()},
-                               {"--precision", !options.precision.empty()}})
+                               {"--precision", !options.precision.empty()},
+                               {"--disable", options.disable.has_value()},
+                               {"--dump-ir", options.dumpFolder.has_value()}})
     if (isGiven)
       return makeError(ErrorKind::Usage,
                        "{} is compiled already; give {} when you compile its source", options.model,
@@ -23,6 +26,11 @@ static Error dispatch(const Options &options) {
   if (isCompiledModel(options.model))
     if (Error error = checkNothingToCompile(options))
       return error;
+  // The compiler takes these from the environment, so that they also serve in a user's program.
+  if (options.disable)
+    ::setenv(disableVariable, options.disable->c_str(), /*replace=*/1);
+  if (options.dumpFolder)
+    ::setenv(dumpVariable, options.dumpFolder->c_str(), /*replace=*/1);
   Expected<Specialization> fixed = readSpecialization(options);
   if (!fixed)
     return fixed.takeError();
@@ -35,6 +43,8 @@ static Error dispatch(const Options &options) {
     return checkCommand(options, *fixed);
   case Command::Bench:
     return benchCommand(options, *fixed);
+  case Command::Explain:
+    return explainCommand(options, *fixed);
   case Command::Info:
     break;
   }

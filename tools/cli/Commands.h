@@ -11,6 +11,7 @@ Error compileCommand(const Options &options, const Specialization &fixed);
 Error runCommand(const Options &options, const Specialization &fixed);
 Error checkCommand(const Options &options, const Specialization &fixed);
 Error benchCommand(const Options &options, const Specialization &fixed);
+Error explainCommand(const Options &options, const Specialization &fixed);
 Error infoCommand();
 
 } // namespace tw::cli

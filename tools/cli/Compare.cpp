@@ -2,6 +2,9 @@
 
 #include "tools/cli/Compare.h"
 
+#include "ir/Error.h"
+#include "tools/cli/Literal.h"
+
 #include <cmath>
 #include <limits>
 
@@ -82,6 +85,21 @@ Comparison compare(const Tensor &actual, const Tensor &expected, Tolerance toler
   return withCppType(storageOf(expected.dtype), [&]<typename T>(T) {
     return compareAs<T>(actual.elements<T>(), expected.elements<T>(), tolerance);
   });
+}
+
+Verdict judge(const Tensor &actual, const Tensor &expected, const Tolerance &tolerance) {
+  std::string type = formatType(actual);
+  if (type != formatType(expected))
+    return {false, fmt::format("{} DIFFERS: the interpreter gives {}", type, formatType(expected))};
+  Comparison result = compare(actual, expected, tolerance);
+  if (result.differences == 0)
+    return {true, fmt::format("{} agrees, worst error {:.3g}", type, result.error)};
+  Shape position = delinearize(result.worst, Shape(actual.shape.begin(), actual.shape.end()));
+  return {false, fmt::format("{} DIFFERS in {} of {} elements, worst error {:.3g} at {}: compiled "
+                             "{}, interpreted {}",
+                             type, result.differences, actual.numElements(), result.error,
+                             toString(position), formatElement(actual, result.worst),
+                             formatElement(expected, result.worst))};
 }
 
 Expected<Tensor> poisonFor(const Tensor &expected) {

@@ -30,6 +30,14 @@ struct Comparison {
 /// The tensors must have one type and shape.
 Comparison compare(const Tensor &actual, const Tensor &expected, Tolerance tolerance);
 
+struct Verdict {
+  bool agrees;
+  /// "f32[7] agrees, worst error 1e-07", or where and how it differs.
+  std::string text;
+};
+
+Verdict judge(const Tensor &actual, const Tensor &expected, const Tolerance &tolerance);
+
 /// A tensor like `expected` that agrees with it nowhere. As an output's buffer, it shows up the
 /// elements that are never written.
 Expected<Tensor> poisonFor(const Tensor &expected);

@@ -20,6 +20,7 @@ Examples:
   tenweld run model.onnx --input x=x.npy --output-dir out
   tenweld check model.onnx
   tenweld bench model.onnx --size batch=1 --size seq=128
+  tenweld explain model.onnx -o report.html
   tenweld compile model.onnx -o model.twm
   tenweld info)";
 
@@ -43,12 +44,14 @@ constexpr const char *runExamples = R"(Examples:
 constexpr const char *checkExamples =
     R"(A float agrees if it is within ATOL + RTOL * |expected|. NaN, the infinities and integers must
 match exactly. Inputs that are not given are random: floats normal, integers 0 or 1.
+If a result differs, the first pass and the first kernel that depart are named.
 A .twm file is checked for damage, weights included, and is then run once.
 
 Examples:
   tenweld check model.onnx
   tenweld check model.onnx --device cuda
-  tenweld check model.onnx --input ids=ids.npy --rtol 1e-3)";
+  tenweld check model.onnx --input ids=ids.npy --rtol 1e-3
+  tenweld check model.onnx --disable winograd,fuse --dump-ir dump)";
 
 constexpr const char *benchExamples =
     R"(Inputs that are not given are random: floats normal, integers 0 or 1.
@@ -56,6 +59,15 @@ constexpr const char *benchExamples =
 Examples:
   tenweld bench model.onnx --size batch=1 --size seq=128 --threads 2
   tenweld bench model.twm --json --trace trace.json)";
+
+constexpr const char *explainExamples =
+    R"(Prints each kernel with its source nodes, its schedule, the memory traffic that it saves, and why
+it was not fused with the next. Bytes and times are for the sizes of the inputs.
+The page adds the graph before and after fusion, measured times, the memory plan and the code.
+
+Examples:
+  tenweld explain model.onnx
+  tenweld explain model.onnx --size batch=1 --size seq=128 -o report.html)";
 
 /// CLI11 would take "-1" for a large unsigned number, and "nan" for one in any range.
 CLI::Validator atLeast(int lowest) {
@@ -95,6 +107,11 @@ CLI::App &addCommand(CLI::App &program, Options &options, Command command, const
          "--precision", options.precision,
          "Of products' operands and stored activations: f32 (the default), tf32, bf16 or f16")
       ->type_name("TYPE");
+  app.add_option("--disable", options.disable,
+                 "Optimisations to turn off, such as fuse,tile or all")
+      ->type_name("NAMES");
+  app.add_option("--dump-ir", options.dumpFolder, "Write the IR after each pass into this folder")
+      ->type_name("DIR");
   return app;
 }
 
@@ -155,6 +172,18 @@ void addCommands(CLI::App &program, Options &options) {
   bench.add_option("--trace", options.trace, "Also write the launches as a trace for Perfetto")
       ->type_name("FILE");
 
+  CLI::App &explain = addCommand(program, options, Command::Explain, "explain",
+                                 "Show what was fused, what was not, and why", explainExamples);
+  addRunOptions(explain, options, seedHelp);
+  CLI::Option *page =
+      explain.add_option("-o,--output", options.output, "Time the model, and write a page")
+          ->type_name("FILE.html");
+  explain.add_option("--seconds", options.seconds, "How long to measure the latency (default: 1)")
+      ->type_name("S")
+      ->check(atLeast(0))
+      ->needs(page);
+  explain.add_flag("--json", options.json, "Print JSON in place of the text")->excludes(page);
+
   program.add_subcommand("info", "Describe the CPU and the GPUs, and say why any is missing")
       ->callback([&options] { options.command = Command::Info; });
 }
@@ -177,7 +206,7 @@ int runProgram(int argc, char **argv) {
     std::cerr << program.help();
     return WrongUsage;
   }
-  if (options.command == Command::Check || options.command == Command::Bench)
+  if (options.command != Command::Run)
     options.seed = options.seed.value_or(0);
   return execute(options);
 }

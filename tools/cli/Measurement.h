@@ -2,8 +2,7 @@
 
 #pragma once
 
-#include "ir/Dialect.h"
-#include "tenweld/runtime.h"
+#include "tools/cli/Model.h"
 
 namespace tw::cli {
 
@@ -31,6 +30,9 @@ struct Measurement {
   /// The slowest first.
   std::vector<Work> kernels;
 };
+
+/// Takes a little longer than `seconds`. It leaves what opening the model took to the caller.
+Expected<Measurement> measure(Model &model, const NamedTensors &inputs, double seconds);
 
 void printTable(const Measurement &measurement);
 std::string toJson(const Measurement &measurement);

@@ -2,6 +2,8 @@
 
 #include "tools/cli/Model.h"
 
+#include "codegen/jit/CApi.h"
+
 #include "llvm/Support/raw_ostream.h"
 
 namespace tw::cli {
@@ -15,6 +17,14 @@ SmallVector<tw_tensor, 8> viewsOf(const NamedTensors &tensors) {
                      tensor.shape.data(), tensor.data.get()});
   }
   return views;
+}
+
+tw_compile_options requestFor(const Options &options) {
+  return {.struct_size = sizeof(tw_compile_options),
+          .device = options.device.c_str(),
+          .arch = options.arch.c_str(),
+          .threads = options.threads,
+          .precision = options.precision.c_str()};
 }
 
 struct OutputBuffers {
@@ -48,7 +58,7 @@ Error fromApi(tw_error *error) {
 }
 
 Expected<Model> Model::open(const Options &options, const Specialization &fixed) {
-  return isCompiledModel(options.model) ? load(options) : compile(options, fixed);
+  return isCompiledModel(options.model) ? load(options) : compileFile(options, fixed);
 }
 
 Expected<Model> Model::load(const Options &options) {
@@ -61,22 +71,30 @@ Expected<Model> Model::load(const Options &options) {
   return Model(model);
 }
 
-Expected<Model> Model::compile(const Options &options, const Specialization &fixed) {
+Expected<Model> Model::compileFile(const Options &options, const Specialization &fixed) {
   SmallVector<tw_fixed_dim> dims;
   for (const auto &entry : fixed.dims)
     dims.push_back({entry.getKeyData(), entry.getValue()});
   SmallVector<tw_tensor, 8> bindings = viewsOf(fixed.bindings);
-  tw_compile_options request{.struct_size = sizeof(tw_compile_options),
-                             .device = options.device.c_str(),
-                             .arch = options.arch.c_str(),
-                             .threads = options.threads,
-                             .dims = dims.data(),
-                             .dim_count = dims.size(),
-                             .bindings = bindings.data(),
-                             .binding_count = bindings.size(),
-                             .precision = options.precision.c_str()};
+  tw_compile_options request = requestFor(options);
+  request.dims = dims.data();
+  request.dim_count = dims.size();
+  request.bindings = bindings.data();
+  request.binding_count = bindings.size();
   tw_model *model = nullptr;
   if (Error error = fromApi(tw_compile_file(options.model.c_str(), &request, &model)))
+    return error;
+  return Model(model);
+}
+
+Expected<Model> Model::compile(const Options &options, ModuleOp module) {
+  auto open = [&]() -> Expected<std::unique_ptr<Source>> {
+    return Source::fromModules(
+        [&](Context &) { return mlir::OwningOpRef<ModuleOp>(module.clone()); });
+  };
+  tw_compile_options request = requestFor(options);
+  tw_model *model = nullptr;
+  if (Error error = fromApi(jit::compileSource(open, &request, &model)))
     return error;
   return Model(model);
 }

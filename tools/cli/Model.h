@@ -18,6 +18,8 @@ class Model {
 public:
   /// Loads a .twm file, and compiles any other.
   static Expected<Model> open(const Options &options, const Specialization &fixed);
+  /// Of a copy of `module`, in which whatever is to be fixed is fixed already.
+  static Expected<Model> compile(const Options &options, ModuleOp module);
 
   SmallVector<tw_tensor_info> inputs() const;
   SmallVector<std::string> outputNames() const;
@@ -30,7 +32,7 @@ public:
 private:
   explicit Model(tw_model *model) : handle(model, tw_model_free) {}
 
-  static Expected<Model> compile(const Options &options, const Specialization &fixed);
+  static Expected<Model> compileFile(const Options &options, const Specialization &fixed);
   static Expected<Model> load(const Options &options);
   Error call(const NamedTensors &inputs, SmallVector<Tensor> &outputs, tw_profile **profile);
 

@@ -9,7 +9,7 @@
 
 namespace tw::cli {
 
-enum class Command : uint8_t { Compile, Run, Check, Bench, Info };
+enum class Command : uint8_t { Compile, Run, Check, Bench, Explain, Info };
 
 enum ExitStatus : uint8_t { Success = 0, Failure = 1, WrongUsage = 2 };
 
@@ -19,6 +19,7 @@ struct Options {
 
   /// Empty unless they were given.
   std::string device, arch, precision;
+  std::optional<std::string> disable, dumpFolder;
   /// Each entry of these four is NAME=VALUE, as it was typed.
   std::vector<std::string> dims, bindings, inputs, sizes;
   /// 0 for all.
@@ -26,7 +27,7 @@ struct Options {
   /// Inputs that are not given are random if there is a seed, and missing if there is none.
   std::optional<uint64_t> seed;
 
-  // compile
+  // compile, and for `output` also explain
   std::string emit = "twm";
   std::string output;
   std::optional<std::string> prefix;
@@ -34,7 +35,7 @@ struct Options {
   std::optional<std::string> outputFolder;
   // check
   std::optional<double> relativeTolerance, absoluteTolerance;
-  // bench
+  // bench and explain
   double seconds = 1;
   bool json = false;
   std::optional<std::string> trace;

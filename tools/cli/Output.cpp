@@ -30,6 +30,19 @@ std::string portableName(StringRef name) {
 
 } // namespace
 
+std::string listNames(ArrayRef<std::string> names) {
+  constexpr size_t mostNames = 4;
+  std::string text = fmt::format("{:?}", fmt::join(names.take_front(mostNames), ", "));
+  return names.size() <= mostNames ? text
+                                   : fmt::format("{} and {} more", text, names.size() - mostNames);
+}
+
+std::string textOf(mlir::Attribute attribute) {
+  std::string text;
+  llvm::raw_string_ostream(text) << attribute;
+  return text;
+}
+
 Error flushStandardOutput() {
   if (std::error_code code = flush(llvm::outs()))
     return makeError(ErrorKind::System, "cannot write to standard output: {}", code.message());

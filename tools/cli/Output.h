@@ -14,6 +14,11 @@ void printLine(fmt::format_string<Args...> format, Args &&...args) {
   llvm::outs() << fmt::format(format, std::forward<Args>(args)...) << '\n';
 }
 
+/// The first few of a model's names in quotes, with what a terminal would act on escaped.
+std::string listNames(ArrayRef<std::string> names);
+/// As IR text has it.
+std::string textOf(mlir::Attribute attribute);
+
 /// Fails if anything that was printed could not be written.
 Error flushStandardOutput();
 

@@ -8,7 +8,8 @@
 // RUN:   | FileCheck %s --check-prefix=EXACT
 // EXACT:      y: f32[1000] DIFFERS in {{[0-9]+}} of 1000 elements, worst error {{.*}} at [{{[0-9]+}}]: compiled {{.*}}, interpreted
 // EXACT-NEXT: twice: i64[1000] agrees
-// EXACT-NEXT: error: {{.*}}check.mlir: the compiled and interpreted results differ in 1 of 2 outputs
+// EXACT-NEXT: first kernel that departs: map
+// EXACT:      error: {{.*}}check.mlir: the compiled and interpreted results differ in 1 of 2 outputs
 
 // A given input sets the sizes of the random ones.
 // RUN: tenweld check %s --input 'x=[nan, inf, -inf]' | FileCheck %s --check-prefix=GIVEN

@@ -1,0 +1,39 @@
+// With no tolerance, a rounding that the compiler may change stands in for a fault.
+// DEFINE: %{check} = not tenweld check --rtol 0 --atol 0 --size n=1000
+// RUN: split-file %s %t
+
+// The first launch is exact, and the third only passes the second's error on.
+// RUN: %{check} %t/kernel.mlir 2>&1 | FileCheck %s --check-prefix=KERNEL
+// KERNEL:      y: f32[1000] DIFFERS
+// KERNEL-NEXT: first kernel that departs: map, in launch 2
+// KERNEL-NEXT:   nodes "second/Exp"
+// KERNEL-NEXT:   schedule #tw.loops<
+// KERNEL-NEXT:   result 0 f32[1000] DIFFERS in {{.*}}: compiled {{.*}}, interpreted
+// KERNEL-NEXT: error:
+
+// A division by 3 becomes a multiplication.
+// RUN: %{check} %t/pass.mlir 2>&1 | FileCheck %s --check-prefix=PASS
+// PASS:      first pass that changes the interpreter's results: tw-simplify-arithmetic
+// PASS-NEXT: each kernel agrees with the interpreter on its own operands
+// RUN: tenweld check --rtol 0 --atol 0 --size n=1000 %t/pass.mlir --disable simplify-arithmetic
+
+//--- kernel.mlir
+tw.kernel @negate(%in0: f32) -> (%out0: f32) over [n] {
+  %0 = tw.load %in0[d0] : f32
+  %1 = tw.map neg %0 : f32
+  tw.store %1, %out0[d0] : f32
+}
+
+tw.graph(%x: f32[n]) {
+  %0 = tw.launch @negate(%x) : f32[n] -> f32[n] loc("first/Neg")
+  %1 = tw.map exp %0 : f32[n] loc("second/Exp")
+  %2 = tw.launch @negate(%1) : f32[n] -> f32[n] loc("third/Neg")
+  tw.output ["y"] %2 : f32[n]
+}
+
+//--- pass.mlir
+tw.graph(%x: f32[n]) {
+  %three = tw.constant f32 = 3.0
+  %0 = tw.map div %x, %three : f32[n], f32 -> f32[n]
+  tw.output ["y"] %0 : f32[n]
+}

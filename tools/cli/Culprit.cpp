@@ -1,0 +1,142 @@
+// Each launch is judged on the operands that the compiled model gave it, so an earlier error is not
+// held against it, and small errors do not add up.
+
+#include "tools/cli/Culprit.h"
+
+#include "codegen/Pipeline.h"
+#include "codegen/jit/Device.h"
+#include "ir/interpreter/Interpreter.h"
+#include "tools/cli/Output.h"
+
+#include "llvm/ADT/SetVector.h"
+
+namespace tw::cli {
+namespace {
+
+struct Snapshot {
+  std::string pass;
+  mlir::OwningOpRef<ModuleOp> module;
+};
+
+/// The interpreter is slow, so this bisects. Null if the last snapshot still agrees.
+const Snapshot *findPass(ArrayRef<Snapshot> snapshots, ArrayRef<Tensor> inputs,
+                         ArrayRef<Tensor> expected, const Tolerance &tolerance) {
+  auto agrees = [&](const Snapshot &snapshot) {
+    auto outputs = llvm::expectedToOptional(interpret(snapshot.module.get(), inputs));
+    return outputs && llvm::equal(*outputs, expected, [&](const Tensor &lhs, const Tensor &rhs) {
+             return judge(lhs, rhs, tolerance).agrees;
+           });
+  };
+  return agrees(snapshots.back()) ? nullptr : llvm::partition_point(snapshots.drop_back(), agrees);
+}
+
+/// Makes the results of launches and loops the graph's outputs, and returns them. Those that a
+/// later op updates in place cannot be kept.
+SmallVector<Value> exposeResults(GraphOp graph) {
+  llvm::SetVector<Value> results;
+  llvm::DenseSet<Value> overwritten;
+  for (Operation &op : graph.getBody()) {
+    if (isa<LaunchOp, LoopOp>(op))
+      results.insert_range(op.getResults());
+    if (auto launch = dyn_cast<LaunchOp>(op); launch && launch.getTarget())
+      overwritten.insert(stripReshapes(launch.getTarget()));
+    if (isa<LoopOp>(op))
+      overwritten.insert_range(
+          llvm::map_range(op.getOperands().take_front(op.getNumResults()), stripReshapes));
+  }
+  results.remove_if([&](Value result) { return overwritten.contains(result); });
+
+  mlir::Builder builder(graph.getContext());
+  SmallVector<mlir::Attribute> names;
+  for (size_t number : llvm::seq(results.size()))
+    names.push_back(builder.getStringAttr(llvm::Twine(number)));
+  graph.getOutput().setNamesAttr(builder.getArrayAttr(names));
+  graph.getOutput()->setOperands(results.getArrayRef());
+  return results.takeVector();
+}
+
+void printDeparture(Operation *op, size_t result, StringRef difference) {
+  auto module = op->getParentOfType<ModuleOp>();
+  size_t number = 0;
+  module.walk([&](LaunchOp launch) {
+    ++number;
+    if (!op->isAncestor(launch))
+      return;
+    printLine("{}: {}, in launch {}",
+              op == launch ? "first kernel that departs" : "in the first loop that departs",
+              launch.getKernel(), number);
+    if (SmallVector<std::string> nodes = sourceNodes(launch.getLoc()); !nodes.empty())
+      printLine("  nodes     {}", listNames(nodes));
+    printLine("  schedule  {}",
+              textOf(module.lookupSymbol<KernelOp>(launch.getKernel()).getScheduleAttr()));
+  });
+  printLine("  result {}  {}", result, difference);
+}
+
+/// Returns whether any kernel departs.
+Expected<bool> printFirstDeparture(const Options &options, ModuleOp scheduled,
+                                   ArrayRef<Tensor> inputs, const Tolerance &tolerance) {
+  GraphOp graph = graphOf(scheduled);
+  SmallVector<Value> exposed = exposeResults(graph);
+  Expected<Model> model = Model::compile(options, scheduled);
+  if (!model)
+    return model.takeError();
+  NamedTensors named;
+  for (auto [name, input] :
+       llvm::zip_equal(graph.getInputNames().getAsValueRange<mlir::StringAttr>(), inputs))
+    named[name] = input;
+  SmallVector<Tensor> outputs;
+  if (Error error = model->run(named, outputs))
+    return error;
+  llvm::DenseMap<Value, Tensor> compiled;
+  for (auto [value, output] : llvm::zip_equal(exposed, outputs))
+    compiled[value] = output;
+
+  bool isFound = false;
+  auto compareResults = [&](Operation *op, llvm::MutableArrayRef<Tensor> interpreted) {
+    for (auto [number, result, tensor] : llvm::enumerate(op->getResults(), interpreted)) {
+      if (isFound || !compiled.contains(result))
+        continue;
+      Verdict verdict = judge(compiled[result], tensor, tolerance);
+      isFound = !verdict.agrees;
+      if (isFound)
+        printDeparture(op, number, verdict.text);
+      else
+        tensor = compiled[result];
+    }
+  };
+  if (Error error = interpret(scheduled, inputs, compareResults).takeError())
+    return error;
+  return isFound;
+}
+
+} // namespace
+
+Error printCulprit(Options options, const Instance &instance, ArrayRef<Tensor> expected,
+                   const Tolerance &tolerance) {
+  if (options.device == "auto") {
+    options.device = tw_last_run_device();
+    options.arch = options.device == "cpu" ? options.arch : "";
+  }
+  Expected<jit::Device> device = jit::Device::open(options.device, options.arch, options.precision);
+  if (!device)
+    return device.takeError();
+  mlir::OwningOpRef<ModuleOp> module = instance.copy();
+  SmallVector<Snapshot, 0> snapshots;
+  auto keep = [&](StringRef pass) { snapshots.push_back({pass.str(), module->clone()}); };
+  if (Error error = runPasses(*module, device->target(), {.afterPass = keep}))
+    return error;
+
+  const Snapshot *snapshot = findPass(snapshots, instance.inputs, expected, tolerance);
+  if (snapshot)
+    printLine("first pass that changes the interpreter's results: {}", snapshot->pass);
+  Expected<bool> departs = printFirstDeparture(options, *module, instance.inputs, tolerance);
+  if (!departs)
+    return departs.takeError();
+  if (!*departs)
+    printLine("each kernel agrees with the interpreter on its own operands{}",
+              snapshot ? "" : "; their small errors add up, unless --disable reuse-memory helps");
+  return Error::success();
+}
+
+} // namespace tw::cli

@@ -1,0 +1,57 @@
+#include "tools/cli/Instance.h"
+
+#include "ir/interpreter/Interpreter.h"
+
+namespace tw::cli {
+
+static Error adopt(Instance &instance, Expected<mlir::OwningOpRef<ModuleOp>> module,
+                   const NamedTensors &inputs) {
+  if (Error error = std::move(module).moveInto(instance.module))
+    return error;
+  GraphOp graph = graphOf(*instance.module);
+  instance.inputs.clear();
+  for (StringRef name : graph.getInputNames().getAsValueRange<mlir::StringAttr>())
+    instance.inputs.push_back(inputs.lookup(name));
+  return bindInputs(graph, instance.inputs).moveInto(instance.dims);
+}
+
+/// Gives the importer every shape, but only the values that it asks for, or it would fold the whole
+/// graph away.
+static Expected<mlir::OwningOpRef<ModuleOp>> importFor(Context &context, const Source &source,
+                                                       const onnx::Model &model,
+                                                       const Specialization &fixed,
+                                                       const NamedTensors &inputs) {
+  onnx::ImportOptions options{.dims = fixed.dims, .bound = fixed.bindings};
+  for (const auto &[name, tensor] : inputs)
+    options.shapes[name].assign(tensor.shape.begin(), tensor.shape.end());
+  while (true) {
+    Expected<onnx::Imported> imported = onnx::import(context, model, options);
+    if (!imported)
+      return imported.takeError();
+    if (imported->module)
+      return std::move(imported->module);
+    size_t answers = options.values.size();
+    for (const std::string &name : imported->neededValues)
+      options.values[name] = inputs.lookup(name);
+    if (options.values.size() == answers)
+      return source.missingFrom(*imported);
+  }
+}
+
+Expected<Instance> Instance::load(StringRef path, const Specialization &fixed,
+                                  const NamedTensors &inputs) {
+  Instance instance{.context = std::make_unique<Context>()};
+  if (Error error = Source::open(path).moveInto(instance.source))
+    return error;
+  const Source &source = *instance.source;
+  Error error = adopt(instance, source.load(*instance.context, fixed), inputs);
+  if (const std::optional<onnx::Model> &model = source.onnxModel(); error && model) {
+    llvm::consumeError(std::move(error));
+    error = adopt(instance, importFor(*instance.context, source, *model, fixed, inputs), inputs);
+  }
+  if (error)
+    return error;
+  return instance;
+}
+
+} // namespace tw::cli

@@ -1,0 +1,25 @@
+// A model's graph for one set of inputs, for the commands that look inside the compiler.
+
+#pragma once
+
+#include "tools/cli/Model.h"
+
+namespace tw::cli {
+
+struct Instance {
+  /// The graph is symbolic, unless these inputs decide a shape or break one of its guards.
+  static Expected<Instance> load(StringRef path, const Specialization &fixed,
+                                 const NamedTensors &inputs);
+
+  mlir::OwningOpRef<ModuleOp> copy() const { return module.get().clone(); }
+
+  std::unique_ptr<Source> source;
+  std::unique_ptr<Context> context;
+  /// As it was imported.
+  mlir::OwningOpRef<ModuleOp> module;
+  /// In the graph's order.
+  SmallVector<Tensor> inputs;
+  DimValues dims;
+};
+
+} // namespace tw::cli
