@@ -44,7 +44,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--publish", action="store_true", help="time all rows, and write docs/performance.md"
     )
-    parser.add_argument("--avx2", action="store_true", help="hold the engines to AVX2")
+    parser.add_argument(
+        "--avx2", action="store_true", help="beside PyTorch, with both held to AVX2"
+    )
     parser.add_argument("--quick", action="store_true", help="fewer rounds, and rougher ratios")
     parser.add_argument(
         "--against",
@@ -59,8 +61,8 @@ def parse_arguments() -> argparse.Namespace:
     )
     args = parser.parse_args()
 
-    if args.publish and (args.filters or args.peer or args.against or args.quick or args.verify):
-        parser.error("--publish needs all rows and peers, timed in full")
+    if args.publish and (args.filters or args.peer or args.against or args.quick or args.avx2):
+        parser.error("--publish needs all rows and peers at their best, timed in full")
     if args.threads < 1:
         parser.error("--threads must be at least 1")
     if args.against and not (args.against / "python" / "tenweld").is_dir():
@@ -118,7 +120,7 @@ def main() -> int:
     if args.verify:
         return 0 if verify(args.rows, args.threads) else 1
 
-    setup = Setup(args.threads, args.peer or PEERS, avx2=args.avx2)
+    setup = Setup(args.threads, args.peer or (["torch"] if args.avx2 else PEERS), avx2=args.avx2)
     if args.against:
         rivals = [BASELINE, *(args.peer or [])]
         setup = dataclasses.replace(setup, rivals=rivals, baseline=args.against.resolve())
@@ -131,7 +133,7 @@ def main() -> int:
     records = []
     for table in TABLES.values():
         if rows := [row for row in args.rows if row in table.rows]:
-            rivals = list(setup.rivals if args.peer or args.against else table.peers)
+            rivals = list(setup.rivals if args.peer or args.against or args.avx2 else table.peers)
             records += measure_table(table.title, rows, dataclasses.replace(setup, rivals=rivals))
     if rows := [row for row in args.rows if row in COLD_ROWS]:
         report.print_compile_header()

@@ -83,8 +83,9 @@ class Field(contextlib.ExitStack):
                 self.workers[label] = self.enter_context(Worker(entrant))
             try:
                 outputs[label] = self.workers[label].load(entrant)
-            except UnsupportedError:
-                if not outputs:
+            except UnsupportedError as error:
+                # A peer may lack an operator. Any other failure would flatter the first entrant.
+                if not outputs or "NOT_IMPLEMENTED" not in str(error):
                     raise
         check_agreement(outputs)
         labels = list(outputs)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from bench.report import duration, megabytes
-from bench.tables import COLD_ROWS, TABLES, Table
+from bench.tables import COLD_ROWS, COMPILE_SECONDS, TABLES, Table
 from bench.workloads import ROOT
 
 PAGE = ROOT / "docs" / "performance.md"
@@ -71,10 +71,16 @@ def section(table: Table, records: Records) -> str:
 def cold_section(records: Records) -> str:
     def cells(row: str) -> list[str]:
         cost = records[row]["builds"]["tenweld"]
-        compiling, run = f"{cost['compile_seconds']:.2f} s", duration(cost["later_run_seconds"])
-        return [row.removeprefix("cold-"), compiling, run, megabytes(cost["peak_bytes"])]
+        seconds, target = cost["compile_seconds"], COMPILE_SECONDS.get(row)
+        return [
+            row.removeprefix("cold-"),
+            f"**{seconds:.2f} s, missed**" if target and seconds > target else f"{seconds:.2f} s",
+            f"{target} s" if target else "",
+            duration(cost["later_run_seconds"]),
+            megabytes(cost["peak_bytes"]),
+        ]
 
-    header = ["Row", "Compile", "One run", "Peak memory of the process"]
+    header = ["Row", "Compile", "Target", "One run", "Peak memory of the process"]
     return f"### Compiling, and larger inputs\n\n{markdown(header, map(cells, COLD_ROWS))}"
 
 
@@ -83,7 +89,7 @@ def conditions(machine: Mapping[str, Any], records: Records) -> str:
     noise = sorted(record["noise"] for record in timed if record["noise"])
     top = {record["limit"]: record["ceiling_per_second"] / 1e9 for record in timed}
     versions = ", ".join(f"{name} {machine['versions'][peer]}" for peer, name in NAMES.items())
-    vectors = "AVX2" if machine["held_to_avx2"] else machine["vectors"][-1].upper()
+    vectors = machine["vectors"][-1].upper()
     return (
         f"- {machine['threads']} threads of an {machine['cpu']}, with {vectors}.\n"
         f"- {versions}.\n"

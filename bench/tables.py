@@ -112,7 +112,13 @@ MASKS = Table(
 
 RANDOM = Table(title="Random shapes", rows=random_rows(), mean=1.25, floors={"": 0.85})
 
-TABLES = {"models": MODELS, "operators": OPERATORS, "fused": FUSED, "masks": MASKS, "random": RANDOM}
+TABLES = {
+    "models": MODELS,
+    "operators": OPERATORS,
+    "fused": FUSED,
+    "masks": MASKS,
+    "random": RANDOM,
+}
 ROWS = {name: row for table in TABLES.values() for name, row in table.rows.items()}
 
 # Rows that measure time and memory in a fresh process: of the compiler, and as the inputs grow.
@@ -124,6 +130,7 @@ COLD_ROWS: dict[str, Workload] = {
     "cold-attention-12x512x64": ROWS["attention-12x512x64"],
     "cold-attention-12x5120x64": rows.attention(12, 5120, 64),
 }
+COMPILE_SECONDS = {"cold-bert-base": 3, "cold-resnet-50": 3}
 
 # Rows that measure loading a compiled file in a fresh process.
 LOAD_ROWS: dict[str, Workload] = {"load-bert-base": ROWS["bert-base-1x128"]}
