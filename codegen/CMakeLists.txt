@@ -17,6 +17,7 @@ tenweld_compiler_library(tenweld_codegen
   cpu/Products.cpp
   cpu/RegisterTile.cpp
   cpu/Rows.cpp
+  cpu/ThinProducts.cpp
   cpu/Walks.cpp
   cpu/Windows.cpp
   cpu/Winograd.cpp

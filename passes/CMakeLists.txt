@@ -9,6 +9,7 @@ tenweld_compiler_library(tenweld_passes
   FoldConstants.cpp
   FoldScales.cpp
   FoldViews.cpp
+  FragileSums.cpp
   Fuse.cpp
   Gradient.cpp
   MergeKernels.cpp

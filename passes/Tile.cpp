@@ -13,6 +13,7 @@
 #include "ir/Schedules.h"
 #include "ir/Stencil.h"
 #include "ir/Walk.h"
+#include "passes/FragileSums.h"
 #include "passes/Passes.h"
 #include "passes/Target.h"
 #include "passes/TileForGpu.h"
@@ -43,14 +44,16 @@ public:
       : structure(kernel), target(target), enabled(enabled), launches(launches),
         context(kernel.getContext()) {}
 
-  mlir::Attribute choose() const {
+  /// For `isFragile`, see `findFragileSums`.
+  mlir::Attribute choose(bool isFragile) const {
     if (Walk::match(structure))
       return WalkScheduleAttr::get(context, streamingLanes(), streamingTaskSize);
     if (!enabled.has(Optimization::Tile))
       return forLoops();
     if (std::optional<Attention> attention = Attention::match(structure))
       return forAttention(*attention);
-    if (std::optional<Stencil> stencil = Stencil::match(structure); stencil && repays(*stencil))
+    if (std::optional<Stencil> stencil = Stencil::match(structure);
+        stencil && !isFragile && repays(*stencil))
       return forStencil(*stencil);
     if (auto products = Product::match(structure))
       return forProducts(*products);
@@ -116,13 +119,7 @@ private:
     // The other half of the registers holds sums, constants and the formula's temporaries.
     bool fits =
         rows.runs.empty() && extentOr(rows.column, INT64_MAX) <= lanes * target.vectorRegisters / 2;
-    // Two units need twice as many sums, which only a long row with a light formula has room for.
-    constexpr int64_t longRow = 64; // In vectors.
-    bool isLight = llvm::none_of(KernelOp(structure.kernel).getBody()->getOps<MapOp>(),
-                                 [](MapOp map) { return isTranscendental(map.getFn()); });
-    bool isLong = extentOr(rows.column, 0) >= longRow * lanes;
-    int64_t sums = isLight && isLong ? 2 * sumsInFlight : sumsInFlight;
-    return RowsScheduleAttr::get(context, lanes, fits, sums, streamingTaskSize);
+    return RowsScheduleAttr::get(context, lanes, fits, sumsInFlight, streamingTaskSize);
   }
 
   bool canPrepack(const Product &product) const {
@@ -236,12 +233,14 @@ struct Tile : impl::TileBase<Tile> {
     const std::optional<GpuTarget> &gpu = target->gpu;
     llvm::StringMap<SmallVector<LaunchOp, 1>> launches;
     getOperation().walk([&](LaunchOp launch) { launches[launch.getKernel()].push_back(launch); });
+    llvm::DenseSet<Operation *> fragile = findFragileSums(getOperation());
     for (auto kernel : getOperation().getOps<KernelOp>()) {
       if (kernel.getScheduleAttr() && isForGpu(kernel.getScheduleAttr()) == gpu.has_value())
         continue;
       ArrayRef<LaunchOp> own = launches[kernel.getSymName()];
-      kernel.setScheduleAttr(gpu ? scheduleForGpu(kernel, *target, enabled, own)
-                                 : Tiler(kernel, *target, enabled, own).choose());
+      kernel.setScheduleAttr(
+          gpu ? scheduleForGpu(kernel, *target, enabled, own)
+              : Tiler(kernel, *target, enabled, own).choose(fragile.contains(kernel)));
     }
   }
 };

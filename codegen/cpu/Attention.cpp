@@ -382,9 +382,10 @@ KernelNeeds emitAttention(Frame &frame, const Attention &attention,
   const KernelStructure &structure = frame.structure;
   Expr heads = structure.space.volume(attention.batch);
   Expr queries = frame.extent(frame.orUnit(attention.query));
-  // 1 or 0. A query on its own costs about what one lane of a strip does, packing included.
-  Expr areFew = min(max(schedule.getLanes() - queries, 0), 1);
+  // A query on its own costs about what one lane of a strip does, packing included.
+  Expr areFew = isAtMost(queries, schedule.getLanes() - 1);
   if (structure.contiguityOf(attention.k, attention.depth) <= 0 ||
+      structure.contiguityOf(attention.q, attention.depth) < 0 ||
       structure.contiguityOf(attention.v, attention.column) <= 0 || schedule.getLanes() == 1)
     areFew = 0;
 

@@ -30,16 +30,11 @@ public:
         lanes(lanes), depth(Span::whole(frame, attention.depth)),
         columns(Span::whole(frame, attention.column)), largest(e.constant(-infinity, dtype)),
         total(e.constant(0, dtype)),
-        query(frame.allocate(dtype, roundUp(frame.extent(attention.depth), lanes))),
         output(frame.allocate(dtype, roundUp(frame.extent(attention.column), lanes))),
         scores(frame.allocate(dtype, blockKeys)) {}
 
   void emit(Point point) {
     point.hoist(formula(), dotOfScores());
-    forEachVector(depth, lanes, [&](const Lanes &range) {
-      (query + range.first)
-          .store(broadcast(point.along(depth.index, range).get(attention.q), lanes));
-    });
     e.loop(0, columns.end, lanes, [&](Val column) { (output + column).store(zeros(lanes)); });
     e.loop(0, frame.evaluate(ceilDiv(frame.extent(attention.key), blockKeys)), 1, [&](Val number) {
       Span keys = Span::block(frame, attention.key, number, blockKeys);
@@ -57,20 +52,10 @@ private:
   Val computeScores(const Point &point, const Span &keys) const {
     Var best(broadcast(largest.get(), lanes));
     e.loop(keys.begin, keys.end, lanes, [&](Val first) {
-      SmallVector<Var> sums;
-      for (int64_t lane = 0; lane < lanes; ++lane)
-        sums.emplace_back(zeros(lanes));
-      forEachVector(depth, lanes, [&](const Lanes &range) {
-        Val q = (query + range.first).load(lanes);
-        for (auto [lane, sum] : llvm::enumerate(sums)) {
-          Point atKey = point.at(keys.index, minimum(first + lane, keys.end - 1));
-          Val next = mulAdd(q, atKey.along(depth.index, range).get(attention.k), sum.get());
-          sum.set(range.mask ? select(range.mask, next, sum.get()) : next);
-        }
-      });
       Val isKey = firstLanes(keys.end - first, lanes);
       Point atKeys = point.along(keys.index, {first, lanes, isKey});
-      atKeys.set(dotOfScores(), sumEach(llvm::map_to_vector(sums, std::mem_fn(&Var::get))));
+      atKeys.set(dotOfScores(),
+                 dotEach(point, attention.q, attention.k, depth, keys, first, lanes));
       Val score = select(isKey, atKeys.get(formula()), -infinity);
       (scores + (first - keys.begin)).store(score);
       best.set(maximum(score, best.get()));
@@ -130,7 +115,7 @@ private:
   int64_t lanes;
   Span depth, columns;
   Var largest, total;
-  Ptr query, output, scores;
+  Ptr output, scores;
 };
 
 } // namespace

@@ -41,6 +41,10 @@ KernelNeeds emitWalk(emit::Frame &frame, const Walk &walk, WalkScheduleAttr sche
 KernelNeeds emitRows(emit::Frame &frame, const RowProgram &program, RowsScheduleAttr schedule);
 KernelNeeds emitProducts(emit::Frame &frame, ArrayRef<Product> products,
                          ProductScheduleAttr schedule);
+/// Adds tasks for the calls in which the product has few rows. It returns what is 1 in those calls,
+/// and 0 in the others.
+Expr addThinProduct(emit::Frame &frame, const Product &product, emit::TaskList &tasks,
+                    int64_t lanes);
 KernelNeeds emitWinograd(emit::Frame &frame, const Stencil &stencil, WinogradScheduleAttr schedule);
 
 KernelNeeds emitAttention(emit::Frame &frame, const Attention &attention,

@@ -122,7 +122,20 @@ static std::pair<Val, Val> swapBlocks(Val upper, Val lower, int32_t block) {
   return {permute(upper, lower, low), permute(upper, lower, high)};
 }
 
-Val sumEach(SmallVector<Val> vectors) {
+Val dotEach(const Point &point, Value lhs, Value rhs, const Span &depth, const Span &others,
+            Val first, int64_t lanes) {
+  SmallVector<Var> sums;
+  for (int64_t lane = 0; lane < lanes; ++lane)
+    sums.emplace_back(first.emitter().constant(0, dtypeOf(lhs), lanes));
+  forEachVector(depth, lanes, [&](const Lanes &range) {
+    Val left = point.along(depth.index, range).get(lhs);
+    for (auto [lane, sum] : llvm::enumerate(sums)) {
+      Point other = point.at(others.index, minimum(first + lane, others.end - 1));
+      Val next = mulAdd(left, other.along(depth.index, range).get(rhs), sum.get());
+      sum.set(range.mask ? select(range.mask, next, sum.get()) : next);
+    }
+  });
+  auto vectors = llvm::map_to_vector(sums, std::mem_fn(&Var::get));
   for (auto block = static_cast<int32_t>(vectors.size() / 2); block > 0; block /= 2)
     for (int32_t row = 0; row < block; ++row) {
       auto [low, high] = swapBlocks(vectors[row], vectors[row + block], block);

@@ -20,6 +20,9 @@ inline int64_t alignUp(int64_t size, int64_t multiple) {
   return llvm::divideCeilSigned(size, multiple) * multiple;
 }
 
+/// 1 or 0, as a factor for a number of tasks.
+inline Expr isAtMost(const Expr &value, int64_t limit) { return min(max(limit + 1 - value, 0), 1); }
+
 /// Part of the range of one index.
 struct Span {
   static Span whole(const Frame &frame, unsigned index);
@@ -64,13 +67,17 @@ public:
 
   /// Runs `prepare`, unless the last call had the same `key`, which is not negative.
   void unlessHeld(Val key, llvm::function_ref<void()> prepare) const;
+  /// For when something else overwrites what was prepared.
+  void forget() const { word.store(word.emitter().constant(0)); }
 
 private:
   Ptr word;
 };
 
-/// Lane n is the sum of the lanes of vector n. There are as many vectors as each has lanes.
-Val sumEach(SmallVector<Val> vectors);
+/// The sums of `lhs * rhs` along `depth`, for the `lanes` of `others` from `first` on. Only `rhs`
+/// varies with those, and past their end the last is repeated.
+Val dotEach(const Point &point, Value lhs, Value rhs, const Span &depth, const Span &others,
+            Val first, int64_t lanes);
 
 /// Transposes as many vectors as each has lanes.
 SmallVector<Val> transpose(SmallVector<Val> vectors);

@@ -55,6 +55,9 @@ public:
   }
 
   void emit(const Buffers &shared, TaskList &tasks, KernelNeeds &needs) {
+    Expr isThin = schedule.getPrepacked() ? 0 : addThinProduct(frame, product, tasks, lanes);
+    if (isThin == 1)
+      return;
     buffers = shared;
     if (!isShallow())
       needs.share(tile);
@@ -68,7 +71,7 @@ public:
     Expr blocks = structure.space.volume(product.batch) * rowBlocks * columnBlocks;
     Expr cuts = piecesOfBlock(blocks, ceilDiv(frame.extent(m), rowBlocks));
     Val firstTask = frame.evaluate(tasks.size());
-    tasks.add(blocks * cuts, [&](Val task) {
+    tasks.add((1 - isThin) * blocks * cuts, [&](Val task) {
       piece = takeCoordinate(frame, task, cuts);
       pieces = frame.evaluate(cuts);
       Val columnBlock = takeCoordinate(frame, task, columnBlocks);
@@ -208,7 +211,10 @@ private:
         });
       });
     };
-    hasOneDepthBlock() ? memo.unlessHeld(rhsKey, pack) : pack();
+    if (hasOneDepthBlock())
+      return memo.unlessHeld(rhsKey, pack);
+    memo.forget();
+    pack();
   }
 
   void emitBlock(const Point &point, const Span &rows, const Span &columns, const Depth &depth) {

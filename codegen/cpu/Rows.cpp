@@ -6,8 +6,12 @@
 //     sweep the row once more to store
 //
 // The inputs come from memory once. What a later sweep needs stays in registers if the row is
-// short, and otherwise in the first-level cache. A plain reduction of long rows is cut into pieces
-// for different tasks, and a second stage combines their results.
+// short. Otherwise it stays in L1, and the rows pass through the sweeps as through a pipeline: one
+// loop does the first sweep of a row, the second of the row before, and so on. Reading, arithmetic
+// and writing then overlap, and no sweep waits for the result of the one before.
+//
+// A plain reduction of long rows is cut into pieces for different tasks, and a second stage
+// combines their results.
 
 #include "codegen/cpu/Generators.h"
 #include "codegen/cpu/Iteration.h"
@@ -18,15 +22,59 @@
 namespace tw::cpu {
 namespace {
 
-/// Combines the halves of `value` until it has `lanes` lanes.
-Val narrowLanes(Val value, int64_t lanes, llvm::function_ref<Val(Val, Val)> combine) {
-  while (value.lanes() > lanes) {
-    auto half = static_cast<int32_t>(value.lanes() / 2);
-    value = combine(permute(value, value, llvm::to_vector(llvm::seq(half))),
-                    permute(value, value, llvm::to_vector(llvm::seq(half, 2 * half))));
-  }
-  return value;
+Val identityFor(Emitter &e, FoldOp fold) {
+  return e.constantFromBytes(identityOf(fold.getFn(), dtypeOf(fold)), dtypeOf(fold));
 }
+
+/// The accumulators of one sweep's folds. Each fold has one for each of `widths`.
+class Totals {
+public:
+  Totals(Emitter &e, ArrayRef<FoldOp> folds, ArrayRef<int64_t> widths) : folds(folds) {
+    for (FoldOp fold : folds) {
+      totals.emplace_back();
+      for (auto [number, lanes] : llvm::enumerate(widths)) {
+        // Adding to -0 changes nothing, so LLVM drops it. One +0 gives a zero sum its sign.
+        bool isSpare = fold.getFn() == Fn::Add && number > 0;
+        totals.back().emplace_back(
+            broadcast(isSpare ? e.constant(-0.0, dtypeOf(fold)) : identityFor(e, fold), lanes));
+      }
+    }
+  }
+
+  void add(Point &point, const Lanes &range, size_t accumulator) const {
+    for (auto [op, vars] : llvm::zip_equal(folds, totals)) {
+      FoldOp fold = op;
+      Val total = vars[accumulator].get();
+      Val next =
+          fold.getFn() == Fn::Add
+              ? point.plus(fold.getInput(), total)
+              : emit::applyFn(fold.getFn(), {total, point.get(fold.getInput())}, total.dtype());
+      vars[accumulator].set(range.mask ? select(range.mask, next, total) : next);
+    }
+  }
+
+  /// Gives `row` the results. The last accumulator must be the narrowest.
+  void finish(Point &row) const {
+    for (auto [op, vars] : llvm::zip_equal(folds, totals)) {
+      FoldOp fold = op;
+      auto combine = [&](Val a, Val b) { return emit::applyFn(fold.getFn(), {a, b}, a.dtype()); };
+      auto partial = llvm::map_to_vector(vars, std::mem_fn(&Var::get));
+      for (Val &wide : partial)
+        while (wide.lanes() > partial.back().lanes()) {
+          auto half = static_cast<int32_t>(wide.lanes() / 2);
+          wide = combine(permute(wide, wide, llvm::to_vector(llvm::seq(half))),
+                         permute(wide, wide, llvm::to_vector(llvm::seq(half, 2 * half))));
+        }
+      for (size_t i = 0; i + 1 < partial.size(); i += 2) // A tree, for its latency.
+        partial.push_back(combine(partial[i], partial[i + 1]));
+      row.set(fold, reduceLanes(partial.back(), combine));
+    }
+  }
+
+private:
+  ArrayRef<FoldOp> folds;
+  SmallVector<SmallVector<Var, 4>, 1> totals;
+};
 
 struct Sweep : RowProgram::Sweep {
   /// What it leaves in scratch memory for later sweeps, and what it takes from there.
@@ -51,8 +99,13 @@ public:
     Expr units = rows * pieces;
     Expr unitsInTask = max(floorDiv(schedule.getTaskSize(), width * frame.extent(run)), 1);
     Val first = frame.task() * frame.evaluate(unitsInTask);
-    e.loop(first, minimum(first + frame.evaluate(unitsInTask), frame.evaluate(units)), 1,
-           [&](Val unit) { emitPiece(unit); });
+    Val end = minimum(first + frame.evaluate(unitsInTask), frame.evaluate(units));
+    if (schedule.getInRegisters())
+      e.loop(first, end, 1, [&](Val row) { sweepInRegisters(Point(frame).at(program.rows, row)); });
+    else if (pieces != 1)
+      e.loop(first, end, 1, [&](Val unit) { sweepPiece(unit); });
+    else
+      sweepPipelined(first, end, !provablyAtMost(unitsInTask, std::ssize(sweeps)));
     return ceilDiv(units, unitsInTask);
   }
 
@@ -60,7 +113,7 @@ public:
     Point row = Point(frame).at(program.rows, frame.task());
     for (auto [number, op] : llvm::enumerate(sweeps.front().folds)) {
       FoldOp fold = op;
-      Var total(identityFor(fold, 0));
+      Var total(identityFor(e, fold));
       Val first = frame.task() * frame.evaluate(pieces);
       e.loop(first, first + frame.evaluate(pieces), 1, [&](Val unit) {
         Val partial = partialAt(unit, number).load();
@@ -78,8 +131,12 @@ public:
   }
 
 private:
-  /// Gets a point in the row, and which of the accumulators to use.
-  using Visit = llvm::function_ref<void(Point &, const Lanes &, int64_t)>;
+  /// One sweep of the task's `number`th row.
+  struct Step {
+    const Sweep *sweep;
+    Point row;
+    Val number;
+  };
 
   bool isCut() const {
     constexpr int64_t rowsForAllThreads = 256;
@@ -95,23 +152,6 @@ private:
   void storeResults(Point &row) const {
     for (StoreOp store : program.rowStores)
       row.store(store);
-  }
-
-  void emitPiece(Val unit) {
-    Val number = unit;
-    Val piece = takeCoordinate(frame, number, pieces);
-    Point row = Point(frame).at(program.rows, number);
-    if (pieces == 1) {
-      sweepRow(row, Span::whole(frame, program.column));
-      return storeResults(row);
-    }
-    sweepRow(row, Span::block(frame, program.column, piece, pieceSize));
-    e.when(
-        eq(frame.evaluate(pieces), 1), [&] { storeResults(row); },
-        [&] {
-          for (auto [position, fold] : llvm::enumerate(program.folds))
-            partialAt(unit, position).store(row.get(fold));
-        });
   }
 
   /// True of a contiguous load, and of a row's own number taken from a load or a saved value.
@@ -142,7 +182,7 @@ private:
         sweep.restores.push_back(value);
         if (!saved.contains(value)) {
           earlier->saves.push_back(value);
-          saved[value] = frame.allocate(dtypeOf(value), frame.extent(run) * roundUp(width, lanes));
+          saved[value] = frame.allocate(dtypeOf(value), std::ssize(sweeps) * savedRow());
         }
       }
       for (Operation *op : ops) {
@@ -153,95 +193,120 @@ private:
     }
   }
 
-  void sweepRow(Point &row, const Span &columns) {
-    SmallVector<std::pair<Point, Lanes>, 0> registers;
-    if (schedule.getInRegisters())
-      for (int64_t column = 0, end = width.constantTerm(); column < end; column += lanes) {
-        Lanes range{e.constant(column), lanes,
-                    end - column < lanes ? firstLanes(e.constant(end - column), lanes) : Val()};
-        registers.emplace_back(row.along(program.column, range), range);
-      }
+  /// The elements that a saved value has for one row. Each sweep may be at another row.
+  Expr savedRow() const { return frame.extent(run) * roundUp(width, lanes); }
 
-    for (const Sweep &sweep : sweeps) {
-      row.hoist(sweep.roots(), program.folds);
-      emitSweep(row, sweep, [&](Visit visit) {
-        if (!schedule.getInRegisters())
-          return e.loop(0, frame.evaluate(frame.extent(run)), 1,
-                        [&](Val position) { loopAlong(row, position, columns, sweep, visit); });
-        for (auto [position, entry] : llvm::enumerate(registers)) {
-          entry.first.adopt(row);
-          visit(entry.first, entry.second, static_cast<int64_t>(position) % vectorsAtOnce());
-        }
-      });
-    }
-  }
-
-  /// In registers a sweep takes single vectors, and shares them among the accumulators. Otherwise
-  /// it takes that many as one wide vector, which has the first accumulator to itself.
+  /// In registers a sweep takes single vectors, and shares them among this many accumulators.
+  /// Otherwise it takes this many as one wide vector.
   int64_t vectorsAtOnce() const {
     int64_t vectors = floorDiv(width, lanes).asConstant().value_or(INT64_MAX);
     uint64_t count = std::clamp<int64_t>(vectors, 1, schedule.getAccumulators());
     return static_cast<int64_t>(llvm::bit_floor(count));
   }
 
-  void emitSweep(Point &row, const Sweep &sweep, llvm::function_ref<void(Visit)> walkRow) {
-    SmallVector<int64_t> widths(vectorsAtOnce(), lanes);
-    if (!schedule.getInRegisters())
-      widths = {vectorsAtOnce() * lanes, lanes};
-    SmallVector<SmallVector<Var, 4>, 1> totals;
-    for (FoldOp fold : sweep.folds) {
-      totals.emplace_back();
-      for (auto [number, count] : llvm::enumerate(widths))
-        totals.back().emplace_back(broadcast(identityFor(fold, number), count));
+  void sweepInRegisters(Point row) const {
+    SmallVector<std::pair<Point, Lanes>, 0> registers;
+    for (int64_t column = 0, end = width.constantTerm(); column < end; column += lanes) {
+      Lanes range{e.constant(column), lanes,
+                  end - column < lanes ? firstLanes(e.constant(end - column), lanes) : Val()};
+      registers.emplace_back(row.along(program.column, range), range);
     }
-
-    walkRow([&](Point &point, const Lanes &range, int64_t accumulator) {
-      for (auto [fold, vars] : llvm::zip_equal(sweep.folds, totals)) {
-        Val total = vars[accumulator].get();
-        Val next = accumulate(point, fold, total);
-        vars[accumulator].set(range.mask ? select(range.mask, next, total) : next);
+    for (const Sweep &sweep : sweeps) {
+      row.hoist(sweep.roots(), program.folds);
+      Totals totals(e, sweep.folds, SmallVector<int64_t>(vectorsAtOnce(), lanes));
+      for (auto [position, entry] : llvm::enumerate(registers)) {
+        auto &[point, range] = entry;
+        point.adopt(row);
+        totals.add(point, range, position % vectorsAtOnce());
+        for (StoreOp store : sweep.stores)
+          point.store(store);
       }
-      for (StoreOp store : sweep.stores)
-        point.store(store);
-    });
-
-    for (auto [op, vars] : llvm::zip_equal(sweep.folds, totals)) {
-      FoldOp fold = op;
-      auto combine = [&](Val a, Val b) { return emit::applyFn(fold.getFn(), {a, b}, a.dtype()); };
-      auto partial = llvm::map_to_vector(
-          vars, [&](const Var &var) { return narrowLanes(var.get(), lanes, combine); });
-      for (size_t i = 0; i + 1 < partial.size(); i += 2) // A tree, for its latency.
-        partial.push_back(combine(partial[i], partial[i + 1]));
-      row.set(fold, reduceLanes(partial.back(), combine));
+      totals.finish(row);
     }
+    storeResults(row);
   }
 
-  Val identityFor(FoldOp fold, size_t accumulator) const {
-    // Adding to -0 changes nothing, so LLVM drops it. One +0 is enough to give a zero sum its sign.
-    if (fold.getFn() == Fn::Add && accumulator > 0)
-      return e.constant(-0.0, dtypeOf(fold));
-    return e.constantFromBytes(identityOf(fold.getFn(), dtypeOf(fold)), dtypeOf(fold));
+  void sweepPiece(Val unit) const {
+    Val number = unit;
+    Val piece = takeCoordinate(frame, number, pieces);
+    Step step{&sweeps.front(), Point(frame).at(program.rows, number), e.constant(0)};
+    sweepTogether(step, Span::block(frame, program.column, piece, pieceSize));
+    e.when(
+        eq(frame.evaluate(pieces), 1), [&] { storeResults(step.row); },
+        [&] {
+          for (auto [position, fold] : llvm::enumerate(program.folds))
+            partialAt(unit, position).store(step.row.get(fold));
+        });
   }
 
-  static Val accumulate(Point &point, FoldOp fold, Val total) {
-    if (fold.getFn() == Fn::Add)
-      return point.plus(fold.getInput(), total);
-    return emit::applyFn(fold.getFn(), {total, point.get(fold.getInput())}, total.dtype());
-  }
+  /// While the pipeline fills and drains, its sweeps run one by one. They do so throughout unless
+  /// it `canFill`.
+  void sweepPipelined(Val first, Val end, bool canFill) const {
+    int64_t last = std::ssize(sweeps) - 1;
+    // For each sweep, the results of the earlier ones on the row that it takes next.
+    SmallVector<SmallVector<std::pair<Value, Var>>> held(sweeps.size());
+    for (int64_t later = 1; later <= last; ++later)
+      for (const Sweep &earlier : ArrayRef(sweeps).take_front(later))
+        for (FoldOp fold : earlier.folds)
+          held[later].emplace_back(fold, identityFor(e, fold));
 
-  void loopAlong(const Point &row, Val position, const Span &columns, const Sweep &sweep,
-                 Visit visit) {
-    Point inRun = row.at(run, position);
-    Val origin = position * frame.evaluate(roundUp(width, lanes));
-    forEachWideVector(columns, lanes, vectorsAtOnce(), [&](const Lanes &range) {
-      Point point = inRun.along(program.column, range);
-      for (Value value : sweep.restores)
-        point.set(value, (saved.lookup(value) + (origin + range.first)).load(range.count));
-      visit(point, range, range.count == lanes * vectorsAtOnce() ? 0 : 1);
-      for (Value value : sweep.saves)
-        (saved.lookup(value) + (origin + range.first))
-            .store(broadcast(point.get(value), range.count));
+    auto advance = [&](Val newest, ArrayRef<int64_t> positions) {
+      SmallVector<Step, 0> steps;
+      for (int64_t position : positions) {
+        Val number = newest - position;
+        steps.push_back({&sweeps[position], Point(frame).at(program.rows, number), number - first});
+        for (const auto &[fold, result] : held[position])
+          steps.back().row.set(fold, result.get());
+      }
+      sweepTogether(steps, Span::whole(frame, program.column));
+      for (auto [position, step] : llvm::zip_equal(positions, steps))
+        if (position == last)
+          storeResults(step.row);
+        else
+          for (const auto &[fold, result] : held[position + 1])
+            result.set(step.row.get(fold));
+    };
+    auto all = llvm::to_vector(llvm::seq(last + 1));
+    e.loop(first, end + last, 1, [&](Val newest) {
+      auto oneByOne = [&] {
+        for (int64_t position : llvm::reverse(all))
+          e.when((first + position <= newest) & (newest < end + position),
+                 [&] { advance(newest, position); });
+      };
+      if (last == 0 || !canFill)
+        return oneByOne();
+      e.when((first + last <= newest) & (newest < end), [&] { advance(newest, all); }, oneByOne);
     });
+  }
+
+  void sweepTogether(llvm::MutableArrayRef<Step> steps, const Span &columns) const {
+    int64_t wide = vectorsAtOnce() * lanes;
+    SmallVector<Totals, 0> totals;
+    for (Step &step : steps) {
+      step.row.hoist(step.sweep->roots(), program.folds);
+      totals.push_back(Totals(e, step.sweep->folds, {wide, lanes}));
+    }
+    e.loop(0, frame.evaluate(frame.extent(run)), 1, [&](Val position) {
+      auto origins = llvm::map_to_vector(steps, [&](const Step &step) {
+        return step.number % sweeps.size() * frame.evaluate(savedRow()) +
+               position * frame.evaluate(roundUp(width, lanes));
+      });
+      forEachWideVector(columns, lanes, vectorsAtOnce(), [&](const Lanes &range) {
+        for (auto [step, total, origin] : llvm::zip_equal(steps, totals, origins)) {
+          Point point = step.row.at(run, position).along(program.column, range);
+          for (Value value : step.sweep->restores)
+            point.set(value, (saved.lookup(value) + origin + range.first).load(range.count));
+          total.add(point, range, range.count == wide ? 0 : 1);
+          for (StoreOp store : step.sweep->stores)
+            point.store(store);
+          for (Value value : step.sweep->saves)
+            (saved.lookup(value) + origin + range.first)
+                .store(broadcast(point.get(value), range.count));
+        }
+      });
+    });
+    for (auto [step, total] : llvm::zip_equal(steps, totals))
+      total.finish(step.row);
   }
 
   Frame &frame;

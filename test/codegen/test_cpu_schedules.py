@@ -5,7 +5,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from test_kernels import attention, expected_attention, normal
+from test_kernels import attention, expected_attention, layer_norm, normal
 
 import tenweld
 
@@ -90,6 +90,40 @@ def test_winograd_keeps_an_infinity_within_its_patches(build):
     np.testing.assert_allclose(y, expected, atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("tail", "schedule", "reference"),
+    [
+        ("%y = tw.map floor %t : T", "product", np.floor),
+        ("%y = tw.map sqrt %t : T", "product", np.sqrt),
+        ("%y = tw.map select %above, %one, %zero : B, f32, f32 -> T", "product", np.sign),
+        (
+            "%n = tw.map neg %t : T  %y = tw.map select %above, %t, %n : B, T, T -> T",
+            "winograd",
+            abs,
+        ),
+    ],
+)
+def test_counted_pixels_stay_exact_where_that_matters(build, tail, schedule, reference):
+    """The transposition puts the tail in a later kernel."""
+    text = f"""tw.graph(%x: f32[1, 11, 11, 16]) {{
+      %w = tw.weight f32[3, 3, 16, 16] = "w" at 0
+      %zero = tw.constant f32 = 0.0
+      %one = tw.constant f32 = 1.0
+      %0 = tw.conv %x, %w by [1, 1] dilated [1, 1] groups 1
+          : f32[1, 11, 11, 16], f32[3, 3, 16, 16] -> f32[1, 9, 9, 16]
+      %t = tw.transpose %0 [0, 3, 1, 2] : f32[1, 9, 9, 16] -> T
+      %above = tw.map lt %zero, %t : f32, T -> B
+      {tail}
+      tw.output ["y"] %y : T
+    }}""".replace("T", "f32[1, 16, 9, 9]").replace("B", "bool[1, 16, 9, 9]")
+    w, x = (normal(*shape) > 0 for shape in [(3, 3, 16, 16), (1, 11, 11, 16)])
+    x[:, :6] = 0
+    y = build(text, f"#tw.{schedule}<", w=np.float32(w))(x=np.float32(x))
+    counts = expected_convolution(x, w, 0)[:, 2:-2, 2:-2].transpose(0, 3, 1, 2)
+    tolerance = 1e-4 if schedule == "winograd" else 0
+    np.testing.assert_allclose(y, reference(np.float32(counts)), rtol=0, atol=tolerance)
+
+
 @pytest.mark.parametrize(("fn", "reference"), [("add", np.sum), ("max", np.max)])
 def test_long_rows_are_reduced_in_pieces(build, fn, reference):
     run = build(
@@ -147,6 +181,57 @@ def test_tasks_reuse_only_their_own_packed_operand(build):
     for batch, m, n in [(1, 200, 30), (1, 200, 30), (3, 700, 30), (2, 301, 600)]:
         a, b = np.round(normal(batch, m, 40) * 3), np.round(normal(batch, 40, n) * 3)
         np.testing.assert_array_equal(run(a=a, b=b), a @ b)
+
+
+def test_products_of_one_kernel_do_not_take_each_others_packed_operand(build):
+    run = build(
+        """tw.kernel @two(%a: f32, %b: f32, %c: f32) -> (%y: f32, %z: f32)
+            over [960, 64, 64, 6, 16, k] {
+          %0 = tw.load %a[64 * d0 + d2] : f32
+          %1 = tw.load %b[64 * d2 + d1] : f32
+          %2 = tw.dot %0, %1 over [2] : f32
+          tw.store %2, %y[64 * d0 + d1] : f32
+          %3 = tw.load %c[k * d3 + d5] : f32
+          %4 = tw.load %c[16 * d5 + d4] : f32
+          %5 = tw.dot %3, %4 over [5] : f32
+          tw.store %5, %z[16 * d3 + d4] : f32
+        }
+        tw.graph(%a: f32[960, 64], %b: f32[64, 64], %c: f32[k, 16]) {
+          %0:2 = tw.launch @two(%a, %b, %c)
+              : f32[960, 64], f32[64, 64], f32[k, 16] -> f32[960, 64], f32[6, 16]
+          tw.output ["y", "z"] %0#0, %0#1 : f32[960, 64], f32[6, 16]
+        }""",
+        "#tw.product<",
+    )
+    a, b = np.round(normal(960, 64) * 3), np.round(normal(64, 64) * 3)
+    # It takes a thread that goes back to the first product after the second.
+    for _ in range(100):
+        np.testing.assert_array_equal(run(a=a, b=b, c=normal(9, 16)), a @ b)
+
+
+@pytest.mark.parametrize("order", ["[0, 1]", "[1, 0]"])
+def test_product_of_a_few_rows(build, order):
+    stored = "k, n" if order == "[0, 1]" else "n, k"
+    run = build(
+        f"""tw.graph(%a: f32[m, k], %b: f32[{stored}], %c: f32[m, n]) {{
+          %0 = tw.transpose %b {order} : f32[{stored}] -> f32[k, n]
+          %1 = tw.matmul %a, %0 : f32[m, k], f32[k, n] -> f32[m, n]
+          %2 = tw.map sub %1, %c : f32[m, n]
+          tw.output ["y"] %2 : f32[m, n]
+        }}""",
+        "prepacked = false",
+    )
+    for m, n, k in itertools.product(range(5), [1, 37, 1100], [0, 5, 16, 75]):
+        a, b, c = (np.round(normal(*shape) * 3) for shape in [(m, k), (k, n), (m, n)])
+        np.testing.assert_array_equal(run(a=a, b=b if stored == "k, n" else b.T, c=c), a @ b - c)
+
+
+def test_equal_rows_get_equal_bits_anywhere_in_the_pipeline(build):
+    run = build(layer_norm("width"), "in_registers = false")
+    for rows, width in itertools.product([1, 2, 3, 4, 100], [5, 301]):
+        x, r = normal(rows, width), normal(rows, width)
+        alone = [run(x=x[row : row + 1], r=r[row : row + 1]) for row in range(rows)]
+        np.testing.assert_array_equal(run(x=x, r=r), np.concatenate(alone))
 
 
 def test_attention_at_any_number_of_queries(build):
