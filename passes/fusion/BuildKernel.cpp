@@ -78,6 +78,7 @@ private:
     if (!isa<ConstantOp, IotaOp>(op))
       sources.insert(op);
     if (node.softmaxNanToZero) {
+      addSourcesBetween(node.operands.front()->value, op);
       Value weights = SoftmaxOp::create(builder, location, operands[0].getType(), operands[0], over,
                                         *node.softmaxNanToZero);
       return weights.getType() == type ? weights
@@ -121,6 +122,14 @@ private:
         .Case([&](GatherOp op) { return emitLookup(op, node, operands); })
         .Case([&](MatmulOp op) { return dot(op.getType().getShape().back()); })
         .Case([&](ConvOp op) { return dot(op.getResultsInGroup()); });
+  }
+
+  /// One node stands for all the ops of a softmax, from its scores to `last`.
+  void addSourcesBetween(Value scores, Operation *last) {
+    for (Value operand : last->getOperands())
+      if (Operation *op = operand.getDefiningOp();
+          op && operand != scores && !isa<ConstantOp>(op) && sources.insert(op))
+        addSourcesBetween(scores, op);
   }
 
   /// How a gather or a scatter finds the element of its data for one position.

@@ -27,9 +27,12 @@ const bytes = (amount) => scaled(amount, ["bytes", "kB", "MB", "GB"]);
 const duration = (seconds) => scaled(seconds * 1e6, ["µs", "ms", "s"]);
 const percent = (share) => `${(100 * share).toFixed(0)}%`;
 
-// Steps of the golden angle keep neighbouring hues apart.
-const colourOf = (name) =>
-  kernels.has(name) ? `hsl(${(210 + kernels.get(name).number * 137.5) % 360} 62% 50%)` : "#999";
+// Steps of the golden angle keep neighbouring hues apart. Those that come close differ in shade.
+function colourOf(name) {
+  const number = kernels.get(name)?.number;
+  if (number === undefined) return "#999";
+  return `hsl(${(210 + number * 137.5) % 360} 65% ${[50, 34, 68][number % 3]}%)`;
+}
 const swatch = (name) => html("span", { class: "swatch", style: `background: ${colourOf(name)}` });
 
 // Folding
@@ -233,6 +236,7 @@ function drawRoofline() {
   for (const point of points)
     chart.append(svg("circle", {
       cx: x.at(point.x), cy: y.at(point.y), fill: colourOf(point.kernel), opacity: 0.8,
+      stroke: "Canvas",
       r: Math.max(3, 18 * Math.sqrt(point.seconds / totalSeconds)),
     }, svg("title", {}, `${point.kernel}: ${point.y.toFixed(1)} GFLOP/s, ${duration(point.seconds)}`)));
   byId("roofline").append(chart);
