@@ -40,7 +40,7 @@ public:
         lanes(schedule.getLanes()), tileM(schedule.getTileM()), tileN(schedule.getTileN()),
         blockM(alignUp(schedule.getBlockM(), tileM)), blockN(alignUp(schedule.getBlockN(), tileN)),
         blockK(schedule.getBlockK()),
-        paddedK(alignUp(blockK, lanes) + (product.taps.empty() ? 0 : lanes)),
+        paddedK(alignUp(blockK, lanes) + lanes),
         panelWidth(rt::panelBytes / sizeOf(rhsType)), m(frame.join(product.rows)),
         run(frame.join(product.taps)), fullDepth(frame.extent(run) * frame.extent(product.k)),
         tile{dtype, rhsType, lanes, product.rows.empty() ? 1 : tileM, tileN / lanes},
@@ -326,7 +326,10 @@ private:
   ProductScheduleAttr schedule;
   Emitter &e;
   DType dtype, rhsType;
-  int64_t lanes, tileM, tileN, blockM, blockN, blockK, paddedK, panelWidth;
+  int64_t lanes, tileM, tileN, blockM, blockN, blockK;
+  /// Of a packed block. The spare vector takes a run's tail, and spreads the rows over L1's sets.
+  int64_t paddedK;
+  int64_t panelWidth;
   unsigned m, run;
   Expr fullDepth;
   TileFunction tile;
@@ -345,9 +348,7 @@ KernelNeeds emitProducts(Frame &frame, ArrayRef<Product> products, ProductSchedu
   KernelNeeds needs;
   TaskList tasks(frame);
   Memo memo(frame);
-  const Product *roomiest = llvm::max_element(
-      products, [](const Product &a, const Product &b) { return a.taps.size() < b.taps.size(); });
-  Buffers buffers = ProductGenerator(frame, *roomiest, schedule, memo)
+  Buffers buffers = ProductGenerator(frame, products.front(), schedule, memo)
                         .allocate(!llvm::all_of(products, std::mem_fn(&Product::directLhs)));
   for (const Product &product : products)
     ProductGenerator(frame, product, schedule, memo).emit(buffers, tasks, needs);

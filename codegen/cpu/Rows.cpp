@@ -98,6 +98,10 @@ public:
   Expr emit() {
     Expr units = rows * pieces;
     Expr unitsInTask = max(floorDiv(schedule.getTaskSize(), width * frame.extent(run)), 1);
+    // Filling a pipeline takes time, so it gets more rows wherever enough tasks are left.
+    constexpr int64_t enoughTasks = 16;
+    if (sweeps.size() > 1 && !schedule.getInRegisters())
+      unitsInTask = max(unitsInTask, min(4 * unitsInTask, floorDiv(units, enoughTasks)));
     Val first = frame.task() * frame.evaluate(unitsInTask);
     Val end = minimum(first + frame.evaluate(unitsInTask), frame.evaluate(units));
     if (schedule.getInRegisters())
