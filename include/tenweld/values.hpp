@@ -73,7 +73,8 @@ class Value {
 public:
   Value() = default;
   Value(detail::GraphRef graph, tw_value *value) : owner(std::move(graph)), value(value) {}
-  tw_value *get() const { return value; }
+  /// Null for an empty value, such as one that was moved from.
+  tw_value *get() const { return owner ? value : nullptr; }
   Graph graph() const;
 
   /// Empty unless it came from `Graph::input`, `inputs` or `outputs`.
@@ -98,7 +99,7 @@ private:
   friend class Operand;
 
   const tw_tensor_info &info() const {
-    if (!value)
+    if (!get())
       throw Error(TW_ERROR_USAGE, "the value is empty");
     return *tw_value_info(value);
   }
@@ -224,6 +225,8 @@ public:
   Graph graph() const { return Graph(owner); }
 
   Value in(const Graph &graph) const {
+    if (!graph.get())
+      throw Error(TW_ERROR_USAGE, "each operand is a number or an empty value");
     if (const auto *value = std::get_if<Value>(&content))
       return *value;
     if (const auto *dim = std::get_if<Dim>(&content))

@@ -80,6 +80,7 @@ TEST_F(Building, MistakesThrowAtTheirCall) {
   EXPECT_THAT([&] { return x + Graph().input<float>("x", {}); }, throwsWith("another graph"));
   EXPECT_THAT([&] { return x + Value(); }, throwsWith("an operand is null"));
   EXPECT_THAT([&] { return sum(Value()); }, throwsWith("the value is empty"));
+  EXPECT_THAT([&] { return Value() + 1; }, throwsWith("a number or an empty value"));
   EXPECT_THAT([&] { return concatenate({}); }, throwsWith("neither a graph nor an operand"));
   EXPECT_THAT([&] { return graph.input("y", 99, {}); }, throwsWith("99 is not the number of a"));
 }
@@ -90,6 +91,12 @@ TEST_F(Building, AValueKeepsItsGraphWhichPrintsAndReadsBack) {
   Graph copy = Graph::parse(y.graph().str());
   EXPECT_THAT(copy.str(), HasSubstr("tw.map exp %in : f64[n]"));
   EXPECT_EQ(copy.outputs().at(0).name(), "out");
+}
+
+TEST_F(Building, AValueThatWasMovedFromIsEmpty) {
+  Value taken = std::move(x);
+  EXPECT_EQ(taken.rank(), 2);
+  EXPECT_THAT([&] { return x.rank(); }, throwsWith("the value is empty"));
 }
 
 TEST_F(Building, ThreadsTakeTurns) {
