@@ -83,6 +83,12 @@ def widening(a, b):
     return root + math.sqrt(b) + math.floor(root / 3)
 
 
+def built_ins(a, b):
+    scale = 1
+    scaled, scale = (lambda x: x * scale), b + 2
+    return min([a, b, 5]) + round(a / 7, 1) + math.log(scaled(a), scale)
+
+
 A = np.arange(1, 38, dtype=np.int32)[:, None]
 B = np.arange(11, dtype=np.int32)
 
@@ -93,7 +99,7 @@ def on(device, function):
 
 @pytest.mark.opencl_sample(1)
 @pytest.mark.parametrize(
-    "function", [euclid, guarded_division, jumps, unrolled, defined_in_loops, widening]
+    "function", [euclid, guarded_division, jumps, unrolled, defined_in_loops, widening, built_ins]
 )
 def test_control_flow(device, function):
     expected = np.vectorize(lambda a, b: function(int(a), int(b)))(A, B)
@@ -115,6 +121,11 @@ def test_sieve(device):
     kept = tw.jit(sieve, device=device.name)(numbers)
     assert np.count_nonzero(kept) == 78_498
     np.testing.assert_array_equal(kept, numbers * is_prime[2:])
+
+
+def test_a_counter_may_outgrow_what_it_is_compared_with():
+    sieve = runpy.run_path(str(EXAMPLES / "sieve.py"))["sieve"]
+    assert sieve(np.int32([2**31 - 1, 2**31 - 3])).tolist() == [2**31 - 1, 0]
 
 
 @pytest.mark.devices("cpu", "cuda")
@@ -247,6 +258,11 @@ def appending(x):
     return len(seen)
 
 
+def popping(x):
+    waiting = [1, 2]
+    return waiting.pop() if x > 0 else len(waiting)
+
+
 def undefined(x):
     if x > 0:
         halve = x  # The global of this name must not show through.
@@ -262,7 +278,8 @@ def undefined(x):
         (storing, tw.UsageError, "can assign only to its own variables"),
         (appending, tw.UsageError, "changes no object"),
         (lambda x: (y := x) * y, tw.UsageError, "cannot hold `.?y := x"),
-        (undefined, NameError, "'halve'"),
+        (popping, tw.UsageError, "changes no object"),
+        (undefined, tw.UsageError, r"py:\d+: .* reads `halve`, which must be set before"),
         (lambda x: x * np.ones(3), tw.ModelError, r"must give a scalar, not f64\[3\]"),
         (lambda x: (x * np.ones(3)).sum(), tw.ModelError, "can only compute scalars from scalars"),
     ],

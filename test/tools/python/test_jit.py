@@ -109,6 +109,22 @@ def test_static_arguments():
         tenweld.jit(lambda x, axis: x, static_argnames="axes")
 
 
+def test_the_two_zeros_are_two_signatures():
+    quotients = [tenweld.divide(np.ones(1), np.float32(zero)) for zero in (0.0, -0.0)]
+    assert quotients == [np.inf, -np.inf]
+
+
+def test_an_inner_function_changes_no_array():
+    @tenweld.jit(static_argnames="axes")
+    def inner(x, axes):
+        x += 1
+        return x.sum(axes)
+
+    stored = np.zeros((2, 3))
+    assert tenweld.jit(lambda y: y * inner(stored, (1,)))(np.ones(2)).tolist() == [3, 3]
+    assert not stored.any()
+
+
 def test_nested_arguments_results_and_calls():
     Pair = collections.namedtuple("Pair", "low high")
 

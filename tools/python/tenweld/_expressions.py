@@ -20,6 +20,7 @@ import numpy as np
 from tenweld import _native
 from tenweld._control import cond, is_traced
 from tenweld._graph import lift, traced_graph
+from tenweld._tree import flatten
 
 _Thunk = Callable[[], Any]
 
@@ -29,7 +30,7 @@ def _mapping(name: str) -> Callable[..., Any]:
 
 
 def _folding(name: str) -> Callable[..., Any]:
-    return lambda *operands: functools.reduce(_mapping(name), operands)
+    return lambda first, *rest: functools.reduce(_mapping(name), (first, *rest) if rest else first)
 
 
 def _to_number(x: Any, dtype: type) -> Any:
@@ -45,7 +46,16 @@ def _to_float(x: Any) -> Any:
     return _to_number(x, np.float64) if lift(x).dtype.kind in "biu" else x
 
 
-_SAME_NAMES = "sqrt exp expm1 log log2 log10 log1p sin cos tan sinh cosh tanh erf fmod"
+def _round(x: Any, digits: int | None = None) -> Any:
+    return _to_int(_mapping("rint")(x)) if digits is None else lift(x).round(digits)
+
+
+def _log(x: Any, base: Any = None) -> Any:
+    log = _mapping("log")
+    return log(x) if base is None else log(x) / log(base)
+
+
+_SAME_NAMES = "sqrt exp expm1 log2 log10 log1p sin cos tan sinh cosh tanh erf fmod"
 # What stands in for a built-in function when an argument is traced.
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     min: _folding("minimum"),
@@ -53,11 +63,12 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     bool: lambda x: lift(x).astype(np.bool_),
     int: _to_int,
     float: _to_float,
-    round: lambda x: _to_int(_mapping("rint")(x)),
+    round: _round,
     divmod: lambda x, y: (x // y, x % y),
     pow: operator.pow,
     math.pow: lambda x, y: _to_float(x) ** y,
     math.fabs: lambda x: abs(_to_float(x)),
+    math.log: _log,
     math.trunc: _to_int,
     math.floor: lambda x: _to_int(_mapping("floor")(x)),
     math.ceil: lambda x: _to_int(_mapping("ceil")(x)),
@@ -78,7 +89,7 @@ class Range:
 
 
 def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if any(map(is_traced, args)):
+    if any(map(is_traced, flatten(args)[0])):
         if function is range:
             return Range(*args)
         if isinstance(function, type) and issubclass(function, np.number | np.bool_):

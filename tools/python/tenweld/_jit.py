@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 import sys
 import threading
 import types
@@ -21,7 +22,7 @@ from tenweld._foreign import GpuTensor, gpu_of, to_tensor
 from tenweld._graph import Graph, graph_of, tracing
 from tenweld._model import Model
 from tenweld._targets import Target, Tensor, keep_apart
-from tenweld._tree import Structure, flatten, match, paths, unflatten
+from tenweld._tree import Structure, flatten, match, paths, tree_map, unflatten
 from tenweld._value import Dim, Value
 
 # Each signature holds machine code, an arena, and a copy of the arrays that the function captured.
@@ -37,7 +38,10 @@ class Static:
         self.value = value
         leaves, structure = flatten(value)
         # 1, 1.0 and True are equal, and so are 0.0 and -0.0, but they trace differently.
-        kinds = [(type(leaf), leaf.hex() if isinstance(leaf, float) else leaf) for leaf in leaves]
+        kinds = [
+            (type(leaf), float(leaf).hex() if isinstance(leaf, float | np.floating) else leaf)
+            for leaf in leaves
+        ]
         self._key = structure, tuple(kinds)
         try:
             self._hash = hash(self._key)
@@ -167,8 +171,6 @@ class _Program:
 class Jitted:
     """A function that `jit` has wrapped. Any number of threads may call it at once."""
 
-    _traces_numbers = True
-
     def __init__(
         self,
         function: Callable[..., Any],
@@ -200,7 +202,7 @@ class Jitted:
             if out is not None:
                 raise UsageError("out= cannot be given while a graph is being built")
             with tracing(graph):
-                return self._function(*args, **kwargs)
+                return self._inline(graph, args, kwargs)
         signature, tensors = self._describe(args, kwargs, leaves, structure)
         if out is not None and not signature.gpu:
             signature = signature._replace(gpu=gpu_of(flatten(out)[0]))
@@ -220,6 +222,17 @@ class Jitted:
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
+
+    def _inline(self, graph: Graph, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """As in a trace of its own, the function sees values for arrays, and changes none."""
+
+        def lift(key: int | str, tree: Any) -> Any:
+            if key in self._static:
+                return tree
+            return tree_map(lambda leaf: graph.lift(leaf) if _is_array(leaf) else leaf, tree)
+
+        named = {name: lift(name, tree) for name, tree in kwargs.items()}
+        return self._function(*itertools.starmap(lift, enumerate(args)), **named)
 
     def _describe(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], leaves: list[Any], structure: Structure
@@ -245,18 +258,25 @@ class Jitted:
 
     def _to_tensor(self, leaf: Any) -> Tensor | None:
         """None for what is static."""
-        kind = type(leaf)
-        if kind in (bool, int, float) or isinstance(leaf, np.number | np.bool_):
-            if not self._traces_numbers:
-                return None
-            if kind is int and not -sys.maxsize - 1 <= leaf <= sys.maxsize:
+        if _is_number(leaf):
+            if type(leaf) is int and not -sys.maxsize - 1 <= leaf <= sys.maxsize:
                 raise InputError(f"the argument {leaf} does not fit in int64")
             return np.asarray(leaf)
-        if hasattr(kind, "__dlpack__") and not isinstance(leaf, np.ndarray):
+        if not _is_array(leaf):
+            return None
+        if hasattr(leaf, "__dlpack__") and not isinstance(leaf, np.ndarray):
             return to_tensor("an argument", leaf, InputError)
-        return (
-            np.asarray(leaf) if hasattr(kind, "__array__") and not isinstance(leaf, str) else None
-        )
+        return np.asarray(leaf)
+
+
+def _is_number(leaf: object) -> bool:
+    return type(leaf) in (bool, int, float) or isinstance(leaf, np.number | np.bool_)
+
+
+def _is_array(leaf: object) -> bool:
+    if _is_number(leaf) or isinstance(leaf, str | Value | Dim):
+        return False
+    return hasattr(type(leaf), "__dlpack__") or hasattr(type(leaf), "__array__")
 
 
 def _find_static(function: Callable[..., Any], numbers: object, names: object) -> set[int | str]:
@@ -300,7 +320,12 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
 class _Operation(Jitted):
     """Its numbers are axes, sizes and the like, and so are static."""
 
-    _traces_numbers = False
+    def _to_tensor(self, leaf: Any) -> Tensor | None:
+        return None if _is_number(leaf) else super()._to_tensor(leaf)
+
+    def _inline(self, graph: Graph, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """An array may hold sizes too, so the function lifts those that are operands."""
+        return self._function(*args, **kwargs)
 
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])

@@ -20,7 +20,7 @@ from tenweld._control import choose, cond, is_same, is_traced, while_loop
 from tenweld._errors import UsageError
 from tenweld._expressions import HELPERS, Range, compile_node
 from tenweld._graph import lift
-from tenweld._tree import tree_map
+from tenweld._tree import flatten, tree_map
 
 # A constant range up to this long is unrolled, so its counter can index a list.
 _MOST_UNROLLED = 16
@@ -28,6 +28,8 @@ _MOST_UNROLLED = 16
 # How a statement ends. They are as wide as most floats, so they share their vectors' lanes.
 _NEXT, _CONTINUE, _BREAK, _RETURN = np.arange(4, dtype=np.int32)
 _EXIT, _RESULT, _COUNTER = " exit", " result", " counter"
+
+_CHANGES_NOTHING = "can assign only to its own variables, and changes no object"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,6 +103,12 @@ def _changes_an_object(statement: ast.stmt, state: _State) -> bool:
     )
 
 
+def _contents(state: _State) -> object:
+    """Differs after any call has changed a variable's list or dict."""
+    leaves, structure = flatten(state.variables)
+    return structure, [id(leaf) for leaf in leaves]
+
+
 class _Runner:
     def __init__(self, function: FunctionType, definition: ast.AST) -> None:
         code = function.__code__
@@ -108,14 +116,29 @@ class _Runner:
         self._definition = definition
         cells = inspect.getclosurevars(function).nonlocals
         self._outer = {**function.__globals__, **cells, **HELPERS}
-        for local in (*code.co_varnames, *code.co_cellvars):
+        self._locals = {*code.co_varnames, *code.co_cellvars}
+        for local in self._locals:
             self._outer.pop(local, None)
+        # A lambda keeps this dict, and so reads the variables as they are when it is called.
+        self._names: dict[str, Any] = {}
         for node in ast.walk(definition):
             if isinstance(node, ast.NamedExpr | ast.Yield | ast.YieldFrom):
                 raise self._refuse(node, f"cannot hold `{ast.unparse(node)}`")
 
-    def evaluate(self, node: ast.expr, state: _State) -> Any:
-        return eval(compile_node(node, self._filename), {**self._outer, **state.variables})
+    def evaluate(self, node: ast.expr | ast.stmt, state: _State) -> Any:
+        self._names.clear()
+        self._names.update(self._outer | state.variables)
+        before = _contents(state)
+        try:
+            result = eval(compile_node(node, self._filename), self._names)
+        except NameError as error:
+            if error.name not in self._locals:
+                raise
+            reason = f"reads `{error.name}`, which must be set before the branch or the loop too"
+            raise self._refuse(node, reason) from error
+        if _contents(state) != before:
+            raise self._refuse(node, _CHANGES_NOTHING)
+        return result
 
     def run(self, statements: Sequence[ast.stmt], state: _State) -> _State:
         for at, statement in enumerate(statements):
@@ -154,9 +177,9 @@ class _Runner:
 
     def _execute(self, node: ast.stmt, state: _State) -> _State:
         if _changes_an_object(node, state):
-            raise self._refuse(node, "can assign only to its own variables, and changes no object")
-        names = {**self._outer, **state.variables}
-        exec(compile_node(node, self._filename), names)
+            raise self._refuse(node, _CHANGES_NOTHING)
+        self.evaluate(node, state)
+        names = self._names
         return state.assign({name: names[name] for name in _assigned_in(node) if name in names})
 
     def _for(self, node: ast.For, state: _State) -> _State:
