@@ -17,7 +17,9 @@ using Args = ArrayRef<Formula>;
 enum class Domain : uint8_t {
   /// Their common type.
   Common,
-  /// That, or f64 if it is no float.
+  /// That, or a wider one if a number may not fit it.
+  Compared,
+  /// The common type, or f64 if it is no float.
   Floats,
   /// The same, but a formula of several steps works on 16-bit floats in f32 and rounds once.
   Reals,
@@ -71,13 +73,63 @@ Formula floorDivide(Args x) {
   return select(rest == lhs % rhs, quotient, quotient - 1).to(dtype);
 }
 
-Formula logAddExp(Args x) {
-  // Two equal infinities have no difference.
-  Formula gap = select(x[0] == x[1], 0, x[0] - x[1]);
-  return max(x[0], x[1]) + log1p(exp(-abs(gap)));
+/// As in NumPy, integers have no negative powers.
+Expected<Value> checkExponent(GraphBuilder &builder, Value exponent) {
+  if (!isSignedInteger(dtypeOf(exponent)))
+    return exponent;
+  std::optional<double> known = splatOf(exponent);
+  if (!known)
+    return demanding(builder, exponent, Formula(builder, exponent) >= 0,
+                     "exponent must not be negative");
+  if (*known < 0)
+    return invalid("cannot raise integers to the power {}; make either side a float", *known);
+  return exponent;
+}
+
+/// A float as `mantissa * 2^exponent`, with the mantissa near 1 unless the float is at an end of
+/// its range. A logarithm that is taken of the two parts is exact at the powers of its base.
+struct Scientific {
+  Formula mantissa, exponent;
+};
+
+/// The scale is made from the exponent as a float, so that no gradient reaches the bits of `x`. The
+/// conversions go through i32, which every vector unit has them for.
+Scientific scientific(const Formula &x, DType dtype) {
+  bool isWide = dtype == DType::F64;
+  DType word = isWide ? DType::I64 : DType::I32;
+  int64_t fractionBits = isWide ? 52 : 23;
+  int64_t bias = isWide ? 1023 : 127;
+  Formula field =
+      Formula::map(Fn::Shr, {x.then(&GraphBuilder::bitcast, word), fractionBits - 1}) + 1;
+  Formula exponent =
+      clamp(Formula::map(Fn::Shr, {field, 1}) - bias, 1 - bias, bias - 1).to(DType::I32).to(dtype);
+  Formula scale = Formula::map(Fn::Shl, {(bias - exponent.to(DType::I32)).to(word), fractionBits});
+  return {x * scale.then(&GraphBuilder::bitcast, dtype), exponent};
+}
+
+Formula binaryLog(Args x) {
+  auto [mantissa, exponent] = scientific(x[0], dtypeOf(TW_TRY(x[0])));
+  return exponent + log(mantissa) * std::numbers::log2e;
+}
+
+Formula decimalLog(Args x) {
+  // The logarithm of 2 in two parts, of which the first times any exponent is exact.
+  constexpr double high = 1233.0 / 4096;
+  constexpr double low = 4.605038981195213738894724493e-6;
+  auto [mantissa, exponent] = scientific(x[0], dtypeOf(TW_TRY(x[0])));
+  return exponent * high + (exponent * low + log(mantissa) * std::numbers::log10e);
 }
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
+
+/// `max` and `abs` would give it a corner where the operands are equal.
+Formula logAddExp(Args x) {
+  Formula isFirst = x[0] > x[1];
+  Formula high = select(isFirst, x[0], x[1]);
+  Formula low = select(isFirst, x[1], x[0]);
+  // Two equal infinities have no difference.
+  return high + log1p(exp(select((low == high) & (abs(high) == infinity), 0, low - high)));
+}
 
 using enum Domain;
 constexpr auto functions = std::to_array<Function>({
@@ -88,7 +140,7 @@ constexpr auto functions = std::to_array<Function>({
     {"floor_divide", 2, Common, floorDivide},
     {"remainder", 2, Common, plain<Fn::Mod>},
     {"fmod", 2, Common, plain<Fn::Rem>},
-    {"power", 2, Common, plain<Fn::Pow>},
+    {"power", 2, Common, [](Args x) { return pow(x[0], x[1].then(checkExponent)); }},
     {"minimum", 2, Common, plain<Fn::Min>},
     {"maximum", 2, Common, plain<Fn::Max>},
     {"clip", 3, Common, [](Args x) { return clamp(x[0], x[1], x[2]); }},
@@ -108,8 +160,8 @@ constexpr auto functions = std::to_array<Function>({
     {"exp2", 1, Floats, [](Args x) { return pow(2, x[0]); }},
     {"expm1", 1, Floats, plain<Fn::Expm1>},
     {"log", 1, Floats, plain<Fn::Log>},
-    {"log2", 1, Reals, [](Args x) { return log(x[0]) * std::numbers::log2e; }},
-    {"log10", 1, Reals, [](Args x) { return log(x[0]) * std::numbers::log10e; }},
+    {"log2", 1, Reals, binaryLog},
+    {"log10", 1, Reals, decimalLog},
     {"log1p", 1, Floats, plain<Fn::Log1p>},
     {"logaddexp", 2, Reals, logAddExp},
     {"sin", 1, Floats, plain<Fn::Sin>},
@@ -133,12 +185,12 @@ constexpr auto functions = std::to_array<Function>({
     {"gelu", 1, Floats, [](Args x) { return x[0].then(gelu, GeluForm::Erf); }},
     {"gelu_tanh", 1, Floats, [](Args x) { return x[0].then(gelu, GeluForm::Tanh); }},
 
-    {"equal", 2, Common, plain<Fn::Eq>},
-    {"not_equal", 2, Common, plain<Fn::Ne>},
-    {"less", 2, Common, plain<Fn::Lt>},
-    {"less_equal", 2, Common, plain<Fn::Le>},
-    {"greater", 2, Common, [](Args x) { return x[0] > x[1]; }},
-    {"greater_equal", 2, Common, [](Args x) { return x[0] >= x[1]; }},
+    {"equal", 2, Compared, plain<Fn::Eq>},
+    {"not_equal", 2, Compared, plain<Fn::Ne>},
+    {"less", 2, Compared, plain<Fn::Lt>},
+    {"less_equal", 2, Compared, plain<Fn::Le>},
+    {"greater", 2, Compared, [](Args x) { return x[0] > x[1]; }},
+    {"greater_equal", 2, Compared, [](Args x) { return x[0] >= x[1]; }},
     {"isnan", 1, Common, [](Args x) { return Formula::map(Fn::Ne, {x[0], x[0]}); }},
     {"isinf", 1, Common, [](Args x) { return abs(x[0].real()) == infinity; }},
     {"isfinite", 1, Common, [](Args x) { return abs(x[0].real()) < infinity; }},
@@ -161,7 +213,8 @@ Expected<Term> applyFunction(GraphBuilder &builder, const Function &function,
   if (operands.size() != function.arity)
     return misuse("needs {} operands, not {}", function.arity, operands.size());
   size_t truths = function.domain == Truths ? operands.size() : size_t{function.domain == Choice};
-  DType dtype = TW_TRY(commonType(operands.drop_front(truths)));
+  DType dtype = TW_TRY(function.domain == Compared ? typeForComparing(operands)
+                                                   : commonType(operands.drop_front(truths)));
   if (function.domain == Floats || function.domain == Reals)
     dtype = floatTypeFor(dtype);
   DType working = function.domain == Reals ? arithmeticTypeOf(dtype) : dtype;

@@ -13,6 +13,10 @@ tw_error *tw_op_gradients(tw_value *output, tw_value *cotangent, tw_value *const
   operands.optional = {cotangent};
   return buildMany("grad", operands, results, count, [&](GraphBuilder &builder) -> Expected<Terms> {
     ArrayRef<tw_value *> given(inputs, count);
+    // Each operation makes a known number anew, so nothing would seem to depend on it.
+    if (llvm::any_of(given,
+                     [](tw_value *input) { return input->isNumber && splatOf(input->value); }))
+      return misuse("a gradient cannot be taken with respect to a known number; use a constant");
     Value weights;
     if (cotangent)
       weights = cotangent->isNumber ? TW_TRY(builder.cast(cotangent->value, dtypeOf(output->value)))

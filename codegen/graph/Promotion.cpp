@@ -10,6 +10,8 @@ static std::optional<DType> join(DType lhs, DType rhs) {
     return lhs;
   if (lhs == DType::Bool)
     return rhs;
+  if (lhs == DType::F64 || rhs == DType::F64)
+    return DType::F64;
   if (isFloat(lhs) != isFloat(rhs))
     return std::nullopt;
   if (isHalf(lhs) && isHalf(rhs))
@@ -41,11 +43,39 @@ Expected<DType> commonType(ArrayRef<Term> terms) {
   return kindOf(ofNumbers) > kindOf(ofTensors) ? ofNumbers : ofTensors;
 }
 
+/// The least and the greatest i64 that the integer type `dtype` holds.
+static std::pair<int64_t, int64_t> rangeOf(DType dtype) {
+  int64_t bits = 8 * sizeOf(dtype);
+  if (isSignedInteger(dtype))
+    return {llvm::minIntN(bits), llvm::maxIntN(bits)};
+  return {0, llvm::maxIntN(std::min<int64_t>(bits + 1, 64))};
+}
+
+Expected<DType> typeForComparing(ArrayRef<Term> terms) {
+  DType dtype = TW_TRY(commonType(terms));
+  if (!isInteger(dtype) || dtype == DType::U64)
+    return dtype;
+  auto [lowest, highest] = rangeOf(dtype);
+  auto fits = [&](const Term &term) {
+    std::optional<double> number = splatOf(term.value);
+    return !term.isNumber || (number && *number >= static_cast<double>(lowest) &&
+                              *number <= static_cast<double>(highest));
+  };
+  return llvm::all_of(terms, fits) ? dtype : DType::I64;
+}
+
+Formula demanding(GraphBuilder &builder, Value x, const Formula &holds, StringRef demand) {
+  // A division by zero is the one way for a map to fail a run.
+  Location node = builder.node();
+  builder.setNode(fmt::format("{}, whose {}", fmt::join(sourceNodes(node), ", "), demand));
+  Formula checked = x / holds.to(dtypeOf(x));
+  builder.setNode(node);
+  return checked;
+}
+
 /// The i64 `number` as another integer type. One that does not fit fails here, or else in the run.
 static Expected<Value> narrow(GraphBuilder &builder, Value number, DType dtype) {
-  int64_t bits = 8 * sizeOf(dtype);
-  int64_t lowest = isSignedInteger(dtype) ? llvm::minIntN(bits) : 0;
-  int64_t highest = llvm::maxIntN(std::min<int64_t>(isSignedInteger(dtype) ? bits : bits + 1, 64));
+  auto [lowest, highest] = rangeOf(dtype);
   if (std::optional<KnownValues::Elements> known = builder.known().lookup(number)) {
     const Expr &value = known->front();
     if (!builder.assume().atMost(lowest, value) || !builder.assume().atMost(value, highest))
@@ -55,15 +85,10 @@ static Expected<Value> narrow(GraphBuilder &builder, Value number, DType dtype) 
       return builder.constant(TW_TRY(Tensor::copyOf(dtype, {}, &*constant)));
     return builder.cast(number, dtype);
   }
-
-  // A division by zero is the one way for a map to fail a run.
-  Location node = builder.node();
-  builder.setNode(fmt::format("{}, whose number must fit in {}", fmt::join(sourceNodes(node), ", "),
-                              nameOf(dtype)));
   Formula x(builder, number);
-  Formula checked = x / ((x >= lowest) & (x <= highest)).to(DType::I64);
-  builder.setNode(node);
-  return checked.to(dtype);
+  return demanding(builder, number, (x >= lowest) & (x <= highest),
+                   fmt::format("number must fit in {}", nameOf(dtype)))
+      .to(dtype);
 }
 
 Expected<Value> convert(GraphBuilder &builder, Term term, DType dtype) {

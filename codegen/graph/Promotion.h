@@ -7,8 +7,15 @@
 namespace tw::graph {
 
 /// NumPy's `result_type`, in which a number counts only if it is of a higher kind than the tensors.
-/// Integer tensors with float tensors, and u64 with signed integers, are an error.
+/// Where that widens to a float that neither tensor has, the mix is an error: integers with floats
+/// other than f64, and u64 with signed integers.
 Expected<DType> commonType(ArrayRef<Term> terms);
+
+/// The same, but wide enough for an integer number that may not fit the tensor's type.
+Expected<DType> typeForComparing(ArrayRef<Term> terms);
+
+/// The integers `x`. A run fails where `holds` is false, and names the node and `demand`.
+Formula demanding(GraphBuilder &builder, Value x, const Formula &holds, StringRef demand);
 
 /// A known number becomes a new constant. An integer one must fit an integer `dtype`.
 Expected<Value> convert(GraphBuilder &builder, Term term, DType dtype);

@@ -6,7 +6,7 @@
  * the last argument, which is set to null on failure.
  *
  * Shapes broadcast and types combine as in NumPy, except that an integer tensor must be cast before
- * it meets a float tensor. A negative axis or index counts from the end. */
+ * it meets narrower floats than f64. A negative axis or index counts from the end. */
 
 #ifndef TENWELD_GRAPH_H
 #define TENWELD_GRAPH_H

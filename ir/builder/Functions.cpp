@@ -7,7 +7,10 @@
 
 namespace tw {
 
-Formula sign(const Formula &x) { return select(x > 0, 1, select(x < 0, -1, x)); }
+Formula sign(const Formula &x) {
+  // Rounding keeps a zero or a NaN, and has no slope.
+  return select(x > 0, 1, select(x < 0, -1, isFloat(dtypeOf(TW_TRY(x))) ? floor(x) : x));
+}
 
 Formula tan(const Formula &x) { return sin(x) / cos(x); }
 

@@ -96,7 +96,8 @@ def test_types_combine_as_in_numpy():
         assert x.mean().dtype == np.ones(3, x.dtype).mean().dtype
         for y in values:
             expected = np.result_type(x.dtype, y.dtype)
-            if expected.kind == "f" and {x.dtype.kind, y.dtype.kind} & {"i", "u"}:
+            has_f64 = np.float64 in (x.dtype, y.dtype)
+            if expected.kind == "f" and {x.dtype.kind, y.dtype.kind} & {"i", "u"} and not has_f64:
                 with pytest.raises(tenweld.ModelError, match=r"cannot combine .* astype"):
                     x * y
             else:
@@ -124,7 +125,52 @@ def test_numbers_keep_their_digits():
     assert_array_equal(tenweld.subtract(2**64 - 1, big.astype("u8")), 2**64 - 1 - big.astype("u8"))
     assert tenweld.multiply(np.ones(1), 0.1) == 0.1
     assert tenweld.multiply(np.ones(1), 10**30) == 1e30
+    assert tenweld.multiply(np.ones(1, "f"), 10**19) == np.float32(1e19)
+    assert tenweld.divide(big, 2**70)[1] == 5 / 2**70
     assert tenweld.add(np.zeros(1, "f"), 1e300) == np.inf
+
+
+@pytest.mark.devices("cpu", "cuda")
+def test_integers_compare_with_numbers_beyond_their_type(device):
+    cases = [lambda x: x < 300, lambda x: x != -1, lambda x: x >= 256, lambda x: x > 254]
+    x = np.uint8([0, 44, 255])
+    check(device, cases, x)
+    equal = tenweld.jit(np.equal, device=device.name)
+    assert [equal(x, number).sum() for number in (44, 300, -1)] == [1, 0, 0]
+
+
+@pytest.mark.devices("cpu", "cuda")
+def test_integers_have_no_negative_powers(device):
+    power = tenweld.jit(lambda n: 2**n, device=device.name)
+    assert power(np.arange(3)).tolist() == [1, 2, 4]
+    with pytest.raises(tenweld.InputError, match="exponent must not be negative"):
+        power(np.arange(-1, 2))
+
+
+@pytest.mark.devices("cpu", "cuda", "opencl-c")
+@pytest.mark.parametrize(("dtype", "exact_tens"), [(np.float32, 10), (np.float64, 22)])
+def test_logarithms_are_exact_at_powers_of_their_base(device, dtype, exact_tens):
+    limits = np.finfo(dtype)
+    twos, tens = np.arange(limits.minexp, limits.maxexp), np.arange(exact_tens + 1)
+    powers = np.ldexp(dtype(1), twos), dtype([10 ** int(each) for each in tens])
+    logs = tenweld.jit(lambda a, b: (np.log2(a), np.log10(b)), device=device.name)(*powers)
+    assert [each.tolist() for each in logs] == [twos.tolist(), tens.tolist()]
+    ends = dtype([limits.max, limits.tiny * 1.9, 1 - limits.eps, 1 + limits.eps, -limits.max])
+    for function in np.log2, np.log10:
+        with np.errstate(invalid="ignore"):
+            expected = function(ends)
+        assert_allclose(tenweld.jit(function, device=device.name)(ends), expected, 4 * limits.eps)
+
+
+@pytest.mark.devices("cpu")
+def test_other_ways_to_write_arguments(device):
+    cases = [
+        lambda x: np.pad(x, np.array([[1, 2], [0, 1]])),
+        lambda x: np.split(x, np.array([1, 3]), 1)[1],
+        lambda x: np.clip(x, a_min=0, a_max=1) + np.clip(x, None, 0) * np.size(x),
+        lambda x: sum(divmod(7, x + 9)),
+    ]
+    check(device, cases, floats(2, 4))
 
 
 @pytest.mark.devices("cpu", "cuda")
@@ -154,6 +200,7 @@ def test_reductions(device):
         lambda x, n: (x > 1).any(0) ^ np.all(x > -1, 0),
         lambda x, n: x.argmax(),
         lambda x, n: np.argmin(x, 1, keepdims=True),
+        lambda x, n: n.sum(0) - n.mean(),
         lambda x, n: n.sum(0),
         lambda x, n: np.sum(n, 0, "u1"),
         lambda x, n: np.linalg.norm(x, axis=-1, keepdims=True),
@@ -276,6 +323,8 @@ MISTAKES = {
     r"add: cannot combine f32 with i32.*f32\[2, 3\] and i32\[3\]": lambda v: v.x + v.ints,
     r"bitwise_and: is not defined on f32.*f32\[2, 3\]": lambda v: v.x & v.x,
     r"add: the number 3000000000 does not fit in i32": lambda v: v.ints + 3_000_000_000,
+    r"remainder: the number 18446744073709551616 does not fit": lambda v: v.ints % 2**64,
+    r"power: cannot raise integers to the power -1": lambda v: v.ints**-1,
     r"matmul: cannot multiply f32\[2, 3\] by f32\[4\]": lambda v: v.x @ v.four,
     r"reshape: cannot reshape f32\[2, 3\] to \[4, -1\]": lambda v: v.x.reshape(4, -1),
     r"reshape: cannot reshape f32\[2, 3\] to \[-1, -1\]": lambda v: v.x.reshape(-1, -1),
@@ -306,6 +355,8 @@ MISUSES = {
     "n is not known before a run": lambda v: range(v.n.shape[0]),
     "belongs to another graph": lambda v: v.x + tenweld.Graph().input("x", "float32", ()),
     "never changes": lambda v: v.x.__setitem__(0, 1),
+    "write `a = a . x`, not `a .= x`": lambda v: np.zeros(4, "f").__iadd__(v.four),
+    r"a size must be a 64-bit integer, not array": lambda v: v.x.reshape([np.arange(2)]),
     "a mask as an index": lambda v: v.x[v.x > 0],
     "numpy.linalg.inv is not supported": lambda v: np.linalg.inv(v.x),
     "numpy.put_along_axis is not supported": lambda v: np.put_along_axis(v.four, v.ints, 0, 0),

@@ -68,6 +68,34 @@ def test_stop_gradient_and_unused_arguments():
     np.testing.assert_array_equal([by_x, unused], [X, 0 * X])
 
 
+@pytest.mark.parametrize(
+    ("function", "first", "second"),
+    [
+        (lambda x: np.logaddexp(0, x), 0.5, 0.25),
+        (lambda x: np.logaddexp(x, -x), 0, 1),
+        (tw.softplus, 0.5, 0.25),
+        (tw.sign, 0, 0),
+        (lambda x: np.log2(x + 8), 1 / 8 / np.log(2), -1 / 64 / np.log(2)),
+        (tw.elementwise(lambda x: np.log10(x + 8)), 1 / 8 / np.log(10), -1 / 64 / np.log(10)),
+    ],
+)
+def test_a_formula_adds_no_corner_at_zero(function, first, second):
+    slopes = tw.value_and_grad(tw.grad(function))(0.0)
+    np.testing.assert_allclose(slopes, [first, second], rtol=1e-14)
+
+
+def test_norms_are_flat_at_zero():
+    slopes = tw.grad(lambda x: (tw.norm(x, axis=1) + x.std(1)).sum())(np.array([[0.0, 0], [3, 4]]))
+    np.testing.assert_allclose(slopes, [[0, 0], [0.6 - 0.5, 0.8 + 0.5]])
+
+
+def test_a_known_number_is_no_variable():
+    graph = tw.Graph()
+    number = graph.lift(3.0)
+    with pytest.raises(tw.UsageError, match="with respect to a known number"):
+        tw.gradients(graph.input("x", "float32", ()) * number, number)
+
+
 def test_values_of_a_graph():
     graph = tw.Graph()
     x = graph.input("x", "float32", ["n"])

@@ -17,7 +17,8 @@ def to_text(what: str, value: object) -> str:
 
 def to_integer(what: str, value: Any, lowest: int | None = None) -> int:
     least = -sys.maxsize - 1 if lowest is None else lowest
-    if not hasattr(value, "__index__") or not least <= operator.index(value) <= sys.maxsize:
+    is_one = hasattr(value, "__index__") and not getattr(value, "ndim", 0)
+    if not is_one or not least <= operator.index(value) <= sys.maxsize:
         bound = "" if lowest is None else f" of at least {lowest}"
         raise UsageError(f"{what} must be a 64-bit integer{bound}, not {value!r}")
     return operator.index(value)
@@ -29,10 +30,14 @@ def to_real(what: str, value: object) -> float:
     return float(value)
 
 
+def is_several(value: object) -> bool:
+    is_one = isinstance(value, str) or getattr(value, "ndim", None) == 0
+    return isinstance(value, Iterable) and not is_one
+
+
 def to_list(value: Any) -> list[Any]:
     """Several things, or one."""
-    is_one = isinstance(value, str) or getattr(value, "ndim", None) == 0
-    return list(value) if isinstance(value, Iterable) and not is_one else [value]
+    return list(value) if is_several(value) else [value]
 
 
 def to_integers(what: str, value: object) -> list[int]:

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from tenweld import _native
 from tenweld._arguments import to_text
 from tenweld._arrays import to_binding, to_dtype_number
-from tenweld._errors import InputError, UsageError
+from tenweld._errors import InputError, ModelError, UsageError
 from tenweld._foreign import to_array
 from tenweld._model import FileSource, read_source
 from tenweld._value import Dim, ShapeLike, Value, to_dim, to_dims
@@ -112,13 +112,26 @@ class Graph:
         return [Value(self, result) for result in op(*map(_to_native, arguments))]
 
     def _map(self, function: str, *operands: Any) -> Value:
-        return self._apply(_native.map, function, [self.lift(operand) for operand in operands])
+        values = {at: self.lift(each) for at, each in enumerate(operands) if not _is_huge(each)}
+        is_real = function == "divide" or any(v.dtype.kind not in "biu" for v in values.values())
+        for at, operand in enumerate(operands):
+            if at in values:
+                continue
+            if not is_real and not 0 <= operand < 2**64:
+                raise ModelError(f"{function}: the number {operand} does not fit in 64 bits")
+            values[at] = self.lift(float(operand) if is_real else operand)
+        return self._apply(_native.map, function, [values[at] for at in range(len(operands))])
 
     def _dim(self, dim: int | str) -> int | Dim:
         return Dim(self, dim) if isinstance(dim, str) else dim
 
     def _combine_dims(self, function: str, lhs: object, rhs: object) -> Any:
         return self._dim(self._native.combine_dims(function, to_dim(lhs), to_dim(rhs)))
+
+
+def _is_huge(operand: object) -> bool:
+    """An integer beyond int64, which is a float beside floats and can otherwise only be a u64."""
+    return isinstance(operand, int) and not -sys.maxsize - 1 <= operand <= sys.maxsize
 
 
 def _to_native(argument: Any) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tenweld import _native
-from tenweld._arguments import to_integer, to_list, to_text
+from tenweld._arguments import is_several, to_integer, to_list, to_text
 from tenweld._errors import ModelError, UsageError
 from tenweld._graph import lift, traced_graph
 from tenweld._jit import operation
@@ -166,7 +166,7 @@ def norm(x: Any, ord: int | None = None, axis: Axes = None, keepdims: bool = Fal
     real = x if x.dtype == np.float32 else x.astype(np.float32 if _is_half(x) else np.float64)
     powers = abs(real) if ord == 1 else real * real
     total = powers.sum(axis, keepdims=keepdims)
-    return (total if ord == 1 else sqrt(total)).astype(x.dtype if _is_half(x) else real.dtype)
+    return (total if ord == 1 else total._root()).astype(x.dtype if _is_half(x) else real.dtype)
 
 
 def _is_half(x: Value) -> bool:
@@ -326,8 +326,9 @@ def split(x: Any, indices_or_sections: int | Sequence[DimLike], axis: int = 0) -
     x = lift(x)
     (at,) = x._axes(to_integer("axis", axis))
     leading = (slice(None),) * at
-    if isinstance(indices_or_sections, Sequence):
-        return [x[(*leading, slice(*ends))] for ends in pairwise([0, *indices_or_sections, None])]
+    if is_several(indices_or_sections):
+        cuts = [0, *to_list(indices_or_sections), None]
+        return [x[(*leading, slice(*ends))] for ends in pairwise(cuts)]
     count = to_integer("the number of sections", indices_or_sections, lowest=1)
     size = x.shape[at]
     if isinstance(size, int) and size % count:
@@ -343,7 +344,7 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any 
         raise UsageError(f'pad has only the mode "constant", not {mode!r}')
     x = lift(x)
     given = [to_dims(each) for each in to_list(pad_width)]
-    if len(given) == 2 and not builtins.any(isinstance(each, Sequence) for each in pad_width):
+    if len(given) == 2 and not builtins.any(map(is_several, pad_width)):
         given = [to_dims(pad_width)]
     pairs = [each * 2 if len(each) == 1 else each for each in given]
     if builtins.any(len(pair) != 2 for pair in pairs):
@@ -389,10 +390,14 @@ BY_NUMPY_FUNCTION: dict[object, Callable[..., Any]] = {
     np.amax: max,
     np.amin: min,
     np.around: round,
+    np.clip: lambda x, a_min=None, a_max=None, *, min=None, max=None: clip(
+        x, min if a_min is None else a_min, max if a_max is None else a_max
+    ),
     np.copy: Value.copy,
     np.linalg.norm: norm,
     np.matrix_transpose: lambda x: x.mT,
     np.ndim: lambda x: x.ndim,
     np.shape: lambda x: x.shape,
+    np.size: lambda x: x.size,
 }
 del BY_NUMPY_FUNCTION[np.put_along_axis]

@@ -75,6 +75,11 @@ class _Symbolic:
     __bool__ = __int__ = __float__ = __index__ = __array__ = _refuse
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        if "out" in options:
+            raise UsageError(
+                "a NumPy array cannot hold a graph's values; write `a = a + x`, not `a += x`, and "
+                f"give numpy.{ufunc.__name__} no out="
+            )
         if method != "__call__" or options:
             raise UsageError(f"numpy.{ufunc.__name__} on a graph's values takes only operands")
         if ufunc is np.matmul:
@@ -163,6 +168,9 @@ class Value(_Symbolic):
 
     def __divmod__(self, other: Any) -> tuple[Value, Value]:
         return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Value, Value]:
+        return other // self, other % self
 
     def __matmul__(self, other: Any) -> Value:
         return self.graph._apply(_native.matmul, self, self.graph.lift(other))
@@ -323,7 +331,11 @@ class Value(_Symbolic):
         return scaled
 
     def std(self, axis: Axes = None, *, keepdims: bool = False, ddof: int = 0) -> Value:
-        return self.graph._map("sqrt", self.var(axis, keepdims=keepdims, ddof=ddof))
+        return self.var(axis, keepdims=keepdims, ddof=ddof)._root()
+
+    def _root(self) -> Value:
+        """Of a sum of squares. As with `abs`, the gradient at 0 is 0."""
+        return self.graph._map("where", self == 0, 0, self.graph._map("sqrt", self))
 
     def _scan(self, function: str, axis: int | None) -> Value:
         if axis is None:
