@@ -84,7 +84,7 @@ void Planner::visit(Operation *op) {
 
 Obstacle Planner::whyStored(Value value) const {
   if (readAsBuffer.contains(value))
-    return "a window, a gather, a scatter or a loop needs all of it in memory";
+    return "a convolution, pool, gather, scatter or loop needs all of it in memory";
   return isa<YieldOp>(body.back()) ? "the loop's next step needs it in memory"
                                    : "it is an output of the model";
 }
@@ -108,7 +108,7 @@ Obstacle Planner::obstacleToJoining(Operation *op, ArrayRef<Node *> uses) {
     return node->role == Role::Plain && node->draft->nodes.size() < maxNodesInKernel &&
            obstacleToComputing(*node).empty();
   };
-  if (uses.size() > 1 && producers.isCentered(value) && llvm::all_of(uses, canRepeat))
+  if (uses.size() > 1 && Producers::isCentered(value) && llvm::all_of(uses, canRepeat))
     return {};
   if (uses.size() > 1)
     return "it is read in several places, and each would compute it again";

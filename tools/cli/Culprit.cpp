@@ -40,9 +40,8 @@ SmallVector<Value> exposeResults(GraphOp graph) {
       results.insert_range(op.getResults());
     if (auto launch = dyn_cast<LaunchOp>(op); launch && launch.getTarget())
       overwritten.insert(stripReshapes(launch.getTarget()));
-    if (isa<LoopOp>(op))
-      overwritten.insert_range(
-          llvm::map_range(op.getOperands().take_front(op.getNumResults()), stripReshapes));
+    if (auto loop = dyn_cast<LoopOp>(op))
+      overwritten.insert_range(llvm::map_range(loop.getInitial(), stripReshapes));
   }
   results.remove_if([&](Value result) { return overwritten.contains(result); });
 

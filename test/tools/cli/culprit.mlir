@@ -17,6 +17,19 @@
 // PASS-NEXT: each kernel agrees with the interpreter on its own operands
 // RUN: tenweld check --rtol 0 --atol 0 --size n=1000 %t/pass.mlir --disable simplify-arithmetic
 
+// RUN: %{check} %t/loop.mlir 2>&1 | FileCheck %s --check-prefix=LOOP
+// LOOP:      in the first loop that departs: map
+// LOOP-NEXT:   nodes "step/Exp"
+
+//--- loop.mlir
+tw.graph(%x: f32[n]) {
+  %0 = tw.loop t below 1 carry(%state = %x: f32[n]) {
+    %1 = tw.map exp %state : f32[n] loc("step/Exp")
+    tw.yield %1 : f32[n]
+  }
+  tw.output ["y"] %0 : f32[n]
+}
+
 //--- kernel.mlir
 tw.kernel @negate(%in0: f32) -> (%out0: f32) over [n] {
   %0 = tw.load %in0[d0] : f32

@@ -17,7 +17,7 @@ MARKUP = '</script><!--<img src=x onerror="document.title=1">&amp;{{data}}'
 
 # Runs after the page's own script, acts as a user, and leaves what it saw in the document.
 DRIVER = """<script>
-const texts = (selector) => [...document.querySelectorAll(selector)].map((each) => each.textContent);
+const texts = (query) => [...document.querySelectorAll(query)].map((each) => each.textContent);
 const seen = { title: document.title, folds: texts(".fold"), folded: texts("#after .row b") };
 document.querySelector("#after .fold").click();
 seen.unfolded = texts("#after .row b");
@@ -104,6 +104,17 @@ def test_json_has_a_plan_in_which_no_live_tensors_share_a_slot(layers):
     assert [each["last"] - each["first"] for each in report["lifetimes"]] == [1] * (2 * LAYERS - 1)
     for earlier, later in itertools.combinations(report["lifetimes"], 2):
         assert earlier["slot"] != later["slot"] or earlier["last"] < later["first"]
+
+
+def test_attention_has_the_nodes_of_its_softmax(tmp_path):
+    nodes = "s = MatMul(q, k) w = Softmax(s) n = IsNaN(w) z = Where(n, w0, w) y = MatMul(z, v)"
+    weights = Weights()
+    weights(deviation=0)
+    path = tmp_path / "attention.onnx"
+    inputs = [f"float[8, 8] {name}" for name in "qkv"]
+    path.write_bytes(weights.make_model(inputs, ["float[8, 8] y"], nodes))
+    launch = json.loads(tenweld("explain", path, "--json"))["after"][3]
+    assert (launch["label"], launch["names"]) == ("attention", list("swnzy"))
 
 
 def test_a_graph_that_depends_on_its_inputs_is_explained_for_them(reshape):
