@@ -61,7 +61,9 @@ def parse_arguments() -> argparse.Namespace:
     )
     args = parser.parse_args()
 
-    if args.publish and (args.filters or args.peer or args.against or args.quick or args.avx2):
+    if args.publish and (
+        args.filters or args.peer or args.against or args.quick or args.avx2 or args.verify
+    ):
         parser.error("--publish needs all rows and peers at their best, timed in full")
     if args.threads < 1:
         parser.error("--threads must be at least 1")

@@ -7,7 +7,7 @@ from typing import Any
 
 from bench.report import duration, megabytes
 from bench.tables import COLD_ROWS, COMPILE_SECONDS, TABLES, Table
-from bench.workloads import ROOT
+from bench.workloads import ROOT, BenchError
 
 PAGE = ROOT / "docs" / "performance.md"
 CHART = ROOT / "docs" / "performance.svg"
@@ -137,4 +137,7 @@ def publish(results: Mapping[str, Any]) -> None:
     draw_chart(records)
     written = "\n\n".join([START, *parts, END])
     between = f"(?s){re.escape(START)}.*{re.escape(END)}"
-    PAGE.write_text(re.sub(between, lambda _: written, PAGE.read_text()))
+    page, count = re.subn(between, lambda _: written, PAGE.read_text())
+    if count == 0:
+        raise BenchError(f"{PAGE} lacks the lines {START} and {END}")
+    PAGE.write_text(page)

@@ -8,7 +8,7 @@ from bench import rows
 from bench.workloads import Operator
 
 # Whoever tunes by these rows should choose another.
-SEED = 2
+SEED = 3
 EACH_KIND = 10
 # A smaller row would time the call, and a larger one would slow the run.
 MULTIPLY_ADDS = range(100_000, 500_000_000)

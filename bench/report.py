@@ -18,7 +18,7 @@ NAME_WIDTH = max(map(len, [*ROWS, *COLD_ROWS, *LOAD_ROWS]))
 LEGEND = """\
 A ratio is a rival's time over Tenweld's, so above 1 Tenweld is faster; "best" is the lowest.
 "noise" is {twinned}'s ratio to itself. "ceiling" is Tenweld's rate and the measured rate of
-multiply-adds or of copying, whichever limits the row. Every engine allocates its outputs."""
+multiply-adds or of copying, whichever limits the row."""
 
 
 def describe_machine(setup: Setup) -> dict[str, Any]:

@@ -35,6 +35,13 @@ public:
   }
 
 private:
+  struct Block {
+    Point origin;
+    Span rows, columns;
+  };
+  /// Where each transposed input's block is.
+  using Staged = llvm::MapVector<Value, Ptr>;
+
   /// Those that are contiguous along `across`, and far from it along the column.
   SmallVector<Value> loadsAlong(unsigned across) const {
     constexpr int64_t fewestRows = 4; // With fewer, most of a transposition is wasted.
@@ -78,7 +85,7 @@ private:
 
   void addBlocks(TaskList &tasks, unsigned across, ArrayRef<Value> loads) {
     int64_t side = alignUp(blockSide, lanes);
-    llvm::MapVector<Value, Ptr> staged;
+    Staged staged;
     for (Value load : loads)
       staged[load] = frame.allocate(dtypeOf(load), side * side);
     IndexSet others = outer - IndexSet::of(across);
@@ -88,26 +95,41 @@ private:
     Expr area = min(frame.extent(across), side) * min(frame.extent(column), side);
     Expr blocksInTask = max(floorDiv(taskSize, area), 1);
 
+    // With the longer index outermost, a thread gets the pixels that it has in the convolution
+    // before or after.
+    auto length = [&](unsigned index) {
+      return frame.extent(index).asConstant().value_or(INT64_MAX);
+    };
+    auto locate = [&](Val number) {
+      Val row;
+      if (length(column) > length(across))
+        row = takeCoordinate(frame, number, rowBlocks);
+      Span columns = Span::block(frame, column, takeCoordinate(frame, number, columnBlocks), side);
+      Span rows =
+          Span::block(frame, across, row ? row : takeCoordinate(frame, number, rowBlocks), side);
+      return Block{Point(frame).at(others, number), rows, columns};
+    };
+
     tasks.add(ceilDiv(blocks, blocksInTask), [&](Val task) {
       Val first = task * frame.evaluate(blocksInTask);
       Val end = minimum(first + frame.evaluate(blocksInTask), frame.evaluate(blocks));
-      frame.emitter.loop(first, end, 1, [&](Val block) {
-        Span columns = Span::block(frame, column, takeCoordinate(frame, block, columnBlocks), side);
-        Span rows = Span::block(frame, across, takeCoordinate(frame, block, rowBlocks), side);
-        Point origin = Point(frame).at(others, block);
-        for (auto [load, target] : staged)
-          copyBlock(frame, origin, load, rows, columns, lanes,
-                    [&](Val row, Val offset) { return target + (row * side + offset); });
-        frame.emitter.loop(0, rows.size(), 1, [&](Val row) {
-          storeRow(origin.at(across, rows.begin + row), columns, loads,
-                   [&](Point &point, const Lanes &range) {
-                     for (auto [load, target] : staged)
-                       point.set(
-                           load,
-                           (target + (row * side + range.first - columns.begin)).load(range.count));
-                   });
-        });
-      });
+      frame.emitter.loop(first, end, 1,
+                         [&](Val number) { storeBlock(locate(number), staged, side); });
+    });
+  }
+
+  void storeBlock(const Block &block, const Staged &staged, int64_t side) const {
+    const auto &[origin, rows, columns] = block;
+    for (auto [load, target] : staged)
+      copyBlock(frame, origin, load, rows, columns, lanes,
+                [&](Val row, Val offset) { return target + (row * side + offset); });
+    frame.emitter.loop(0, rows.size(), 1, [&](Val row) {
+      storeRow(origin.at(rows.index, rows.begin + row), columns, llvm::to_vector(staged.keys()),
+               [&](Point &point, const Lanes &range) {
+                 Val offset = row * side + range.first - columns.begin;
+                 for (auto [load, target] : staged)
+                   point.set(load, (target + offset).load(range.count));
+               });
     });
   }
 

@@ -39,8 +39,7 @@ public:
         rhsType(schedule.getPrepacked() ? dtypeOf(product.packableRhs(structure)) : dtype),
         lanes(schedule.getLanes()), tileM(schedule.getTileM()), tileN(schedule.getTileN()),
         blockM(alignUp(schedule.getBlockM(), tileM)), blockN(alignUp(schedule.getBlockN(), tileN)),
-        blockK(schedule.getBlockK()),
-        paddedK(alignUp(blockK, lanes) + lanes),
+        blockK(schedule.getBlockK()), paddedK(alignUp(blockK, lanes) + lanes),
         panelWidth(rt::panelBytes / sizeOf(rhsType)), m(frame.join(product.rows)),
         run(frame.join(product.taps)), fullDepth(frame.extent(run) * frame.extent(product.k)),
         tile{dtype, rhsType, lanes, product.rows.empty() ? 1 : tileM, tileN / lanes},
@@ -227,6 +226,9 @@ private:
                       .ahead = buffers.rhs.as(DType::U8),
                       .aheadStep = e.constant(0),
                       .aheadStride = panelDepth() * rt::panelBytes};
+    // An inline tile unrolls the last steps of a depth that it can see.
+    if (std::optional<int64_t> length = frame.extent(product.k).asConstant(); length && isShallow())
+      operands.depth = e.constant(*length);
     Val isLastBlock = depth.end >= frame.evaluate(fullDepth);
     Val tiles = (rows.size() + (tile.maxRows - 1)) / tile.maxRows;
     if (weights) {
@@ -284,6 +286,7 @@ private:
 
     Val isLastBlock = depth.end >= frame.evaluate(fullDepth);
     Span rest = columns;
+    rest.multipleOf = std::gcd(columns.multipleOf, tileN);
     rest.begin = hasTail() ? columns.end - columns.size() % tileN : columns.end;
     e.loop(columns.begin, rest.begin, tileN, [&](Val column) {
       e.when(isLastBlock, [&] {

@@ -4,6 +4,8 @@
 #include "ir/Error.h"
 #include "runtime/Packing.h"
 
+#include "mlir/IR/Matchers.h"
+
 namespace tw::cpu {
 
 RegisterTile::RegisterTile(int64_t rows, int64_t vectors, Element initial)
@@ -37,7 +39,13 @@ void RegisterTile::accumulate(Val depth, llvm::function_ref<Val(int64_t, Val)> l
       e.keepOrder(); // Or LLVM starts the next step's loads early, and spills sums to make room.
     }
   });
-  e.loop(unrolled, depth, 1, step);
+  llvm::APInt known;
+  if (!mlir::matchPattern(depth.value(), mlir::m_ConstantInt(&known)))
+    return e.loop(unrolled, depth, 1, step);
+  for (int64_t k = known.getSExtValue() & -unroll; k < known.getSExtValue(); ++k) {
+    step(e.constant(k));
+    e.keepOrder();
+  }
 }
 
 void RegisterTile::forEach(llvm::function_ref<void(int64_t, int64_t, Val)> visit) const {

@@ -209,6 +209,26 @@ def test_products_of_one_kernel_do_not_take_each_others_packed_operand(build):
         np.testing.assert_array_equal(run(a=a, b=b, c=normal(9, 16)), a @ b)
 
 
+def test_tile_whose_width_is_no_power_of_two(build):
+    run = build(
+        """tw.kernel @edited(%a: f32, %b: f32) -> (%y: f32) over [m, 32, 5]
+            schedule #tw.product<lanes = 4, tile_m = 3, tile_n = 12, block_m = 64, block_n = 36,
+                                 block_k = 8, prepacked = false> {
+          %0 = tw.load %a[5 * d0 + d2] : f32
+          %1 = tw.load %b[32 * d2 + d1] : f32
+          %2 = tw.dot %0, %1 over [2] : f32
+          tw.store %2, %y[32 * d0 + d1] : f32
+        }
+        tw.graph(%a: f32[m, 5], %b: f32[5, 32]) {
+          %0 = tw.launch @edited(%a, %b) : f32[m, 5], f32[5, 32] -> f32[m, 32]
+          tw.output ["y"] %0 : f32[m, 32]
+        }""",
+        "tile_n = 12",
+    )
+    a, b = np.round(normal(7, 5) * 3), np.round(normal(5, 32) * 3)
+    np.testing.assert_array_equal(run(a=a, b=b), a @ b)
+
+
 @pytest.mark.parametrize("order", ["[0, 1]", "[1, 0]"])
 def test_product_of_a_few_rows(build, order):
     stored = "k, n" if order == "[0, 1]" else "n, k"
