@@ -146,15 +146,16 @@ private:
       softmax.reset();
       tileOfSums.fill(0);
     }
-    // The copies run `stages - 1` blocks ahead, into the stage that was read last.
+    // The copies run `stages - 1` blocks ahead, into the stage that was read last. The loop counts
+    // their blocks, since ptxas 13.0 can end a loop early whose counter rises through zero.
     Var filled(e.constant(0));
-    KeySpan{span.first - (stages - 1), span.end}.forEach([&](Val keyBlock) {
+    KeySpan{span.first, span.end + (stages - 1)}.forEach([&](Val ahead) {
+      Val keyBlock = ahead - (stages - 1);
       Val next = select(eq(filled.get(), stages - 1), 0, filled.get() + 1);
       e.when(keyBlock >= span.first, [&] {
         ptx::awaitCopies(e, stages - 2);
         e.barrier();
       });
-      Val ahead = keyBlock + (stages - 1);
       e.when(ahead < span.end, [&] {
         keys.fill(filled.get(), block.head, shape.firstKeyOf(ahead));
         values.fill(filled.get(), block.head, shape.firstKeyOf(ahead));

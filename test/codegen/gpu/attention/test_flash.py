@@ -64,6 +64,17 @@ def test_fixed_sizes(device, arch, case, sizes):
     check(case, model, case.inputs(*sizes))
 
 
+@pytest.mark.parametrize("sizes", [(2, 1, 31), (2, 3, 33), (1, 70, 50), (1, 70, 65)])
+@pytest.mark.parametrize(
+    "case",
+    [Case("stored"), Case("padded", has_transposed_keys=True), Case("gated", 20, 36)],
+    ids=str,
+)
+def test_one_or_two_fixed_blocks_of_keys(device, arch, case, sizes):
+    model = compiled(case, device, arch, **dict(zip("bnm", sizes, strict=True)))
+    check(case, model, case.inputs(*sizes))
+
+
 @pytest.mark.parametrize("form", ["plain", "padded"])
 def test_long_sequences_of_small_heads(device, arch, form):
     case = Case(form, 32, heads=1)

@@ -103,6 +103,12 @@ def test_a_decoder_has_split_keys_for_its_steps(kernels):
     assert products(prompt) == {("m64n128k16", "f16")}
 
 
+def test_loop_over_one_block_of_keys_does_not_count_through_zero(kernels):
+    """LLVM would end it by an unsigned comparison that wraps, which ptxas 13.0 gets wrong."""
+    (kernel,) = kernels(Case("padded", has_transposed_keys=True), "sm_80", b=2, n=1, m=31)
+    assert not re.search(rf"setp\.\w+\.u32 .*, {2**31 - 2};", kernel)
+
+
 def test_bert_as_exported_has_wgmma(kernels):
     (kernel,) = kernels(TINY_BERT, "sm_90a", "f16")
     assert TMA in kernel
