@@ -143,10 +143,12 @@ Val packHalves(Val low, Val high, DType dtype) {
       .front();
 }
 
+// The conversion alone makes an infinity of a NaN whose payload is all in the bits that it drops.
+// Adding zero gives every NaN a full one.
 Val roundToTf32(Val value) {
-  return compute(emitterOf(value), "cvt.rna.tf32.f32 $0, $1;", DType::U32,
-                 {bitcast(value, DType::F32)})
-      .front();
+  StringRef text = "{ .reg .f32 quiet; add.rn.f32 quiet, $1, 0f00000000;\n\t"
+                   "cvt.rna.tf32.f32 $0, quiet; }";
+  return compute(emitterOf(value), text, DType::U32, {bitcast(value, DType::F32)}).front();
 }
 
 SmallVector<Val> mma(DType dtype, ArrayRef<Val> lhs, ArrayRef<Val> rhs, ArrayRef<Val> sums) {

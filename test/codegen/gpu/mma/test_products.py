@@ -75,6 +75,16 @@ def test_tensor_cores_take_any_schedule(case, kind, schedule, device, tmp_path):
     check(tenweld.compile(path, device.name), CASES[case], kind)
 
 
+@pytest.mark.parametrize("arch", ["native", "sm_80"])
+@pytest.mark.parametrize("bits", [0x7FC00000, 0x7F800001, 0x7FFFFFFF, 0xFFFFFFFF], ids=hex)
+def test_tf32_keeps_every_nan(bits, arch, device, tmp_path):
+    case = CASES["mk-nk"]
+    model = tenweld.compile(case.save("tf32", tmp_path), device.name, arch=arch, precision="tf32")
+    inputs = {name: np.ones((3, 8), np.float32) for name in "ab"}
+    inputs["a"].view(np.uint32)[1, 5] = bits
+    np.testing.assert_array_equal(model.run(inputs)["y"], [[8] * 3, [np.nan] * 3, [8] * 3])
+
+
 SANITIZED = [
     ("gelu", "split", ["m=70"]),
     ("merged", "192", ["m=4100"]),
