@@ -6,6 +6,7 @@ Its attention is written in each of the ways that exporters have.
 import functools
 
 import numpy as np
+import onnx
 import pytest
 from seeded import Weights, assert_close, reference
 
@@ -65,7 +66,7 @@ class Decoder:
             length = Shape<start = 1>(input_ids)
             past = Shape<start = 2, end = 3>("past_key_values.0.key")  total = Add(past, length)
             real = Cast<to = 9>(attention_mask)  present = Unsqueeze(real, {self.ints(1, 2)})
-            lowest = Constant<value_float = -3.4028235e38>()"""
+            lowest = Constant<value = float {{-3.4028235e38}}>()"""
         if self.form == "sliced-triangle":
             triangle = self.weight.given(np.tri(POSITIONS, dtype=bool))
             return f"""{nodes}
@@ -145,8 +146,25 @@ def source_of(form):
     return Decoder(form).model()
 
 
-def with_empty_cache(prompts):
-    empty = np.zeros((len(prompts), KEY_HEADS, 0, DEPTH), np.float32)
+def in_f16(source):
+    """As an export of `model.half()` has it, with the lowest f16 in its masks."""
+    model = onnx.load_from_string(source)
+    attributes = [attribute for node in model.graph.node for attribute in node.attribute]
+    for tensor in [*model.graph.initializer, *(each.t for each in attributes)]:
+        if tensor.data_type == onnx.TensorProto.FLOAT:
+            value = onnx.numpy_helper.to_array(tensor).clip(np.finfo(np.float16).min)
+            tensor.CopyFrom(onnx.numpy_helper.from_array(value.astype(np.float16), tensor.name))
+    for port in [*model.graph.input, *model.graph.output]:
+        if port.type.tensor_type.elem_type == onnx.TensorProto.FLOAT:
+            port.type.tensor_type.elem_type = onnx.TensorProto.FLOAT16
+    for attribute in attributes:
+        if attribute.name == "to" and attribute.i == onnx.TensorProto.FLOAT:
+            attribute.i = onnx.TensorProto.FLOAT16
+    return model
+
+
+def with_empty_cache(prompts, dtype=np.float32):
+    empty = np.zeros((len(prompts), KEY_HEADS, 0, DEPTH), dtype)
     return left_padded(prompts) | dict.fromkeys(cache_names(LAYERS), empty)
 
 
@@ -159,6 +177,27 @@ def test_steps_from_an_empty_cache_with_one_compilation(form, device):
         for actual, expected in zip(*runs, strict=True):
             assert_close(actual, expected)
             np.testing.assert_array_equal(best_tokens(actual), best_tokens(expected))
+    assert model.compilations == 1
+
+
+@pytest.mark.devices("cpu", "cuda")
+@pytest.mark.parametrize("form", FORMS)
+def test_steps_in_f16(form, device):
+    model, other = device.compile(in_f16(source_of(form))), reference(source_of(form))
+
+    def run_and_check(inputs):
+        outputs = model.run(inputs)
+        wide = {name: inputs[name].astype(np.float32) for name in cache_names(LAYERS)}
+        # What padding attends to depends on how its mask rounds.
+        is_token = inputs["attention_mask"][:, -inputs["input_ids"].shape[1] :] == 1
+        expected = other(inputs | wide)["logits"][is_token]
+        error = outputs["logits"][is_token] - expected
+        assert np.linalg.norm(error) < 0.01 * np.linalg.norm(expected)
+        return outputs
+
+    for prompts in PROMPTS:
+        *_, last = greedy(run_and_check, with_empty_cache(prompts, np.float16), steps=6)
+        assert last["present.0.key"].shape[2] == max(map(len, prompts)) + 5
     assert model.compilations == 1
 
 

@@ -33,7 +33,7 @@ tw.graph(%a: f16[m, k], %b: f16[k, 64]) {
 class Device : public testing::Test {
 protected:
   // The library looks for devices once, so every test has the same ones.
-  Device() { fakeCuda() = {.capabilities = {86, 90, 75}}; }
+  Device() { fakeCuda() = {.capabilities = {86, 90, 75, 100}}; }
 
   std::string compile(const char *device, const char *arch = nullptr, bool aheadOfTime = false) {
     std::string path = testing::TempDir() + "tenweld-" + std::to_string(::getpid()) + ".mlir";
@@ -93,7 +93,7 @@ TEST_F(Device, IsChosenByName) {
 TEST_F(Device, ThatWasNamedFailsWithTheCause) {
   for (const char *name : {"gpu", "cuda:", "cuda:-1", "cuda:1x", "cpu:0", "auto:0", ":0"})
     EXPECT_THAT(compile(name), StartsWith("usage: unknown device")) << name;
-  EXPECT_EQ(compile("cuda:3"), "usage: there is no device cuda:3; the last is cuda:2");
+  EXPECT_EQ(compile("cuda:4"), "usage: there is no device cuda:4; the last is cuda:3");
   EXPECT_THAT(compile("cuda:2"), StartsWith("system: cuda:2 (Fake 2) cannot be used: it is sm_75"));
   EXPECT_EQ(compile("cuda", "sm_90"), "usage: cuda:0 is sm_86, so it cannot run sm_90 code");
   fakeCuda().failures = {{"cuModuleLoadDataEx", rt::cuda::InvalidPtx}};
@@ -109,6 +109,21 @@ TEST_F(Device, OfAFileMustRunItsCode) {
   ASSERT_EQ(reload("cuda:1"), "cuda:1");
   squareOnes(2);
   EXPECT_STREQ(tw_last_run_device(), "cuda:1");
+}
+
+TEST_F(Device, MustBeHopperForHoppersOwnCode) {
+  source = halves;
+  EXPECT_EQ(compile("cuda:3", "sm_90a"), "usage: cuda:3 is sm_100, so it cannot run sm_90a code");
+  ASSERT_EQ(compile("cuda", "sm_90a", /*aheadOfTime=*/true), "cuda:0");
+  for (const char *other : {"cuda:0", "cuda:3"})
+    EXPECT_THAT(reload(other),
+                HasSubstr("cannot run the model's code, which is for cuda (sm_90a)"));
+  EXPECT_EQ(reload("cuda:1"), "cuda:1");
+
+  // A later GPU passes over it for the file's other code.
+  ASSERT_EQ(compile("cuda", nullptr, /*aheadOfTime=*/true), "cuda:0");
+  ASSERT_EQ(reload("cuda:3"), "cuda:3");
+  EXPECT_THAT(launchesAt(70, 4096), ElementsAre(Key("k0_product"), Key("k0_product_finish")));
 }
 
 TEST_F(Device, RunsTheVariantThatSuitsTheCall) {
