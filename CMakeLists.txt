@@ -101,6 +101,13 @@ if(NOT TENWELD_RUNTIME_ONLY)
   add_subdirectory(codegen)
 endif()
 add_subdirectory(tools)
+# A wheel has them in its metadata.
+if(NOT SKBUILD)
+  foreach(component libraries tools)
+    install(FILES LICENSE NOTICE DESTINATION "${CMAKE_INSTALL_DATADIR}/doc/tenweld"
+      COMPONENT ${component})
+  endforeach()
+endif()
 if(TENWELD_BUILD_TESTS)
   enable_testing()
   add_subdirectory(test)

@@ -97,3 +97,10 @@ def test_many_threads_get_the_bits_of_one(tmp_path):
     model = tmp_path / "model.twm"
     output_of("tenweld", "compile", ROOT / "test/models/Inputs/tiny-bert.onnx", "-o", model)
     assert output_of("tenweld-many-threads", model) == f"{model}: the same bits\n"
+
+
+@pytest.mark.parametrize("name", ["LICENSE", "NOTICE"])
+def test_the_licences_are_installed(name, installation):
+    assert (installation.prefix / "share/doc/tenweld" / name).read_text() == (
+        ROOT / name
+    ).read_text()
