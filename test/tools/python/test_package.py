@@ -152,12 +152,33 @@ def test_lists_never_change_a_value(name, values, message, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("name", "kept", "changed"),
+    [
+        ("i64", np.uint64([2**63 - 1]), np.uint64([2**63])),
+        ("u64", np.int8([127]), np.int8([-1])),
+        ("i32", np.int64([-(2**31)]), np.int64([2**31])),
+        ("bool", np.int64([0, 1]), np.int64([2])),
+        ("f64", np.int64([2**53]), np.int64([2**53 + 1])),
+        ("f64", np.int64([-(2**63)]), np.int64([2**63 - 1])),
+        ("f32", np.float64([0.5, np.nan, -np.inf]), np.float64([0.1])),
+        ("f16", np.float32([65504]), np.float32([1e6])),
+        ("bf16", np.int32([256]), np.int32([257])),
+    ],
+)
+def test_an_array_is_converted_only_if_no_value_changes(name, kept, changed, tmp_path):
+    model = identity(tmp_path, f"{name}[n]")
+    assert_array_equal(model.run({"x": kept})["y"].astype(kept.dtype), kept)
+    with pytest.raises(tenweld.InputError, match=f"cannot hold {changed[0].item()} exactly"):
+        model.run({"x": changed})
+
+
+@pytest.mark.parametrize(
     ("inputs", "message"),
     [
         ({"ids": IDS}, 'missing input "scale"'),
         ({**INPUTS, "mask": IDS}, 'unknown input "mask".*"ids", "scale"'),
-        ({**INPUTS, "ids": IDS.astype(np.int32)}, '"ids" must be int64, not int32'),
-        ({**INPUTS, "scale": SCALE.astype(np.float16)}, '"scale" must be float32, not float16'),
+        ({**INPUTS, "ids": IDS.astype(np.float32)}, '"ids" must be int64, not float32'),
+        ({"ids": IDS, "scales": SCALE}, 'did you mean "scale"'),
         ({**INPUTS, "ids": None}, '"ids" must be int64, not object'),
         ({**INPUTS, "ids": IDS[0]}, '"ids" has the wrong rank'),
         ({**INPUTS, "scale": SCALE[:2]}, r'"scale" has the wrong shape.*f32\[8\].*f32\[2\]'),

@@ -1,5 +1,6 @@
 """Brings the caller's values into the dense, native arrays that the C API takes."""
 
+import difflib
 from collections.abc import Collection
 from typing import Any, TypeAlias
 
@@ -51,8 +52,11 @@ def to_dtype_number(dtype: DTypeLike) -> int:
     return _native.dtype_number(known)
 
 
-def quote_all(names: Collection[str]) -> str:
-    return ", ".join(f'"{name}"' for name in names) or "none"
+def list_choices(typed: object, names: Collection[str]) -> str:
+    """The end of a message about a name that is not among `names`."""
+    listed = ", ".join(f'"{name}"' for name in names) or "none"
+    near = difflib.get_close_matches(str(typed), names, n=1)
+    return f'{listed}; did you mean "{near[0]}"?' if near else listed
 
 
 def to_binding(name: str, value: ArrayLike) -> Array:
@@ -64,13 +68,30 @@ def to_binding(name: str, value: ArrayLike) -> Array:
 
 
 def to_input(name: str, value: ArrayLike, dtype: np.dtype[Any]) -> Array:
-    """`value` as an array of `dtype`. Only Python's lists and numbers, having none, change type."""
+    """`value` as an array of `dtype`, if that changes no value."""
     if type(value) in (list, tuple, range, bool, int, float):
         return _convert_exactly(name, value, dtype)
     array = _to_native(name, value)
-    if array.dtype != dtype:
+    if array.dtype == dtype:
+        return array
+    # Floats where ids are expected are a mistake, even if these happen to be whole.
+    if not is_supported(array.dtype) or (dtype.kind in "biu" and array.dtype.kind not in "biu"):
         raise InputError(f'input "{name}" must be {dtype}, not {array.dtype}')
-    return array
+    with np.errstate(over="ignore", invalid="ignore"):
+        converted = array.astype(dtype)
+        # The way back shows rounding. The plain comparison shows an integer that wrapped around.
+        is_kept = (converted.astype(array.dtype) == array) & (converted == array)
+    changed = array[~is_kept & (array == array)]
+    if changed.size:
+        raise _inexact(name, dtype, changed[0].item())
+    return converted
+
+
+def _inexact(name: str, dtype: np.dtype[Any], value: object) -> InputError:
+    return InputError(
+        f'input "{name}" is {dtype}, which cannot hold {value!r} exactly; '
+        f'to convert anyway, pass numpy.array(values, "{dtype}")'
+    )
 
 
 def _to_native(name: str, value: ArrayLike) -> Array:
@@ -95,10 +116,7 @@ def _convert_exactly(name: str, value: ArrayLike, dtype: np.dtype[Any]) -> Array
     both_nan = (exact != exact) & (array != array)
     changed = exact[(array.astype(object) != exact) & ~both_nan]
     if changed.size:
-        raise InputError(
-            f'input "{name}" is {dtype}, which cannot hold {changed[0]!r} exactly; '
-            f'to convert anyway, pass numpy.array(values, "{dtype}")'
-        )
+        raise _inexact(name, dtype, changed[0])
     return array
 
 

@@ -11,7 +11,7 @@ from tenweld._arguments import to_integer, to_text, to_threads
 from tenweld._arrays import to_binding
 from tenweld._errors import UsageError
 from tenweld._graph import Graph
-from tenweld._model import FileSource, Model, read_source, to_dict, to_path
+from tenweld._model import FileSource, Model, load_model, read_source, to_dict, to_path
 
 
 def compile(
@@ -58,7 +58,9 @@ def compile(
     narrowest = "f32" if precision is None else to_text("precision", precision)
     options = (to_text("device", device), archs, narrowest, to_threads(threads), sizes, bindings)
     if ahead_of_time or "," not in archs:
-        return Model(_native.compile(data, is_path, *options, bool(ahead_of_time)))
+        return Model(
+            _native.compile(data, is_path, *options, bool(ahead_of_time)), to_threads(threads)
+        )
     # Only a file can hold several levels. The loaded model keeps it mapped.
     with tempfile.TemporaryDirectory() as folder:
         path = os.path.join(folder, "model.twm")
@@ -85,4 +87,4 @@ def load(
     else:
         data, is_path = to_path(source), True
     name = "" if device is None else to_text("device", device)
-    return Model(_native.load(data, is_path, name, to_threads(threads)))
+    return load_model(data, is_path, name, to_threads(threads))

@@ -3,14 +3,16 @@
 import operator
 import os
 import sys
+import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
 from tenweld import _native
-from tenweld._arrays import dtype_named, quote_all, to_input, to_out
+from tenweld._arrays import dtype_named, list_choices, to_input, to_out
 from tenweld._dlpack import DEFAULT_STREAM, is_on_gpu, to_capsule, to_stream
 from tenweld._errors import InputError, UsageError
 from tenweld._pending import Flight, Flights, GpuArray, Pending
@@ -53,8 +55,10 @@ class Profile:
 class Model:
     """A compiled model, from `compile` or `load`. Any number of threads may run it at once."""
 
-    def __init__(self, native: _native.Model) -> None:
+    def __init__(self, native: _native.Model, threads: int = 0, device: str = "") -> None:
         self._native = native
+        # As they were asked for, so that a pickle leaves the defaults to the machine that loads it.
+        self._load_options = device, threads
         self._inputs, self._outputs = (
             tuple(
                 TensorInfo(name, dtype_named(dtype) if dtype else None, shape)
@@ -95,6 +99,20 @@ class Model:
         """Writes a .twm file for `tenweld.load`. An old file stays until the new one is whole."""
         self._native.save(to_path(path))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the .twm file, and so gives a loaded model."""
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "model.twm")
+            self.save(path)
+            return load_model, (path.read_bytes(), False, *self._load_options)
+
+    def __copy__(self) -> "Model":
+        return self
+
+    def __deepcopy__(self, memo: object) -> "Model":
+        """Nothing changes a model, and a copy by pickling could compile no more."""
+        return self
+
     def output_shapes(self, inputs: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
         """The shapes that a run's outputs would have. Nothing is run.
 
@@ -117,7 +135,8 @@ class Model:
     ) -> dict[str, Any]:
         """Runs the model, and returns its outputs in the graph's order.
 
-        An array must have its input's dtype. A list is converted if that changes no value.
+        An input is converted to its dtype if that changes no value, but an array of floats never
+        becomes one of integers.
         `out` gives arrays to write some or all of the outputs into.
 
         The outputs are NumPy arrays. If any tensor is on a GPU, this is `enqueue(...).wait()`.
@@ -167,7 +186,7 @@ class Model:
     def _dtype_of(self, name: str) -> np.dtype[Any]:
         dtype = self._input_dtypes.get(name)
         if dtype is None:
-            known = quote_all(self._input_dtypes)
+            known = list_choices(name, self._input_dtypes)
             raise InputError(f'unknown input "{name}"; the model takes {known}')
         return dtype
 
@@ -177,9 +196,13 @@ class Model:
     def _to_out(self, out: dict[str, Any], stream: int = DEFAULT_STREAM) -> dict[str, object]:
         for name in out:
             if name not in self._output_dtypes:
-                known = quote_all(self._output_dtypes)
+                known = list_choices(name, self._output_dtypes)
                 raise UsageError(f'out: the model has no output "{name}"; it has {known}')
         return {name: to_out(name, value, stream) for name, value in out.items()}
+
+
+def load_model(source: bytes, is_path: bool, device: str, threads: int) -> Model:
+    return Model(_native.load(source, is_path, device, threads), threads, device)
 
 
 def _to_shape(name: str, sizes: tuple[Any, ...]) -> list[int]:

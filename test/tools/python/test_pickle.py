@@ -1,0 +1,46 @@
+"""A compiled model travels to other processes."""
+
+import copy
+import pickle
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import tenweld
+from installed import output_of
+
+EXAMPLES = Path(__file__).resolve().parents[3] / "examples"
+INPUTS = {"ids": [[3, 999]], "scale": [2] * 8}
+
+
+def test_a_pickle_needs_no_file(embedding, table, device):
+    model = device.compile(embedding)
+    embedding.unlink()
+    restored = pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(model))))
+    assert (restored.inputs, restored.outputs) == (model.inputs, model.outputs)
+    assert (restored.device, restored.compilations) == (model.device, 0)
+    assert_array_equal(restored.run(INPUTS)["scaled"], 2 * table[[[3, 999]]])
+
+
+def test_a_pickle_keeps_what_was_asked_for(embedding, tmp_path):
+    assert pickle.loads(pickle.dumps(tenweld.compile(embedding, threads=1))).threads == 1
+    tenweld.compile(embedding, "auto", ahead_of_time=True).save(tmp_path / "model.twm")
+    restored = pickle.loads(pickle.dumps(tenweld.load(tmp_path / "model.twm", 1, device="cpu")))
+    assert (restored.device, restored.threads) == ("cpu", 1)
+
+
+def test_a_model_that_compiles_as_it_runs_is_copied_but_not_pickled(reshape):
+    model = tenweld.compile(reshape)
+    with pytest.raises(tenweld.ModelError, match=r'cannot save .*"shape"'):
+        pickle.dumps(model)
+    inputs = {"x": np.arange(6), "shape": [3, 2]}
+    assert copy.deepcopy(model).run(inputs)["y"].tolist() == [[0, 1], [2, 3], [4, 5]]
+
+
+def test_the_ray_example():
+    printed = output_of(sys.executable, EXAMPLES / "ray_batches.py", timeout=300)
+    assert "cluster: 127.0.0.1:" in printed
+    assert "12 batches on 2 workers\nlargest difference from this process: 0.0\n" in printed
