@@ -89,6 +89,23 @@ std::optional<KnownValues::Contents> KnownValues::fold(Operation *op) {
   return llvm::expectedToOptional(compute(op));
 }
 
+/// A few nodes can ask for any amount of memory.
+static Error checkAffordable(ArrayRef<Operation *> ops) {
+  constexpr uint64_t maxBytes = 1 << 30; // Real shapes come from tensors of a few kilobytes.
+  uint64_t bytes = 0;
+  for (Operation *op : ops) {
+    TensorType type = typeOf(op->getResult(0));
+    if (type.getStaticShape() && !isa<WeightOp>(op))
+      bytes = llvm::SaturatingMultiplyAdd<uint64_t>(type.getNumElements().constantTerm(),
+                                                    sizeOf(type.getDtype()), bytes);
+  }
+  if (bytes > maxBytes)
+    return makeError(ErrorKind::Model,
+                     "a shape or an axis is computed from {} bytes of constants; the limit is {}",
+                     bytes, maxBytes);
+  return Error::success();
+}
+
 Error KnownValues::demand(ArrayRef<Value> values) {
   llvm::SetVector<Value> missing;
   SmallVector<Operation *> ops;
@@ -111,6 +128,7 @@ Error KnownValues::demand(ArrayRef<Value> values) {
   if (!inputs.empty())
     return llvm::make_error<UnknownValue>(std::move(inputs));
 
+  TW_TRY(checkAffordable(ops));
   llvm::sort(ops, [](Operation *lhs, Operation *rhs) { return lhs->isBeforeInBlock(rhs); });
   for (Operation *op : ops)
     record(op->getResult(0), TW_TRY(compute(op)));

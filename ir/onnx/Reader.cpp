@@ -137,13 +137,31 @@ void nameDimensions(Graph &graph) {
     *dim = nameDimension(tensor, axis, taken);
 }
 
+/// The largest exported models have some ten thousand.
+constexpr int64_t maxNodes = 1 << 20;
+
+/// What lies beside an ONNX file on a model hub, and is taken for it.
+void refuseOtherFormats(StringRef bytes) {
+  if (isLfsPointer(bytes))
+    throw ReadFailure("this is a Git LFS pointer, not a model; fetch it with `git lfs pull`");
+  auto refuse = [](StringRef format) {
+    throw ReadFailure("this is {}, not an ONNX model; export the model to ONNX first", format);
+  };
+  // Eight bytes hold the length of a header, which is a JSON object.
+  if (bytes.substr(sizeof(uint32_t)).starts_with(llvm::StringLiteral::withInnerNUL("\0\0\0\0{")))
+    refuse("a safetensors file of weights");
+  if (bytes.starts_with("GGUF"))
+    refuse("a GGUF file");
+  if (bytes.starts_with("PK\3\4"))
+    refuse("a zip archive, such as a PyTorch checkpoint");
+}
+
 class Reader {
 public:
   explicit Reader(const std::shared_ptr<MappedFile> &file) : tensors(file) {}
 
   Graph readModel(StringRef bytes) {
-    if (isLfsPointer(bytes))
-      throw ReadFailure("this is a Git LFS pointer, not a model; fetch it with `git lfs pull`");
+    refuseOtherFormats(bytes);
     std::optional<StringRef> body;
     std::vector<StringRef> functions;
     for (Message<ModelField> message(bytes, "ModelProto"); message.next();) {
@@ -289,6 +307,8 @@ private:
   }
 
   Node readNode(StringRef bytes) {
+    if (++nodeCount > maxNodes)
+      throw ReadFailure("the model has more than {} nodes", maxNodes);
     Node node;
     StringRef domain;
     for (Message<NodeField> message(bytes, "NodeProto"); message.next();) {
@@ -379,6 +399,7 @@ private:
   /// The version of each domain, in the graph or the function that is being read.
   llvm::StringMap<int64_t> opsets;
   int depth = 0;
+  int64_t nodeCount = 0;
   Graph graph;
 };
 

@@ -153,11 +153,14 @@ def test_external_data_needs_a_path(tmp_path):
     [
         (b"", "holds no graph"),
         (LFS_POINTER, "Git LFS pointer.*git lfs pull"),
+        ((2).to_bytes(8, "little") + b"{}", "a safetensors file of weights.*export"),
+        (b"GGUF\x03\0\0\0", "a GGUF file"),
+        (b"PK\x03\x04", "a PyTorch checkpoint"),
         (b"<!DOCTYPE html>", "not a protocol buffer"),
         (b"\x38\x01", "field 7 of a ModelProto has the wrong wire type"),
         (weighted().SerializeToString()[:200], "truncated"),
     ],
-    ids=["empty", "pointer", "page", "wire type", "truncated"],
+    ids=["empty", "pointer", "safetensors", "gguf", "zip", "page", "wire type", "truncated"],
 )
 def test_not_a_model(tmp_path, contents, message):
     (tmp_path / "model.onnx").write_bytes(contents)
