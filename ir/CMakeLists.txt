@@ -57,6 +57,7 @@ tenweld_compiler_library(tenweld_ir
   Schedules.cpp
   StridedView.cpp
   Stencil.cpp
+  Suggestion.cpp
   Symbols.cpp
   Syntax.cpp
   Tensor.cpp

@@ -1,6 +1,7 @@
 #include "passes/Optimizations.h"
 
 #include "ir/Error.h"
+#include "ir/Suggestion.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -9,7 +10,7 @@
 namespace tw {
 
 /// In the order of `Optimization`.
-constexpr auto optimizationNames = std::to_array<llvm::StringLiteral>(
+constexpr auto optimizationNames = std::to_array<llvm::StringRef>(
     {"sink-transposes", "fold-constants", "fold-scales", "simplify-arithmetic", "fold-views", "cse",
      "fuse", "fuse-attention", "transpose-weights", "merge-products", "tile", "prepack", "winograd",
      "tensor-cores", "merge-kernels", "reuse-memory"});
@@ -20,8 +21,9 @@ llvm::Expected<Optimizations> Optimizations::without(llvm::StringRef names) {
   for (llvm::StringRef entry : llvm::split(names, ',')) {
     llvm::StringRef name = entry.trim();
     if (!name.empty() && name != "all" && !llvm::is_contained(optimizationNames, name))
-      return makeError(ErrorKind::Usage, "unknown optimisation \"{}\" to disable; choose {} or all",
-                       name, llvm::join(optimizationNames, ", "));
+      return makeError(ErrorKind::Usage,
+                       "unknown optimisation \"{}\" to disable; choose {} or all{}", name,
+                       llvm::join(optimizationNames, ", "), suggestionFor(name, optimizationNames));
     for (auto [number, known] : llvm::enumerate(optimizationNames))
       if (name == known || name == "all")
         result.disabled |= bitOf(static_cast<Optimization>(number));

@@ -1,6 +1,7 @@
 #include "passes/Target.h"
 
 #include "ir/Error.h"
+#include "ir/Suggestion.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
@@ -55,8 +56,8 @@ llvm::Expected<Precision> precisionNamed(llvm::StringRef name) {
   constexpr std::array<llvm::StringRef, 4> names{"f32", "tf32", "bf16", "f16"};
   const auto *found = name.empty() ? names.begin() : llvm::find(names, name);
   if (found == names.end())
-    return makeError(ErrorKind::Usage, "unknown precision \"{}\"; choose {}", name,
-                     llvm::join(names, ", "));
+    return makeError(ErrorKind::Usage, "unknown precision \"{}\"; choose {}{}", name,
+                     llvm::join(names, ", "), suggestionFor(name, names));
   return static_cast<Precision>(found - names.begin());
 }
 

@@ -1,5 +1,7 @@
 #include "codegen/jit/Specialize.h"
 
+#include "ir/Suggestion.h"
+
 #include "mlir/IR/AttrTypeSubElements.h"
 #include "mlir/IR/Verifier.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -14,8 +16,9 @@ template <typename Known, typename Given>
 static Error checkNames(StringRef what, const Known &known, const Given &given) {
   for (StringRef name : given.keys())
     if (!llvm::is_contained(known, name))
-      return makeError(ErrorKind::Usage, "the model has no {} \"{}\"; it has {}", what, name,
-                       known.empty() ? "none" : fmt::format("\"{}\"", fmt::join(known, "\", \"")));
+      return makeError(ErrorKind::Usage, "the model has no {} \"{}\"; it has {}{}", what, name,
+                       known.empty() ? "none" : fmt::format("\"{}\"", fmt::join(known, "\", \"")),
+                       suggestionFor(name, llvm::to_vector_of<StringRef>(known)));
   return Error::success();
 }
 

@@ -2,6 +2,7 @@
 
 #include "ir/onnx/Signature.h"
 
+#include "ir/Suggestion.h"
 #include "ir/builder/Try.h"
 
 #include "llvm/ADT/SetVector.h"
@@ -18,8 +19,9 @@ static Error checkNames(const llvm::StringMap<T> &given, const Names &known, Str
     if (known.empty())
       return makeError(ErrorKind::Usage, "the model has no {} named \"{}\", nor any other", noun,
                        name);
-    return makeError(ErrorKind::Usage, "the model has no {} named \"{}\"; it has \"{}\"", noun,
-                     name, fmt::join(known, "\", \""));
+    return makeError(ErrorKind::Usage, "the model has no {} named \"{}\"; it has \"{}\"{}", noun,
+                     name, fmt::join(known, "\", \""),
+                     suggestionFor(name, llvm::to_vector_of<StringRef>(known)));
   }
   return Error::success();
 }

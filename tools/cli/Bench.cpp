@@ -4,6 +4,7 @@
 #include "tools/cli/Inputs.h"
 #include "tools/cli/Measurement.h"
 #include "tools/cli/Output.h"
+#include "tools/cli/Progress.h"
 
 #include <chrono>
 
@@ -111,6 +112,7 @@ Error report(const Measurement &measurement, const Options &options) {
 } // namespace
 
 Expected<Measurement> measure(Model &model, const NamedTensors &inputs, double seconds) {
+  Progress progress("measuring");
   SmallVector<Tensor> outputs;
   auto runOnce = [&] { return model.run(inputs, outputs); };
   Expected<std::vector<double>> warmUp = repeatFor(warmUpShare * seconds, runOnce);

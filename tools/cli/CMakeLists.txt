@@ -1,4 +1,7 @@
 find_package(CLI11 REQUIRED)
+find_package(ZLIB REQUIRED)
+# Static, so that the program needs no library that LLVM does not.
+find_library(TENWELD_MINIZIP libminizip.a REQUIRED)
 
 # The page of `tenweld explain`, as a string literal.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
@@ -22,13 +25,17 @@ tenweld_compiler_library(tenweld_cli
   Info.cpp
   Inputs.cpp
   Instance.cpp
+  Json.cpp
   Literal.cpp
   Measurement.cpp
   Model.cpp
   Npy.cpp
+  Npz.cpp
   Output.cpp
+  Progress.cpp
   Run.cpp)
-target_link_libraries(tenweld_cli PUBLIC tenweld_interpreter tenweld_jit)
+target_link_libraries(tenweld_cli PUBLIC tenweld_interpreter tenweld_jit
+  PRIVATE "${TENWELD_MINIZIP}" ZLIB::ZLIB)
 
 add_executable(tenweld Main.cpp)
 target_link_libraries(tenweld PRIVATE tenweld_cli CLI11::CLI11)

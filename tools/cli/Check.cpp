@@ -7,8 +7,10 @@
 #include "tools/cli/Commands.h"
 #include "tools/cli/Culprit.h"
 #include "tools/cli/Inputs.h"
+#include "tools/cli/Json.h"
 #include "tools/cli/Literal.h"
 #include "tools/cli/Output.h"
+#include "tools/cli/Progress.h"
 
 #include "llvm/Support/Memory.h"
 #include "llvm/Support/Process.h"
@@ -32,6 +34,7 @@ void noteType(std::optional<DType> &half, DType dtype) {
 
 Expected<Reference> referenceFor(StringRef path, const Specialization &fixed,
                                  const NamedTensors &inputs) {
+  Progress progress("interpreting " + path.str());
   Expected<Instance> instance = Instance::load(path, fixed, inputs);
   if (!instance)
     return instance.takeError();
@@ -74,18 +77,19 @@ Error verifyFile(const std::string &path) {
   return Error::success();
 }
 
-Error checkRuns(Model &model, const NamedTensors &inputs) {
+Error checkRuns(Model &model, const NamedTensors &inputs, llvm::json::Array &report) {
   SmallVector<Tensor> outputs;
   if (Error error = model.run(inputs, outputs))
     return error;
-  for (auto [name, output] : llvm::zip_equal(model.outputNames(), outputs))
+  for (auto [name, output] : llvm::zip_equal(model.outputNames(), outputs)) {
     printLine("{}: {} computed on {}", name, formatType(output), tw_last_run_device());
+    report.push_back(describeTensor(name, output));
+  }
   return Error::success();
 }
 
-} // namespace
-
-Error checkCommand(const Options &options, const Specialization &fixed) {
+/// Adds each output to `report`.
+Error check(const Options &options, const Specialization &fixed, llvm::json::Array &report) {
   bool isCompiled = isCompiledModel(options.model);
   if (Error error = isCompiled ? verifyFile(options.model) : Error::success())
     return error;
@@ -96,7 +100,7 @@ Error checkCommand(const Options &options, const Specialization &fixed) {
   if (!inputs)
     return inputs.takeError();
   if (isCompiled)
-    return checkRuns(*model, *inputs);
+    return checkRuns(*model, *inputs, report);
 
   Expected<Reference> expected = referenceFor(options.model, fixed, *inputs);
   SmallVector<Tensor> actual;
@@ -128,6 +132,10 @@ Error checkCommand(const Options &options, const Specialization &fixed) {
   for (auto [name, output, reference] : llvm::zip_equal(names, actual, expected->outputs)) {
     Verdict verdict = judge(output, reference, tolerance);
     printLine("{}: {}", name, verdict.text);
+    llvm::json::Object entry = describeTensor(name, output);
+    entry["agrees"] = verdict.agrees;
+    entry["verdict"] = verdict.text;
+    report.push_back(std::move(entry));
     failures += verdict.agrees ? 0 : 1;
   }
   if (failures == 0)
@@ -137,6 +145,20 @@ Error checkCommand(const Options &options, const Specialization &fixed) {
   return makeError(ErrorKind::Model,
                    "{}: the compiled and interpreted results differ in {} of {} outputs",
                    options.model, failures, names.size());
+}
+
+} // namespace
+
+Error checkCommand(const Options &options, const Specialization &fixed) {
+  llvm::json::Array outputs;
+  Error outcome = check(options, fixed, outputs);
+  if (!options.json)
+    return outcome;
+  llvm::json::Object report{{"passed", !outcome}, {"outputs", std::move(outputs)}};
+  if (outcome)
+    report["error"] = llvm::json::fixUTF8(toStringWithoutConsuming(outcome));
+  printJson(std::move(report));
+  return outcome;
 }
 
 } // namespace tw::cli

@@ -48,7 +48,7 @@ static Error dispatch(const Options &options) {
   case Command::Info:
     break;
   }
-  return infoCommand();
+  return infoCommand(options);
 }
 
 static ExitStatus report(Error error) {
@@ -56,11 +56,19 @@ static ExitStatus report(Error error) {
     return Success;
   CompileError failure = takeError(std::move(error));
   llvm::errs() << (failure.kind == ErrorKind::Internal ? "internal error: " : "error: ")
-               << failure.text << '\n';
+               << printable(failure.text) << '\n';
   return failure.kind == ErrorKind::Usage ? WrongUsage : Failure;
 }
 
+void exitOutOfMemory() {
+  llvm::errs() << "error: out of memory\n";
+  std::_Exit(Failure);
+}
+
 ExitStatus execute(const Options &options) {
+  llvm::install_bad_alloc_error_handler([](void *, const char *, bool) { exitOutOfMemory(); });
+  if (options.json)
+    reserveStandardOutput();
   Error outcome = dispatch(options);
   ExitStatus printing = report(flushStandardOutput());
   return std::max(printing, report(std::move(outcome)));

@@ -12,6 +12,6 @@ Error runCommand(const Options &options, const Specialization &fixed);
 Error checkCommand(const Options &options, const Specialization &fixed);
 Error benchCommand(const Options &options, const Specialization &fixed);
 Error explainCommand(const Options &options, const Specialization &fixed);
-Error infoCommand();
+Error infoCommand(const Options &options);
 
 } // namespace tw::cli

@@ -6,6 +6,7 @@
 #include "codegen/jit/AheadOfTime.h"
 #include "tools/cli/Commands.h"
 #include "tools/cli/Output.h"
+#include "tools/cli/Progress.h"
 
 #include "llvm/ADT/StringSet.h"
 #include "llvm/ADT/StringSwitch.h"
@@ -64,7 +65,9 @@ Error writeStage(const Options &options, const Specialization &fixed) {
   if (Error error = precisionNamed(options.precision).moveInto(target->precision))
     return error;
   return withGraph(options, fixed, {options.output}, [&](ModuleOp module) -> Error {
-    Expected<std::string> text = compileToText(module, *target, stageNamed(options.emit));
+    Expected<std::string> text = withProgress("compiling " + options.model, [&] {
+      return compileToText(module, *target, stageNamed(options.emit));
+    });
     if (!text)
       return text.takeError();
     if (options.output != "-")
@@ -81,6 +84,7 @@ Error withPackage(const Options &options, const Specialization &fixed, ArrayRef<
   if (!destination)
     return destination.takeError();
   return withGraph(options, fixed, outputs, [&](ModuleOp module) -> Error {
+    Progress progress("compiling " + options.model);
     Expected<rt::Package> package = destination->compile(module);
     return package ? write(*package) : package.takeError();
   });

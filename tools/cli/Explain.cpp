@@ -5,6 +5,7 @@
 #include "tools/cli/Explanation.h"
 #include "tools/cli/Inputs.h"
 #include "tools/cli/Output.h"
+#include "tools/cli/Progress.h"
 
 #include "llvm/Support/Path.h"
 
@@ -54,7 +55,9 @@ Error explainCommand(const Options &options, const Specialization &fixed) {
   Expected<jit::Device> device = jit::Device::open(options.device, options.arch, options.precision);
   if (!device)
     return device.takeError();
-  Expected<Explanation> explanation = Explanation::of(*instance, device->target(), writesPage);
+  Expected<Explanation> explanation = withProgress("explaining " + options.model, [&] {
+    return Explanation::of(*instance, device->target(), writesPage);
+  });
   if (!explanation)
     return explanation.takeError();
   explanation->model = llvm::sys::path::filename(options.model);

@@ -1,6 +1,7 @@
 // `tenweld info`: what there is to run models on, and what to do about a GPU that is missing.
 
 #include "tools/cli/Commands.h"
+#include "tools/cli/Json.h"
 #include "tools/cli/Model.h"
 #include "tools/cli/Output.h"
 
@@ -53,13 +54,64 @@ void print(const tw_missing_api &missing) {
   printField("fix", missing.fix);
 }
 
+namespace json = llvm::json;
+
+json::Value textOrNull(StringRef text) {
+  return text.empty() ? json::Value(nullptr) : json::fixUTF8(text);
+}
+
+json::Object describe(const tw_cpu_info &cpu) {
+  SmallVector<StringRef> features;
+  llvm::SplitString(cpu.features, features);
+  return json::Object{{"arch", cpu.arch},         {"features", json::Array(features)},
+                      {"l1_bytes", cpu.l1_bytes}, {"l2_bytes", cpu.l2_bytes},
+                      {"l3_bytes", cpu.l3_bytes}, {"cores", cpu.cores}};
+}
+
+json::Object describe(const tw_gpu_info &gpu) {
+  return json::Object{{"device", gpu.device},
+                      {"name", json::fixUTF8(gpu.name)},
+                      {"driver", json::fixUTF8(gpu.driver)},
+                      {"language", gpu.language},
+                      {"arch", textOrNull(gpu.arch)},
+                      {"problem", textOrNull(gpu.problem)},
+                      {"compute_units", gpu.compute_units},
+                      {"memory_bytes", gpu.memory_bytes},
+                      {"max_allocation_bytes", gpu.max_allocation_bytes},
+                      {"max_group_size", gpu.max_group_size},
+                      {"shared_bytes", gpu.shared_bytes},
+                      {"has_f64", gpu.has_f64}};
+}
+
+json::Object describe(const tw_missing_api &missing) {
+  return json::Object{
+      {"api", missing.api}, {"reason", json::fixUTF8(missing.reason)}, {"fix", missing.fix}};
+}
+
+/// The keys are the fields of Python's `tenweld.info()`.
+json::Object describe(const tw_machine *machine) {
+  json::Array gpus;
+  for (size_t index : llvm::seq(tw_machine_gpu_count(machine)))
+    gpus.push_back(describe(*tw_machine_gpu(machine, index)));
+  json::Array missing;
+  for (size_t index : llvm::seq(tw_machine_missing_count(machine)))
+    missing.push_back(describe(*tw_machine_missing(machine, index)));
+  return json::Object{{"cpu", describe(*tw_machine_cpu(machine))},
+                      {"gpus", std::move(gpus)},
+                      {"missing", std::move(missing)}};
+}
+
 } // namespace
 
-Error infoCommand() {
+Error infoCommand(const Options &options) {
   tw_machine *machine = nullptr;
   if (Error error = fromApi(tw_describe_machine(&machine)))
     return error;
   std::unique_ptr<tw_machine, decltype(&tw_machine_free)> owner(machine, tw_machine_free);
+  if (options.json) {
+    printJson(describe(machine));
+    return Error::success();
+  }
   print(*tw_machine_cpu(machine));
   for (size_t index : llvm::seq(tw_machine_gpu_count(machine)))
     print(*tw_machine_gpu(machine, index));

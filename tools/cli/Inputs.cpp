@@ -2,9 +2,13 @@
 
 #include "tools/cli/Inputs.h"
 
+#include "ir/Suggestion.h"
 #include "tools/cli/Literal.h"
 #include "tools/cli/Npy.h"
+#include "tools/cli/Npz.h"
 #include "tools/cli/Output.h"
+
+#include "llvm/Support/FileSystem.h"
 
 #include <random>
 
@@ -13,6 +17,10 @@ namespace {
 
 /// Small, so that the interpreter is quick, and odd, so that every tile has a remainder.
 constexpr int64_t defaultSize = 7;
+
+std::string quoteAll(ArrayRef<StringRef> names) {
+  return names.empty() ? "none" : '"' + llvm::join(names, "\", \"") + '"';
+}
 
 Error givenTwice(StringRef option, StringRef name) {
   return makeError(ErrorKind::Usage, "{} names \"{}\" twice", option, name);
@@ -42,24 +50,59 @@ const tw_tensor_info *inputNamedBy(StringRef entry, ArrayRef<tw_tensor_info> inf
   return found;
 }
 
+/// A .npy file, or from a .npz file the array called `name`, or else its only one.
+Expected<Tensor> readArray(StringRef path, StringRef name) {
+  if (!isNpz(path))
+    return readNpy(path);
+  Expected<NamedArrays> arrays = readNpz(path);
+  if (!arrays)
+    return arrays.takeError();
+  for (const auto &[key, array] : *arrays)
+    if (key == name || arrays->size() == 1)
+      return array;
+  auto keys = llvm::to_vector_of<StringRef>(llvm::make_first_range(*arrays));
+  return makeError(ErrorKind::Input, "{} has no array \"{}\"; it has {}{}", path, name,
+                   quoteAll(keys), suggestionFor(name, keys));
+}
+
+Error checkIsInput(StringRef name, ArrayRef<tw_tensor_info> infos) {
+  auto names = llvm::map_to_vector(infos, [](auto &input) { return StringRef(input.name); });
+  if (llvm::is_contained(names, name))
+    return Error::success();
+  return makeError(ErrorKind::Input, "unknown input \"{}\"; the model takes {}{}", name,
+                   quoteAll(names), suggestionFor(name, names));
+}
+
+/// The tensors that one --input gives.
+Expected<NamedArrays> readEntry(StringRef entry, ArrayRef<tw_tensor_info> infos) {
+  const tw_tensor_info *info = inputNamedBy(entry, infos);
+  // A folder's name may hold '=' too.
+  if (!info && isNpz(entry) && (!entry.contains('=') || llvm::sys::fs::exists(entry)))
+    return readNpz(entry);
+  if (!info)
+    return checkIsInput(entry.split('=').first, infos);
+  StringRef value = entry.drop_front(std::strlen(info->name) + 1);
+  Expected<Tensor> tensor = isLiteral(value) && !isNpz(value)
+                                ? parseLiteral(value, static_cast<DType>(info->dtype))
+                                : readArray(value, info->name);
+  if (!tensor)
+    return makeError(ErrorKind::Input, "input \"{}\": {}", info->name,
+                     toString(tensor.takeError()));
+  return NamedArrays{{info->name, std::move(*tensor)}};
+}
+
 Expected<NamedTensors> readInputs(ArrayRef<std::string> entries, ArrayRef<tw_tensor_info> infos) {
   NamedTensors inputs;
   for (StringRef entry : entries) {
-    const tw_tensor_info *info = inputNamedBy(entry, infos);
-    if (!info) {
-      auto names = llvm::map_to_vector(infos, [](auto &input) { return StringRef(input.name); });
-      return makeError(ErrorKind::Input, "unknown input \"{}\"; the model takes {}",
-                       entry.split('=').first,
-                       names.empty() ? "none" : '"' + llvm::join(names, "\", \"") + '"');
+    Expected<NamedArrays> arrays = readEntry(entry, infos);
+    if (!arrays)
+      return arrays.takeError();
+    for (const auto &[name, array] : *arrays) {
+      if (Error error = checkIsInput(name, infos))
+        return error;
+      if (!inputs.try_emplace(name, array).second)
+        return givenTwice("--input", name);
     }
-    StringRef value = entry.drop_front(std::strlen(info->name) + 1);
-    Expected<Tensor> tensor =
-        isLiteral(value) ? parseLiteral(value, static_cast<DType>(info->dtype)) : readNpy(value);
-    if (!tensor)
-      return makeError(ErrorKind::Input, "input \"{}\": {}", info->name,
-                       toString(tensor.takeError()));
-    if (!inputs.try_emplace(info->name, std::move(*tensor)).second)
-      return givenTwice("--input", info->name);
   }
   return inputs;
 }
@@ -89,8 +132,9 @@ Expected<DimValues> settledSizes(const Options &options, ArrayRef<tw_tensor_info
   for (const auto &[name, size] : *sizes) {
     if (!names.contains(name))
       return makeError(
-          ErrorKind::Usage, "--size: the inputs have no free dimension \"{}\"; {}", name,
-          names.empty() ? "all are fixed" : "they have \"" + llvm::join(names, "\", \"") + '"');
+          ErrorKind::Usage, "--size: the inputs have no free dimension \"{}\"; {}{}", name,
+          names.empty() ? "all are fixed" : "they have " + quoteAll(names.getArrayRef()),
+          suggestionFor(name, names.getArrayRef()));
     if (int64_t actual = seen.try_emplace(name, size).first->second; actual != size)
       return makeError(ErrorKind::Usage, "--size {}={} contradicts an input, where it is {}", name,
                        size, actual);
@@ -112,7 +156,7 @@ void fillRandomly(Tensor &tensor, std::mt19937_64 &engine) {
 }
 
 Error addRandomInputs(uint64_t seed, DimValues sizes, ArrayRef<tw_tensor_info> infos,
-                      llvm::raw_ostream &notes, NamedTensors &inputs) {
+                      NamedTensors &inputs) {
   std::mt19937_64 engine(seed);
   SmallVector<std::string> made;
   SmallVector<std::string> defaults;
@@ -138,9 +182,9 @@ Error addRandomInputs(uint64_t seed, DimValues sizes, ArrayRef<tw_tensor_info> i
     made.push_back(fmt::format("{} {}", info.name, formatType(tensor)));
   }
   if (!made.empty())
-    notes << fmt::format("random inputs (seed {}): {}\n", seed, fmt::join(made, ", "));
+    printLine("random inputs (seed {}): {}", seed, fmt::join(made, ", "));
   if (!defaults.empty())
-    notes << fmt::format("default sizes (set them with --size): {}\n", fmt::join(defaults, ", "));
+    printLine("default sizes (set them with --size): {}", fmt::join(defaults, ", "));
   return Error::success();
 }
 
@@ -154,7 +198,7 @@ Expected<Specialization> readSpecialization(const Options &options) {
     auto [name, path] = entry.split('=');
     if (fixed.bindings.contains(name))
       return givenTwice("--bind", name);
-    if (Error error = readNpy(path).moveInto(fixed.bindings[name]))
+    if (Error error = readArray(path, name).moveInto(fixed.bindings[name]))
       return error;
   }
   return fixed;
@@ -168,8 +212,7 @@ Expected<NamedTensors> gatherInputs(const Options &options, const Model &model) 
   Expected<DimValues> sizes = settledSizes(options, infos, *inputs);
   if (!sizes)
     return sizes.takeError();
-  llvm::raw_ostream &notes = options.json ? llvm::errs() : llvm::outs();
-  if (Error error = addRandomInputs(*options.seed, std::move(*sizes), infos, notes, *inputs))
+  if (Error error = addRandomInputs(*options.seed, std::move(*sizes), infos, *inputs))
     return error;
   return inputs;
 }

@@ -1,8 +1,11 @@
 // The `tenweld` program's command line and help. CLI11 is slow to compile, so only this file has
 // it.
 
+#include "ir/Suggestion.h"
 #include "tenweld/runtime.h"
 #include "tools/cli/Options.h"
+
+#include "llvm/ADT/StringExtras.h"
 
 #include <CLI/CLI.hpp>
 
@@ -36,8 +39,12 @@ Examples:
   tenweld compile model.onnx --dim batch=1 --arch x86-64-v4 --emit asm -o -
   tenweld compile model.onnx --emit ptx --arch sm_90 -o model.ptx)";
 
-constexpr const char *runExamples = R"(Examples:
+constexpr const char *runExamples =
+    R"(With no --input, the inputs are random: floats normal, integers 0 or 1.
+
+Examples:
   tenweld run model.onnx --input ids=ids.npy --input mask=mask.npy --output-dir out
+  tenweld run model.onnx --input inputs.npz --json
   tenweld run model.onnx --input 'x=[[1, 2], [3, nan]]'
   tenweld run model.onnx --seed 1 --size batch=2)";
 
@@ -69,6 +76,10 @@ Examples:
   tenweld explain model.onnx
   tenweld explain model.onnx --size batch=1 --size seq=128 -o report.html)";
 
+constexpr const char *infoExamples = R"(Examples:
+  tenweld info
+  tenweld info --json)";
+
 /// CLI11 would take "-1" for a large unsigned number, and "nan" for one in any range.
 CLI::Validator atLeast(int lowest) {
   auto validate = [lowest](const std::string &text) {
@@ -80,11 +91,22 @@ CLI::Validator atLeast(int lowest) {
   return {validate, ""};
 }
 
+CLI::Validator oneOf(const std::vector<llvm::StringRef> &choices) {
+  std::string listed = llvm::join(choices, ", ");
+  auto validate = [choices, listed](const std::string &text) {
+    return llvm::is_contained(choices, text)
+               ? ""
+               : "expected one of " + listed + ", not " + text + suggestionFor(text, choices);
+  };
+  return {validate, "{" + listed + "}"};
+}
+
+/// An entry is NAME=VALUE or, if there is a `wholeFile` extension, a file that has it.
 void addList(CLI::App &app, const char *name, std::vector<std::string> &list, const char *form,
-             const char *help) {
-  auto validate = [form](const std::string &text) {
-    size_t equals = text.find('=');
-    return equals != std::string::npos && equals + 1 < text.size()
+             const char *help, const char *wholeFile = nullptr) {
+  auto validate = [form, wholeFile](const std::string &text) {
+    llvm::StringRef entry = text;
+    return !entry.split('=').second.empty() || (wholeFile && entry.ends_with_insensitive(wholeFile))
                ? ""
                : "expected " + std::string(form) + ", not '" + text + "'";
   };
@@ -117,13 +139,16 @@ CLI::App &addCommand(CLI::App &program, Options &options, Command command, const
 
 void addRunOptions(CLI::App &app, Options &options, const char *seedHelp) {
   addList(app, "--input", options.inputs, "NAME=VALUE",
-          "An input: a .npy file, or a literal such as [[1, 2], [3, 4]]");
+          "A .npy or .npz file, or a literal such as [[1, 2], [3, 4]]. A .npz file alone gives all "
+          "of its arrays",
+          ".npz");
   addList(app, "--size", options.sizes, "NAME=N",
           "A dimension of the random inputs; the model stays symbolic");
   app.add_option("--seed", options.seed, seedHelp)->type_name("N")->check(atLeast(0));
   app.add_option("--threads", options.threads, "The most threads to use (default: all)")
       ->type_name("N")
       ->check(atLeast(1));
+  app.add_flag("--json", options.json, "Print JSON, and any other text on standard error");
 }
 
 void addCommands(CLI::App &program, Options &options) {
@@ -134,8 +159,8 @@ void addCommands(CLI::App &program, Options &options) {
                  "Write a compiled model, or a stage of it, to a file", compileExamples);
   compile.add_option("--emit", options.emit, "What to write (default: twm)")
       ->type_name("")
-      ->check(CLI::IsMember(
-          {"twm", "object", "graph", "kernels", "llvm", "asm", "ptx", "spirv", "opencl-c"}));
+      ->check(
+          oneOf({"twm", "object", "graph", "kernels", "llvm", "asm", "ptx", "spirv", "opencl-c"}));
   compile.add_option("-o,--output", options.output, "The file to write, or - for standard output")
       ->required()
       ->type_name("OUT");
@@ -146,7 +171,6 @@ void addCommands(CLI::App &program, Options &options) {
 
   CLI::App &run = addCommand(program, options, Command::Run, "run", "Run a model", runExamples);
   addRunOptions(run, options, "Make the inputs that are not given random, from this seed");
-  run.get_option("--size")->needs("--seed");
   run.add_option("--output-dir", options.outputFolder,
                  "Write each output to DIR/NAME.npy instead of printing it")
       ->type_name("DIR");
@@ -168,7 +192,6 @@ void addCommands(CLI::App &program, Options &options) {
   bench.add_option("--seconds", options.seconds, "How long to measure the latency (default: 1)")
       ->type_name("S")
       ->check(atLeast(0));
-  bench.add_flag("--json", options.json, "Print JSON in place of the table");
   bench.add_option("--trace", options.trace, "Also write the launches as a trace for Perfetto")
       ->type_name("FILE");
 
@@ -182,17 +205,43 @@ void addCommands(CLI::App &program, Options &options) {
       ->type_name("S")
       ->check(atLeast(0))
       ->needs(page);
-  explain.add_flag("--json", options.json, "Print JSON in place of the text")->excludes(page);
+  explain.get_option("--json")->excludes(page);
 
   program.add_subcommand("info", "Describe the CPU and the GPUs, and say why any is missing")
-      ->callback([&options] { options.command = Command::Info; });
+      ->footer(infoExamples)
+      ->callback([&options] { options.command = Command::Info; })
+      ->add_flag("--json", options.json, "Print JSON");
+}
+
+/// For the first word that is neither a command nor an option, if there is one.
+std::optional<std::string> describeUnknownWord(const CLI::App &program) {
+  std::vector<std::string> unknown = program.remaining(/*recurse=*/true);
+  if (unknown.empty())
+    return std::nullopt;
+  llvm::StringRef word = llvm::StringRef(unknown.front()).split('=').first;
+  std::vector<CLI::App *> chosen = program.get_subcommands();
+  const CLI::App &app = chosen.empty() ? program : *chosen.front();
+  bool isOption = word.starts_with("-");
+  if (!isOption && !chosen.empty())
+    return "the argument \"" + unknown.front() + "\" was not expected";
+
+  std::vector<std::string> names;
+  if (isOption)
+    for (const CLI::Option *option : app.get_options())
+      names.push_back(option->get_name());
+  else
+    for (const CLI::App *command : program.get_subcommands(nullptr))
+      names.push_back(command->get_name());
+  return (isOption ? "unknown option \"" : "unknown command \"") + word.str() + '"' +
+         suggestionFor(word, std::vector<llvm::StringRef>(names.begin(), names.end()));
 }
 
 int runProgram(int argc, char **argv) {
   Options options;
   CLI::App program("Compiles tensor graphs into fused kernels, and runs them.", "tenweld");
-  program.failure_message([](const CLI::App *, const CLI::Error &error) {
-    return "error: " + std::string(error.what()) + "\nRun with --help for the usage.\n";
+  program.failure_message([](const CLI::App *app, const CLI::Error &error) {
+    return "error: " + describeUnknownWord(*app).value_or(error.what()) +
+           "\nRun with --help for the usage.\n";
   });
   program.footer(overview)->require_subcommand(0, 1);
   program.set_version_flag("--version", std::string("tenweld ") + tw_version());
@@ -206,7 +255,8 @@ int runProgram(int argc, char **argv) {
     std::cerr << program.help();
     return WrongUsage;
   }
-  if (options.command != Command::Run)
+  // Beside inputs that are given, one that `run` lacks is more likely forgotten.
+  if (options.command != Command::Run || options.inputs.empty() || !options.sizes.empty())
     options.seed = options.seed.value_or(0);
   return execute(options);
 }
@@ -217,6 +267,8 @@ int runProgram(int argc, char **argv) {
 int main(int argc, char **argv) {
   try {
     return tw::cli::runProgram(argc, argv);
+  } catch (const std::bad_alloc &) {
+    tw::cli::exitOutOfMemory();
   } catch (const std::exception &error) {
     std::cerr << "error: " << error.what() << '\n';
     return tw::cli::Failure;

@@ -3,6 +3,7 @@
 #include "tools/cli/Model.h"
 
 #include "codegen/jit/CApi.h"
+#include "tools/cli/Progress.h"
 
 #include "llvm/Support/raw_ostream.h"
 
@@ -72,6 +73,7 @@ Expected<Model> Model::load(const Options &options) {
 }
 
 Expected<Model> Model::compileFile(const Options &options, const Specialization &fixed) {
+  Progress progress("compiling " + options.model);
   SmallVector<tw_fixed_dim> dims;
   for (const auto &entry : fixed.dims)
     dims.push_back({entry.getKeyData(), entry.getValue()});
@@ -88,6 +90,7 @@ Expected<Model> Model::compileFile(const Options &options, const Specialization 
 }
 
 Expected<Model> Model::compile(const Options &options, ModuleOp module) {
+  Progress progress("compiling " + options.model);
   auto open = [&]() -> Expected<std::unique_ptr<Source>> {
     return Source::fromModules(
         [&](Context &) { return mlir::OwningOpRef<ModuleOp>(module.clone()); });

@@ -99,7 +99,7 @@ Expected<Header> consumeHeader(StringRef &file) {
   if (file.empty())
     return refuse("it is empty");
   if (file.starts_with("PK"))
-    return refuse("it is a zip archive, such as .npz; save each array with numpy.save");
+    return refuse("it is a zip archive, such as .npz; give it a name that ends in .npz");
   if (!file.consume_front(magic))
     return refuse("it is not a .npy file; write it with numpy.save");
 
@@ -141,6 +141,8 @@ void swapBytes(Tensor &tensor) {
     std::reverse(element, element + size);
 }
 
+} // namespace
+
 Expected<Tensor> parseNpy(StringRef file) {
   Expected<Header> header = consumeHeader(file);
   if (!header)
@@ -159,8 +161,6 @@ Expected<Tensor> parseNpy(StringRef file) {
     swapBytes(*tensor);
   return tensor;
 }
-
-} // namespace
 
 Expected<Tensor> readNpy(StringRef path) {
   auto file = llvm::MemoryBuffer::getFile(path, /*IsText=*/false, /*RequiresNullTerminator=*/false);

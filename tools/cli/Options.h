@@ -20,12 +20,13 @@ struct Options {
   /// Empty unless they were given.
   std::string device, arch, precision;
   std::optional<std::string> disable, dumpFolder;
-  /// Each entry of these four is NAME=VALUE, as it was typed.
+  /// Each entry of these four is NAME=VALUE as it was typed, or among `inputs` a .npz file.
   std::vector<std::string> dims, bindings, inputs, sizes;
   /// 0 for all.
   size_t threads = 0;
   /// Inputs that are not given are random if there is a seed, and missing if there is none.
   std::optional<uint64_t> seed;
+  bool json = false;
 
   // compile, and for `output` also explain
   std::string emit = "twm";
@@ -37,11 +38,13 @@ struct Options {
   std::optional<double> relativeTolerance, absoluteTolerance;
   // bench and explain
   double seconds = 1;
-  bool json = false;
   std::optional<std::string> trace;
 };
 
 /// Runs the command, and reports any failure on standard error.
 ExitStatus execute(const Options &options);
+
+/// Says so without allocating, and ends the process.
+[[noreturn]] void exitOutOfMemory();
 
 } // namespace tw::cli

@@ -9,6 +9,8 @@ namespace {
 /// File systems allow 255 bytes, and a number and an extension may follow.
 constexpr size_t longestName = 200;
 
+bool isOutputReserved = false;
+
 /// A stream that is destroyed with its error still set ends the process.
 std::error_code flush(llvm::raw_fd_ostream &stream) {
   stream.flush();
@@ -29,6 +31,21 @@ std::string portableName(StringRef name) {
 }
 
 } // namespace
+
+std::string printable(StringRef text) {
+  std::string result;
+  for (char character : text) {
+    if (llvm::isPrint(character) || !llvm::isASCII(character) || character == '\n')
+      result += character;
+    else
+      result += fmt::format("\\x{:02x}", static_cast<unsigned char>(character));
+  }
+  return result;
+}
+
+llvm::raw_ostream &textStream() { return isOutputReserved ? llvm::errs() : llvm::outs(); }
+
+void reserveStandardOutput() { isOutputReserved = true; }
 
 std::string listNames(ArrayRef<std::string> names) {
   constexpr size_t mostNames = 4;

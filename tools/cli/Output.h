@@ -9,9 +9,16 @@
 
 namespace tw::cli {
 
+/// `text` with the control characters, on which a terminal would act, escaped. Line ends stay.
+std::string printable(StringRef text);
+
+/// Where text for people goes: standard output, until that is reserved for JSON.
+llvm::raw_ostream &textStream();
+void reserveStandardOutput();
+
 template <typename... Args>
 void printLine(fmt::format_string<Args...> format, Args &&...args) {
-  llvm::outs() << fmt::format(format, std::forward<Args>(args)...) << '\n';
+  textStream() << printable(fmt::format(format, std::forward<Args>(args)...)) << '\n';
 }
 
 /// The first few of a model's names in quotes, with what a terminal would act on escaped.

@@ -2,9 +2,11 @@
 
 #include "tools/cli/Commands.h"
 #include "tools/cli/Inputs.h"
+#include "tools/cli/Json.h"
 #include "tools/cli/Literal.h"
 #include "tools/cli/Npy.h"
 #include "tools/cli/Output.h"
+#include "tools/cli/Progress.h"
 
 #include "llvm/ADT/SmallString.h"
 #include "llvm/Support/FileSystem.h"
@@ -12,7 +14,9 @@
 
 namespace tw::cli {
 
-static Error saveOutputs(StringRef folder, ArrayRef<std::string> names, ArrayRef<Tensor> outputs) {
+/// Adds each file to `report`.
+static Error saveOutputs(StringRef folder, ArrayRef<std::string> names, ArrayRef<Tensor> outputs,
+                         llvm::json::Array &report) {
   if (std::error_code code = llvm::sys::fs::create_directories(folder, /*IgnoreExisting=*/true,
                                                                llvm::sys::fs::all_all))
     return makeError(ErrorKind::System, "cannot create the folder {}: {}", folder, code.message());
@@ -23,6 +27,9 @@ static Error saveOutputs(StringRef folder, ArrayRef<std::string> names, ArrayRef
     if (Error error = writeNpy(path, output))
       return error;
     printLine("{}: {} -> {}", name, formatType(output), path.str());
+    llvm::json::Object entry = describeTensor(name, output);
+    entry["file"] = llvm::json::fixUTF8(path);
+    report.push_back(std::move(entry));
   }
   return Error::success();
 }
@@ -35,14 +42,26 @@ Error runCommand(const Options &options, const Specialization &fixed) {
   if (!inputs)
     return inputs.takeError();
   SmallVector<Tensor> outputs;
-  if (Error error = model->run(*inputs, outputs))
+  if (Error error = withProgress("running", [&] { return model->run(*inputs, outputs); }))
     return error;
 
   SmallVector<std::string> names = model->outputNames();
-  if (options.outputFolder)
-    return saveOutputs(*options.outputFolder, names, outputs);
-  for (auto [name, output] : llvm::zip_equal(names, outputs))
-    printLine("{}: {} = {}", name, formatType(output), formatValues(output));
+  llvm::json::Array report;
+  if (options.outputFolder) {
+    if (Error error = saveOutputs(*options.outputFolder, names, outputs, report))
+      return error;
+  } else if (options.json) {
+    for (auto [name, output] : llvm::zip_equal(names, outputs)) {
+      llvm::json::Object entry = describeTensor(name, output);
+      entry["values"] = valuesOf(output);
+      report.push_back(std::move(entry));
+    }
+  } else {
+    for (auto [name, output] : llvm::zip_equal(names, outputs))
+      printLine("{}: {} = {}", name, formatType(output), formatValues(output));
+  }
+  if (options.json)
+    printJson(llvm::json::Object{{"device", tw_last_run_device()}, {"outputs", std::move(report)}});
   return Error::success();
 }
 

@@ -81,3 +81,49 @@ def test_bad_files(message, tmp_path):
     result = run_identity(tmp_path, BAD_FILES[message], "f32[n]")
     assert result.returncode == 1
     assert f'error: input "x": cannot read x.npy: {message}' in result.stderr
+
+
+def run_difference(folder, *inputs):
+    (folder / "difference.mlir").write_text("""tw.graph(%a: f32[m, n], %b: f32[m, n]) {
+      %0 = tw.map sub %a, %b : f32[m, n]
+      tw.output ["y"] %0 : f32[m, n] }""")
+    command = ["tenweld", "run", "difference.mlir", "--output-dir=.", *inputs]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+
+
+A = np.arange(60000, dtype=">f4").reshape(200, 300).T
+B = np.ones((300, 200), np.float32)
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+@pytest.mark.parametrize(
+    "inputs", [["--input=k=1.npz"], ["--input=a=k=1.npz", "--bind=b=one.npz"]], ids=["all", "each"]
+)
+def test_archives(save, inputs, tmp_path):
+    save(tmp_path / "k=1.npz", b=B, a=A)
+    save(tmp_path / "one.npz", B)
+    result = run_difference(tmp_path, *inputs)
+    assert result.returncode == 0, result.stderr
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), A - B)
+
+
+def archive(**arrays):
+    file = io.BytesIO()
+    np.savez(file, **arrays)
+    return file.getvalue()
+
+
+BAD_ARCHIVES = {
+    "cannot read x.npz: it is truncated, or not a .npz file": archive(a=B)[:-30],
+    'array "a": it is damaged': archive(a=B).replace(b"\x80\x3f", b"\x80\x40", 1),
+    "array \"a\": its dtype '|O' is not supported": archive(a=[None]),
+    'unknown input "arr_0"; the model takes "a", "b"': archive(arr_0=B),
+}
+
+
+@pytest.mark.parametrize("message", BAD_ARCHIVES)
+def test_bad_archives(message, tmp_path):
+    (tmp_path / "x.npz").write_bytes(BAD_ARCHIVES[message])
+    result = run_difference(tmp_path, "--input=x.npz")
+    assert result.returncode == 1
+    assert message in result.stderr
