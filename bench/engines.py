@@ -51,7 +51,9 @@ def to_arrays(outputs: Any) -> list[NDArray[Any]]:
     """What a `Call` returned, in the graph's order."""
     if isinstance(outputs, Mapping):
         outputs = list(outputs.values())
-    return [np.asarray(each) for each in (outputs if isinstance(outputs, list | tuple) else [outputs])]
+    return [
+        np.asarray(each) for each in (outputs if isinstance(outputs, list | tuple) else [outputs])
+    ]
 
 
 def aligned(array: NDArray[Any]) -> NDArray[Any]:

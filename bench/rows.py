@@ -47,7 +47,9 @@ def unary(name: str, count: int, dtype: DTypeLike = np.float32) -> Operator:
 
 def binary(name: str, count: int) -> Operator:
     return Operator(
-        inputs={"x": (count,), "z": (count,)}, graph=f"y = {name}(x, z)", torch=TORCH_FUNCTIONS[name]
+        inputs={"x": (count,), "z": (count,)},
+        graph=f"y = {name}(x, z)",
+        torch=TORCH_FUNCTIONS[name],
     )
 
 

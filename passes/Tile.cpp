@@ -35,6 +35,10 @@ constexpr int64_t sumsInFlight = 4;
 /// Each row of a product's tile takes an address register, and x86 has few.
 constexpr int64_t maxTileRows = 8;
 constexpr int64_t cacheLine = 64;
+/// The caches that the blocks along a sum are cut for. Those blocks decide the order of the sum, so
+/// they must not follow this machine's caches, or a compiled file and the JIT would differ.
+constexpr int64_t usualL1Bytes = int64_t{32} << 10;
+constexpr int64_t usualL2Bytes = int64_t{512} << 10;
 /// What a symbolic extent is taken to be, where a size must be guessed.
 constexpr int64_t typicalExtent = 256;
 
@@ -147,7 +151,7 @@ private:
     // A block of the right operand fills a quarter of L2, beside the next one. It is as deep as
     // can be, unless each block of columns has to pack the left operand anew.
     bool packsLhs = !llvm::all_of(products, std::mem_fn(&Product::directLhs));
-    int64_t elements = target.l2Bytes / 4 / sizeOf(dtype);
+    int64_t elements = usualL2Bytes / 4 / sizeOf(dtype);
     int64_t narrowest = llvm::alignTo((packsLhs ? 8 : 2) * cacheLine / sizeOf(dtype), tileN);
     int64_t deepest = elements / narrowest;
     int64_t run = evenBlock(extentOr(first.k, deepest), deepest);
@@ -157,8 +161,8 @@ private:
                                 : evenBlock(std::max<int64_t>(runs, 1), deepest / run));
     // A shallow block is wider, as long as it stays near L1, so that the results are written in
     // long runs.
-    int64_t widest = std::clamp(elements / 4 / blockK / narrowest * narrowest, narrowest,
-                                std::max(narrowest, 32 * cacheLine / sizeOf(dtype)));
+    int64_t widest = std::clamp(target.l1Bytes / sizeOf(dtype) / blockK / narrowest * narrowest,
+                                narrowest, std::max(narrowest, 32 * cacheLine / sizeOf(dtype)));
     int64_t blockN = llvm::alignTo(evenBlock(extentOr(first.n, widest), widest), tileN);
     // Each block of rows has to pack the right operand, or to fetch it from memory. But where the
     // left one can stay in L2 without that costing much, it should.
@@ -204,7 +208,7 @@ private:
     constexpr int64_t blockQueries = 256;
     // The block's keys, or its values, fill L1.
     int64_t width = std::max(extentOr(attention.depth, 64), extentOr(attention.column, 64));
-    int64_t keys = target.l1Bytes / (width * sizeOf(dtype));
+    int64_t keys = usualL1Bytes / (width * sizeOf(dtype));
     return AttentionScheduleAttr::get(
         context, lanes, rows, vectors * lanes, blockQueries,
         std::clamp<int64_t>(llvm::divideCeilSigned(keys, rows), 4, 48) * rows);

@@ -81,8 +81,12 @@ Expected<KernelModule> generateKernel(KernelOp kernel, ArrayRef<std::string> sym
       needs = emitLoops(frame, cast<LoopsScheduleAttr>(schedule));
     return needs.tasks;
   });
-  if (needs.nextStage)
+  if (needs.nextStage) {
     addStage("finish.", needs.nextStage);
+    // So a profile shows it only in the calls where it has tasks.
+    plan.stages.back().isChosen = 1;
+    plan.stages.back().isFirst = false;
+  }
   plan.packedInputs = needs.packedInputs;
   plan.unreadInputs = needs.unreadInputs;
   plan.sharedBytes = needs.sharedBytes;

@@ -223,21 +223,21 @@ private:
                       .runOffsets = buffers.runOffsets,
                       .sumStride = e.constant(blockN),
                       .resumes = depth.begin > 0,
-                      .ahead = buffers.rhs.as(DType::U8),
-                      .aheadStep = e.constant(0),
-                      .aheadStride = panelDepth() * rt::panelBytes};
+                      .ahead = e.constant(0),
+                      .aheadStep = e.constant(0)};
     // An inline tile unrolls the last steps of a depth that it can see.
     if (std::optional<int64_t> length = frame.extent(product.k).asConstant(); length && isShallow())
       operands.depth = e.constant(*length);
     Val isLastBlock = depth.end >= frame.evaluate(fullDepth);
     Val tiles = (rows.size() + (tile.maxRows - 1)) / tile.maxRows;
+    int64_t panels = llvm::divideCeilSigned(tileN, panelWidth);
     if (weights) {
       // What comes next is these columns' next block, or the next task's first. Each tile of rows,
-      // in this task and in the block's other pieces, fetches its share of that.
-      operands.ahead = inPanels(weightsAt(point, select(isLastBlock, 0, depth.end)),
-                                select(isLastBlock, columns.end, columns.begin), panelDepth())
-                           .as(DType::U8);
-      operands.aheadStep = (tiles * pieces + (groupBytes - 1)) / maximum(tiles * pieces, 1);
+      // in this task and in the block's other pieces, fetches a share of one panel in each strip.
+      Val nextColumns = panelDepth() * (blockN * sizeOf(rhsType)) - depth.begin * rt::panelBytes;
+      operands.ahead = select(isLastBlock, nextColumns, (depth.end - depth.begin) * rt::panelBytes);
+      Val shares = maximum(tiles * pieces / panels, 1);
+      operands.aheadStep = (shares + (groupBytes - 1)) / shares;
     } else {
       packRhs(point, columns, depth);
     }
@@ -248,8 +248,10 @@ private:
       ofTile.rowOffsets = buffers.rowOffsets + row;
       ofTile.sums = hasOneDepthBlock() ? buffers.sums : buffers.sums + row * blockN;
       Val step = operands.aheadStep;
-      ofTile.ahead = ofTile.ahead + minimum((piece * tiles + number) * step, groupBytes - step) *
-                                        ((depth.end - depth.begin) / RegisterTile::unroll);
+      Val turn = piece * tiles + number;
+      ofTile.ahead = ofTile.ahead + turn % panels * panelDepth() * rt::panelBytes +
+                     minimum(turn / panels * step, groupBytes - step) *
+                         ((depth.end - depth.begin) / RegisterTile::unroll);
       emitTileOfRows(point, row, columns, depth, ofTile);
     });
   }
@@ -264,7 +266,6 @@ private:
       Operands strip = operands;
       Val within = column - columns.begin;
       strip.sums = strip.sums + within;
-      strip.ahead = strip.ahead + within / panelWidth * strip.aheadStride;
       // Past the last column a vector repeats an earlier one, and its sums are not used.
       for (int64_t offset = 0; offset < tileN; offset += lanes) {
         Val first = weights ? column : within;

@@ -63,22 +63,22 @@ RegisterTile TileFunction::multiply(const Arguments &arguments, int64_t rows,
   Emitter &e = arguments.rows.emitter();
   int64_t panelWidth = rt::panelBytes / sizeOf(rhsType);
   RegisterTile tile(rows, vectors, [&](int64_t, int64_t) { return e.constant(0, dtype, lanes); });
-  Var fetched(e.constant(0));
+  Var ahead(arguments.ahead);
   e.loop(0, arguments.runs, 1, [&](Val run) {
     e.keepOrder(); // The offsets are read anew for each run, and take no registers meanwhile.
     Ptr start = arguments.lhs + (arguments.runOffsets + run).load();
     auto lhsRows =
         llvm::map_to_vector(llvm::seq(rows), [&](int64_t row) { return start + rowOffset(row); });
-    Val done = run * arguments.depth * panelWidth;
+    auto rhs = llvm::map_to_vector(
+        arguments.rhs, [&](Ptr first) { return first + run * arguments.depth * panelWidth; });
     tile.accumulate(
         arguments.depth, [&](int64_t row, Val k) { return (lhsRows[row] + k).load(); },
         [&](Val k, int64_t vector) {
-          return convert((arguments.rhs[vector] + done + k * panelWidth).load(lanes), dtype);
+          return convert((rhs[vector] + k * panelWidth).load(lanes), dtype);
         },
         [&](Val) {
-          for (int64_t panel = 0; panel * panelWidth < vectors * lanes; ++panel)
-            (arguments.ahead + fetched.get() + arguments.aheadStride * panel).prefetch();
-          fetched.set(fetched.get() + arguments.aheadStep);
+          (arguments.rhs.front().as(DType::U8) + ahead.get()).prefetch();
+          ahead.set(ahead.get() + arguments.aheadStep);
         });
   });
   return tile;
@@ -86,12 +86,10 @@ RegisterTile TileFunction::multiply(const Arguments &arguments, int64_t rows,
 
 void TileFunction::call(const Arguments &arguments) const {
   SmallVector<Value> values;
-  for (Val number :
-       {arguments.rows, arguments.runs, arguments.depth, arguments.sumStride,
-        convert(arguments.resumes, DType::I64), arguments.aheadStep, arguments.aheadStride})
+  for (Val number : {arguments.rows, arguments.runs, arguments.depth, arguments.sumStride,
+                     convert(arguments.resumes, DType::I64), arguments.ahead, arguments.aheadStep})
     values.push_back(number.value());
-  for (Ptr address :
-       {arguments.lhs, arguments.rowOffsets, arguments.runOffsets, arguments.sums, arguments.ahead})
+  for (Ptr address : {arguments.lhs, arguments.rowOffsets, arguments.runOffsets, arguments.sums})
     values.push_back(address.value());
   for (Ptr start : ArrayRef(arguments.rhs).take_front(vectors))
     values.push_back(start.value());
@@ -99,8 +97,8 @@ void TileFunction::call(const Arguments &arguments) const {
 }
 
 void TileFunction::define(Emitter &e) const {
-  enum : uint8_t { Rows, Runs, Depth, SumStride, Resumes, AheadStep, AheadStride, Lhs };
-  enum : uint8_t { RowOffsets = Lhs + 1, RunOffsets, Sums, Ahead, Rhs };
+  enum : uint8_t { Rows, Runs, Depth, SumStride, Resumes, Ahead, AheadStep, Lhs };
+  enum : uint8_t { RowOffsets = Lhs + 1, RunOffsets, Sums, Rhs };
   SmallVector<Emitter::Parameter> parameters(Lhs, Emitter::Parameter::Integer);
   parameters.resize(Rhs + vectors, Emitter::Parameter::Pointer);
 
@@ -115,9 +113,8 @@ void TileFunction::define(Emitter &e) const {
                         e.pointerArgument(Sums, dtype),
                         e.integerArgument(SumStride),
                         ne(e.integerArgument(Resumes), 0),
-                        e.pointerArgument(Ahead, DType::U8),
-                        e.integerArgument(AheadStep),
-                        e.integerArgument(AheadStride)};
+                        e.integerArgument(Ahead),
+                        e.integerArgument(AheadStep)};
     for (int64_t vector = 0; vector < vectors; ++vector)
       arguments.rhs.push_back(e.pointerArgument(Rhs + vector, rhsType));
     forKnownCount(arguments.rows, maxRows, [&](int64_t rows) {

@@ -42,10 +42,9 @@ struct TileFunction {
     /// They are added to if `resumes` is true, and overwritten if not.
     emit::Ptr sums;
     emit::Val sumStride, resumes;
-    /// What is fetched meanwhile: for each unrolled group `aheadStep` more bytes, in each of the
-    /// tile's panels, which are `aheadStride` bytes apart.
-    emit::Ptr ahead;
-    emit::Val aheadStep, aheadStride;
+    /// What is fetched meanwhile. It starts `ahead` bytes after the first of `rhs`, and moves by
+    /// `aheadStep` for each unrolled group. There are no registers for a second such stream.
+    emit::Val ahead, aheadStep;
   };
 
   std::string name() const;

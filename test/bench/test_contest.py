@@ -98,7 +98,17 @@ os.kill(os.getpid(), signal.SIGKILL)"""
 
 def test_command_times_a_row(tmp_path):
     row, output = "attention-12x512x64-full-mask", tmp_path / "results.json"
-    command = [sys.executable, "-m", "bench", row, "--peer", "onnxruntime", "--json", output, "--quick"]
+    command = [
+        sys.executable,
+        "-m",
+        "bench",
+        row,
+        "--peer",
+        "onnxruntime",
+        "--json",
+        output,
+        "--quick",
+    ]
     assert row in subprocess.check_output(command, cwd=ROOT, text=True)
     (result,) = json.loads(output.read_text())["rows"]
     assert result["ratio"] == result["rivals"]["onnxruntime"]["ratio"] > 0
