@@ -23,8 +23,8 @@ static llvm::Expected<Tensor> allocate(DType dtype, llvm::ArrayRef<int64_t> shap
   int64_t size = sizeOf(dtype);
   for (int64_t extent : shape)
     if (extent < 0 || llvm::MulOverflow(size, extent, size))
-      return makeError(ErrorKind::Model, "a tensor cannot have the shape [{}]",
-                       fmt::join(shape, ", "));
+      return makeError(ErrorKind::Model, "a tensor cannot have the shape [{}]{}",
+                       fmt::join(shape, ", "), extent < 0 ? "" : ": its size overflows");
   llvm::Expected<std::shared_ptr<std::byte>> data = allocateBytes(size);
   if (!data)
     return data.takeError();

@@ -121,11 +121,12 @@ Expected<TensorType> GraphBuilder::checkType(DType dtype, ArrayRef<Expr> shape) 
   for (const Expr &dim : shape) {
     if (!isManageable(dim))
       return llvm::make_error<UnknownValue>();
-    // Zeros are left out, so that the strides of an empty tensor do not overflow either.
-    if (!assumptions.atMost(0, dim) ||
-        llvm::MulOverflow(elements, std::max<int64_t>(dim.constantTerm(), 1), elements) ||
-        elements > beyondAnySize / sizeOf(dtype))
+    if (!assumptions.atMost(0, dim))
       return invalid("a tensor cannot have the shape {}", toString(shape));
+    // Zeros are left out, so that the strides of an empty tensor do not overflow either.
+    if (llvm::MulOverflow(elements, std::max<int64_t>(dim.constantTerm(), 1), elements) ||
+        elements > beyondAnySize / sizeOf(dtype))
+      return invalid("a tensor cannot have the shape {}: its size overflows", toString(shape));
   }
   return TensorType::get(builder.getContext(), dtype, Shape(shape));
 }

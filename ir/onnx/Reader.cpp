@@ -293,6 +293,9 @@ private:
 
   Port toPort(const Declaration &declaration, StringRef role) {
     std::optional<DType> dtype = dtypeNumbered(declaration.elementType);
+    // The C API would cut the name there.
+    if (StringRef(declaration.name).contains('\0'))
+      throw ReadFailure("the name of {} {:?} holds a NUL character", role, declaration.name);
     if (!declaration.isTensor)
       graph.refusals.push_back(fmt::format(
           "{} \"{}\" is not a dense tensor, and only those are supported", role, declaration.name));

@@ -109,6 +109,13 @@ def test_any_text_in_names(text, tmp_path, device):
             compiled.run({x: np.int32([0])})
 
 
+def test_a_nul_in_an_inputs_name():
+    model = weighted()
+    model.graph.input[0].name = model.graph.node[0].input[0] = "x\0y"
+    with pytest.raises(tenweld.ModelError, match=r'input "x\\x00y" holds a NUL character'):
+        tenweld.compile(model)
+
+
 def test_specialising_needs_no_file(tmp_path):
     model = parse("g (float[10] x, int64[2] s) => (y) { t = MatMul(x, w)  y = Reshape(t, s) }")
     model.graph.initializer.append(numpy_helper.from_array(WEIGHT, "w"))

@@ -17,7 +17,7 @@ def filled(*shape):
     ("body", "message"),
     [
         (f"{filled(*[1] * 17)}  y = Neg(c)", "17 axes"),
-        (f"{filled(2**40, 2**40)}  y = Neg(c)", '"ConstantOfShape_c".*cannot have the shape'),
+        (f"{filled(2**40, 2**40)}  y = Neg(c)", '"ConstantOfShape_c".*its size overflows'),
         (
             f"{filled(2**28)}  n = ReduceMax(c)  y = Reshape(x, n)",
             r'"Reshape_y".*computed from \d+ bytes of constants; the limit is 1073741824',

@@ -172,6 +172,8 @@ def test_bad_inputs_are_refused(inputs, message, embedding, tmp_path):
         ("run MODEL --thread=1", 2, 'unknown option "--thread"; did you mean "--threads"?'),
         ("run MODEL other", 2, 'the argument "other" was not expected'),
         ("run MODEL --input scales=1", 1, 'did you mean "scale"?'),
+        (f"run MODEL --size batch={2**58}", 1, "its size overflows"),
+        (f"run MODEL --size batch={2**54}", 1, "out of memory: could not allocate"),
         ("run MODEL --dim Batch=1", 2, 'did you mean "batch"?'),
         ("run MODEL --size bacth=1", 2, 'did you mean "batch"?'),
         ("run MODEL --disable tiles", 2, 'did you mean "tile"?'),
