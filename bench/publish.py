@@ -85,7 +85,7 @@ def cold_section(records: Records) -> str:
 
 
 def conditions(machine: Mapping[str, Any], records: Records) -> str:
-    timed = [record for record in records.values() if "ratio" in record]
+    timed = [record for record in records.values() if "noise" in record]
     noise = sorted(record["noise"] for record in timed if record["noise"])
     top = {record["limit"]: record["ceiling_per_second"] / 1e9 for record in timed}
     versions = ", ".join(f"{name} {machine['versions'][peer]}" for peer, name in NAMES.items())

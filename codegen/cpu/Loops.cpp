@@ -18,20 +18,23 @@ namespace {
 /// The longest side of a transposed block: four cache lines of floats.
 constexpr int64_t blockSide = 64;
 
+/// Emits `body` for task numbers below `count`.
+using AddTasks = llvm::function_ref<void(const Expr &count, llvm::function_ref<void(Val)> body)>;
+
 class PartGenerator {
 public:
-  PartGenerator(Frame &frame, const Part &part, int64_t lanes, int64_t taskSize)
-      : frame(frame), structure(frame.structure), part(part), taskSize(alignUp(taskSize, lanes)),
+  PartGenerator(Frame &frame, const Part &part, int64_t lanes, const Expr &taskSize)
+      : frame(frame), structure(frame.structure), part(part), taskSize(roundUp(taskSize, lanes)),
         innermost(innermostIndex(StoreOp(part.stores.front()).getOffset(), part.indices)),
         column(frame.orUnit(innermost)), outer(part.indices - IndexSet::of(column)),
         lanes(innermost ? lanes : 1) {}
 
-  void emit(TaskList &tasks) {
+  void emit(AddTasks addTasks) {
     if (lanes > 1 && structure.isPlain(part))
       for (unsigned across : outer.list())
         if (SmallVector<Value> loads = loadsAlong(across); !loads.empty())
-          return addBlocks(tasks, across, loads);
-    addRows(tasks);
+          return addBlocks(addTasks, across, loads);
+    addRows(addTasks);
   }
 
 private:
@@ -68,11 +71,11 @@ private:
     });
   }
 
-  void addRows(TaskList &tasks) const {
+  void addRows(AddTasks addTasks) const {
     Expr rows = structure.space.volume(outer);
-    Expr rowsInTask = max(floorDiv(taskSize, frame.extent(column)), 1);
+    Expr rowsInTask = max(ceilDiv(taskSize, frame.extent(column)), 1);
     Expr pieces = ceilDiv(frame.extent(column), taskSize);
-    tasks.add(ceilDiv(rows, rowsInTask) * pieces, [&](Val task) {
+    addTasks(ceilDiv(rows, rowsInTask) * pieces, [&](Val task) {
       Span piece = Span::block(frame, column, takeCoordinate(frame, task, pieces), taskSize);
       Val firstRow = task * frame.evaluate(rowsInTask);
       Point origin(frame);
@@ -83,7 +86,7 @@ private:
     });
   }
 
-  void addBlocks(TaskList &tasks, unsigned across, ArrayRef<Value> loads) {
+  void addBlocks(AddTasks addTasks, unsigned across, ArrayRef<Value> loads) {
     int64_t side = alignUp(blockSide, lanes);
     Staged staged;
     for (Value load : loads)
@@ -93,7 +96,7 @@ private:
     Expr columnBlocks = ceilDiv(frame.extent(column), side);
     Expr blocks = structure.space.volume(others) * rowBlocks * columnBlocks;
     Expr area = min(frame.extent(across), side) * min(frame.extent(column), side);
-    Expr blocksInTask = max(floorDiv(taskSize, area), 1);
+    Expr blocksInTask = max(ceilDiv(taskSize, area), 1);
 
     // With the longer index outermost, a thread gets the pixels that it has in the convolution
     // before or after.
@@ -110,7 +113,7 @@ private:
       return Block{Point(frame).at(others, number), rows, columns};
     };
 
-    tasks.add(ceilDiv(blocks, blocksInTask), [&](Val task) {
+    addTasks(ceilDiv(blocks, blocksInTask), [&](Val task) {
       Val first = task * frame.evaluate(blocksInTask);
       Val end = minimum(first + frame.evaluate(blocksInTask), frame.evaluate(blocks));
       frame.emitter.loop(first, end, 1,
@@ -136,7 +139,7 @@ private:
   Frame &frame;
   const KernelStructure &structure;
   const Part &part;
-  int64_t taskSize;
+  Expr taskSize;
   std::optional<unsigned> innermost;
   unsigned column;
   IndexSet outer;
@@ -145,18 +148,36 @@ private:
 
 } // namespace
 
+// The parts of a pad or a concat share cache lines, so each task takes its share of all of them.
 KernelNeeds emitLoops(Frame &frame, LoopsScheduleAttr schedule) {
-  TaskList tasks(frame);
-  for (const Part &part : frame.structure.parts)
-    PartGenerator(frame, part, schedule.getLanes(), schedule.getTaskSize()).emit(tasks);
-  return {tasks.size()};
+  const KernelStructure &structure = frame.structure;
+  Expr elements = 0;
+  for (const Part &part : structure.parts)
+    elements += structure.space.volume(part.indices);
+  Expr shares = ceilDiv(elements, schedule.getTaskSize());
+
+  Expr tasks = 0;
+  for (const Part &part : structure.parts) {
+    Expr size = structure.parts.size() == 1
+                    ? schedule.getTaskSize()
+                    : max(ceilDiv(structure.space.volume(part.indices), shares), 1);
+    PartGenerator(frame, part, schedule.getLanes(), size)
+        .emit([&](const Expr &count, llvm::function_ref<void(Val)> body) {
+          frame.emitter.when(frame.task() < frame.evaluate(count), [&] { body(frame.task()); });
+          tasks = max(tasks, count);
+        });
+  }
+  return {tasks};
 }
 
 void addPlainParts(Frame &frame, TaskList &tasks, int64_t lanes) {
   constexpr int64_t taskSize = 16384; // A microsecond or two of stores.
   for (const Part &part : frame.structure.parts)
     if (frame.structure.isPlain(part))
-      PartGenerator(frame, part, lanes, taskSize).emit(tasks);
+      PartGenerator(frame, part, lanes, taskSize)
+          .emit([&](const Expr &count, llvm::function_ref<void(Val)> body) {
+            tasks.add(count, body);
+          });
 }
 
 } // namespace tw::cpu

@@ -66,6 +66,14 @@ Val expm1(Val x) {
   return select(eq(x + 1, 1), x, half * 2);
 }
 
+/// Horner's rule over pairs of terms: one more instruction, in a chain of about half the length.
+static Val polynomialInPairs(Val x, ArrayRef<double> coefficients) {
+  if (coefficients.size() <= 2)
+    return polynomial(x, coefficients);
+  return mulAdd(polynomialInPairs(x, coefficients.drop_front(2)), x * x,
+                polynomial(x, coefficients.take_front(2)));
+}
+
 // tanh x = h / (h + 1) with h = (exp(2 x) - 1) / 2, which cancels nowhere. Wherever n is large, the
 // result hardly depends on h, so one part of ln 2 is enough.
 Val tanh(Val x) {
@@ -73,28 +81,36 @@ Val tanh(Val x) {
   // From here on the result is 1 or -1.
   double limit = (format.fractionBits + 5) * std::numbers::ln2 / 2;
   Val clamped = clamp(x, -limit, limit);
-  Val sum = mulAdd(clamped, 2 * std::numbers::log2e, format.rounder() + format.bias);
-  Val r = mulAdd(sum - (format.rounder() + format.bias), -std::numbers::ln2 / 2, clamped);
-  // The polynomial of `expm1`, for half of the argument and half of the result.
-  SmallVector<double> coefficients{1};
+  // The power of two is 2^(n - 1).
+  double rounder = format.rounder() + format.bias - 1;
+  Val sum = mulAdd(clamped, 2 * std::numbers::log2e, rounder);
+  Val r = mulAdd(sum - rounder, -std::numbers::ln2 / 2, clamped);
+  // The polynomial of `expm1`, for half of the argument.
+  SmallVector<double> coefficients{2};
   for (double coefficient : format.expm1)
-    coefficients.push_back(std::ldexp(coefficient, static_cast<int>(coefficients.size())));
+    coefficients.push_back(std::ldexp(coefficient, static_cast<int>(coefficients.size()) + 1));
   Val scale = powerOfTwo(bitsOf(sum), x);
   // Negating last keeps the sign of a zero.
-  Val h = mulAdd(scale, r * polynomial(r, coefficients), -mulAdd(scale, -0.5, 0.5));
+  Val h = mulAdd(scale, r * polynomialInPairs(r, coefficients), -(0.5 - scale));
   return h / (h + 1);
 }
 
 // 1 / (1 + exp(-x)), with both parts scaled down so that the divisor is finite until the quotient
-// is zero.
+// is zero. The minus sign is in the constants.
 Val sigmoid(Val x) {
   const FloatFormat &format = FloatFormat::of(x);
   int shift = 2 * format.fractionBits;
-  double low = -(format.bias + format.fractionBits + 2) * std::numbers::ln2;
-  double high = (format.fractionBits + 5) * std::numbers::ln2;
-  auto [field, r] = reduceByLn2(-clamp(x, low, high), format.bias - shift);
+  Val clamped = clamp(x, -(format.bias + format.fractionBits + 2) * std::numbers::ln2,
+                      (format.fractionBits + 5) * std::numbers::ln2);
+  double rounder = format.rounder() + format.bias - shift;
+  Val sum = mulAdd(clamped, -std::numbers::log2e, rounder);
+  Val n = sum - rounder;
+  Val r = mulAdd(n, format.ln2[1], mulAdd(n, format.ln2[0], clamped));
+  SmallVector<double> coefficients{1};
+  for (double coefficient : format.exp)
+    coefficients.push_back(coefficients.size() % 2 == 1 ? -coefficient : coefficient);
   double one = std::ldexp(1.0, -shift);
-  return one / mulAdd(mulAdd(r, polynomial(r, format.exp), 1), powerOfTwo(field, x), one);
+  return one / mulAdd(polynomial(r, coefficients), powerOfTwo(bitsOf(sum), x), one);
 }
 
 // The n-th root of 1 - erf x falls gently enough for one polynomial to cover the whole range, and
