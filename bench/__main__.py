@@ -26,7 +26,7 @@ def parse_arguments() -> argparse.Namespace:
     names = [*ROWS, *COLD_ROWS, *LOAD_ROWS]
     parser = argparse.ArgumentParser(
         prog="./dev bench",
-        description="Time Tenweld beside ONNX Runtime, PyTorch and OpenVINO. It needs a quiet machine.",
+        description="Time Tenweld beside its peers. It needs a quiet machine.",
         epilog="\n  ".join(["rows:", *names]) + "\n  ".join(["\n\nwith --verify:", *CHECKS]),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

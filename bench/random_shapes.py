@@ -1,4 +1,4 @@
-"""Products, convolutions, attention and norms at seeded random shapes, which nobody has tuned for."""
+"""Products, convolutions, attention and norms at seeded random shapes."""
 
 import math
 

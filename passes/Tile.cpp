@@ -42,6 +42,10 @@ constexpr int64_t usualL2Bytes = int64_t{512} << 10;
 /// What a symbolic extent is taken to be, where a size must be guessed.
 constexpr int64_t typicalExtent = 256;
 
+int64_t alignUp(int64_t size, int64_t multiple) {
+  return llvm::divideCeilSigned(size, multiple) * multiple;
+}
+
 class Tiler {
 public:
   Tiler(KernelOp kernel, const Target &target, Optimizations enabled, ArrayRef<LaunchOp> launches)
@@ -152,7 +156,7 @@ private:
     // can be, unless each block of columns has to pack the left operand anew.
     bool packsLhs = !llvm::all_of(products, std::mem_fn(&Product::directLhs));
     int64_t elements = usualL2Bytes / 4 / sizeOf(dtype);
-    int64_t narrowest = llvm::alignTo((packsLhs ? 8 : 2) * cacheLine / sizeOf(dtype), tileN);
+    int64_t narrowest = alignUp((packsLhs ? 8 : 2) * cacheLine / sizeOf(dtype), tileN);
     int64_t deepest = elements / narrowest;
     int64_t run = evenBlock(extentOr(first.k, deepest), deepest);
     int64_t runs = structure.space.volume(first.taps).asConstant().value_or(1);
@@ -163,7 +167,7 @@ private:
     // long runs.
     int64_t widest = std::clamp(target.l1Bytes / sizeOf(dtype) / blockK / narrowest * narrowest,
                                 narrowest, std::max(narrowest, 32 * cacheLine / sizeOf(dtype)));
-    int64_t blockN = llvm::alignTo(evenBlock(extentOr(first.n, widest), widest), tileN);
+    int64_t blockN = alignUp(evenBlock(extentOr(first.n, widest), widest), tileN);
     // Each block of rows has to pack the right operand, or to fetch it from memory. But where the
     // left one can stay in L2 without that costing much, it should.
     int64_t rowsInL2 = target.l2Bytes / 2 / (blockK * sizeOf(dtype));
@@ -194,7 +198,7 @@ private:
     // repay. A third of the transformed weights is in L1 at a time.
     int64_t fitting = target.l2Bytes / 2 / (points * stencil.channels * sizeOf(DType::F32));
     int64_t patches = std::clamp<int64_t>(fitting / rows, fewestTiles, mostTiles) * rows;
-    int64_t depth = std::min<int64_t>(channelsInBlock, llvm::alignTo(stencil.channels, lanes));
+    int64_t depth = std::min<int64_t>(channelsInBlock, alignUp(stencil.channels, lanes));
     return WinogradScheduleAttr::get(context, lanes, rows, vectors * lanes, patches, depth);
   }
 

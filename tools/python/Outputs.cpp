@@ -11,7 +11,7 @@ namespace tw::python {
 
 Outputs::Outputs(Names names, const nb::dict &out, tw_model *onGpuOf)
     : outputs(names.size()), onGpuOf(onGpuOf) {
-  for (size_t index = 0; index < names.size() && out.size() > 0; ++index) {
+  for (size_t index = 0; index < names.size() && !out.empty(); ++index) {
     if (out.contains(names[index])) {
       Output &output = outputs[index];
       output.givenValue = out[names[index]];
