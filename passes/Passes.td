@@ -1,4 +1,5 @@
-// The passes, in the order in which they run. Each one's file opens with an example.
+// The passes, in the order in which they run. `./dev docs` writes docs/passes.md from this file,
+// with what the command at the top of each example prints.
 
 include "mlir/Pass/PassBase.td"
 
@@ -8,6 +9,18 @@ class Tw_Pass<string name> : Pass<name, "::mlir::ModuleOp"> {
 
 def Gradient : Tw_Pass<"tw-gradient"> {
   let summary = "Add the gradients of one output to the graph's outputs";
+  let description = [{
+    The output must have a single element. No pipeline has this pass: run it first, since
+    simplifying drops each `tw.detach`.
+
+    ```mlir
+    // tenweld-opt --tw-gradient --tw-simplify
+    tw.graph(%x: f32) {
+      %0 = tw.map sin %x : f32
+      tw.output ["y"] %0 : f32
+    }
+    ```
+  }];
   let options = [
     Option<"of", "of", "std::string", "", "The output, if it is not the first">,
     ListOption<"wrt", "wrt", "std::string", "The inputs, if not all that hold floats">
@@ -16,30 +29,119 @@ def Gradient : Tw_Pass<"tw-gradient"> {
 
 def SinkTransposes : Tw_Pass<"tw-sink-transposes"> {
   let summary = "Keep the channels innermost from one convolution to the next";
+  let description = [{
+    `tw.conv` has its channels last, so in a channels-first net it stands between two transposes.
+    The second moves down through the ops that follow, until it cancels the next convolution's
+    first. Only the net's edges keep theirs.
+
+    ```mlir
+    // tenweld-opt --tw-sink-transposes --tw-fold-views
+    tw.graph(%x: f32[1, 9, 4], %w: f32[3, 4, 4]) {
+      %0 = tw.conv %x, %w by [1] dilated [1] groups 1 : f32[1, 9, 4], f32[3, 4, 4] -> f32[1, 7, 4]
+      %1 = tw.transpose %0 [0, 2, 1] : f32[1, 7, 4] -> f32[1, 4, 7]
+      %2 = tw.map tanh %1 : f32[1, 4, 7]
+      %3 = tw.transpose %2 [0, 2, 1] : f32[1, 4, 7] -> f32[1, 7, 4]
+      tw.output ["y"] %3 : f32[1, 7, 4]
+    }
+    ```
+  }];
 }
 
 def FoldConstants : Tw_Pass<"tw-fold-constants"> {
   let summary = "Compute at compile time what does not depend on the inputs";
+  let description = [{
+    It leaves what would make a large tensor out of small ones, a view of a weight, the positions
+    that a mask is made of, and an op that fails. It runs again after `--tw-fold-scales`.
+
+    ```mlir
+    // tenweld-opt --tw-fold-constants --tw-remove-dead-code
+    tw.graph(%x: f32[2]) {
+      %0 = tw.constant f32[2] = [1.0, 4.0]
+      %1 = tw.map sqrt %0 : f32[2]
+      %2 = tw.map add %x, %1 : f32[2]
+      tw.output ["y"] %2 : f32[2]
+    }
+    ```
+  }];
 }
 
 def FoldScales : Tw_Pass<"tw-fold-scales"> {
   let summary = "Move a constant factor for each channel into a convolution's weights";
+  let description = [{
+    This is how BatchNorm disappears. Constant folding then makes new weights, so other users of the
+    old ones are not affected.
+
+    ```mlir
+    // tenweld-opt --tw-fold-scales --tw-fold-constants --tw-remove-dead-code
+    tw.graph(%x: f32[1, 9, 1]) {
+      %w = tw.constant f32[1, 1, 2] = [1.0, 2.0]
+      %scale = tw.constant f32[2] = [10.0, 100.0]
+      %0 = tw.conv %x, %w by [1] dilated [1] groups 1 : f32[1, 9, 1], f32[1, 1, 2] -> f32[1, 9, 2]
+      %1 = tw.map mul %0, %scale : f32[1, 9, 2], f32[2] -> f32[1, 9, 2]
+      tw.output ["y"] %1 : f32[1, 9, 2]
+    }
+    ```
+  }];
 }
 
 def SimplifyArithmetic : Tw_Pass<"tw-simplify-arithmetic"> {
   let summary = "Drop maps that change nothing, and replace slow ones by fast ones";
+  let description = [{
+    Small powers become products, and a division by a constant or a square root becomes a
+    multiplication where that is safe. A softmax that divides late gets the usual form, by which
+    fusion finds attention. NaN, infinity and the sign of zero are kept.
+
+    ```mlir
+    // tenweld-opt --tw-simplify-arithmetic --tw-remove-dead-code
+    tw.graph(%x: f32[n]) {
+      %two = tw.constant f32 = 2.0
+      %0 = tw.map pow %x, %two : f32[n], f32 -> f32[n]
+      %1 = tw.map div %0, %two : f32[n], f32 -> f32[n]
+      tw.output ["y"] %1 : f32[n]
+    }
+    ```
+  }];
 }
 
 def FoldViews : Tw_Pass<"tw-fold-views"> {
   let summary = "Join neighbouring views, drop identities, and broadcast as late as possible";
+  let description = [{
+    Each map is then as small as it can be. A concat that swaps the halves of a tensor, as a rotary
+    embedding does, becomes a view too.
+
+    ```mlir
+    // tenweld-opt --tw-fold-views
+    tw.graph(%x: f32[n]) {
+      %0 = tw.broadcast %x : f32[n] -> f32[n, n]
+      %1 = tw.map exp %0 : f32[n, n]
+      tw.output ["y"] %1 : f32[n, n]
+    }
+    ```
+  }];
 }
 
 def RemoveDeadCode : Tw_Pass<"tw-remove-dead-code"> {
   let summary = "Remove ops and kernels that no output needs";
+  let description = [{
+    Inputs and guards stay, since they are part of what a caller sees.
+  }];
 }
 
 def Fuse : Tw_Pass<"tw-fuse"> {
   let summary = "Turn the graph's ops into kernels and their launches";
+  let description = [{
+    It makes as few kernels as can run without repeating work. Afterwards a graph holds only guards,
+    constants, launches, loops of them, and reshapes that give a result its shape.
+
+    ```mlir
+    // tenweld-opt --tw-fuse
+    tw.graph(%x: f32[n, 64]) {
+      %0 = tw.reduce max %x over [1] : f32[n, 64] -> f32[n, 1]
+      %1 = tw.map sub %x, %0 : f32[n, 64], f32[n, 1] -> f32[n, 64]
+      tw.output ["y"] %1 : f32[n, 64]
+    }
+    ```
+  }];
   let options = [
     Option<"join", "join", "bool", "true", "Let a kernel compute more than one op">,
     Option<"attention", "attention", "bool", "true", "Make attention one kernel">,
@@ -50,33 +152,105 @@ def Fuse : Tw_Pass<"tw-fuse"> {
 
 def WidenHalves : Tw_Pass<"tw-widen-halves"> {
   let summary = "Make kernels compute in f32 what they are written to compute in f16 or bf16";
+  let description = [{
+    Those types are then left only in loads, stores and casts, so no generator needs their
+    arithmetic. A value is still rounded where its last bit can flip a decision.
+
+    ```mlir
+    // tenweld-opt --tw-widen-halves
+    tw.kernel @map(%in0: f16) -> (%out0: f16) over [n] {
+      %0 = tw.load %in0[d0] : f16
+      %1 = tw.map exp %0 : f16
+      %2 = tw.map neg %1 : f16
+      tw.store %2, %out0[d0] : f16
+    }
+    ```
+  }];
   let options = [Option<"roundOperands", "round-operands", "bool", "false",
                         "Round the operands of products as written, which tensor cores need">];
 }
 
 def NarrowPrecision : Tw_Pass<"tw-narrow-precision"> {
   let summary = "Narrow the f32 operands of products, and stored activations, to 16 bits";
+  let description = [{
+    It carries out `--precision f16` and `bf16`, and runs only for those. It follows fusion, since
+    only then is it known which tensors are stored. Masks, statistics and the graph's inputs and
+    outputs stay f32.
+
+    ```mlir
+    // tenweld-opt --tw-fuse --tw-narrow-precision
+    tw.graph(%a: f32[n, 64], %b: f32[64, 32]) {
+      %0 = tw.matmul %a, %b : f32[n, 64], f32[64, 32] -> f32[n, 32]
+      tw.output ["y"] %0 : f32[n, 32]
+    }
+    ```
+  }];
   let options = [Option<"type", "type", "std::string", "\"bf16\"", "f16 or bf16">];
 }
 
 def TransposeWeights : Tw_Pass<"tw-transpose-weights"> {
   let summary = "Lay the f32 weights of products out with their depth innermost";
+  let description = [{
+    Tensor cores transpose 16-bit operands as they read them, but take tf32 at full speed only this
+    way round. So it runs only for CUDA with `--precision tf32`.
+  }];
 }
 
 def MergeProducts : Tw_Pass<"tw-merge-products"> {
   let summary = "Run products that share their left operand as one launch";
+  let description = [{
+    Attention's Q, K and V are such products. It works on kernels rather than on the graph, so each
+    product keeps its width and epilogue, and no weight is copied.
+  }];
 }
 
 def Tile : Tw_Pass<"tw-tile"> {
   let summary = "Give a schedule to each kernel that has none";
+  let description = [{
+    The sizes come from formulas over the target's vector width, registers and caches. There is no
+    search. A kernel keeps a schedule that it already has for this kind of device, so you can edit
+    one and compile the file again.
+
+    ```mlir
+    // tenweld-opt --tw-tile=arch=x86-64-v4
+    tw.kernel @rowSums(%in0: f32) -> (%out0: f32) over [n, 64] {
+      %0 = tw.load %in0[64 * d0 + d1] : f32
+      %1 = tw.fold add %0 over [1] : f32
+      tw.store %1, %out0[d0] : f32
+    }
+    ```
+  }];
   let options = [Option<"arch", "arch", "std::string", "\"native\"", "The target's name">];
 }
 
 def MergeKernels : Tw_Pass<"tw-merge-kernels"> {
   let summary = "Keep one of each set of equal kernels";
+  let description = [{
+    Kernels are equal if their indices, schedules and bodies are. So a model's repeated layers
+    compile once.
+  }];
 }
 
 def PlanMemory : Tw_Pass<"tw-plan-memory"> {
   let summary = "Give each launch's results a slot of the arena";
+  let description = [{
+    Results that are not alive at the same time share a slot. The slots' sizes are symbolic, so one
+    plan serves every shape. An output goes to the caller's buffer, which is slot -1.
+
+    ```mlir
+    // tenweld-opt --tw-plan-memory
+    tw.kernel @copy(%in0: f32) -> (%out0: f32) over [n] {
+      %0 = tw.load %in0[d0] : f32
+      tw.store %0, %out0[d0] : f32
+    }
+    tw.graph(%x: f32[n]) {
+      %0 = tw.launch @copy(%x) : f32[n] -> f32[n]
+      %1 = tw.launch @copy(%0) : f32[n] -> f32[n]
+      %2 = tw.launch @copy(%1) : f32[n] -> f32[n]
+      %3 = tw.launch @copy(%2) : f32[n] -> f32[n]
+      tw.output ["y"] %3 : f32[n]
+    }
+    ```
+  }];
   let options = [Option<"reuse", "reuse", "bool", "true", "Let results share a slot">];
 }
