@@ -10,12 +10,16 @@ if(NOT DEFINED CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX} AND NOT CMAKE_TOOLCHA
   endif()
 endif()
 
-project(Tenweld VERSION 0.1.0 LANGUAGES C CXX)
-include(GNUInstallDirs)
+project(Tenweld VERSION 0.1.0 LANGUAGES NONE)
 
 option(TENWELD_BUILD_TESTS "Build the unit tests and configure lit" ${PROJECT_IS_TOP_LEVEL})
 option(TENWELD_RUNTIME_ONLY "Build only libtenweld_runtime, which needs no LLVM" OFF)
 option(TENWELD_WERROR "Treat compiler warnings as errors" OFF)
+
+set(TENWELD_DEBIAN_LLVM /usr/lib/llvm-22)
+include(tools/packages/CheckRequirements.cmake)
+enable_language(C CXX)
+include(GNUInstallDirs)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -95,19 +99,18 @@ endfunction()
 
 add_subdirectory(runtime)
 if(NOT TENWELD_RUNTIME_ONLY)
-  find_package(MLIR 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22)
+  find_package(MLIR 22.1 REQUIRED CONFIG HINTS "${TENWELD_DEBIAN_LLVM}")
+  # A wheel may rely on the system's zlib, but not on its zstd.
+  if(TARGET zstd::libzstd_static)
+    get_target_property(libraries LLVMSupport INTERFACE_LINK_LIBRARIES)
+    list(TRANSFORM libraries REPLACE "zstd::libzstd_shared" "zstd::libzstd_static")
+    set_target_properties(LLVMSupport PROPERTIES INTERFACE_LINK_LIBRARIES "${libraries}")
+  endif()
   add_subdirectory(ir)
   add_subdirectory(passes)
   add_subdirectory(codegen)
 endif()
 add_subdirectory(tools)
-# A wheel has them in its metadata.
-if(NOT SKBUILD)
-  foreach(component libraries tools)
-    install(FILES LICENSE NOTICE DESTINATION "${CMAKE_INSTALL_DATADIR}/doc/tenweld"
-      COMPONENT ${component})
-  endforeach()
-endif()
 if(TENWELD_BUILD_TESTS)
   enable_testing()
   add_subdirectory(test)

@@ -37,15 +37,13 @@ tenweld_compiler_library(tenweld_cli
 target_link_libraries(tenweld_cli PUBLIC tenweld_interpreter tenweld_jit
   PRIVATE "${TENWELD_MINIZIP}" ZLIB::ZLIB)
 
-add_executable(tenweld Main.cpp)
-target_link_libraries(tenweld PRIVATE tenweld_cli CLI11::CLI11)
-target_compile_options(tenweld PRIVATE $<$<CONFIG:Release>:-O1>)
+add_library(tenweld_main STATIC Main.cpp)
+target_link_libraries(tenweld_main PRIVATE tenweld_cli CLI11::CLI11)
+target_compile_options(tenweld_main PRIVATE $<$<CONFIG:Release>:-O1>)
 
-# In a wheel, the program goes where pip puts commands.
-if(SKBUILD)
-  install(TARGETS tenweld DESTINATION "${SKBUILD_SCRIPTS_DIR}" COMPONENT tools)
-else()
-  install(TARGETS tenweld EXPORT TenweldCommand COMPONENT tools)
-  install(EXPORT TenweldCommand NAMESPACE Tenweld:: COMPONENT tools
-    DESTINATION "${CMAKE_INSTALL_LIBDIR}/cmake/Tenweld")
-endif()
+add_executable(tenweld Start.cpp)
+target_link_libraries(tenweld PRIVATE tenweld_main)
+
+install(TARGETS tenweld EXPORT TenweldCommand COMPONENT tools)
+install(EXPORT TenweldCommand NAMESPACE Tenweld:: COMPONENT tools
+  DESTINATION "${CMAKE_INSTALL_LIBDIR}/cmake/Tenweld")

@@ -1,6 +1,8 @@
 // The `tenweld` program's command line and help. CLI11 is slow to compile, so only this file has
 // it.
 
+#include "tools/cli/Main.h"
+
 #include "ir/Suggestion.h"
 #include "tenweld/runtime.h"
 #include "tools/cli/Options.h"
@@ -264,7 +266,7 @@ int runProgram(int argc, char **argv) {
 } // namespace
 } // namespace tw::cli
 
-int main(int argc, char **argv) {
+int tenweldMain(int argc, char **argv) {
   try {
     return tw::cli::runProgram(argc, argv);
   } catch (const std::bad_alloc &) {

@@ -6,23 +6,21 @@ include(CMakePackageConfigHelpers)
 # Makes <target> known as Tenweld::<name>, both in this build and once it is installed.
 function(tenweld_publish target name)
   add_library(Tenweld::${name} ALIAS ${target})
-  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name} LINKER_LANGUAGE CXX)
+  set_target_properties(${target} PROPERTIES
+    EXPORT_NAME ${name} LINKER_LANGUAGE CXX SOVERSION ${PROJECT_VERSION_MAJOR})
   target_include_directories(${target} INTERFACE
     "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
   install(TARGETS ${target} EXPORT Tenweld COMPONENT libraries
     INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 endfunction()
 
-# tenweld_shared_library(<target> <file name> <archives>...)
+# tenweld_shared_library(<target> <file name> <archives>...): it exports what the caller's
+# Exports.map lists.
 function(tenweld_shared_library target name)
   file(CONFIGURE OUTPUT Empty.cpp CONTENT "")
   add_library(${target} SHARED "${CMAKE_CURRENT_BINARY_DIR}/Empty.cpp")
   set(exports "${CMAKE_CURRENT_SOURCE_DIR}/Exports.map")
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} LINK_DEPENDS "${exports}")
-  # A wheel cannot hold the links that a version brings.
-  if(NOT SKBUILD)
-    set_target_properties(${target} PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
-  endif()
   target_link_libraries(${target} PRIVATE ${ARGN})
   # CMake's own WHOLE_ARCHIVE would link an archive twice if others depend on it too.
   list(TRANSFORM ARGN REPLACE "(.+)" "$<TARGET_FILE:\\1>" OUTPUT_VARIABLE archives)

@@ -21,19 +21,34 @@ find_package(nanobind CONFIG REQUIRED)
 # With <build>/python on PYTHONPATH, the package is importable without being installed.
 set(package "${PROJECT_BINARY_DIR}/python/tenweld")
 file(MAKE_DIRECTORY "${package}")
-file(GLOB sources CONFIGURE_DEPENDS tenweld/*.py tenweld/*.pyi tenweld/py.typed)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
+  _tenweld_command.py tenweld/*.py tenweld/*.pyi tenweld/py.typed)
 foreach(source IN LISTS sources)
-  cmake_path(GET source FILENAME name)
-  file(CREATE_LINK "${source}" "${package}/${name}" SYMBOLIC)
+  file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/${source}" "${package}/../${source}" SYMBOLIC)
 endforeach()
+
+# The package holds LLVM once: in a private library that is both libtenweld and the command. The
+# extension module and the command's launcher are thin.
+tenweld_shared_library(tenweld_bundle tenweld_bundle
+  tenweld_main tenweld_graph tenweld_jit tenweld_runtime)
+set_target_properties(tenweld_bundle PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}")
+
+add_executable(tenweld_launcher ../cli/Start.cpp)
+target_link_libraries(tenweld_launcher PRIVATE tenweld_bundle)
+set_target_properties(tenweld_launcher PROPERTIES
+  OUTPUT_NAME tenweld RUNTIME_OUTPUT_DIRECTORY "${package}/bin" INSTALL_RPATH "$ORIGIN/..")
 
 nanobind_add_module(tenweld_python NOMINSIZE NB_DOMAIN tenweld NB_SUPPRESS_WARNINGS
   Binding.cpp Borrowed.cpp Graph.cpp Machine.cpp Model.cpp NumPy.cpp Outputs.cpp Tensors.cpp
   Transforms.cpp)
-target_link_libraries(tenweld_python PRIVATE tenweld_shared Python::NumPy)
+target_link_libraries(tenweld_python PRIVATE tenweld_bundle Python::NumPy)
+add_dependencies(tenweld_python tenweld_launcher)
 set_target_properties(tenweld_python PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY "${package}" INSTALL_RPATH "$ORIGIN")
 
-if(SKBUILD)
-  install(TARGETS tenweld_python tenweld_shared LIBRARY DESTINATION tenweld COMPONENT python)
-endif()
+# The files of a wheel. They are installed only when asked for by name.
+set(in_wheel COMPONENT python EXCLUDE_FROM_ALL)
+install(TARGETS tenweld_python tenweld_bundle DESTINATION tenweld ${in_wheel})
+install(TARGETS tenweld_launcher DESTINATION tenweld/bin ${in_wheel})
+install(FILES _tenweld_command.py DESTINATION . ${in_wheel})
+install(DIRECTORY tenweld DESTINATION . ${in_wheel} PATTERN __pycache__ EXCLUDE)

@@ -1,0 +1,53 @@
+# Stops with one message that names every package of requirements-debian.txt that this build lacks,
+# where find_package would stop at the first. It looks for files rather than ask dpkg, so a library
+# from anywhere else serves too, and it runs before a compiler is needed.
+
+block()
+  set(needs runtime)
+  if(NOT TENWELD_RUNTIME_ONLY)
+    list(APPEND needs compiler)
+    if(NOT MLIR_DIR)
+      list(APPEND needs llvm)
+    endif()
+    if(NOT CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX} OR CMAKE_CXX_COMPILER MATCHES "clang..-22$")
+      list(APPEND needs toolchain)
+    endif()
+  endif()
+  if(SKBUILD)
+    list(APPEND needs wheel)
+  endif()
+  if(TENWELD_BUILD_TESTS)
+    list(APPEND needs tests)
+  endif()
+
+  set(missing "")
+  set(files "")
+  file(STRINGS "${PROJECT_SOURCE_DIR}/requirements-debian.txt" rows REGEX "^[^# ]+ ")
+  foreach(row IN LISTS rows)
+    separate_arguments(row)
+    list(REMOVE_ITEM row "")
+    list(POP_FRONT row package need kind name)
+    if(NOT need IN_LIST needs)
+      continue()
+    endif()
+    unset(found)
+    if(kind STREQUAL "header")
+      find_path(found ${name} NO_CACHE HINTS "${TENWELD_DEBIAN_LLVM}/include" ${Python_INCLUDE_DIR})
+    else()
+      find_program(found ${name} NO_CACHE HINTS "${TENWELD_DEBIAN_LLVM}/bin")
+    endif()
+    if(NOT found)
+      list(APPEND missing ${package})
+      list(APPEND files ${name})
+    endif()
+  endforeach()
+
+  if(missing)
+    list(JOIN missing " " missing)
+    list(JOIN files ", " files)
+    message(FATAL_ERROR "Packages are missing. On Debian 12, install them as root and try again:\n"
+                        "  apt-get install --no-install-recommends ${missing}\n"
+                        "The build found no ${files}. "
+                        "If you have these elsewhere, add their prefix to CMAKE_PREFIX_PATH.")
+  endif()
+endblock()
