@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Tests and times Tenweld on a machine with an NVIDIA GPU, from the archive of `./dev pack`.
 
-The machine needs no LLVM and no network. docs/devices.md lists what it does need.
+The machine needs no LLVM and no network. docs/testing.md lists what it does need.
 """
 
 import argparse
