@@ -11,9 +11,9 @@ static size_t distanceBetween(llvm::StringRef lhs, llvm::StringRef rhs) {
 }
 
 std::string suggestionFor(llvm::StringRef typed, llvm::ArrayRef<llvm::StringRef> known) {
-  // With more than one edit in three letters, unrelated short names are suggested.
+  // With more than one edit in two or three letters, unrelated short names are suggested.
   constexpr size_t lettersPerEdit = 3;
-  size_t bound = typed.size() / lettersPerEdit + 1;
+  size_t bound = (typed.size() == 2 ? 1 : typed.size() / lettersPerEdit) + 1;
   std::string suggestion;
   for (llvm::StringRef name : known) {
     if (name.size() >= typed.size() + bound)
@@ -24,6 +24,22 @@ std::string suggestionFor(llvm::StringRef typed, llvm::ArrayRef<llvm::StringRef>
     }
   }
   return suggestion;
+}
+
+std::string listChoices(llvm::StringRef typed, llvm::ArrayRef<llvm::StringRef> known) {
+  return fmt::format("{}{}", fmt::join(known, ", "), suggestionFor(typed, known));
+}
+
+std::string listKnownNames(llvm::StringRef typed, llvm::ArrayRef<llvm::StringRef> known) {
+  if (known.empty())
+    return "none";
+  return fmt::format("\"{}\"{}", fmt::join(known, "\", \""), suggestionFor(typed, known));
+}
+
+llvm::Error modelLacks(llvm::StringRef noun, llvm::StringRef typed,
+                       llvm::ArrayRef<llvm::StringRef> known) {
+  return makeError(ErrorKind::Usage, "the model has no {} \"{}\"; it has {}", noun, typed,
+                   listKnownNames(typed, known));
 }
 
 } // namespace tw

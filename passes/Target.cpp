@@ -46,6 +46,11 @@ constexpr std::array<Generation, 7> generations{{
     {"sm_120", 120, 188},
 }};
 
+llvm::SmallVector<llvm::StringRef> namesOf(const auto &table) {
+  return llvm::to_vector_of<llvm::StringRef>(
+      llvm::map_range(table, [](const auto &row) { return row.name; }));
+}
+
 Target targetFor(const Level &level) {
   return {level.name.str(), level.vectorBytes, level.vectorRegisters, level.l1Bytes, level.l2Bytes};
 }
@@ -56,8 +61,8 @@ llvm::Expected<Precision> precisionNamed(llvm::StringRef name) {
   constexpr std::array<llvm::StringRef, 4> names{"f32", "tf32", "bf16", "f16"};
   const auto *found = name.empty() ? names.begin() : llvm::find(names, name);
   if (found == names.end())
-    return makeError(ErrorKind::Usage, "unknown precision \"{}\"; choose {}{}", name,
-                     llvm::join(names, ", "), suggestionFor(name, names));
+    return makeError(ErrorKind::Usage, "unknown precision \"{}\"; choose {}", name,
+                     listChoices(name, names));
   return static_cast<Precision>(found - names.begin());
 }
 
@@ -91,9 +96,8 @@ llvm::Expected<Target> Target::forGpu(const GpuTarget &gpu, llvm::StringRef arch
           ? generations.begin()
           : llvm::find_if(generations, [&](const Generation &known) { return known.name == arch; });
   if (found == generations.end())
-    return makeError(
-        ErrorKind::Usage, "unknown architecture \"{}\" for CUDA; choose {}", arch,
-        llvm::join(llvm::map_range(generations, [](auto known) { return known.name; }), ", "));
+    return makeError(ErrorKind::Usage, "unknown architecture \"{}\" for CUDA; choose {}", arch,
+                     listChoices(arch, namesOf(generations)));
   target.name = found->name;
   GpuTarget &described = target.gpu.emplace(gpu);
   described.capability = found->capability;
@@ -112,10 +116,15 @@ llvm::Expected<Target> Target::named(llvm::StringRef name) {
   // NEON has 32 registers of 16 bytes. The caches are those of Cortex-A72, an early server core.
   if (name == aarch64)
     return Target{name.str(), 16, 32, 32 * kib, 512 * kib};
-  if (!name.empty() && name != "native")
-    return makeError(
-        ErrorKind::Usage, "unknown architecture \"{}\"; choose native, {}, aarch64", name,
-        llvm::join(llvm::map_range(levels, [](auto level) { return level.name; }), ", "));
+  if (llvm::is_contained(namesOf(generations), name))
+    return makeError(ErrorKind::Usage, "architecture \"{}\" needs the device cuda", name);
+  if (!name.empty() && name != "native") {
+    llvm::SmallVector<llvm::StringRef> known{"native"};
+    known.append(namesOf(levels));
+    known.push_back(aarch64);
+    return makeError(ErrorKind::Usage, "unknown architecture \"{}\"; choose {}", name,
+                     listChoices(name, known));
+  }
 
   Target best = targetFor(levels.front());
   for (const Level &level : levels)

@@ -73,7 +73,7 @@ std::vector<rt::TensorInfo> copyOf(std::span<const tw_tensor_info> views) {
 
 Expected<Destination> Destination::parse(StringRef device, StringRef archs, StringRef precision) {
   DeviceName name;
-  if (Error error = toError(DeviceName::parse(device, name)))
+  if (Error error = deviceNamed(device).moveInto(name))
     return error;
   SmallVector<StringRef> listed;
   archs.split(listed, ',', /*MaxSplit=*/-1, /*KeepEmpty=*/false);

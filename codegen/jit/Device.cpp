@@ -11,7 +11,7 @@ using rt::DeviceName;
 
 Expected<Device> Device::open(StringRef name, StringRef arch, StringRef precision) {
   DeviceName parsed;
-  if (Error error = toError(DeviceName::parse(name, parsed)))
+  if (Error error = deviceNamed(name).moveInto(parsed))
     return error;
   if (arch.contains(','))
     return makeError(ErrorKind::Usage,

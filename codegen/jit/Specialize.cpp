@@ -16,9 +16,7 @@ template <typename Known, typename Given>
 static Error checkNames(StringRef what, const Known &known, const Given &given) {
   for (StringRef name : given.keys())
     if (!llvm::is_contained(known, name))
-      return makeError(ErrorKind::Usage, "the model has no {} \"{}\"; it has {}{}", what, name,
-                       known.empty() ? "none" : fmt::format("\"{}\"", fmt::join(known, "\", \"")),
-                       suggestionFor(name, llvm::to_vector_of<StringRef>(known)));
+      return modelLacks(what, name, llvm::to_vector_of<StringRef>(known));
   return Error::success();
 }
 

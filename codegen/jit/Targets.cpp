@@ -1,6 +1,7 @@
 #include "codegen/jit/Targets.h"
 
 #include "codegen/jit/Bridge.h"
+#include "ir/Suggestion.h"
 
 namespace tw::jit {
 
@@ -20,6 +21,19 @@ static StringRef bestArchFor(const rt::GpuInfo &gpu) {
   return gpu.computeCapability == hopper ? "sm_90a" : "sm_90";
 }
 
+Expected<DeviceName> deviceNamed(StringRef name) {
+  DeviceName parsed;
+  rt::Failure failure = DeviceName::parse(name, parsed);
+  if (!failure)
+    return parsed;
+  SmallVector<StringRef> kinds;
+  for (auto kind : {DeviceName::Cpu, DeviceName::Cuda, DeviceName::OpenCl, DeviceName::Auto})
+    kinds.push_back(rt::nameOf(kind));
+  StringRef kind = name.split(':').first;
+  return makeError(ErrorKind::Usage, "{}{}", failure->message,
+                   llvm::is_contained(kinds, kind) ? "" : suggestionFor(kind, kinds));
+}
+
 Expected<Target> targetOf(const rt::GpuInfo &gpu, StringRef arch) {
   GpuTarget limits{.language = languageOf(gpu.format),
                    .maxGroupSize = gpu.maxGroupSize,
@@ -37,7 +51,7 @@ Expected<Target> targetOf(const rt::GpuInfo &gpu, StringRef arch) {
 Expected<Target> offlineTarget(StringRef device, StringRef arch,
                                std::optional<GpuTarget::Language> language) {
   DeviceName name;
-  if (Error error = toError(DeviceName::parse(device, name)))
+  if (Error error = deviceNamed(device).moveInto(name))
     return error;
   bool isCuda = name.kind == DeviceName::Cuda;
   bool isGpu = isCuda || name.kind == DeviceName::OpenCl;

@@ -8,6 +8,9 @@
 
 namespace tw::jit {
 
+/// The runtime's parser, with a suggestion for a mistyped name.
+Expected<rt::DeviceName> deviceNamed(StringRef name);
+
 /// Within a device's limits. Fails if the device is older than `arch`.
 Expected<Target> targetOf(const rt::GpuInfo &gpu, StringRef arch);
 

@@ -13,16 +13,9 @@ using Names = llvm::SetVector<StringRef>;
 
 template <typename T>
 static Error checkNames(const llvm::StringMap<T> &given, const Names &known, StringRef noun) {
-  for (StringRef name : given.keys()) {
-    if (known.contains(name))
-      continue;
-    if (known.empty())
-      return makeError(ErrorKind::Usage, "the model has no {} named \"{}\", nor any other", noun,
-                       name);
-    return makeError(ErrorKind::Usage, "the model has no {} named \"{}\"; it has \"{}\"{}", noun,
-                     name, fmt::join(known, "\", \""),
-                     suggestionFor(name, llvm::to_vector_of<StringRef>(known)));
-  }
+  for (StringRef name : given.keys())
+    if (!known.contains(name))
+      return modelLacks(noun, name, known.getArrayRef());
   return Error::success();
 }
 

@@ -4,141 +4,11 @@
 #include "tools/cli/Inputs.h"
 #include "tools/cli/Measurement.h"
 #include "tools/cli/Output.h"
-#include "tools/cli/Progress.h"
-
-#include <chrono>
+#include "tools/cli/Stopwatch.h"
 
 namespace tw::cli {
-namespace {
 
-/// Of the time that the latency is measured for.
-constexpr double warmUpShare = 0.1;
-constexpr double profileShare = 0.5;
-/// Enough for a median, however slow the model.
-constexpr size_t fewestRuns = 3;
-/// Bounds the memory that the samples of a very quick model take.
-constexpr size_t mostRuns = 1'000'000;
-
-class Stopwatch {
-public:
-  double seconds() const { return std::chrono::duration<double>(Clock::now() - start).count(); }
-
-private:
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point start = Clock::now();
-};
-
-/// Calls `action` again and again for about `seconds`, and returns the time that each call took.
-Expected<std::vector<double>> repeatFor(double seconds, llvm::function_ref<Error()> action) {
-  std::vector<double> times;
-  Stopwatch total;
-  while (times.size() < fewestRuns || (times.size() < mostRuns && total.seconds() < seconds)) {
-    Stopwatch call;
-    if (Error error = action())
-      return error;
-    times.push_back(call.seconds());
-  }
-  return times;
-}
-
-/// Reorders `samples`.
-double quantile(std::vector<double> &samples, double share) {
-  auto chosen = samples.begin() + std::lround(share * static_cast<double>(samples.size() - 1));
-  std::ranges::nth_element(samples, chosen);
-  return *chosen;
-}
-
-/// Some launches' time together in each profiled run.
-struct Samples {
-  void add(const tw_launch_info &launch, size_t run) {
-    seconds.resize(run + 1);
-    seconds.back() += launch.seconds;
-    if (run > 0)
-      return;
-    work.kernel = launch.kernel;
-    work.nodes.insert(work.nodes.end(), launch.nodes, launch.nodes + launch.node_count);
-    ++work.launches;
-    work.flops += static_cast<double>(launch.flops);
-    work.bytes += static_cast<double>(launch.bytes);
-  }
-
-  Work finish() {
-    work.seconds = quantile(seconds, 0.5);
-    return std::move(work);
-  }
-
-  Work work;
-  std::vector<double> seconds;
-};
-
-Error profileKernels(Model &model, const NamedTensors &inputs, SmallVector<Tensor> &outputs,
-                     double seconds, Measurement &measurement) {
-  std::vector<Samples> launches;
-  llvm::MapVector<std::string, Samples, llvm::StringMap<unsigned>> kernels;
-  size_t run = 0;
-  auto profileOnce = [&]() -> Error {
-    Expected<Profile> profile = model.profile(inputs, outputs);
-    if (!profile)
-      return profile.takeError();
-    launches.resize(tw_profile_launch_count(profile->get()));
-    measurement.arenaBytes = tw_profile_arena_bytes(profile->get());
-    for (auto [index, samples] : llvm::enumerate(launches)) {
-      const tw_launch_info &launch = *tw_profile_launch(profile->get(), index);
-      samples.add(launch, run);
-      kernels[launch.kernel].add(launch, run);
-    }
-    ++run;
-    return Error::success();
-  };
-  if (Error error = repeatFor(seconds, profileOnce).takeError())
-    return error;
-
-  for (Samples &samples : launches)
-    measurement.launches.push_back(samples.finish());
-  for (Samples &samples : llvm::make_second_range(kernels))
-    measurement.kernels.push_back(samples.finish());
-  std::ranges::sort(measurement.kernels, std::greater(), &Work::seconds);
-  return Error::success();
-}
-
-Error report(const Measurement &measurement, const Options &options) {
-  if (options.json)
-    llvm::outs() << toJson(measurement);
-  else
-    printTable(measurement);
-  return options.trace ? writeFile(*options.trace, {toTrace(measurement)}) : Error::success();
-}
-
-} // namespace
-
-Expected<Measurement> measure(Model &model, const NamedTensors &inputs, double seconds) {
-  Progress progress("measuring");
-  SmallVector<Tensor> outputs;
-  auto runOnce = [&] { return model.run(inputs, outputs); };
-  Expected<std::vector<double>> warmUp = repeatFor(warmUpShare * seconds, runOnce);
-  if (!warmUp)
-    return warmUp.takeError();
-  Expected<std::vector<double>> times = repeatFor(seconds, runOnce);
-  if (!times)
-    return times.takeError();
-  Measurement measurement{.device = tw_last_run_device(),
-                          .firstSeconds = warmUp->front(),
-                          .bestSeconds = quantile(*times, 0),
-                          .medianSeconds = quantile(*times, 0.5),
-                          .slowSeconds = quantile(*times, 0.9),
-                          .runs = times->size(),
-                          .threads = model.threads()};
-  if (Error error = profileKernels(model, inputs, outputs, profileShare * seconds, measurement))
-    return error;
-  if (measurement.device == "cpu") {
-    measurement.ceilings = {.struct_size = sizeof(tw_ceilings)};
-    if (Error error = fromApi(tw_measure_ceilings(model.threads(), &*measurement.ceilings)))
-      return error;
-  }
-  return measurement;
-}
-
-Error benchCommand(const Options &options, const Specialization &fixed) {
+Error benchCommand(const Options &options, const Specialization &fixed, json::Object &report) {
   Stopwatch opening;
   Expected<Model> model = Model::open(options, fixed);
   if (!model)
@@ -153,7 +23,11 @@ Error benchCommand(const Options &options, const Specialization &fixed) {
     return measurement.takeError();
   measurement->wasLoaded = isCompiledModel(options.model);
   measurement->openSeconds = openSeconds;
-  return report(*measurement, options);
+  if (options.json)
+    report = toJson(*measurement);
+  else
+    printTable(*measurement);
+  return options.trace ? writeFile(*options.trace, {toTrace(*measurement)}) : Error::success();
 }
 
 } // namespace tw::cli

@@ -28,6 +28,7 @@ tenweld_compiler_library(tenweld_cli
   Json.cpp
   Literal.cpp
   Measurement.cpp
+  MeasurementForms.cpp
   Model.cpp
   Npy.cpp
   Npz.cpp

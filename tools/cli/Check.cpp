@@ -7,7 +7,6 @@
 #include "tools/cli/Commands.h"
 #include "tools/cli/Culprit.h"
 #include "tools/cli/Inputs.h"
-#include "tools/cli/Json.h"
 #include "tools/cli/Literal.h"
 #include "tools/cli/Output.h"
 #include "tools/cli/Progress.h"
@@ -77,19 +76,31 @@ Error verifyFile(const std::string &path) {
   return Error::success();
 }
 
-Error checkRuns(Model &model, const NamedTensors &inputs, llvm::json::Array &report) {
+Error checkRuns(Model &model, const NamedTensors &inputs, json::Object &report) {
   SmallVector<Tensor> outputs;
   if (Error error = model.run(inputs, outputs))
     return error;
+  json::Array entries;
   for (auto [name, output] : llvm::zip_equal(model.outputNames(), outputs)) {
     printLine("{}: {} computed on {}", name, formatType(output), tw_last_run_device());
-    report.push_back(describeTensor(name, output));
+    entries.push_back(describeTensor(name, output));
   }
+  report["outputs"] = std::move(entries);
   return Error::success();
 }
 
-/// Adds each output to `report`.
-Error check(const Options &options, const Specialization &fixed, llvm::json::Array &report) {
+void reportCulprit(Expected<Culprit> culprit, json::Object &report) {
+  if (!culprit) {
+    printLine("the search for the cause failed: {}", toString(culprit.takeError()));
+    return;
+  }
+  printCulprit(*culprit);
+  report["culprit"] = toJson(*culprit);
+}
+
+} // namespace
+
+Error checkCommand(const Options &options, const Specialization &fixed, json::Object &report) {
   bool isCompiled = isCompiledModel(options.model);
   if (Error error = isCompiled ? verifyFile(options.model) : Error::success())
     return error;
@@ -124,41 +135,31 @@ Error check(const Options &options, const Specialization &fixed, llvm::json::Arr
     return error;
 
   Tolerance tolerance{options.relativeTolerance, options.absoluteTolerance};
-  noteType(expected->half, dtypeNamed(options.precision).value_or(DType::F32));
+  // tf32 has as many bits of fraction as f16.
+  noteType(expected->half, options.precision == "tf32"
+                               ? DType::F16
+                               : dtypeNamed(options.precision).value_or(DType::F32));
   if (std::optional<DType> half = expected->half; half && !tolerance.relative)
     tolerance.relative = relativeToleranceOf(*half);
   SmallVector<std::string> names = model->outputNames();
+  json::Array entries;
   size_t failures = 0;
   for (auto [name, output, reference] : llvm::zip_equal(names, actual, expected->outputs)) {
     Verdict verdict = judge(output, reference, tolerance);
     printLine("{}: {}", name, verdict.text);
-    llvm::json::Object entry = describeTensor(name, output);
+    json::Object entry = describeTensor(name, output);
     entry["agrees"] = verdict.agrees;
     entry["verdict"] = verdict.text;
-    report.push_back(std::move(entry));
+    entries.push_back(std::move(entry));
     failures += verdict.agrees ? 0 : 1;
   }
+  report["outputs"] = std::move(entries);
   if (failures == 0)
     return Error::success();
-  if (Error error = printCulprit(options, expected->instance, expected->outputs, tolerance))
-    printLine("the search for the cause failed: {}", toString(std::move(error)));
+  reportCulprit(Culprit::find(options, expected->instance, expected->outputs, tolerance), report);
   return makeError(ErrorKind::Model,
                    "{}: the compiled and interpreted results differ in {} of {} outputs",
                    options.model, failures, names.size());
-}
-
-} // namespace
-
-Error checkCommand(const Options &options, const Specialization &fixed) {
-  llvm::json::Array outputs;
-  Error outcome = check(options, fixed, outputs);
-  if (!options.json)
-    return outcome;
-  llvm::json::Object report{{"passed", !outcome}, {"outputs", std::move(outputs)}};
-  if (outcome)
-    report["error"] = llvm::json::fixUTF8(toStringWithoutConsuming(outcome));
-  printJson(std::move(report));
-  return outcome;
 }
 
 } // namespace tw::cli

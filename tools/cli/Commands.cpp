@@ -3,6 +3,7 @@
 #include "tools/cli/Commands.h"
 
 #include "codegen/Pipeline.h"
+#include "codegen/jit/Targets.h"
 #include "tools/cli/Inputs.h"
 #include "tools/cli/Output.h"
 
@@ -22,10 +23,13 @@ static Error checkNothingToCompile(const Options &options) {
   return Error::success();
 }
 
-static Error dispatch(const Options &options) {
+static Error dispatch(const Options &options, json::Object &report) {
   if (isCompiledModel(options.model))
     if (Error error = checkNothingToCompile(options))
       return error;
+  // The runtime, which loads a .twm file, makes no suggestions.
+  if (Error error = jit::deviceNamed(options.device).takeError())
+    return error;
   // The compiler takes these from the environment, so that they also serve in a user's program.
   if (options.disable)
     ::setenv(disableVariable, options.disable->c_str(), /*replace=*/1);
@@ -36,22 +40,22 @@ static Error dispatch(const Options &options) {
     return fixed.takeError();
   switch (options.command) {
   case Command::Compile:
-    return compileCommand(options, *fixed);
+    return compileCommand(options, *fixed, report);
   case Command::Run:
-    return runCommand(options, *fixed);
+    return runCommand(options, *fixed, report);
   case Command::Check:
-    return checkCommand(options, *fixed);
+    return checkCommand(options, *fixed, report);
   case Command::Bench:
-    return benchCommand(options, *fixed);
+    return benchCommand(options, *fixed, report);
   case Command::Explain:
-    return explainCommand(options, *fixed);
+    return explainCommand(options, *fixed, report);
   case Command::Info:
     break;
   }
-  return infoCommand(options);
+  return infoCommand(options, report);
 }
 
-static ExitStatus report(Error error) {
+static ExitStatus conclude(Error error) {
   if (!error)
     return Success;
   CompileError failure = takeError(std::move(error));
@@ -69,9 +73,17 @@ ExitStatus execute(const Options &options) {
   llvm::install_bad_alloc_error_handler([](void *, const char *, bool) { exitOutOfMemory(); });
   if (options.json)
     reserveStandardOutput();
-  Error outcome = dispatch(options);
-  ExitStatus printing = report(flushStandardOutput());
-  return std::max(printing, report(std::move(outcome)));
+  json::Object report;
+  Error outcome = dispatch(options, report);
+  if (options.json) {
+    if (options.command == Command::Check)
+      report["passed"] = !outcome;
+    if (outcome)
+      report["error"] = json::fixUTF8(toStringWithoutConsuming(outcome));
+    llvm::outs() << toLine(std::move(report));
+  }
+  ExitStatus printing = conclude(flushStandardOutput());
+  return std::max(printing, conclude(std::move(outcome)));
 }
 
 } // namespace tw::cli

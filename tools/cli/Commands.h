@@ -1,17 +1,19 @@
-// The commands. `fixed` holds what --dim and --bind say.
+// The commands. `fixed` holds what --dim and --bind say. With --json a command fills `report`,
+// which is printed whether or not it then fails.
 
 #pragma once
 
 #include "codegen/jit/Source.h"
+#include "tools/cli/Json.h"
 #include "tools/cli/Options.h"
 
 namespace tw::cli {
 
-Error compileCommand(const Options &options, const Specialization &fixed);
-Error runCommand(const Options &options, const Specialization &fixed);
-Error checkCommand(const Options &options, const Specialization &fixed);
-Error benchCommand(const Options &options, const Specialization &fixed);
-Error explainCommand(const Options &options, const Specialization &fixed);
-Error infoCommand(const Options &options);
+Error compileCommand(const Options &options, const Specialization &fixed, json::Object &report);
+Error runCommand(const Options &options, const Specialization &fixed, json::Object &report);
+Error checkCommand(const Options &options, const Specialization &fixed, json::Object &report);
+Error benchCommand(const Options &options, const Specialization &fixed, json::Object &report);
+Error explainCommand(const Options &options, const Specialization &fixed, json::Object &report);
+Error infoCommand(const Options &options, json::Object &report);
 
 } // namespace tw::cli

@@ -7,6 +7,7 @@
 #include "tools/cli/Commands.h"
 #include "tools/cli/Output.h"
 #include "tools/cli/Progress.h"
+#include "tools/cli/Stopwatch.h"
 
 #include "llvm/ADT/StringSet.h"
 #include "llvm/ADT/StringSwitch.h"
@@ -32,9 +33,22 @@ std::optional<GpuTarget::Language> languageNamed(StringRef name) {
       .Default(std::nullopt);
 }
 
+json::Array describeFiles(ArrayRef<StringRef> paths) {
+  json::Array files;
+  for (StringRef path : paths) {
+    json::Object file{{"path", json::fixUTF8(path)}};
+    if (uint64_t bytes = 0; !llvm::sys::fs::file_size(path, bytes))
+      file["bytes"] = bytes;
+    files.push_back(std::move(file));
+  }
+  return files;
+}
+
 /// Calls `write` with the model's graph, unless one of `outputs` is a file that it comes from.
 Error withGraph(const Options &options, const Specialization &fixed, ArrayRef<StringRef> outputs,
-                llvm::function_ref<Error(ModuleOp)> write) {
+                json::Object &report, llvm::function_ref<Error(ModuleOp)> write) {
+  Stopwatch elapsed;
+  Progress progress("compiling " + options.model);
   Expected<std::unique_ptr<Source>> source = Source::open(options.model);
   if (!source)
     return source.takeError();
@@ -51,10 +65,14 @@ Error withGraph(const Options &options, const Specialization &fixed, ArrayRef<St
         return makeError(ErrorKind::Usage, "-o {} would overwrite {}; choose another file",
                          options.output,
                          file == options.model ? "the model" : "the model's weights");
-  return write(**module);
+  if (Error error = write(**module))
+    return error;
+  report["files"] = describeFiles(outputs);
+  report["compile_seconds"] = elapsed.seconds();
+  return Error::success();
 }
 
-Error writeStage(const Options &options, const Specialization &fixed) {
+Error writeStage(const Options &options, const Specialization &fixed, json::Object &report) {
   if (StringRef(options.arch).contains(','))
     return makeError(ErrorKind::Usage, "--emit {} takes one architecture, not a list",
                      options.emit);
@@ -64,41 +82,44 @@ Error writeStage(const Options &options, const Specialization &fixed) {
     return target.takeError();
   if (Error error = precisionNamed(options.precision).moveInto(target->precision))
     return error;
-  return withGraph(options, fixed, {options.output}, [&](ModuleOp module) -> Error {
-    Expected<std::string> text = withProgress("compiling " + options.model, [&] {
-      return compileToText(module, *target, stageNamed(options.emit));
-    });
-    if (!text)
-      return text.takeError();
-    if (options.output != "-")
-      return writeFile(options.output, {*text});
-    llvm::outs() << *text;
-    return Error::success();
-  });
+  std::string text;
+  auto write = [&](ModuleOp module) -> Error {
+    if (Error error = compileToText(module, *target, stageNamed(options.emit)).moveInto(text))
+      return error;
+    return options.output == "-" ? Error::success() : writeFile(options.output, {text});
+  };
+  if (Error error = withGraph(options, fixed, {options.output}, report, write))
+    return error;
+  // Only now is the line of progress gone.
+  if (options.output == "-")
+    llvm::outs() << text;
+  return Error::success();
 }
 
 Error withPackage(const Options &options, const Specialization &fixed, ArrayRef<StringRef> outputs,
-                  llvm::function_ref<Error(const rt::Package &)> write) {
+                  json::Object &report, llvm::function_ref<Error(const rt::Package &)> write) {
   Expected<jit::Destination> destination =
       jit::Destination::parse(options.device, options.arch, options.precision);
   if (!destination)
     return destination.takeError();
-  return withGraph(options, fixed, outputs, [&](ModuleOp module) -> Error {
-    Progress progress("compiling " + options.model);
+  return withGraph(options, fixed, outputs, report, [&](ModuleOp module) -> Error {
     Expected<rt::Package> package = destination->compile(module);
-    return package ? write(*package) : package.takeError();
+    if (!package)
+      return package.takeError();
+    report["targets"] = package->listTargets();
+    return write(*package);
   });
 }
 
-Error writeTwm(const Options &options, const Specialization &fixed) {
+Error writeTwm(const Options &options, const Specialization &fixed, json::Object &report) {
   if (options.output == "-")
     return makeError(ErrorKind::Usage, "a .twm file is not text; give -o a file, or choose --emit");
-  return withPackage(options, fixed, {options.output}, [&](const rt::Package &package) {
+  return withPackage(options, fixed, {options.output}, report, [&](const rt::Package &package) {
     return savePackage(package, options.output);
   });
 }
 
-Error writeObject(const Options &options, const Specialization &fixed) {
+Error writeObject(const Options &options, const Specialization &fixed, json::Object &report) {
   llvm::SmallString<256> header(options.output);
   llvm::sys::path::replace_extension(header, "h");
   if (options.output == "-" || options.output == header)
@@ -108,18 +129,21 @@ Error writeObject(const Options &options, const Specialization &fixed) {
                       header.str().str()};
   if (Error error = Embedding::checkPrefix(embedding.prefix))
     return error;
-  return withPackage(options, fixed, {options.output, header},
+  return withPackage(options, fixed, {options.output, header}, report,
                      [&](const rt::Package &package) { return embedding.write(package); });
 }
 
 } // namespace
 
-Error compileCommand(const Options &options, const Specialization &fixed) {
+Error compileCommand(const Options &options, const Specialization &fixed, json::Object &report) {
+  if (options.json && options.output == "-")
+    return makeError(ErrorKind::Usage, "--json takes standard output; give -o a file");
   if (options.emit == "object")
-    return writeObject(options, fixed);
+    return writeObject(options, fixed, report);
   if (options.prefix)
     return makeError(ErrorKind::Usage, "--prefix needs --emit object");
-  return options.emit == "twm" ? writeTwm(options, fixed) : writeStage(options, fixed);
+  return options.emit == "twm" ? writeTwm(options, fixed, report)
+                               : writeStage(options, fixed, report);
 }
 
 } // namespace tw::cli

@@ -7,6 +7,7 @@
 #include "codegen/jit/Device.h"
 #include "ir/interpreter/Interpreter.h"
 #include "tools/cli/Output.h"
+#include "tools/cli/Progress.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -21,6 +22,7 @@ struct Snapshot {
 /// The interpreter is slow, so this bisects. Null if the last snapshot still agrees.
 const Snapshot *findPass(ArrayRef<Snapshot> snapshots, ArrayRef<Tensor> inputs,
                          ArrayRef<Tensor> expected, const Tolerance &tolerance) {
+  Progress progress("looking for the pass that departs");
   auto agrees = [&](const Snapshot &snapshot) {
     auto outputs = llvm::expectedToOptional(interpret(snapshot.module.get(), inputs));
     return outputs && llvm::equal(*outputs, expected, [&](const Tensor &lhs, const Tensor &rhs) {
@@ -54,27 +56,24 @@ SmallVector<Value> exposeResults(GraphOp graph) {
   return results.takeVector();
 }
 
-void printDeparture(Operation *op, size_t result, StringRef difference) {
+/// `op` itself, or those in it if it is a loop.
+std::vector<Culprit::Launch> launchesOf(Operation *op) {
   auto module = op->getParentOfType<ModuleOp>();
+  std::vector<Culprit::Launch> launches;
   size_t number = 0;
   module.walk([&](LaunchOp launch) {
     ++number;
-    if (!op->isAncestor(launch))
-      return;
-    printLine("{}: {}, in launch {}",
-              op == launch ? "first kernel that departs" : "in the first loop that departs",
-              launch.getKernel(), number);
-    if (SmallVector<std::string> nodes = sourceNodes(launch.getLoc()); !nodes.empty())
-      printLine("  nodes     {}", listNames(nodes));
-    printLine("  schedule  {}",
-              textOf(module.lookupSymbol<KernelOp>(launch.getKernel()).getScheduleAttr()));
+    if (op->isAncestor(launch))
+      launches.push_back(
+          {launch.getKernel().str(),
+           textOf(module.lookupSymbol<KernelOp>(launch.getKernel()).getScheduleAttr()), number,
+           sourceNodes(launch.getLoc())});
   });
-  printLine("  result {}  {}", result, difference);
+  return launches;
 }
 
-/// Returns whether any kernel departs.
-Expected<bool> printFirstDeparture(const Options &options, ModuleOp scheduled,
-                                   ArrayRef<Tensor> inputs, const Tolerance &tolerance) {
+Error findDeparture(const Options &options, ModuleOp scheduled, ArrayRef<Tensor> inputs,
+                    const Tolerance &tolerance, Culprit &culprit) {
   GraphOp graph = graphOf(scheduled);
   SmallVector<Value> exposed = exposeResults(graph);
   Expected<Model> model = Model::compile(options, scheduled);
@@ -91,28 +90,29 @@ Expected<bool> printFirstDeparture(const Options &options, ModuleOp scheduled,
   for (auto [value, output] : llvm::zip_equal(exposed, outputs))
     compiled[value] = output;
 
-  bool isFound = false;
   auto compareResults = [&](Operation *op, llvm::MutableArrayRef<Tensor> interpreted) {
     for (auto [number, result, tensor] : llvm::enumerate(op->getResults(), interpreted)) {
-      if (isFound || !compiled.contains(result))
+      if (!culprit.difference.empty() || !compiled.contains(result))
         continue;
       Verdict verdict = judge(compiled[result], tensor, tolerance);
-      isFound = !verdict.agrees;
-      if (isFound)
-        printDeparture(op, number, verdict.text);
-      else
+      if (verdict.agrees) {
         tensor = compiled[result];
+        continue;
+      }
+      culprit.launches = launchesOf(op);
+      culprit.isLoop = isa<LoopOp>(op);
+      culprit.result = number;
+      culprit.difference = verdict.text;
     }
   };
-  if (Error error = interpret(scheduled, inputs, compareResults).takeError())
-    return error;
-  return isFound;
+  Progress progress("looking for the kernel that departs");
+  return interpret(scheduled, inputs, compareResults).takeError();
 }
 
 } // namespace
 
-Error printCulprit(Options options, const Instance &instance, ArrayRef<Tensor> expected,
-                   const Tolerance &tolerance) {
+Expected<Culprit> Culprit::find(Options options, const Instance &instance,
+                                ArrayRef<Tensor> expected, const Tolerance &tolerance) {
   if (options.device == "auto") {
     options.device = tw_last_run_device();
     options.arch = options.device == "cpu" ? options.arch : "";
@@ -126,16 +126,43 @@ Error printCulprit(Options options, const Instance &instance, ArrayRef<Tensor> e
   if (Error error = runPasses(*module, device->target(), {.afterPass = keep}))
     return error;
 
-  const Snapshot *snapshot = findPass(snapshots, instance.inputs, expected, tolerance);
-  if (snapshot)
-    printLine("first pass that changes the interpreter's results: {}", snapshot->pass);
-  Expected<bool> departs = printFirstDeparture(options, *module, instance.inputs, tolerance);
-  if (!departs)
-    return departs.takeError();
-  if (!*departs)
+  Culprit culprit;
+  if (const Snapshot *snapshot = findPass(snapshots, instance.inputs, expected, tolerance))
+    culprit.pass = snapshot->pass;
+  if (Error error = findDeparture(options, *module, instance.inputs, tolerance, culprit))
+    return error;
+  return culprit;
+}
+
+void printCulprit(const Culprit &culprit) {
+  if (!culprit.pass.empty())
+    printLine("first pass that changes the interpreter's results: {}", culprit.pass);
+  for (const Culprit::Launch &launch : culprit.launches) {
+    printLine("{}: {}, in launch {}",
+              culprit.isLoop ? "in the first loop that departs" : "first kernel that departs",
+              launch.kernel, launch.number);
+    if (!launch.nodes.empty())
+      printLine("  nodes     {}", listNames(launch.nodes));
+    printLine("  schedule  {}", launch.schedule);
+  }
+  if (!culprit.difference.empty())
+    printLine("  result {}  {}", culprit.result, culprit.difference);
+  else
     printLine("each kernel agrees with the interpreter on its own operands{}",
-              snapshot ? "" : "; their small errors add up, unless --disable reuse-memory helps");
-  return Error::success();
+              culprit.pass.empty()
+                  ? "; their small errors add up, unless --disable reuse-memory helps"
+                  : "");
+}
+
+json::Object toJson(const Culprit &culprit) {
+  json::Array launches;
+  for (const Culprit::Launch &launch : culprit.launches)
+    launches.push_back(json::Object{{"kernel", json::fixUTF8(launch.kernel)},
+                                    {"number", launch.number},
+                                    {"nodes", textsOf(launch.nodes)},
+                                    {"schedule", launch.schedule}});
+  return json::Object{{"pass", culprit.pass.empty() ? json::Value(nullptr) : culprit.pass},
+                      {"launches", std::move(launches)}};
 }
 
 } // namespace tw::cli

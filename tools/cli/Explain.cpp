@@ -36,7 +36,7 @@ Error writePage(const Options &options, const Explanation &explanation, const In
 
 } // namespace
 
-Error explainCommand(const Options &options, const Specialization &fixed) {
+Error explainCommand(const Options &options, const Specialization &fixed, json::Object &report) {
   if (isCompiledModel(options.model))
     return makeError(ErrorKind::Usage, "{} holds no graph; explain its source", options.model);
   if (options.device == "auto")
@@ -65,7 +65,7 @@ Error explainCommand(const Options &options, const Specialization &fixed) {
   if (writesPage)
     return writePage(options, *explanation, *instance, *inputs);
   if (options.json)
-    llvm::outs() << toJson(*explanation);
+    report = toJson(*explanation);
   else
     printExplanation(*explanation);
   return Error::success();

@@ -67,7 +67,7 @@ struct Explanation {
 };
 
 void printExplanation(const Explanation &explanation);
-std::string toJson(const Explanation &explanation);
+json::Object toJson(const Explanation &explanation);
 /// An HTML page that refers to nothing outside itself.
 std::string toPage(const Explanation &explanation, const Measurement &measurement);
 

@@ -5,13 +5,9 @@
 #include "tools/cli/Output.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/JSON.h"
 
 namespace tw::cli {
 namespace {
-
-namespace json = llvm::json;
 
 /// page/Page.html, with its style and its script.
 constexpr llvm::StringLiteral pageTemplate =
@@ -43,10 +39,6 @@ void printKernel(const Explanation::Kernel &kernel, const Explanation::Step &fir
   for (const auto &[node, readers, reason] : kernel.boundaries)
     printLine("  not fused with {}{}:\n            {}", fmt::join(readers, ", "),
               node.empty() ? "" : ", after " + listNames(node), reason);
-}
-
-json::Array textsOf(ArrayRef<std::string> texts) {
-  return json::Array(llvm::map_range(texts, json::fixUTF8));
 }
 
 json::Value describeStep(const Explanation::Step &step) {
@@ -93,8 +85,8 @@ void printExplanation(const Explanation &explanation) {
     printKernel(kernel, explanation.after[kernel.launches.front()]);
 }
 
-std::string toJson(const Explanation &explanation) {
-  json::Value whole = json::Object{
+json::Object toJson(const Explanation &explanation) {
+  return json::Object{
       {"model", json::fixUTF8(explanation.model)},
       {"target", explanation.target},
       {"sizes", textsOf(explanation.sizes)},
@@ -103,12 +95,11 @@ std::string toJson(const Explanation &explanation) {
       {"kernels", json::Array(llvm::map_range(explanation.kernels, describeKernel))},
       {"slots", explanation.slots},
       {"lifetimes", json::Array(llvm::map_range(explanation.lifetimes, describeLifetime))}};
-  return llvm::formatv("{0}\n", whole);
 }
 
 std::string toPage(const Explanation &explanation, const Measurement &measurement) {
   std::string data =
-      fmt::format(R"({{"model": {}, "times": {}}})", toJson(explanation), toJson(measurement));
+      toLine(json::Object{{"model", toJson(explanation)}, {"times", toJson(measurement)}});
   // A name could otherwise end the script element. In JSON, only a string can hold a "<".
   std::string escaped = llvm::join(llvm::split(data, '<'), "\\u003c");
   auto [head, tail] = pageTemplate.split("{{data}}");

@@ -1,7 +1,6 @@
 // `tenweld info`: what there is to run models on, and what to do about a GPU that is missing.
 
 #include "tools/cli/Commands.h"
-#include "tools/cli/Json.h"
 #include "tools/cli/Model.h"
 #include "tools/cli/Output.h"
 
@@ -54,8 +53,6 @@ void print(const tw_missing_api &missing) {
   printField("fix", missing.fix);
 }
 
-namespace json = llvm::json;
-
 json::Value textOrNull(StringRef text) {
   return text.empty() ? json::Value(nullptr) : json::fixUTF8(text);
 }
@@ -103,13 +100,13 @@ json::Object describe(const tw_machine *machine) {
 
 } // namespace
 
-Error infoCommand(const Options &options) {
+Error infoCommand(const Options &options, json::Object &report) {
   tw_machine *machine = nullptr;
   if (Error error = fromApi(tw_describe_machine(&machine)))
     return error;
   std::unique_ptr<tw_machine, decltype(&tw_machine_free)> owner(machine, tw_machine_free);
   if (options.json) {
-    printJson(describe(machine));
+    report = describe(machine);
     return Error::success();
   }
   print(*tw_machine_cpu(machine));

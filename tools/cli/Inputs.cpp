@@ -18,10 +18,6 @@ namespace {
 /// Small, so that the interpreter is quick, and odd, so that every tile has a remainder.
 constexpr int64_t defaultSize = 7;
 
-std::string quoteAll(ArrayRef<StringRef> names) {
-  return names.empty() ? "none" : '"' + llvm::join(names, "\", \"") + '"';
-}
-
 Error givenTwice(StringRef option, StringRef name) {
   return makeError(ErrorKind::Usage, "{} names \"{}\" twice", option, name);
 }
@@ -61,16 +57,16 @@ Expected<Tensor> readArray(StringRef path, StringRef name) {
     if (key == name || arrays->size() == 1)
       return array;
   auto keys = llvm::to_vector_of<StringRef>(llvm::make_first_range(*arrays));
-  return makeError(ErrorKind::Input, "{} has no array \"{}\"; it has {}{}", path, name,
-                   quoteAll(keys), suggestionFor(name, keys));
+  return makeError(ErrorKind::Input, "{} has no array \"{}\"; it has {}", path, name,
+                   listKnownNames(name, keys));
 }
 
 Error checkIsInput(StringRef name, ArrayRef<tw_tensor_info> infos) {
   auto names = llvm::map_to_vector(infos, [](auto &input) { return StringRef(input.name); });
   if (llvm::is_contained(names, name))
     return Error::success();
-  return makeError(ErrorKind::Input, "unknown input \"{}\"; the model takes {}{}", name,
-                   quoteAll(names), suggestionFor(name, names));
+  return makeError(ErrorKind::Input, "unknown input \"{}\"; the model takes {}", name,
+                   listKnownNames(name, names));
 }
 
 /// The tensors that one --input gives.
@@ -131,10 +127,9 @@ Expected<DimValues> settledSizes(const Options &options, ArrayRef<tw_tensor_info
   }
   for (const auto &[name, size] : *sizes) {
     if (!names.contains(name))
-      return makeError(
-          ErrorKind::Usage, "--size: the inputs have no free dimension \"{}\"; {}{}", name,
-          names.empty() ? "all are fixed" : "they have " + quoteAll(names.getArrayRef()),
-          suggestionFor(name, names.getArrayRef()));
+      return makeError(ErrorKind::Usage,
+                       "--size: the inputs have no free dimension \"{}\"; they have {}", name,
+                       listKnownNames(name, names.getArrayRef()));
     if (int64_t actual = seen.try_emplace(name, size).first->second; actual != size)
       return makeError(ErrorKind::Usage, "--size {}={} contradicts an input, where it is {}", name,
                        size, actual);

@@ -2,10 +2,10 @@
 
 #include "ir/Error.h"
 
+#include "llvm/Support/FormatVariadic.h"
+
 namespace tw::cli {
 namespace {
-
-namespace json = llvm::json;
 
 json::Value elementAt(const Tensor &tensor, int64_t offset) {
   DType dtype = tensor.dtype;
@@ -42,6 +42,12 @@ json::Object describeTensor(StringRef name, const Tensor &tensor) {
 
 json::Value valuesOf(const Tensor &tensor) { return listAt(tensor, 0, 0); }
 
-void printJson(json::Object object) { llvm::outs() << json::Value(std::move(object)) << '\n'; }
+json::Array textsOf(ArrayRef<std::string> texts) {
+  return json::Array(llvm::map_range(texts, json::fixUTF8));
+}
+
+std::string toLine(json::Object object) {
+  return llvm::formatv("{0}\n", json::Value(std::move(object)));
+}
 
 } // namespace tw::cli

@@ -1,4 +1,4 @@
-// What `--json` prints.
+// The parts that the commands' JSON has in common.
 
 #pragma once
 
@@ -8,13 +8,17 @@
 
 namespace tw::cli {
 
+namespace json = llvm::json;
+
 /// The name, the type and the shape.
-llvm::json::Object describeTensor(StringRef name, const Tensor &tensor);
+json::Object describeTensor(StringRef name, const Tensor &tensor);
 
 /// Nested lists. JSON has no numbers for "nan", "inf" and "-inf", so those are strings.
-llvm::json::Value valuesOf(const Tensor &tensor);
+json::Value valuesOf(const Tensor &tensor);
 
-/// One line on standard output.
-void printJson(llvm::json::Object object);
+/// A model's names, which need not be UTF-8.
+json::Array textsOf(ArrayRef<std::string> texts);
+
+std::string toLine(json::Object object);
 
 } // namespace tw::cli

@@ -93,14 +93,20 @@ CLI::Validator atLeast(int lowest) {
   return {validate, ""};
 }
 
+CLI::Validator wholeNumber() {
+  auto validate = [](const std::string &text) {
+    return llvm::all_of(text, llvm::isDigit) ? "" : "expected a whole number, not " + text;
+  };
+  return {validate, ""};
+}
+
 CLI::Validator oneOf(const std::vector<llvm::StringRef> &choices) {
-  std::string listed = llvm::join(choices, ", ");
-  auto validate = [choices, listed](const std::string &text) {
+  auto validate = [choices](const std::string &text) {
     return llvm::is_contained(choices, text)
                ? ""
-               : "expected one of " + listed + ", not " + text + suggestionFor(text, choices);
+               : "unknown kind \"" + text + "\"; choose " + listChoices(text, choices);
   };
-  return {validate, "{" + listed + "}"};
+  return {validate, ""};
 }
 
 /// An entry is NAME=VALUE or, if there is a `wholeFile` extension, a file that has it.
@@ -133,9 +139,12 @@ CLI::App &addCommand(CLI::App &program, Options &options, Command command, const
       ->type_name("TYPE");
   app.add_option("--disable", options.disable,
                  "Optimisations to turn off, such as fuse,tile or all")
-      ->type_name("NAMES");
+      ->type_name("NAMES")
+      ->delimiter(',')
+      ->join();
   app.add_option("--dump-ir", options.dumpFolder, "Write the IR after each pass into this folder")
       ->type_name("DIR");
+  app.add_flag("--json", options.json, "Print JSON, and any other text on standard error");
   return app;
 }
 
@@ -146,11 +155,11 @@ void addRunOptions(CLI::App &app, Options &options, const char *seedHelp) {
           ".npz");
   addList(app, "--size", options.sizes, "NAME=N",
           "A dimension of the random inputs; the model stays symbolic");
-  app.add_option("--seed", options.seed, seedHelp)->type_name("N")->check(atLeast(0));
+  app.add_option("--seed", options.seed, seedHelp)->type_name("N")->check(wholeNumber());
   app.add_option("--threads", options.threads, "The most threads to use (default: all)")
       ->type_name("N")
-      ->check(atLeast(1));
-  app.add_flag("--json", options.json, "Print JSON, and any other text on standard error");
+      ->check(atLeast(1))
+      ->check(wholeNumber());
 }
 
 void addCommands(CLI::App &program, Options &options) {
@@ -159,10 +168,11 @@ void addCommands(CLI::App &program, Options &options) {
   CLI::App &compile =
       addCommand(program, options, Command::Compile, "compile",
                  "Write a compiled model, or a stage of it, to a file", compileExamples);
-  compile.add_option("--emit", options.emit, "What to write (default: twm)")
-      ->type_name("")
-      ->check(
-          oneOf({"twm", "object", "graph", "kernels", "llvm", "asm", "ptx", "spirv", "opencl-c"}));
+  std::vector<llvm::StringRef> kinds{"twm", "object", "graph", "kernels", "llvm",
+                                     "asm", "ptx",    "spirv", "opencl-c"};
+  compile.add_option("--emit", options.emit, llvm::join(kinds, ", ") + " (default: twm)")
+      ->type_name("KIND")
+      ->check(oneOf(kinds));
   compile.add_option("-o,--output", options.output, "The file to write, or - for standard output")
       ->required()
       ->type_name("OUT");
@@ -234,6 +244,8 @@ std::optional<std::string> describeUnknownWord(const CLI::App &program) {
   else
     for (const CLI::App *command : program.get_subcommands(nullptr))
       names.push_back(command->get_name());
+  if (isOption && llvm::is_contained(names, word))
+    return "the option \"" + word.str() + "\" belongs after the command";
   return (isOption ? "unknown option \"" : "unknown command \"") + word.str() + '"' +
          suggestionFor(word, std::vector<llvm::StringRef>(names.begin(), names.end()));
 }
@@ -248,8 +260,15 @@ int runProgram(int argc, char **argv) {
   program.footer(overview)->require_subcommand(0, 1);
   program.set_version_flag("--version", std::string("tenweld ") + tw_version());
   addCommands(program, options);
+  // CLI11 takes the words last first. `help run` is `run --help`.
+  std::vector<std::string> words(std::reverse_iterator(argv + argc),
+                                 std::reverse_iterator(argv + std::min(argc, 1)));
+  if (!words.empty() && words.back() == "help") {
+    words.pop_back();
+    words.insert(words.begin(), "--help");
+  }
   try {
-    program.parse(argc, argv);
+    program.parse(words);
   } catch (const CLI::ParseError &error) {
     return program.exit(error) == 0 ? Success : WrongUsage;
   }

@@ -1,163 +1,121 @@
+// Times whole runs first, and then each launch in runs of its own, since profiling slows a run.
+
 #include "tools/cli/Measurement.h"
 
-#include "tools/cli/Output.h"
-
-#include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/JSON.h"
+#include "tools/cli/Progress.h"
+#include "tools/cli/Stopwatch.h"
 
 namespace tw::cli {
 namespace {
 
-namespace json = llvm::json;
-using Ceilings = std::optional<tw_ceilings>;
+/// Of the time that the latency is measured for.
+constexpr double warmUpShare = 0.1;
+constexpr double profileShare = 0.5;
+/// Enough for a median, however slow the model.
+constexpr size_t fewestRuns = 3;
+/// Bounds the memory that the samples of a very quick model take.
+constexpr size_t mostRuns = 1'000'000;
 
-/// A row of the table then fits in about 120 columns.
-constexpr size_t nodeNameWidth = 50;
-
-std::string formatTime(double seconds) {
-  if (seconds < 1e-3)
-    return fmt::format("{:.1f} us", seconds * 1e6);
-  return seconds < 1 ? fmt::format("{:.2f} ms", seconds * 1e3) : fmt::format("{:.2f} s", seconds);
-}
-
-/// Exporters put the module's path first, so the end of a name says the most.
-std::string abbreviateNodes(ArrayRef<std::string> nodes) {
-  if (nodes.empty())
-    return "";
-  StringRef first = nodes.front();
-  std::string text = first.str();
-  if (first.size() > nodeNameWidth) {
-    auto continuesCharacter = [](char byte) { return (byte & 0xC0) == 0x80; };
-    text = "..." + first.take_back(nodeNameWidth - 3).drop_while(continuesCharacter).str();
+/// Calls `action` again and again for about `seconds`, and returns the time that each call took.
+Expected<std::vector<double>> repeatFor(double seconds, llvm::function_ref<Error()> action) {
+  std::vector<double> times;
+  Stopwatch total;
+  while (times.size() < fewestRuns || (times.size() < mostRuns && total.seconds() < seconds)) {
+    Stopwatch call;
+    if (Error error = action())
+      return error;
+    times.push_back(call.seconds());
   }
-  return nodes.size() == 1 ? text : fmt::format("{} +{}", text, nodes.size() - 1);
+  return times;
 }
 
-/// What the work would take at the rate of arithmetic, and at that of copying. It is held against
-/// whichever is longer.
-std::pair<double, double> floorsOf(const Work &work, const tw_ceilings &ceilings) {
-  return {work.flops / ceilings.flops_per_second, work.bytes / ceilings.bytes_per_second};
+/// Reorders `samples`.
+double quantile(std::vector<double> &samples, double share) {
+  auto chosen = samples.begin() + std::lround(share * static_cast<double>(samples.size() - 1));
+  std::ranges::nth_element(samples, chosen);
+  return *chosen;
 }
 
-double perSecond(double amount, const Work &work) {
-  return work.seconds > 0 ? amount / work.seconds : 0;
-}
-
-/// Two cells: a rate and its share of the ceiling, or without ceilings both rates.
-std::string formatRates(const Work &work, const Ceilings &ceilings) {
-  double gigaflops = perSecond(work.flops, work) / 1e9;
-  double gigabytes = perSecond(work.bytes, work) / 1e9;
-  if (!ceilings)
-    return fmt::format("{:>14.1f}  {:>7.1f}", gigaflops, gigabytes);
-  auto [arithmetic, memory] = floorsOf(work, *ceilings);
-  return fmt::format("{:>14}  {:>6.0f}%",
-                     arithmetic > memory ? fmt::format("{:.1f} GFLOP/s", gigaflops)
-                                         : fmt::format("{:.1f} GB/s", gigabytes),
-                     100 * perSecond(std::max(arithmetic, memory), work));
-}
-
-void printKernels(ArrayRef<Work> kernels, const Ceilings &ceilings) {
-  double total = 0;
-  size_t width = StringRef("kernel").size();
-  for (const Work &work : kernels) {
-    total += work.seconds;
-    width = std::max(width, work.kernel.size());
+/// Some launches' time together in each profiled run.
+struct Samples {
+  void add(const tw_launch_info &launch, size_t run) {
+    seconds.resize(run + 1);
+    seconds.back() += launch.seconds;
+    if (run > 0)
+      return;
+    work.kernel = launch.kernel;
+    work.nodes.insert(work.nodes.end(), launch.nodes, launch.nodes + launch.node_count);
+    ++work.launches;
+    work.flops += static_cast<double>(launch.flops);
+    work.bytes += static_cast<double>(launch.bytes);
   }
-  auto printRow = [&](const auto &name, const auto &...cells) {
-    printLine("{:{}}  {:>8}  {:>9}  {:>6}  {}  {}", name, width, cells...);
+
+  Work finish() {
+    work.seconds = quantile(seconds, 0.5);
+    return std::move(work);
+  }
+
+  Work work;
+  std::vector<double> seconds;
+};
+
+Error profileKernels(Model &model, const NamedTensors &inputs, SmallVector<Tensor> &outputs,
+                     double seconds, Measurement &measurement) {
+  std::vector<Samples> launches;
+  llvm::MapVector<std::string, Samples, llvm::StringMap<unsigned>> kernels;
+  size_t run = 0;
+  auto profileOnce = [&]() -> Error {
+    Expected<Profile> profile = model.profile(inputs, outputs);
+    if (!profile)
+      return profile.takeError();
+    launches.resize(tw_profile_launch_count(profile->get()));
+    measurement.arenaBytes = tw_profile_arena_bytes(profile->get());
+    for (auto [index, samples] : llvm::enumerate(launches)) {
+      const tw_launch_info &launch = *tw_profile_launch(profile->get(), index);
+      samples.add(launch, run);
+      kernels[launch.kernel].add(launch, run);
+    }
+    ++run;
+    return Error::success();
   };
-  printLine("");
-  printRow(
-      "kernel", "launches", "time", "share",
-      fmt::format("{:>14}  {:>7}", ceilings ? "rate" : "GFLOP/s", ceilings ? "ceiling" : "GB/s"),
-      "source nodes");
-  for (const Work &work : kernels)
-    printRow(work.kernel, work.launches, formatTime(work.seconds),
-             fmt::format("{:.1f}%", 100 * work.seconds / total), formatRates(work, ceilings),
-             abbreviateNodes(work.nodes));
-}
+  if (Error error = repeatFor(seconds, profileOnce).takeError())
+    return error;
 
-json::Object describe(const Work &work, const Ceilings &ceilings) {
-  json::Object object{{"kernel", json::fixUTF8(work.kernel)},
-                      {"nodes", json::Array(llvm::map_range(work.nodes, json::fixUTF8))},
-                      {"launches", work.launches},
-                      {"seconds", work.seconds},
-                      {"flops", work.flops},
-                      {"bytes", work.bytes},
-                      {"flops_per_second", perSecond(work.flops, work)},
-                      {"bytes_per_second", perSecond(work.bytes, work)}};
-  if (ceilings) {
-    auto [arithmetic, memory] = floorsOf(work, *ceilings);
-    object["limit"] = arithmetic > memory ? "arithmetic" : "memory";
-    object["share_of_ceiling"] = perSecond(std::max(arithmetic, memory), work);
-  }
-  return object;
-}
-
-std::string toText(json::Object object) {
-  return llvm::formatv("{0:2}\n", json::Value(std::move(object)));
+  for (Samples &samples : launches)
+    measurement.launches.push_back(samples.finish());
+  for (Samples &samples : llvm::make_second_range(kernels))
+    measurement.kernels.push_back(samples.finish());
+  std::ranges::sort(measurement.kernels, std::greater(), &Work::seconds);
+  return Error::success();
 }
 
 } // namespace
 
-void printTable(const Measurement &measurement) {
-  printLine("device     {}", measurement.device);
-  printLine("{:10} {}", measurement.wasLoaded ? "load" : "compile",
-            formatTime(measurement.openSeconds));
-  printLine("first run  {}", formatTime(measurement.firstSeconds));
-  printLine("latency    {} median, {} best, {} at the 90th percentile, of {} runs",
-            formatTime(measurement.medianSeconds), formatTime(measurement.bestSeconds),
-            formatTime(measurement.slowSeconds), measurement.runs);
-  if (measurement.ceilings)
-    printLine("threads    {}", measurement.threads);
-  printLine("launches   {}", measurement.launches.size());
-  printLine("arena      {} bytes", measurement.arenaBytes);
-  if (const Ceilings &ceilings = measurement.ceilings)
-    printLine("ceilings   {:.1f} GFLOP/s in f32, {:.1f} GB/s copying",
-              ceilings->flops_per_second / 1e9, ceilings->bytes_per_second / 1e9);
-  printKernels(measurement.kernels, measurement.ceilings);
-}
-
-std::string toJson(const Measurement &measurement) {
-  json::Array kernels;
-  for (const Work &work : measurement.kernels)
-    kernels.push_back(describe(work, measurement.ceilings));
-  json::Object object{
-      {"device", measurement.device},
-      {measurement.wasLoaded ? "load_seconds" : "compile_seconds", measurement.openSeconds},
-      {"first_run_seconds", measurement.firstSeconds},
-      {"best_seconds", measurement.bestSeconds},
-      {"median_seconds", measurement.medianSeconds},
-      {"p90_seconds", measurement.slowSeconds},
-      {"runs", measurement.runs},
-      {"launches", measurement.launches.size()},
-      {"arena_bytes", measurement.arenaBytes},
-      {"kernels", std::move(kernels)}};
-  if (const Ceilings &ceilings = measurement.ceilings) {
-    object["threads"] = measurement.threads;
-    object["ceilings"] = json::Object{{"flops_per_second", ceilings->flops_per_second},
-                                      {"bytes_per_second", ceilings->bytes_per_second}};
+Expected<Measurement> measure(Model &model, const NamedTensors &inputs, double seconds) {
+  Progress progress("measuring");
+  SmallVector<Tensor> outputs;
+  auto runOnce = [&] { return model.run(inputs, outputs); };
+  Expected<std::vector<double>> warmUp = repeatFor(warmUpShare * seconds, runOnce);
+  if (!warmUp)
+    return warmUp.takeError();
+  Expected<std::vector<double>> times = repeatFor(seconds, runOnce);
+  if (!times)
+    return times.takeError();
+  Measurement measurement{.device = tw_last_run_device(),
+                          .firstSeconds = warmUp->front(),
+                          .bestSeconds = quantile(*times, 0),
+                          .medianSeconds = quantile(*times, 0.5),
+                          .slowSeconds = quantile(*times, 0.9),
+                          .runs = times->size(),
+                          .threads = model.threads()};
+  if (Error error = profileKernels(model, inputs, outputs, profileShare * seconds, measurement))
+    return error;
+  if (measurement.device == "cpu") {
+    measurement.ceilings = {.struct_size = sizeof(tw_ceilings)};
+    if (Error error = fromApi(tw_measure_ceilings(model.threads(), &*measurement.ceilings)))
+      return error;
   }
-  return toText(std::move(object));
-}
-
-std::string toTrace(const Measurement &measurement) {
-  json::Array events;
-  // Whole nanoseconds, or rounding would make neighbours overlap.
-  int64_t start = 0;
-  for (const Work &work : measurement.launches) {
-    int64_t duration = std::llround(work.seconds * 1e9);
-    events.push_back(json::Object{{"name", json::fixUTF8(work.kernel)},
-                                  {"cat", measurement.device},
-                                  {"ph", "X"},
-                                  {"pid", 1},
-                                  {"tid", 1},
-                                  {"ts", static_cast<double>(start) / 1e3},
-                                  {"dur", static_cast<double>(duration) / 1e3},
-                                  {"args", describe(work, measurement.ceilings)}});
-    start += duration;
-  }
-  return toText(json::Object{{"traceEvents", std::move(events)}});
+  return measurement;
 }
 
 } // namespace tw::cli

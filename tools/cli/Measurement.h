@@ -1,7 +1,8 @@
-// What `tenweld bench` has measured, and its three forms: a table, JSON and a trace.
+// The times of a model and of its kernels, for `tenweld bench` and the page of `tenweld explain`.
 
 #pragma once
 
+#include "tools/cli/Json.h"
 #include "tools/cli/Model.h"
 
 namespace tw::cli {
@@ -35,7 +36,7 @@ struct Measurement {
 Expected<Measurement> measure(Model &model, const NamedTensors &inputs, double seconds);
 
 void printTable(const Measurement &measurement);
-std::string toJson(const Measurement &measurement);
+json::Object toJson(const Measurement &measurement);
 /// The launches end to end, in the Trace Event Format that Perfetto opens.
 std::string toTrace(const Measurement &measurement);
 

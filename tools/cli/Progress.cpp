@@ -1,6 +1,7 @@
 #include "tools/cli/Progress.h"
 
 #include "tools/cli/Output.h"
+#include "tools/cli/Stopwatch.h"
 
 #include <unistd.h>
 
@@ -25,11 +26,10 @@ void showUntil(const std::stop_token &stop, const std::string &activity) {
   std::mutex mutex;
   std::unique_lock lock(mutex);
   std::condition_variable_any sleeper;
-  auto start = std::chrono::steady_clock::now();
+  Stopwatch elapsed;
   bool isShown = false;
   while (!sleeper.wait_for(lock, stop, tick, [&] { return stop.stop_requested(); })) {
-    std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-    show(fmt::format("{:.1f} s  {}", elapsed.count(), activity));
+    show(fmt::format("{:.1f} s  {}", elapsed.seconds(), activity));
     isShown = true;
   }
   if (isShown)

@@ -2,7 +2,6 @@
 
 #include "tools/cli/Commands.h"
 #include "tools/cli/Inputs.h"
-#include "tools/cli/Json.h"
 #include "tools/cli/Literal.h"
 #include "tools/cli/Npy.h"
 #include "tools/cli/Output.h"
@@ -14,9 +13,9 @@
 
 namespace tw::cli {
 
-/// Adds each file to `report`.
+/// Adds each file to `entries`.
 static Error saveOutputs(StringRef folder, ArrayRef<std::string> names, ArrayRef<Tensor> outputs,
-                         llvm::json::Array &report) {
+                         json::Array &entries) {
   if (std::error_code code = llvm::sys::fs::create_directories(folder, /*IgnoreExisting=*/true,
                                                                llvm::sys::fs::all_all))
     return makeError(ErrorKind::System, "cannot create the folder {}: {}", folder, code.message());
@@ -27,14 +26,14 @@ static Error saveOutputs(StringRef folder, ArrayRef<std::string> names, ArrayRef
     if (Error error = writeNpy(path, output))
       return error;
     printLine("{}: {} -> {}", name, formatType(output), path.str());
-    llvm::json::Object entry = describeTensor(name, output);
-    entry["file"] = llvm::json::fixUTF8(path);
-    report.push_back(std::move(entry));
+    json::Object entry = describeTensor(name, output);
+    entry["file"] = json::fixUTF8(path);
+    entries.push_back(std::move(entry));
   }
   return Error::success();
 }
 
-Error runCommand(const Options &options, const Specialization &fixed) {
+Error runCommand(const Options &options, const Specialization &fixed, json::Object &report) {
   Expected<Model> model = Model::open(options, fixed);
   if (!model)
     return model.takeError();
@@ -46,22 +45,21 @@ Error runCommand(const Options &options, const Specialization &fixed) {
     return error;
 
   SmallVector<std::string> names = model->outputNames();
-  llvm::json::Array report;
+  json::Array entries;
   if (options.outputFolder) {
-    if (Error error = saveOutputs(*options.outputFolder, names, outputs, report))
+    if (Error error = saveOutputs(*options.outputFolder, names, outputs, entries))
       return error;
   } else if (options.json) {
     for (auto [name, output] : llvm::zip_equal(names, outputs)) {
-      llvm::json::Object entry = describeTensor(name, output);
+      json::Object entry = describeTensor(name, output);
       entry["values"] = valuesOf(output);
-      report.push_back(std::move(entry));
+      entries.push_back(std::move(entry));
     }
   } else {
     for (auto [name, output] : llvm::zip_equal(names, outputs))
       printLine("{}: {} = {}", name, formatType(output), formatValues(output));
   }
-  if (options.json)
-    printJson(llvm::json::Object{{"device", tw_last_run_device()}, {"outputs", std::move(report)}});
+  report = json::Object{{"device", tw_last_run_device()}, {"outputs", std::move(entries)}};
   return Error::success();
 }
 

@@ -175,8 +175,8 @@ def test_a_bound_input_fixes_its_dimensions():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"dims": {"k": 1}}, 'no dimension named "k"; it has "b", "n"'),
-        ({"bind": {"z": values(1)}}, 'no input named "z"; it has "x"'),
+        ({"dims": {"k": 1}}, 'no dimension "k"; it has "b", "n"'),
+        ({"bind": {"z": values(1)}}, 'no input "z"; it has "x"'),
         ({"bind": {"x": values(2)}}, r'input "x" needs the shape \[2, n\], not \[2\]'),
         ({"bind": {"x": np.zeros((2, 2))}}, 'input "x" needs the type f32, not f64'),
     ],

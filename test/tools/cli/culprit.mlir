@@ -11,6 +11,9 @@
 // KERNEL-NEXT:   result 0 f32[1000] DIFFERS in {{.*}}: compiled {{.*}}, interpreted
 // KERNEL-NEXT: error:
 
+// RUN: %{check} %t/kernel.mlir --json 2>/dev/null | FileCheck %s --check-prefix=JSON
+// JSON: "culprit":{"launches":[{"kernel":"map","nodes":["second/Exp"],"number":2,{{.*}}],"pass":null}
+
 // A division by 3 becomes a multiplication.
 // RUN: %{check} %t/pass.mlir 2>&1 | FileCheck %s --check-prefix=PASS
 // PASS:      first pass that changes the interpreter's results: tw-simplify-arithmetic

@@ -178,6 +178,18 @@ def test_bad_inputs_are_refused(inputs, message, embedding, tmp_path):
         ("run MODEL --size bacth=1", 2, 'did you mean "batch"?'),
         ("run MODEL --disable tiles", 2, 'did you mean "tile"?'),
         ("compile MODEL --emit kernel -o -", 2, 'did you mean "kernels"?'),
+        ("rn MODEL", 2, 'did you mean "run"?'),
+        ("run MODEL --device opnecl:1", 2, 'or auto; did you mean "opencl"?'),
+        ("run MODEL --device cuda:x", 2, "or auto\n"),
+        ("run model.twm --device CUDA", 2, 'did you mean "cuda"?'),
+        ("run MODEL --arch x86_64-v3", 2, 'did you mean "x86-64-v3"?'),
+        ("compile MODEL --device cuda --arch sm90 -o x", 2, 'did you mean "sm_90"?'),
+        ("compile MODEL --arch sm_90 -o x", 2, '"sm_90" needs the device cuda'),
+        ("run MODEL --precision fp16", 2, 'did you mean "f16"?'),
+        ("--json run MODEL", 2, 'the option "--json" belongs after the command'),
+        ("run MODEL --seed 1.5", 2, "--seed: expected a whole number, not 1.5"),
+        ("run MODEL --disable tiles --disable fuse", 2, 'unknown optimisation "tiles"'),
+        ("compile MODEL --emit graph -o - --json", 2, "--json takes standard output"),
         ("run", 2, "MODEL is required"),
         ("run MODEL --input ids", 2, "--input: expected NAME=VALUE, not 'ids'"),
         ("run MODEL --dim batch=-1", 2, "--dim batch=-1: expected NAME=N"),
@@ -200,6 +212,7 @@ def test_wrong_arguments(arguments, status, message, embedding, tmp_path):
     assert message in tenweld(*words, status=status, cwd=tmp_path)
 
 
-@pytest.mark.parametrize("command", ["compile", "run", "check", "bench"])
+@pytest.mark.parametrize("command", ["compile", "run", "check", "bench", "explain"])
 def test_help_has_examples(command):
     assert f"Examples:\n  tenweld {command} model.onnx" in tenweld(command, "--help")
+    assert tenweld("help", command) == tenweld(command, "--help")

@@ -28,6 +28,7 @@ seen.selection = texts("#selection dd");
 document.querySelector("#selection a").click();
 seen.listings = texts(".kernel[open] pre");
 seen.dots = [...document.querySelectorAll("#roofline circle")].map((dot) => dot.getBBox().x);
+seen.labels = texts("#roofline .leader + text");
 seen.roofs = texts("#roofline .roof").length;
 seen.bars = [...document.querySelectorAll("#plan rect")].map((bar) => bar.getBBox().height);
 seen.subtitle = texts("#subtitle")[0];
@@ -87,6 +88,7 @@ def test_the_page_in_a_browser(layers, tmp_path):
     assert "mulps" in assembly or "vfmadd" in assembly
     assert (len(seen["dots"]), seen["roofs"]) == (1, 1)
     assert 0 < seen["dots"][0] < 640
+    assert seen["labels"] == ["product"]
     assert len(seen["bars"]) == 2 * LAYERS - 1
     assert min(seen["bars"]) > 0
 

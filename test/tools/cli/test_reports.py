@@ -9,6 +9,7 @@ import subprocess
 
 import numpy as np
 import onnx
+import pytest
 from onnx import TensorProto, helper
 from test_commands import IDS, SCALE, tenweld
 
@@ -56,6 +57,26 @@ def test_check_reports_success_and_failure(embedding):
     report = json.loads(result.stdout)
     assert (result.returncode, report["passed"]) == (1, False)
     assert "index 1000" in report["error"]
+
+
+def test_compile_lists_its_files(embedding, tmp_path):
+    options = ["--json", "--emit=object", "--arch=x86-64-v3,x86-64-v2", "-o", "model.o"]
+    report = json.loads(tenweld("compile", embedding, *options, cwd=tmp_path))
+    assert report["files"] == [
+        {"path": name, "bytes": (tmp_path / name).stat().st_size} for name in ("model.o", "model.h")
+    ]
+    assert report["targets"] == "x86-64-v2, x86-64-v3"
+    assert report["compile_seconds"] > 0
+
+
+@pytest.mark.parametrize("command", ["compile -o model.twm", "run", "bench", "explain"])
+def test_a_failure_is_json_too(command, tmp_path):
+    words = ["tenweld", *command.split(), "absent.onnx", "--json"]
+    result = subprocess.run(words, capture_output=True, text=True, cwd=tmp_path)
+    assert result.returncode == 1
+    assert json.loads(result.stdout) == {
+        "error": "cannot read absent.onnx: No such file or directory"
+    }
 
 
 def test_info_is_that_of_python():

@@ -25,7 +25,7 @@ function scaled(amount, units) {
 }
 const bytes = (amount) => scaled(amount, ["bytes", "kB", "MB", "GB"]);
 const duration = (seconds) => scaled(seconds * 1e6, ["µs", "ms", "s"]);
-const percent = (share) => `${(100 * share).toFixed(0)}%`;
+const percent = (share) => (share < 0.005 ? "<1%" : `${(100 * share).toFixed(0)}%`);
 
 // Steps of the golden angle keep neighbouring hues apart. Those that come close differ in shade.
 function colourOf(name) {
@@ -66,6 +66,7 @@ function findRuns(steps) {
 
 const rowHeight = 22;
 const dotX = 72;
+const mostOpsInRow = 3;
 
 // A graph with a row for each step, and its edges as arcs in the margin.
 class Flow {
@@ -116,9 +117,11 @@ class Flow {
     const { label, names, type } = this.steps[index];
     // Exporters put the module's path first, so the end of a name says the most.
     const first = (names[0] ?? "").replace(/^.{2,}(.{36})$/su, "…$1");
+    // A node such as LayerNorm is many ops.
+    const ops = label.split(", ");
     const row = html("button",
       { class: run.count > 1 ? "row repeated" : "row", title: [label, ...names, type].join("\n") },
-      html("b", {}, label),
+      html("b", {}, ops.length > mostOpsInRow ? `${ops.length} ops` : label),
       html("span", { class: "name dim" }, names.length > 1 ? `${first} +${names.length - 1}` : first),
       html("code", { class: "dim" }, type));
     row.onclick = () => select(this.launchesOf(index));
@@ -184,9 +187,11 @@ function drawKernels() {
     html("details", {}, html("summary", {}, title), html("pre", {}, text));
   for (const kernel of kernels.values()) {
     const count = kernel.launches.length;
+    const work = times.kernels.find((each) => each.kernel === kernel.name);
+    const time = work ? `, ${duration(work.seconds)}` : "";
     byId("kernels").append(html("details", { class: "kernel", id: `kernel-${kernel.number}` },
       html("summary", {}, swatch(kernel.name), html("b", {}, kernel.name),
-        html("span", { class: "dim" }, ` ${count} ${count === 1 ? "launch" : "launches"}`)),
+        html("span", { class: "dim" }, ` ${count} ${count === 1 ? "launch" : "launches"}${time}`)),
       factsOf(model.after[kernel.launches[0]]),
       listing("IR", kernel.ir), listing("Assembly", kernel.assembly)));
   }
@@ -205,6 +210,22 @@ function logAxis(values, start, end) {
     ticks: Array.from({ length: high - low + 1 }, (_, step) => Number(`1e${low + step}`)),
     at: (value) => start + ((end - start) * (Math.log10(value) - low)) / (high - low),
   };
+}
+
+const mostLabels = 8;
+
+// Names the first dots. Each label goes below its dot, and further down if another is in the way.
+function labelDots(dots) {
+  const [height, width] = [13, 70];
+  const placed = [];
+  return dots.slice(0, mostLabels).flatMap(({ kernel, cx, cy, r }) => {
+    let y = cy + r + height;
+    while (placed.some((other) => Math.abs(other.x - cx) < width && Math.abs(other.y - y) < height))
+      y += 1;
+    placed.push({ x: cx, y });
+    return [svg("line", { class: "leader", x1: cx, y1: cy, x2: cx, y2: y - 4 }),
+            label(cx - 4, y, "end", kernel)];
+  });
 }
 
 function drawRoofline() {
@@ -233,12 +254,13 @@ function drawRoofline() {
       label(right - 4, y.at(peak) - 6, "end",
         `${peak.toFixed(0)} GFLOP/s in f32, ${bandwidth.toFixed(0)} GB/s copying`));
   }
-  for (const point of points)
-    chart.append(svg("circle", {
-      cx: x.at(point.x), cy: y.at(point.y), fill: colourOf(point.kernel), opacity: 0.8,
-      stroke: "Canvas",
-      r: Math.max(3, 18 * Math.sqrt(point.seconds / totalSeconds)),
-    }, svg("title", {}, `${point.kernel}: ${point.y.toFixed(1)} GFLOP/s, ${duration(point.seconds)}`)));
+  const dots = points.map((point) => ({
+    ...point, cx: x.at(point.x), cy: y.at(point.y),
+    r: Math.max(3, 18 * Math.sqrt(point.seconds / totalSeconds)),
+  }));
+  fill(chart, {}, [labelDots(dots), dots.map(({ kernel, cx, cy, r, ...dot }) =>
+    svg("circle", { cx, cy, r, fill: colourOf(kernel), opacity: 0.8, stroke: "Canvas" },
+      svg("title", {}, `${kernel}: ${dot.y.toFixed(1)} GFLOP/s, ${duration(dot.seconds)}`)))]);
   byId("roofline").append(chart);
 }
 

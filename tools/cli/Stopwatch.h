@@ -1,0 +1,19 @@
+// Time by the wall clock.
+
+#pragma once
+
+#include <chrono>
+
+namespace tw::cli {
+
+/// It starts when it is made.
+class Stopwatch {
+public:
+  double seconds() const { return std::chrono::duration<double>(Clock::now() - start).count(); }
+
+private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start = Clock::now();
+};
+
+} // namespace tw::cli
