@@ -1,15 +1,18 @@
-"""A pytest plugin with Tenweld as `cmake --install` leaves it, and a C program that uses that."""
+"""A pytest plugin with Tenweld as its archive unpacks, and a C program that uses that."""
 
 import io
 import os
+import re
 import subprocess
 from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 SOURCES = Path(__file__).parent / "tools" / "libraries" / "Inputs"
+ENCODER = Path(__file__).resolve().parents[1] / "examples" / "encoder.onnx"
 AARCH64_LIBRARIES = Path("/usr/aarch64-linux-gnu")
 
 
@@ -24,6 +27,21 @@ def output_of(*command, **options):
     result = subprocess.run(command, capture_output=True, text=True, **options)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
+
+
+def pattern(*shape):
+    return (np.arange(np.prod(shape)) % 7).astype(np.float32).reshape(shape)
+
+
+def encoded(batch, length):
+    """What the examples' encoder makes of the pattern."""
+    session = onnxruntime.InferenceSession(ENCODER)
+    return session.run(None, {"x": pattern(batch, length, 48)})[0]
+
+
+def assert_shows_the_ends(text, *arrays):
+    shown = np.array(re.findall(r": (\S+) \.\.\. (\S+)", text), float)
+    np.testing.assert_allclose(shown, [each.flat[[0, -1]] for each in arrays], atol=1e-4)
 
 
 class Installation:
@@ -72,10 +90,13 @@ class Runner:
 
 @pytest.fixture(scope="session")
 def installation(build_folder, tmp_path_factory):
-    """It was moved after it was installed."""
+    """The archive of `./dev dist`, but quicker to compress. It was moved after it was unpacked."""
     folder = tmp_path_factory.mktemp("installed")
-    output_of("cmake", "--install", build_folder, "--prefix", folder / "first")
-    return Installation((folder / "first").rename(folder / "moved"), "cc")
+    output_of("cpack", "--config", build_folder / "CPackConfig.cmake", "-G", "TZST", "-B", folder)
+    (archive,) = folder.glob("tenweld-*.tar.zst")
+    output_of("cmake", "-E", "tar", "xf", archive, cwd=folder)
+    unpacked = folder / archive.name.removesuffix(".tar.zst")
+    return Installation(unpacked.rename(folder / "moved"), "cc")
 
 
 @pytest.fixture(scope="session")

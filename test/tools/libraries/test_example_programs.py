@@ -1,14 +1,12 @@
 """The programs in examples/, built against the installed package."""
 
-import re
 import shutil
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pytest
 
-from installed import output_of
+from installed import assert_shows_the_ends, encoded, output_of, pattern
 
 EXAMPLES = Path(__file__).resolve().parents[3] / "examples"
 
@@ -24,20 +22,6 @@ def build(name, installation, folder):
 @pytest.fixture(scope="module")
 def aot(installation, tmp_path_factory):
     return build("aot", installation, tmp_path_factory.mktemp("aot"))
-
-
-def pattern(*shape):
-    return (np.arange(np.prod(shape)) % 7).astype(np.float32).reshape(shape)
-
-
-def encoded(batch, length):
-    session = onnxruntime.InferenceSession(EXAMPLES / "encoder.onnx")
-    return session.run(None, {"x": pattern(batch, length, 48)})[0]
-
-
-def assert_shows_the_ends(text, *arrays):
-    shown = np.array(re.findall(r": (\S+) \.\.\. (\S+)", text), float)
-    np.testing.assert_allclose(shown, [each.flat[[0, -1]] for each in arrays], atol=1e-4)
 
 
 def test_c_program_loads_a_file(aot):

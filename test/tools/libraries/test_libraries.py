@@ -40,8 +40,7 @@ def test_exports_exactly_the_c_api(installation, name, table, headers):
 def test_needs_only_the_systems_libraries(installation):
     assert "libc" in needed_by(installation.libraries / "libtenweld_runtime.so")
     assert needed_by(installation.libraries / "libtenweld_runtime.so") <= SYSTEM_LIBRARIES
-    compression = {"libz", "libzstd"}
-    assert needed_by(installation.libraries / "libtenweld.so") <= SYSTEM_LIBRARIES | compression
+    assert needed_by(installation.libraries / "libtenweld.so") <= SYSTEM_LIBRARIES | {"libz"}
 
 
 @pytest.mark.parametrize("name", ["libtenweld_runtime.a", "libtenweld_runtime.so"])

@@ -1,0 +1,55 @@
+"""one_process.py MODEL ENGINE...: loads the engines in this order, and then runs each twice.
+
+An engine is tenweld, onnxruntime, torch, or examples/jit/jit.cpp built as a shared library. Each
+run prints the ends of the encoder's outputs, except PyTorch's, which checks its own.
+"""
+
+import ctypes
+import importlib
+import sys
+
+import numpy as np
+
+MODEL, *NAMES = sys.argv[1:]
+# The inputs of jit.cpp.
+INPUTS = [
+    (np.arange(np.prod(shape)) % 7).astype(np.float32).reshape(shape)
+    for shape in [(1, 5, 48), (3, 100, 48)]
+]
+
+
+def show(outputs):
+    for y in outputs:
+        print(f"y: {y.flat[0]} ... {y.flat[-1]}", flush=True)
+
+
+def run_tenweld(tenweld):
+    model = tenweld.compile(MODEL, threads=2)
+    show(model.run({"x": x})["y"] for x in INPUTS)
+
+
+def run_onnxruntime(onnxruntime):
+    session = onnxruntime.InferenceSession(MODEL)
+    show(session.run(None, {"x": x})[0] for x in INPUTS)
+
+
+def run_torch(torch):
+    x = INPUTS[-1].reshape(-1, 48)
+    np.testing.assert_array_equal(torch.from_numpy(x) @ torch.from_numpy(x).T, x @ x.T)
+
+
+def run_library(library):
+    assert library.main(2, (ctypes.c_char_p * 2)(b"jit", MODEL.encode())) == 0
+    ctypes.CDLL(None).fflush(None)
+
+
+def load(name):
+    if name.endswith(".so"):
+        # As if the program were linked with it: what it exports could displace a later library's.
+        return run_library, ctypes.CDLL(name, ctypes.RTLD_GLOBAL)
+    runs = {"tenweld": run_tenweld, "onnxruntime": run_onnxruntime, "torch": run_torch}
+    return runs[name], importlib.import_module(name)
+
+
+for run, engine in 2 * [load(name) for name in NAMES]:
+    run(engine)
