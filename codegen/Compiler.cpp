@@ -18,55 +18,23 @@
 namespace tw {
 namespace {
 
-/// A module's kernels, and the functions that they share, as loops and vector instructions. A GPU
-/// has one module for all.
-struct Generated {
-  SmallVector<ModuleOp> views() const {
-    return llvm::map_to_vector(modules, [](const auto &module) { return module.get(); });
-  }
-
+/// All of a GPU's kernels as loops and vector instructions.
+struct GpuKernels {
   llvm::StringMap<KernelPlan> plans;
-  SmallVector<mlir::OwningOpRef<ModuleOp>> modules;
+  mlir::OwningOpRef<ModuleOp> module;
 };
 
-Expected<Generated> generateForCpu(ModuleOp module, ArrayRef<KernelOp> kernels,
-                                   ArrayRef<std::string> symbols, const Target &target) {
-  Generated result;
-  cpu::SharedFunctions functions;
-  for (KernelOp kernel : kernels) {
-    Expected<cpu::KernelModule> generated = cpu::generateKernel(kernel, symbols, target);
-    if (!generated)
-      return generated.takeError();
-    result.plans[kernel.getSymName()] = generated->plan;
-    result.modules.push_back(std::move(generated->module));
-    functions.merge(generated->functions);
-  }
-  for (const auto &[name, define] : functions)
-    result.modules.push_back(cpu::generateFunction(module.getContext(), target, define));
-  return result;
-}
-
-Expected<Generated> generate(ModuleOp module, ArrayRef<KernelOp> kernels, const Target &target) {
+Expected<GpuKernels> generateForGpu(ModuleOp module, ArrayRef<KernelOp> kernels,
+                                    const GpuTarget &target) {
   SmallVector<std::string> symbols = kernelSymbolsOf(graphOf(module));
-  if (!target.gpu)
-    return generateForCpu(module, kernels, symbols, target);
-  Generated result;
-  gpu::GpuEmitter emitter(module.getContext(), *target.gpu);
+  GpuKernels result;
+  gpu::GpuEmitter emitter(module.getContext(), target);
   for (auto [number, kernel] : llvm::enumerate(kernels))
     if (Error error = gpu::generateKernel(emitter, kernel, number, symbols)
                           .moveInto(result.plans[KernelOp(kernel).getSymName()]))
       return error;
-  result.modules.push_back(emitter.takeModule());
+  result.module = emitter.takeModule();
   return result;
-}
-
-Expected<Artifacts> runLlvm(const Generated &generated, const Target &target) {
-  if (!target.gpu)
-    return cpu::compileModules(generated.views(), target, Artifact::Object);
-  Artifacts image(1);
-  if (Error error = gpu::compileToImage(*generated.modules.front(), target).moveInto(image.front()))
-    return error;
-  return image;
 }
 
 rt::GpuImage::Format formatOf(const GpuTarget &target) {
@@ -83,37 +51,60 @@ Expected<std::string> textOf(ModuleOp module, ArrayRef<KernelOp> kernels, const 
                              Stage stage) {
   if (stage == Stage::Graph || stage == Stage::Kernels)
     return printModule(module);
-  Expected<Generated> generated = generate(module, kernels, target);
-  if (!generated)
-    return generated.takeError();
-  if (target.gpu)
-    return stage == Stage::Llvm ? gpu::compileToLlvmIr(*generated->modules.front(), target)
-                                : gpu::compileToImage(*generated->modules.front(), target);
+  if (target.gpu) {
+    Expected<GpuKernels> generated = generateForGpu(module, kernels, *target.gpu);
+    if (!generated)
+      return generated.takeError();
+    return stage == Stage::Llvm ? gpu::compileToLlvmIr(*generated->module, target)
+                                : gpu::compileToImage(*generated->module, target);
+  }
+  cpu::KernelModules modules(kernels, kernelSymbolsOf(graphOf(module)), target);
   Artifact artifact = stage == Stage::Llvm ? Artifact::LlvmIr : Artifact::Assembly;
-  Expected<std::vector<std::string>> texts =
-      cpu::compileModules(generated->views(), target, artifact);
+  Expected<std::vector<std::string>> texts = cpu::compileModules(modules, target, artifact);
   if (!texts)
     return texts.takeError();
   return llvm::join(*texts, "\n");
 }
 
-Expected<rt::Executable> executableOf(ModuleOp module, const Target &target) {
-  Expected<Generated> generated = generate(module, kernelsOf(module), target);
+Expected<rt::Executable> executableForCpu(ModuleOp module, const Target &target) {
+  SmallVector<KernelOp> kernels = kernelsOf(module);
+  SmallVector<std::string> symbols = kernelSymbolsOf(graphOf(module));
+  cpu::KernelModules modules(kernels, symbols, target);
+  Expected<Artifacts> objects = compileCached(module, symbols, target, [&] {
+    return cpu::compileModules(modules, target, Artifact::Object);
+  });
+  if (!objects)
+    return objects.takeError();
+  Expected<llvm::StringMap<KernelPlan>> plans = modules.takePlans();
+  if (!plans)
+    return plans.takeError();
+  Expected<rt::Executable> executable = buildExecutable(graphOf(module), *plans);
+  if (!executable)
+    return executable.takeError();
+  if (Error error = cpu::link(*objects).moveInto(executable->code.emplace()))
+    return error;
+  return executable;
+}
+
+Expected<rt::Executable> executableForGpu(ModuleOp module, const Target &target,
+                                          const GpuTarget &device) {
+  Expected<GpuKernels> generated = generateForGpu(module, kernelsOf(module), device);
   if (!generated)
     return generated.takeError();
   Expected<rt::Executable> executable = buildExecutable(graphOf(module), generated->plans);
   if (!executable)
     return executable.takeError();
-  Expected<Artifacts> artifacts = compileCached(module, kernelSymbolsOf(graphOf(module)), target,
-                                                [&] { return runLlvm(*generated, target); });
-  if (!artifacts)
-    return artifacts.takeError();
-
-  executable->arch = target.name;
-  if (target.gpu)
-    executable->image = {formatOf(*target.gpu), std::move(artifacts->front())};
-  else if (Error error = cpu::link(*artifacts).moveInto(executable->code.emplace()))
-    return error;
+  auto compile = [&]() -> Expected<Artifacts> {
+    Artifacts image(1);
+    if (Error error = gpu::compileToImage(*generated->module, target).moveInto(image.front()))
+      return error;
+    return image;
+  };
+  Expected<Artifacts> image =
+      compileCached(module, kernelSymbolsOf(graphOf(module)), target, compile);
+  if (!image)
+    return image.takeError();
+  executable->image = {formatOf(device), std::move(image->front())};
   return executable;
 }
 
@@ -130,9 +121,13 @@ Expected<std::string> compileToText(ModuleOp module, const Target &target, Stage
 
 Expected<rt::Executable> compileToExecutable(ModuleOp module, const Target &target) {
   rt::Executable executable;
-  if (Error error = runPasses(module, target, {},
-                              [&] { return executableOf(module, target).moveInto(executable); }))
+  if (Error error = runPasses(module, target, {}, [&] {
+        return (target.gpu ? executableForGpu(module, target, *target.gpu)
+                           : executableForCpu(module, target))
+            .moveInto(executable);
+      }))
     return error;
+  executable.arch = target.name;
   return executable;
 }
 

@@ -65,29 +65,34 @@ static void runOnThreads(size_t jobs, llvm::function_ref<void()> work) {
 }
 
 Expected<std::vector<std::string>>
-compileEach(ArrayRef<ModuleOp> modules,
+compileEach(size_t jobs, llvm::function_ref<Expected<mlir::OwningOpRef<ModuleOp>>()> next,
             llvm::function_ref<Expected<std::string>(llvm::Module &, size_t)> compile) {
+  auto lowerNext = [&](llvm::LLVMContext &context) -> Expected<std::unique_ptr<llvm::Module>> {
+    Expected<mlir::OwningOpRef<ModuleOp>> source = next();
+    if (!source)
+      return source.takeError();
+    return *source ? lowerToLlvm(**source, context) : nullptr;
+  };
   // The modules share an MLIR context, so one thread at a time lowers its next one.
   std::mutex lowering;
-  size_t next = 0;
   Error failure = Error::success();
-  std::vector<std::string> results(modules.size());
-  runOnThreads(modules.size(), [&] {
+  std::vector<std::string> results;
+  runOnThreads(jobs, [&] {
     while (true) {
       llvm::LLVMContext context;
       std::unique_ptr<llvm::Module> module;
       std::unique_lock lock(lowering);
-      if (failure || next == modules.size())
-        return;
-      size_t number = next++;
-      failure = lowerToLlvm(modules[number], context).moveInto(module);
       if (failure)
         return;
+      failure = lowerNext(context).moveInto(module);
+      if (failure || !module)
+        return;
+      size_t number = results.size();
+      results.emplace_back();
       lock.unlock();
-      if (Error error = compile(*module, number).moveInto(results[number])) {
-        lock.lock();
-        failure = llvm::joinErrors(std::move(failure), std::move(error));
-      }
+      Expected<std::string> result = compile(*module, number);
+      lock.lock();
+      failure = llvm::joinErrors(std::move(failure), std::move(result).moveInto(results[number]));
     }
   });
   if (failure)

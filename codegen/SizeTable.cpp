@@ -16,8 +16,12 @@ SizeRef SizeTable::append(SizeOp op) {
 }
 
 SizeRef SizeTable::refer(const Expr::Atom &atom) {
-  if (atom.isLeaf())
-    return llvm::find(executable.symbols, atom.name) - executable.symbols.begin();
+  if (atom.isLeaf()) {
+    if (symbols.empty())
+      for (auto [position, name] : llvm::enumerate(executable.symbols))
+        symbols[name] = position;
+    return symbols.at(atom.name);
+  }
   SizeOp::Kind kind = atom.kind == Expr::Atom::Min ? SizeOp::Min : SizeOp::Max;
   if (atom.isDivision())
     kind = atom.kind == Expr::Atom::Mod ? SizeOp::Mod : SizeOp::FloorDiv;

@@ -11,7 +11,7 @@ namespace tw {
 
 class SizeTable {
 public:
-  /// Appends to the `sizeOps` of `executable`, whose symbols must be set.
+  /// Appends to the `sizeOps` of `executable`, whose symbols must be set before it is used.
   explicit SizeTable(rt::Executable &executable) : executable(executable) {}
 
   /// Where the value of `expr`, which has no index, will be.
@@ -22,6 +22,7 @@ private:
   rt::SizeRef append(rt::SizeOp op);
 
   rt::Executable &executable;
+  llvm::StringMap<rt::SizeRef> symbols;
   std::map<std::tuple<rt::SizeOp::Kind, rt::SizeRef, rt::SizeRef, int64_t>, rt::SizeRef> known;
 };
 

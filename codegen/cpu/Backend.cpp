@@ -48,10 +48,12 @@ Expected<std::string> compile(llvm::Module &module, const Target &target, Artifa
 
 } // namespace
 
-Expected<std::vector<std::string>> compileModules(ArrayRef<ModuleOp> modules, const Target &target,
+Expected<std::vector<std::string>> compileModules(KernelModules &modules, const Target &target,
                                                   Artifact artifact) {
+  // Even one kernel may come with a function.
   return compileEach(
-      modules, [&](llvm::Module &module, size_t) { return compile(module, target, artifact); });
+      modules.kernelsLeft() + 1, [&] { return modules.next(); },
+      [&](llvm::Module &module, size_t) { return compile(module, target, artifact); });
 }
 
 } // namespace tw::cpu

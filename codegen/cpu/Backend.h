@@ -3,12 +3,12 @@
 #pragma once
 
 #include "codegen/Llvm.h"
-#include "passes/Target.h"
+#include "codegen/cpu/KernelModule.h"
 
 namespace tw::cpu {
 
-/// Gives one artifact for each module, which it lowers in place. LLVM works on them in parallel.
-Expected<std::vector<std::string>> compileModules(ArrayRef<ModuleOp> modules, const Target &target,
+/// Gives one artifact for each module. LLVM works on them in parallel.
+Expected<std::vector<std::string>> compileModules(KernelModules &modules, const Target &target,
                                                   Artifact artifact);
 
 } // namespace tw::cpu

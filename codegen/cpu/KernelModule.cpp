@@ -1,6 +1,7 @@
 #include "codegen/cpu/KernelModule.h"
 
 #include "ir/Error.h"
+#include "ir/Symbols.h"
 
 namespace tw::cpu {
 
@@ -8,8 +9,24 @@ static emit::Conventions conventionsOf(const Target &target) {
   return {.convertsF16 = target.convertsF16()};
 }
 
+/// By their positions among a call's dimensions.
+using Symbols = std::map<int64_t, StringRef>;
+
+static Symbols symbolsIn(KernelOp kernel, const llvm::StringMap<int64_t> &positions) {
+  Symbols symbols;
+  kernel->walk([&](Operation *op) {
+    for (const Expr &expr : exprsInAttributes(op))
+      expr.walk([&](const Expr::Atom &atom) {
+        if (auto known = positions.find(atom.name);
+            atom.kind == Expr::Atom::Symbol && known != positions.end())
+          symbols.emplace(known->second, known->first());
+      });
+  });
+  return symbols;
+}
+
 /// Reads the parameters of an `rt::KernelFunction`.
-static emit::Frame::Arguments readArguments(emit::Emitter &e, ArrayRef<std::string> symbols) {
+static emit::Frame::Arguments readArguments(emit::Emitter &e, const Symbols &symbols) {
   enum : uint8_t { Buffers, Dims, Task, Scratch, Fault };
   emit::Frame::Arguments arguments{
       .buffer =
@@ -26,13 +43,21 @@ static emit::Frame::Arguments readArguments(emit::Emitter &e, ArrayRef<std::stri
             word.store(e.constant(site), isClear);
             return isClear;
           }};
-  for (auto [position, symbol] : llvm::enumerate(symbols))
+  for (auto [position, symbol] : symbols)
     arguments.dims[symbol] = (e.pointerArgument(Dims, DType::I64) + position).load();
   return arguments;
 }
 
-Expected<KernelModule> generateKernel(KernelOp kernel, ArrayRef<std::string> symbols,
-                                      const Target &target) {
+KernelModules::KernelModules(ArrayRef<KernelOp> kernels, ArrayRef<std::string> symbols,
+                             const Target &target)
+    : kernels(kernels), target(target) {
+  for (auto [position, symbol] : llvm::enumerate(symbols))
+    symbolPositions[symbol] = static_cast<int64_t>(position);
+}
+
+Expected<mlir::OwningOpRef<ModuleOp>> KernelModules::generate(KernelOp kernel) {
+  context = kernel.getContext();
+  Symbols symbols = symbolsIn(kernel, symbolPositions);
   KernelStructure structure(kernel);
   std::optional<Attention> attention = Attention::match(structure);
   std::optional<SmallVector<Product, 1>> products = Product::match(structure);
@@ -49,8 +74,8 @@ Expected<KernelModule> generateKernel(KernelOp kernel, ArrayRef<std::string> sym
     return makeError(ErrorKind::Model, "kernel @{}: a product's vectors can have at most {} bytes",
                      kernel.getSymName(), rt::panelBytes);
 
-  emit::Emitter emitter(kernel.getContext(), conventionsOf(target));
-  KernelPlan plan;
+  emit::Emitter emitter(context, conventionsOf(target));
+  KernelPlan &plan = plans[kernel.getSymName()];
   // The prefix keeps a kernel from taking the name of a library function.
   auto addStage = [&](StringRef prefix, llvm::function_ref<Expr(emit::Frame &)> body) {
     std::string entry = (prefix + kernel.getSymName()).str();
@@ -90,14 +115,25 @@ Expected<KernelModule> generateKernel(KernelOp kernel, ArrayRef<std::string> sym
   plan.packedInputs = needs.packedInputs;
   plan.unreadInputs = needs.unreadInputs;
   plan.sharedBytes = needs.sharedBytes;
-  return KernelModule{emitter.takeModule(), plan, needs.functions};
+  functions.merge(needs.functions);
+  return emitter.takeModule();
 }
 
-mlir::OwningOpRef<ModuleOp> generateFunction(mlir::MLIRContext *context, const Target &target,
-                                             llvm::function_ref<void(emit::Emitter &)> define) {
+Expected<mlir::OwningOpRef<ModuleOp>> KernelModules::next() {
+  if (!kernels.empty())
+    return generate(kernels.consume_front());
+  if (functions.empty())
+    return nullptr;
   emit::Emitter emitter(context, conventionsOf(target));
-  define(emitter);
+  functions.extract(functions.begin()).mapped()(emitter);
   return emitter.takeModule();
+}
+
+Expected<llvm::StringMap<KernelPlan>> KernelModules::takePlans() {
+  while (!kernels.empty())
+    if (Error error = next().takeError())
+      return error;
+  return std::move(plans);
 }
 
 } // namespace tw::cpu

@@ -1,4 +1,4 @@
-// From a scheduled kernel to a module of loops and vector instructions.
+// From scheduled kernels to modules of loops and vector instructions.
 
 #pragma once
 
@@ -7,19 +7,29 @@
 
 namespace tw::cpu {
 
-struct KernelModule {
-  /// Defines an `rt::KernelFunction` for each stage.
-  mlir::OwningOpRef<ModuleOp> module;
-  KernelPlan plan;
+/// A module for each kernel, which defines an `rt::KernelFunction` for each of its stages, and then
+/// one for each function that they share. They are made one at a time, since a module takes a
+/// hundred times the memory of its machine code.
+class KernelModules {
+public:
+  /// `symbols` are the graph's. `kernels` and `target` must outlive this.
+  KernelModules(ArrayRef<KernelOp> kernels, ArrayRef<std::string> symbols, const Target &target);
+
+  size_t kernelsLeft() const { return kernels.size(); }
+  /// Null after the last. Fails if an edited schedule does not suit the packed layout.
+  Expected<mlir::OwningOpRef<ModuleOp>> next();
+  /// Those of all kernels, whether or not their modules were asked for.
+  Expected<llvm::StringMap<KernelPlan>> takePlans();
+
+private:
+  Expected<mlir::OwningOpRef<ModuleOp>> generate(KernelOp kernel);
+
+  ArrayRef<KernelOp> kernels;
+  const Target &target;
+  mlir::MLIRContext *context = nullptr;
+  llvm::StringMap<int64_t> symbolPositions;
+  llvm::StringMap<KernelPlan> plans;
   SharedFunctions functions;
 };
-
-/// `symbols` are the graph's. Fails if an edited schedule does not suit the packed layout.
-Expected<KernelModule> generateKernel(KernelOp kernel, ArrayRef<std::string> symbols,
-                                      const Target &target);
-
-/// For one of `KernelModule::functions`.
-mlir::OwningOpRef<ModuleOp> generateFunction(mlir::MLIRContext *context, const Target &target,
-                                             llvm::function_ref<void(emit::Emitter &)> define);
 
 } // namespace tw::cpu

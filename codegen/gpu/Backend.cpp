@@ -127,13 +127,14 @@ Expected<std::string> compileToPtx(ModuleOp whole, const Target &target) {
   SmallVector<mlir::OwningOpRef<ModuleOp>> modules = splitKernels(whole);
   if (modules.empty())
     return compileWhole(whole, target, /*stopAtLlvmIr=*/false);
+  size_t taken = 0;
+  auto next = [&] { return taken < modules.size() ? std::move(modules[taken++]) : nullptr; };
   Expected<std::vector<std::string>> texts =
-      compileEach(llvm::map_to_vector(modules, [](const auto &module) { return module.get(); }),
-                  [&](llvm::Module &module, size_t number) {
-                    for (llvm::GlobalVariable &global : module.globals())
-                      global.setName(global.getName() + "_" + llvm::Twine(number));
-                    return compile(module, target, /*stopAtLlvmIr=*/false);
-                  });
+      compileEach(modules.size(), next, [&](llvm::Module &module, size_t number) {
+        for (llvm::GlobalVariable &global : module.globals())
+          global.setName(global.getName() + "_" + llvm::Twine(number));
+        return compile(module, target, /*stopAtLlvmIr=*/false);
+      });
   if (!texts)
     return texts.takeError();
   std::string joined = texts->front();
