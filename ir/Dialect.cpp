@@ -56,8 +56,11 @@ std::string TensorType::str() const {
 }
 
 GraphOp graphOf(ModuleOp module) {
-  auto graphs = module.getOps<GraphOp>();
-  return graphs.empty() ? nullptr : *graphs.begin();
+  // It follows its kernels, of which there may be thousands.
+  for (Operation &op : llvm::reverse(*module.getBody()))
+    if (auto graph = dyn_cast<GraphOp>(op))
+      return graph;
+  return nullptr;
 }
 
 SmallVector<std::string> sourceNodes(Location location) {

@@ -71,13 +71,13 @@ SmallVector<std::string> GraphOp::getSymbols() {
 }
 
 static LogicalResult verifySymbols(Operation *op, ArrayRef<Expr> exprs,
-                                   ArrayRef<std::string> known) {
+                                   llvm::function_ref<bool(StringRef)> isKnown) {
   std::optional<std::string> unknown;
   for (const Expr &expr : exprs) {
     if (!expr.indices().empty() && !isa<IotaOp>(op) && !isa<KernelOp>(op->getParentOp()))
       return op->emitOpError() << "cannot use an index, as in " << expr.str();
     expr.walk([&](const Expr::Atom &atom) {
-      if (atom.kind == Expr::Atom::Symbol && !llvm::is_contained(known, atom.name))
+      if (atom.kind == Expr::Atom::Symbol && !isKnown(atom.name))
         unknown = atom.name;
     });
   }
@@ -87,15 +87,18 @@ static LogicalResult verifySymbols(Operation *op, ArrayRef<Expr> exprs,
 }
 
 /// `all` has the loops' counters besides the dimensions.
-static LogicalResult verifySymbols(Operation *op, ArrayRef<std::string> dims,
-                                   ArrayRef<std::string> all) {
-  if (auto loop = dyn_cast<LoopOp>(op); loop && llvm::is_contained(dims, loop.getCounter()))
+static LogicalResult verifySymbols(Operation *op, const llvm::StringSet<> &dims,
+                                   const llvm::StringSet<> &all) {
+  if (auto loop = dyn_cast<LoopOp>(op); loop && dims.contains(loop.getCounter()))
     return op->emitOpError() << "cannot count with the dimension \"" << loop.getCounter() << '"';
-  SmallVector<std::string> known(isa<KernelOp>(op->getParentOp()) ? all : dims);
-  if (auto loop = dyn_cast<LoopOp>(op->getParentOp()); loop && isa<IotaOp, SliceOp>(op))
-    known.push_back(loop.getCounter().str());
-  return success(succeeded(verifySymbols(op, exprsInTypes(op), dims)) &&
-                 succeeded(verifySymbols(op, exprsInAttributes(op), known)));
+  auto isDimension = [&](StringRef name) { return dims.contains(name); };
+  auto isInReach = [&](StringRef name) {
+    auto loop = dyn_cast<LoopOp>(op->getParentOp());
+    return (isa<KernelOp>(op->getParentOp()) ? all : dims).contains(name) ||
+           (loop && isa<IotaOp, SliceOp>(op) && name == loop.getCounter());
+  };
+  return success(succeeded(verifySymbols(op, exprsInTypes(op), isDimension)) &&
+                 succeeded(verifySymbols(op, exprsInAttributes(op), isInReach)));
 }
 
 static LogicalResult verifyOps(mlir::Block &body) {
@@ -110,7 +113,7 @@ static LogicalResult verifyOps(mlir::Block &body) {
 }
 
 LogicalResult GraphOp::verifyRegions() {
-  if (graphOf(getParentOp()) != *this)
+  if (*getParentOp().getOps<GraphOp>().begin() != *this)
     return emitOpError() << "is the second of its module";
   if (getBody().empty() || !isa<OutputOp>(getBody().back()))
     return emitOpError() << "must end in tw.output";
@@ -130,8 +133,8 @@ LogicalResult GraphOp::verifyRegions() {
     if (failed(verifyOps(*body)))
       return failure();
 
-  SmallVector<std::string> dims = getSymbols();
-  SmallVector<std::string> all = kernelSymbolsOf(*this);
+  llvm::StringSet<> dims(llvm::from_range, getSymbols());
+  llvm::StringSet<> all(llvm::from_range, kernelSymbolsOf(*this));
   mlir::WalkResult walk = getParentOp().getBodyRegion().walk([&](Operation *op) {
     return failed(verifySymbols(op, dims, all)) ? mlir::WalkResult::interrupt()
                                                 : mlir::WalkResult::advance();

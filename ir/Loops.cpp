@@ -4,6 +4,8 @@
 
 #include "ir/Syntax.h"
 
+#include "llvm/ADT/StringSet.h"
+
 using mlir::failure;
 using mlir::success;
 
@@ -73,8 +75,9 @@ SmallVector<mlir::Block *> bodiesOf(ModuleOp module) {
 
 SmallVector<std::string> kernelSymbolsOf(GraphOp graph) {
   SmallVector<std::string> symbols = graph.getSymbols();
+  llvm::StringSet<> seen(llvm::from_range, symbols);
   for (auto loop : graph.getBody().getOps<LoopOp>())
-    if (!llvm::is_contained(symbols, loop.getCounter()))
+    if (seen.insert(loop.getCounter()).second)
       symbols.push_back(loop.getCounter().str());
   return symbols;
 }

@@ -1,24 +1,14 @@
 #include "ir/StridedView.h"
 
-#include "ir/Loops.h"
+#include "ir/Symbols.h"
 
 namespace tw {
-
-static bool namesCounter(const Expr &expr, KernelOp kernel) {
-  GraphOp graph = graphOf(kernel->getParentOfType<ModuleOp>());
-  bool found = false;
-  expr.walk([&](const Expr::Atom &atom) {
-    if (graph && atom.kind == Expr::Atom::Symbol)
-      for (auto loop : graph.getBody().getOps<LoopOp>())
-        found |= loop.getCounter() == atom.name;
-  });
-  return found;
-}
 
 std::optional<StridedView> StridedView::of(Operation *access, ArrayRef<unsigned> indices) {
   auto kernel = access->getParentOfType<KernelOp>();
   Expr whole = indexMapOf(access).value_or(0);
-  if (whole.strideOf(indices.front()) != 1 || namesCounter(whole, kernel))
+  GraphOp graph = graphOf(kernel->getParentOfType<ModuleOp>());
+  if (whole.strideOf(indices.front()) != 1 || (graph && namesCounter(whole, graph)))
     return std::nullopt;
   auto store = dyn_cast<StoreOp>(access);
   Value buffer = store ? store.getBuffer() : cast<LoadOp>(access).getBuffer();

@@ -31,4 +31,16 @@ bool usesSymbol(Operation *op, std::optional<StringRef> name) {
   return found;
 }
 
+bool namesCounter(const Expr &expr, GraphOp graph) {
+  auto isDimension = [&](const Expr &symbol) {
+    return llvm::any_of(graph.getBody().getArguments(),
+                        [&](Value input) { return llvm::is_contained(shapeOf(input), symbol); });
+  };
+  bool found = false;
+  expr.walk([&](const Expr::Atom &atom) {
+    found |= atom.kind == Expr::Atom::Symbol && !isDimension(Expr::symbol(atom.name));
+  });
+  return found;
+}
+
 } // namespace tw

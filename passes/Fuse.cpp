@@ -87,8 +87,11 @@ void readThroughPads(mlir::Block &body) {
     auto isLaterMap = [&](mlir::OpOperand &use) {
       return isa<MapOp>(use.getOwner()) && op->isBeforeInBlock(use.getOwner());
     };
-    if (!producers.followsProduct(input) ||
-        llvm::count_if(input.getUses(), isLaterMap) + 1 != input.getNumUses() || input.hasOneUse())
+    auto isPadOrLaterMap = [&](mlir::OpOperand &use) {
+      return use.getOwner() == op || isLaterMap(use);
+    };
+    if (!producers.followsProduct(input) || input.hasOneUse() ||
+        !llvm::all_of(input.getUses(), isPadOrLaterMap))
       continue;
     OpBuilder builder(op->getNextNode());
     input.replaceUsesWithIf(SliceOp::create(builder, op.getLoc(), input.getType(), op,
@@ -147,8 +150,9 @@ struct Fuse : impl::FuseBase<Fuse> {
     for (mlir::Block *body : bodiesOf(module))
       replaceEmptyResults(*body);
     removeDeadCode(module);
+    if (GraphOp graph = graphOf(module))
+      fusion::guardViews(graph);
     for (mlir::Block *body : bodiesOf(module)) {
-      fusion::guardViews(graphOf(module), *body);
       nestWideConcats(*body);
       nestWidePads(*body);
       readThroughPads(*body);

@@ -69,12 +69,50 @@ struct Candidate {
   Shape access;
 };
 
+using Group = SmallVector<Candidate, 0>;
+
 /// True if `launch` could run where `first` does. Constants can move there too.
 bool isReadyAt(LaunchOp launch, LaunchOp first) {
   return llvm::all_of(launch.getInputs(), [&](Value input) {
     Operation *producer = input.getDefiningOp();
     return !producer || isConstant(input) || producer->isBeforeInBlock(first);
   });
+}
+
+/// In the order of their first launches.
+SmallVector<Group, 0> findGroups(GraphOp graph, const mlir::SymbolTable &symbols) {
+  SmallVector<Group, 0> groups;
+  // A launch that is not ready at the latest group is not ready at an earlier one.
+  llvm::DenseMap<std::pair<Value, ExprsAttr>, size_t> latest;
+  for (auto launch : graph.getBody().getOps<LaunchOp>()) {
+    auto candidate = Candidate::match(launch, symbols.lookup<KernelOp>(launch.getKernel()));
+    if (!candidate)
+      continue;
+    auto [entry, isNew] = latest.try_emplace(
+        {candidate->shared, ExprsAttr::get(graph.getContext(), candidate->access)});
+    size_t &number = entry->second;
+    if (isNew || groups[number].size() == maxMerged ||
+        !isReadyAt(launch, groups[number].front().launch)) {
+      number = groups.size();
+      groups.emplace_back();
+    }
+    groups[number].push_back(*candidate);
+  }
+  llvm::erase_if(groups, [](const Group &group) { return group.size() == 1; });
+  return groups;
+}
+
+/// Puts each constant before the first group that reads it. All are found before any moves, since
+/// the block numbers its ops again after each move.
+void hoistConstants(ArrayRef<Group> groups) {
+  llvm::MapVector<Operation *, Operation *> places;
+  for (const Group &group : groups)
+    for (Candidate member : group)
+      for (Value input : member.launch.getInputs())
+        if (isConstant(input) && !input.getDefiningOp()->isBeforeInBlock(group.front().launch))
+          places.try_emplace(input.getDefiningOp(), group.front().launch);
+  for (auto [constant, place] : places)
+    constant->moveBefore(place);
 }
 
 void merge(ArrayRef<Candidate> group, mlir::SymbolTable &symbols) {
@@ -88,12 +126,9 @@ void merge(ArrayRef<Candidate> group, mlir::SymbolTable &symbols) {
   mlir::IRMapping buffers;
   for (Candidate member : group)
     for (auto [input, buffer] :
-         llvm::zip_equal(member.launch.getInputs(), member.kernel.getInputs())) {
+         llvm::zip_equal(member.launch.getInputs(), member.kernel.getInputs()))
       if (!inputs.contains(input))
         inputs[input] = body->addArgument(buffer.getType(), buffer.getLoc());
-      if (isConstant(input) && !input.getDefiningOp()->isBeforeInBlock(first.launch))
-        input.getDefiningOp()->moveBefore(first.launch);
-    }
 
   IndexSpace space;
   Expr m = space.add(first.m ? first.kernel.getExtents()[*first.m] : 1);
@@ -136,22 +171,10 @@ struct MergeProducts : impl::MergeProductsBase<MergeProducts> {
     if (!graph)
       return;
     mlir::SymbolTable symbols(getOperation());
-    llvm::MapVector<Value, SmallVector<SmallVector<Candidate, 0>, 0>> groupsByOperand;
-    for (auto launch : graph.getBody().getOps<LaunchOp>()) {
-      auto candidate = Candidate::match(launch, symbols.lookup<KernelOp>(launch.getKernel()));
-      if (!candidate)
-        continue;
-      auto &groups = groupsByOperand[candidate->shared];
-      auto *group = llvm::find_if(groups, [&](ArrayRef<Candidate> group) {
-        return group.size() < maxMerged && group.front().access == candidate->access &&
-               isReadyAt(launch, group.front().launch);
-      });
-      (group == groups.end() ? groups.emplace_back() : *group).push_back(*candidate);
-    }
-    for (auto &[operand, groups] : groupsByOperand)
-      for (ArrayRef<Candidate> group : groups)
-        if (group.size() > 1)
-          merge(group, symbols);
+    SmallVector<Group, 0> groups = findGroups(graph, symbols);
+    hoistConstants(groups);
+    for (const Group &group : groups)
+      merge(group, symbols);
     removeDeadCode(getOperation());
   }
 };

@@ -13,6 +13,9 @@
 #include "ir/Loops.h"
 #include "passes/Passes.h"
 
+#include <list>
+#include <map>
+
 namespace tw {
 
 #define GEN_PASS_DEF_PLANMEMORY
@@ -23,38 +26,45 @@ namespace {
 class Arena {
 public:
   int64_t take(const Expr &bytes) {
-    auto *chosen = free.end();
-    // Of equally good slots, the one freed last is the likeliest to be in the cache.
-    for (auto *slot = free.begin(); slot != free.end(); ++slot)
-      if (chosen == free.end() || fitOf(*slot, bytes) <= fitOf(*chosen, bytes))
-        chosen = slot;
-    if (chosen == free.end() || fitOf(*chosen, bytes) == Fit::None) {
+    auto chosen = choose(bytes);
+    if (chosen == free.end()) {
       sizes.push_back(bytes);
       return std::ssize(sizes) - 1;
     }
     int64_t slot = *chosen;
     free.erase(chosen);
+    freeBySize[sizes[slot]].pop_back();
     sizes[slot] = max(sizes[slot], bytes);
     return slot;
   }
 
-  void release(int64_t slot) { free.push_back(slot); }
+  void release(int64_t slot) { freeBySize[sizes[slot]].push_back(free.insert(free.begin(), slot)); }
 
   Shape sizes;
 
 private:
-  /// Best first.
-  enum class Fit : uint8_t { Exact, Roomy, Growing, None };
+  using Place = std::list<int64_t>::iterator;
 
-  Fit fitOf(int64_t slot, const Expr &bytes) const {
-    if (sizes[slot] == bytes)
-      return Fit::Exact;
-    if (provablyAtMost(bytes, sizes[slot]))
-      return Fit::Roomy;
-    return provablyAtMost(sizes[slot], bytes) ? Fit::Growing : Fit::None;
+  /// A slot of the very size, or else a larger one, or else one that can grow to it. Of equally
+  /// good slots, the one freed last is the likeliest to be in the cache.
+  Place choose(const Expr &bytes) {
+    // Symbolic sizes have no order to search by, so only this many are compared.
+    constexpr int mostCompared = 64;
+    if (ArrayRef<Place> exact = freeBySize[bytes]; !exact.empty())
+      return exact.back();
+    auto end = std::ranges::next(free.begin(), mostCompared, free.end());
+    auto chosen = std::find_if(free.begin(), end,
+                               [&](int64_t slot) { return provablyAtMost(bytes, sizes[slot]); });
+    if (chosen == end)
+      chosen = std::find_if(free.begin(), end,
+                            [&](int64_t slot) { return provablyAtMost(sizes[slot], bytes); });
+    return chosen == end ? free.end() : chosen;
   }
 
-  SmallVector<int64_t> free;
+  /// The one freed last comes first.
+  std::list<int64_t> free;
+  /// Here it comes last.
+  std::map<Expr, SmallVector<Place, 1>, Expr::Less> freeBySize;
 };
 
 class Planner {

@@ -51,9 +51,24 @@ static Error checkDefined(Fn fn, Value operand) {
 // The graph
 //===------------------------------------------------------------------------------------------===//
 
+namespace {
+
+/// MLIR numbers an op when it is first compared, and the whole block again if its neighbour has no
+/// number either. So each op that is appended is compared at once, which takes constant time.
+struct Numberer final : OpBuilder::Listener {
+  void notifyOperationInserted(Operation *op, OpBuilder::InsertPoint) override {
+    if (Operation *previous = op->getPrevNode(); previous && !op->getNextNode())
+      previous->isBeforeInBlock(op);
+  }
+};
+
+} // namespace
+
 GraphBuilder::GraphBuilder(mlir::MLIRContext *context)
     : builder(context), location(builder.getUnknownLoc()), module(ModuleOp::create(location)),
       assumptions(location), knownValues(assumptions) {
+  static Numberer numberer;
+  builder.setListener(&numberer);
   builder.setInsertionPointToEnd(module->getBody());
   graph = GraphOp::create(builder, location, builder.getArrayAttr({}), ExprsAttr());
   builder.createBlock(&graph.getRegion());

@@ -80,10 +80,11 @@ static Expected<Value> narrow(GraphBuilder &graph, Value input, int64_t axis, co
                               const Expr &count) {
   // Exporters stack coordinates only for a gather to take them apart again. A known tensor is
   // left to be folded instead, so that the result is known too.
+  constexpr size_t mostSearched = 1024; // Each piece of a longer concat may be asked for.
   if (auto concat = input.getDefiningOp<ConcatOp>();
       concat && std::cmp_equal(concat.getAxis(), axis) && !graph.known().lookup(input)) {
     Expr offset = 0;
-    for (Value part : concat.getInputs()) {
+    for (Value part : concat.getInputs().take_front(mostSearched)) {
       if (offset == start && shapeOf(part)[axis] == count)
         return part;
       offset += shapeOf(part)[axis];

@@ -21,17 +21,20 @@ public:
   Value inside(Value value) {
     if (value.getParentBlock() == &body)
       return value;
-    if (Value known = copies.lookupOrNull(value))
-      return known;
-    Operation *op = value.getDefiningOp();
-    if (!llvm::isa_and_present<ConstantOp, WeightOp, IotaOp, ViewOp>(op)) {
-      operands.push_back(value);
-      copies.map(value, body.addArgument(value.getType(), value.getLoc()));
-      return copies.lookup(value);
+    SmallVector<Operation *> chain;
+    for (Value source = value; source && !copies.contains(source);) {
+      Operation *op = source.getDefiningOp();
+      if (llvm::isa_and_present<ConstantOp, WeightOp, IotaOp, ViewOp>(op)) {
+        chain.push_back(op);
+        source = isa<ViewOp>(op) ? op->getOperand(0) : Value();
+      } else {
+        operands.push_back(source);
+        copies.map(source, body.addArgument(source.getType(), source.getLoc()));
+      }
     }
-    for (Value operand : op->getOperands())
-      inside(operand);
-    return builder.clone(*op, copies)->getResult(0);
+    for (Operation *op : llvm::reverse(chain))
+      builder.clone(*op, copies);
+    return copies.lookup(value);
   }
 
 private:
@@ -84,7 +87,9 @@ Expected<SmallVector<Value>> GraphBuilder::loop(const Expr &steps, ArrayRef<Valu
   auto build = [&]() -> Expected<Step> {
     llvm::scope_exit close([&] {
       moveChanging({std::next(draft->getIterator()), graph.getBody().end()}, counter, body);
-      draft->moveBefore(&graph.getBody(), graph.getBody().end());
+      // A move would make the graph forget the order of all its ops.
+      draft->remove();
+      builder.insert(draft);
       isInLoop = false;
     });
     Step step =

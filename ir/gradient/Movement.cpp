@@ -1,6 +1,7 @@
 // The rules for ops that only move elements, and for convolution. None of them scatters unless its
 // op gathers or its positions change with a loop's counter.
 
+#include "ir/Symbols.h"
 #include "ir/builder/Windows.h"
 #include "ir/gradient/Sweep.h"
 
@@ -86,15 +87,10 @@ Error pullBack(Sweep &sweep, BroadcastOp op, const Formula &g) {
   return sweep.add(op.getInput(), g);
 }
 
-/// True inside a loop's step, of a slice whose start has a name that is no dimension.
 static bool movesWithCounter(SliceOp op) {
-  SmallVector<std::string> dims = op->getParentOfType<GraphOp>().getSymbols();
-  bool moves = false;
-  for (const Expr &start : op.getStarts())
-    start.walk([&](const Expr::Atom &atom) {
-      moves |= atom.kind == Expr::Atom::Symbol && !llvm::is_contained(dims, atom.name);
-    });
-  return moves;
+  return llvm::any_of(op.getStarts(), [&](const Expr &start) {
+    return namesCounter(start, op->getParentOfType<GraphOp>());
+  });
 }
 
 Error pullBack(Sweep &sweep, SliceOp op, const Formula &g) {

@@ -2,25 +2,47 @@
 
 #include "ir/Loops.h"
 
-namespace tw::fusion {
+#include <map>
 
-void guardViews(GraphOp graph, mlir::Block &body) {
-  Shape slacks{0}; // Each is known not to be negative.
-  for (auto guard : graph.getBody().getOps<GuardOp>()) {
-    slacks.push_back(guard.getRhs() - guard.getLhs());
-    if (guard.getRelation() == Relation::Eq)
-      slacks.push_back(-slacks.back());
+namespace tw::fusion {
+namespace {
+
+/// Sizes that the guards keep from being negative.
+class Slacks {
+public:
+  void add(const Expr &slack) {
+    int64_t offset = slack.constantTerm();
+    int64_t &least = leastOffsets.try_emplace(slack - offset, offset).first->second;
+    least = std::min(least, offset);
   }
+
+  /// False means "unknown".
+  bool imply(const Expr &slack) const {
+    // A model has a few forms. With more, a miss costs only a guard that was not needed.
+    constexpr size_t mostCompared = 32;
+    auto isAtMost = [&](const auto &known) {
+      return provablyAtMost(known.first + known.second, slack);
+    };
+    auto alike = leastOffsets.find(slack - slack.constantTerm());
+    return slack.isNonNegative() || (alike != leastOffsets.end() && isAtMost(*alike)) ||
+           std::any_of(leastOffsets.begin(),
+                       std::ranges::next(leastOffsets.begin(), mostCompared, leastOffsets.end()),
+                       isAtMost);
+  }
+
+private:
+  /// Of those that differ only by a constant, the smallest says all.
+  std::map<Expr, int64_t, Expr::Less> leastOffsets;
+};
+
+void guardBody(GraphOp graph, mlir::Block &body, Slacks &slacks) {
   OpBuilder builder(graph.getOutput());
   auto require = [&](Operation *op, const Expr &lhs, const Expr &rhs, const Expr &unlessZero) {
-    auto isKnown = [&](const Expr &slack) {
-      return llvm::any_of(slacks, [&](const Expr &known) { return provablyAtMost(known, slack); });
-    };
     Expr scale = min(unlessZero * timesRun(op), 1);
-    if (isKnown(rhs - lhs) || isKnown((rhs - lhs) * scale) ||
+    if (slacks.imply(rhs - lhs) || slacks.imply((rhs - lhs) * scale) ||
         provablyAtMost(unlessZero * timesRun(op) - 1, rhs - lhs))
       return;
-    slacks.push_back((rhs - lhs) * scale);
+    slacks.add((rhs - lhs) * scale);
     GuardOp::create(builder, op->getLoc(), lhs * scale, Relation::Le, rhs * scale);
   };
   for (auto reshape : body.getOps<ReshapeOp>())
@@ -62,6 +84,19 @@ void guardViews(GraphOp graph, mlir::Block &body) {
   for (auto conv : body.getOps<ConvOp>())
     requireWindows(conv, llvm::to_vector(llvm::seq<int64_t>(1, conv.getType().getRank() - 1)),
                    conv.getTaps());
+}
+
+} // namespace
+
+void guardViews(GraphOp graph) {
+  Slacks slacks;
+  for (auto guard : graph.getBody().getOps<GuardOp>()) {
+    slacks.add(guard.getRhs() - guard.getLhs());
+    if (guard.getRelation() == Relation::Eq)
+      slacks.add(guard.getLhs() - guard.getRhs());
+  }
+  for (mlir::Block *body : bodiesOf(graph))
+    guardBody(graph, *body, slacks);
 }
 
 } // namespace tw::fusion

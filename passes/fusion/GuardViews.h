@@ -8,6 +8,6 @@ namespace tw::fusion {
 
 /// Once views are offsets, nothing shows what they assumed. So it is checked first, on each call,
 /// unless it follows from the forms or from a guard.
-void guardViews(GraphOp graph, mlir::Block &body);
+void guardViews(GraphOp graph);
 
 } // namespace tw::fusion

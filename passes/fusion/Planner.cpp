@@ -98,6 +98,8 @@ Obstacle Planner::obstacleToJoining(Operation *op, ArrayRef<Node *> uses) {
   if (isa<ReshapeOp>(op) &&
       llvm::any_of(uses, [](Node *node) { return divisionsIn(*node) > maxDivisions; }))
     return "reading through so many views takes more divisions than a copy costs";
+  if (producers.breaksChain(value))
+    return "a kernel reads through only so many views";
   if (producers.isVirtual(value))
     return {};
   if (isa<ViewOp>(op))

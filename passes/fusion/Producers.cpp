@@ -7,6 +7,11 @@ namespace tw::fusion {
 /// Enough for the masks that exporters build from ranges, comparisons and a lookup.
 constexpr int maxVirtualCost = 16;
 
+/// No real model has half as many views in a row.
+constexpr int longestChain = 32;
+/// Joining heads takes two or three views, and each further one may double a position's divisions.
+constexpr int longestRegrouping = 8;
+
 /// True of functions that take an instruction or two.
 static bool isCheap(Fn fn) {
   return !llvm::is_contained({Fn::Div, Fn::Mod, Fn::Rem, Fn::Pow, Fn::Sqrt, Fn::Exp, Fn::Expm1,
@@ -29,10 +34,16 @@ static bool mayContract(Value value) {
 
 Producers::Producers(mlir::Block &body) {
   llvm::DenseSet<Value> exact = findExactValues(body);
+  llvm::DenseMap<Value, int> chainLengths;
   for (Operation &op : body) {
     if (op.getNumResults() != 1)
       continue;
     Value result = op.getResult(0);
+    int views = isa<ViewOp>(op) ? chainLengths.lookup(op.getOperand(0)) + 1 : 0;
+    if (views > longestChain && isa<TransposeOp, SliceOp>(op))
+      chainBreaks.insert(result);
+    else if (views > 0)
+      chainLengths[result] = views;
     // A value that is compared with its own maximum must have the same bits in both kernels.
     if (std::optional<int> cost = virtualCost(&op);
         cost && *cost <= maxVirtualCost && !(exact.contains(result) && mayContract(result)))
@@ -87,12 +98,13 @@ bool Producers::regroupsProduct(Value value) const {
   IndexSpace space;
   Shape position = space.addAll(shapeOf(value));
   std::optional<unsigned> last = position.empty() ? std::nullopt : position.back().asIndex();
-  while (llvm::isa_and_present<ReshapeOp, TransposeOp>(value.getDefiningOp())) {
+  for (int views = 1; llvm::isa_and_present<ReshapeOp, TransposeOp>(value.getDefiningOp());
+       ++views) {
     position = value.getDefiningOp<ViewOp>().getInputPosition(position);
     for (Expr &coordinate : position)
       coordinate = space.simplify(coordinate);
     value = value.getDefiningOp()->getOperand(0);
-    if (!value.hasOneUse())
+    if (!value.hasOneUse() || views > longestRegrouping)
       return false;
   }
   return last && followsProduct(value) &&

@@ -29,12 +29,16 @@ public:
   /// joined again. Reading through that takes divisions, but the product can store it by strides.
   bool regroupsProduct(Value value) const;
 
+  /// True of a view now and then in a very long chain. Storing it bounds the work of each kernel
+  /// that reads through the chain.
+  bool breaksChain(Value value) const { return chainBreaks.contains(value); }
+
 private:
   std::optional<int> virtualCost(Operation *op) const;
   bool isLight(MapOp map) const;
 
   llvm::DenseMap<Value, int> virtualCosts;
-  llvm::DenseSet<Value> productTails, lightPrologues;
+  llvm::DenseSet<Value> productTails, lightPrologues, chainBreaks;
 };
 
 } // namespace tw::fusion
