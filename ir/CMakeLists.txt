@@ -39,11 +39,13 @@ target_precompile_headers(tenweld_pch PRIVATE Precompiled.h)
 tenweld_compiler_library(tenweld_ir
   Attributes.cpp
   Blob.cpp
+  ConstantSyntax.cpp
   Context.cpp
   DType.cpp
   Dialect.cpp
   Error.cpp
   Expr.cpp
+  ExprSyntax.cpp
   FlashAttention.cpp
   FunctionOps.cpp
   GraphOps.cpp
@@ -54,9 +56,11 @@ tenweld_compiler_library(tenweld_ir
   Loops.cpp
   MmaProduct.cpp
   OrderedOps.cpp
+  ScheduleFit.cpp
   Schedules.cpp
-  StridedView.cpp
+  Shape.cpp
   Stencil.cpp
+  StridedView.cpp
   Suggestion.cpp
   Symbols.cpp
   Syntax.cpp

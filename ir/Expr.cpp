@@ -1,9 +1,9 @@
+// The algebra of expressions, which keeps each in its canonical form.
+
 #include "ir/Expr.h"
 
 #include "llvm/ADT/STLExtras.h"
-#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/MathExtras.h"
-#include "llvm/Support/raw_ostream.h"
 
 #include <algorithm>
 #include <numeric>
@@ -375,90 +375,6 @@ Expr combine(Atom::Kind kind, const Expr &lhs, const Expr &rhs) {
   if (kind == Atom::FloorDiv)
     return floorDiv(lhs, rhs);
   return kind == Atom::Mod ? mod(lhs, rhs) : extremum(kind, lhs, rhs);
-}
-
-static std::string symbolText(llvm::StringRef name) {
-  bool isWord = !name.empty() && !llvm::isDigit(name.front()) &&
-                llvm::all_of(name, [](char c) { return llvm::isAlnum(c) || c == '_'; });
-  bool isReserved =
-      llvm::is_contained({"min", "max", "mod", "floordiv"}, name) ||
-      (name.size() > 1 && name.front() == 'd' && llvm::all_of(name.drop_front(), llvm::isDigit));
-  if (isWord && !isReserved)
-    return name.str();
-  std::string text;
-  llvm::raw_string_ostream os(text);
-  llvm::printEscapedString(name, os);
-  return '"' + text + '"';
-}
-
-static std::string atomText(const Atom &atom) {
-  auto operand = [](const Expr &expr) {
-    bool isSimple = expr.asConstant() || (expr.asAtom() && !expr.asAtom()->isDivision());
-    return isSimple ? expr.str() : "(" + expr.str() + ")";
-  };
-  if (atom.isLeaf())
-    return atom.kind == Atom::Index ? "d" + std::to_string(atom.index) : symbolText(atom.name);
-  if (atom.isDivision())
-    return operand(atom.lhs) + (atom.kind == Atom::Mod ? " mod " : " floordiv ") +
-           operand(atom.rhs);
-  return (atom.kind == Atom::Min ? "min(" : "max(") + atom.lhs.str() + ", " + atom.rhs.str() + ")";
-}
-
-std::string Expr::str() const {
-  std::string text;
-  for (const Term &term : allTerms(*this)) {
-    if (term.coefficient < 0)
-      text += text.empty() ? "-" : " - ";
-    else if (!text.empty())
-      text += " + ";
-    llvm::SmallVector<std::string> parts;
-    if (uint64_t magnitude = llvm::AbsoluteValue(term.coefficient);
-        magnitude != 1 || term.factors.empty())
-      parts.push_back(std::to_string(magnitude));
-    bool standsAlone = term.coefficient == 1 && term.factors.size() == 1;
-    for (const AtomRef &atom : term.factors)
-      parts.push_back(atom->isDivision() && !standsAlone ? "(" + atomText(*atom) + ")"
-                                                         : atomText(*atom));
-    text += llvm::join(parts, " * ");
-  }
-  return text.empty() ? "0" : text;
-}
-
-Expr product(llvm::ArrayRef<Expr> values) {
-  return std::accumulate(values.begin(), values.end(), Expr(1), std::multiplies<>());
-}
-
-Shape stridesOf(llvm::ArrayRef<Expr> shape) {
-  Shape strides(shape.size(), 1);
-  for (size_t axis = shape.size(); axis-- > 1;)
-    strides[axis - 1] = strides[axis] * shape[axis];
-  return strides;
-}
-
-Expr linearize(llvm::ArrayRef<Expr> position, llvm::ArrayRef<Expr> shape) {
-  Expr offset = 0;
-  for (auto [coordinate, size] : llvm::zip_equal(position, shape))
-    offset = offset * size + coordinate;
-  return offset;
-}
-
-Shape delinearize(const Expr &offset, llvm::ArrayRef<Expr> shape) {
-  Shape position;
-  bool isOutermost = true;
-  for (auto [stride, size] : llvm::zip_equal(stridesOf(shape), shape)) {
-    if (size == 1) {
-      position.push_back(0);
-      continue;
-    }
-    Expr coordinate = floorDiv(offset, stride);
-    position.push_back(isOutermost ? coordinate : mod(coordinate, size));
-    isOutermost = false;
-  }
-  return position;
-}
-
-std::string toString(llvm::ArrayRef<Expr> shape) {
-  return "[" + llvm::join(llvm::map_range(shape, std::mem_fn(&Expr::str)), ", ") + "]";
 }
 
 } // namespace tw

@@ -21,8 +21,7 @@ static tw_error *buildLayer(const char *name, const Operands &operands, tw_value
     SmallVector<tw_value *> all = operands.required;
     all.append(operands.optional);
     SmallVector<Value> values = TW_TRY(promote(builder, all));
-    if (!isFloat(dtypeOf(values.front())))
-      return invalid("is not defined on {}", nameOf(dtypeOf(values.front())));
+    TW_TRY(checkFloat(values.front()));
     return body(builder, values);
   });
 }
@@ -69,13 +68,6 @@ static Formula orNeutral(GraphBuilder &builder, Value x, Value given, double neu
   if (given)
     return {builder, given};
   return Formula(builder, builder.scalar(dtypeOf(x), neutral)).expand(shapeOf(x)[1]);
-}
-
-/// A vector with an element for each channel of `x`, in a shape that broadcasts to `x`.
-static Formula perChannel(GraphBuilder &builder, Value x, Value vector, StringRef role) {
-  Shape shape(shapeOf(x).size() - 1, 1);
-  shape.front() = shapeOf(x)[1];
-  return shaped(builder, vector, shape.front(), role).reshape(shape);
 }
 
 tw_error *tw_op_group_norm(tw_value *x, tw_value *scale, tw_value *bias, int64_t groups,

@@ -1,6 +1,7 @@
 // The functions of tenweld/graph.h that move elements: shapes, slices and indexing.
 
 #include "codegen/graph/Promotion.h"
+#include "ir/builder/Checks.h"
 #include "ir/builder/Indexing.h"
 #include "ir/builder/Scatters.h"
 
@@ -13,11 +14,10 @@ static Expected<Value> reshapeWithRest(GraphBuilder &builder, Value x, Shape sha
     return builder.reshape(x, shape);
   std::string asked = toString(shape);
   *rest = 1;
-  Expr others = product(shape);
-  Expr count = typeOf(x).getNumElements();
-  *rest = exactDiv(count, others).value_or(floorDiv(count, others));
-  if (provablyAtMost(others, 0) || !builder.assume().equal(*rest * others, count))
+  std::optional<Expr> size = remainingSize(builder, x, product(shape));
+  if (!size)
     return invalid("cannot reshape {} to {}", typeOf(x).str(), asked);
+  *rest = *size;
   return builder.reshape(x, shape);
 }
 

@@ -1,5 +1,6 @@
 tenweld_compiler_library(tenweld_jit
   AheadOfTime.cpp
+  Answers.cpp
   Bridge.cpp
   CApi.cpp
   Device.cpp

@@ -1,6 +1,7 @@
 #include "codegen/jit/JitModel.h"
 
 #include "codegen/jit/AheadOfTime.h"
+#include "codegen/jit/Answers.h"
 #include "codegen/jit/Bridge.h"
 #include "runtime/FloatState.h"
 
@@ -75,38 +76,40 @@ Expected<rt::ProgramRef> JitModel::specializeFor(const onnx::Model &model, Input
 
   rt::DefaultFloatState floatState;
   Context context;
-  onnx::ImportOptions options{.dims = fixed.dims, .bound = fixed.bindings};
   CacheKey key;
   key.isConcrete = isConcrete;
-  onnx::Imported imported;
-  // Each answer lets the importer get further, where it may have another question.
-  for (bool isFirst = true; !imported.module; isFirst = false) {
-    size_t answers = options.shapes.size() + options.values.size();
-    for (size_t index = 0; index < inputs.size(); ++index) {
-      const tw_tensor &input = *inputs[index];
+  auto giveShape = [&](size_t index, onnx::ImportOptions &options) {
+    const tw_tensor &input = *inputs[index];
+    key.pinShape(inputs, index);
+    options.shapes[signature.inputs()[index].name].assign(input.shape, input.shape + input.rank);
+  };
+  auto answer = [&](const onnx::Imported &questions, onnx::ImportOptions &options) -> Error {
+    for (auto [index, input] : llvm::enumerate(inputs)) {
       StringRef name = signature.inputs()[index].name;
-      if (llvm::is_contained(imported.neededValues, name)) {
-        if (!input.data && rt::bytesOf(input) != 0)
-          return makeError(ErrorKind::Input,
-                           "the values of input \"{}\" decide a shape, so they must be given, and "
-                           "in the host's memory",
-                           name);
-        key.pinValue(inputs, index);
-        if (Error error = toTensor(input).moveInto(options.values[name]))
-          return error;
-      }
-      if ((isConcrete && isFirst) || llvm::is_contained(imported.neededShapes, name)) {
-        key.pinShape(inputs, index);
-        options.shapes[name].assign(input.shape, input.shape + input.rank);
-      }
+      if (llvm::is_contained(questions.neededShapes, name))
+        giveShape(index, options);
+      if (!llvm::is_contained(questions.neededValues, name))
+        continue;
+      if (!input->data && rt::bytesOf(*input) != 0)
+        return makeError(ErrorKind::Input,
+                         "the values of input \"{}\" decide a shape, so they must be given, and "
+                         "in the host's memory",
+                         name);
+      key.pinValue(inputs, index);
+      if (Error error = toTensor(*input).moveInto(options.values[name]))
+        return error;
     }
-    if (!isFirst && options.shapes.size() + options.values.size() == answers)
-      return makeError(ErrorKind::Internal, "the importer asks for inputs that it was given");
-    if (Error error = onnx::import(context, model, options).moveInto(imported))
-      return error;
-  }
+    return Error::success();
+  };
+  onnx::ImportOptions options{.dims = fixed.dims, .bound = fixed.bindings};
+  if (isConcrete)
+    for (size_t index : llvm::seq(inputs.size()))
+      giveShape(index, options);
+  auto module = importWithAnswers(context, model, std::move(options), answer);
+  if (!module)
+    return module.takeError();
 
-  Expected<rt::ProgramRef> program = compile(*imported.module);
+  Expected<rt::ProgramRef> program = compile(**module);
   if (program)
     cache.insert(std::move(key), *program);
   return program;

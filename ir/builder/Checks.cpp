@@ -4,6 +4,12 @@
 
 namespace tw {
 
+Error checkFloat(Value value) {
+  if (isFloat(dtypeOf(value)))
+    return Error::success();
+  return invalid("is not defined on {}", nameOf(dtypeOf(value)));
+}
+
 Error checkRank(Value value, int64_t rank, StringRef role) {
   if (typeOf(value).getRank() == rank)
     return Error::success();
@@ -24,6 +30,12 @@ Formula shaped(GraphBuilder &graph, Value value, ArrayRef<Expr> shape, StringRef
     return invalid("needs the shape {} for {}, not {}", toString(shape), role, typeOf(value).str());
   return {graph,
           graph.slice(value, Shape(shape.size(), 0), SmallVector<int64_t>(shape.size(), 1), shape)};
+}
+
+Formula perChannel(GraphBuilder &graph, Value x, Value vector, StringRef role) {
+  Shape shape(shapeOf(x).size() - 1, 1);
+  shape.front() = shapeOf(x)[1];
+  return shaped(graph, vector, shape.front(), role).reshape(shape);
 }
 
 Expected<int64_t> demandSize(const Expr &size) {
@@ -51,6 +63,14 @@ Expected<Expr> divideEvenly(GraphBuilder &graph, const Expr &size, int64_t parts
   if (parts < 1 || !graph.assume().equal(floorDiv(size, parts) * parts, size))
     return invalid("cannot divide {} into {} {}", size.str(), parts, role);
   return floorDiv(size, parts);
+}
+
+std::optional<Expr> remainingSize(GraphBuilder &graph, Value input, const Expr &others) {
+  Expr total = typeOf(input).getNumElements();
+  Expr size = floorDiv(total, others);
+  if (provablyAtMost(others, 0) || !graph.assume().equal(total, others * size))
+    return std::nullopt;
+  return size;
 }
 
 } // namespace tw

@@ -1,6 +1,6 @@
-// The layers of neural networks, spelled out as maps and reductions. Fusion finds them again by
-// their structure, so the order of the steps is part of the contract. Each computes a 16-bit
-// float in f32, and rounds its result.
+// The mean, softmax and GELU, spelled out as maps and reductions. Fusion finds them again by their
+// structure, so the order of the steps is part of the contract. Each computes a 16-bit float in
+// f32, and rounds its result.
 
 #pragma once
 
@@ -13,17 +13,6 @@ Expected<Value> mean(GraphBuilder &graph, Value input, ArrayRef<int64_t> axes);
 
 Expected<Value> softmax(GraphBuilder &graph, Value input, ArrayRef<int64_t> axes);
 Expected<Value> logSoftmax(GraphBuilder &graph, Value input, ArrayRef<int64_t> axes);
-
-struct Normalized {
-  Value result;
-  /// These two are f32 for a 16-bit input.
-  Value mean;
-  /// `sqrt(variance + epsilon)`
-  Value deviation;
-};
-/// `bias` may be null.
-Expected<Normalized> layerNorm(GraphBuilder &graph, Value input, Value scale, Value bias,
-                               ArrayRef<int64_t> axes, double epsilon);
 
 enum class GeluForm : uint8_t { Erf, Tanh };
 Expected<Value> gelu(GraphBuilder &graph, Value input, GeluForm form);

@@ -13,6 +13,22 @@ Moments momentsOf(const Formula &input, ArrayRef<int64_t> axes) {
   return {mean, centered, square(centered).mean(axes)};
 }
 
+Expected<Normalized> layerNorm(GraphBuilder &graph, Value input, Value scale, Value bias,
+                               ArrayRef<int64_t> axes, double epsilon) {
+  Moments moments = momentsOf(Formula(graph, input), axes);
+  Formula deviation = sqrt(moments.variance + epsilon);
+  Formula result = moments.centered / deviation;
+  for (auto [fn, operand] : {std::pair(Fn::Mul, scale), std::pair(Fn::Add, bias)}) {
+    if (!operand)
+      continue;
+    // This only checks. The map picks the spelling, so that a weight keeps its constant shape.
+    TW_TRY(graph.broadcastable(operand, shapeOf(TW_TRY(result))));
+    result =
+        Formula::map(fn, {result, Formula(graph, operand).to(arithmeticTypeOf(dtypeOf(operand)))});
+  }
+  return Normalized{TW_TRY(result.to(dtypeOf(input))), TW_TRY(moments.mean), TW_TRY(deviation)};
+}
+
 Expected<Value> rmsNorm(GraphBuilder &graph, Value input, Value scale, ArrayRef<int64_t> axes,
                         double epsilon) {
   TW_TRY(graph.broadcastable(scale, shapeOf(input)));

@@ -1,5 +1,5 @@
-// Norms other than the layer norm, for floats. Channels are axis 1. Statistics are at least f32,
-// and a variance is the mean of centred squares.
+// Norms, for floats. Channels are axis 1. Statistics are at least f32, and a variance is the mean
+// of centred squares.
 
 #pragma once
 
@@ -12,6 +12,17 @@ struct Moments {
   Formula mean, centered, variance;
 };
 Moments momentsOf(const Formula &input, ArrayRef<int64_t> axes);
+
+struct Normalized {
+  Value result;
+  /// These two are f32 for a 16-bit input.
+  Value mean;
+  /// `sqrt(variance + epsilon)`
+  Value deviation;
+};
+/// `scale` and `bias` broadcast to the input. Either may be null.
+Expected<Normalized> layerNorm(GraphBuilder &graph, Value input, Value scale, Value bias,
+                               ArrayRef<int64_t> axes, double epsilon);
 
 /// `scale` broadcasts to the input, and gives the result its element type.
 Expected<Value> rmsNorm(GraphBuilder &graph, Value input, Value scale, ArrayRef<int64_t> axes,

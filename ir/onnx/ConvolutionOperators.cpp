@@ -1,5 +1,6 @@
 // Convolutions.
 
+#include "ir/builder/Checks.h"
 #include "ir/builder/Quantization.h"
 #include "ir/onnx/Slides.h"
 
@@ -7,7 +8,7 @@ namespace tw::onnx {
 namespace {
 
 /// A scalar, or a value for each channel, in a shape that `trailingAxes` axes follow.
-Formula perChannel(const Call &call, size_t number, int64_t trailingAxes) {
+Formula quantizationParameter(const Call &call, size_t number, int64_t trailingAxes) {
   Shape shape(trailingAxes + 1, 1);
   shape.front() = typeOf(call.input(number)).getNumElements();
   return call.operand(number).reshape(shape);
@@ -15,13 +16,8 @@ Formula perChannel(const Call &call, size_t number, int64_t trailingAxes) {
 
 Formula withBias(const Call &call, Value sums, size_t number) {
   Formula result(call.graph, sums);
-  if (!call.input(number))
-    return result;
-  if (shapeOf(call.input(number)).size() != 1 ||
-      !call.graph.assume().equal(shapeOf(call.input(number))[0], shapeOf(sums)[1]))
-    return invalid("needs a bias for each of {} channels, not {}", shapeOf(sums)[1].str(),
-                   typeOf(call.input(number)).str());
-  return result + perChannel(call, number, call.rank() - 2);
+  return call.input(number) ? result + perChannel(call.graph, sums, call.input(number), "the bias")
+                            : result;
 }
 
 Expected<Value> convolveAs(const Call &call, Value input, Value weights) {
@@ -61,11 +57,10 @@ Expected<Value> importConvTranspose(const Call &call) {
 Expected<Value> convolveIntegers(const Call &call, size_t inputZero, size_t weights,
                                  size_t weightZero) {
   auto zeroPoint = [&](size_t number, int64_t trailingAxes) {
-    return call.input(number) ? std::optional(perChannel(call, number, trailingAxes))
+    return call.input(number) ? std::optional(quantizationParameter(call, number, trailingAxes))
                               : std::nullopt;
   };
-  if (call.rank() < 3)
-    return invalid("needs a tensor of at least 3 axes, not {}", typeOf(call.input(0)).str());
+  TW_TRY(checkRankAtLeast(call.input(0), 3, "the input"));
   return convolveAs(
       call, TW_TRY(centered(call.operand(0), zeroPoint(inputZero, call.rank() - 2))),
       TW_TRY(centered(call.operand(weights), zeroPoint(weightZero, call.rank() - 1))));
@@ -75,8 +70,8 @@ Expected<Value> importConvInteger(const Call &call) { return convolveIntegers(ca
 
 Expected<Value> importQLinearConv(const Call &call) {
   Formula sums = withBias(call, TW_TRY(convolveIntegers(call, 2, 3, 5)), 8);
-  return requantized(sums, call.operand(1), perChannel(call, 4, call.rank() - 2), call.operand(6),
-                     call.operand(7));
+  return requantized(sums, call.operand(1), quantizationParameter(call, 4, call.rank() - 2),
+                     call.operand(6), call.operand(7));
 }
 
 } // namespace

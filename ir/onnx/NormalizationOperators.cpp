@@ -1,4 +1,4 @@
-// The norms, other than LayerNormalization.
+// The norms.
 
 #include "ir/builder/Checks.h"
 #include "ir/builder/Normalization.h"
@@ -98,10 +98,29 @@ Operator::Import stashing(Import import, size_t typedLike) {
   };
 }
 
-Expected<Value> importRmsNormalization(const Call &call) {
+/// The axes from the attribute "axis" to the last.
+Expected<SmallVector<int64_t>> trailingAxes(const Call &call) {
   int64_t first = TW_TRY(checkAxis(call.integer("axis", -1), call.rank()));
-  return rmsNorm(call.graph, call.input(0), call.input(1),
-                 llvm::to_vector(llvm::seq(first, call.rank())), epsilonOf(call));
+  return llvm::to_vector(llvm::seq(first, call.rank()));
+}
+
+/// The statistics are computed in f32 or f64, and only given in the stash type.
+Expected<Results> importLayerNormalization(const Call &call) {
+  GraphBuilder &graph = call.graph;
+  SmallVector<int64_t> axes = TW_TRY(trailingAxes(call));
+  auto stash = static_cast<DType>(call.integer("stash_type", static_cast<int64_t>(DType::F32)));
+  if (!isFloat(stash))
+    return invalid("needs a float as its stash_type, not {}", nameOf(stash));
+  Value input = call.input(0);
+  Normalized norm =
+      TW_TRY(layerNorm(graph, input, call.input(1), call.input(2), axes, epsilonOf(call)));
+  Value inverse = TW_TRY((1 / Formula(graph, norm.deviation)).to(stash));
+  return Results({norm.result, TW_TRY(graph.cast(norm.mean, stash)), inverse});
+}
+
+Expected<Value> importRmsNormalization(const Call &call) {
+  return rmsNorm(call.graph, call.input(0), call.input(1), TW_TRY(trailingAxes(call)),
+                 epsilonOf(call));
 }
 
 Expected<Value> importLpNormalization(const Call &call) {
@@ -167,6 +186,7 @@ std::vector<Operator> normalizationOperators() {
        3,
        stashing(importGroupNormalization, 0),
        {epsilon, groups, stash}},
+      {"LayerNormalization", 17, {2, 3}, importLayerNormalization, {epsilon, axis, stash}, {1, 3}},
       {"RMSNormalization", 23, 2, stashing(importRmsNormalization, 1), {epsilon, axis, stash}},
       {"LpNormalization", firstOpset, 1, importLpNormalization, {axis, {"p", Attribute::Int}}},
       {"MeanVarianceNormalization", 9, 1, importMeanVarianceNormalization, {axes}},

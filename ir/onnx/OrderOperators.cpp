@@ -1,5 +1,6 @@
 // Operators that run along an axis in order, or put it in order.
 
+#include "ir/builder/Checks.h"
 #include "ir/builder/Indexing.h"
 #include "ir/onnx/Operator.h"
 
@@ -8,20 +9,10 @@
 namespace tw::onnx {
 namespace {
 
-/// The only element of input 1.
-Expected<Expr> secondInput(const Call &call, StringRef what) {
-  KnownValues::Elements elements = TW_TRY(call.graph.known().demandElements(call.input(1)));
-  if (elements.size() != 1)
-    return invalid("needs one number as {}, not {}", what, typeOf(call.input(1)).str());
-  return elements.front();
-}
-
 template <Fn fn>
 Expected<Value> importCumulative(const Call &call) {
-  std::optional<int64_t> given = TW_TRY(secondInput(call, "its axis")).asConstant();
-  if (!given)
-    return llvm::make_error<UnknownValue>();
-  int64_t axis = TW_TRY(checkAxis(*given, call.rank()));
+  Expr given = TW_TRY(demandInteger(call.graph, call.input(1), "the axis"));
+  int64_t axis = TW_TRY(checkAxis(TW_TRY(demandSize(given)), call.rank()));
   const Expr &size = shapeOf(call.input(0))[axis];
   auto directed = [&](const Formula &x) {
     return call.flag("reverse") ? x.slice(axis, size - 1, size, -1) : x;
@@ -56,7 +47,8 @@ Expected<Value> importLogCumSumExp(const Call &call) {
 /// The results are always sorted, which `sorted = 0` allows too.
 Expected<Results> importTopK(const Call &call) {
   int64_t axis = call.integer("axis", -1);
-  Expr count = call.input(1) ? TW_TRY(secondInput(call, "k")) : call.integer("k");
+  Expr count =
+      call.input(1) ? TW_TRY(demandInteger(call.graph, call.input(1), "k")) : call.integer("k");
   Value indices = TW_TRY(call.graph.sort(call.input(0), axis, count, call.flag("largest", true)));
   return Results({TW_TRY(takeAlongAxis(call.graph, call.input(0), indices, axis)), indices});
 }

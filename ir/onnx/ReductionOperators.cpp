@@ -1,4 +1,4 @@
-// Reductions, and the layers that are made of them.
+// Reductions, and the softmax with its kin.
 
 #include "ir/builder/Layers.h"
 #include "ir/builder/Reductions.h"
@@ -58,12 +58,6 @@ void addPosition(std::vector<Operator> &rows, StringRef name, Fn fn) {
   rows.push_back({name, 12, 1, import, attributes});
 }
 
-/// The axes from the attribute "axis" to the last.
-Expected<SmallVector<int64_t>> trailingAxes(const Call &call, int64_t fallback) {
-  int64_t first = TW_TRY(checkAxis(call.integer("axis", fallback), call.rank()));
-  return llvm::to_vector(llvm::seq(first, call.rank()));
-}
-
 /// `axes` must be consecutive.
 Expected<Value> hardmax(GraphBuilder &graph, Value input, Axes axes) {
   ArrayRef<Expr> shape = shapeOf(input);
@@ -80,7 +74,8 @@ Expected<Value> hardmax(GraphBuilder &graph, Value input, Axes axes) {
 void addSoftmax(std::vector<Operator> &rows, StringRef name,
                 Expected<Value> (*layer)(GraphBuilder &, Value, Axes)) {
   auto importFlattened = [layer](const Call &call) -> Expected<Value> {
-    return layer(call.graph, call.input(0), TW_TRY(trailingAxes(call, 1)));
+    int64_t first = TW_TRY(checkAxis(call.integer("axis", 1), call.rank()));
+    return layer(call.graph, call.input(0), llvm::to_vector(llvm::seq(first, call.rank())));
   };
   auto import = [layer](const Call &call) {
     return layer(call.graph, call.input(0), call.integer("axis", -1));
@@ -89,31 +84,10 @@ void addSoftmax(std::vector<Operator> &rows, StringRef name,
   rows.push_back({name, 13, 1, import, {{"axis", Attribute::Int}}});
 }
 
-/// The statistics are computed in f32 or f64, and only given in the stash type.
-Expected<Results> importLayerNormalization(const Call &call) {
-  GraphBuilder &graph = call.graph;
-  SmallVector<int64_t> axes = TW_TRY(trailingAxes(call, -1));
-  auto stash = static_cast<DType>(call.integer("stash_type", static_cast<int64_t>(DType::F32)));
-  if (!isFloat(stash))
-    return invalid("needs a float as its stash_type, not {}", nameOf(stash));
-  Value input = call.input(0);
-  Normalized norm = TW_TRY(
-      layerNorm(graph, input, call.input(1), call.input(2), axes, call.real("epsilon", 1e-5F)));
-  Value inverse = TW_TRY((1 / Formula(graph, norm.deviation)).to(stash));
-  return Results({norm.result, TW_TRY(graph.cast(norm.mean, stash)), inverse});
-}
-
 } // namespace
 
 std::vector<Operator> reductionOperators() {
-  std::vector<Operator> rows{
-      {"LayerNormalization",
-       17,
-       {2, 3},
-       importLayerNormalization,
-       {{"axis", Attribute::Int}, {"epsilon", Attribute::Float}, elementType("stash_type")},
-       {1, 3}},
-  };
+  std::vector<Operator> rows;
   addSoftmax(rows, "Softmax", softmax);
   addSoftmax(rows, "LogSoftmax", logSoftmax);
   addSoftmax(rows, "Hardmax", hardmax);

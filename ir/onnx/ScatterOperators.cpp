@@ -1,7 +1,7 @@
 // Operators that write elements into a tensor.
 
 #include "ir/builder/Scatters.h"
-#include "ir/onnx/Operator.h"
+#include "ir/onnx/Slides.h"
 
 #include "llvm/ADT/StringSwitch.h"
 
@@ -117,21 +117,9 @@ Expected<Value> importTensorScatter(const Call &call) {
 /// The smallest input that pools to the shape of the node's.
 Expected<Shape> unpooledShape(const Call &call) {
   Shape shape(shapeOf(call.input(0)));
-  SmallVector<int64_t> kernel = call.integers("kernel_shape");
-  size_t count = kernel.size();
-  SmallVector<int64_t> strides = call.integers("strides", SmallVector<int64_t>(count, 1));
-  SmallVector<int64_t> pads = call.integers("pads", SmallVector<int64_t>(2 * count, 0));
-  if (count + 2 != shape.size() || strides.size() != count || pads.size() != 2 * count)
-    return invalid("needs a size, a stride and two pads for each spatial axis of {}",
-                   typeOf(call.input(0)).str());
-  for (size_t axis = 0; axis < count; ++axis) {
-    auto [least, most] =
-        std::minmax({kernel[axis] - 1, strides[axis] - 1, pads[axis], pads[count + axis]});
-    if (least < 0 || most > INT32_MAX)
-      return invalid("has an impossible size, stride or pad along spatial axis {}", axis);
-    shape[axis + 2] =
-        (shape[axis + 2] - 1) * strides[axis] + kernel[axis] - pads[axis] - pads[count + axis];
-  }
+  SmallVector<Slide> slides = TW_TRY(statedSlides(call, /*weights=*/{}));
+  for (auto [slide, size] : llvm::zip_equal(slides, llvm::drop_begin(shape, 2)))
+    size = (size - 1) * slide.stride + slide.reach() - slide.before - slide.after;
   return shape;
 }
 

@@ -1,5 +1,6 @@
 // Operators that keep every element, and move or repeat it.
 
+#include "ir/builder/Checks.h"
 #include "ir/builder/Indexing.h"
 #include "ir/onnx/Operator.h"
 
@@ -44,11 +45,10 @@ Expected<Value> importReshape(const Call &call) {
     }
   }
   if (inferred) {
-    Expr total = typeOf(input).getNumElements();
-    Expr rest = product(shape);
-    *inferred = floorDiv(total, rest);
-    if (rest == 0 || !call.graph.assume().equal(total, rest * *inferred))
+    std::optional<Expr> size = remainingSize(call.graph, input, product(shape));
+    if (!size)
       return mismatch();
+    *inferred = *size;
   }
   return call.graph.reshape(input, shape);
 }

@@ -1,5 +1,7 @@
 #include "ir/onnx/Slides.h"
 
+#include "ir/builder/Checks.h"
+
 namespace tw::onnx {
 
 std::vector<AttributeRule> slideRules(bool needsKernelShape, std::vector<AttributeRule> others) {
@@ -26,8 +28,7 @@ Expected<SmallVector<int64_t>> numbersOf(const Call &call, StringRef name, size_
 }
 
 Expected<SmallVector<Slide>> statedSlides(const Call &call, Value weights) {
-  if (call.rank() < 3)
-    return invalid("needs a tensor of at least 3 axes, not {}", typeOf(call.input(0)).str());
+  TW_TRY(checkRankAtLeast(call.input(0), 3, "the input"));
   if (weights && typeOf(weights).getRank() != call.rank())
     return invalid("needs weights of {} axes, not {}", call.rank(), typeOf(weights).str());
   size_t rank = call.rank() - 2;

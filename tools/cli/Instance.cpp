@@ -1,5 +1,6 @@
 #include "tools/cli/Instance.h"
 
+#include "codegen/jit/Answers.h"
 #include "ir/interpreter/Interpreter.h"
 
 namespace tw::cli {
@@ -17,25 +18,18 @@ static Error adopt(Instance &instance, Expected<mlir::OwningOpRef<ModuleOp>> mod
 
 /// Gives the importer every shape, but only the values that it asks for, or it would fold the whole
 /// graph away.
-static Expected<mlir::OwningOpRef<ModuleOp>> importFor(Context &context, const Source &source,
-                                                       const onnx::Model &model,
+static Expected<mlir::OwningOpRef<ModuleOp>> importFor(Context &context, const onnx::Model &model,
                                                        const Specialization &fixed,
                                                        const NamedTensors &inputs) {
   onnx::ImportOptions options{.dims = fixed.dims, .bound = fixed.bindings};
   for (const auto &[name, tensor] : inputs)
     options.shapes[name].assign(tensor.shape.begin(), tensor.shape.end());
-  while (true) {
-    Expected<onnx::Imported> imported = onnx::import(context, model, options);
-    if (!imported)
-      return imported.takeError();
-    if (imported->module)
-      return std::move(imported->module);
-    size_t answers = options.values.size();
-    for (const std::string &name : imported->neededValues)
-      options.values[name] = inputs.lookup(name);
-    if (options.values.size() == answers)
-      return source.missingFrom(*imported);
-  }
+  auto answer = [&](const onnx::Imported &questions, onnx::ImportOptions &given) {
+    for (const std::string &name : questions.neededValues)
+      given.values[name] = inputs.lookup(name);
+    return Error::success();
+  };
+  return importWithAnswers(context, model, std::move(options), answer);
 }
 
 Expected<Instance> Instance::load(StringRef path, const Specialization &fixed,
@@ -47,7 +41,7 @@ Expected<Instance> Instance::load(StringRef path, const Specialization &fixed,
   Error error = adopt(instance, source.load(*instance.context, fixed), inputs);
   if (const std::optional<onnx::Model> &model = source.onnxModel(); error && model) {
     llvm::consumeError(std::move(error));
-    error = adopt(instance, importFor(*instance.context, source, *model, fixed, inputs), inputs);
+    error = adopt(instance, importFor(*instance.context, *model, fixed, inputs), inputs);
   }
   if (error)
     return error;

@@ -298,7 +298,7 @@ def test_scatter_mean(spec, device):
             case("TopK", X, [20], outputs=2),
             r"cannot take 20 elements from axis 2 of f32\[3, 4, 19\]",
         ),
-        (case("TopK", X, [1, 2], outputs=2), "needs one number as k"),
+        (case("TopK", X, [1, 2], outputs=2), "needs one integer for k"),
         (case("CumSum", X, [3]), "axis 3 is out of range"),
         (case("ScatterND", X, positions(3, 2, 1), values(2, 4)), r"cannot write f32\[2, 4\]"),
         (

@@ -186,7 +186,7 @@ def test_a_scale_does_not_take_f16_weights_out_of_range(device):
         ("Conv<group = 2, dilations = [3, 1]>(x, w)", "cannot fit a window of 7 into an axis of 5"),
         ("Conv<group = 2, strides = [1]>(x, w)", 'needs 2 numbers between 1 and .* as "strides"'),
         ("Conv<group = 2, kernel_shape = [2, 2]>(x, w)", r"has the kernel_shape \[2, 2\]"),
-        ("Conv<group = 2>(x, w, x)", "needs a bias for each of 6 channels"),
+        ("Conv<group = 2>(x, w, x)", "needs the shape \\[6\\] for the bias"),
         ("MaxPool<kernel_shape = [2, 2], pads = [-1, 0, 0, 0]>(x)", 'as "pads"'),
         ("MaxPool(x)", 'needs the attribute "kernel_shape"'),
     ],

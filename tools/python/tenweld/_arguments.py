@@ -1,9 +1,10 @@
 """Checks of plain arguments, so that a wrong one is a `UsageError` that names it."""
 
+import difflib
 import numbers
 import operator
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from tenweld._errors import UsageError
@@ -46,3 +47,17 @@ def to_integers(what: str, value: object) -> list[int]:
 
 def to_threads(threads: int | None) -> int:
     return 0 if threads is None else to_integer("threads", threads, lowest=1)
+
+
+def to_dict(what: str, mapping: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy, which no other thread can change while the C API reads it."""
+    if not hasattr(mapping, "keys"):
+        raise UsageError(f"{what} must be a dict with names as keys, not {type(mapping).__name__}")
+    return dict(mapping)
+
+
+def list_choices(typed: object, names: Collection[str]) -> str:
+    """The end of a message about a name that is not among `names`."""
+    listed = ", ".join(f'"{name}"' for name in names) or "none"
+    near = difflib.get_close_matches(str(typed), names, n=1)
+    return f'{listed}; did you mean "{near[0]}"?' if near else listed

@@ -1,7 +1,5 @@
 """Brings the caller's values into the dense, native arrays that the C API takes."""
 
-import difflib
-from collections.abc import Collection
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -50,13 +48,6 @@ def to_dtype_number(dtype: DTypeLike) -> int:
     if not is_supported(known):
         raise UsageError(f"the dtype {known} is not supported")
     return _native.dtype_number(known)
-
-
-def list_choices(typed: object, names: Collection[str]) -> str:
-    """The end of a message about a name that is not among `names`."""
-    listed = ", ".join(f'"{name}"' for name in names) or "none"
-    near = difflib.get_close_matches(str(typed), names, n=1)
-    return f'{listed}; did you mean "{near[0]}"?' if near else listed
 
 
 def to_binding(name: str, value: ArrayLike) -> Array:

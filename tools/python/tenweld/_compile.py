@@ -7,11 +7,12 @@ from collections.abc import Mapping, Sequence
 from numpy.typing import ArrayLike
 
 from tenweld import _native
-from tenweld._arguments import to_integer, to_text, to_threads
+from tenweld._arguments import to_dict, to_integer, to_text, to_threads
 from tenweld._arrays import to_binding
 from tenweld._errors import UsageError
 from tenweld._graph import Graph
-from tenweld._model import FileSource, Model, load_model, read_source, to_dict, to_path
+from tenweld._model import Model, load_model
+from tenweld._sources import FileSource, read_source, to_path
 
 
 def compile(

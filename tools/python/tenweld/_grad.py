@@ -11,7 +11,7 @@ from tenweld._arguments import to_integers
 from tenweld._errors import UsageError
 from tenweld._graph import lift, traced_graph
 from tenweld._jit import Jitted, operation
-from tenweld._targets import Tensor
+from tenweld._out import Tensor
 from tenweld._tree import flatten, tree_map, unflatten
 from tenweld._value import Value
 

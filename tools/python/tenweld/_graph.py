@@ -18,7 +18,7 @@ from tenweld._arguments import to_text
 from tenweld._arrays import to_binding, to_dtype_number
 from tenweld._errors import InputError, ModelError, UsageError
 from tenweld._foreign import to_array
-from tenweld._model import FileSource, read_source
+from tenweld._sources import FileSource, read_source
 from tenweld._value import Dim, ShapeLike, Value, to_dim, to_dims
 
 _traced: ContextVar[Graph | None] = ContextVar("traced", default=None)

@@ -21,7 +21,7 @@ from tenweld._errors import InputError, UsageError
 from tenweld._foreign import GpuTensor, gpu_of, to_tensor
 from tenweld._graph import Graph, graph_of, tracing
 from tenweld._model import Model
-from tenweld._targets import Target, Tensor, keep_apart
+from tenweld._out import OutArray, Tensor, keep_apart
 from tenweld._tree import Structure, flatten, match, paths, tree_map, unflatten
 from tenweld._value import Dim, Value
 
@@ -153,7 +153,7 @@ class _Program:
 
         given = match(self._structure, out, "out")
         targets = {
-            name: Target(what, each, dtype, shape)
+            name: OutArray(what, each, dtype, shape)
             for (name, what, dtype, shape), each in zip(self._outputs, given, strict=True)
             if each is not None
         }

@@ -7,15 +7,17 @@ import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from tenweld import _native
-from tenweld._arrays import dtype_named, list_choices, to_input, to_out
+from tenweld._arguments import list_choices, to_dict
+from tenweld._arrays import dtype_named, to_input, to_out
 from tenweld._dlpack import DEFAULT_STREAM, is_on_gpu, to_capsule, to_stream
 from tenweld._errors import InputError, UsageError
 from tenweld._pending import Flight, Flights, GpuArray, Pending
+from tenweld._sources import to_path
 
 
 @dataclass(frozen=True)
@@ -209,36 +211,3 @@ def _to_shape(name: str, sizes: tuple[Any, ...]) -> list[int]:
     if not all(hasattr(size, "__index__") and 0 <= size <= sys.maxsize for size in sizes):
         raise InputError(f'input "{name}" is given as the tuple {sizes}, which is no shape')
     return [operator.index(size) for size in sizes]
-
-
-def to_path(path: object) -> bytes:
-    if not isinstance(path, str | os.PathLike) or b"\0" in os.fsencode(path):
-        raise UsageError(f"a path must be a string without NUL characters, not {path!r}")
-    return os.fsencode(path)
-
-
-class _ModelProto(Protocol):
-    def SerializeToString(self) -> bytes: ...  # noqa: N802 (protobuf's name)
-
-
-FileSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | _ModelProto
-
-
-def read_source(source: FileSource) -> tuple[bytes, bool]:
-    """A path or ONNX bytes, and whether it is a path."""
-    if isinstance(source, str | os.PathLike):
-        return to_path(source), True
-    if isinstance(source, bytes | bytearray | memoryview):
-        return bytes(source), False
-    if hasattr(source, "SerializeToString"):
-        return source.SerializeToString(), False
-    raise UsageError(
-        f"source must be a path, ONNX bytes or an onnx.ModelProto, not {type(source).__name__}"
-    )
-
-
-def to_dict(what: str, mapping: Mapping[str, Any]) -> dict[str, Any]:
-    """A copy, which no other thread can change while the C API reads it."""
-    if not hasattr(mapping, "keys"):
-        raise UsageError(f"{what} must be a dict with names as keys, not {type(mapping).__name__}")
-    return dict(mapping)

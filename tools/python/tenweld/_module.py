@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from tenweld import _native
-from tenweld._arguments import to_text
+from tenweld._arguments import to_dict, to_text
 from tenweld._arrays import Array
 from tenweld._errors import UsageError
 from tenweld._graph import lift, traced_graph
 from tenweld._jit import Jitted
-from tenweld._model import FileSource, read_source, to_dict
+from tenweld._sources import FileSource, read_source
 
 
 class Module:

@@ -1,8 +1,8 @@
 // The operations of tenweld/elementwise.h.
 
+#include "ir/builder/ScalarFunctions.h"
 #include "codegen/graph/Promotion.h"
 #include "codegen/graph/SeveralResults.h"
-#include "ir/builder/ScalarFunctions.h"
 #include "tenweld/elementwise.h"
 
 using namespace tw;

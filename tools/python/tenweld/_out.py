@@ -13,7 +13,7 @@ from tenweld._foreign import GpuTensor, to_tensor
 Tensor: TypeAlias = Array | GpuTensor
 
 
-class Target:
+class OutArray:
     """A buffer that is fit for a result. Unless it `is_direct`, the result is copied into it."""
 
     def __init__(self, what: str, given: Any, dtype: np.dtype[Any], shape: tuple[int, ...]) -> None:
@@ -66,14 +66,14 @@ def _bounds(tensor: Tensor) -> tuple[int, int]:
     return tensor.bounds if isinstance(tensor, GpuTensor) else _native.byte_bounds(tensor)
 
 
-def keep_apart(targets: Sequence[Target], inputs: Sequence[Tensor]) -> None:
+def keep_apart(targets: Sequence[OutArray], inputs: Sequence[Tensor]) -> None:
     """A kernel may write before another has read, so a target that overlaps an input is staged."""
-    extents: list[tuple[tuple[int, int], Target | None]] = [
+    extents: list[tuple[tuple[int, int], OutArray | None]] = [
         *((_bounds(tensor), None) for tensor in inputs),
         *((_bounds(target.tensor), target) for target in targets),
     ]
     extents.sort(key=lambda extent: extent[0])
-    reaching: list[tuple[int, Target | None]] = []
+    reaching: list[tuple[int, OutArray | None]] = []
     for (start, end), target in extents:
         if start == end:
             continue
