@@ -1,6 +1,6 @@
 // The operations of tenweld/gradient.h.
 
-#include "codegen/graph/SeveralResults.h"
+#include "codegen/graph/Graph.h"
 #include "ir/gradient/Gradient.h"
 #include "tenweld/gradient.h"
 

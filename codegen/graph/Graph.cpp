@@ -18,8 +18,8 @@ tw_graph::tw_graph() : builder(context.get()) { builder.assume().keepNamesApart(
 Expected<mlir::OwningOpRef<ModuleOp>> tw_graph::snapshot() {
   SmallVector<StringRef> names;
   SmallVector<Value> results;
-  for (const tw_value *output : outputs) {
-    names.push_back(output->name);
+  for (auto [name, output] : outputs) {
+    names.push_back(name);
     results.push_back(output->value);
   }
   return builder.snapshot(names, results);
@@ -158,6 +158,19 @@ tw_error *build(const char *name, const Operands &operands, tw_value **result,
     if (!result)
       return misuse("the place for the result is null");
     *result = graph.wrap(TW_TRY(body(graph.builder)));
+    return Error::success();
+  });
+}
+
+tw_error *buildMany(const char *name, const Operands &operands, tw_value **results, size_t count,
+                    llvm::function_ref<Expected<Terms>(GraphBuilder &)> body) {
+  if (results)
+    std::fill_n(results, count, nullptr);
+  return guarded(name, operands, [&](tw_graph &graph) -> Error {
+    if (!results && count > 0)
+      return misuse("the place for the results is null");
+    llvm::transform(TW_TRY(body(graph.builder)), results,
+                    [&](Term term) { return graph.wrap(term); });
     return Error::success();
   });
 }

@@ -49,10 +49,17 @@ struct tw_value : tw::graph::Term {
 };
 
 struct tw_graph {
+  /// By their names, in the order of their adding.
+  using Ports = llvm::MapVector<llvm::StringRef, tw_value *>;
+
   tw_graph();
 
   tw_value *wrap(tw::graph::Term term, const char *name = nullptr) {
     return &values.emplace_back(*this, term, name);
+  }
+  tw_value *addPort(Ports &ports, mlir::Value value, const char *name) {
+    tw_value *port = wrap(value, name);
+    return ports[port->name] = port;
   }
   /// A verified copy of what the outputs need, in this graph's context.
   llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>> snapshot();
@@ -62,7 +69,7 @@ struct tw_graph {
   tw::Context context;
   tw::GraphBuilder builder;
   tw::graph::DimNames dimNames;
-  std::vector<tw_value *> inputs, outputs;
+  Ports inputs, outputs;
   /// What `tw_graph_set_label` gave.
   std::string label;
   std::deque<tw_value> values;
@@ -119,5 +126,11 @@ tw_error *guarded(const char *name, const Operands &operands,
 /// The same for an operation with one result.
 tw_error *build(const char *name, const Operands &operands, tw_value **result,
                 llvm::function_ref<Expected<Term>(GraphBuilder &)> body);
+
+using Terms = SmallVector<Term>;
+
+/// The same for one with `count` results. On failure all of them are null.
+tw_error *buildMany(const char *name, const Operands &operands, tw_value **results, size_t count,
+                    llvm::function_ref<Expected<Terms>(GraphBuilder &)> body);
 
 } // namespace tw::graph

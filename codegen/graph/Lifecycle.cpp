@@ -19,15 +19,13 @@ static Error adopt(tw_graph &graph, const Source &source) {
   for (const BlobRef &blob : blobs)
     TW_TRY(blob->detach());
 
-  auto wrapAll = [&](mlir::ArrayAttr names, mlir::ValueRange values) {
-    std::vector<tw_value *> wrapped;
+  auto addAll = [&](tw_graph::Ports &ports, mlir::ArrayAttr names, mlir::ValueRange values) {
     for (auto [name, value] : llvm::zip_equal(names.getAsValueRange<mlir::StringAttr>(), values))
-      wrapped.push_back(graph.wrap(value, name.str().c_str()));
-    return wrapped;
+      graph.addPort(ports, value, name.str().c_str());
   };
   GraphOp body = graphOf(*module);
-  graph.inputs = wrapAll(body.getInputNames(), body.getBody().getArguments());
-  graph.outputs = wrapAll(body.getOutput().getNames(), body.getOutput().getValues());
+  addAll(graph.inputs, body.getInputNames(), body.getBody().getArguments());
+  addAll(graph.outputs, body.getOutput().getNames(), body.getOutput().getValues());
   graph.builder.adopt(std::move(module));
   return Error::success();
 }

@@ -1,7 +1,7 @@
 // The modules of tenweld/gradient.h. Each call imports the model anew, straight into the caller's
 // graph, so it sees the caller's shapes.
 
-#include "codegen/graph/SeveralResults.h"
+#include "codegen/graph/Graph.h"
 #include "codegen/jit/Bridge.h"
 #include "codegen/jit/CApi.h"
 #include "ir/onnx/Graph.h"

@@ -2,7 +2,6 @@
 
 #include "ir/builder/ScalarFunctions.h"
 #include "codegen/graph/Promotion.h"
-#include "codegen/graph/SeveralResults.h"
 #include "tenweld/elementwise.h"
 
 using namespace tw;

@@ -24,15 +24,15 @@ constexpr std::array<DimFunction, 7> dimFunctions{{
     {"maximum", max},
 }};
 
-Error checkNewName(const char *name, ArrayRef<tw_value *> others) {
+Error checkNewName(const char *name, const tw_graph::Ports &others) {
   if (!name || *name == '\0')
     return misuse("needs a name");
-  if (llvm::any_of(others, [&](const tw_value *other) { return other->name == name; }))
+  if (others.contains(name))
     return misuse("the name \"{}\" is taken", name);
   return Error::success();
 }
 
-using Ports = std::vector<tw_value *> tw_graph::*;
+using Ports = tw_graph::Ports tw_graph::*;
 
 size_t countOf(tw_graph *graph, Ports ports) {
   if (!graph)
@@ -45,7 +45,7 @@ tw_value *portAt(tw_graph *graph, Ports ports, size_t index) {
   if (index >= countOf(graph, ports))
     return nullptr;
   std::scoped_lock lock(graph->mutex);
-  return (graph->*ports)[index];
+  return (graph->*ports).getArrayRef()[index].second;
 }
 
 } // namespace
@@ -78,7 +78,7 @@ tw_error *tw_graph_add_input(tw_graph *graph, const char *name, tw_dtype dtype, 
     TW_TRY(checkNewName(name, graph->inputs));
     Shape shape = TW_TRY(graph->dimNames.declare(dims, rank));
     Value input = TW_TRY(graph->builder.input(name, TW_TRY(checkDtype(dtype)), shape));
-    *result = graph->inputs.emplace_back(graph->wrap(input, name));
+    *result = graph->addPort(graph->inputs, input, name);
     return Error::success();
   });
 }
@@ -86,7 +86,7 @@ tw_error *tw_graph_add_input(tw_graph *graph, const char *name, tw_dtype dtype, 
 tw_error *tw_graph_add_output(tw_graph *graph, const char *name, tw_value *value) {
   return guarded("output", {.required = {value}, .graph = graph}, [&](tw_graph &owner) -> Error {
     TW_TRY(checkNewName(name, owner.outputs));
-    owner.outputs.push_back(owner.wrap(value->value, name));
+    owner.addPort(owner.outputs, value->value, name);
     return Error::success();
   });
 }

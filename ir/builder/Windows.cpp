@@ -29,8 +29,7 @@ static Axes dilationsOf(ArrayRef<Slide> slides) {
   return llvm::to_vector_of<int64_t>(llvm::map_range(slides, std::mem_fn(&Slide::dilation)));
 }
 
-/// `first`, then `count` axes from `start` on, then `last`.
-static Axes order(ArrayRef<int64_t> first, size_t start, size_t count, ArrayRef<int64_t> last) {
+Axes axisOrder(ArrayRef<int64_t> first, size_t start, size_t count, ArrayRef<int64_t> last) {
   Axes axes(first);
   llvm::append_range(axes, llvm::seq(start, start + count));
   llvm::append_range(axes, last);
@@ -78,15 +77,16 @@ Expected<Value> convolve(GraphBuilder &graph, Value input, Value weights, ArrayR
   size_t rank = slides.size();
   input = TW_TRY(graph.broadcastable(input, inputShape));
   weights = TW_TRY(graph.broadcastable(weights, weightShape));
-  input = TW_TRY(graph.transpose(TW_TRY(graph.expand(input, inputShape)), order(0, 2, rank, 1)));
-  weights = TW_TRY(graph.transpose(weights, order({}, 2, rank, {1, 0})));
+  input =
+      TW_TRY(graph.transpose(TW_TRY(graph.expand(input, inputShape)), axisOrder(0, 2, rank, 1)));
+  weights = TW_TRY(graph.transpose(weights, axisOrder({}, 2, rank, {1, 0})));
 
   Shape shape;
   input = TW_TRY(padForWindows(graph, input, graph.scalar(dtypeOf(input), 0), 1, slides, shape));
   shape.back() = weightShape[0];
   Value result =
       TW_TRY(graph.conv(input, weights, stridesOf(slides), dilationsOf(slides), groups, shape));
-  return graph.transpose(result, order({0, std::ssize(slides) + 1}, 1, rank, {}));
+  return graph.transpose(result, axisOrder({0, std::ssize(slides) + 1}, 1, rank, {}));
 }
 
 /// Puts `step - 1` zeros between the elements along `axis`.
@@ -176,12 +176,12 @@ Expected<Value> windowsOf(GraphBuilder &graph, Value input, Value fill, ArrayRef
   Shape shape;
   input = TW_TRY(padForWindows(graph, input, fill, 2, slides, shape));
   llvm::append_range(shape, llvm::map_range(slides, std::mem_fn(&Slide::taps)));
-  return graph.window(input, order({}, 2, slides.size(), {}), stridesOf(slides),
+  return graph.window(input, axisOrder({}, 2, slides.size(), {}), stridesOf(slides),
                       dilationsOf(slides), shape);
 }
 
 static Axes tapAxesOf(ArrayRef<Slide> slides) {
-  return order({}, slides.size() + 2, slides.size(), {});
+  return axisOrder({}, slides.size() + 2, slides.size(), {});
 }
 
 /// The windows of `input`, with a padding that `fn` ignores.

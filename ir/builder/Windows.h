@@ -25,6 +25,11 @@ struct Slide {
   void spread(const Expr &total, bool extraGoesAfter);
 };
 
+/// For moving the channels past the spatial axes: `first`, `count` axes from `start` on, and
+/// `last`.
+SmallVector<int64_t> axisOrder(ArrayRef<int64_t> first, size_t start, size_t count,
+                               ArrayRef<int64_t> last);
+
 /// `weights` are `[M, C / groups, taps...]`.
 Expected<Value> convolve(GraphBuilder &graph, Value input, Value weights, ArrayRef<Slide> slides,
                          int64_t groups);

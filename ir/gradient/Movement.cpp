@@ -208,14 +208,6 @@ Error pullBack(Sweep &sweep, WindowOp op, const Formula &g) {
 // Convolution
 //===------------------------------------------------------------------------------------------===//
 
-/// `first`, then `count` axes from `start` on, then `last`.
-static Axes order(ArrayRef<int64_t> first, int64_t start, int64_t count, ArrayRef<int64_t> last) {
-  Axes axes(first);
-  llvm::append_range(axes, llvm::seq(start, start + count));
-  llvm::append_range(axes, last);
-  return axes;
-}
-
 /// The transposed convolution. Zero taps make each axis a multiple of its stride, which lets that
 /// do without an input full of zeros.
 static Formula inputCotangent(Sweep &sweep, ConvOp op, const Formula &g) {
@@ -229,11 +221,11 @@ static Formula inputCotangent(Sweep &sweep, ConvOp op, const Formula &g) {
   }
   Shape origin(rank + 2, 0);
   Value weights = TW_TRY(placed(sweep, sweep.of(op.getWeights()), origin, padded)
-                             .transpose(order({rank + 1, rank}, 0, rank, {})));
+                             .transpose(axisOrder({rank + 1, rank}, 0, rank, {})));
   Formula reached =
-      g.transpose(order({0, rank + 1}, 1, rank, {}))
+      g.transpose(axisOrder({0, rank + 1}, 1, rank, {}))
           .then(convolveTransposed, weights, slides, static_cast<int64_t>(op.getGroups()))
-          .transpose(order(0, 2, rank, 1));
+          .transpose(axisOrder(0, 2, rank, 1));
   return placed(sweep, reached, origin, shapeOf(op.getInput()));
 }
 
@@ -245,14 +237,14 @@ static Formula weightCotangent(Sweep &sweep, ConvOp op, const Formula &g) {
   Expr channels = shapeOf(op.getWeights())[rank];
   Expr batch = op.getType().getShape().front();
   Formula input = regrouped(sweep.of(op.getInput()), rank + 1, 1, {groups, channels})
-                      .transpose(order(rank + 2, 1, rank + 1, 0));
+                      .transpose(axisOrder(rank + 2, 1, rank + 1, 0));
   Shape shape{channels};
   llvm::append_range(shape, op.getTaps());
   shape.push_back(op.getType().getShape().back());
   return regrouped(input, rank + 1, 2, batch * groups)
-      .then(&GraphBuilder::conv, TW_TRY(g.transpose(order({}, 1, rank, {0, rank + 1}))),
+      .then(&GraphBuilder::conv, TW_TRY(g.transpose(axisOrder({}, 1, rank, {0, rank + 1}))),
             op.getDilations(), op.getStrides(), groups, shape)
-      .transpose(order({}, 1, rank, {0, rank + 1}));
+      .transpose(axisOrder({}, 1, rank, {0, rank + 1}));
 }
 
 Error pullBack(Sweep &sweep, ConvOp op, const Formula &g) {

@@ -5,6 +5,7 @@ tenweld_compiler_library(tenweld_onnx
   ${families}
   Bits.cpp
   Codebooks.cpp
+  Declarations.cpp
   DequantizePacked.cpp
   Importer.cpp
   LocalFunctions.cpp

@@ -1,13 +1,10 @@
 // The messages of onnx.proto into a `Graph`.
 
-#include "ir/onnx/Graph.h"
+#include "ir/onnx/Declarations.h"
 #include "ir/onnx/Message.h"
-#include "ir/onnx/Signature.h"
 #include "ir/onnx/TensorReader.h"
 
 #include "llvm/Support/SaveAndRestore.h"
-
-#include <array>
 
 namespace tw::onnx {
 namespace {
@@ -47,14 +44,6 @@ enum class AttributeField : uint8_t {
   Type = 20,
   Reference = 21
 };
-enum class ValueInfoField : uint8_t { Name = 1, Type = 2 };
-enum class TypeField : uint8_t { Tensor = 1, Denotation = 6 };
-enum class TensorTypeField : uint8_t { ElemType = 1, Shape = 2 };
-enum class ShapeField : uint8_t { Dim = 1 };
-enum class DimField : uint8_t { Value = 1, Param = 2 };
-
-/// Stands for a dimension that has neither a size nor a name, until it is given one.
-constexpr int64_t unnamed = -1;
 
 StringRef canonicalDomain(StringRef domain) { return domain == "ai.onnx" ? "" : domain; }
 
@@ -62,80 +51,9 @@ std::string qualified(StringRef domain, StringRef name) {
   return domain.empty() ? name.str() : fmt::format("{}.{}", domain, name);
 }
 
-Expr readDim(StringRef bytes) {
-  Expr dim = unnamed;
-  for (Message<DimField> message(bytes, "TensorShapeProto.Dimension"); message.next();) {
-    if (message.field() == DimField::Value)
-      dim = std::max(message.integer(), unnamed);
-    else if (message.field() == DimField::Param)
-      if (StringRef name = message.bytes(); !name.empty())
-        dim = Expr::symbol(name);
-  }
-  return dim;
-}
-
-Shape readShape(StringRef bytes) {
-  Shape shape;
-  for (Message<ShapeField> message(bytes, "TensorShapeProto"); message.next();)
-    if (message.field() == ShapeField::Dim)
-      shape.push_back(readDim(message.bytes()));
-  return shape;
-}
-
-struct Declaration {
-  std::string name;
-  bool isTensor = true;
-  int64_t elementType = 0;
-  std::optional<Shape> shape;
-};
-
 struct Ports {
   std::vector<Declaration> inputs, outputs;
 };
-
-void readType(StringRef bytes, Declaration &declaration) {
-  for (Message<TypeField> type(bytes, "TypeProto"); type.next();) {
-    if (type.field() != TypeField::Tensor) {
-      declaration.isTensor &= type.field() == TypeField::Denotation;
-      continue;
-    }
-    for (Message<TensorTypeField> tensor(type.bytes(), "TypeProto.Tensor"); tensor.next();) {
-      if (tensor.field() == TensorTypeField::ElemType)
-        declaration.elementType = tensor.integer();
-      else if (tensor.field() == TensorTypeField::Shape)
-        declaration.shape = readShape(tensor.bytes());
-    }
-  }
-}
-
-Declaration readDeclaration(StringRef bytes) {
-  Declaration declaration;
-  for (Message<ValueInfoField> message(bytes, "ValueInfoProto"); message.next();) {
-    if (message.field() == ValueInfoField::Name)
-      declaration.name = message.text();
-    else if (message.field() == ValueInfoField::Type)
-      readType(message.bytes(), declaration);
-  }
-  return declaration;
-}
-
-/// Gives each dimension without a name its own.
-void nameDimensions(Graph &graph) {
-  llvm::StringSet<> taken;
-  SmallVector<std::tuple<Expr *, StringRef, size_t>> nameless;
-  for (Port &port : llvm::concat<Port>(graph.inputs, graph.outputs)) {
-    if (!port.shape)
-      continue;
-    for (auto [axis, dim] : llvm::enumerate(*port.shape)) {
-      if (std::optional<StringRef> symbol = dim.asSymbol())
-        taken.insert(*symbol);
-      else if (dim == unnamed)
-        nameless.emplace_back(&dim, port.name, axis);
-    }
-  }
-  for (auto [dim, tensor, axis] : nameless)
-    *dim = nameDimension(tensor, axis, taken);
-}
 
 /// The largest exported models have some ten thousand.
 constexpr int64_t maxNodes = 1 << 20;
@@ -421,18 +339,6 @@ Expected<Graph> parseModel(StringRef bytes, const std::shared_ptr<MappedFile> &f
   } catch (const std::bad_alloc &) {
     return makeError(ErrorKind::System, "out of memory while reading the model");
   }
-}
-
-std::string elementTypeName(int64_t number) {
-  static constexpr auto names = std::to_array<llvm::StringLiteral>(
-      {"undefined",      "float",    "uint8",        "int8",           "uint16",
-       "int16",          "int32",    "int64",        "string",         "bool",
-       "float16",        "double",   "uint32",       "uint64",         "complex64",
-       "complex128",     "bfloat16", "float8e4m3fn", "float8e4m3fnuz", "float8e5m2",
-       "float8e5m2fnuz", "uint4",    "int4",         "float4e2m1",     "float8e8m0",
-       "uint2",          "int2"});
-  return number >= 0 && number < std::ssize(names) ? names[number].str()
-                                                   : fmt::format("number {}", number);
 }
 
 } // namespace tw::onnx

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from tenweld import _native
+from tenweld._arguments import to_threads
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,14 @@ class LastRun:
     fallback: str | None
 
 
+@dataclass(frozen=True)
+class Ceilings:
+    """The most that the CPU does: f32 multiply-adds counted as two, and a large copy."""
+
+    flops_per_second: float
+    bytes_per_second: float
+
+
 def info() -> Machine:
     """Describes this machine. It opens the GPUs' drivers, and a missing one is no error."""
     cpu, gpus, missing = _native.describe_machine()
@@ -77,3 +86,8 @@ def last_run() -> LastRun | None:
     """Describes this thread's last successful run of any model, if there was one."""
     device, fallback = _native.last_run()
     return None if device is None else LastRun(device, fallback)
+
+
+def measure_ceilings(threads: int | None = None) -> Ceilings:
+    """Measures the ceilings on `threads` threads, in about a tenth of a second."""
+    return Ceilings(*_native.measure_ceilings(to_threads(threads)))

@@ -1,0 +1,22 @@
+// The types and shapes that a file declares for a graph's inputs and outputs.
+
+#pragma once
+
+#include "ir/onnx/Graph.h"
+
+namespace tw::onnx {
+
+struct Declaration {
+  std::string name;
+  bool isTensor = true;
+  int64_t elementType = 0;
+  std::optional<Shape> shape;
+};
+
+/// Of a `ValueInfoProto`. It throws as a `Message` does.
+Declaration readDeclaration(StringRef bytes);
+
+/// Gives each dimension that was declared with neither a size nor a name a name of its own.
+void nameDimensions(Graph &graph);
+
+} // namespace tw::onnx
