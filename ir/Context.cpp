@@ -42,11 +42,21 @@ Error catchDiagnostics(mlir::MLIRContext *context, ErrorKind kind,
   SmallVector<std::string> messages;
   mlir::ScopedDiagnosticHandler handler(context, [&](mlir::Diagnostic &diagnostic) {
     messages.push_back(describe(diagnostic.getLocation()) + diagnostic.str());
+    if (!diagnostic.getMetadata().empty())
+      kind = static_cast<ErrorKind>(diagnostic.getMetadata().front().getAsUnsigned());
     return mlir::success();
   });
   if (succeeded(action()))
     return Error::success();
   return makeError(kind, "{}", fmt::join(messages, "\n"));
+}
+
+void reportError(Location location, Error error) {
+  CompileError failure = takeError(std::move(error));
+  mlir::Diagnostic diagnostic(location, mlir::DiagnosticSeverity::Error);
+  diagnostic << llvm::Twine(failure.text);
+  diagnostic.getMetadata().emplace_back(static_cast<unsigned>(failure.kind));
+  location.getContext()->getDiagEngine().emit(std::move(diagnostic));
 }
 
 std::string printModule(ModuleOp module, Weights weights) {

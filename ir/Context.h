@@ -24,6 +24,8 @@ private:
 /// Runs `action`, and turns its failure and the diagnostics that it emits into an error of `kind`.
 Error catchDiagnostics(mlir::MLIRContext *context, ErrorKind kind,
                        llvm::function_ref<LogicalResult()> action);
+/// Emits `error` as a diagnostic, from which `catchDiagnostics` takes the kind too.
+void reportError(Location location, Error error);
 
 /// What becomes of the weights that lie in no file. With `Elided` the text is only for reading.
 enum class Weights : uint8_t { Written, Elided };

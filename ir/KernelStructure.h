@@ -14,6 +14,10 @@ IndexSet reducedIndices(Operation *op);
 std::optional<Expr> indexMapOf(Operation *op);
 /// The load that `value` is, or that it widens from f16 or bf16 to f32; or null.
 LoadOp loadBehind(Value value);
+/// A buffer's place among its kernel's inputs and then outputs, and so among a launch's.
+inline unsigned positionOf(Value buffer) {
+  return cast<mlir::BlockArgument>(buffer).getArgNumber();
+}
 inline bool reduces(Operation *op) { return isa<FoldOp, DotOp, SoftmaxOp>(op); }
 /// True of the functions that are a long chain of instructions.
 inline bool isTranscendental(Fn fn) {
@@ -118,6 +122,8 @@ struct Product {
   LoadOp packableRhs(const KernelStructure &structure) const;
   /// The left operand, if it is a load whose runs are contiguous and so need no packing.
   LoadOp directLhs() const;
+  /// The result of `dot`.
+  Value sum() const { return DotOp(dot); }
 
   const Part *part;
   DotOp dot;
@@ -129,6 +135,11 @@ struct Product {
 /// `dot(softmax(f(dot(q, k))), v)`, where `f` is any formula without a reduction.
 struct Attention {
   static std::optional<Attention> match(const KernelStructure &structure);
+
+  /// The results of the two dots, and that of `f`.
+  Value dotOfScores() const { return DotOp(scores); }
+  Value dotOfResult() const { return DotOp(result); }
+  Value formula() const { return SoftmaxOp(softmax).getInput(); }
 
   DotOp scores, result;
   SoftmaxOp softmax;

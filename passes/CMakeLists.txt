@@ -9,9 +9,9 @@ tenweld_compiler_library(tenweld_passes
   FoldConstants.cpp
   FoldScales.cpp
   FoldViews.cpp
-  FragileSums.cpp
   Fuse.cpp
   Gradient.cpp
+  Kernels.cpp
   MergeKernels.cpp
   MergeProducts.cpp
   NarrowPrecision.cpp
@@ -24,9 +24,6 @@ tenweld_compiler_library(tenweld_passes
   SinkTransposes.cpp
   Target.cpp
   Tile.cpp
-  TileFlashAttention.cpp
-  TileForGpu.cpp
-  TileMmaProducts.cpp
   TransposeWeights.cpp
   WidenHalves.cpp
   fusion/AttentionPattern.cpp
@@ -37,6 +34,11 @@ tenweld_compiler_library(tenweld_passes
   fusion/Ownership.cpp
   fusion/Planner.cpp
   fusion/PlanWalks.cpp
-  fusion/Producers.cpp)
+  fusion/Producers.cpp
+  tiling/Cpu.cpp
+  tiling/FlashAttention.cpp
+  tiling/FragileSums.cpp
+  tiling/Gpu.cpp
+  tiling/MmaProducts.cpp)
 target_link_libraries(tenweld_passes PUBLIC tenweld_ir tenweld_interpreter tenweld_gradient)
 tenweld_link_llvm(tenweld_passes MLIR MLIRPass MLIRTransforms LLVM TargetParser)

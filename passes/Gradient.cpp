@@ -8,6 +8,7 @@
 
 #include "ir/gradient/Gradient.h"
 
+#include "ir/Context.h"
 #include "passes/Passes.h"
 
 namespace tw {
@@ -38,7 +39,7 @@ struct Gradient : impl::GradientBase<Gradient> {
       return;
     Expected<mlir::OwningOpRef<ModuleOp>> result = withGradients(module.clone());
     if (!result) {
-      mlir::emitError(graphOf(module).getLoc(), takeError(result.takeError()).text);
+      reportError(graphOf(module).getLoc(), result.takeError());
       return signalPassFailure();
     }
     module.getBodyRegion().takeBody((*result)->getBodyRegion());

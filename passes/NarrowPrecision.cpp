@@ -9,8 +9,9 @@
 // It runs after fusion, which decides what is stored. An activation is a product's operand, or is
 // computed from a product's result. Masks, statistics and the graph's inputs and outputs stay f32.
 
-#include "ir/Error.h"
+#include "ir/Context.h"
 #include "ir/KernelStructure.h"
+#include "passes/Kernels.h"
 #include "passes/Passes.h"
 
 #include <cmath>
@@ -166,12 +167,6 @@ Values findActivations(ArrayRef<Call> calls, DType dtype) {
   return narrowable;
 }
 
-Value castAfter(Value value, DType dtype) {
-  OpBuilder builder(value.getContext());
-  builder.setInsertionPointAfterValue(value);
-  return MapOp::create(builder, value.getLoc(), typeOf(value).withDtype(dtype), Fn::Cast, value);
-}
-
 void narrowBuffer(Value buffer, DType dtype) {
   buffer.setType(BufferType::get(buffer.getContext(), dtype));
   for (Operation *access : buffer.getUsers()) {
@@ -233,8 +228,7 @@ Error narrowWeights(Call call, DType dtype) {
 void roundOperands(Call call, DType dtype) {
   auto isSettled = [&](Value value) {
     if (auto load = value.getDefiningOp<LoadOp>())
-      return isConstant(
-          call.launch.getInputs()[cast<mlir::BlockArgument>(load.getBuffer()).getArgNumber()]);
+      return isConstant(call.launch.getInputs()[positionOf(load.getBuffer())]);
     MapOp map = definedByMap(value, Fn::Cast);
     return isa<ConstantOp, SoftmaxOp>(value.getDefiningOp()) ||
            (map && isHalf(dtypeOf(map.getInputs().front())));
@@ -274,7 +268,7 @@ struct NarrowPrecision : impl::NarrowPrecisionBase<NarrowPrecision> {
     else if (graphOf(getOperation()))
       error = narrow(getOperation(), *dtype);
     if (error) {
-      mlir::emitError(getOperation().getLoc(), takeError(std::move(error)).text);
+      reportError(getOperation().getLoc(), std::move(error));
       signalPassFailure();
     }
   }

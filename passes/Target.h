@@ -5,11 +5,15 @@
 #include "ir/DType.h"
 
 #include "llvm/Support/Error.h"
+#include "llvm/Support/MathExtras.h"
 
 #include <optional>
 #include <string>
 
 namespace tw {
+
+/// Of every CPU that is a target.
+constexpr int64_t cacheLineBytes = 64;
 
 /// What a GPU can do. The defaults are those of an NVIDIA GPU; a driver may report less.
 struct GpuTarget {
@@ -17,6 +21,7 @@ struct GpuTarget {
 
   /// Threads that can exchange registers without memory or a barrier.
   int64_t warpSize() const { return language == Ptx ? 32 : 1; }
+  bool hasTensorCores() const { return language == Ptx; }
   /// OpenCL has f16 only as an extension.
   bool convertsF16() const { return language == Ptx; }
   /// True if a launch can start before the one before it has ended.
@@ -45,6 +50,12 @@ enum class Precision : uint8_t { F32, Tf32, Bf16, F16 };
 
 /// `name` is "f32", "tf32", "bf16" or "f16", or nothing for f32.
 llvm::Expected<Precision> precisionNamed(llvm::StringRef name);
+llvm::StringRef nameOf(Precision precision);
+
+/// The least multiple of `multiple` that is at least `size`.
+inline int64_t alignUp(int64_t size, int64_t multiple) {
+  return llvm::divideCeilSigned(size, multiple) * multiple;
+}
 
 struct Target {
   static constexpr llvm::StringLiteral aarch64 = "aarch64";

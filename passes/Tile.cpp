@@ -6,19 +6,13 @@
 //       schedule #tw.product<lanes = 16, tile_m = 6, tile_n = 64, ..., prepacked = true> {
 //
 // A kernel that has a schedule for this kind of device keeps it, so a person can edit one and
-// compile the file again. TileForGpu.cpp has the formulas for GPUs.
+// compile the file again. tiling/ has the formulas.
 
-#include "ir/Error.h"
-#include "ir/KernelStructure.h"
-#include "ir/Schedules.h"
-#include "ir/Stencil.h"
-#include "ir/Walk.h"
-#include "passes/FragileSums.h"
+#include "ir/Context.h"
+#include "passes/Kernels.h"
 #include "passes/Passes.h"
-#include "passes/Target.h"
-#include "passes/TileForGpu.h"
-
-#include "llvm/Support/MathExtras.h"
+#include "passes/tiling/FragileSums.h"
+#include "passes/tiling/Schedules.h"
 
 namespace tw {
 
@@ -26,204 +20,6 @@ namespace tw {
 #include "passes/Passes.h.inc"
 
 namespace {
-
-/// A task that streams this many elements takes a few microseconds: long beside the cost of
-/// claiming it, and short enough to balance the threads.
-constexpr int64_t streamingTaskSize = 8192;
-/// Independent sums that cover an addition's latency.
-constexpr int64_t sumsInFlight = 4;
-/// Each row of a product's tile takes an address register, and x86 has few.
-constexpr int64_t maxTileRows = 8;
-constexpr int64_t cacheLine = 64;
-/// The caches that the blocks along a sum are cut for. Those blocks decide the order of the sum, so
-/// they must not follow this machine's caches, or a compiled file and the JIT would differ.
-constexpr int64_t usualL1Bytes = int64_t{32} << 10;
-constexpr int64_t usualL2Bytes = int64_t{512} << 10;
-/// What a symbolic extent is taken to be, where a size must be guessed.
-constexpr int64_t typicalExtent = 256;
-
-int64_t alignUp(int64_t size, int64_t multiple) {
-  return llvm::divideCeilSigned(size, multiple) * multiple;
-}
-
-class Tiler {
-public:
-  Tiler(KernelOp kernel, const Target &target, Optimizations enabled, ArrayRef<LaunchOp> launches)
-      : structure(kernel), target(target), enabled(enabled), launches(launches),
-        context(kernel.getContext()) {}
-
-  /// For `isFragile`, see `findFragileSums`.
-  mlir::Attribute choose(bool isFragile) const {
-    if (Walk::match(structure))
-      return WalkScheduleAttr::get(context, streamingLanes(), streamingTaskSize);
-    if (!enabled.has(Optimization::Tile))
-      return forLoops();
-    if (std::optional<Attention> attention = Attention::match(structure))
-      return forAttention(*attention);
-    if (std::optional<Stencil> stencil = Stencil::match(structure);
-        stencil && !isFragile && repays(*stencil))
-      return forStencil(*stencil);
-    if (auto products = Product::match(structure))
-      return forProducts(*products);
-    if (std::optional<Window> window = Window::match(structure);
-        window && window->isSmall(structure))
-      return WindowScheduleAttr::get(context, streamingLanes(), window->across ? sumsInFlight : 1,
-                                     streamingTaskSize / 2);
-    if (std::optional<RowProgram> rows = RowProgram::matchWithRuns(structure);
-        rows && rows->sweepsWell(structure))
-      return forRows(*rows);
-    return forLoops();
-  }
-
-private:
-  int64_t extentOr(unsigned index, int64_t guess) const {
-    return std::max<int64_t>(1, structure.space.extents[index].asConstant().value_or(guess));
-  }
-
-  /// As many as fill a register with the widest type that is computed at every point. Bytes count
-  /// as words, since most arithmetic on them widens.
-  int64_t streamingLanes() const {
-    DType widest = DType::F32;
-    for (Operation &op : *KernelOp(structure.kernel).getBody()) {
-      bool writes = isa<StoreOp, UpdateOp>(op);
-      Value value = writes ? op.getOperand(0) : op.getResult(0);
-      if (dtypeOf(value) == DType::F64 || (writes && sizeOf(dtypeOf(value)) == 8))
-        widest = DType::F64;
-    }
-    return target.lanesOf(widest);
-  }
-
-  /// The most rows whose sums fit beside one row of the right operand and a broadcast.
-  int64_t tileRows(int64_t vectors) const {
-    return std::min(maxTileRows, (target.vectorRegisters - vectors - 1) / vectors);
-  }
-
-  /// The size of equal blocks, none above `limit`, that cover `extent`.
-  static int64_t evenBlock(int64_t extent, int64_t limit) {
-    return llvm::divideCeilSigned(extent, llvm::divideCeilSigned(extent, limit));
-  }
-
-  mlir::Attribute forLoops() const {
-    int64_t work = 1;
-    for (Operation &op : *KernelOp(structure.kernel).getBody())
-      for (unsigned index : reducedIndices(&op).list())
-        work = std::max(work, extentOr(index, typicalExtent));
-    // So that even a small tensor is shared out, a function's loop counts as many steps.
-    KernelOp(structure.kernel).walk([&](RepeatOp) { work = std::max(work, typicalExtent); });
-    int64_t lanes = streamingLanes();
-    // A masked vector costs more than the few elements of, say, a pixel's colours.
-    constexpr int64_t shortestVector = 4;
-    if (llvm::all_of(structure.parts, [&](const Part &part) {
-          std::optional<unsigned> column =
-              innermostIndex(StoreOp(part.stores.front()).getOffset(), part.indices);
-          return column && extentOr(*column, typicalExtent) < shortestVector;
-        }))
-      lanes = 1;
-    return LoopsScheduleAttr::get(context, lanes, std::max(streamingTaskSize / work, 4 * lanes));
-  }
-
-  mlir::Attribute forRows(const RowProgram &rows) const {
-    int64_t lanes = streamingLanes();
-    // The other half of the registers holds sums, constants and the formula's temporaries.
-    bool fits =
-        rows.runs.empty() && extentOr(rows.column, INT64_MAX) <= lanes * target.vectorRegisters / 2;
-    return RowsScheduleAttr::get(context, lanes, fits, sumsInFlight, streamingTaskSize);
-  }
-
-  bool canPrepack(const Product &product) const {
-    LoadOp load = product.packableRhs(structure);
-    return load && enabled.has(Optimization::Prepack) &&
-           llvm::all_of(launches, [&](LaunchOp launch) {
-             return isConstant(
-                 launch.getInputs()[cast<mlir::BlockArgument>(load.getBuffer()).getArgNumber()]);
-           });
-  }
-
-  mlir::Attribute forProducts(ArrayRef<Product> products) const {
-    const Product &first = products.front();
-    DType dtype = dtypeOf(first.lhs);
-    int64_t lanes = target.lanesOf(dtype);
-    bool prepacked =
-        llvm::all_of(products, [&](const Product &product) { return canPrepack(product); });
-
-    // An eighth of the registers for the right operand leaves room for 6 rows of sums: 6 by 16
-    // floats with AVX2 and 6 by 64 with AVX-512.
-    int64_t columns = extentOr(first.n, typicalExtent);
-    int64_t vectors = std::min(target.vectorRegisters / 8, llvm::divideCeilSigned(columns, lanes));
-    int64_t tileN = vectors * lanes;
-
-    // A block of the right operand fills a quarter of L2, beside the next one. It is as deep as
-    // can be, unless each block of columns has to pack the left operand anew.
-    bool packsLhs = !llvm::all_of(products, std::mem_fn(&Product::directLhs));
-    int64_t elements = usualL2Bytes / 4 / sizeOf(dtype);
-    int64_t narrowest = alignUp((packsLhs ? 8 : 2) * cacheLine / sizeOf(dtype), tileN);
-    int64_t deepest = elements / narrowest;
-    int64_t run = evenBlock(extentOr(first.k, deepest), deepest);
-    int64_t runs = structure.space.volume(first.taps).asConstant().value_or(1);
-    int64_t blockK = run * (run < extentOr(first.k, deepest)
-                                ? 1
-                                : evenBlock(std::max<int64_t>(runs, 1), deepest / run));
-    // A shallow block is wider, as long as it stays near L1, so that the results are written in
-    // long runs.
-    int64_t widest = std::clamp(target.l1Bytes / sizeOf(dtype) / blockK / narrowest * narrowest,
-                                narrowest, std::max(narrowest, 32 * cacheLine / sizeOf(dtype)));
-    int64_t blockN = alignUp(evenBlock(extentOr(first.n, widest), widest), tileN);
-    // Each block of rows has to pack the right operand, or to fetch it from memory. But where the
-    // left one can stay in L2 without that costing much, it should.
-    int64_t rowsInL2 = target.l2Bytes / 2 / (blockK * sizeOf(dtype));
-    int64_t blockM = packsLhs || rowsInL2 >= typicalExtent ? std::min(rowsInL2, typicalExtent)
-                                                           : 4 * typicalExtent;
-    return ProductScheduleAttr::get(context, lanes, tileRows(vectors), tileN, blockM, blockN,
-                                    blockK, prepacked);
-  }
-
-  /// With fewer channels the transforms cost more than the multiplications that they save. Those
-  /// who ask for f64 want its last bits.
-  bool repays(const Stencil &stencil) const {
-    constexpr int64_t fewestChannels = 16;
-    return enabled.has(Optimization::Winograd) && dtypeOf(stencil.product.lhs) == DType::F32 &&
-           canPrepack(stencil.product) && stencil.channels >= fewestChannels &&
-           extentOr(stencil.product.n, 0) >= fewestChannels;
-  }
-
-  mlir::Attribute forStencil(const Stencil &stencil) const {
-    constexpr int64_t vectors = 2;
-    constexpr int64_t points = 36;
-    constexpr int64_t fewestTiles = 5;
-    constexpr int64_t mostTiles = 8;
-    constexpr int64_t channelsInBlock = 32;
-    int64_t lanes = target.lanesOf(DType::F32);
-    int64_t rows = tileRows(vectors);
-    // The transformed inputs should stay in L2, but the weights' transform takes some tiles to
-    // repay. A third of the transformed weights is in L1 at a time.
-    int64_t fitting = target.l2Bytes / 2 / (points * stencil.channels * sizeOf(DType::F32));
-    int64_t patches = std::clamp<int64_t>(fitting / rows, fewestTiles, mostTiles) * rows;
-    int64_t depth = std::min<int64_t>(channelsInBlock, alignUp(stencil.channels, lanes));
-    return WinogradScheduleAttr::get(context, lanes, rows, vectors * lanes, patches, depth);
-  }
-
-  mlir::Attribute forAttention(const Attention &attention) const {
-    DType dtype = dtypeOf(attention.q);
-    int64_t lanes = target.lanesOf(dtype);
-    // Two vectors of queries keep the multipliers busy, and waste little on a short sequence.
-    int64_t vectors = attention.query && extentOr(*attention.query, typicalExtent) > lanes ? 2 : 1;
-    int64_t rows = tileRows(vectors);
-    // Packing a block of keys and values is repaid by this many queries.
-    constexpr int64_t blockQueries = 256;
-    // The block's keys, or its values, fill L1.
-    int64_t width = std::max(extentOr(attention.depth, 64), extentOr(attention.column, 64));
-    int64_t keys = usualL1Bytes / (width * sizeOf(dtype));
-    return AttentionScheduleAttr::get(
-        context, lanes, rows, vectors * lanes, blockQueries,
-        std::clamp<int64_t>(llvm::divideCeilSigned(keys, rows), 4, 48) * rows);
-  }
-
-  KernelStructure structure;
-  const Target &target;
-  Optimizations enabled;
-  ArrayRef<LaunchOp> launches;
-  mlir::MLIRContext *context;
-};
 
 struct Tile : impl::TileBase<Tile> {
   using TileBase::TileBase;
@@ -235,20 +31,19 @@ struct Tile : impl::TileBase<Tile> {
   void runOnOperation() override {
     Expected<Target> target = given ? Expected<Target>(*given) : Target::named(arch);
     if (!target) {
-      mlir::emitError(getOperation().getLoc(), takeError(target.takeError()).text);
+      reportError(getOperation().getLoc(), target.takeError());
       return signalPassFailure();
     }
     const std::optional<GpuTarget> &gpu = target->gpu;
-    llvm::StringMap<SmallVector<LaunchOp, 1>> launches;
-    getOperation().walk([&](LaunchOp launch) { launches[launch.getKernel()].push_back(launch); });
-    llvm::DenseSet<Operation *> fragile = findFragileSums(getOperation());
+    auto launches = launchesOf(getOperation());
+    llvm::DenseSet<Operation *> fragile = tiling::findFragileSums(getOperation());
     for (auto kernel : getOperation().getOps<KernelOp>()) {
       if (kernel.getScheduleAttr() && isForGpu(kernel.getScheduleAttr()) == gpu.has_value())
         continue;
-      ArrayRef<LaunchOp> own = launches[kernel.getSymName()];
-      kernel.setScheduleAttr(
-          gpu ? scheduleForGpu(kernel, *target, enabled, own)
-              : Tiler(kernel, *target, enabled, own).choose(fragile.contains(kernel)));
+      tiling::Subject subject{KernelStructure(kernel), launches[kernel.getSymName()], *target,
+                              enabled};
+      kernel.setScheduleAttr(gpu ? scheduleForGpu(subject, *gpu)
+                                 : scheduleForCpu(subject, fragile.contains(kernel)));
     }
   }
 };

@@ -5,8 +5,9 @@
 //   %1 = tw.load %in1[d1 + 32 * d2] : f32      =>    %1 = tw.load %in1[64 * d1 + d2] : f32
 //   %2 = tw.dot %0, %1 over [2] : f32                %2 = tw.dot %0, %1 over [2] : f32
 
-#include "ir/Error.h"
+#include "ir/Context.h"
 #include "ir/MmaProduct.h"
+#include "passes/Kernels.h"
 #include "passes/Passes.h"
 
 namespace tw {
@@ -37,8 +38,7 @@ Error transposeWeight(LaunchOp launch, const KernelStructure &structure,
   LoadOp load = product.packableRhs(structure);
   if (!load || dtypeOf(load) != DType::F32 || !load.getBuffer().hasOneUse())
     return Error::success();
-  mlir::OpOperand &input =
-      launch.getInputsMutable()[cast<mlir::BlockArgument>(load.getBuffer()).getArgNumber()];
+  mlir::OpOperand &input = launch.getInputsMutable()[positionOf(load.getBuffer())];
   auto weight = input.get().getDefiningOp<WeightOp>();
 
   const Shape &extents = structure.space.extents;
@@ -70,8 +70,7 @@ Error transposeWeight(LaunchOp launch, const KernelStructure &structure,
 }
 
 Error transposeWeights(ModuleOp module) {
-  llvm::StringMap<SmallVector<LaunchOp, 1>> launches;
-  module.walk([&](LaunchOp launch) { launches[launch.getKernel()].push_back(launch); });
+  auto launches = launchesOf(module);
   for (auto kernel : module.getOps<KernelOp>()) {
     ArrayRef<LaunchOp> callers = launches[kernel.getSymName()];
     if (kernel.getScheduleAttr() || callers.size() != 1)
@@ -89,7 +88,7 @@ Error transposeWeights(ModuleOp module) {
 struct TransposeWeights : impl::TransposeWeightsBase<TransposeWeights> {
   void runOnOperation() override {
     if (Error error = transposeWeights(getOperation())) {
-      mlir::emitError(getOperation().getLoc(), takeError(std::move(error)).text);
+      reportError(getOperation().getLoc(), std::move(error));
       signalPassFailure();
     }
   }

@@ -10,6 +10,7 @@
 //
 // A value is still rounded where it is stored or cast, and where its last bit can flip a decision.
 
+#include "passes/Kernels.h"
 #include "passes/Passes.h"
 
 namespace tw {
@@ -84,12 +85,8 @@ private:
   /// A value is converted to one type at most, so its users can share the cast.
   Value converted(Value value, DType dtype) {
     Value &result = casts[value];
-    if (!result) {
-      OpBuilder builder(value.getContext());
-      builder.setInsertionPointAfterValue(value);
-      result =
-          MapOp::create(builder, value.getLoc(), typeOf(value).withDtype(dtype), Fn::Cast, value);
-    }
+    if (!result)
+      result = castAfter(value, dtype);
     return result;
   }
 

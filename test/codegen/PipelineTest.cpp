@@ -49,5 +49,27 @@ TEST(Pipeline, ARefusedModelLeavesNothing) {
   EXPECT_EQ(failWith(ErrorKind::Model, llvm::cantFail(Target::named("x86-64-v3"))), "broken");
 }
 
+TEST(Pipeline, APassThatRunsOutOfMemoryIsNoBug) {
+  Context context;
+  auto module = llvm::cantFail(context.parse(R"(
+    tw.graph(%x: f32[1, 268435456], %w: f32[268435456, 268435456]) {
+      %0 = tw.matmul %x, %w : f32[1, 268435456], f32[268435456, 268435456] -> f32[1, 268435456]
+      tw.output ["y"] %0 : f32[1, 268435456]
+    })",
+                                             "test.mlir"));
+  // No machine has room for the narrow copy, so the elements are never read.
+  mlir::Block &body = graphOf(*module).getBody();
+  Value input = body.getArgument(1);
+  auto builder = OpBuilder::atBlockBegin(&body);
+  BlobRef blob = Blob::inMemory(std::make_shared<std::byte>(), int64_t{1} << 58);
+  input.replaceAllUsesWith(WeightOp::create(builder, input.getLoc(), input.getType(), blob));
+
+  Target target = llvm::cantFail(Target::named("x86-64-v3"));
+  target.precision = Precision::F16;
+  CompileError error = takeError(runPasses(*module, target, {}));
+  EXPECT_EQ(error.kind, ErrorKind::System);
+  EXPECT_THAT(error.text, testing::EndsWith("could not allocate 144115188075855872 bytes"));
+}
+
 } // namespace
 } // namespace tw

@@ -1,8 +1,8 @@
-#include "passes/FragileSums.h"
+#include "passes/tiling/FragileSums.h"
 
 #include "ir/Loops.h"
 
-namespace tw {
+namespace tw::tiling {
 namespace {
 
 /// True if `value` is `source`, or is made from it by a few maps.
@@ -85,4 +85,4 @@ llvm::DenseSet<Operation *> findFragileSums(ModuleOp module) {
   return kernels;
 }
 
-} // namespace tw
+} // namespace tw::tiling

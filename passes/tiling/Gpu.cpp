@@ -1,21 +1,16 @@
-#include "passes/TileForGpu.h"
+// Schedules that any GPU can run. Tensor cores have the first say where there are some.
 
-#include "ir/KernelStructure.h"
-#include "ir/Schedules.h"
 #include "ir/Walk.h"
-#include "passes/TileFlashAttention.h"
-#include "passes/TileMmaProducts.h"
+#include "passes/tiling/Schedules.h"
 
 #include <bit>
 #include <cmath>
 
-namespace tw {
+namespace tw::tiling {
 namespace {
 
 /// Enough warps for a multiprocessor to switch among, and few enough that several groups fit on it.
 constexpr int64_t usualThreads = 256;
-/// The widest access that one instruction makes.
-constexpr int64_t accessBytes = 16;
 /// The lanes of a product's vectors, and of any other that does not hold 16-bit floats.
 constexpr int64_t usualLanes = 4;
 /// Groups that keep a large GPU's hundred or so multiprocessors busy.
@@ -23,27 +18,34 @@ constexpr int64_t enoughGroups = 256;
 /// What a symbolic extent is taken to be, where a size must be guessed.
 constexpr int64_t typicalExtent = 512;
 
+/// A square of results for a group, the depth of one step, and a square for each thread.
+struct Blocks {
+  int64_t block, depth, tile;
+};
+/// Both take `usualThreads`. Large tiles read shared memory half as often, but need a large product
+/// to fill the GPU.
+constexpr Blocks small{64, 16, 4}, large{128, 16, 8};
+
 class GpuTiler {
 public:
-  GpuTiler(KernelOp kernel, const Target &whole, ArrayRef<LaunchOp> launches)
-      : structure(kernel), target(whole.gpu.value_or(GpuTarget())), precision(whole.precision),
-        launches(launches), context(kernel.getContext()),
+  GpuTiler(const Subject &subject, const GpuTarget &target)
+      : subject(subject), structure(subject.structure), target(target), context(subject.context()),
         mostThreads(static_cast<int64_t>(std::bit_floor<uint64_t>(target.maxGroupSize))) {}
 
-  mlir::Attribute choose(Optimizations enabled) const {
+  mlir::Attribute choose() const {
     if (std::optional<Walk> walk = Walk::match(structure))
       return forWalk(*walk);
-    if (!enabled.has(Optimization::Tile))
+    if (!subject.enabled.has(Optimization::Tile))
       return forLoops();
-    bool usesTensorCores = enabled.has(Optimization::TensorCores);
-    if (mlir::Attribute flash =
-            usesTensorCores ? scheduleFlashAttention(structure, target, precision) : nullptr)
+    bool usesTensorCores =
+        target.hasTensorCores() && subject.enabled.has(Optimization::TensorCores);
+    if (mlir::Attribute flash = usesTensorCores ? scheduleFlashAttention(subject, target) : nullptr)
       return flash;
     if (std::optional<Attention> attention = Attention::match(structure))
-      if (std::optional<Blocks> blocks = fit({64, 16, 4}, dtypeOf(attention->q), true))
+      if (std::optional<Blocks> blocks = fit(small, dtypeOf(attention->q), true))
         return GpuAttentionScheduleAttr::get(context, blocks->block, blocks->depth, blocks->tile);
     if (mlir::Attribute onTensorCores =
-            usesTensorCores ? scheduleMmaProducts(structure, target, precision, launches) : nullptr)
+            usesTensorCores ? scheduleMmaProducts(subject, target) : nullptr)
       return onTensorCores;
     if (auto products = Product::match(structure))
       if (std::optional<Blocks> blocks = forProduct(products->front()))
@@ -58,13 +60,7 @@ public:
   }
 
 private:
-  struct Blocks {
-    int64_t block, depth, tile;
-  };
-
-  int64_t guess(IndexSet indices) const {
-    return structure.space.volume(indices).asConstant().value_or(typicalExtent);
-  }
+  int64_t guess(IndexSet indices) const { return subject.volumeOr(indices, typicalExtent); }
 
   int64_t widestLanes() const {
     auto elementOf = [](Value buffer) { return cast<BufferType>(buffer.getType()).getDtype(); };
@@ -73,7 +69,7 @@ private:
       widest = std::max(widest, sizeOf(elementOf(buffer)));
     bool hasHalves = llvm::any_of(KernelOp(structure.kernel).getBody()->getArguments(),
                                   [&](Value buffer) { return isHalf(elementOf(buffer)); });
-    return std::min(hasHalves ? 2 * usualLanes : usualLanes, accessBytes / widest);
+    return std::min(hasHalves ? 2 * usualLanes : usualLanes, subject.target.vectorBytes / widest);
   }
 
   /// Vectors pay only if every row starts on one.
@@ -100,7 +96,7 @@ private:
 
   mlir::Attribute forWindow(const Window &window) const {
     // Two windows save a third of a 3 by 3 window's loads, and still leave threads enough.
-    return GpuWindowScheduleAttr::get(context, std::min<int64_t>(lanesAlong(window.column), 4),
+    return GpuWindowScheduleAttr::get(context, std::min(lanesAlong(window.column), usualLanes),
                                       window.across ? 2 : 1, std::min(usualThreads, mostThreads));
   }
 
@@ -108,8 +104,7 @@ private:
   mlir::Attribute forWalk(const Walk &walk) const {
     constexpr int64_t mostPieces = 256;
     constexpr int64_t shortRow = 64;
-    int64_t steps =
-        structure.space.volume(walk.over).asConstant().value_or(mostPieces * mostPieces);
+    int64_t steps = subject.volumeOr(walk.over, mostPieces * mostPieces);
     bool isWhole = isa<UpdateOp>(walk.op) || steps <= shortRow ||
                    guess(walk.rows) >= enoughGroups * usualThreads;
     auto balanced = isWhole ? 1 : std::bit_floor(static_cast<uint64_t>(std::sqrt(steps)));
@@ -125,8 +120,9 @@ private:
     constexpr int64_t mostVectors = 16;
     std::optional<int64_t> width = structure.space.extents[rows.column].asConstant();
     int64_t vectors = std::max<int64_t>(width.value_or(typicalExtent) / lanes, 1);
-    // A row's threads should together read whole cache lines, which takes eight.
-    int64_t wanted = std::max(vectors / usualVectors, std::min<int64_t>(vectors, 8));
+    // A row's threads should together read whole cache lines.
+    constexpr int64_t vectorsInLine = 8;
+    int64_t wanted = std::max(vectors / usualVectors, std::min(vectors, vectorsInLine));
     int64_t rowThreads =
         std::min(static_cast<int64_t>(std::bit_floor<uint64_t>(wanted)), mostThreads);
     int64_t threads = std::clamp(usualThreads / 2, rowThreads, mostThreads);
@@ -142,13 +138,11 @@ private:
     return GpuRowsScheduleAttr::get(context, lanes, threads, rowThreads, inRegisters, splits);
   }
 
-  /// Large tiles read shared memory half as often, but need a large product to fill the GPU.
   std::optional<Blocks> forProduct(const Product &product) const {
-    constexpr Blocks large{128, 16, 8};
     int64_t groups = guess(product.batch) * (guess(IndexSet::of(product.n)) / large.block) *
                      (guess(product.rows) / large.block);
     bool isLarge = groups >= enoughGroups / 2 && dtypeOf(product.lhs) == DType::F32;
-    return fit(isLarge ? large : Blocks{64, 16, 4}, dtypeOf(product.lhs), false);
+    return fit(isLarge ? large : small, dtypeOf(product.lhs), false);
   }
 
   /// Shrinks `blocks` to the device's limits. Shared memory holds two steps of both operands, and
@@ -166,19 +160,17 @@ private:
     return std::nullopt;
   }
 
-  KernelStructure structure;
-  GpuTarget target;
-  Precision precision;
-  ArrayRef<LaunchOp> launches;
+  const Subject &subject;
+  const KernelStructure &structure;
+  const GpuTarget &target;
   mlir::MLIRContext *context;
   int64_t mostThreads;
 };
 
 } // namespace
 
-mlir::Attribute scheduleForGpu(KernelOp kernel, const Target &target, Optimizations enabled,
-                               ArrayRef<LaunchOp> launches) {
-  return GpuTiler(kernel, target, launches).choose(enabled);
+mlir::Attribute scheduleForGpu(const Subject &subject, const GpuTarget &gpu) {
+  return GpuTiler(subject, gpu).choose();
 }
 
 mlir::Attribute chooseBySize(const KernelStructure &structure, IndexSet over,
@@ -197,4 +189,4 @@ mlir::Attribute chooseBySize(const KernelStructure &structure, IndexSet over,
       builder.getDenseI64ArrayAttr(limits), builder.getArrayAttr(kept));
 }
 
-} // namespace tw
+} // namespace tw::tiling

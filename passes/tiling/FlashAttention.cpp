@@ -1,10 +1,9 @@
-#include "passes/TileFlashAttention.h"
+// Schedules for attention on tensor cores.
 
 #include "ir/FlashAttention.h"
-#include "ir/Schedules.h"
-#include "passes/TileForGpu.h"
+#include "passes/tiling/Schedules.h"
 
-namespace tw {
+namespace tw::tiling {
 namespace {
 
 constexpr int64_t warpRows = FlashAttention::warpRows;
@@ -53,7 +52,7 @@ private:
       constexpr int64_t longSequence = 2048;
       bool isLong =
           std::min(rows.asConstant().value_or(0), keys.asConstant().value_or(0)) >= longSequence;
-      return blocks(isLong ? 3 : 1, blockKeys, 2);
+      return blocks(/*warpgroups=*/isLong ? 3 : 1, blockKeys, /*stages=*/2);
     }
     // Smaller blocks go to twice as many multiprocessors, if those would be idle.
     std::optional<int64_t> tasks =
@@ -61,15 +60,18 @@ private:
     int64_t warpgroups = tasks && *tasks <= target.multiprocessors ? 1 : 2;
     // The more sums a thread has, the fewer scores it has registers for.
     if (std::max(attention.headSize, attention.width) <= 128)
-      return blocks(warpgroups, blockKeys, 2);
-    return attention.width <= 192 ? blocks(warpgroups, 64, 2) : blocks(warpgroups, 48, 3);
+      return blocks(warpgroups, blockKeys, /*stages=*/2);
+    if (attention.width <= 192)
+      return blocks(warpgroups, /*keysInBlock=*/64, /*stages=*/2);
+    return blocks(warpgroups, /*keysInBlock=*/48, /*stages=*/3);
   }
 
   /// With 32 rows a warp uses each key twice, which halves its loads from shared memory.
   mlir::Attribute withMma() const {
     constexpr int64_t warps = 4;
     int64_t tiles = attention.width <= FlashAttention::smallHeadSize ? 2 : 1;
-    return make(false, fit({warps, warps * tiles * warpRows, 64, 2}));
+    return make(
+        false, fit({.warps = warps, .queries = warps * tiles * warpRows, .keys = 64, .stages = 2}));
   }
 
   /// Groups of one warp, with copies enough in flight to keep the memory busy.
@@ -77,9 +79,11 @@ private:
     constexpr int64_t groupsOnMultiprocessor = 2;
     int64_t splits = groupsOnMultiprocessor * target.multiprocessors;
     bool isWhole = FlashAttention::piecesFor(heads * ceilDiv(rows, warpRows), keys, splits) == 1;
-    return make(false, fit({1, warpRows, 32, 3}), isWhole ? 1 : splits);
+    return make(false, fit({.warps = 1, .queries = warpRows, .keys = 32, .stages = 3}),
+                isWhole ? 1 : splits);
   }
 
+  /// Shrinks `blocks` to the shared memory that a group can have.
   Blocks fit(Blocks blocks) const {
     int64_t keyBytes = FlashAttention::sharedRowBytes(attention.headSize, attention.dtype);
     int64_t valueBytes = FlashAttention::sharedRowBytes(attention.width, attention.dtype);
@@ -104,14 +108,12 @@ private:
 
 } // namespace
 
-mlir::Attribute scheduleFlashAttention(const KernelStructure &structure, const GpuTarget &target,
-                                       Precision precision) {
-  if (target.language != GpuTarget::Ptx)
-    return {};
+mlir::Attribute scheduleFlashAttention(const Subject &subject, const GpuTarget &gpu) {
+  const KernelStructure &structure = subject.structure;
   std::optional<FlashAttention> attention = FlashAttention::match(structure, /*tf32=*/false);
-  if (!attention && precision == Precision::Tf32)
+  if (!attention && subject.target.precision == Precision::Tf32)
     attention = FlashAttention::match(structure, /*tf32=*/true);
-  return attention ? FlashTiler(structure, *attention, target).choose() : mlir::Attribute();
+  return attention ? FlashTiler(structure, *attention, gpu).choose() : mlir::Attribute();
 }
 
-} // namespace tw
+} // namespace tw::tiling

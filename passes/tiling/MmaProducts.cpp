@@ -1,17 +1,16 @@
-#include "passes/TileMmaProducts.h"
+// Schedules for products and convolutions on tensor cores.
 
 #include "ir/MmaProduct.h"
-#include "ir/Schedules.h"
-#include "passes/Passes.h"
-#include "passes/TileForGpu.h"
+#include "passes/tiling/Schedules.h"
 
-namespace tw {
+namespace tw::tiling {
 namespace {
 
 /// The side of the smallest block.
 constexpr int64_t panel = 64;
 /// What a symbolic extent is taken to be, where a size must be guessed.
 constexpr int64_t typicalExtent = 4096;
+/// The pieces of a split depth run as a cluster, and no larger one is portable.
 constexpr int64_t mostSplits = 8;
 
 struct Block {
@@ -26,10 +25,9 @@ constexpr std::array<Block, 6> blocks{
 /// blocks and splits the depth, and one or two for larger sizes.
 class MmaTiler {
 public:
-  MmaTiler(const KernelStructure &structure, ArrayRef<MmaProduct> products, const GpuTarget &target,
-           ArrayRef<LaunchOp> launches)
-      : structure(structure), products(products), target(target), launches(launches),
-        context(KernelOp(structure.kernel).getContext()), tf32(!isHalf(products.front().dtype)),
+  MmaTiler(const Subject &subject, ArrayRef<MmaProduct> products, const GpuTarget &target)
+      : subject(subject), structure(subject.structure), products(products), target(target),
+        context(subject.context()), tf32(!isHalf(products.front().dtype)),
         over(products.front().batch | products.front().rows) {
     if (products.size() == 1 && !structure.space.extents[products.front().n].asConstant())
       over |= IndexSet::of(products.front().n);
@@ -41,14 +39,13 @@ public:
     if (!target.hasWgmma || !llvm::all_of(products, std::mem_fn(&MmaProduct::suitsTma)))
       return chooseBySize(structure, over, sizeAt(2 * panel * panel), {smallMma(), largeMma()});
 
-    // A few more than one block for each multiprocessor still run at once.
-    SmallVector<int64_t> limits{sizeAt(panel * panel * 5 / 4)};
+    SmallVector<int64_t> limits{sizeOfWave({panel, panel})};
     SmallVector<mlir::Attribute> schedules{wgmma(blocks.back(), mostSplits)};
     if (std::optional<int64_t> size = structure.space.volume(over).asConstant()) {
       schedules.push_back(bestFor(*size));
     } else {
-      int64_t medium = sizeAt(4 * panel * panel * 5 / 4);
-      constexpr int64_t largeSpan = 16;
+      int64_t medium = sizeOfWave({2 * panel, 2 * panel});
+      constexpr int64_t largeSpan = 16; // The next four powers of two stand for all above.
       schedules.push_back(bestFor(powersOfTwoIn(limits.back(), medium)));
       if (mlir::Attribute large = bestFor(powersOfTwoIn(medium, largeSpan * medium));
           large != schedules.back()) {
@@ -62,9 +59,7 @@ public:
   }
 
 private:
-  int64_t guess(IndexSet indices) const {
-    return structure.space.volume(indices).asConstant().value_or(typicalExtent);
-  }
+  int64_t guess(IndexSet indices) const { return subject.volumeOr(indices, typicalExtent); }
 
   /// Of all products together.
   int64_t blocksAcross(int64_t width) const {
@@ -79,6 +74,10 @@ private:
     return std::max<int64_t>(
         results * target.multiprocessors / std::max<int64_t>(resultsAtPoint, 1), 1);
   }
+
+  /// The largest volume of `over` whose blocks all run at once, as a few more than one for each
+  /// multiprocessor still do.
+  int64_t sizeOfWave(Block block) const { return sizeAt(block.rows * block.columns * 5 / 4); }
 
   /// Above `low` and up to `high`: the sizes that people are most likely to use.
   static SmallVector<int64_t> powersOfTwoIn(int64_t low, int64_t high) {
@@ -138,9 +137,7 @@ private:
 
   bool hasConstantRhs() const {
     return llvm::all_of(products, [&](const MmaProduct &product) {
-      return llvm::all_of(launches, [&](LaunchOp launch) {
-        return product.right.view && isConstant(launch.getInputs()[product.right.view->buffer]);
-      });
+      return product.right.view && subject.isConstantInEachLaunch(product.right.view->buffer);
     });
   }
 
@@ -156,10 +153,10 @@ private:
     return GpuMmaScheduleAttr::get(context, 2 * panel, width, warps, /*stages=*/3, 1, tf32);
   }
 
+  const Subject &subject;
   const KernelStructure &structure;
   ArrayRef<MmaProduct> products;
   const GpuTarget &target;
-  ArrayRef<LaunchOp> launches;
   mlir::MLIRContext *context;
   bool tf32;
   /// The indices whose volume decides among the variants, and the results for each of their points.
@@ -169,14 +166,12 @@ private:
 
 } // namespace
 
-mlir::Attribute scheduleMmaProducts(const KernelStructure &structure, const GpuTarget &target,
-                                    Precision precision, ArrayRef<LaunchOp> launches) {
-  if (target.language != GpuTarget::Ptx)
-    return nullptr;
-  std::optional<SmallVector<MmaProduct, 1>> products = MmaProduct::match(structure, /*tf32=*/false);
-  if (!products && precision == Precision::Tf32)
-    products = MmaProduct::match(structure, /*tf32=*/true);
-  return products ? MmaTiler(structure, *products, target, launches).choose() : nullptr;
+mlir::Attribute scheduleMmaProducts(const Subject &subject, const GpuTarget &gpu) {
+  std::optional<SmallVector<MmaProduct, 1>> products =
+      MmaProduct::match(subject.structure, /*tf32=*/false);
+  if (!products && subject.target.precision == Precision::Tf32)
+    products = MmaProduct::match(subject.structure, /*tf32=*/true);
+  return products ? MmaTiler(subject, *products, gpu).choose() : nullptr;
 }
 
-} // namespace tw
+} // namespace tw::tiling

@@ -4,7 +4,7 @@
 
 #include "ir/Dialect.h"
 
-namespace tw {
+namespace tw::tiling {
 
 /// The kernels with a product whose result is later rounded, compared, or given to a function that
 /// is undefined below zero. A plain sum of small integers is exact in any order, and one of
@@ -12,4 +12,4 @@ namespace tw {
 /// keeps neither.
 llvm::DenseSet<Operation *> findFragileSums(ModuleOp module);
 
-} // namespace tw
+} // namespace tw::tiling

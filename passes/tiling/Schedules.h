@@ -1,0 +1,45 @@
+// The tiling pass's formulas, in a file for each kind of hardware. ir/Schedules.td explains what
+// they choose.
+
+#pragma once
+
+#include "ir/KernelStructure.h"
+#include "ir/Schedules.h"
+#include "passes/Passes.h"
+
+namespace tw::tiling {
+
+/// A kernel that needs a schedule, and all that the choice depends on.
+struct Subject {
+  mlir::MLIRContext *context() const { return structure.kernel->getContext(); }
+
+  /// The points that `indices` span, or `guess` if a symbol has a say.
+  int64_t volumeOr(IndexSet indices, int64_t guess) const {
+    return structure.space.volume(indices).asConstant().value_or(guess);
+  }
+
+  bool isConstantInEachLaunch(unsigned input) const {
+    return llvm::all_of(launches,
+                        [&](LaunchOp launch) { return isConstant(launch.getInputs()[input]); });
+  }
+
+  KernelStructure structure;
+  ArrayRef<LaunchOp> launches;
+  const Target &target;
+  Optimizations enabled;
+};
+
+/// For `isFragile`, see `findFragileSums`.
+mlir::Attribute scheduleForCpu(const Subject &subject, bool isFragile);
+mlir::Attribute scheduleForGpu(const Subject &subject, const GpuTarget &gpu);
+
+// For NVIDIA's tensor cores. Each gives null for a kernel that does not suit.
+mlir::Attribute scheduleMmaProducts(const Subject &subject, const GpuTarget &gpu);
+mlir::Attribute scheduleFlashAttention(const Subject &subject, const GpuTarget &gpu);
+
+/// A `#tw.gpu_choice`, without the schedules that a constant volume of `over` rules out. The last
+/// of those with no limit is a fallback for where TMA fails, if there are two.
+mlir::Attribute chooseBySize(const KernelStructure &structure, IndexSet over,
+                             ArrayRef<int64_t> limits, ArrayRef<mlir::Attribute> schedules);
+
+} // namespace tw::tiling
