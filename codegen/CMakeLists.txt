@@ -18,6 +18,7 @@ tenweld_compiler_library(tenweld_codegen
   cpu/RegisterTile.cpp
   cpu/Rows.cpp
   cpu/ThinProducts.cpp
+  cpu/Transposition.cpp
   cpu/Walks.cpp
   cpu/Windows.cpp
   cpu/Winograd.cpp

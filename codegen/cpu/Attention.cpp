@@ -14,18 +14,16 @@
 // Only one block of scores exists at a time, so the memory does not depend on the lengths.
 
 #include "codegen/cpu/Generators.h"
-#include "codegen/cpu/Iteration.h"
+#include "codegen/cpu/Transposition.h"
 #include "codegen/emit/Masking.h"
 #include "codegen/emit/Math.h"
+#include "codegen/emit/Softmax.h"
 
 #include "llvm/ADT/MapVector.h"
-
-#include <limits>
 
 namespace tw::cpu {
 namespace {
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
 /// With two vectors of queries this gives four chains of arithmetic, which the registers just hold.
 constexpr int64_t keysAtOnce = 2;
 
@@ -50,7 +48,7 @@ public:
     values = frame.allocate(dtype, paddedKeys * valueStride);
     scores = frame.allocate(dtype, (paddedKeys + keysAtOnce) * stripWidth);
     finished = frame.allocate(dtype, lanes * columnStride);
-    for (Operation *op : structure.slice(formula(), dotOfScores()))
+    for (Operation *op : structure.slice(attention.formula(), attention.dotOfScores()))
       if (Value load = op->getResult(0); isa<LoadOp>(op) &&
                                          structure.contiguityOf(load, query) < 0 &&
                                          structure.contiguityOf(load, attention.key) > 0)
@@ -60,7 +58,7 @@ public:
   /// Whole strips, and few enough that a short batch still has tasks for several threads.
   static Expr queriesInBlock(const Frame &frame, const Attention &attention,
                              AttentionScheduleAttr schedule) {
-    constexpr int64_t wantedTasks = 16;
+    constexpr int64_t wantedTasks = 16;   // For all heads together: a few for each thread.
     constexpr int64_t fewestQueries = 48; // Packing keys and values then takes about a tenth.
     Expr queries = frame.extent(frame.orUnit(attention.query));
     Expr wanted = ceilDiv(wantedTasks, frame.structure.space.volume(attention.batch));
@@ -73,7 +71,7 @@ public:
     Expr blocks = ceilDiv(frame.extent(query), size);
     Span block = Span::block(frame, query, takeCoordinate(frame, task, blocks), size);
     Point head = Point(frame).at(attention.batch, task);
-    head.hoist(formula(), dotOfScores());
+    head.hoist(attention.formula(), attention.dotOfScores());
 
     start(head, block);
     // The blocks of keys are even, so that none is left with a sliver.
@@ -101,13 +99,10 @@ public:
   }
 
 private:
-  Value dotOfScores() const { return DotOp(attention.scores).getResult(); }
-  Value formula() const { return SoftmaxOp(attention.softmax).getInput(); }
-
   /// The values are read down their columns. With this stride a column spreads over all of L1's
   /// sets.
   Expr oddCacheLines(const Expr &count) const {
-    int64_t line = std::max(lanes, rt::panelBytes / sizeOf(dtype));
+    int64_t line = std::max(lanes, cacheLineBytes / sizeOf(dtype));
     return roundUp(count, 2 * line) + line;
   }
 
@@ -155,7 +150,7 @@ private:
            [&](Val key) {
              for (auto [operand, inner] :
                   {std::pair{attention.k, attention.depth}, {attention.v, attention.column}})
-               e.loop(0, frame.evaluate(frame.extent(inner)), rt::panelBytes / sizeOf(dtype),
+               e.loop(0, frame.evaluate(frame.extent(inner)), cacheLineBytes / sizeOf(dtype),
                       [&](Val offset) {
                         head.at(attention.key, key).at(inner, offset).prefetch(operand);
                       });
@@ -186,7 +181,7 @@ private:
     SmallVector<std::tuple<Point, Val, Val>, 0> strips;
     for (int64_t vector = 0; vector < vectors; ++vector) {
       auto [point, isQuery] = queriesAt(head, block, strip, vector);
-      point.hoist(formula(), dotOfScores());
+      point.hoist(attention.formula(), attention.dotOfScores());
       // The first key cannot hide behind its own score, so the bound holds of the keys that stay.
       Val least = maximum(range->lowest(point.at(attention.key, span.begin)),
                           (largest + (strip + vector * lanes)).load(lanes));
@@ -229,7 +224,7 @@ private:
     Val first = block.begin + strip;
     // A mask that is stored with its keys contiguous is transposed a block at a time.
     Span stripSpan{query, first, minimum(first + stripWidth, block.end)};
-    SmallVector<Value> given{dotOfScores()};
+    SmallVector<Value> given{attention.dotOfScores()};
     for (auto [load, target] : staged) {
       copyBlock(frame, head, load, span, stripSpan, lanes,
                 [&](Val key, Val position) { return target + (key * stripWidth + position); });
@@ -240,7 +235,7 @@ private:
     SmallVector<Var> best;
     for (int64_t vector = 0; vector < vectors; ++vector) {
       points.push_back(queriesAt(head, block, strip, vector).first);
-      points.back().hoist(formula(), given);
+      points.back().hoist(attention.formula(), given);
       best.emplace_back((largest + (strip + vector * lanes)).load(lanes));
     }
     Val count = span.size();
@@ -250,10 +245,10 @@ private:
       multiplyKeys(strip, firstKey).forEach([&](int64_t row, int64_t vector, Val sum) {
         Val key = minimum(firstKey + row, count - 1);
         Point point = points[vector].at(attention.key, span.begin + key);
-        point.set(dotOfScores(), sum);
+        point.set(attention.dotOfScores(), sum);
         for (auto [load, target] : staged)
           point.set(load, (target + (key * stripWidth + vector * lanes)).load(lanes));
-        Val score = broadcast(point.get(formula()), lanes);
+        Val score = broadcast(point.get(attention.formula()), lanes);
         scoresAt(firstKey + row, vector).store(score);
         best[vector].set(maximum(score, best[vector].get()));
       });
@@ -269,9 +264,7 @@ private:
     Ptr staging = e.stackArray(dtype, width);
     SmallVector<Val> rescale;
     for (auto [vector, top] : llvm::enumerate(newLargest)) {
-      // While every score is minus infinity the weights are zeros. A later block may yet have
-      // others.
-      Val shift = select(eq(top, -infinity), 0, top);
+      Val shift = shiftFor(top);
       Ptr previous = largest + (strip + vector * lanes);
       rescale.push_back(expOfNonPositive(previous.load(lanes) - shift));
       previous.store(top);
@@ -326,7 +319,7 @@ private:
 
   void finish(const Point &head, const Span &block) {
     const Part &part = structure.parts.front();
-    Value result = DotOp(attention.result).getResult();
+    Value result = attention.dotOfResult();
     Val stride = frame.evaluate(columnStride);
     e.loop(0, block.size(), lanes, [&](Val position) {
       Val total = (totals + position).load(lanes);
@@ -348,8 +341,7 @@ private:
         forEachVector(Span::whole(frame, attention.column), lanes, [&](const Lanes &range) {
           Point point = inRow.along(attention.column, range);
           point.set(result, (finished + (row * stride + range.first)).load(lanes));
-          for (StoreOp store : part.stores)
-            point.store(store);
+          point.store(part.stores);
         });
       });
     });

@@ -1,11 +1,9 @@
 #include "codegen/cpu/Epilogue.h"
 
-#include "runtime/Packing.h"
-
 namespace tw::cpu {
 
 Epilogue::Epilogue(Frame &frame, const Product &product, int64_t maxRows)
-    : frame(frame), product(product), dot(DotOp(product.dot).getResult()), maxRows(maxRows),
+    : frame(frame), product(product), dot(product.sum()), maxRows(maxRows),
       streams(frame.structure.slice(product.part->values(), dot)) {
   llvm::append_range(streams, product.part->stores);
   llvm::erase_if(streams, [&](Operation *op) {
@@ -63,7 +61,7 @@ void Epilogue::Row::finish(const Lanes &columns, Val sums) const {
 
 void Epilogue::Row::prefetch(Val column, int64_t count) const {
   for (Ptr start : starts)
-    for (int64_t offset = 0; offset < count; offset += rt::panelBytes / sizeOf(start.dtype()))
+    for (int64_t offset = 0; offset < count; offset += cacheLineBytes / sizeOf(start.dtype()))
       (start + column + offset).prefetch();
 }
 

@@ -6,8 +6,8 @@
 
 namespace tw::cpu {
 
-/// A task's rows are visited several times, so where each of them lies is worked
-/// out first, into tables.
+/// A task's rows are visited several times, so where each of them lies is worked out first, into
+/// tables.
 class Epilogue {
 public:
   Epilogue(Frame &frame, const Product &product, int64_t maxRows);

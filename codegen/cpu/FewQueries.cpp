@@ -9,15 +9,13 @@
 //   divide by the sum of the weights, and run the epilogue
 
 #include "codegen/cpu/Generators.h"
-#include "codegen/cpu/Iteration.h"
+#include "codegen/cpu/Transposition.h"
 #include "codegen/emit/Math.h"
-
-#include <limits>
+#include "codegen/emit/Softmax.h"
 
 namespace tw::cpu {
 namespace {
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
 /// Enough to hide the reductions across lanes that each block ends with.
 constexpr int64_t blockKeys = 256;
 /// Sums in flight, which keep both multipliers busy.
@@ -34,7 +32,7 @@ public:
         scores(frame.allocate(dtype, blockKeys)) {}
 
   void emit(Point point) {
-    point.hoist(formula(), dotOfScores());
+    point.hoist(attention.formula(), attention.dotOfScores());
     e.loop(0, columns.end, lanes, [&](Val column) { (output + column).store(zeros(lanes)); });
     e.loop(0, frame.evaluate(ceilDiv(frame.extent(attention.key), blockKeys)), 1, [&](Val number) {
       Span keys = Span::block(frame, attention.key, number, blockKeys);
@@ -44,8 +42,6 @@ public:
   }
 
 private:
-  Value dotOfScores() const { return DotOp(attention.scores).getResult(); }
-  Value formula() const { return SoftmaxOp(attention.softmax).getInput(); }
   Val zeros(int64_t count) const { return e.constant(0, dtype, count); }
 
   /// Returns the largest score so far. A NaN reaches the sum through its own weight.
@@ -54,19 +50,18 @@ private:
     e.loop(keys.begin, keys.end, lanes, [&](Val first) {
       Val isKey = firstLanes(keys.end - first, lanes);
       Point atKeys = point.along(keys.index, {first, lanes, isKey});
-      atKeys.set(dotOfScores(),
+      atKeys.set(attention.dotOfScores(),
                  dotEach(point, attention.q, attention.k, depth, keys, first, lanes));
-      Val score = select(isKey, atKeys.get(formula()), -infinity);
+      Val score = select(isKey, atKeys.get(attention.formula()), -infinity);
       (scores + (first - keys.begin)).store(score);
       best.set(maximum(score, best.get()));
     });
-    return reduceLanes(best.get(), [](Val lhs, Val rhs) { return maximum(lhs, rhs); });
+    return reduceLanes(best.get(), emit::maximum);
   }
 
   /// Turns the scores into weights, and returns the factor that earlier blocks' results shrink by.
   Val exponentiate(const Span &keys, Val top) const {
-    // While every score is minus infinity the weights are zeros.
-    Val shift = select(eq(top, -infinity), 0, top);
+    Val shift = shiftFor(top);
     Val rescale = expOfNonPositive(largest.get() - shift);
     largest.set(top);
     Var sum(zeros(lanes));
@@ -75,8 +70,7 @@ private:
       (scores + key).store(weights);
       sum.set(sum.get() + weights);
     });
-    total.set(mulAdd(total.get(), rescale,
-                     reduceLanes(sum.get(), [](Val lhs, Val rhs) { return lhs + rhs; })));
+    total.set(mulAdd(total.get(), rescale, reduceLanes(sum.get(), std::plus())));
     return rescale;
   }
 
@@ -96,15 +90,14 @@ private:
 
   void finish(Point &point) const {
     const Part &part = frame.structure.parts.front();
-    Value result = DotOp(attention.result).getResult();
+    Value result = attention.dotOfResult();
     Val isZero = hasZeroResult(frame, attention, total.get());
     Val reciprocal = 1 / total.get();
     point.hoist(part.values(), result);
     forEachVector(columns, lanes, [&](const Lanes &range) {
       Point here = point.along(columns.index, range);
       here.set(result, select(isZero, 0, (output + range.first).load(lanes) * reciprocal));
-      for (StoreOp store : part.stores)
-        here.store(store);
+      here.store(part.stores);
     });
   }
 
@@ -119,14 +112,6 @@ private:
 };
 
 } // namespace
-
-// The sum is at least 1, unless the softmax is NaN: then it is NaN or 0. With no keys at all it is
-// 0 too, and the result is an empty sum.
-Val hasZeroResult(const Frame &frame, const Attention &attention, Val total) {
-  return SoftmaxOp(attention.softmax).getNanToZero()
-             ? ~(total > 0)
-             : eq(frame.evaluate(frame.extent(attention.key)), 0);
-}
 
 void emitOneQuery(Frame &frame, const Attention &attention, int64_t lanes, Val number) {
   unsigned query = frame.orUnit(attention.query);

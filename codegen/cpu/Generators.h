@@ -51,7 +51,5 @@ KernelNeeds emitAttention(emit::Frame &frame, const Attention &attention,
                           AttentionScheduleAttr schedule);
 /// The `number`th of all heads' queries, on its own.
 void emitOneQuery(emit::Frame &frame, const Attention &attention, int64_t lanes, emit::Val number);
-/// Whether the results are zeros for a query whose weights sum to `total`.
-emit::Val hasZeroResult(const emit::Frame &frame, const Attention &attention, emit::Val total);
 
 } // namespace tw::cpu

@@ -4,21 +4,19 @@
 
 #include "codegen/emit/Point.h"
 #include "codegen/emit/Tasks.h"
+#include "passes/Target.h"
 
 namespace tw::cpu {
 
 using emit::Emitter;
 using emit::Frame;
+using emit::infinity;
 using emit::Lanes;
 using emit::Point;
 using emit::Ptr;
 using emit::TaskList;
 using emit::Val;
 using emit::Var;
-
-inline int64_t alignUp(int64_t size, int64_t multiple) {
-  return llvm::divideCeilSigned(size, multiple) * multiple;
-}
 
 /// 1 or 0, as a factor for a number of tasks.
 inline Expr isAtMost(const Expr &value, int64_t limit) { return min(max(limit + 1 - value, 0), 1); }
@@ -35,6 +33,24 @@ struct Span {
   Val begin, end;
   /// Known to divide the size. Where the lanes divide this, no tail is emitted.
   int64_t multipleOf = 1;
+};
+
+/// Shares out the rows that `outer` spans, which run along `column`. A task is several short rows,
+/// or one piece of a long row.
+struct RowTasks {
+  struct Share {
+    Span piece;
+    Val firstRow, endRow;
+  };
+
+  Expr count() const { return ceilDiv(frame.structure.space.volume(outer), rowsInTask) * pieces(); }
+  Expr pieces() const { return ceilDiv(frame.extent(column), pieceSize); }
+  Share shareOf(Val task) const;
+
+  const Frame &frame;
+  IndexSet outer;
+  unsigned column;
+  Expr pieceSize, rowsInTask;
 };
 
 /// Calls `body` for each whole vector of `span`, and with a mask for the rest.
@@ -73,20 +89,5 @@ public:
 private:
   Ptr word;
 };
-
-/// The sums of `lhs * rhs` along `depth`, for the `lanes` of `others` from `first` on. Only `rhs`
-/// varies with those, and past their end the last is repeated.
-Val dotEach(const Point &point, Value lhs, Value rhs, const Span &depth, const Span &others,
-            Val first, int64_t lanes);
-
-/// Transposes as many vectors as each has lanes.
-SmallVector<Val> transpose(SmallVector<Val> vectors);
-
-/// Evaluates `value` over `rows` and `columns`, and stores it a vector of columns at a time at
-/// `target(row, column)`, both counted from the spans' starts. It reads along whichever index is
-/// contiguous. The target must have room for both sizes rounded up to whole vectors; that padding
-/// gets zeros or copies of other elements.
-void copyBlock(const Frame &frame, const Point &point, Value value, const Span &rows,
-               const Span &columns, int64_t lanes, llvm::function_ref<Ptr(Val, Val)> target);
 
 } // namespace tw::cpu

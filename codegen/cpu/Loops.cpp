@@ -8,7 +8,7 @@
 // task is a block of rows and columns instead, and first transposes that input's block into L1.
 
 #include "codegen/cpu/Generators.h"
-#include "codegen/cpu/Iteration.h"
+#include "codegen/cpu/Transposition.h"
 
 #include "llvm/ADT/MapVector.h"
 
@@ -66,21 +66,16 @@ private:
       Point point = row.along(column, range);
       if (give)
         give(point, range);
-      for (StoreOp store : part.stores)
-        point.store(store);
+      point.store(part.stores);
     });
   }
 
   void addRows(AddTasks addTasks) const {
-    Expr rows = structure.space.volume(outer);
-    Expr rowsInTask = max(ceilDiv(taskSize, frame.extent(column)), 1);
-    Expr pieces = ceilDiv(frame.extent(column), taskSize);
-    addTasks(ceilDiv(rows, rowsInTask) * pieces, [&](Val task) {
-      Span piece = Span::block(frame, column, takeCoordinate(frame, task, pieces), taskSize);
-      Val firstRow = task * frame.evaluate(rowsInTask);
+    RowTasks rows{frame, outer, column, taskSize, max(ceilDiv(taskSize, frame.extent(column)), 1)};
+    addTasks(rows.count(), [&](Val task) {
+      auto [piece, firstRow, endRow] = rows.shareOf(task);
       Point origin(frame);
       origin.hoist(part.values());
-      Val endRow = minimum(firstRow + frame.evaluate(rowsInTask), frame.evaluate(rows));
       forEachPoint(frame, origin, outer, firstRow, endRow,
                    [&](Point row, Val) { storeRow(std::move(row), piece); });
     });

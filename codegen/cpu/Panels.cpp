@@ -14,7 +14,7 @@ emit::Ptr prepack(const emit::Frame &frame, const Product &product, KernelNeeds 
   for (unsigned index : (product.batch & load.getOffset().indices()).list())
     layout.batch.push_back(axis(index));
 
-  unsigned input = cast<mlir::BlockArgument>(load.getBuffer()).getArgNumber();
+  unsigned input = positionOf(load.getBuffer());
   needs.packedInputs.push_back({input, layout});
   if (product.rhs.hasOneUse() && load->hasOneUse() && load.getBuffer().hasOneUse())
     needs.unreadInputs.push_back(input);

@@ -16,6 +16,7 @@
 
 #include "codegen/cpu/Epilogue.h"
 #include "codegen/cpu/Panels.h"
+#include "codegen/cpu/Transposition.h"
 
 #include <numeric>
 
@@ -79,7 +80,7 @@ public:
       Span columns = Span::block(frame, product.n, columnBlock, blockN);
       Span rows = rowsOf(rowBlock * pieces + piece, rowBlocks * cuts);
       Point point = Point(frame).at(product.batch, task);
-      point.hoist(product.part->values(), DotOp(product.dot).getResult());
+      point.hoist(product.part->values(), product.sum());
       locateRows(point, rows);
       forEachDepthBlock([&](const Depth &depth) { emitBlock(point, rows, columns, depth); });
     });
@@ -107,10 +108,12 @@ private:
   /// Where there are few blocks, each one's rows are cut into pieces for different tasks. Those
   /// that one thread runs in a row share the right operand, so cutting costs little.
   Expr piecesOfBlock(const Expr &blocks, const Expr &rows) const {
-    constexpr int64_t wantedTasks = 32;
+    constexpr int64_t wantedTasks = 32;    // A few for each of many threads.
     constexpr int64_t leastWork = 1 << 16; // Multiply-adds, in about two microseconds.
-    // Four tiles repay fetching the right operand, and sixteen packing it for each piece.
-    int64_t fewestRows = (weights || hasOneDepthBlock() ? 4 : 16) * tile.maxRows;
+    // What each piece does with the right operand takes this many tiles to repay.
+    constexpr int64_t forFetching = 4;
+    constexpr int64_t forPacking = 16;
+    int64_t fewestRows = (weights || hasOneDepthBlock() ? forFetching : forPacking) * tile.maxRows;
     Expr work = rows * min(frame.extent(product.n), blockN) * fullDepth;
     return max(min(ceilDiv(wantedTasks, blocks),
                    min(floorDiv(rows, fewestRows), floorDiv(work, leastWork))),
@@ -133,10 +136,13 @@ private:
 
   /// True if calling the tile and passing its sums through memory would rival the arithmetic.
   bool isShallow() const {
-    // At 256 the call and the epilogue cost about a twentieth. An inline tile always has all of its
-    // rows, so a deeper one pays only where the missing rows are known to be a small share.
+    // Here the call and the epilogue cost about a twentieth.
+    constexpr int64_t shallow = 256;
+    // An inline tile always has all of its rows, so a deeper one pays only where the missing rows
+    // are known to be a small share.
+    constexpr int64_t deeper = 1024;
     constexpr int64_t manyRows = 256;
-    int64_t deepest = frame.extent(m).asConstant().value_or(0) >= manyRows ? 1024 : 256;
+    int64_t deepest = frame.extent(m).asConstant().value_or(0) >= manyRows ? deeper : shallow;
     return fullDepth.asConstant().value_or(INT64_MAX) <= std::min(deepest, blockK) &&
            !product.rows.empty() && epilogue.isLight();
   }

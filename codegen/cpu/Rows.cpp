@@ -22,10 +22,6 @@
 namespace tw::cpu {
 namespace {
 
-Val identityFor(Emitter &e, FoldOp fold) {
-  return e.constantFromBytes(identityOf(fold.getFn(), dtypeOf(fold)), dtypeOf(fold));
-}
-
 /// The accumulators of one sweep's folds. Each fold has one for each of `widths`.
 class Totals {
 public:
@@ -36,19 +32,15 @@ public:
         // Adding to -0 changes nothing, so LLVM drops it. One +0 gives a zero sum its sign.
         bool isSpare = fold.getFn() == Fn::Add && number > 0;
         totals.back().emplace_back(
-            broadcast(isSpare ? e.constant(-0.0, dtypeOf(fold)) : identityFor(e, fold), lanes));
+            broadcast(isSpare ? e.constant(-0.0, dtypeOf(fold)) : e.identityFor(fold), lanes));
       }
     }
   }
 
   void add(Point &point, const Lanes &range, size_t accumulator) const {
-    for (auto [op, vars] : llvm::zip_equal(folds, totals)) {
-      FoldOp fold = op;
+    for (auto [fold, vars] : llvm::zip_equal(folds, totals)) {
       Val total = vars[accumulator].get();
-      Val next =
-          fold.getFn() == Fn::Add
-              ? point.plus(fold.getInput(), total)
-              : emit::applyFn(fold.getFn(), {total, point.get(fold.getInput())}, total.dtype());
+      Val next = point.foldInto(fold, total);
       vars[accumulator].set(range.mask ? select(range.mask, next, total) : next);
     }
   }
@@ -57,14 +49,10 @@ public:
   void finish(Point &row) const {
     for (auto [op, vars] : llvm::zip_equal(folds, totals)) {
       FoldOp fold = op;
-      auto combine = [&](Val a, Val b) { return emit::applyFn(fold.getFn(), {a, b}, a.dtype()); };
+      auto combine = [&](Val a, Val b) { return emit::applyFn(fold.getFn(), a, b); };
       auto partial = llvm::map_to_vector(vars, std::mem_fn(&Var::get));
       for (Val &wide : partial)
-        while (wide.lanes() > partial.back().lanes()) {
-          auto half = static_cast<int32_t>(wide.lanes() / 2);
-          wide = combine(permute(wide, wide, llvm::to_vector(llvm::seq(half))),
-                         permute(wide, wide, llvm::to_vector(llvm::seq(half, 2 * half))));
-        }
+        wide = reduceLanes(wide, combine, partial.back().lanes());
       for (size_t i = 0; i + 1 < partial.size(); i += 2) // A tree, for its latency.
         partial.push_back(combine(partial[i], partial[i + 1]));
       row.set(fold, reduceLanes(partial.back(), combine));
@@ -100,8 +88,9 @@ public:
     Expr unitsInTask = max(floorDiv(schedule.getTaskSize(), width * frame.extent(run)), 1);
     // Filling a pipeline takes time, so it gets more rows wherever enough tasks are left.
     constexpr int64_t enoughTasks = 16;
+    constexpr int64_t mostGrowth = 4;
     if (sweeps.size() > 1 && !schedule.getInRegisters())
-      unitsInTask = max(unitsInTask, min(4 * unitsInTask, floorDiv(units, enoughTasks)));
+      unitsInTask = max(unitsInTask, min(mostGrowth * unitsInTask, floorDiv(units, enoughTasks)));
     Val first = frame.task() * frame.evaluate(unitsInTask);
     Val end = minimum(first + frame.evaluate(unitsInTask), frame.evaluate(units));
     if (schedule.getInRegisters())
@@ -117,15 +106,15 @@ public:
     Point row = Point(frame).at(program.rows, frame.task());
     for (auto [number, op] : llvm::enumerate(sweeps.front().folds)) {
       FoldOp fold = op;
-      Var total(identityFor(e, fold));
+      Var total(e.identityFor(fold));
       Val first = frame.task() * frame.evaluate(pieces);
       e.loop(first, first + frame.evaluate(pieces), 1, [&](Val unit) {
         Val partial = partialAt(unit, number).load();
-        total.set(emit::applyFn(fold.getFn(), {total.get(), partial}, dtypeOf(fold)));
+        total.set(emit::applyFn(fold.getFn(), total.get(), partial));
       });
       row.set(fold, total.get());
     }
-    storeResults(row);
+    row.store(program.rowStores);
     return rows * min(pieces - 1, 1);
   }
 
@@ -151,11 +140,6 @@ private:
   Ptr partialAt(Val unit, size_t fold) const {
     return (frame.extraBuffer(0, DType::F64) + (unit * program.folds.size() + fold))
         .as(dtypeOf(program.folds[fold]));
-  }
-
-  void storeResults(Point &row) const {
-    for (StoreOp store : program.rowStores)
-      row.store(store);
   }
 
   /// True of a contiguous load, and of a row's own number taken from a load or a saved value.
@@ -222,12 +206,11 @@ private:
         auto &[point, range] = entry;
         point.adopt(row);
         totals.add(point, range, position % vectorsAtOnce());
-        for (StoreOp store : sweep.stores)
-          point.store(store);
+        point.store(sweep.stores);
       }
       totals.finish(row);
     }
-    storeResults(row);
+    row.store(program.rowStores);
   }
 
   void sweepPiece(Val unit) const {
@@ -236,7 +219,7 @@ private:
     Step step{&sweeps.front(), Point(frame).at(program.rows, number), e.constant(0)};
     sweepTogether(step, Span::block(frame, program.column, piece, pieceSize));
     e.when(
-        eq(frame.evaluate(pieces), 1), [&] { storeResults(step.row); },
+        eq(frame.evaluate(pieces), 1), [&] { step.row.store(program.rowStores); },
         [&] {
           for (auto [position, fold] : llvm::enumerate(program.folds))
             partialAt(unit, position).store(step.row.get(fold));
@@ -252,7 +235,7 @@ private:
     for (int64_t later = 1; later <= last; ++later)
       for (const Sweep &earlier : ArrayRef(sweeps).take_front(later))
         for (FoldOp fold : earlier.folds)
-          held[later].emplace_back(fold, identityFor(e, fold));
+          held[later].emplace_back(fold, e.identityFor(fold));
 
     auto advance = [&](Val newest, ArrayRef<int64_t> positions) {
       SmallVector<Step, 0> steps;
@@ -265,7 +248,7 @@ private:
       sweepTogether(steps, Span::whole(frame, program.column));
       for (auto [position, step] : llvm::zip_equal(positions, steps))
         if (position == last)
-          storeResults(step.row);
+          step.row.store(program.rowStores);
         else
           for (const auto &[fold, result] : held[position + 1])
             result.set(step.row.get(fold));
@@ -301,8 +284,7 @@ private:
           for (Value value : step.sweep->restores)
             point.set(value, (saved.lookup(value) + origin + range.first).load(range.count));
           total.add(point, range, range.count == wide ? 0 : 1);
-          for (StoreOp store : step.sweep->stores)
-            point.store(store);
+          point.store(step.sweep->stores);
           for (Value value : step.sweep->saves)
             (saved.lookup(value) + origin + range.first)
                 .store(broadcast(point.get(value), range.count));

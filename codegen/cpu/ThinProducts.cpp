@@ -7,7 +7,7 @@
 //   run the epilogue
 
 #include "codegen/cpu/Generators.h"
-#include "codegen/cpu/Iteration.h"
+#include "codegen/cpu/Transposition.h"
 
 namespace tw::cpu {
 namespace {
@@ -82,13 +82,12 @@ private:
   }
 
   void finish(Point &row, const Span &columns, Ptr rowSums) const {
-    Value dot = DotOp(product.dot).getResult();
+    Value dot = product.sum();
     row.hoist(product.part->values(), dot);
     forEachVector(columns, lanes, [&](const Lanes &range) {
       Point point = row.along(product.n, range);
       point.set(dot, (rowSums + range.first).load(lanes));
-      for (StoreOp store : product.part->stores)
-        point.store(store);
+      point.store(product.part->stores);
     });
   }
 

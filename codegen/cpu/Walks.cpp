@@ -21,7 +21,7 @@ KernelNeeds emitWalk(Frame &frame, const Walk &walk, WalkScheduleAttr schedule) 
 
   auto takeSteps = [&](const emit::Stretch &all) {
     if (auto prefix = dyn_cast<PrefixOp>(walk.op)) {
-      emitPrefix(walk, all, emit::emptyPrefix(e, prefix));
+      emitPrefix(walk, all, e.identityFor(prefix));
     } else if (run) {
       Val count = frame.evaluate(places);
       e.when(count > 0, [&] { selectFirst(frame, walk, all, count, *run, schedule.getLanes()); });
@@ -36,22 +36,17 @@ KernelNeeds emitWalk(Frame &frame, const Walk &walk, WalkScheduleAttr schedule) 
   unsigned column = frame.orUnit(laneIndex);
   int64_t lanes = laneIndex ? schedule.getLanes() : 1;
   IndexSet outer = walk.rows - IndexSet::of(column);
-  Expr rows = space.volume(outer);
   Expr pieceSize = lanes * max(floorDiv(schedule.getTaskSize(), lanes * steps), 1);
-  Expr pieces = ceilDiv(frame.extent(column), pieceSize);
-  Expr rowsInTask = max(floorDiv(pieceSize, frame.extent(column)), 1);
+  RowTasks rows{frame, outer, column, pieceSize, max(floorDiv(pieceSize, frame.extent(column)), 1)};
 
-  Val task = frame.task();
-  Span piece = Span::block(frame, column, takeCoordinate(frame, task, pieces), pieceSize);
-  Val firstRow = task * frame.evaluate(rowsInTask);
-  Val endRow = minimum(firstRow + frame.evaluate(rowsInTask), frame.evaluate(rows));
+  auto [piece, firstRow, endRow] = rows.shareOf(frame.task());
   e.loop(firstRow, endRow, 1, [&](Val row) {
     Point inRow = Point(frame).at(outer, row);
     forEachVector(piece, lanes, [&](const Lanes &range) {
       takeSteps({inRow.along(column, range), e.constant(0), frame.evaluate(steps)});
     });
   });
-  return {ceilDiv(rows, rowsInTask) * pieces};
+  return {rows.count()};
 }
 
 } // namespace tw::cpu

@@ -16,18 +16,13 @@ KernelNeeds emitWindows(Frame &frame, const Window &window, WindowScheduleAttr s
   int64_t tile = schedule.getTile();
   unsigned across = frame.orUnit(window.across);
   IndexSet outer = window.part->indices - IndexSet::of(window.column) - IndexSet::of(across);
-  // A task is several short rows, or one piece of a long row.
   Expr pieceSize =
       roundUp(ceilDiv(schedule.getTaskSize(), max(frame.extent(window.column), 1)), tile);
-  Expr pieces = ceilDiv(frame.extent(across), pieceSize);
-  Expr rows = frame.structure.space.volume(outer);
-  Expr rowsInTask = max(floorDiv(pieceSize, frame.extent(across)), 1);
+  RowTasks rows{frame, outer, across, pieceSize, max(floorDiv(pieceSize, frame.extent(across)), 1)};
 
   TaskList tasks(frame);
-  tasks.add(ceilDiv(rows, rowsInTask) * pieces, [&](Val task) {
-    Span piece = Span::block(frame, across, takeCoordinate(frame, task, pieces), pieceSize);
-    Val firstRow = task * frame.evaluate(rowsInTask);
-    Val endRow = minimum(firstRow + frame.evaluate(rowsInTask), frame.evaluate(rows));
+  tasks.add(rows.count(), [&](Val task) {
+    auto [piece, firstRow, endRow] = rows.shareOf(task);
     e.loop(firstRow, endRow, 1, [&](Val row) {
       Point inRow = Point(frame).at(outer, row);
       auto sweep = [&](Val begin, Val end, int64_t count) {

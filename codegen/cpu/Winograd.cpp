@@ -321,7 +321,7 @@ private:
 
   void finishPatch(Val number, const Span &strip) const {
     Patch patch = locate(number);
-    Value dot = DotOp(product.dot).getResult();
+    Value dot = product.sum();
     Ptr results = e.stackArray(dtype, patchSide * patchSide * tileN);
     e.loop(0, strip.size(), lanes, [&](Val offset) {
       transformSquare(
@@ -343,8 +343,7 @@ private:
           Point point = pixel.along(product.n, range);
           Val offset = (row * patchSide + column) * tileN + range.first - strip.begin;
           point.set(dot, (results + offset).load(lanes));
-          for (StoreOp store : product.part->stores)
-            point.store(store);
+          point.store(product.part->stores);
         });
       });
     });

@@ -1,5 +1,7 @@
 #include "codegen/emit/Emitter.h"
 
+#include "passes/Target.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -123,9 +125,8 @@ Ptr Emitter::stackArray(DType dtype, int64_t count) {
   auto array =
       LLVM::LLVMArrayType::get(typeFor(dtype == DType::Bool ? DType::U8 : dtype, 1), count);
   // No vector of a large array then straddles two cache lines.
-  constexpr int64_t cacheLine = 64;
-  bool isLarge = !conventions.splitsVectors && count * sizeOf(dtype) > 4 * cacheLine;
-  int64_t alignment = isLarge ? cacheLine : sizeOf(dtype);
+  bool isLarge = !conventions.splitsVectors && count * sizeOf(dtype) > 4 * cacheLineBytes;
+  int64_t alignment = isLarge ? cacheLineBytes : sizeOf(dtype);
   Value slot = create<LLVM::AllocaOp>(LLVM::LLVMPointerType::get(builder.getContext()), array,
                                       constant(1).value(), alignment);
   return {*this, slot, dtype};

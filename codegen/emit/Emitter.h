@@ -37,6 +37,10 @@ public:
   Val constant(Operand value, DType dtype = DType::I64, int64_t lanes = 1);
   /// The scalar whose bytes these are.
   Val constantFromBytes(StringRef bytes, DType dtype);
+  /// What `fn` reduces no elements to.
+  Val identityFor(Fn fn, DType dtype) { return constantFromBytes(identityOf(fn, dtype), dtype); }
+  /// The same for a fold or a prefix.
+  Val identityFor(auto op) { return identityFor(op.getFn(), dtypeOf(op)); }
   /// The vector 0, 1, 2, ...
   Val laneNumbers(int64_t lanes, DType dtype = DType::I64);
   /// A read-only array in the module.

@@ -1,6 +1,7 @@
 #include "codegen/emit/Frame.h"
 
 #include "codegen/emit/Scalars.h"
+#include "passes/Target.h"
 #include "runtime/Executable.h"
 
 namespace tw::emit {
@@ -78,9 +79,8 @@ Val Frame::evaluate(const Expr &expr, llvm::function_ref<Val(unsigned)> indexVal
 }
 
 Ptr Frame::allocate(DType dtype, const Expr &count) {
-  constexpr int64_t cacheLine = 64;
   Ptr start = arguments.scratch + evaluate(scratchUsed);
-  scratchUsed += roundUp(count * sizeOf(dtype), cacheLine);
+  scratchUsed += roundUp(count * sizeOf(dtype), cacheLineBytes);
   return start.as(dtype);
 }
 
@@ -92,8 +92,7 @@ void Frame::reportFault(Operation *op, Val failed, Val index, Val size) const {
                  [&] {
                    if (!index)
                      return;
-                   Val worst = reduceLanes(select(failed, index, INT64_MIN),
-                                           [](Val a, Val b) { return maximum(a, b); });
+                   Val worst = reduceLanes(select(failed, index, INT64_MIN), maximum);
                    field(offsetof(rt::Fault, index)).store(worst);
                    field(offsetof(rt::Fault, size)).store(size);
                  });

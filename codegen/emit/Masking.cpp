@@ -1,12 +1,9 @@
 #include "codegen/emit/Masking.h"
 
-#include <limits>
+#include "codegen/emit/Softmax.h"
 
 namespace tw::emit {
 
-/// A product beyond this counts as infinite, and so may be ignored behind a mask. It leaves room
-/// for any scale below the lowest f32, with which exporters mask.
-constexpr double largestProduct = 0x1p100;
 /// The exponential of less than this is zero, even in f64.
 constexpr double vanishingScore = -750;
 
@@ -22,8 +19,8 @@ static bool isMonotonicIn(mlir::OpOperand &use) {
 }
 
 std::optional<ScoreRange> ScoreRange::of(const Frame &frame, const Attention &attention) {
-  Value product = DotOp(attention.scores).getResult();
-  Value score = SoftmaxOp(attention.softmax).getInput();
+  Value product = attention.dotOfScores();
+  Value score = attention.formula();
   bool isMasked = false;
   for (Value value = product; value != score; value = value.user_begin()->getResult(0)) {
     if (!value.hasOneUse() || !isMonotonicIn(*value.use_begin()))
@@ -53,7 +50,7 @@ Val ScoreRange::isHidden(const Point &point, Val largest) const {
   auto [first, second] = extremes(point);
   // A NaN fails every comparison, and so stays visible.
   auto vanishes = [&](Val bound) {
-    return (bound - largest < vanishingScore) | eq(bound, -std::numeric_limits<double>::infinity());
+    return (bound - largest < vanishingScore) | eq(bound, -infinity);
   };
   return vanishes(first) & vanishes(second);
 }

@@ -8,7 +8,6 @@
 
 namespace tw::emit {
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr double notANumber = std::numeric_limits<double>::quiet_NaN();
 
 /// A float type's layout, and its entries of MathTables.h.

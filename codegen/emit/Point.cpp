@@ -101,13 +101,16 @@ Val Point::read(Ptr base, const Expr &offset, Val valid, ArrayRef<Expr> strides)
   return base.gather(offsets, both(maskFor(offsets), valid));
 }
 
-void Point::store(StoreOp op) {
-  Val value = get(op.getValue());
-  Ptr base = frame->buffer(op.getBuffer());
-  if (laneIndex && op.getOffset().strideOf(*laneIndex) == 1)
-    return firstLane(base, op.getOffset()).store(broadcast(value, lanes.count), lanes.mask);
-  Val offsets = vector(op.getOffset());
+void Point::write(Ptr base, const Expr &offset, Val value) const {
+  if (laneIndex && offset.strideOf(*laneIndex) == 1)
+    return firstLane(base, offset).store(broadcast(value, lanes.count), lanes.mask);
+  Val offsets = vector(offset);
   base.scatter(offsets, value, maskFor(offsets));
+}
+
+void Point::store(ArrayRef<StoreOp> ops) {
+  for (StoreOp op : ops)
+    write(frame->buffer(op.getBuffer()), op.getOffset(), get(op.getValue()));
 }
 
 void Point::prefetch(Value value) const {
@@ -173,7 +176,7 @@ Val Point::compute(Operation *op) {
       .Case([&](SoftmaxOp op) { return computeSoftmax(op); })
       .Case([&](FoldOp op) {
         return fold(op, op.getFn(), [&](Point &inner, Val total) {
-          return applyFn(op.getFn(), {total, inner.get(op.getInput())}, total.dtype());
+          return applyFn(op.getFn(), total, inner.get(op.getInput()));
         });
       })
       .Case([&](DotOp op) {
@@ -198,6 +201,11 @@ Val Point::plus(Value value, Val addend) {
     return get(value) + addend;
   Val lhs = get(product.getInputs()[0]);
   return mulAdd(lhs, get(product.getInputs()[1]), addend);
+}
+
+Val Point::foldInto(FoldOp op, Val total) {
+  return op.getFn() == Fn::Add ? plus(op.getInput(), total)
+                               : applyFn(op.getFn(), total, get(op.getInput()));
 }
 
 Val Point::computeMap(MapOp op) {
@@ -238,7 +246,7 @@ void Point::update(UpdateOp op) {
     if (std::optional<Fn> fn = op.getFn()) {
       DType wide = arithmeticTypeOf(value.dtype());
       Val old = convert(element.load(laneCount(), maskFor(value)), wide);
-      value = convert(applyFn(*fn, {old, convert(value, wide)}, wide), value.dtype());
+      value = convert(applyFn(*fn, old, convert(value, wide)), value.dtype());
     }
     element.store(value, maskFor(value));
   });
@@ -257,8 +265,7 @@ Val Point::fold(Operation *op, Fn fn, llvm::function_ref<Val(Point &, Val)> step
   IndexSet over = reducedIndices(op);
   DType dtype = dtypeOf(op->getResult(0));
   bool isVector = variesAlongLanes(frame->structure.indicesOf(op->getResult(0)) - over);
-  Var total(
-      broadcast(e.constantFromBytes(identityOf(fn, dtype), dtype), isVector ? lanes.count : 1));
+  Var total(broadcast(e.identityFor(fn, dtype), isVector ? lanes.count : 1));
 
   Point outer = without(over);
   outer.hoist(llvm::to_vector_of<Value>(op->getOperands()));

@@ -33,8 +33,8 @@ public:
   /// A vector if the value varies with the index along the lanes, and otherwise a scalar. It emits
   /// a plain loop for any reduction that the generator has not `set`.
   Val get(Value value);
-  /// `get(value) + addend`, as one multiply-add where `value` is a product.
-  Val plus(Value value, Val addend);
+  /// `total` with this point's element folded in, by one multiply-add where that is a product.
+  Val foldInto(FoldOp op, Val total);
   void set(Value value, Val known) { values[value] = known; }
   /// Takes over what `outer` has computed since this point was made from it.
   void adopt(const Point &outer) { values.insert_range(outer.values); }
@@ -43,7 +43,7 @@ public:
   /// loops that follow. It does not look behind `leaves`.
   void hoist(ArrayRef<Value> roots, ArrayRef<Value> leaves = {});
 
-  void store(StoreOp op);
+  void store(ArrayRef<StoreOp> ops);
   /// Any lanes must lie along neighbouring elements, and share their indices.
   void update(UpdateOp op);
   /// Asks for the memory that the loads behind `value` start at. The point may lie out of range.
@@ -65,10 +65,12 @@ private:
   Val vector(const Expr &expr) const;
   /// `base` is a buffer, moved by some multiples of `strides`.
   Ptr firstLane(Ptr base, const Expr &offset, ArrayRef<Expr> strides = {}) const;
+  void write(Ptr base, const Expr &offset, Val value) const;
   Val read(Ptr base, const Expr &offset, Val valid = {}, ArrayRef<Expr> strides = {}) const;
 
   Val compute(Operation *op);
   MapOp contractible(Value value) const;
+  Val plus(Value value, Val addend);
   Val computeMap(MapOp op);
   /// What the indices of a lookup or an update add to its offset, and whether all are in range.
   template <typename Op>

@@ -106,8 +106,7 @@ void selectFirst(const Frame &frame, const Walk &walk, const Stretch &stretch, V
 void storePlace(const Walk &walk, const Point &row, Val place, Val step) {
   Point point = row.at(walk.stored, place);
   point.set(walk.op->getResult(0), step);
-  for (StoreOp store : walk.stores)
-    point.store(store);
+  point.store(walk.stores);
 }
 
 } // namespace tw::emit

@@ -2,7 +2,6 @@
 
 #include "codegen/emit/Emitter.h"
 #include "codegen/emit/Halves.h"
-#include "codegen/emit/LaneAccess.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -79,8 +78,8 @@ Val laneOf(Val value, int64_t lane) {
   return value && value.lanes() > 1 ? permute(value, value, static_cast<int32_t>(lane)) : value;
 }
 
-Val fromLanes(int64_t lanes, llvm::function_ref<Val(int64_t)> scalarAt) {
-  SmallVector<Val> scalars = llvm::map_to_vector(llvm::seq(lanes), scalarAt);
+Val vectorOf(ArrayRef<Val> scalars) {
+  int64_t lanes = std::ssize(scalars);
   if (lanes == 1)
     return scalars.front();
   Emitter &e = scalars.front().emitter();
@@ -88,6 +87,10 @@ Val fromLanes(int64_t lanes, llvm::function_ref<Val(int64_t)> scalarAt) {
   for (auto [lane, scalar] : llvm::enumerate(scalars))
     vector = e.create<LLVM::InsertElementOp>(vector, scalar.value(), e.constant(lane).value());
   return {e, vector, scalars.front().dtype()};
+}
+
+Val fromLanes(int64_t lanes, llvm::function_ref<Val(int64_t)> scalarAt) {
+  return vectorOf(llvm::map_to_vector(llvm::seq(lanes), scalarAt));
 }
 
 Val operator+(Operand lhs, Operand rhs) { return binary<AddFOp, AddIOp>(lhs, rhs); }
@@ -205,12 +208,12 @@ Val anyLane(Val mask) {
   if (mask.lanes() == 1)
     return mask;
   if (mask.emitter().conventions.splitsVectors)
-    return reduceLanes(mask, [](Val lhs, Val rhs) { return lhs | rhs; });
+    return reduceLanes(mask, std::bit_or());
   return make<LLVM::vector_reduce_or>(mask, mask.emitter().typeFor(DType::Bool, 1), mask.value());
 }
 
-Val reduceLanes(Val value, llvm::function_ref<Val(Val, Val)> combine) {
-  while (value.lanes() > 1) {
+Val reduceLanes(Val value, llvm::function_ref<Val(Val, Val)> combine, int64_t lanes) {
+  while (value.lanes() > lanes) {
     auto half = static_cast<int32_t>(value.lanes() / 2);
     Val low = permute(value, value, llvm::to_vector(llvm::seq(half)));
     value = combine(low, permute(value, value, llvm::to_vector(llvm::seq(half, 2 * half))));

@@ -6,10 +6,13 @@
 #include "ir/Dialect.h"
 
 #include <concepts>
+#include <limits>
 
 namespace tw::emit {
 
 class Emitter;
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
 
 /// A scalar or a vector in the generated code. A scalar that meets a vector is broadcast. An f16
 /// or a bf16 has no arithmetic: it can be loaded, stored, moved between lanes and converted.
@@ -97,10 +100,15 @@ Val constantLike(Val model, Operand value);
 Val broadcast(Val value, int64_t lanes);
 /// Picks lanes from the two vectors laid end to end. A single pick gives a scalar.
 Val permute(Val first, Val second, ArrayRef<int32_t> picks);
+/// A scalar, or a null mask, is the same in every lane.
+Val laneOf(Val value, int64_t lane);
+/// The vector whose lanes are these scalars.
+Val vectorOf(ArrayRef<Val> scalars);
+Val fromLanes(int64_t lanes, llvm::function_ref<Val(int64_t)> scalarAt);
 /// A scalar bool: whether any lane of a bool is set.
 Val anyLane(Val mask);
-/// Combines all lanes into a scalar, halving the vector at each step.
-Val reduceLanes(Val value, llvm::function_ref<Val(Val, Val)> combine);
+/// Combines the vector's halves until it has `lanes` lanes.
+Val reduceLanes(Val value, llvm::function_ref<Val(Val, Val)> combine, int64_t lanes = 1);
 
 /// The address of an element, at any alignment. A null `mask` means all lanes; a lane whose mask is
 /// clear touches no memory and loads zero.

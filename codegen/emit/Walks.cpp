@@ -9,8 +9,7 @@ static void forEachStep(const Walk &walk, const Stretch &stretch,
   stretch.begin.emitter().loop(stretch.begin, stretch.end, 1, [&](Val step) {
     Point point = stretch.row.at(walk.over, step);
     visit(point);
-    for (StoreOp store : walk.stores)
-      point.store(store);
+    point.store(walk.stores);
   });
 }
 
@@ -18,16 +17,12 @@ void emitUpdates(const Walk &walk, const Stretch &stretch) {
   forEachStep(walk, stretch, [&](Point &point) { point.update(cast<UpdateOp>(walk.op)); });
 }
 
-Val emptyPrefix(Emitter &emitter, PrefixOp op) {
-  return emitter.constantFromBytes(identityOf(op.getFn(), dtypeOf(op)), dtypeOf(op));
-}
-
 Val emitPrefix(const Walk &walk, const Stretch &stretch, Val before) {
   auto op = cast<PrefixOp>(walk.op);
   Var total(broadcast(before, stretch.row.laneCount()));
   forEachStep(walk, stretch, [&](Point &point) {
     Val exclusive = total.get();
-    Val inclusive = applyFn(op.getFn(), {exclusive, point.get(op.getInput())}, dtypeOf(op));
+    Val inclusive = applyFn(op.getFn(), exclusive, point.get(op.getInput()));
     total.set(inclusive);
     point.set(op, op.getExclusive() ? exclusive : inclusive);
   });

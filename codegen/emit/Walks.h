@@ -17,8 +17,6 @@ struct Stretch {
 /// At each step, applies the update and does `walk.stores`.
 void emitUpdates(const Walk &walk, const Stretch &stretch);
 
-/// What a prefix starts from.
-Val emptyPrefix(Emitter &emitter, PrefixOp op);
 /// Folds `stretch` into `before`, and returns the result. At each step it does `walk.stores`.
 Val emitPrefix(const Walk &walk, const Stretch &stretch, Val before);
 

@@ -1,7 +1,5 @@
 #include "codegen/emit/Windows.h"
 
-#include "codegen/emit/Scalars.h"
-
 #include <map>
 
 namespace tw::emit {
@@ -16,16 +14,14 @@ public:
   void emit(const Part &part, Point point) {
     point.hoist(part.values(), fold.getResult());
     point.hoist(fold.getInput());
-    Val identity =
-        frame.emitter.constantFromBytes(identityOf(fold.getFn(), dtypeOf(fold)), dtypeOf(fold));
+    Val identity = frame.emitter.identityFor(fold);
     for (int64_t number = 0; number < count; ++number)
       totals.emplace_back(broadcast(identity, point.laneCount()));
     reduce(point, fold.getOver().drop_back());
     for (auto [number, total] : llvm::enumerate(totals)) {
       Point here = point.at(across, first + number);
       here.set(fold, total.get());
-      for (StoreOp store : part.stores)
-        here.store(store);
+      here.store(part.stores);
     }
   }
 
@@ -53,10 +49,7 @@ private:
             known = known ? known : here.get(load);
             here.set(load, known);
           }
-        Val sum = total.get();
-        total.set(fold.getFn() == Fn::Add && isFloat(sum.dtype())
-                      ? here.plus(fold.getInput(), sum)
-                      : applyFn(fold.getFn(), {sum, here.get(fold.getInput())}, sum.dtype()));
+        total.set(here.foldInto(fold, total.get()));
       }
   }
 

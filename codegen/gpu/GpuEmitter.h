@@ -7,13 +7,19 @@
 
 namespace tw::gpu {
 
+using emit::infinity;
 using emit::Ptr;
 using emit::Val;
+using emit::vectorOf;
 
 /// NVPTX and SPIR number these alike, but for constants, which we keep in PTX's global memory.
-enum AddressSpace : uint8_t { Private = 0, Global = 1, OpenClConstant = 2, Shared = 3 };
+enum AddressSpace : uint8_t { Global = 1, OpenClConstant = 2, Shared = 3 };
 
-/// Vectors have 2 or 4 lanes, and stand for that many scalars of one thread.
+/// A count or an index as a U32, which takes one register and divides several times faster.
+inline Val narrow(Val count) { return convert(count, DType::U32); }
+inline Val widen(Val count) { return convert(count, DType::I64); }
+
+/// Vectors have up to 8 lanes, and stand for that many scalars of one thread.
 class GpuEmitter : public emit::Emitter {
 public:
   GpuEmitter(mlir::MLIRContext *context, const GpuTarget &target);

@@ -1,7 +1,5 @@
 #include "codegen/gpu/Ptx.h"
 
-#include "codegen/emit/LaneAccess.h"
-
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 #include <fmt/ranges.h>
@@ -132,9 +130,8 @@ Val loadFromGroup(Ptr address, int64_t lanes, Val rank) {
       fmt::format("{{ .reg .b32 there; mapa.shared::cluster.u32 there, ${}, ${};\n\t"
                   "ld.shared::cluster{}.f32 {}, [there]; }}",
                   lanes, lanes + 1, lanes > 1 ? fmt::format(".v{}", lanes) : "", listOf(0, lanes));
-  SmallVector<Val> floats =
-      execute(e, text, {address, word(e, rank)}, SmallVector<DType>(lanes, DType::F32));
-  return emit::fromLanes(lanes, [&](int64_t lane) { return floats[lane]; });
+  return vectorOf(
+      execute(e, text, {address, word(e, rank)}, SmallVector<DType>(lanes, DType::F32)));
 }
 
 Val packHalves(Val low, Val high, DType dtype) {

@@ -11,7 +11,14 @@ using emit::Operand;
 
 constexpr int64_t warpThreads = 32;
 /// Four warps in a row, which issue a `wgmma` together.
-constexpr int64_t warpgroupThreads = 4 * warpThreads;
+constexpr int64_t warpsInWarpgroup = 4;
+constexpr int64_t warpgroupThreads = warpsInWarpgroup * warpThreads;
+
+/// The threads of a group in which one more warp loads for `consumers` threads. Only a whole
+/// warpgroup can give up its registers, which several warpgroups of consumers need.
+constexpr int64_t withProducer(int64_t consumers) {
+  return consumers + (consumers > warpgroupThreads ? warpgroupThreads : warpThreads);
+}
 
 /// A scalar in a register of its own size, a bool in a predicate, or an address, which has 32 bits
 /// in shared memory and otherwise 64.

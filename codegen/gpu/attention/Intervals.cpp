@@ -2,11 +2,7 @@
 
 #include "codegen/emit/Scalars.h"
 
-#include <limits>
-
 namespace tw::gpu {
-
-constexpr double infinity = std::numeric_limits<double>::infinity();
 
 void Intervals::spread(unsigned index, Val first, Val last) {
   Point atFirst = point.at(index, first);

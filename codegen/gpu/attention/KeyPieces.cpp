@@ -1,10 +1,9 @@
 #include "codegen/gpu/attention/KeyPieces.h"
 
-#include <limits>
+#include "codegen/emit/Softmax.h"
 
 namespace tw::gpu {
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
 /// The floats that one access moves.
 constexpr int64_t vectorLanes = 4;
 /// The threads that share out the pieces of one vector of results.
@@ -68,9 +67,8 @@ Expr KeyPieces::join() const {
   Var largest(e.constant(-infinity, DType::F32));
   forEachRecord(
       [&](Ptr record) { largest.set(maximum((record + sumsSize).load(), largest.get())); });
-  Val top = group.combine({largest.get()}, threadsInVector,
-                          [](Val lhs, Val rhs) { return maximum(lhs, rhs); })[0];
-  Val shift = select(eq(top, -infinity), 0, top);
+  Val top = group.combine({largest.get()}, threadsInVector, emit::maximum)[0];
+  Val shift = shiftFor(top);
 
   Var total(e.constant(0, DType::F32));
   Var sums(e.constant(0, DType::F32, lanes));
@@ -82,8 +80,8 @@ Expr KeyPieces::join() const {
   });
   SmallVector<Val> parts{total.get()};
   for (int64_t lane = 0; lane < lanes; ++lane)
-    parts.push_back(emit::laneOf(sums.get(), lane));
-  parts = group.combine(parts, threadsInVector, [](Val lhs, Val rhs) { return lhs + rhs; });
+    parts.push_back(laneOf(sums.get(), lane));
+  parts = group.combine(parts, threadsInVector, std::plus());
 
   e.when((wanted < frame.evaluate(vectors)) & eq(group.thread % threadsInVector, 0), [&] {
     Val head = row;

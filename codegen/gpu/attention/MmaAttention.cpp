@@ -267,9 +267,8 @@ private:
 
 SmallVector<int64_t, 2> groupSizesFor(GpuFlashScheduleAttr schedule) {
   int64_t threads = schedule.getWarps() * ptx::warpThreads;
-  // The loading warp has a whole warpgroup only where that has to give up its registers.
   if (schedule.getWgmma())
-    return {threads + (threads > ptx::warpgroupThreads ? ptx::warpgroupThreads : ptx::warpThreads)};
+    return {ptx::withProducer(threads)};
   if (schedule.getSplits() > 1)
     return {threads, KeyPieces::joiningThreads};
   return {threads};

@@ -1,12 +1,12 @@
 #include "codegen/gpu/attention/OnlineSoftmax.h"
 
-#include <limits>
+#include "codegen/emit/Softmax.h"
+
 #include <numbers>
 
 namespace tw::gpu {
 namespace {
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr double log2e = std::numbers::log2e;
 
 /// The layout of the sums.
@@ -35,7 +35,6 @@ Val instruction(StringRef text, ArrayRef<ptx::Argument> arguments) {
 Val exp2(Val x) { return instruction("ex2.approx.ftz.f32 $0, $1;", {x}); }
 /// A NaN never wins, since it reaches the sum through its own weight.
 Val larger(Val lhs, Val rhs) { return instruction("max.f32 $0, $1, $2;", {lhs, rhs}); }
-Val sum(Val lhs, Val rhs) { return lhs + rhs; }
 
 /// In two chains, so that neither waits for its own last step.
 Val fold(ArrayRef<Val> values, llvm::function_ref<Val(Val, Val)> with) {
@@ -92,7 +91,7 @@ OnlineSoftmax::OnlineSoftmax(const QueryBlock &block, Val firstRow)
       shrinkage(rowsInThread, e.constant(0, DType::F32)) {}
 
 Val OnlineSoftmax::lane() const {
-  return convert(opaque(block.shape.group.thread) % ptx::warpThreads, DType::I64);
+  return widen(opaque(block.shape.group.thread) % ptx::warpThreads);
 }
 
 Val OnlineSoftmax::rowNumber(int row) const {
@@ -109,7 +108,7 @@ void OnlineSoftmax::reset() const {
 SmallVector<Val> OnlineSoftmax::applyFormula(ArrayRef<Val> products, Val keyBlock) const {
   const AttentionShape &shape = block.shape;
   const FlashAttention &attention = shape.attention;
-  Val keys = convert(block.head.scalar(shape.keys()), DType::U32);
+  Val keys = narrow(block.head.scalar(shape.keys()));
   Val firstKey = opaque(shape.firstKeyOf(keyBlock));
   Val column = opaque(firstColumn());
   // A stored mask is read for two keys at once, unless that could run past its end.
@@ -137,16 +136,16 @@ SmallVector<Val> OnlineSoftmax::applyFormula(ArrayRef<Val> products, Val keyBloc
       for (int64_t next = 0; next < 2; next += lanes) {
         Val key = firstKey + column + (tile + next);
         bool mayOverrun = shape.endsInsideBlock() && formula.readsByScore;
-        Val inside = convert(mayOverrun ? minimum(key, keys - lanes) : key, DType::I64);
+        Val inside = widen(mayOverrun ? minimum(key, keys - lanes) : key);
         Point point = query.along(attention.key, {inside, lanes, {}});
         for (auto [value, pair] : llvm::zip_equal(formula.ofKeys, ofKeys))
-          point.set(value, lanes == 2 ? pair : emit::laneOf(pair, next));
+          point.set(value, lanes == 2 ? pair : laneOf(pair, next));
         point.set(formula.product, vectorOf(products.slice(scores.size(), lanes)) * scale);
         Val score = point.get(formula.score);
         if (shape.endsInsideBlock())
           score = select(key < keys, score, -infinity);
         for (int64_t each = 0; each < lanes; ++each)
-          scores.push_back(emit::laneOf(score, each));
+          scores.push_back(laneOf(score, each));
       }
   }
   return scores;
@@ -183,9 +182,7 @@ SmallVector<Val> OnlineSoftmax::weigh(ArrayRef<Val> products, Val keyBlock, Val 
         return convert(convert(score, formula.rounding.value_or(DType::F32)), DType::F32);
       };
       largest[row].set(rounded(top));
-      // While every score is minus infinity the weights are zeros. A later block may yet have
-      // others.
-      Val shift = select(eq(rounded(top), -infinity), 0, rounded(top));
+      Val shift = shiftFor(rounded(top));
       for (size_t position = 0; position < products.size(); ++position)
         if (rowOf(position) == row)
           scores[position].set(rounded(scores[position].get() * factors[row].get()) - shift);
@@ -203,7 +200,7 @@ SmallVector<Val> OnlineSoftmax::weigh(ArrayRef<Val> products, Val keyBlock, Val 
   for (int row = 0; row < rowsInThread; ++row) {
     shrinkage[row].set(approximateExp(drops[row].get()));
     totals[row].set(
-        mulAdd(totals[row].get(), shrinkage[row].get(), fold(inRow(weights, row), sum)));
+        mulAdd(totals[row].get(), shrinkage[row].get(), fold(inRow(weights, row), std::plus())));
   }
   return weights;
 }
@@ -220,7 +217,7 @@ Val OnlineSoftmax::isBlind() const {
 
 void OnlineSoftmax::forEachRow(ArrayRef<Val> sums,
                                llvm::function_ref<void(const Row &)> visit) const {
-  SmallVector<Val> rowTotals = block.shape.group.combine(totals.get(), threadsInRow, sum);
+  SmallVector<Val> rowTotals = block.shape.group.combine(totals.get(), threadsInRow, std::plus());
   for (int row = 0; row < rowsInThread; ++row) {
     Val number = rowNumber(row);
     e.when(block.hasRow(number),
@@ -250,7 +247,7 @@ void OnlineSoftmax::storeChunks(ArrayRef<Val> sums) const {
   const Frame &frame = shape.group.frame;
   unsigned column = shape.attention.column;
   int64_t tiles = shape.attention.width / tileColumns;
-  SmallVector<Val> rowTotals = shape.group.combine(totals.get(), threadsInRow, sum);
+  SmallVector<Val> rowTotals = shape.group.combine(totals.get(), threadsInRow, std::plus());
   Val place = lane() % threadsInRow;
   for (int row = 0; row < rowsInThread; ++row) {
     Val number = rowNumber(row);
@@ -265,8 +262,7 @@ void OnlineSoftmax::storeChunks(ArrayRef<Val> sums) const {
               normalizer
                   .at(tile * tileColumns + 2 * place, vectorOf({own[2 * tile], own[2 * tile + 1]}))
                   .get(roundedInChunks(store, column));
-          return ptx::packHalves(emit::laneOf(pair, 0), emit::laneOf(pair, 1),
-                                 dtypeOf(store.getValue()));
+          return ptx::packHalves(laneOf(pair, 0), laneOf(pair, 1), dtypeOf(store.getValue()));
         });
         transposeInRow(e, place, words);
         Val offset = query.at(column, (first + place) * tileColumns).scalar(store.getOffset());
@@ -290,26 +286,22 @@ void OnlineSoftmax::store(ArrayRef<Val> sums) const {
   });
 }
 
-// A softmax that is NaN has a total of NaN or 0. With no keys the result is an empty sum.
 Normalizer::Normalizer(const AttentionShape &shape, Point point, Val total)
     : shape(shape), inRow(std::move(point)),
-      isZero(SoftmaxOp(shape.attention.softmax).getNanToZero() ? ~(total > 0)
-                                                               : eq(inRow.scalar(shape.keys()), 0)),
+      isZero(hasZeroResult(shape.group.frame, shape.attention, total)),
       factor(instruction("rcp.approx.ftz.f32 $0, $1;", {total})) {
-  inRow.hoist(shape.group.frame.structure.parts.front().values(),
-              DotOp(shape.attention.result).getResult());
+  inRow.hoist(shape.group.frame.structure.parts.front().values(), shape.attention.dotOfResult());
 }
 
 Point Normalizer::at(Val column, Val sums) const {
   Point point = inRow.along(shape.attention.column, {column, sums.lanes(), {}});
-  point.set(DotOp(shape.attention.result).getResult(), select(isZero, 0, sums * factor));
+  point.set(shape.attention.dotOfResult(), select(isZero, 0, sums * factor));
   return point;
 }
 
 void Normalizer::store(Val column, Val sums) const {
   Point point = at(column, sums);
-  for (StoreOp store : shape.group.frame.structure.parts.front().stores)
-    point.store(store);
+  point.store(shape.group.frame.structure.parts.front().stores);
 }
 
 } // namespace tw::gpu

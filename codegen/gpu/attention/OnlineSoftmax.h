@@ -4,7 +4,6 @@
 
 #pragma once
 
-#include "codegen/emit/LaneAccess.h"
 #include "codegen/gpu/attention/QueryBlock.h"
 #include "codegen/gpu/mma/Registers.h"
 
@@ -55,10 +54,6 @@ private:
   /// how much the latest block has shrunk the earlier weights.
   Registers largest, totals, shrinkage;
 };
-
-inline Val vectorOf(ArrayRef<Val> scalars) {
-  return emit::fromLanes(std::ssize(scalars), [&](int64_t lane) { return scalars[lane]; });
-}
 
 /// Pairs of weights as the left operand of a 16-bit product.
 SmallVector<Val> packWeights(ArrayRef<Val> weights, DType dtype);

@@ -1,7 +1,5 @@
 #include "codegen/gpu/attention/QueryBlock.h"
 
-#include <limits>
-
 namespace tw::gpu {
 
 /// `operation` is "min" or "max".
@@ -22,10 +20,10 @@ static Val holdsInAny(GpuEmitter &e, Val condition, int64_t voters) {
 
 /// The last position in a block of `size` that starts at `first`.
 static Val lastOf(Val first, int64_t size, const Expr &extent, const Frame &frame) {
-  Val last = convert(first, DType::U32) + (size - 1);
+  Val last = narrow(first) + (size - 1);
   if (!exactDiv(extent, size))
-    last = minimum(last, convert(frame.evaluate(extent - 1), DType::U32));
-  return narrowed(last);
+    last = minimum(last, narrow(frame.evaluate(extent - 1)));
+  return knownSmall(last);
 }
 
 static IndexSet batchAround(const FlashAttention &attention, IndexSet rows) {
@@ -50,7 +48,7 @@ void KeySpan::forEach(llvm::function_ref<void(Val)> visit, int64_t step) const {
 QueryBlock::QueryBlock(const AttentionShape &shape, Val headNumber, Val blockNumber)
     : shape(shape), head(Point(shape.group.frame).at(shape.batch, headNumber)),
       headNumber(headNumber), number(blockNumber),
-      firstRow(narrowed(blockNumber * shape.blockQueries)),
+      firstRow(knownSmall(blockNumber * shape.blockQueries)),
       lastRow(lastOf(firstRow, shape.blockQueries, shape.rows(), shape.group.frame)),
       e(shape.group.e), frame(shape.group.frame) {}
 
@@ -61,13 +59,13 @@ Val QueryBlock::hasRow(Val row) const {
 
 Point QueryBlock::at(Val row) const {
   Val position = select(hasRow(row), firstRow + row, lastRow);
-  return head.at(shape.row, convert(opaque(position), DType::I64));
+  return head.at(shape.row, widen(opaque(position)));
 }
 
 Point QueryBlock::atKey(Val keyBlock, Val key) const {
   Val first = shape.firstKeyOf(keyBlock);
-  Val last = convert(lastOf(first, shape.blockKeys, shape.keys(), frame), DType::U32);
-  return head.at(shape.attention.key, narrowed(minimum(convert(first + key, DType::U32), last)));
+  Val last = narrow(lastOf(first, shape.blockKeys, shape.keys(), frame));
+  return head.at(shape.attention.key, knownSmall(minimum(narrow(first + key), last)));
 }
 
 Intervals QueryBlock::intervalsAt(const Point &point) const {
@@ -109,8 +107,7 @@ KeySpan QueryBlock::visiblePartOf(KeySpan all) const {
   const ScoreFormula &formula = shape.formula;
   Var first(all.end);
   Var end(all.first);
-  double limit =
-      formula.hidesFinitely ? ScoreFormula::hidingScore : -std::numeric_limits<double>::infinity();
+  double limit = formula.hidesFinitely ? ScoreFormula::hidingScore : -infinity;
   auto examine = [&](Val keyBlock) {
     Intervals intervals = intervalsOver(keyBlock);
     intervals.assume(formula.product, -formula.largestProduct(), formula.largestProduct());

@@ -10,11 +10,11 @@
 namespace tw::gpu {
 
 /// The same number as an I64 that LLVM then knows to fit in 32 bits. Rows and keys do.
-inline Val narrowed(Val index) { return convert(convert(index, DType::U32), DType::I64); }
+inline Val knownSmall(Val index) { return widen(narrow(index)); }
 
 /// The same as a U32 that LLVM cannot see through. It then neither widens the arithmetic that
 /// follows, nor moves that out of the loops around it, where it would hold dozens of registers.
-inline Val opaque(Val index) { return ptx::pin(convert(index, DType::U32)).front(); }
+inline Val opaque(Val index) { return ptx::pin(narrow(index)).front(); }
 
 /// What all tasks of a kernel have in common.
 struct AttentionShape {
@@ -28,7 +28,7 @@ struct AttentionShape {
   Expr queryBlocks() const { return ceilDiv(rows(), blockQueries); }
   Expr keyBlocks() const { return ceilDiv(keys(), blockKeys); }
   /// The I64 position of a block's first key.
-  Val firstKeyOf(Val keyBlock) const { return narrowed(keyBlock * blockKeys); }
+  Val firstKeyOf(Val keyBlock) const { return knownSmall(keyBlock * blockKeys); }
   bool endsInsideBlock() const { return !exactDiv(keys(), blockKeys); }
 
   ThreadGroup &group;

@@ -46,7 +46,7 @@ static bool readsBy(const KernelStructure &structure, Value value, ArrayRef<Valu
 }
 
 ScoreFormula::ScoreFormula(const KernelStructure &structure, const FlashAttention &attention)
-    : product(DotOp(attention.scores).getResult()), score(SoftmaxOp(attention.softmax).getInput()) {
+    : product(attention.dotOfScores()), score(attention.formula()) {
   if (Value wide = behindRounding(score)) {
     rounding = dtypeOf(score.getDefiningOp()->getOperand(0));
     score = wide;

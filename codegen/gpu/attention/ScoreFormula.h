@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "codegen/emit/Softmax.h"
 #include "ir/FlashAttention.h"
 
 namespace tw::gpu {
@@ -35,7 +36,7 @@ struct ScoreFormula {
   /// `largestProduct`.
   static constexpr double hidingScore = -0x1p14;
   /// A larger product counts as infinite, and so may be ignored behind a mask.
-  double largestProduct() const { return rounding == DType::F16 ? 0x1p15 : 0x1p100; }
+  double largestProduct() const { return rounding == DType::F16 ? 0x1p15 : emit::largestProduct; }
 };
 
 } // namespace tw::gpu

@@ -122,7 +122,7 @@ public:
   Expr emit() {
     group.launch.groupsPerUnit = warpgroups == 1 && attention.isLight() ? 2 : 1;
     e.fitGroups(group.launch.groupsPerUnit);
-    int64_t loadingWarp = warpgroups * warpsInWarpgroup;
+    int64_t loadingWarp = warpgroups * ptx::warpsInWarpgroup;
     e.when(eq(group.thread, 0), [&] {
       for (const Feed *feed : {&queries, &keys, &values}) {
         feed->prefetchMap();
@@ -157,12 +157,11 @@ public:
   }
 
 private:
-  static constexpr int64_t warpsInWarpgroup = ptx::warpgroupThreads / ptx::warpThreads;
   static constexpr int64_t orderWords = 4, noHead = -1;
   static constexpr int64_t firstTurnBarrier = QueryBlock::votingBarrier + 1;
 
-  Val warpgroup() const { return warp / warpsInWarpgroup; }
-  Val count(const Expr &expr) const { return convert(frame.evaluate(expr), DType::U32); }
+  Val warpgroup() const { return warp / ptx::warpsInWarpgroup; }
+  Val count(const Expr &expr) const { return narrow(frame.evaluate(expr)); }
 
   /// Visits the group's share of the tasks. A head's blocks run at about the same time, and so
   /// find its keys in the cache.
@@ -170,25 +169,23 @@ private:
   /// Under a causal mask the work grows with the block's number. Many such tasks are shared out in
   /// pairs, a late block with an early one. A few are dealt longest first, back and forth.
   void forEachTask(llvm::function_ref<void(const QueryBlock &)> visit) const {
-    Val groups = convert(e.groupCount(), DType::U32);
-    Val self = convert(frame.task(), DType::U32);
+    Val groups = narrow(e.groupCount());
+    Val self = narrow(frame.task());
     Val heads = count(shape.heads());
     Val blocks = count(shape.queryBlocks());
     auto visitAt = [&](Val head, Val block) {
-      visit(QueryBlock(shape, convert(head, DType::I64), convert(block, DType::I64)));
+      visit(QueryBlock(shape, widen(head), widen(block)));
     };
     if (!attention.hasKeyPosition)
-      return e.loop(
-          frame.task(), convert(heads * blocks, DType::I64), e.groupCount(), [&](Val task) {
-            visitAt(convert(task, DType::U32) / blocks, convert(task, DType::U32) % blocks);
-          });
+      return e.loop(frame.task(), widen(heads * blocks), e.groupCount(),
+                    [&](Val task) { visitAt(narrow(task) / blocks, narrow(task) % blocks); });
 
-    constexpr int64_t fewestRoundsForPairs = 6;
+    constexpr int64_t fewestRoundsForPairs = 6; // Pairs make the last, uneven round twice as long.
     Val inPairs = heads * blocks >= fewestRoundsForPairs * groups;
     Val pairs = (blocks + 1) / 2;
     Val rounds = (select(inPairs, heads * pairs, heads * blocks) + groups - 1) / groups;
-    e.loop(0, convert(select(inPairs, 2 * rounds, rounds), DType::I64), 1, [&](Val number) {
-      Val round = convert(number, DType::U32);
+    e.loop(0, widen(select(inPairs, 2 * rounds, rounds)), 1, [&](Val number) {
+      Val round = narrow(number);
       Val isOdd = eq(round % 2, 1);
       Val rank = round * groups + select(isOdd, groups - 1 - self, self);
       Val pair = round / 2 * groups + self;
@@ -233,11 +230,11 @@ private:
       queries.await();
       Val read = order().load(orderWords);
       for (int64_t word = 0; word < orderWords; ++word)
-        words[word].set(emit::laneOf(read, word));
+        words[word].set(laneOf(read, word));
       return ne(words[0].get(), noHead);
     };
     e.loopWhile(hasOrder, [&] {
-      QueryBlock block(shape, narrowed(words[0].get()), narrowed(words[1].get()));
+      QueryBlock block(shape, knownSmall(words[0].get()), knownSmall(words[1].get()));
       KeySpan span = attention.hasKeyPosition ? KeySpan{words[2].get(), words[3].get()} : allKeys();
       OnlineSoftmax softmax(block, warp * FlashAttention::warpRows);
       Registers sums(llvm::divideCeilSigned(attention.width, step) * step / 2,

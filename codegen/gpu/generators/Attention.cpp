@@ -8,19 +8,14 @@
 
 #include "codegen/emit/Masking.h"
 #include "codegen/emit/Math.h"
+#include "codegen/emit/Softmax.h"
 #include "codegen/gpu/generators/BlockProduct.h"
 #include "codegen/gpu/generators/Generators.h"
-
-#include <limits>
 
 namespace tw::gpu {
 namespace {
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr int64_t lanes = BlockProduct::lanes;
-
-Val larger(Val lhs, Val rhs) { return maximum(lhs, rhs); }
-Val sum(Val lhs, Val rhs) { return lhs + rhs; }
 
 class AttentionGenerator {
 public:
@@ -60,13 +55,10 @@ public:
     });
 
     SmallVector<Val> sums = group.combine(llvm::map_to_vector(totals, std::mem_fn(&Var::get)),
-                                          blocks.threadsInRow(), sum);
-    blocks.store(frame.structure.parts.front(), DotOp(attention.result).getResult(), head, q, v,
+                                          blocks.threadsInRow(), std::plus());
+    blocks.store(frame.structure.parts.front(), attention.dotOfResult(), head, q, v,
                  [&](int64_t row, int64_t vector) {
-                   // A softmax that is NaN has a sum of NaN or 0. With no keys the result is an
-                   // empty sum.
-                   Val isZero =
-                       SoftmaxOp(attention.softmax).getNanToZero() ? ~(sums[row] > 0) : eq(keys, 0);
+                   Val isZero = hasZeroResult(frame, attention, sums[row]);
                    return select(isZero, 0, at(outputs, row, vector).get() * (1 / sums[row]));
                  });
     return frame.structure.space.volume(attention.batch) * queryBlocks * columnBlocks;
@@ -105,7 +97,7 @@ private:
           Val isSeen = anyLane(isKey & ~range->isHidden(point, largest[row].get()));
           seen.set(select(isSeen, 1, seen.get()));
         });
-    return group.combine({seen.get()}, group.size, larger).front() > 0;
+    return group.combine({seen.get()}, group.size, emit::maximum).front() > 0;
   }
 
   /// Rewrites the scores in place, and returns each query's largest so far. A NaN never wins, since
@@ -121,31 +113,29 @@ private:
         Val product = score.get();
         score.set(-infinity);
         withKeys(inRow, firstKey, endKey, vector, [&](Point point, Val isKey) {
-          point.set(DotOp(attention.scores).getResult(), product);
-          score.set(select(isKey, point.get(SoftmaxOp(attention.softmax).getInput()), -infinity));
+          point.set(attention.dotOfScores(), product);
+          score.set(select(isKey, point.get(attention.formula()), -infinity));
         });
         top = maximum(score.get(), top);
       }
-      best.push_back(reduceLanes(top, larger));
+      best.push_back(reduceLanes(top, emit::maximum));
     }
-    return group.combine(best, blocks.threadsInRow(), larger);
+    return group.combine(best, blocks.threadsInRow(), emit::maximum);
   }
 
   void exponentiate(const BlockProduct::Sums &scores, ArrayRef<Val> newLargest) {
     for (int64_t row = 0; row < tile; ++row) {
-      // While every score is minus infinity the weights are zeros. A later block may yet have
-      // others.
-      Val shift = select(eq(newLargest[row], -infinity), 0, newLargest[row]);
+      Val shift = shiftFor(newLargest[row]);
       Val rescale = expOfNonPositive(largest[row].get() - shift);
       largest[row].set(newLargest[row]);
       Val total = totals[row].get() * rescale;
       for (int64_t vector = 0; vector < blocks.vectors(); ++vector) {
         Val weight = expOfNonPositive(at(scores, row, vector).get() - shift);
-        total = total + reduceLanes(weight, sum);
+        total = total + reduceLanes(weight, std::plus());
         at(outputs, row, vector).set(at(outputs, row, vector).get() * rescale);
         Ptr target = weights + (blocks.columnOf(vector) * blocks.stride() + blocks.rowOf(row));
-        for (int32_t lane = 0; lane < lanes; ++lane)
-          (target + lane * blocks.stride()).store(permute(weight, weight, lane));
+        for (int64_t lane = 0; lane < lanes; ++lane)
+          (target + lane * blocks.stride()).store(laneOf(weight, lane));
       }
       totals[row].set(total);
     }

@@ -54,8 +54,8 @@ public:
         target.aligned(std::min(rt::gpuAlignment, width * sizeOf(product.dtype))).store(value);
         continue;
       }
-      for (int32_t lane = 0; lane < width; ++lane)
-        (target + lane * product.stride()).store(permute(value, value, lane));
+      for (int64_t lane = 0; lane < width; ++lane)
+        (target + lane * product.stride()).store(laneOf(value, lane));
     }
   }
 
@@ -122,9 +122,8 @@ void BlockProduct::multiply(const Sums &sums, Ptr lhs, Ptr rhs) const {
     };
     auto left = llvm::map_to_vector(rows, read);
     auto right = llvm::map_to_vector(columns, read);
-    for (int32_t row = 0; row < tile; ++row) {
-      Val scalar = broadcast(
-          permute(left[row / lanes], left[row / lanes], row % static_cast<int32_t>(lanes)), lanes);
+    for (int64_t row = 0; row < tile; ++row) {
+      Val scalar = broadcast(laneOf(left[row / lanes], row % lanes), lanes);
       for (int64_t vector = 0; vector < vectors(); ++vector) {
         Val &total = totals[row * vectors() + vector];
         total = mulAdd(scalar, right[vector], total);
@@ -168,8 +167,7 @@ void BlockProduct::store(const Part &part, Value dot, const Point &point, const 
         Val mask = exactDiv(columns, lanes) ? Val() : firstLanes(left, lanes);
         Point here = point.at(lhs.index, m).along(rhs.index, {n, lanes, mask});
         here.set(dot, sumAt(row, vector));
-        for (StoreOp store : part.stores)
-          here.store(store);
+        here.store(part.stores);
       });
     }
 }

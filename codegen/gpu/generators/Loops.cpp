@@ -30,8 +30,7 @@ public:
       Point point = Point(frame).at(outer, number).along(column, {first, lanes, mask});
       // Every load comes before the first store, so all are in flight together.
       point.hoist(part.values());
-      for (StoreOp op : part.stores)
-        point.store(op);
+      point.store(part.stores);
     };
     if (exactDiv(frame.extent(column), lanes))
       return storeLanes({});
@@ -51,9 +50,8 @@ private:
 
 void addPart(ThreadGroup &group, const Part &part, emit::TaskList &tasks, int64_t width) {
   Vectors vectors(group, part, width);
-  tasks.add(ceilDiv(vectors.count(), group.size), [&](Val task) {
-    Val number = task * group.size + group.thread;
-    group.e.when(number < group.frame.evaluate(vectors.count()), [&] { vectors.store(number); });
+  tasks.add(group.groupsFor(vectors.count()), [&](Val task) {
+    group.withItem(task, vectors.count(), [&](Val number) { vectors.store(number); });
   });
 }
 

@@ -26,7 +26,7 @@ Expr emitProducts(ThreadGroup &group, ArrayRef<Product> products, GpuProductSche
           BlockProduct::Sums sums = blocks.zeros();
           blocks.accumulate(sums, point, lhs, rhs, k, group.e.constant(0),
                             frame.evaluate(frame.extent(k)));
-          blocks.store(*product.part, DotOp(product.dot).getResult(), point, lhs, rhs,
+          blocks.store(*product.part, product.sum(), point, lhs, rhs,
                        [&](int64_t row, int64_t vector) {
                          return sums[row * blocks.vectors() + vector].get();
                        });

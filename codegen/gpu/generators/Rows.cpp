@@ -57,9 +57,10 @@ public:
     for (auto [op, partial] : llvm::zip_equal(program.sweeps.front().folds, partials)) {
       FoldOp fold = op;
       Ptr pieces = partial + job * splits;
-      Var total(identityFor(fold));
-      e.loop(member, splits, rowThreads,
-             [&](Val piece) { total.set(combine(fold, total.get(), (pieces + piece).load())); });
+      Var total(e.identityFor(fold));
+      e.loop(member, splits, rowThreads, [&](Val piece) {
+        total.set(applyFn(fold.getFn(), total.get(), (pieces + piece).load()));
+      });
       finishFold(row, fold, total.get());
     }
     storeRowResults(row);
@@ -76,16 +77,8 @@ private:
     return minimum(job, frame.evaluate(jobs - 1));
   }
 
-  Val identityFor(FoldOp fold) const {
-    return e.constantFromBytes(identityOf(fold.getFn(), dtypeOf(fold)), dtypeOf(fold));
-  }
-
-  static Val combine(FoldOp fold, Val lhs, Val rhs) {
-    return emit::applyFn(fold.getFn(), {lhs, rhs}, lhs.dtype());
-  }
-
   void finishFold(Point &row, FoldOp fold, Val total) {
-    auto with = [&](Val lhs, Val rhs) { return combine(fold, lhs, rhs); };
+    auto with = [&](Val lhs, Val rhs) { return applyFn(fold.getFn(), lhs, rhs); };
     row.set(fold, group.combine({reduceLanes(total, with)}, rowThreads, with).front());
   }
 
@@ -93,15 +86,12 @@ private:
     row.hoist(sweep.roots(), program.folds);
     SmallVector<Var> totals;
     for (FoldOp fold : sweep.folds)
-      totals.emplace_back(broadcast(identityFor(fold), lanes));
+      totals.emplace_back(broadcast(e.identityFor(fold), lanes));
 
     auto visit = [&](Point &point, Val isInside) {
-      for (auto [op, total] : llvm::zip_equal(sweep.folds, totals)) {
-        FoldOp fold = op;
+      for (auto [fold, total] : llvm::zip_equal(sweep.folds, totals)) {
         Val before = total.get();
-        Val after = fold.getFn() == Fn::Add ? point.plus(fold.getInput(), before)
-                                            : combine(fold, before, point.get(fold.getInput()));
-        total.set(select(isInside, after, before));
+        total.set(select(isInside, point.foldInto(fold, before), before));
       }
       for (StoreOp store : sweep.stores) {
         point.get(store.getValue());
@@ -124,10 +114,7 @@ private:
   }
 
   void storeRowResults(Point row) {
-    e.when(isReal & eq(member, 0), [&] {
-      for (StoreOp store : program.rowStores)
-        row.store(store);
-    });
+    e.when(isReal & eq(member, 0), [&] { row.store(program.rowStores); });
   }
 
   ThreadGroup &group;

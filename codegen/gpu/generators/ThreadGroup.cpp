@@ -6,6 +6,11 @@
 
 namespace tw::gpu {
 
+void ThreadGroup::withItem(Val task, const Expr &count, llvm::function_ref<void(Val)> body) const {
+  Val number = task * size + thread;
+  e.when(number < frame.evaluate(count), [&] { body(number); });
+}
+
 Ptr ThreadGroup::share(DType dtype, int64_t count) {
   sharedUsed += count * sizeOf(dtype);
   return e.sharedArray(dtype, count);
@@ -14,7 +19,7 @@ Ptr ThreadGroup::share(DType dtype, int64_t count) {
 Ptr ThreadGroup::shareDynamic(DType dtype, int64_t count) {
   int64_t bytes = count * sizeOf(dtype);
   int64_t alignment = std::gcd(bytes, GpuEmitter::dynamicAlignment);
-  int64_t start = llvm::divideCeilSigned(launch.sharedBytes, alignment) * alignment;
+  int64_t start = alignUp(launch.sharedBytes, alignment);
   launch.sharedBytes = start + bytes;
   return (e.dynamicShared() + start).as(dtype);
 }

@@ -20,6 +20,11 @@ public:
       : e(emitter), frame(frame), launch(launch), size(launch.groupSize),
         thread(emitter.threadId()) {}
 
+  /// The groups that have a thread for each of `count` items.
+  Expr groupsFor(const Expr &count) const { return ceilDiv(count, size); }
+  /// In the `task`th of those, calls `body` with the number of the thread's item, if it has one.
+  void withItem(Val task, const Expr &count, llvm::function_ref<void(Val)> body) const;
+
   Ptr share(DType dtype, int64_t count);
   int64_t sharedBytes() const { return sharedUsed; }
   /// Shared memory beyond the usual limit, for PTX. It is aligned to its size, as far as that is a

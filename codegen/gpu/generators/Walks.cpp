@@ -32,7 +32,7 @@ public:
   }
 
   Expr emitScan(PrefixOp op, bool isLastStage) {
-    Val empty = emit::emptyPrefix(e, op);
+    Val empty = e.identityFor(op);
     Ptr totals = frame.allocate(empty.dtype(), pieces * rows);
     return forEachPiece(1, [&](const Job &job) {
       auto totalOf = [&](Val piece) { return totals + (piece * frame.evaluate(rows) + job.row); };
@@ -43,7 +43,7 @@ public:
       }
       Var before(empty);
       e.loop(0, job.piece, 1, [&](Val piece) {
-        before.set(emit::applyFn(op.getFn(), {before.get(), totalOf(piece).load()}, empty.dtype()));
+        before.set(emit::applyFn(op.getFn(), before.get(), totalOf(piece).load()));
       });
       emitPrefix(walk, job.stretch, before.get());
     });
@@ -86,14 +86,13 @@ private:
   /// Gives each piece of each row `threads` threads, and returns the number of groups.
   Expr forEachPiece(const Expr &threads, llvm::function_ref<void(const Job &)> body) {
     Expr count = rows * pieces * threads;
-    Val number = frame.task() * group.size + group.thread;
-    e.when(number < frame.evaluate(count), [&] {
+    group.withItem(frame.task(), count, [&](Val number) {
       Val row = takeCoordinate(frame, number, rows);
       Val piece = takeCoordinate(frame, number, pieces);
       Val begin = piece * frame.evaluate(pieceSize);
       body({row, piece, number, {Point(frame).at(walk.rows, row), begin, begin + lengthOf(piece)}});
     });
-    return ceilDiv(count, group.size);
+    return group.groupsFor(count);
   }
 
   Val lengthOf(Val piece) const {

@@ -17,9 +17,8 @@ Expr emitWindows(ThreadGroup &group, const Window &window, GpuWindowScheduleAttr
   Expr threads = frame.structure.space.volume(outer) * tiles * vectors;
 
   emit::TaskList tasks(frame);
-  tasks.add(ceilDiv(threads, group.size), [&](Val task) {
-    Val number = task * group.size + group.thread;
-    group.e.when(number < frame.evaluate(threads), [&] {
+  tasks.add(group.groupsFor(threads), [&](Val task) {
+    group.withItem(task, threads, [&](Val number) {
       Val column = takeCoordinate(frame, number, vectors) * lanes;
       Val first = takeCoordinate(frame, number, tiles) * tile;
       Val mask = exactDiv(frame.extent(window.column), lanes)

@@ -13,16 +13,16 @@ Blocks::Blocks(Frame &frame, const MmaProduct &product, int64_t height, int64_t 
 Block Blocks::locate(Val number) const {
   constexpr int64_t bandRows = 2048;
   int64_t band = bandRows / height;
-  auto sizeOf = [&](const Expr &expr) { return narrow(frame.evaluate(expr)); };
+  auto narrowSize = [&](const Expr &expr) { return narrow(frame.evaluate(expr)); };
   Val rest = narrow(number);
   Val matrix = constantLike(rest, 0);
   if (matrices != 1) {
-    matrix = rest / sizeOf(rowBlocks * columnBlocks);
-    rest = rest - matrix * sizeOf(rowBlocks * columnBlocks);
+    matrix = rest / narrowSize(rowBlocks * columnBlocks);
+    rest = rest - matrix * narrowSize(rowBlocks * columnBlocks);
   }
-  Val top = rest / sizeOf(band * columnBlocks) * band;
-  rest = rest - top * sizeOf(columnBlocks);
-  Val down = minimum(sizeOf(rowBlocks) - top, band);
+  Val top = rest / narrowSize(band * columnBlocks) * band;
+  rest = rest - top * narrowSize(columnBlocks);
+  Val down = minimum(narrowSize(rowBlocks) - top, band);
   return {widen(matrix), Point(frame).at(product.batch, widen(matrix)),
           widen(top + rest % down) * height, widen(rest / down) * width};
 }

@@ -39,10 +39,6 @@ private:
 /// The pieces, at most `limit`, into which to cut `blocks` blocks of `steps` steps.
 Expr countPieces(const Expr &blocks, const Expr &steps, const GpuTarget &target, int64_t limit);
 
-/// A count of steps or blocks as a U32, which a GPU divides several times faster.
-inline Val narrow(Val count) { return convert(count, DType::U32); }
-inline Val widen(Val count) { return convert(count, DType::I64); }
-
 /// The steps of one of `pieces` even pieces, all as U32s.
 struct StepRange {
   StepRange(Val steps, Val piece, Val pieces)

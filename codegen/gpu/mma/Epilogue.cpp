@@ -1,6 +1,5 @@
 #include "codegen/gpu/mma/Epilogue.h"
 
-#include "codegen/emit/LaneAccess.h"
 #include "codegen/gpu/Ptx.h"
 
 namespace tw::gpu {
@@ -35,7 +34,7 @@ void Epilogue::write(ArrayRef<Val> sums) const {
     Ptr upper = addressOf(lane / 4, lane % 4 * 2 | first / 4 * 8);
     (upper + first % 4 / 2 * 8 * patchColumns)
         .aligned(2 * sizeOf(DType::F32))
-        .store(emit::fromLanes(2, [&](int64_t number) { return sums[first + number]; }));
+        .store(vectorOf(sums.slice(first, 2)));
   }
 }
 
@@ -48,7 +47,7 @@ Val Epilogue::read(const Vector &vector, Load load) const {
     pieces.push_back(load ? load(address, width) : address.load(width));
   }
   return emit::fromLanes(
-      lanes, [&](int64_t number) { return emit::laneOf(pieces[number / width], number % width); });
+      lanes, [&](int64_t number) { return laneOf(pieces[number / width], number % width); });
 }
 
 // A vector outside the product loads what the nearest one inside does, so no load needs a branch.
@@ -63,8 +62,7 @@ Epilogue::Vector Epilogue::prepare(const Block &block, Val row, Val column, Val 
   Point point =
       block.point.at(blocks.m, minimum(row, frame.evaluate(blocks.rows - 1)))
           .along(product.n, {minimum(column, frame.evaluate(blocks.columns - lanes)), lanes, {}});
-  for (Operation *op :
-       frame.structure.slice(product.part->values(), DotOp(product.dot).getResult()))
+  for (Operation *op : frame.structure.slice(product.part->values(), product.sum()))
     if (auto load = dyn_cast<LoadOp>(op))
       point.get(load);
   return {point, row, column, patchRow, patchColumn, turn};
@@ -110,9 +108,8 @@ void Epilogue::run(const Block &block, const Strips &strips,
 }
 
 void storeResults(const Product &product, Point &point, Val sums) {
-  point.set(DotOp(product.dot).getResult(), sums);
-  for (StoreOp store : product.part->stores)
-    point.store(store);
+  point.set(product.sum(), sums);
+  point.store(product.part->stores);
 }
 
 } // namespace tw::gpu

@@ -1,8 +1,6 @@
 #include "codegen/gpu/mma/StagedOperand.h"
 
-#include "codegen/emit/LaneAccess.h"
 #include "codegen/gpu/Ptx.h"
-#include "codegen/gpu/mma/Blocks.h"
 
 namespace tw::gpu {
 
@@ -75,7 +73,7 @@ void StagedOperand::copyThroughRegisters(Ptr to, Val begin) const {
         .as(dtype)
         .aligned(ptx::copyBytes)
         .store(emit::fromLanes(chunkElements, [&](int64_t lane) {
-          return emit::laneOf(pieces[(first + lane) / lanes], lane % lanes);
+          return laneOf(pieces[(first + lane) / lanes], lane % lanes);
         }));
     first += chunkElements;
   }

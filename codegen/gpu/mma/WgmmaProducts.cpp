@@ -19,10 +19,9 @@
 namespace tw::gpu {
 namespace {
 
-using ptx::warpgroupThreads;
+using ptx::warpsInWarpgroup;
 using ptx::warpThreads;
 
-constexpr int64_t warpsInWarpgroup = warpgroupThreads / warpThreads;
 /// One copy brings a panel: 64 rows or columns of an operand, one step deep.
 constexpr int64_t panelSide = 64;
 constexpr int64_t panelBytes = panelSide * MmaProduct::stepBytes;
@@ -343,10 +342,8 @@ private:
 
 } // namespace
 
-// Only a whole warpgroup can give up registers, and only two of consumers need them.
 int64_t groupSizeOf(GpuWgmmaScheduleAttr schedule) {
-  int64_t consumers = schedule.getWarpgroups() * warpgroupThreads;
-  return consumers + (consumers > warpgroupThreads ? warpgroupThreads : warpThreads);
+  return ptx::withProducer(schedule.getWarpgroups() * ptx::warpgroupThreads);
 }
 
 Expr emitWgmmaProducts(ThreadGroup &group, ArrayRef<MmaProduct> products,
