@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from bench import report
+from bench.filters import matching
 from bench.load import measure_load
 from bench.measure import BASELINE, RunResult, Setup, measure_compile, measure_runs
 from bench.publish import publish
@@ -71,12 +72,10 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"{args.against} is not a build: it has no python/tenweld")
     if args.verify:
         names = list(CHECKS)
+    tables = {} if args.verify else TABLES
     chosen: set[str] = set()
     for part in args.filters or [""]:
-        found = TABLES[part].rows if part in TABLES else [name for name in names if part in name]
-        if not set(found) & set(names):
-            parser.error(f"no row has '{part}' in its name; --help lists them")
-        chosen.update(found)
+        chosen.update(tables[part].rows if part in tables else matching(parser, [part], names))
     args.rows = [name for name in names if name in chosen]
     return args
 

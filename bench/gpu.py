@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 import tenweld
+from bench.filters import add_filters, matching
 from bench.rows import layer_norm, matmul
 from bench.workloads import PLAIN, Arrays, BenchError, Operator
 
@@ -166,10 +167,8 @@ def size_option(text: str) -> tuple[str, int]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(
-        prog="python -m bench.gpu", description=__doc__, epilog="rows: " + ", ".join(ROWS)
-    )
-    parser.add_argument("filters", nargs="*", metavar="ROW", help="part of a name (default: all)")
+    parser = argparse.ArgumentParser(prog="python -m bench.gpu", description=__doc__)
+    add_filters(parser, ROWS)
     parser.add_argument("--device", action="append", help="default: cuda and opencl")
     parser.add_argument(
         "--model",
@@ -193,9 +192,7 @@ def main() -> int:
         help=f"a named dimension of the models (default: {DEFAULT_SIZE})",
     )
     args = parser.parse_args()
-    for part in args.filters:
-        if not any(part in name for name in ROWS):
-            parser.error(f"no row has '{part}' in its name; --help lists them")
+    names = matching(parser, args.filters, ROWS)
 
     devices = args.device or ["cuda", "opencl"]
     if args.model:
@@ -204,7 +201,6 @@ def main() -> int:
             measure_model(path, args.reference or path, devices, sizes) for path in args.model
         ]
     else:
-        names = [name for name in ROWS if any(part in name for part in args.filters or [""])]
         results = [measure_row(name, devices) for name in names]
     return 0 if all(results) else 1
 

@@ -7,8 +7,6 @@ prints one process's times as JSON. The first run is timed too, since a mapped f
 
 import dataclasses
 import json
-import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -17,9 +15,10 @@ from pathlib import Path
 
 import tenweld
 from bench.engines import onnxruntime_session
-from bench.measure import COLD_STARTS, TENWELD, Setup
+from bench.fresh import json_from, medians_of
+from bench.measure import TENWELD, Setup
 from bench.tables import LOAD_ROWS
-from bench.workloads import PLAIN, ROOT, BenchError
+from bench.workloads import PLAIN
 
 RIVAL = "onnxruntime"
 
@@ -54,36 +53,21 @@ def load_here(engine: str, file: Path, row: str, threads: int) -> Load:
     return Load(loaded - start, time.perf_counter() - loaded)
 
 
-def load_in_new_process(engine: str, file: Path, row: str, threads: int) -> Load:
-    command = [sys.executable, "-m", "bench.load", engine, str(file), row, str(threads)]
-    process = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE)
-    if process.returncode != 0:
-        raise BenchError(f"{engine} ended with status {process.returncode}")
-    return Load(*json.loads(process.stdout))
-
-
 def measure_load(row: str, setup: Setup) -> LoadResult:
     with tempfile.TemporaryDirectory() as folder:
         source = LOAD_ROWS[row].onnx_files(Path(folder))[PLAIN]
         files = {TENWELD: Path(folder) / "model.twm", RIVAL: source}
         tenweld.compile(source).save(files[TENWELD])
-        rounds = [
-            {each: load_in_new_process(each, files[each], row, setup.threads) for each in files}
-            for _ in range(COLD_STARTS)
-        ]
-    medians = {
-        engine: Load(
-            statistics.median(loads[engine].seconds for loads in rounds),
-            statistics.median(loads[engine].first_run_seconds for loads in rounds),
+        costs = medians_of(
+            files, lambda each: json_from(each, "bench.load", each, files[each], row, setup.threads)
         )
-        for engine in files
-    }
+    medians = {engine: Load(**cost) for engine, cost in costs.items()}
     return LoadResult(row, medians, medians[RIVAL].seconds / medians[TENWELD].seconds)
 
 
 def main() -> None:
     engine, file, row, threads = sys.argv[1:]
-    json.dump(dataclasses.astuple(load_here(engine, Path(file), row, int(threads))), sys.stdout)
+    json.dump(dataclasses.asdict(load_here(engine, Path(file), row, int(threads))), sys.stdout)
 
 
 if __name__ == "__main__":

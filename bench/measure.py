@@ -1,10 +1,6 @@
 """Turns a row into a result: who takes part, and what their times mean."""
 
 import dataclasses
-import json
-import statistics
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,9 +11,10 @@ import numpy as np
 import tenweld
 from bench.contest import ROUNDS, SHORT_CALL_REPEATS, Field, Rounds, Timings
 from bench.engines import Entrant
+from bench.fresh import json_from, medians_of
 from bench.tables import COLD_ROWS, ROWS
 from bench.worker import environment_for
-from bench.workloads import PLAIN, ROOT, BenchError
+from bench.workloads import PLAIN, BenchError
 
 TENWELD = "tenweld"
 # Another build of Tenweld, as a rival.
@@ -25,7 +22,6 @@ BASELINE = "baseline"
 # A second process of the first rival, whose ratio to the first shows the noise.
 TWIN = "twin"
 
-COLD_STARTS = 3
 # Before the first row. Each row adds one, and the best so far counts.
 CEILING_PROBES = 3
 
@@ -163,17 +159,11 @@ def to_result(
     )
 
 
-def cold_start(model: Path, inputs: Path, threads: int, build: Path | None) -> ColdStart:
+def cold_start(model: Path, inputs: Path, threads: int, build: Path | None) -> Any:
     with tempfile.TemporaryDirectory() as empty_cache:
-        process = subprocess.run(
-            [sys.executable, "-m", "bench.cold_start", model, inputs, str(threads)],
-            cwd=ROOT,
-            env=environment_for(build) | {"TENWELD_CACHE_DIR": empty_cache, "TENWELD_CACHE_MB": ""},
-            stdout=subprocess.PIPE,
-        )
-    if process.returncode != 0:
-        raise BenchError(f"{TENWELD} ended with status {process.returncode}")
-    return ColdStart(**json.loads(process.stdout))
+        cache = {"TENWELD_CACHE_DIR": empty_cache, "TENWELD_CACHE_MB": ""}
+        command = ["bench.cold_start", model, inputs, threads]
+        return json_from(TENWELD, *command, environment=environment_for(build) | cache)
 
 
 def measure_compile(row: str, setup: Setup) -> CompileResult:
@@ -181,17 +171,11 @@ def measure_compile(row: str, setup: Setup) -> CompileResult:
     builds: dict[str, Path | None] = {TENWELD: None}
     if setup.baseline:
         builds[BASELINE] = setup.baseline
-    samples: dict[str, list[tuple[float, ...]]] = {label: [] for label in builds}
     with tempfile.TemporaryDirectory() as folder:
         model = workload.onnx_files(Path(folder))[PLAIN]
         inputs = Path(folder) / "inputs.npz"
         np.savez(inputs, allow_pickle=False, **workload.make_inputs())
-        for _ in range(COLD_STARTS):
-            for label, build in builds.items():
-                cost = cold_start(model, inputs, setup.threads, build)
-                samples[label].append(dataclasses.astuple(cost))
-    medians = {
-        label: ColdStart(*map(statistics.median, zip(*costs, strict=True)))
-        for label, costs in samples.items()
-    }
-    return CompileResult(row, medians)
+        costs = medians_of(
+            builds, lambda each: cold_start(model, inputs, setup.threads, builds[each])
+        )
+    return CompileResult(row, {label: ColdStart(**cost) for label, cost in costs.items()})

@@ -24,14 +24,19 @@ def quiet_transformers() -> Any:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Bert:
-    """A pretrained encoder of BERT's shape, on Hugging Face."""
+class Transformer:
+    """A pretrained model on Hugging Face."""
 
     repository: str
     source: Source
-    has_pooler: bool
     layers: int
     width: int
+    vocabulary: int
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Bert(Transformer):
+    has_pooler: bool
     feed_forward_width: int
     vocabulary: int = 30522
 
@@ -101,16 +106,11 @@ class Classifier:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Decoder:
-    """A pretrained language model on Hugging Face, with its cache as inputs and outputs."""
+class Decoder(Transformer):
+    """A language model, with its cache as inputs and outputs."""
 
-    repository: str
-    source: Source
-    layers: int
-    width: int
     key_heads: int
     depth: int
-    vocabulary: int
     # In one layer.
     matrix_elements: int
 

@@ -1,7 +1,6 @@
 """Checks full-size models against ONNX Runtime, which takes too long for the test suite."""
 
 import dataclasses
-import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -157,7 +156,6 @@ def findings(check: Check, threads: int) -> Iterator[tuple[str, bool]]:
 
 def verify(names: Sequence[str], threads: int) -> bool:
     """A model that fails does not stop the others."""
-    os.environ["TENWELD_CACHE_MB"] = "0"
     failed = set()
     for name in names:
         print(name, flush=True)

@@ -5,7 +5,6 @@ The tests' fixture comes from this command, run with the benchmark's interpreter
     python -m bench.exports.bert test/models/Inputs/tiny-bert.onnx
 """
 
-import argparse
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ import onnx
 import torch
 import transformers
 
+from bench.exports import add_weight_options, make_parser
 from bench.tokens import padded_batch
 
 
@@ -73,11 +73,9 @@ def strip_metadata(path: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Export a BERT to ONNX.")
-    parser.add_argument("output", type=Path)
-    parser.add_argument("--pretrained", help="a Hugging Face model (default: a tiny seeded one)")
+    parser = make_parser("a BERT")
+    add_weight_options(parser, default="a tiny seeded one")
     parser.add_argument("--base", action="store_true", help="a seeded one of BERT-base's size")
-    parser.add_argument("--half", action="store_true", help="in f16")
     args = parser.parse_args()
     make = make_base if args.base else make_tiny
     model = load_pretrained(args.pretrained) if args.pretrained else make()

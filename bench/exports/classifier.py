@@ -1,11 +1,11 @@
 """Exports a convolutional image classifier with PyTorch, for any batch size and image size."""
 
-import argparse
-from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
+
+from bench.exports import add_weight_options, make_parser
 
 AXES = {0: "batch", 2: "height", 3: "width"}
 
@@ -43,13 +43,11 @@ def load(repository: str | None) -> Any:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Export an image classifier to ONNX.")
-    parser.add_argument("output", type=Path)
-    parser.add_argument("--pretrained", help="a Hugging Face model (default: a seeded MobileNetV2)")
+    parser = make_parser("an image classifier")
+    add_weight_options(parser, default="a seeded MobileNetV2")
     parser.add_argument("--torchscript", action="store_true", help="use the older exporter")
     parser.add_argument("--keep-norms", action="store_true", help="do not fold BatchNorm")
     parser.add_argument("--resnet", action="store_true", help="a seeded ResNet-50")
-    parser.add_argument("--half", action="store_true", help="in f16")
     parser.add_argument("--size", type=int, help="fix the images' height and width")
     args = parser.parse_args()
 

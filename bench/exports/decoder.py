@@ -3,12 +3,13 @@
 They have the names that Optimum gives them.
 """
 
-import argparse
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
+
+from bench.exports import make_parser
 
 
 class WithFlatCache(torch.nn.Module):  # type: ignore[misc]
@@ -61,8 +62,7 @@ def export(decoder: WithFlatCache, path: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Export a Llama-style decoder to ONNX.")
-    parser.add_argument("output", type=Path)
+    parser = make_parser("a Llama-style decoder")
     parser.add_argument("repository")
     args = parser.parse_args()
     export(WithFlatCache(args.repository), args.output)

@@ -7,6 +7,7 @@ import sys
 from importlib import metadata
 
 import tenweld
+from bench.filters import add_filters, matching
 from bench.tensor_cores.results import HEADER, Result, table_lines
 from bench.tensor_cores.rows import ROWS
 from bench.tensor_cores.worker import Worker, row_named
@@ -23,30 +24,27 @@ def describe_machine() -> str:
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        prog="python -m bench.tensor_cores", description=__doc__, epilog="rows: " + ", ".join(ROWS)
-    )
-    parser.add_argument("filters", nargs="*", metavar="ROW", help="part of a name (default: all)")
+    parser = argparse.ArgumentParser(prog="python -m bench.tensor_cores", description=__doc__)
+    add_filters(parser, ROWS)
     parser.add_argument("--kernels", action="store_true", help="show each kernel's time too")
     parser.add_argument(
         "--quick", action="store_true", help="leave out torch.compile where there is another peer"
     )
     args = parser.parse_args()
-    for part in args.filters:
-        if not any(part in name for name in ROWS):
-            parser.error(f"no row has '{part}' in its name; --help lists them")
+    args.rows = matching(parser, args.filters, ROWS)
     return args
 
 
 def main() -> int:
     args = parse_arguments()
-    names = [name for name in ROWS if any(part in name for part in args.filters or [""])]
     notes, has_failed = [], False
     with contextlib.ExitStack() as stack:
-        workers = [stack.enter_context(contextlib.closing(Worker(name, args))) for name in names]
+        workers = [
+            stack.enter_context(contextlib.closing(Worker(name, args))) for name in args.rows
+        ]
         print(describe_machine(), HEADER, sep="\n", flush=True)
         failures = [worker.receive() for worker in workers]
-        for name, worker, failure in zip(names, workers, failures, strict=True):
+        for name, worker, failure in zip(args.rows, workers, failures, strict=True):
             outcome = failure or worker.take_turn()
             worker.close()
             if isinstance(outcome, Result):
