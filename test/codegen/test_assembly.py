@@ -1,10 +1,11 @@
 """The intended instructions are emitted, whatever machine the tests run on."""
 
 import re
-import subprocess
 
 import pytest
 from test_kernels import attention, layer_norm
+
+from commands import emit
 
 MATMUL = """tw.graph(%a: f32[m, 512], %b: f32[512, 512]) {
   %0 = tw.matmul %a, %b : f32[m, 512], f32[512, 512] -> f32[m, 512]
@@ -15,14 +16,11 @@ MATMUL = """tw.graph(%a: f32[m, 512], %b: f32[512, 512]) {
 
 @pytest.fixture
 def assemble(tmp_path):
-    def emit(text, arch):
+    def assembly_of(text, arch):
         (tmp_path / "graph.mlir").write_text(text)
-        command = ["tenweld", "compile", tmp_path / "graph.mlir", "--arch", arch, "--emit", "asm"]
-        return subprocess.run(
-            [*command, "-o", "-"], check=True, capture_output=True, text=True
-        ).stdout
+        return emit(tmp_path / "graph.mlir", "asm", f"--arch={arch}")
 
-    return emit
+    return assembly_of
 
 
 def inner_loops(assembly):

@@ -1,13 +1,13 @@
 """The CPU's own schedules against NumPy, with the work shared out among any number of threads."""
 
 import itertools
-import subprocess
 
 import numpy as np
 import pytest
 from test_kernels import attention, expected_attention, layer_norm, normal
 
 import tenweld
+from commands import cli
 
 pytestmark = [pytest.mark.devices("cpu"), pytest.mark.cpu_archs("x86-64-v2", "x86-64-v4")]
 
@@ -25,8 +25,7 @@ def build(device, tmp_path):
             (tmp_path / name).write_bytes(weight.tobytes())
         source, scheduled = tmp_path / "graph.mlir", tmp_path / "kernels.mlir"
         source.write_text(text)
-        command = ["tenweld", "compile", source, *device.options, "--emit", "kernels"]
-        subprocess.run([*command, "-o", scheduled], check=True)
+        cli("compile", source, *device.options, "--emit=kernels", "-o", scheduled)
         assert expected in scheduled.read_text()
         # AVX-512's schedules run on any machine: LLVM splits vectors that are too wide.
         arch = None if device.arch == "x86-64-v4" else device.arch

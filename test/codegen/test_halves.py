@@ -1,12 +1,13 @@
 """f16 and bf16 on each device, against NumPy."""
 
 import re
-import subprocess
 
 import numpy as np
 import onnx
 import pytest
 from ml_dtypes import bfloat16
+
+from commands import emit
 
 TYPES = {"f16": np.float16, "bf16": bfloat16}
 ONNX_NAMES = {"f16": "float16", "bf16": "bfloat16"}
@@ -74,8 +75,7 @@ def from_onnx(device, name, tmp_path):
         )
         path = tmp_path / "model.onnx"
         onnx.save(model, path)
-        command = ["tenweld", "compile", path, *device.options, "--emit=kernels", "-o", "-"]
-        kernels = subprocess.check_output(command, text=True)
+        kernels = emit(path, "kernels", *device.options)
         found = re.findall(r"schedule (?:#tw\.gpu_choice<.*?)?#tw\.(?:gpu_)?(\w+)", kernels)
         assert [ON_TENSOR_CORES.get(each, each) for each in found] == schedules
         assert not (device.is_cpu and "prepacked = false" in kernels)

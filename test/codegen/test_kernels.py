@@ -2,12 +2,12 @@
 
 import itertools
 import re
-import subprocess
 
 import numpy as np
 import pytest
 
 import tenweld
+from commands import cli
 
 RANDOM = np.random.default_rng(0)
 
@@ -25,8 +25,7 @@ def build(device, tmp_path):
     def compile_text(text, kernel):
         source, scheduled = tmp_path / "graph.mlir", tmp_path / "kernels.mlir"
         source.write_text(text)
-        command = ["tenweld", "compile", source, *device.options, "--emit", "kernels"]
-        subprocess.run([*command, "-o", scheduled], check=True)
+        cli("compile", source, *device.options, "--emit=kernels", "-o", scheduled)
         assert scheduled.read_text().count("tw.launch") == 1
         assert re.search(rf"#tw\.\w*{kernel}<", scheduled.read_text())
         # AVX-512's schedules run on any machine: LLVM splits vectors that are too wide.

@@ -3,11 +3,12 @@
 import math
 import os
 import re
-import subprocess
 
 import mpmath
 import numpy as np
 import pytest
+
+from commands import emit
 
 MAX_ULP = 4
 SAMPLES = 100_003  # Odd, so that every vector width leaves a tail.
@@ -60,11 +61,6 @@ def write_graph(folder, function, name):
 
 def run(path, device, **inputs):
     return device.compile(path).run(inputs)["result"]
-
-
-def emit(path, form):
-    command = ["tenweld", "compile", path, "--emit", form, "--arch", "x86-64-v2", "-o", "-"]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 
 def special_values(dtype):
@@ -228,7 +224,7 @@ def test_the_exponential_of_attention(tmp_path, name, device):
           %6 = tw.matmul %5, %v : {scores}, {square} -> {scores}
           tw.output ["result"] %6 : {scores}
         }}""")
-    assert "attention<" in emit(path, "kernels")
+    assert "attention<" in emit(path, "kernels", "--arch=x86-64-v2")
 
     # Beside a score of 0, these weights vanish in the sum, so nothing else rounds them.
     dtype = DTYPES[name]
@@ -244,6 +240,6 @@ def test_the_exponential_of_attention(tmp_path, name, device):
 @every_type
 @pytest.mark.parametrize("function", [*UNARY, "pow", "rem"])
 def test_nothing_is_called(tmp_path, function, name):
-    assembly = emit(write_graph(tmp_path, function, name), "asm")
+    assembly = emit(write_graph(tmp_path, function, name), "asm", "--arch=x86-64-v2")
     assert re.search(r"^\s+mulp[sd]\s", assembly, re.MULTILINE)
     assert not re.search(r"^\s+call|@PLT", assembly, re.MULTILINE)

@@ -9,6 +9,7 @@ from test_halves import STEP, TYPES
 from test_kernels import attention, expected_attention, normal
 
 import tenweld
+from commands import cli
 
 every_type = pytest.mark.parametrize("precision", TYPES)
 
@@ -60,9 +61,11 @@ def test_mask_of_the_lowest_float_stays_finite(device, precision, stores_scores,
 @every_type
 def test_check_allows_for_it(precision, tmp_path):
     (tmp_path / "model.onnx").write_bytes(two_layers(normal(40, 30), normal(30, 20)))
-    command = ["tenweld", "check", tmp_path / "model.onnx", f"--precision={precision}"]
-    assert "agrees" in subprocess.check_output(command, text=True)
-    strict = subprocess.run([*command, "--rtol=1e-5"], capture_output=True, text=True, check=False)
+    command = ["check", tmp_path / "model.onnx", f"--precision={precision}"]
+    assert "agrees" in cli(*command)
+    strict = subprocess.run(
+        ["tenweld", *command, "--rtol=1e-5"], capture_output=True, text=True, check=False
+    )
     assert "DIFFERS" in strict.stdout
 
 

@@ -1,15 +1,10 @@
 """Compiled results of random graphs against the interpreter's."""
 
-import subprocess
-
 import fuzz
 import pytest
 from random_graph import RandomGraph
 
-
-def tenweld(*arguments):
-    result = subprocess.run(["tenweld", *arguments], capture_output=True, text=True, check=False)
-    assert result.returncode == 0, result.stdout + result.stderr
+from commands import cli
 
 
 @pytest.mark.opencl_sample(8)
@@ -43,8 +38,8 @@ def test_random_graph_of_halves(seed, device, tmp_path):
     path, kernels = tmp_path / "graph.mlir", tmp_path / "kernels.mlir"
     path.write_text(graph.text())
     options = ["--arch=x86-64-v2"] if device.is_cpu and seed % 3 == 1 else device.options
-    tenweld("compile", path, *options, "--emit=kernels", "-o", kernels)
+    cli("compile", path, *options, "--emit=kernels", "-o", kernels)
     options += [f"--size={name}={size}" for name, size in graph.sizes.items()]
     # The graph rounds after each op. Its kernels round where the compiled code does.
-    tenweld("check", path, *options, f"--atol={32 * step}")
-    tenweld("check", kernels, *options, f"--atol={2 * step}", f"--rtol={2 * step}")
+    cli("check", path, *options, f"--atol={32 * step}")
+    cli("check", kernels, *options, f"--atol={2 * step}", f"--rtol={2 * step}")

@@ -1,10 +1,9 @@
 """Graphs that are too long for a file test, or that must be run to be judged."""
 
-import subprocess
-
 import numpy as np
 
 import tenweld
+from commands import cli, emit
 
 
 def write_graph(tmp_path, signature, lines):
@@ -41,9 +40,8 @@ def test_softmax_keeps_its_axis_through_a_reshape_of_sizes_that_are_sums(tmp_pat
         f'tw.output ["y"] %8 : f32[1, {q}]',
     ]
     path = write_graph(tmp_path, "%x: f32[2, n, 4], %first: f32[2, 1, 4]", lines)
-    subprocess.run(["tenweld", "check", path], check=True)
-    command = ["tenweld", "compile", path, "--emit", "kernels", "-o", "-"]
-    assert "#tw.attention" in subprocess.check_output(command, text=True)
+    cli("check", path)
+    assert "#tw.attention" in emit(path, "kernels")
 
 
 def test_kernels_with_equal_divisions_read_back(tmp_path):
@@ -55,7 +53,5 @@ def test_kernels_with_equal_divisions_read_back(tmp_path):
         'tw.output ["y"] %3 : i32[1, n]',
     ]
     path = write_graph(tmp_path, "%a: i32[n], %b: i32[n]", lines)
-    subprocess.run(
-        ["tenweld", "compile", path, "--emit=kernels", "-o", tmp_path / "k.mlir"], check=True
-    )
+    cli("compile", path, "--emit=kernels", "-o", tmp_path / "k.mlir")
     assert tenweld.compile(tmp_path / "k.mlir").run({"a": [9], "b": [2]})["y"].tolist() == [[8]]

@@ -1,11 +1,11 @@
 """OpenCL devices that are missing or small, as PoCL plays them when its variables say so."""
 
 import os
-import subprocess
 from pathlib import Path
 
 import pytest
 
+from commands import cli
 from installed import require
 
 POCL = Path("/etc/OpenCL/vendors/pocl.icd")
@@ -20,11 +20,7 @@ def command(tmp_path):
 
     def run(*arguments, status=0, **variables):
         environment = {**os.environ, "OCL_ICD_VENDORS": str(tmp_path / "vendors"), **variables}
-        result = subprocess.run(
-            ["tenweld", *arguments], env=environment, capture_output=True, text=True
-        )
-        assert result.returncode == status, result.stderr
-        return result.stderr if status else result.stdout
+        return cli(*arguments, status=status, env=environment)
 
     return run
 

@@ -13,6 +13,7 @@ from gpu_graphs import DTYPES, every_function, every_walk
 
 from codegen.random_graph import RandomGraph
 from codegen.test_kernels import attention, layer_norm
+from commands import cli
 from installed import require
 
 ENCODER = Path(__file__).resolve().parents[3] / "examples" / "encoder.onnx"
@@ -62,7 +63,7 @@ def emit(tmp_path):
             (tmp_path / "graph.mlir").write_text(model)
             model = tmp_path / "graph.mlir"
         image = tmp_path / f"image.{language}"
-        subprocess.run(["tenweld", "compile", model, "--emit", language, "-o", image], check=True)
+        cli("compile", model, "--emit", language, "-o", image)
         return image
 
     return to_file

@@ -1,12 +1,12 @@
 """The norms, padding and the losses, with symbolic shapes, old opsets and edge values."""
 
-import subprocess
-
 import numpy as np
 import onnx
 import pytest
 from layer_cases import check_specified, launches, run_node
 from onnx_cases import case, check_node, check_runs, floats, node_model, parse, values
+
+from commands import emit
 
 X = values(2, 6, 3, 5)
 C = values(6)
@@ -103,8 +103,7 @@ def test_a_group_is_one_row_though_each_channel_has_a_scale(tmp_path):
         case("GroupNormalization", X, C, C, num_groups=2, opset=21).values[0], "symbolic"
     )
     onnx.save(model, tmp_path / "m.onnx")
-    command = ["tenweld", "compile", tmp_path / "m.onnx", "--emit", "kernels", "-o", "-"]
-    assert "#tw.rows<" in subprocess.check_output(command, text=True)
+    assert "#tw.rows<" in emit(tmp_path / "m.onnx", "kernels")
 
 
 SMALL = values(2, 3, 4)

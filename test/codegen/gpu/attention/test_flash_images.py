@@ -9,6 +9,7 @@ import onnx
 import pytest
 from flash_cases import Case
 
+from commands import emit
 from installed import require
 
 TINY_BERT = Path(__file__).parents[3] / "models" / "Inputs" / "tiny-bert.onnx"
@@ -17,15 +18,13 @@ TMA, ASYNC_COPY = "cp.async.bulk.tensor", "cp.async.cg.shared.global"
 
 @pytest.fixture
 def kernels(tmp_path):
-    def emit(model, arch, precision=None, **dims):
+    def kernels_of(model, arch, precision=None, **dims):
         """Each kernel of attention, once ptxas has accepted it."""
         if isinstance(model, Case):
             onnx.save(model.model(), tmp_path / "model.onnx")
             model, precision = tmp_path / "model.onnx", model.precision
-        command = ["tenweld", "compile", model, "--emit=ptx", f"--arch={arch}", "-o", "-"]
-        command += [f"--precision={precision or 'f32'}"]
-        command += [f"--dim={name}={size}" for name, size in dims.items()]
-        ptx = subprocess.check_output(command, text=True)
+        options = [f"--dim={name}={size}" for name, size in dims.items()]
+        ptx = emit(model, "ptx", f"--arch={arch}", f"--precision={precision or 'f32'}", *options)
         found = dict(re.findall(r"\.entry (k\d+_attention\w*)\((.*?)\n}", ptx, re.DOTALL))
 
         require(shutil.which("ptxas"), "ptxas")
@@ -38,7 +37,7 @@ def kernels(tmp_path):
         assert not re.search("serialized|Performance Loss|warning|ignored|injected", report), report
         return list(found.values())
 
-    return emit
+    return kernels_of
 
 
 def products(kernel):

@@ -3,12 +3,13 @@
 import dataclasses
 import math
 import re
-import subprocess
 from collections.abc import Callable
 
 import ml_dtypes
 import numpy as np
 import onnx
+
+from commands import emit
 
 # The types of a model and its `--precision`.
 TYPES = {
@@ -63,11 +64,6 @@ class Case:
         return folder / "case.onnx"
 
 
-def emit(path, stage, *options):
-    command = ["tenweld", "compile", path, "--device=cuda", f"--emit={stage}", "-o", "-", *options]
-    return subprocess.check_output(command, text=True)
-
-
 def wgmma(block_m, block_n, warpgroups=1, stages=3, splits=1):
     return (
         f"#tw.gpu_wgmma<block_m = {block_m}, block_n = {block_n}, warpgroups = {warpgroups}, "
@@ -106,7 +102,7 @@ def rescheduled(path, kind, schedule):
         constant = "true" if "constant_rhs = true" in old else "false"
         return new.replace("CONSTANT", constant).replace("TF32", str(kind == "tf32").lower())
 
-    text = emit(path, "kernels", "--arch=sm_90a", f"--precision={TYPES[kind][2]}")
+    text = emit(path, "kernels", "--device=cuda", "--arch=sm_90a", f"--precision={TYPES[kind][2]}")
     text, count = re.subn(r"#tw\.(?=.*gpu_(wg)?mma).*>", replace, text)
     assert count > 0
     path.with_suffix(".mlir").write_text(text)

@@ -8,8 +8,9 @@ import shutil
 import subprocess
 
 import pytest
-from mma_cases import CASES, SCHEDULES, TYPES, emit, rescheduled
+from mma_cases import CASES, SCHEDULES, TYPES, rescheduled
 
+from commands import emit
 from installed import require
 
 TMA = "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
