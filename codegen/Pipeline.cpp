@@ -71,8 +71,7 @@ std::string commandsFor(StringRef path, const Target &target, Optimizations enab
     arch = "opencl";
     flags = "--device opencl";
   }
-  constexpr std::array precisions{"f32", "tf32", "bf16", "f16"};
-  const char *precision = precisions[static_cast<size_t>(target.precision)];
+  StringRef precision = nameOf(target.precision);
   std::string options = fmt::format("arch={} precision={}", arch, precision);
   if (std::string disabled = enabled.listDisabled(); !disabled.empty()) {
     options += " disable=" + disabled;

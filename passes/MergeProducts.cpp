@@ -47,7 +47,7 @@ struct Candidate {
   }
 
   static Value operandOf(LaunchOp launch, LoadOp load) {
-    return launch.getInputs()[cast<mlir::BlockArgument>(load.getBuffer()).getArgNumber()];
+    return launch.getInputs()[positionOf(load.getBuffer())];
   }
 
   Reindexing into(const IndexSpace &space, const Expr &row, const Expr &column,

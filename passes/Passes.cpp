@@ -30,10 +30,10 @@ void addSimplifyPasses(mlir::OpPassManager &passes, Optimizations enabled) {
 void addKernelPasses(mlir::OpPassManager &passes, const Target &target, Optimizations enabled,
                      bool takesNotes) {
   passes.addPass(createFuse({enabled.has(Fuse), enabled.has(FuseAttention), takesNotes}));
-  bool hasTensorCores = target.gpu && target.gpu->language == GpuTarget::Ptx;
+  bool hasTensorCores = target.gpu && target.gpu->hasTensorCores();
   passes.addPass(createWidenHalves({hasTensorCores}));
   if (target.precision == Precision::F16 || target.precision == Precision::Bf16)
-    passes.addPass(createNarrowPrecision({target.precision == Precision::F16 ? "f16" : "bf16"}));
+    passes.addPass(createNarrowPrecision({nameOf(target.precision).str()}));
   if (hasTensorCores && target.precision == Precision::Tf32 && enabled.has(TransposeWeights))
     passes.addPass(createTransposeWeights());
   if (enabled.has(MergeProducts))

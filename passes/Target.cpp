@@ -51,6 +51,9 @@ llvm::SmallVector<llvm::StringRef> namesOf(const auto &table) {
       llvm::map_range(table, [](const auto &row) { return row.name; }));
 }
 
+/// In the order of `Precision`.
+constexpr std::array<llvm::StringRef, 4> precisions{"f32", "tf32", "bf16", "f16"};
+
 Target targetFor(const Level &level) {
   return {level.name.str(), level.vectorBytes, level.vectorRegisters, level.l1Bytes, level.l2Bytes};
 }
@@ -58,13 +61,14 @@ Target targetFor(const Level &level) {
 } // namespace
 
 llvm::Expected<Precision> precisionNamed(llvm::StringRef name) {
-  constexpr std::array<llvm::StringRef, 4> names{"f32", "tf32", "bf16", "f16"};
-  const auto *found = name.empty() ? names.begin() : llvm::find(names, name);
-  if (found == names.end())
+  const auto *found = name.empty() ? precisions.begin() : llvm::find(precisions, name);
+  if (found == precisions.end())
     return makeError(ErrorKind::Usage, "unknown precision \"{}\"; choose {}", name,
-                     listChoices(name, names));
-  return static_cast<Precision>(found - names.begin());
+                     listChoices(name, precisions));
+  return static_cast<Precision>(found - precisions.begin());
 }
+
+llvm::StringRef nameOf(Precision precision) { return precisions[static_cast<size_t>(precision)]; }
 
 // The feature bits decide, not the processor's name: a virtual machine may mask some of them.
 llvm::Error Target::checkRunsHere() const {
