@@ -1,6 +1,7 @@
 // The rules for scatters and scans. A sort gives coordinates, so the gather behind it does its
 // part.
 
+#include "ir/gradient/Doubling.h"
 #include "ir/gradient/Sweep.h"
 
 namespace tw::gradient {
@@ -82,17 +83,15 @@ static Shares throughExtreme(Sweep &sweep, ScatterOp op, const Paths &paths, con
   return {select(isKept, share, 0), select(isTaken, paths.gather(share), 0)};
 }
 
-/// An update gets the product of the other factors. Zeros are counted, and left out of the product.
+/// Each factor gets the product of the others.
 static Shares throughProduct(Sweep &sweep, ScatterOp op, const Paths &paths, const Formula &g) {
-  Formula data = sweep.of(op.getData());
   Formula updates = sweep.of(op.getUpdates());
-  Formula isZero = updates == 0;
-  Formula factors = select(isZero, 1, updates);
-  Formula zeros = paths.scatter(Fn::Add, sweep.zeros(op.getType().withDtype(DType::I32)),
-                                isZero.to(DType::I32));
-  Formula others = paths.gather(g * paths.scatter(Fn::Mul, data, factors)) / factors;
-  return {paths.scatter(Fn::Mul, g, updates),
-          select(paths.gather(zeros) == isZero.to(DType::I32), others, 0)};
+  Formula share = paths.gather(g * op.getData());
+  if (paths.mayCollide()) {
+    Formula targets = paths.gather(elementNumbers(sweep.graph, shapeOf(op)));
+    share = share * productsOfOthersByKey(sweep.graph, updates, targets);
+  }
+  return {paths.scatter(Fn::Mul, g, updates), share};
 }
 
 Error pullBack(Sweep &sweep, ScatterOp op, const Formula &g) {
@@ -125,15 +124,12 @@ static Formula sumsFromEnd(ScanOp op, const Formula &g) {
   return reversed(scanned(reversed(g, axis), Fn::Add, op, op.getExclusive()), axis);
 }
 
-/// An element is divided out of the products, unless it is zero. The first zero gets the products
-/// without it, and any later one nothing.
+/// An element gets the factors before it, times those between it and each result.
 static Formula throughRunningProduct(Sweep &sweep, ScanOp op, const Formula &g) {
   Formula x = sweep.of(op.getInput());
-  Formula isZero = x == 0;
-  Formula isFirst = isZero & (scanned(isZero.to(DType::I64), Fn::Add, op, true) == 0);
-  Formula without = scanned(select(isFirst, 1, x), Fn::Mul, op, op.getExclusive());
-  return select(isFirst, sumsFromEnd(op, g * without),
-                sumsFromEnd(op, g * op.getResult()) / select(isZero, 1, x));
+  auto axis = static_cast<int64_t>(op.getAxis());
+  return scanned(x, Fn::Mul, op, /*isExclusive=*/true) *
+         sumsOfLaterProducts(sweep.graph, g, x, axis, op.getExclusive());
 }
 
 /// Each result came from the last element before it that set or equalled the record.

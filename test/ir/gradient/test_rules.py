@@ -226,6 +226,51 @@ def test_products_with_zeros():
     assert slope(scattered, [0, 5, 0, 0]) == [10, 0, 0, 0]
 
 
+def multiplied_at(*positions):
+    return lambda x: tw.put_along_axis(x[:2] + 2, np.array(positions), x, 0, combine="multiply")
+
+
+@pytest.mark.opencl_sample(0)
+@pytest.mark.parametrize(
+    ("function", "size"),
+    [
+        (tw.cumprod, 6),
+        (tw.cumprod, "n"),
+        (lambda x: x.prod(), "n"),
+        (multiplied_at(1, 0, -1, 0, 1, 0), 6),
+        (lambda x: tw.put_along_axis(x[:2], (x > 0.5).astype(int), x, 0, combine="multiply"), "n"),
+    ],
+)
+def test_second_derivatives_of_products_with_zeros(device, function, size):
+    check(device, build(function, [size]), given={"x0": np.array([0.7, 0, -0.9, 0, 0.8, 0.3])})
+
+
+def test_third_derivatives_of_products_with_zeros():
+    def mixed(function):
+        for position in (0, 1):
+            function = (lambda f, at: lambda x: tw.grad(f)(x)[at])(function, position)
+        return tw.grad(function)(np.zeros(3)).tolist()
+
+    assert mixed(lambda x: x.cumprod().sum()) == [0, 0, 1]
+    # (x1 + 2) x0 x1 x2
+    assert mixed(lambda x: multiplied_at(1, 1, 1)(x)[1]) == [0, 0, 2]
+
+
+@pytest.mark.parametrize("length", [0, 1, 2, 16, 17, 300, 5000])
+def test_a_running_product_of_any_length(length):
+    graph = tw.Graph()
+    x = graph.input("x", np.float64, ["n"])
+    graph.output("slopes", tw.gradients(x.cumprod().sum(), {"x": x})["x"])
+    # Each result from i on has the slope 1 in element i.
+    slopes = tw.compile(graph).run({"x": np.ones(length)})["slopes"]
+    assert slopes.tolist() == list(range(length, 0, -1))
+
+
+def test_a_running_product_that_underflows():
+    x = np.array([1e-30, 1e-30], np.float32)
+    np.testing.assert_array_equal(tw.grad(lambda x: x.cumprod()[1])(x), x)
+
+
 def test_ties():
     assert slope(tw.relu, [-1, 0, 1]) == [0, 0, 1]
     assert slope(abs, [-1, 0, 1]) == [-1, 0, 1]

@@ -1,0 +1,18 @@
+// Products along an axis that no `tw.scan` gives. They divide by nothing and test no factor for
+// zero, so their derivatives of every order hold at zeros too.
+
+#pragma once
+
+#include "ir/builder/Formula.h"
+
+namespace tw::gradient {
+
+/// Element i is the sum, over all j from i on, of `terms[j]` times the `factors` after i up to j.
+/// With `isExclusive`, j starts after i, and its own factor is left out.
+Formula sumsOfLaterProducts(GraphBuilder &graph, const Formula &terms, const Formula &factors,
+                            int64_t axis, bool isExclusive);
+
+/// For each of the `factors`, the product of all others that have its key.
+Formula productsOfOthersByKey(GraphBuilder &graph, const Formula &factors, const Formula &keys);
+
+} // namespace tw::gradient
