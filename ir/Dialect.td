@@ -22,6 +22,8 @@ def Tw_Tensor : TypeDef<Tw_Dialect, "Tensor"> {
   let description = [{
     A dense row-major tensor, written `f32[batch, seq, 384]`. Each dimension is an integer
     expression over the named dimensions of the graph's inputs. A scalar is written `f32`.
+
+    The element types are `f16`, `bf16`, `f32`, `f64`, `i8` to `i64`, `u8` to `u64`, and `bool`.
   }];
   let parameters = (ins "DType":$dtype, TypeParameter<"Shape", "">:$dims);
   let genAccessors = 0;
@@ -49,7 +51,8 @@ def Tw_Buffer : TypeDef<Tw_Dialect, "Buffer"> {
   let mnemonic = "buffer";
   let summary = "buffer";
   let description = [{
-    The elements of a tensor as a kernel sees them: flat, and addressed by offset.
+    The elements of a tensor as a kernel sees them: flat, and addressed by offset. A kernel's
+    signature gives only the element type, as in `%in0: f32`.
   }];
   let parameters = (ins "DType":$dtype);
   let hasCustomAssemblyFormat = 1;
@@ -62,6 +65,14 @@ def Tw_Buffer : TypeDef<Tw_Dialect, "Buffer"> {
 def Tw_ExprAttr : AttrDef<Tw_Dialect, "Expr"> {
   let mnemonic = "expr";
   let summary = "integer expression";
+  let description = [{
+    Sizes, guards and offsets are expressions such as `384 * d0 + d1`. They are made of integers,
+    named dimensions, the indices `d0` to `d63`, `+`, `-`, `*`, `floordiv`, `mod`, `min(a, b)` and
+    `max(a, b)`. A name that is not a plain word stands in quotes: `"past + 1"` is one dimension.
+
+    Names and indices are never negative. `floordiv` rounds down; `x floordiv 0` is 0 and `x mod 0`
+    is `x`. Expressions are kept in a canonical form, so `(n + 1) * 2` and `2 * n + 2` are equal.
+  }];
   let parameters = (ins TypeParameter<"Expr", "">:$value);
   let hasCustomAssemblyFormat = 1;
   let returnType = "::tw::Expr";
@@ -72,6 +83,9 @@ def Tw_ExprAttr : AttrDef<Tw_Dialect, "Expr"> {
 def Tw_ExprsAttr : AttrDef<Tw_Dialect, "Exprs"> {
   let mnemonic = "exprs";
   let summary = "list of integer expressions";
+  let description = [{
+    Written in brackets: `[batch, 2 * seq]`.
+  }];
   let parameters = (ins TypeParameter<"Shape", "">:$values);
   let genAccessors = 0;
   let hasCustomAssemblyFormat = 1;
@@ -84,6 +98,9 @@ def Tw_ExprsAttr : AttrDef<Tw_Dialect, "Exprs"> {
 def Tw_BlobAttr : AttrDef<Tw_Dialect, "Blob"> {
   let mnemonic = "blob";
   let summary = "bytes held outside the IR";
+  let description = [{
+    The elements of a `tw.weight`: a range of a mapped file, or memory that the compiler owns.
+  }];
   let parameters = (ins TypeParameter<"BlobRef", "">:$value);
   let hasCustomAssemblyFormat = 1;
   let returnType = "::tw::BlobRef";

@@ -10,6 +10,15 @@ def Tw_Condition : Type<And<[Tw_Scalar.predicate,
     "bool scalar", "::tw::TensorType">,
   BuildableType<"::tw::TensorType::get($_builder.getContext(), ::tw::DType::Bool, {})">;
 
+def Tw_FunctionGroup : OpDocGroup {
+  let summary = "Functions of scalars";
+  let description = [{
+    A function with branches and loops, which fuses as one map does.
+  }];
+}
+
+let opDocGroup = Tw_FunctionGroup in {
+
 def Tw_ApplyOp : Tw_Op<"apply", [Pure, IsolatedFromAbove]> {
   let summary = "a function of scalars, written out, applied at each position";
   let description = [{
@@ -18,10 +27,12 @@ def Tw_ApplyOp : Tw_Op<"apply", [Pure, IsolatedFromAbove]> {
     `tw.constant` and `tw.map` on scalars, `tw.if` and `tw.repeat`.
 
     ```mlir
-    %1 = tw.apply (%a = %0: f32[seq, 4]) -> f32[seq, 4] {
+    %x = tw.constant f32[3] = [1.0, 2.0, 3.0]
+    %0 = tw.apply (%a = %x: f32[3]) -> f32[3] {
       %square = tw.map mul %a, %a : f32
       tw.yield %square : f32
     }
+    // %0: f32[3] = [1, 4, 9]
     ```
   }];
   let arguments = (ins Variadic<Tw_Tensor>:$inputs);
@@ -43,15 +54,23 @@ class Tw_ControlOp<string mnemonic>
 def Tw_IfOp : Tw_ControlOp<"if"> {
   let summary = "what one of two bodies yields";
   let description = [{
-    The other does not run, so it cannot fail or loop.
+    The other body does not run, so it cannot fail or loop.
 
     ```mlir
-    %1 = tw.if %isZero -> i32 {
-      tw.yield %a : i32
-    } else {
-      %0 = tw.map div %a, %b : i32
-      tw.yield %0 : i32
+    %x = tw.constant i32[2] = [0, 4]
+    %0 = tw.apply (%a = %x: i32[2]) -> i32[2] {
+      %zero = tw.constant i32 = 0
+      %isZero = tw.map eq %a, %zero : i32, i32 -> bool
+      %1 = tw.if %isZero -> i32 {
+        tw.yield %zero : i32
+      } else {
+        %hundred = tw.constant i32 = 100
+        %2 = tw.map div %hundred, %a : i32
+        tw.yield %2 : i32
+      }
+      tw.yield %1 : i32
     }
+    // %0: i32[2] = [0, 25]
     ```
   }];
   let arguments = (ins Tw_Condition:$condition);
@@ -68,13 +87,19 @@ def Tw_RepeatOp : Tw_ControlOp<"repeat"> {
     Its results are the values that the last, unfinished step began with.
 
     ```mlir
-    // The first power of two that is not below %n.
-    %0 = tw.repeat carry(%power = %one: i32) {
-      %isSmall = tw.map lt %power, %n : i32, i32 -> bool
-      tw.while %isSmall
-      %next = tw.map add %power, %power : i32
-      tw.yield %next : i32
+    %x = tw.constant i32[3] = [1, 5, 16]
+    // The first power of two that is not below each element.
+    %0 = tw.apply (%n = %x: i32[3]) -> i32[3] {
+      %one = tw.constant i32 = 1
+      %1 = tw.repeat carry(%power = %one: i32) {
+        %isSmall = tw.map lt %power, %n : i32, i32 -> bool
+        tw.while %isSmall
+        %next = tw.map add %power, %power : i32
+        tw.yield %next : i32
+      }
+      tw.yield %1 : i32
     }
+    // %0: i32[3] = [1, 8, 16]
     ```
   }];
   let arguments = (ins Variadic<Tw_Scalar>:$initial);
@@ -87,8 +112,13 @@ def Tw_RepeatOp : Tw_ControlOp<"repeat"> {
 
 def Tw_WhileOp : Tw_Op<"while", [HasParent<"RepeatOp">]> {
   let summary = "leaves a `tw.repeat` unless its condition holds";
+  let description = [{
+    The ops before it compute the condition, and those after it run only if that holds.
+  }];
   let arguments = (ins Tw_Condition:$condition);
   let assemblyFormat = "$condition attr-dict";
 }
+
+} // Tw_FunctionGroup
 
 #endif // TW_FUNCTION_OPS

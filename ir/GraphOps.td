@@ -6,6 +6,15 @@
 include "ir/Dialect.td"
 include "ir/Interfaces.td"
 
+def Tw_GraphGroup : OpDocGroup {
+  let summary = "The graph";
+  let description = [{
+    These give a model its inputs, its outputs and the sizes that it accepts.
+  }];
+}
+
+let opDocGroup = Tw_GraphGroup in {
+
 def Tw_GraphOp : Tw_Op<"graph", [IsolatedFromAbove, HasParent<"::mlir::ModuleOp">,
     DeclareOpInterfaceMethods<OpAsmOpInterface, ["getAsmBlockArgumentNames"]>]> {
   let summary = "a model: named inputs, a list of ops, and named outputs";
@@ -14,8 +23,8 @@ def Tw_GraphOp : Tw_Op<"graph", [IsolatedFromAbove, HasParent<"::mlir::ModuleOp"
     dimension of some input, and each call gives it a size.
 
     ```mlir
-    tw.graph("x" %x: f32[batch, 4]) {
-      %0 = tw.map exp %x : f32[batch, 4]
+    tw.graph("input.1" %x: f32[batch, 4], %bias: f32[4]) {
+      %0 = tw.map add %x, %bias : f32[batch, 4], f32[4] -> f32[batch, 4]
       tw.output ["y"] %0 : f32[batch, 4]
     }
     ```
@@ -37,6 +46,16 @@ def Tw_GraphOp : Tw_Op<"graph", [IsolatedFromAbove, HasParent<"::mlir::ModuleOp"
 
 def Tw_OutputOp : Tw_Op<"output", [Terminator, HasParent<"GraphOp">]> {
   let summary = "the graph's outputs and their names";
+  let description = [{
+    It ends a graph. Any value may be an output, an input or a constant too.
+
+    ```mlir
+    tw.graph(%x: f32[n]) {
+      %0 = tw.map neg %x : f32[n]
+      tw.output ["same", "negated"] %x, %0 : f32[n], f32[n]
+    }
+    ```
+  }];
   let arguments = (ins StrArrayAttr:$names, Variadic<Tw_Tensor>:$values);
   let assemblyFormat = "$names $values attr-dict `:` custom<Tensors>(type($values))";
   let hasVerifier = 1;
@@ -45,8 +64,14 @@ def Tw_OutputOp : Tw_Op<"output", [Terminator, HasParent<"GraphOp">]> {
 def Tw_GuardOp : Tw_Op<"guard", [HasParent<"GraphOp">]> {
   let summary = "an assumption about dimensions, checked before each call";
   let description = [{
+    The relation is `eq` or `le`. When a call breaks a guard, the JIT imports an ONNX model again
+    for that call's sizes. Any other model reports the guard as an error.
+
     ```mlir
-    tw.guard seq le 512
+    tw.graph(%x: f32[seq]) {
+      tw.guard seq le 512
+      tw.output ["y"] %x : f32[seq]
+    }
     ```
   }];
   let arguments = (ins Tw_ExprAttr:$lhs, Tw_Relation:$relation, Tw_ExprAttr:$rhs);
@@ -57,23 +82,32 @@ def Tw_GuardOp : Tw_Op<"guard", [HasParent<"GraphOp">]> {
   }];
 }
 
+} // Tw_GraphGroup
+
 class Tw_TensorOp<string mnemonic, list<Trait> traits = []> : Tw_Op<mnemonic, traits # [Pure]> {
   let results = (outs Tw_Tensor:$result);
   let hasVerifier = 1;
 }
 
-//===------------------------------------------------------------------------------------------===//
-// Sources
-//===------------------------------------------------------------------------------------------===//
+def Tw_SourceGroup : OpDocGroup {
+  let summary = "Sources";
+  let description = [{
+    Tensors that have no operands.
+  }];
+}
+
+let opDocGroup = Tw_SourceGroup in {
 
 def Tw_ConstantOp : Tw_TensorOp<"constant"> {
   let summary = "a small tensor, or one value in any shape";
   let description = [{
-    `bytes` holds all elements in row-major order, or a single one that fills the tensor.
+    The list has all elements in row-major order. A single value fills the tensor.
 
     ```mlir
     %0 = tw.constant f32[2, 2] = [1.0, 2.0, 3.0, 4.0]
-    %1 = tw.constant i64[batch, seq] = 1
+    %1 = tw.constant i64[3] = 7
+    // %0: f32[2, 2] = [[1, 2], [3, 4]]
+    // %1: i64[3] = [7, 7, 7]
     ```
   }];
   let arguments = (ins StrAttr:$bytes);
@@ -86,12 +120,12 @@ def Tw_ConstantOp : Tw_TensorOp<"constant"> {
 def Tw_WeightOp : Tw_TensorOp<"weight"> {
   let summary = "a constant tensor whose elements stay outside the IR";
   let description = [{
-    Little-endian elements at an offset in a file. A relative path starts from the IR file's folder.
-    A weight that has no file is written out in hexadecimal.
+    Little-endian elements at an offset in a file, as in `"model.onnx" at 1024`. A relative path
+    starts from the IR file's folder. A weight that has no file is written out in hexadecimal.
 
     ```mlir
-    %0 = tw.weight f32[384, 1536] = "model.onnx" at 1024
-    %1 = tw.weight u8[4] = "01020304"
+    %0 = tw.weight u16[2] = "01000001"
+    // %0: u16[2] = [1, 256]
     ```
   }];
   let arguments = (ins Tw_BlobAttr:$blob);
@@ -101,29 +135,43 @@ def Tw_WeightOp : Tw_TensorOp<"weight"> {
 def Tw_IotaOp : Tw_TensorOp<"iota"> {
   let summary = "i64 elements computed from their position and the graph's dimensions";
   let description = [{
-    In a graph `d<n>` is the position along axis n; in a kernel it is the kernel's index.
+    In a graph `d<n>` is the position along axis n; in a kernel it is the kernel's index. The
+    expression may use named dimensions too, so `tw.iota seq : i64` is a length as a value.
 
     ```mlir
-    %0 = tw.iota 2 * d0 + 1 : i64[3]  // [1, 3, 5]
-    %1 = tw.iota seq : i64
+    %0 = tw.iota 10 * d0 + d1 : i64[2, 3]
+    // %0: i64[2, 3] = [[0, 1, 2], [10, 11, 12]]
     ```
   }];
   let arguments = (ins Tw_ExprAttr:$value);
   let assemblyFormat = "custom<Expr>($value) attr-dict `:` custom<Tensor>(type($result))";
 }
 
-//===------------------------------------------------------------------------------------------===//
-// Arithmetic
-//===------------------------------------------------------------------------------------------===//
+} // Tw_SourceGroup
+
+def Tw_ArithmeticGroup : OpDocGroup {
+  let summary = "Arithmetic";
+  let description = [{
+    Norms, softmax and activations have no ops of their own. They are spelled out with these.
+  }];
+}
+
+let opDocGroup = Tw_ArithmeticGroup in {
 
 def Tw_MapOp : Tw_TensorOp<"map"> {
   let summary = "a scalar function applied at each position";
   let description = [{
-    Operands broadcast as in NumPy, where a dimension stretches only if it is the constant 1.
+    Operands broadcast as in NumPy, where a dimension stretches only if it is the constant 1. Where
+    the operands and the result have one type, it is written once.
 
     ```mlir
-    %2 = tw.map add %0, %1 : f32[seq, 4], f32[4] -> f32[seq, 4]
+    %column = tw.constant i32[2, 1] = [10, 20]
+    %row = tw.constant i32[3] = [1, 2, 3]
+    %0 = tw.map add %column, %row : i32[2, 1], i32[3] -> i32[2, 3]
+    // %0: i32[2, 3] = [[11, 12, 13], [21, 22, 23]]
     ```
+
+    An integer division may say what its failure means, as in `{tw.cause = "a negative power"}`.
 
     | Functions | Types | Notes |
     |---|---|---|
@@ -158,7 +206,9 @@ def Tw_ReduceOp : Tw_TensorOp<"reduce"> {
     infinity for floats).
 
     ```mlir
-    %1 = tw.reduce add %0 over [1] : f32[seq, 4] -> f32[seq, 1]
+    %x = tw.constant i32[2, 3] = [1, 2, 3, 4, 5, 6]
+    %0 = tw.reduce add %x over [1] : i32[2, 3] -> i32[2, 1]
+    // %0: i32[2, 1] = [[6], [15]]
     ```
   }];
   let arguments = (ins Tw_Fn:$fn, Tw_Tensor:$input, DenseI64ArrayAttr:$axes);
@@ -172,7 +222,10 @@ def Tw_MatmulOp : Tw_TensorOp<"matmul"> {
   let summary = "`[..., M, K]` times `[..., K, N]`; the leading dimensions broadcast";
   let description = [{
     ```mlir
-    %2 = tw.matmul %0, %1 : f32[batch, seq, 4], f32[4, 8] -> f32[batch, seq, 8]
+    %a = tw.constant f32[2, 2] = [1.0, 2.0, 3.0, 4.0]
+    %b = tw.constant f32[2, 1] = [10.0, 1.0]
+    %0 = tw.matmul %a, %b : f32[2, 2], f32[2, 1] -> f32[2, 1]
+    // %0: f32[2, 1] = [[12], [34]]
     ```
   }];
   let arguments = (ins Tw_Tensor:$lhs, Tw_Tensor:$rhs);
@@ -182,9 +235,7 @@ def Tw_MatmulOp : Tw_TensorOp<"matmul"> {
   }];
 }
 
-//===------------------------------------------------------------------------------------------===//
-// Views
-//===------------------------------------------------------------------------------------------===//
+} // Tw_ArithmeticGroup
 
 class Tw_ViewOp<string mnemonic, string attributes = "">
     : Tw_TensorOp<mnemonic, [DeclareOpInterfaceMethods<Tw_ViewInterface>]> {
@@ -192,13 +243,25 @@ class Tw_ViewOp<string mnemonic, string attributes = "">
       " attr-dict `:` custom<Tensor>(type($input)) `->` custom<Tensor>(type($result))";
 }
 
+def Tw_ViewGroup : OpDocGroup {
+  let summary = "Views";
+  let description = [{
+    Each element of a view is one element of its input. Fusion turns a view into the offset of a
+    load or a store, so it copies nothing unless it has to be stored.
+  }];
+}
+
+let opDocGroup = Tw_ViewGroup in {
+
 def Tw_ReshapeOp : Tw_ViewOp<"reshape"> {
   let summary = "the same elements in the same order, in another shape";
   let description = [{
-    Where neither the forms nor a guard show that the input has enough, fusion adds a guard.
+    If neither the shapes nor a guard prove that the input has enough elements, fusion adds a guard.
 
     ```mlir
-    %1 = tw.reshape %0 : f32[seq, 384] -> f32[seq, 12, 32]
+    %x = tw.constant i32[6] = [1, 2, 3, 4, 5, 6]
+    %0 = tw.reshape %x : i32[6] -> i32[3, 2]
+    // %0: i32[3, 2] = [[1, 2], [3, 4], [5, 6]]
     ```
   }];
   let arguments = (ins Tw_Tensor:$input);
@@ -208,7 +271,9 @@ def Tw_TransposeOp : Tw_ViewOp<"transpose", "$permutation"> {
   let summary = "axis n of the result is axis `permutation[n]` of the input";
   let description = [{
     ```mlir
-    %1 = tw.transpose %0 [1, 0, 2] : f32[seq, 12, 32] -> f32[12, seq, 32]
+    %x = tw.constant i32[2, 3] = [1, 2, 3, 4, 5, 6]
+    %0 = tw.transpose %x [1, 0] : i32[2, 3] -> i32[3, 2]
+    // %0: i32[3, 2] = [[1, 4], [2, 5], [3, 6]]
     ```
   }];
   let arguments = (ins Tw_Tensor:$input, DenseI64ArrayAttr:$permutation);
@@ -218,7 +283,9 @@ def Tw_BroadcastOp : Tw_ViewOp<"broadcast"> {
   let summary = "adds leading axes and stretches axes of size 1";
   let description = [{
     ```mlir
-    %1 = tw.broadcast %0 : f32[seq, 1] -> f32[batch, seq, 4]
+    %x = tw.constant i32[2, 1] = [1, 2]
+    %0 = tw.broadcast %x : i32[2, 1] -> i32[1, 2, 3]
+    // %0: i32[1, 2, 3] = [[[1, 1, 1], [2, 2, 2]]]
     ```
   }];
   let arguments = (ins Tw_Tensor:$input);
@@ -228,8 +295,12 @@ def Tw_DetachOp : Tw_TensorOp<"detach", [AllTypesMatch<["input", "result"]>,
                                          DeclareOpInterfaceMethods<Tw_ViewInterface>]> {
   let summary = "its input, as a value through which no gradient flows";
   let description = [{
+    Only `--tw-gradient` heeds it. `--tw-fold-views` drops it.
+
     ```mlir
-    %1 = tw.detach %0 : f32[seq, 4]
+    %x = tw.constant f32[2] = [1.0, 2.0]
+    %0 = tw.detach %x : f32[2]
+    // %0: f32[2] = [1, 2]
     ```
   }];
   let arguments = (ins Tw_Tensor:$input);
@@ -240,29 +311,43 @@ def Tw_DetachOp : Tw_TensorOp<"detach", [AllTypesMatch<["input", "result"]>,
 def Tw_SliceOp : Tw_ViewOp<"slice", "`from` custom<Exprs>($starts) `by` $steps"> {
   let summary = "position p of the result is `starts + p * steps` of the input";
   let description = [{
-    Where neither the forms nor a guard show that the slice lies inside the input, fusion adds a guard.
+    The result's type says how many elements it takes. If neither the shapes nor a guard prove that
+    they lie inside the input, fusion adds a guard.
 
     ```mlir
-    %1 = tw.slice %0 from [0, 3] by [1, -1] : f32[512, 4] -> f32[seq, 4]
+    %x = tw.constant i32[2, 3] = [1, 2, 3, 4, 5, 6]
+    %0 = tw.slice %x from [1, 2] by [1, -1] : i32[2, 3] -> i32[1, 2]
+    // %0: i32[1, 2] = [[6, 5]]
     ```
   }];
   let arguments = (ins Tw_Tensor:$input, Tw_ExprsAttr:$starts, DenseI64ArrayAttr:$steps);
 }
 
-//===------------------------------------------------------------------------------------------===//
-// Data movement
-//===------------------------------------------------------------------------------------------===//
+} // Tw_ViewGroup
+
+def Tw_MovementGroup : OpDocGroup {
+  let summary = "Joining and indexing";
+  let description = [{
+    These copy elements, from several tensors or from positions that data gives.
+  }];
+}
+
+let opDocGroup = Tw_MovementGroup in {
 
 def Tw_ConcatOp : Tw_TensorOp<"concat"> {
   let summary = "joins tensors along an axis";
   let description = [{
     ```mlir
-    %2 = tw.concat %0, %1 along 0 : f32[past, 4], f32[seq, 4] -> f32[past + seq, 4]
+    %a = tw.constant i32[1, 2] = [1, 2]
+    %b = tw.constant i32[1, 1] = 3
+    %0 = tw.concat %a, %b along 1 : i32[1, 2], i32[1, 1] -> i32[1, 3]
+    // %0: i32[1, 3] = [[1, 2, 3]]
     ```
   }];
   let arguments = (ins Variadic<Tw_Tensor>:$inputs, I64Attr:$axis);
   let assemblyFormat = [{
-    $inputs `along` $axis attr-dict `:` custom<Signature>(ref($inputs), type($inputs), type($result))
+    $inputs `along` $axis attr-dict `:`
+    custom<Signature>(ref($inputs), type($inputs), type($result))
   }];
 }
 
@@ -275,8 +360,11 @@ def Tw_GatherOp : Tw_TensorOp<"gather"> {
     end, and one out of range is an error.
 
     ```mlir
-    // result[s, c] = table[ids[s, 0], c]
-    %0 = tw.gather %table[%ids] axes [-1, 1] : f32[30522, 384], i64[seq, 1] -> f32[seq, 384]
+    %table = tw.constant i32[3, 2] = [1, 2, 3, 4, 5, 6]
+    %ids = tw.constant i64[2, 1] = [-1, 0]
+    // result[r, c] = table[ids[r, 0], c]
+    %0 = tw.gather %table[%ids] axes [-1, 1] : i32[3, 2], i64[2, 1] -> i32[2, 2]
+    // %0: i32[2, 2] = [[5, 6], [1, 2]]
     ```
   }];
   let arguments = (ins Tw_Tensor:$data, Variadic<Tw_Tensor>:$indices, DenseI64ArrayAttr:$axes);
@@ -289,5 +377,7 @@ def Tw_GatherOp : Tw_TensorOp<"gather"> {
     static constexpr int64_t indexed = -1;
   }];
 }
+
+} // Tw_MovementGroup
 
 #endif // TW_GRAPH_OPS

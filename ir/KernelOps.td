@@ -4,20 +4,29 @@
 #define TW_KERNEL_OPS
 
 include "ir/Dialect.td"
-include "ir/Dialect.td"
+
+def Tw_KernelGroup : OpDocGroup {
+  let summary = "Kernels and launches";
+  let description = [{
+    Fusion makes these. Equal kernels are merged, so one kernel may serve every layer of a model.
+  }];
+}
+
+let opDocGroup = Tw_KernelGroup in {
 
 def Tw_KernelOp : Tw_Op<"kernel", [IsolatedFromAbove, Symbol, NoTerminator, SingleBlock,
     HasParent<"::mlir::ModuleOp">,
     DeclareOpInterfaceMethods<OpAsmOpInterface, ["getAsmBlockArgumentNames"]>]> {
   let summary = "fused work, written as scalar formulas over loop indices";
   let description = [{
-    Index `d<n>` runs below `extents[n]`. The body has no loops: each value is a function of the
-    indices that its operands use, less those that it reduces over. Besides the ops of this file it
-    holds `tw.constant`, `tw.iota` and `tw.map` on scalars. What a kernel computes does not depend
-    on its schedule.
+    Index `d<n>` runs below the nth extent after `over`. The body has no loops: each value is a
+    function of the indices that its operands use, less those that it reduces over. Besides the ops
+    that only a kernel holds, it may have `tw.constant`, `tw.iota`, `tw.map` and `tw.apply` on
+    scalars. What a kernel computes does not depend on its schedule.
 
     ```mlir
-    tw.kernel @center(%in0: f32) -> (%out0: f32) over [rows, 64] {
+    tw.kernel @center(%in0: f32) -> (%out0: f32) over [rows, 64]
+        schedule #tw.loops<lanes = 8, task_size = 8192> {
       %0 = tw.load %in0[64 * d0 + d1] : f32
       %1 = tw.fold max %0 over [1] : f32
       %2 = tw.map sub %0, %1 : f32
@@ -54,7 +63,16 @@ def Tw_LaunchOp : Tw_Op<"launch", [Pure, AttrSizedOperandSegments,
     sees to it that nothing else needs that tensor, so the two share their memory.
 
     ```mlir
-    %1 = tw.launch @center(%0) : f32[rows, 64] -> f32[rows, 64]
+    tw.kernel @negate(%in0: f32) -> (%out0: f32) over [n] {
+      %0 = tw.load %in0[d0] : f32
+      %1 = tw.map neg %0 : f32
+      tw.store %1, %out0[d0] : f32
+    }
+    tw.graph(%x: f32[n]) arena [4 * n] {
+      %0 = tw.launch @negate(%x) slots [0] : f32[n] -> f32[n]
+      %1 = tw.launch @negate(%0) slots [-1] : f32[n] -> f32[n]
+      tw.output ["y"] %1 : f32[n]
+    }
     ```
   }];
   let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<Tw_Tensor>:$inputs,
@@ -78,6 +96,8 @@ def Tw_LaunchOp : Tw_Op<"launch", [Pure, AttrSizedOperandSegments,
   }];
 }
 
+} // Tw_KernelGroup
+
 class Tw_BodyOp<string mnemonic, list<Trait> traits = []>
     : Tw_Op<mnemonic, traits # [Pure, HasParent<"KernelOp">]> {
   let results = (outs Tw_Scalar:$result);
@@ -86,8 +106,28 @@ class Tw_BodyOp<string mnemonic, list<Trait> traits = []>
 class Tw_HoldsElementOf<string scalar> : TypesMatchWith<"buffer has the scalar's type", scalar,
     "buffer", "BufferType::get($_ctxt, ::llvm::cast<TensorType>($_self).getDtype())">;
 
+def Tw_BodyGroup : OpDocGroup {
+  let summary = "In a kernel";
+  let description = [{
+    These stand only in a kernel's body, and their values are scalars.
+  }];
+}
+
+let opDocGroup = Tw_BodyGroup in {
+
 def Tw_LoadOp : Tw_BodyOp<"load", [Tw_HoldsElementOf<"result">]> {
   let summary = "the element of an input at an offset";
+  let description = [{
+    An offset counts elements. One that is linear in the indices is checked against its tensor, at
+    compile time or on each call; one that divides an index is trusted.
+
+    ```mlir
+    tw.kernel @transpose(%in0: f32) -> (%out0: f32) over [4, n] {
+      %0 = tw.load %in0[d0 + 4 * d1] : f32
+      tw.store %0, %out0[n * d0 + d1] : f32
+    }
+    ```
+  }];
   let arguments = (ins Tw_Buffer:$buffer, Tw_ExprAttr:$offset);
   let assemblyFormat = [{
     $buffer `[` custom<Expr>($offset) `]` attr-dict `:` custom<Tensor>(type($result))
@@ -97,11 +137,15 @@ def Tw_LoadOp : Tw_BodyOp<"load", [Tw_HoldsElementOf<"result">]> {
 def Tw_LookupOp : Tw_BodyOp<"lookup", [Tw_HoldsElementOf<"result">]> {
   let summary = "a load whose offset depends on data";
   let description = [{
-    Adds each of `indices` times its stride to the offset. A negative index counts from its size,
-    and one out of range fails the call.
+    It adds each index after `at`, times its stride, to the offset. A negative index counts back
+    from its size, which follows `below`, and one out of range fails the call.
 
     ```mlir
-    %1 = tw.lookup %in0[d1] at %0 below [30522] times [384] : f32
+    tw.kernel @embed(%table: f32, %ids: i64) -> (%out0: f32) over [seq, 384] {
+      %0 = tw.load %ids[d0] : i64
+      %1 = tw.lookup %table[d1] at %0 below [30522] times [384] : f32
+      tw.store %1, %out0[384 * d0 + d1] : f32
+    }
     ```
   }];
   let arguments = (ins Tw_Buffer:$buffer, Tw_ExprAttr:$offset, Variadic<Tw_Scalar>:$indices,
@@ -116,6 +160,9 @@ def Tw_LookupOp : Tw_BodyOp<"lookup", [Tw_HoldsElementOf<"result">]> {
 
 def Tw_StoreOp : Tw_Op<"store", [HasParent<"KernelOp">, Tw_HoldsElementOf<"value">]> {
   let summary = "writes a value to an output, for every value of the indices in the offset";
+  let description = [{
+    The value may depend only on indices that the offset uses. A kernel never reads an output.
+  }];
   let arguments = (ins Tw_Scalar:$value, Tw_Buffer:$buffer, Tw_ExprAttr:$offset);
   let assemblyFormat = [{
     $value `,` $buffer `[` custom<Expr>($offset) `]` attr-dict `:` custom<Tensor>(type($value))
@@ -124,6 +171,17 @@ def Tw_StoreOp : Tw_Op<"store", [HasParent<"KernelOp">, Tw_HoldsElementOf<"value
 
 def Tw_FoldOp : Tw_BodyOp<"fold", [AllTypesMatch<["input", "result"]>]> {
   let summary = "`add`, `mul`, `min` or `max` of a value over some indices";
+  let description = [{
+    The result no longer depends on those indices.
+
+    ```mlir
+    tw.kernel @rowSums(%in0: f32) -> (%out0: f32) over [rows, 64] {
+      %0 = tw.load %in0[64 * d0 + d1] : f32
+      %1 = tw.fold add %0 over [1] : f32
+      tw.store %1, %out0[d0] : f32
+    }
+    ```
+  }];
   let arguments = (ins Tw_Fn:$fn, Tw_Scalar:$input, DenseI64ArrayAttr:$over);
   let assemblyFormat = "$fn $input `over` $over attr-dict `:` custom<Tensor>(type($result))";
   let hasVerifier = 1;
@@ -131,6 +189,18 @@ def Tw_FoldOp : Tw_BodyOp<"fold", [AllTypesMatch<["input", "result"]>]> {
 
 def Tw_DotOp : Tw_BodyOp<"dot", [AllTypesMatch<["lhs", "rhs", "result"]>]> {
   let summary = "the sum of `lhs * rhs` over some indices";
+  let description = [{
+    Matrix products and convolutions both become this op.
+
+    ```mlir
+    tw.kernel @product(%in0: f32, %in1: f32) -> (%out0: f32) over [rows, 32, 64] {
+      %0 = tw.load %in0[64 * d0 + d2] : f32
+      %1 = tw.load %in1[d1 + 32 * d2] : f32
+      %2 = tw.dot %0, %1 over [2] : f32
+      tw.store %2, %out0[32 * d0 + d1] : f32
+    }
+    ```
+  }];
   let arguments = (ins Tw_Scalar:$lhs, Tw_Scalar:$rhs, DenseI64ArrayAttr:$over);
   let assemblyFormat = "$lhs `,` $rhs `over` $over attr-dict `:` custom<Tensor>(type($result))";
   let hasVerifier = 1;
@@ -139,7 +209,20 @@ def Tw_DotOp : Tw_BodyOp<"dot", [AllTypesMatch<["lhs", "rhs", "result"]>]> {
 def Tw_SoftmaxOp : Tw_BodyOp<"softmax", [AllTypesMatch<["input", "result"]>]> {
   let summary = "`exp(x - max x) / sum exp(x - max x)` over some indices";
   let description = [{
-    With `nan_to_zero`, a result that would be NaN is 0.
+    Fusion makes it only in attention, between two `tw.dot`s. With `nan_to_zero`, a result that
+    would be NaN is 0.
+
+    ```mlir
+    tw.kernel @attention(%q: f32, %k: f32, %v: f32) -> (%out0: f32) over [seq, 64, seq, 64] {
+      %0 = tw.load %q[64 * d0 + d3] : f32
+      %1 = tw.load %k[64 * d2 + d3] : f32
+      %2 = tw.dot %0, %1 over [3] : f32
+      %3 = tw.softmax %2 over [2] : f32
+      %4 = tw.load %v[d1 + 64 * d2] : f32
+      %5 = tw.dot %3, %4 over [2] : f32
+      tw.store %5, %out0[64 * d0 + d1] : f32
+    }
+    ```
   }];
   let arguments = (ins Tw_Scalar:$input, DenseI64ArrayAttr:$over, UnitAttr:$nanToZero);
   let assemblyFormat = [{
@@ -147,5 +230,7 @@ def Tw_SoftmaxOp : Tw_BodyOp<"softmax", [AllTypesMatch<["input", "result"]>]> {
   }];
   let hasVerifier = 1;
 }
+
+} // Tw_BodyGroup
 
 #endif // TW_KERNEL_OPS

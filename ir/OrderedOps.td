@@ -6,9 +6,14 @@
 include "ir/GraphOps.td"
 include "ir/KernelOps.td"
 
-//===------------------------------------------------------------------------------------------===//
-// In a graph
-//===------------------------------------------------------------------------------------------===//
+def Tw_OrderedGroup : OpDocGroup {
+  let summary = "Work that has an order";
+  let description = [{
+    Their results depend on the order of their steps, which is the same on every device.
+  }];
+}
+
+let opDocGroup = Tw_OrderedGroup in {
 
 def Tw_ScatterOp : Tw_TensorOp<"scatter", [AllTypesMatch<["data", "result"]>]> {
   let summary = "`data`, with `updates` written at positions that other tensors give";
@@ -19,9 +24,12 @@ def Tw_ScatterOp : Tw_TensorOp<"scatter", [AllTypesMatch<["data", "result"]>]> {
     Updates of one element take effect in row-major order.
 
     ```mlir
-    // result[ids[s, 0], c] += rows[s, c]
-    %0 = tw.scatter add %rows to %table[%ids] axes [-1, 1]
-        : f32[seq, 384], i64[seq, 1] -> f32[30522, 384]
+    %table = tw.constant i32[3, 2] = 0
+    %ids = tw.constant i64[2, 1] = [2, 2]
+    %rows = tw.constant i32[2, 2] = [1, 2, 10, 20]
+    // result[ids[r, 0], c] += rows[r, c]
+    %0 = tw.scatter add %rows to %table[%ids] axes [-1, 1] : i32[2, 2], i64[2, 1] -> i32[3, 2]
+    // %0: i32[3, 2] = [[0, 0], [0, 0], [11, 22]]
     ```
   }];
   let arguments = (ins OptionalAttr<Tw_Fn>:$fn, Tw_Tensor:$data, Tw_Tensor:$updates,
@@ -39,8 +47,11 @@ def Tw_ScanOp : Tw_TensorOp<"scan", [AllTypesMatch<["input", "result"]>]> {
     With `exclusive`, the element itself is left out.
 
     ```mlir
-    %1 = tw.scan add %0 along 0 : i64[3]            // [1, 2, 3] gives [1, 3, 6]
-    %2 = tw.scan add %0 along 0 exclusive : i64[3]  // and [0, 1, 3]
+    %x = tw.constant i32[3] = [1, 2, 3]
+    %0 = tw.scan add %x along 0 : i32[3]
+    %1 = tw.scan add %x along 0 exclusive : i32[3]
+    // %0: i32[3] = [1, 3, 6]
+    // %1: i32[3] = [0, 1, 3]
     ```
   }];
   let arguments = (ins Tw_Fn:$fn, Tw_Tensor:$input, I64Attr:$axis, UnitAttr:$exclusive);
@@ -57,8 +68,9 @@ def Tw_SortOp : Tw_TensorOp<"sort"> {
     and so are all NaNs, which are greater than infinity.
 
     ```mlir
-    // [5.0, 7.0, 6.0, 7.0] gives [1, 3, 2]
-    %1 = tw.sort %0 along 0 descending : f32[4] -> i64[3]
+    %x = tw.constant f32[4] = [5.0, 7.0, 6.0, 7.0]
+    %0 = tw.sort %x along 0 descending : f32[4] -> i64[3]
+    // %0: i64[3] = [1, 3, 2]
     ```
   }];
   let arguments = (ins Tw_Tensor:$input, I64Attr:$axis, UnitAttr:$descending);
@@ -80,11 +92,14 @@ def Tw_LoopOp : Tw_Op<"loop", [Pure, IsolatedFromAbove, HasParent<"GraphOp">]> {
     a result of each step.
 
     ```mlir
-    %0 = tw.loop t below seq carry(%sum = %zeros: f32[1, 4]) read(%rows = %x: f32[seq, 4]) {
-      %1 = tw.slice %rows from [t, 0] by [1, 1] : f32[seq, 4] -> f32[1, 4]
-      %2 = tw.map add %sum, %1 : f32[1, 4]
-      tw.yield %2 : f32[1, 4]
+    %x = tw.constant i32[3, 2] = [1, 2, 3, 4, 5, 6]
+    %zeros = tw.constant i32[1, 2] = 0
+    %0 = tw.loop t below 3 carry(%sum = %zeros: i32[1, 2]) read(%rows = %x: i32[3, 2]) {
+      %1 = tw.slice %rows from [t, 0] by [1, 1] : i32[3, 2] -> i32[1, 2]
+      %2 = tw.map add %sum, %1 : i32[1, 2]
+      tw.yield %2 : i32[1, 2]
     }
+    // %0: i32[1, 2] = [[9, 12]]
     ```
   }];
   let arguments = (ins StrAttr:$counter, Tw_ExprAttr:$steps, Variadic<Tw_Tensor>:$inputs);
@@ -106,15 +121,24 @@ def Tw_LoopOp : Tw_Op<"loop", [Pure, IsolatedFromAbove, HasParent<"GraphOp">]> {
 def Tw_YieldOp : Tw_Op<"yield", [Terminator,
                                  ParentOneOf<["LoopOp", "ApplyOp", "IfOp", "RepeatOp"]>]> {
   let summary = "what a loop carries to its next step, or what a function or a branch gives";
+  let description = [{
+    It ends the body of a `tw.loop`, `tw.apply`, `tw.if` or `tw.repeat`.
+  }];
   let arguments = (ins Variadic<Tw_Tensor>:$values);
   let assemblyFormat = "$values attr-dict `:` custom<Tensors>(type($values))";
 }
 
-//===------------------------------------------------------------------------------------------===//
-// In a kernel
-//===------------------------------------------------------------------------------------------===//
-// Each of these walks the indices `over` in row-major order, once for each value of the kernel's
-// other indices. A kernel has one of them at most, and then no reduction.
+} // Tw_OrderedGroup
+
+def Tw_WalkGroup : OpDocGroup {
+  let summary = "Walks in a kernel";
+  let description = [{
+    Each of these walks the indices `over` in row-major order, once for each value of the kernel's
+    other indices. A kernel has one of them at most, and then no reduction.
+  }];
+}
+
+let opDocGroup = Tw_WalkGroup in {
 
 def Tw_UpdateOp : Tw_Op<"update", [HasParent<"KernelOp">, Tw_HoldsElementOf<"value">]> {
   let summary = "a store whose offset depends on data";
@@ -123,7 +147,11 @@ def Tw_UpdateOp : Tw_Op<"update", [HasParent<"KernelOp">, Tw_HoldsElementOf<"val
     buffer is the kernel's first output, which a launch gives its contents with `into`.
 
     ```mlir
-    tw.update add %0, %out0[d1] at %1 below [30522] times [384] over [0] : f32
+    tw.kernel @addRows(%rows: f32, %ids: i64) -> (%table: f32) over [seq, 384] {
+      %0 = tw.load %rows[384 * d0 + d1] : f32
+      %1 = tw.load %ids[d0] : i64
+      tw.update add %0, %table[d1] at %1 below [30522] times [384] over [0] : f32
+    }
     ```
   }];
   let arguments = (ins OptionalAttr<Tw_Fn>:$fn, Tw_Scalar:$value, Tw_Buffer:$buffer,
@@ -140,8 +168,14 @@ def Tw_UpdateOp : Tw_Op<"update", [HasParent<"KernelOp">, Tw_HoldsElementOf<"val
 def Tw_PrefixOp : Tw_BodyOp<"prefix", [AllTypesMatch<["input", "result"]>]> {
   let summary = "a fold of the walk so far";
   let description = [{
+    It is what a `tw.scan` becomes. With `exclusive`, the step itself is left out.
+
     ```mlir
-    %1 = tw.prefix add %0 over [1] exclusive : i64
+    tw.kernel @runningSums(%in0: i64) -> (%out0: i64) over [rows, n] {
+      %0 = tw.load %in0[n * d0 + d1] : i64
+      %1 = tw.prefix add %0 over [1] exclusive : i64
+      tw.store %1, %out0[n * d0 + d1] : i64
+    }
     ```
   }];
   let arguments = (ins Tw_Fn:$fn, Tw_Scalar:$input, DenseI64ArrayAttr:$over, UnitAttr:$exclusive);
@@ -157,7 +191,11 @@ def Tw_OrderOp : Tw_BodyOp<"order"> {
     The indices `places` count the places from 0. Keys compare as in `tw.sort`.
 
     ```mlir
-    %1 = tw.order %0 over [2] places [1] descending : f32 -> i64
+    tw.kernel @bestFive(%in0: f32) -> (%out0: i64) over [rows, 5, 1000] {
+      %0 = tw.load %in0[1000 * d0 + d2] : f32
+      %1 = tw.order %0 over [2] places [1] descending : f32 -> i64
+      tw.store %1, %out0[5 * d0 + d1] : i64
+    }
     ```
   }];
   let arguments = (ins Tw_Scalar:$key, DenseI64ArrayAttr:$over, DenseI64ArrayAttr:$places,
@@ -168,5 +206,7 @@ def Tw_OrderOp : Tw_BodyOp<"order"> {
   }];
   let hasVerifier = 1;
 }
+
+} // Tw_WalkGroup
 
 #endif // TW_ORDERED_OPS

@@ -5,13 +5,25 @@
 
 include "ir/GraphOps.td"
 
+def Tw_WindowGroup : OpDocGroup {
+  let summary = "Windows and convolution";
+  let description = [{
+    Padding is an op of its own, so no window reaches outside its tensor.
+  }];
+}
+
+let opDocGroup = Tw_WindowGroup in {
+
 def Tw_PadOp : Tw_TensorOp<"pad"> {
   let summary = "a tensor inside a border of one value";
   let description = [{
     The input starts at position `before` of the result, and must fit there.
 
     ```mlir
-    %1 = tw.pad %0 with %zero before [1, 1] : f32[h, w], f32 -> f32[h + 2, w + 2]
+    %x = tw.constant i32[2] = [1, 2]
+    %zero = tw.constant i32 = 0
+    %0 = tw.pad %x with %zero before [1] : i32[2], i32 -> i32[5]
+    // %0: i32[5] = [0, 1, 2, 0, 0]
     ```
   }];
   let arguments = (ins Tw_Tensor:$input, Tw_Scalar:$fill, Tw_ExprsAttr:$before);
@@ -29,7 +41,9 @@ def Tw_WindowOp : Tw_ViewOp<"window", "`along` $axes `by` $strides `dilated` $di
     exist. Pooling is a reduction over the taps.
 
     ```mlir
-    %1 = tw.window %0 along [1] by [2] dilated [1] : f32[n, 9, 4] -> f32[n, 4, 4, 3]
+    %x = tw.constant i32[5] = [1, 2, 3, 4, 5]
+    %0 = tw.window %x along [0] by [2] dilated [1] : i32[5] -> i32[2, 3]
+    // %0: i32[2, 3] = [[1, 2, 3], [3, 4, 5]]
     ```
   }];
   let arguments = (ins Tw_Tensor:$input, DenseI64ArrayAttr:$axes, DenseI64ArrayAttr:$strides,
@@ -43,8 +57,10 @@ def Tw_ConvOp : Tw_TensorOp<"conv"> {
     equal runs of the M results sums over its own run of the C channels.
 
     ```mlir
-    %2 = tw.conv %0, %1 by [1, 1] dilated [1, 1] groups 1
-        : f32[n, 58, 58, 64], f32[3, 3, 64, 32] -> f32[n, 56, 56, 32]
+    %x = tw.constant f32[1, 4, 1] = [1.0, 2.0, 3.0, 4.0]
+    %w = tw.constant f32[2, 1, 1] = [10.0, 1.0]
+    %0 = tw.conv %x, %w by [1] dilated [1] groups 1 : f32[1, 4, 1], f32[2, 1, 1] -> f32[1, 3, 1]
+    // %0: f32[1, 3, 1] = [[[12], [23], [34]]]
     ```
   }];
   let arguments = (ins Tw_Tensor:$input, Tw_Tensor:$weights, DenseI64ArrayAttr:$strides,
@@ -63,5 +79,7 @@ def Tw_ConvOp : Tw_TensorOp<"conv"> {
     Shape getInputPosition(llvm::ArrayRef<Expr> position, llvm::ArrayRef<Expr> term);
   }];
 }
+
+} // Tw_WindowGroup
 
 #endif // TW_WINDOW_OPS
