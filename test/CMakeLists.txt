@@ -35,6 +35,8 @@ target_link_libraries(tenweld-unit-tests PRIVATE tenweld_cli tenweld_graph GTest
 add_test(NAME unit COMMAND tenweld-unit-tests)
 set_tests_properties(device unit PROPERTIES ENVIRONMENT TENWELD_CACHE_MB=0)
 
+add_subdirectory(fuzz)
+
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 add_test(NAME lit COMMAND "${Python_EXECUTABLE}" "${LLVM_TOOLS_BINARY_DIR}/lit" -sv

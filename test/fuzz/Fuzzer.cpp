@@ -1,4 +1,5 @@
-// The sanitizers' options for every target. They are built in, so that a find can be replayed alone.
+// The sanitizers' options for every target. They are built in, so that a find can be replayed
+// alone.
 
 #include <sanitizer/asan_interface.h>
 

@@ -1,4 +1,5 @@
-// Fuzzes the way from the bytes of an ONNX file to verified IR. An internal error counts as a crash.
+// Fuzzes the way from the bytes of an ONNX file to verified IR. An internal error counts as a
+// crash.
 
 #include "ir/onnx/Importer.h"
 #include "test/fuzz/Fuzzer.h"

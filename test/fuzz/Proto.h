@@ -11,8 +11,8 @@
 
 namespace tw::fuzz {
 
-/// The fields of onnx.proto that the mutator knows. The hundreds stand for the message, and the rest
-/// is the field's number in it.
+/// The fields of onnx.proto that the mutator knows. The hundreds stand for the message, and the
+/// rest is the field's number in it.
 enum class Id : uint16_t {
   Model = 0,
   ModelGraph = 107,

@@ -1,5 +1,5 @@
-// Fuzzes the reader of .twm files, and then the runtime with whatever the reader accepts. The file's
-// code never runs: an empty function stands in for each kernel.
+// Fuzzes the reader of .twm files, and then the runtime with whatever the reader accepts. The
+// file's code never runs: an empty function stands in for each kernel.
 
 #include "runtime/CpuProgram.h"
 #include "runtime/Model.h"

@@ -24,6 +24,20 @@
 // LOOP:      in the first loop that departs: map
 // LOOP-NEXT:   nodes "step/Exp"
 
+// A difference makes that rounding a thousandth of the result, which tf32 is allowed and f32 is not.
+// RUN: not tenweld check --size n=1000 %t/difference.mlir
+// RUN: tenweld check --size n=1000 %t/difference.mlir --precision tf32
+
+//--- difference.mlir
+tw.graph(%x: f32[n]) {
+  %three = tw.constant f32 = 3.0
+  %third = tw.constant f32 = 0.3333
+  %0 = tw.map div %x, %three : f32[n], f32 -> f32[n]
+  %1 = tw.map mul %x, %third : f32[n], f32 -> f32[n]
+  %2 = tw.map sub %0, %1 : f32[n]
+  tw.output ["y"] %2 : f32[n]
+}
+
 //--- loop.mlir
 tw.graph(%x: f32[n]) {
   %0 = tw.loop t below 1 carry(%state = %x: f32[n]) {
