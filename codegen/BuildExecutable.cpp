@@ -2,6 +2,7 @@
 
 #include "codegen/SizeTable.h"
 #include "ir/Error.h"
+#include "ir/Functions.h"
 #include "ir/KernelStructure.h"
 #include "ir/Loops.h"
 
@@ -119,10 +120,10 @@ private:
     rt::Launch launch{nullptr, kernel.getSymName().str(), {nodes.begin(), nodes.end()}};
     launch.scratchBytes = sizes.refer(plan.scratchBytes);
     for (auto [site, fallible] : llvm::enumerate(kernel.getFallibleOps()))
-      launch.faultSites.push_back(
-          {isa<MapOp>(fallible) ? rt::FaultSite::DivisionByZero : rt::FaultSite::IndexOutOfRange,
-           op.getBlame() ? cast<mlir::StringAttr>(op.getBlameAttr()[site]).str()
-                         : nodeOf(op.getLoc())});
+      launch.faultSites.push_back({op.getBlame()
+                                       ? cast<mlir::StringAttr>(op.getBlameAttr()[site]).str()
+                                       : nodeOf(op.getLoc()),
+                                   isa<MapOp>(fallible) ? causeOf(fallible).str() : ""});
 
     for (auto [result, slot] : llvm::zip_equal(op.getOutputs(), op.getSlotsAttr().asArrayRef()))
       if (slot != LaunchOp::noSlot)

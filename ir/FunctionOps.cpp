@@ -97,6 +97,23 @@ bool isPartial(Operation *op) {
   return found;
 }
 
+constexpr llvm::StringLiteral causeName = "tw.cause";
+
+StringRef causeOf(Operation *division) {
+  auto cause = division->getAttrOfType<mlir::StringAttr>(causeName);
+  return cause ? cause.getValue() : "integer division by zero";
+}
+
+void setCause(MapOp division, StringRef cause) {
+  division->setAttr(causeName, mlir::StringAttr::get(division.getContext(), cause));
+}
+
+MapOp withCauseOf(MapOp original, MapOp copy) {
+  if (original->hasAttr(causeName))
+    setCause(copy, causeOf(original));
+  return copy;
+}
+
 void copyFunction(mlir::Region &function, ApplyOp to) {
   mlir::IRMapping copies;
   function.cloneInto(&to.getRegion(), copies);

@@ -17,6 +17,13 @@ inline bool isPartialFunction(Value value) {
   return op && isPartial(op);
 }
 
+/// What a run reports when the divisor of `division` is zero. That is the one way for a map to
+/// fail, so a check is a division by its condition, and says in a `tw.cause` what it demands.
+StringRef causeOf(Operation *division);
+void setCause(MapOp division, StringRef cause);
+/// Gives `copy`, which takes the place of `original`, the cause of that.
+MapOp withCauseOf(MapOp original, MapOp copy);
+
 /// Gives `to`, which has no body yet, a copy of `function` that is all of its own node.
 void copyFunction(mlir::Region &function, ApplyOp to);
 

@@ -49,7 +49,7 @@ private:
   }
 
   template <typename Op, typename... Args>
-  Value create(Args &&...args) {
+  Op create(Args &&...args) {
     return Op::create(builder, location, type.withShape(permuted(type.getShape())),
                       std::forward<Args>(args)...);
   }
@@ -75,7 +75,7 @@ private:
   Value rebuild(MapOp op) {
     if (shapeOf(moving) != type.getShape())
       return nullptr; // A small operand does not decide the layout of a large one.
-    return create<MapOp>(op.getFn(), inner(op.getInputs()));
+    return withCauseOf(op, create<MapOp>(op.getFn(), inner(op.getInputs())));
   }
 
   Value rebuild(ApplyOp op) {

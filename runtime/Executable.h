@@ -57,10 +57,9 @@ struct Fault {
 };
 
 struct FaultSite {
-  enum Kind : uint8_t { IndexOutOfRange, DivisionByZero };
-
-  Kind kind;
   std::string node;
+  /// Empty for an index out of range, which the fault itself describes.
+  std::string cause;
 };
 
 /// Runs one task. Tasks write disjoint memory and may run in any order, at once. `dims` holds the

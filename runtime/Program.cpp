@@ -89,8 +89,8 @@ Failure failureOf(const Fault &fault, const Launch &launch) {
   const FaultSite &site = launch.faultSites[fault.site - 1];
   std::string place = site.node.empty() ? fmt::format("kernel \"{}\"", launch.kernel)
                                         : fmt::format("node \"{}\"", site.node);
-  if (site.kind == FaultSite::DivisionByZero)
-    return fail(TW_ERROR_INPUT, "{}: integer division by zero", place);
+  if (!site.cause.empty())
+    return fail(TW_ERROR_INPUT, "{}: {}", place, site.cause);
   if (fault.size == 0)
     return fail(TW_ERROR_INPUT, "{}: index {} is out of range for an empty axis", place,
                 fault.index);

@@ -109,8 +109,8 @@ private:
   }
 
   Offset<index::FaultSite> encode(const rt::FaultSite &site) {
-    const auto &[kind, node] = site;
-    return index::CreateFaultSite(builder, kind, encode(node));
+    const auto &[node, cause] = site;
+    return index::CreateFaultSite(builder, encode(node), encode(cause));
   }
 
   /// Its position among the file's weights.

@@ -79,8 +79,8 @@ Expected<Value> checkExponent(GraphBuilder &builder, Value exponent) {
     return exponent;
   std::optional<double> known = splatOf(exponent);
   if (!known)
-    return demanding(builder, exponent, Formula(builder, exponent) >= 0,
-                     "exponent must not be negative");
+    return demanding(exponent, Formula(builder, exponent) >= 0,
+                     "an integer's exponent must not be negative");
   if (*known < 0)
     return invalid("cannot raise integers to the power {}; make either side a float", *known);
   return exponent;

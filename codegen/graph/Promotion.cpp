@@ -1,5 +1,7 @@
 #include "codegen/graph/Promotion.h"
 
+#include "ir/Functions.h"
+
 namespace tw::graph {
 
 /// Bool, integer and float, in ascending order.
@@ -64,12 +66,10 @@ Expected<DType> typeForComparing(ArrayRef<Term> terms) {
   return llvm::all_of(terms, fits) ? dtype : DType::I64;
 }
 
-Formula demanding(GraphBuilder &builder, Value x, const Formula &holds, StringRef demand) {
-  // A division by zero is the one way for a map to fail a run.
-  Location node = builder.node();
-  builder.setNode(fmt::format("{}, whose {}", fmt::join(sourceNodes(node), ", "), demand));
+Formula demanding(Value x, const Formula &holds, StringRef demand) {
   Formula checked = x / holds.to(dtypeOf(x));
-  builder.setNode(node);
+  if (MapOp division = definedByMap(TW_TRY(checked), Fn::Div))
+    setCause(division, demand);
   return checked;
 }
 
@@ -86,8 +86,8 @@ static Expected<Value> narrow(GraphBuilder &builder, Value number, DType dtype) 
     return builder.cast(number, dtype);
   }
   Formula x(builder, number);
-  return demanding(builder, number, (x >= lowest) & (x <= highest),
-                   fmt::format("number must fit in {}", nameOf(dtype)))
+  return demanding(number, (x >= lowest) & (x <= highest),
+                   fmt::format("the number must fit in {}", nameOf(dtype)))
       .to(dtype);
 }
 

@@ -15,7 +15,7 @@ Expected<DType> commonType(ArrayRef<Term> terms);
 Expected<DType> typeForComparing(ArrayRef<Term> terms);
 
 /// The integers `x`. A run fails where `holds` is false, and names the node and `demand`.
-Formula demanding(GraphBuilder &builder, Value x, const Formula &holds, StringRef demand);
+Formula demanding(Value x, const Formula &holds, StringRef demand);
 
 /// A known number becomes a new constant. An integer one must fit an integer `dtype`.
 Expected<Value> convert(GraphBuilder &builder, Term term, DType dtype);

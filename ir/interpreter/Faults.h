@@ -2,8 +2,8 @@
 
 #pragma once
 
-#include "ir/Dialect.h"
 #include "ir/Error.h"
+#include "ir/Functions.h"
 
 namespace tw::interpreter {
 
@@ -15,8 +15,8 @@ inline std::string describe(Operation *op) {
   return fmt::format("node \"{}\"", fmt::join(nodes, "\", \""));
 }
 
-inline Error divisionByZero(StringRef culprit) {
-  return makeError(ErrorKind::Input, "{}: integer division by zero", culprit);
+inline Error divisionByZero(StringRef culprit, Operation *division) {
+  return makeError(ErrorKind::Input, "{}: {}", culprit, causeOf(division));
 }
 
 inline Error indexOutOfRange(StringRef culprit, int64_t index, int64_t size) {

@@ -160,7 +160,7 @@ Scalar KernelRunner::compute(MapOp op) {
   if (std::optional<Scalar> value =
           apply(op.getFn(), operands, dtypeOf(op.getInputs().back()), dtypeOf(op)))
     return *value;
-  fail(divisionByZero(culpritOf(op)));
+  fail(divisionByZero(culpritOf(op), op));
   return {};
 }
 
@@ -171,7 +171,7 @@ Scalar KernelRunner::compute(ApplyOp op) {
     return {};
   if (std::optional<Scalar> value = function.call(op, arguments))
     return *value;
-  fail(divisionByZero(culpritOf(function.culprit())));
+  fail(divisionByZero(culpritOf(function.culprit()), function.culprit()));
   return {};
 }
 

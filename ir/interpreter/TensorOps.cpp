@@ -155,7 +155,7 @@ Error TensorOpRunner::run(MapOp op) const {
     }
     return true;
   });
-  return offset == result.numElements() ? Error::success() : divisionByZero(describe(op));
+  return offset == result.numElements() ? Error::success() : divisionByZero(describe(op), op);
 }
 
 Error TensorOpRunner::run(ApplyOp op) const {
@@ -165,7 +165,7 @@ Error TensorOpRunner::run(ApplyOp op) const {
         operands, [&](const Tensor &operand) { return elementAt(operand, position); });
     if (std::optional<Scalar> value = function.call(op, arguments))
       return *value;
-    return divisionByZero(describe(op));
+    return divisionByZero(describe(op), function.culprit());
   });
 }
 

@@ -102,8 +102,9 @@ private:
           return IotaOp::create(builder, location, type,
                                 draft.space.simplify(op.getValue().withIndices(node.position)));
         })
-        .Case(
-            [&](MapOp op) { return MapOp::create(builder, location, type, op.getFn(), operands); })
+        .Case([&](MapOp op) {
+          return withCauseOf(op, MapOp::create(builder, location, type, op.getFn(), operands));
+        })
         .Case([&](ApplyOp op) {
           auto scalar = ApplyOp::create(builder, location, type, operands);
           copyFunction(op.getRegion(), scalar);

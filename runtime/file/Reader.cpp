@@ -40,7 +40,7 @@ BufferRef decodeBuffer(const index::BufferRef *buffer) {
 }
 
 FaultSite decodeFaultSite(const index::FaultSite *site) {
-  return {static_cast<FaultSite::Kind>(site->kind()), site->node()->str()};
+  return {site->node()->str(), site->cause()->str()};
 }
 
 TensorMap decodeTensorMap(const index::TensorMap *map) {

@@ -94,7 +94,7 @@ Executable scaledRows() {
                           "lookup",
                           {"embed/Gather"},
                           {{BufferRef::Input, 1}, {BufferRef::Weight, 0}, {BufferRef::Slot, 1}},
-                          {{FaultSite::IndexOutOfRange, "embed/Gather"}},
+                          {{"embed/Gather"}},
                           rows,
                           two,
                           two,
@@ -301,7 +301,7 @@ TEST(Model, ReportsTheFaultOfTheLowestTask) {
 
 TEST(Model, ReportsADivisionByZero) {
   Executable executable = scaledRows();
-  executable.launches[0].faultSites = {{FaultSite::DivisionByZero, "Div_7"}};
+  executable.launches[0].faultSites = {{"Div_7", "integer division by zero"}};
   EXPECT_EQ(runModel(modelOf(executable), onesAndIds({5})).outcome,
             R"(input: node "Div_7": integer division by zero)");
 }

@@ -229,6 +229,17 @@ def test_division_by_zero_is_reported(device):
         on(device, lambda a, b: a // b if a > 30 else 0)(A, B)
 
 
+@pytest.mark.opencl_sample(0)
+def test_each_failure_has_its_own_cause(device):
+    def powers(a, b):
+        return a**b if a > 0 else b // a
+
+    function = on(device, powers)
+    for a, cause in (2, "exponent must not be negative"), (0, "division by zero"):
+        with pytest.raises(tw.InputError, match=rf"test_elementwise\.py.*{cause}"):
+            function(np.array([a]), np.array([-1]))
+
+
 def sometimes(x):  # noqa: RET503
     if x > 0:
         return x
