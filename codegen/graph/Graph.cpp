@@ -1,6 +1,7 @@
 #include "codegen/graph/Graph.h"
 
 #include "codegen/jit/Bridge.h"
+#include "codegen/jit/Headroom.h"
 #include "runtime/FloatState.h"
 
 using namespace tw;
@@ -142,7 +143,7 @@ static Error runOnGraph(StringRef name, const Operands &operands,
 tw_error *guarded(const char *name, const Operands &operands,
                   llvm::function_ref<Error(tw_graph &)> body) {
   StringRef title = name ? name : "(null)";
-  return rt::atBoundary([&] {
+  return jit::atCompilersBoundary([&] {
     rt::Failure failure = jit::toFailure(runOnGraph(title, operands, body));
     if (failure)
       failure->message = fmt::format("{}: {}", title, failure->message);

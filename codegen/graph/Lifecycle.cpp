@@ -3,6 +3,7 @@
 #include "codegen/graph/Graph.h"
 #include "codegen/jit/Bridge.h"
 #include "codegen/jit/CApi.h"
+#include "codegen/jit/Headroom.h"
 
 #include <cstdlib>
 
@@ -42,7 +43,7 @@ static tw_error *create(jit::OpenSource open, tw_graph **result) {
     *result = graph.release();
     return Error::success();
   };
-  return rt::atBoundary([&] { return jit::toFailure(body()); });
+  return jit::atCompilersBoundary([&] { return jit::toFailure(body()); });
 }
 
 tw_error *tw_graph_create(tw_graph **graph) { return create(nullptr, graph); }

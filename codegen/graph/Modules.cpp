@@ -4,6 +4,7 @@
 #include "codegen/graph/Graph.h"
 #include "codegen/jit/Bridge.h"
 #include "codegen/jit/CApi.h"
+#include "codegen/jit/Headroom.h"
 #include "ir/onnx/Graph.h"
 #include "ir/onnx/ImportInto.h"
 #include "tenweld/gradient.h"
@@ -47,7 +48,7 @@ static tw_error *read(jit::OpenSource open, tw_module **result) {
     *result = TW_TRY(moduleOf(*TW_TRY(open()))).release();
     return Error::success();
   };
-  return rt::atBoundary([&] { return jit::toFailure(body()); });
+  return jit::atCompilersBoundary([&] { return jit::toFailure(body()); });
 }
 
 tw_error *tw_module_read_file(const char *path, tw_module **module) {

@@ -1,6 +1,7 @@
 // The functions of tenweld/compiler.h.
 
 #include "codegen/jit/CApi.h"
+#include "codegen/jit/Headroom.h"
 
 #include "codegen/file/WriteFile.h"
 #include "codegen/file/Writer.h"
@@ -131,7 +132,7 @@ Expected<std::unique_ptr<Source>> jit::openOnnx(const void *bytes, size_t size) 
 }
 
 tw_error *jit::compileSource(OpenSource open, const tw_compile_options *options, tw_model **model) {
-  return rt::atBoundary([&] { return compile(open, options, model); });
+  return jit::atCompilersBoundary([&] { return compile(open, options, model); });
 }
 
 tw_error *tw_compile_file(const char *path, const tw_compile_options *options, tw_model **model) {
@@ -144,7 +145,7 @@ tw_error *tw_compile_onnx(const void *bytes, size_t size, const tw_compile_optio
 }
 
 tw_error *tw_model_save(const tw_model *model, const char *path) {
-  return rt::atBoundary([&] {
+  return jit::atCompilersBoundary([&] {
     if (!model || !path)
       return fail(TW_ERROR_USAGE, "the {} is null", model ? "path" : "model");
     return jit::toFailure(save(*static_cast<const rt::Model *>(model), path));

@@ -3,6 +3,7 @@
 #include "codegen/jit/AheadOfTime.h"
 #include "codegen/jit/Answers.h"
 #include "codegen/jit/Bridge.h"
+#include "codegen/jit/Headroom.h"
 #include "runtime/FloatState.h"
 
 namespace tw::jit {
@@ -122,17 +123,20 @@ rt::Failure JitModel::dispatch(const rt::Call &call) {
   const onnx::Model &model = *retained;
   Inputs inputs = call.hostInputs();
   rt::ProgramRef special = cache.find(inputs, /*mustBeConcrete=*/false);
+  auto specialize = [&](bool isConcrete) {
+    return withHeadroom(
+        [&] { return toFailure(specializeFor(model, inputs, isConcrete).moveInto(special)); });
+  };
   if (!special && !general)
-    if (Error error = specializeFor(model, inputs, /*isConcrete=*/false).moveInto(special))
-      return toFailure(std::move(error));
+    if (rt::Failure failure = specialize(/*isConcrete=*/false))
+      return failure;
   rt::Failure failure = (special ? special : general)->run(call);
   if (!failure || !failure->isFailedGuard)
     return failure;
 
   // A guard is the importer's guess, such as that no dimension is 1 and broadcasts. If the model
   // has no meaning for these shapes either, the guard says why in the user's terms.
-  rt::Failure second =
-      toFailure(specializeFor(model, inputs, /*isConcrete=*/true).moveInto(special));
+  rt::Failure second = specialize(/*isConcrete=*/true);
   if (!second)
     return special->run(call);
   bool isInputsFault = second->kind == TW_ERROR_MODEL || second->kind == TW_ERROR_INPUT;

@@ -71,6 +71,7 @@ void exitOutOfMemory() {
 
 ExitStatus execute(const Options &options) {
   llvm::install_bad_alloc_error_handler([](void *, const char *, bool) { exitOutOfMemory(); });
+  std::set_new_handler(exitOutOfMemory);
   if (options.json)
     reserveStandardOutput();
   json::Object report;
