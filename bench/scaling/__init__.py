@@ -1,0 +1,1 @@
+"""Compile time and memory as graphs grow."""
