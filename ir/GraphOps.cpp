@@ -37,9 +37,13 @@ static LogicalResult expectUniqueNames(Operation *op, mlir::ArrayAttr names, siz
   if (names.size() != count)
     return op->emitOpError() << "has " << names.size() << " names for " << count << " tensors";
   llvm::StringSet<> seen;
-  for (StringRef name : names.getAsValueRange<mlir::StringAttr>())
+  for (StringRef name : names.getAsValueRange<mlir::StringAttr>()) {
+    // Callers give these names as C strings.
+    if (name.contains('\0'))
+      return op->emitOpError() << "has a name that holds a NUL character";
     if (!seen.insert(name).second)
       return op->emitOpError() << "uses the name \"" << name << "\" twice";
+  }
   return success();
 }
 

@@ -270,6 +270,13 @@ tw.graph(%x: f32) {
 
 // -----
 
+// expected-error @+1 {{has a name that holds a NUL character}}
+tw.graph("x\00y" %x: f32) {
+  tw.output ["y"] %x : f32
+}
+
+// -----
+
 tw.kernel @k(%x: f32) -> (%y: f32) over [8, 4] {
   // expected-error @+1 {{reads an output}}
   %0 = tw.load %y[d0] : f32

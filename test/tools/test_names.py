@@ -109,8 +109,3 @@ def test_in_a_file_name(model, tmp_path):
     [file] = (path for path in tmp_path.rglob("*") if path.is_file() and path != model)
     assert re.fullmatch(r"out/[\w.-]+\.npy", str(file.relative_to(tmp_path)), re.ASCII)
     assert np.load(file).tolist() == [1, 1]
-
-
-@pytest.mark.parametrize("signature", ['%x: f32 {name}', "%x: f32"])
-def test_ir_text_cannot_put_a_nul_in_a_ports_name(signature):
-    ...
