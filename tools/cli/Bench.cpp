@@ -1,5 +1,6 @@
 // `tenweld bench`: a model's latency, and how near each kernel comes to the machine's limits.
 
+#include "ir/builder/Try.h"
 #include "tools/cli/Commands.h"
 #include "tools/cli/Inputs.h"
 #include "tools/cli/Measurement.h"
@@ -10,24 +11,18 @@ namespace tw::cli {
 
 Error benchCommand(const Options &options, const Specialization &fixed, json::Object &report) {
   Stopwatch opening;
-  Expected<Model> model = Model::open(options, fixed);
-  if (!model)
-    return model.takeError();
+  Model model = TW_TRY(Model::open(options, fixed));
   double openSeconds = opening.seconds();
-  Expected<NamedTensors> inputs = gatherInputs(options, *model);
-  if (!inputs)
-    return inputs.takeError();
+  NamedTensors inputs = TW_TRY(gatherInputs(options, model));
 
-  Expected<Measurement> measurement = measure(*model, *inputs, options.seconds);
-  if (!measurement)
-    return measurement.takeError();
-  measurement->wasLoaded = isCompiledModel(options.model);
-  measurement->openSeconds = openSeconds;
+  Measurement measurement = TW_TRY(measure(model, inputs, options.seconds));
+  measurement.wasLoaded = isCompiledModel(options.model);
+  measurement.openSeconds = openSeconds;
   if (options.json)
-    report = toJson(*measurement);
+    report = toJson(measurement);
   else
-    printTable(*measurement);
-  return options.trace ? writeFile(*options.trace, {toTrace(*measurement)}) : Error::success();
+    printTable(measurement);
+  return options.trace ? writeFile(*options.trace, {toTrace(measurement)}) : Error::success();
 }
 
 } // namespace tw::cli

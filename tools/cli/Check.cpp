@@ -2,6 +2,7 @@
 // A .twm file has no graph, so it is checked for damage, and run.
 
 #include "codegen/jit/Bridge.h"
+#include "ir/builder/Try.h"
 #include "ir/interpreter/Interpreter.h"
 #include "runtime/file/Reader.h"
 #include "tools/cli/Commands.h"
@@ -34,13 +35,9 @@ void noteType(std::optional<DType> &half, DType dtype) {
 Expected<Reference> referenceFor(StringRef path, const Specialization &fixed,
                                  const NamedTensors &inputs) {
   Progress progress("interpreting " + path.str());
-  Expected<Instance> instance = Instance::load(path, fixed, inputs);
-  if (!instance)
-    return instance.takeError();
-  Reference reference{std::move(*instance)};
+  Reference reference{TW_TRY(Instance::load(path, fixed, inputs))};
   ModuleOp module = *reference.instance.module;
-  if (Error error = interpret(module, reference.instance.inputs).moveInto(reference.outputs))
-    return error;
+  reference.outputs = TW_TRY(interpret(module, reference.instance.inputs));
   module.walk([&](MapOp op) { noteType(reference.half, dtypeOf(op.getInputs().back())); });
   return reference;
 }
@@ -66,11 +63,9 @@ Error moveBeforeGuardPage(Tensor &tensor) {
 /// Needs none of the file's devices.
 Error verifyFile(const std::string &path) {
   rt::Mapping file;
-  if (Error error = jit::toError(rt::Mapping::ofFile(path.c_str(), file)))
-    return error;
+  TW_TRY(jit::toError(rt::Mapping::ofFile(path.c_str(), file)));
   rt::Package package;
-  if (Error error = jit::toError(rt::readPackage(file, path, rt::Verify::WeightsToo, package)))
-    return error;
+  TW_TRY(jit::toError(rt::readPackage(file, path, rt::Verify::WeightsToo, package)));
   printLine("{}: the index, the code and the weights are intact", path);
   printLine("code for: {}", package.listTargets());
   return Error::success();
@@ -78,8 +73,7 @@ Error verifyFile(const std::string &path) {
 
 Error checkRuns(Model &model, const NamedTensors &inputs, json::Object &report) {
   SmallVector<Tensor> outputs;
-  if (Error error = model.run(inputs, outputs))
-    return error;
+  TW_TRY(model.run(inputs, outputs));
   json::Array entries;
   for (auto [name, output] : llvm::zip_equal(model.outputNames(), outputs)) {
     printLine("{}: {} computed on {}", name, formatType(output), tw_last_run_device());
@@ -102,23 +96,19 @@ void reportCulprit(Expected<Culprit> culprit, json::Object &report) {
 
 Error checkCommand(const Options &options, const Specialization &fixed, json::Object &report) {
   bool isCompiled = isCompiledModel(options.model);
-  if (Error error = isCompiled ? verifyFile(options.model) : Error::success())
-    return error;
-  Expected<Model> model = Model::open(options, fixed);
-  if (!model)
-    return model.takeError();
-  Expected<NamedTensors> inputs = gatherInputs(options, *model);
-  if (!inputs)
-    return inputs.takeError();
   if (isCompiled)
-    return checkRuns(*model, *inputs, report);
+    TW_TRY(verifyFile(options.model));
+  Model model = TW_TRY(Model::open(options, fixed));
+  NamedTensors inputs = TW_TRY(gatherInputs(options, model));
+  if (isCompiled)
+    return checkRuns(model, inputs, report);
 
-  Expected<Reference> expected = referenceFor(options.model, fixed, *inputs);
+  Expected<Reference> expected = referenceFor(options.model, fixed, inputs);
   SmallVector<Tensor> actual;
   if (!expected) {
     // If the inputs are at fault, the model says so in the words that `run` uses.
     Error failure = expected.takeError();
-    if (Error error = model->run(*inputs, actual)) {
+    if (Error error = model.run(inputs, actual)) {
       llvm::consumeError(std::move(failure));
       return error;
     }
@@ -126,13 +116,10 @@ Error checkCommand(const Options &options, const Specialization &fixed, json::Ob
                      toString(std::move(failure)));
   }
   for (const Tensor &reference : expected->outputs)
-    if (Error error = poisonFor(reference).moveInto(actual.emplace_back()))
-      return error;
-  for (Tensor &tensor : llvm::concat<Tensor>(llvm::make_second_range(*inputs), actual))
-    if (Error error = moveBeforeGuardPage(tensor))
-      return error;
-  if (Error error = model->run(*inputs, actual))
-    return error;
+    actual.push_back(TW_TRY(poisonFor(reference)));
+  for (Tensor &tensor : llvm::concat<Tensor>(llvm::make_second_range(inputs), actual))
+    TW_TRY(moveBeforeGuardPage(tensor));
+  TW_TRY(model.run(inputs, actual));
 
   Tolerance tolerance{options.relativeTolerance, options.absoluteTolerance};
   // tf32 has as many bits of fraction as f16.
@@ -141,7 +128,7 @@ Error checkCommand(const Options &options, const Specialization &fixed, json::Ob
                                : dtypeNamed(options.precision).value_or(DType::F32));
   if (std::optional<DType> half = expected->half; half && !tolerance.relative)
     tolerance.relative = relativeToleranceOf(*half);
-  SmallVector<std::string> names = model->outputNames();
+  SmallVector<std::string> names = model.outputNames();
   json::Array entries;
   size_t failures = 0;
   for (auto [name, output, reference] : llvm::zip_equal(names, actual, expected->outputs)) {

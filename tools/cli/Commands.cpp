@@ -4,6 +4,7 @@
 
 #include "codegen/Pipeline.h"
 #include "codegen/jit/Targets.h"
+#include "ir/builder/Try.h"
 #include "tools/cli/Inputs.h"
 #include "tools/cli/Output.h"
 
@@ -25,30 +26,26 @@ static Error checkNothingToCompile(const Options &options) {
 
 static Error dispatch(const Options &options, json::Object &report) {
   if (isCompiledModel(options.model))
-    if (Error error = checkNothingToCompile(options))
-      return error;
+    TW_TRY(checkNothingToCompile(options));
   // The runtime, which loads a .twm file, makes no suggestions.
-  if (Error error = jit::deviceNamed(options.device).takeError())
-    return error;
+  TW_TRY(jit::deviceNamed(options.device));
   // The compiler takes these from the environment, so that they also serve in a user's program.
   if (options.disable)
     ::setenv(disableVariable, options.disable->c_str(), /*replace=*/1);
   if (options.dumpFolder)
     ::setenv(dumpVariable, options.dumpFolder->c_str(), /*replace=*/1);
-  Expected<Specialization> fixed = readSpecialization(options);
-  if (!fixed)
-    return fixed.takeError();
+  Specialization fixed = TW_TRY(readSpecialization(options));
   switch (options.command) {
   case Command::Compile:
-    return compileCommand(options, *fixed, report);
+    return compileCommand(options, fixed, report);
   case Command::Run:
-    return runCommand(options, *fixed, report);
+    return runCommand(options, fixed, report);
   case Command::Check:
-    return checkCommand(options, *fixed, report);
+    return checkCommand(options, fixed, report);
   case Command::Bench:
-    return benchCommand(options, *fixed, report);
+    return benchCommand(options, fixed, report);
   case Command::Explain:
-    return explainCommand(options, *fixed, report);
+    return explainCommand(options, fixed, report);
   case Command::Info:
     break;
   }

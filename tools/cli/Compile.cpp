@@ -4,6 +4,7 @@
 #include "codegen/file/Embedding.h"
 #include "codegen/file/Writer.h"
 #include "codegen/jit/AheadOfTime.h"
+#include "ir/builder/Try.h"
 #include "tools/cli/Commands.h"
 #include "tools/cli/Output.h"
 #include "tools/cli/Progress.h"
@@ -49,24 +50,19 @@ Error withGraph(const Options &options, const Specialization &fixed, ArrayRef<St
                 json::Object &report, llvm::function_ref<Error(ModuleOp)> write) {
   Stopwatch elapsed;
   Progress progress("compiling " + options.model);
-  Expected<std::unique_ptr<Source>> source = Source::open(options.model);
-  if (!source)
-    return source.takeError();
+  std::unique_ptr<Source> source = TW_TRY(Source::open(options.model));
   Context context;
-  Expected<mlir::OwningOpRef<ModuleOp>> module = (*source)->load(context, fixed);
-  if (!module)
-    return module.takeError();
+  mlir::OwningOpRef<ModuleOp> module = TW_TRY(source->load(context, fixed));
 
   llvm::StringSet<> files{StringRef(options.model)};
-  (*module)->walk([&](WeightOp weight) { files.insert(weight.getBlob()->path()); });
+  module->walk([&](WeightOp weight) { files.insert(weight.getBlob()->path()); });
   for (StringRef output : outputs)
     for (StringRef file : files.keys())
       if (output != "-" && llvm::sys::fs::equivalent(file, output))
         return makeError(ErrorKind::Usage, "-o {} would overwrite {}; choose another file",
                          options.output,
                          file == options.model ? "the model" : "the model's weights");
-  if (Error error = write(**module))
-    return error;
+  TW_TRY(write(*module));
   report["files"] = describeFiles(outputs);
   report["compile_seconds"] = elapsed.seconds();
   return Error::success();
@@ -76,20 +72,15 @@ Error writeStage(const Options &options, const Specialization &fixed, json::Obje
   if (StringRef(options.arch).contains(','))
     return makeError(ErrorKind::Usage, "--emit {} takes one architecture, not a list",
                      options.emit);
-  Expected<Target> target =
-      jit::offlineTarget(options.device, options.arch, languageNamed(options.emit));
-  if (!target)
-    return target.takeError();
-  if (Error error = precisionNamed(options.precision).moveInto(target->precision))
-    return error;
+  Target target =
+      TW_TRY(jit::offlineTarget(options.device, options.arch, languageNamed(options.emit)));
+  target.precision = TW_TRY(precisionNamed(options.precision));
   std::string text;
   auto write = [&](ModuleOp module) -> Error {
-    if (Error error = compileToText(module, *target, stageNamed(options.emit)).moveInto(text))
-      return error;
+    text = TW_TRY(compileToText(module, target, stageNamed(options.emit)));
     return options.output == "-" ? Error::success() : writeFile(options.output, {text});
   };
-  if (Error error = withGraph(options, fixed, {options.output}, report, write))
-    return error;
+  TW_TRY(withGraph(options, fixed, {options.output}, report, write));
   // Only now is the line of progress gone.
   if (options.output == "-")
     llvm::outs() << text;
@@ -98,16 +89,12 @@ Error writeStage(const Options &options, const Specialization &fixed, json::Obje
 
 Error withPackage(const Options &options, const Specialization &fixed, ArrayRef<StringRef> outputs,
                   json::Object &report, llvm::function_ref<Error(const rt::Package &)> write) {
-  Expected<jit::Destination> destination =
-      jit::Destination::parse(options.device, options.arch, options.precision);
-  if (!destination)
-    return destination.takeError();
+  jit::Destination destination =
+      TW_TRY(jit::Destination::parse(options.device, options.arch, options.precision));
   return withGraph(options, fixed, outputs, report, [&](ModuleOp module) -> Error {
-    Expected<rt::Package> package = destination->compile(module);
-    if (!package)
-      return package.takeError();
-    report["targets"] = package->listTargets();
-    return write(*package);
+    rt::Package package = TW_TRY(destination.compile(module));
+    report["targets"] = package.listTargets();
+    return write(package);
   });
 }
 
@@ -127,8 +114,7 @@ Error writeObject(const Options &options, const Specialization &fixed, json::Obj
                                        "-o needs a name such as model.o");
   Embedding embedding{options.prefix.value_or(Embedding::prefixFor(options.output)), options.output,
                       header.str().str()};
-  if (Error error = Embedding::checkPrefix(embedding.prefix))
-    return error;
+  TW_TRY(Embedding::checkPrefix(embedding.prefix));
   return withPackage(options, fixed, {options.output, header}, report,
                      [&](const rt::Package &package) { return embedding.write(package); });
 }

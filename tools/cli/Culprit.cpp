@@ -5,6 +5,7 @@
 
 #include "codegen/Pipeline.h"
 #include "codegen/jit/Device.h"
+#include "ir/builder/Try.h"
 #include "ir/interpreter/Interpreter.h"
 #include "tools/cli/Output.h"
 #include "tools/cli/Progress.h"
@@ -76,16 +77,13 @@ Error findDeparture(const Options &options, ModuleOp scheduled, ArrayRef<Tensor>
                     const Tolerance &tolerance, Culprit &culprit) {
   GraphOp graph = graphOf(scheduled);
   SmallVector<Value> exposed = exposeResults(graph);
-  Expected<Model> model = Model::compile(options, scheduled);
-  if (!model)
-    return model.takeError();
+  Model model = TW_TRY(Model::compile(options, scheduled));
   NamedTensors named;
   for (auto [name, input] :
        llvm::zip_equal(graph.getInputNames().getAsValueRange<mlir::StringAttr>(), inputs))
     named[name] = input;
   SmallVector<Tensor> outputs;
-  if (Error error = model->run(named, outputs))
-    return error;
+  TW_TRY(model.run(named, outputs));
   llvm::DenseMap<Value, Tensor> compiled;
   for (auto [value, output] : llvm::zip_equal(exposed, outputs))
     compiled[value] = output;
@@ -117,20 +115,16 @@ Expected<Culprit> Culprit::find(Options options, const Instance &instance,
     options.device = tw_last_run_device();
     options.arch = options.device == "cpu" ? options.arch : "";
   }
-  Expected<jit::Device> device = jit::Device::open(options.device, options.arch, options.precision);
-  if (!device)
-    return device.takeError();
+  jit::Device device = TW_TRY(jit::Device::open(options.device, options.arch, options.precision));
   mlir::OwningOpRef<ModuleOp> module = instance.copy();
   SmallVector<Snapshot, 0> snapshots;
   auto keep = [&](StringRef pass) { snapshots.push_back({pass.str(), module->clone()}); };
-  if (Error error = runPasses(*module, device->target(), {.afterPass = keep}))
-    return error;
+  TW_TRY(runPasses(*module, device.target(), {.afterPass = keep}));
 
   Culprit culprit;
   if (const Snapshot *snapshot = findPass(snapshots, instance.inputs, expected, tolerance))
     culprit.pass = snapshot->pass;
-  if (Error error = findDeparture(options, *module, instance.inputs, tolerance, culprit))
-    return error;
+  TW_TRY(findDeparture(options, *module, instance.inputs, tolerance, culprit));
   return culprit;
 }
 

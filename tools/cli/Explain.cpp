@@ -1,6 +1,7 @@
 // `tenweld explain`: what fused, what did not, and why.
 
 #include "codegen/jit/Device.h"
+#include "ir/builder/Try.h"
 #include "tools/cli/Commands.h"
 #include "tools/cli/Explanation.h"
 #include "tools/cli/Inputs.h"
@@ -13,23 +14,16 @@ namespace tw::cli {
 namespace {
 
 Expected<NamedTensors> inputsFor(const Options &options, const Specialization &fixed) {
-  Expected<Model> model = Model::open(options, fixed);
-  if (!model)
-    return model.takeError();
-  return gatherInputs(options, *model);
+  Model model = TW_TRY(Model::open(options, fixed));
+  return gatherInputs(options, model);
 }
 
 Error writePage(const Options &options, const Explanation &explanation, const Instance &instance,
                 const NamedTensors &inputs) {
   // Of the very graph that is explained, so that the kernels have the same names.
-  Expected<Model> model = Model::compile(options, instance.module.get());
-  if (!model)
-    return model.takeError();
-  Expected<Measurement> measurement = measure(*model, inputs, options.seconds);
-  if (!measurement)
-    return measurement.takeError();
-  if (Error error = writeFile(options.output, {toPage(explanation, *measurement)}))
-    return error;
+  Model model = TW_TRY(Model::compile(options, instance.module.get()));
+  Measurement measurement = TW_TRY(measure(model, inputs, options.seconds));
+  TW_TRY(writeFile(options.output, {toPage(explanation, measurement)}));
   printLine("wrote {}", options.output);
   return Error::success();
 }
@@ -46,28 +40,20 @@ Error explainCommand(const Options &options, const Specialization &fixed, json::
   if (writesPage && !StringRef(options.output).ends_with_insensitive(".html"))
     return makeError(ErrorKind::Usage, "-o {}: the page's name must end in .html", options.output);
 
-  Expected<NamedTensors> inputs = inputsFor(options, fixed);
-  if (!inputs)
-    return inputs.takeError();
-  Expected<Instance> instance = Instance::load(options.model, fixed, *inputs);
-  if (!instance)
-    return instance.takeError();
-  Expected<jit::Device> device = jit::Device::open(options.device, options.arch, options.precision);
-  if (!device)
-    return device.takeError();
-  Expected<Explanation> explanation = withProgress("explaining " + options.model, [&] {
-    return Explanation::of(*instance, device->target(), writesPage);
-  });
-  if (!explanation)
-    return explanation.takeError();
-  explanation->model = llvm::sys::path::filename(options.model);
+  NamedTensors inputs = TW_TRY(inputsFor(options, fixed));
+  Instance instance = TW_TRY(Instance::load(options.model, fixed, inputs));
+  jit::Device device = TW_TRY(jit::Device::open(options.device, options.arch, options.precision));
+  Explanation explanation = TW_TRY(withProgress("explaining " + options.model, [&] {
+    return Explanation::of(instance, device.target(), writesPage);
+  }));
+  explanation.model = llvm::sys::path::filename(options.model);
 
   if (writesPage)
-    return writePage(options, *explanation, *instance, *inputs);
+    return writePage(options, explanation, instance, inputs);
   if (options.json)
-    report = toJson(*explanation);
+    report = toJson(explanation);
   else
-    printExplanation(*explanation);
+    printExplanation(explanation);
   return Error::success();
 }
 

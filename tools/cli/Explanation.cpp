@@ -5,6 +5,7 @@
 #include "codegen/Compiler.h"
 #include "codegen/Pipeline.h"
 #include "ir/Loops.h"
+#include "ir/builder/Try.h"
 #include "passes/fusion/Notes.h"
 #include "tools/cli/Output.h"
 
@@ -203,8 +204,7 @@ Expected<Explanation> Explanation::of(const Instance &instance, const Target &ta
     if (pass == "tw-remove-dead-code")
       simplified = module->clone();
   };
-  if (Error error = runPasses(*module, target, {.takesNotes = true, .afterPass = keepSimplified}))
-    return error;
+  TW_TRY(runPasses(*module, target, {.takesNotes = true, .afterPass = keepSimplified}));
   GraphOp graph = graphOf(*module);
   Flow before(graphOf(*simplified), /*isFused=*/false);
   Flow after(graph, /*isFused=*/true);
@@ -221,8 +221,7 @@ Expected<Explanation> Explanation::of(const Instance &instance, const Target &ta
     result.slots.push_back(evaluate(bytes, instance.dims));
   mlir::SymbolTable symbols(*module);
   for (Kernel &kernel : result.kernels)
-    if (Error error = addCode(kernel, symbols.lookup<KernelOp>(kernel.name), target, needsAssembly))
-      return error;
+    TW_TRY(addCode(kernel, symbols.lookup<KernelOp>(kernel.name), target, needsAssembly));
   return result;
 }
 

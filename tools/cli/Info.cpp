@@ -1,5 +1,6 @@
 // `tenweld info`: what there is to run models on, and what to do about a GPU that is missing.
 
+#include "ir/builder/Try.h"
 #include "tools/cli/Commands.h"
 #include "tools/cli/Model.h"
 #include "tools/cli/Output.h"
@@ -102,8 +103,7 @@ json::Object describe(const tw_machine *machine) {
 
 Error infoCommand(const Options &options, json::Object &report) {
   tw_machine *machine = nullptr;
-  if (Error error = fromApi(tw_describe_machine(&machine)))
-    return error;
+  TW_TRY(fromApi(tw_describe_machine(&machine)));
   std::unique_ptr<tw_machine, decltype(&tw_machine_free)> owner(machine, tw_machine_free);
   if (options.json) {
     report = describe(machine);

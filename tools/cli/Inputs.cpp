@@ -3,6 +3,7 @@
 #include "tools/cli/Inputs.h"
 
 #include "ir/Suggestion.h"
+#include "ir/builder/Try.h"
 #include "tools/cli/Literal.h"
 #include "tools/cli/Npy.h"
 #include "tools/cli/Npz.h"
@@ -50,13 +51,11 @@ const tw_tensor_info *inputNamedBy(StringRef entry, ArrayRef<tw_tensor_info> inf
 Expected<Tensor> readArray(StringRef path, StringRef name) {
   if (!isNpz(path))
     return readNpy(path);
-  Expected<NamedArrays> arrays = readNpz(path);
-  if (!arrays)
-    return arrays.takeError();
-  for (const auto &[key, array] : *arrays)
-    if (key == name || arrays->size() == 1)
+  NamedArrays arrays = TW_TRY(readNpz(path));
+  for (const auto &[key, array] : arrays)
+    if (key == name || arrays.size() == 1)
       return array;
-  auto keys = llvm::to_vector_of<StringRef>(llvm::make_first_range(*arrays));
+  auto keys = llvm::to_vector_of<StringRef>(llvm::make_first_range(arrays));
   return makeError(ErrorKind::Input, "{} has no array \"{}\"; it has {}", path, name,
                    listKnownNames(name, keys));
 }
@@ -90,12 +89,9 @@ Expected<NamedArrays> readEntry(StringRef entry, ArrayRef<tw_tensor_info> infos)
 Expected<NamedTensors> readInputs(ArrayRef<std::string> entries, ArrayRef<tw_tensor_info> infos) {
   NamedTensors inputs;
   for (StringRef entry : entries) {
-    Expected<NamedArrays> arrays = readEntry(entry, infos);
-    if (!arrays)
-      return arrays.takeError();
-    for (const auto &[name, array] : *arrays) {
-      if (Error error = checkIsInput(name, infos))
-        return error;
+    NamedArrays arrays = TW_TRY(readEntry(entry, infos));
+    for (const auto &[name, array] : arrays) {
+      TW_TRY(checkIsInput(name, infos));
       if (!inputs.try_emplace(name, array).second)
         return givenTwice("--input", name);
     }
@@ -110,9 +106,7 @@ ArrayRef<tw_dim> dimsOf(const tw_tensor_info &info) {
 /// The sizes of named dimensions that --size and the given inputs settle.
 Expected<DimValues> settledSizes(const Options &options, ArrayRef<tw_tensor_info> infos,
                                  const NamedTensors &given) {
-  Expected<DimValues> sizes = parseSizes("--size", options.sizes);
-  if (!sizes)
-    return sizes;
+  DimValues sizes = TW_TRY(parseSizes("--size", options.sizes));
   llvm::SmallSetVector<StringRef, 4> names;
   DimValues seen;
   for (const tw_tensor_info &info : infos) {
@@ -125,7 +119,7 @@ Expected<DimValues> settledSizes(const Options &options, ArrayRef<tw_tensor_info
         seen.try_emplace(dim.name, tensor.shape[axis]);
     }
   }
-  for (const auto &[name, size] : *sizes) {
+  for (const auto &[name, size] : sizes) {
     if (!names.contains(name))
       return makeError(ErrorKind::Usage,
                        "--size: the inputs have no free dimension \"{}\"; they have {}", name,
@@ -170,10 +164,9 @@ Error addRandomInputs(uint64_t seed, DimValues sizes, ArrayRef<tw_tensor_info> i
       else
         shape.push_back(dim.size < 0 ? defaultSize : dim.size);
     }
-    Tensor &tensor = inputs[info.name];
-    if (Error error = Tensor::zeros(static_cast<DType>(info.dtype), shape).moveInto(tensor))
-      return error;
+    Tensor tensor = TW_TRY(Tensor::zeros(static_cast<DType>(info.dtype), shape));
     fillRandomly(tensor, engine);
+    inputs[info.name] = tensor;
     made.push_back(fmt::format("{} {}", info.name, formatType(tensor)));
   }
   if (!made.empty())
@@ -187,28 +180,23 @@ Error addRandomInputs(uint64_t seed, DimValues sizes, ArrayRef<tw_tensor_info> i
 
 Expected<Specialization> readSpecialization(const Options &options) {
   Specialization fixed;
-  if (Error error = parseSizes("--dim", options.dims).moveInto(fixed.dims))
-    return error;
+  fixed.dims = TW_TRY(parseSizes("--dim", options.dims));
   for (StringRef entry : options.bindings) {
     auto [name, path] = entry.split('=');
     if (fixed.bindings.contains(name))
       return givenTwice("--bind", name);
-    if (Error error = readArray(path, name).moveInto(fixed.bindings[name]))
-      return error;
+    fixed.bindings[name] = TW_TRY(readArray(path, name));
   }
   return fixed;
 }
 
 Expected<NamedTensors> gatherInputs(const Options &options, const Model &model) {
   SmallVector<tw_tensor_info> infos = model.inputs();
-  Expected<NamedTensors> inputs = readInputs(options.inputs, infos);
-  if (!inputs || !options.seed)
+  NamedTensors inputs = TW_TRY(readInputs(options.inputs, infos));
+  if (!options.seed)
     return inputs;
-  Expected<DimValues> sizes = settledSizes(options, infos, *inputs);
-  if (!sizes)
-    return sizes.takeError();
-  if (Error error = addRandomInputs(*options.seed, std::move(*sizes), infos, *inputs))
-    return error;
+  DimValues sizes = TW_TRY(settledSizes(options, infos, inputs));
+  TW_TRY(addRandomInputs(*options.seed, std::move(sizes), infos, inputs));
   return inputs;
 }
 

@@ -1,14 +1,14 @@
 #include "tools/cli/Instance.h"
 
 #include "codegen/jit/Answers.h"
+#include "ir/builder/Try.h"
 #include "ir/interpreter/Interpreter.h"
 
 namespace tw::cli {
 
 static Error adopt(Instance &instance, Expected<mlir::OwningOpRef<ModuleOp>> module,
                    const NamedTensors &inputs) {
-  if (Error error = std::move(module).moveInto(instance.module))
-    return error;
+  instance.module = TW_TRY(std::move(module));
   GraphOp graph = graphOf(*instance.module);
   instance.inputs.clear();
   for (StringRef name : graph.getInputNames().getAsValueRange<mlir::StringAttr>())
@@ -35,8 +35,7 @@ static Expected<mlir::OwningOpRef<ModuleOp>> importFor(Context &context, const o
 Expected<Instance> Instance::load(StringRef path, const Specialization &fixed,
                                   const NamedTensors &inputs) {
   Instance instance{.context = std::make_unique<Context>()};
-  if (Error error = Source::open(path).moveInto(instance.source))
-    return error;
+  instance.source = TW_TRY(Source::open(path));
   const Source &source = *instance.source;
   Error error = adopt(instance, source.load(*instance.context, fixed), inputs);
   if (const std::optional<onnx::Model> &model = source.onnxModel(); error && model) {

@@ -3,6 +3,7 @@
 #include "tools/cli/Literal.h"
 
 #include "ir/Error.h"
+#include "ir/builder/Try.h"
 
 #include <charconv>
 
@@ -45,8 +46,7 @@ public:
       shape.push_back(unknown);
     if (std::ssize(shape) > maxRank)
       return makeError(ErrorKind::Input, "a tensor has at most {} axes", maxRank);
-    if (Error error = parseValue(0))
-      return error;
+    TW_TRY(parseValue(0));
     return rest.trim().empty() ? Error::success() : expected("the end");
   }
 
@@ -87,8 +87,7 @@ private:
     for (; !consume("]"); ++count) {
       if (count > 0 && !consume(","))
         return expected("',' or ']'");
-      if (Error error = parseValue(axis + 1))
-        return error;
+      TW_TRY(parseValue(axis + 1));
     }
     if (shape[axis] != unknown && shape[axis] != count)
       return makeError(ErrorKind::Input, "the lists along axis {} have lengths {} and {}", axis,
@@ -136,17 +135,14 @@ bool isLiteral(StringRef text) {
 
 Expected<Tensor> parseLiteral(StringRef text, DType dtype) {
   ListParser list(text);
-  if (Error error = list.parse())
-    return error;
-  Expected<Tensor> tensor = Tensor::zeros(dtype, list.shape);
-  if (!tensor)
-    return tensor;
+  TW_TRY(list.parse());
+  Tensor tensor = TW_TRY(Tensor::zeros(dtype, list.shape));
   return withCppType(dtype, [&]<typename T>(T) -> Expected<Tensor> {
-    for (auto [element, value] : llvm::zip_equal(list.elements, tensor->elements<T>()))
+    for (auto [element, value] : llvm::zip_equal(list.elements, tensor.elements<T>()))
       if (!parseElement(element, value))
         return makeError(ErrorKind::Input, "'{}' is not a value of type {}", element,
                          nameOf(dtype));
-    return *tensor;
+    return tensor;
   });
 }
 

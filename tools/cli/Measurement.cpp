@@ -2,6 +2,7 @@
 
 #include "tools/cli/Measurement.h"
 
+#include "ir/builder/Try.h"
 #include "tools/cli/Progress.h"
 #include "tools/cli/Stopwatch.h"
 
@@ -22,8 +23,7 @@ Expected<std::vector<double>> repeatFor(double seconds, llvm::function_ref<Error
   Stopwatch total;
   while (times.size() < fewestRuns || (times.size() < mostRuns && total.seconds() < seconds)) {
     Stopwatch call;
-    if (Error error = action())
-      return error;
+    TW_TRY(action());
     times.push_back(call.seconds());
   }
   return times;
@@ -65,21 +65,18 @@ Error profileKernels(Model &model, const NamedTensors &inputs, SmallVector<Tenso
   llvm::MapVector<std::string, Samples, llvm::StringMap<unsigned>> kernels;
   size_t run = 0;
   auto profileOnce = [&]() -> Error {
-    Expected<Profile> profile = model.profile(inputs, outputs);
-    if (!profile)
-      return profile.takeError();
-    launches.resize(tw_profile_launch_count(profile->get()));
-    measurement.arenaBytes = tw_profile_arena_bytes(profile->get());
+    Profile profile = TW_TRY(model.profile(inputs, outputs));
+    launches.resize(tw_profile_launch_count(profile.get()));
+    measurement.arenaBytes = tw_profile_arena_bytes(profile.get());
     for (auto [index, samples] : llvm::enumerate(launches)) {
-      const tw_launch_info &launch = *tw_profile_launch(profile->get(), index);
+      const tw_launch_info &launch = *tw_profile_launch(profile.get(), index);
       samples.add(launch, run);
       kernels[launch.kernel].add(launch, run);
     }
     ++run;
     return Error::success();
   };
-  if (Error error = repeatFor(seconds, profileOnce).takeError())
-    return error;
+  TW_TRY(repeatFor(seconds, profileOnce));
 
   for (Samples &samples : launches)
     measurement.launches.push_back(samples.finish());
@@ -95,25 +92,19 @@ Expected<Measurement> measure(Model &model, const NamedTensors &inputs, double s
   Progress progress("measuring");
   SmallVector<Tensor> outputs;
   auto runOnce = [&] { return model.run(inputs, outputs); };
-  Expected<std::vector<double>> warmUp = repeatFor(warmUpShare * seconds, runOnce);
-  if (!warmUp)
-    return warmUp.takeError();
-  Expected<std::vector<double>> times = repeatFor(seconds, runOnce);
-  if (!times)
-    return times.takeError();
+  std::vector<double> warmUp = TW_TRY(repeatFor(warmUpShare * seconds, runOnce));
+  std::vector<double> times = TW_TRY(repeatFor(seconds, runOnce));
   Measurement measurement{.device = tw_last_run_device(),
-                          .firstSeconds = warmUp->front(),
-                          .bestSeconds = quantile(*times, 0),
-                          .medianSeconds = quantile(*times, 0.5),
-                          .slowSeconds = quantile(*times, 0.9),
-                          .runs = times->size(),
+                          .firstSeconds = warmUp.front(),
+                          .bestSeconds = quantile(times, 0),
+                          .medianSeconds = quantile(times, 0.5),
+                          .slowSeconds = quantile(times, 0.9),
+                          .runs = times.size(),
                           .threads = model.threads()};
-  if (Error error = profileKernels(model, inputs, outputs, profileShare * seconds, measurement))
-    return error;
+  TW_TRY(profileKernels(model, inputs, outputs, profileShare * seconds, measurement));
   if (measurement.device == "cpu") {
     measurement.ceilings = {.struct_size = sizeof(tw_ceilings)};
-    if (Error error = fromApi(tw_measure_ceilings(model.threads(), &*measurement.ceilings)))
-      return error;
+    TW_TRY(fromApi(tw_measure_ceilings(model.threads(), &*measurement.ceilings)));
   }
   return measurement;
 }

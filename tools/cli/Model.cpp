@@ -3,6 +3,7 @@
 #include "tools/cli/Model.h"
 
 #include "codegen/jit/CApi.h"
+#include "ir/builder/Try.h"
 #include "tools/cli/Progress.h"
 
 #include "llvm/Support/raw_ostream.h"
@@ -67,8 +68,7 @@ Expected<Model> Model::load(const Options &options) {
                           .device = options.device.c_str(),
                           .threads = options.threads};
   tw_model *model = nullptr;
-  if (Error error = fromApi(tw_load_file(options.model.c_str(), &request, &model)))
-    return error;
+  TW_TRY(fromApi(tw_load_file(options.model.c_str(), &request, &model)));
   return Model(model);
 }
 
@@ -84,8 +84,7 @@ Expected<Model> Model::compileFile(const Options &options, const Specialization 
   request.bindings = bindings.data();
   request.binding_count = bindings.size();
   tw_model *model = nullptr;
-  if (Error error = fromApi(tw_compile_file(options.model.c_str(), &request, &model)))
-    return error;
+  TW_TRY(fromApi(tw_compile_file(options.model.c_str(), &request, &model)));
   return Model(model);
 }
 
@@ -97,8 +96,7 @@ Expected<Model> Model::compile(const Options &options, ModuleOp module) {
   };
   tw_compile_options request = requestFor(options);
   tw_model *model = nullptr;
-  if (Error error = fromApi(jit::compileSource(open, &request, &model)))
-    return error;
+  TW_TRY(fromApi(jit::compileSource(open, &request, &model)));
   return Model(model);
 }
 
@@ -122,8 +120,7 @@ Error Model::run(const NamedTensors &inputs, SmallVector<Tensor> &outputs) {
 
 Expected<Profile> Model::profile(const NamedTensors &inputs, SmallVector<Tensor> &outputs) {
   tw_profile *profile = nullptr;
-  if (Error error = call(inputs, outputs, &profile))
-    return error;
+  TW_TRY(call(inputs, outputs, &profile));
   return Profile(profile, tw_profile_free);
 }
 

@@ -1,5 +1,6 @@
 // `tenweld run`: one call of a model, with its outputs printed or saved.
 
+#include "ir/builder/Try.h"
 #include "tools/cli/Commands.h"
 #include "tools/cli/Inputs.h"
 #include "tools/cli/Literal.h"
@@ -23,8 +24,7 @@ static Error saveOutputs(StringRef folder, ArrayRef<std::string> names, ArrayRef
   for (auto [name, file, output] : llvm::zip_equal(names, files, outputs)) {
     llvm::SmallString<256> path = folder;
     llvm::sys::path::append(path, file + ".npy");
-    if (Error error = writeNpy(path, output))
-      return error;
+    TW_TRY(writeNpy(path, output));
     printLine("{}: {} -> {}", name, formatType(output), path.str());
     json::Object entry = describeTensor(name, output);
     entry["file"] = json::fixUTF8(path);
@@ -34,21 +34,15 @@ static Error saveOutputs(StringRef folder, ArrayRef<std::string> names, ArrayRef
 }
 
 Error runCommand(const Options &options, const Specialization &fixed, json::Object &report) {
-  Expected<Model> model = Model::open(options, fixed);
-  if (!model)
-    return model.takeError();
-  Expected<NamedTensors> inputs = gatherInputs(options, *model);
-  if (!inputs)
-    return inputs.takeError();
+  Model model = TW_TRY(Model::open(options, fixed));
+  NamedTensors inputs = TW_TRY(gatherInputs(options, model));
   SmallVector<Tensor> outputs;
-  if (Error error = withProgress("running", [&] { return model->run(*inputs, outputs); }))
-    return error;
+  TW_TRY(withProgress("running", [&] { return model.run(inputs, outputs); }));
 
-  SmallVector<std::string> names = model->outputNames();
+  SmallVector<std::string> names = model.outputNames();
   json::Array entries;
   if (options.outputFolder) {
-    if (Error error = saveOutputs(*options.outputFolder, names, outputs, entries))
-      return error;
+    TW_TRY(saveOutputs(*options.outputFolder, names, outputs, entries));
   } else if (options.json) {
     for (auto [name, output] : llvm::zip_equal(names, outputs)) {
       json::Object entry = describeTensor(name, output);
