@@ -5,6 +5,7 @@
 #include "ir/Functions.h"
 #include "ir/KernelStructure.h"
 #include "ir/Loops.h"
+#include "ir/builder/Try.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -87,11 +88,9 @@ public:
   Error addLaunches(mlir::Block &body, const llvm::StringMap<KernelPlan> &plans) {
     for (Operation &op : body) {
       if (auto launch = dyn_cast<LaunchOp>(op))
-        if (Error error = addLaunch(launch, plans.at(launch.getKernel())))
-          return error;
+        TW_TRY(addLaunch(launch, plans.at(launch.getKernel())));
       if (auto loop = dyn_cast<LoopOp>(op))
-        if (Error error = addLoop(loop, plans))
-          return error;
+        TW_TRY(addLoop(loop, plans));
     }
     return Error::success();
   }
@@ -99,8 +98,7 @@ public:
 private:
   Error addLoop(LoopOp op, const llvm::StringMap<KernelPlan> &plans) {
     auto begin = static_cast<uint32_t>(executable.launches.size());
-    if (Error error = addLaunches(op.getBody(), plans))
-      return error;
+    TW_TRY(addLaunches(op.getBody(), plans));
     rt::Loop loop{begin, static_cast<uint32_t>(executable.launches.size()),
                   sizes.refer(op.getSteps()), sizes.refer(Expr::symbol(op.getCounter()))};
     for (auto [current, next] : swapsOf(op))
@@ -113,8 +111,7 @@ private:
     auto kernel = symbols.lookup<KernelOp>(op.getKernel());
     KernelStructure structure(kernel);
     auto tensors = llvm::to_vector_of<Value>(llvm::concat<Value>(op.getInputs(), op.getOutputs()));
-    if (Error error = guardAccesses(op, structure, tensors))
-      return error;
+    TW_TRY(guardAccesses(op, structure, tensors));
 
     SmallVector<std::string> nodes = sourceNodes(op.getLoc());
     rt::Launch launch{nullptr, kernel.getSymName().str(), {nodes.begin(), nodes.end()}};
@@ -131,13 +128,10 @@ private:
     for (auto [position, tensor] : llvm::enumerate(tensors)) {
       rt::BufferRef &buffer = launch.buffers.emplace_back();
       if (!llvm::is_contained(plan.unreadInputs, position))
-        if (Error error = bufferOf(storageOf(tensor)).moveInto(buffer))
-          return error;
+        buffer = TW_TRY(bufferOf(storageOf(tensor)));
     }
     for (const auto &[input, layout] : plan.packedInputs)
-      if (Error error =
-              packedBufferOf(op, tensors[input], layout).moveInto(launch.buffers.emplace_back()))
-        return error;
+      launch.buffers.push_back(TW_TRY(packedBufferOf(op, tensors[input], layout)));
     if (plan.sharedBytes != 0) {
       launch.buffers.push_back(
           {rt::BufferRef::Slot, static_cast<uint32_t>(executable.slots.size())});
@@ -209,8 +203,7 @@ private:
         for (const Expr &excess :
              {-bounds->low, bounds->high + 1 - typeOf(tensor).getNumElements()})
           for (const Expr &extreme : extremesOf(excess, op))
-            if (Error error = guardExcess(op, tensor, extreme, runs))
-              return error;
+            TW_TRY(guardExcess(op, tensor, extreme, runs));
       }
     return Error::success();
   }
@@ -253,8 +246,7 @@ private:
   Expected<rt::BufferRef> bufferOf(Value tensor) {
     if (!buffers.contains(tensor)) {
       BlobRef blob = blobOf(tensor);
-      if (Error error = addWeight(blob->own(), blob->size()).moveInto(buffers[tensor]))
-        return error;
+      buffers[tensor] = TW_TRY(addWeight(blob->own(), blob->size()));
     }
     return buffers[tensor];
   }
@@ -289,8 +281,7 @@ Expected<rt::Executable> buildExecutable(GraphOp graph, const llvm::StringMap<Ke
   rt::Executable executable;
   ExecutableBuilder builder(graph, executable);
   builder.addSignature();
-  if (Error error = builder.addLaunches(graph.getBody(), plans))
-    return error;
+  TW_TRY(builder.addLaunches(graph.getBody(), plans));
   return executable;
 }
 

@@ -12,6 +12,7 @@
 #include "codegen/gpu/generators/KernelModule.h"
 #include "ir/Context.h"
 #include "ir/Loops.h"
+#include "ir/builder/Try.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -30,9 +31,8 @@ Expected<GpuKernels> generateForGpu(ModuleOp module, ArrayRef<KernelOp> kernels,
   GpuKernels result;
   gpu::GpuEmitter emitter(module.getContext(), target);
   for (auto [number, kernel] : llvm::enumerate(kernels))
-    if (Error error = gpu::generateKernel(emitter, kernel, number, symbols)
-                          .moveInto(result.plans[KernelOp(kernel).getSymName()]))
-      return error;
+    result.plans[KernelOp(kernel).getSymName()] =
+        TW_TRY(gpu::generateKernel(emitter, kernel, number, symbols));
   result.module = emitter.takeModule();
   return result;
 }
@@ -52,59 +52,40 @@ Expected<std::string> textOf(ModuleOp module, ArrayRef<KernelOp> kernels, const 
   if (stage == Stage::Graph || stage == Stage::Kernels)
     return printModule(module);
   if (target.gpu) {
-    Expected<GpuKernels> generated = generateForGpu(module, kernels, *target.gpu);
-    if (!generated)
-      return generated.takeError();
-    return stage == Stage::Llvm ? gpu::compileToLlvmIr(*generated->module, target)
-                                : gpu::compileToImage(*generated->module, target);
+    GpuKernels generated = TW_TRY(generateForGpu(module, kernels, *target.gpu));
+    return stage == Stage::Llvm ? gpu::compileToLlvmIr(*generated.module, target)
+                                : gpu::compileToImage(*generated.module, target);
   }
   cpu::KernelModules modules(kernels, kernelSymbolsOf(graphOf(module)), target);
   Artifact artifact = stage == Stage::Llvm ? Artifact::LlvmIr : Artifact::Assembly;
-  Expected<std::vector<std::string>> texts = cpu::compileModules(modules, target, artifact);
-  if (!texts)
-    return texts.takeError();
-  return llvm::join(*texts, "\n");
+  return llvm::join(TW_TRY(cpu::compileModules(modules, target, artifact)), "\n");
 }
 
 Expected<rt::Executable> executableForCpu(ModuleOp module, const Target &target) {
   SmallVector<KernelOp> kernels = kernelsOf(module);
   SmallVector<std::string> symbols = kernelSymbolsOf(graphOf(module));
   cpu::KernelModules modules(kernels, symbols, target);
-  Expected<Artifacts> objects = compileCached(module, symbols, target, [&] {
+  Artifacts objects = TW_TRY(compileCached(module, symbols, target, [&] {
     return cpu::compileModules(modules, target, Artifact::Object);
-  });
-  if (!objects)
-    return objects.takeError();
-  Expected<llvm::StringMap<KernelPlan>> plans = modules.takePlans();
-  if (!plans)
-    return plans.takeError();
-  Expected<rt::Executable> executable = buildExecutable(graphOf(module), *plans);
-  if (!executable)
-    return executable.takeError();
-  if (Error error = cpu::link(*objects).moveInto(executable->code.emplace()))
-    return error;
+  }));
+  llvm::StringMap<KernelPlan> plans = TW_TRY(modules.takePlans());
+  rt::Executable executable = TW_TRY(buildExecutable(graphOf(module), plans));
+  executable.code = TW_TRY(cpu::link(objects));
   return executable;
 }
 
 Expected<rt::Executable> executableForGpu(ModuleOp module, const Target &target,
                                           const GpuTarget &device) {
-  Expected<GpuKernels> generated = generateForGpu(module, kernelsOf(module), device);
-  if (!generated)
-    return generated.takeError();
-  Expected<rt::Executable> executable = buildExecutable(graphOf(module), generated->plans);
-  if (!executable)
-    return executable.takeError();
+  GpuKernels generated = TW_TRY(generateForGpu(module, kernelsOf(module), device));
+  rt::Executable executable = TW_TRY(buildExecutable(graphOf(module), generated.plans));
   auto compile = [&]() -> Expected<Artifacts> {
-    Artifacts image(1);
-    if (Error error = gpu::compileToImage(*generated->module, target).moveInto(image.front()))
-      return error;
+    Artifacts image;
+    image.push_back(TW_TRY(gpu::compileToImage(*generated.module, target)));
     return image;
   };
-  Expected<Artifacts> image =
-      compileCached(module, kernelSymbolsOf(graphOf(module)), target, compile);
-  if (!image)
-    return image.takeError();
-  executable->image = {formatOf(device), std::move(image->front())};
+  Artifacts image =
+      TW_TRY(compileCached(module, kernelSymbolsOf(graphOf(module)), target, compile));
+  executable.image = {formatOf(device), std::move(image.front())};
   return executable;
 }
 
@@ -112,21 +93,19 @@ Expected<rt::Executable> executableForGpu(ModuleOp module, const Target &target,
 
 Expected<std::string> compileToText(ModuleOp module, const Target &target, Stage stage) {
   std::string text;
-  if (Error error = runPasses(module, target, {.stopsBeforeFusion = stage == Stage::Graph}, [&] {
-        return textOf(module, kernelsOf(module), target, stage).moveInto(text);
-      }))
-    return error;
+  TW_TRY(runPasses(module, target, {.stopsBeforeFusion = stage == Stage::Graph}, [&] {
+    return textOf(module, kernelsOf(module), target, stage).moveInto(text);
+  }));
   return text;
 }
 
 Expected<rt::Executable> compileToExecutable(ModuleOp module, const Target &target) {
   rt::Executable executable;
-  if (Error error = runPasses(module, target, {}, [&] {
-        return (target.gpu ? executableForGpu(module, target, *target.gpu)
-                           : executableForCpu(module, target))
-            .moveInto(executable);
-      }))
-    return error;
+  TW_TRY(runPasses(module, target, {}, [&] {
+    return (target.gpu ? executableForGpu(module, target, *target.gpu)
+                       : executableForCpu(module, target))
+        .moveInto(executable);
+  }));
   executable.arch = target.name;
   return executable;
 }

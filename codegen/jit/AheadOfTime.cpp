@@ -2,6 +2,7 @@
 
 #include "codegen/Compiler.h"
 #include "codegen/jit/Bridge.h"
+#include "ir/builder/Try.h"
 #include "runtime/FloatState.h"
 
 namespace tw::jit {
@@ -17,12 +18,10 @@ public:
             std::optional<GpuTarget::Language> language = {}) {
     size_t first = targets.size();
     for (StringRef arch : archs.empty() ? ArrayRef(defaultArch) : archs) {
-      Expected<Target> target = offlineTarget(device, arch, language);
-      if (!target)
-        return target.takeError();
+      Target target = TW_TRY(offlineTarget(device, arch, language));
       if (llvm::none_of(ArrayRef(targets).drop_front(first),
-                        [&](const Target &other) { return other.name == target->name; }))
-        targets.push_back(std::move(*target));
+                        [&](const Target &other) { return other.name == target.name; }))
+        targets.push_back(std::move(target));
     }
     // The order in which they were named has no effect on the file.
     std::ranges::sort(llvm::drop_begin(targets, first), {}, &Target::name);
@@ -37,17 +36,14 @@ public:
   }
 
   Error addOpenCl(ArrayRef<StringRef> archs) {
-    if (Error error = add("opencl", archs, GpuTarget::SpirV))
-      return error;
+    TW_TRY(add("opencl", archs, GpuTarget::SpirV));
     return add("opencl", archs, GpuTarget::OpenClC);
   }
 
   Error addEveryKind(SmallVector<StringRef> archs) {
     auto isCuda = [](StringRef arch) { return arch.starts_with("sm_"); };
-    if (Error error = addCuda("cuda", llvm::filter_to_vector(archs, isCuda)))
-      return error;
-    if (Error error = addOpenCl({}))
-      return error;
+    TW_TRY(addCuda("cuda", llvm::filter_to_vector(archs, isCuda)));
+    TW_TRY(addOpenCl({}));
     llvm::erase_if(archs, isCuda);
     return add("cpu", archs);
   }
@@ -72,9 +68,7 @@ std::vector<rt::TensorInfo> copyOf(std::span<const tw_tensor_info> views) {
 } // namespace
 
 Expected<Destination> Destination::parse(StringRef device, StringRef archs, StringRef precision) {
-  DeviceName name;
-  if (Error error = deviceNamed(device).moveInto(name))
-    return error;
+  DeviceName name = TW_TRY(deviceNamed(device));
   SmallVector<StringRef> listed;
   archs.split(listed, ',', /*MaxSplit=*/-1, /*KeepEmpty=*/false);
   for (StringRef &arch : listed)
@@ -88,11 +82,9 @@ Expected<Destination> Destination::parse(StringRef device, StringRef archs, Stri
       return list.addCuda(device, listed);
     return name.kind == DeviceName::OpenCl ? list.addOpenCl(listed) : list.add(device, listed);
   };
-  if (Error error = addTargets())
-    return error;
+  TW_TRY(addTargets());
   for (Target &target : list.targets)
-    if (Error error = precisionNamed(precision).moveInto(target.precision))
-      return error;
+    target.precision = TW_TRY(precisionNamed(precision));
   return Destination{name, std::move(list.targets)};
 }
 

@@ -1,19 +1,18 @@
 #include "codegen/jit/Answers.h"
 
+#include "ir/builder/Try.h"
+
 namespace tw {
 
 Expected<mlir::OwningOpRef<ModuleOp>> importWithAnswers(Context &context, const onnx::Model &model,
                                                         onnx::ImportOptions options,
                                                         Answer answer) {
   while (true) {
-    Expected<onnx::Imported> imported = onnx::import(context, model, options);
-    if (!imported)
-      return imported.takeError();
-    if (imported->module)
-      return std::move(imported->module);
+    onnx::Imported imported = TW_TRY(onnx::import(context, model, options));
+    if (imported.module)
+      return std::move(imported.module);
     size_t answers = options.shapes.size() + options.values.size();
-    if (Error error = answer(*imported, options))
-      return error;
+    TW_TRY(answer(imported, options));
     if (options.shapes.size() + options.values.size() == answers)
       return makeError(ErrorKind::Internal, "the importer asks for inputs that it was given");
   }

@@ -1,13 +1,14 @@
 // The functions of tenweld/compiler.h.
 
 #include "codegen/jit/CApi.h"
-#include "codegen/jit/Headroom.h"
 
 #include "codegen/file/WriteFile.h"
 #include "codegen/file/Writer.h"
 #include "codegen/jit/AheadOfTime.h"
 #include "codegen/jit/Bridge.h"
+#include "codegen/jit/Headroom.h"
 #include "codegen/jit/JitModel.h"
+#include "ir/builder/Try.h"
 #include "runtime/Options.h"
 #include "runtime/Processors.h"
 #include "runtime/file/LoadedModel.h"
@@ -52,32 +53,20 @@ Failure readBindings(const tw_compile_options &options, llvm::StringMap<Tensor> 
 Expected<std::unique_ptr<rt::Model>> compileAheadOfTime(OpenSource open,
                                                         const Specialization &fixed,
                                                         const tw_compile_options &options) {
-  Expected<jit::Destination> destination =
-      jit::Destination::parse(options.device, options.arch, options.precision);
-  if (!destination)
-    return destination.takeError();
-  Expected<std::unique_ptr<Source>> source = open();
-  if (!source)
-    return source.takeError();
+  jit::Destination destination =
+      TW_TRY(jit::Destination::parse(options.device, options.arch, options.precision));
+  std::unique_ptr<Source> source = TW_TRY(open());
   Context context;
-  Expected<mlir::OwningOpRef<ModuleOp>> module = (*source)->load(context, fixed);
-  if (!module)
-    return module.takeError();
-  Expected<rt::Package> package = destination->compile(**module);
-  if (!package)
-    return package.takeError();
-  return std::make_unique<jit::PackagedModel>(std::move(*package), options.threads);
+  mlir::OwningOpRef<ModuleOp> module = TW_TRY(source->load(context, fixed));
+  rt::Package package = TW_TRY(destination.compile(*module));
+  return std::make_unique<jit::PackagedModel>(std::move(package), options.threads);
 }
 
 Expected<std::unique_ptr<rt::Model>> compileToRun(OpenSource open, Specialization fixed,
                                                   const tw_compile_options &options) {
-  Expected<jit::Device> device = jit::Device::open(options.device, options.arch, options.precision);
-  if (!device)
-    return device.takeError();
-  Expected<std::unique_ptr<Source>> source = open();
-  if (!source)
-    return source.takeError();
-  return jit::JitModel::create(**source, std::move(fixed), std::move(*device), options.threads);
+  jit::Device device = TW_TRY(jit::Device::open(options.device, options.arch, options.precision));
+  std::unique_ptr<Source> source = TW_TRY(open());
+  return jit::JitModel::create(*source, std::move(fixed), std::move(device), options.threads);
 }
 
 Failure compile(OpenSource open, const tw_compile_options *given, tw_model **result) {
@@ -113,8 +102,7 @@ Error save(const rt::Model &model, StringRef path) {
         Durability::Machine);
   if (const auto *packaged = dynamic_cast<const jit::PackagedModel *>(&model))
     return savePackage(packaged->package, path);
-  Expected<rt::Package> package = static_cast<const jit::JitModel &>(model).toPackage();
-  return package ? savePackage(*package, path) : package.takeError();
+  return savePackage(TW_TRY(static_cast<const jit::JitModel &>(model).toPackage()), path);
 }
 
 } // namespace

@@ -4,6 +4,7 @@
 #include "codegen/jit/Answers.h"
 #include "codegen/jit/Bridge.h"
 #include "codegen/jit/Headroom.h"
+#include "ir/builder/Try.h"
 #include "runtime/FloatState.h"
 
 namespace tw::jit {
@@ -15,13 +16,11 @@ static Expected<mlir::OwningOpRef<ModuleOp>> loadGeneral(Context &context, const
   const std::optional<onnx::Model> &model = source.onnxModel();
   if (!model)
     return source.load(context, fixed);
-  Expected<onnx::Imported> imported =
-      onnx::import(context, *model, {.dims = fixed.dims, .bound = fixed.bindings});
-  if (!imported)
-    return imported.takeError();
-  if (!imported->module)
-    dependence = takeError(source.missingFrom(*imported)).text;
-  return std::move(imported->module);
+  onnx::Imported imported =
+      TW_TRY(onnx::import(context, *model, {.dims = fixed.dims, .bound = fixed.bindings}));
+  if (!imported.module)
+    dependence = takeError(source.missingFrom(imported)).text;
+  return std::move(imported.module);
 }
 
 Expected<std::unique_ptr<JitModel>> JitModel::create(const Source &source, Specialization fixed,
@@ -29,10 +28,8 @@ Expected<std::unique_ptr<JitModel>> JitModel::create(const Source &source, Speci
   // Constants are folded in the state that kernels run in.
   rt::DefaultFloatState floatState;
   Context context;
-  mlir::OwningOpRef<ModuleOp> module;
   std::string dependence;
-  if (Error error = loadGeneral(context, source, fixed, dependence).moveInto(module))
-    return error;
+  mlir::OwningOpRef<ModuleOp> module = TW_TRY(loadGeneral(context, source, fixed, dependence));
 
   std::optional<onnx::Model> onnxModel = source.onnxModel();
   auto model = std::make_unique<JitModel>(onnxModel && !module ? signatureOf(*onnxModel, fixed)
@@ -40,13 +37,11 @@ Expected<std::unique_ptr<JitModel>> JitModel::create(const Source &source, Speci
                                           std::move(device), threads);
   model->dependence = std::move(dependence);
   if (module)
-    if (Error error = model->compile(*module).moveInto(model->general))
-      return error;
+    model->general = TW_TRY(model->compile(*module));
 
   // The guards in IR text are its author's, and hold for good.
   if (onnxModel && (!model->general || !model->general->executable->guards.empty())) {
-    if (Error error = onnxModel->detach())
-      return error;
+    TW_TRY(onnxModel->detach());
     model->retained = std::move(onnxModel);
     model->fixed = std::move(fixed);
   }
@@ -57,15 +52,13 @@ Expected<rt::Package> JitModel::toPackage() const {
   if (!general)
     return makeError(ErrorKind::Model, "cannot save {}", dependence);
   rt::Package package = packageFor(signature, deviceName);
-  if (Error error = toError(general->recover(package.executables)))
-    return error;
+  TW_TRY(toError(general->recover(package.executables)));
   return package;
 }
 
 Expected<rt::ProgramRef> JitModel::compile(ModuleOp module) {
-  Expected<rt::ProgramRef> program = device.compile(module);
-  if (program)
-    ++numCompilations;
+  rt::ProgramRef program = TW_TRY(device.compile(module));
+  ++numCompilations;
   return program;
 }
 
@@ -97,8 +90,7 @@ Expected<rt::ProgramRef> JitModel::specializeFor(const onnx::Model &model, Input
                          "in the host's memory",
                          name);
       key.pinValue(inputs, index);
-      if (Error error = toTensor(*input).moveInto(options.values[name]))
-        return error;
+      options.values[name] = TW_TRY(toTensor(*input));
     }
     return Error::success();
   };
@@ -106,13 +98,10 @@ Expected<rt::ProgramRef> JitModel::specializeFor(const onnx::Model &model, Input
   if (isConcrete)
     for (size_t index : llvm::seq(inputs.size()))
       giveShape(index, options);
-  auto module = importWithAnswers(context, model, std::move(options), answer);
-  if (!module)
-    return module.takeError();
+  auto module = TW_TRY(importWithAnswers(context, model, std::move(options), answer));
 
-  Expected<rt::ProgramRef> program = compile(**module);
-  if (program)
-    cache.insert(std::move(key), *program);
+  rt::ProgramRef program = TW_TRY(compile(*module));
+  cache.insert(std::move(key), program);
   return program;
 }
 

@@ -1,6 +1,7 @@
 #include "codegen/jit/Source.h"
 
 #include "codegen/jit/Specialize.h"
+#include "ir/builder/Try.h"
 #include "runtime/file/Format.h"
 
 namespace tw {
@@ -17,25 +18,21 @@ Expected<std::unique_ptr<Source>> Source::open(StringRef path) {
   if (isCompiledModel(path))
     return makeError(ErrorKind::Usage, "{} is compiled already; load it, or compile its source",
                      path);
-  Expected<std::shared_ptr<MappedFile>> file = MappedFile::open(path);
-  if (!file)
-    return file.takeError();
+  std::shared_ptr<MappedFile> file = TW_TRY(MappedFile::open(path));
   if (path.ends_with_insensitive(".mlir"))
-    return fromModules([text = *file, name = path.str()](Context &context) {
+    return fromModules([text = file, name = path.str()](Context &context) {
       return context.parse(text->contents(), name);
     });
   auto source = std::make_unique<Source>();
   source->name = path.str();
-  if (Error error = onnx::Model::read(*file, path).moveInto(source->model))
-    return error;
+  source->model = TW_TRY(onnx::Model::read(file, path));
   return source;
 }
 
 Expected<std::unique_ptr<Source>> Source::fromOnnx(StringRef bytes) {
   auto source = std::make_unique<Source>();
   source->name = "model";
-  if (Error error = onnx::Model::read(bytes, source->name).moveInto(source->model))
-    return error;
+  source->model = TW_TRY(onnx::Model::read(bytes, source->name));
   return source;
 }
 
@@ -48,20 +45,16 @@ std::unique_ptr<Source> Source::fromModules(MakeModule make) {
 Expected<mlir::OwningOpRef<ModuleOp>> Source::load(Context &context,
                                                    const Specialization &fixed) const {
   if (!model) {
-    Expected<mlir::OwningOpRef<ModuleOp>> module = makeModule(context);
-    if (module)
-      if (Error error = specialize(**module, fixed))
-        return error;
+    mlir::OwningOpRef<ModuleOp> module = TW_TRY(makeModule(context));
+    TW_TRY(specialize(*module, fixed));
     return module;
   }
 
-  Expected<onnx::Imported> imported =
-      onnx::import(context, *model, {.dims = fixed.dims, .bound = fixed.bindings});
-  if (!imported)
-    return imported.takeError();
-  if (!imported->module)
-    return missingFrom(*imported);
-  return std::move(imported->module);
+  onnx::Imported imported =
+      TW_TRY(onnx::import(context, *model, {.dims = fixed.dims, .bound = fixed.bindings}));
+  if (!imported.module)
+    return missingFrom(imported);
+  return std::move(imported.module);
 }
 
 Error Source::missingFrom(const onnx::Imported &imported) const {

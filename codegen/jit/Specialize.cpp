@@ -1,6 +1,7 @@
 #include "codegen/jit/Specialize.h"
 
 #include "ir/Suggestion.h"
+#include "ir/builder/Try.h"
 
 #include "mlir/IR/AttrTypeSubElements.h"
 #include "mlir/IR/Verifier.h"
@@ -118,16 +119,12 @@ Error specialize(ModuleOp module, const Specialization &fixed) {
   if (fixed.dims.empty() && fixed.bindings.empty())
     return Error::success();
   GraphOp graph = graphOf(module);
-  if (Error error = checkNames("dimension", graph.getSymbols(), fixed.dims))
-    return error;
-  if (Error error = checkNames("input", inputNamesOf(graph), fixed.bindings))
-    return error;
+  TW_TRY(checkNames("dimension", graph.getSymbols(), fixed.dims));
+  TW_TRY(checkNames("input", inputNamesOf(graph), fixed.bindings));
 
   DimValues dims = fixed.dims;
-  if (Error error = bindInputs(graph, fixed.bindings, dims))
-    return error;
-  if (Error error = decideGuards(graph, dims))
-    return error;
+  TW_TRY(bindInputs(graph, fixed.bindings, dims));
+  TW_TRY(decideGuards(graph, dims));
   substituteDims(module, dims);
   return catchDiagnostics(module.getContext(), ErrorKind::Model,
                           [&] { return mlir::verify(module); });

@@ -2,6 +2,7 @@
 
 #include "codegen/jit/Bridge.h"
 #include "ir/Suggestion.h"
+#include "ir/builder/Try.h"
 
 namespace tw::jit {
 
@@ -50,9 +51,7 @@ Expected<Target> targetOf(const rt::GpuInfo &gpu, StringRef arch) {
 
 Expected<Target> offlineTarget(StringRef device, StringRef arch,
                                std::optional<GpuTarget::Language> language) {
-  DeviceName name;
-  if (Error error = deviceNamed(device).moveInto(name))
-    return error;
+  DeviceName name = TW_TRY(deviceNamed(device));
   bool isCuda = name.kind == DeviceName::Cuda;
   bool isGpu = isCuda || name.kind == DeviceName::OpenCl;
   if (!language && !isGpu)
