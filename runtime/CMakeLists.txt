@@ -22,6 +22,7 @@ add_library(tenweld_runtime STATIC
   ThreadPool.cpp
   Workspace.cpp
   gpu/Cuda.cpp
+  gpu/CudaDiscovery.cpp
   gpu/CudaQueue.cpp
   gpu/CudaStreams.cpp
   gpu/CudaTensorMap.cpp

@@ -9,6 +9,9 @@ namespace tw::rt::cuda {
 
 inline Stream streamOf(StreamHandle handle) { return static_cast<Stream>(handle); }
 
+/// What went wrong, in words and as a number.
+std::string describe(const Driver &driver, Result result);
+
 /// It works in the device's primary context, which it shares with the rest of the process.
 class CudaGpu final : public Gpu, GpuStreams {
 public:
