@@ -17,6 +17,27 @@ bool losesContext(cl_int status) {
          status == CL_DEVICE_NOT_AVAILABLE || status == nvidiaIllegalAccess;
 }
 
+const char *meaningOf(cl_int status) {
+  switch (status) {
+  case CL_DEVICE_NOT_AVAILABLE:
+    return "the device is not available";
+  case CL_MEM_OBJECT_ALLOCATION_FAILURE:
+    return "out of device memory";
+  case CL_OUT_OF_RESOURCES:
+    return "out of resources";
+  case CL_OUT_OF_HOST_MEMORY:
+    return "out of host memory";
+  case CL_BUILD_PROGRAM_FAILURE:
+    return "the driver's compiler failed";
+  case CL_INVALID_WORK_GROUP_SIZE:
+    return "its groups are too large";
+  case nvidiaIllegalAccess:
+    return "a kernel reached outside its memory";
+  default:
+    return "the driver refused";
+  }
+}
+
 class OpenClGpu final : public Gpu {
 public:
   OpenClGpu(GpuInfo info, Loader cl, cl_device_id device, std::string buildOptions)
@@ -30,9 +51,7 @@ public:
   Failure check(cl_int status, fmt::format_string<const Args &...> action, const Args &...args) {
     if (status == CL_SUCCESS)
       return nullptr;
-    return failed(fmt::format("cannot {}: {} (OpenCL error {})",
-                              fmt::vformat(action, fmt::make_format_args(args...)),
-                              meaningOf(status), status),
+    return failed(describeRefusal(fmt::vformat(action, fmt::make_format_args(args...)), status),
                   losesContext(status));
   }
 
@@ -240,25 +259,8 @@ Failure OpenClGpu::makeQueue(std::unique_ptr<GpuQueue> &queue) {
 
 } // namespace
 
-const char *meaningOf(cl_int status) {
-  switch (status) {
-  case CL_DEVICE_NOT_AVAILABLE:
-    return "the device is not available";
-  case CL_MEM_OBJECT_ALLOCATION_FAILURE:
-    return "out of device memory";
-  case CL_OUT_OF_RESOURCES:
-    return "out of resources";
-  case CL_OUT_OF_HOST_MEMORY:
-    return "out of host memory";
-  case CL_BUILD_PROGRAM_FAILURE:
-    return "the driver's compiler failed";
-  case CL_INVALID_WORK_GROUP_SIZE:
-    return "its groups are too large";
-  case nvidiaIllegalAccess:
-    return "a kernel reached outside its memory";
-  default:
-    return "the driver refused";
-  }
+std::string describeRefusal(std::string_view action, cl_int status) {
+  return fmt::format("cannot {}: {} (OpenCL error {})", action, meaningOf(status), status);
 }
 
 const Loader &loaderOf(const Gpu &gpu) { return static_cast<const OpenClGpu &>(gpu).cl; }

@@ -55,8 +55,8 @@ struct Loader {
 template <typename Handle>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, cl_int (*)(Handle)>;
 
-/// What went wrong, in words.
-const char *meaningOf(cl_int status);
+/// "cannot make a queue: out of resources (OpenCL error -5)"
+std::string describeRefusal(std::string_view action, cl_int status);
 
 /// The answer of one of the `clGet...Info` functions that gives text; empty if it fails.
 template <typename Query, typename... Args>

@@ -128,8 +128,7 @@ private:
   Failure check(cl_int status, std::string_view action) const {
     if (status == CL_SUCCESS)
       return nullptr;
-    return fail(TW_ERROR_SYSTEM, "{}: cannot {}: {} (OpenCL error {})", name, action,
-                meaningOf(status), status);
+    return fail(TW_ERROR_SYSTEM, "{}: {}", name, describeRefusal(action, status));
   }
 
   Failure describe(cl_uint position, Parameter &parameter) const {
