@@ -18,6 +18,7 @@ tenweld_compiler_library(tenweld_passes
   Optimizations.cpp
   Passes.cpp
   PlanMemory.cpp
+  Registration.cpp
   Reindex.cpp
   RemoveDeadCode.cpp
   SimplifyArithmetic.cpp
