@@ -56,11 +56,8 @@ private:
   Value scalarOf(const Node &node) {
     if (Value known = scalars.lookup(&node))
       return known;
-    // A chain of views may be longer than the stack is deep.
-    const Node *source = &node;
-    while (source->isExpanded && source->value.getDefiningOp<ViewOp>())
-      source = source->operands.front();
-    Value scalar = source == &node ? emit(node) : scalarOf(*source);
+    const Node &source = node.behindViews();
+    Value scalar = &source == &node ? emit(node) : scalarOf(source);
     return scalars[&node] = scalar;
   }
 
@@ -159,7 +156,7 @@ private:
   void emitUpdate(ScatterOp op, ArrayRef<Expr> position, Value value, Value buffer,
                   ArrayRef<Value> indices) {
     auto [offset, sizes, strides] = addressOf(op, position);
-    IndexSet over = IndexSet::ofAll(llvm::seq(draft.space.extents.size())) - offset.indices();
+    IndexSet over = draft.allIndices() - offset.indices();
     UpdateOp::create(builder, op.getLoc(), op.getFnAttr(), value, buffer, offset, indices, sizes,
                      strides, llvm::to_vector_of<int64_t>(over.list()));
   }
@@ -223,11 +220,10 @@ std::pair<LaunchOp, SmallVector<Value>> buildKernel(const Draft &draft,
   built.sources.insert(draft.root);
   SmallVector<Operation *> sources = built.sources.takeVector();
   llvm::sort(sources, [](Operation *lhs, Operation *rhs) { return lhs->isBeforeInBlock(rhs); });
-  SmallVector<StringRef> blame;
   SmallVector<std::string> blamedNodes;
   for (Operation *op : kernel.getFallibleOps())
     blamedNodes.push_back(llvm::join(sourceNodes(op->getLoc()), ", "));
-  blame.assign(blamedNodes.begin(), blamedNodes.end());
+  auto blame = llvm::to_vector_of<StringRef>(blamedNodes);
 
   auto inputs = llvm::to_vector_of<Value>(built.inputs.keys());
   auto results = llvm::to_vector_of<Value>(built.outputs.keys());
@@ -246,13 +242,9 @@ Expr bytesSavedBy(const Draft &draft) {
   for (const Node &node : draft.nodes)
     if (node.isExpanded && !isa<ViewOp, ConstantOp, IotaOp>(node.value.getDefiningOp()))
       computed.insert(node.value);
-  for (const Draft::Store &store : draft.stores) {
-    const Node *stored = store.source;
-    while (stored->isExpanded && stored->value.getDefiningOp<ViewOp>())
-      stored = stored->operands.front();
+  for (const Draft::Store &store : draft.stores)
     if (!isa<ConcatOp, PadOp, ScatterOp>(store.result.getDefiningOp()))
-      computed.remove(stored->value);
-  }
+      computed.remove(store.source->behindViews().value);
   Expr bytes = 0;
   for (Value value : computed)
     bytes += 2 * typeOf(value).getNumBytes();

@@ -11,6 +11,14 @@ IndexSet Node::indices() const {
   return result;
 }
 
+const Node &Node::behindViews() const {
+  // A chain of views may be longer than the stack is deep.
+  const Node *source = this;
+  while (source->isExpanded && source->value.getDefiningOp<ViewOp>())
+    source = source->operands.front();
+  return *source;
+}
+
 std::pair<Node *, bool> Draft::need(Value value, Shape position, Role role, IndexSet loops) {
   for (Expr &coordinate : position)
     coordinate = space.simplify(coordinate);

@@ -43,6 +43,8 @@ struct Node {
   std::optional<bool> softmaxNanToZero;
 
   IndexSet indices() const;
+  /// The node that it stands for, past any views that were expanded.
+  const Node &behindViews() const;
 };
 
 struct Draft {
@@ -62,6 +64,8 @@ struct Draft {
   /// Splits indices until `node`'s position has no division that a split can remove. Only for a
   /// draft that has no anchor.
   void splitIndicesFor(const Node &node);
+  /// Those that `space` has so far.
+  IndexSet allIndices() const { return IndexSet::ofAll(llvm::seq(space.extents.size())); }
 
   /// The launch takes this op's place.
   Operation *root;

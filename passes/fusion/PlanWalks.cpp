@@ -45,7 +45,7 @@ void Planner::startScatter(ScatterOp op, Draft &draft) {
   draft.anchor = Draft::Anchor::Walk;
   readAsBuffer.insert(op.getData());
   Shape position = draft.space.addAll(shapeOf(op.getUpdates()));
-  IndexSet loops = IndexSet::ofAll(llvm::seq(draft.space.extents.size()));
+  IndexSet loops = draft.allIndices();
   draft.stores.push_back(
       {op, position, need(draft, op.getUpdates(), position, Role::Plain, loops)});
   for (Value index : op.getIndices())

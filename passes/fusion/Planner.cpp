@@ -222,7 +222,7 @@ void Planner::startKernel(Operation *op, Obstacle obstacle) {
   if (auto scatter = dyn_cast<ScatterOp>(op))
     return startScatter(scatter, draft);
   Shape position = draft.space.addAll(shapeOf(value));
-  IndexSet loops = IndexSet::ofAll(llvm::seq(draft.space.extents.size()));
+  IndexSet loops = draft.allIndices();
   Node *node = draft.need(value, position, Role::Plain, loops).first;
   draft.stores.push_back({value, position, node});
   expand(*node);
@@ -233,7 +233,7 @@ void Planner::startConcat(ConcatOp op, Draft &draft) {
   Shape shape(op.getType().getShape());
   shape[op.getAxis()] = 1;
   Shape position = draft.space.addAll(shape);
-  IndexSet shared = IndexSet::ofAll(llvm::seq(draft.space.extents.size()));
+  IndexSet shared = draft.allIndices();
   std::map<Expr, Expr, Expr::Less> indexOfLength;
   Expr start = 0;
   for (Value input : op.getInputs()) {
@@ -256,7 +256,7 @@ void Planner::startPad(PadOp op, Draft &draft) {
   ArrayRef<Expr> inner = shapeOf(op.getInput());
   ArrayRef<Expr> outer = op.getType().getShape();
   Shape source = draft.space.addAll(inner);
-  IndexSet loops = IndexSet::ofAll(llvm::seq(draft.space.extents.size()));
+  IndexSet loops = draft.allIndices();
   Shape interior = source;
   for (auto [coordinate, before] : llvm::zip_equal(interior, op.getBefore()))
     coordinate += before;
