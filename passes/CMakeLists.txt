@@ -30,6 +30,7 @@ tenweld_compiler_library(tenweld_passes
   fusion/AttentionPattern.cpp
   fusion/BuildKernel.cpp
   fusion/Draft.cpp
+  fusion/Expansion.cpp
   fusion/GuardViews.cpp
   fusion/Notes.cpp
   fusion/Ownership.cpp

@@ -32,11 +32,14 @@ private:
   Obstacle obstacleToComputing(const Node &node) const;
   Obstacle obstacleToAnchoring(Operation *op, const Node &node) const;
   Node *findHost(Operation *op, ArrayRef<Node *> uses) const;
+
+  // Expansion.cpp has these.
   void startKernel(Operation *op, Obstacle obstacle);
   void startConcat(ConcatOp op, Draft &draft);
   void startPad(PadOp op, Draft &draft);
-
+  Node *need(Draft &draft, Value value, Shape position, Role role, IndexSet loops);
   void expand(Node &node);
+  static Shape reducedShape(ReduceOp op);
   void expandReduce(ReduceOp op, Node &node);
   void expandMatmul(MatmulOp op, Node &node);
   void expandConv(ConvOp op, Node &node);
@@ -44,8 +47,6 @@ private:
   static bool canWalk(Operation *op, const Node &node);
   void startScatter(ScatterOp op, Draft &draft);
   void expandWalk(Operation *op, Node &node);
-
-  Node *need(Draft &draft, Value value, Shape position, Role role, IndexSet loops);
 
   mlir::Block &body;
   Rules rules;
