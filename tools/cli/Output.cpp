@@ -1,13 +1,9 @@
 #include "tools/cli/Output.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/ADT/StringSet.h"
 
 namespace tw::cli {
 namespace {
-
-/// File systems allow 255 bytes, and a number and an extension may follow.
-constexpr size_t longestName = 200;
 
 bool isOutputReserved = false;
 
@@ -17,17 +13,6 @@ std::error_code flush(llvm::raw_fd_ostream &stream) {
   std::error_code code = stream.error();
   stream.clear_error();
   return code;
-}
-
-std::string portableName(StringRef name) {
-  std::string result = name.take_front(longestName).str();
-  for (char &character : result)
-    if (!llvm::isAlnum(character) && character != '.' && character != '-')
-      character = '_';
-  // Such a file would be hidden, or taken for an option.
-  if (result.empty() || result.front() == '.' || result.front() == '-')
-    result.replace(0, 1, "_");
-  return result;
 }
 
 } // namespace
@@ -64,23 +49,6 @@ Error flushStandardOutput() {
   if (std::error_code code = flush(llvm::outs()))
     return makeError(ErrorKind::System, "cannot write to standard output: {}", code.message());
   return Error::success();
-}
-
-SmallVector<std::string> fileNamesFor(ArrayRef<std::string> names) {
-  SmallVector<std::string> files(names.size());
-  llvm::StringSet<> taken;
-  auto claim = [&](StringRef file) { return taken.insert(file.lower()).second; };
-  for (auto [name, file] : llvm::zip(names, files))
-    if (portableName(name) == name && claim(name))
-      file = name;
-  for (auto [name, file] : llvm::zip(names, files)) {
-    if (!file.empty())
-      continue;
-    file = portableName(name);
-    for (int number = 2; !claim(file); ++number)
-      file = fmt::format("{}-{}", portableName(name), number);
-  }
-  return files;
 }
 
 } // namespace tw::cli

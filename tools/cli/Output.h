@@ -29,8 +29,4 @@ std::string textOf(mlir::Attribute attribute);
 /// Fails if anything that was printed could not be written.
 Error flushStandardOutput();
 
-/// A portable file name, less its extension, for each of `names`. No two are equal, even where
-/// case is ignored. A name that is portable already is kept, unless an earlier one equals it.
-SmallVector<std::string> fileNamesFor(ArrayRef<std::string> names);
-
 } // namespace tw::cli

@@ -9,10 +9,45 @@
 #include "tools/cli/Progress.h"
 
 #include "llvm/ADT/SmallString.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 
 namespace tw::cli {
+
+/// File systems allow 255 bytes, and a number and an extension may follow.
+constexpr size_t longestName = 200;
+
+static std::string portableName(StringRef name) {
+  std::string result = name.take_front(longestName).str();
+  for (char &character : result)
+    if (!llvm::isAlnum(character) && character != '.' && character != '-')
+      character = '_';
+  // Such a file would be hidden, or taken for an option.
+  if (result.empty() || result.front() == '.' || result.front() == '-')
+    result.replace(0, 1, "_");
+  return result;
+}
+
+/// A portable file name, less its extension, for each of `names`. No two are equal, even where
+/// case is ignored. A name that is portable already is kept, unless an earlier one equals it.
+static SmallVector<std::string> fileNamesFor(ArrayRef<std::string> names) {
+  SmallVector<std::string> files(names.size());
+  llvm::StringSet<> taken;
+  auto claim = [&](StringRef file) { return taken.insert(file.lower()).second; };
+  for (auto [name, file] : llvm::zip(names, files))
+    if (portableName(name) == name && claim(name))
+      file = name;
+  for (auto [name, file] : llvm::zip(names, files)) {
+    if (!file.empty())
+      continue;
+    file = portableName(name);
+    for (int number = 2; !claim(file); ++number)
+      file = fmt::format("{}-{}", portableName(name), number);
+  }
+  return files;
+}
 
 /// Adds each file to `entries`.
 static Error saveOutputs(StringRef folder, ArrayRef<std::string> names, ArrayRef<Tensor> outputs,
