@@ -11,6 +11,10 @@ from tenweld._dlpack import DEFAULT_STREAM, is_on_gpu, is_on_host, to_capsule
 from tenweld._errors import Error, InputError
 
 
+def is_foreign(value: object) -> bool:
+    return hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
+
+
 def _borrow(what: str, value: object, error: type[Error]) -> _native.Borrowed:
     try:
         return _native.Borrowed(to_capsule(what, value, DEFAULT_STREAM, error))

@@ -17,7 +17,7 @@ from tenweld import _native
 from tenweld._arguments import to_text
 from tenweld._arrays import to_binding, to_dtype_number
 from tenweld._errors import InputError, ModelError, UsageError
-from tenweld._foreign import to_array
+from tenweld._foreign import is_foreign, to_array
 from tenweld._sources import FileSource, read_source
 from tenweld._value import Dim, ShapeLike, Value, to_dim, to_dims
 
@@ -72,7 +72,7 @@ class Graph:
 
     def constant(self, array: ArrayLike) -> Value:
         """A copy of `array`. An array that meets a value becomes one by itself."""
-        if hasattr(array, "__dlpack__") and not isinstance(array, np.ndarray):
+        if is_foreign(array):
             array = to_array("a constant", array)
         try:
             dense = to_binding("constant", array)

@@ -18,7 +18,7 @@ from tenweld._arguments import to_integer, to_integers, to_list, to_text
 from tenweld._arrays import is_supported
 from tenweld._compile import compile
 from tenweld._errors import InputError, UsageError
-from tenweld._foreign import GpuTensor, gpu_of, to_tensor
+from tenweld._foreign import GpuTensor, gpu_of, is_foreign, to_tensor
 from tenweld._graph import Graph, graph_of, tracing
 from tenweld._model import Model
 from tenweld._out import OutArray, Tensor, keep_apart
@@ -264,7 +264,7 @@ class Jitted:
             return np.asarray(leaf)
         if not _is_array(leaf):
             return None
-        if hasattr(leaf, "__dlpack__") and not isinstance(leaf, np.ndarray):
+        if is_foreign(leaf):
             return to_tensor("an argument", leaf, InputError)
         return np.asarray(leaf)
 

@@ -8,7 +8,7 @@ from tenweld import _native
 from tenweld._arguments import to_integer, to_text
 from tenweld._arrays import Array, to_binding
 from tenweld._errors import InputError
-from tenweld._foreign import to_array
+from tenweld._foreign import is_foreign, to_array
 
 
 def _to_argument(position: int, value: Any) -> Array:
@@ -17,7 +17,7 @@ def _to_argument(position: int, value: Any) -> Array:
         raise InputError(f"{what} does not fit in an int; pass a numpy.int64")
     if type(value) in (int, float):
         value = (np.int32 if type(value) is int else np.float32)(value)
-    elif hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
+    elif is_foreign(value):
         value = to_array(what, value)
     return to_binding(what, value).copy()
 
