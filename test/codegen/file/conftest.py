@@ -1,7 +1,6 @@
 """A small model with plain and packed weights, a guard and a fault site."""
 
 import dataclasses
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +8,8 @@ import onnx
 import onnx.parser
 import pytest
 from onnx import numpy_helper
+
+from commands import cli
 
 TEXT = """<ir_version: 10, opset_import: ["": 17]>
 lookup (int64[seq] ids) => (float[seq, 40] y, float[?] flat) {
@@ -62,18 +63,7 @@ def lookup(make_lookup):
 
 
 @pytest.fixture(scope="session")
-def cli():
-    def run(*arguments, status=0, **options):
-        """Returns what the command prints on success, and its error otherwise."""
-        result = subprocess.run(["tenweld", *arguments], capture_output=True, text=True, **options)
-        assert result.returncode == status, result.stderr
-        return result.stderr if status else result.stdout
-
-    return run
-
-
-@pytest.fixture(scope="session")
-def twm(lookup, cli):
+def twm(lookup):
     """The bytes of the model's file."""
     path = lookup.path.with_suffix(".twm")
     cli("compile", lookup.path, "-o", path)

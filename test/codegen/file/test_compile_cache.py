@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 import tenweld
+from commands import cli
 
 
 @pytest.fixture
@@ -38,7 +39,7 @@ def test_other_weights_share_the_code_but_are_used(cache, lookup, make_lookup):
     assert len(inodes(cache)) == 1
 
 
-def test_whatever_changes_the_code_has_its_own_entry(cache, lookup, cli, tmp_path):
+def test_whatever_changes_the_code_has_its_own_entry(cache, lookup, tmp_path):
     tenweld.compile(lookup.path)
     lookup.check(tenweld.compile(lookup.path, dims={"seq": 5}))
     lookup.check(tenweld.compile(lookup.path, arch="x86-64-v2"))

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from commands import cli
+
 ROOT = Path(__file__).resolve().parents[3]
 BUILD = Path(os.environ.get("TENWELD_BUILD_DIR", ROOT / "build"))
 
@@ -48,7 +50,7 @@ def write_model(path, function, output="y"):
     return path
 
 
-def test_two_models_in_one_program(cli, tmp_path):
+def test_two_models_in_one_program(tmp_path):
     times = write_model(tmp_path / "times.mlir", "mul")
     plus = write_model(tmp_path / "plus.mlir", "add", r"*/ /* ??/\n#error \\")
     cli("compile", times, "--emit=object", "-o", tmp_path / "3-times.o")
@@ -65,7 +67,7 @@ def test_two_models_in_one_program(cli, tmp_path):
     assert subprocess.check_output(tmp_path / "a.out", text=True) == "15 8 */ /* ??/\n#error \\"
 
 
-def test_object_is_for_the_processor_of_its_code(cli, tmp_path):
+def test_object_is_for_the_processor_of_its_code(tmp_path):
     command = ["compile", write_model(tmp_path / "m.mlir", "mul"), "--emit=object", "-om.o"]
     cli(*command, "--arch=aarch64", cwd=tmp_path)
     em_aarch64 = 183
@@ -82,6 +84,6 @@ def test_object_is_for_the_processor_of_its_code(cli, tmp_path):
         (["-om.twm", "--prefix=m"], "--prefix needs --emit object"),
     ],
 )
-def test_wrong_usage(arguments, message, lookup, cli, tmp_path):
+def test_wrong_usage(arguments, message, lookup, tmp_path):
     assert message in cli("compile", lookup.path, *arguments, cwd=tmp_path, status=2)
     assert not list(tmp_path.iterdir())

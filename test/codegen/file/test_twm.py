@@ -10,6 +10,7 @@ import onnx.parser
 import pytest
 
 import tenweld
+from commands import cli
 
 PAGE = 4096
 LEVELS = ["x86-64-v2", "x86-64-v3", "x86-64-v4"]
@@ -46,7 +47,7 @@ def test_saved_model_gives_the_same_bits(device, lookup, path):
 
 
 @pytest.mark.parametrize("compiled_for", ["its kind", "auto"])
-def test_file_compiled_without_a_driver_runs(device, compiled_for, lookup, cli, path):
+def test_file_compiled_without_a_driver_runs(device, compiled_for, lookup, path):
     kind = device.name.partition(":")[0] if compiled_for == "its kind" else "auto"
     cli("compile", lookup.path, "--device", kind, "-o", path)
     lookup.check(tenweld.load(path, device=device.name))
@@ -89,7 +90,7 @@ def test_model_without_kernels(path):
     assert tenweld.load(path).run({"x": np.empty(0, "f")})["y"].shape == (0,)
 
 
-def test_same_input_gives_the_same_bytes(lookup, twm, cli, path, tmp_path):
+def test_same_input_gives_the_same_bytes(lookup, twm, path, tmp_path):
     copy = tmp_path / "elsewhere.onnx"
     copy.write_bytes(lookup.path.read_bytes())
     cli("compile", copy, "-o", path)
@@ -98,7 +99,7 @@ def test_same_input_gives_the_same_bytes(lookup, twm, cli, path, tmp_path):
     assert path.read_bytes() == twm
 
 
-def test_levels_share_their_weights_and_the_best_is_chosen(lookup, cli, path):
+def test_levels_share_their_weights_and_the_best_is_chosen(lookup, path):
     cli("compile", lookup.path, "--arch", ",".join([*LEVELS, "aarch64"]), "-o", path)
     table = lookup.weights["table"].tobytes()
     assert path.read_bytes().count(table) == 1
@@ -112,7 +113,7 @@ def test_levels_share_their_weights_and_the_best_is_chosen(lookup, cli, path):
     assert (outputs["y"] == lowest["y"]).all() == (best == LEVELS[0])
 
 
-def test_file_for_another_processor_is_verified_but_refused(lookup, cli, path):
+def test_file_for_another_processor_is_verified_but_refused(lookup, path):
     cli("compile", lookup.path, "--arch=aarch64", "-o", path)
     message = r"this processor is x86-64-v\d, and cannot run the model's code, which is for aarch64"
     with pytest.raises(tenweld.Error, match=message):
@@ -128,7 +129,7 @@ def test_failed_guard_and_fault_are_in_the_users_terms(twm, path):
         model.run({"ids": np.array([500])})
 
 
-def test_input_that_decides_a_shape_must_be_bound(cli, path, tmp_path):
+def test_input_that_decides_a_shape_must_be_bound(path, tmp_path):
     text = """<ir_version: 10, opset_import: ["": 17]>
         g (float[6] x, int64[2] shape) => (float[?, ?] y) { y = Reshape(x, shape) }"""
     source = tmp_path / "reshape.onnx"
@@ -190,7 +191,7 @@ def test_each_kind_of_file_is_refused_by_the_others_reader(lookup, twm, path):
         tenweld.compile(path)
 
 
-def test_check_verifies_the_weights(lookup, twm, cli, path):
+def test_check_verifies_the_weights(lookup, twm, path):
     path.write_bytes(twm)
     report = cli("check", path)
     assert "the weights are intact" in report
@@ -203,14 +204,14 @@ def test_check_verifies_the_weights(lookup, twm, cli, path):
     assert f"the weight at byte {start} is damaged" in cli("check", path, status=1)
 
 
-def test_commands_know_a_file_by_its_contents(twm, cli, tmp_path):
+def test_commands_know_a_file_by_its_contents(twm, tmp_path):
     path = tmp_path / "model.bin"
     path.write_bytes(twm)
     assert "\nload  " in cli("bench", path, "--seconds=0")
     assert "give --dim when you compile its source" in cli("run", path, "--dim=seq=2", status=2)
 
 
-def test_killed_compile_leaves_the_old_output_and_nothing_else(lookup, twm, cli, path):
+def test_killed_compile_leaves_the_old_output_and_nothing_else(lookup, twm, path):
     def die_halfway():
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         resource.setrlimit(resource.RLIMIT_FSIZE, (len(twm) // 2,) * 2)
@@ -221,5 +222,5 @@ def test_killed_compile_leaves_the_old_output_and_nothing_else(lookup, twm, cli,
     assert list(path.parent.iterdir()) == [path]
 
 
-def test_compile_spares_its_source(lookup, cli):
+def test_compile_spares_its_source(lookup):
     assert "would overwrite the model" in cli("compile", lookup.path, "-o", lookup.path, status=2)

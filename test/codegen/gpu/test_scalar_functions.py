@@ -1,10 +1,10 @@
 """Every function of every type against the interpreter, on the values where languages differ."""
 
-import subprocess
-
 import numpy as np
 import pytest
 from gpu_graphs import DTYPES, every_function
+
+from commands import cli
 
 
 def edges(dtype):
@@ -27,11 +27,9 @@ def test_edge_values(dtype, device, tmp_path):
     x, y = (grid.ravel() for grid in np.meshgrid(values, values))
     inputs = {"x": x, "y": y, "d": y if dtype.startswith("f") else np.where(y == 0, ~y, y)}
     (tmp_path / "graph.mlir").write_text(every_function(dtype, "n"))
-    command = ["tenweld", "check", tmp_path / "graph.mlir", *device.options]
+    command = ["check", tmp_path / "graph.mlir", *device.options]
     command += ["--atol=0", "--rtol=1e-14" if dtype == "f64" else "--rtol=1e-6"]
     for name, value in inputs.items():
         np.save(tmp_path / name, value)
         command.append(f"--input={name}={tmp_path / name}.npy")
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert result.returncode == 0, result.stdout + result.stderr
-    assert "agrees" in result.stdout
+    assert "agrees" in cli(*command)

@@ -1,7 +1,6 @@
 """The ways that a file can hold a model, and the ways that it can be broken."""
 
 import re
-import subprocess
 
 import numpy as np
 import onnx
@@ -10,6 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 from onnx_cases import assert_same, finish, parse, values
 
 import tenweld
+from commands import cli
 
 WEIGHT = values(10, 10)
 X = values(10)
@@ -99,8 +99,7 @@ def test_any_text_in_names(text, tmp_path, device):
     inputs = [helper.make_tensor_value_info(x, TensorProto.INT32, [text])]
     graph = helper.make_graph(nodes, text, inputs, [helper.make_empty_tensor_value_info(y)])
     onnx.save(finish(graph), tmp_path / "model.onnx")
-    emit = ["tenweld", "compile", "model.onnx", "--emit", "graph", "-o", "model.mlir"]
-    subprocess.run(emit, cwd=tmp_path, check=True)
+    cli("compile", "model.onnx", "--emit", "graph", "-o", "model.mlir", cwd=tmp_path)
     for file in ["model.onnx", "model.mlir"]:
         compiled = device.compile(tmp_path / file)
         assert (compiled.inputs[0].name, compiled.inputs[0].shape) == (x, (text,))

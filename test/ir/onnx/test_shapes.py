@@ -1,7 +1,6 @@
 """Arithmetic on named dimensions: what compiles once, what is guarded, and what needs values."""
 
 import itertools
-import subprocess
 
 import numpy as np
 import onnx
@@ -9,6 +8,7 @@ import pytest
 from onnx_cases import FIRST, LAST, assert_same, check_runs, parse, values
 
 import tenweld
+from commands import emit
 
 SIZES = [(1, 1), (2, 5), (3, 8)]
 
@@ -31,8 +31,7 @@ def matrices(sizes):
 
 def guards_of(model, folder, *options):
     onnx.save(model, folder / "model.onnx")
-    command = ["tenweld", "compile", folder / "model.onnx", "--emit", "graph", "-o", "-", *options]
-    text = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    text = emit(folder / "model.onnx", "graph", *options)
     return [line.strip() for line in text.splitlines() if "tw.guard" in line]
 
 

@@ -4,26 +4,19 @@ import json
 import re
 import resource
 import signal
-import subprocess
 
 import numpy as np
 import pytest
+
+from commands import cli
 
 IDS = "--input=ids=[[3, 999]]"
 SCALE = "--input=scale=[2, 2, 2, 2, 2, 2, 2, 2]"
 
 
-def tenweld(*arguments, status=0, **options):
-    """Returns what the command prints on success, and its error otherwise."""
-    options.setdefault("stdout", subprocess.PIPE)
-    result = subprocess.run(["tenweld", *arguments], stderr=subprocess.PIPE, text=True, **options)
-    assert result.returncode == status, result.stderr
-    return result.stderr if status else result.stdout
-
-
 def test_bench_writes_json_and_a_trace(embedding, tmp_path):
     trace = tmp_path / "trace.json"
-    report = json.loads(tenweld("bench", embedding, "--seconds=0", "--json", "--trace", trace))
+    report = json.loads(cli("bench", embedding, "--seconds=0", "--json", "--trace", trace))
     assert report["best_seconds"] <= report["median_seconds"] <= report["p90_seconds"]
     assert sum(kernel["launches"] for kernel in report["kernels"]) == report["launches"]
     for kernel in report["kernels"]:
@@ -44,7 +37,7 @@ def test_bench_writes_json_and_a_trace(embedding, tmp_path):
 
 def test_run_writes_each_output(embedding, table, tmp_path):
     folder = tmp_path / "new" / "folder"
-    tenweld("run", embedding, IDS, SCALE, "--output-dir", folder)
+    cli("run", embedding, IDS, SCALE, "--output-dir", folder)
     np.testing.assert_array_equal(np.load(folder / "rows.npy"), table[[[3, 999]]], strict=True)
     np.testing.assert_array_equal(np.load(folder / "scaled.npy"), 2 * table[[[3, 999]]])
 
@@ -66,7 +59,7 @@ def test_output_names_become_distinct_files_in_the_folder(tmp_path):
         + f"tw.output {json.dumps(list(files))} {', '.join(f'%{n}' for n in numbers)}"
         + f" : {', '.join('i32' for _ in numbers)}\n}}"
     )
-    tenweld("run", model, "--output-dir", tmp_path / "out")
+    cli("run", model, "--output-dir", tmp_path / "out")
     written = {path.stem: np.load(path).item() for path in (tmp_path / "out").iterdir()}
     assert written == dict(zip(files.values(), numbers, strict=True))
 
@@ -75,9 +68,9 @@ def test_output_names_become_distinct_files_in_the_folder(tmp_path):
 def test_emitted_text_runs_from_another_folder(stage, embedding, table, tmp_path):
     other = tmp_path / "other"
     other.mkdir()
-    tenweld("compile", embedding.name, "--emit", stage, "-o", "other/text.mlir", cwd=tmp_path)
+    cli("compile", embedding.name, "--emit", stage, "-o", "other/text.mlir", cwd=tmp_path)
     assert re.search(r'embedding.onnx" at \d+', (other / "text.mlir").read_text())
-    tenweld("run", "text.mlir", IDS, SCALE, "--output-dir", ".", cwd=other)
+    cli("run", "text.mlir", IDS, SCALE, "--output-dir", ".", cwd=other)
     np.testing.assert_array_equal(np.load(other / "scaled.npy"), 2 * table[[[3, 999]]])
 
 
@@ -91,18 +84,18 @@ def test_emitted_text_runs_from_another_folder(stage, embedding, table, tmp_path
     ],
 )
 def test_compile_prints_the_stage(options, pattern, embedding):
-    assert re.search(pattern, tenweld("compile", embedding, *options, "-o", "-"))
+    assert re.search(pattern, cli("compile", embedding, *options, "-o", "-"))
 
 
 def test_an_input_that_decides_a_shape(reshape, tmp_path):
     inputs = ["--input=x=[1, 2, 3, 4, 5, 6]", "--input=shape=[3, -1]"]
-    assert tenweld("run", reshape, *inputs) == "y: f32[3, 2] = [[1, 2], [3, 4], [5, 6]]\n"
-    assert "y: f32[3, 2] agrees" in tenweld("check", reshape, *inputs)
+    assert cli("run", reshape, *inputs) == "y: f32[3, 2] = [[1, 2], [3, 4], [5, 6]]\n"
+    assert "y: f32[3, 2] agrees" in cli("check", reshape, *inputs)
 
     command = ["compile", reshape, "--emit=graph", "-o", "-"]
-    assert re.search(r'"shape".*--bind', tenweld(*command, status=1))
+    assert re.search(r'"shape".*--bind', cli(*command, status=1))
     np.save(tmp_path / "shape.npy", np.array([2, 3]))
-    assert "f32[2, 3]" in tenweld(*command, "--bind=shape=shape.npy", cwd=tmp_path)
+    assert "f32[2, 3]" in cli(*command, "--bind=shape=shape.npy", cwd=tmp_path)
 
 
 @pytest.mark.parametrize("target", ["external.onnx", "link", "weights.bin"])
@@ -110,7 +103,7 @@ def test_compile_never_overwrites_the_model(target, external_embedding, tmp_path
     (tmp_path / "link").symlink_to(external_embedding)
     before = (tmp_path / target).read_bytes()
     command = ["compile", external_embedding, "--emit=graph", "-o", target]
-    assert "would overwrite the model" in tenweld(*command, status=2, cwd=tmp_path)
+    assert "would overwrite the model" in cli(*command, status=2, cwd=tmp_path)
     assert (tmp_path / target).read_bytes() == before
 
 
@@ -123,7 +116,7 @@ def test_a_failed_write_keeps_the_old_file(embedding, tmp_path):
     old = tmp_path / "old.mlir"
     old.write_text("old")
     command = ["compile", embedding, "--emit=graph", "-o", old]
-    error = tenweld(*command, status=1, preexec_fn=limit_file_size)
+    error = cli(*command, status=1, preexec_fn=limit_file_size)
     assert error == f"error: cannot write {old}: File too large\n"
     assert old.read_text() == "old"
     assert sorted(tmp_path.iterdir()) == [embedding, old]
@@ -132,14 +125,14 @@ def test_a_failed_write_keeps_the_old_file(embedding, tmp_path):
 def test_a_failed_write_to_standard_output_is_reported(embedding, tmp_path):
     command = ["compile", embedding, "--emit=graph", "-o", "-"]
     with (tmp_path / "printed").open("w") as file:
-        error = tenweld(*command, status=1, stdout=file, preexec_fn=limit_file_size)
+        error = cli(*command, status=1, stdout=file, preexec_fn=limit_file_size)
     assert error == "error: cannot write to standard output: File too large\n"
 
 
 @pytest.mark.parametrize("command", ["run", "check", "bench", "compile --emit=graph -o -"])
 def test_all_unsupported_nodes_are_listed(command, unsupported):
     path, patterns = unsupported
-    error = tenweld(*command.split(), path, status=1)
+    error = cli(*command.split(), path, status=1)
     assert all(re.search(pattern, error) for pattern in patterns), error
     assert '"fine"' not in error
 
@@ -158,7 +151,7 @@ def test_all_unsupported_nodes_are_listed(command, unsupported):
 )
 def test_bad_inputs_are_refused(inputs, message, embedding, tmp_path):
     np.save(tmp_path / "floats.npy", np.ones((1, 2)))
-    error = tenweld("run", embedding, *inputs, "--output-dir=out", status=1, cwd=tmp_path)
+    error = cli("run", embedding, *inputs, "--output-dir=out", status=1, cwd=tmp_path)
     assert re.search(message, error), error
     assert not (tmp_path / "out").exists()
 
@@ -209,10 +202,10 @@ def test_bad_inputs_are_refused(inputs, message, embedding, tmp_path):
 )
 def test_wrong_arguments(arguments, status, message, embedding, tmp_path):
     words = arguments.replace("MODEL", embedding.name).split()
-    assert message in tenweld(*words, status=status, cwd=tmp_path)
+    assert message in cli(*words, status=status, cwd=tmp_path)
 
 
 @pytest.mark.parametrize("command", ["compile", "run", "check", "bench", "explain"])
 def test_help_has_examples(command):
-    assert f"Examples:\n  tenweld {command} model.onnx" in tenweld(command, "--help")
-    assert tenweld("help", command) == tenweld(command, "--help")
+    assert f"Examples:\n  tenweld {command} model.onnx" in cli(command, "--help")
+    assert cli("help", command) == cli(command, "--help")
