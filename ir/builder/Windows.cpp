@@ -171,7 +171,9 @@ Expected<Value> convolveTransposed(GraphBuilder &graph, Value input, Value weigh
       .then(&GraphBuilder::pad, graph.scalar(dtypeOf(input), 0), before, after);
 }
 
-Expected<Value> windowsOf(GraphBuilder &graph, Value input, Value fill, ArrayRef<Slide> slides) {
+/// `[N, C, windows..., taps...]`, with the scalar `fill` as the padding.
+static Expected<Value> windowsOf(GraphBuilder &graph, Value input, Value fill,
+                                 ArrayRef<Slide> slides) {
   TW_TRY(checkRank(input, slides));
   Shape shape;
   input = TW_TRY(padForWindows(graph, input, fill, 2, slides, shape));

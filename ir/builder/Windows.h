@@ -38,9 +38,6 @@ Expected<Value> convolve(GraphBuilder &graph, Value input, Value weights, ArrayR
 Expected<Value> convolveTransposed(GraphBuilder &graph, Value input, Value weights,
                                    ArrayRef<Slide> slides, int64_t groups);
 
-/// `[N, C, windows..., taps...]`, with the scalar `fill` as the padding.
-Expected<Value> windowsOf(GraphBuilder &graph, Value input, Value fill, ArrayRef<Slide> slides);
-
 Expected<Value> maxPool(GraphBuilder &graph, Value input, ArrayRef<Slide> slides);
 /// Where in the flattened input the first largest element of each window is.
 Expected<Value> maxPoolIndices(GraphBuilder &graph, Value input, ArrayRef<Slide> slides);
