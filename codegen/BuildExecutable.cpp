@@ -5,7 +5,7 @@
 #include "ir/Functions.h"
 #include "ir/KernelStructure.h"
 #include "ir/Loops.h"
-#include "ir/builder/Try.h"
+#include "ir/Try.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/TypeSwitch.h"

@@ -12,7 +12,7 @@
 #include "codegen/gpu/generators/KernelModule.h"
 #include "ir/Context.h"
 #include "ir/Loops.h"
-#include "ir/builder/Try.h"
+#include "ir/Try.h"
 
 #include "llvm/ADT/StringExtras.h"
 

@@ -1,7 +1,7 @@
 // The names by which `tenweld-opt` knows the passes and the pipelines.
 
 #include "ir/Error.h"
-#include "ir/builder/Try.h"
+#include "ir/Try.h"
 #include "passes/Passes.h"
 
 #include "mlir/Transforms/Passes.h"

@@ -2,7 +2,7 @@
 
 #include "codegen/Compiler.h"
 #include "codegen/jit/Bridge.h"
-#include "ir/builder/Try.h"
+#include "ir/Try.h"
 #include "runtime/FloatState.h"
 
 namespace tw::jit {

@@ -1,6 +1,6 @@
 #include "codegen/jit/Answers.h"
 
-#include "ir/builder/Try.h"
+#include "ir/Try.h"
 
 namespace tw {
 

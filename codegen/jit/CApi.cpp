@@ -8,7 +8,7 @@
 #include "codegen/jit/Bridge.h"
 #include "codegen/jit/Headroom.h"
 #include "codegen/jit/JitModel.h"
-#include "ir/builder/Try.h"
+#include "ir/Try.h"
 #include "runtime/Options.h"
 #include "runtime/Processors.h"
 #include "runtime/file/LoadedModel.h"

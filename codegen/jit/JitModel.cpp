@@ -4,7 +4,7 @@
 #include "codegen/jit/Answers.h"
 #include "codegen/jit/Bridge.h"
 #include "codegen/jit/Headroom.h"
-#include "ir/builder/Try.h"
+#include "ir/Try.h"
 #include "runtime/FloatState.h"
 
 namespace tw::jit {

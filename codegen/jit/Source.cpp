@@ -1,7 +1,7 @@
 #include "codegen/jit/Source.h"
 
 #include "codegen/jit/Specialize.h"
-#include "ir/builder/Try.h"
+#include "ir/Try.h"
 #include "runtime/file/Format.h"
 
 namespace tw {

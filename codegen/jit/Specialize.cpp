@@ -1,7 +1,7 @@
 #include "codegen/jit/Specialize.h"
 
 #include "ir/Suggestion.h"
-#include "ir/builder/Try.h"
+#include "ir/Try.h"
 
 #include "mlir/IR/AttrTypeSubElements.h"
 #include "mlir/IR/Verifier.h"

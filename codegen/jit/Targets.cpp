@@ -2,7 +2,7 @@
 
 #include "codegen/jit/Bridge.h"
 #include "ir/Suggestion.h"
-#include "ir/builder/Try.h"
+#include "ir/Try.h"
 
 namespace tw::jit {
 

@@ -4,8 +4,8 @@
 #pragma once
 
 #include "ir/Error.h"
+#include "ir/Try.h"
 #include "ir/builder/KnownValues.h"
-#include "ir/builder/Try.h"
 
 namespace tw {
 

@@ -4,8 +4,8 @@
 
 #include "ir/Error.h"
 #include "ir/Symbols.h"
+#include "ir/Try.h"
 #include "ir/builder/SymbolicFolder.h"
-#include "ir/builder/Try.h"
 #include "ir/interpreter/Interpreter.h"
 
 #include "llvm/ADT/SetVector.h"

@@ -3,7 +3,7 @@
 #include "ir/onnx/Signature.h"
 
 #include "ir/Suggestion.h"
-#include "ir/builder/Try.h"
+#include "ir/Try.h"
 
 #include "llvm/ADT/SetVector.h"
 

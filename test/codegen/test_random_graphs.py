@@ -1,9 +1,9 @@
 """Compiled results of random graphs against the interpreter's."""
 
-import fuzz
 import pytest
 from random_graph import RandomGraph
 
+import fuzz
 from commands import cli
 
 

@@ -55,7 +55,10 @@ def test_the_old_file_stays(command, file):
     Path(file).write_text("old")
     with full_disk():
         result = run(*command.split())
-    assert (result.returncode, result.stderr) == (1, f"error: cannot write {file}: File too large\n")
+    assert (result.returncode, result.stderr) == (
+        1,
+        f"error: cannot write {file}: File too large\n",
+    )
     assert {path.name: path.read_text() for path in Path().iterdir()} == {Path(file).name: "old"}
 
 

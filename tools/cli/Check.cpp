@@ -2,7 +2,7 @@
 // A .twm file has no graph, so it is checked for damage, and run.
 
 #include "codegen/jit/Bridge.h"
-#include "ir/builder/Try.h"
+#include "ir/Try.h"
 #include "ir/interpreter/Interpreter.h"
 #include "runtime/file/Reader.h"
 #include "tools/cli/Commands.h"

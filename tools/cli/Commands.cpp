@@ -4,7 +4,7 @@
 
 #include "codegen/Pipeline.h"
 #include "codegen/jit/Targets.h"
-#include "ir/builder/Try.h"
+#include "ir/Try.h"
 #include "tools/cli/Inputs.h"
 #include "tools/cli/Output.h"
 

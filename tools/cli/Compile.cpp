@@ -4,7 +4,7 @@
 #include "codegen/file/Embedding.h"
 #include "codegen/file/Writer.h"
 #include "codegen/jit/AheadOfTime.h"
-#include "ir/builder/Try.h"
+#include "ir/Try.h"
 #include "tools/cli/Commands.h"
 #include "tools/cli/Output.h"
 #include "tools/cli/Progress.h"

@@ -5,7 +5,7 @@
 
 #include "codegen/Pipeline.h"
 #include "codegen/jit/Device.h"
-#include "ir/builder/Try.h"
+#include "ir/Try.h"
 #include "ir/interpreter/Interpreter.h"
 #include "tools/cli/Output.h"
 #include "tools/cli/Progress.h"

@@ -5,7 +5,7 @@
 #include "codegen/Compiler.h"
 #include "codegen/Pipeline.h"
 #include "ir/Loops.h"
-#include "ir/builder/Try.h"
+#include "ir/Try.h"
 #include "passes/fusion/Notes.h"
 #include "tools/cli/Output.h"
 

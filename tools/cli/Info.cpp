@@ -1,6 +1,6 @@
 // `tenweld info`: what there is to run models on, and what to do about a GPU that is missing.
 
-#include "ir/builder/Try.h"
+#include "ir/Try.h"
 #include "tools/cli/Commands.h"
 #include "tools/cli/Model.h"
 #include "tools/cli/Output.h"

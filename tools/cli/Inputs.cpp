@@ -3,7 +3,7 @@
 #include "tools/cli/Inputs.h"
 
 #include "ir/Suggestion.h"
-#include "ir/builder/Try.h"
+#include "ir/Try.h"
 #include "tools/cli/Literal.h"
 #include "tools/cli/Npy.h"
 #include "tools/cli/Npz.h"

@@ -1,7 +1,7 @@
 #include "tools/cli/Instance.h"
 
 #include "codegen/jit/Answers.h"
-#include "ir/builder/Try.h"
+#include "ir/Try.h"
 #include "ir/interpreter/Interpreter.h"
 
 namespace tw::cli {

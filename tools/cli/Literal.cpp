@@ -3,7 +3,7 @@
 #include "tools/cli/Literal.h"
 
 #include "ir/Error.h"
-#include "ir/builder/Try.h"
+#include "ir/Try.h"
 
 #include <charconv>
 

@@ -3,7 +3,7 @@
 #include "tools/cli/Model.h"
 
 #include "codegen/jit/CApi.h"
-#include "ir/builder/Try.h"
+#include "ir/Try.h"
 #include "tools/cli/Progress.h"
 
 #include "llvm/Support/raw_ostream.h"
