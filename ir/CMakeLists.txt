@@ -39,6 +39,7 @@ target_precompile_headers(tenweld_pch PRIVATE Precompiled.h)
 tenweld_compiler_library(tenweld_ir
   Attributes.cpp
   Blob.cpp
+  CheckedMalloc.cpp
   ConstantSyntax.cpp
   Context.cpp
   DType.cpp
@@ -69,6 +70,7 @@ tenweld_compiler_library(tenweld_ir
   WeightMemory.cpp
   WindowOps.cpp)
 tenweld_link_llvm(tenweld_ir MLIR MLIRIR MLIRParser MLIRSideEffectInterfaces LLVM Support)
+target_link_options(tenweld_ir INTERFACE LINKER:--wrap=malloc LINKER:--undefined=__wrap_malloc)
 
 add_subdirectory(interpreter)
 add_subdirectory(builder)

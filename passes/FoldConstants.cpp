@@ -23,6 +23,9 @@ namespace {
 
 /// A result up to this size is worth storing whatever it is made from: one page of floats.
 constexpr int64_t smallTensor = 1024;
+/// A value that is left as a formula is worked out anew for each user that is folded. This many ops
+/// bound the time and the stack that this takes, and are more than a real model's views.
+constexpr int64_t longestFormula = 64;
 
 std::optional<int64_t> staticSize(Value value) {
   return typeOf(value).getStaticShape() ? typeOf(value).getNumElements().asConstant()
@@ -83,19 +86,6 @@ bool holdsTaps(Value value) {
   });
 }
 
-/// An iota, perhaps viewed or shifted, that is longer than a block of attention's keys.
-bool isLongRun(Value value) {
-  constexpr int64_t shortRun = 64;
-  Operation *op = value.getDefiningOp();
-  if (staticSize(value) <= shortRun)
-    return false;
-  auto map = dyn_cast<MapOp>(op);
-  if (isa<ViewOp>(op) || (map && llvm::is_contained({Fn::Add, Fn::Sub}, map.getFn())))
-    return llvm::all_of(op->getOperands(),
-                        [](Value operand) { return splatBehind(operand) || isLongRun(operand); });
-  return isa<IotaOp>(op);
-}
-
 /// A product in a loop can pack only the weights that it sees.
 void copyConstantsInto(LoopOp loop) {
   auto builder = OpBuilder::atBlockBegin(&loop.getBody());
@@ -104,6 +94,12 @@ void copyConstantsInto(LoopOp loop) {
     if (llvm::isa_and_present<ConstantOp, WeightOp>(input.getDefiningOp()) && !argument.use_empty())
       argument.replaceAllUsesWith(builder.clone(*input.getDefiningOp())->getResult(0));
 }
+
+/// How a value that does not depend on the inputs is written.
+struct Formula {
+  int64_t numOps = 1;
+  bool isLongRun = false;
+};
 
 class Folder {
 public:
@@ -131,14 +127,28 @@ private:
     }
     if (!isFoldable(op))
       return;
-    known.insert(result);
-    if (isa<ConstantOp, WeightOp>(op) || isLongRun(result) ||
-        (isa<ViewOp>(op) && staticSize(result) > smallTensor && !holdsTaps(result)))
-      return;
-    if (std::optional<Tensor> tensor = computeConstant(result))
+    Formula formula{.isLongRun = isLongRun(op)};
+    for (Value operand : op->getOperands())
+      formula.numOps += known.at(operand).numOps;
+    bool isFreeView = isa<ViewOp>(op) && staticSize(result) > smallTensor && !holdsTaps(result);
+    if (isa<ConstantOp, WeightOp>(op) ||
+        ((formula.isLongRun || isFreeView) && formula.numOps <= longestFormula))
+      known[result] = formula;
+    else if (std::optional<Tensor> tensor = computeConstant(result))
       replace(op, *tensor);
-    else
-      known.erase(result);
+  }
+
+  /// An iota, perhaps viewed or shifted, that is longer than a block of attention's keys.
+  bool isLongRun(Operation *op) const {
+    constexpr int64_t shortRun = 64;
+    if (staticSize(op->getResult(0)) <= shortRun)
+      return false;
+    auto map = dyn_cast<MapOp>(op);
+    if (isa<ViewOp>(op) || (map && llvm::is_contained({Fn::Add, Fn::Sub}, map.getFn())))
+      return llvm::all_of(op->getOperands(), [&](Value operand) {
+        return splatBehind(operand) || known.at(operand).isLongRun;
+      });
+    return isa<IotaOp>(op);
   }
 
   bool isFoldable(Operation *op) const {
@@ -162,13 +172,12 @@ private:
   void replace(Operation *op, const Tensor &tensor) {
     OpBuilder builder(op);
     Value constant = createConstant(builder, op->getLoc(), tensor);
-    known.erase(op->getResult(0));
-    known.insert(constant);
+    known[constant] = {};
     op->getResult(0).replaceAllUsesWith(constant);
     op->erase();
   }
 
-  llvm::DenseSet<Value> known;
+  llvm::DenseMap<Value, Formula> known;
 };
 
 struct FoldConstants : impl::FoldConstantsBase<FoldConstants> {

@@ -201,6 +201,16 @@ def weight_views(net: Net) -> None:
     net.output(net("MatMul", net.input(("batch", 4 * WIDTH)), net("Neg", w)))
 
 
+def doubled_positions(net: Net) -> None:
+    """Each sum reads the last one twice, so a walk that forgets where it was would never end."""
+    total = net("Range", *(net.constant(each, np.int64) for each in (0, 8 * WIDTH, 1)))
+    for _ in net.steps():
+        total = net("Sub", net("Add", total, total), total)
+    net.output(
+        net("Mul", net.input(("batch", 8 * WIDTH)), net("Cast", total, to=TensorProto.FLOAT))
+    )
+
+
 def constants(net: Net) -> None:
     c, half = net.weight(WIDTH, WIDTH), net.constant(0.5)
     for _ in net.steps():
@@ -288,6 +298,7 @@ GRAPHS: dict[str, Callable[[Net], None]] = {
         views,
         read_views,
         weight_views,
+        doubled_positions,
         constants,
         computed_shapes,
         skips,

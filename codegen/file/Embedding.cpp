@@ -192,9 +192,8 @@ Error Embedding::write(const rt::Package &package) const {
   SmallVector<StringRef> parts{frame.head};
   llvm::append_range(parts, bytes.parts());
   parts.push_back(frame.tail);
-  if (Error error = writeFile(objectPath, parts, Durability::Machine))
-    return error;
-  return writeFile(headerPath, {headerFor(package, prefix)}, Durability::Machine);
+  std::string header = headerFor(package, prefix);
+  return writeFiles({{objectPath, parts}, {headerPath, {header}}}, Durability::Machine);
 }
 
 } // namespace tw

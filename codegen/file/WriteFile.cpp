@@ -13,6 +13,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <list>
 #include <random>
 
 namespace tw {
@@ -46,12 +47,18 @@ std::error_code writeInPlace(StringRef path, ArrayRef<StringRef> parts) {
   return writeParts(descriptor, parts) ? std::error_code() : llvm::errnoAsErrorCode();
 }
 
-/// A new file in a folder. Where the system allows it, the file has no name until it is whole, so a
-/// process that is killed leaves nothing behind.
+/// A new file that is to take a path's place. Where the system allows it, the file has no name
+/// until it is whole, so a process that is killed leaves nothing behind.
 class Draft {
 public:
-  explicit Draft(StringRef folder)
-      : folder(folder), path(fmt::format("{}/.tenweld-{:08x}", folder, std::random_device()())) {}
+  explicit Draft(StringRef given) {
+    // A symbolic link stays, and its target is replaced.
+    if (fs::real_path(given, target))
+      target = given;
+    StringRef parent = llvm::sys::path::parent_path(target);
+    folder = parent.empty() ? "." : parent;
+    path = fmt::format("{}/.tenweld-{:08x}", folder, std::random_device()());
+  }
   Draft(const Draft &) = delete;
   Draft &operator=(const Draft &) = delete;
   ~Draft() {
@@ -61,18 +68,16 @@ public:
       ::unlink(path.c_str());
   }
 
-  bool open() {
-    if (fs::exists(descriptors))
-      descriptor = ::open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, readableAndWritable);
-    if (descriptor < 0) {
-      descriptor =
-          ::open(path.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, readableAndWritable);
-      hasName = descriptor >= 0;
-    }
-    return descriptor >= 0;
+  bool write(ArrayRef<StringRef> parts, Durability durability) {
+    if (!open())
+      return false;
+    if (llvm::ErrorOr<fs::perms> permissions = fs::getPermissions(target))
+      std::ignore = fs::setPermissions(descriptor, *permissions); // Not every disk has them.
+    return writeParts(descriptor, parts) &&
+           (durability == Durability::Process || ::fsync(descriptor) == 0);
   }
 
-  bool replace(const std::string &target) {
+  bool replace() {
     if (!hasName)
       hasName = ::linkat(AT_FDCWD, fmt::format("{}/{}", descriptors, descriptor).c_str(), AT_FDCWD,
                          path.c_str(), AT_SYMLINK_FOLLOW) == 0;
@@ -84,41 +89,51 @@ public:
     return true;
   }
 
-  int descriptor = -1;
-
 private:
+  bool open() {
+    if (fs::exists(descriptors))
+      descriptor = ::open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, readableAndWritable);
+    if (descriptor < 0) {
+      descriptor =
+          ::open(path.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, readableAndWritable);
+      hasName = descriptor >= 0;
+    }
+    return descriptor >= 0;
+  }
+
   static constexpr const char *descriptors = "/proc/self/fd";
 
+  llvm::SmallString<256> target;
   std::string folder, path;
+  int descriptor = -1;
   bool hasName = false;
 };
 
-std::error_code replaceFile(StringRef path, ArrayRef<StringRef> parts, Durability durability) {
-  // A symbolic link stays, and its target is replaced.
-  llvm::SmallString<256> target;
-  if (fs::real_path(path, target))
-    target = path;
-  StringRef folder = llvm::sys::path::parent_path(target);
-  Draft draft(folder.empty() ? "." : folder);
-  if (!draft.open())
-    return llvm::errnoAsErrorCode();
-  if (llvm::ErrorOr<fs::perms> permissions = fs::getPermissions(target))
-    std::ignore = fs::setPermissions(draft.descriptor, *permissions); // Not every disk has them.
-  bool isDone = writeParts(draft.descriptor, parts) &&
-                (durability == Durability::Process || ::fsync(draft.descriptor) == 0) &&
-                draft.replace(target.str().str());
-  return isDone ? std::error_code() : llvm::errnoAsErrorCode();
+Error cannotWrite(StringRef path, std::error_code code) {
+  return makeError(ErrorKind::System, "cannot write {}: {}", path, code.message());
 }
 
 } // namespace
 
-Error writeFile(StringRef path, ArrayRef<StringRef> parts, Durability durability) {
-  // A pipe or a device must not be renamed over.
-  bool isSpecial = fs::exists(path) && !fs::is_regular_file(path);
-  if (std::error_code code =
-          isSpecial ? writeInPlace(path, parts) : replaceFile(path, parts, durability))
-    return makeError(ErrorKind::System, "cannot write {}: {}", path, code.message());
+Error writeFiles(ArrayRef<FileToWrite> files, Durability durability) {
+  std::list<std::pair<StringRef, Draft>> drafts;
+  for (auto [path, parts] : files) {
+    // A pipe or a device must not be renamed over.
+    if (fs::exists(path) && !fs::is_regular_file(path)) {
+      if (std::error_code code = writeInPlace(path, parts))
+        return cannotWrite(path, code);
+    } else if (!drafts.emplace_back(path, path).second.write(parts, durability)) {
+      return cannotWrite(path, llvm::errnoAsErrorCode());
+    }
+  }
+  for (auto &[path, draft] : drafts)
+    if (!draft.replace())
+      return cannotWrite(path, llvm::errnoAsErrorCode());
   return Error::success();
+}
+
+Error writeFile(StringRef path, ArrayRef<StringRef> parts, Durability durability) {
+  return writeFiles(FileToWrite{path, parts}, durability);
 }
 
 } // namespace tw

@@ -18,4 +18,12 @@ enum class Durability : uint8_t {
 Error writeFile(StringRef path, ArrayRef<StringRef> parts,
                 Durability durability = Durability::Process);
 
+struct FileToWrite {
+  StringRef path;
+  ArrayRef<StringRef> parts;
+};
+
+/// For files that belong together: none is replaced until all are written.
+Error writeFiles(ArrayRef<FileToWrite> files, Durability durability);
+
 } // namespace tw

@@ -23,7 +23,7 @@ def title(example):
     return "-".join(dict.fromkeys(re.findall(r"tw\.(\w+)", example)))
 
 
-@pytest.mark.parametrize("example", filter(CLAIM.search, EXAMPLES), ids=title)
+@pytest.mark.parametrize("example", [each for each in EXAMPLES if CLAIM.search(each)], ids=title)
 def test_an_example_has_the_values_that_it_claims(example, tmp_path):
     claims = CLAIM.findall(example)
     values, types, _ = (", ".join(column) for column in zip(*claims, strict=True))

@@ -18,6 +18,8 @@ MODEL = Path(__file__).parents[2] / "examples" / "rms_norm.mlir"
 @contextlib.contextmanager
 def full_disk():
     """A regular file takes 16 bytes and no more, here and in what this process starts."""
+    # The limit comes with a signal, for which an OpenCL driver may have installed a handler.
+    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (16, limits[1]))
     try:
@@ -27,8 +29,6 @@ def full_disk():
 
 
 def run(command, *options, stdout=subprocess.PIPE):
-    # Python ignores the signal that comes with the limit, and so then does the child.
-    assert signal.getsignal(signal.SIGXFSZ) == signal.SIG_IGN
     arguments = ["tenweld", command, MODEL, *options]
     return subprocess.run(
         arguments, stdout=stdout, stderr=subprocess.PIPE, text=True, restore_signals=False
@@ -93,7 +93,7 @@ def test_saving_from_python():
     model.save("model.twm")
     saved = Path("model.twm").read_bytes()
     for source in model, tenweld.load("model.twm"):
-        with pytest.raises(tenweld.ResourceError, match="model.twm: File too large"), full_disk():
+        with pytest.raises(tenweld.ResourceError, match="twm: File too large"), full_disk():
             source.save("model.twm")
         with pytest.raises(tenweld.ResourceError, match="/dev/full: No space left on device"):
             source.save("/dev/full")

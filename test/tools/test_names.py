@@ -5,7 +5,6 @@ import re
 import subprocess
 
 import numpy as np
-import onnx
 import pytest
 from onnx import TensorProto, helper
 
@@ -89,7 +88,7 @@ def test_in_json(model):
     text = NAME.decode(errors="replace")
     assert report("run")["outputs"][0]["name"] == text + "y"
     assert report("check")["outputs"][0]["name"] == text + "y"
-    assert report("bench", "--seconds=0")["kernels"][0]["nodes"] == [text + "\0"]
+    assert report("bench", "--seconds=0")["kernels"][0]["nodes"] == [text]
     assert report("explain")["kernels"][0]["nodes"] == [text + "\0"]
 
 

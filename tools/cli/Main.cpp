@@ -270,7 +270,11 @@ int runProgram(int argc, char **argv) {
   try {
     program.parse(words);
   } catch (const CLI::ParseError &error) {
-    return program.exit(error) == 0 ? Success : WrongUsage;
+    if (program.exit(error) != 0)
+      return WrongUsage;
+    if (!std::cout.flush())
+      throw std::system_error(errno, std::generic_category(), "cannot write to standard output");
+    return Success;
   }
   if (program.get_subcommands().empty()) {
     std::cerr << program.help();

@@ -1,6 +1,7 @@
 #include "tools/cli/Output.h"
 
-#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/ConvertUTF.h"
+#include "llvm/Support/Unicode.h"
 
 namespace tw::cli {
 namespace {
@@ -18,12 +19,21 @@ std::error_code flush(llvm::raw_fd_ostream &stream) {
 } // namespace
 
 std::string printable(StringRef text) {
+  namespace unicode = llvm::sys::unicode;
   std::string result;
-  for (char character : text) {
-    if (llvm::isPrint(character) || !llvm::isASCII(character) || character == '\n')
-      result += character;
-    else
-      result += fmt::format("\\x{:02x}", static_cast<unsigned char>(character));
+  while (!text.empty()) {
+    llvm::UTF32 code = 0;
+    const llvm::UTF8 *next = text.bytes_begin();
+    bool isValid = llvm::convertUTF8Sequence(&next, text.bytes_end(), &code,
+                                             llvm::strictConversion) == llvm::conversionOK;
+    if (isValid && (code == '\n' || unicode::isPrintable(static_cast<int>(code)))) {
+      size_t length = next - text.bytes_begin();
+      result += text.take_front(length);
+      text = text.drop_front(length);
+    } else {
+      result += fmt::format("\\x{:02x}", *text.bytes_begin());
+      text = text.drop_front();
+    }
   }
   return result;
 }

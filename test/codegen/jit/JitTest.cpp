@@ -153,7 +153,8 @@ TEST_F(Jit, RefusesWrongBindings) {
 TEST_F(Jit, RefusesWrongOptions) {
   options.device = "tpu";
   EXPECT_EQ(compile(addRows),
-            R"(usage: unknown device "tpu"; choose cpu, cuda, cuda:N, opencl, opencl:N or auto)");
+            R"(usage: unknown device "tpu"; choose cpu, cuda, cuda:N, opencl, opencl:N or auto; )"
+            R"(did you mean "cpu"?)");
   options = {.struct_size = sizeof(options), .arch = "pentium"};
   EXPECT_THAT(compile(addRows), AllOf(StartsWith("usage: "), HasSubstr("pentium")));
   options = {};

@@ -30,7 +30,8 @@ def check(device, graph, sizes=None, given=None):
     def sample(x):
         return rng.uniform(-1, 1, [(sizes or {}).get(str(dim), dim) for dim in x.shape])
 
-    point = {name: sample(x) for name, x in inputs.items()} | (given or {})
+    given = given or {}
+    point = {name: given[name] if name in given else sample(x) for name, x in inputs.items()}
     results = model.run(point)
     for name in inputs:
         expected = np.zeros((*point[name].shape, 2))

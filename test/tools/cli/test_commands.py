@@ -2,8 +2,6 @@
 
 import json
 import re
-import resource
-import signal
 
 import numpy as np
 import pytest
@@ -105,28 +103,6 @@ def test_compile_never_overwrites_the_model(target, external_embedding, tmp_path
     command = ["compile", external_embedding, "--emit=graph", "-o", target]
     assert "would overwrite the model" in cli(*command, status=2, cwd=tmp_path)
     assert (tmp_path / target).read_bytes() == before
-
-
-def limit_file_size():
-    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (16, 16))
-
-
-def test_a_failed_write_keeps_the_old_file(embedding, tmp_path):
-    old = tmp_path / "old.mlir"
-    old.write_text("old")
-    command = ["compile", embedding, "--emit=graph", "-o", old]
-    error = cli(*command, status=1, preexec_fn=limit_file_size)
-    assert error == f"error: cannot write {old}: File too large\n"
-    assert old.read_text() == "old"
-    assert sorted(tmp_path.iterdir()) == [embedding, old]
-
-
-def test_a_failed_write_to_standard_output_is_reported(embedding, tmp_path):
-    command = ["compile", embedding, "--emit=graph", "-o", "-"]
-    with (tmp_path / "printed").open("w") as file:
-        error = cli(*command, status=1, stdout=file, preexec_fn=limit_file_size)
-    assert error == "error: cannot write to standard output: File too large\n"
 
 
 @pytest.mark.parametrize("command", ["run", "check", "bench", "compile --emit=graph -o -"])

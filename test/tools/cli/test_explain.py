@@ -8,8 +8,8 @@ import subprocess
 
 import onnx
 import pytest
-from test_commands import tenweld
 
+from commands import cli
 from models.seeded import Weights
 
 LAYERS = 6
@@ -76,7 +76,7 @@ def browse(page):
 
 def test_the_page_in_a_browser(layers, tmp_path):
     page = tmp_path / "report.html"
-    tenweld("explain", layers, "--seconds=0", "-o", page)
+    cli("explain", layers, "--seconds=0", "-o", page)
     seen = browse(page)
 
     assert seen["folds"] == [f"{LAYERS} \u00d7 the next {n} steps: show all" for n in (3, 2)]
@@ -100,7 +100,7 @@ def test_the_page_in_a_browser(layers, tmp_path):
 
 
 def test_json_has_a_plan_in_which_no_live_tensors_share_a_slot(layers):
-    report = json.loads(tenweld("explain", layers, "--json"))
+    report = json.loads(cli("explain", layers, "--json"))
     assert [len(kernel["launches"]) for kernel in report["kernels"]] == [LAYERS, LAYERS]
     assert report["slots"] == [7 * 32 * 4] * 2
     assert [each["last"] - each["first"] for each in report["lifetimes"]] == [1] * (2 * LAYERS - 1)
@@ -115,12 +115,12 @@ def test_attention_has_the_nodes_of_its_softmax(tmp_path):
     path = tmp_path / "attention.onnx"
     inputs = [f"float[8, 8] {name}" for name in "qkv"]
     path.write_bytes(weights.make_model(inputs, ["float[8, 8] y"], nodes))
-    launch = json.loads(tenweld("explain", path, "--json"))["after"][3]
+    launch = json.loads(cli("explain", path, "--json"))["after"][3]
     assert (launch["label"], launch["names"]) == ("attention", list("swnzy"))
 
 
 def test_a_graph_that_depends_on_its_inputs_is_explained_for_them(reshape):
-    report = json.loads(tenweld("explain", reshape, "--input=shape=[2, 3]", "--json"))
+    report = json.loads(cli("explain", reshape, "--input=shape=[2, 3]", "--json"))
     assert [step["type"] for step in report["after"][-2:]] == ["f32[2, 3]"] * 2
 
 
@@ -129,4 +129,4 @@ def test_a_graph_that_depends_on_its_inputs_is_explained_for_them(reshape):
     [("--output=model.onnx", "must end in .html"), ("--device=auto", "takes one device")],
 )
 def test_wrong_usage(embedding, option, message):
-    assert message in tenweld("explain", embedding, option, status=2)
+    assert message in cli("explain", embedding, option, status=2)

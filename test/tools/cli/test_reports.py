@@ -11,9 +11,10 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper
-from test_commands import IDS, SCALE, tenweld
+from test_commands import IDS, SCALE
 
 import tenweld as package
+from commands import cli
 
 NAME = '"\\*/ \x1b[2J\n层'
 
@@ -23,7 +24,7 @@ def test_run_prints_every_value_exactly(tmp_path):
     model.write_text("""tw.graph(%f: f32[2, 2], %u: u64[1], %i: i8, %b: bool[n]) {
       tw.output ["f", "u", "i", "b"] %f, %u, %i, %b : f32[2, 2], u64[1], i8, bool[n] }""")
     inputs = ["f=[[0.1, nan], [inf, -inf]]", f"u=[{2**64 - 1}]", "i=-3", "b=[true]"]
-    report = json.loads(tenweld("run", model, "--json", *(f"--input={each}" for each in inputs)))
+    report = json.loads(cli("run", model, "--json", *(f"--input={each}" for each in inputs)))
     floats = [[float(np.float32(0.1)), "nan"], ["inf", "-inf"]]
     assert report["device"] == "cpu"
     assert report["outputs"] == [
@@ -35,18 +36,18 @@ def test_run_prints_every_value_exactly(tmp_path):
 
 
 def test_run_names_its_files(embedding, table, tmp_path):
-    report = json.loads(tenweld("run", embedding, IDS, SCALE, "--json", "--output-dir", tmp_path))
+    report = json.loads(cli("run", embedding, IDS, SCALE, "--json", "--output-dir", tmp_path))
     assert np.array_equal(np.load(report["outputs"][1]["file"]), table[[[3, 999]]])
 
 
 def test_run_without_inputs_takes_seed_zero(embedding):
-    printed = tenweld("run", embedding)
+    printed = cli("run", embedding)
     assert printed.startswith("random inputs (seed 0): ids i64[7, 7], scale f32[8]\n")
-    assert printed == tenweld("run", embedding, "--seed=0")
+    assert printed == cli("run", embedding, "--seed=0")
 
 
 def test_check_reports_success_and_failure(embedding):
-    report = json.loads(tenweld("check", embedding, "--json"))
+    report = json.loads(cli("check", embedding, "--json"))
     assert report["passed"] is True
     assert [(each["name"], each["agrees"]) for each in report["outputs"]] == [
         ("scaled", True),
@@ -61,7 +62,7 @@ def test_check_reports_success_and_failure(embedding):
 
 def test_compile_lists_its_files(embedding, tmp_path):
     options = ["--json", "--emit=object", "--arch=x86-64-v3,x86-64-v2", "-o", "model.o"]
-    report = json.loads(tenweld("compile", embedding, *options, cwd=tmp_path))
+    report = json.loads(cli("compile", embedding, *options, cwd=tmp_path))
     assert report["files"] == [
         {"path": name, "bytes": (tmp_path / name).stat().st_size} for name in ("model.o", "model.h")
     ]
@@ -81,7 +82,7 @@ def test_a_failure_is_json_too(command, tmp_path):
 
 def test_info_is_that_of_python():
     expected = json.dumps(dataclasses.asdict(package.info()))
-    assert json.loads(tenweld("info", "--json")) == json.loads(expected)
+    assert json.loads(cli("info", "--json")) == json.loads(expected)
 
 
 def test_names_stay_text(tmp_path):
@@ -90,11 +91,9 @@ def test_names_stay_text(tmp_path):
     model = tmp_path / "model.onnx"
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), model)
     for command in ("run", "check"):
-        assert json.loads(tenweld(command, model, "--json"))["outputs"][0]["name"] == y.name
-    assert json.loads(tenweld("bench", model, "--seconds=0", "--json"))["kernels"][0]["nodes"] == [
-        NAME
-    ]
-    for printed in tenweld("run", model), tenweld("run", model, "--input=z=1", status=1):
+        assert json.loads(cli(command, model, "--json"))["outputs"][0]["name"] == y.name
+    assert json.loads(cli("bench", model, "--seconds=0", "--json"))["kernels"][0]["nodes"] == [NAME]
+    for printed in cli("run", model), cli("run", model, "--input=z=1", status=1):
         assert "\\x1b[2J" in printed
         assert "\x1b" not in printed
 
