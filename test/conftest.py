@@ -23,6 +23,8 @@ sys.path.insert(0, str(BUILD / "python"))
 prepend("PYTHONPATH", BUILD / "python")
 prepend("PATH", BUILD / "bin")
 os.environ["TENWELD_CACHE_MB"] = "0"
+# In each program that a test starts, glibc then fills memory that is freed or not yet written.
+os.environ["MALLOC_PERTURB_"] = "165"
 if (vendors := ROOT / ".venv-gpu" / "vendors").is_dir():
     os.environ.setdefault("OCL_ICD_VENDORS", str(vendors))
 

@@ -84,6 +84,8 @@ def setup_commands():
 def command_of(step, args):
     def pytest(devices, selection):
         return [
+            # Each core has a worker, so the threads of NumPy's references would only compete.
+            *("env", "OPENBLAS_NUM_THREADS=1"),
             *(sys.executable, "-m", "pytest", ROOT / "test", "--all-cases", "-q", "--tb=short"),
             *(f"--device={device}" for device in devices),
             *("-k", f"({selection}) and ({args.k})" if args.k else selection),

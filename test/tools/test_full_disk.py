@@ -44,7 +44,7 @@ WRITERS = [
     ("compile -o old", "old"),
     ("compile --emit=object -o old", "old"),
     ("compile --emit=graph -o old", "old"),
-    ("run --output-dir .", "./y.npy"),
+    ("run --output-dir .", "./sum.npy"),
     ("explain --seconds=0 -o old.html", "old.html"),
     ("bench --seconds=0 --trace old", "old"),
 ]

@@ -89,7 +89,7 @@ def test_in_json(model):
     assert report("run")["outputs"][0]["name"] == text + "y"
     assert report("check")["outputs"][0]["name"] == text + "y"
     assert report("bench", "--seconds=0")["kernels"][0]["nodes"] == [text]
-    assert report("explain")["kernels"][0]["nodes"] == [text + "\0"]
+    assert [text + "\0"] in [step["names"] for step in report("explain")["after"]]
 
 
 def test_in_the_page(model, tmp_path):

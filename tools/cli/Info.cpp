@@ -54,23 +54,27 @@ void print(const tw_missing_api &missing) {
   printField("fix", missing.fix);
 }
 
+/// The report outlives the machine's strings, to which a `json::Value` would only point.
+json::Value copyOf(StringRef text) { return json::fixUTF8(text); }
+
 json::Value textOrNull(StringRef text) {
-  return text.empty() ? json::Value(nullptr) : json::fixUTF8(text);
+  return text.empty() ? json::Value(nullptr) : copyOf(text);
 }
 
 json::Object describe(const tw_cpu_info &cpu) {
   SmallVector<StringRef> features;
   llvm::SplitString(cpu.features, features);
-  return json::Object{{"arch", cpu.arch},         {"features", json::Array(features)},
-                      {"l1_bytes", cpu.l1_bytes}, {"l2_bytes", cpu.l2_bytes},
-                      {"l3_bytes", cpu.l3_bytes}, {"cores", cpu.cores}};
+  return json::Object{
+      {"arch", copyOf(cpu.arch)}, {"features", json::Array(llvm::map_range(features, copyOf))},
+      {"l1_bytes", cpu.l1_bytes}, {"l2_bytes", cpu.l2_bytes},
+      {"l3_bytes", cpu.l3_bytes}, {"cores", cpu.cores}};
 }
 
 json::Object describe(const tw_gpu_info &gpu) {
-  return json::Object{{"device", gpu.device},
-                      {"name", json::fixUTF8(gpu.name)},
-                      {"driver", json::fixUTF8(gpu.driver)},
-                      {"language", gpu.language},
+  return json::Object{{"device", copyOf(gpu.device)},
+                      {"name", copyOf(gpu.name)},
+                      {"driver", copyOf(gpu.driver)},
+                      {"language", copyOf(gpu.language)},
                       {"arch", textOrNull(gpu.arch)},
                       {"problem", textOrNull(gpu.problem)},
                       {"compute_units", gpu.compute_units},
@@ -82,8 +86,9 @@ json::Object describe(const tw_gpu_info &gpu) {
 }
 
 json::Object describe(const tw_missing_api &missing) {
-  return json::Object{
-      {"api", missing.api}, {"reason", json::fixUTF8(missing.reason)}, {"fix", missing.fix}};
+  return json::Object{{"api", copyOf(missing.api)},
+                      {"reason", copyOf(missing.reason)},
+                      {"fix", copyOf(missing.fix)}};
 }
 
 /// The keys are the fields of Python's `tenweld.info()`.
