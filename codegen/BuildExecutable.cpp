@@ -5,6 +5,7 @@
 #include "ir/Functions.h"
 #include "ir/KernelStructure.h"
 #include "ir/Loops.h"
+#include "ir/Storages.h"
 #include "ir/Try.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -65,7 +66,7 @@ public:
       std::vector<rt::TensorSpec> specs;
       for (auto [name, value] :
            llvm::zip_equal(names.getAsValueRange<mlir::StringAttr>(), values)) {
-        buffers.try_emplace(storageOf(value),
+        buffers.try_emplace(storages.of(value),
                             rt::BufferRef{kind, static_cast<uint32_t>(specs.size())});
         specs.push_back({name.str(), static_cast<tw_dtype>(dtypeOf(value)), {}});
         for (const Expr &dim : shapeOf(value))
@@ -101,7 +102,7 @@ private:
     TW_TRY(addLaunches(op.getBody(), plans));
     rt::Loop loop{begin, static_cast<uint32_t>(executable.launches.size()),
                   sizes.refer(op.getSteps()), sizes.refer(Expr::symbol(op.getCounter()))};
-    for (auto [current, next] : swapsOf(op))
+    for (auto [current, next] : storages.swapsOf(op))
       loop.swaps.push_back({buffers.at(current).index, buffers.at(next).index});
     executable.loops.push_back(std::move(loop));
     return Error::success();
@@ -124,11 +125,11 @@ private:
 
     for (auto [result, slot] : llvm::zip_equal(op.getOutputs(), op.getSlotsAttr().asArrayRef()))
       if (slot != LaunchOp::noSlot)
-        buffers[storageOf(result)] = {rt::BufferRef::Slot, static_cast<uint32_t>(slot)};
+        buffers[storages.of(result)] = {rt::BufferRef::Slot, static_cast<uint32_t>(slot)};
     for (auto [position, tensor] : llvm::enumerate(tensors)) {
       rt::BufferRef &buffer = launch.buffers.emplace_back();
       if (!llvm::is_contained(plan.unreadInputs, position))
-        buffer = TW_TRY(bufferOf(storageOf(tensor)));
+        buffer = TW_TRY(bufferOf(storages.of(tensor)));
     }
     for (const auto &[input, layout] : plan.packedInputs)
       launch.buffers.push_back(TW_TRY(packedBufferOf(op, tensors[input], layout)));
@@ -271,6 +272,7 @@ private:
   rt::Executable &executable;
   SizeTable sizes;
   mlir::SymbolTable symbols;
+  Storages storages;
   llvm::DenseMap<Value, rt::BufferRef> buffers;
   std::set<Expr, Expr::Less> guarded;
 };

@@ -61,6 +61,7 @@ tenweld_compiler_library(tenweld_ir
   Schedules.cpp
   Shape.cpp
   Stencil.cpp
+  Storages.cpp
   StridedView.cpp
   Suggestion.cpp
   Symbols.cpp

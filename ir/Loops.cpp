@@ -101,31 +101,4 @@ Expr timesRun(Operation *op) {
   return loop ? max(loop.getSteps(), 0) : 1;
 }
 
-/// Null if `value` has memory of its own.
-static Value sharedWith(Value value) {
-  if (auto argument = dyn_cast<mlir::BlockArgument>(value)) {
-    auto loop = dyn_cast<LoopOp>(argument.getOwner()->getParentOp());
-    return loop ? loop.getInputs()[argument.getArgNumber()] : nullptr;
-  }
-  Operation *op = value.getDefiningOp();
-  unsigned number = cast<mlir::OpResult>(value).getResultNumber();
-  if (auto launch = dyn_cast<LaunchOp>(op))
-    return number == 0 ? launch.getTarget() : nullptr;
-  return isa<ReshapeOp, LoopOp>(op) ? op->getOperand(number) : nullptr;
-}
-
-Value storageOf(Value value) {
-  while (Value earlier = sharedWith(value))
-    value = earlier;
-  return value;
-}
-
-SmallVector<std::pair<Value, Value>> swapsOf(LoopOp loop) {
-  SmallVector<std::pair<Value, Value>> swaps;
-  for (auto [current, next] : llvm::zip_equal(loop.getCarried(), loop.getYield().getValues()))
-    if (typeOf(current).getNumElements() != 0 && storageOf(current) != storageOf(next))
-      swaps.emplace_back(storageOf(current), storageOf(next));
-  return swaps;
-}
-
 } // namespace tw

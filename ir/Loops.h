@@ -1,4 +1,4 @@
-// What passes need to know about a graph's loops, and about values that share their memory.
+// What passes need to know about a graph's loops.
 
 #pragma once
 
@@ -20,12 +20,5 @@ SmallVector<std::string> kernelSymbolsOf(GraphOp graph);
 Shape extremesOf(const Expr &expr, Operation *op);
 /// How often `op` runs in one call.
 Expr timesRun(Operation *op);
-
-/// After fusion, the value in whose memory `value` lives. It looks through reshapes, through a
-/// launch's `into`, and from a loop's arguments and results to its operands.
-Value storageOf(Value value);
-/// After fusion, the storage of each carried value that has elements and is not updated in place,
-/// and that of its successor. The two change places after each step.
-SmallVector<std::pair<Value, Value>> swapsOf(LoopOp loop);
 
 } // namespace tw

@@ -10,7 +10,7 @@
 // Sizes are symbolic, so one plan serves every shape. An output goes to the caller's buffer, and a
 // result that is written `into` a tensor stays in that tensor's slot.
 
-#include "ir/Loops.h"
+#include "ir/Storages.h"
 #include "passes/Passes.h"
 
 #include <list>
@@ -71,10 +71,10 @@ class Planner {
 public:
   Planner(GraphOp graph, bool reuses) : reuses(reuses) {
     for (Value output : graph.getOutput().getValues())
-      slots[storageOf(output)] = LaunchOp::noSlot;
+      slots[storages.of(output)] = LaunchOp::noSlot;
     // The two sides of a swap never give up their slots, whose memory changes places.
     for (auto loop : graph.getBody().getOps<LoopOp>())
-      for (auto [current, next] : swapsOf(loop)) {
+      for (auto [current, next] : storages.swapsOf(loop)) {
         Expr bytes = max(typeOf(current).getNumBytes(), typeOf(next).getNumBytes());
         slots[current] = arena.take(bytes);
         slots[next] = arena.take(bytes);
@@ -85,7 +85,7 @@ public:
     llvm::DenseMap<Value, Operation *> lastUser;
     for (Operation &op : body)
       for (Value operand : op.getOperands())
-        lastUser[storageOf(operand)] = &op;
+        lastUser[storages.of(operand)] = &op;
 
     llvm::DenseSet<Value> live;
     for (Operation &op : body) {
@@ -93,7 +93,7 @@ public:
         plan(loop.getBody());
       if (auto launch = dyn_cast<LaunchOp>(op))
         launch.setSlots(llvm::map_to_vector(launch.getOutputs(), [&](Value result) {
-          auto [slot, isNew] = slots.try_emplace(storageOf(result));
+          auto [slot, isNew] = slots.try_emplace(storages.of(result));
           if (isNew) {
             slot->second = arena.take(typeOf(result).getNumBytes());
             live.insert(result);
@@ -102,7 +102,7 @@ public:
         }));
       // Only now, since a kernel's results must not overlap its inputs or each other.
       for (Value used : llvm::concat<Value>(op.getOperands(), op.getResults()))
-        if (Value value = storageOf(used);
+        if (Value value = storages.of(used);
             lastUser.lookup_or(value, &op) == &op && reuses && live.erase(value))
           arena.release(slots[value]);
     }
@@ -112,6 +112,7 @@ public:
 
 private:
   bool reuses;
+  Storages storages;
   llvm::DenseMap<Value, int64_t> slots;
 };
 

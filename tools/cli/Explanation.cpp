@@ -5,6 +5,7 @@
 #include "codegen/Compiler.h"
 #include "codegen/Pipeline.h"
 #include "ir/Loops.h"
+#include "ir/Storages.h"
 #include "ir/Try.h"
 #include "passes/fusion/Notes.h"
 #include "tools/cli/Output.h"
@@ -169,6 +170,7 @@ std::vector<Explanation::Kernel> gatherKernels(const Flow &flow, const DimValues
 std::vector<Explanation::Lifetime> gatherLifetimes(GraphOp graph, const Flow &flow,
                                                    const DimValues &dims) {
   llvm::MapVector<Value, Explanation::Lifetime> lifetimes;
+  Storages storages;
   size_t now = 0;
   // A loop comes after its body, so what it reads lives to its end.
   graph.getBody().walk([&](Operation *op) {
@@ -177,11 +179,11 @@ std::vector<Explanation::Lifetime> gatherLifetimes(GraphOp graph, const Flow &fl
       for (auto [result, slot] :
            llvm::zip_equal(launch.getOutputs(), launch.getSlotsAttr().asArrayRef()))
         if (slot != LaunchOp::noSlot)
-          lifetimes.insert(
-              {storageOf(result), {slot, evaluate(typeOf(result).getNumBytes(), dims), now, now}});
+          lifetimes.insert({storages.of(result),
+                            {slot, evaluate(typeOf(result).getNumBytes(), dims), now, now}});
     }
     for (Value operand : op->getOperands())
-      if (auto *found = lifetimes.find(storageOf(operand)); found != lifetimes.end())
+      if (auto *found = lifetimes.find(storages.of(operand)); found != lifetimes.end())
         found->second.last = now;
   });
   return {llvm::make_second_range(lifetimes).begin(), llvm::make_second_range(lifetimes).end()};
