@@ -208,6 +208,20 @@ constexpr auto functions = std::to_array<Function>({
     {"right_shift", 2, Common, plain<Fn::Shr>},
 });
 
+/// No type holds both a u64 and a negative number. The two compare as 1 and 0 do.
+SmallVector<Formula, 3> toCompareAsU64(GraphBuilder &builder, ArrayRef<Term> operands) {
+  SmallVector<Formula, 3> args;
+  for (const Term &operand : operands)
+    args.emplace_back(builder, operand.value);
+  for (size_t number : {0, 1}) {
+    if (!operands[number].isNumber || dtypeOf(operands[number].value) != DType::I64)
+      continue;
+    args[1 - number] = select(args[number] < 0, 1, args[1 - number]);
+    args[number] = max(args[number], 0);
+  }
+  return {args[0].to(DType::U64), args[1].to(DType::U64)};
+}
+
 Expected<Term> applyFunction(GraphBuilder &builder, const Function &function,
                              ArrayRef<Term> operands) {
   if (operands.size() != function.arity)
@@ -215,6 +229,8 @@ Expected<Term> applyFunction(GraphBuilder &builder, const Function &function,
   size_t truths = function.domain == Truths ? operands.size() : size_t{function.domain == Choice};
   DType dtype = TW_TRY(function.domain == Compared ? typeForComparing(operands)
                                                    : commonType(operands.drop_front(truths)));
+  if (function.domain == Compared && dtype == DType::U64)
+    return Term(TW_TRY(function.formula(toCompareAsU64(builder, operands))));
   if (function.domain == Floats || function.domain == Reals)
     dtype = floatTypeFor(dtype);
   DType working = function.domain == Reals ? arithmeticTypeOf(dtype) : dtype;

@@ -141,6 +141,15 @@ static Formula productOfOthers(const Formula &x, ArrayRef<int64_t> axes) {
   return inRow * productOfOthers(x.reduce(Fn::Mul, axes.back()), axes.drop_back());
 }
 
+/// A part of the others may overflow before it meets a zero, which leaves a NaN in place of 0.
+static Formula throughProduct(Sweep &sweep, ReduceOp op, const Formula &g) {
+  Formula x = sweep.of(op.getInput()).real();
+  Formula others = productOfOthers(x, op.getAxes());
+  Formula isZero = (x == 0).to(DType::I32);
+  Formula hasZero = isZero.sum(op.getAxes()) > isZero;
+  return (g.real() * select(hasZero & (others != others), 0, others)).to(dtypeOf(op));
+}
+
 /// Equal extremes share the gradient, except in a pool, where the first takes it.
 static Formula throughExtreme(Sweep &sweep, ReduceOp op, const Formula &g) {
   Formula x = sweep.of(op.getInput());
@@ -164,7 +173,7 @@ Error pullBack(Sweep &sweep, ReduceOp op, const Formula &g) {
   if (op.getFn() == Fn::Add || op.getAxes().empty())
     return sweep.add(input, g.expand(shapeOf(input)));
   if (op.getFn() == Fn::Mul)
-    return sweep.add(input, g * productOfOthers(sweep.of(input), op.getAxes()));
+    return sweep.add(input, throughProduct(sweep, op, g));
   return sweep.add(input, throughExtreme(sweep, op, g));
 }
 

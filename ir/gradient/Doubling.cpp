@@ -55,6 +55,13 @@ static Expected<Pair> byDoubling(GraphBuilder &graph, const Expr &count, Pair st
   return Pair{Formula(graph, last[0]), Formula(graph, last[1])};
 }
 
+Formula joinParts(const Formula &lhs, const Formula &rhs) {
+  auto besideZero = [](const Formula &x, const Formula &other) {
+    return select((other == 0) & (abs(x) == std::numeric_limits<double>::infinity()), 0, x);
+  };
+  return besideZero(lhs, rhs) * besideZero(rhs, lhs);
+}
+
 Formula sumsOfLaterProducts(GraphBuilder &graph, const Formula &terms, const Formula &factors,
                             int64_t axis, bool isExclusive) {
   TensorType type = typeOf(TW_TRY(factors));
@@ -65,11 +72,11 @@ Formula sumsOfLaterProducts(GraphBuilder &graph, const Formula &terms, const For
   auto round = [&](const Pair &state, const Formula &reach) -> Pair {
     const auto &[sums, products] = state;
     Neighbours later(graph, shape, axis, reach);
-    return {select(later.exist(), sums + products * later.of(sums), sums),
-            products * later.of(products)};
+    return {select(later.exist(), sums + joinParts(products, later.of(sums)), sums),
+            joinParts(products, later.of(products))};
   };
   Pair first{(isExclusive ? following(terms) : terms).real(), following(factors).real()};
-  return TW_TRY(byDoubling(graph, shape[axis], first, round))[0].to(type.getDtype());
+  return TW_TRY(byDoubling(graph, shape[axis], first, round))[0];
 }
 
 Formula productsOfOthersByKey(GraphBuilder &graph, const Formula &factors, const Formula &keys) {
@@ -87,13 +94,14 @@ Formula productsOfOthersByKey(GraphBuilder &graph, const Formula &factors, const
 
   auto round = [&](const Pair &state, const Formula &reach) -> Pair {
     const auto &[before, after] = state;
-    return {before * ofSameKey(before, -reach), after * ofSameKey(after, reach)};
+    return {joinParts(before, ofSameKey(before, -reach)),
+            joinParts(after, ofSameKey(after, reach))};
   };
   Formula sorted = factors.reshape(count).take(order, 0).real();
   Formula one(graph, graph.scalar(DType::I64, 1));
   Pair sides =
       TW_TRY(byDoubling(graph, count, {ofSameKey(sorted, -one), ofSameKey(sorted, one)}, round));
-  return (sides[0] * sides[1]).take(orderOf(order), 0).reshape(type.getShape()).to(type.getDtype());
+  return joinParts(sides[0], sides[1]).take(orderOf(order), 0).reshape(type.getShape());
 }
 
 } // namespace tw::gradient

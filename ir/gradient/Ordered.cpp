@@ -86,12 +86,12 @@ static Shares throughExtreme(Sweep &sweep, ScatterOp op, const Paths &paths, con
 /// Each factor gets the product of the others.
 static Shares throughProduct(Sweep &sweep, ScatterOp op, const Paths &paths, const Formula &g) {
   Formula updates = sweep.of(op.getUpdates());
-  Formula share = paths.gather(g * op.getData());
+  Formula share = paths.gather(g.real() * sweep.of(op.getData()).real());
   if (paths.mayCollide()) {
     Formula targets = paths.gather(elementNumbers(sweep.graph, shapeOf(op)));
-    share = share * productsOfOthersByKey(sweep.graph, updates, targets);
+    share = joinParts(share, productsOfOthersByKey(sweep.graph, updates, targets));
   }
-  return {paths.scatter(Fn::Mul, g, updates), share};
+  return {paths.scatter(Fn::Mul, g, updates), share.to(dtypeOf(op))};
 }
 
 Error pullBack(Sweep &sweep, ScatterOp op, const Formula &g) {
@@ -128,8 +128,9 @@ static Formula sumsFromEnd(ScanOp op, const Formula &g) {
 static Formula throughRunningProduct(Sweep &sweep, ScanOp op, const Formula &g) {
   Formula x = sweep.of(op.getInput());
   auto axis = static_cast<int64_t>(op.getAxis());
-  return scanned(x, Fn::Mul, op, /*isExclusive=*/true) *
-         sumsOfLaterProducts(sweep.graph, g, x, axis, op.getExclusive());
+  return joinParts(scanned(x.real(), Fn::Mul, op, /*isExclusive=*/true),
+                   sumsOfLaterProducts(sweep.graph, g, x, axis, op.getExclusive()))
+      .to(dtypeOf(op));
 }
 
 /// Each result came from the last element before it that set or equalled the record.

@@ -3,6 +3,7 @@
 #include "ir/onnx/Declarations.h"
 #include "ir/onnx/Message.h"
 #include "ir/onnx/TensorReader.h"
+#include "runtime/file/LfsPointer.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -60,8 +61,8 @@ constexpr int64_t maxNodes = 1 << 20;
 
 /// What lies beside an ONNX file on a model hub, and is taken for it.
 void refuseOtherFormats(StringRef bytes) {
-  if (isLfsPointer(bytes))
-    throw ReadFailure("this is a Git LFS pointer, not a model; fetch it with `git lfs pull`");
+  if (rt::isLfsPointer(bytes))
+    throw ReadFailure("this is {}", rt::lfsAdvice);
   auto refuse = [](StringRef format) {
     throw ReadFailure("this is {}, not an ONNX model; export the model to ONNX first", format);
   };

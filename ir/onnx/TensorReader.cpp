@@ -3,6 +3,7 @@
 #include "ir/onnx/TensorReader.h"
 
 #include "ir/onnx/Message.h"
+#include "runtime/file/LfsPointer.h"
 
 #include "llvm/ADT/SmallString.h"
 #include "llvm/Support/MathExtras.h"
@@ -63,8 +64,6 @@ int64_t byteSize(DType dtype, ArrayRef<int64_t> shape) {
 }
 
 } // namespace
-
-bool isLfsPointer(StringRef bytes) { return bytes.starts_with("version https://git-lfs"); }
 
 /// The fields that can hold the elements.
 struct TensorReader::Storage {
@@ -194,8 +193,8 @@ BlobRef TensorReader::external(const Storage &storage, int64_t size) {
     llvm::SmallString<256> full(path::parent_path(file->path()));
     path::append(full, location);
     source = valueOrThrow(MappedFile::open(full));
-    if (isLfsPointer(source->contents()))
-      throw ReadFailure("\"{}\" is a Git LFS pointer; fetch it with `git lfs pull`", location);
+    if (rt::isLfsPointer(source->contents()))
+      throw ReadFailure("\"{}\" is {}", location, rt::lfsAdvice);
   }
   return valueOrThrow(Blob::inFile(source, number("offset", 0), number("length", size)));
 }

@@ -6,9 +6,6 @@
 
 namespace tw::onnx {
 
-/// True for the small text file that Git leaves in place of a large one that was not fetched.
-bool isLfsPointer(StringRef bytes);
-
 /// Throws as `Message` does.
 class TensorReader {
 public:

@@ -1,6 +1,7 @@
 #include "runtime/file/Reader.h"
 
 #include "runtime/file/Index_generated.h"
+#include "runtime/file/LfsPointer.h"
 #include "runtime/file/Validate.h"
 
 #include <algorithm>
@@ -123,6 +124,8 @@ private:
 Failure Reader::readHeader() {
   if (file.size == 0)
     return fail(TW_ERROR_MODEL, "{}: it is empty", name);
+  if (isLfsPointer({reinterpret_cast<const char *>(file.start.get()), file.size}))
+    return fail(TW_ERROR_MODEL, "{}: it is {}", name, lfsAdvice);
   std::memcpy(&header, file.start.get(), std::min(file.size, sizeof(header)));
   if (header.magic != FileHeader::twmMagic)
     return fail(TW_ERROR_MODEL,

@@ -46,7 +46,7 @@ WRITERS = [
     ("compile --emit=graph -o old", "old"),
     ("run --output-dir .", "./sum.npy"),
     ("explain --seconds=0 -o old.html", "old.html"),
-    ("bench --seconds=0 --trace old", "old"),
+    ("bench --seconds=0 --trace old.json", "old.json"),
 ]
 
 

@@ -53,6 +53,7 @@ def test_in_the_terminal(command, given, status, model):
     result = run(command, model, given, status=status)
     printed = (result.stdout + result.stderr).decode()
     assert "INJECTED" in printed
+    assert status or "\n.INJECTED" not in printed
     assert printed.replace("\n", "").isprintable()
 
 

@@ -1,5 +1,6 @@
 """Wherever memory runs out, a message says so. A limit on the address space makes it run out."""
 
+import json
 import re
 import resource
 import signal
@@ -125,3 +126,10 @@ def test_the_command_fails_with_a_message(command, least_size, folder, long_chai
         result = run_within(least_size + spare * MB, *command.split())
         assert result.returncode == 1, result.stderr
         assert re.match(f"(?is)error: .*({NAMES_THE_CAUSE[4:]})", result.stderr)
+
+
+def test_json_reports_it_too(least_size, long_chain):
+    command = ["compile", long_chain, "-o", "/dev/null", "--json"]
+    assert json.loads(run_within(least_size + 8 * MB, *command).stdout) == {
+        "error": "out of memory"
+    }

@@ -10,6 +10,10 @@
 namespace tw::cli {
 
 Error benchCommand(const Options &options, const Specialization &fixed, json::Object &report) {
+  // Which also keeps it off the model's own files.
+  if (options.trace && !StringRef(*options.trace).ends_with_insensitive(".json"))
+    return makeError(ErrorKind::Usage, "--trace {}: the file's name must end in .json",
+                     *options.trace);
   Stopwatch opening;
   Model model = TW_TRY(Model::open(options, fixed));
   double openSeconds = opening.seconds();

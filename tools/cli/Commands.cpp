@@ -8,6 +8,10 @@
 #include "tools/cli/Inputs.h"
 #include "tools/cli/Output.h"
 
+#include "llvm/ADT/StringExtras.h"
+
+#include <unistd.h>
+
 namespace tw::cli {
 
 static Error checkNothingToCompile(const Options &options) {
@@ -56,13 +60,17 @@ static ExitStatus conclude(Error error) {
   if (!error)
     return Success;
   CompileError failure = takeError(std::move(error));
-  llvm::errs() << (failure.kind == ErrorKind::Internal ? "internal error: " : "error: ")
-               << printable(failure.text) << '\n';
+  llvm::errs() << (failure.kind == ErrorKind::Internal ? "internal error: " : "error: ");
+  for (StringRef line : llvm::split(failure.text, '\n'))
+    llvm::errs() << printable(line) << '\n';
   return failure.kind == ErrorKind::Usage ? WrongUsage : Failure;
 }
 
 void exitOutOfMemory() {
   llvm::errs() << "error: out of memory\n";
+  if (isStandardOutputReserved())
+    llvm::raw_fd_ostream(STDOUT_FILENO, /*shouldClose=*/false, /*unbuffered=*/true)
+        << "{\"error\":\"out of memory\"}\n";
   std::_Exit(Failure);
 }
 

@@ -31,14 +31,17 @@ std::string countLaunches(size_t count) {
 }
 
 void printKernel(const Explanation::Kernel &kernel, const Explanation::Step &first) {
-  printLine("\n{}, {}", kernel.name, countLaunches(kernel.launches.size()));
+  printLine("");
+  printLine("{}, {}", kernel.name, countLaunches(kernel.launches.size()));
   if (!first.names.empty())
     printLine("  nodes     {}", listNames(first.names));
   printLine("  schedule  {}", kernel.schedule);
   printLine("  saves     {}", formatBytes(kernel.savedBytes));
-  for (const auto &[node, readers, reason] : kernel.boundaries)
-    printLine("  not fused with {}{}:\n            {}", fmt::join(readers, ", "),
-              node.empty() ? "" : ", after " + listNames(node), reason);
+  for (const auto &[node, readers, reason] : kernel.boundaries) {
+    printLine("  not fused with {}{}:", fmt::join(readers, ", "),
+              node.empty() ? "" : ", after " + listNames(node));
+    printLine("            {}", reason);
+  }
 }
 
 json::Value describeStep(const Explanation::Step &step) {

@@ -35,7 +35,8 @@ void print(const tw_cpu_info &cpu) {
 }
 
 void print(const tw_gpu_info &gpu) {
-  printLine("\n{}: {}", gpu.device, gpu.name);
+  printLine("");
+  printLine("{}: {}", gpu.device, gpu.name);
   if (gpu.problem)
     printField("unusable", gpu.problem);
   printField("driver", gpu.driver);
@@ -49,7 +50,8 @@ void print(const tw_gpu_info &gpu) {
 }
 
 void print(const tw_missing_api &missing) {
-  printLine("\n{}: not available", missing.api);
+  printLine("");
+  printLine("{}: not available", missing.api);
   printField("reason", missing.reason);
   printField("fix", missing.fix);
 }

@@ -270,6 +270,11 @@ int runProgram(int argc, char **argv) {
   try {
     program.parse(words);
   } catch (const CLI::ParseError &error) {
+    if (std::optional<std::string> mistake = describeUnknownWord(program);
+        mistake && program.get_subcommands().empty()) {
+      program.exit(CLI::ExtrasError(*mistake, CLI::ExitCodes::ExtrasError));
+      return WrongUsage;
+    }
     if (program.exit(error) != 0)
       return WrongUsage;
     if (!std::cout.flush())

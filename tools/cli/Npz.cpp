@@ -3,9 +3,10 @@
 #include "tools/cli/Npz.h"
 
 #include "ir/Error.h"
+#include "runtime/file/LfsPointer.h"
 #include "tools/cli/Npy.h"
 
-#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/MemoryBuffer.h"
 
 #include <minizip/unzip.h>
 
@@ -39,8 +40,15 @@ Expected<Tensor> currentArray(unzFile archive) {
 }
 
 Expected<NamedArrays> readArrays(StringRef path) {
-  if (std::error_code code = llvm::sys::fs::access(path, llvm::sys::fs::AccessMode::Exist))
-    return makeError(ErrorKind::System, "{}", code.message());
+  auto file = llvm::MemoryBuffer::getFile(path, /*IsText=*/false, /*RequiresNullTerminator=*/false);
+  if (!file)
+    return makeError(ErrorKind::System, "{}", file.getError().message());
+  StringRef bytes = (*file)->getBuffer();
+  if (rt::isLfsPointer(bytes))
+    return makeError(ErrorKind::Input, "it is {}", rt::lfsAdvice);
+  // An archive of nothing starts with its last record, where minizip does not find it.
+  if (bytes.starts_with("PK\5\6"))
+    return NamedArrays();
   std::unique_ptr<void, decltype(&unzClose)> owner(unzOpen64(path.str().c_str()), unzClose);
   unzFile archive = owner.get();
   unz_global_info64 info;

@@ -26,7 +26,7 @@ std::string printable(StringRef text) {
     const llvm::UTF8 *next = text.bytes_begin();
     bool isValid = llvm::convertUTF8Sequence(&next, text.bytes_end(), &code,
                                              llvm::strictConversion) == llvm::conversionOK;
-    if (isValid && (code == '\n' || unicode::isPrintable(static_cast<int>(code)))) {
+    if (isValid && unicode::isPrintable(static_cast<int>(code))) {
       size_t length = next - text.bytes_begin();
       result += text.take_front(length);
       text = text.drop_front(length);
@@ -41,6 +41,8 @@ std::string printable(StringRef text) {
 llvm::raw_ostream &textStream() { return isOutputReserved ? llvm::errs() : llvm::outs(); }
 
 void reserveStandardOutput() { isOutputReserved = true; }
+
+bool isStandardOutputReserved() { return isOutputReserved; }
 
 std::string listNames(ArrayRef<std::string> names) {
   constexpr size_t mostNames = 4;

@@ -9,12 +9,13 @@
 
 namespace tw::cli {
 
-/// `text` with the control characters, on which a terminal would act, escaped. Line ends stay.
+/// `text` with the control characters, on which a terminal would act, escaped.
 std::string printable(StringRef text);
 
 /// Where text for people goes: standard output, until that is reserved for JSON.
 llvm::raw_ostream &textStream();
 void reserveStandardOutput();
+bool isStandardOutputReserved();
 
 template <typename... Args>
 void printLine(fmt::format_string<Args...> format, Args &&...args) {

@@ -246,6 +246,27 @@ def test_second_derivatives_of_products_with_zeros(device, function, size):
     check(device, build(function, [size]), given={"x0": np.array([0.7, 0, -0.9, 0, 0.8, 0.3])})
 
 
+def all_into_one(x):
+    return tw.put_along_axis(np.ones(1, x.dtype), np.zeros(x.size, int), x, 0, combine="multiply")
+
+
+@pytest.mark.parametrize(
+    ("function", "x", "start"),
+    [
+        (tw.prod, np.float32([0, 0, *[2] * 300]), []),
+        (all_into_one, np.float32([0, 0, *[2] * 300]), []),
+        (tw.cumprod, np.float32([1, 0, 0, *[2] * 300]), [1, 1]),
+        (tw.cumprod, np.float16([1, 0, 0, *[2] * 30]), [1, 1]),
+        (lambda x: tw.cumprod(x)[:3], np.float32([0.5] * 100 + [2] * 160), [1.75, 0.75, 0.25]),
+        (lambda x: tw.cumprod(x)[-1], np.float16([0.5] * 10 + [2] * 18), [512] * 10 + [128] * 18),
+        (tw.prod, np.float16([0.5] * 10 + [2] * 18), [512] * 10 + [128] * 18),
+    ],
+)
+def test_a_part_of_a_product_may_overflow(function, x, start):
+    gradient = tw.grad(lambda x: function(x).sum())(x)
+    assert gradient.tolist() == start + [0] * (x.size - len(start))
+
+
 def test_third_derivatives_of_products_with_zeros():
     def mixed(function):
         for position in (0, 1):

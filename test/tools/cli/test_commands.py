@@ -185,3 +185,27 @@ def test_wrong_arguments(arguments, status, message, embedding, tmp_path):
 def test_help_has_examples(command):
     assert f"Examples:\n  tenweld {command} model.onnx" in cli(command, "--help")
     assert cli("help", command) == cli(command, "--help")
+
+
+def test_a_trace_never_overwrites_the_model(embedding):
+    before = embedding.read_bytes()
+    assert "must end in .json" in cli("bench", embedding, "--trace", embedding, status=2)
+    assert embedding.read_bytes() == before
+
+
+@pytest.mark.parametrize("name", ["a.onnx", "a.mlir", "a.twm", "a.npy", "a.npz"])
+def test_a_git_lfs_pointer_is_named(name, embedding, tmp_path):
+    path = tmp_path / name
+    path.write_text("version https://git-lfs.github.com/spec/v1\nsize 12345\n")
+    arguments = [embedding, f"--input=ids={path}"] if ".np" in name else [path]
+    assert "is a Git LFS pointer; fetch it" in cli("run", *arguments, status=1)
+
+
+def test_an_empty_npz_gives_no_inputs(embedding, tmp_path):
+    np.savez(tmp_path / "empty.npz")
+    expected = cli("run", embedding, IDS, SCALE)
+    assert cli("run", embedding, IDS, SCALE, "--input", tmp_path / "empty.npz") == expected
+
+
+def test_help_on_a_mistyped_command():
+    assert 'did you mean "explain"?' in cli("help", "explian", status=2)

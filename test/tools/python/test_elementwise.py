@@ -76,6 +76,27 @@ def defined_in_loops(a, b):
     return 100 * i + found
 
 
+def jumps_in_else(a, b):
+    for candidate in range(a + 1, a + 20):
+        for divisor in range(2, candidate):
+            if candidate % divisor == 0:
+                break
+        else:
+            break
+    for _ in range(3):
+        candidate += 100
+        while b < 5:
+            b += 2
+            if b == 4:
+                break
+        else:
+            if b % 3 == 0:
+                continue
+            break
+        candidate += 1000
+    return candidate
+
+
 def widening(a, b):
     root, x = 1, float(a)
     for _ in range(20):
@@ -99,7 +120,17 @@ def on(device, function):
 
 @pytest.mark.opencl_sample(1)
 @pytest.mark.parametrize(
-    "function", [euclid, guarded_division, jumps, unrolled, defined_in_loops, widening, built_ins]
+    "function",
+    [
+        euclid,
+        guarded_division,
+        jumps,
+        jumps_in_else,
+        unrolled,
+        defined_in_loops,
+        widening,
+        built_ins,
+    ],
 )
 def test_control_flow(device, function):
     expected = np.vectorize(lambda a, b: function(int(a), int(b)))(A, B)
@@ -126,6 +157,29 @@ def test_sieve(device):
 def test_a_counter_may_outgrow_what_it_is_compared_with():
     sieve = runpy.run_path(str(EXAMPLES / "sieve.py"))["sieve"]
     assert sieve(np.int32([2**31 - 1, 2**31 - 3])).tolist() == [2**31 - 1, 0]
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i1", "i4", "u4", "u8"])
+def test_a_counter_is_a_python_integer(dtype):
+    def sums(n, step):
+        total = 0
+        for i in range(n, -3, -1):
+            total += i**5
+        for i in range(n, 127, step):
+            total += i * i
+        return total
+
+    n, step = np.array([0, 20, 126], dtype), np.array([100, 10, 120], dtype)
+    assert tw.elementwise(sums)(n, step).tolist() == list(map(sums, n.tolist(), step.tolist()))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: float(x) * float(x), lambda x: max(0, x), lambda x: max(x, 0), lambda x: min(1, x)],
+)
+def test_built_ins_are_pythons(function):
+    x = np.float16([300, -2, np.nan])
+    np.testing.assert_array_equal(tw.elementwise(function)(x), [function(each) for each in x])
 
 
 @pytest.mark.devices("cpu", "cuda")
@@ -289,6 +343,8 @@ def undefined(x):
         (storing, tw.UsageError, "can assign only to its own variables"),
         (appending, tw.UsageError, "changes no object"),
         (lambda x: (y := x) * y, tw.UsageError, "cannot hold `.?y := x"),
+        (lambda x: math.hypot(x, 1), tw.UsageError, r"cannot hold `math.hypot\(x, 1\)`"),
+        (lambda x: len(range(x)), tw.UsageError, "range takes integers, not float64"),
         (popping, tw.UsageError, "changes no object"),
         (undefined, tw.UsageError, r"py:\d+: .* reads `halve`, which must be set before"),
         (lambda x: x * np.ones(3), tw.ModelError, r"must give a scalar, not f64\[3\]"),

@@ -245,6 +245,8 @@ def test_tensors_of_pytorch(place, device):
     out = torch.empty(6, dtype=x.dtype, device=place)
     tenweld.jit(lambda x, factor: x * factor)(x[::2], 0.5, out=out)
     assert torch.equal(out, x[::2] * 0.5)
+    model = tenweld.compile(tenweld.jit(lambda x: -x).trace(x.cpu()))
+    assert model.run({"x": x.cpu()})["result"].tolist() == (-x).tolist()
 
 
 @pytest.mark.devices("cpu", "cuda", "opencl-c")
@@ -252,3 +254,23 @@ def test_the_training_example_fits(device):
     text = subprocess.check_output([sys.executable, EXAMPLES / "train.py", device.name], text=True)
     assert "300 of 300 right" in text
     assert text.endswith("compilations of the step: 1\n")
+
+
+@pytest.mark.parametrize("compare", [np.less, np.less_equal, np.equal, np.not_equal, np.greater])
+@pytest.mark.parametrize("number", [-1, 0, 5])
+def test_u64_compares_with_any_number(compare, number):
+    x = np.uint64([0, 1, 5, 2**64 - 1])
+    expected = [compare(x, number).tolist(), compare(number, x).tolist()]
+    for static in (), 1:
+        both = tenweld.jit(lambda x, n: [compare(x, n), compare(n, x)], static_argnums=static)
+        assert [each.tolist() for each in both(x, number)] == expected
+
+
+def test_a_mask_is_not_dropped():
+    negate = tenweld.jit(lambda x: -x)
+    x = np.ma.array([1.0, 2.0], mask=[False, True])
+    model = tenweld.compile(negate.trace(x.filled()))
+    for call in negate, lambda x: model.run({"x": x})["result"]:
+        with pytest.raises(tenweld.InputError, match="has masked elements"):
+            call(x)
+        assert call(x[:1].repeat(2)).tolist() == [-1, -1]

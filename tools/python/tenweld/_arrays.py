@@ -85,7 +85,14 @@ def _inexact(name: str, dtype: np.dtype[Any], value: object) -> InputError:
     )
 
 
+def refuse_masked(what: str, value: object) -> None:
+    """`numpy.asarray` would drop the mask."""
+    if type(value) is not np.ndarray and isinstance(value, np.ndarray) and np.ma.is_masked(value):
+        raise InputError(f"{what} has masked elements; give them values with `filled`")
+
+
 def _to_native(name: str, value: ArrayLike) -> Array:
+    refuse_masked(f'input "{name}"', value)
     try:
         array = np.asarray(value)
     except (TypeError, ValueError, RuntimeError) as error:

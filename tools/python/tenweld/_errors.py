@@ -17,6 +17,10 @@ class UsageError(Error):
     """An option or an argument is wrong."""
 
 
+class NotKnownError(UsageError):
+    """Python needs a value that only a run computes."""
+
+
 class ResourceError(Error):
     """A file could not be read, memory ran out, or a GPU is missing or has failed."""
 

@@ -19,6 +19,7 @@ import numpy as np
 
 from tenweld import _native
 from tenweld._control import cond, is_traced
+from tenweld._errors import UsageError
 from tenweld._graph import lift, traced_graph
 from tenweld._tree import flatten
 
@@ -29,8 +30,13 @@ def _mapping(name: str) -> Callable[..., Any]:
     return lambda *operands: traced_graph()._map(name, *operands)
 
 
-def _folding(name: str) -> Callable[..., Any]:
-    return lambda first, *rest: functools.reduce(_mapping(name), (first, *rest) if rest else first)
+def _best(is_better: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    """As in Python, the earlier one stays if the two are equal, or if either is NaN."""
+
+    def pick(best: Any, other: Any) -> Any:
+        return _mapping("where")(is_better(lift(other), best), other, best)
+
+    return lambda first, *rest: functools.reduce(pick, (first, *rest) if rest else first)
 
 
 def _to_number(x: Any, dtype: type) -> Any:
@@ -58,11 +64,11 @@ def _log(x: Any, base: Any = None) -> Any:
 _SAME_NAMES = "sqrt exp expm1 log2 log10 log1p sin cos tan sinh cosh tanh erf fmod"
 # What stands in for a built-in function when an argument is traced.
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
-    min: _folding("minimum"),
-    max: _folding("maximum"),
+    min: _best(operator.lt),
+    max: _best(operator.gt),
     bool: lambda x: lift(x).astype(np.bool_),
     int: _to_int,
-    float: _to_float,
+    float: lambda x: _to_number(x, np.float64),
     round: _round,
     divmod: lambda x, y: (x // y, x % y),
     pow: operator.pow,
@@ -85,7 +91,12 @@ class Range:
     """A `range` with a bound that is not known before a run."""
 
     def __init__(self, *bounds: Any) -> None:
-        self.start, self.stop, self.step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+        for bound in bounds:
+            if (dtype := lift(bound).dtype).kind not in "biu":
+                raise UsageError(f"range takes integers, not {dtype}")
+        start, self.stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+        # The counter is one of Python's own integers, whatever the type of these.
+        self.start, self.step = (_to_int(x) if is_traced(x) else int(x) for x in (start, step))
 
 
 def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:

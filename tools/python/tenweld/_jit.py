@@ -15,7 +15,7 @@ import numpy as np
 
 from tenweld import _native, _strided
 from tenweld._arguments import to_integer, to_integers, to_list, to_text
-from tenweld._arrays import is_supported
+from tenweld._arrays import is_supported, refuse_masked
 from tenweld._compile import compile
 from tenweld._errors import InputError, UsageError
 from tenweld._foreign import GpuTensor, gpu_of, is_foreign, to_tensor
@@ -266,6 +266,7 @@ class Jitted:
             return None
         if is_foreign(leaf):
             return to_tensor("an argument", leaf, InputError)
+        refuse_masked("an argument", leaf)
         return np.asarray(leaf)
 
 

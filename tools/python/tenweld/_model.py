@@ -13,9 +13,10 @@ import numpy as np
 
 from tenweld import _native
 from tenweld._arguments import list_choices, to_dict
-from tenweld._arrays import dtype_named, to_input, to_out
+from tenweld._arrays import Array, dtype_named, to_input, to_out
 from tenweld._dlpack import DEFAULT_STREAM, is_on_gpu, to_capsule, to_stream
 from tenweld._errors import InputError, UsageError
+from tenweld._foreign import is_foreign, to_array
 from tenweld._pending import Flight, Flights, GpuArray, Pending
 from tenweld._sources import to_path
 
@@ -129,7 +130,7 @@ class Model:
             elif is_on_gpu(value):
                 described[name] = dtype, _to_shape(name, value.shape)
             else:
-                described[name] = to_input(name, value, dtype)
+                described[name] = self._to_input(name, value)
         return self._native.output_shapes(described)
 
     def run(
@@ -168,7 +169,7 @@ class Model:
         tensors = {
             name: to_capsule(f'input "{name}"', value, handle, InputError)
             if is_on_gpu(value) and name in self._input_dtypes
-            else to_input(name, value, self._dtype_of(name))
+            else self._to_input(name, value)
             for name, value in to_dict("inputs", inputs).items()
         }
         native = self._native.enqueue(tensors, self._to_out(buffers, handle), handle)
@@ -192,8 +193,15 @@ class Model:
             raise InputError(f'unknown input "{name}"; the model takes {known}')
         return dtype
 
+    def _to_input(self, name: str, value: Any) -> Array:
+        dtype = self._dtype_of(name)
+        # Other libraries cannot hand this type to NumPy.
+        if dtype.name == "bfloat16" and is_foreign(value):
+            value = to_array(f'input "{name}"', value)
+        return to_input(name, value, dtype)
+
     def _to_inputs(self, inputs: dict[str, Any]) -> dict[str, object]:
-        return {name: to_input(name, value, self._dtype_of(name)) for name, value in inputs.items()}
+        return {name: self._to_input(name, value) for name, value in inputs.items()}
 
     def _to_out(self, out: dict[str, Any], stream: int = DEFAULT_STREAM) -> dict[str, object]:
         for name in out:

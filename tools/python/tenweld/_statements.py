@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from tenweld._control import choose, cond, is_same, is_traced, while_loop
-from tenweld._errors import UsageError
+from tenweld._errors import NotKnownError, UsageError
 from tenweld._expressions import HELPERS, Range, compile_node
 from tenweld._graph import lift
 from tenweld._tree import flatten, tree_map
@@ -136,6 +136,9 @@ class _Runner:
                 raise
             reason = f"reads `{error.name}`, which must be set before the branch or the loop too"
             raise self._refuse(node, reason) from error
+        except NotKnownError as error:
+            reason = f"cannot hold `{ast.unparse(node)}`, which asks Python for an element's value"
+            raise self._refuse(node, reason) from error
         if _contents(state) != before:
             raise self._refuse(node, _CHANGES_NOTHING)
         return result
@@ -160,9 +163,9 @@ class _Runner:
                 return _merge(condition, self.run(body, state), self.run(orelse, state))
             case ast.While(test, body, orelse):
                 state = self._loop(node, state, lambda now: self.evaluate(test, now), body)
-                return self.run(orelse, state).resume(_BREAK)
+                return self._after_loop(orelse, state)
             case ast.For():
-                return self.run(node.orelse, self._for(node, state)).resume(_BREAK)
+                return self._after_loop(node.orelse, self._for(node, state))
             case ast.Return(value) if value:
                 return state.assign({_RESULT: self.evaluate(value, state)}).narrow([_RETURN])
             case ast.Break() | ast.Continue():
@@ -170,6 +173,16 @@ class _Runner:
             case ast.Assign() | ast.AugAssign() | ast.AnnAssign() | ast.Expr() | ast.Pass():
                 return self._execute(node, state)
         raise self._refuse(node, f"cannot hold `{ast.unparse(node).splitlines()[0]}`")
+
+    def _after_loop(self, orelse: Sequence[ast.stmt], state: _State) -> _State:
+        """The loop's own `break` ends here. One in its `else` belongs to the loop around it."""
+        if not orelse or _NEXT not in state.exits:
+            return state.resume(_BREAK)
+        finished = self.run(orelse, state.narrow([_NEXT]))
+        if len(state.exits) == 1:
+            return finished
+        left = state.narrow(state.exits - {_NEXT}).resume(_BREAK)
+        return _merge(state.variables[_EXIT] == _NEXT, finished, left)
 
     def _refuse(self, node: ast.AST, reason: str) -> UsageError:
         line = getattr(node, "lineno", 0)

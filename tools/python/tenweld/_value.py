@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from tenweld import _native
 from tenweld._arguments import to_integer, to_integers, to_list, to_text
 from tenweld._arrays import dtype_named, to_dtype_number
-from tenweld._errors import ModelError, UsageError
+from tenweld._errors import ModelError, NotKnownError, UsageError
 
 if TYPE_CHECKING:
     from tenweld._graph import Graph
@@ -66,7 +66,7 @@ class _Symbolic:
     __ge__ = _operator("greater_equal")
 
     def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
-        raise UsageError(
+        raise NotKnownError(
             f"{self!r} is not known before a run, so Python cannot branch on it or convert it; "
             "choose with tenweld.where or in a tenweld.elementwise function, or make an argument "
             "of jit static with static_argnames"
