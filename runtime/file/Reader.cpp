@@ -19,6 +19,20 @@ auto decodeEach(const flatbuffers::Vector<T> *stored, const Convert &convert) {
   return result;
 }
 
+/// FlatBuffers' verifier checks the alignment of a vector's length, but not that of its structs.
+template <typename T>
+bool isAligned(const flatbuffers::Vector<const T *> *structs) {
+  return structs->size() == 0 || reinterpret_cast<uintptr_t>(structs->Data()) % alignof(T) == 0;
+}
+
+/// The other structs need no more alignment than a length does.
+bool isAligned(const index::Model &model) {
+  bool result = isAligned(model.weights());
+  for (const index::Executable *executable : *model.executables())
+    result = result && isAligned(executable->size_ops());
+  return result;
+}
+
 std::string decodeText(const flatbuffers::String *text) { return text->str(); }
 
 TensorInfo decodePort(const index::Port *port) {
@@ -222,7 +236,7 @@ Failure Reader::readIndex(Verify verify) {
   flatbuffers::Verifier::Options limits{.max_tables = static_cast<uint32_t>(bytes.size())};
   flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t *>(bytes.data()), bytes.size(),
                                  limits);
-  if (!index::VerifyModelBuffer(verifier))
+  if (!index::VerifyModelBuffer(verifier) || !isAligned(*index::GetModel(bytes.data())))
     return damaged("the index", "it is malformed");
 
   const index::Model &model = *index::GetModel(bytes.data());

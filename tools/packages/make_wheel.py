@@ -37,7 +37,8 @@ def make_wheel(build: Path, destination: Path, level: int, scratch: Path) -> Non
     # With no patcher, auditwheel only works out the tag. It fails rather than copy in a shared
     # library that manylinux does not promise, and that NOTICE would not list.
     run(
-        *(sys.executable, "-m", "auditwheel", "repair", *scratch.glob("*.whl")),
+        *(sys.executable, "-m", "auditwheel", "repair"),
+        *scratch.glob("*.whl"),
         *("--patcher=none", f"--zip-compression-level={level}", "--wheel-dir", destination),
     )
 
