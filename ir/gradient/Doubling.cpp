@@ -38,6 +38,13 @@ static Expr enoughRounds(const Expr &count) {
   return rounds;
 }
 
+static Expected<SmallVector<Value>> valuesOf(const Pair &state, const Formula &reach) {
+  SmallVector<Value> values;
+  for (const Formula &each : {state[0], state[1], reach})
+    values.push_back(TW_TRY(each));
+  return values;
+}
+
 /// Loops do not nest, so the rounds are written out where their number is known.
 static Expected<Pair> byDoubling(GraphBuilder &graph, const Expr &count, Pair state, Round round) {
   if (std::optional<int64_t> size = count.asConstant()) {
@@ -48,9 +55,9 @@ static Expected<Pair> byDoubling(GraphBuilder &graph, const Expr &count, Pair st
   auto step = [&](const Expr &, ArrayRef<Value> carried) -> Expected<GraphBuilder::Step> {
     Formula reach(graph, carried[2]);
     Pair next = round({Formula(graph, carried[0]), Formula(graph, carried[1])}, reach);
-    return GraphBuilder::Step{{TW_TRY(next[0]), TW_TRY(next[1]), TW_TRY(reach * 2)}, {}};
+    return GraphBuilder::Step{TW_TRY(valuesOf(next, reach * 2)), {}};
   };
-  SmallVector<Value> initial{TW_TRY(state[0]), TW_TRY(state[1]), graph.scalar(DType::I64, 1)};
+  SmallVector<Value> initial = TW_TRY(valuesOf(state, {graph, graph.scalar(DType::I64, 1)}));
   SmallVector<Value> last = TW_TRY(graph.loop(enoughRounds(count), initial, step));
   return Pair{Formula(graph, last[0]), Formula(graph, last[1])};
 }

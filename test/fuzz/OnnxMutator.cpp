@@ -42,7 +42,7 @@ private:
   size_t below(size_t count) { return random() % count; }
   bool oneIn(size_t count) { return below(count) == 0; }
   template <typename List>
-  typename List::value_type oneOf(const List &list) {
+  List::value_type oneOf(const List &list) {
     return list[below(list.size())];
   }
 

@@ -65,6 +65,8 @@ TEST_F(Building, Layers) {
   Value taps = graph.constant(std::array{1.0F, 10.0F}, {1, 1, 2});
   Value sums = conv(signal, taps, {}, Slide{.before = 1, .after = 1});
   EXPECT_THAT(evaluate(maxPool(sums, {2}, Slide{.stride = 2})), ElementsAre(21, 32, 54, 65));
+  EXPECT_THAT(evaluate(avgPool(sums, {2}, Slide{.stride = 2})), ElementsAre(15.5, 17.5, 47, 35.5));
+  EXPECT_THAT(evaluate(convTranspose(signal, taps)), ElementsAre(1, 12, 23, 30, 4, 45, 56, 60));
   float root = std::sqrt(1.5F);
   EXPECT_THAT(evaluate(layerNorm(x)),
               Pointwise(FloatNear(1e-4F), {-root, 0.0F, root, -root, 0.0F, root}));
