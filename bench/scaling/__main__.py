@@ -16,13 +16,9 @@ from bench.scaling.graphs import GRAPHS, make_graph
 from bench.scaling.traces import TRACES
 
 FAMILIES = [*GRAPHS, *TRACES]
-# At one kernel for every four nodes, ten times as many would keep LLVM busy for minutes.
-MOST_NODES = {"unrolled": 10_000}
 
 
 def measure(family: str, nodes: int, options: list[str]) -> str:
-    if nodes > MOST_NODES.get(family, nodes):
-        return "not run"
     with tempfile.TemporaryDirectory() as folder:
         source = family
         if family in GRAPHS:
