@@ -1,9 +1,9 @@
 #include "codegen/jit/Source.h"
 
 #include "codegen/jit/Specialize.h"
+#include "ir/LfsPointer.h"
 #include "ir/Try.h"
 #include "runtime/file/Format.h"
-#include "runtime/file/LfsPointer.h"
 
 namespace tw {
 
@@ -20,8 +20,8 @@ Expected<std::unique_ptr<Source>> Source::open(StringRef path) {
     return makeError(ErrorKind::Usage, "{} is compiled already; load it, or compile its source",
                      path);
   std::shared_ptr<MappedFile> file = TW_TRY(MappedFile::open(path));
-  if (rt::isLfsPointer(file->contents()))
-    return makeError(ErrorKind::Model, "{}: it is {}", path, rt::lfsAdvice);
+  if (isLfsPointer(file->contents()))
+    return makeError(ErrorKind::Model, "{}: it is {}", path, lfsAdvice);
   if (path.ends_with_insensitive(".mlir"))
     return fromModules([text = file, name = path.str()](Context &context) {
       return context.parse(text->contents(), name);

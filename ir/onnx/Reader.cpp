@@ -1,9 +1,9 @@
 // The messages of onnx.proto into a `Graph`.
 
+#include "ir/LfsPointer.h"
 #include "ir/onnx/Declarations.h"
 #include "ir/onnx/Message.h"
 #include "ir/onnx/TensorReader.h"
-#include "runtime/file/LfsPointer.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -61,8 +61,8 @@ constexpr int64_t maxNodes = 1 << 20;
 
 /// What lies beside an ONNX file on a model hub, and is taken for it.
 void refuseOtherFormats(StringRef bytes) {
-  if (rt::isLfsPointer(bytes))
-    throw ReadFailure("this is {}", rt::lfsAdvice);
+  if (isLfsPointer(bytes))
+    throw ReadFailure("this is {}", lfsAdvice);
   auto refuse = [](StringRef format) {
     throw ReadFailure("this is {}, not an ONNX model; export the model to ONNX first", format);
   };

@@ -2,8 +2,8 @@
 
 #include "ir/onnx/TensorReader.h"
 
+#include "ir/LfsPointer.h"
 #include "ir/onnx/Message.h"
-#include "runtime/file/LfsPointer.h"
 
 #include "llvm/ADT/SmallString.h"
 #include "llvm/Support/MathExtras.h"
@@ -193,8 +193,8 @@ BlobRef TensorReader::external(const Storage &storage, int64_t size) {
     llvm::SmallString<256> full(path::parent_path(file->path()));
     path::append(full, location);
     source = valueOrThrow(MappedFile::open(full));
-    if (rt::isLfsPointer(source->contents()))
-      throw ReadFailure("\"{}\" is {}", location, rt::lfsAdvice);
+    if (isLfsPointer(source->contents()))
+      throw ReadFailure("\"{}\" is {}", location, lfsAdvice);
   }
   return valueOrThrow(Blob::inFile(source, number("offset", 0), number("length", size)));
 }

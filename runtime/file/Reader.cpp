@@ -1,7 +1,6 @@
 #include "runtime/file/Reader.h"
 
 #include "runtime/file/Index_generated.h"
-#include "runtime/file/LfsPointer.h"
 #include "runtime/file/Validate.h"
 
 #include <algorithm>
@@ -138,8 +137,9 @@ private:
 Failure Reader::readHeader() {
   if (file.size == 0)
     return fail(TW_ERROR_MODEL, "{}: it is empty", name);
-  if (isLfsPointer({reinterpret_cast<const char *>(file.start.get()), file.size}))
-    return fail(TW_ERROR_MODEL, "{}: it is {}", name, lfsAdvice);
+  std::string_view text(reinterpret_cast<const char *>(file.start.get()), file.size);
+  if (text.starts_with("version https://git-lfs"))
+    return fail(TW_ERROR_MODEL, "{}: it is a Git LFS pointer; fetch it with `git lfs pull`", name);
   std::memcpy(&header, file.start.get(), std::min(file.size, sizeof(header)));
   if (header.magic != FileHeader::twmMagic)
     return fail(TW_ERROR_MODEL,

@@ -6,7 +6,7 @@
 #include "tools/cli/Npy.h"
 
 #include "ir/Error.h"
-#include "runtime/file/LfsPointer.h"
+#include "ir/LfsPointer.h"
 #include "tools/cli/Output.h"
 
 #include "llvm/Support/Endian.h"
@@ -101,8 +101,8 @@ Expected<Header> consumeHeader(StringRef &file) {
     return refuse("it is empty");
   if (file.starts_with("PK"))
     return refuse("it is a zip archive, such as .npz; give it a name that ends in .npz");
-  if (rt::isLfsPointer(file))
-    return refuse("it is {}", rt::lfsAdvice);
+  if (isLfsPointer(file))
+    return refuse("it is {}", lfsAdvice);
   if (!file.consume_front(magic))
     return refuse("it is not a .npy file; write it with numpy.save");
 

@@ -3,7 +3,7 @@
 #include "tools/cli/Npz.h"
 
 #include "ir/Error.h"
-#include "runtime/file/LfsPointer.h"
+#include "ir/LfsPointer.h"
 #include "tools/cli/Npy.h"
 
 #include "llvm/Support/MemoryBuffer.h"
@@ -44,8 +44,8 @@ Expected<NamedArrays> readArrays(StringRef path) {
   if (!file)
     return makeError(ErrorKind::System, "{}", file.getError().message());
   StringRef bytes = (*file)->getBuffer();
-  if (rt::isLfsPointer(bytes))
-    return makeError(ErrorKind::Input, "it is {}", rt::lfsAdvice);
+  if (isLfsPointer(bytes))
+    return makeError(ErrorKind::Input, "it is {}", lfsAdvice);
   // An archive of nothing starts with its last record, where minizip does not find it.
   if (bytes.starts_with("PK\5\6"))
     return NamedArrays();

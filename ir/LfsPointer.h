@@ -4,7 +4,7 @@
 
 #include <string_view>
 
-namespace tw::rt {
+namespace tw {
 
 inline bool isLfsPointer(std::string_view contents) {
   return contents.starts_with("version https://git-lfs");
@@ -13,4 +13,4 @@ inline bool isLfsPointer(std::string_view contents) {
 /// Follows "it is".
 constexpr std::string_view lfsAdvice = "a Git LFS pointer; fetch it with `git lfs pull`";
 
-} // namespace tw::rt
+} // namespace tw
