@@ -184,6 +184,17 @@ def test_a_failed_run_spares_what_it_would_overwrite():
     assert_array_equal(x, np.arange(4))
 
 
+def test_a_buffer_is_refused_just_if_its_elements_meet():
+    negate, x = tenweld.jit(lambda x: -x), np.arange(12, dtype=np.int8).reshape(2, 3, 2)
+    for strides in itertools.product([-3, 1, 2, 5, 6], repeat=3):
+        out = np.ndarray(x.shape, x.dtype, bytearray(64), 24, strides)
+        if len({np.dot(position, strides) for position in np.ndindex(x.shape)}) == x.size:
+            assert_array_equal(negate(x, out=out), -x)
+        else:
+            with pytest.raises(tenweld.UsageError, match="share their memory"):
+                negate(x, out=out)
+
+
 def test_refusals():
     x, memory, pair = square(4), square(), tenweld.jit(lambda x: (x, -x))
     frozen = square(4)
@@ -195,7 +206,8 @@ def test_refusals():
         ((frozen, None), "is not writable"),
         ((Foreign(frozen), None), "is not writable"),
         (([0.0], None), "must be a NumPy array or have __dlpack__"),
-        ((np.lib.stride_tricks.as_strided(x, strides=(0, 4)), None), "is broadcast"),
+        ((np.lib.stride_tricks.as_strided(x, strides=(0, 4)), None), "share their memory"),
+        ((np.lib.stride_tricks.as_strided(memory, (4, 4), (12, 8)), None), "share their memory"),
         ((memory[:4, :4], memory[3:7, 3:7]), r"out\[0\] and out\[1\] overlap"),
     ]:
         with pytest.raises(tenweld.UsageError, match=message):
@@ -240,6 +252,15 @@ def test_tensors_of_pytorch(place, device):
         written(expected)[...] = result
         mix(read(memory), out=written(memory))
         assert_array_equal(memory.cpu().numpy(), expected)
+
+    pair, x = tenweld.jit(lambda x: (x, -x)), torch.arange(8.0, device=place)
+    memory = torch.zeros(20, device=place)
+    pair(x, out=(memory[:16:2], memory[1:16:2]))
+    assert torch.equal(memory[:16], torch.stack([x, -x], -1).ravel())
+    with pytest.raises(tenweld.UsageError, match="overlap"):
+        pair(x, out=(memory[:16:2], memory[2:18:2]))
+    with pytest.raises(tenweld.UsageError, match="share their memory"):
+        pair(x.reshape(2, 4), out=(memory.as_strided((2, 4), (2, 1)), None))
 
     x = torch.arange(12.0, device=place).bfloat16()
     out = torch.empty(6, dtype=x.dtype, device=place)

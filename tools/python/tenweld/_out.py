@@ -1,6 +1,7 @@
 """The caller's buffers that the results of a jitted function are written into."""
 
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -33,9 +34,8 @@ class OutArray:
             is_writable, self.is_direct = tensor.flags.writeable, tensor.flags.c_contiguous
         if not is_writable:
             raise UsageError(f"{what} is not writable")
-        steps = zip(shape, tensor.strides, strict=True)
-        if not self.is_direct and any(size > 1 and stride == 0 for size, stride in steps):
-            raise UsageError(f"{what} is broadcast, so its elements share their memory")
+        if not self.is_direct and _overlaps_itself(_addresses(tensor)):
+            raise UsageError(f"{what} has elements that share their memory, as a broadcast does")
 
     def buffer(self) -> object:
         """What the run writes into, or None for new memory on the GPU."""
@@ -53,13 +53,33 @@ class OutArray:
             np.copyto(self.tensor, result)
 
 
+def _addresses(tensor: Tensor) -> Array:
+    """An array with the addresses of `tensor`, to compare. That of a GPU's must never be read."""
+    if not isinstance(tensor, GpuTensor):
+        return tensor
+    size = tensor.dtype.itemsize
+    interface = {
+        "version": 3,
+        "data": (tensor.bounds[0] + tensor.first * size, True),
+        "typestr": f"|V{size}",
+        "shape": tensor.shape,
+        "strides": tuple(stride * size for stride in tensor.strides),
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface))
+
+
+def _overlaps_itself(array: Array) -> bool:
+    """Two elements that meet first differ along some axis, and can be moved to its start."""
+    while array.ndim and array.size:
+        if np.shares_memory(array[:1], array[1:]):
+            return True
+        array = array[0, ...]
+    return False
+
+
 def _collide(one: Tensor, other: Tensor) -> bool:
     """For two whose bounds overlap, which interleaved ones also do."""
-    if isinstance(one, GpuTensor) or isinstance(other, GpuTensor):
-        return _bounds(one) == _bounds(other) or all(
-            isinstance(each, GpuTensor) and each.is_dense for each in (one, other)
-        )
-    return bool(np.shares_memory(one, other))
+    return bool(np.shares_memory(_addresses(one), _addresses(other)))
 
 
 def _bounds(tensor: Tensor) -> tuple[int, int]:
