@@ -1,4 +1,4 @@
-"""A compiled model travels to other processes."""
+"""A compiled model, or a jitted function, travels to other processes."""
 
 import copy
 import pickle
@@ -38,6 +38,47 @@ def test_a_model_that_compiles_as_it_runs_is_copied_but_not_pickled(reshape):
         pickle.dumps(model)
     inputs = {"x": np.arange(6), "shape": [3, 2]}
     assert copy.deepcopy(model).run(inputs)["y"].tolist() == [[0, 1], [2, 3], [4, 5]]
+
+
+@tenweld.jit
+def doubled(x):
+    return 2 * x
+
+
+def test_a_jitted_function_pickles():
+    assert pickle.loads(pickle.dumps(doubled)) is doubled
+    total = tenweld.jit(np.sum, static_argnames="axis", cache_size=3)
+    restored = pickle.loads(pickle.dumps(total))
+    assert restored(np.ones((2, 3)), 1).tolist() == [3, 3]
+    assert restored.cache_info().maxsize == 3
+
+
+SCRIPT = """
+import multiprocessing, subprocess, sys
+import numpy as np, tenweld
+from ray import cloudpickle
+
+@tenweld.jit(static_argnums=1)
+def total(x, axis=0, *, scale=2):
+    return scale * x.sum(axis)
+
+@tenweld.elementwise
+def clipped(x):
+    return x if x < 2 else 2
+
+if __name__ == "__main__":
+    for function in total, clipped:
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            print(pool.apply(function, [np.arange(4)]), flush=True)
+        text = "import pickle, sys, numpy; print(pickle.load(sys.stdin.buffer)(numpy.arange(4)))"
+        subprocess.run([sys.executable, "-c", text], input=cloudpickle.dumps(function), check=True)
+"""
+
+
+def test_the_functions_of_a_script_reach_other_processes(tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    printed = output_of(sys.executable, tmp_path / "script.py", timeout=120)
+    assert printed.splitlines() == ["12", "12", "[0 1 2 2]", "[0 1 2 2]"]
 
 
 def test_the_ray_example():

@@ -21,6 +21,7 @@ from tenweld._errors import InputError, UsageError
 from tenweld._foreign import GpuTensor, gpu_of, is_foreign, to_tensor
 from tenweld._graph import Graph, graph_of, tracing
 from tenweld._model import Model
+from tenweld._names import name_of, renamed
 from tenweld._out import OutArray, Tensor, keep_apart
 from tenweld._tree import Structure, flatten, match, paths, tree_map, unflatten
 from tenweld._value import Dim, Value
@@ -222,6 +223,24 @@ class Jitted:
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """By name if another process can import it, and else as its function and its options."""
+        name = name_of(self)
+        if name and self.__module__ != "__main__":
+            return name
+        options = {
+            **self._options,
+            "static_argnums": [each for each in self._static if isinstance(each, int)],
+            "static_argnames": [each for each in self._static if isinstance(each, str)],
+            "cache_size": self.cache_info().maxsize,
+        }
+        return functools.partial(type(self), **options), (self._twin if name else self._function,)
+
+    @functools.cached_property
+    def _twin(self) -> Callable[..., Any]:
+        """A decorator has taken the function's name, so `pickle` needs a copy that has one."""
+        return renamed(self._function, f"{name_of(self)}._twin")
 
     def _inline(self, graph: Graph, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """As in a trace of its own, the function sees values for arrays, and changes none."""
