@@ -71,6 +71,22 @@ tw_error *tw_op_while(tw_value *const *carried, tw_value *const *initial, tw_val
                    count, body);
 }
 
+tw_error *tw_op_require(tw_value *value, tw_value *condition, const char *demand,
+                        tw_value **result) {
+  auto body = [&](GraphBuilder &builder) -> Expected<Term> {
+    if (!shapeOf(condition->value).empty())
+      return invalid("needs a scalar as its condition, not {}", typeOf(condition->value).str());
+    if (!demand || !*demand)
+      return invalid("needs a text that says what it demands");
+    DType dtype = dtypeOf(value->value);
+    Formula holds = Formula(builder, condition->value).to(DType::Bool);
+    Formula one = demanding(builder.scalar(DType::I32, 1), holds, demand).to(dtype);
+    Fn times = dtype == DType::Bool ? Fn::And : Fn::Mul;
+    return Term(TW_TRY(Formula::map(times, {value->value, one})), value->isNumber);
+  };
+  return build("require", {{value, condition}}, result, body);
+}
+
 tw_error *tw_op_elementwise(tw_value *const *elements, tw_value *const *operands, size_t count,
                             tw_value *value, tw_value **result) {
   return build("elementwise", operandsOfAll(value, {elements, operands}, count), result,

@@ -32,6 +32,11 @@ TW_API tw_error *tw_op_while(tw_value *const *carried, tw_value *const *initial,
                              tw_value *condition, tw_value *const *next, size_t count,
                              tw_value **results);
 
+/* `value`, unchanged. A run that needs it where the scalar `condition` is false fails instead, and
+ * names the node and `demand`: "the step must not be 0". */
+TW_API tw_error *tw_op_require(tw_value *value, tw_value *condition, const char *demand,
+                               tw_value **result);
+
 /* The scalar `value` at each position of `operands`, which broadcast together, where each of
  * `elements` is the element of its operand. For several results, call it once for each. */
 TW_API tw_error *tw_op_elementwise(tw_value *const *elements, tw_value *const *operands,

@@ -79,6 +79,27 @@ TEST(Elementwise, BranchesAndLoops) {
   EXPECT_THAT(computed<int64_t>(quotient), ElementsAre(-1, 11, 6, 4, 3));
 }
 
+TEST(Elementwise, RequiresOnlyWhereItRuns) {
+  auto checkedBelow = [](int limit) {
+    Graph graph;
+    auto function = [&](const Value &n) {
+      Value isOdd = n % 2 == 1;
+      Value checked = graph.call(tw_op_require, isOdd.get(), (n != 2).get(), "n must not be 2");
+      return cond(n < limit, [&] { return checked; }, [] { return true; });
+    };
+    return computed<int32_t>(cast<int32_t>(elementwise(function, graph.arange(4))));
+  };
+  EXPECT_THAT(checkedBelow(2), ElementsAre(0, 1, 1, 1));
+  EXPECT_THAT([&] { checkedBelow(3); }, ThrowsMessage<Error>(HasSubstr("n must not be 2")));
+
+  Graph graph;
+  Value numbers = graph.arange(3);
+  EXPECT_THAT([&] { graph.call(tw_op_require, numbers.get(), numbers.get(), "true"); },
+              ThrowsMessage<Error>(HasSubstr("a scalar as its condition, not i64[3]")));
+  EXPECT_THAT([&] { graph.call(tw_op_require, numbers.get(), sum(numbers).get(), nullptr); },
+              ThrowsMessage<Error>(HasSubstr("needs a text")));
+}
+
 TEST(Elementwise, KeepsElementsInside) {
   Graph graph;
   Value numbers = graph.arange(3);

@@ -65,6 +65,7 @@ void bindModules(nb::module_ &module) {
 /// The lists of one call have one length.
 void bindFunctions(nb::module_ &module) {
   defineOp<Value>(module, "element", tw_op_element);
+  defineOp<Value, Value, const char *>(module, "require", tw_op_require);
   module.def("branch", [](Value condition, const Values &ifTrue, const Values &ifFalse) {
     return callForMany(ifTrue.size(), tw_op_if, condition.handle, handlesOf(ifTrue),
                        handlesOf(ifFalse), ifTrue.size());

@@ -97,6 +97,16 @@ def jumps_in_else(a, b):
     return candidate
 
 
+def reused_names(a, b):
+    if a > 5:
+        part = divmod(a, 3)
+        b += part[0]
+    if b > 5:
+        part = np.float32(b)
+        b += int(part / 2)
+    return b
+
+
 def widening(a, b):
     root, x = 1, float(a)
     for _ in range(20):
@@ -128,6 +138,7 @@ def on(device, function):
         jumps_in_else,
         unrolled,
         defined_in_loops,
+        reused_names,
         widening,
         built_ins,
     ],
@@ -294,6 +305,96 @@ def test_each_failure_has_its_own_cause(device):
             function(np.array([a]), np.array([-1]))
 
 
+def stepping(a, b):
+    total = 0
+    for i in range(0, a, b - 1):
+        total += i
+    return total
+
+
+def last_counter(a, b):
+    for i in range(b, a):
+        a += i
+    return i if b < 2 else (b < 3 and i) or (b == 5 and i) or -1
+
+
+def found_or_not(a, b):
+    for i in range(3):
+        if i == b:
+            found = 7
+            break
+    if a > 2:
+        found = a
+    found += 1
+    return found
+
+
+def set_in_an_inner_loop(a, b):
+    for i in range(a):
+        for j in range(b, i):
+            last = j
+    return last
+
+
+def set_in_a_branch_or_a_loop(a, b):
+    if a > 2:
+        last = 7
+    for last in range(b):
+        a += last
+    return last
+
+
+def set_in_an_earlier_step(a, b):
+    for i in range(a):
+        for j in range(b - 2 * i):
+            a += j
+        b += j % 2
+    return b
+
+
+def whole_parts(a, b):
+    x = np.float32(a - 1) / np.float32(b)
+    return int(x) if b != 1 else math.floor(x) + round(x)
+
+
+@pytest.mark.opencl_sample(0)
+@pytest.mark.parametrize(
+    ("function", "cause"),
+    [
+        (stepping, "step must not be 0"),
+        (last_counter, "`i` must be set"),
+        (found_or_not, "`found` must be set"),
+        (set_in_an_inner_loop, "`last` must be set"),
+        (set_in_a_branch_or_a_loop, "`last` must be set"),
+        (set_in_an_earlier_step, "`j` must be set"),
+        (whole_parts, "must be finite"),
+    ],
+)
+def test_a_run_fails_just_where_python_does(device, function, cause):
+    compiled, outcomes = on(device, function), set()
+    for a, b in np.ndindex(5, 6):
+        try:
+            with np.errstate(all="ignore"):
+                expected = function(a, b)
+        except (ValueError, OverflowError, UnboundLocalError):
+            outcomes.add("failed")
+            with pytest.raises(tw.InputError, match=rf"test_elementwise\.py.*{cause}"):
+                compiled(np.array([a]), np.array([b]))
+        else:
+            outcomes.add("passed")
+            assert compiled(np.array([a]), np.array([b])).tolist() == [expected]
+    assert outcomes == {"failed", "passed"}
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_int_takes_only_what_fits(dtype):
+    whole = tw.elementwise(lambda x: int(x))
+    assert whole(np.array([-65504, 2.5], dtype)).tolist() == [-65504, 2]
+    for x in -np.inf, np.inf, np.nan, 2.0**63:
+        with np.errstate(over="ignore"), pytest.raises(tw.InputError, match="fit in int64"):
+            whole(np.array([1, x], dtype))
+
+
 def sometimes(x):  # noqa: RET503
     if x > 0:
         return x
@@ -329,8 +430,10 @@ def popping(x):
 
 
 def undefined(x):
-    if x > 0:
-        halve = x  # The global of this name must not show through.
+    while x > 0:
+        # The global of this name must not show through.
+        x -= halve  # noqa: F823
+        halve = x
     return halve
 
 
@@ -346,7 +449,7 @@ def undefined(x):
         (lambda x: math.hypot(x, 1), tw.UsageError, r"cannot hold `math.hypot\(x, 1\)`"),
         (lambda x: len(range(x)), tw.UsageError, "range takes integers, not float64"),
         (popping, tw.UsageError, "changes no object"),
-        (undefined, tw.UsageError, r"py:\d+: .* reads `halve`, which must be set before"),
+        (undefined, tw.UsageError, r"py:\d+: .* reads `halve`, which must be set first"),
         (lambda x: x * np.ones(3), tw.ModelError, r"must give a scalar, not f64\[3\]"),
         (lambda x: (x * np.ones(3)).sum(), tw.ModelError, "can only compute scalars from scalars"),
     ],

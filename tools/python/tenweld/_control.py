@@ -26,6 +26,11 @@ def is_same(first: object, second: object) -> bool:
     return first is second or (is_plain and repr(first) == repr(second))
 
 
+def require(value: Any, condition: Any, demand: str) -> Value:
+    """`value`. A run that needs it where `condition` is false fails, and says `demand`."""
+    return traced_graph()._apply(_native.require, lift(value), lift(condition), demand)
+
+
 def choose(condition: Value | Dim, if_true: Any, if_false: Any, what: str) -> Any:
     """One of two trees. What only one of them needs runs only if that one is chosen."""
     firsts, structure = flatten(if_true)

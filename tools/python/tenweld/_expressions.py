@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from tenweld import _native
-from tenweld._control import cond, is_traced
+from tenweld._control import cond, is_traced, require
 from tenweld._errors import UsageError
 from tenweld._graph import lift, traced_graph
 from tenweld._tree import flatten
@@ -45,6 +45,8 @@ def _to_number(x: Any, dtype: type) -> Any:
 
 
 def _to_int(x: Any) -> Any:
+    if lift(x).dtype.kind not in "biu":
+        x = require(x, abs(x) < 2.0**63, "a float must be finite and fit in int64 to become an int")
     return _to_number(x, np.int64)
 
 
@@ -97,6 +99,8 @@ class Range:
         start, self.stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
         # The counter is one of Python's own integers, whatever the type of these.
         self.start, self.step = (_to_int(x) if is_traced(x) else int(x) for x in (start, step))
+        if is_traced(self.step):
+            self.start = require(self.start, self.step != 0, "a range's step must not be 0")
 
 
 def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -112,6 +112,7 @@ avg_pool: _Op
 variable: _Op
 stop_gradient: _Op
 element: _Op
+require: _Op
 elementwise: _Op
 gradients: Callable[..., list[Value]]
 branch: Callable[..., list[Value]]

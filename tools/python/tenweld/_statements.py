@@ -2,7 +2,8 @@
 
 Both sides of such an `if` are traced, and each variable that they leave different becomes a result
 of a branch. A loop carries the variables that it assigns. `continue`, `break` and `return` set one
-more variable, and what follows them runs only where that is not set.
+more variable, and what follows them runs only where that is not set. A variable that some paths
+leave without a value has a companion that says so, and reading it there fails the run.
 """
 
 from __future__ import annotations
@@ -16,11 +17,13 @@ from typing import Any
 
 import numpy as np
 
-from tenweld._control import choose, cond, is_same, is_traced, while_loop
+from tenweld._control import choose, cond, is_same, is_traced, require, while_loop
 from tenweld._errors import NotKnownError, UsageError
 from tenweld._expressions import HELPERS, Range, compile_node
 from tenweld._graph import lift
+from tenweld._liveness import assigned_in, find_live_variables
 from tenweld._tree import flatten, tree_map
+from tenweld._value import Dim, Value
 
 # A constant range up to this long is unrolled, so its counter can index a list.
 _MOST_UNROLLED = 16
@@ -28,6 +31,8 @@ _MOST_UNROLLED = 16
 # How a statement ends. They are as wide as most floats, so they share their vectors' lanes.
 _NEXT, _CONTINUE, _BREAK, _RETURN = np.arange(4, dtype=np.int32)
 _EXIT, _RESULT, _COUNTER = " exit", " result", " counter"
+# Before a variable's name, its companion. One without a companion has a value on every path.
+_IS_SET = " is set "
 
 _CHANGES_NOTHING = "can assign only to its own variables, and changes no object"
 
@@ -39,7 +44,8 @@ class _State:
     exits: frozenset[np.int32] = frozenset([_NEXT])
 
     def assign(self, changes: dict[str, Any]) -> _State:
-        return _State({**self.variables, **changes}, self.exits)
+        now_set = {_IS_SET + name: True for name in changes if _IS_SET + name in self.variables}
+        return _State({**self.variables, **now_set, **changes}, self.exits)
 
     def narrow(self, exits: Iterable[np.int32]) -> _State:
         """The state where `_EXIT` is known to be one of `exits`."""
@@ -55,39 +61,39 @@ class _State:
         return self.assign({_EXIT: resumed}).narrow(self.exits - {ended} | {_NEXT})
 
 
+def _is_scalar(leaf: object) -> bool:
+    if isinstance(leaf, Value):
+        return leaf.ndim == 0
+    return isinstance(leaf, Dim | int | float | np.number | np.bool_)
+
+
 def _blank(tree: Any) -> Any:
     """Stands in for a value on a path that never reads it."""
 
     def blank(leaf: Any) -> Any:
-        if not is_traced(leaf):
+        if not is_traced(leaf) or not _is_scalar(leaf):
             return leaf
         return False if lift(leaf).dtype == np.bool_ else 0
 
     return tree_map(blank, tree)
 
 
-def _merge(condition: Any, first: _State, second: _State) -> _State:
-    """A variable that one side lacks is dropped, unless a jump keeps the two paths apart."""
+def _merge(condition: Any, first: _State, second: _State, live: set[str]) -> _State:
+    """A variable that one side lacks is dropped, unless it is `live`."""
     yes, no = dict(first.variables), dict(second.variables)
     for own, exits, other in ((yes, first.exits, second), (no, second.exits, first)):
-        is_apart = _NEXT not in exits or other.exits & {_BREAK, _CONTINUE}
         for name, value in other.variables.items():
-            if name not in own and (is_apart or name == _RESULT):
+            if name not in own and (name in live or name == _RESULT):
                 own[name] = _blank(value)
+                if name in live and exits != {_RETURN}:
+                    own[_IS_SET + name] = False
+    all_set = {name: True for name in yes | no if name.startswith(_IS_SET)}
+    yes, no = all_set | yes, all_set | no
     same = {name: yes[name] for name in yes if name in no and is_same(yes[name], no[name])}
     names = [name for name in yes if name in no and name not in same]
     yes, no = ({name: side[name] for name in names} for side in (yes, no))
     chosen = choose(condition, yes, no, "the variable ")
     return _State({**same, **chosen}).narrow(first.exits | second.exits)
-
-
-def _names_in(tree: ast.AST, use: type[ast.expr_context]) -> list[ast.Name]:
-    names = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
-    return [node for node in names if isinstance(node.ctx, use)]
-
-
-def _assigned_in(statement: ast.stmt) -> set[str]:
-    return {node.id for node in _names_in(statement, ast.Store)}
 
 
 def _changes_an_object(statement: ast.stmt, state: _State) -> bool:
@@ -109,18 +115,33 @@ def _contents(state: _State) -> object:
     return structure, [id(leaf) for leaf in leaves]
 
 
+class _Names(dict[str, Any]):
+    """Each read has its own check, which runs only where the read does."""
+
+    def __getitem__(self, name: str) -> Any:
+        value, is_set = super().__getitem__(name), self.get(_IS_SET + name, True)
+        if is_set is True:
+            return value
+
+        def check(leaf: Any) -> Any:
+            demand = f"`{name}` must be set before it is read"
+            return require(leaf, is_set, demand) if _is_scalar(leaf) else leaf
+
+        return tree_map(check, value)
+
+
 class _Runner:
     def __init__(self, function: FunctionType, definition: ast.AST) -> None:
         code = function.__code__
         self._filename = code.co_filename
-        self._definition = definition
+        self._live = find_live_variables(definition)
         cells = inspect.getclosurevars(function).nonlocals
         self._outer = {**function.__globals__, **cells, **HELPERS}
         self._locals = {*code.co_varnames, *code.co_cellvars}
         for local in self._locals:
             self._outer.pop(local, None)
         # A lambda keeps this dict, and so reads the variables as they are when it is called.
-        self._names: dict[str, Any] = {}
+        self._names = _Names()
         for node in ast.walk(definition):
             if isinstance(node, ast.NamedExpr | ast.Yield | ast.YieldFrom):
                 raise self._refuse(node, f"cannot hold `{ast.unparse(node)}`")
@@ -134,7 +155,9 @@ class _Runner:
         except NameError as error:
             if error.name not in self._locals:
                 raise
-            reason = f"reads `{error.name}`, which must be set before the branch or the loop too"
+            reason = (
+                f"reads `{error.name}`, which must be set first, and before a loop that carries it"
+            )
             raise self._refuse(node, reason) from error
         except NotKnownError as error:
             reason = f"cannot hold `{ast.unparse(node)}`, which asks Python for an element's value"
@@ -150,7 +173,8 @@ class _Runner:
             if len(state.exits) > 1:
                 rest = self.run(statements[at:], state.narrow([_NEXT]))
                 skipped = state.narrow(state.exits - {_NEXT})
-                return _merge(state.variables[_EXIT] == _NEXT, rest, skipped)
+                goes_on = state.variables[_EXIT] == _NEXT
+                return _merge(goes_on, rest, skipped, self._live[statements[-1]])
             state = self._statement(statement, state)
         return state
 
@@ -160,7 +184,8 @@ class _Runner:
                 condition = self.evaluate(test, state)
                 if not is_traced(condition):
                     return self.run(body if condition else orelse, state)
-                return _merge(condition, self.run(body, state), self.run(orelse, state))
+                sides = self.run(body, state), self.run(orelse, state)
+                return _merge(condition, *sides, self._live[node])
             case ast.While(test, body, orelse):
                 state = self._loop(node, state, lambda now: self.evaluate(test, now), body)
                 return self._after_loop(orelse, state)
@@ -182,7 +207,7 @@ class _Runner:
         if len(state.exits) == 1:
             return finished
         left = state.narrow(state.exits - {_NEXT}).resume(_BREAK)
-        return _merge(state.variables[_EXIT] == _NEXT, finished, left)
+        return _merge(state.variables[_EXIT] == _NEXT, finished, left, self._live[orelse[-1]])
 
     def _refuse(self, node: ast.AST, reason: str) -> UsageError:
         line = getattr(node, "lineno", 0)
@@ -192,8 +217,8 @@ class _Runner:
         if _changes_an_object(node, state):
             raise self._refuse(node, _CHANGES_NOTHING)
         self.evaluate(node, state)
-        names = self._names
-        return state.assign({name: names[name] for name in _assigned_in(node) if name in names})
+        assigned = assigned_in(node) & self._names.keys()
+        return state.assign({name: self._names.get(name) for name in sorted(assigned)})
 
     def _for(self, node: ast.For, state: _State) -> _State:
         items = self.evaluate(node.iter, state)
@@ -215,19 +240,12 @@ class _Runner:
 
         def is_within(now: _State) -> Any:
             at, stop, step = now.variables[counter], items.stop, items.step
-            return cond(step > 0, lambda: at < stop, lambda: (step < 0) & (at > stop))
+            return cond(step > 0, lambda: at < stop, lambda: at > stop)
 
         if not is_traced(items.step) and items.step == 0:
             raise self._refuse(node, "cannot count by 0")
         start = state.assign({counter: items.start})
         return self._loop(node, start, is_within, body, {counter: items.step})
-
-    def _read_after(self, loop: ast.For | ast.While) -> set[str]:
-        last_line = loop.body[-1].end_lineno or 0
-        updates = [each for each in ast.walk(self._definition) if isinstance(each, ast.AugAssign)]
-        reads = _names_in(self._definition, ast.Load)
-        reads += [each.target for each in updates if isinstance(each.target, ast.Name)]
-        return {name.id for name in reads if name.lineno > last_line}
 
     def _loop(
         self,
@@ -242,7 +260,10 @@ class _Runner:
         if not is_traced(entry) and not entry:
             return state
         steps = increments or {}
-        names = sorted(state.variables.keys() & {*_assigned_in(node), *steps})
+        assigned = assigned_in(node)
+        companions = (_IS_SET + name for name in assigned)
+        in_doubt = [name for name in companions if state.variables.get(name) is not True]
+        names = sorted(state.variables.keys() & {*assigned, *in_doubt, *steps})
         # The state at the end of a step, and whether `test` can end the loop.
         ends: list[_State] = []
         tests: list[Any] = []
@@ -265,8 +286,9 @@ class _Runner:
         initial = {name: state.variables[name] for name in names}
         last = while_loop(goes_on, step, initial) if initial else step({})
         end = ends[-1]
-        kept = _assigned_in(node) & self._read_after(node) & (end.variables.keys() - names)
+        kept = assigned & self._live[node] & (end.variables.keys() - names)
         more = {name: _blank(end.variables[name]) for name in sorted(kept)}
+        more |= {_IS_SET + name: False for name in more}
         if _RETURN in end.exits:
             more[_RESULT] = _blank(end.variables[_RESULT])
         if end.exits != {_NEXT} or not initial:
