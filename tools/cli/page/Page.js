@@ -214,17 +214,20 @@ function logAxis(values, start, end) {
 
 const mostLabels = 8;
 
-// Names the first dots. Each label goes below its dot, and further down if another is in the way.
+// Names the first dots. Each label goes away from the roof, and further if another is in the way.
+// It ends to the left of all dots nearby, so that none of them, and no leader, covers it.
 function labelDots(dots) {
   const [height, width] = [13, 70];
   const placed = [];
-  return dots.slice(0, mostLabels).flatMap(({ kernel, cx, cy, r }) => {
-    let y = cy + r + height;
-    while (placed.some((other) => Math.abs(other.x - cx) < width && Math.abs(other.y - y) < height))
-      y += 1;
-    placed.push({ x: cx, y });
-    return [svg("line", { class: "leader", x1: cx, y1: cy, x2: cx, y2: y - 4 }),
-            label(cx - 4, y, "end", kernel)];
+  return dots.slice(0, mostLabels).flatMap(({ kernel, cx, cy, r, isAboveRoof }) => {
+    const nearby = dots.filter((dot) => Math.abs(dot.cx - cx) < width);
+    const x = Math.min(...nearby.map((dot) => dot.cx - dot.r)) - 6;
+    let y = isAboveRoof ? cy - r : cy + r + height;
+    while (placed.some((other) => Math.abs(other.x - x) < width && Math.abs(other.y - y) < height))
+      y += isAboveRoof ? -1 : 1;
+    placed.push({ x, y });
+    return [svg("line", { class: "leader", x1: cx, y1: cy, x2: x + 2, y2: y - 4 }),
+            label(x, y, "end", kernel)];
   });
 }
 
@@ -251,11 +254,11 @@ function drawRoofline() {
     const corners = [x.at(start), y.at(start * bandwidth), x.at(peak / bandwidth), y.at(peak),
                      right, y.at(peak)];
     chart.append(svg("polyline", { class: "roof", points: corners.join(" ") }),
-      label(right - 4, y.at(peak) - 6, "end",
-        `${peak.toFixed(0)} GFLOP/s in f32, ${bandwidth.toFixed(0)} GB/s copying`));
+      label(left + 6, top + 14, "start",
+        `roof: ${peak.toFixed(0)} GFLOP/s in f32, ${bandwidth.toFixed(0)} GB/s copying`));
   }
   const dots = points.map((point) => ({
-    ...point, cx: x.at(point.x), cy: y.at(point.y),
+    ...point, cx: x.at(point.x), cy: y.at(point.y), isAboveRoof: point.y > peak,
     r: Math.max(3, 18 * Math.sqrt(point.seconds / totalSeconds)),
   }));
   fill(chart, {}, [labelDots(dots), dots.map(({ kernel, cx, cy, r, ...dot }) =>
