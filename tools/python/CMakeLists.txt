@@ -44,7 +44,11 @@ nanobind_add_module(tenweld_python NOMINSIZE NB_DOMAIN tenweld NB_SUPPRESS_WARNI
 target_link_libraries(tenweld_python PRIVATE tenweld_bundle Python::NumPy)
 add_dependencies(tenweld_python tenweld_launcher)
 set_target_properties(tenweld_python PROPERTIES
-  OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY "${package}" INSTALL_RPATH "$ORIGIN")
+  OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY "${package}" INSTALL_RPATH "$ORIGIN"
+  BUILD_WITH_INSTALL_RPATH ON)
+# Unlike an RPATH, a RUNPATH hides the interpreter's own libraries. Under conda it would bring in the
+# system's libstdc++, which is too old for the packages that are imported later.
+target_link_options(tenweld_python PRIVATE LINKER:--disable-new-dtags)
 
 # The files of a wheel. They are installed only when asked for by name.
 set(in_wheel COMPONENT python EXCLUDE_FROM_ALL)

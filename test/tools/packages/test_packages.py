@@ -99,6 +99,11 @@ def test_wheel_holds_llvm_once_and_stripped(wheel, environment, installation):
     assert ".symtab" not in output_of("readelf", "--sections", environment.library)
 
 
+def test_wheel_lets_the_interpreter_choose_its_libraries(environment):
+    sections = output_of("readelf", "--dynamic", *environment.library.parent.glob("*.so"))
+    assert re.findall(r"\((RPATH|RUNPATH)\).*\[(.*)\]", sections) == [("RPATH", "$ORIGIN")]
+
+
 def test_wheel_is_tagged_for_the_glibc_that_it_needs(wheel, environment):
     versions = output_of("readelf", "--version-info", environment.library)
     needed = max(map(int, re.findall(r"GLIBC_2\.(\d+)", versions)))
@@ -198,7 +203,7 @@ def plugin(installation, tmp_path_factory):
     path = tmp_path_factory.mktemp("plugin") / "jit.so"
     flags = [*installation.pkg_config("--cflags", "--libs", "tenweld"), "-shared", "-fPIC"]
     source = ROOT / "examples/jit/jit.cpp"
-    rpath = f"-Wl,-rpath,{installation.libraries}"
+    rpath = f"-Wl,--disable-new-dtags,-rpath,{installation.libraries}"
     output_of("c++", "-std=c++20", source, *flags, rpath, "-o", path)
     return path
 

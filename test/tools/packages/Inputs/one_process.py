@@ -8,9 +8,18 @@ import ctypes
 import importlib
 import sys
 
-import numpy as np
-
 MODEL, *NAMES = sys.argv[1:]
+# A library loads as if the program were linked with it: what it exports could displace a later one's.
+ENGINES = {
+    name: ctypes.CDLL(name, ctypes.RTLD_GLOBAL)
+    if name.endswith(".so")
+    else importlib.import_module(name)
+    for name in NAMES
+}
+
+# Only now, so that it is the first engine that chooses the process's libstdc++.
+import numpy as np  # noqa: E402
+
 # The inputs of jit.cpp.
 INPUTS = [
     (np.arange(np.prod(shape)) % 7).astype(np.float32).reshape(shape)
@@ -43,13 +52,6 @@ def run_library(library):
     ctypes.CDLL(None).fflush(None)
 
 
-def load(name):
-    if name.endswith(".so"):
-        # As if the program were linked with it: what it exports could displace a later library's.
-        return run_library, ctypes.CDLL(name, ctypes.RTLD_GLOBAL)
-    runs = {"tenweld": run_tenweld, "onnxruntime": run_onnxruntime, "torch": run_torch}
-    return runs[name], importlib.import_module(name)
-
-
-for run, engine in 2 * [load(name) for name in NAMES]:
-    run(engine)
+RUNS = {"tenweld": run_tenweld, "onnxruntime": run_onnxruntime, "torch": run_torch}
+for name in 2 * NAMES:
+    RUNS.get(name, run_library)(ENGINES[name])
