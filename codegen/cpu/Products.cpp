@@ -72,13 +72,11 @@ public:
     Expr cuts = piecesOfBlock(blocks, ceilDiv(frame.extent(m), rowBlocks));
     Val firstTask = frame.evaluate(tasks.size());
     tasks.add((1 - isThin) * blocks * cuts, [&](Val task) {
-      piece = takeCoordinate(frame, task, cuts);
-      pieces = frame.evaluate(cuts);
-      Val columnBlock = takeCoordinate(frame, task, columnBlocks);
+      auto [cut, columnBlock] = takePlace(task, cuts, columnBlocks);
       Val rowBlock = takeCoordinate(frame, task, rowBlocks);
       rhsKey = firstTask + task * frame.evaluate(columnBlocks) + columnBlock;
       Span columns = Span::block(frame, product.n, columnBlock, blockN);
-      Span rows = rowsOf(rowBlock * pieces + piece, rowBlocks * cuts);
+      Span rows = rowsOf(rowBlock * frame.evaluate(cuts) + cut, rowBlocks * cuts);
       Point point = Point(frame).at(product.batch, task);
       point.hoist(product.part->values(), product.sum());
       locateRows(point, rows);
@@ -93,6 +91,24 @@ private:
     /// Counted over all runs.
     Val begin, end;
   };
+
+  /// Takes a piece of rows and a block of columns off a task's number. A thread runs neighbouring
+  /// tasks, which share their columns, unless the results are more than the weights. Then they
+  /// share their rows, so that the next layer finds those in the same core's cache.
+  std::pair<Val, Val> takePlace(Val &task, const Expr &cuts, const Expr &columnBlocks) {
+    Val cut = takeCoordinate(frame, task, cuts);
+    Val columnBlock = takeCoordinate(frame, task, columnBlocks);
+    piece = cut;
+    pieces = frame.evaluate(cuts);
+    if (!weights || columnBlocks == 1)
+      return {cut, columnBlock};
+    Val sharesRows = frame.evaluate(frame.extent(m)) >= frame.evaluate(fullDepth);
+    Val number = columnBlock * pieces + cut;
+    Val column = takeCoordinate(frame, number, columnBlocks);
+    piece = select(sharesRows, 0, piece);
+    pieces = select(sharesRows, 1, pieces);
+    return {select(sharesRows, number, cut), select(sharesRows, column, columnBlock)};
+  }
 
   /// The `number`th of `count` runs of whole tiles, which are as even as can be.
   Span rowsOf(Val number, const Expr &count) const {
@@ -348,7 +364,7 @@ private:
   Ptr weights;
   /// Equal for the tasks that have the same right operand.
   Val rhsKey;
-  /// Which piece of its block the task is, and of how many.
+  /// Which of the neighbouring tasks with its columns this one is, and of how many.
   Val piece, pieces;
 };
 

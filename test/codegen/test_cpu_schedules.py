@@ -182,6 +182,20 @@ def test_tasks_reuse_only_their_own_packed_operand(build):
         np.testing.assert_array_equal(run(a=a, b=b), a @ b)
 
 
+def test_tasks_cover_the_results_in_either_order(build):
+    """With fewer rows than the depth, neighbouring tasks share their columns, and else rows."""
+    w = normal(96, 300)
+    text = """tw.graph(%x: f32[m, 96]) {
+      %w = tw.weight f32[96, 300] = "w" at 0
+      %0 = tw.matmul %x, %w : f32[m, 96], f32[96, 300] -> f32[m, 300]
+      tw.output ["y"] %0 : f32[m, 300]
+    }"""
+    run = build(text, "prepacked = true", w=w)
+    for rows in 95, 96, 203, 530:
+        x = normal(rows, 96)
+        np.testing.assert_allclose(run(x=x), x.astype(np.float64) @ w, atol=1e-4)
+
+
 def test_products_of_one_kernel_do_not_take_each_others_packed_operand(build):
     run = build(
         """tw.kernel @two(%a: f32, %b: f32, %c: f32) -> (%y: f32, %z: f32)
