@@ -9,7 +9,7 @@ import importlib
 import sys
 
 MODEL, *NAMES = sys.argv[1:]
-# A library loads as if the program were linked with it: what it exports could displace a later one's.
+# A library loads as if it were linked in, so what it exports could displace a later one's.
 ENGINES = {
     name: ctypes.CDLL(name, ctypes.RTLD_GLOBAL)
     if name.endswith(".so")
