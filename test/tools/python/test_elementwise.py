@@ -429,6 +429,12 @@ def popping(x):
     return waiting.pop() if x > 0 else len(waiting)
 
 
+def maybe_a_function(x):
+    if x > 0:
+        change = abs
+    return change(x)
+
+
 def undefined(x):
     while x > 0:
         # The global of this name must not show through.
@@ -449,7 +455,8 @@ def undefined(x):
         (lambda x: math.hypot(x, 1), tw.UsageError, r"cannot hold `math.hypot\(x, 1\)`"),
         (lambda x: len(range(x)), tw.UsageError, "range takes integers, not float64"),
         (popping, tw.UsageError, "changes no object"),
-        (undefined, tw.UsageError, r"py:\d+: .* reads `halve`, which must be set first"),
+        (undefined, tw.UsageError, r"py:\d+: .* reads `halve`, which must be set before"),
+        (maybe_a_function, tw.UsageError, "reads `change`, which must be set before"),
         (lambda x: x * np.ones(3), tw.ModelError, r"must give a scalar, not f64\[3\]"),
         (lambda x: (x * np.ones(3)).sum(), tw.ModelError, "can only compute scalars from scalars"),
     ],

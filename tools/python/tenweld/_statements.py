@@ -122,12 +122,11 @@ class _Names(dict[str, Any]):
         value, is_set = super().__getitem__(name), self.get(_IS_SET + name, True)
         if is_set is True:
             return value
-
-        def check(leaf: Any) -> Any:
-            demand = f"`{name}` must be set before it is read"
-            return require(leaf, is_set, demand) if _is_scalar(leaf) else leaf
-
-        return tree_map(check, value)
+        leaves = flatten(value)[0]
+        if not leaves or not all(map(_is_scalar, leaves)):
+            raise NameError(name, name=name)  # A run can check only numbers.
+        demand = f"`{name}` must be set before it is read"
+        return tree_map(lambda leaf: require(leaf, is_set, demand), value)
 
 
 class _Runner:
@@ -155,9 +154,7 @@ class _Runner:
         except NameError as error:
             if error.name not in self._locals:
                 raise
-            reason = (
-                f"reads `{error.name}`, which must be set first, and before a loop that carries it"
-            )
+            reason = f"reads `{error.name}`, which must be set before the branch or the loop too"
             raise self._refuse(node, reason) from error
         except NotKnownError as error:
             reason = f"cannot hold `{ast.unparse(node)}`, which asks Python for an element's value"
