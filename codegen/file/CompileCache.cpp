@@ -80,6 +80,27 @@ private:
 
 StringRef environment(const char *name) { return ::secure_getenv(name); }
 
+/// Empty if there is none. A relative path would put code into the working folder, so it counts as
+/// no path, as the XDG Base Directory Specification says.
+llvm::SmallString<256> defaultFolder() {
+  namespace path = llvm::sys::path;
+  llvm::SmallString<256> folder = environment("XDG_CACHE_HOME");
+  if (!path::is_absolute(folder)) {
+    if (!path::home_directory(folder) || !path::is_absolute(folder))
+      return {};
+    path::append(folder, ".cache");
+  }
+  path::append(folder, "tenweld");
+  return folder;
+}
+
+/// Entries are code, so only a folder or a file that no one else can write to will do.
+bool isTrusted(const llvm::Twine &path) {
+  fs::file_status status;
+  return !fs::status(path, status) && status.getUser() == ::geteuid() &&
+         (status.permissions() & (fs::group_write | fs::others_write)) == fs::no_perms;
+}
+
 Expected<std::optional<Cache>> Cache::open() {
   uint32_t megabytes = defaultMegabytes;
   if (StringRef text = environment("TENWELD_CACHE_MB");
@@ -88,22 +109,19 @@ Expected<std::optional<Cache>> Cache::open() {
                      "TENWELD_CACHE_MB is \"{}\"; set it to a whole number, or to 0 for no cache",
                      text);
   llvm::SmallString<256> folder = environment("TENWELD_CACHE_DIR");
-  if (folder.empty() && llvm::sys::path::cache_directory(folder))
-    llvm::sys::path::append(folder, "tenweld");
+  if (folder.empty())
+    folder = defaultFolder();
   if (megabytes == 0 || folder.empty() || buildId().empty())
     return std::nullopt;
-
-  // Entries are code, so only a folder that no one else can write to will do.
-  fs::file_status status;
-  if (fs::create_directories(folder, /*IgnoreExisting=*/true, fs::owner_all) ||
-      fs::status(folder, status) || status.getUser() != ::geteuid() ||
-      (status.permissions() & (fs::group_write | fs::others_write)) != fs::no_perms)
+  if (fs::create_directories(folder, /*IgnoreExisting=*/true, fs::owner_all) || !isTrusted(folder))
     return std::nullopt;
   return Cache{folder.str().str(), uint64_t{megabytes} << 20};
 }
 
 std::optional<Artifacts> Cache::find(StringRef key) const {
   std::string path = pathOf(key);
+  if (!isTrusted(path))
+    return std::nullopt;
   auto file = llvm::MemoryBuffer::getFile(path, /*IsText=*/false, /*RequiresNullTerminator=*/false,
                                           /*IsVolatile=*/true);
   if (!file)
@@ -130,7 +148,8 @@ void Cache::insert(StringRef key, const Artifacts &artifacts) const {
     payload.append(reinterpret_cast<const char *>(&size), sizeof(size)).append(artifact);
   }
   if (payload.size() < maxBytes &&
-      !llvm::errorToBool(writeFile(pathOf(key), {digestOf(key, payload), payload})))
+      !llvm::errorToBool(writeFile(pathOf(key), {digestOf(key, payload), payload},
+                                   Durability::Process, Access::OwnerOnly)))
     dropOldest();
 }
 

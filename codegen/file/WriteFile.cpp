@@ -21,9 +21,6 @@ namespace {
 
 namespace fs = llvm::sys::fs;
 
-/// Before the umask.
-constexpr mode_t readableAndWritable = 0666;
-
 // These functions return false on failure, and leave the cause in `errno`.
 
 bool writeParts(int descriptor, ArrayRef<StringRef> parts) {
@@ -51,7 +48,7 @@ std::error_code writeInPlace(StringRef path, ArrayRef<StringRef> parts) {
 /// until it is whole, so a process that is killed leaves nothing behind.
 class Draft {
 public:
-  explicit Draft(StringRef given) {
+  Draft(StringRef given, Access access) : access(access) {
     // A symbolic link stays, and its target is replaced.
     if (fs::real_path(given, target))
       target = given;
@@ -71,7 +68,8 @@ public:
   bool write(ArrayRef<StringRef> parts, Durability durability) {
     if (!open())
       return false;
-    if (llvm::ErrorOr<fs::perms> permissions = fs::getPermissions(target))
+    if (llvm::ErrorOr<fs::perms> permissions = fs::getPermissions(target);
+        permissions && access == Access::Usual)
       std::ignore = fs::setPermissions(descriptor, *permissions); // Not every disk has them.
     return writeParts(descriptor, parts) &&
            (durability == Durability::Process || ::fsync(descriptor) == 0);
@@ -91,11 +89,12 @@ public:
 
 private:
   bool open() {
+    // The umask takes more away.
+    mode_t mode = access == Access::OwnerOnly ? 0600 : 0666;
     if (fs::exists(descriptors))
-      descriptor = ::open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, readableAndWritable);
+      descriptor = ::open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
     if (descriptor < 0) {
-      descriptor =
-          ::open(path.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, readableAndWritable);
+      descriptor = ::open(path.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode);
       hasName = descriptor >= 0;
     }
     return descriptor >= 0;
@@ -103,6 +102,7 @@ private:
 
   static constexpr const char *descriptors = "/proc/self/fd";
 
+  Access access;
   llvm::SmallString<256> target;
   std::string folder, path;
   int descriptor = -1;
@@ -115,14 +115,17 @@ Error cannotWrite(StringRef path, std::error_code code) {
 
 } // namespace
 
-Error writeFiles(ArrayRef<FileToWrite> files, Durability durability) {
+Error writeFiles(ArrayRef<FileToWrite> files, Durability durability, Access access) {
   std::list<std::pair<StringRef, Draft>> drafts;
   for (auto [path, parts] : files) {
     // A pipe or a device must not be renamed over.
     if (fs::exists(path) && !fs::is_regular_file(path)) {
       if (std::error_code code = writeInPlace(path, parts))
         return cannotWrite(path, code);
-    } else if (!drafts.emplace_back(path, path).second.write(parts, durability)) {
+    } else if (!drafts
+                    .emplace_back(std::piecewise_construct, std::tuple(path),
+                                  std::tuple(path, access))
+                    .second.write(parts, durability)) {
       return cannotWrite(path, llvm::errnoAsErrorCode());
     }
   }
@@ -132,8 +135,8 @@ Error writeFiles(ArrayRef<FileToWrite> files, Durability durability) {
   return Error::success();
 }
 
-Error writeFile(StringRef path, ArrayRef<StringRef> parts, Durability durability) {
-  return writeFiles(FileToWrite{path, parts}, durability);
+Error writeFile(StringRef path, ArrayRef<StringRef> parts, Durability durability, Access access) {
+  return writeFiles(FileToWrite{path, parts}, durability, access);
 }
 
 } // namespace tw

@@ -13,10 +13,16 @@ enum class Durability : uint8_t {
   Machine,
 };
 
+enum class Access : uint8_t {
+  /// That of the file which is replaced, or else what the umask allows.
+  Usual,
+  OwnerOnly,
+};
+
 /// Writes `parts` one after the other. A regular file is replaced whole or left as it was, and
 /// whoever has the old one mapped keeps its contents.
 Error writeFile(StringRef path, ArrayRef<StringRef> parts,
-                Durability durability = Durability::Process);
+                Durability durability = Durability::Process, Access access = Access::Usual);
 
 struct FileToWrite {
   StringRef path;
@@ -24,6 +30,6 @@ struct FileToWrite {
 };
 
 /// For files that belong together: none is replaced until all are written.
-Error writeFiles(ArrayRef<FileToWrite> files, Durability durability);
+Error writeFiles(ArrayRef<FileToWrite> files, Durability durability, Access access = Access::Usual);
 
 } // namespace tw
