@@ -45,15 +45,39 @@ enum Result : int {
   ContextIsDestroyed = 709,
   Assert = 710,
   HardwareStackError = 714,
+  IllegalInstruction = 715,
+  MisalignedAddress = 716,
+  InvalidAddressSpace = 717,
+  InvalidPc = 718,
   LaunchFailed = 719,
+  TensorMemoryLeak = 721,
   SystemDriverMismatch = 803,
+  MpsClientTerminated = 810,
+  ExternalDevice = 911,
 };
 
 /// After these, every call in the context fails.
 constexpr bool isSticky(Result result) {
-  return result == EccUncorrectable || result == Contained || result == IllegalAddress ||
-         result == LaunchTimeout || result == ContextIsDestroyed || result == Assert ||
-         (result >= HardwareStackError && result <= LaunchFailed);
+  switch (result) {
+  case EccUncorrectable:
+  case Contained:
+  case IllegalAddress:
+  case LaunchTimeout:
+  case ContextIsDestroyed:
+  case Assert:
+  case HardwareStackError:
+  case IllegalInstruction:
+  case MisalignedAddress:
+  case InvalidAddressSpace:
+  case InvalidPc:
+  case LaunchFailed:
+  case TensorMemoryLeak:
+  case MpsClientTerminated:
+  case ExternalDevice:
+    return true;
+  default:
+    return false;
+  }
 }
 
 enum DeviceAttribute : int {
@@ -122,7 +146,7 @@ struct ProgrammaticEdge {
 };
 
 /// CUtensorMap
-struct alignas(64) EncodedMap {
+struct alignas(128) EncodedMap {
   std::array<uint64_t, 16> words;
 };
 enum TensorMapType : int { Float16 = 6, Bfloat16 = 9, Tfloat32 = 11 };
