@@ -1,6 +1,8 @@
 #include "codegen/Lowering.h"
 
+#include "ir/Cancellation.h"
 #include "ir/Context.h"
+#include "runtime/LargeStack.h"
 #include "runtime/Processors.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
@@ -15,9 +17,8 @@
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/IR/Module.h"
 
+#include <list>
 #include <mutex>
-#include <system_error>
-#include <thread>
 
 namespace tw {
 
@@ -55,11 +56,9 @@ Expected<std::unique_ptr<llvm::Module>> lowerToLlvm(ModuleOp module, llvm::LLVMC
 static void runOnThreads(size_t jobs, llvm::function_ref<void()> work) {
   size_t threads = 0;
   threads = rt::resolveThreads(threads) ? 1 : std::min(jobs, threads);
-  std::vector<std::jthread> helpers;
-  try {
-    while (helpers.size() + 1 < threads)
-      helpers.emplace_back(work);
-  } catch (const std::system_error &) { // NOLINT(bugprone-empty-catch): fewer threads will do.
+  // If the system refuses a thread, fewer will do.
+  std::list<rt::HelperThread> helpers;
+  while (helpers.size() + 1 < threads && helpers.emplace_back(work).isStarted()) {
   }
   work();
 }
@@ -68,6 +67,8 @@ Expected<std::vector<std::string>>
 compileEach(size_t jobs, llvm::function_ref<Expected<mlir::OwningOpRef<ModuleOp>>()> next,
             llvm::function_ref<Expected<std::string>(llvm::Module &, size_t)> compile) {
   auto lowerNext = [&](llvm::LLVMContext &context) -> Expected<std::unique_ptr<llvm::Module>> {
+    if (Error error = checkNotCancelled())
+      return error;
     Expected<mlir::OwningOpRef<ModuleOp>> source = next();
     if (!source)
       return source.takeError();

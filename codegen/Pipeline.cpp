@@ -1,6 +1,7 @@
 #include "codegen/Pipeline.h"
 
 #include "codegen/file/WriteFile.h"
+#include "ir/Cancellation.h"
 #include "ir/Context.h"
 #include "passes/Passes.h"
 
@@ -17,6 +18,13 @@ class PassObserver final : public mlir::PassInstrumentation {
 public:
   explicit PassObserver(std::function<void(StringRef)> afterPass)
       : afterPass(std::move(afterPass)) {}
+
+  void runBeforePass(mlir::Pass *pass, Operation *op) override {
+    if (Error error = checkNotCancelled()) {
+      reportError(op->getLoc(), std::move(error));
+      signalPassFailure(pass);
+    }
+  }
 
   void runAfterPass(mlir::Pass *pass, Operation *) override {
     // The adaptor around a nested pass has no name.

@@ -22,8 +22,8 @@ def Tw_Dialect : Dialect {
   let extraClassDeclaration = [{
     /// The folder that relative paths of weights in IR text start from.
     std::string weightFolder;
-    /// The files that IR text has named, so that each is mapped once.
-    llvm::StringMap<std::weak_ptr<MappedFile>> weightFiles;
+    /// The files that IR text has named, so that all weights come from one version of each.
+    llvm::StringMap<std::weak_ptr<InputFile>> weightFiles;
 
   private:
     void registerAttributes();

@@ -16,41 +16,26 @@ namespace tw {
 /// Read-only bytes that stay valid for as long as the pointer is held.
 using Bytes = std::shared_ptr<const std::byte>;
 
-/// A whole file, mapped for reading.
-class MappedFile {
-public:
-  static llvm::Expected<std::shared_ptr<MappedFile>> open(llvm::StringRef path);
-
-  MappedFile(std::string path, const char *start, size_t size)
-      : absolutePath(std::move(path)), bytes(start, size) {}
-  MappedFile(const MappedFile &) = delete;
-  MappedFile &operator=(const MappedFile &) = delete;
-  ~MappedFile();
-
-  const std::string &path() const { return absolutePath; }
-  llvm::StringRef contents() const { return bytes; }
-  /// Takes a range's pages out of the process's resident set. They come back if they are read.
-  void evict(int64_t offset, int64_t size) const;
-
-private:
-  std::string absolutePath;
-  llvm::StringRef bytes;
-};
+class InputFile;
 
 /// One weight's bytes, and the packed forms made from them. A JIT model keeps its blobs, so that
 /// the executables that it compiles later share one copy of each form. Not thread-safe.
 class Blob {
 public:
-  /// Fails if the file is too short.
-  static llvm::Expected<std::shared_ptr<Blob>> inFile(std::shared_ptr<MappedFile> file,
-                                                      int64_t offset, int64_t size);
   /// Bytes that `bytes` keeps alive, or that the caller keeps alive until `detach`.
   static std::shared_ptr<Blob> inMemory(Bytes bytes, int64_t size);
+  /// Bytes that `fetch` writes when they are first needed.
+  using Fetch = std::function<llvm::Error(std::byte *to)>;
+  static std::shared_ptr<Blob> deferred(Fetch fetch, int64_t size);
 
   int64_t size() const { return numBytes; }
   /// The file that the bytes came from, or nothing for a blob made in memory.
   llvm::StringRef path() const { return filePath; }
   int64_t offset() const { return fileOffset; }
+  void setOrigin(std::string path, int64_t offset) {
+    filePath = std::move(path);
+    fileOffset = offset;
+  }
 
   /// The bytes wherever they are now, at any alignment. For use while compiling.
   llvm::Expected<Bytes> read();
@@ -73,14 +58,13 @@ public:
   llvm::Error detach();
 
 private:
-  void releaseSource();
-
   int64_t numBytes = 0;
   std::string filePath;
   int64_t fileOffset = 0;
 
-  std::shared_ptr<MappedFile> file;
-  /// The plain bytes, unless `lossless` stands in for them.
+  /// Null once the bytes have been fetched.
+  Fetch fetch;
+  /// The plain bytes, unless they have yet to be fetched or `lossless` stands in for them.
   Bytes plain;
   std::weak_ptr<const std::byte> owned;
   Bytes lossless;

@@ -1,6 +1,7 @@
 // The text of `tw.constant` and `tw.weight`: elements, and where a weight's bytes lie.
 
 #include "ir/Context.h"
+#include "ir/InputFile.h"
 #include "ir/Syntax.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -90,12 +91,12 @@ static Expected<BlobRef> openBlob(TwDialect &dialect, StringRef path, int64_t of
   if (llvm::sys::path::is_relative(path))
     fullPath = dialect.weightFolder;
   llvm::sys::path::append(fullPath, path);
-  std::shared_ptr<MappedFile> file = dialect.weightFiles.lookup(fullPath).lock();
+  std::shared_ptr<InputFile> file = dialect.weightFiles.lookup(fullPath).lock();
   if (!file)
-    if (Error error = MappedFile::open(fullPath).moveInto(file))
+    if (Error error = InputFile::peek(fullPath).moveInto(file))
       return error;
   dialect.weightFiles[fullPath] = file;
-  return Blob::inFile(file, offset, size);
+  return file->blobAt(offset, size);
 }
 
 /// `"path" at offset`, or a string of hexadecimal digits.

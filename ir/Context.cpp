@@ -15,7 +15,7 @@ Context::Context() : context(mlir::MLIRContext::Threading::DISABLED) {
 Expected<mlir::OwningOpRef<ModuleOp>> Context::parse(StringRef text, StringRef path) {
   context.getLoadedDialect<TwDialect>()->weightFolder = llvm::sys::path::parent_path(path).str();
   llvm::SourceMgr sources;
-  // The lexer needs a terminating zero, which a mapped file lacks.
+  // The lexer needs a terminating zero, which the text may lack.
   sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(text, path), llvm::SMLoc());
   mlir::OwningOpRef<ModuleOp> module;
   if (Error error = catchDiagnostics(&context, ErrorKind::Model, [&] {

@@ -22,6 +22,8 @@ enum class ErrorKind : uint8_t {
   System,
   /// A bug in Tenweld.
   Internal,
+  /// The caller asked for the work to stop.
+  Cancelled,
 };
 
 class CompileError : public llvm::ErrorInfo<CompileError> {

@@ -3,6 +3,7 @@
 #include "tenweld/runtime.h"
 
 #include "runtime/Ceilings.h"
+#include "runtime/LargeStack.h"
 #include "runtime/Machine.h"
 #include "runtime/Model.h"
 #include "runtime/Processors.h"
@@ -234,9 +235,13 @@ tw_error *tw_describe_machine(tw_machine **machine) {
     if (!machine)
       return fail(TW_ERROR_USAGE, "the place for the machine is null");
     size_t cores = 0;
-    Failure failure = resolveThreads(cores);
-    *machine = failure ? nullptr : new tw_machine(cores);
-    return failure;
+    *machine = nullptr;
+    if (Failure failure = resolveThreads(cores))
+      return failure;
+    return withLargeStack([&] {
+      *machine = new tw_machine(cores);
+      return nullptr;
+    });
   });
 }
 

@@ -4,16 +4,19 @@ find_path(TENWELD_OPENCL_HEADERS CL/cl.h REQUIRED)
 
 add_library(tenweld_runtime STATIC
   CApi.cpp
+  Cancellation.cpp
   Ceilings.cpp
   Cpu.cpp
   CpuProgram.cpp
   Failure.cpp
   ForkSafeMutex.cpp
   HostThreads.cpp
+  LargeStack.cpp
   Machine.cpp
   MachineCode.cpp
   Mapping.cpp
   Model.cpp
+  OpenFile.cpp
   Packing.cpp
   Processors.cpp
   Program.cpp

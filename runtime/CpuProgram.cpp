@@ -7,6 +7,7 @@
 #include "runtime/ThreadPool.h"
 
 #include <algorithm>
+#include <bit>
 #include <chrono>
 #include <cstring>
 #include <mutex>
@@ -36,6 +37,12 @@ private:
   int64_t firstTask = 0;
 };
 
+/// What a kernel calls from a long loop. `Fault::size` holds the call's cancellation.
+void pollFromKernel(Fault *fault) {
+  if (std::bit_cast<Cancellation *>(fault->size)->poll())
+    fault->site = -1;
+}
+
 /// Adds `bytes`, rounded up to cache lines, to `total`. False if the result is no size.
 bool addLines(int64_t &total, int64_t bytes) {
   return bytes >= 0 && !__builtin_add_overflow(bytes, cacheLineBytes - 1, &bytes) &&
@@ -59,6 +66,7 @@ private:
   const Call &call;
   Workspace &workspace;
   const std::vector<int64_t> &sizes;
+  Cancellation *const cancellation = Cancellation::current();
   /// Of all slots, and of one thread's scratch.
   int64_t slotBytes = 0, scratchBytes = 0;
   /// That any launch can use.
@@ -119,13 +127,19 @@ Failure Execution::runLaunch(const Launch &launch) {
   parallelFor(sizes[launch.tasks], call.threads,
               [&faults, kernel = launch.function, buffers = workspace.buffers.data(),
                dims = sizes.data(), scratch = workspace.arena.data() + slotBytes,
-               stride = scratchBytes](int64_t task, size_t thread) {
+               stride = scratchBytes, cancellation = cancellation](int64_t task, size_t thread) {
                 Fault fault;
+                if (cancellation) {
+                  if (cancellation->poll())
+                    return;
+                  fault.index = std::bit_cast<int64_t>(&pollFromKernel);
+                  fault.size = std::bit_cast<int64_t>(cancellation);
+                }
                 kernel(buffers, dims, task, scratch + thread * stride, &fault);
                 if (fault.site != 0)
                   faults.report(task, fault);
               });
-  return faults.toFailure(launch);
+  return cancellation && cancellation->poll() ? cancelled() : faults.toFailure(launch);
 }
 
 Failure Execution::timeLaunches() {

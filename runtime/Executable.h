@@ -53,6 +53,9 @@ struct Fault {
   /// One more than the position in `Launch::faultSites`; 0 while all is well.
   int64_t site = 0;
   /// For an index out of range, the index and the size of its axis.
+  ///
+  /// On a CPU, while `site` is 0, an `index` other than 0 is the address of a `void(Fault *)`. A
+  /// loop that may never end calls it now and then, and ends once `site` is set.
   int64_t index = 0, size = 0;
 };
 

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "runtime/Cancellation.h"
 #include "tenweld/runtime.h"
 
 #include <fmt/core.h>
@@ -32,11 +33,19 @@ Failure fail(tw_error_kind kind, fmt::format_string<const Args &...> format, con
 /// A static error, for when there is no memory to make one.
 tw_error *outOfMemory();
 
+/// For work that stops because `Cancellation::poll` says so.
+Failure cancelled();
+
 /// Runs the body of a C function, which no exception may leave.
 template <typename Body>
 tw_error *atBoundary(const Body &body) {
   try {
-    return Failure(body()).release();
+    Cancellation cancellation;
+    Failure failure = body();
+    // Work that is cut short may fail in other ways on its way out.
+    if (failure && cancellation.isRequested())
+      failure = cancelled();
+    return failure.release();
   } catch (const std::bad_alloc &) {
     return outOfMemory();
   }

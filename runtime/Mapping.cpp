@@ -1,58 +1,41 @@
 #include "runtime/Mapping.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include "runtime/OpenFile.h"
 
-#include <cstring>
+#include <sys/mman.h>
+
+#include <algorithm>
 #include <system_error>
 
 namespace tw::rt {
 
 std::string lastSystemError() { return std::generic_category().message(errno); }
 
-static Mapping adopt(void *pages, size_t size) {
-  auto unmap = [size](std::byte *start) { ::munmap(start, size); };
-  return {std::shared_ptr<std::byte>(static_cast<std::byte *>(pages), unmap), size};
+Failure Mapping::ofFile(const char *path, Mapping &mapping) {
+  std::unique_ptr<OpenFile> file;
+  if (Failure failure = OpenFile::open(path, file))
+    return failure;
+  return file->read(mapping);
 }
 
-Failure Mapping::ofFile(const char *path, Mapping &mapping) {
-  auto refuse = [&](const std::string &reason) {
-    return fail(TW_ERROR_SYSTEM, "cannot read {}: {}", path, reason);
-  };
-  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  int descriptor = ::open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0)
-    return refuse(lastSystemError());
-  auto close = [](const int *open) { ::close(*open); };
-  std::unique_ptr<const int, decltype(close)> closer(&descriptor);
-
-  struct stat status{};
-  if (::fstat(descriptor, &status) != 0)
-    return refuse(lastSystemError());
-  if (!S_ISREG(status.st_mode))
-    return refuse(S_ISDIR(status.st_mode) ? "it is a folder" : "it is not a regular file");
+Failure Mapping::allocate(size_t size, Mapping &mapping) {
   mapping = {};
-  if (status.st_size == 0)
+  if (size == 0)
     return nullptr;
-  void *pages = ::mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  void *pages = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (pages == MAP_FAILED)
-    return refuse(lastSystemError());
-  mapping = adopt(pages, status.st_size);
+    return fail(TW_ERROR_SYSTEM, "out of memory: could not allocate {} bytes", size);
+  // Huge pages take fewer faults to fill.
+  ::madvise(pages, size, MADV_HUGEPAGE);
+  auto unmap = [size](std::byte *start) { ::munmap(start, size); };
+  mapping = {std::shared_ptr<std::byte>(static_cast<std::byte *>(pages), unmap), size};
   return nullptr;
 }
 
 Failure Mapping::copyOf(std::span<const std::byte> bytes, Mapping &mapping) {
-  mapping = {};
-  if (bytes.empty())
-    return nullptr;
-  void *pages =
-      ::mmap(nullptr, bytes.size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (pages == MAP_FAILED)
-    return fail(TW_ERROR_SYSTEM, "out of memory: could not allocate {} bytes", bytes.size());
-  std::memcpy(pages, bytes.data(), bytes.size());
-  mapping = adopt(pages, bytes.size());
+  if (Failure failure = allocate(bytes.size(), mapping))
+    return failure;
+  std::ranges::copy(bytes, const_cast<std::byte *>(mapping.start.get()));
   return nullptr;
 }
 

@@ -11,9 +11,13 @@ namespace tw::rt {
 
 /// Copies share the bytes, which last as long as any pointer derived from `start`.
 struct Mapping {
+  // These three give pages of their own.
+
+  /// Zeros, which the caller may overwrite before it shares them.
+  static Failure allocate(size_t size, Mapping &mapping);
   static Failure ofFile(const char *path, Mapping &mapping);
-  /// Starts on a page.
   static Failure copyOf(std::span<const std::byte> bytes, Mapping &mapping);
+
   /// The caller keeps the bytes alive.
   static Mapping borrow(std::span<const std::byte> bytes);
 

@@ -4,12 +4,13 @@
 
 #include "runtime/ThreadPool.h"
 
+#include "runtime/Cancellation.h"
 #include "runtime/Cpu.h"
 #include "runtime/FloatState.h"
 #include "runtime/HostThreads.h"
+#include "runtime/KeepLoaded.h"
+#include "runtime/LargeStack.h"
 
-#include <dlfcn.h>
-#include <link.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sys/syscall.h>
@@ -58,8 +59,8 @@ bool watchFor(Predicate isReady) {
 }
 
 // `std::atomic::wait` would spin again, and keeps a table of waiters that `fork` leaves stale.
-void sleepWhile(std::atomic<uint32_t> &word, uint32_t value) {
-  ::syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, value, nullptr);
+void sleepWhile(std::atomic<uint32_t> &word, uint32_t value, const timespec *longest = nullptr) {
+  ::syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, value, longest);
 }
 void wake(std::atomic<uint32_t> &word) { ::syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, 1); }
 
@@ -105,8 +106,11 @@ public:
   void waitUntilFinished() {
     if (watchFor([&] { return unfinished.load(std::memory_order_acquire) == 0; }))
       return;
+    // Only the caller's polls can tell a worker's long task that the call is cancelled.
+    Cancellation *cancellation = Cancellation::current();
+    constexpr timespec interval{0, std::chrono::nanoseconds(Cancellation::interval).count()};
     for (uint32_t seen = unfinished |= callerSleeps; seen != callerSleeps; seen = unfinished)
-      sleepWhile(unfinished, seen);
+      sleepWhile(unfinished, seen, cancellation && !cancellation->poll() ? &interval : nullptr);
   }
 
   void forget() {
@@ -196,27 +200,20 @@ void ThreadPool::forgetWorkers() {
   pool.isBusy = false;
 }
 
-/// Workers never end, so `dlclose` must not unmap their code. It may be in a host's own plug-in,
-/// which no linker flag of ours reaches.
-void keepThisCodeLoaded() {
-  Dl_info symbol;
-  link_map *library = nullptr;
-  if (::dladdr1(&pool, &symbol, reinterpret_cast<void **>(&library), RTLD_DL_LINKMAP) != 0)
-    ::dlopen(library->l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
-}
-
 /// If the system refuses a thread, jobs go on with fewer.
 void ThreadPool::startWorkers(size_t count) {
+  // Workers never end.
   if (workers == 0)
     keepThisCodeLoaded();
-  // Workers inherit a full mask, which leaves the host's signals to the host's threads.
+  // Workers inherit a full mask, which leaves the host's signals to the host's threads. A SIGBUS
+  // from a model's truncated file would end the process if it were blocked.
   sigset_t all;
   sigset_t saved;
   ::sigfillset(&all);
+  ::sigdelset(&all, SIGBUS);
   ::pthread_sigmask(SIG_SETMASK, &all, &saved);
   pthread_t worker{};
-  while (workers < count &&
-         ::pthread_create(&worker, nullptr, workerMain, &shares[workers + 1]) == 0) {
+  while (workers < count && startThread(worker, workerMain, &shares[workers + 1])) {
     ::pthread_detach(worker);
     ++workers;
   }

@@ -55,6 +55,13 @@ void Emitter::function(StringRef name, ArrayRef<Parameter> parameters,
   define(declare(name, types), body);
 }
 
+void Emitter::callAt(Val address, Ptr argument) {
+  mlir::Type pointer = LLVM::LLVMPointerType::get(builder.getContext());
+  auto type = LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(builder.getContext()), pointer);
+  Value function = create<LLVM::IntToPtrOp>(pointer, address.value());
+  create<LLVM::CallOp>(type, mlir::ValueRange{function, argument.value()});
+}
+
 Ptr Emitter::pointerArgument(unsigned position, DType dtype) {
   return {*this, entry->getArgument(position), dtype};
 }

@@ -32,6 +32,8 @@ public:
   Val integerArgument(unsigned position);
   /// Calls such a function, which another module may define.
   void call(StringRef name, ArrayRef<Value> arguments);
+  /// Calls the function at an address, which takes one pointer and returns nothing.
+  void callAt(Val address, Ptr argument);
 
   /// A number converted to `dtype`, or a `Val` of that type, in each of `lanes` lanes.
   Val constant(Operand value, DType dtype = DType::I64, int64_t lanes = 1);

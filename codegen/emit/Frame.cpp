@@ -99,4 +99,11 @@ void Frame::reportFault(Operation *op, Val failed, Val index, Val size) const {
   });
 }
 
+Val Frame::mayGoOn() const {
+  Ptr site = (arguments.fault + offsetof(rt::Fault, site)).as(DType::I64);
+  Val poll = (arguments.fault + offsetof(rt::Fault, index)).as(DType::I64).load();
+  emitter.when(eq(site.load(), 0) & ~eq(poll, 0), [&] { emitter.callAt(poll, arguments.fault); });
+  return eq(site.load(), 0);
+}
+
 } // namespace tw::emit

@@ -53,6 +53,8 @@ public:
   bool canFail(Operation *op) const { return llvm::is_contained(fallibleOps, op); }
   /// Records that `op` failed, if any lane of `failed` is set.
   void reportFault(Operation *op, Val failed, Val index = {}, Val size = {}) const;
+  /// On a CPU, asks the runtime whether the run is cancelled. True unless it is, or has failed.
+  Val mayGoOn() const;
 
   Emitter &emitter;
   const KernelStructure &structure;

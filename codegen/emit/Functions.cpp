@@ -12,10 +12,13 @@ namespace {
 /// Computing this many maps for nothing costs about as much as one mispredicted jump over them.
 constexpr size_t shortBranch = 12;
 
+/// A poll costs about as much as ten steps of a short loop, and this many take microseconds.
+constexpr int64_t stepsPerPoll = 4096;
+
 class FunctionEmitter {
 public:
   FunctionEmitter(const Frame &frame, int64_t lanes)
-      : frame(frame), e(frame.emitter), lanes(lanes) {}
+      : frame(frame), e(frame.emitter), lanes(lanes), stepsLeft(e.constant(stepsPerPoll)) {}
 
   Val call(mlir::Block &body, ArrayRef<Val> arguments, Val mask) {
     for (auto [name, argument] : llvm::zip_equal(body.getArguments(), arguments))
@@ -96,8 +99,30 @@ private:
       });
       return goesOn;
     };
-    e.loopWhile(step, [] {});
+    if (e.conventions.splitsVectors)
+      e.loopWhile(step, [] {});
+    else
+      loopUntilCancelled(step);
     define(op.getResults(), results);
+  }
+
+  /// The user's loop may never end, so on a CPU it polls the runtime. The call lies outside the
+  /// inner loop, which can then keep its values in registers.
+  void loopUntilCancelled(llvm::function_ref<Val()> step) {
+    Var isUnfinished(e.constant(1, DType::Bool));
+    auto countedStep = [&] {
+      isUnfinished.set(step());
+      stepsLeft.set(stepsLeft.get() - 1);
+      return isUnfinished.get() & (stepsLeft.get() > 0);
+    };
+    auto stepsAndPoll = [&] {
+      e.loopWhile(countedStep, [] {});
+      // Once the run has failed the count stays at zero, which ends the enclosing loops too.
+      e.when(isUnfinished.get(),
+             [&] { stepsLeft.set(select(frame.mayGoOn(), e.constant(stepsPerPoll), 0)); });
+      return isUnfinished.get() & (stepsLeft.get() > 0);
+    };
+    e.loopWhile(stepsAndPoll, [] {});
   }
 
   void assign(ArrayRef<Var> variables, mlir::ValueRange names, Val mask) {
@@ -113,6 +138,8 @@ private:
   const Frame &frame;
   Emitter &e;
   int64_t lanes;
+  /// Until the next poll, in all of the function's loops together.
+  Var stepsLeft;
   llvm::DenseMap<Value, Val> values;
 };
 

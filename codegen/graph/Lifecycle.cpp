@@ -83,11 +83,10 @@ void tw_text_free(char *text) { std::free(text); }
 
 tw_error *tw_compile_graph(tw_graph *graph, const tw_compile_options *options, tw_model **model) {
   // The compilation works in the graph's context, and packs the graph's weights.
-  std::unique_lock<std::mutex> lock;
+  auto lock = graph ? std::unique_lock(graph->mutex) : std::unique_lock<std::mutex>();
   auto open = [&]() -> Expected<std::unique_ptr<Source>> {
     if (!graph)
       return misuse("the graph is null");
-    lock = std::unique_lock(graph->mutex);
     if (graph->outputs.empty())
       return misuse("the graph has no output");
     return Source::fromModules([=](Context &) { return graph->snapshot(); });

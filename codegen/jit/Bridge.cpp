@@ -6,7 +6,8 @@ static_assert(static_cast<int>(ErrorKind::Model) == TW_ERROR_MODEL &&
               static_cast<int>(ErrorKind::Input) == TW_ERROR_INPUT &&
               static_cast<int>(ErrorKind::Usage) == TW_ERROR_USAGE &&
               static_cast<int>(ErrorKind::System) == TW_ERROR_SYSTEM &&
-              static_cast<int>(ErrorKind::Internal) == TW_ERROR_INTERNAL);
+              static_cast<int>(ErrorKind::Internal) == TW_ERROR_INTERNAL &&
+              static_cast<int>(ErrorKind::Cancelled) == TW_ERROR_CANCELLED);
 
 rt::Failure toFailure(Error error) {
   if (!error)

@@ -95,11 +95,12 @@ Failure compile(OpenSource open, const tw_compile_options *given, tw_model **res
 
 Error save(const rt::Model &model, StringRef path) {
   // Its checksums stay the old ones, so damaged weights do not come to look intact.
-  if (const auto *loaded = dynamic_cast<const rt::LoadedModel *>(&model))
-    return writeFile(
-        path,
-        {StringRef(reinterpret_cast<const char *>(loaded->file.start.get()), loaded->file.size)},
-        Durability::Machine);
+  if (const auto *loaded = dynamic_cast<const rt::LoadedModel *>(&model)) {
+    rt::Mapping file;
+    TW_TRY(jit::toError(loaded->contents(file)));
+    return writeFile(path, {StringRef(reinterpret_cast<const char *>(file.start.get()), file.size)},
+                     Durability::Machine);
+  }
   if (const auto *packaged = dynamic_cast<const jit::PackagedModel *>(&model))
     return savePackage(packaged->package, path);
   return savePackage(TW_TRY(static_cast<const jit::JitModel &>(model).toPackage()), path);

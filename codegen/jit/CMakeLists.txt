@@ -7,6 +7,7 @@ tenweld_compiler_library(tenweld_jit
   ExecutableCache.cpp
   Headroom.cpp
   JitModel.cpp
+  NoStaticDestructors.cpp
   NoUnwinding.cpp
   Source.cpp
   Specialize.cpp

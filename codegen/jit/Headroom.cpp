@@ -1,6 +1,8 @@
 #include "codegen/jit/Headroom.h"
 
 #include "codegen/jit/NoUnwinding.h"
+#include "ir/Cancellation.h"
+#include "runtime/LargeStack.h"
 
 #include <sys/mman.h>
 
@@ -16,9 +18,12 @@ rt::Failure withHeadroom(llvm::function_ref<rt::Failure()> body) {
     return rt::fail(TW_ERROR_SYSTEM, "out of memory: the compiler needs {} MiB to work in",
                     headroomMegabytes);
   ::munmap(probe, bytes);
-  rt::Failure failure;
-  callWithoutUnwinding([&] { failure = body(); });
-  return failure;
+  cancellationPoll = rt::isCancelled;
+  return rt::withLargeStack([&] {
+    rt::Failure failure;
+    callWithoutUnwinding([&] { failure = body(); });
+    return failure;
+  });
 }
 
 tw_error *atCompilersBoundary(llvm::function_ref<rt::Failure()> body) {

@@ -11,7 +11,8 @@
 namespace tw::jit {
 
 /// Runs `body`, which may use LLVM, unless so little memory is left that it would likely run out.
-/// If it does run out, the process ends with a message that says so.
+/// If it does run out, the process ends with a message that says so. If this thread's stack is
+/// small, `body` runs on another thread.
 rt::Failure withHeadroom(llvm::function_ref<rt::Failure()> body);
 
 /// `rt::atBoundary` for such a body.

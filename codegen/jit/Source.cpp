@@ -1,6 +1,7 @@
 #include "codegen/jit/Source.h"
 
 #include "codegen/jit/Specialize.h"
+#include "ir/InputFile.h"
 #include "ir/LfsPointer.h"
 #include "ir/Try.h"
 #include "runtime/file/Format.h"
@@ -8,8 +9,7 @@
 namespace tw {
 
 bool isCompiledModel(StringRef path) {
-  std::optional<std::shared_ptr<MappedFile>> file =
-      llvm::expectedToOptional(MappedFile::open(path));
+  std::optional<std::shared_ptr<InputFile>> file = llvm::expectedToOptional(InputFile::peek(path));
   const auto &magic = rt::FileHeader::twmMagic;
   return path.ends_with_insensitive(".twm") ||
          (file && (*file)->contents().starts_with({magic.data(), magic.size()}));
@@ -19,7 +19,7 @@ Expected<std::unique_ptr<Source>> Source::open(StringRef path) {
   if (isCompiledModel(path))
     return makeError(ErrorKind::Usage, "{} is compiled already; load it, or compile its source",
                      path);
-  std::shared_ptr<MappedFile> file = TW_TRY(MappedFile::open(path));
+  std::shared_ptr<InputFile> file = TW_TRY(InputFile::open(path));
   if (isLfsPointer(file->contents()))
     return makeError(ErrorKind::Model, "{}: it is {}", path, lfsAdvice);
   if (path.ends_with_insensitive(".mlir"))

@@ -39,7 +39,9 @@ typedef enum tw_error_kind {
   /* A file could not be read, memory ran out, or a GPU is missing or has failed. */
   TW_ERROR_SYSTEM = 3,
   /* A bug in Tenweld. */
-  TW_ERROR_INTERNAL = 4
+  TW_ERROR_INTERNAL = 4,
+  /* The function given to `tw_set_cancel_check` asked for the call to stop. */
+  TW_ERROR_CANCELLED = 5
 } tw_error_kind;
 
 TW_API tw_error_kind tw_error_get_kind(const tw_error *error);
@@ -110,8 +112,10 @@ typedef struct tw_load_options {
 /* Loads a .twm file, which holds code: trust it as you would a shared library. `options` may be
  * null. On success the caller frees `*model`.
  *
- * The file is mapped. While the model lives, the file may be deleted or replaced by renaming, as
- * Tenweld itself does, but must not be written to. */
+ * A file of up to 8 MiB is read, and a larger one is mapped. Either may be deleted or replaced by
+ * renaming while the model lives. If a mapped file is overwritten or truncated, runs fail with
+ * TW_ERROR_SYSTEM. To survive that, the first mapping installs a handler for SIGBUS, which passes
+ * on every signal that is not about such a file. */
 TW_API tw_error *tw_load_file(const char *path, const tw_load_options *options, tw_model **model);
 
 /* The same for the bytes of such a file, at any alignment. */
@@ -260,6 +264,19 @@ typedef void (*tw_parallel_for)(void *user, size_t count, tw_work work, void *co
 /* Makes all models run through `function` rather than on Tenweld's own threads, or with null, on
  * those again. `user` is kept, and passed to it. No other thread may be in a call of this API. */
 TW_API void tw_set_parallel_for(tw_parallel_for function, void *user);
+
+/* Cancelling -----------------------------------------------------------------------------------*/
+
+/* Returns true to stop the call that is under way. It must not throw. */
+typedef bool (*tw_cancel_check)(void *user);
+
+/* From now on, the calling thread's runs and compilations call `function(user)` on that thread
+ * about every 50 ms, so a short call never does. Once it returns true, the call fails with
+ * TW_ERROR_CANCELLED as soon as it can, and its model is as good as before. To cancel from another
+ * thread or from a signal's handler, set a flag there that `function` reads.
+ *
+ * `function` must not use the model or the graph of the call. Null ends the checks. */
+TW_API void tw_set_cancel_check(tw_cancel_check function, void *user);
 
 /* The machine ----------------------------------------------------------------------------------*/
 

@@ -105,7 +105,7 @@ struct Graph {
 };
 
 /// Parses a `ModelProto`, and checks each part by itself. `file` holds `bytes`, or is null.
-Expected<Graph> parseModel(StringRef bytes, const std::shared_ptr<MappedFile> &file);
+Expected<Graph> parseModel(StringRef bytes, const std::shared_ptr<InputFile> &file);
 
 /// Turns each node that names one of `functions` into a call, at any depth.
 Error expandCalls(Block &block, const Functions &functions);

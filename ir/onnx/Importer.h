@@ -27,7 +27,7 @@ public:
   /// Weights stay in the file, and external data in files under its folder. If anything is
   /// unsupported, the error has a line for each such thing. Errors start with `name`, which
   /// defaults to the file's path.
-  static Expected<Model> read(const std::shared_ptr<MappedFile> &file, StringRef name = "");
+  static Expected<Model> read(const std::shared_ptr<InputFile> &file, StringRef name = "");
   /// The same for `bytes`, which the caller keeps alive until `detach`. External data is refused.
   static Expected<Model> read(StringRef bytes, StringRef name);
 

@@ -1,5 +1,6 @@
 // What a model must satisfy as a whole before it is imported.
 
+#include "ir/InputFile.h"
 #include "ir/onnx/Operator.h"
 
 namespace tw::onnx {
@@ -50,7 +51,7 @@ static Error checkPorts(const Block &body) {
 }
 
 static Expected<std::shared_ptr<const Graph>>
-readGraph(StringRef bytes, const std::shared_ptr<MappedFile> &file, StringRef name) {
+readGraph(StringRef bytes, const std::shared_ptr<InputFile> &file, StringRef name) {
   auto named = [&](Error error) {
     return error ? prefixed(name, std::move(error)) : std::move(error);
   };
@@ -64,7 +65,7 @@ readGraph(StringRef bytes, const std::shared_ptr<MappedFile> &file, StringRef na
   return std::make_shared<const Graph>(std::move(graph));
 }
 
-Expected<Model> Model::read(const std::shared_ptr<MappedFile> &file, StringRef name) {
+Expected<Model> Model::read(const std::shared_ptr<InputFile> &file, StringRef name) {
   return Model(TW_TRY(readGraph(file->contents(), file, name.empty() ? file->path() : name)));
 }
 

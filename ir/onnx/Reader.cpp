@@ -77,7 +77,7 @@ void refuseOtherFormats(StringRef bytes) {
 
 class Reader {
 public:
-  explicit Reader(const std::shared_ptr<MappedFile> &file) : tensors(file) {}
+  explicit Reader(const std::shared_ptr<InputFile> &file) : tensors(file) {}
 
   Graph readModel(StringRef bytes) {
     refuseOtherFormats(bytes);
@@ -327,7 +327,7 @@ private:
 
 } // namespace
 
-Expected<Graph> parseModel(StringRef bytes, const std::shared_ptr<MappedFile> &file) {
+Expected<Graph> parseModel(StringRef bytes, const std::shared_ptr<InputFile> &file) {
   try {
     return Reader(file).readModel(bytes);
   } catch (const ReadFailure &failure) {

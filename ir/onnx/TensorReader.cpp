@@ -2,6 +2,7 @@
 
 #include "ir/onnx/TensorReader.h"
 
+#include "ir/InputFile.h"
 #include "ir/LfsPointer.h"
 #include "ir/onnx/Message.h"
 
@@ -154,8 +155,7 @@ BlobRef TensorReader::embedded(const Storage &storage, DType dtype) {
     throw ReadFailure("its elements are not stored as {}", nameOf(dtype));
   StringRef view = storage.raw.empty() ? storage.reals : storage.raw;
   if (!view.empty() && file)
-    return valueOrThrow(
-        Blob::inFile(file, view.data() - file->contents().data(), std::ssize(view)));
+    return valueOrThrow(file->blobAt(view.data() - file->contents().data(), std::ssize(view)));
   if (!view.empty())
     return Blob::inMemory(Bytes(Bytes(), reinterpret_cast<const std::byte *>(view.data())),
                           std::ssize(view));
@@ -188,15 +188,15 @@ BlobRef TensorReader::external(const Storage &storage, int64_t size) {
       throw ReadFailure("the {} of its external data is \"{}\", not a number", key, found->second);
     return value;
   };
-  std::shared_ptr<MappedFile> &source = externalFiles[location];
+  std::shared_ptr<InputFile> &source = externalFiles[location];
   if (!source) {
     llvm::SmallString<256> full(path::parent_path(file->path()));
     path::append(full, location);
-    source = valueOrThrow(MappedFile::open(full));
+    source = valueOrThrow(InputFile::peek(full));
     if (isLfsPointer(source->contents()))
       throw ReadFailure("\"{}\" is {}", location, lfsAdvice);
   }
-  return valueOrThrow(Blob::inFile(source, number("offset", 0), number("length", size)));
+  return valueOrThrow(source->blobAt(number("offset", 0), number("length", size)));
 }
 
 } // namespace tw::onnx

@@ -10,7 +10,7 @@ namespace tw::onnx {
 class TensorReader {
 public:
   /// `file` holds the messages, or is null if the caller's memory does.
-  explicit TensorReader(std::shared_ptr<MappedFile> file) : file(std::move(file)) {}
+  explicit TensorReader(std::shared_ptr<InputFile> file) : file(std::move(file)) {}
 
   /// Elements that are stored as plain bytes are neither copied nor touched.
   StoredTensor read(StringRef bytes);
@@ -21,8 +21,8 @@ private:
   BlobRef embedded(const Storage &storage, DType dtype);
   BlobRef external(const Storage &storage, int64_t size);
 
-  std::shared_ptr<MappedFile> file;
-  llvm::StringMap<std::shared_ptr<MappedFile>> externalFiles;
+  std::shared_ptr<InputFile> file;
+  llvm::StringMap<std::shared_ptr<InputFile>> externalFiles;
 };
 
 } // namespace tw::onnx

@@ -6,7 +6,7 @@
 
 using namespace tw::rt;
 
-/// `open` gives the file's bytes.
+/// `open` gives the file's bytes, and the file itself if they are mapped from it.
 template <typename Open>
 static Failure load(const Open &open, const char *name, const tw_load_options *given,
                     tw_model **result) {
@@ -19,25 +19,27 @@ static Failure load(const Open &open, const char *name, const tw_load_options *g
   if (Failure failure = resolveThreads(options.threads))
     return failure;
   Mapping file;
-  if (Failure failure = open(options, file))
+  std::unique_ptr<MappedFile> mapped;
+  if (Failure failure = open(options, file, mapped))
     return failure;
   std::unique_ptr<LoadedModel> model;
-  if (Failure failure = LoadedModel::load(file, name, options, model))
+  if (Failure failure = LoadedModel::load(file, std::move(mapped), name, options, model))
     return failure;
   *result = model.release();
   return nullptr;
 }
 
 tw_error *tw_load_file(const char *path, const tw_load_options *options, tw_model **model) {
-  auto open = [&](const tw_load_options &, Mapping &file) {
-    return path ? Mapping::ofFile(path, file) : fail(TW_ERROR_USAGE, "the model's path is null");
+  auto open = [&](const tw_load_options &, Mapping &file, std::unique_ptr<MappedFile> &mapped) {
+    return path ? MappedFile::open(path, file, mapped)
+                : fail(TW_ERROR_USAGE, "the model's path is null");
   };
   return atBoundary([&] { return load(open, path, options, model); });
 }
 
 tw_error *tw_load_memory(const void *bytes, size_t size, const tw_load_options *options,
                          tw_model **model) {
-  auto open = [&](const tw_load_options &known, Mapping &file) -> Failure {
+  auto open = [&](const tw_load_options &known, Mapping &file, auto &) -> Failure {
     if (!bytes && size > 0)
       return fail(TW_ERROR_USAGE, "the model's bytes are null");
     std::span given(static_cast<const std::byte *>(bytes), size);

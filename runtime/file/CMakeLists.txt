@@ -16,5 +16,6 @@ target_sources(tenweld_runtime PRIVATE
   CApi.cpp
   Format.cpp
   LoadedModel.cpp
+  MappedFile.cpp
   Reader.cpp
   Validate.cpp)

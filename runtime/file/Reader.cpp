@@ -193,10 +193,10 @@ Failure Reader::readCode(const index::Executable &stored, Executable &executable
     return damaged("the index", "the code is out of place");
   if (stored.language() > index::Language::MAX)
     return damaged("the index", "the code is of no known kind");
-  if (checksumOf(*bytes) != stored.code()->checksum())
+  std::string code(reinterpret_cast<const char *>(bytes->data()), bytes->size());
+  if (checksumOf(std::as_bytes(std::span(code))) != stored.code()->checksum())
     return wrongChecksum("the code");
 
-  std::string code(reinterpret_cast<const char *>(bytes->data()), bytes->size());
   if (stored.language() != index::Language::MachineCode) {
     executable.image = {static_cast<GpuImage::Format>(stored.language()), std::move(code)};
     return nullptr;
@@ -229,7 +229,9 @@ Failure Reader::readExecutable(const index::Executable &stored, Executable &exec
 }
 
 Failure Reader::readIndex(Verify verify) {
-  std::span<const std::byte> bytes = file.bytes().subspan(sizeof(header), header.indexBytes);
+  // The index and the code are checked in copies, because a mapped file can change afterwards.
+  std::span<const std::byte> inFile = file.bytes().subspan(sizeof(header), header.indexBytes);
+  std::vector<std::byte> bytes(inFile.begin(), inFile.end());
   if (checksumOf(bytes) != header.indexChecksum)
     return wrongChecksum("the index");
   // Each table takes several bytes, so this refuses no index that the writer makes.

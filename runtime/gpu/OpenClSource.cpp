@@ -1,6 +1,7 @@
 // `tw_run_opencl`. The kernel gets a context of its own, so that its faults cannot reach a model's.
 
 #include "runtime/FloatState.h"
+#include "runtime/LargeStack.h"
 #include "runtime/Options.h"
 #include "runtime/gpu/Devices.h"
 #include "runtime/gpu/OpenCl.h"
@@ -230,6 +231,8 @@ Failure runSource(const char *source, const tw_opencl_argument *arguments, size_
 
 tw_error *tw_run_opencl(const char *source, const tw_opencl_argument *arguments, size_t count,
                         const tw_opencl_options *options) {
-  return tw::rt::atBoundary(
-      [&] { return tw::rt::opencl::runSource(source, arguments, count, options); });
+  return tw::rt::atBoundary([&] {
+    return tw::rt::withLargeStack(
+        [&] { return tw::rt::opencl::runSource(source, arguments, count, options); });
+  });
 }

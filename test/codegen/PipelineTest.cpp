@@ -3,6 +3,7 @@
 #include "codegen/Pipeline.h"
 
 #include "ir/Context.h"
+#include "ir/InputFile.h"
 
 #include "llvm/Support/FileSystem.h"
 
@@ -34,7 +35,7 @@ TEST(Pipeline, AnInternalErrorLeavesTheGraphAsItWasGiven) {
   std::string message = failWith(ErrorKind::Internal, target);
   auto [start, path] = StringRef(message).split("A reproducer is in ");
   ASSERT_EQ(start, "broken\nThis is a bug in Tenweld. ");
-  std::string text = llvm::cantFail(MappedFile::open(path))->contents().str();
+  std::string text = llvm::cantFail(InputFile::open(path))->contents().str();
   EXPECT_FALSE(llvm::sys::fs::remove(path));
 
   EXPECT_THAT(text, HasSubstr(".mlir --tw-compile='arch=sm_90a precision=bf16'"));

@@ -22,6 +22,10 @@ function(tenweld_shared_library target name)
   set(exports "${CMAKE_CURRENT_SOURCE_DIR}/Exports.map")
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} LINK_DEPENDS "${exports}")
   target_link_libraries(${target} PRIVATE ${ARGN})
+  if(tenweld_jit IN_LIST ARGN)
+    # codegen/jit/NoStaticDestructors.cpp says why.
+    target_link_options(${target} PRIVATE LINKER:--wrap=__cxa_atexit)
+  endif()
   # CMake's own WHOLE_ARCHIVE would link an archive twice if others depend on it too.
   list(TRANSFORM ARGN REPLACE "(.+)" "$<TARGET_FILE:\\1>" OUTPUT_VARIABLE archives)
   list(JOIN archives "," archives)

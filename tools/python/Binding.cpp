@@ -9,6 +9,7 @@ NB_MODULE(_native, module) {
   // A model that a daemon thread or a traceback holds at exit is no reason to print.
   nb::set_leak_warnings(false);
   tw::python::numpy::initialize();
+  tw::python::initializeCalls();
   tw::python::bindModels(module);
   tw::python::bindMachine(module);
   tw::python::bindGraphs(module);

@@ -5,7 +5,6 @@
 #include "tenweld/runtime.h"
 
 #include <nanobind/nanobind.h>
-#include <unistd.h>
 
 #include <memory>
 
@@ -37,24 +36,32 @@ using Owned = std::unique_ptr<Handle, std::integral_constant<decltype(Release), 
 
 using ErrorHandle = Owned<tw_error, tw_error_free>;
 
-/// Once the interpreter is exiting, Python before 3.14 unwinds a daemon thread that asks for its
-/// lock. Unwinding through the binding would abort, so the thread sleeps until the process ends.
-inline void takeLockBack(PyThreadState *thread) {
-  try {
-    PyEval_RestoreThread(thread);
-  } catch (...) {
-    while (true)
-      ::pause();
-  }
-}
+/// Prepares for calls that are under way when the interpreter exits or forks.
+void initializeCalls();
+
+/// One call of the C API without the interpreter's lock. Python's signal handlers run during a long
+/// one, and an exception from a handler cancels it.
+class ReleasedCall {
+public:
+  ReleasedCall();
+  ReleasedCall(const ReleasedCall &) = delete;
+  ReleasedCall &operator=(const ReleasedCall &) = delete;
+
+  /// Takes the lock back, and raises a handler's exception in place of the call's `error`.
+  ErrorHandle finish(ErrorHandle error) const;
+
+private:
+  static bool shouldStop(void *user);
+
+  PyThreadState *thread;
+  bool hasHandlerRaised = false;
+};
 
 /// Lets other Python threads run during `call`, which does not throw.
 template <typename Call>
 ErrorHandle callReleased(const Call &call) {
-  PyThreadState *thread = PyEval_SaveThread();
-  ErrorHandle error(call());
-  takeLockBack(thread);
-  return error;
+  ReleasedCall released;
+  return released.finish(ErrorHandle(call()));
 }
 
 inline void check(const ErrorHandle &error) {

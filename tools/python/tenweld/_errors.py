@@ -29,5 +29,5 @@ class InternalError(Error):
     """A bug in Tenweld."""
 
 
-# Indexed by `tw_error_kind`.
-BY_KIND = (ModelError, InputError, UsageError, ResourceError, InternalError)
+# Indexed by `tw_error_kind`. A cancelled call raises the exception that cancelled it instead.
+BY_KIND = (ModelError, InputError, UsageError, ResourceError, InternalError, Error)
