@@ -1,141 +1,212 @@
-"""Checks random graphs against the interpreter, and shrinks each failure to a small IR file.
+"""Checks random graphs against NumPy, and shrinks each failure to a small IR file and its inputs.
 
-For a long run, with `tenweld` on the PATH:
+    python test/codegen/fuzz.py --count 10000 --keep failures
 
-    python test/codegen/fuzz.py --count 20000 --keep failures
+It tests the build that the suite does: the one in `build/`, or in TENWELD_BUILD_DIR.
 """
 
 import argparse
-import copy
+import collections
+import contextlib
+import functools
+import json
 import os
-import re
+import signal
 import subprocess
 import sys
 import tempfile
+import threading
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from random_graph import RandomGraph
+import numpy as np
+
+if __name__ == "__main__":
+    sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+    import conftest  # noqa: F401 (it puts the build on the paths)
+
+import tenweld
+from codegen import bounds, hostile
+from codegen.random_graph import Graph, RandomGraph
 
 SECONDS = 120
+LEVELS = ["x86-64-v3", "x86-64-v2", "x86-64-v4"]
 
 
-def tenweld(*arguments):
-    """What the command printed if it failed, and otherwise None."""
-    try:
-        result = subprocess.run(
-            ["tenweld", *arguments], capture_output=True, text=True, timeout=SECONDS
-        )
-    except subprocess.TimeoutExpired:
-        return f"no result in {SECONDS} s"
-    return (
-        f"{result.stdout}{result.stderr}exit status {result.returncode}"
-        if result.returncode
-        else None
-    )
+@functools.cache
+def native_arch() -> str:
+    report = subprocess.run(["tenweld", "info", "--json"], capture_output=True, check=True)
+    return json.loads(report.stdout)["cpu"]["arch"]
 
 
-def options_for(graph):
-    # Inputs are about 1, and a difference of such numbers may cancel to nearly nothing.
-    tolerance = "--atol=1e-4" if graph.dtype == "f32" else "--atol=1e-12"
-    return [*(f"--size={name}={size}" for name, size in graph.sizes.items()), tolerance]
+def arch_for(seed: int, device: str) -> str:
+    return LEVELS[seed % 3] if device == "cpu" and native_arch() in LEVELS else "native"
 
 
-def problem_with(graph, device, arch):
+def runs_here(arch: str) -> bool:
+    return arch == "native" or arch <= native_arch()
+
+
+def what_runs(device: str, arch: str) -> str:
+    if arch == "native":
+        return device
+    if runs_here(arch):
+        return f"{arch} code"
+    return f"{arch} schedules as {native_arch()} code, since this processor lacks {arch}"
+
+
+def compile_graph(graph: Graph, device: str, arch: str) -> tenweld.Model:
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "graph.mlir")
+        path, kernels = Path(folder, "graph.mlir"), Path(folder, "kernels.mlir")
         path.write_text(graph.text())
-        if arch != "x86-64-v4":
-            return tenweld(
-                "check", path, f"--device={device}", f"--arch={arch}", *options_for(graph)
-            )
-        # AVX-512's schedules run on any machine: LLVM splits vectors that are too wide.
-        kernels = Path(folder, "kernels.mlir")
-        return tenweld(
-            "compile", path, f"--arch={arch}", "--emit=kernels", "-o", kernels
-        ) or tenweld("check", kernels, *options_for(graph))
+        if runs_here(arch):
+            return tenweld.compile(path, device=device, arch=arch, threads=2)
+        # LLVM splits the vectors that are too wide for this processor.
+        command = ["tenweld", "compile", path, f"--arch={arch}", "--emit=kernels", "-o", kernels]
+        result = subprocess.run(command, capture_output=True, text=True)
+        if result.returncode:
+            raise tenweld.Error(f"{result.stderr}exit status {result.returncode}")
+        return tenweld.compile(kernels, threads=2)
 
 
-def pruned(graph, outputs):
-    """A copy that computes only `outputs`."""
-    statements = re.findall(r"^.*tw\.loop (?s:.*?)\}$|^.+$", "\n".join(graph.lines), re.MULTILINE)
-    needed, kept = {value.name.split("#")[0] for value in outputs}, []
-    for statement in reversed(statements):
-        defined, *used = re.findall(r"%\w+", statement)
-        if defined in needed:
-            kept.insert(0, statement)
-            needed.update(used)
-    smaller = copy.copy(graph)
-    smaller.lines, smaller.outputs = kept, outputs
-    smaller.inputs = [value for value in graph.inputs if value.name in needed]
-    return smaller
+def poison_for(expected: bounds.Bounds) -> np.ndarray:
+    """As an output's memory, it shows up the elements that are never written."""
+    is_float = expected.dtype in bounds.FLOATS
+    poison = np.where(np.isnan(expected.low), 0, np.nan) if is_float else ~expected.low
+    return np.asarray(poison).astype(bounds.DTYPES[expected.dtype])
 
 
-def with_input_for(graph, value):
-    """A copy in which `value` is an input."""
-    smaller = copy.copy(graph)
-    smaller.lines, smaller.inputs = [], list(graph.inputs)
-    smaller.source(value.shape, stored=False)
-    fresh = f"{value.name} = {smaller.lines[0].split(' = ', 1)[1]}"
-    smaller.lines = [fresh if line.startswith(f"{value.name} =") else line for line in graph.lines]
-    return pruned(smaller, graph.outputs)
+@np.errstate(all="ignore")
+def problem_with(graph: Graph, device: str, arch: str) -> str | None:
+    inputs = {name: hostile.before_guard_page(data) for name, data in graph.inputs().items()}
+    expected = graph.evaluate(graph.outputs)
+    outputs = {f"y{n}": hostile.before_guard_page(poison_for(b)) for n, b in enumerate(expected)}
+    try:
+        compile_graph(graph, device, arch).run(inputs, outputs)
+    except tenweld.Error as error:
+        return str(error)
+    for (name, actual), right in zip(outputs.items(), expected, strict=True):
+        if departure := bounds.departure(actual, right):
+            return f"{name} {departure}"
+    return None
 
 
-def shrink(graph, fails):
-    """Tries an earlier output, a later start and smaller sizes, and keeps what still `fails`."""
-    candidates = [[value] for value in graph.values] + [graph.outputs]
-    graph = next((g for g in (pruned(graph, outputs) for outputs in candidates) if fails(g)), graph)
-    for value in reversed(graph.values):
-        smaller = with_input_for(graph, value)
-        if len(smaller.lines) < len(graph.lines) and fails(smaller):
-            graph = smaller
-    for name, size in graph.sizes.items():
-        for fewer in [n for n in (1, 2, 3, 9) if n < size]:
-            smaller = copy.copy(graph)
-            smaller.sizes = graph.sizes | {name: fewer}
-            if fails(smaller):
-                graph = smaller
-                break
-    return graph
-
-
-def check_seed(seed, device):
-    """None, or an IR file that fails, with the command and its output as comments."""
-    arch = ["native", "x86-64-v2", "x86-64-v4"][seed % 3] if device == "cpu" else "native"
+def variant(seed: int, outputs: Sequence[int] = (), cuts: Sequence[int] = ()) -> Graph:
+    """The seed's graph, or the part of it between some of its steps."""
     graph = RandomGraph(seed)
-    first = problem_with(graph, device, arch)
+    ends = [graph.values[step] for step in outputs] or graph.outputs
+    return graph.shortened(ends, [graph.values[step] for step in cuts])
+
+
+def serve(device: str) -> None:
+    """What a `Worker` runs."""
+    # A driver may print, so the answers keep standard output to themselves.
+    with os.fdopen(os.dup(1), "w") as answers:
+        os.dup2(2, 1)
+        for line in sys.stdin:
+            seed, outputs, cuts = json.loads(line)
+            signal.alarm(SECONDS)
+            problem = problem_with(variant(seed, outputs, cuts), device, arch_for(seed, device))
+            signal.alarm(0)
+            print(json.dumps(problem), file=answers, flush=True)
+
+
+class Worker:
+    """A process that checks many graphs, so that a driver starts once and a crash is survived."""
+
+    def __init__(self, device: str) -> None:
+        self.device = device
+        self.process: subprocess.Popen[str] | None = None
+
+    def problem_with(
+        self, seed: int, outputs: Sequence[int] = (), cuts: Sequence[int] = ()
+    ) -> str | None:
+        self.process = self.process or subprocess.Popen(
+            [sys.executable, __file__, "--serve", f"--device={self.device}"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            env=os.environ | {"TENWELD_GUARD_BYTES": "1", "OPENBLAS_NUM_THREADS": "1"},
+        )
+        print(json.dumps([seed, outputs, cuts]), file=self.process.stdin, flush=True)
+        if answer := self.process.stdout.readline():
+            return json.loads(answer)
+        status = self.close()
+        if status == -signal.SIGALRM:
+            return f"no result in {SECONDS} s"
+        return f"the process ended with status {status}"
+
+    def close(self) -> int:
+        process, self.process = self.process, None
+        if not process:
+            return 0
+        process.communicate()
+        return process.returncode
+
+
+def shrink(steps: int, fails: Callable[[list[int], list[int]], object]) -> tuple[list, list]:
+    """Finds the earliest step whose result `fails`, and the steps before it that can be inputs."""
+    outputs = next(([step] for step in range(1, steps) if fails([step], [])), [])
+    cuts: list[int] = []
+    for step in reversed(range(1, outputs[0] if outputs else steps - 1)):
+        if fails(outputs, [*cuts, step]):
+            cuts.append(step)
+    return outputs, cuts
+
+
+def check_seed(worker: Worker, seed: int, keep: Path) -> str | None:
+    """If the seed fails, writes a small graph and its inputs into `keep`, and returns a report."""
+    first = worker.problem_with(seed)
     if not first:
         return None
-    graph = shrink(graph, lambda smaller: problem_with(smaller, device, arch))
-    command = (
-        f"seed {seed}: tenweld check --device={device} --arch={arch} {' '.join(options_for(graph))}"
-    )
-    remarks = [command, *(problem_with(graph, device, arch) or f"only once: {first}").splitlines()]
-    return "".join(f"// {remark}\n" for remark in remarks) + graph.text()
+    edits = shrink(len(RandomGraph(seed).values), functools.partial(worker.problem_with, seed))
+    problem = worker.problem_with(seed, *edits) or f"only at times: {first}"
+    graph, path = variant(seed, *edits), keep / f"{seed}.mlir"
+    heading = f"seed {seed}, on {what_runs(worker.device, arch_for(seed, worker.device))}"
+    remarks = [heading, f"sizes {graph.sizes}", *problem.splitlines()]
+    report = "".join(f"// {remark}\n" for remark in remarks) + graph.text()
+    keep.mkdir(parents=True, exist_ok=True)
+    path.write_text(report)
+    np.savez(path.with_suffix(".npz"), **graph.inputs())
+    # A weight's line can be very long.
+    return "".join(f"{line[:200]}\n" for line in report.splitlines())
 
 
-def main():
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=1000)
+    parser.add_argument("--seeds", type=int, nargs="+", help="these seeds, instead of a range")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--keep", type=Path, default=Path(), help="the folder for the failures")
+    parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
-    os.environ["TENWELD_CACHE_MB"] = "0"
-    seeds = range(args.first, args.first + args.count)
-    failures = 0
-    with ThreadPoolExecutor(args.jobs) as pool:
-        reports = pool.map(lambda seed: check_seed(seed, args.device), seeds)
-        for done, (seed, report) in enumerate(zip(seeds, reports, strict=True), 1):
-            if report:
-                failures += 1
-                args.keep.mkdir(parents=True, exist_ok=True)
-                (args.keep / f"{seed}.mlir").write_text(report)
-                print(report, flush=True)
-            if done % 500 == 0 or done == args.count:
-                print(f"{done} graphs, {failures} failures", flush=True)
-    return 1 if failures else 0
+    if args.serve:
+        serve(args.device)
+        return 0
+    seeds = args.seeds or range(args.first, args.first + args.count)
+    failed, mine = [], threading.local()
+    with contextlib.ExitStack() as stack:
+
+        def start_worker() -> None:
+            mine.worker = stack.enter_context(contextlib.closing(Worker(args.device)))
+
+        with ThreadPoolExecutor(args.jobs, initializer=start_worker) as pool:
+            reports = pool.map(lambda seed: check_seed(mine.worker, seed, args.keep), seeds)
+            for done, (seed, report) in enumerate(zip(seeds, reports, strict=True), 1):
+                if report:
+                    failed.append(seed)
+                    print(report, flush=True)
+                if done % 500 == 0 or done == len(seeds):
+                    print(f"{done} graphs, {len(failed)} failures", flush=True)
+    ran = collections.Counter(what_runs(args.device, arch_for(seed, args.device)) for seed in seeds)
+    for description, count in sorted(ran.items()):
+        print(f"{count} ran on {description}")
+    if failed:
+        print("failed seeds:", *failed)
+    return 1 if failed else 0
 
 
 if __name__ == "__main__":

@@ -1,45 +1,75 @@
-"""Compiled results of random graphs against the interpreter's."""
+"""Compiled results of random graphs against NumPy's, and the reach of those graphs."""
 
+import contextlib
+import functools
+import re
+
+import numpy as np
 import pytest
-from random_graph import RandomGraph
 
-import fuzz
-from commands import cli
+from codegen import bounds, fuzz
+from codegen.random_graph import RandomGraph
+from commands import emit
+
+
+@pytest.fixture(scope="module")
+def worker_for():
+    with contextlib.ExitStack() as stack:
+        yield functools.cache(
+            lambda device: stack.enter_context(contextlib.closing(fuzz.Worker(device)))
+        )
 
 
 @pytest.mark.opencl_sample(8)
 @pytest.mark.parametrize("seed", range(150))
-def test_random_graph(seed, device):
-    report = fuzz.check_seed(seed, device.name)
+def test_random_graph(seed, device, worker_for, tmp_path):
+    report = fuzz.check_seed(worker_for(device.name), seed, tmp_path)
     assert not report, report
 
 
-def test_a_failure_shrinks_to_the_op_that_causes_it():
-    graph = next(
-        g
-        for g in map(RandomGraph, range(99))
-        if "tw.map erf" in pruned_text(g) and len(g.lines) > 30
+@pytest.fixture(scope="module")
+def graphs():
+    return [RandomGraph(seed) for seed in range(400)]
+
+
+def test_the_graphs_have_every_type_and_the_lengths_beside_each_vector_width(graphs):
+    outputs = [(graph, output) for graph in graphs for output in graph.outputs]
+    assert {output.dtype for _, output in outputs} == set(bounds.DTYPES)
+    lengths = {graph.extents(output.shape)[-1] for graph, output in outputs if output.shape}
+    assert lengths >= {lanes + step for lanes in (4, 8, 16, 32, 64) for step in (-1, 1)}
+    text = "".join(graph.text() for graph in graphs)
+    casts = set(re.findall(r"map cast \S+ +: (\w+)\S*(?: [^->]*)? -> (\w+)", text))
+    assert {source for source, _ in casts} == {target for _, target in casts} == set(bounds.DTYPES)
+
+
+def test_some_graphs_get_winograds_schedule(graphs, tmp_path):
+    graph = next(g for g in graphs if re.search(r"weight f32\[3, 3, \d\d, \d\d\]", g.text()))
+    (tmp_path / "graph.mlir").write_text(graph.text())
+    assert "#tw.winograd" in emit(tmp_path / "graph.mlir", "kernels")
+
+
+def test_the_bounds_leave_few_elements_open(graphs):
+    results = [known for graph in graphs[:150] for known in graph.evaluate(graph.outputs)]
+    assert np.mean([known.is_unknown.mean() for known in results if known.low.size]) < 0.05
+
+
+def test_a_failure_shrinks_to_the_op_that_causes_it(graphs):
+    def has_erf(seed, outputs=(), cuts=()):
+        return "tw.map erf" in fuzz.variant(seed, outputs, cuts).text()
+
+    seed = next(n for n, g in enumerate(graphs) if len(g.text().splitlines()) > 30 and has_erf(n))
+    small = fuzz.variant(
+        seed, *fuzz.shrink(len(graphs[seed].values), functools.partial(has_erf, seed))
     )
-    small = fuzz.shrink(graph, lambda smaller: "tw.map erf" in smaller.text())
-    assert len(small.lines) <= 4
-    assert set(small.sizes.values()) <= {0, 1}
+    assert "tw.map erf" in small.text()
+    assert len(small.text().splitlines()) < 12
     assert not fuzz.problem_with(small, "cpu", "native")
 
 
-def pruned_text(graph):
-    return fuzz.pruned(graph, graph.outputs).text()
-
-
-@pytest.mark.opencl_sample(0)
-@pytest.mark.parametrize("seed", range(12))
-def test_random_graph_of_halves(seed, device, tmp_path):
-    dtype, step = [("f16", 2**-10), ("bf16", 2**-7)][seed % 2]
-    graph = RandomGraph(seed, dtype)
-    path, kernels = tmp_path / "graph.mlir", tmp_path / "kernels.mlir"
-    path.write_text(graph.text())
-    options = ["--arch=x86-64-v2"] if device.is_cpu and seed % 3 == 1 else device.options
-    cli("compile", path, *options, "--emit=kernels", "-o", kernels)
-    options += [f"--size={name}={size}" for name, size in graph.sizes.items()]
-    # The graph rounds after each op. Its kernels round where the compiled code does.
-    cli("check", path, *options, f"--atol={32 * step}")
-    cli("check", kernels, *options, f"--atol={2 * step}", f"--rtol={2 * step}")
+def test_the_summary_says_which_code_ran(monkeypatch):
+    monkeypatch.setattr(fuzz, "native_arch", lambda: "x86-64-v3")
+    assert not fuzz.runs_here("x86-64-v4")
+    assert "schedules as x86-64-v3 code" in fuzz.what_runs("cpu", "x86-64-v4")
+    monkeypatch.setattr(fuzz, "native_arch", lambda: "x86-64-v4")
+    assert fuzz.runs_here("x86-64-v4")
+    assert fuzz.what_runs("cpu", "x86-64-v4") == "x86-64-v4 code"
