@@ -2,6 +2,7 @@
 
 import functools
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -207,3 +208,24 @@ def test_a_cpu_that_fits_none_gets_an_error(family, cpu, archs, level, emulate, 
     result = emulate(family, cpu).attempt(file_of(CASES["elementwise"][0], archs))
     assert result.returncode == 1
     assert f"this processor is {level}, and cannot run the model's code" in result.stderr.decode()
+
+
+@pytest.mark.parametrize(
+    ("cpu", "level"),
+    [
+        ("Dhyana", "x86-64-v3"),
+        ("Haswell,vendor=CentaurHauls", "x86-64-v3"),
+        ("Nehalem,vendor=  Shanghai  ", "x86-64-v2"),
+        *((f"Haswell,-{bit}", "x86-64-v2") for bit in ["movbe", "abm", "f16c", "avx2"]),
+        ("Haswell,-cx16", "x86-64"),
+    ],
+)
+def test_the_feature_bits_decide_whatever_the_vendor(cpu, level, file_of):
+    require(shutil.which("qemu-x86_64"), "qemu-x86_64")
+    command = ["qemu-x86_64", "-cpu", cpu, shutil.which("tenweld"), "run"]
+    command.append(file_of(onnx_model("(float[3] x) => (float[3] y)", "y = Neg(x)"), "x86-64-v4"))
+    refusal = subprocess.run(command, capture_output=True, text=True).stderr
+    assert f"this processor is {level}, and cannot run" in refusal
+    if level != "x86-64":
+        command[-1] = file_of(onnx_model("(float[3] x) => (float[3] y)", "y = Neg(x)"), level)
+        assert "[-1, -2, -3]" in output_of(*command, "--input=x=[1,2,3]")

@@ -124,3 +124,32 @@ def test_default_folder_and_switch(cache, lookup, monkeypatch):
     monkeypatch.delenv("TENWELD_CACHE_MB")
     tenweld.compile(lookup.path)
     assert len(inodes(cache / "tenweld")) == 1
+
+
+@pytest.mark.parametrize("unusable", ["", "relative"])
+def test_nothing_is_cached_in_the_working_folder(unusable, cache, lookup, tmp_path, monkeypatch):
+    working = tmp_path / "working"
+    working.mkdir()
+    monkeypatch.chdir(working)
+    monkeypatch.delenv("TENWELD_CACHE_DIR")
+    monkeypatch.setenv("XDG_CACHE_HOME", unusable)
+    for home in unusable, str(cache):
+        monkeypatch.setenv("HOME", home)
+        tenweld.compile(lookup.path)
+        assert not inodes(working)
+    assert len(inodes(cache / ".cache" / "tenweld")) == 1
+
+
+def test_only_the_owner_can_write_an_entry_that_is_used(cache, lookup):
+    umask = os.umask(0o002)
+    try:
+        tenweld.compile(lookup.path)
+        (entry,) = cache.iterdir()
+        assert entry.stat().st_mode & 0o777 == 0o600
+        entry.chmod(0o664)
+        before = inodes(cache)
+        tenweld.compile(lookup.path)
+    finally:
+        os.umask(umask)
+    assert inodes(cache) != before
+    assert entry.stat().st_mode & 0o777 == 0o600
