@@ -42,9 +42,10 @@ public:
   }
 
   /// The run in the shape `sizes`, as a NumPy array, or on a GPU as an object with `__dlpack__`.
-  nb::object dense(const Sizes &sizes, bool isOnGpu) const {
+  /// It starts `before` elements earlier.
+  nb::object dense(const Sizes &sizes, bool isOnGpu, size_t before) const {
     nb::object self = nb::find(this);
-    auto *start = std::bit_cast<void *>(address());
+    auto *start = std::bit_cast<void *>(address() - before * tw_dtype_size(dtype));
     if (!isOnGpu)
       return numpy::wrap(start, dtype, sizes, self);
     std::vector<size_t> dims(sizes.begin(), sizes.end());
@@ -63,6 +64,33 @@ private:
   nb::ndarray<nb::ro> array;
 };
 
+/// DLPack's `DLManagedTensorVersioned`, whose flags nanobind does not show.
+struct VersionedTensor {
+  static constexpr uint64_t isCopiedFlag = 2;
+
+  uint32_t major, minor;
+  void *manager, *deleter;
+  uint64_t flags;
+  nb::dlpack::dltensor tensor;
+};
+
+nb::tuple peekCapsule(nb::handle capsule) {
+  auto contents = [&](const char *name) {
+    return PyCapsule_IsValid(capsule.ptr(), name) ? PyCapsule_GetPointer(capsule.ptr(), name)
+                                                  : nullptr;
+  };
+  const auto *versioned = static_cast<const VersionedTensor *>(contents("dltensor_versioned"));
+  if (versioned && versioned->major > 1)
+    throw nb::buffer_error("its version of DLPack is later than 1");
+  const auto *tensor = versioned ? &versioned->tensor
+                                 : static_cast<const nb::dlpack::dltensor *>(contents("dltensor"));
+  if (!tensor)
+    throw nb::buffer_error("it gave no DLPack capsule");
+  return nb::make_tuple(std::bit_cast<uintptr_t>(tensor->data) + tensor->byte_offset,
+                        tensor->device.device_type,
+                        versioned && (versioned->flags & VersionedTensor::isCopiedFlag) != 0);
+}
+
 } // namespace
 
 void bindBorrowed(nb::module_ &module) {
@@ -76,6 +104,7 @@ void bindBorrowed(nb::module_ &module) {
       .def_ro("is_writable", &Borrowed::isWritable)
       .def_prop_ro("address", &Borrowed::address)
       .def("dense", &Borrowed::dense);
+  module.def("peek_capsule", peekCapsule, nb::arg().none());
   module.def("byte_bounds", numpy::boundsOf);
 }
 

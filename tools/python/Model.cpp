@@ -8,6 +8,8 @@
 #include <nanobind/stl/string.h>
 
 #include <bit>
+#include <chrono>
+#include <thread>
 
 namespace tw::python {
 namespace {
@@ -34,6 +36,21 @@ public:
   void precede(uintptr_t stream) const {
     check(callReleased(
         [&] { return tw_pending_precede(handle.get(), std::bit_cast<void *>(stream)); }));
+  }
+  /// Python's signal handlers run meanwhile. It spins, as CUDA's own wait does by default.
+  void watchUntilDone() const {
+    constexpr std::chrono::milliseconds betweenHandlers(50);
+    for (bool isOver = isDone(); !isOver;) {
+      if (PyErr_CheckSignals() != 0)
+        throw nb::python_error();
+      callReleased([&] {
+        auto end = std::chrono::steady_clock::now() + betweenHandlers;
+        for (isOver = isDone(); !isOver && std::chrono::steady_clock::now() < end;
+             isOver = isDone())
+          std::this_thread::yield();
+        return nullptr;
+      });
+    }
   }
   void wait() {
     check(callReleased([&] { return tw_pending_wait(handle.release()); }));
@@ -204,6 +221,7 @@ void bindModels(nb::module_ &module) {
   nb::class_<Pending>(module, "Pending")
       .def("results", &Pending::results)
       .def("is_done", &Pending::isDone)
+      .def("watch_until_done", &Pending::watchUntilDone)
       .def("precede", &Pending::precede)
       .def("wait", &Pending::wait);
   nb::class_<Model>(module, "Model")

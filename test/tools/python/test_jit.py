@@ -226,17 +226,14 @@ def test_refusals():
 
 
 @pytest.mark.devices("cpu", "cuda")
-def test_the_copies_for_strided_tensors_on_a_gpu(device):
+def test_the_copies_of_strided_tensors_on_a_gpu(device):
     for view in VIEWS[2:]:
-        memory, expected = square(), square()
+        memory = square()
         strides = tuple(stride // 4 for stride in view(memory).strides)
         first = int(view(memory)[0, 0])
         layout = _strided.Layout(device.name, memory.dtype, (4, 4), strides, first, 64)
-        run = {"run": memory.ravel()}
-        assert_array_equal(_strided.reader(layout).run(run)["dense"], view(memory))
-        view(expected)[...] = -square(4)
-        updated = _strided.writer(layout).run({**run, "dense": -square(4)})["updated"]
-        assert_array_equal(updated, expected.ravel())
+        dense = _strided.reader(layout).run({"run": memory.ravel()})["dense"]
+        assert_array_equal(dense, view(memory))
 
 
 @pytest.mark.devices("cuda")

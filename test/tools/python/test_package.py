@@ -121,6 +121,10 @@ def test_input_layouts(layout, model, table):
     [
         ("f32", [1, 0.5, float("nan"), -float("inf")]),
         ("f32", []),
+        ("f32", [0.1, 1e-60, 2**24 + 1, 10**30]),
+        ("f16", [0.1, 65519]),
+        ("bf16", [0.1, 257]),
+        ("f64", [0.5, 2**53 + 1]),
         ("u64", [2**64 - 1, 1]),
         ("i32", [2.0, True]),
         ("bool", [0, 1]),
@@ -134,10 +138,10 @@ def test_lists_convert(name, values, tmp_path):
 @pytest.mark.parametrize(
     ("name", "values", "message"),
     [
-        ("f32", [0.1], "cannot hold 0.1 exactly"),
-        ("f32", [1e300], "cannot hold 1e+300 exactly"),
+        ("f32", [1e300], "1e+300 is beyond its range"),
+        ("f32", [10**400], "not an array of float32"),
+        ("f32", ["1"], "cannot hold '1' exactly"),
         ("f32", [None], "cannot hold None exactly"),
-        ("f64", [0.5, 2**53 + 1], "cannot hold 9007199254740993 exactly"),
         ("i64", [1.5], "cannot hold 1.5 exactly"),
         ("i64", ["1"], "cannot hold '1' exactly"),
         ("bool", [2], "cannot hold 2 exactly"),
@@ -146,7 +150,7 @@ def test_lists_convert(name, values, tmp_path):
         ("bool", [[1], [1, 1]], "bool"),
     ],
 )
-def test_lists_never_change_a_value(name, values, message, tmp_path):
+def test_lists_that_do_not_fit_are_refused(name, values, message, tmp_path):
     with pytest.raises(tenweld.InputError, match=re.escape(message)):
         identity(tmp_path, f"{name}[n]").run({"x": values})
 
@@ -158,18 +162,34 @@ def test_lists_never_change_a_value(name, values, message, tmp_path):
         ("u64", np.int8([127]), np.int8([-1])),
         ("i32", np.int64([-(2**31)]), np.int64([2**31])),
         ("bool", np.int64([0, 1]), np.int64([2])),
-        ("f64", np.int64([2**53]), np.int64([2**53 + 1])),
-        ("f64", np.int64([-(2**63)]), np.int64([2**63 - 1])),
-        ("f32", np.float64([0.5, np.nan, -np.inf]), np.float64([0.1])),
-        ("f16", np.float32([65504]), np.float32([1e6])),
-        ("bf16", np.int32([256]), np.int32([257])),
     ],
 )
-def test_an_array_is_converted_only_if_no_value_changes(name, kept, changed, tmp_path):
+def test_integers_are_converted_only_if_no_value_changes(name, kept, changed, tmp_path):
     model = identity(tmp_path, f"{name}[n]")
     assert_array_equal(model.run({"x": kept})["y"].astype(kept.dtype), kept)
     with pytest.raises(tenweld.InputError, match=f"cannot hold {changed[0].item()} exactly"):
         model.run({"x": changed})
+
+
+@pytest.mark.parametrize("name", ["f16", "bf16", "f32", "f64"])
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.float64([0.1, -1 / 3, 1e-300, np.nan, -np.inf]),
+        np.float32([0.1, 1e-30]),
+        np.array([0.1], ml_dtypes.bfloat16),
+        np.int32([257, 2049]),
+    ],
+    ids=lambda values: values.dtype.name,
+)
+def test_arrays_are_rounded_to_floats(name, values, tmp_path):
+    result = identity(tmp_path, f"{name}[n]").run({"x": values})["y"]
+    assert result.tobytes() == values.astype(result.dtype).tobytes()
+
+
+def test_rounding_makes_no_infinity(tmp_path):
+    with pytest.raises(tenweld.InputError, match=r"is float16, and 1000000\.0 is beyond its range"):
+        identity(tmp_path, "f16[n]").run({"x": np.float32([np.inf, 1e6])})
 
 
 @pytest.mark.parametrize(

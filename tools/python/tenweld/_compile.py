@@ -62,7 +62,7 @@ def compile(
         return Model(
             _native.compile(data, is_path, *options, bool(ahead_of_time)), to_threads(threads)
         )
-    # Only a file can hold several levels. The loaded model keeps it mapped.
+    # Only a file can hold several levels.
     with tempfile.TemporaryDirectory() as folder:
         path = os.path.join(folder, "model.twm")
         Model(_native.compile(data, is_path, *options, True)).save(path)
@@ -78,8 +78,8 @@ def load(
     """Loads a .twm file. It holds code: trust it as you would a shared library.
 
     Args:
-        source: The file's path or its bytes. A file is mapped, so it may be deleted or replaced
-            by renaming while the model lives, but must not be written to.
+        source: The file's path or its bytes. The file may be deleted or replaced by renaming while
+            the model lives. One above 8 MiB is mapped, and runs fail once it is overwritten.
         threads: The most threads that one run uses. By default, all that the process may use.
         device: One that the file has code for. By default, the one that it was compiled for.
     """

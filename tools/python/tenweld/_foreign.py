@@ -5,33 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tenweld import _native
-from tenweld._arrays import Array, dtype_named
-from tenweld._dlpack import DEFAULT_STREAM, is_on_gpu, is_on_host, to_capsule
-from tenweld._errors import Error, InputError
-
-
-def is_foreign(value: object) -> bool:
-    return hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
-
-
-def _borrow(what: str, value: object, error: type[Error]) -> _native.Borrowed:
-    try:
-        return _native.Borrowed(to_capsule(what, value, DEFAULT_STREAM, error))
-    except BufferError as cause:
-        raise error(f"{what} cannot be taken through DLPack: {cause}") from cause
-
-
-def to_array(what: str, value: object, error: type[Error] = InputError) -> Array:
-    """A view of a tensor in the host's memory. Unlike `numpy.from_dlpack`, it knows bfloat16."""
-    if not is_on_host(value):
-        raise error(f"{what} must be in the host's memory")
-    tensor = _borrow(what, value, error)
-    run: Array = tensor.dense([tensor.length], False)
-    strides = [stride * run.itemsize for stride in tensor.strides]
-    array: Array = np.ndarray(tensor.shape, run.dtype, run, tensor.first * run.itemsize, strides)
-    array.flags.writeable = tensor.is_writable
-    return array
+from tenweld._arrays import Array, dtype_named, view_of
+from tenweld._dlpack import borrow, is_on_gpu
 
 
 def gpu_of(values: Iterable[Any]) -> str | None:
@@ -45,8 +20,8 @@ def gpu_of(values: Iterable[Any]) -> str | None:
 class GpuTensor:
     """A tensor in CUDA's memory, ready for the work that follows in the default stream."""
 
-    def __init__(self, what: str, value: Any, error: type[Error]) -> None:
-        self._tensor = tensor = _borrow(what, value, error)
+    def __init__(self, what: str, value: Any, is_written: bool) -> None:
+        self._tensor = tensor = borrow(what, value, is_written)
         self.device = gpu_of([value])
         self.dtype = dtype_named(tensor.dtype)
         self.shape = tuple(tensor.shape)
@@ -64,9 +39,9 @@ class GpuTensor:
             wanted *= size
         return True
 
-    def memory(self, shape: tuple[int, ...]) -> object:
-        """The run as a dense tensor, for a model."""
-        return _DenseTensor(self._tensor.dense(list(shape), True))
+    def memory(self, shape: tuple[int, ...], before: int = 0) -> object:
+        """The run as a dense tensor, for a model. It starts `before` elements earlier."""
+        return _DenseTensor(self._tensor.dense(list(shape), True, before))
 
 
 class _DenseTensor:
@@ -80,6 +55,8 @@ class _DenseTensor:
         return self._array.__dlpack__(**options)
 
 
-def to_tensor(what: str, value: object, error: type[Error]) -> Array | GpuTensor:
+def to_tensor(what: str, value: object, is_written: bool = False) -> Array | GpuTensor:
     """`value` must have `__dlpack__`."""
-    return GpuTensor(what, value, error) if is_on_gpu(value) else to_array(what, value, error)
+    return (
+        GpuTensor(what, value, is_written) if is_on_gpu(value) else view_of(what, value, is_written)
+    )

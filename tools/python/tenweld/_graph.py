@@ -15,9 +15,9 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from tenweld import _native
 from tenweld._arguments import to_text
-from tenweld._arrays import to_binding, to_dtype_number
+from tenweld._arrays import to_binding, to_dtype_number, view_of
+from tenweld._dlpack import is_foreign
 from tenweld._errors import InputError, ModelError, UsageError
-from tenweld._foreign import is_foreign, to_array
 from tenweld._sources import FileSource, read_source
 from tenweld._value import Dim, ShapeLike, Value, to_dim, to_dims
 
@@ -73,7 +73,7 @@ class Graph:
     def constant(self, array: ArrayLike) -> Value:
         """A copy of `array`. An array that meets a value becomes one by itself."""
         if is_foreign(array):
-            array = to_array("a constant", array)
+            array = view_of("a constant", array)
         try:
             dense = to_binding("constant", array)
         except InputError as error:

@@ -17,8 +17,9 @@ from tenweld import _native, _strided
 from tenweld._arguments import to_integer, to_integers, to_list, to_text
 from tenweld._arrays import is_supported, refuse_masked
 from tenweld._compile import compile
+from tenweld._dlpack import is_foreign
 from tenweld._errors import InputError, UsageError
-from tenweld._foreign import GpuTensor, gpu_of, is_foreign, to_tensor
+from tenweld._foreign import GpuTensor, gpu_of, to_tensor
 from tenweld._graph import Graph, graph_of, tracing
 from tenweld._model import Model
 from tenweld._names import name_of, renamed
@@ -284,7 +285,7 @@ class Jitted:
         if not _is_array(leaf):
             return None
         if is_foreign(leaf):
-            return to_tensor("an argument", leaf, InputError)
+            return to_tensor("an argument", leaf)
         refuse_masked("an argument", leaf)
         return np.asarray(leaf)
 

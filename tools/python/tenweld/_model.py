@@ -16,7 +16,6 @@ from tenweld._arguments import list_choices, to_dict
 from tenweld._arrays import Array, dtype_named, to_input, to_out
 from tenweld._dlpack import DEFAULT_STREAM, is_on_gpu, to_capsule, to_stream
 from tenweld._errors import InputError, UsageError
-from tenweld._foreign import is_foreign, to_array
 from tenweld._pending import Flight, Flights, GpuArray, Pending
 from tenweld._sources import to_path
 
@@ -138,8 +137,8 @@ class Model:
     ) -> dict[str, Any]:
         """Runs the model, and returns its outputs in the graph's order.
 
-        An input is converted to its dtype if that changes no value, but an array of floats never
-        becomes one of integers.
+        An input is converted to its dtype. A float is rounded, an integer must fit, and an array of
+        floats never becomes one of integers.
         `out` gives arrays to write some or all of the outputs into.
 
         The outputs are NumPy arrays. If any tensor is on a GPU, this is `enqueue(...).wait()`.
@@ -167,7 +166,7 @@ class Model:
         handle = to_stream(stream)
         buffers = {} if out is None else to_dict("out", out)
         tensors = {
-            name: to_capsule(f'input "{name}"', value, handle, InputError)
+            name: to_capsule(f'input "{name}"', value, handle)
             if is_on_gpu(value) and name in self._input_dtypes
             else self._to_input(name, value)
             for name, value in to_dict("inputs", inputs).items()
@@ -194,11 +193,7 @@ class Model:
         return dtype
 
     def _to_input(self, name: str, value: Any) -> Array:
-        dtype = self._dtype_of(name)
-        # Other libraries cannot hand this type to NumPy.
-        if dtype.name == "bfloat16" and is_foreign(value):
-            value = to_array(f'input "{name}"', value)
-        return to_input(name, value, dtype)
+        return to_input(name, value, self._dtype_of(name))
 
     def _to_inputs(self, inputs: dict[str, Any]) -> dict[str, object]:
         return {name: self._to_input(name, value) for name, value in inputs.items()}

@@ -8,7 +8,6 @@ from tenweld import _native
 from tenweld._arguments import to_integer, to_text
 from tenweld._arrays import Array, to_binding
 from tenweld._errors import InputError
-from tenweld._foreign import is_foreign, to_array
 
 
 def _to_argument(position: int, value: Any) -> Array:
@@ -17,8 +16,6 @@ def _to_argument(position: int, value: Any) -> Array:
         raise InputError(f"{what} does not fit in an int; pass a numpy.int64")
     if type(value) in (int, float):
         value = (np.int32 if type(value) is int else np.float32)(value)
-    elif is_foreign(value):
-        value = to_array(what, value)
     return to_binding(what, value).copy()
 
 

@@ -22,7 +22,7 @@ class OutArray:
             raise UsageError(f"{what} must be a NumPy array or have __dlpack__, not {given!r}")
         self.what = what
         self.tensor: Tensor = (
-            given if isinstance(given, np.ndarray) else to_tensor(what, given, UsageError)
+            given if isinstance(given, np.ndarray) else to_tensor(what, given, is_written=True)
         )
         tensor = self.tensor
         if tensor.dtype != dtype or tensor.shape != shape:
@@ -34,6 +34,12 @@ class OutArray:
             is_writable, self.is_direct = tensor.flags.writeable, tensor.flags.c_contiguous
         if not is_writable:
             raise UsageError(f"{what} is not writable")
+        if (
+            isinstance(tensor, GpuTensor)
+            and not self.is_direct
+            and tensor.bounds[0] % dtype.itemsize
+        ):
+            raise UsageError(f"{what} is strided, so its elements must be aligned to their size")
         if not self.is_direct and _overlaps_itself(_addresses(tensor)):
             raise UsageError(f"{what} has elements that share their memory, as a broadcast does")
 

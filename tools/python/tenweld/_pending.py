@@ -32,6 +32,8 @@ class Flight:
 
     def wait(self) -> None:
         with self._lock:
+            if self._native:
+                self._native.watch_until_done()
             self._finish()
 
     def precede(self, stream: int) -> None:

@@ -1,11 +1,15 @@
 """Copies between strided and dense tensors on a GPU, as small graphs of their own."""
 
 import functools
+import math
+import tempfile
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tenweld import _native
+from tenweld._arrays import name_of_dtype
 from tenweld._compile import compile
 from tenweld._foreign import GpuTensor
 from tenweld._graph import Graph
@@ -14,6 +18,8 @@ from tenweld._value import Value
 
 # Each is one kernel, and a program seldom has more than a few layouts.
 _KEPT_COPIERS = 64
+# Kernels write an output in place only at such an address. Any other is copied over as a whole.
+_ALIGNMENT = 16
 
 
 class Layout(NamedTuple):
@@ -51,20 +57,32 @@ def reader(layout: Layout) -> Model:
 
 @functools.lru_cache(_KEPT_COPIERS)
 def writer(layout: Layout) -> Model:
-    """From "run" and "dense" to "updated", the run with those elements."""
-    graph = Graph()
-    run = graph.input("run", layout.dtype, layout.length)
-    dense = graph.input("dense", layout.dtype, layout.shape).ravel()
-    offsets = _offsets(graph, layout).ravel()
-    graph.output("updated", graph._apply(_native.put_along_axis, run, offsets, dense, 0, None))
-    return compile(graph, layout.device)
+    """From "dense" to its places in "run". The other elements of "run" are not touched.
 
-
-@functools.lru_cache(_KEPT_COPIERS)
-def _copier(device: str, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Model:
-    graph = Graph()
-    graph.output("to", graph.input("from", dtype, shape))
-    return compile(graph, device)
+    No op of a graph leaves part of its result unwritten, so this is a kernel in IR text.
+    """
+    dtype = name_of_dtype(layout.dtype)
+    shape, strides = layout.shape or (1,), layout.strides or (1,)
+    source, target = "0", str(layout.first)
+    for axis, (size, stride) in enumerate(zip(shape, strides, strict=True)):
+        source += f" + {math.prod(shape[axis + 1 :])} * d{axis}"
+        # An axis of size 1 may have a stride of 0, but a store's offset must use every index.
+        target += f" {'-' if stride < 0 else '+'} {abs(stride) if size > 1 else 1} * d{axis}"
+    dense = f"{dtype}{list(layout.shape) or ''}"
+    run = f"{dtype}[{layout.length}]"
+    text = f"""
+        tw.kernel @spread(%in: {dtype}) -> (%out: {dtype}) over {list(shape)} {{
+          %element = tw.load %in[{source}] : {dtype}
+          tw.store %element, %out[{target}] : {dtype}
+        }}
+        tw.graph(%dense: {dense}) {{
+          %run = tw.launch @spread(%dense) : {dense} -> {run}
+          tw.output ["run"] %run : {run}
+        }}"""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "spread.mlir")
+        path.write_text(text)
+        return compile(path, layout.device)
 
 
 def read(tensor: GpuTensor) -> object:
@@ -75,9 +93,9 @@ def read(tensor: GpuTensor) -> object:
 
 
 def write(tensor: GpuTensor, dense: object) -> None:
-    """The elements between those of a strided `tensor` are written too, with the same values."""
-    shape = tensor.shape if tensor.is_dense else (tensor.length,)
-    memory = tensor.memory(shape)
-    if not tensor.is_dense:
-        dense = writer(_layout_of(tensor)).run({"run": memory, "dense": dense})["updated"]
-    _copier(tensor.device, tensor.dtype, shape).run({"from": dense}, {"to": memory})
+    """Writes the elements of `tensor`, and none of the memory between them."""
+    if tensor.length == 0:
+        return
+    before = tensor.bounds[0] % _ALIGNMENT // tensor.dtype.itemsize
+    layout = _layout_of(tensor)._replace(first=before + tensor.first, length=before + tensor.length)
+    writer(layout).run({"dense": dense}, {"run": tensor.memory((layout.length,), before)})

@@ -13,6 +13,7 @@ from onnx import ModelProto, NodeProto, defs, helper
 from onnx.backend import base
 
 import tenweld
+from tenweld._arrays import to_binding
 
 __all__ = [
     "Backend",
@@ -72,7 +73,7 @@ class Backend(base.Backend):
     ) -> tuple[Any, ...]:
         """Runs one node, in the opset `opset_version` or else the newest."""
         given = _by_name([name for name in node.input if name], inputs)
-        arrays = {name: np.asarray(value) for name, value in given.items()}
+        arrays = {name: to_binding(name, value) for name, value in given.items()}
         declared = [
             helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
             for name, x in arrays.items()
