@@ -6,13 +6,13 @@
 #include "codegen/file/BuildId.h"
 #include "codegen/file/WriteFile.h"
 #include "ir/Error.h"
+#include "ir/InputFile.h"
 
 #include "llvm/ADT/SmallString.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/BLAKE3.h"
 #include "llvm/Support/DataExtractor.h"
 #include "llvm/Support/FileSystem.h"
-#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
 
 #include <fcntl.h>
@@ -122,12 +122,11 @@ std::optional<Artifacts> Cache::find(StringRef key) const {
   std::string path = pathOf(key);
   if (!isTrusted(path))
     return std::nullopt;
-  auto file = llvm::MemoryBuffer::getFile(path, /*IsText=*/false, /*RequiresNullTerminator=*/false,
-                                          /*IsVolatile=*/true);
+  std::optional<std::shared_ptr<InputFile>> file = llvm::expectedToOptional(InputFile::open(path));
   if (!file)
     return std::nullopt;
-  StringRef payload = (*file)->getBuffer().substr(2 * digestBytes);
-  if (!(*file)->getBuffer().starts_with(digestOf(key, payload)))
+  StringRef payload = (*file)->contents().substr(2 * digestBytes);
+  if (!(*file)->contents().starts_with(digestOf(key, payload)))
     return std::nullopt;
 
   Artifacts artifacts;

@@ -4,6 +4,7 @@
 #include "codegen/jit/Answers.h"
 #include "codegen/jit/Bridge.h"
 #include "codegen/jit/Headroom.h"
+#include "ir/Cancellation.h"
 #include "ir/Try.h"
 #include "runtime/FloatState.h"
 
@@ -64,7 +65,9 @@ Expected<rt::ProgramRef> JitModel::compile(ModuleOp module) {
 
 Expected<rt::ProgramRef> JitModel::specializeFor(const onnx::Model &model, Inputs inputs,
                                                  bool isConcrete) {
-  std::scoped_lock lock(compiling);
+  std::unique_lock lock(compiling, std::defer_lock);
+  while (!lock.try_lock_for(rt::Cancellation::interval))
+    TW_TRY(checkNotCancelled());
   if (rt::ProgramRef program = cache.find(inputs, isConcrete))
     return program;
 

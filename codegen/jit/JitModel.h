@@ -44,7 +44,7 @@ private:
   std::optional<onnx::Model> retained;
   Specialization fixed;
   /// Guards the retained model's blobs. Calls that find their executable never take it.
-  std::mutex compiling;
+  std::timed_mutex compiling;
 };
 
 } // namespace tw::jit

@@ -1,5 +1,6 @@
 // The graph's tensor ops, each as a rule for the element at one position of its result.
 
+#include "ir/Cancellation.h"
 #include "ir/interpreter/Faults.h"
 #include "ir/interpreter/Functions.h"
 #include "ir/interpreter/Interpreter.h"
@@ -11,16 +12,22 @@
 
 namespace tw::interpreter {
 
+static bool isCancelled() { return llvm::errorToBool(checkNotCancelled()); }
+
 static Scalar elementAt(const Tensor &tensor, ArrayRef<int64_t> position) {
   return readScalar(tensor, offsetOf(position, tensor.shape));
 }
 
-/// Visits the positions of `shape` in row-major order, for as long as `visit` returns true.
+/// Visits the positions of `shape` in row-major order, for as long as `visit` returns true and the
+/// compilation is not cancelled.
 static void forEachPosition(ArrayRef<int64_t> shape,
                             llvm::function_ref<bool(const Position &)> visit) {
   Position position(shape.size());
   sweep(position, llvm::to_vector(llvm::seq<int64_t>(std::ssize(shape))), shape,
-        [&] { return visit(position); });
+        [&, visits = 0U]() mutable {
+          constexpr unsigned visitsPerPoll = 64;
+          return visit(position) && (++visits % visitsPerPoll != 0 || !isCancelled());
+        });
 }
 
 /// The size of the last axis. A scalar is a row of one.
@@ -43,7 +50,7 @@ static void multiplyMatrices(const T *lhs, const T *rhs, T *result, int64_t rows
                              int64_t depth) {
   using Wide = std::conditional_t<FloatElement<T>, double, uint64_t>;
   std::vector<Wide> sums;
-  for (int64_t row = 0; row < rows; ++row) {
+  for (int64_t row = 0; row < rows && !isCancelled(); ++row) {
     sums.assign(columns, 0);
     for (int64_t k = 0; k < depth; ++k) {
       // NOLINTNEXTLINE(bugprone-signed-char-misuse): an i8 is a number, and extends its sign.
@@ -376,6 +383,8 @@ Expected<Tensor> evaluate(Operation *op, ArrayRef<Tensor> operands, const DimVal
             return makeError(ErrorKind::Internal, "{} is not a tensor op",
                              other->getName().getStringRef());
           });
+  // An op that is cancelled stops early, with only a part of its result.
+  error = llvm::joinErrors(std::move(error), checkNotCancelled());
   if (error)
     return error;
   return result;

@@ -3,6 +3,7 @@
 
 #include "ir/onnx/Importer.h"
 
+#include "ir/Cancellation.h"
 #include "ir/onnx/ImportInto.h"
 #include "ir/onnx/Operator.h"
 #include "ir/onnx/Signature.h"
@@ -127,6 +128,7 @@ private:
   }
 
   Error importNode(const Node &node, Scope &scope) {
+    TW_TRY(checkNotCancelled());
     graph.setNode(node.name);
     for (const std::string &name : node.outputs)
       scope.values[name] = Value();

@@ -4,6 +4,7 @@
 #include "tools/cli/Main.h"
 
 #include "ir/Suggestion.h"
+#include "runtime/LargeStack.h"
 #include "tenweld/runtime.h"
 #include "tools/cli/Options.h"
 
@@ -294,7 +295,7 @@ int runProgram(int argc, char **argv) {
 } // namespace
 } // namespace tw::cli
 
-int tenweldMain(int argc, char **argv) {
+static int runAndCatch(int argc, char **argv) {
   try {
     return tw::cli::runProgram(argc, argv);
   } catch (const std::bad_alloc &) {
@@ -303,4 +304,15 @@ int tenweldMain(int argc, char **argv) {
     std::cerr << "error: " << error.what() << '\n';
     return tw::cli::Failure;
   }
+}
+
+int tenweldMain(int argc, char **argv) {
+  int status = tw::cli::Failure;
+  // `ulimit -s` may leave the main thread too little stack to compile on.
+  if (tw::rt::Failure failure = tw::rt::withLargeStack([&] {
+        status = runAndCatch(argc, argv);
+        return nullptr;
+      }))
+    std::cerr << "error: " << failure->message << '\n';
+  return status;
 }

@@ -166,7 +166,8 @@ Expected<Tensor> parseNpy(StringRef file) {
 }
 
 Expected<Tensor> readNpy(StringRef path) {
-  auto file = llvm::MemoryBuffer::getFile(path, /*IsText=*/false, /*RequiresNullTerminator=*/false);
+  // `getFile` would map it, and a file that is truncated meanwhile would then raise SIGBUS.
+  auto file = llvm::MemoryBuffer::getFileAsStream(path);
   if (!file)
     return makeError(ErrorKind::System, "cannot read {}: {}", path, file.getError().message());
   Expected<Tensor> tensor = parseNpy((*file)->getBuffer());

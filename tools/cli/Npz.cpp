@@ -40,7 +40,9 @@ Expected<Tensor> currentArray(unzFile archive) {
 }
 
 Expected<NamedArrays> readArrays(StringRef path) {
-  auto file = llvm::MemoryBuffer::getFile(path, /*IsText=*/false, /*RequiresNullTerminator=*/false);
+  // LLVM reads a slice this short, and would map the whole file.
+  constexpr uint64_t startBytes = 1024;
+  auto file = llvm::MemoryBuffer::getFileSlice(path, startBytes, 0);
   if (!file)
     return makeError(ErrorKind::System, "{}", file.getError().message());
   StringRef bytes = (*file)->getBuffer();
