@@ -60,13 +60,6 @@ Formula ScoreMasks::addTo(Formula scores) const {
   return scores;
 }
 
-Formula ScoreMasks::keepHidden(Formula capped) const {
-  constexpr double mildestHiding = -1e4; // BERT's. Others add the lowest float or -infinity.
-  for (const Formula &term : terms)
-    capped = capped + select(term <= mildestHiding, term, 0);
-  return capped;
-}
-
 Formula ScoreMasks::zeroBlindRows(const Formula &rows) const {
   if (!mayHaveBlindRows)
     return rows;

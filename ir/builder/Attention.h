@@ -31,8 +31,6 @@ public:
 
   /// Each is a term of its own, so that the ones made of positions show which blocks they hide.
   Formula addTo(Formula scores) const;
-  /// `capped`, except that a key that a mask hides stays hidden.
-  Formula keepHidden(Formula capped) const;
   /// `rows` with zeros for each query that sees no key. The masks tell which these are; a test of
   /// the softmax for NaN would lose a NaN in the inputs.
   Formula zeroBlindRows(const Formula &rows) const;

@@ -111,18 +111,13 @@ Expected<Results> importAttention(const Call &call) {
   Formula scores = scoresOf(queries, keys);
   ScoreMasks biases = masksOf(call, typeOf(TW_TRY(scores)));
   double cap = call.real("softcap", 0);
-  auto capped = [&](const Formula &x) { return cap > 0 ? tanh(x / cap) * cap : x; };
-
-  // Opsets 23 and 24 were published with the soft cap behind the masks.
-  bool capsFirst = call.node.opset >= 25;
-  Formula halfway = capsFirst ? capped(scores) : biases.addTo(scores);
-  Formula logits = capsFirst ? biases.addTo(halfway) : capped(halfway);
-  if (!capsFirst && cap > 0)
-    logits = biases.keepHidden(logits);
+  // The soft cap comes before the masks, so that it cannot bring a hidden key back.
+  Formula capped = cap > 0 ? tanh(scores / cap) * cap : scores;
+  Formula logits = biases.addTo(capped);
   Formula weights = logits.then(softmax, ArrayRef<int64_t>(-1));
   Formula result = weigh(weights, values);
 
-  std::array stages{scores, halfway, logits, biases.zeroBlindRows(weights)};
+  std::array stages{scores, capped, logits, biases.zeroBlindRows(weights)};
   return Results({TW_TRY(joinHeads(call, biases.zeroBlindRows(result).to(resultType))),
                   TW_TRY(keys), TW_TRY(values), TW_TRY(stages[shownStage].to(resultType))});
 }

@@ -133,8 +133,8 @@ Line lineOf(const ResizedAxis &axis, StringRef mode) {
   Expr up = max(axis.scale.up, 1);
   if (mode == "asymmetric")
     return {down, 0, up};
-  if (mode == "align_corners") // The far corner is where the scale puts it, before any rounding.
-    return {(axis.from - 1) * down, 0, max(axis.from * up - down, 1)};
+  if (mode == "align_corners") // The last elements meet, however the result's size was rounded.
+    return {axis.from - 1, 0, max(axis.to - 1, 1)};
   if (mode == "half_pixel_symmetric")
     return {2 * down, (axis.from - 1) * up + (1 - axis.to) * down, 2 * up};
   if (mode == "tf_half_pixel_for_nn")

@@ -123,28 +123,21 @@ Expected<Shape> unpooledShape(const Call &call) {
   return shape;
 }
 
-/// The indices count the elements of the smallest input. `output_shape` only adds zeros to that.
+/// The indices count the elements of the result, whose shape is `output_shape` if that is given.
 Expected<Value> importMaxUnpool(const Call &call) {
   TW_TRY(checkSameShape(call, call.input(1), call.input(0)));
-  Shape shape = TW_TRY(unpooledShape(call));
+  Shape smallest = TW_TRY(unpooledShape(call));
+  Shape shape = TW_TRY(call.list("output_shape", 2)).value_or(smallest);
+  if (shape.size() != smallest.size())
+    return invalid("needs an output_shape of {} axes, not {}", smallest.size(), toString(shape));
   Expr count = typeOf(call.input(0)).getNumElements();
   Formula zero(call.graph, call.scalar(0));
-  Formula result = zero.expand(shape)
-                       .reshape(product(shape))
-                       .then(putAlongAxis, TW_TRY(call.operand(1).reshape(count)),
-                             TW_TRY(call.operand(0).reshape(count)), 0, std::nullopt)
-                       .reshape(shape);
-
-  Shape wanted = TW_TRY(call.list("output_shape", 2)).value_or(shape);
-  if (!llvm::all_of_zip(shape, wanted, [&](const Expr &size, const Expr &limit) {
-        return call.graph.assume().atMost(size, limit);
-      }))
-    return invalid("needs an output_shape of at least {}, not {}", toString(shape),
-                   toString(wanted));
-  Shape after;
-  for (auto [size, limit] : llvm::zip_equal(shape, wanted))
-    after.push_back(limit - size);
-  return result.then(&GraphBuilder::pad, call.scalar(0), Shape(shape.size(), 0), after);
+  Formula zeros = zero.expand(shape);
+  TW_TRY(zeros); // It has checked that the sizes can be multiplied.
+  return zeros.reshape(product(shape))
+      .then(putAlongAxis, TW_TRY(call.operand(1).reshape(count)),
+            TW_TRY(call.operand(0).reshape(count)), 0, std::nullopt)
+      .reshape(shape);
 }
 
 } // namespace

@@ -37,6 +37,22 @@ def test_attention(spec, device):
     check_specified(spec, "fixed", device)
 
 
+@pytest.mark.parametrize("opset", [23, 24])
+@pytest.mark.parametrize("stage", [0, 1, 2, 3])
+def test_the_soft_cap_comes_before_the_mask(stage, opset, device):
+    # In stage 0 the reference shows capped scores, where the specification and ONNX Runtime show
+    # the plain product. Tenweld follows those two, and in the other stages all three agree.
+    spec = attention(3 * BIAS, softcap=1.5, outputs=4, qk_matmul_output_mode=stage, opset=opset)
+    check_node(spec.values[0], "fixed", device)
+
+
+@pytest.mark.parametrize("opset", [23, 24])
+@pytest.mark.parametrize("stage", [1, 2])
+def test_the_mask_shows_in_stage_2_and_not_in_stage_1(stage, opset, device):
+    spec = attention(BIAS, outputs=4, qk_matmul_output_mode=stage, opset=opset)
+    check_node(spec.values[0], "fixed", device)
+
+
 @pytest.mark.parametrize("form", ["fixed", "symbolic"])
 @pytest.mark.parametrize("width", [1, 4])
 def test_a_short_mask_hides_the_last_keys(width, form, device):

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from layer_cases import check_specified
+from layer_cases import check_specified, run_node
 from onnx_cases import assert_same, case, check_node, floats, node_model, parse, reference, values
 
 import tenweld
+from devices import CPU
 
 NAN, INF = np.nan, np.inf
 X = values(3, 4, 19)
@@ -314,3 +315,41 @@ def test_scatter_mean(spec, device):
 def test_refusal(spec, message):
     with pytest.raises(tenweld.Error, match=f'node "n".*{message}'):
         tenweld.compile(node_model(spec.values[0], "constant")[0])
+
+
+def test_unpooling_counts_in_the_output_shape(device):
+    model = parse("""g (float[n, 2, h, w] x) => (y) {
+        pooled, where = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(x)
+        shape = Shape(x)
+        y = MaxUnpool<kernel_shape = [2, 2], strides = [2, 2]>(pooled, where, shape) }""")
+    compiled = device.compile(model)
+    for shape in [(1, 2, 5, 5), (3, 2, 4, 7), (2, 2, 6, 6)]:
+        feeds = {"x": values(*shape)}
+        assert_same(compiled.run(feeds), reference(model, feeds))
+    assert compiled.compilations == 1
+
+
+def unpool(shape):
+    operands = floats([[[5, 7]]]), np.int64([[[1, 2]]]), shape
+    return case("MaxUnpool", *operands, kernel_shape=[2], strides=[2])
+
+
+def test_unpooling_undoes_a_pool_that_rounded_up():
+    # ONNX Runtime refuses a shape below the one that the attributes give. The reference and PyTorch
+    # take it, and a pool with `ceil_mode` needs it.
+    (y,) = run_node(unpool([1, 1, 3]), CPU)
+    assert y.tolist() == [[[0, 5, 7]]]
+
+
+@pytest.mark.parametrize(
+    ("shape", "message"),
+    [
+        ([1, 4], "output_shape of 3 axes"),
+        ([1, 1, -4], "negative"),
+        ([2**40, 2**40, 4], "large|overflow"),
+        ([1, 1, 2], "index 2 is out of range"),
+    ],
+)
+def test_a_bad_shape_for_unpooling(shape, message):
+    with pytest.raises(tenweld.Error, match=f'"n".*({message})'):
+        run_node(unpool(shape), CPU)

@@ -2,8 +2,12 @@
 
 import numpy as np
 import pytest
-from layer_cases import check_specified, launches, with_constants
-from onnx_cases import FORMS, case, check_node, check_runs, floats, parse, values
+from layer_cases import check_specified, launches, run_node, with_constants
+from onnx.reference import ReferenceEvaluator
+from onnx_cases import FORMS, case, check_node, check_runs, floats, parse, reference, values
+
+import tenweld
+from devices import CPU
 
 X = values(1, 2, 5, 7)
 
@@ -102,6 +106,56 @@ def test_resize(spec, device):
 )
 def test_types(spec, device):
     check_specified(spec, "fixed", device)
+
+
+def test_aligned_corners_meet_where_the_size_is_rounded(device):
+    spec = resize(floats(range(7)), None, floats([0.5]), mode="linear", coordinates="align_corners")
+    assert run_node(spec, device)[0].tolist() == [0, 3, 6]
+
+
+MODES = [
+    *(f'nearest_mode = "{way}"' for way in ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]),
+    'mode = "linear"',
+    'mode = "linear", antialias = 1',
+    'mode = "cubic"',
+    'mode = "cubic", exclude_outside = 1, cubic_coeff_a = -0.5',
+    'mode = "cubic", antialias = 1',
+]
+# No product of a scale and a size is whole, so a rule that misses the rounding shows. The second and
+# the last leave one element.
+TARGETS = {
+    "shrink": floats([0.5, 0.75]),
+    "single": floats([0.25, 1.75]),
+    "grow": floats([1.5, 2.25]),
+    "sizes": np.int64([1, 13]),
+}
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(
+    "coordinates",
+    [
+        "half_pixel",
+        "half_pixel_symmetric",
+        "pytorch_half_pixel",
+        "align_corners",
+        "asymmetric",
+        "tf_crop_and_resize",
+    ],
+)
+def test_every_mode_with_every_transformation(coordinates, target):
+    operands = 'x, roi, "", target' if target == "sizes" else "x, roi, target"
+    common = f'axes = [2, 3], coordinate_transformation_mode = "{coordinates}"'
+    names = [f"y{number}" for number in range(len(MODES))]
+    nodes = [f"{y} = Resize<{common}, {mode}>({operands})" for y, mode in zip(names, MODES, strict=True)]
+    model = parse(f"g (float[1, 1, 7, 10] x) => ({', '.join(names)}) {{ {' '.join(nodes)} }}")
+    with_constants(model, target=TARGETS[target], roi=floats([0.11, -0.07, 0.93, 0.81]))
+    feeds = {"x": values(1, 1, 7, 10)}
+    results = tenweld.compile(model).run(feeds).values()
+    peers = reference(model, feeds), ReferenceEvaluator(model).run(None, feeds)
+    for mode, actual, *expected in zip(MODES, results, *peers, strict=True):
+        for each in expected:
+            np.testing.assert_allclose(actual, each, 1e-4, 1e-4, err_msg=mode)
 
 
 IMAGES = [{"x": values(n, 2, h, w)} for n, h, w in [(1, 1, 2), (2, 4, 5), (1, 19, 33)]]
