@@ -12,7 +12,7 @@ import onnx
 from onnx import numpy_helper
 
 ROOT = Path(__file__).resolve().parents[2]
-NODE_TESTS = ROOT / ".venv" / "onnx-node-tests"
+NODE_TESTS = ROOT / ".venv" / "onnx-node-cases"
 # A larger ONNX file is slower to import, and seldom reaches other code.
 MOST_BYTES = 3000
 
@@ -54,8 +54,6 @@ def forms_of(test):
         for output in model.graph.output:
             output.ClearField("type")
         for number, port in enumerate(model.graph.input):
-            if not port.type.HasField("tensor_type"):
-                return
             tensor = onnx.load_tensor(test / "test_data_set_0" / f"input_{number}.pb")
             if (number > 0 or not is_symbolic) and np.prod(tensor.dims) <= 16:
                 array = numpy_helper.to_array(tensor)
@@ -71,7 +69,7 @@ def forms_of(test):
 
 
 def onnx_seeds():
-    tests = sorted(path.parent for path in NODE_TESTS.glob("*/model.onnx"))
+    tests = sorted(path.parent for path in NODE_TESTS.glob("*/test_data_set_0"))
     for model in itertools.chain(written_models(), *map(forms_of, tests)):
         if model.ByteSize() <= MOST_BYTES:
             yield model.SerializeToString()

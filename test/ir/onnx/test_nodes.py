@@ -1,4 +1,4 @@
-"""ONNX's own node tests, from the release that `./dev setup` unpacks. Choose some with `-k`."""
+"""ONNX's own node tests, which `./dev setup` generates with onnx. Choose some with `-k`."""
 
 from pathlib import Path
 
@@ -6,15 +6,15 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, numpy_helper
-from onnx.reference import ReferenceEvaluator
+from onnx_cases import reference
 
 import tenweld
 import tenweld.backend
 
-FOLDER = Path(__file__).resolve().parents[3] / ".venv" / "onnx-node-tests"
+FOLDER = Path(__file__).resolve().parents[3] / ".venv" / "onnx-node-cases"
 TYPES = {
     getattr(TensorProto, name)
-    for name in ["FLOAT16", "FLOAT", "DOUBLE", "BOOL"]
+    for name in ["FLOAT16", "BFLOAT16", "FLOAT", "DOUBLE", "BOOL"]
     + [f"{sign}INT{bits}" for sign in ["", "U"] for bits in [8, 16, 32, 64]]
 }
 # These have no one right answer.
@@ -29,9 +29,31 @@ REFUSED = {
     "SequenceEmpty",
     "Unique",
 }
-# Their stored results wrap around where the specification saturates. ONNX has since corrected its
-# evaluator, which gives the expected results here.
-MISTAKEN = {f"qlinearmatmul_{rank}D_int8_float{bits}" for rank in [2, 3] for bits in [16, 32]}
+# Relative and absolute, by the type's name.
+TOLERANCES = {
+    "float64": (1e-3, 1e-5),
+    "float32": (1e-3, 1e-5),
+    "float16": (4e-3, 1e-3),
+    "bfloat16": (2**-6, 1e-3),
+}
+
+# Where ONNX Runtime and the reference disagree by more than rounding, Tenweld follows the reference,
+# except in these cases.
+FOLLOWS_ONNX_RUNTIME = {
+    # The reference divides by the whole window where `ceil_mode` takes it beyond the padding. ONNX
+    # Runtime leaves that part out, and so does PyTorch, which such models are trained with.
+    "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
+}
+FOLLOWS_THE_REFERENCE = {
+    # ONNX Runtime hides a later key with the lowest float. The operator's own definition as a
+    # function adds minus infinity. The difference shows only in `qk_matmul_output`.
+    "attention_4d_with_past_and_present_qk_matmul_bias_3d_mask_causal",
+    "attention_4d_with_past_and_present_qk_matmul_bias_4d_mask_causal",
+    # ONNX Runtime pads as if there were no dilation, so its result is shorter than the
+    # specification's formula and ONNX's shape inference say.
+    "averagepool_1d_dilations_same_lower",
+    "averagepool_1d_dilations_same_upper",
+}
 
 
 def is_selected(name, graph):
@@ -65,16 +87,22 @@ def load_tensors(folder, role):
 
 def assert_close(actual, expected):
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-    if expected.dtype.kind != "f":
+    if expected.dtype.name not in TOLERANCES:
         np.testing.assert_array_equal(actual, expected)
         return
-    rtol, atol = (4e-3, 1e-3) if expected.dtype == np.float16 else (1e-3, 1e-5)
+    rtol, atol = TOLERANCES[expected.dtype.name]
     np.testing.assert_allclose(actual.astype(float), expected.astype(float), rtol, atol)
 
 
+def run_onnx_runtime(folder, inputs):
+    model = onnx.load(folder / "model.onnx")
+    names = [port.name for port in model.graph.input]
+    return reference(model, dict(zip(names, inputs, strict=True)))
+
+
 def test_the_counts():
-    assert len(CASES) == 1361, f"./dev setup puts the cases in {FOLDER}"
-    assert len(SUPPORTED) >= 1250
+    assert len(CASES) == 1902, f"./dev setup puts the cases in {FOLDER}"
+    assert len(SUPPORTED) >= 1850
 
 
 @pytest.mark.opencl_sample(20)
@@ -86,11 +114,20 @@ def test_node(name, device):
     assert data_sets
     for data in data_sets:
         inputs, results = load_tensors(data, "input"), load_tensors(data, "output")
-        if name in MISTAKEN:
-            evaluator = ReferenceEvaluator(str(folder / "model.onnx"))
-            results = evaluator.run(None, dict(zip(evaluator.input_names, inputs, strict=True)))
+        if name in FOLLOWS_ONNX_RUNTIME:
+            results = run_onnx_runtime(folder, inputs)
         for actual, expected in zip(model.run(inputs), results, strict=True):
             assert_close(actual, expected)
+
+
+@pytest.mark.parametrize("name", sorted(FOLLOWS_ONNX_RUNTIME | FOLLOWS_THE_REFERENCE))
+def test_the_peers_still_disagree(name):
+    folder = FOLDER / f"test_{name}"
+    data = folder / "test_data_set_0"
+    # In each of these cases it is the last output.
+    theirs = run_onnx_runtime(folder, load_tensors(data, "input"))[-1]
+    with pytest.raises(AssertionError):
+        assert_close(theirs, load_tensors(data, "output")[-1])
 
 
 @pytest.mark.parametrize("name", [name for name, refused in CASES.items() if refused])
