@@ -12,6 +12,40 @@ Formula sign(const Formula &x) {
   return select(x > 0, 1, select(x < 0, -1, isFloat(dtypeOf(TW_TRY(x))) ? floor(x) : x));
 }
 
+constexpr llvm::StringLiteral tieName = "tw.tie";
+
+Expected<std::optional<TieWinner>> tieWinnerOf(MapOp extreme) {
+  if (!extreme->hasAttr(tieName))
+    return std::nullopt;
+  auto winner = extreme->getAttrOfType<mlir::StringAttr>(tieName);
+  if (!winner || (winner != "first" && winner != "second"))
+    return invalid(R"({} must be "first" or "second")", tieName.data());
+  return winner == "first" ? TieWinner::First : TieWinner::Second;
+}
+
+/// `extreme` is a new `min` or `max`, or the constant that the builder has folded it to.
+static Formula withTieWinner(const Formula &extreme, TieWinner winner) {
+  Value value = TW_TRY(extreme);
+  if (auto op = value.getDefiningOp<MapOp>(); op && isFloat(dtypeOf(value)))
+    op->setAttr(tieName, mlir::StringAttr::get(op.getContext(),
+                                               winner == TieWinner::First ? "first" : "second"));
+  return extreme;
+}
+
+Formula relu(const Formula &x) { return withTieWinner(max(x, 0), TieWinner::Second); }
+
+Formula clipBelow(const Formula &x, const Operand &low) {
+  return withTieWinner(max(x, low), TieWinner::First);
+}
+
+Formula clipAbove(const Formula &x, const Operand &high) {
+  return withTieWinner(min(x, high), TieWinner::First);
+}
+
+Formula clip(const Formula &x, const Operand &low, const Operand &high) {
+  return clipAbove(clipBelow(x, low), high);
+}
+
 Formula tan(const Formula &x) { return sin(x) / cos(x); }
 
 Formula asin(const Formula &x) { return atan(x / sqrt((1 - x) * (1 + x))); }
@@ -55,12 +89,14 @@ Formula atanh(const Formula &x) {
   return mirrored(x, 0.5 * log1p(size * 2 / (1 - size)));
 }
 
-Formula softplus(const Formula &x) { return max(x, 0) + log1p(exp(select(x > 0, -x, x))); }
+Formula softplus(const Formula &x) { return relu(x) + log1p(exp(select(x > 0, -x, x))); }
 
-Formula elu(const Formula &x, double alpha) { return select(x < 0, expm1(x) * alpha, x); }
+Formula leakyRelu(const Formula &x, const Operand &slope) { return select(x > 0, x, x * slope); }
+
+Formula elu(const Formula &x, double alpha) { return select(x > 0, x, expm1(x) * alpha); }
 
 Formula hardSigmoid(const Formula &x, double alpha, double beta) {
-  return clamp(x * alpha + beta, 0, 1);
+  return withTieWinner(min(relu(x * alpha + beta), 1), TieWinner::Second);
 }
 
 } // namespace tw

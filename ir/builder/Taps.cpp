@@ -3,6 +3,8 @@
 
 #include "ir/builder/Taps.h"
 
+#include "ir/builder/Functions.h"
+
 namespace tw {
 
 /// Those of bicubic interpolation.
@@ -87,7 +89,7 @@ Coordinate Coordinate::of(const Formula &position) {
 }
 
 Filter Filter::linear() {
-  return {1, [](const Formula &distance) { return max(1 - distance, 0); }};
+  return {1, [](const Formula &distance) { return clipBelow(1 - distance, 0); }};
 }
 
 Filter Filter::cubic(double slope) {
@@ -109,7 +111,10 @@ Taps tapsAround(GraphBuilder &graph, const Coordinate &center, const Filter &fil
     return {fraction.takeError()};
   Formula offsets =
       positions(graph, 2 * filter.radius, typeOf(*fraction).getRank()) + (1 - filter.radius);
-  return {center.whole + offsets, filter.weight(abs(offsets.to(dtypeOf(*fraction)) - *fraction))};
+  // With `abs`, a position that lies on a pixel would get no gradient. This way it gets the slope
+  // towards the next pixel, as in PyTorch.
+  Formula ahead = offsets.to(dtypeOf(*fraction)) - *fraction;
+  return {center.whole + offsets, filter.weight(select(offsets > 0, ahead, -ahead))};
 }
 
 } // namespace tw

@@ -242,7 +242,8 @@ Expected<Value> norm(GraphBuilder &graph, Value input, ArrayRef<int64_t> axes, i
   if (p < 1)
     return invalid("needs a positive p, not {}", p);
   Formula sums = pow(abs(Formula(graph, input).real()), p).sum(axes);
-  return pow(sums, 1.0 / static_cast<double>(p)).to(dtypeOf(input));
+  // The root has no slope at 0, where a norm's gradient is taken to be 0.
+  return select(sums == 0, 0, pow(sums, 1.0 / static_cast<double>(p))).to(dtypeOf(input));
 }
 
 Expected<Value> normPool(GraphBuilder &graph, Value input, ArrayRef<Slide> slides, int64_t p) {

@@ -3,6 +3,8 @@
 
 #include "ir/gradient/Derivatives.h"
 
+#include "ir/builder/Functions.h"
+
 #include <numbers>
 
 namespace tw::gradient {
@@ -32,15 +34,15 @@ Error noGradient(Operation *op) {
   return invalid("{} has no gradient, and node \"{}\" uses it", name, nodes.front());
 }
 
-/// Two tensors share the gradient where they are equal. Against a constant the tie goes to the
-/// constant, so that ReLU has the slope 0 at 0.
+/// Equal operands share the gradient, unless the op names the one that takes it.
 static Formula throughExtreme(GraphBuilder &graph, MapOp op, unsigned operand, const Formula &g) {
   Formula mine(graph, op.getInputs()[operand]);
   Value other = op.getInputs()[1 - operand];
-  if (splatOf(other))
+  std::optional<TieWinner> winner = TW_TRY(tieWinnerOf(op));
+  if (winner == (operand == 0 ? TieWinner::Second : TieWinner::First))
     return select(Formula(graph, op.getResult()) == other, 0, g);
   Formula loses = op.getFn() == Fn::Max ? mine < other : mine > other;
-  return select(loses, 0, select(mine == other, g * 0.5, g));
+  return select(loses, 0, winner ? g : select(mine == other, g * 0.5, g));
 }
 
 /// 0 to the power 0 is taken to be flat in both directions, where the formulas give NaN.

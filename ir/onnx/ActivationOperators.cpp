@@ -43,8 +43,8 @@ Operator gated(StringRef name, int64_t since, const Operator &row) {
   return only(isFloat, {name, since, 2, import, row.attributes});
 }
 
-Formula leakyRelu(const Formula &x, const Call &call) {
-  return select(x < 0, x * call.real("alpha", 0.01F), x);
+Formula leakyReluOf(const Formula &x, const Call &call) {
+  return leakyRelu(x, call.real("alpha", 0.01F));
 }
 
 Formula thresholdedRelu(const Formula &x, const Call &call) {
@@ -76,12 +76,11 @@ Formula hardSwish(const Formula &x) { return x * hardSigmoid(x, 1.0 / 6, 0.5); }
 Formula softsign(const Formula &x) { return x / (abs(x) + 1); }
 Formula mish(const Formula &x) { return x * tanh(softplus(x)); }
 
-Formula importRelu(const Call &call) { return max(call.operand(0), 0); }
+Formula importRelu(const Call &call) { return relu(call.operand(0)); }
 
 Formula importPRelu(const Call &call) {
-  Formula x = call.operand(0);
   TW_TRY(call.graph.broadcastable(call.input(1), shapeOf(call.input(0))));
-  return select(x < 0, x * call.operand(1), x);
+  return leakyRelu(call.operand(0), call.operand(1));
 }
 
 Formula importShrink(const Call &call) {
@@ -120,7 +119,7 @@ std::vector<Operator> activationOperators() {
   return {
       {"Relu", firstOpset, 1, importRelu},
       {"PRelu", firstOpset, 2, importPRelu},
-      activation("LeakyRelu", firstOpset, leakyRelu, {"alpha"}),
+      activation("LeakyRelu", firstOpset, leakyReluOf, {"alpha"}),
       activation("ThresholdedRelu", 10, thresholdedRelu, {"alpha"}),
       activation("Elu", firstOpset, plainElu, {"alpha"}),
       activation("Selu", firstOpset, scaledElu, {"alpha", "gamma"}),

@@ -89,25 +89,17 @@ Formula importErf(const Call &call) {
   return erf(isInteger(dtype) ? call.operand(0).real() : call.operand(0)).to(dtype);
 }
 
-/// Either bound may be null. If they cross, the upper one wins.
-Expected<Value> clip(GraphBuilder &graph, Value input, Value lower, Value upper) {
-  for (auto [fn, bound] : {std::pair(Fn::Max, lower), std::pair(Fn::Min, upper)}) {
-    if (!bound)
-      continue;
-    Value scalar = TW_TRY(graph.reshape(bound, {}));
-    input = TW_TRY(graph.map(fn, {input, scalar}));
-  }
-  return input;
-}
-
 Expected<Value> importClipByAttributes(const Call &call) {
   constexpr double highest = std::numeric_limits<float>::max();
-  return clip(call.graph, call.input(0), call.scalar(call.real("min", -highest)),
+  return clip(call.operand(0), call.scalar(call.real("min", -highest)),
               call.scalar(call.real("max", highest)));
 }
 
 Expected<Value> importClip(const Call &call) {
-  return clip(call.graph, call.input(0), call.input(1), call.input(2));
+  Formula x = call.operand(0);
+  if (call.input(1))
+    x = clipBelow(x, call.operand(1).reshape({}));
+  return call.input(2) ? clipAbove(x, call.operand(2).reshape({})) : x;
 }
 
 Expected<Value> importCast(const Call &call) {

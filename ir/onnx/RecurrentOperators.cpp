@@ -26,11 +26,11 @@ struct Activation {
 std::optional<Activation> activationNamed(StringRef name) {
   using X = const Formula &;
   static const std::array<Activation, 11> all{{
-      {"Relu", [](X x, double, double) { return max(x, 0); }},
+      {"Relu", [](X x, double, double) { return relu(x); }},
       {"Tanh", [](X x, double, double) { return tanh(x); }},
       {"Sigmoid", [](X x, double, double) { return sigmoid(x); }},
       {"Affine", [](X x, double a, double b) { return a * x + b; }, 1, 0},
-      {"LeakyRelu", [](X x, double a, double) { return select(x < 0, a * x, x); }, 0.01},
+      {"LeakyRelu", [](X x, double a, double) { return leakyRelu(x, a); }, 0.01},
       {"ThresholdedRelu", [](X x, double a, double) { return select(x <= a, 0, x); }, 1},
       {"ScaledTanh", [](X x, double a, double b) { return a * tanh(b * x); }, 1, 1},
       {"HardSigmoid", [](X x, double a, double b) { return hardSigmoid(x, a, b); }, 0.2, 0.5},
@@ -102,8 +102,8 @@ struct Direction {
     return call.input(Bias) ? x + gates(own(Bias), first, count).real() : x;
   }
   Formula activate(size_t which, const Formula &x) const {
-    double clip = call.real("clip", 0);
-    return activations[which](call.node.find("clip") ? clamp(x, -clip, clip) : x);
+    double limit = call.real("clip", 0);
+    return activations[which](call.node.find("clip") ? clip(x, -limit, limit) : x);
   }
 
   const Call &call;

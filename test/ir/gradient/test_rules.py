@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, parser
 
 import tenweld as tw
 
@@ -299,6 +299,82 @@ def test_ties():
     assert slope(lambda x: tw.maximum(x[0], x[1]), [3, 3]) == [0.5, 0.5]
     assert slope(tw.max, [3, 1, 3]) == [0.5, 0, 0.5]
     assert slope(lambda x: tw.max_pool(x, 3), [[[1, 3, 3]]]) == [[[0, 1, 0]]]
+
+
+# The expected values in the tests of ties are those of PyTorch 2.10.
+@pytest.mark.parametrize("extreme", [tw.maximum, tw.minimum])
+@pytest.mark.parametrize("other", [2, 2.0, np.float64(2), np.full(1, 2.0), np.array([2.0, 2.0])])
+def test_a_tie_with_a_constant_is_shared(extreme, other):
+    assert slope(lambda x: extreme(x, other), [2, 2]) == [0.5, 0.5]
+    assert slope(lambda x: extreme(other, x), [2, 2]) == [0.5, 0.5]
+
+
+def test_cross_entropy_on_logits_of_zero():
+    def loss(x):
+        return tw.maximum(x, 0) - x * np.array([0.0, 1.0]) + tw.log1p(tw.exp(-abs(x)))
+
+    assert slope(loss, [0, 0]) == [0.5, -0.5]
+
+
+def test_a_clipped_value_keeps_its_gradient_at_the_bounds():
+    assert slope(lambda x: x.clip(0, 1), [-1, 0, 0.5, 1, 2]) == [0, 1, 1, 1, 0]
+    assert slope(lambda x: x.clip(min=0) + x.clip(max=0), [0]) == [2]
+    assert slope(lambda x: x.clip(1, 1), [0, 1, 2]) == [0, 1, 0]
+    for x, expected in [(-1, [0, 1, 0]), (0, [1, 0, 0]), (1, [1, 0, 0]), (2, [0, 0, 1])]:
+        assert slope(lambda v: tw.clip(v[0], v[1], v[2]), [x, 0, 1]) == expected
+
+
+def test_ties_in_an_elementwise_function():
+    @tw.elementwise
+    def corners(x):
+        return tw.maximum(x, 0) + 10 * tw.relu(x) + 100 * tw.clip(x, 0, 1)
+
+    assert slope(corners, [0, 1]) == [100.5, 111]
+
+
+def test_ties_survive_ir_text(tmp_path):
+    graph = build(lambda x: tw.maximum(x, 0) + 10 * tw.relu(x) + 100 * x.clip(0, 1), [1])
+    (tmp_path / "model.mlir").write_text(str(graph))
+    graph = tw.Graph.load(tmp_path / "model.mlir")
+    graph.output("slope", tw.gradients(graph.outputs["y"].sum(), graph.inputs)["x0"])
+    assert tw.compile(graph).run({"x0": np.zeros(1)})["slope"].tolist() == [100.5]
+
+    (tmp_path / "model.mlir").write_text(str(graph).replace('"first"', '"third"'))
+    graph = tw.Graph.load(tmp_path / "model.mlir")
+    with pytest.raises(tw.Error, match='tw.tie must be "first" or "second"'):
+        tw.gradients(graph.outputs["y"].sum(), graph.inputs)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "x", "expected"),
+    [
+        ("y = Relu(x)", [0], [0]),
+        ("y = Max(x, zero)", [0], [0.5]),
+        ("y = Min(zero, x)", [0], [0.5]),
+        ("y = Clip(x, zero, one)", [-1, 0, 1, 2], [0, 1, 1, 0]),
+        ("y = LeakyRelu<alpha = 0.25>(x)", [0], [0.25]),
+        ("y = PRelu(x, zero)", [0], [0]),
+        ("y = Elu<alpha = 0.5>(x)", [0], [0.5]),
+        ("y = Selu<alpha = 2.0, gamma = 3.0>(x)", [0], [6]),
+        ("y = HardSigmoid<alpha = 0.25>(x)", [-2, 0, 2], [0, 0.25, 0]),
+        ("y = Softplus(x)", [0], [0.5]),
+        ("y = GlobalLpPool(x)", [[[0, 0]]], [[[0, 0]]]),
+        # Each point lies on a pixel, as all do in the identity grid that a spatial transformer
+        # starts from.
+        (
+            "y = GridSample<align_corners = 1>(image, x)",
+            [[[[-1, 0], [0, 0], [1, 0]]]],
+            [[[[1, 0], [2, 0], [-4, 0]]]],
+        ),
+    ],
+)
+def test_ties_in_onnx_operators(nodes, x, expected):
+    module = tw.Module(
+        parser.parse_model(f"""<ir_version: 10, opset_import: ["": 20]>
+        g (double[] x) => (y) <double zero = {{0}}, double one = {{1}},
+                               double[1, 1, 1, 3] image = {{1, 2, 4}}> {{ {nodes} }}""")
+    )
+    assert slope(lambda x: module({"x": x})["y"], x) == expected
 
 
 def test_smooth_functions_have_no_corner_at_zero():

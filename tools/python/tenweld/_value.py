@@ -205,8 +205,8 @@ class Value(_Symbolic):
     __round__ = round
 
     def clip(self, min: Any = None, max: Any = None) -> Value:
-        raised = self if min is None else self.graph._map("maximum", self, min)
-        return raised if max is None else self.graph._map("minimum", raised, max)
+        raised = self if min is None else self.graph._map("clip_below", self, min)
+        return raised if max is None else self.graph._map("clip_above", raised, max)
 
     def __array_function__(self, function: Any, types: object, args: Any, kwargs: Any) -> Any:
         from tenweld._ops import BY_NUMPY_FUNCTION
