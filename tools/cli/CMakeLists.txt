@@ -34,6 +34,7 @@ tenweld_compiler_library(tenweld_cli
   Npz.cpp
   Output.cpp
   Progress.cpp
+  Roundings.cpp
   Run.cpp)
 target_link_libraries(tenweld_cli PUBLIC tenweld_interpreter tenweld_jit
   PRIVATE "${TENWELD_MINIZIP}" ZLIB::ZLIB)

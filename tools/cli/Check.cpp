@@ -11,6 +11,7 @@
 #include "tools/cli/Literal.h"
 #include "tools/cli/Output.h"
 #include "tools/cli/Progress.h"
+#include "tools/cli/Roundings.h"
 
 #include "llvm/Support/Memory.h"
 #include "llvm/Support/Process.h"
@@ -83,6 +84,57 @@ Error checkRuns(Model &model, const NamedTensors &inputs, json::Object &report) 
   return Error::success();
 }
 
+/// An element that the model never writes then differs from `expected`.
+Expected<SmallVector<Tensor>> runIntoPoison(Model &model, const NamedTensors &inputs,
+                                            ArrayRef<Tensor> expected) {
+  SmallVector<Tensor> outputs;
+  for (const Tensor &reference : expected) {
+    outputs.push_back(TW_TRY(poisonFor(reference)));
+    TW_TRY(moveBeforeGuardPage(outputs.back()));
+  }
+  TW_TRY(model.run(inputs, outputs));
+  return outputs;
+}
+
+/// With the device of the thread's last run in place of "auto".
+Options onLastDevice(Options options) {
+  if (options.device == "auto") {
+    options.device = tw_last_run_device();
+    options.arch = options.device == "cpu" ? options.arch : "";
+  }
+  return options;
+}
+
+/// The interpreter's run when it takes the compiled model's side at ties.
+Expected<FollowedRun> followModel(const Options &options, const Reference &reference,
+                                  const Tolerance &tolerance) {
+  const Instance &instance = reference.instance;
+  mlir::OwningOpRef<ModuleOp> exposed = exposeRoundings(instance.module.get());
+  if (!exposed)
+    return FollowedRun{reference.outputs};
+  SmallVector<Tensor> theirs = TW_TRY(instance.compileAndRun(options, *exposed));
+  Progress progress("looking for roundings that flip at a tie");
+  return followRoundings(instance.module.get(), instance.inputs, theirs, tolerance.relative);
+}
+
+/// Returns how many outputs differ.
+size_t reportOutputs(ArrayRef<std::string> names, ArrayRef<Tensor> actual, ArrayRef<Tensor> expected,
+                     const Tolerance &tolerance, json::Object &report) {
+  json::Array entries;
+  size_t failures = 0;
+  for (auto [name, output, reference] : llvm::zip_equal(names, actual, expected)) {
+    Verdict verdict = judge(output, reference, tolerance);
+    printLine("{}: {}", name, verdict.text);
+    json::Object entry = describeTensor(name, output);
+    entry["agrees"] = verdict.agrees;
+    entry["verdict"] = verdict.text;
+    entries.push_back(std::move(entry));
+    failures += verdict.agrees ? 0 : 1;
+  }
+  report["outputs"] = std::move(entries);
+  return failures;
+}
+
 void reportCulprit(Expected<Culprit> culprit, json::Object &report) {
   if (!culprit) {
     printLine("the search for the cause failed: {}", toString(culprit.takeError()));
@@ -115,11 +167,10 @@ Error checkCommand(const Options &options, const Specialization &fixed, json::Ob
     return makeError(ErrorKind::Model, "the compiled model ran, but the interpreter failed: {}",
                      toString(std::move(failure)));
   }
-  for (const Tensor &reference : expected->outputs)
-    actual.push_back(TW_TRY(poisonFor(reference)));
-  for (Tensor &tensor : llvm::concat<Tensor>(llvm::make_second_range(inputs), actual))
+  for (Tensor &tensor : llvm::make_second_range(inputs))
     TW_TRY(moveBeforeGuardPage(tensor));
-  TW_TRY(model.run(inputs, actual));
+  auto run = [&] { return runIntoPoison(model, inputs, expected->outputs); };
+  actual = TW_TRY(run());
 
   Tolerance tolerance{options.relativeTolerance, options.absoluteTolerance};
   // tf32 has as many bits of fraction as f16.
@@ -128,22 +179,33 @@ Error checkCommand(const Options &options, const Specialization &fixed, json::Ob
                                : dtypeNamed(options.precision).value_or(DType::F32));
   if (std::optional<DType> half = expected->half; half && !tolerance.relative)
     tolerance.relative = relativeToleranceOf(*half);
-  SmallVector<std::string> names = model.outputNames();
-  json::Array entries;
-  size_t failures = 0;
-  for (auto [name, output, reference] : llvm::zip_equal(names, actual, expected->outputs)) {
-    Verdict verdict = judge(output, reference, tolerance);
-    printLine("{}: {}", name, verdict.text);
-    json::Object entry = describeTensor(name, output);
-    entry["agrees"] = verdict.agrees;
-    entry["verdict"] = verdict.text;
-    entries.push_back(std::move(entry));
-    failures += verdict.agrees ? 0 : 1;
+
+  Options used = onLastDevice(options);
+  FollowedRun followed{expected->outputs};
+  bool repeats = true;
+  if (!allAgree(actual, expected->outputs, tolerance)) {
+    repeats = TW_TRY(isRepeatable(actual, run));
+    // If this search fails, the interpreter's own outputs stand.
+    llvm::consumeError(followModel(used, *expected, tolerance).moveInto(followed));
   }
-  report["outputs"] = std::move(entries);
+  // IR text is what the compiler itself is tested with, and there a flip stays a difference.
+  bool excusesFlips = repeats && expected->instance.source->onnxModel();
+  SmallVector<std::string> names = model.outputNames();
+  size_t failures = reportOutputs(names, actual, excusesFlips ? followed.outputs : expected->outputs,
+                                  tolerance, report);
+  bool flipsExplainAll = repeats && followed.flips > 0 && allAgree(actual, followed.outputs, tolerance);
+  if (followed.flips > 0 && (excusesFlips || flipsExplainAll)) {
+    printLine("roundings that flip at a tie: {}; {}", followed.flips,
+              excusesFlips ? "the interpreter took the compiled model's side there"
+                           : "they explain every difference");
+    report["flipped_roundings"] = followed.flips;
+  }
   if (failures == 0)
     return Error::success();
-  reportCulprit(Culprit::find(options, expected->instance, expected->outputs, tolerance), report);
+  if (!flipsExplainAll)
+    reportCulprit(Culprit::find(used, {expected->instance, tolerance, actual, expected->outputs,
+                                       followed.outputs, followed.flips > 0, repeats}),
+                  report);
   return makeError(ErrorKind::Model,
                    "{}: the compiled and interpreted results differ in {} of {} outputs",
                    options.model, failures, names.size());

@@ -3,6 +3,7 @@
 #include "tools/cli/Compare.h"
 
 #include "ir/Error.h"
+#include "ir/Try.h"
 #include "tools/cli/Literal.h"
 
 #include <cmath>
@@ -100,6 +101,35 @@ Verdict judge(const Tensor &actual, const Tensor &expected, const Tolerance &tol
                              type, result.differences, actual.numElements(), result.error,
                              toString(position), formatElement(actual, result.worst),
                              formatElement(expected, result.worst))};
+}
+
+bool allAgree(ArrayRef<Tensor> actual, ArrayRef<Tensor> expected, const Tolerance &tolerance) {
+  return llvm::equal(actual, expected, [&](const Tensor &got, const Tensor &wanted) {
+    return judge(got, wanted, tolerance).agrees;
+  });
+}
+
+bool areNear(ArrayRef<Tensor> actual, ArrayRef<Tensor> expected, const Tolerance &tolerance) {
+  // Independent errors grow with the root of their number, so this covers a model that is about ten
+  // times as deep as the usual tolerance does.
+  constexpr double slack = 3;
+  return llvm::equal(actual, expected, [&](const Tensor &got, const Tensor &wanted) {
+    double usual = std::max(tolerance.relative.value_or(0), relativeToleranceOf(wanted.dtype));
+    return judge(got, wanted, {.relative = slack * usual}).agrees;
+  });
+}
+
+Expected<bool> isRepeatable(ArrayRef<Tensor> first,
+                            llvm::function_ref<Expected<SmallVector<Tensor>>()> run) {
+  // A race may spoil only some runs, and a run is quick beside the interpreter.
+  constexpr int repeats = 8;
+  auto bytesOf = [](const Tensor &tensor) { return ArrayRef(tensor.data.get(), tensor.numBytes()); };
+  for (int repeat = 0; repeat < repeats; ++repeat) {
+    SmallVector<Tensor> again = TW_TRY(run());
+    if (!llvm::equal(llvm::map_range(first, bytesOf), llvm::map_range(again, bytesOf)))
+      return false;
+  }
+  return true;
 }
 
 Expected<Tensor> poisonFor(const Tensor &expected) {

@@ -38,6 +38,15 @@ struct Verdict {
 
 Verdict judge(const Tensor &actual, const Tensor &expected, const Tolerance &tolerance);
 
+bool allAgree(ArrayRef<Tensor> actual, ArrayRef<Tensor> expected, const Tolerance &tolerance);
+
+/// True if `actual` is so near that the rounding errors of a deep model can explain the rest.
+bool areNear(ArrayRef<Tensor> actual, ArrayRef<Tensor> expected, const Tolerance &tolerance);
+
+/// Calls `run` a few times. True if it always gives the bits of `first`.
+Expected<bool> isRepeatable(ArrayRef<Tensor> first,
+                            llvm::function_ref<Expected<SmallVector<Tensor>>()> run);
+
 /// A tensor like `expected` that agrees with it nowhere. As an output's buffer, it shows up the
 /// elements that are never written.
 Expected<Tensor> poisonFor(const Tensor &expected);

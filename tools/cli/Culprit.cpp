@@ -9,6 +9,7 @@
 #include "ir/interpreter/Interpreter.h"
 #include "tools/cli/Output.h"
 #include "tools/cli/Progress.h"
+#include "tools/cli/Roundings.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -20,17 +21,40 @@ struct Snapshot {
   mlir::OwningOpRef<ModuleOp> module;
 };
 
-/// The interpreter is slow, so this bisects. Null if the last snapshot still agrees.
-const Snapshot *findPass(ArrayRef<Snapshot> snapshots, ArrayRef<Tensor> inputs,
-                         ArrayRef<Tensor> expected, const Tolerance &tolerance) {
+using Snapshots = SmallVector<Snapshot, 0>;
+
+/// Leaves `module` scheduled.
+Expected<Snapshots> snapshotsOf(ModuleOp module, const Target &target) {
+  Snapshots snapshots;
+  auto keep = [&](StringRef pass) { snapshots.push_back({pass.str(), module.clone()}); };
+  TW_TRY(runPasses(module, target, {.afterPass = keep}));
+  return snapshots;
+}
+
+/// The first pass after which the interpreter's outputs are not right, or nothing if they are after
+/// the last. The interpreter is slow, so this bisects.
+std::string findPass(ArrayRef<Snapshot> snapshots, ArrayRef<Tensor> inputs,
+                     llvm::function_ref<bool(ArrayRef<Tensor>)> areRight) {
   Progress progress("looking for the pass that departs");
   auto agrees = [&](const Snapshot &snapshot) {
     auto outputs = llvm::expectedToOptional(interpret(snapshot.module.get(), inputs));
-    return outputs && llvm::equal(*outputs, expected, [&](const Tensor &lhs, const Tensor &rhs) {
-             return judge(lhs, rhs, tolerance).agrees;
-           });
+    return outputs && areRight(*outputs);
   };
-  return agrees(snapshots.back()) ? nullptr : llvm::partition_point(snapshots.drop_back(), agrees);
+  return agrees(snapshots.back()) ? "" : llvm::partition_point(snapshots.drop_back(), agrees)->pass;
+}
+
+/// The same for a graph whose roundings are `exposed`. A pass may change the last bits of what is
+/// rounded, and is not to blame for a flip that follows.
+Expected<std::string> findPassBeyondTies(ModuleOp exposed, const Target &target,
+                                         const Mismatch &mismatch) {
+  const Instance &instance = mismatch.instance;
+  Snapshots snapshots = TW_TRY(snapshotsOf(exposed, target));
+  return findPass(snapshots, instance.inputs, [&](ArrayRef<Tensor> outputs) {
+    auto followed = llvm::expectedToOptional(followRoundings(
+        instance.module.get(), instance.inputs, outputs, mismatch.tolerance.relative));
+    return followed && allAgree(outputs.take_front(followed->outputs.size()), followed->outputs,
+                                mismatch.tolerance);
+  });
 }
 
 /// Makes the results of launches and loops the graph's outputs, and returns them. Those that a
@@ -47,13 +71,7 @@ SmallVector<Value> exposeResults(GraphOp graph) {
       overwritten.insert_range(llvm::map_range(loop.getInitial(), stripReshapes));
   }
   results.remove_if([&](Value result) { return overwritten.contains(result); });
-
-  mlir::Builder builder(graph.getContext());
-  SmallVector<mlir::Attribute> names;
-  for (size_t number : llvm::seq(results.size()))
-    names.push_back(builder.getStringAttr(llvm::Twine(number)));
-  graph.getOutput().setNamesAttr(builder.getArrayAttr(names));
-  graph.getOutput()->setOperands(results.getArrayRef());
+  setOutputs(graph, results.getArrayRef());
   return results.takeVector();
 }
 
@@ -73,62 +91,100 @@ std::vector<Culprit::Launch> launchesOf(Operation *op) {
   return launches;
 }
 
-Error findDeparture(const Options &options, ModuleOp scheduled, ArrayRef<Tensor> inputs,
-                    const Tolerance &tolerance, Culprit &culprit) {
+bool roundsToIntegers(ModuleOp module, ArrayRef<Culprit::Launch> launches) {
+  bool rounds = false;
+  for (const Culprit::Launch &launch : launches)
+    module.lookupSymbol(launch.kernel)->walk([&](MapOp op) { rounds |= isRounding(op); });
+  return rounds;
+}
+
+/// True if the kept results that are the graph's `outputs` are right.
+bool keptOutputsAgree(ArrayRef<Value> outputs, const llvm::DenseMap<Value, Tensor> &kept,
+                      const Mismatch &mismatch) {
+  SmallVector<Tensor> tensors(mismatch.actual);
+  for (auto [output, tensor] : llvm::zip_equal(outputs, tensors))
+    if (auto found = kept.find(stripReshapes(output)); found != kept.end())
+      tensor.data = found->second.data;
+  return allAgree(tensors, mismatch.followed, mismatch.tolerance);
+}
+
+Error findDeparture(const Options &options, ModuleOp scheduled, const Mismatch &mismatch,
+                    Culprit &culprit) {
   GraphOp graph = graphOf(scheduled);
+  auto graphOutputs = llvm::to_vector_of<Value>(graph.getOutput().getValues());
   SmallVector<Value> exposed = exposeResults(graph);
-  Model model = TW_TRY(Model::compile(options, scheduled));
-  NamedTensors named;
-  for (auto [name, input] :
-       llvm::zip_equal(graph.getInputNames().getAsValueRange<mlir::StringAttr>(), inputs))
-    named[name] = input;
-  SmallVector<Tensor> outputs;
-  TW_TRY(model.run(named, outputs));
+  SmallVector<Tensor> outputs = TW_TRY(mismatch.instance.compileAndRun(options, scheduled));
   llvm::DenseMap<Value, Tensor> compiled;
   for (auto [value, output] : llvm::zip_equal(exposed, outputs))
     compiled[value] = output;
+  culprit.agreesWhenKept = keptOutputsAgree(graphOutputs, compiled, mismatch);
 
   auto compareResults = [&](Operation *op, llvm::MutableArrayRef<Tensor> interpreted) {
     for (auto [number, result, tensor] : llvm::enumerate(op->getResults(), interpreted)) {
-      if (!culprit.difference.empty() || !compiled.contains(result))
+      if (!compiled.contains(result))
         continue;
-      Verdict verdict = judge(compiled[result], tensor, tolerance);
-      if (verdict.agrees) {
-        tensor = compiled[result];
+      Verdict verdict = judge(compiled[result], tensor, mismatch.tolerance);
+      tensor = compiled[result];
+      if (verdict.agrees)
         continue;
-      }
-      culprit.launches = launchesOf(op);
+      // A launch that may only have met ties gives way to a later one that has no such excuse.
+      std::vector<Culprit::Launch> launches = launchesOf(op);
+      bool mayBeTies = mismatch.hasFlips && roundsToIntegers(scheduled, launches);
+      if (!culprit.difference.empty() && (!culprit.mayBeTies || mayBeTies))
+        continue;
+      culprit.launches = std::move(launches);
       culprit.isLoop = isa<LoopOp>(op);
       culprit.result = number;
       culprit.difference = verdict.text;
+      culprit.mayBeTies = mayBeTies;
     }
   };
   Progress progress("looking for the kernel that departs");
-  return interpret(scheduled, inputs, compareResults).takeError();
+  Error failure = interpret(scheduled, mismatch.instance.inputs, compareResults).takeError();
+  // Behind a launch that departs, the interpreter may be given an index that is out of range.
+  if (culprit.difference.empty())
+    return failure;
+  llvm::consumeError(std::move(failure));
+  return Error::success();
 }
 
 } // namespace
 
-Expected<Culprit> Culprit::find(Options options, const Instance &instance,
-                                ArrayRef<Tensor> expected, const Tolerance &tolerance) {
-  if (options.device == "auto") {
-    options.device = tw_last_run_device();
-    options.arch = options.device == "cpu" ? options.arch : "";
-  }
+Expected<Culprit> Culprit::find(const Options &options, const Mismatch &mismatch) {
+  const Instance &instance = mismatch.instance;
   jit::Device device = TW_TRY(jit::Device::open(options.device, options.arch, options.precision));
   mlir::OwningOpRef<ModuleOp> module = instance.copy();
-  SmallVector<Snapshot, 0> snapshots;
-  auto keep = [&](StringRef pass) { snapshots.push_back({pass.str(), module->clone()}); };
-  TW_TRY(runPasses(*module, device.target(), {.afterPass = keep}));
+  Snapshots snapshots = TW_TRY(snapshotsOf(*module, device.target()));
 
   Culprit culprit;
-  if (const Snapshot *snapshot = findPass(snapshots, instance.inputs, expected, tolerance))
-    culprit.pass = snapshot->pass;
-  TW_TRY(findDeparture(options, *module, instance.inputs, tolerance, culprit));
+  culprit.isRepeatable = mismatch.isRepeatable;
+  culprit.isNear = areNear(mismatch.actual, mismatch.followed, mismatch.tolerance);
+  culprit.pass = findPass(snapshots, instance.inputs, [&](ArrayRef<Tensor> outputs) {
+    return allAgree(outputs, mismatch.interpreted, mismatch.tolerance);
+  });
+  if (!culprit.pass.empty())
+    if (mlir::OwningOpRef<ModuleOp> exposed = exposeRoundings(instance.module.get()))
+      culprit.pass = TW_TRY(findPassBeyondTies(*exposed, device.target(), mismatch));
+  TW_TRY(findDeparture(options, *module, mismatch, culprit));
   return culprit;
 }
 
+StringRef Culprit::remainingCause() const {
+  if (!isRepeatable)
+    return "the fault did not show in the run that was searched";
+  if (agreesWhenKept)
+    return "the outputs are right when every result is kept, so the memory plan is at fault, or a "
+           "kernel writes outside its results";
+  if (isNear)
+    return "their small errors add up";
+  return "the error is large, so either the model magnifies rounding errors on these inputs, or "
+         "the fault did not show in the run that was searched";
+}
+
 void printCulprit(const Culprit &culprit) {
+  if (!culprit.isRepeatable)
+    printLine("the results differ from run to run: threads race, or memory is read before it is "
+              "written");
   if (!culprit.pass.empty())
     printLine("first pass that changes the interpreter's results: {}", culprit.pass);
   for (const Culprit::Launch &launch : culprit.launches) {
@@ -141,11 +197,13 @@ void printCulprit(const Culprit &culprit) {
   }
   if (!culprit.difference.empty())
     printLine("  result {}  {}", culprit.result, culprit.difference);
+  else if (!culprit.pass.empty())
+    printLine("each kernel agrees with the interpreter on its own operands");
   else
-    printLine("each kernel agrees with the interpreter on its own operands{}",
-              culprit.pass.empty()
-                  ? "; their small errors add up, unless --disable reuse-memory helps"
-                  : "");
+    printLine("each kernel agrees with the interpreter on its own operands; {}",
+              culprit.remainingCause());
+  if (culprit.mayBeTies)
+    printLine("  it rounds to integers, so a few elements that differ by one step may be ties");
 }
 
 json::Object toJson(const Culprit &culprit) {
@@ -156,7 +214,8 @@ json::Object toJson(const Culprit &culprit) {
                                     {"nodes", textsOf(launch.nodes)},
                                     {"schedule", launch.schedule}});
   return json::Object{{"pass", culprit.pass.empty() ? json::Value(nullptr) : culprit.pass},
-                      {"launches", std::move(launches)}};
+                      {"launches", std::move(launches)},
+                      {"repeatable", culprit.isRepeatable}};
 }
 
 } // namespace tw::cli

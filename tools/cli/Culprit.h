@@ -8,6 +8,17 @@
 
 namespace tw::cli {
 
+/// A check that has failed.
+struct Mismatch {
+  const Instance &instance;
+  Tolerance tolerance;
+  ArrayRef<Tensor> actual;
+  /// The interpreter's own outputs, and those when it follows the model's roundings at ties.
+  ArrayRef<Tensor> interpreted, followed;
+  bool hasFlips = false;
+  bool isRepeatable = true;
+};
+
 struct Culprit {
   struct Launch {
     std::string kernel, schedule;
@@ -16,9 +27,8 @@ struct Culprit {
     SmallVector<std::string> nodes;
   };
 
-  /// Searches on the device of the thread's last run.
-  static Expected<Culprit> find(Options options, const Instance &instance,
-                                ArrayRef<Tensor> expected, const Tolerance &tolerance);
+  /// The options must name one device.
+  static Expected<Culprit> find(const Options &options, const Mismatch &mismatch);
 
   /// The first pass after which the interpreter no longer gives what was expected, if any.
   std::string pass;
@@ -29,6 +39,17 @@ struct Culprit {
   /// Which result of the launch or the loop differs, and how.
   size_t result = 0;
   std::string difference;
+  /// The launch rounds to integers, and the model has roundings that flip at a tie.
+  bool mayBeTies = false;
+
+  bool isRepeatable = true;
+  /// The outputs are right if no launch's results share memory with another's.
+  bool agreesWhenKept = false;
+  /// Rounding errors alone can explain the outputs.
+  bool isNear = false;
+
+  /// What is left to suspect if no pass and no launch departs.
+  StringRef remainingCause() const;
 };
 
 void printCulprit(const Culprit &culprit);

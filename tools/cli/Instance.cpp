@@ -47,4 +47,24 @@ Expected<Instance> Instance::load(StringRef path, const Specialization &fixed,
   return instance;
 }
 
+Expected<SmallVector<Tensor>> Instance::compileAndRun(const Options &options, ModuleOp variant) const {
+  Model model = TW_TRY(Model::compile(options, variant));
+  NamedTensors named;
+  for (auto [name, input] :
+       llvm::zip_equal(graphOf(variant).getInputNames().getAsValueRange<mlir::StringAttr>(), inputs))
+    named[name] = input;
+  SmallVector<Tensor> outputs;
+  TW_TRY(model.run(named, outputs));
+  return outputs;
+}
+
+void setOutputs(GraphOp graph, ArrayRef<Value> values) {
+  mlir::Builder builder(graph.getContext());
+  SmallVector<mlir::Attribute> names;
+  for (size_t number : llvm::seq(values.size()))
+    names.push_back(builder.getStringAttr(llvm::Twine(number)));
+  graph.getOutput().setNamesAttr(builder.getArrayAttr(names));
+  graph.getOutput()->setOperands(values);
+}
+
 } // namespace tw::cli

@@ -12,6 +12,8 @@ struct Instance {
                                  const NamedTensors &inputs);
 
   mlir::OwningOpRef<ModuleOp> copy() const { return module.get().clone(); }
+  /// The outputs of a graph that has the same inputs.
+  Expected<SmallVector<Tensor>> compileAndRun(const Options &options, ModuleOp variant) const;
 
   std::unique_ptr<Source> source;
   std::unique_ptr<Context> context;
@@ -21,5 +23,8 @@ struct Instance {
   SmallVector<Tensor> inputs;
   DimValues dims;
 };
+
+/// Makes `values` the graph's outputs, named by their numbers.
+void setOutputs(GraphOp graph, ArrayRef<Value> values);
 
 } // namespace tw::cli

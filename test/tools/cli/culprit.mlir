@@ -12,7 +12,7 @@
 // KERNEL-NEXT: error:
 
 // RUN: %{check} %t/kernel.mlir --json 2>/dev/null | FileCheck %s --check-prefix=JSON
-// JSON: "culprit":{"launches":[{"kernel":"map","nodes":["second/Exp"],"number":2,{{.*}}],"pass":null}
+// JSON: "culprit":{"launches":[{"kernel":"map","nodes":["second/Exp"],"number":2,{{.*}}],"pass":null,"repeatable":true}
 
 // A division by 3 becomes a multiplication.
 // RUN: %{check} %t/pass.mlir 2>&1 | FileCheck %s --check-prefix=PASS

@@ -1,0 +1,99 @@
+"""`tenweld check` on models whose roundings flip at ties, and what it says when no kernel departs."""
+
+import json
+import subprocess
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+from commands import emit
+
+WIDTH = 4
+
+
+def check(path, *options):
+    result = subprocess.run(["tenweld", "check", path, *options], capture_output=True, text=True)
+    assert result.returncode in (0, 1), result.stderr
+    return result.returncode == 0, result.stdout
+
+
+def save(path, graph, **weights):
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 20]> {graph}')
+    model.graph.initializer.extend(numpy_helper.from_array(w, name) for name, w in weights.items())
+    onnx.save(model, path)
+    return path
+
+
+def quantised(folder, outputs="y", more=""):
+    """Two layers as ONNX Runtime's dynamic quantiser writes them.
+
+    The subtraction gives the last bit of `Exp` the weight that the error of a long sum has.
+    """
+    layers = "".join(
+        f"""small{n} = LayerNormalization(h{n}, gain)
+            power{n} = Exp(small{n})
+            t{n} = Sub(power{n}, unit)
+            q{n}, scale{n}, zero{n} = DynamicQuantizeLinear(t{n})
+            sums{n} = MatMulInteger(q{n}, w, zero{n})
+            real{n} = Cast<to = 1>(sums{n})
+            h{n + 1} = Mul(real{n}, scale{n}) """
+        for n in range(2)
+    )
+    text = f"g (float[n, {WIDTH}] h0) => ({outputs}) {{ {layers} y = Identity(h2) {more} }}"
+    w = np.random.default_rng(0).integers(-127, 128, (WIDTH, WIDTH), np.int8)
+    return save(folder / "model.onnx", text, w=w, gain=np.full(WIDTH, 0.005, np.float32), unit=np.float32(1))
+
+
+# Enough for a dozen roundings to flip.
+MANY = "--size=n=15000"
+
+# The reductions make each `Exp` a kernel's stored result, and the remainder magnifies its last bit.
+MAGNIFIED = """
+    powers = Exp(h0)
+    column = ReduceMax(powers, first)
+    shifted = Sub(powers, column)
+    million = Constant<value_float = 1e6>()
+    one = Constant<value_float = 1.0>()
+    first = Constant<value_ints = [0]>()
+    large = Mul(shifted, million)
+    noise = Mod<fmod = 1>(large, one)
+"""
+
+
+def test_a_right_quantised_model_passes(tmp_path):
+    passed, text = check(quantised(tmp_path), MANY, "--json")
+    assert passed
+    assert json.loads(text)["flipped_roundings"] > 0
+
+
+def test_in_ir_text_a_flip_is_a_difference_but_no_fault_of_a_pass(tmp_path):
+    (tmp_path / "model.mlir").write_text(emit(quantised(tmp_path), "graph"))
+    passed, text = check(tmp_path / "model.mlir", MANY)
+    assert not passed
+    assert "they explain every difference" in text
+    assert "first pass" not in text
+
+
+def test_flips_excuse_no_other_error_and_get_no_pass_blamed(tmp_path):
+    passed, text = check(quantised(tmp_path, "y, noise", MAGNIFIED), MANY, "--json")
+    report = json.loads(text)
+    assert not passed
+    assert [output["agrees"] for output in report["outputs"]] == [True, False]
+    assert report["culprit"]["pass"] is None
+
+
+def test_a_rounding_of_a_wrong_number_is_no_tie(tmp_path):
+    text = f"g (float[n, 4] h0) => (y) {{ {MAGNIFIED} y = QuantizeLinear(noise, step, zero) }}"
+    path = save(tmp_path / "model.onnx", text, step=np.float32(0.01), zero=np.int8(0))
+    passed, text = check(path, "--size=n=1000")
+    assert not passed
+    assert "flip" not in text
+
+
+def test_a_large_error_is_not_put_down_to_small_ones(tmp_path):
+    path = save(tmp_path / "model.onnx", f"g (float[n, 4] h0) => (noise) {{ {MAGNIFIED} }}")
+    passed, text = check(path, "--size=n=1000", "--disable=fuse")
+    assert not passed
+    assert "on its own operands; the error is large" in text
+    assert "add up" not in text
