@@ -118,8 +118,8 @@ Expected<FollowedRun> followModel(const Options &options, const Reference &refer
 }
 
 /// Returns how many outputs differ.
-size_t reportOutputs(ArrayRef<std::string> names, ArrayRef<Tensor> actual, ArrayRef<Tensor> expected,
-                     const Tolerance &tolerance, json::Object &report) {
+size_t reportOutputs(ArrayRef<std::string> names, ArrayRef<Tensor> actual,
+                     ArrayRef<Tensor> expected, const Tolerance &tolerance, json::Object &report) {
   json::Array entries;
   size_t failures = 0;
   for (auto [name, output, reference] : llvm::zip_equal(names, actual, expected)) {
@@ -191,9 +191,10 @@ Error checkCommand(const Options &options, const Specialization &fixed, json::Ob
   // IR text is what the compiler itself is tested with, and there a flip stays a difference.
   bool excusesFlips = repeats && expected->instance.source->onnxModel();
   SmallVector<std::string> names = model.outputNames();
-  size_t failures = reportOutputs(names, actual, excusesFlips ? followed.outputs : expected->outputs,
-                                  tolerance, report);
-  bool flipsExplainAll = repeats && followed.flips > 0 && allAgree(actual, followed.outputs, tolerance);
+  size_t failures = reportOutputs(
+      names, actual, excusesFlips ? followed.outputs : expected->outputs, tolerance, report);
+  bool flipsExplainAll =
+      repeats && followed.flips > 0 && allAgree(actual, followed.outputs, tolerance);
   if (followed.flips > 0 && (excusesFlips || flipsExplainAll)) {
     printLine("roundings that flip at a tie: {}; {}", followed.flips,
               excusesFlips ? "the interpreter took the compiled model's side there"

@@ -123,7 +123,9 @@ Expected<bool> isRepeatable(ArrayRef<Tensor> first,
                             llvm::function_ref<Expected<SmallVector<Tensor>>()> run) {
   // A race may spoil only some runs, and a run is quick beside the interpreter.
   constexpr int repeats = 8;
-  auto bytesOf = [](const Tensor &tensor) { return ArrayRef(tensor.data.get(), tensor.numBytes()); };
+  auto bytesOf = [](const Tensor &tensor) {
+    return ArrayRef(tensor.data.get(), tensor.numBytes());
+  };
   for (int repeat = 0; repeat < repeats; ++repeat) {
     SmallVector<Tensor> again = TW_TRY(run());
     if (!llvm::equal(llvm::map_range(first, bytesOf), llvm::map_range(again, bytesOf)))

@@ -50,8 +50,8 @@ Expected<std::string> findPassBeyondTies(ModuleOp exposed, const Target &target,
   const Instance &instance = mismatch.instance;
   Snapshots snapshots = TW_TRY(snapshotsOf(exposed, target));
   return findPass(snapshots, instance.inputs, [&](ArrayRef<Tensor> outputs) {
-    auto followed = llvm::expectedToOptional(followRoundings(
-        instance.module.get(), instance.inputs, outputs, mismatch.tolerance.relative));
+    auto followed = llvm::expectedToOptional(followRoundings(instance.module.get(), instance.inputs,
+                                                             outputs, mismatch.tolerance.relative));
     return followed && allAgree(outputs.take_front(followed->outputs.size()), followed->outputs,
                                 mismatch.tolerance);
   });

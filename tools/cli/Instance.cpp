@@ -47,11 +47,12 @@ Expected<Instance> Instance::load(StringRef path, const Specialization &fixed,
   return instance;
 }
 
-Expected<SmallVector<Tensor>> Instance::compileAndRun(const Options &options, ModuleOp variant) const {
+Expected<SmallVector<Tensor>> Instance::compileAndRun(const Options &options,
+                                                      ModuleOp variant) const {
   Model model = TW_TRY(Model::compile(options, variant));
   NamedTensors named;
-  for (auto [name, input] :
-       llvm::zip_equal(graphOf(variant).getInputNames().getAsValueRange<mlir::StringAttr>(), inputs))
+  for (auto [name, input] : llvm::zip_equal(
+           graphOf(variant).getInputNames().getAsValueRange<mlir::StringAttr>(), inputs))
     named[name] = input;
   SmallVector<Tensor> outputs;
   TW_TRY(model.run(named, outputs));

@@ -96,8 +96,9 @@ Expected<FollowedRun> followRoundings(ModuleOp module, ArrayRef<Tensor> inputs,
       for (MapOp rounding : found->second) {
         int64_t flips = 0;
         const Tensor &other = theirs[found - roundings.begin()];
-        failure = llvm::joinErrors(
-            std::move(failure), adoptFlips(rounding, dims, other, tensor, {relative}).moveInto(flips));
+        failure =
+            llvm::joinErrors(std::move(failure),
+                             adoptFlips(rounding, dims, other, tensor, {relative}).moveInto(flips));
         run.flips += flips;
       }
     }

@@ -21,7 +21,8 @@ mlir::OwningOpRef<ModuleOp> exposeRoundings(ModuleOp module);
 
 struct FollowedRun {
   SmallVector<Tensor> outputs;
-  /// How many elements were rounded as the other run rounded them, and not as the interpreter would.
+  /// How many elements were rounded as the other run rounded them, and not as the interpreter
+  /// would.
   int64_t flips = 0;
 };
 

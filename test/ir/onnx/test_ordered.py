@@ -345,7 +345,7 @@ def test_unpooling_undoes_a_pool_that_rounded_up():
     ("shape", "message"),
     [
         ([1, 4], "output_shape of 3 axes"),
-        ([1, 1, -4], "negative"),
+        ([1, 1, -4], "cannot have the shape"),
         ([2**40, 2**40, 4], "large|overflow"),
         ([1, 1, 2], "index 2 is out of range"),
     ],

@@ -114,7 +114,10 @@ def test_aligned_corners_meet_where_the_size_is_rounded(device):
 
 
 MODES = [
-    *(f'nearest_mode = "{way}"' for way in ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]),
+    *(
+        f'nearest_mode = "{way}"'
+        for way in ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
+    ),
     'mode = "linear"',
     'mode = "linear", antialias = 1',
     'mode = "cubic"',
@@ -147,7 +150,9 @@ def test_every_mode_with_every_transformation(coordinates, target):
     operands = 'x, roi, "", target' if target == "sizes" else "x, roi, target"
     common = f'axes = [2, 3], coordinate_transformation_mode = "{coordinates}"'
     names = [f"y{number}" for number in range(len(MODES))]
-    nodes = [f"{y} = Resize<{common}, {mode}>({operands})" for y, mode in zip(names, MODES, strict=True)]
+    nodes = [
+        f"{y} = Resize<{common}, {mode}>({operands})" for y, mode in zip(names, MODES, strict=True)
+    ]
     model = parse(f"g (float[1, 1, 7, 10] x) => ({', '.join(names)}) {{ {' '.join(nodes)} }}")
     with_constants(model, target=TARGETS[target], roi=floats([0.11, -0.07, 0.93, 0.81]))
     feeds = {"x": values(1, 1, 7, 10)}

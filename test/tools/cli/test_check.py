@@ -28,12 +28,12 @@ def save(path, graph, **weights):
 def quantised(folder, outputs="y", more=""):
     """Two layers as ONNX Runtime's dynamic quantiser writes them.
 
-    The subtraction gives the last bit of `Exp` the weight that the error of a long sum has.
+    The subtraction gives the last bit of `Sigmoid` the weight that the error of a long sum has.
     """
     layers = "".join(
         f"""small{n} = LayerNormalization(h{n}, gain)
-            power{n} = Exp(small{n})
-            t{n} = Sub(power{n}, unit)
+            gate{n} = Sigmoid(small{n})
+            t{n} = Sub(gate{n}, half)
             q{n}, scale{n}, zero{n} = DynamicQuantizeLinear(t{n})
             sums{n} = MatMulInteger(q{n}, w, zero{n})
             real{n} = Cast<to = 1>(sums{n})
@@ -42,21 +42,24 @@ def quantised(folder, outputs="y", more=""):
     )
     text = f"g (float[n, {WIDTH}] h0) => ({outputs}) {{ {layers} y = Identity(h2) {more} }}"
     w = np.random.default_rng(0).integers(-127, 128, (WIDTH, WIDTH), np.int8)
-    return save(folder / "model.onnx", text, w=w, gain=np.full(WIDTH, 0.005, np.float32), unit=np.float32(1))
+    return save(
+        folder / "model.onnx",
+        text,
+        w=w,
+        gain=np.full(WIDTH, 0.02, np.float32),
+        half=np.float32(0.5),
+    )
 
 
-# Enough for a dozen roundings to flip.
-MANY = "--size=n=15000"
+# Enough for several roundings to flip.
+MANY = "--size=n=8000"
 
-# The reductions make each `Exp` a kernel's stored result, and the remainder magnifies its last bit.
+# This stands in for a fault: the remainder magnifies the last bit of `Exp` far beyond the tolerance.
 MAGNIFIED = """
     powers = Exp(h0)
-    column = ReduceMax(powers, first)
-    shifted = Sub(powers, column)
-    million = Constant<value_float = 1e6>()
+    factor = Constant<value_float = 1e5>()
     one = Constant<value_float = 1.0>()
-    first = Constant<value_ints = [0]>()
-    large = Mul(shifted, million)
+    large = Mul(powers, factor)
     noise = Mod<fmod = 1>(large, one)
 """
 
