@@ -1,4 +1,4 @@
-// Negation in a form that every OpenCL driver compiles correctly.
+// Forms of ordinary instructions that Intel's OpenCL runtime for CPUs does not miscompile.
 
 #pragma once
 
@@ -8,8 +8,8 @@ class Function;
 
 namespace tw::gpu {
 
-/// If `kernel` has a barrier, rewrites each of its scalar floats' negations as a flip of the sign
-/// bit that the driver's compiler cannot recognise.
-void hideNegations(llvm::Function &kernel);
+/// Rewrites negations, or comparisons of a thread's number, so that the driver's compiler cannot
+/// recognise them.
+void disguiseForIntel(llvm::Function &kernel);
 
 } // namespace tw::gpu

@@ -133,7 +133,7 @@ llvm::Error restrictToOpenCl(llvm::Module &module) {
   auto globals = llvm::to_vector_of<llvm::Constant *>(llvm::make_pointer_range(module.globals()));
   llvm::convertUsersOfConstantsToInstructions(globals);
   for (llvm::Function &kernel : module) {
-    hideNegations(kernel);
+    disguiseForIntel(kernel);
     for (Instruction &instruction : llvm::instructions(kernel))
       rewrite(instruction);
     for (const Instruction &instruction : llvm::instructions(kernel))

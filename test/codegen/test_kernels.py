@@ -133,6 +133,18 @@ def test_negated_row_outlives_its_reduction(build, negation):
     np.testing.assert_array_equal(run(model, x=x), x.sum() - x)
 
 
+# Intel's OpenCL runtime would run the threads beyond the last piece instead of those within it.
+@pytest.mark.devices("opencl-spirv")
+@pytest.mark.parametrize(("rows", "length", "kept"), [(5, 67, 41), (4, 67, 67), (5, 100, 41)])
+def test_sort_whose_last_piece_is_short(build, rows, length, kept):
+    text = f"""tw.graph(%x: f32[{rows}, {length}]) {{
+      %0 = tw.sort %x along 1 : f32[{rows}, {length}] -> i64[{rows}, {kept}]
+      tw.output ["y"] %0 : i64[{rows}, {kept}]
+    }}"""
+    x = normal(rows, length)
+    np.testing.assert_array_equal(run(build(text, "walk"), x=x), x.argsort(1)[:, :kept])
+
+
 def attention(mask, depth, width, guard=False):
     scores, stat = "f32[h, q, k]", "f32[h, q, 1]"
     weights = "%10" if guard else "%8"
