@@ -10,6 +10,7 @@ add_library(tenweld_runtime STATIC
   CpuProgram.cpp
   Failure.cpp
   ForkSafeMutex.cpp
+  GuardBytes.cpp
   HostThreads.cpp
   LargeStack.cpp
   Machine.cpp

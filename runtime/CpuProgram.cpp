@@ -55,6 +55,8 @@ public:
       : executable(executable), call(call), workspace(call.workspace), sizes(workspace.sizes) {}
 
   Failure run();
+  /// See GuardBytes.h. The caller's outputs are not written.
+  Failure rehearse();
 
 private:
   Failure layOutArena();
@@ -173,8 +175,66 @@ Failure Execution::run() {
                        [&](size_t position) { return runLaunch(executable.launches[position]); });
 }
 
+Failure Execution::rehearse() {
+  if (Failure failure = layOutArena())
+    return failure;
+  // The arena is laid out again, with room for the patterns and for the outputs.
+  std::vector<std::pair<GuardedArea, int64_t>> areas;
+  bool fits = true;
+  slotBytes = 0;
+  auto place = [&](GuardedArea area) {
+    int64_t start = areas.emplace_back(std::move(area), slotBytes).second;
+    fits &= addLines(slotBytes, areas.back().first.bytes) && addLines(slotBytes, 2 * guardBytes);
+    return fits ? start + guardBytes : 0;
+  };
+  for (size_t slot = 0; slot < executable.slots.size(); ++slot)
+    workspace.slotOffsets[slot] = place(GuardedArea::ofSlot(slot, sizes[executable.slots[slot]]));
+  std::vector<int64_t> outputOffsets(executable.outputs.size());
+  for (size_t index = 0; index < outputOffsets.size(); ++index)
+    outputOffsets[index] =
+        place(GuardedArea::ofOutput(executable.outputs[index], workspace.outputBytes[index]));
+  size_t firstScratch = areas.size();
+  int64_t scratchStart = slotBytes;
+  for (int64_t thread = 0; thread < threads; ++thread)
+    place(GuardedArea::ofScratch(scratchBytes));
+  if (!fits || !addLines(slotBytes, guardBytes))
+    return impossibleSize(executable, sizes);
+  if (Failure failure = workspace.arena.reserve(slotBytes))
+    return failure;
+  slotBytes = scratchStart + guardBytes;
+  scratchBytes += 2 * guardBytes;
+
+  std::byte *arena = workspace.arena.data();
+  std::vector<void *> outputs(outputOffsets.size());
+  std::ranges::transform(outputOffsets, outputs.begin(), [&](int64_t at) { return arena + at; });
+  auto runAndCheck = [&](size_t position) -> Failure {
+    const Launch &launch = executable.launches[position];
+    if (sizes[launch.tasks] <= 0)
+      return nullptr;
+    for (auto &[area, start] : std::span(areas).subspan(firstScratch))
+      area.bytes = sizes[launch.scratchBytes];
+    for (const auto &[area, start] : areas)
+      area.writePatterns(arena + start);
+    Failure fault = runLaunch(launch);
+    for (const auto &[area, start] : areas)
+      if (Failure failure = area.checkPatterns(arena + start, executable, position))
+        return failure;
+    return fault;
+  };
+  DefaultFloatState floatState;
+  workspace.outputs.swap(outputs);
+  Failure failure = forEachLaunch(executable, workspace.sizes, workspace.slotOffsets, runAndCheck);
+  workspace.outputs.swap(outputs);
+  return failure;
+}
+
 } // namespace
 
-Failure CpuProgram::execute(const Call &call) const { return Execution(*executable, call).run(); }
+Failure CpuProgram::execute(const Call &call) const {
+  if (hasGuardBytes) [[unlikely]]
+    if (Failure failure = Execution(*executable, call).rehearse())
+      return failure;
+  return Execution(*executable, call).run();
+}
 
 } // namespace tw::rt

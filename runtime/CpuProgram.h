@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "runtime/GuardBytes.h"
 #include "runtime/Program.h"
 
 namespace tw::rt {
@@ -12,6 +13,8 @@ public:
 
 private:
   Failure execute(const Call &call) const override;
+
+  const bool hasGuardBytes = wantsGuardBytes();
 };
 
 } // namespace tw::rt

@@ -1,6 +1,7 @@
 // Chooses the command, and turns its outcome into a message and an exit status.
 
 #include "tools/cli/Commands.h"
+#include "runtime/GuardBytes.h"
 
 #include "codegen/Pipeline.h"
 #include "codegen/jit/Targets.h"
@@ -38,6 +39,8 @@ static Error dispatch(const Options &options, json::Object &report) {
     ::setenv(disableVariable, options.disable->c_str(), /*replace=*/1);
   if (options.dumpFolder)
     ::setenv(dumpVariable, options.dumpFolder->c_str(), /*replace=*/1);
+  if (options.command == Command::Check)
+    ::setenv(rt::guardBytesVariable, "1", /*replace=*/0);
   Specialization fixed = TW_TRY(readSpecialization(options));
   switch (options.command) {
   case Command::Compile:
