@@ -29,6 +29,8 @@ Failure CudaGpu::refused(Result result, const std::string &action) {
 }
 
 Failure CudaGpu::retainContext() {
+  if (opener.isInherited())
+    return checkUsable();
   if (context)
     return nullptr;
   std::scoped_lock lock(retaining);

@@ -43,7 +43,7 @@ public:
   /// For destructors, which have nobody to report to. `handle` may be null.
   template <typename Handle>
   void destroy(Result (*function)(Handle), Handle handle) {
-    if (!handle)
+    if (!handle || opener.isInherited())
       return;
     if (Current current(*this); current.result == Success)
       function(handle);

@@ -10,6 +10,8 @@ namespace {
 
 /// sm_80, the oldest that the compiler has a target for.
 constexpr int64_t oldestCapability = 80;
+/// What every driver lets a kernel's parameters take.
+constexpr int64_t parameterBytes = 4096;
 
 std::string versionText(int version) {
   return fmt::format("CUDA {}.{}", version / 1000, version % 1000 / 10);
@@ -48,6 +50,7 @@ std::unique_ptr<Gpu> describeGpu(const Driver &driver, int version, int ordinal)
   info.maxGroups = attribute(MaxGridDimX);
   info.maxGroupSize = attribute(MaxThreadsPerBlock);
   info.sharedBytes = attribute(MaxSharedMemoryPerBlock);
+  info.parameterBytes = parameterBytes;
   if (info.problem.empty() && info.computeCapability < oldestCapability)
     info.problem = fmt::format("it is sm_{}, and CUDA needs sm_{} or later; try it through OpenCL",
                                info.computeCapability, oldestCapability);

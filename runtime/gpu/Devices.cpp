@@ -31,23 +31,53 @@ Failure DeviceName::parse(std::string_view text, DeviceName &name) {
               "unknown device \"{}\"; choose cpu, cuda, cuda:N, opencl, opencl:N or auto", text);
 }
 
-const GpuApi &apiOf(DeviceName::Kind kind) {
-  // A driver's threads inherit this state.
-  DefaultFloatState floatState;
-  // Never destroyed, since a model may be freed while the process exits.
-  if (kind == DeviceName::Cuda) {
-    static const auto *cuda = new GpuApi(discoverCuda("libcuda.so.1"));
-    return *cuda;
+namespace {
+
+/// Opens a driver once. What it allocates is never freed, since a model may be destroyed while the
+/// process exits.
+class LazyApi {
+public:
+  constexpr LazyApi(GpuApi (*discover)(const char *), const char *library)
+      : discover(discover), library(library) {}
+
+  const GpuApi &get() {
+    if (const GpuApi *known = api)
+      return *known;
+    if (!opener)
+      opener = new ProcessMark;
+    // The thread that was opening the driver at the time of the `fork` does not exist here.
+    if (opener.load()->isInherited())
+      return *(api = new GpuApi{.reason = inheritedDriverReason, .fix = inheritedDriverFix});
+    std::call_once(opening, [&] {
+      // A driver's threads inherit this state.
+      DefaultFloatState floatState;
+      api = new GpuApi(discover(library));
+    });
+    return *api;
   }
-  static const auto *openCl = new GpuApi(discoverOpenCl("libOpenCL.so.1"));
-  return *openCl;
+
+private:
+  GpuApi (*discover)(const char *);
+  const char *library;
+  std::atomic<const ProcessMark *> opener = nullptr;
+  std::once_flag opening;
+  std::atomic<const GpuApi *> api = nullptr;
+};
+
+} // namespace
+
+const GpuApi &apiOf(DeviceName::Kind kind) {
+  static constinit LazyApi cuda(discoverCuda, "libcuda.so.1");
+  static constinit LazyApi openCl(discoverOpenCl, "libOpenCL.so.1");
+  return (kind == DeviceName::Cuda ? cuda : openCl).get();
 }
 
 static Gpu *firstGpu() {
   for (DeviceName::Kind kind : {DeviceName::Cuda, DeviceName::OpenCl})
     for (const std::unique_ptr<Gpu> &gpu : apiOf(kind).gpus)
+      // The search ends at an inherited GPU, since OpenCL would reach it through the same driver.
       if (!gpu->info.isHost && gpu->info.problem.empty())
-        return gpu.get();
+        return gpu->opener.isInherited() ? nullptr : gpu.get();
   return nullptr;
 }
 

@@ -1,9 +1,20 @@
 #include "runtime/gpu/Gpu.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <charconv>
 
 namespace tw::rt {
+
+/// The number of calls to `fork` between the process that loaded this library and this one.
+static constinit uint64_t currentGeneration = 0;
+[[maybe_unused]] static const int forkHandler =
+    ::pthread_atfork(nullptr, nullptr, [] { ++currentGeneration; });
+
+ProcessMark::ProcessMark() : generation(currentGeneration) {}
+
+bool ProcessMark::isInherited() const { return generation != currentGeneration; }
 
 std::optional<int64_t> GpuInfo::meritOf(std::string_view arch) const {
   constexpr std::string_view prefix = "sm_";
@@ -20,6 +31,9 @@ Failure Gpu::checkUsable() const {
   if (!info.problem.empty())
     return fail(TW_ERROR_SYSTEM, "{} ({}) cannot be used: {}", info.device, info.name,
                 info.problem);
+  if (opener.isInherited())
+    return fail(TW_ERROR_SYSTEM, "{} cannot be used: {}; {}", info.device, inheritedDriverReason,
+                inheritedDriverFix);
   if (isLost)
     return fail(TW_ERROR_SYSTEM, "{} cannot be used until the process restarts, after: {}",
                 info.device, lossCause);

@@ -15,6 +15,18 @@ namespace tw::rt {
 
 class GpuStreams;
 
+/// Remembers the process that made it. A child of `fork` inherits a driver's handles and locks but
+/// none of its threads, so any call into that driver may hang, even one that frees something.
+class ProcessMark {
+public:
+  ProcessMark();
+  /// True in a descendant of that process.
+  bool isInherited() const;
+
+private:
+  uint64_t generation;
+};
+
 struct GpuInfo {
   /// Higher for code that suits it better, and nothing for code that it cannot run. A driver
   /// compiles the PTX of any earlier generation, unless its name ends in "a".
@@ -36,6 +48,8 @@ struct GpuInfo {
   int64_t maxGroups = 0;
   /// Of one group.
   int64_t maxGroupSize = 0, sharedBytes = 0;
+  /// What all parameters of one kernel may take.
+  int64_t parameterBytes = 0;
   bool hasF64 = true;
   /// It is the host's own processor, behind OpenCL.
   bool isHost = false;
@@ -114,12 +128,13 @@ public:
   Failure share(std::span<const Weight> weights,
                 std::vector<std::shared_ptr<const GpuMemory>> &copies);
 
-  /// Fails, with the cause, if the device is unfit or its context is lost.
+  /// Fails, with the cause, if the device is unfit, its context is lost, or it is inherited.
   Failure checkUsable() const;
   /// An error that names the device. If it `losesContext`, the device is unusable from now on.
   Failure failed(const std::string &message, bool losesContext = false);
 
   const GpuInfo info;
+  const ProcessMark opener;
 
 private:
   virtual Failure loadImage(const GpuImage &image, std::span<const Launch> launches,
@@ -168,6 +183,13 @@ struct GpuApi {
   /// If there are none, why, and what to do about it.
   std::string reason, fix;
 };
+
+/// Why a child of `fork` cannot use its parent's driver, and what to do about it.
+constexpr const char *inheritedDriverReason =
+    "this process is a child of fork, and its parent had opened the driver";
+constexpr const char *inheritedDriverFix =
+    "fork before the first use of a GPU, or start the child with exec (in Python's "
+    "multiprocessing, with the method \"spawn\" or \"forkserver\")";
 
 /// Each opens the driver `library`, for good. It makes no context.
 GpuApi discoverCuda(const char *library);

@@ -296,6 +296,8 @@ Failure GpuProgram::execute(const Call &call) const {
 }
 
 Failure GpuProgram::recover(std::vector<Executable> &executables) const {
+  if (Failure failure = owner.checkUsable())
+    return failure;
   DefaultFloatState floatState;
   std::unique_ptr<GpuQueue> queue;
   if (Failure failure = owner.makeQueue(queue))

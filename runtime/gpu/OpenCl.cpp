@@ -2,6 +2,7 @@
 
 #include "runtime/gpu/OpenCl.h"
 
+#include <array>
 #include <bit>
 #include <utility>
 
@@ -40,9 +41,8 @@ const char *meaningOf(cl_int status) {
 
 class OpenClGpu final : public Gpu {
 public:
-  OpenClGpu(GpuInfo info, Loader cl, cl_device_id device, std::string buildOptions)
-      : Gpu(std::move(info)), cl(std::move(cl)), device(device),
-        buildOptions(std::move(buildOptions)) {}
+  OpenClGpu(GpuInfo info, Loader cl, cl_device_id device, BuildSettings settings)
+      : Gpu(std::move(info)), cl(std::move(cl)), device(device), settings(std::move(settings)) {}
 
   Failure makeQueue(std::unique_ptr<GpuQueue> &queue) override;
 
@@ -65,7 +65,7 @@ private:
   Failure makeContext();
   Failure build(const GpuImage &image, Owned<cl_program> &program);
 
-  const std::string buildOptions;
+  const BuildSettings settings;
   std::mutex makingContext;
   /// Made on first use.
   Owned<cl_context> context{nullptr, cl.clReleaseContext};
@@ -182,17 +182,20 @@ Failure OpenClGpu::makeContext() {
 }
 
 Failure OpenClGpu::build(const GpuImage &image, Owned<cl_program> &program) {
-  const char *bytes = image.bytes.data();
-  size_t size = image.bytes.size();
   cl_int status = CL_SUCCESS;
-  program.reset(image.format == GpuImage::SpirV
-                    ? cl.clCreateProgramWithIL(context.get(), bytes, size, &status)
-                    : cl.clCreateProgramWithSource(context.get(), 1, &bytes, &size, &status));
+  if (image.format == GpuImage::SpirV) {
+    program.reset(
+        cl.clCreateProgramWithIL(context.get(), image.bytes.data(), image.bytes.size(), &status));
+  } else {
+    std::array texts{settings.prelude.c_str(), image.bytes.c_str()};
+    program.reset(
+        cl.clCreateProgramWithSource(context.get(), texts.size(), texts.data(), nullptr, &status));
+  }
   if (Failure failure = check(status, "load the model's kernels"))
     return failure;
-  Failure failure =
-      check(cl.clBuildProgram(program.get(), 1, &device, buildOptions.c_str(), nullptr, nullptr),
-            "build the model's kernels");
+  Failure failure = check(
+      cl.clBuildProgram(program.get(), 1, &device, settings.options.c_str(), nullptr, nullptr),
+      "build the model's kernels");
   if (failure)
     if (std::string log =
             textOf(cl.clGetProgramBuildInfo, program.get(), device, CL_PROGRAM_BUILD_LOG);
@@ -267,8 +270,8 @@ const Loader &loaderOf(const Gpu &gpu) { return static_cast<const OpenClGpu &>(g
 cl_device_id deviceOf(const Gpu &gpu) { return static_cast<const OpenClGpu &>(gpu).device; }
 
 std::unique_ptr<Gpu> makeGpu(GpuInfo info, const Loader &cl, cl_device_id device,
-                             std::string buildOptions) {
-  return std::make_unique<OpenClGpu>(std::move(info), cl, device, std::move(buildOptions));
+                             BuildSettings settings) {
+  return std::make_unique<OpenClGpu>(std::move(info), cl, device, std::move(settings));
 }
 
 } // namespace tw::rt::opencl

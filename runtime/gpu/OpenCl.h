@@ -51,9 +51,25 @@ struct Loader {
       library.find<decltype(::clCreateProgramWithIL)>("clCreateProgramWithIL");
 };
 
+/// Releases a handle, unless it is a parent process's.
+template <typename Handle>
+class Release {
+public:
+  Release(cl_int (*function)(Handle)) : function(function) {}
+
+  void operator()(Handle handle) const {
+    if (!owner.isInherited())
+      function(handle);
+  }
+
+private:
+  cl_int (*function)(Handle);
+  ProcessMark owner;
+};
+
 /// A handle, and the function that releases it.
 template <typename Handle>
-using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, cl_int (*)(Handle)>;
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Release<Handle>>;
 
 /// "cannot make a queue: out of resources (OpenCL error -5)"
 std::string describeRefusal(std::string_view action, cl_int status);
@@ -70,8 +86,15 @@ std::string textOf(Query query, Args... args) {
   return text;
 }
 
+/// How a device's compiler is given a model's kernels.
+struct BuildSettings {
+  std::string options;
+  /// It comes before OpenCL C.
+  std::string prelude;
+};
+
 std::unique_ptr<Gpu> makeGpu(GpuInfo info, const Loader &cl, cl_device_id device,
-                             std::string buildOptions);
+                             BuildSettings settings);
 /// Of a device that `makeGpu` made.
 const Loader &loaderOf(const Gpu &gpu);
 cl_device_id deviceOf(const Gpu &gpu);

@@ -34,7 +34,43 @@ std::vector<Handle> listOf(Query query, Args... args) {
   return handles;
 }
 
-void chooseFormat(const Loader &cl, cl_device_id device, GpuInfo &info) {
+// PoCL runs a group on a CPU as loops over its threads, one for each stretch between barriers. Its
+// compiler has three faults that our kernels meet. Each example has groups of four threads.
+//
+// 1. Rather than keep a loaded value across a barrier, version 7 loads it again afterwards, from
+//    local or global memory that may have changed. Here, y gets 7:
+//
+//      float before = x[thread];
+//      barrier(CLK_LOCAL_MEM_FENCE);
+//      x[thread] = 7;
+//      barrier(CLK_LOCAL_MEM_FENCE);
+//      y[thread] = before;
+//
+//    It never repeats a volatile load, so `poclPrelude` makes all loads volatile.
+//
+// 2. Versions 3 and 7 crash or hang where threads part ways after a barrier that only some groups
+//    reach. A second barrier at the end of the branch avoids that, and our OpenCL C has one.
+//
+//      if (get_group_id(0) < count) {
+//        barrier(CLK_LOCAL_MEM_FENCE);
+//        if (thread < 2) { y[thread] = 1; if (thread == 1) y[5] = 1; }
+//      }
+//
+// 3. Version 7 makes a SPIR-V module's arrays in local memory static variables, so that the groups
+//    that run at the same time overwrite each other's. It gets OpenCL C's arrays right.
+//
+// The language and the prelude are chosen here, not by the compiler, so that they apply to every
+// stored model and cost other drivers nothing.
+constexpr const char *poclVendor = "The pocl project";
+constexpr const char *poclPrelude = "#define __local volatile __local\n"
+                                    "#define __global volatile __global\n";
+
+std::string_view variable(const char *name) {
+  const char *value = std::getenv(name);
+  return value ? value : "";
+}
+
+void chooseFormat(const Loader &cl, cl_device_id device, bool isPocl, GpuInfo &info) {
   // The compiler writes SPIR-V 1.2 with 64-bit pointers. A driver may list only its latest version.
   std::string versions = textOf(cl.clGetDeviceInfo, device, CL_DEVICE_IL_VERSION);
   size_t latest = versions.rfind("SPIR-V_1.");
@@ -43,14 +79,27 @@ void chooseFormat(const Loader &cl, cl_device_id device, GpuInfo &info) {
                     (versions.find("SPIR-V_1.2") != std::string::npos ||
                      (latest != std::string::npos && versions.substr(latest) > "SPIR-V_1.2"));
 
-  const char *variable = std::getenv("TENWELD_OPENCL_LANGUAGE");
-  std::string_view forced = variable ? variable : "";
-  info.format = takesSpirV && forced != "opencl-c" ? GpuImage::SpirV : GpuImage::OpenClC;
+  std::string_view forced = variable("TENWELD_OPENCL_LANGUAGE");
+  info.format = takesSpirV && !isPocl && forced != "opencl-c" ? GpuImage::SpirV : GpuImage::OpenClC;
   if (forced == "spirv" && !takesSpirV)
     info.problem = "TENWELD_OPENCL_LANGUAGE is spirv, but the driver does not take SPIR-V 1.2";
+  else if (forced == "spirv" && isPocl)
+    info.problem = "TENWELD_OPENCL_LANGUAGE is spirv, but PoCL gives wrong results for SPIR-V; "
+                   "unset it, and PoCL is given OpenCL C";
   else if (!forced.empty() && forced != "spirv" && forced != "opencl-c")
     info.problem =
         fmt::format("TENWELD_OPENCL_LANGUAGE is \"{}\"; choose spirv or opencl-c", forced);
+}
+
+/// OpenCL lets a device flush f32 denormals to zero. There a comparison, a logarithm or a division
+/// gives another answer than on every other device, so the user must agree to that.
+void checkDenormals(int64_t floatFeatures, GpuInfo &info) {
+  std::string_view choice = variable("TENWELD_OPENCL_DENORMALS");
+  if (!choice.empty() && choice != "keep" && choice != "flush")
+    info.problem = fmt::format("TENWELD_OPENCL_DENORMALS is \"{}\"; choose keep or flush", choice);
+  else if ((floatFeatures & CL_FP_DENORM) == 0 && choice != "flush")
+    info.problem = "it lacks CL_FP_DENORM, so it may take an f32 below 1.2e-38 for zero; to accept "
+                   "that, set TENWELD_OPENCL_DENORMALS=flush";
 }
 
 /// OpenCL tells a device's clock, but neither how wide its units are nor how fast its memory is.
@@ -80,6 +129,7 @@ std::unique_ptr<Gpu> describeGpu(const Loader &cl, cl_platform_id platform, cl_d
                .maxGroups = std::numeric_limits<int32_t>::max(),
                .maxGroupSize = numberOf<size_t>(cl, device, CL_DEVICE_MAX_WORK_GROUP_SIZE),
                .sharedBytes = numberOf<cl_ulong>(cl, device, CL_DEVICE_LOCAL_MEM_SIZE),
+               .parameterBytes = numberOf<size_t>(cl, device, CL_DEVICE_MAX_PARAMETER_SIZE),
                .hasF64 = numberOf<cl_device_fp_config>(cl, device, CL_DEVICE_DOUBLE_FP_CONFIG) != 0,
                .isHost = hasType(cl, device, CL_DEVICE_TYPE_CPU)};
   std::vector<size_t> itemSizes(numberOf<cl_uint>(cl, device, CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS));
@@ -89,18 +139,20 @@ std::unique_ptr<Gpu> describeGpu(const Loader &cl, cl_platform_id platform, cl_d
     info.maxGroupSize = std::min(info.maxGroupSize, static_cast<int64_t>(itemSizes.front()));
 
   estimatePeaks(cl, device, info);
-  chooseFormat(cl, device, info);
+  bool isPocl = textOf(cl.clGetPlatformInfo, platform, CL_PLATFORM_VENDOR) == poclVendor;
+  chooseFormat(cl, device, isPocl, info);
+  int64_t floatFeatures = numberOf<cl_device_fp_config>(cl, device, CL_DEVICE_SINGLE_FP_CONFIG);
+  checkDenormals(floatFeatures, info);
   if (!numberOf<cl_bool>(cl, device, CL_DEVICE_AVAILABLE))
     info.problem = "its driver says that it is not available";
   else if (!numberOf<cl_bool>(cl, device, CL_DEVICE_COMPILER_AVAILABLE))
     info.problem = "its driver has no compiler";
 
   // Some drivers print their warnings.
-  std::string options = "-w";
-  if (numberOf<cl_device_fp_config>(cl, device, CL_DEVICE_SINGLE_FP_CONFIG) &
-      CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT)
-    options += " -cl-fp32-correctly-rounded-divide-sqrt";
-  return makeGpu(std::move(info), cl, device, std::move(options));
+  BuildSettings settings{.options = "-w", .prelude = isPocl ? poclPrelude : ""};
+  if (floatFeatures & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT)
+    settings.options += " -cl-fp32-correctly-rounded-divide-sqrt";
+  return makeGpu(std::move(info), cl, device, std::move(settings));
 }
 
 } // namespace

@@ -1,4 +1,4 @@
-"""OpenCL devices that are missing or small, as PoCL plays them when its variables say so."""
+"""OpenCL devices that are missing or small, as PoCL plays them when variables say so."""
 
 import os
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from commands import cli
-from installed import require
+from installed import output_of, require
 
 POCL = Path("/etc/OpenCL/vendors/pocl.icd")
 ENCODER = Path(__file__).parents[2] / "examples" / "encoder.onnx"
@@ -23,6 +23,15 @@ def command(tmp_path):
         return cli(*arguments, status=status, env=environment)
 
     return run
+
+
+@pytest.fixture(scope="module")
+def layer(tmp_path_factory):
+    """For OPENCL_LAYERS. Its source lists the variables that it obeys."""
+    library = tmp_path_factory.mktemp("layer") / "layer.so"
+    source = Path(__file__).parent / "Inputs" / "driver_layer.c"
+    output_of("cc", "-shared", "-fPIC", source, "-o", library)
+    return str(library)
 
 
 def test_no_icd(command, tmp_path):
@@ -42,6 +51,19 @@ def test_kernels_fit_small_groups(command):
     limit = {"POCL_MAX_WORK_GROUP_SIZE": "12"}
     assert "12 threads" in command("info", **limit)
     assert "agrees" in command("check", ENCODER, "--device=opencl", **limit)
+
+
+def test_a_device_without_denormals_is_used_only_with_consent(command, layer, tmp_path):
+    model = tmp_path / "log.mlir"
+    model.write_text(
+        'tw.graph(%x: f32[8]) { %y = tw.map log %x : f32[8]  tw.output ["y"] %y : f32[8] }'
+    )
+    check = ["check", model, "--device=opencl"]
+    flushes = {"OPENCL_LAYERS": layer, "LAYER_NO_DENORMALS": "1"}
+    assert "it lacks CL_FP_DENORM" in command("info", **flushes)
+    assert "set TENWELD_OPENCL_DENORMALS=flush" in command(*check, status=1, **flushes)
+    assert "agrees" in command(*check, TENWELD_OPENCL_DENORMALS="flush", **flushes)
+    assert "choose keep or flush" in command(*check, status=1, TENWELD_OPENCL_DENORMALS="yes")
 
 
 def test_a_tensor_beyond_one_allocation_is_refused(command, tmp_path):

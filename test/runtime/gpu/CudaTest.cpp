@@ -2,6 +2,9 @@
 
 #include "test/runtime/gpu/CudaFixture.h"
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <thread>
 
 namespace tw::rt {
@@ -242,6 +245,25 @@ TEST_F(Routing, RetiresAPoisonedGpuForEveryModel) {
   EXPECT_THAT(routeOf(large), StartsWith("cpu, after cuda:0 cannot be used until the process"));
   EXPECT_THAT(load(), AllOf(StartsWith("system: cuda:0 cannot be used"), HasSubstr("error 700")));
   EXPECT_THAT(fake.calls, testing::IsEmpty());
+}
+
+TEST_F(Routing, NeverCallsTheDriverInAChildOfFork) {
+  ASSERT_EQ(routeOf(large), "cuda:0");
+  pid_t child = ::fork();
+  if (child == 0) {
+    ::alarm(20);
+    fake.calls.clear();
+    EXPECT_THAT(routeOf(large),
+                StartsWith("cpu, after cuda:0 cannot be used: this process is a child of fork"));
+    EXPECT_THAT(load(), HasSubstr("child of fork"));
+    model.reset();
+    EXPECT_THAT(fake.calls, testing::IsEmpty());
+    ::_exit(HasFailure() ? 1 : 0);
+  }
+  int status = -1;
+  ::waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  EXPECT_EQ(routeOf(large), "cuda:0");
 }
 
 TEST_F(Routing, DoesNotBlameTheGpuForBadInput) {
