@@ -1,8 +1,6 @@
 """Puts a build's Python package and programs on the paths of the tests and of what they start.
 
-The build is in `build/`, or in the folder that TENWELD_BUILD_DIR names. Unless OCL_ICD_VENDORS
-is set, the OpenCL drivers are those of `./dev setup`, or else the system's. The compile cache is
-off.
+The build is in `build/`, or in the folder that TENWELD_BUILD_DIR names. The compile cache is off.
 """
 
 import os
@@ -25,8 +23,6 @@ prepend("PATH", BUILD / "bin")
 os.environ["TENWELD_CACHE_MB"] = "0"
 # In each program that a test starts, glibc then fills memory that is freed or not yet written.
 os.environ["MALLOC_PERTURB_"] = "165"
-if (vendors := ROOT / ".venv-gpu" / "vendors").is_dir():
-    os.environ.setdefault("OCL_ICD_VENDORS", str(vendors))
 
 if not BUILD.is_dir():
     raise pytest.UsageError(f"no build in {BUILD}: run ./dev build, or set TENWELD_BUILD_DIR")

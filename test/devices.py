@@ -3,22 +3,61 @@
 @pytest.mark.devices("cuda")    on these devices only
 @pytest.mark.cpu_archs(...)     on the CPU, with these architectures too
 @pytest.mark.opencl_sample(5)   on OpenCL, this many of the test's cases unless --all-cases is given
+@pytest.mark.runs("{arch} ...") for the summary, what a test without a device does with CPU code
+
+The summary counts tests by what they really ran, and names what could not be run.
 """
 
 import collections
 import dataclasses
 import functools
+import json
 import os
 import random
+from pathlib import Path
 
 import pytest
 
 import tenweld
+from commands import cli
 
 # A GPU is known by the language of its kernels, so that each of the back ends is run.
 LANGUAGES = {"cuda": "ptx", "opencl-c": "opencl-c", "opencl-spirv": "spirv"}
-LABELS = ["cpu", *LANGUAGES]
-OPENCL = ["opencl-c", "opencl-spirv"]
+# PoCL 7 has a label of its own, and takes the tests of `opencl-c`. It cannot share a process with
+# Debian's PoCL, whose library has the same name, so it runs only when it is asked for.
+POCL7 = "opencl-pocl7"
+DEFAULT_LABELS = ["cpu", *LANGUAGES]
+LABELS = [*DEFAULT_LABELS, POCL7]
+OPENCL = ["opencl-c", "opencl-spirv", POCL7]
+
+ROOT = Path(__file__).resolve().parents[1]
+VENDORS = ROOT / ".venv-gpu" / "vendors"
+POCL7_VENDORS = ROOT / ".venv-pocl" / "etc" / "OpenCL" / "vendors"
+POCL7_MISSING = "PoCL 7 is not installed; ./dev setup installs it where micromamba is on the PATH"
+
+# A processor of one level runs the code of those before it.
+X86_LEVELS = {"x86-64-v2": "SSE4.2", "x86-64-v3": "AVX2", "x86-64-v4": "AVX-512"}
+
+
+@functools.cache
+def native_arch():
+    """It asks the command, so that this process opens no GPU's driver."""
+    return json.loads(cli("info", "--json"))["cpu"]["arch"]
+
+
+def runs_here(arch):
+    levels = list(X86_LEVELS)
+    if arch in levels and native_arch() in levels:
+        return levels.index(arch) <= levels.index(native_arch())
+    return arch in ("native", native_arch())
+
+
+def what_runs(arch):
+    """What this processor executes for a test of `arch`. If it lacks that architecture, the test
+    compiles the architecture's schedules, and LLVM splits the vectors that are too wide."""
+    if runs_here(arch):
+        return f"{native_arch() if arch == 'native' else arch} code"
+    return f"the schedules of {arch}, as {native_arch()} code"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,7 +68,9 @@ class Device:
     arch: str = "native"
 
     def __str__(self):
-        return self.label if self.arch == "native" else f"{self.label}-{self.arch}"
+        if self.arch == "native":
+            return self.label
+        return f"{self.label}-{self.arch}{'' if runs_here(self.arch) else '-schedules-only'}"
 
     @property
     def is_cpu(self):
@@ -47,23 +88,37 @@ class Device:
 CPU = Device("cpu", "cpu")
 
 
+def choose_opencl_drivers(labels):
+    """Call it before the first use of a device. Without a folder from `./dev setup`, the drivers
+    are the system's. OCL_ICD_VENDORS overrides all but PoCL 7's folder."""
+    if POCL7 in labels and POCL7_VENDORS.is_dir():
+        os.environ["OCL_ICD_VENDORS"] = str(POCL7_VENDORS)
+    elif VENDORS.is_dir():
+        os.environ.setdefault("OCL_ICD_VENDORS", str(VENDORS))
+
+
 @functools.cache
 def find(label):
     """The device or None, and its description or the reason."""
     if label == "cpu":
         return CPU, "this processor"
     machine = tenweld.info()
-    matching = [gpu for gpu in machine.gpus if gpu.language == LANGUAGES[label]]
+    if label == POCL7:
+        matching = [gpu for gpu in machine.gpus if " PoCL 7." in gpu.driver]
+        absence = POCL7_MISSING
+    else:
+        matching = [gpu for gpu in machine.gpus if gpu.language == LANGUAGES[label]]
+        absence = f"no OpenCL device here is given {LANGUAGES[label]}"
     for gpu in matching:
         if not gpu.problem:
             return Device(label, gpu.device), f"{gpu.device}, {gpu.name}, {gpu.driver}"
     reasons = [f"{gpu.device}: {gpu.problem}" for gpu in matching]
     reasons += [missing.reason for missing in machine.missing if label.startswith(missing.api)]
-    return None, "; ".join(reasons) or f"no OpenCL device here is given {LANGUAGES[label]}"
+    return None, "; ".join(reasons) or absence
 
 
 def chosen_labels(config):
-    return config.getoption("device") or LABELS
+    return config.getoption("device") or DEFAULT_LABELS
 
 
 def pytest_addoption(parser):
@@ -86,10 +141,15 @@ def pytest_configure(config):
         "devices(*labels): run on these devices only",
         "cpu_archs(*archs): on the CPU, also run with these architectures",
         "opencl_sample(count): on OpenCL, run this many cases unless --all-cases is given",
+        "runs(text): what the test does with a CPU's code; the test's parameters fill the braces",
     ]:
         config.addinivalue_line("markers", line)
-    required = config.getoption("device") or (OPENCL if os.environ.get("CI") == "true" else [])
-    for label in required:
+    labels = chosen_labels(config)
+    if POCL7 in labels and len(set(labels) & set(OPENCL)) > 1:
+        raise pytest.UsageError(f"{POCL7} cannot share a run with another OpenCL device")
+    choose_opencl_drivers(labels)
+    in_ci = ["opencl-c", "opencl-spirv"] if os.environ.get("CI") == "true" else []
+    for label in config.getoption("device") or in_ci:
         device, reason = find(label)
         if not device:
             raise pytest.UsageError(f"the device {label} is required, but is missing: {reason}")
@@ -104,6 +164,8 @@ def pytest_generate_tests(metafunc):
     if "device" not in metafunc.fixturenames:
         return
     allowed = marker_arguments(metafunc.definition, "devices", LABELS)
+    if "opencl-c" in allowed:
+        allowed = [*allowed, POCL7]
     archs = marker_arguments(metafunc.definition, "cpu_archs", [])
     devices = [find(label)[0] for label in chosen_labels(metafunc.config) if label in allowed]
     if CPU in devices:
@@ -116,10 +178,15 @@ def select(items, config):
     groups = collections.defaultdict(list)
     for item in items:
         if "device" not in item.fixturenames:
+            for text in marker_arguments(item, "runs", []):
+                parameters = item.callspec.params if hasattr(item, "callspec") else {}
+                item.user_properties += [("device", "cpu"), ("runs", text.format(**parameters))]
             if not config.getoption("device"):
                 yield item
         elif device := item.callspec.params["device"]:
             item.user_properties.append(("device", device.label))
+            if device.is_cpu:
+                item.user_properties.append(("runs", what_runs(device.arch)))
             groups[item.parent.nodeid, item.originalname, device.label].append(item)
     for (_, name, label), cases in groups.items():
         (count,) = marker_arguments(cases[0], "opencl_sample", [len(cases)])
@@ -137,16 +204,37 @@ def pytest_collection_modifyitems(config, items):
     items[:] = [item for item in items if item in kept]
 
 
+def summary(counts, labels):
+    """Lines of a label, a text, and whether it tells of something that did not run. `counts` has
+    the outcomes for each label and, on the CPU, for each kind of code."""
+    for label in labels:
+        device, text = find(label)
+        rows = sorted((runs or text, tally) for (of, runs), tally in counts.items() if of == label)
+        if not device:
+            yield label, f"SKIPPED: {text}", True
+        elif not rows:
+            yield label, f"no tests ({text})", False
+        for runs, tally in rows:
+            yield label, f"{', '.join(f'{n} {what}' for what, n in tally.items())} ({runs})", False
+        for arch, name in X86_LEVELS.items() if label == "cpu" else []:
+            if not runs_here(arch):
+                yield label, f"NOT RUN: {arch} code, since this processor lacks {name}", True
+    if labels == DEFAULT_LABELS and POCL7_VENDORS.is_dir():
+        yield POCL7, f"NOT RUN: it has a run of its own, pytest --device={POCL7}", True
+    elif labels == DEFAULT_LABELS:
+        yield POCL7, f"SKIPPED: {POCL7_MISSING}", True
+
+
 def pytest_terminal_summary(terminalreporter, config):
     counts = collections.defaultdict(collections.Counter)
     for outcome in ["passed", "failed", "error", "skipped"]:
         for report in terminalreporter.getreports(outcome):
-            counts[dict(getattr(report, "user_properties", [])).get("device")][outcome] += 1
-    if not counts.keys() & set(LABELS):
+            # A test may say what it ran with `record_property("runs", ...)`. The last one counts.
+            properties = dict(getattr(report, "user_properties", []))
+            if "device" in properties:
+                counts[properties["device"], properties.get("runs")][outcome] += 1
+    if not counts:
         return
     terminalreporter.section("devices")
-    for label in chosen_labels(config):
-        device, text = find(label)
-        tally = ", ".join(f"{count} {outcome}" for outcome, count in counts[label].items())
-        line = f"{tally or 'no tests'} ({text})" if device else f"SKIPPED: {text}"
-        terminalreporter.line(f"{label:13} {line}", yellow=not device)
+    for label, text, is_gap in summary(counts, chosen_labels(config)):
+        terminalreporter.line(f"{label:13} {text}", yellow=is_gap)

@@ -1,6 +1,7 @@
 """Checks random graphs against NumPy, and shrinks each failure to a small IR file and its inputs.
 
     python test/codegen/fuzz.py --count 10000 --keep failures
+    python test/codegen/fuzz.py --device opencl-pocl7
 
 It tests the build that the suite does: the one in `build/`, or in TENWELD_BUILD_DIR.
 """
@@ -26,6 +27,7 @@ if __name__ == "__main__":
     sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
     import conftest  # noqa: F401 (it puts the build on the paths)
 
+import devices
 import tenweld
 from codegen import bounds, hostile
 from codegen.random_graph import Graph, RandomGraph
@@ -34,33 +36,19 @@ SECONDS = 120
 LEVELS = ["x86-64-v3", "x86-64-v2", "x86-64-v4"]
 
 
-@functools.cache
-def native_arch() -> str:
-    report = subprocess.run(["tenweld", "info", "--json"], capture_output=True, check=True)
-    return json.loads(report.stdout)["cpu"]["arch"]
-
-
 def arch_for(seed: int, device: str) -> str:
-    return LEVELS[seed % 3] if device == "cpu" and native_arch() in LEVELS else "native"
+    return LEVELS[seed % 3] if device == "cpu" and devices.native_arch() in LEVELS else "native"
 
 
-def runs_here(arch: str) -> bool:
-    return arch == "native" or arch <= native_arch()
-
-
-def what_runs(device: str, arch: str) -> str:
-    if arch == "native":
-        return device
-    if runs_here(arch):
-        return f"{arch} code"
-    return f"{arch} schedules as {native_arch()} code, since this processor lacks {arch}"
+def what_runs(seed: int, device: str) -> str:
+    return devices.what_runs(arch_for(seed, device)) if device == "cpu" else device
 
 
 def compile_graph(graph: Graph, device: str, arch: str) -> tenweld.Model:
     with tempfile.TemporaryDirectory() as folder:
         path, kernels = Path(folder, "graph.mlir"), Path(folder, "kernels.mlir")
         path.write_text(graph.text())
-        if runs_here(arch):
+        if devices.runs_here(arch):
             return tenweld.compile(path, device=device, arch=arch, threads=2)
         # LLVM splits the vectors that are too wide for this processor.
         command = ["tenweld", "compile", path, f"--arch={arch}", "--emit=kernels", "-o", kernels]
@@ -163,7 +151,7 @@ def check_seed(worker: Worker, seed: int, keep: Path) -> str | None:
     edits = shrink(len(RandomGraph(seed).values), functools.partial(worker.problem_with, seed))
     problem = worker.problem_with(seed, *edits) or f"only at times: {first}"
     graph, path = variant(seed, *edits), keep / f"{seed}.mlir"
-    heading = f"seed {seed}, on {what_runs(worker.device, arch_for(seed, worker.device))}"
+    heading = f"seed {seed}, on {what_runs(seed, worker.device)}"
     remarks = [heading, f"sizes {graph.sizes}", *problem.splitlines()]
     report = "".join(f"// {remark}\n" for remark in remarks) + graph.text()
     keep.mkdir(parents=True, exist_ok=True)
@@ -178,7 +166,7 @@ def main() -> int:
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=1000)
     parser.add_argument("--seeds", type=int, nargs="+", help="these seeds, instead of a range")
-    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--device", default="cpu", help=f"a device, or one of {devices.LABELS}")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--keep", type=Path, default=Path(), help="the folder for the failures")
     parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
@@ -186,6 +174,13 @@ def main() -> int:
     if args.serve:
         serve(args.device)
         return 0
+    devices.choose_opencl_drivers([args.device])
+    if args.device in devices.LABELS:
+        device, text = devices.find(args.device)
+        if not device:
+            parser.error(f"the device {args.device} is missing: {text}")
+        print(f"{args.device}: {text}", flush=True)
+        args.device = device.name
     seeds = args.seeds or range(args.first, args.first + args.count)
     failed, mine = [], threading.local()
     with contextlib.ExitStack() as stack:
@@ -201,7 +196,7 @@ def main() -> int:
                     print(report, flush=True)
                 if done % 500 == 0 or done == len(seeds):
                     print(f"{done} graphs, {len(failed)} failures", flush=True)
-    ran = collections.Counter(what_runs(args.device, arch_for(seed, args.device)) for seed in seeds)
+    ran = collections.Counter(what_runs(seed, args.device) for seed in seeds)
     for description, count in sorted(ran.items()):
         print(f"{count} ran on {description}")
     if failed:

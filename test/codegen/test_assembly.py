@@ -13,6 +13,8 @@ MATMUL = """tw.graph(%a: f32[m, 512], %b: f32[512, 512]) {
   tw.output ["y"] %1 : f32[m, 512]
 }"""
 
+pytestmark = pytest.mark.runs("{arch} assembly, which is read and not run")
+
 
 @pytest.fixture
 def assemble(tmp_path):

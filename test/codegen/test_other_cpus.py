@@ -135,6 +135,7 @@ def random_inputs(model, sizes):
     return inputs
 
 
+@pytest.mark.runs("code for {cpu}, under qemu")
 @pytest.mark.parametrize("cpu", CPUS)
 @pytest.mark.parametrize("case", CASES)
 def test_each_family_agrees_with_the_jit(case, cpu, run_on, source_of):
@@ -154,6 +155,7 @@ def test_each_family_agrees_with_the_jit(case, cpu, run_on, source_of):
             np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance, strict=True)
 
 
+@pytest.mark.runs("code for {cpu}, under qemu")
 @pytest.mark.parametrize("cpu", CPUS)
 @pytest.mark.parametrize("name", test_math.DTYPES)
 def test_math_functions(name, cpu, run_on):

@@ -22,7 +22,9 @@ def worker_for():
 
 @pytest.mark.opencl_sample(8)
 @pytest.mark.parametrize("seed", range(150))
-def test_random_graph(seed, device, worker_for, tmp_path):
+def test_random_graph(seed, device, worker_for, tmp_path, record_property):
+    if device.is_cpu:
+        record_property("runs", fuzz.what_runs(seed, device.name))
     report = fuzz.check_seed(worker_for(device.name), seed, tmp_path)
     assert not report, report
 
@@ -64,12 +66,3 @@ def test_a_failure_shrinks_to_the_op_that_causes_it(graphs):
     assert "tw.map erf" in small.text()
     assert len(small.text().splitlines()) < 12
     assert not fuzz.problem_with(small, "cpu", "native")
-
-
-def test_the_summary_says_which_code_ran(monkeypatch):
-    monkeypatch.setattr(fuzz, "native_arch", lambda: "x86-64-v3")
-    assert not fuzz.runs_here("x86-64-v4")
-    assert "schedules as x86-64-v3 code" in fuzz.what_runs("cpu", "x86-64-v4")
-    monkeypatch.setattr(fuzz, "native_arch", lambda: "x86-64-v4")
-    assert fuzz.runs_here("x86-64-v4")
-    assert fuzz.what_runs("cpu", "x86-64-v4") == "x86-64-v4 code"

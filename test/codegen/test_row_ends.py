@@ -43,6 +43,7 @@ def cases_from(source, rows):
     return [(source, target, *row) for target in DTYPES if target != source for row in rows]
 
 
+@pytest.mark.runs("x86-64-v4 assembly, which is read and not run")
 @pytest.mark.parametrize("source", SOURCES)
 def test_avx512_code_touches_exactly_the_row(source, tmp_path):
     require(shutil.which("llvm-mc-22"), "llvm-mc-22")

@@ -220,6 +220,7 @@ class TestIrText:
         assert_same_bits(outputs, encoder.model.run(inputs))
 
     # A schedule is only data, so this tests each level's tiles on whatever CPU is at hand.
+    @pytest.mark.runs("the schedules of {arch}, as this processor's code")
     @pytest.mark.parametrize("arch", ["x86-64-v3", "x86-64-v4"])
     def test_schedules_for_another_cpu_run_here(self, encoder, tmp_path, arch):
         inputs = encoder.inputs(3, 83)
