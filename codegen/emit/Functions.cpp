@@ -6,6 +6,8 @@
 #include "codegen/emit/Scalars.h"
 #include "ir/Functions.h"
 
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
 namespace tw::emit {
 namespace {
 
@@ -92,19 +94,35 @@ private:
       Val staying = inside.get() & values.lookup(test.getCondition());
       inside.set(staying);
       Val goesOn = anyLane(staying);
-      e.when(goesOn, [&] {
+      auto finishStep = [&] {
         run({std::next(test->getIterator()), body.back().getIterator()}, staying);
         for (auto [variable, next] : llvm::zip_equal(carried, body.back().getOperands()))
           variable.set(values.lookup(next));
-      });
+      };
+      // Unless LLVM knows that nothing reads them after the last step, a loop with two exits makes
+      // the carried values wait for the test.
+      auto forget = [&] {
+        for (const Var &variable : carried) {
+          Val last = variable.get();
+          variable.set(
+              Val(e, e.create<mlir::LLVM::PoisonOp>(last.value().getType()), last.dtype()));
+        }
+      };
+      if (canPoll())
+        e.when(goesOn, finishStep, forget);
+      else
+        e.when(goesOn, finishStep);
       return goesOn;
     };
-    if (e.conventions.splitsVectors)
-      e.loopWhile(step, [] {});
-    else
+    if (canPoll())
       loopUntilCancelled(step);
+    else
+      e.loopWhile(step, [] {});
     define(op.getResults(), results);
   }
+
+  /// A GPU's kernel cannot call the runtime.
+  bool canPoll() const { return !e.conventions.splitsVectors; }
 
   /// The user's loop may never end, so on a CPU it polls the runtime. The call lies outside the
   /// inner loop, which can then keep its values in registers.
