@@ -5,7 +5,23 @@
 #include "ir/Tensor.h"
 #include "ir/WeightMemory.h"
 
+#include <sys/mman.h>
+
 namespace tw {
+
+/// For bytes that are usually packed and then dropped. They would leave holes in the memory for
+/// weights, and `malloc` would keep a whole model's worth of them.
+static llvm::Expected<std::shared_ptr<std::byte>> allocateBriefly(int64_t size) {
+  constexpr int64_t worthPages = int64_t{128} << 10;
+  void *start = size < worthPages ? MAP_FAILED
+                                  : ::mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                                           MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED)
+    return allocateBytes(size);
+  ::madvise(start, size, MADV_HUGEPAGE);
+  return std::shared_ptr<std::byte>(static_cast<std::byte *>(start),
+                                    [size](std::byte *pages) { ::munmap(pages, size); });
+}
 
 std::shared_ptr<Blob> Blob::inMemory(Bytes bytes, int64_t size) {
   auto blob = std::make_shared<Blob>();
@@ -26,8 +42,7 @@ llvm::Expected<Bytes> Blob::read() {
   if (lossless)
     return own();
   if (fetch) {
-    // These bytes are usually packed and dropped. In the memory for weights they would leave holes.
-    llvm::Expected<std::shared_ptr<std::byte>> bytes = allocateBytes(numBytes);
+    llvm::Expected<std::shared_ptr<std::byte>> bytes = allocateBriefly(numBytes);
     if (!bytes)
       return bytes.takeError();
     if (llvm::Error error = fetch(bytes->get()))
