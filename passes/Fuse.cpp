@@ -15,6 +15,8 @@
 // a result its shape. Each output that has elements is a launch's result, and no two are the same.
 // fusion/Planner.cpp has the rules.
 
+#include "ir/Cancellation.h"
+#include "ir/Context.h"
 #include "ir/Loops.h"
 #include "passes/Passes.h"
 #include "passes/fusion/GuardViews.h"
@@ -127,10 +129,12 @@ void replaceEmptyResults(mlir::Block &body) {
   }
 }
 
-void fuse(mlir::Block &body, mlir::SymbolTable &symbols, fusion::Rules rules, bool takesNotes) {
+Error fuse(mlir::Block &body, mlir::SymbolTable &symbols, fusion::Rules rules, bool takesNotes) {
   SmallVector<std::pair<LaunchOp, SmallVector<Value>>, 0> launches;
   fusion::Planner planner(body, rules);
   for (const fusion::Draft &draft : llvm::reverse(planner.plan())) {
+    if (Error error = checkNotCancelled())
+      return error;
     LaunchOp launch = launches.emplace_back(fusion::buildKernel(draft, symbols)).first;
     if (takesNotes)
       launch->setLoc(fusion::withNote(
@@ -140,6 +144,7 @@ void fuse(mlir::Block &body, mlir::SymbolTable &symbols, fusion::Rules rules, bo
     for (auto [value, result] : llvm::zip_equal(replaced, launch.getOutputs()))
       value.replaceAllUsesWith(result);
   bypassReshapes(body);
+  return Error::success();
 }
 
 struct Fuse : impl::FuseBase<Fuse> {
@@ -159,8 +164,12 @@ struct Fuse : impl::FuseBase<Fuse> {
       fusion::copySharedValues(*body);
     }
     mlir::SymbolTable symbols(module);
-    for (mlir::Block *body : bodiesOf(module))
-      fuse(*body, symbols, {join, attention}, notes);
+    for (mlir::Block *body : bodiesOf(module)) {
+      if (Error error = fuse(*body, symbols, {join, attention}, notes)) {
+        reportError(module.getLoc(), std::move(error));
+        return signalPassFailure();
+      }
+    }
     removeDeadCode(module);
   }
 };

@@ -247,6 +247,22 @@ private:
   ParallelFor parallelFor;
 };
 
+/// While it lives, this thread's calls ask `shouldStop()`, which must not throw, whether to stop.
+/// `tw_set_cancel_check` has the rules. A thread can have one at a time.
+class CancelCheck {
+public:
+  explicit CancelCheck(std::function<bool()> shouldStop) : shouldStop(std::move(shouldStop)) {
+    tw_set_cancel_check(
+        [](void *user) noexcept { return static_cast<CancelCheck *>(user)->shouldStop(); }, this);
+  }
+  CancelCheck(const CancelCheck &) = delete;
+  CancelCheck &operator=(const CancelCheck &) = delete;
+  ~CancelCheck() { tw_set_cancel_check(nullptr, nullptr); }
+
+private:
+  std::function<bool()> shouldStop;
+};
+
 /// What there is to run models on. Making one opens the GPUs' drivers.
 class Machine {
 public:

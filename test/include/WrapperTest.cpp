@@ -153,6 +153,26 @@ TEST_F(Wrapper, RunsOnTheHostsThreadsWhileAskedTo) {
   EXPECT_THAT(counts, ElementsAre(3));
 }
 
+TEST_F(Wrapper, CancelsALongRun) {
+  std::ofstream(source) << R"(
+    tw.graph(%x: f32[n], %steps: f32[steps, 0]) {
+      %y = tw.loop step below steps carry(%a = %x: f32[n]) {
+        %b = tw.map neg %a : f32[n]
+        tw.yield %b : f32[n]
+      }
+      tw.output ["y"] %y : f32[n]
+    })";
+  Model model = compile(source);
+  std::vector<float> none;
+  auto negate = [&](int64_t steps) {
+    return model.run({{"x", x, {4}}, {"steps", none, {steps, 0}}});
+  };
+  int checks = 0;
+  CancelCheck check([&] { return ++checks == 2; });
+  EXPECT_THAT([&] { negate(int64_t{1} << 40); }, throwsError(TW_ERROR_CANCELLED, "cancelled"));
+  EXPECT_THAT(floatsOf(negate(3)[0]), ElementsAre(-1, -2, -3, -4));
+}
+
 TEST_F(Wrapper, DescribesTheMachine) {
   Machine machine;
   EXPECT_THAT(machine.cpu.arch, testing::StartsWith("x86-64"));

@@ -21,7 +21,8 @@ using ModelPtr = std::unique_ptr<tw_model, FreeModel>;
 inline std::string outcomeOf(tw_error *error) {
   if (!error)
     return "ok";
-  const std::vector<std::string> kinds = {"model", "input", "usage", "system", "internal"};
+  const std::vector<std::string> kinds = {"model",  "input",    "usage",
+                                          "system", "internal", "cancelled"};
   std::string text = kinds.at(tw_error_get_kind(error)) + ": " + tw_error_get_message(error);
   tw_error_free(error);
   return text;

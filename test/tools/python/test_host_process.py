@@ -198,7 +198,7 @@ def use_every_entry_point(device, folder):
     model = tenweld.compile(ROOT / "examples" / "rms_norm.mlir", device)
     model.save(f"{folder}/model.twm")
     for each in model, tenweld.load(f"{folder}/model.twm"):
-        assert (each.run(dict.fromkeys(["x", "residual"], [[1] * 64]))["sum"] == 2).all()
+        assert (each.run({"x": [[1] * 64], "residual": [[1] * 64]})["sum"] == 2).all()
     if device.startswith("opencl"):
         source = "kernel void twice(global int *x) { x[get_global_id(0)] *= 2; }"
         assert tenweld.run_opencl(source, np.int32([4]), device=device) == 8
