@@ -1,6 +1,7 @@
 #include "codegen/BuildExecutable.h"
 
 #include "codegen/SizeTable.h"
+#include "codegen/gpu/Parameters.h"
 #include "ir/Error.h"
 #include "ir/Functions.h"
 #include "ir/KernelStructure.h"
@@ -159,7 +160,18 @@ private:
       launch.groupSize = stage.groupSize;
       launch.isVariant = stage.isChosen.has_value();
       launch.cuda = cudaPartOf(stage);
-      executable.launches.push_back(launch);
+      if (stage.groupSize > 0)
+        launch.parameters = stage.parameters;
+      if (stage.spill.parameters.empty()) {
+        executable.launches.push_back(launch);
+        continue;
+      }
+      auto bufferBytes = llvm::map_to_vector(tensors, [](Value tensor) {
+        return typeOf(tensor).getNumElements() * sizeOf(dtypeOf(tensor));
+      });
+      llvm::append_range(executable.launches,
+                         gpu::launchesWithSpill(stage, launch, bufferBytes, op.getInputs().size(),
+                                                plan.scratchBytes, sizes));
     }
     return Error::success();
   }

@@ -9,6 +9,7 @@
 #include "codegen/cpu/Linker.h"
 #include "codegen/file/CompileCache.h"
 #include "codegen/gpu/Backend.h"
+#include "codegen/gpu/Parameters.h"
 #include "codegen/gpu/generators/KernelModule.h"
 #include "ir/Context.h"
 #include "ir/Loops.h"
@@ -33,6 +34,7 @@ Expected<GpuKernels> generateForGpu(ModuleOp module, ArrayRef<KernelOp> kernels,
   for (auto [number, kernel] : llvm::enumerate(kernels))
     result.plans[KernelOp(kernel).getSymName()] =
         TW_TRY(gpu::generateKernel(emitter, kernel, number, symbols));
+  gpu::fitParameters(emitter, kernels, result.plans);
   result.module = emitter.takeModule();
   return result;
 }

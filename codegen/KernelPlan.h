@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ir/StridedView.h"
+#include "runtime/Executable.h"
 #include "runtime/Packing.h"
 
 namespace tw {
@@ -14,6 +15,14 @@ struct KernelPlan {
     Shape box;
     int64_t pixels = 0;
   };
+  /// What a GPU's function has no room for among its parameters. See gpu/Parameters.h.
+  struct Spill {
+    /// In the order of the table.
+    std::vector<rt::Parameter> parameters;
+    int64_t wordsPerFill = 0;
+    /// Zero if no buffer is copied.
+    int64_t copierThreads = 0;
+  };
   /// One function of the generated code. A kernel's stages run in order and share their scratch.
   struct Stage {
     std::string entry;
@@ -24,6 +33,10 @@ struct KernelPlan {
     std::optional<Expr> isChosen;
     /// False if an earlier stage is of the same variant.
     bool isFirst = true;
+
+    /// On a GPU, what the function takes. If it spills, the offset of the table follows these.
+    std::vector<rt::Parameter> parameters;
+    Spill spill;
 
     // See `rt::CudaLaunch`.
     int64_t sharedBytes = 0;

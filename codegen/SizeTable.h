@@ -16,6 +16,7 @@ public:
 
   /// Where the value of `expr`, which has no index, will be.
   rt::SizeRef refer(const Expr &expr);
+  rt::SizeRef sum(rt::SizeRef lhs, rt::SizeRef rhs) { return append({rt::SizeOp::Add, lhs, rhs}); }
 
 private:
   rt::SizeRef refer(const Expr::Atom &atom);

@@ -31,6 +31,8 @@ struct GpuTarget {
   int64_t maxGroupSize = 1024;
   /// Of one group.
   int64_t sharedBytes = int64_t{48} * 1024;
+  /// What all parameters of one kernel may take.
+  int64_t parameterBytes = 4096;
   bool hasF64 = true;
 
   // `Target::forGpu` sets these from the architecture.

@@ -74,16 +74,30 @@ using KernelFunction = void (*)(void *const *buffers, const int64_t *dims, int64
                                 void *scratch, Fault *fault);
 
 // A GPU's kernel is launched as `Launch::tasks` groups of `Launch::groupSize` threads, in one
-// dimension. Its parameters are, in order:
-//   - a global pointer for each of `Launch::buffers`, aligned to `gpuAlignment`;
-//   - a global pointer to `Launch::scratchBytes` bytes, which keep their contents from one launch
-//     to the next;
-//   - a global pointer to the call's one `Fault`. A thread that meets a fault sets the low 32 bits
-//     of `site` with an atomic compare-and-swap from 0, and if it wins, the other fields;
-//   - an i64 that it adds to `site`: the number of fault sites in all earlier launches;
-//   - an i64 for each symbol;
-//   - by value, the 128 bytes that the driver makes of each of `CudaLaunch::tensorMaps`.
+// dimension. It takes `Launch::parameters`, and then by value the bytes that the driver makes of
+// each of `CudaLaunch::tensorMaps`.
 constexpr int64_t gpuAlignment = 16;
+
+/// Eight bytes that a GPU's kernel is given.
+struct Parameter {
+  enum Kind : uint8_t {
+    /// A global pointer to the one of `Launch::buffers` at `index`, aligned to `gpuAlignment`.
+    Buffer,
+    /// A global pointer to `Launch::scratchBytes` bytes, which keep their contents from one launch
+    /// to the next.
+    Scratch,
+    /// A global pointer to the call's one `Fault`. A thread that meets a fault sets the low 32 bits
+    /// of `site` with an atomic compare-and-swap from 0, and if it wins, the other fields.
+    Status,
+    /// An i64 that the kernel adds to `site`: the number of fault sites in all earlier launches.
+    EarlierSites,
+    /// An i64, whose `SizeRef` is `index`.
+    Size
+  };
+
+  Kind kind;
+  uint32_t index = 0;
+};
 
 /// One module with all of a model's kernels, for a GPU's driver.
 struct GpuImage {
@@ -118,6 +132,8 @@ struct BufferRef {
 /// axis has 32, 64 or 128 bytes and is swizzled by as many. It rounds f32 to tf32.
 struct TensorMap {
   static constexpr size_t maxAxes = 5;
+  /// What the driver makes of it.
+  static constexpr int64_t encodedBytes = 128;
   /// The axis of a map of pixels that holds a window's taps.
   static constexpr size_t tapAxis = 3;
 
@@ -172,6 +188,9 @@ struct Launch {
   /// One of a kernel's variants, which has tasks only in the calls that choose it.
   bool isVariant = false;
   CudaLaunch cuda;
+  /// Absent on a CPU. On a GPU it is absent in a file of version 3, whose kernels take each buffer,
+  /// the scratch memory, the status, the earlier sites and each symbol.
+  std::optional<std::vector<Parameter>> parameters;
 };
 
 /// A run of launches that is repeated. LaunchOrder.h follows it.

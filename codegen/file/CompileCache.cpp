@@ -43,11 +43,11 @@ std::string describe(const Target &target) {
                                  l2Bytes, static_cast<int>(precision));
   if (!gpu)
     return text;
-  const auto &[language, maxGroupSize, sharedBytes, hasF64, capability, hasWgmma,
+  const auto &[language, maxGroupSize, sharedBytes, parameterBytes, hasF64, capability, hasWgmma,
                dynamicSharedBytes, multiprocessors] = *gpu;
-  return fmt::format("{} {} {} {} {} {} {} {} {}", text, static_cast<int>(language), maxGroupSize,
-                     sharedBytes, hasF64, capability, hasWgmma, dynamicSharedBytes,
-                     multiprocessors);
+  return fmt::format("{} {} {} {} {} {} {} {} {} {}", text, static_cast<int>(language),
+                     maxGroupSize, sharedBytes, parameterBytes, hasF64, capability, hasWgmma,
+                     dynamicSharedBytes, multiprocessors);
 }
 
 /// The graph and every option have had their effect on the kernels by now, so none can be missed.

@@ -47,7 +47,7 @@ class Encoder {
     for (const T &part : parts)
       stored.push_back(encode(part));
     // The schema has these as structs, which a vector holds in place.
-    if constexpr (llvm::is_one_of<T, rt::SizeOp, rt::BufferRef, rt::Loop::Swap,
+    if constexpr (llvm::is_one_of<T, rt::SizeOp, rt::BufferRef, rt::Parameter, rt::Loop::Swap,
                                   rt::TensorMap::Axis>::value)
       return builder.CreateVectorOfStructs(stored);
     else
@@ -140,9 +140,15 @@ private:
                                    encodeEach(tensorMaps));
   }
 
+  static index::Parameter encode(const rt::Parameter &parameter) {
+    const auto &[kind, position] = parameter;
+    return {kind, position};
+  }
+
   Offset<index::Launch> encode(const rt::Launch &launch) {
     const auto &[function, kernel, nodes, buffers, faultSites, tasks, scratchBytes, flops, bytes,
-                 entry, groupSize, isVariant, cuda] = launch;
+                 entry, groupSize, isVariant, cuda, parameters] = launch;
+    auto storedParameters = parameters ? encodeEach(*parameters) : 0;
     auto storedCuda = encode(cuda);
     auto storedKernel = encode(kernel);
     auto storedNodes = encodeEach(nodes);
@@ -151,7 +157,7 @@ private:
     return index::CreateLaunch(builder, storedKernel, storedNodes, storedBuffers, storedSites,
                                tasks, scratchBytes, flops, bytes, encode(entry),
                                machineCode ? machineCode->entries.at(entry) : 0, groupSize,
-                               isVariant, storedCuda);
+                               isVariant, storedCuda, storedParameters);
   }
 
   static index::Swap encode(const rt::Loop::Swap &swap) {

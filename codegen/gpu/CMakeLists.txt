@@ -11,6 +11,7 @@ target_sources(tenweld_codegen PRIVATE
   OpenClC.cpp
   OpenClNegation.cpp
   OpenClSubset.cpp
+  Parameters.cpp
   Ptx.cpp
   SpirV.cpp
   mma/Blocks.cpp

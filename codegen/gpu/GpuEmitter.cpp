@@ -1,5 +1,7 @@
 #include "codegen/gpu/GpuEmitter.h"
 
+#include "runtime/Executable.h"
+
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 namespace tw::gpu {
@@ -90,7 +92,6 @@ void GpuEmitter::fitGroups(int64_t count) {
 }
 
 Ptr GpuEmitter::addTensorMap() {
-  constexpr int64_t mapBytes = 128;
   constexpr int64_t mapAlignment = 64;
   auto function = cast<LLVM::LLVMFuncOp>(current);
   unsigned position = function.getNumArguments();
@@ -100,7 +101,8 @@ Ptr GpuEmitter::addTensorMap() {
                                                        llvm::to_vector(body.getArgumentTypes())));
   mlir::NamedAttrList attributes;
   attributes.set(LLVM::LLVMDialect::getByValAttrName(),
-                 mlir::TypeAttr::get(LLVM::LLVMArrayType::get(builder.getI8Type(), mapBytes)));
+                 mlir::TypeAttr::get(
+                     LLVM::LLVMArrayType::get(builder.getI8Type(), rt::TensorMap::encodedBytes)));
   attributes.set(LLVM::LLVMDialect::getAlignAttrName(), builder.getI64IntegerAttr(mapAlignment));
   SmallVector<mlir::Attribute> all(function.getArgAttrsAttr().getValue());
   all.push_back(attributes.getDictionary(builder.getContext()));

@@ -30,6 +30,9 @@ public:
   void kernel(StringRef name, unsigned inputs, unsigned pointers, unsigned integers,
               int64_t groupSize, llvm::function_ref<void()> body);
 
+  /// The module so far.
+  ModuleOp kernels() { return *module; }
+
   /// Both are i64s, and LLVM knows that they are small.
   Val threadId();
   Val groupId();

@@ -39,6 +39,7 @@ Expected<Target> targetOf(const rt::GpuInfo &gpu, StringRef arch) {
   GpuTarget limits{.language = languageOf(gpu.format),
                    .maxGroupSize = gpu.maxGroupSize,
                    .sharedBytes = gpu.sharedBytes,
+                   .parameterBytes = gpu.parameterBytes,
                    .hasF64 = gpu.hasF64,
                    .multiprocessors = gpu.computeUnits};
   Expected<Target> target =
@@ -64,6 +65,7 @@ Expected<Target> offlineTarget(StringRef device, StringRef arch,
     // What any desktop GPU has.
     gpu.maxGroupSize = 256;
     gpu.sharedBytes = int64_t{32} * 1024;
+    gpu.parameterBytes = 1024;
   }
   return Target::forGpu(gpu, arch);
 }

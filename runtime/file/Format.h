@@ -29,7 +29,9 @@ struct FileHeader {
   static constexpr std::array<char, 8> twmMagic{'\x89', 'T', 'W', 'M', '\r', '\n', '\x1a', '\n'};
   /// Raise it when a reader of the previous version would run a new file wrongly, or the reverse:
   /// for a change to the kernels' calling convention too.
-  static constexpr uint64_t currentVersion = 3;
+  static constexpr uint64_t currentVersion = 4;
+  /// The oldest that can still be read.
+  static constexpr uint64_t oldestVersion = 3;
 
   std::array<char, 8> magic = twmMagic;
   uint64_t version = currentVersion;

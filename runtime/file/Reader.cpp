@@ -70,6 +70,14 @@ CudaLaunch decodeCudaLaunch(const index::CudaLaunch *cuda) {
           decodeEach(cuda->tensor_maps(), decodeTensorMap)};
 }
 
+std::optional<std::vector<Parameter>> decodeParameters(const index::Launch *launch) {
+  if (!launch->parameters())
+    return std::nullopt;
+  return decodeEach(launch->parameters(), [](const index::Parameter *parameter) {
+    return Parameter{static_cast<Parameter::Kind>(parameter->kind()), parameter->index()};
+  });
+}
+
 Launch decodeLaunch(const index::Launch *launch) {
   return {.kernel = launch->kernel()->str(),
           .nodes = decodeEach(launch->nodes(), decodeText),
@@ -82,7 +90,8 @@ Launch decodeLaunch(const index::Launch *launch) {
           .entry = launch->entry()->str(),
           .groupSize = launch->group_size(),
           .isVariant = launch->is_variant(),
-          .cuda = decodeCudaLaunch(launch->cuda())};
+          .cuda = decodeCudaLaunch(launch->cuda()),
+          .parameters = decodeParameters(launch)};
 }
 
 Loop decodeLoop(const index::Loop *loop) {
@@ -148,7 +157,7 @@ Failure Reader::readHeader() {
   if (file.size < sizeof(header))
     return fail(TW_ERROR_MODEL, "{}: it is truncated: it ends within its header", name);
   // The rest of another version's header may mean something else.
-  if (header.version != FileHeader::currentVersion) {
+  if (header.version < FileHeader::oldestVersion || header.version > FileHeader::currentVersion) {
     bool isNewer = header.version > FileHeader::currentVersion;
     return fail(TW_ERROR_MODEL, "{}: its format version is {}, {} than the {} of Tenweld {}; {}",
                 name, header.version, isNewer ? "newer" : "older", FileHeader::currentVersion,

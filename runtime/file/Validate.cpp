@@ -102,7 +102,18 @@ private:
                                [&](const TensorMap &map) { return check(map, launch); });
   }
 
+  bool check(Parameter parameter, const Launch &launch) const {
+    if (parameter.kind == Parameter::Buffer)
+      return parameter.index < launch.buffers.size();
+    return parameter.kind == Parameter::Size ? check(parameter.index)
+                                             : parameter.kind < Parameter::Size;
+  }
+
   bool check(const Launch &launch) const {
+    if (launch.parameters && !std::ranges::all_of(*launch.parameters, [&](Parameter parameter) {
+          return check(parameter, launch);
+        }))
+      return false;
     const std::optional<MachineCode> &code = executable.code;
     bool canStart =
         code ? code->entries.at(launch.entry) < code->bytes.size() : launch.groupSize > 0;

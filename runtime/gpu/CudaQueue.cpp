@@ -116,11 +116,12 @@ Result CudaQueue::prepare(const CudaModule &module, const LaunchList &list,
   const CudaModule::Kernel &kernel = module.kernels[entry.launch];
   std::span<const uint64_t> arguments = list.argumentsOf(entry);
   parameters.clear();
-  for (const uint64_t &argument : arguments)
+  size_t next = arguments.size() - kernel.needs.tensorMaps.size();
+  for (const uint64_t &argument : arguments.first(next))
     parameters.push_back(const_cast<uint64_t *>(&argument));
   maps.resize(std::max(maps.size(), kernel.needs.tensorMaps.size()));
   for (EncodedMap *encoded = maps.data(); const TensorMap &map : kernel.needs.tensorMaps) {
-    if (Result result = encodeTensorMap(driver, map, arguments[map.buffer], list.sizes, *encoded))
+    if (Result result = encodeTensorMap(driver, map, arguments[next++], list.sizes, *encoded))
       return result;
     parameters.push_back(encoded++);
   }

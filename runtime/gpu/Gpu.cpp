@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <utility>
 
 namespace tw::rt {
 
@@ -54,10 +55,17 @@ Failure Gpu::load(const Executable &executable, std::shared_ptr<GpuModule> &modu
     return failure;
   if (!executable.image || executable.image->format != info.format)
     return fail(TW_ERROR_USAGE, "the model was not compiled for {}", info.device);
-  for (const Launch &launch : executable.launches)
+  for (const Launch &launch : executable.launches) {
     if (launch.groupSize > info.maxGroupSize)
       return failed(fmt::format("kernel \"{}\" needs groups of {} threads, but the limit is {}",
                                 launch.kernel, launch.groupSize, info.maxGroupSize));
+    // A file of version 3 is left to the driver, which may take more than it reports.
+    size_t bytes = launch.parameters ? launch.parameters->size() * sizeof(uint64_t) : 0;
+    if (std::cmp_greater(bytes, info.parameterBytes))
+      return failed(fmt::format("kernel \"{}\" has {} bytes of parameters, but the limit is {}; "
+                                "compile the model on this machine, and save it from there",
+                                launch.kernel, bytes, info.parameterBytes));
+  }
   // Drivers refuse an image without kernels.
   return executable.launches.empty() ? nullptr
                                      : loadImage(*executable.image, executable.launches, module);

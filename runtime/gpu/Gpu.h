@@ -92,7 +92,7 @@ struct LaunchList {
   /// All the sizes that follow from them.
   std::span<const int64_t> sizes;
   std::vector<Entry> entries;
-  /// Every parameter of a kernel but its tensor maps, which follow from these and the sizes.
+  /// For each entry, the kernel's parameters and then the buffer of each of its tensor maps.
   std::vector<uint64_t> arguments;
 };
 

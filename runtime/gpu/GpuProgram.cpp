@@ -46,6 +46,7 @@ private:
   Failure bindPorts();
   Failure reserveMemory();
   uint64_t handleOf(BufferRef buffer) const;
+  uint64_t argumentFor(Parameter parameter, size_t position) const;
   Failure listLaunch(size_t position);
   Failure listLaunches();
   Failure putInQueue();
@@ -155,6 +156,22 @@ uint64_t GpuExecution::handleOf(BufferRef buffer) const {
   return 0;
 }
 
+uint64_t GpuExecution::argumentFor(Parameter parameter, size_t position) const {
+  switch (parameter.kind) {
+  case Parameter::Buffer:
+    return handleOf(executable.launches[position].buffers[parameter.index]);
+  case Parameter::Scratch:
+    return device.scratch->handle;
+  case Parameter::Status:
+    return device.fault->handle;
+  case Parameter::EarlierSites:
+    return device.earlierSites[position];
+  case Parameter::Size:
+    break;
+  }
+  return sizes[parameter.index];
+}
+
 Failure GpuExecution::listLaunch(size_t position) {
   const Launch &launch = executable.launches[position];
   int64_t groups = sizes[launch.tasks];
@@ -170,11 +187,18 @@ Failure GpuExecution::listLaunch(size_t position) {
     return nullptr;
   LaunchList &list = device.list;
   size_t first = list.arguments.size();
-  for (BufferRef buffer : launch.buffers)
-    list.arguments.push_back(handleOf(buffer));
-  list.arguments.insert(list.arguments.end(), {device.scratch->handle, device.fault->handle,
-                                               device.earlierSites[position]});
-  list.arguments.insert(list.arguments.end(), list.shape.begin(), list.shape.end());
+  if (launch.parameters) {
+    for (Parameter parameter : *launch.parameters)
+      list.arguments.push_back(argumentFor(parameter, position));
+  } else {
+    for (BufferRef buffer : launch.buffers)
+      list.arguments.push_back(handleOf(buffer));
+    list.arguments.insert(list.arguments.end(), {device.scratch->handle, device.fault->handle,
+                                                 device.earlierSites[position]});
+    list.arguments.insert(list.arguments.end(), list.shape.begin(), list.shape.end());
+  }
+  for (const TensorMap &map : launch.cuda.tensorMaps)
+    list.arguments.push_back(handleOf(launch.buffers[map.buffer]));
   list.entries.push_back({position, groups, first, list.arguments.size() - first});
   canFault |= !launch.faultSites.empty();
   return nullptr;

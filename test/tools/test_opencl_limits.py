@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from codegen.gpu.test_parameters import graph
 from commands import cli
 from installed import output_of, require
 
@@ -64,6 +65,44 @@ def test_a_device_without_denormals_is_used_only_with_consent(command, layer, tm
     assert "set TENWELD_OPENCL_DENORMALS=flush" in command(*check, status=1, **flushes)
     assert "agrees" in command(*check, TENWELD_OPENCL_DENORMALS="flush", **flushes)
     assert "choose keep or flush" in command(*check, status=1, TENWELD_OPENCL_DENORMALS="yes")
+
+
+def running_sums(count):
+    """Each step of a chain is an output."""
+    kind = "i32[n]"
+    lines = [f"%s1 = tw.map add %x0, %x1 : {kind}"]
+    lines += [f"%s{k} = tw.map add %s{k - 1}, %x{k} : {kind}" for k in range(2, count)]
+    outputs = {f"s{k}": kind for k in range(1, count)}
+    return graph({f"x{k}": kind for k in range(count)}, lines, outputs)
+
+
+def loop_over_many_tables(count):
+    """A step looks up its own id in `count` tables, and folds the results into a state."""
+    tables = [f"%t{k}: i32[5]" for k in range(count)]
+    lines = [
+        f"tw.graph(%ids: i64[n], %state: i32[1], {', '.join(tables)}) {{",
+        "%y = tw.loop t below n carry(%s0 = %state: i32[1]) read(%all = %ids: i64[n], "
+        + ", ".join(f"%u{k} = %t{k}: i32[5]" for k in range(count))
+        + ") {",
+        "%id = tw.slice %all from [t] by [1] : i64[n] -> i64[1]",
+    ]
+    for k in range(count):
+        lines.append(f"%g{k} = tw.gather %u{k}[%id] axes [-1] : i32[5], i64[1] -> i32[1]")
+        lines.append(f"%s{k + 1} = tw.map sub %g{k}, %s{k} : i32[1]")
+    return "\n".join([*lines, f"tw.yield %s{count} : i32[1] }}", 'tw.output ["y"] %y : i32[1] }'])
+
+
+@pytest.mark.parametrize(
+    "text", [running_sums(45), loop_over_many_tables(40)], ids=["outputs", "loop"]
+)
+def test_kernels_fit_the_limit_on_parameters(text, command, layer, tmp_path):
+    """256 bytes are all that OpenCL's embedded profile promises."""
+    model, file = tmp_path / "graph.mlir", tmp_path / "model.twm"
+    model.write_text(text)
+    small = {"OPENCL_LAYERS": layer, "LAYER_PARAMETER_BYTES": "256"}
+    assert "agrees" in command("check", model, "--device=opencl", **small)
+    command("compile", model, "--device=opencl", "-o", file)
+    assert "bytes of parameters, but the limit is 256" in command("check", file, status=1, **small)
 
 
 def test_a_tensor_beyond_one_allocation_is_refused(command, tmp_path):

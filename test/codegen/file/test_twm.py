@@ -169,7 +169,7 @@ DAMAGE = {
     "the header is damaged": lambda twm: flipped(twm, 24),
     "the index is damaged": lambda twm: flipped(twm, 200),
     "the code is damaged": lambda twm: flipped(twm, data_offset(twm) + 10),
-    r"its format version is 9, newer than the 3 of Tenweld .*; upgrade the runtime": lambda twm: (
+    r"its format version is 9, newer than the 4 of Tenweld .*; upgrade the runtime": lambda twm: (
         twm[:8] + struct.pack("<Q", 9) + twm[16:]
     ),
     "it is not a .twm file": lambda twm: b"\x7fELF" + twm[4:],
