@@ -21,6 +21,7 @@ sys.path.insert(0, str(BUILD / "python"))
 prepend("PYTHONPATH", BUILD / "python")
 prepend("PATH", BUILD / "bin")
 os.environ["TENWELD_CACHE_MB"] = "0"
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # In each program that a test starts, glibc then fills memory that is freed or not yet written.
 os.environ["MALLOC_PERTURB_"] = "165"
 

@@ -341,7 +341,7 @@ def test_ties_survive_ir_text(tmp_path):
 
     (tmp_path / "model.mlir").write_text(str(graph).replace('"first"', '"third"'))
     graph = tw.Graph.load(tmp_path / "model.mlir")
-    with pytest.raises(tw.Error, match='tw.tie must be "first" or "second"'):
+    with pytest.raises(tw.Error, match=r'tw\.tie must be "first" or "second"'):
         tw.gradients(graph.outputs["y"].sum(), graph.inputs)
 
 

@@ -101,9 +101,10 @@ def test_attention_is_one_kernel(mask, softcap):
     feeds = decoder_step(5, 2)
     if mask:
         feeds["m"] = np.ones((2, 1, 5, 7), bool if mask == "bool" else np.float32)
-    # Before it the caches grow. A given mask becomes a bias, and its hidden rows are found.
+    # Before it the caches grow. A mask of bool becomes a bias, and a mask's hidden rows are found.
     names = [launch.kernel for launch in launches(parse(text, opset=23), feeds)]
-    assert names == ["copy", "copy", *(["map", "reduce"] if mask else []), "attention"]
+    for_mask = {None: [], "bool": ["map", "reduce"], "float": ["reduce"]}[mask]
+    assert names == ["copy", "copy", *for_mask, "attention"]
 
 
 def test_f16_attention_is_one_kernel():

@@ -37,8 +37,8 @@ TOLERANCES = {
     "bfloat16": (2**-6, 1e-3),
 }
 
-# Where ONNX Runtime and the reference disagree by more than rounding, Tenweld follows the reference,
-# except in these cases.
+# Where ONNX Runtime and the reference disagree by more than rounding, Tenweld follows the
+# reference, except in these cases.
 FOLLOWS_ONNX_RUNTIME = {
     # The reference divides by the whole window where `ceil_mode` takes it beyond the padding. ONNX
     # Runtime leaves that part out, and so does PyTorch, which such models are trained with.

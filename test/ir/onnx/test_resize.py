@@ -4,10 +4,20 @@ import numpy as np
 import pytest
 from layer_cases import check_specified, launches, run_node, with_constants
 from onnx.reference import ReferenceEvaluator
-from onnx_cases import FORMS, case, check_node, check_runs, floats, parse, reference, values
+from onnx_cases import (
+    FORMS,
+    assert_same,
+    case,
+    check_node,
+    check_runs,
+    floats,
+    node_model,
+    parse,
+    reference,
+    values,
+)
 
 import tenweld
-from devices import CPU
 
 X = values(1, 2, 5, 7)
 
@@ -124,13 +134,21 @@ MODES = [
     'mode = "cubic", exclude_outside = 1, cubic_coeff_a = -0.5',
     'mode = "cubic", antialias = 1',
 ]
-# No product of a scale and a size is whole, so a rule that misses the rounding shows. The second and
-# the last leave one element.
+# No product of a scale and a size is whole, so a rule that misses the rounding shows. The second
+# and the last leave one element.
 TARGETS = {
     "shrink": floats([0.5, 0.75]),
     "single": floats([0.25, 1.75]),
     "grow": floats([1.5, 2.25]),
     "sizes": np.int64([1, 13]),
+}
+# Here a position lies exactly on a pixel, and this peer misses it by a rounding error and takes
+# other pixels. Tenweld computes positions exactly, and so agrees with the other peer.
+MISTAKEN = {
+    ("half_pixel", "sizes"): "ONNX Runtime",
+    ("half_pixel_symmetric", "sizes"): "ONNX Runtime",
+    ("half_pixel_symmetric", "shrink"): "reference",
+    ("half_pixel_symmetric", "grow"): "reference",
 }
 
 
@@ -157,10 +175,38 @@ def test_every_mode_with_every_transformation(coordinates, target):
     with_constants(model, target=TARGETS[target], roi=floats([0.11, -0.07, 0.93, 0.81]))
     feeds = {"x": values(1, 1, 7, 10)}
     results = tenweld.compile(model).run(feeds).values()
-    peers = reference(model, feeds), ReferenceEvaluator(model).run(None, feeds)
-    for mode, actual, *expected in zip(MODES, results, *peers, strict=True):
-        for each in expected:
-            np.testing.assert_allclose(actual, each, 1e-4, 1e-4, err_msg=mode)
+    peers = {
+        "ONNX Runtime": reference(model, feeds),
+        "reference": ReferenceEvaluator(model).run(None, feeds),
+    }
+    peers.pop(MISTAKEN.get((coordinates, target)), None)
+    for peer, outputs in peers.items():
+        for mode, actual, expected in zip(MODES, results, outputs, strict=True):
+            np.testing.assert_allclose(actual, expected, 1e-4, 1e-4, err_msg=f"{peer}, {mode}")
+
+
+ROW = values(1, 1, 1, 10)
+CROP = floats([0, 0, 0, 0.2, 1, 1, 1, 0.9])
+
+
+@pytest.mark.parametrize(
+    ("spec", "follows_onnx_runtime"),
+    [
+        # In f64 the product of 10 and the float 0.7 is below 7, so the reference gives 6 elements.
+        # ONNX Runtime and PyTorch give the 7 that the author meant.
+        (resize(ROW, None, by(1, 0.7), mode="linear"), True),
+        # ONNX Runtime copies what keeps its size. The specification's formulas make no exception.
+        (resize(ROW, None, by(1, 1.0625), mode="linear"), False),
+        (resize(ROW, CROP, by(2, 1), coordinates="tf_crop_and_resize", mode="linear"), False),
+    ],
+)
+def test_where_the_peers_disagree(spec, follows_onnx_runtime):
+    model, feeds = node_model(spec.values[0], "symbolic")
+    peers = [ReferenceEvaluator(model).run(None, feeds), reference(model, feeds)]
+    outputs = tenweld.compile(model).run(feeds)
+    assert_same(outputs, peers[follows_onnx_runtime])
+    with pytest.raises(AssertionError):
+        assert_same(outputs, peers[not follows_onnx_runtime])
 
 
 IMAGES = [{"x": values(n, 2, h, w)} for n, h, w in [(1, 1, 2), (2, 4, 5), (1, 19, 33)]]

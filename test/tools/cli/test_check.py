@@ -1,4 +1,4 @@
-"""`tenweld check` on models whose roundings flip at ties, and what it says when no kernel departs."""
+"""`tenweld check` on roundings that flip at ties, and what it says when no kernel departs."""
 
 import json
 import subprocess
@@ -54,7 +54,7 @@ def quantised(folder, outputs="y", more=""):
 # Enough for several roundings to flip.
 MANY = "--size=n=8000"
 
-# This stands in for a fault: the remainder magnifies the last bit of `Exp` far beyond the tolerance.
+# This stands in for a fault: the remainder magnifies the last bit of `Exp` beyond the tolerance.
 MAGNIFIED = """
     powers = Exp(h0)
     factor = Constant<value_float = 1e5>()
