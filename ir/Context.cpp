@@ -1,5 +1,7 @@
 #include "ir/Context.h"
 
+#include "ir/TextEncoding.h"
+
 #include "mlir/IR/Diagnostics.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/Path.h"
@@ -15,8 +17,7 @@ Context::Context() : context(mlir::MLIRContext::Threading::DISABLED) {
 Expected<mlir::OwningOpRef<ModuleOp>> Context::parse(StringRef text, StringRef path) {
   context.getLoadedDialect<TwDialect>()->weightFolder = llvm::sys::path::parent_path(path).str();
   llvm::SourceMgr sources;
-  // The lexer needs a terminating zero, which the text may lack.
-  sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(text, path), llvm::SMLoc());
+  sources.AddNewSourceBuffer(decodeText(text, path), llvm::SMLoc());
   mlir::OwningOpRef<ModuleOp> module;
   if (Error error = catchDiagnostics(&context, ErrorKind::Model, [&] {
         module = mlir::parseSourceFile<ModuleOp>(sources, &context);

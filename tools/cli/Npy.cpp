@@ -57,7 +57,9 @@ StringRef valueOf(StringRef dictionary, StringRef key) {
   return rest.consume_front(":") ? rest.ltrim() : "";
 }
 
-Expected<Header> parseHeader(StringRef dictionary) {
+Expected<Header> parseHeader(std::string dictionary) {
+  // Python has two kinds of quotes, and writers in other languages use either.
+  std::ranges::replace(dictionary, '"', '\'');
   auto malformed = [] { return refuse("its header is malformed"); };
   constexpr llvm::StringLiteral supported = "a float of 16 to 64 bits, bool or an integer type";
   Header header;
@@ -120,7 +122,7 @@ Expected<Header> consumeHeader(StringRef &file) {
     return truncated();
   StringRef dictionary = file.take_front(length);
   file = file.drop_front(length);
-  return parseHeader(dictionary);
+  return parseHeader(dictionary.str());
 }
 
 /// Fills `tensor` from elements whose first axis varies fastest.

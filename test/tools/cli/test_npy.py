@@ -55,6 +55,22 @@ def test_versions(version, tmp_path):
     check_round_trip(tmp_path, VALUES, version)
 
 
+@pytest.mark.parametrize(
+    "header",
+    [
+        '{"descr": "<i2", "fortran_order": False, "shape": (3,)}',
+        """{"shape":(3,),'fortran_order':False,'descr':"<i2"}""",
+    ],
+)
+def test_double_quotes_in_the_header(header, tmp_path):
+    array = np.int16([1, -2, 3])
+    start = b"\x93NUMPY\x01\x00" + len(header).to_bytes(2, "little") + header.encode()
+    result = run_identity(tmp_path, start + array.tobytes(), "i16[n]")
+    assert result.returncode == 0, result.stderr
+    for name in ["x.npy", "y.npy"]:
+        np.testing.assert_array_equal(np.load(tmp_path / name), array, strict=True)
+
+
 @pytest.mark.parametrize("shape", [(), (0,), (5,), (3, 0, 2)])
 def test_shapes(shape, tmp_path):
     check_round_trip(tmp_path, np.full(shape, 1.5, np.float32))
