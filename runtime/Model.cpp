@@ -30,7 +30,7 @@ Failure Model::run(std::span<const tw_tensor> inputs, const Request &request) {
       enqueueing ? workspaces.takeFor(enqueueing->stream) : workspaces.take();
   if (Failure failure =
           signature.match(inputs, /*needsData=*/!request.shapes, lease.workspace.inputs))
-    return failure;
+    return runUnmatched(inputs, request, std::move(failure));
   if (enqueueing)
     if (Failure failure = locateInputs(enqueueing->streams, signature, lease.workspace))
       return failure;

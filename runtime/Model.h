@@ -31,6 +31,11 @@ public:
 private:
   /// The workspace's inputs fit the signature, and are in its order.
   virtual Failure dispatch(const Call &call) = 0;
+  /// For a call that does not fit the signature. `mismatch` says how.
+  virtual Failure runUnmatched(std::span<const tw_tensor> /*inputs*/, const Request & /*request*/,
+                               Failure mismatch) {
+    return mismatch;
+  }
 
   WorkspacePool workspaces;
 };

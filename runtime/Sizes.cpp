@@ -84,11 +84,13 @@ static Failure unequalSizes(const Executable &executable, const TensorSpec &inpu
   auto earlier = std::ranges::find_if(executable.inputs, [&](const TensorSpec &other) {
     return std::ranges::count(other.dims, symbol) > 0;
   });
-  return fail(TW_ERROR_INPUT,
-              "dimension \"{}\" is {} in input \"{}\" (axis {}), but {} in input \"{}\" (axis {})",
-              executable.symbols[symbol], first, earlier->name,
-              std::ranges::find(earlier->dims, symbol) - earlier->dims.begin(), second, input.name,
-              axis);
+  Failure failure = fail(
+      TW_ERROR_INPUT,
+      "dimension \"{}\" is {} in input \"{}\" (axis {}), but {} in input \"{}\" (axis {})",
+      executable.symbols[symbol], first, earlier->name,
+      std::ranges::find(earlier->dims, symbol) - earlier->dims.begin(), second, input.name, axis);
+  failure->isFailedGuard = true;
+  return failure;
 }
 
 static Failure bindSymbols(const Executable &executable, std::span<const tw_tensor *const> inputs,

@@ -1,5 +1,8 @@
 #include "codegen/jit/Bridge.h"
 
+#include "ir/Try.h"
+#include "ir/onnx/Signature.h"
+
 namespace tw::jit {
 
 static_assert(static_cast<int>(ErrorKind::Model) == TW_ERROR_MODEL &&
@@ -54,31 +57,33 @@ rt::Signature signatureOf(GraphOp graph) {
           describe(output.getNames(), output.getValues())};
 }
 
-rt::Signature signatureOf(const onnx::Model &model, const Specialization &fixed) {
-  DimValues dims = fixed.dims;
-  for (const onnx::Port &port : model.inputs()) {
-    auto binding = fixed.bindings.find(port.name);
-    if (binding == fixed.bindings.end() || !port.shape)
-      continue;
-    for (auto [dim, size] : llvm::zip(*port.shape, binding->second.shape))
-      if (std::optional<StringRef> name = dim.asSymbol())
-        dims[*name] = size;
-  }
+static rt::TensorInfo describe(StringRef name, std::optional<DType> dtype,
+                               const std::optional<Shape> &shape, const DimValues &fixed = {}) {
+  rt::TensorInfo info{name.str(), dtype ? static_cast<tw_dtype>(*dtype) : 0};
+  if (shape)
+    info.dims = describe(*shape, fixed);
+  return info;
+}
 
-  auto withoutShape = [](const onnx::Port &port) {
-    return rt::TensorInfo{port.name, port.dtype ? static_cast<tw_dtype>(*port.dtype) : 0};
-  };
+Expected<rt::Signature> signatureOf(const onnx::Model &model, const Specialization &fixed) {
+  onnx::ImportOptions options = fixed.importOptions();
+  SmallVector<onnx::Input> declared = TW_TRY(onnx::applyOptions(model, options));
   std::vector<rt::TensorInfo> inputs;
-  for (const onnx::Port &port : model.inputs()) {
-    if (fixed.bindings.contains(port.name))
-      continue;
-    inputs.push_back(withoutShape(port));
-    if (port.shape)
-      inputs.back().dims = describe(*port.shape, dims);
-  }
+  for (const onnx::Input &input : declared)
+    if (input.isInSignature)
+      inputs.push_back(describe(input.name, input.dtype, input.shape));
   std::vector<rt::TensorInfo> outputs;
-  llvm::transform(model.outputs(), std::back_inserter(outputs), withoutShape);
-  return {std::move(inputs), std::move(outputs)};
+  for (const onnx::Port &port : model.outputs())
+    outputs.push_back(describe(port.name, port.dtype, std::nullopt));
+  return rt::Signature(std::move(inputs), std::move(outputs));
+}
+
+rt::Signature optionalInputsOf(const onnx::Model &model, const Specialization &fixed) {
+  std::vector<rt::TensorInfo> inputs;
+  for (const onnx::Port &port : model.optionalInputs())
+    if (!fixed.bindings.contains(port.name))
+      inputs.push_back(describe(port.name, port.dtype, port.shape, fixed.dims));
+  return {std::move(inputs), {}};
 }
 
 } // namespace tw::jit

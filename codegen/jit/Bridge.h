@@ -17,6 +17,8 @@ Expected<Tensor> toTensor(const tw_tensor &tensor);
 rt::Signature signatureOf(GraphOp graph);
 /// For a model that cannot be imported yet: what it declares, less what `fixed` takes away. The
 /// declared shapes of outputs are only hints, and are left out.
-rt::Signature signatureOf(const onnx::Model &model, const Specialization &fixed);
+Expected<rt::Signature> signatureOf(const onnx::Model &model, const Specialization &fixed);
+/// The optional inputs that `fixed` does not bind, as a signature without outputs.
+rt::Signature optionalInputsOf(const onnx::Model &model, const Specialization &fixed);
 
 } // namespace tw::jit

@@ -141,7 +141,18 @@ tw_error *tw_model_save(const tw_model *model, const char *path) {
   });
 }
 
+/// Null for a model that never compiles.
+static const jit::JitModel *asJitModel(const tw_model *model) {
+  return dynamic_cast<const jit::JitModel *>(static_cast<const rt::Model *>(model));
+}
+
+const tw_tensor_info *tw_model_optional_input(const tw_model *model, size_t index) {
+  const jit::JitModel *compiled = asJitModel(model);
+  return compiled && index < compiled->optionalInputs().size() ? &compiled->optionalInputs()[index]
+                                                               : nullptr;
+}
+
 size_t tw_model_compilations(const tw_model *model) {
-  const auto *compiled = dynamic_cast<const jit::JitModel *>(static_cast<const rt::Model *>(model));
+  const jit::JitModel *compiled = asJitModel(model);
   return compiled ? compiled->compilations() : 0;
 }

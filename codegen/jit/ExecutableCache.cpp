@@ -29,18 +29,18 @@ bool CacheKey::matches(Inputs inputs) const {
   });
 }
 
-rt::ProgramRef ExecutableCache::find(Inputs inputs, bool mustBeConcrete) {
+rt::ProgramRef ExecutableCache::find(Inputs inputs, Sizing sizing) {
   if (isEmpty)
     return nullptr;
   std::scoped_lock lock(mutex);
-  auto findMatch = [&](bool isConcrete) {
+  auto findMatch = [&](Sizing wanted) {
     return std::ranges::find_if(entries, [&](const Entry &entry) {
-      return entry.key.isConcrete == isConcrete && entry.key.matches(inputs);
+      return entry.key.sizing == wanted && entry.key.matches(inputs);
     });
   };
-  auto found = findMatch(true);
-  if (found == entries.end() && !mustBeConcrete)
-    found = findMatch(false);
+  auto found = findMatch(Sizing::Concrete);
+  if (found == entries.end() && sizing != Sizing::Concrete)
+    found = findMatch(sizing);
   if (found == entries.end())
     return nullptr;
   entries.splice(entries.begin(), entries, found);

@@ -14,6 +14,16 @@ namespace tw::jit {
 /// A call's inputs, checked and in the model's order.
 using Inputs = std::span<const tw_tensor *const>;
 
+/// How the sizes in an executable follow those of the inputs.
+enum class Sizing : uint8_t {
+  /// Axes that share a name have one size.
+  ByName,
+  /// Each axis has a size of its own.
+  ByAxis,
+  /// Every shape is pinned, so the executable has no guard that could fail.
+  Concrete
+};
+
 /// What an executable takes for granted about the inputs, besides its guards.
 class CacheKey {
 public:
@@ -21,8 +31,7 @@ public:
   void pinValue(Inputs inputs, size_t index);
   bool matches(Inputs inputs) const;
 
-  /// Every shape is pinned, so the executable has no guard that could fail.
-  bool isConcrete = false;
+  Sizing sizing = Sizing::ByName;
 
 private:
   struct Pin {
@@ -41,9 +50,9 @@ public:
   /// Each holds about a megabyte of code, and shares its weights with the others.
   static constexpr size_t capacity = 32;
 
-  /// A concrete match if there is one, or else any match unless `mustBeConcrete`, or else null.
+  /// A concrete match if there is one, or else a match with `sizing`, or else null.
   /// It allocates nothing.
-  rt::ProgramRef find(Inputs inputs, bool mustBeConcrete);
+  rt::ProgramRef find(Inputs inputs, Sizing sizing);
   void insert(CacheKey key, rt::ProgramRef program);
 
 private:

@@ -53,11 +53,38 @@ Expected<mlir::OwningOpRef<ModuleOp>> Source::load(Context &context,
     return module;
   }
 
-  onnx::Imported imported =
-      TW_TRY(onnx::import(context, *model, {.dims = fixed.dims, .bound = fixed.bindings}));
+  onnx::Imported imported = TW_TRY(importGeneral(context, fixed));
   if (!imported.module)
     return missingFrom(imported);
   return std::move(imported.module);
+}
+
+Expected<onnx::Imported> Source::importGeneral(Context &context,
+                                               const Specialization &fixed) const {
+  if (!model)
+    return makeError(ErrorKind::Internal, "only an ONNX model can be imported");
+  auto importWith = [&](onnx::Namesakes namesakes) {
+    onnx::ImportOptions options = fixed.importOptions();
+    options.namesakes = namesakes;
+    return onnx::import(context, *model, options);
+  };
+  Expected<onnx::Imported> usual = importWith(onnx::Namesakes::Named);
+  if (usual && usual->module)
+    return usual;
+  auto prefer = [&](onnx::Imported &other) {
+    llvm::consumeError(usual.takeError());
+    return std::move(other);
+  };
+  // Some graphs serve all sizes only if the axes that share a placeholder are equal.
+  if (!model->placeholders().empty())
+    if (auto joined = llvm::expectedToOptional(importWith(onnx::Namesakes::All));
+        joined && joined->module)
+      return prefer(*joined);
+  // Others have a meaning only if axes of one name differ, as `x[1:] + y` has.
+  if (!usual)
+    if (auto apart = llvm::expectedToOptional(importWith(onnx::Namesakes::None)))
+      return prefer(*apart);
+  return usual;
 }
 
 Error Source::missingFrom(const onnx::Imported &imported) const {

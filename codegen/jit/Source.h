@@ -13,6 +13,12 @@ struct Specialization {
   DimValues dims;
   /// Values for inputs, which become constants and leave the graph's signature.
   llvm::StringMap<Tensor> bindings;
+  /// The optional inputs of an ONNX model that calls will give.
+  llvm::StringSet<> replaced;
+
+  onnx::ImportOptions importOptions() const {
+    return {.dims = dims, .bound = bindings, .replaced = replaced};
+  }
 };
 
 /// True if `path` is named like a .twm file, or starts like one.
@@ -34,6 +40,8 @@ public:
   /// an input that decides a shape and is not bound.
   Expected<mlir::OwningOpRef<ModuleOp>> load(Context &context, const Specialization &fixed) const;
 
+  /// For an ONNX model, the graph that serves all sizes, or else what the importer has to know.
+  Expected<onnx::Imported> importGeneral(Context &context, const Specialization &fixed) const;
   /// For an import that gave no module: what the user would have to fix.
   Error missingFrom(const onnx::Imported &imported) const;
 

@@ -62,6 +62,11 @@ TW_API tw_error *tw_compile_onnx(const void *bytes, size_t size, const tw_compil
  * fails if the values of an input decide a shape: bind that input. */
 TW_API tw_error *tw_model_save(const tw_model *model, const char *path);
 
+/* The inputs of an ONNX model that have an initializer, and that a run may give by name in its
+ * place. An index out of range gives null. The first run that gives a set of them compiles, so a
+ * loaded model has none: bind such an input to save a model with another value. */
+TW_API const tw_tensor_info *tw_model_optional_input(const tw_model *model, size_t index);
+
 /* How many times the model has been compiled so far. */
 TW_API size_t tw_model_compilations(const tw_model *model);
 

@@ -65,6 +65,11 @@ inline void save(const Model &model, const std::filesystem::path &path) {
   check(tw_model_save(model.get(), path.c_str()));
 }
 
+/// The inputs that a run may give by name, in place of their initializers.
+inline std::vector<tw_tensor_info> optionalInputs(const Model &model) {
+  return detail::collect(model.get(), tw_model_optional_input);
+}
+
 /// How many times the model has been compiled so far.
 inline size_t compilations(const Model &model) { return tw_model_compilations(model.get()); }
 

@@ -12,6 +12,7 @@ tenweld_compiler_library(tenweld_onnx
   Model.cpp
   NodeOrder.cpp
   Operator.cpp
+  OtherFormats.cpp
   Reader.cpp
   Signature.cpp
   Slides.cpp

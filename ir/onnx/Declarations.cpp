@@ -52,6 +52,12 @@ void readType(StringRef bytes, Declaration &declaration) {
   }
 }
 
+/// True of what exporters write for "any size". Two axes that have it need not be related.
+bool isPlaceholder(StringRef name) {
+  return llvm::is_contained({"?", "*", "-1", "none", "null", "unk", "unknown", "dynamic"},
+                            name.trim().lower());
+}
+
 } // namespace
 
 Declaration readDeclaration(StringRef bytes) {
@@ -66,20 +72,40 @@ Declaration readDeclaration(StringRef bytes) {
 }
 
 void nameDimensions(Graph &graph) {
+  struct Axis {
+    Expr *dim;
+    StringRef tensor;
+    size_t number;
+  };
+  auto axesOf = [](auto &&ports) {
+    SmallVector<Axis> axes;
+    for (Port &port : ports)
+      if (port.shape)
+        for (auto [number, dim] : llvm::enumerate(*port.shape))
+          axes.push_back({&dim, port.name, number});
+    return axes;
+  };
+  SmallVector<Axis> all =
+      axesOf(llvm::concat<Port>(graph.inputs, graph.outputs, graph.optionalInputs));
+  SmallVector<Axis> ofInputs = axesOf(llvm::concat<Port>(graph.inputs, graph.optionalInputs));
+
   llvm::StringSet<> taken;
-  SmallVector<std::tuple<Expr *, StringRef, size_t>> nameless;
-  for (Port &port : llvm::concat<Port>(graph.inputs, graph.outputs)) {
-    if (!port.shape)
+  for (const Axis &axis : all)
+    taken.insert(axis.dim->asSymbol().value_or(""));
+  for (auto [dim, tensor, number] : all)
+    if (*dim == unnamed)
+      *dim = nameDimension(tensor, number, taken);
+
+  llvm::StringMap<int> uses;
+  for (const Axis &axis : ofInputs)
+    ++uses[axis.dim->asSymbol().value_or("")];
+  for (auto [dim, tensor, number] : ofInputs) {
+    std::string name = dim->asSymbol().value_or("").str();
+    if (!isPlaceholder(name) || uses[name] == 1)
       continue;
-    for (auto [axis, dim] : llvm::enumerate(*port.shape)) {
-      if (std::optional<StringRef> symbol = dim.asSymbol())
-        taken.insert(*symbol);
-      else if (dim == unnamed)
-        nameless.emplace_back(&dim, port.name, axis);
-    }
+    *dim = nameDimension(tensor, number, taken);
+    graph.placeholders[dim->asSymbol().value_or("")] = name;
   }
-  for (auto [dim, tensor, axis] : nameless)
-    *dim = nameDimension(tensor, axis, taken);
 }
 
 std::string elementTypeName(int64_t number) {

@@ -16,7 +16,8 @@ struct Declaration {
 /// Of a `ValueInfoProto`. It throws as a `Message` does.
 Declaration readDeclaration(StringRef bytes);
 
-/// Gives each dimension that was declared with neither a size nor a name a name of its own.
+/// Gives a name of its own to each dimension that was declared with neither a size nor a name, and
+/// to each dimension of an input that shares a placeholder with another.
 void nameDimensions(Graph &graph);
 
 } // namespace tw::onnx

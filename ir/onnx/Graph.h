@@ -97,7 +97,9 @@ using Functions = std::map<std::pair<std::string, std::string>, Function>;
 struct Graph {
   /// What messages call the file.
   std::string name;
-  std::vector<Port> inputs, outputs;
+  /// These are as `Model` describes them.
+  std::vector<Port> inputs, optionalInputs, outputs;
+  llvm::StringMap<std::string> placeholders;
   Block body;
   Functions functions;
   /// A sentence for each input, output and initializer whose type is not supported.

@@ -89,6 +89,8 @@ private:
 
   Error importInput(const Input &input) {
     if (!input.shape) {
+      // This hides the initializer of an optional input.
+      main.values[input.name] = Value();
       neededShapes.insert(input.name);
       return Error::success();
     }
@@ -221,7 +223,7 @@ private:
 } // namespace
 
 Expected<Imported> import(Context &context, const Model &model, const ImportOptions &options) {
-  SmallVector<Input> inputs = TW_TRY(applyOptions(model.inputs(), options));
+  SmallVector<Input> inputs = TW_TRY(applyOptions(model, options));
   GraphBuilder graph(context.get());
   Expected<Imported> result = Importer(graph, model.graph(), inputs).run();
   if (!result)

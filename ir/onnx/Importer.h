@@ -15,7 +15,8 @@ struct Port {
   std::string name;
   /// Always known for an input.
   std::optional<DType> dtype;
-  /// Each dimension is a constant or a symbol, and one without a name has been given its own.
+  /// Each dimension is a constant or a symbol. One that has no name, or shares a placeholder such
+  /// as "?" with another, has been given its own.
   /// Absent if not even the rank is declared. An output's shape is only a hint.
   std::optional<Shape> shape;
 };
@@ -31,9 +32,14 @@ public:
   /// The same for `bytes`, which the caller keeps alive until `detach`. External data is refused.
   static Expected<Model> read(StringRef bytes, StringRef name);
 
-  /// Initializers that the file also lists as inputs are constants, and are not among these.
+  /// The inputs that every call must give.
   ArrayRef<Port> inputs() const;
+  /// The inputs that have an initializer. Each is a constant unless the options replace it.
+  ArrayRef<Port> optionalInputs() const;
+  /// Each is there once, however often the file lists it.
   ArrayRef<Port> outputs() const;
+  /// For each dimension that was given its own name in place of a placeholder, that placeholder.
+  const llvm::StringMap<std::string> &placeholders() const;
 
   /// Ends the dependence on the files or the caller's bytes. Call it after packing the weights, so
   /// that a packed form can stand in for a copy.
@@ -47,10 +53,20 @@ private:
   std::shared_ptr<const Graph> contents;
 };
 
+/// Which axes of the inputs are taken for one dimension. ONNX Runtime lets any two differ.
+enum class Namesakes : uint8_t {
+  /// Those that share a name that is no placeholder.
+  Named,
+  /// Those that share any name.
+  All,
+  /// No two. An axis gets its own name if an earlier one has its name.
+  None
+};
+
 /// A name that the model lacks is an `ErrorKind::Usage`. A shape or value that contradicts the
 /// input's declaration is an `ErrorKind::Input`.
 struct ImportOptions {
-  /// Sizes for named dimensions.
+  /// Sizes for named dimensions. A placeholder stands for all the axes that have it.
   DimValues dims;
   /// Concrete shapes for inputs. They bind no names, so two inputs may differ in one that they
   /// share.
@@ -60,6 +76,9 @@ struct ImportOptions {
   /// Inputs that become constants and leave the signature. Their shapes fix the names that they
   /// use.
   llvm::StringMap<Tensor> bound;
+  /// Optional inputs that join the signature, behind the others, in place of their initializers.
+  llvm::StringSet<> replaced;
+  Namesakes namesakes = Namesakes::Named;
 };
 
 /// A verified module, or what must be known first. Once that is given, more may be asked for.

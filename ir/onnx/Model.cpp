@@ -43,10 +43,6 @@ static Error checkPorts(const Block &body) {
     return invalid("an input has no name");
   if (body.results.empty())
     return invalid("the graph has no outputs");
-  llvm::StringSet<> seen;
-  for (const std::string &output : body.results)
-    if (!seen.insert(output).second)
-      return invalid("the output \"{}\" is listed twice", output);
   return Error::success();
 }
 
@@ -74,7 +70,9 @@ Expected<Model> Model::read(StringRef bytes, StringRef name) {
 }
 
 ArrayRef<Port> Model::inputs() const { return contents->inputs; }
+ArrayRef<Port> Model::optionalInputs() const { return contents->optionalInputs; }
 ArrayRef<Port> Model::outputs() const { return contents->outputs; }
+const llvm::StringMap<std::string> &Model::placeholders() const { return contents->placeholders; }
 
 static Error detachBlobs(const Block &block) {
   for (const StoredTensor &initializer : block.initializers)

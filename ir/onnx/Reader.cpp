@@ -1,8 +1,8 @@
 // The messages of onnx.proto into a `Graph`.
 
-#include "ir/LfsPointer.h"
 #include "ir/onnx/Declarations.h"
 #include "ir/onnx/Message.h"
+#include "ir/onnx/OtherFormats.h"
 #include "ir/onnx/TensorReader.h"
 
 #include "llvm/Support/SaveAndRestore.h"
@@ -10,7 +10,7 @@
 namespace tw::onnx {
 namespace {
 
-enum class ModelField : uint8_t { Graph = 7, OpsetImport = 8, Functions = 25 };
+enum class ModelField : uint8_t { IrVersion = 1, Graph = 7, OpsetImport = 8, Functions = 25 };
 enum class FunctionField : uint8_t {
   Name = 1,
   Input = 4,
@@ -54,40 +54,33 @@ std::string qualified(StringRef domain, StringRef name) {
 
 struct Ports {
   std::vector<Declaration> inputs, outputs;
+  /// The inputs that have an initializer, which are not among `inputs`.
+  std::vector<Declaration> initialized;
 };
 
 /// The largest exported models have some ten thousand.
 constexpr int64_t maxNodes = 1 << 20;
 
-/// What lies beside an ONNX file on a model hub, and is taken for it.
-void refuseOtherFormats(StringRef bytes) {
-  if (isLfsPointer(bytes))
-    throw ReadFailure("this is {}", lfsAdvice);
-  auto refuse = [](StringRef format) {
-    throw ReadFailure("this is {}, not an ONNX model; export the model to ONNX first", format);
-  };
-  // Eight bytes hold the length of a header, which is a JSON object.
-  if (bytes.substr(sizeof(uint32_t)).starts_with(llvm::StringLiteral::withInnerNUL("\0\0\0\0{")))
-    refuse("a safetensors file of weights");
-  if (bytes.starts_with("GGUF"))
-    refuse("a GGUF file");
-  if (bytes.starts_with("PK\3\4"))
-    refuse("a zip archive, such as a PyTorch checkpoint");
-}
+/// Before this version of the format, every initializer had to be listed as an input, so such an
+/// entry does not offer it to the caller.
+constexpr int64_t firstIrWithOptionalInputs = 4;
 
 class Reader {
 public:
   explicit Reader(const std::shared_ptr<InputFile> &file) : tensors(file) {}
 
   Graph readModel(StringRef bytes) {
-    refuseOtherFormats(bytes);
+    if (std::optional<std::string> format = describeOtherFormat(bytes))
+      throw ReadFailure("this is {}", *format);
     std::optional<StringRef> body;
     std::vector<StringRef> functions;
     for (Message<ModelField> message(bytes, "ModelProto"); message.next();) {
       if (message.field() == ModelField::Graph)
         body = message.bytes();
+      else if (message.field() == ModelField::IrVersion)
+        irVersion = message.integer();
       else if (message.field() == ModelField::OpsetImport)
-        readOpset(message.bytes());
+        readOpset(message.bytes(), opsets);
       else if (message.field() == ModelField::Functions)
         functions.push_back(message.bytes());
     }
@@ -101,7 +94,8 @@ public:
   }
 
 private:
-  void readOpset(StringRef bytes) {
+  /// Of two imports of one domain, the highest counts.
+  static void readOpset(StringRef bytes, llvm::StringMap<int64_t> &imports) {
     StringRef domain;
     int64_t version = 0;
     for (Message<OpsetField> message(bytes, "OperatorSetIdProto"); message.next();) {
@@ -110,22 +104,34 @@ private:
       else if (message.field() == OpsetField::Version)
         version = message.integer();
     }
-    opsets[canonicalDomain(domain)] = version;
+    int64_t &highest = imports.try_emplace(canonicalDomain(domain), version).first->second;
+    highest = std::max(highest, version);
   }
 
   void readMainGraph(StringRef bytes) {
     Ports ports;
     graph.body = readGraph(bytes, ports);
-    for (const Declaration &output : ports.outputs)
+    // Callers know outputs by name, so one that is listed twice is one output.
+    llvm::StringSet<> listed;
+    graph.body.results.clear();
+    for (const Declaration &output : ports.outputs) {
+      if (!listed.insert(output.name).second)
+        continue;
       graph.outputs.push_back(toPort(output, "output"));
+      graph.body.results.push_back(output.name);
+    }
     for (const Declaration &input : ports.inputs) {
       if (input.isTensor && input.elementType == 0)
         throw ReadFailure("input \"{}\" declares no element type", input.name);
       graph.inputs.push_back(toPort(input, "input"));
     }
+    if (irVersion >= firstIrWithOptionalInputs)
+      for (const Declaration &input : ports.initialized)
+        if (std::optional<DType> dtype = dtypeNumbered(input.elementType))
+          graph.optionalInputs.push_back({input.name, dtype, input.shape});
   }
 
-  /// An input that has an initializer is left out.
+  /// An input that has an initializer is no parameter of the block.
   Block readGraph(StringRef bytes, Ports &ports) {
     llvm::SaveAndRestore deeper(depth, depth + 1);
     if (depth > maxNesting)
@@ -152,13 +158,19 @@ private:
       }
     }
 
-    llvm::StringSet<> initialized;
+    llvm::StringMap<const StoredTensor *> initialized;
     for (const StoredTensor &tensor : block.initializers) {
       if (tensor.name.empty())
         throw ReadFailure("an initializer has no name");
-      initialized.insert(tensor.name);
+      initialized[tensor.name] = &tensor;
       if (!tensor.blob)
         refuseType("initializer", tensor.name, tensor.elementType);
+    }
+    for (Declaration &input : ports.inputs) {
+      if (const StoredTensor *stored = initialized.lookup(input.name)) {
+        input.elementType = stored->elementType;
+        ports.initialized.push_back(input);
+      }
     }
     std::erase_if(ports.inputs,
                   [&](const Declaration &one) { return initialized.contains(one.name); });
@@ -168,7 +180,7 @@ private:
   }
 
   void readFunction(StringRef bytes) {
-    llvm::SaveAndRestore modelsOpsets(opsets);
+    llvm::StringMap<int64_t> imports;
     Function function;
     StringRef domain;
     StringRef name;
@@ -196,13 +208,16 @@ private:
         nodes.push_back(message.bytes());
         break;
       case FunctionField::OpsetImport:
-        readOpset(message.bytes());
+        readOpset(message.bytes(), imports);
         break;
       case FunctionField::Default:
         function.defaults.push_back(readAttribute(message.bytes(), defaultGraphs));
         break;
       }
     }
+    llvm::SaveAndRestore modelsOpsets(opsets);
+    for (const auto &[imported, version] : imports)
+      opsets[imported] = version;
     for (StringRef node : nodes)
       function.body.nodes.push_back(readNode(node));
     std::string op = qualified(domain, name);
@@ -320,6 +335,7 @@ private:
   TensorReader tensors;
   /// The version of each domain, in the graph or the function that is being read.
   llvm::StringMap<int64_t> opsets;
+  int64_t irVersion = 0;
   int depth = 0;
   int64_t nodeCount = 0;
   Graph graph;

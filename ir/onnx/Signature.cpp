@@ -19,16 +19,23 @@ static Error checkNames(const llvm::StringMap<T> &given, const Names &known, Str
   return Error::success();
 }
 
-static Error checkOptions(ArrayRef<Port> declared, const ImportOptions &options) {
-  Names inputs;
+static Names dimensionsOf(ArrayRef<const Port *> ports) {
   Names dims;
-  for (const Port &port : declared) {
-    inputs.insert(port.name);
-    if (port.shape)
-      for (const Expr &dim : *port.shape)
+  for (const Port *port : ports)
+    if (port->shape)
+      for (const Expr &dim : *port->shape)
         if (std::optional<StringRef> symbol = dim.asSymbol())
           dims.insert(*symbol);
-  }
+  return dims;
+}
+
+static Error checkOptions(const Model &model, ArrayRef<const Port *> declared,
+                          const ImportOptions &options) {
+  Names inputs;
+  for (const Port &port : llvm::concat<const Port>(model.inputs(), model.optionalInputs()))
+    inputs.insert(port.name);
+  Names dims = dimensionsOf(declared);
+  dims.insert_range(llvm::make_second_range(model.placeholders()));
   TW_TRY(checkNames(options.dims, dims, "dimension"));
   TW_TRY(checkNames(options.shapes, inputs, "input"));
   TW_TRY(checkNames(options.values, inputs, "input"));
@@ -58,24 +65,49 @@ static Error fixValue(Input &input, const Tensor &value) {
 }
 
 /// The sizes in `options.dims`, and those that the bound inputs imply.
-static DimValues fixedDims(ArrayRef<Port> declared, const ImportOptions &options) {
+static DimValues fixedDims(const Model &model, ArrayRef<const Port *> declared,
+                           const ImportOptions &options) {
   DimValues dims = options.dims;
-  for (const Port &port : declared) {
-    auto bound = options.bound.find(port.name);
-    if (bound == options.bound.end() || !port.shape)
+  for (const auto &[name, placeholder] : model.placeholders())
+    if (options.dims.contains(placeholder))
+      dims.try_emplace(name, options.dims.lookup(placeholder));
+  for (const Port *port : declared) {
+    auto bound = options.bound.find(port->name);
+    if (bound == options.bound.end() || !port->shape)
       continue;
-    for (auto [dim, size] : llvm::zip(*port.shape, bound->second.shape))
+    for (auto [dim, size] : llvm::zip(*port->shape, bound->second.shape))
       if (std::optional<StringRef> symbol = dim.asSymbol())
         dims.try_emplace(*symbol, size);
   }
   return dims;
 }
 
-Expected<SmallVector<Input>> applyOptions(ArrayRef<Port> declared, const ImportOptions &options) {
-  TW_TRY(checkOptions(declared, options));
-  DimValues dims = fixedDims(declared, options);
+/// Renames the dimensions that are not fixed, so that exactly the `namesakes` share their names.
+static void renameAxes(const Model &model, Namesakes namesakes, llvm::StringSet<> taken,
+                       llvm::MutableArrayRef<Input> inputs) {
+  llvm::StringSet<> seen;
+  for (Input &input : inputs) {
+    if (!input.shape)
+      continue;
+    for (auto [axis, dim] : llvm::enumerate(*input.shape)) {
+      std::optional<StringRef> name = dim.asSymbol();
+      if (name && namesakes == Namesakes::All && model.placeholders().contains(*name))
+        dim = Expr::symbol(model.placeholders().at(*name));
+      else if (name && namesakes == Namesakes::None && !seen.insert(*name).second)
+        dim = nameDimension(input.name, axis, taken);
+    }
+  }
+}
+
+Expected<SmallVector<Input>> applyOptions(const Model &model, const ImportOptions &options) {
+  SmallVector<const Port *> declared(llvm::make_pointer_range(model.inputs()));
+  for (const Port &port : model.optionalInputs())
+    if (options.replaced.contains(port.name) || options.bound.contains(port.name))
+      declared.push_back(&port);
+  TW_TRY(checkOptions(model, declared, options));
+  DimValues dims = fixedDims(model, declared, options);
   SmallVector<Input> inputs;
-  for (const Port &port : declared) {
+  for (const Port &port : llvm::make_pointee_range(declared)) {
     Input &input =
         inputs.emplace_back(Input{port.name, port.dtype.value_or(DType::F32), port.shape});
     if (input.shape)
@@ -90,6 +122,7 @@ Expected<SmallVector<Input>> applyOptions(ArrayRef<Port> declared, const ImportO
       input.isInSignature = false;
     }
   }
+  renameAxes(model, options.namesakes, {llvm::from_range, dimensionsOf(declared)}, inputs);
   return inputs;
 }
 

@@ -16,8 +16,9 @@ struct Input {
   bool isInSignature = true;
 };
 
-/// An entry for each of `declared`. It points into both arguments.
-Expected<SmallVector<Input>> applyOptions(ArrayRef<Port> declared, const ImportOptions &options);
+/// An entry for each input, and for each optional one that is replaced or bound. It points into
+/// both arguments.
+Expected<SmallVector<Input>> applyOptions(const Model &model, const ImportOptions &options);
 
 /// A symbol that is called after a tensor and its axis, and is unlike those `taken`, which it
 /// joins.

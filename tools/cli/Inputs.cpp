@@ -103,10 +103,28 @@ ArrayRef<tw_dim> dimsOf(const tw_tensor_info &info) {
   return {info.dims, static_cast<size_t>(std::max<int64_t>(info.rank, 0))};
 }
 
+/// What --size says. As with --dim, a placeholder stands for each free dimension that had it.
+Expected<DimValues> readSizes(const Options &options, ArrayRef<StringRef> free) {
+  DimValues sizes = TW_TRY(parseSizes("--size", options.sizes));
+  auto isFree = [&](StringRef name) { return llvm::is_contained(free, name); };
+  if (llvm::all_of(sizes.keys(), isFree) || isCompiledModel(options.model))
+    return sizes;
+  std::unique_ptr<Source> source = TW_TRY(Source::open(options.model));
+  DimValues expanded = sizes;
+  if (const std::optional<onnx::Model> &model = source->onnxModel()) {
+    for (const auto &[name, placeholder] : model->placeholders()) {
+      if (!isFree(name) || !sizes.contains(placeholder))
+        continue;
+      expanded.try_emplace(name, sizes.lookup(placeholder));
+      expanded.erase(placeholder);
+    }
+  }
+  return expanded;
+}
+
 /// The sizes of named dimensions that --size and the given inputs settle.
 Expected<DimValues> settledSizes(const Options &options, ArrayRef<tw_tensor_info> infos,
                                  const NamedTensors &given) {
-  DimValues sizes = TW_TRY(parseSizes("--size", options.sizes));
   llvm::SmallSetVector<StringRef, 4> names;
   DimValues seen;
   for (const tw_tensor_info &info : infos) {
@@ -119,6 +137,7 @@ Expected<DimValues> settledSizes(const Options &options, ArrayRef<tw_tensor_info
         seen.try_emplace(dim.name, tensor.shape[axis]);
     }
   }
+  DimValues sizes = TW_TRY(readSizes(options, names.getArrayRef()));
   for (const auto &[name, size] : sizes) {
     if (!names.contains(name))
       return makeError(ErrorKind::Usage,
@@ -192,7 +211,9 @@ Expected<Specialization> readSpecialization(const Options &options) {
 
 Expected<NamedTensors> gatherInputs(const Options &options, const Model &model) {
   SmallVector<tw_tensor_info> infos = model.inputs();
-  NamedTensors inputs = TW_TRY(readInputs(options.inputs, infos));
+  SmallVector<tw_tensor_info> accepted = infos;
+  accepted.append(model.optionalInputs());
+  NamedTensors inputs = TW_TRY(readInputs(options.inputs, accepted));
   if (!options.seed)
     return inputs;
   DimValues sizes = TW_TRY(settledSizes(options, infos, inputs));

@@ -21,7 +21,7 @@ static Error adopt(Instance &instance, Expected<mlir::OwningOpRef<ModuleOp>> mod
 static Expected<mlir::OwningOpRef<ModuleOp>> importFor(Context &context, const onnx::Model &model,
                                                        const Specialization &fixed,
                                                        const NamedTensors &inputs) {
-  onnx::ImportOptions options{.dims = fixed.dims, .bound = fixed.bindings};
+  onnx::ImportOptions options = fixed.importOptions();
   for (const auto &[name, tensor] : inputs)
     options.shapes[name].assign(tensor.shape.begin(), tensor.shape.end());
   auto answer = [&](const onnx::Imported &questions, onnx::ImportOptions &given) {
@@ -32,13 +32,18 @@ static Expected<mlir::OwningOpRef<ModuleOp>> importFor(Context &context, const o
   return importWithAnswers(context, model, std::move(options), answer);
 }
 
-Expected<Instance> Instance::load(StringRef path, const Specialization &fixed,
+Expected<Instance> Instance::load(StringRef path, Specialization fixed,
                                   const NamedTensors &inputs) {
   Instance instance{.context = std::make_unique<Context>()};
   instance.source = TW_TRY(Source::open(path));
   const Source &source = *instance.source;
+  const std::optional<onnx::Model> &model = source.onnxModel();
+  if (model)
+    for (const onnx::Port &port : model->optionalInputs())
+      if (inputs.contains(port.name))
+        fixed.replaced.insert(port.name);
   Error error = adopt(instance, source.load(*instance.context, fixed), inputs);
-  if (const std::optional<onnx::Model> &model = source.onnxModel(); error && model) {
+  if (error && model) {
     llvm::consumeError(std::move(error));
     error = adopt(instance, importFor(*instance.context, *model, fixed, inputs), inputs);
   }

@@ -8,8 +8,7 @@ namespace tw::cli {
 
 struct Instance {
   /// The graph is symbolic, unless these inputs decide a shape or break one of its guards.
-  static Expected<Instance> load(StringRef path, const Specialization &fixed,
-                                 const NamedTensors &inputs);
+  static Expected<Instance> load(StringRef path, Specialization fixed, const NamedTensors &inputs);
 
   mlir::OwningOpRef<ModuleOp> copy() const { return module.get().clone(); }
   /// The outputs of a graph that has the same inputs.

@@ -29,6 +29,13 @@ tw_compile_options requestFor(const Options &options) {
           .precision = options.precision.c_str()};
 }
 
+SmallVector<tw_tensor_info> listAll(const tw_model *model, decltype(tw_model_input) *infoAt) {
+  SmallVector<tw_tensor_info> infos;
+  while (const tw_tensor_info *info = infoAt(model, infos.size()))
+    infos.push_back(*info);
+  return infos;
+}
+
 struct OutputBuffers {
   static bool allocate(void *user, size_t index, const tw_tensor *output, size_t, void **data) {
     auto &self = *static_cast<OutputBuffers *>(user);
@@ -100,11 +107,10 @@ Expected<Model> Model::compile(const Options &options, ModuleOp module) {
   return Model(model);
 }
 
-SmallVector<tw_tensor_info> Model::inputs() const {
-  SmallVector<tw_tensor_info> infos;
-  for (size_t index : llvm::seq(tw_model_input_count(handle.get())))
-    infos.push_back(*tw_model_input(handle.get(), index));
-  return infos;
+SmallVector<tw_tensor_info> Model::inputs() const { return listAll(handle.get(), tw_model_input); }
+
+SmallVector<tw_tensor_info> Model::optionalInputs() const {
+  return listAll(handle.get(), tw_model_optional_input);
 }
 
 SmallVector<std::string> Model::outputNames() const {

@@ -22,6 +22,8 @@ public:
   static Expected<Model> compile(const Options &options, ModuleOp module);
 
   SmallVector<tw_tensor_info> inputs() const;
+  /// Those that have an initializer, and need not be given.
+  SmallVector<tw_tensor_info> optionalInputs() const;
   SmallVector<std::string> outputNames() const;
   size_t threads() const { return tw_model_threads(handle.get()); }
 

@@ -71,11 +71,15 @@ public:
   explicit Model(tw_model *model) : handle(model) {
     for (size_t index = 0; const tw_tensor_info *info = tw_model_input(model, index); ++index)
       inputTypes[toText(info->name)] = info->dtype;
+    for (size_t index = 0; const tw_tensor_info *info = tw_model_optional_input(model, index);
+         ++index)
+      inputTypes[toText(info->name)] = info->dtype;
     for (size_t index = 0; const tw_tensor_info *info = tw_model_output(model, index); ++index)
       outputTypes[outputNames.emplace_back(toText(info->name))] = info->dtype;
   }
 
   nb::list inputs() const { return describeAll(tw_model_input); }
+  nb::list optionalInputs() const { return describeAll(tw_model_optional_input); }
   nb::list outputs() const { return describeAll(tw_model_output); }
   size_t threads() const { return tw_model_threads(handle.get()); }
   const char *device() const { return tw_model_device(handle.get()); }
@@ -226,6 +230,7 @@ void bindModels(nb::module_ &module) {
       .def("wait", &Pending::wait);
   nb::class_<Model>(module, "Model")
       .def("inputs", &Model::inputs)
+      .def("optional_inputs", &Model::optionalInputs)
       .def("outputs", &Model::outputs)
       .def("threads", &Model::threads)
       .def("device", &Model::device)

@@ -99,7 +99,6 @@ def test_bad_node(spec, message):
         ("(y) { y = Neg(z) }", 'node "Neg_y" (Neg, opset 20) uses "z", which nothing defines'),
         ("(y) { z = Neg(x) }", 'nothing defines the output "y"'),
         ("(y) { y = Neg(x)  y = Abs(x) }", '"y" is defined twice'),
-        ("(y, y) { y = Neg(x) }", 'the output "y" is listed twice'),
         ("() { y = Neg(x) }", "the graph has no outputs"),
         ("(y) { y = Neg(a)  a = Add(x, a) }", 'node "Add_a" (Add, opset 20) depends on its own'),
         ("(int64[2] y) { y = Neg(x) }", 'output "y" is declared as i64, but is f32'),

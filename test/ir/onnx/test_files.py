@@ -1,9 +1,14 @@
 """The ways that a file can hold a model, and the ways that it can be broken."""
 
+import bz2
+import gzip
+import lzma
 import re
+import subprocess
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 from onnx_cases import assert_same, finish, parse, values
@@ -42,12 +47,6 @@ def test_elements_as_bytes_or_as_a_list(dtype, raw):
     tensor = helper.make_tensor("w", number, [100], array.tobytes() if raw else array, raw)
     graph = helper.make_graph([], "g", [], [helper.make_empty_tensor_value_info("w")], [tensor])
     assert_same(tenweld.compile(finish(graph)).run({}), [array])
-
-
-def test_an_initializer_that_is_also_an_input_is_a_constant():
-    model = weighted()
-    model.graph.input.append(helper.make_tensor_value_info("w", TensorProto.FLOAT, [10, 10]))
-    assert [port.name for port in tenweld.compile(model).inputs] == ["x"]
 
 
 def test_external_data_at_an_odd_offset_behind_a_link(tmp_path):
@@ -174,6 +173,55 @@ def test_not_a_model(tmp_path, contents, message):
         tenweld.compile(tmp_path / "model.onnx")
 
 
+@pytest.mark.parametrize(("module", "name"), [(gzip, "gzip"), (bz2, "bzip2"), (lzma, "xz")])
+def test_a_compressed_model(module, name):
+    with pytest.raises(tenweld.ModelError, match=f"compressed with {name}.*decompress it"):
+        tenweld.compile(module.compress(weighted().SerializeToString()))
+
+
+@pytest.mark.filterwarnings("ignore:The onnxtxt format is experimental")
+@pytest.mark.parametrize("suffix", ["onnxtxt", "textproto", "json"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_model_in_text(suffix, encoding, tmp_path):
+    path = tmp_path / f"model.{suffix}"
+    onnx.save(weighted(), path)
+    path.write_text(path.read_text(), encoding)
+    with pytest.raises(tenweld.ModelError, match="this is ONNX in a text format"):
+        tenweld.compile(path)
+
+
+def test_a_model_in_the_format_of_onnx_runtime(tmp_path):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.optimized_model_filepath = str(tmp_path / "model.ort")
+    onnxruntime.InferenceSession(weighted().SerializeToString(), options)
+    with pytest.raises(tenweld.ModelError, match=r"ONNX Runtime's \.ort format"):
+        tenweld.compile(tmp_path / "model.ort")
+
+
+@pytest.mark.parametrize("producer", ["ORTModule", "TFL3", "ir_version: 10 " * 400])
+def test_a_producers_name_is_not_taken_for_another_format(producer):
+    model = weighted()
+    model.producer_name = producer
+    assert_same(tenweld.compile(model).run({"x": X}), [X + WEIGHT])
+
+
+IR_TEXT = 'tw.graph(%x: f32[10]) {\n  tw.output ["ü"] %x : f32[10]\n}\n'
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_ir_text_with_a_byte_order_mark(encoding, tmp_path):
+    (tmp_path / "model.mlir").write_text("\ufeff" + IR_TEXT, encoding, newline="\r\n")
+    np.testing.assert_array_equal(tenweld.compile(tmp_path / "model.mlir").run({"x": X})["ü"], X)
+    text = subprocess.check_output(["tenweld-opt", tmp_path / "model.mlir"], text=True)
+    assert "tw.output" in text
+
+
+def test_ir_text_under_another_name():
+    with pytest.raises(tenweld.ModelError, match=r"this is IR text.*ends in \.mlir"):
+        tenweld.compile(IR_TEXT.encode())
+
+
 @pytest.mark.parametrize(
     ("dims", "message"),
     [
@@ -194,6 +242,20 @@ def test_no_opset():
     model.ClearField("opset_import")
     with pytest.raises(tenweld.Error, match="declares no opset"):
         tenweld.compile(model)
+
+
+@pytest.mark.parametrize("imports", ['"": 13, "": 11', '"": 11, "": 13', '"": 13, "ai.onnx": 11'])
+@pytest.mark.parametrize("in_function", [False, True])
+def test_the_highest_import_of_an_opset_counts(imports, in_function):
+    # Up to opset 12, Softmax takes all the axes from `axis` on.
+    node = "y = Softmax<axis = 0>(x)"
+    text = f"<ir_version: 10, opset_import: [{imports}]> g (float[2, 2] x) => (y) {{ {node} }}"
+    if in_function:
+        text = f"""<ir_version: 10, opset_import: ["": 12, "local": 1]>
+            g (float[2, 2] x) => (y) {{ y = local.F(x) }}
+            <domain: "local", opset_import: [{imports}]> F (x) => (y) {{ {node} }}"""
+    compiled = tenweld.compile(onnx.parser.parse_model(text))
+    assert compiled.run({"x": np.zeros((2, 2), np.float32)})["y"].tolist() == [[0.5, 0.5]] * 2
 
 
 def test_a_damaged_byte_is_never_an_internal_error():

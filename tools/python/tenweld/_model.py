@@ -61,14 +61,16 @@ class Model:
         self._native = native
         # As they were asked for, so that a pickle leaves the defaults to the machine that loads it.
         self._load_options = device, threads
-        self._inputs, self._outputs = (
+        self._inputs, self._optional_inputs, self._outputs = (
             tuple(
                 TensorInfo(name, dtype_named(dtype) if dtype else None, shape)
                 for name, dtype, shape in infos
             )
-            for infos in (native.inputs(), native.outputs())
+            for infos in (native.inputs(), native.optional_inputs(), native.outputs())
         )
-        self._input_dtypes = {info.name: info.dtype for info in self._inputs}
+        self._input_dtypes = {
+            info.name: info.dtype for info in (*self._inputs, *self._optional_inputs)
+        }
         self._output_dtypes = {info.name: info.dtype for info in self._outputs}
         self._flights = Flights()
 
@@ -76,6 +78,11 @@ class Model:
     def inputs(self) -> tuple[TensorInfo, ...]:
         """The inputs in the graph's order, without those that were bound."""
         return self._inputs
+
+    @property
+    def optional_inputs(self) -> tuple[TensorInfo, ...]:
+        """The inputs that have an initializer, which a run may replace. A loaded model has none."""
+        return self._optional_inputs
 
     @property
     def outputs(self) -> tuple[TensorInfo, ...]:

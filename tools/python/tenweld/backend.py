@@ -29,9 +29,11 @@ __all__ = [
 class BackendRep(base.BackendRep):
     """A prepared model. `model` is the `tenweld.Model` behind it."""
 
-    def __init__(self, model: tenweld.Model) -> None:
+    def __init__(self, model: tenweld.Model, outputs: Sequence[str] = ()) -> None:
+        """`outputs` has the names as the graph lists them, where one may come twice."""
         self.model = model
-        self._outputs = base.namedtupledict("Outputs", [info.name for info in model.outputs])
+        self._names = list(outputs) or [info.name for info in model.outputs]
+        self._outputs = base.namedtupledict("Outputs", self._names)
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Takes a dict, a list in the graph's order, or the only input.
@@ -39,7 +41,8 @@ class BackendRep(base.BackendRep):
         The outputs can be indexed by position or by name.
         """
         names = [info.name for info in self.model.inputs]
-        return self._outputs(*self.model.run(_by_name(names, inputs), **kwargs).values())
+        results = self.model.run(_by_name(names, inputs), **kwargs)
+        return self._outputs(*(results[name] for name in self._names))
 
 
 class Backend(base.Backend):
@@ -49,7 +52,9 @@ class Backend(base.Backend):
     def prepare(cls, model: ModelProto, device: str = "CPU", **kwargs: Any) -> BackendRep:
         # ONNX's test runner passes its tolerances on.
         options = {key: value for key, value in kwargs.items() if key not in ("rtol", "atol")}
-        return BackendRep(tenweld.compile(model, device=device.lower(), **options))
+        compiled = tenweld.compile(model, device=device.lower(), **options)
+        listed = model.graph.output if isinstance(model, ModelProto) else []
+        return BackendRep(compiled, [output.name for output in listed])
 
     @classmethod
     def is_compatible(cls, model: ModelProto, device: str = "CPU", **kwargs: Any) -> bool:
