@@ -7,6 +7,8 @@ tenweld_compiler_library(tenweld_codegen
   SizeTable.cpp
   cpu/Attention.cpp
   cpu/Backend.cpp
+  cpu/Columns.cpp
+  cpu/DeepSums.cpp
   cpu/Epilogue.cpp
   cpu/FewQueries.cpp
   cpu/Iteration.cpp
@@ -21,7 +23,10 @@ tenweld_compiler_library(tenweld_codegen
   cpu/Transposition.cpp
   cpu/Walks.cpp
   cpu/Windows.cpp
-  cpu/Winograd.cpp
+  cpu/winograd/PatchCheck.cpp
+  cpu/winograd/PlainWindows.cpp
+  cpu/winograd/Transforms.cpp
+  cpu/winograd/Winograd.cpp
   emit/Emitter.cpp
   emit/Frame.cpp
   emit/Functions.cpp
@@ -35,6 +40,7 @@ tenweld_compiler_library(tenweld_codegen
   emit/Ranking.cpp
   emit/Scalars.cpp
   emit/Tasks.cpp
+  emit/Total.cpp
   emit/Val.cpp
   emit/Walks.cpp
   emit/Windows.cpp

@@ -55,6 +55,7 @@ tenweld_compiler_library(tenweld_ir
   KernelOps.cpp
   KernelStructure.cpp
   Loops.cpp
+  Means.cpp
   MmaProduct.cpp
   OrderedOps.cpp
   ScheduleFit.cpp

@@ -108,9 +108,25 @@ void setCause(MapOp division, StringRef cause) {
   division->setAttr(causeName, mlir::StringAttr::get(division.getContext(), cause));
 }
 
-MapOp withCauseOf(MapOp original, MapOp copy) {
-  if (original->hasAttr(causeName))
-    setCause(copy, causeOf(original));
+constexpr llvm::StringLiteral implicitName = "tw.implicit";
+
+bool isImplicitCast(Operation *op) {
+  auto cast = dyn_cast<MapOp>(op);
+  if (!cast || cast.getFn() != Fn::Cast || !op->hasAttr(implicitName))
+    return false;
+  DType from = dtypeOf(cast.getInputs().front());
+  DType to = dtypeOf(cast);
+  return (isHalf(from) && to == DType::F32) || (from == DType::F32 && isHalf(to));
+}
+
+void setImplicitCast(MapOp cast, bool isImplicit) {
+  cast->setAttr(implicitName, mlir::UnitAttr::get(cast.getContext()));
+  if (!isImplicit || !isImplicitCast(cast))
+    cast->removeAttr(implicitName);
+}
+
+MapOp withMarksOf(MapOp original, MapOp copy) {
+  copy->setDiscardableAttrs(original->getDiscardableAttrDictionary());
   return copy;
 }
 

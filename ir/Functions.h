@@ -21,8 +21,14 @@ inline bool isPartialFunction(Value value) {
 /// fail, so a check is a division by its condition, and says in a `tw.cause` what it demands.
 StringRef causeOf(Operation *division);
 void setCause(MapOp division, StringRef cause);
-/// Gives `copy`, which takes the place of `original`, the cause of that.
-MapOp withCauseOf(MapOp original, MapOp copy);
+
+/// A cast between f32 and a 16-bit float that the model did not ask for: it is there because an
+/// operator computes in f32. It rounds no more than any other map, so a kernel may leave it out.
+bool isImplicitCast(Operation *op);
+void setImplicitCast(MapOp cast, bool isImplicit);
+
+/// Gives `copy`, which takes the place of `original`, the cause or the mark of that.
+MapOp withMarksOf(MapOp original, MapOp copy);
 
 /// Gives `to`, which has no body yet, a copy of `function` that is all of its own node.
 void copyFunction(mlir::Region &function, ApplyOp to);

@@ -105,6 +105,12 @@ bool RowProgram::sweepsWell(const KernelStructure &structure) const {
          structure.contiguityOf(sweeps.front().roots().front(), column) >= 0;
 }
 
+bool RowProgram::reducesColumns(const KernelStructure &structure) const {
+  constexpr int64_t shortColumn = 64;
+  return isPlainReduction() && !sweepsWell(structure) &&
+         !provablyAtMost(structure.space.volume(runs | IndexSet::of(column)), shortColumn);
+}
+
 static void planSweeps(KernelOp kernel, RowProgram &program) {
   llvm::DenseMap<Value, size_t> readyAfter;
   for (Operation &op : *kernel.getBody()) {
@@ -130,11 +136,6 @@ static void planSweeps(KernelOp kernel, RowProgram &program) {
 }
 
 std::optional<RowProgram> RowProgram::match(const KernelStructure &structure) {
-  std::optional<RowProgram> program = matchWithRuns(structure);
-  return program && program->runs.empty() ? program : std::nullopt;
-}
-
-std::optional<RowProgram> RowProgram::matchWithRuns(const KernelStructure &structure) {
   SmallVector<FoldOp> folds;
   for (Operation &op : *KernelOp(structure.kernel).getBody()) {
     if (isa<DotOp, SoftmaxOp>(op))
@@ -181,11 +182,12 @@ std::optional<Window> Window::match(const KernelStructure &structure) {
 
 bool Window::isSmall(const KernelStructure &structure) const {
   constexpr int64_t shortestRow = 8;
+  constexpr int64_t mostTaps = 4096;
   // A lookup takes several instructions for each lane, which is too much code to unroll.
   if (!KernelOp(structure.kernel).getBody()->getOps<LookupOp>().empty())
     return false;
   IndexSet taps = reducedIndices(fold);
-  return taps.size() > 1 || structure.space.volume(taps).constantTerm() < shortestRow;
+  return provablyAtMost(structure.space.volume(taps), taps.size() > 1 ? mostTaps : shortestRow - 1);
 }
 
 /// The index of `candidates` with the largest extent, where a symbolic extent beats any constant.
@@ -267,6 +269,11 @@ LoadOp Product::packableRhs(const KernelStructure &structure) const {
     step *= structure.space.extents[index];
   }
   return rest.asConstant() ? load : nullptr;
+}
+
+Expr Product::isDeep(const KernelStructure &structure) const {
+  constexpr int64_t ordinaryDepth = 1 << 14; // The widest layers of language models are within it.
+  return min(max(structure.space.volume(reducedIndices(dot)) - ordinaryDepth, 0), 1);
 }
 
 LoadOp Product::directLhs() const {

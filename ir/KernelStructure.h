@@ -63,11 +63,10 @@ private:
 /// The one of `indices` along which `offset` steps by one element, or else the last.
 std::optional<unsigned> innermostIndex(const Expr &offset, IndexSet indices);
 
-/// Every reduction is a fold over the same index, the column, once for each row.
+/// Every reduction is a fold over the same index, the column, once for each row. A row may lie in
+/// several runs, as a channel of a batch of images does.
 struct RowProgram {
   static std::optional<RowProgram> match(const KernelStructure &structure);
-  /// This also takes a row that lies in several runs, as a channel of a batch of images does.
-  static std::optional<RowProgram> matchWithRuns(const KernelStructure &structure);
 
   /// One pass along a row. It computes the folds that need only earlier sweeps, and stores what can
   /// be stored by then.
@@ -82,6 +81,9 @@ struct RowProgram {
   bool sweepsWell(const KernelStructure &structure) const;
   /// True if one sweep gives all results, one for each row.
   bool isPlainReduction() const { return sweeps.size() == 1 && sweeps.front().stores.empty(); }
+  /// True of a plain reduction whose input runs along its results, as in the sums of a matrix's
+  /// columns, unless it is so short that one loop for each result does as well.
+  bool reducesColumns(const KernelStructure &structure) const;
 
   IndexSet rows;
   unsigned column;
@@ -101,7 +103,7 @@ struct Window {
   /// The longest last index. Generators unroll it.
   static constexpr int64_t maxTaps = 16;
 
-  /// True unless the fold runs along one index that is long enough to fill vectors of its own.
+  /// True unless the fold is long, or runs along one index that can fill vectors of its own.
   bool isSmall(const KernelStructure &structure) const;
 
   const Part *part;
@@ -122,6 +124,8 @@ struct Product {
   LoadOp packableRhs(const KernelStructure &structure) const;
   /// The left operand, if it is a load whose runs are contiguous and so need no packing.
   LoadOp directLhs() const;
+  /// 1 in the calls whose depth needs more care than a sum in plain blocks, and otherwise 0.
+  Expr isDeep(const KernelStructure &structure) const;
   /// The result of `dot`.
   Value sum() const { return DotOp(dot); }
 

@@ -33,6 +33,10 @@ struct MmaProduct : Product {
   static constexpr int64_t stepBytes = 128;
   int64_t stepDepth() const { return stepBytes / sizeOf(dtype); }
 
+  /// Tensor cores truncate as they add. Over this depth that loses about as much as rounding to
+  /// f16.
+  static constexpr int64_t deepest = 1 << 18;
+
   /// False if TMA can address the operands at no sizes.
   bool suitsTma() const { return left.tmaView && right.tmaView; }
   /// True if it can at all sizes.

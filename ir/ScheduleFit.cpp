@@ -15,11 +15,10 @@ namespace {
 /// A row in registers is unrolled, so an edited schedule must not make it too long.
 constexpr int64_t maxVectorsInRow = 64;
 
-LogicalResult verifyRows(const KernelStructure &structure, bool inRegisters, int64_t longest,
-                         bool takesRuns) {
+LogicalResult verifyRows(const KernelStructure &structure, bool inRegisters, int64_t longest) {
   KernelOp kernel = structure.kernel;
-  std::optional<RowProgram> program = RowProgram::matchWithRuns(structure);
-  if (!program || (!program->runs.empty() && !takesRuns))
+  std::optional<RowProgram> program = RowProgram::match(structure);
+  if (!program || (!program->runs.empty() && inRegisters))
     return kernel.emitOpError() << "is not a row program";
   if (inRegisters &&
       kernel.getExtents()[program->column].asConstant().value_or(INT64_MAX) > longest)
@@ -37,8 +36,7 @@ LogicalResult verifyGpuRows(const KernelStructure &structure, GpuRowsScheduleAtt
       (!program->isPlainReduction() || schedule.getInRegisters()))
     return kernel.emitOpError() << "can split only a plain reduction that is not in registers";
   return verifyRows(structure, schedule.getInRegisters(),
-                    maxVectorsInRow * schedule.getLanes() * schedule.getRowThreads(),
-                    /*takesRuns=*/false);
+                    maxVectorsInRow * schedule.getLanes() * schedule.getRowThreads());
 }
 
 LogicalResult verifyMma(const KernelStructure &structure, bool tf32, bool usesTma) {
@@ -80,8 +78,7 @@ LogicalResult verifyVariant(const KernelStructure &structure, mlir::Attribute sc
       walk && cut && cut.getPieces() > 1 && isa<UpdateOp>(walk->op))
     return kernel.emitOpError() << "cannot cut the walk of an update into pieces";
   if (auto rows = dyn_cast<RowsScheduleAttr>(schedule))
-    return verifyRows(structure, rows.getInRegisters(), maxVectorsInRow * rows.getLanes(),
-                      !rows.getInRegisters());
+    return verifyRows(structure, rows.getInRegisters(), maxVectorsInRow * rows.getLanes());
   if (auto rows = dyn_cast<GpuRowsScheduleAttr>(schedule))
     return verifyGpuRows(structure, rows);
   if (isa<ProductScheduleAttr, GpuProductScheduleAttr>(schedule)) {

@@ -24,6 +24,7 @@ constexpr int64_t maxLanes = 64;
 constexpr int64_t maxUnroll = 32;
 constexpr int64_t maxWindows = 8;
 constexpr int64_t maxBlock = 1 << 14;
+constexpr int64_t maxPieces = 1 << 16;
 constexpr int64_t maxTaskSize = 1 << 30;
 
 LogicalResult verifyFields(EmitError emitError, int64_t lanes, ArrayRef<Field> fields) {
@@ -140,7 +141,7 @@ LogicalResult GpuRowsScheduleAttr::verify(EmitError emitError, int64_t lanes, in
   return verifyPowersOfTwo(emitError, {{"lanes", lanes, maxGpuLanes},
                                        {"threads", threads, maxGpuThreads},
                                        {"row_threads", rowThreads, threads},
-                                       {"splits", splits, maxBlock}});
+                                       {"splits", splits, maxPieces}});
 }
 
 LogicalResult GpuWindowScheduleAttr::verify(EmitError emitError, int64_t lanes, int64_t tile,
@@ -221,7 +222,7 @@ LogicalResult GpuChoiceScheduleAttr::verify(EmitError emitError, mlir::DenseI64A
 
 LogicalResult GpuWalkScheduleAttr::verify(EmitError emitError, int64_t threads, int64_t pieces) {
   return verifyPowersOfTwo(emitError,
-                           {{"threads", threads, maxGpuThreads}, {"pieces", pieces, maxBlock}});
+                           {{"threads", threads, maxGpuThreads}, {"pieces", pieces, maxPieces}});
 }
 
 bool isForGpu(mlir::Attribute schedule) {

@@ -31,7 +31,9 @@ def Tw_RowsSchedule : Tw_Schedule<"Rows", "rows"> {
   let description = [{
     With `in_registers` the sweeps are unrolled and the row never leaves the registers; otherwise
     what a later sweep needs waits in scratch memory. Each reduction has `accumulators` vectors. A
-    task takes about `task_size` elements, in whole rows.
+    task takes about `task_size` elements, in whole rows. A plain reduction, which gives one result
+    for each row in one sweep, is cut into pieces if its rows are few and long. If its input runs
+    along the results, as in the sums of a matrix's columns, then so do the lanes.
 
     ```mlir
     #tw.rows<lanes = 16, in_registers = true, accumulators = 4, task_size = 8192>
@@ -75,6 +77,7 @@ def Tw_WinogradSchedule : Tw_Schedule<"Winograd", "winograd"> {
   let description = [{
     The results are cut into patches of 4 by 4 pixels. A task computes `tile_n` channels of at most
     `block_m` patches, `block_k` input channels at a time, in register tiles of `tile_m` patches.
+    A patch whose pixels do not suit the method gets the plain sum.
 
     ```mlir
     #tw.winograd<lanes = 8, tile_m = 6, tile_n = 16, block_m = 24, block_k = 64>
@@ -129,7 +132,9 @@ def Tw_GpuRowsSchedule : Tw_Schedule<"GpuRows", "gpu_rows"> {
   let summary = "sweeps along rows, each of which is spread over `row_threads` threads";
   let description = [{
     With `in_registers` the row is read once; otherwise each sweep reads it again. A plain reduction
-    may be cut into `splits` pieces for different groups, whose results a second stage combines.
+    with few rows is cut into as many as `splits` pieces for different threads, whose results a
+    second stage combines. With one thread for each row, neighbouring threads take neighbouring
+    results, which suits the sums of a matrix's columns.
 
     ```mlir
     #tw.gpu_rows<lanes = 4, threads = 256, row_threads = 32, in_registers = true, splits = 1>
@@ -156,7 +161,8 @@ def Tw_GpuProductSchedule : Tw_Schedule<"GpuProduct", "gpu_product"> {
   let summary = "matrix products and convolutions, through shared memory";
   let description = [{
     A group computes `block` by `block` results, `block_k` deep at a time, and each of its threads
-    `tile` by `tile` of them.
+    `tile` by `tile` of them. A depth above 16384 is cut into pieces for different groups, which a
+    second stage adds in order.
 
     ```mlir
     #tw.gpu_product<block = 128, block_k = 8, tile = 8>
@@ -236,7 +242,8 @@ def Tw_GpuChoiceSchedule : Tw_Schedule<"GpuChoice", "gpu_choice"> {
   let description = [{
     The indices `over` span some number of points. A call takes the first of `schedules` for which
     that number is within its entry of `up_to`, if it has one, and whose operands TMA can address at
-    the call's sizes, if it uses TMA. The last has no such conditions.
+    the call's sizes, if it uses TMA. The last has no such conditions. If that is a
+    `#tw.gpu_product`, it also takes from the tensor cores every depth above 262144.
 
     ```mlir
     #tw.gpu_choice<over = [0], up_to = [4096], schedules = [
@@ -251,7 +258,7 @@ def Tw_GpuWalkSchedule : Tw_Schedule<"GpuWalk", "gpu_walk"> {
   let summary = "scatters, scans and sorts: a row for each thread";
   let description = [{
     A long row of a scan or a sort is cut into as many as `pieces` pieces for different threads,
-    whose results a second stage combines.
+    whose results a second stage combines. Above 256 pieces, a scan has three stages.
 
     ```mlir
     #tw.gpu_walk<threads = 32, pieces = 2>

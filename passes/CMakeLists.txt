@@ -18,6 +18,7 @@ tenweld_compiler_library(tenweld_passes
   Optimizations.cpp
   Passes.cpp
   PlanMemory.cpp
+  RefineMeans.cpp
   Registration.cpp
   Reindex.cpp
   RemoveDeadCode.cpp
@@ -39,8 +40,8 @@ tenweld_compiler_library(tenweld_passes
   fusion/Producers.cpp
   tiling/Cpu.cpp
   tiling/FlashAttention.cpp
-  tiling/FragileSums.cpp
   tiling/Gpu.cpp
-  tiling/MmaProducts.cpp)
+  tiling/MmaProducts.cpp
+  tiling/WinogradWeights.cpp)
 target_link_libraries(tenweld_passes PUBLIC tenweld_ir tenweld_interpreter tenweld_gradient)
 tenweld_link_llvm(tenweld_passes MLIR MLIRPass MLIRTransforms LLVM TargetParser)

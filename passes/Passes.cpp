@@ -9,6 +9,7 @@ namespace tw {
 using enum Optimization;
 
 void addSimplifyPasses(mlir::OpPassManager &passes, Optimizations enabled) {
+  passes.addPass(createRefineMeans());
   if (enabled.has(SinkTransposes))
     passes.addPass(createSinkTransposes());
   if (enabled.has(FoldConstants))

@@ -27,6 +27,26 @@ def Gradient : Tw_Pass<"tw-gradient"> {
   ];
 }
 
+def RefineMeans : Tw_Pass<"tw-refine-means"> {
+  let summary = "Correct a mean that is subtracted from its elements";
+  let description = [{
+    A rounded sum over its count is a few ULP off, and a norm of equal values would blow that up.
+    So the mean of the differences is added to it. The sum of their squares is taken in the same
+    sweep, and corrected by algebra.
+
+    ```mlir
+    // tenweld-opt --tw-refine-means
+    tw.graph(%x: f32[7]) {
+      %count = tw.constant f32 = 7.0
+      %0 = tw.reduce add %x over [0] : f32[7] -> f32[1]
+      %1 = tw.map div %0, %count : f32[1], f32 -> f32[1]
+      %2 = tw.map sub %x, %1 : f32[7], f32[1] -> f32[7]
+      tw.output ["y"] %2 : f32[7]
+    }
+    ```
+  }];
+}
+
 def SinkTransposes : Tw_Pass<"tw-sink-transposes"> {
   let summary = "Keep the channels innermost from one convolution to the next";
   let description = [{
@@ -87,9 +107,9 @@ def FoldScales : Tw_Pass<"tw-fold-scales"> {
 def SimplifyArithmetic : Tw_Pass<"tw-simplify-arithmetic"> {
   let summary = "Drop maps that change nothing, and replace slow ones by fast ones";
   let description = [{
-    Small powers become products, and a division by a constant or a square root becomes a
-    multiplication where that is safe. A softmax that divides late gets the usual form, by which
-    fusion finds attention. NaN, infinity and the sign of zero are kept.
+    Small powers become products, and a division by a power of two becomes a multiplication. A
+    softmax that divides late gets the usual form, by which fusion finds attention. NaN, infinity
+    and the sign of zero are kept.
 
     ```mlir
     // tenweld-opt --tw-simplify-arithmetic --tw-remove-dead-code

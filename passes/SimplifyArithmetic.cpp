@@ -4,7 +4,7 @@
 //   %3 = tw.map div %x, %four           =>    %3 = tw.map mul %x, %quarter
 //
 // NaN, infinity and the sign of zero are kept. A division becomes a multiplication only where the
-// reciprocal cannot overflow, and where a change in the last bit cannot flip a later decision.
+// reciprocal is exact, so every quotient stays correctly rounded.
 //
 // A softmax that multiplies by a reciprocal, or divides only behind a product, gets its usual form,
 // which is the one that fusion finds attention by.
@@ -26,7 +26,7 @@ public:
   explicit Simplifier(MapOp op) : op(op), builder(op), inputs(op.getInputs()) {}
 
   /// What to use in the op's place. It may be smaller, and broadcast to the op's shape.
-  Value simplify(bool isExact) {
+  Value simplify() {
     bool real = isFloat(dtypeOf(op));
     switch (op.getFn()) {
     case Fn::Cast:
@@ -52,7 +52,7 @@ public:
         return inputs[0];
       if (Value normalized = productOverTotal(inputs[0], totalIn(inputs[1], inputs[1])))
         return normalized;
-      return real ? timesReciprocal(isExact) : nullptr;
+      return real ? timesReciprocal() : nullptr;
     default:
       return nullptr;
     }
@@ -123,27 +123,14 @@ private:
     return result;
   }
 
-  Value timesReciprocal(bool isExact) {
-    if (std::optional<double> divisor = splatOf(inputs[1])) {
-      int exponent = 0;
-      bool isPowerOfTwo = std::abs(std::frexp(*divisor, &exponent)) == 0.5;
-      // A mean is one division a row, and the mean of equal numbers should be that number.
-      bool isMean = static_cast<bool>(stripReshapes(inputs[0]).getDefiningOp<ReduceOp>());
-      // A 16-bit reciprocal has to be exact: it has no bits to spare.
-      if (isHalf(dtypeOf(op)) && (!isPowerOfTwo || std::abs(exponent) >= Float16::exponentBias))
-        return nullptr;
-      if (!std::isnormal(static_cast<float>(1 / *divisor)) ||
-          (!isPowerOfTwo && (isExact || isMean)))
-        return nullptr;
-      return map(Fn::Mul, op.getType(), {inputs[0], scalar(1 / *divisor)});
-    }
-    // A square root is zero, infinite, or far from both, so its reciprocal loses nothing.
-    TensorType divisorType = typeOf(inputs[1]);
-    if (isExact || !definedByMap(inputs[1], Fn::Sqrt) ||
-        divisorType.getNumElements() == op.getType().getNumElements())
+  Value timesReciprocal() {
+    std::optional<double> divisor = splatOf(inputs[1]);
+    int exponent = 0;
+    if (!divisor || std::abs(std::frexp(*divisor, &exponent)) != 0.5 ||
+        !std::isnormal(static_cast<float>(1 / *divisor)) ||
+        (isHalf(dtypeOf(op)) && std::abs(exponent) >= Float16::exponentBias))
       return nullptr;
-    Value reciprocal = map(Fn::Div, divisorType, {scalar(1), inputs[1]});
-    return map(Fn::Mul, op.getType(), {inputs[0], reciprocal});
+    return map(Fn::Mul, op.getType(), {inputs[0], scalar(1 / *divisor)});
   }
 
   MapOp op;
@@ -154,11 +141,10 @@ private:
 struct SimplifyArithmetic : impl::SimplifyArithmeticBase<SimplifyArithmetic> {
   void runOnOperation() override {
     for (mlir::Block *body : bodiesOf(getOperation())) {
-      llvm::DenseSet<Value> exact = findExactValues(*body);
       for (Operation &op : llvm::make_early_inc_range(*body)) {
         Value simpler;
         if (auto map = dyn_cast<MapOp>(op))
-          simpler = Simplifier(map).simplify(exact.contains(map));
+          simpler = Simplifier(map).simplify();
         else if (auto reduce = dyn_cast<ReduceOp>(op);
                  reduce && reduce.getType() == reduce.getInput().getType())
           simpler = reduce.getInput();

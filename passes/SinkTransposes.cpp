@@ -75,7 +75,7 @@ private:
   Value rebuild(MapOp op) {
     if (shapeOf(moving) != type.getShape())
       return nullptr; // A small operand does not decide the layout of a large one.
-    return withCauseOf(op, create<MapOp>(op.getFn(), inner(op.getInputs())));
+    return withMarksOf(op, create<MapOp>(op.getFn(), inner(op.getInputs())));
   }
 
   Value rebuild(ApplyOp op) {

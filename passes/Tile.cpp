@@ -11,7 +11,6 @@
 #include "ir/Context.h"
 #include "passes/Kernels.h"
 #include "passes/Passes.h"
-#include "passes/tiling/FragileSums.h"
 #include "passes/tiling/Schedules.h"
 
 namespace tw {
@@ -36,14 +35,12 @@ struct Tile : impl::TileBase<Tile> {
     }
     const std::optional<GpuTarget> &gpu = target->gpu;
     auto launches = launchesOf(getOperation());
-    llvm::DenseSet<Operation *> fragile = tiling::findFragileSums(getOperation());
     for (auto kernel : getOperation().getOps<KernelOp>()) {
       if (kernel.getScheduleAttr() && isForGpu(kernel.getScheduleAttr()) == gpu.has_value())
         continue;
       tiling::Subject subject{KernelStructure(kernel), launches[kernel.getSymName()], *target,
                               enabled};
-      kernel.setScheduleAttr(gpu ? scheduleForGpu(subject, *gpu)
-                                 : scheduleForCpu(subject, fragile.contains(kernel)));
+      kernel.setScheduleAttr(gpu ? scheduleForGpu(subject, *gpu) : scheduleForCpu(subject));
     }
   }
 };

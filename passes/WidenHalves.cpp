@@ -8,8 +8,10 @@
 //                                               %4 = tw.map cast %3 : f32 -> f16
 //   tw.store %2, %out0[d0] : f16                tw.store %4, %out0[d0] : f16
 //
-// A value is still rounded where it is stored or cast, and where its last bit can flip a decision.
+// A value is still rounded where it is stored, where the model casts it, and where its last bit can
+// flip a decision.
 
+#include "ir/Functions.h"
 #include "passes/Kernels.h"
 #include "passes/Passes.h"
 
@@ -44,7 +46,13 @@ bool castsAttentionWeights(Operation *op) {
 class Widener {
 public:
   Widener(mlir::Block &body, bool roundsOperands)
-      : exact(findExactValues(body)), roundsOperands(roundsOperands) {}
+      : exact(findExactValues(body)), roundsOperands(roundsOperands) {
+    for (MapOp map : body.getOps<MapOp>())
+      if (isImplicitCast(map)) {
+        implicit.insert(map);
+        setImplicitCast(map, false);
+      }
+  }
 
   void visit(Operation *op) {
     if (castsAttentionWeights(op)) {
@@ -52,7 +60,10 @@ public:
       op->getResult(0).replaceAllUsesWith(weights);
       return op->erase();
     }
-    bool isNarrow = keepsHalves(op);
+    bool isDropped = canDrop(op);
+    if (isDropped)
+      dropped.push_back(op);
+    bool isNarrow = keepsHalves(op) && !isDropped;
     // A cast of a half to anything else goes by way of f32.
     bool readsHalves = isNarrow && (!isCast(op) || dtypeOf(op->getResult(0)) == DType::F32);
     for (mlir::OpOperand &operand : op->getOpOperands()) {
@@ -68,7 +79,22 @@ public:
         widen(result);
   }
 
+  void finish() {
+    for (Operation *op : dropped) {
+      op->getResult(0).replaceAllUsesWith(op->getOperand(0));
+      op->erase();
+    }
+  }
+
 private:
+  /// True of an implicit cast of a value that the kernel has in f32. Until `finish`, it stays as
+  /// one from f32 to f32.
+  bool canDrop(Operation *op) const {
+    return implicit.contains(op) && !holdsHalf(op->getOperand(0)) &&
+           !mustRound(op->getOperand(0)) &&
+           !(roundsOperands && llvm::any_of(op->getUsers(), llvm::IsaPred<DotOp>));
+  }
+
   bool mustRound(Value value) const {
     return exact.contains(value) && !value.getDefiningOp<ConstantOp>();
   }
@@ -91,10 +117,12 @@ private:
   }
 
   llvm::DenseSet<Value> exact;
+  llvm::DenseSet<Operation *> implicit;
   bool roundsOperands;
   /// Of the values that have been widened.
   llvm::DenseMap<Value, DType> writtenTypes;
   llvm::DenseMap<Value, Value> casts;
+  SmallVector<Operation *> dropped;
 };
 
 struct WidenHalves : impl::WidenHalvesBase<WidenHalves> {
@@ -106,6 +134,7 @@ struct WidenHalves : impl::WidenHalvesBase<WidenHalves> {
       Widener widener(*kernel.getBody(), roundOperands && kernel.getOps<SoftmaxOp>().empty());
       for (Operation &op : llvm::make_early_inc_range(*kernel.getBody()))
         widener.visit(&op);
+      widener.finish();
     }
   }
 };

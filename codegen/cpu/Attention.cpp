@@ -298,16 +298,18 @@ private:
       auto sumAt = [&](int64_t row, int64_t vector) {
         return sums + column * stripWidth + (row * stripWidth + vector * lanes);
       };
-      RegisterTile tile(rows, vectors, [&](int64_t row, int64_t vector) {
-        return sumAt(row, vector).load(lanes) * rescale[vector];
-      });
+      RegisterTile tile(rows, vectors,
+                        [&](int64_t, int64_t) { return e.constant(0, dtype, lanes); });
       tile.accumulate(
           count,
           [&](int64_t row, Val key) {
             return (values + column + key * frame.evaluate(valueStride) + row).load();
           },
           [&](Val key, int64_t vector) { return scoresAt(key, vector).load(lanes); });
-      tile.forEach([&](int64_t row, int64_t vector, Val sum) { sumAt(row, vector).store(sum); });
+      // Each block of keys is summed on its own, so that the error does not grow with each key.
+      tile.forEach([&](int64_t row, int64_t vector, Val sum) {
+        sumAt(row, vector).store(mulAdd(sumAt(row, vector).load(lanes), rescale[vector], sum));
+      });
     };
     Expr columns = frame.extent(attention.column);
     Expr rest = mod(columns, tileRows);

@@ -76,12 +76,13 @@ private:
 
   void addValues(const Point &point, const Span &keys, Val rescale) const {
     auto add = [&](const Lanes &range) {
-      Var sum((output + range.first).load(range.count) * rescale);
+      Var sum(zeros(range.count));
       e.loop(keys.begin, keys.end, 1, [&](Val key) {
         Val values = point.at(keys.index, key).along(columns.index, range).get(attention.v);
         sum.set(mulAdd((scores + (key - keys.begin)).load(), values, sum.get()));
       });
-      (output + range.first).store(sum.get());
+      Ptr result = output + range.first;
+      result.store(mulAdd(result.load(range.count), rescale, sum.get()));
     };
     int64_t width = frame.extent(columns.index).asConstant().value_or(INT64_MAX);
     uint64_t vectors = std::clamp<int64_t>(width / lanes, 1, vectorsAtOnce);

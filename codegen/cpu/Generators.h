@@ -39,6 +39,8 @@ void addPlainParts(emit::Frame &frame, emit::TaskList &tasks, int64_t lanes);
 KernelNeeds emitWindows(emit::Frame &frame, const Window &window, WindowScheduleAttr schedule);
 KernelNeeds emitWalk(emit::Frame &frame, const Walk &walk, WalkScheduleAttr schedule);
 KernelNeeds emitRows(emit::Frame &frame, const RowProgram &program, RowsScheduleAttr schedule);
+/// What `emitRows` does where the program `reducesColumns`.
+KernelNeeds emitColumns(emit::Frame &frame, const RowProgram &program, RowsScheduleAttr schedule);
 KernelNeeds emitProducts(emit::Frame &frame, ArrayRef<Product> products,
                          ProductScheduleAttr schedule);
 /// Adds tasks for the calls in which the product has few rows. It returns what is 1 in those calls,

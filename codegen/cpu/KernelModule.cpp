@@ -62,7 +62,7 @@ Expected<mlir::OwningOpRef<ModuleOp>> KernelModules::generate(KernelOp kernel) {
   std::optional<Attention> attention = Attention::match(structure);
   std::optional<SmallVector<Product, 1>> products = Product::match(structure);
   std::optional<Window> window = Window::match(structure);
-  std::optional<RowProgram> rows = RowProgram::matchWithRuns(structure);
+  std::optional<RowProgram> rows = RowProgram::match(structure);
   std::optional<Stencil> stencil = Stencil::match(structure);
 
   mlir::Attribute schedule = kernel.getScheduleAttr();

@@ -14,6 +14,7 @@
 //
 // Each sum runs along the depth in an order that depends on the schedule alone.
 
+#include "codegen/cpu/DeepSums.h"
 #include "codegen/cpu/Epilogue.h"
 #include "codegen/cpu/Panels.h"
 #include "codegen/cpu/Transposition.h"
@@ -44,7 +45,7 @@ public:
         panelWidth(rt::panelBytes / sizeOf(rhsType)), m(frame.join(product.rows)),
         run(frame.join(product.taps)), fullDepth(frame.extent(run) * frame.extent(product.k)),
         tile{dtype, rhsType, lanes, product.rows.empty() ? 1 : tileM, tileN / lanes},
-        epilogue(frame, product, blockM) {}
+        epilogue(frame, product, blockM), deepSums(frame, product, blockM * blockN, lanes) {}
 
   Buffers allocate(bool packsLhs) const {
     return {
@@ -80,7 +81,7 @@ public:
       Point point = Point(frame).at(product.batch, task);
       point.hoist(product.part->values(), product.sum());
       locateRows(point, rows);
-      forEachDepthBlock([&](const Depth &depth) { emitBlock(point, rows, columns, depth); });
+      forEachDepthBlock(rows, [&](const Depth &depth) { emitBlock(point, rows, columns, depth); });
     });
   }
 
@@ -164,19 +165,19 @@ private:
   }
 
   /// There is one block even for a depth of zero, whose sums are zeros.
-  void forEachDepthBlock(llvm::function_ref<void(const Depth &)> body) const {
+  void forEachDepthBlock(const Span &rows, llvm::function_ref<void(const Depth &)> body) const {
     Expr length = frame.extent(product.k);
-    int64_t runsInBlock =
-        std::max<int64_t>(blockK / std::max<int64_t>(length.asConstant().value_or(blockK), 1), 1);
-    Expr pieces = max(ceilDiv(length, blockK), 1);
-    e.loop(0, frame.evaluate(max(ceilDiv(frame.extent(run), runsInBlock), 1) * pieces), 1,
-           [&](Val block) {
-             Span along =
-                 Span::block(frame, product.k, takeCoordinate(frame, block, pieces), blockK);
-             Span runs = Span::block(frame, run, block, runsInBlock);
-             Val begin = runs.begin * frame.evaluate(length) + along.begin;
-             body({runs, along, begin, begin + runs.size() * along.size()});
-           });
+    Expr size = deepSums.blockSize(blockK);
+    Expr runsInBlock = length.asConstant() ? max(floorDiv(size, length), 1) : 1;
+    Expr pieces = max(ceilDiv(length, size), 1);
+    Val blocks = frame.evaluate(max(ceilDiv(frame.extent(run), runsInBlock), 1) * pieces);
+    e.loop(0, blocks, 1, [&](Val block) {
+      deepSums.beforeBlock(block, blocks, buffers.sums, rows.size() * blockN);
+      Span along = Span::block(frame, product.k, takeCoordinate(frame, block, pieces), size);
+      Span runs = Span::block(frame, run, block, runsInBlock);
+      Val begin = runs.begin * frame.evaluate(length) + along.begin;
+      body({runs, along, begin, begin + runs.size() * along.size()});
+    });
   }
 
   void locateRows(const Point &point, const Span &rows) const {
@@ -360,6 +361,7 @@ private:
   Expr fullDepth;
   TileFunction tile;
   Epilogue epilogue;
+  DeepSums deepSums;
   Buffers buffers;
   Ptr weights;
   /// Equal for the tasks that have the same right operand.

@@ -16,33 +16,41 @@
 #include "codegen/cpu/Generators.h"
 #include "codegen/cpu/Iteration.h"
 #include "codegen/emit/Scalars.h"
+#include "codegen/emit/Total.h"
 
 #include "llvm/ADT/MapVector.h"
 
 namespace tw::cpu {
 namespace {
 
-/// The accumulators of one sweep's folds. Each fold has one for each of `widths`.
+/// One of each fold's running results, and how many vectors it may take in.
+struct Accumulator {
+  int64_t lanes;
+  Expr steps;
+};
+
+/// The accumulators of one sweep's folds.
 class Totals {
 public:
-  Totals(Emitter &e, ArrayRef<FoldOp> folds, ArrayRef<int64_t> widths) : folds(folds) {
+  Totals(Emitter &e, ArrayRef<FoldOp> folds, ArrayRef<Accumulator> accumulators) : folds(folds) {
     for (FoldOp fold : folds) {
       totals.emplace_back();
-      for (auto [number, lanes] : llvm::enumerate(widths)) {
+      for (auto [number, accumulator] : llvm::enumerate(accumulators)) {
         // Adding to -0 changes nothing, so LLVM drops it. One +0 gives a zero sum its sign.
         bool isSpare = fold.getFn() == Fn::Add && number > 0;
-        totals.back().emplace_back(
-            broadcast(isSpare ? e.constant(-0.0, dtypeOf(fold)) : e.identityFor(fold), lanes));
+        Val start = isSpare ? e.constant(-0.0, dtypeOf(fold)) : e.identityFor(fold);
+        totals.back().emplace_back(fold.getFn(), broadcast(start, accumulator.lanes),
+                                   accumulator.steps);
       }
     }
   }
 
   void add(Point &point, const Lanes &range, size_t accumulator) const {
-    for (auto [fold, vars] : llvm::zip_equal(folds, totals)) {
-      Val total = vars[accumulator].get();
-      Val next = point.foldInto(fold, total);
-      vars[accumulator].set(range.mask ? select(range.mask, next, total) : next);
-    }
+    for (auto [fold, vars] : llvm::zip_equal(folds, totals))
+      vars[accumulator].add([&](Val total) {
+        Val next = point.foldInto(fold, total);
+        return range.mask ? select(range.mask, next, total) : next;
+      });
   }
 
   /// Gives `row` the results. The last accumulator must be the narrowest.
@@ -50,7 +58,7 @@ public:
     for (auto [op, vars] : llvm::zip_equal(folds, totals)) {
       FoldOp fold = op;
       auto combine = [&](Val a, Val b) { return emit::applyFn(fold.getFn(), a, b); };
-      auto partial = llvm::map_to_vector(vars, std::mem_fn(&Var::get));
+      auto partial = llvm::map_to_vector(vars, std::mem_fn(&emit::Total::get));
       for (Val &wide : partial)
         wide = reduceLanes(wide, combine, partial.back().lanes());
       for (size_t i = 0; i + 1 < partial.size(); i += 2) // A tree, for its latency.
@@ -61,7 +69,7 @@ public:
 
 private:
   ArrayRef<FoldOp> folds;
-  SmallVector<SmallVector<Var, 4>, 1> totals;
+  SmallVector<SmallVector<emit::Total, 4>, 1> totals;
 };
 
 struct Sweep : RowProgram::Sweep {
@@ -106,12 +114,10 @@ public:
     Point row = Point(frame).at(program.rows, frame.task());
     for (auto [number, op] : llvm::enumerate(sweeps.front().folds)) {
       FoldOp fold = op;
-      Var total(e.identityFor(fold));
+      emit::Total total(fold.getFn(), e.identityFor(fold), pieces);
       Val first = frame.task() * frame.evaluate(pieces);
-      e.loop(first, first + frame.evaluate(pieces), 1, [&](Val unit) {
-        Val partial = partialAt(unit, number).load();
-        total.set(emit::applyFn(fold.getFn(), total.get(), partial));
-      });
+      e.loop(first, first + frame.evaluate(pieces), 1,
+             [&](Val unit) { total.add(partialAt(unit, number).load()); });
       row.set(fold, total.get());
     }
     row.store(program.rowStores);
@@ -201,7 +207,8 @@ private:
     }
     for (const Sweep &sweep : sweeps) {
       row.hoist(sweep.roots(), program.folds);
-      Totals totals(e, sweep.folds, SmallVector<int64_t>(vectorsAtOnce(), lanes));
+      Totals totals(e, sweep.folds,
+                    SmallVector<Accumulator>(vectorsAtOnce(), {lanes, std::ssize(registers)}));
       for (auto [position, entry] : llvm::enumerate(registers)) {
         auto &[point, range] = entry;
         point.adopt(row);
@@ -268,12 +275,15 @@ private:
 
   void sweepTogether(llvm::MutableArrayRef<Step> steps, const Span &columns) const {
     int64_t wide = vectorsAtOnce() * lanes;
+    Expr runs = frame.extent(run);
+    std::array accumulators{Accumulator{wide, runs * ceilDiv(width, wide)},
+                            Accumulator{lanes, runs * vectorsAtOnce()}};
     SmallVector<Totals, 0> totals;
     for (Step &step : steps) {
       step.row.hoist(step.sweep->roots(), program.folds);
-      totals.push_back(Totals(e, step.sweep->folds, {wide, lanes}));
+      totals.emplace_back(e, step.sweep->folds, accumulators);
     }
-    e.loop(0, frame.evaluate(frame.extent(run)), 1, [&](Val position) {
+    e.loop(0, frame.evaluate(runs), 1, [&](Val position) {
       auto origins = llvm::map_to_vector(steps, [&](const Step &step) {
         return step.number % sweeps.size() * frame.evaluate(savedRow()) +
                position * frame.evaluate(roundUp(width, lanes));
@@ -315,6 +325,8 @@ private:
 } // namespace
 
 KernelNeeds emitRows(Frame &frame, const RowProgram &program, RowsScheduleAttr schedule) {
+  if (program.reducesColumns(frame.structure))
+    return emitColumns(frame, program, schedule);
   RowsGenerator generator(frame, program, schedule);
   KernelNeeds needs{.tasks = generator.emit(), .sharedBytes = generator.sharedBytes()};
   if (needs.sharedBytes != 0)

@@ -6,8 +6,10 @@
 //   along the depth:    for a vector of columns at a time, sum each one and then across the lanes
 //   run the epilogue
 
+#include "codegen/cpu/DeepSums.h"
 #include "codegen/cpu/Generators.h"
 #include "codegen/cpu/Transposition.h"
+#include "codegen/emit/Total.h"
 
 namespace tw::cpu {
 namespace {
@@ -25,17 +27,18 @@ class ThinGenerator {
 public:
   ThinGenerator(Frame &frame, const Product &product, int64_t lanes)
       : frame(frame), product(product), e(frame.emitter), dtype(dtypeOf(product.lhs)), lanes(lanes),
-        m(frame.join(product.rows)), depth(Span::whole(frame, product.k)),
+        m(frame.join(product.rows)),
         readsColumns(frame.structure.contiguityOf(product.rhs, product.n) > 0),
         blockN(lanes * (readsColumns ? wideBlock : narrowBlock)),
-        sums(frame.allocate(dtype, mostRows * blockN)) {}
+        sums(frame.allocate(dtype, mostRows * blockN)),
+        deepSums(frame, product, mostRows * blockN, lanes) {}
 
   void emit(TaskList &tasks, const Expr &isThin) const {
     Expr blocks = ceilDiv(frame.extent(product.n), blockN);
     tasks.add(isThin * frame.structure.space.volume(product.batch) * blocks, [&](Val task) {
       Span columns = Span::block(frame, product.n, takeCoordinate(frame, task, blocks), blockN);
       Point point = Point(frame).at(product.batch, task);
-      readsColumns ? sumAlongColumns(point, columns) : sumAlongDepth(point, columns);
+      sum(point, columns);
       forEachRow(point, columns, [&](Point &row, Ptr rowSums) { finish(row, columns, rowSums); });
     });
   }
@@ -50,33 +53,44 @@ private:
     });
   }
 
-  void sumAlongColumns(const Point &point, const Span &columns) const {
-    e.loop(0, mostRows * blockN, lanes,
-           [&](Val offset) { (sums + offset).store(e.constant(0, dtype, lanes)); });
+  void sum(const Point &point, const Span &columns) const {
+    Val count = frame.evaluate(frame.extent(m)) * blockN;
+    e.loop(0, count, lanes, [&](Val i) { (sums + i).store(e.constant(0, dtype, lanes)); });
+    int64_t size = emit::longestRun * (readsColumns ? 1 : lanes);
+    Val blocks = frame.evaluate(ceilDiv(frame.extent(product.k), size));
+    e.loop(0, blocks, 1, [&](Val block) {
+      deepSums.beforeBlock(block, blocks, sums, count);
+      Span depth = Span::block(frame, product.k, block, size);
+      readsColumns ? addAlongColumns(point, columns, depth) : addAlongDepth(point, columns, depth);
+    });
+  }
+
+  void addAlongColumns(const Point &point, const Span &columns, const Span &depth) const {
     auto add = [&](Val first, int64_t count) {
       forEachRow(point, columns, [&](Point &row, Ptr rowSums) {
         SmallVector<Point, 0> steps;
         for (int64_t step = 0; step < count; ++step)
           steps.emplace_back(row.at(product.k, first + step)).hoist(product.lhs);
         forEachWideVector(columns, lanes, count > 1 ? vectorsAtOnce : 1, [&](const Lanes &range) {
-          Val sum = e.constant(0, dtype, range.count);
+          Val group = e.constant(0, dtype, range.count);
           for (Point &step : steps)
-            sum = mulAdd(step.get(product.lhs), step.along(product.n, range).get(product.rhs), sum);
-          (rowSums + range.first).store((rowSums + range.first).load(range.count) + sum);
+            group =
+                mulAdd(step.get(product.lhs), step.along(product.n, range).get(product.rhs), group);
+          (rowSums + range.first).store((rowSums + range.first).load(range.count) + group);
         });
       });
     };
     Val rest = depth.end & -stepsAtOnce;
-    e.loop(0, rest, stepsAtOnce, [&](Val k) { add(k, stepsAtOnce); });
+    e.loop(depth.begin, rest, stepsAtOnce, [&](Val k) { add(k, stepsAtOnce); });
     if (depth.multipleOf % stepsAtOnce != 0)
       e.loop(rest, depth.end, 1, [&](Val k) { add(k, 1); });
   }
 
-  void sumAlongDepth(const Point &point, const Span &columns) const {
+  void addAlongDepth(const Point &point, const Span &columns, const Span &depth) const {
     e.loop(columns.begin, columns.end, lanes, [&](Val first) {
       forEachRow(point, columns, [&](Point &row, Ptr rowSums) {
-        (rowSums + first)
-            .store(dotEach(row, product.lhs, product.rhs, depth, columns, first, lanes));
+        Val block = dotEach(row, product.lhs, product.rhs, depth, columns, first, lanes);
+        (rowSums + first).store((rowSums + first).load(lanes) + block);
       });
     });
   }
@@ -97,10 +111,10 @@ private:
   DType dtype;
   int64_t lanes;
   unsigned m;
-  Span depth;
   bool readsColumns;
   int64_t blockN;
   Ptr sums;
+  DeepSums deepSums;
 };
 
 } // namespace

@@ -20,8 +20,8 @@ KernelNeeds emitWalk(Frame &frame, const Walk &walk, WalkScheduleAttr schedule) 
     run.emplace(frame, order, places);
 
   auto takeSteps = [&](const emit::Stretch &all) {
-    if (auto prefix = dyn_cast<PrefixOp>(walk.op)) {
-      emitPrefix(walk, all, e.identityFor(prefix));
+    if (isa<PrefixOp>(walk.op)) {
+      emitPrefix(walk, all, steps);
     } else if (run) {
       Val count = frame.evaluate(places);
       e.when(count > 0, [&] { selectFirst(frame, walk, all, count, *run, schedule.getLanes()); });

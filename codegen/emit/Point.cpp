@@ -3,6 +3,7 @@
 #include "codegen/emit/Functions.h"
 #include "codegen/emit/Math.h"
 #include "codegen/emit/Scalars.h"
+#include "codegen/emit/Total.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -265,13 +266,14 @@ Val Point::fold(Operation *op, Fn fn, llvm::function_ref<Val(Point &, Val)> step
   IndexSet over = reducedIndices(op);
   DType dtype = dtypeOf(op->getResult(0));
   bool isVector = variesAlongLanes(frame->structure.indicesOf(op->getResult(0)) - over);
-  Var total(broadcast(e.identityFor(fn, dtype), isVector ? lanes.count : 1));
+  Total total(fn, broadcast(e.identityFor(fn, dtype), isVector ? lanes.count : 1),
+              frame->structure.space.volume(over));
 
   Point outer = without(over);
   outer.hoist(llvm::to_vector_of<Value>(op->getOperands()));
   auto nest = [&](auto &self, Point point, ArrayRef<unsigned> indices) -> void {
     if (indices.empty())
-      return total.set(step(point, total.get()));
+      return total.add([&](Val before) { return step(point, before); });
     e.loop(0, scalar(frame->extent(indices.front())), 1,
            [&](Val value) { self(self, point.at(indices.front(), value), indices.drop_front()); });
   };

@@ -1,6 +1,7 @@
 #include "codegen/emit/Walks.h"
 
 #include "codegen/emit/Scalars.h"
+#include "codegen/emit/Total.h"
 
 namespace tw::emit {
 
@@ -17,16 +18,18 @@ void emitUpdates(const Walk &walk, const Stretch &stretch) {
   forEachStep(walk, stretch, [&](Point &point) { point.update(cast<UpdateOp>(walk.op)); });
 }
 
-Val emitPrefix(const Walk &walk, const Stretch &stretch, Val before) {
+Val emitPrefix(const Walk &walk, const Stretch &stretch, const Expr &mostSteps, Val before) {
   auto op = cast<PrefixOp>(walk.op);
-  Var total(broadcast(before, stretch.row.laneCount()));
+  // The stretch is totalled on its own, since small steps would vanish beside a large start.
+  Val empty = stretch.begin.emitter().identityFor(op);
+  Total total(op.getFn(), broadcast(empty, stretch.row.laneCount()), mostSteps);
+  auto soFar = [&] { return before ? applyFn(op.getFn(), before, total.get()) : total.get(); };
   forEachStep(walk, stretch, [&](Point &point) {
-    Val exclusive = total.get();
-    Val inclusive = applyFn(op.getFn(), exclusive, point.get(op.getInput()));
-    total.set(inclusive);
-    point.set(op, op.getExclusive() ? exclusive : inclusive);
+    Val exclusive = soFar();
+    total.add(point.get(op.getInput()));
+    point.set(op, op.getExclusive() ? exclusive : soFar());
   });
-  return total.get();
+  return soFar();
 }
 
 } // namespace tw::emit

@@ -17,7 +17,8 @@ struct Stretch {
 /// At each step, applies the update and does `walk.stores`.
 void emitUpdates(const Walk &walk, const Stretch &stretch);
 
-/// Folds `stretch` into `before`, and returns the result. At each step it does `walk.stores`.
-Val emitPrefix(const Walk &walk, const Stretch &stretch, Val before);
+/// Folds `stretch` into `before`, if there is one, and returns the result. At each step it does
+/// `walk.stores`.
+Val emitPrefix(const Walk &walk, const Stretch &stretch, const Expr &mostSteps, Val before = {});
 
 } // namespace tw::emit

@@ -1,5 +1,7 @@
 #include "codegen/emit/Windows.h"
 
+#include "codegen/emit/Total.h"
+
 #include <map>
 
 namespace tw::emit {
@@ -16,7 +18,8 @@ public:
     point.hoist(fold.getInput());
     Val identity = frame.emitter.identityFor(fold);
     for (int64_t number = 0; number < count; ++number)
-      totals.emplace_back(broadcast(identity, point.laneCount()));
+      totals.emplace_back(fold.getFn(), broadcast(identity, point.laneCount()),
+                          frame.structure.space.volume(reducedIndices(fold)));
     reduce(point, fold.getOver().drop_back());
     for (auto [number, total] : llvm::enumerate(totals)) {
       Point here = point.at(across, first + number);
@@ -38,19 +41,27 @@ private:
   void reduceRow(const Point &point) {
     llvm::DenseMap<Value, std::map<Expr, Val, Expr::Less>> loaded;
     SmallVector<Operation *> ops = frame.structure.slice(fold.getInput());
-    for (auto [number, total] : llvm::enumerate(totals))
-      for (int64_t tap = 0; tap < frame.extent(lastTap).constantTerm(); ++tap) {
-        Point here = point.at(across, first + number).at(lastTap, frame.emitter.constant(tap));
-        for (Operation *op : ops)
-          if (auto load = dyn_cast<LoadOp>(op)) {
-            Expr moved = Expr::index(across) + static_cast<int64_t>(number);
-            Val &known =
-                loaded[load][load.getOffset().withIndex(lastTap, tap).withIndex(across, moved)];
-            known = known ? known : here.get(load);
-            here.set(load, known);
-          }
-        total.set(here.foldInto(fold, total.get()));
-      }
+    int64_t taps = frame.extent(lastTap).constantTerm();
+    auto foldTap = [&](int64_t number, int64_t tap, Val total) {
+      Point here = point.at(across, first + number).at(lastTap, frame.emitter.constant(tap));
+      for (Operation *op : ops)
+        if (auto load = dyn_cast<LoadOp>(op)) {
+          Expr moved = Expr::index(across) + number;
+          Val &known =
+              loaded[load][load.getOffset().withIndex(lastTap, tap).withIndex(across, moved)];
+          known = known ? known : here.get(load);
+          here.set(load, known);
+        }
+      return here.foldInto(fold, total);
+    };
+    for (int64_t number = 0; number < count; ++number)
+      totals[number].add(
+          [&](Val total) {
+            for (int64_t tap = 0; tap < taps; ++tap)
+              total = foldTap(number, tap, total);
+            return total;
+          },
+          taps);
   }
 
   const Frame &frame;
@@ -58,7 +69,7 @@ private:
   unsigned across, lastTap;
   Val first;
   int64_t count;
-  SmallVector<Var> totals;
+  SmallVector<Total, 0> totals;
 };
 
 } // namespace

@@ -2,6 +2,7 @@
 
 #include "ir/builder/Formula.h"
 
+#include "ir/Functions.h"
 #include "ir/builder/Indexing.h"
 #include "ir/builder/Layers.h"
 
@@ -65,6 +66,13 @@ Formula Formula::map(Fn fn, ArrayRef<Operand> operands) {
     if (!value)
       value = TW_TRY(scalarOf(*graph, dtype, operand));
   return {*graph, graph->map(fn, values)};
+}
+
+Formula Formula::to(DType dtype) const {
+  Value result = TW_TRY(then(&GraphBuilder::cast, dtype));
+  if (MapOp cast = definedByMap(result, Fn::Cast); cast && result != value)
+    setImplicitCast(cast, true);
+  return {*graph, result};
 }
 
 Formula Formula::real() const { return to(realTypeFor(dtypeOf(TW_TRY(*this)))); }

@@ -52,7 +52,8 @@ public:
 
   /// At least one of `operands` must be a formula.
   static Formula map(Fn fn, ArrayRef<Operand> operands);
-  Formula to(DType dtype) const { return then(&GraphBuilder::cast, dtype); }
+  /// Between f32 and a 16-bit float this is an implicit cast, which need not round.
+  Formula to(DType dtype) const;
   /// As f32, unless it is f64: the type for statistics, coordinates and weights.
   Formula real() const;
 

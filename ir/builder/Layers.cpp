@@ -19,7 +19,8 @@ Expected<Value> mean(GraphBuilder &graph, Value input, ArrayRef<int64_t> axes) {
 /// `input` less its maximum, so that its exponential cannot overflow.
 static Formula belowZero(GraphBuilder &graph, Value input, ArrayRef<int64_t> axes) {
   TW_TRY(checkFloat(input));
-  Formula x = Formula(graph, input).real();
+  // Scores are rounded as declared, which decides the result of a row that is masked throughout.
+  Formula x(graph, graph.cast(input, arithmeticTypeOf(dtypeOf(input))));
   return x - x.reduce(Fn::Max, axes);
 }
 

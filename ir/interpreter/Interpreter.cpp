@@ -2,9 +2,11 @@
 
 #include "ir/interpreter/Interpreter.h"
 
+#include "ir/Means.h"
 #include "ir/interpreter/Faults.h"
 #include "ir/interpreter/Launch.h"
 #include "ir/interpreter/Position.h"
+#include "ir/interpreter/Scalar.h"
 
 namespace tw {
 
@@ -102,6 +104,24 @@ static Expected<SmallVector<Tensor>> runLoop(LoopOp loop, ArrayRef<Tensor> opera
   return arguments;
 }
 
+/// A mean is rounded once, so that of equal values is that value. A compiled model makes it so
+/// wherever it subtracts the mean.
+static void writeMeans(ReduceOp sum, const Tensor &input, const Tensor &result) {
+  Position position(input.shape.size());
+  auto kept = llvm::to_vector(llvm::seq(std::ssize(position)));
+  llvm::erase_if(kept, [&](int64_t axis) { return llvm::is_contained(sum.getAxes(), axis); });
+  int64_t offset = 0;
+  sweep(position, kept, input.shape, [&] {
+    Accumulator total(Fn::Add, input.dtype);
+    sweep(position, sum.getAxes(), input.shape, [&] {
+      total.add(readScalar(input, offsetOf(position, input.shape)));
+      return true;
+    });
+    writeScalar(result, offset++, total.mean(input.numElements() / result.numElements()));
+    return true;
+  });
+}
+
 static Expected<SmallVector<Tensor>> runOp(Operation &op, ArrayRef<Tensor> operands,
                                            const DimValues &dims) {
   if (auto launch = dyn_cast<LaunchOp>(op))
@@ -118,12 +138,27 @@ static Expected<SmallVector<Tensor>> runBody(mlir::Block &body, ArrayRef<Tensor>
                                              const DimValues &dims, ResultObserver observe) {
   LiveTensors tensors;
   tensors.define(body.getArguments(), arguments);
+  // The inputs of the sums that a later op divides into a mean.
+  llvm::DenseMap<Operation *, Tensor> averaged;
+  llvm::DenseMap<Operation *, int> meansLeft;
+  for (Operation &op : body)
+    if (ReduceOp sum = sumBehindMean(&op))
+      ++meansLeft[sum];
+
   for (Operation &op : body.without_terminator()) {
     if (isa<GuardOp>(op))
       continue;
-    Expected<SmallVector<Tensor>> results = runOp(op, tensors.takeOperands(op), dims);
+    SmallVector<Tensor> operands = tensors.takeOperands(op);
+    if (meansLeft.contains(&op))
+      averaged[&op] = operands.front();
+    Expected<SmallVector<Tensor>> results = runOp(op, operands, dims);
     if (!results)
       return results;
+    if (ReduceOp sum = sumBehindMean(&op)) {
+      writeMeans(sum, averaged[sum], results->front());
+      if (--meansLeft[sum] == 0)
+        averaged.erase(sum);
+    }
     if (observe)
       observe(&op, *results);
     tensors.define(op.getResults(), *results);

@@ -245,10 +245,23 @@ Accumulator::Accumulator(Fn fn, DType dtype) : fn(fn), dtype(dtype) {
   });
 }
 
-void Accumulator::add(Scalar value) { total = applyWide(fn, total, value, dtype); }
+void Accumulator::add(Scalar value) {
+  double before = total.real;
+  total = applyWide(fn, total, value, dtype);
+  if (fn == Fn::Add && std::isfinite(total.real))
+    lost += std::abs(before) >= std::abs(value.real) ? before - total.real + value.real
+                                                     : value.real - total.real + before;
+}
 
 void Accumulator::addProduct(Scalar lhs, Scalar rhs) { add(applyWide(Fn::Mul, lhs, rhs, dtype)); }
 
-Scalar Accumulator::result() const { return narrowTo(dtype, total); }
+Scalar Accumulator::result() const {
+  return narrowTo(dtype, lost == 0 ? total : Scalar{.real = total.real + lost});
+}
+
+Scalar Accumulator::mean(int64_t count) const {
+  long double sum = static_cast<long double>(total.real) + lost;
+  return narrowTo(dtype, {.real = static_cast<double>(sum / count)});
+}
 
 } // namespace tw::interpreter

@@ -27,7 +27,7 @@ Scalar narrowTo(DType dtype, Scalar value);
 /// for an integer division by zero.
 std::optional<Scalar> apply(Fn fn, ArrayRef<Scalar> operands, DType from, DType to);
 
-/// A reduction in progress. Floats stay in double until the end.
+/// A reduction in progress. Floats stay in double until the end, and a sum of them is compensated.
 class Accumulator {
 public:
   Accumulator(Fn fn, DType dtype);
@@ -35,11 +35,15 @@ public:
   void add(Scalar value);
   void addProduct(Scalar lhs, Scalar rhs);
   Scalar result() const;
+  /// A sum of floats over `count`, rounded once.
+  Scalar mean(int64_t count) const;
 
 private:
   Fn fn;
   DType dtype;
   Scalar total;
+  /// What rounding has taken from a sum of floats.
+  double lost = 0;
 };
 
 } // namespace tw::interpreter

@@ -100,7 +100,7 @@ private:
                                 draft.space.simplify(op.getValue().withIndices(node.position)));
         })
         .Case([&](MapOp op) {
-          return withCauseOf(op, MapOp::create(builder, location, type, op.getFn(), operands));
+          return withMarksOf(op, MapOp::create(builder, location, type, op.getFn(), operands));
         })
         .Case([&](ApplyOp op) {
           auto scalar = ApplyOp::create(builder, location, type, operands);

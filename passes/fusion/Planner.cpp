@@ -3,6 +3,7 @@
 #include "passes/fusion/Planner.h"
 
 #include "ir/Functions.h"
+#include "ir/Means.h"
 
 namespace tw::fusion {
 
@@ -36,6 +37,22 @@ static bool visitsOnce(const Node &node) {
 static bool leadsLoops(const Node &node) {
   SmallVector<unsigned> unused = (node.loops - node.indices()).list();
   return unused.empty() || node.indices().empty() || unused.front() > node.indices().list().back();
+}
+
+/// True of a reduction that needs a kernel of its own to be shared out along the axes that it
+/// reduces. A kernel that goes on along a row gives all of it to one thread, or one group of them.
+static bool needsSplitting(ReduceOp op) {
+  // A row of this length for each of the rows takes one core longer than another launch does.
+  constexpr int64_t longRow = 1 << 15;
+  // With symbolic lengths, which are mostly short, only so few rows are worth that risk.
+  constexpr int64_t fewRows = 4;
+  constexpr int64_t longColumn = 1024;
+  Expr length = reducedCount(op);
+  ArrayRef<Expr> shape = shapeOf(op.getInput());
+  if (!op.getAxes().empty() && product(shape.drop_front(op.getAxes().back() + 1)) != 1)
+    return !provablyAtMost(length, longColumn);
+  std::optional<int64_t> rows = op.getType().getNumElements().asConstant();
+  return rows && length.asConstant().value_or(fewRows * longRow) / longRow >= *rows;
 }
 
 const std::deque<Draft> &Planner::plan() {
@@ -176,7 +193,9 @@ Obstacle Planner::obstacleToAnchoring(Operation *op, const Node &node) const {
                   "the next kernel pads its result, which a reduction of rows cannot");
 
   // The loops that a reduction's result does not vary with become the ones that it runs over.
-  Expr length = product(reducedShape(reduce));
+  if (!unused.empty() && needsSplitting(reduce))
+    return "it reduces long rows, which only a kernel of its own can share out among threads";
+  Expr length = reducedCount(reduce);
   if (draft.anchor == Anchor::Rows)
     return unless(node.indices() == draft.rows && draft.space.volume(draft.columns) == length,
                   "the next kernel reduces along other rows");

@@ -3,6 +3,7 @@
 #include "ir/Stencil.h"
 #include "ir/Walk.h"
 #include "passes/tiling/Schedules.h"
+#include "passes/tiling/WinogradWeights.h"
 
 namespace tw::tiling {
 namespace {
@@ -30,7 +31,7 @@ public:
       : subject(subject), structure(subject.structure), target(subject.target),
         context(subject.context()) {}
 
-  mlir::Attribute choose(bool isFragile) const {
+  mlir::Attribute choose() const {
     if (Walk::match(structure))
       return WalkScheduleAttr::get(context, streamingLanes(), streamingTaskSize);
     if (!subject.enabled.has(Optimization::Tile))
@@ -38,7 +39,7 @@ public:
     if (std::optional<Attention> attention = Attention::match(structure))
       return forAttention(*attention);
     if (std::optional<Stencil> stencil = Stencil::match(structure);
-        stencil && !isFragile && repays(*stencil))
+        stencil && repays(*stencil) && hasSuitableWeights(*stencil))
       return forStencil(*stencil);
     if (auto products = Product::match(structure))
       return forProducts(*products);
@@ -46,8 +47,8 @@ public:
         window && window->isSmall(structure))
       return WindowScheduleAttr::get(context, streamingLanes(), window->across ? sumsInFlight : 1,
                                      windowTaskSize);
-    if (std::optional<RowProgram> rows = RowProgram::matchWithRuns(structure);
-        rows && rows->sweepsWell(structure))
+    if (std::optional<RowProgram> rows = RowProgram::match(structure);
+        rows && (rows->sweepsWell(structure) || rows->reducesColumns(structure)))
       return forRows(*rows);
     return forLoops();
   }
@@ -104,8 +105,8 @@ private:
   mlir::Attribute forRows(const RowProgram &rows) const {
     int64_t lanes = streamingLanes();
     // The other half of the registers holds sums, constants and the formula's temporaries.
-    bool fits =
-        rows.runs.empty() && extentOr(rows.column, INT64_MAX) <= lanes * target.vectorRegisters / 2;
+    bool fits = rows.runs.empty() && rows.sweepsWell(structure) &&
+                extentOr(rows.column, INT64_MAX) <= lanes * target.vectorRegisters / 2;
     return RowsScheduleAttr::get(context, lanes, fits, sumsInFlight, streamingTaskSize);
   }
 
@@ -159,13 +160,21 @@ private:
                                     blockK, prepacked);
   }
 
-  /// With fewer channels the transforms cost more than the multiplications that they save. Those
-  /// who ask for f64 want its last bits.
+  /// With fewer channels the plain sum is so short that Winograd's method rounds over twice as
+  /// much, and with fewer filters the transforms cost more than they save. Those who ask for f64
+  /// want its last bits.
   bool repays(const Stencil &stencil) const {
-    constexpr int64_t fewestChannels = 16;
+    constexpr int64_t fewestChannels = 32, fewestFilters = 16;
     return subject.enabled.has(Optimization::Winograd) &&
            dtypeOf(stencil.product.lhs) == DType::F32 && canPrepack(stencil.product) &&
-           stencil.channels >= fewestChannels && extentOr(stencil.product.n, 0) >= fewestChannels;
+           stencil.channels >= fewestChannels && extentOr(stencil.product.n, 0) >= fewestFilters;
+  }
+
+  bool hasSuitableWeights(const Stencil &stencil) const {
+    unsigned input = positionOf(LoadOp(stencil.weights).getBuffer());
+    return llvm::all_of(subject.launches, [&](LaunchOp launch) {
+      return suitWinograd(launch.getInputs()[input], stencil, structure);
+    });
   }
 
   mlir::Attribute forStencil(const Stencil &stencil) const {
@@ -179,9 +188,10 @@ private:
     constexpr int64_t mostTiles = 8;
     int64_t fitting = target.l2Bytes / 2 / (points * stencil.channels * sizeOf(DType::F32));
     int64_t patches = std::clamp<int64_t>(fitting / rows, fewestTiles, mostTiles) * rows;
-    // A third of a block's transformed weights is in L1 at a time.
+    // A third of a block's transformed weights is in L1 at a time. A shorter block rounds less,
+    // which keeps the method within its limit where the plain sum is short too.
     constexpr int64_t channelsInBlock = 32;
-    int64_t depth = std::min<int64_t>(channelsInBlock, alignUp(stencil.channels, lanes));
+    int64_t depth = stencil.channels < 2 * channelsInBlock ? channelsInBlock / 2 : channelsInBlock;
     return WinogradScheduleAttr::get(context, lanes, rows, vectors * lanes, patches, depth);
   }
 
@@ -213,8 +223,6 @@ private:
 
 } // namespace
 
-mlir::Attribute scheduleForCpu(const Subject &subject, bool isFragile) {
-  return CpuTiler(subject).choose(isFragile);
-}
+mlir::Attribute scheduleForCpu(const Subject &subject) { return CpuTiler(subject).choose(); }
 
 } // namespace tw::tiling

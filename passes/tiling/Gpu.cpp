@@ -44,23 +44,35 @@ public:
     if (std::optional<Attention> attention = Attention::match(structure))
       if (std::optional<Blocks> blocks = fit(small, dtypeOf(attention->q), true))
         return GpuAttentionScheduleAttr::get(context, blocks->block, blocks->depth, blocks->tile);
-    if (mlir::Attribute onTensorCores =
-            usesTensorCores ? scheduleMmaProducts(subject, target) : nullptr)
-      return onTensorCores;
+    mlir::Attribute plainProduct;
     if (auto products = Product::match(structure))
       if (std::optional<Blocks> blocks = forProduct(products->front()))
-        return GpuProductScheduleAttr::get(context, blocks->block, blocks->depth, blocks->tile);
+        plainProduct =
+            GpuProductScheduleAttr::get(context, blocks->block, blocks->depth, blocks->tile);
+    if (mlir::Attribute onTensorCores =
+            usesTensorCores ? scheduleMmaProducts(subject, target, plainProduct) : nullptr)
+      return onTensorCores;
+    if (plainProduct)
+      return plainProduct;
     if (std::optional<Window> window = Window::match(structure);
         window && window->isSmall(structure))
       return forWindow(*window);
-    if (std::optional<RowProgram> rows = RowProgram::match(structure);
-        rows && rows->sweepsWell(structure))
+    std::optional<RowProgram> rows = RowProgram::match(structure);
+    if (rows && rows->sweepsWell(structure))
       return forRows(*rows);
+    if (rows && rows->reducesColumns(structure))
+      return forColumns(*rows);
     return forLoops();
   }
 
 private:
   int64_t guess(IndexSet indices) const { return subject.volumeOr(indices, typicalExtent); }
+
+  /// The power of two that turns `threads` into enough.
+  static int64_t piecesToFill(int64_t threads) {
+    uint64_t pieces = enoughGroups * usualThreads / std::max<int64_t>(threads, 1);
+    return static_cast<int64_t>(std::bit_ceil(pieces));
+  }
 
   int64_t widestLanes() const {
     auto elementOf = [](Value buffer) { return cast<BufferType>(buffer.getType()).getDtype(); };
@@ -108,8 +120,11 @@ private:
     bool isWhole = isa<UpdateOp>(walk.op) || steps <= shortRow ||
                    guess(walk.rows) >= enoughGroups * usualThreads;
     auto balanced = isWhole ? 1 : std::bit_floor(static_cast<uint64_t>(std::sqrt(steps)));
-    return GpuWalkScheduleAttr::get(context, std::min(usualThreads / 2, mostThreads),
-                                    std::min(static_cast<int64_t>(balanced), mostPieces));
+    int64_t pieces = std::min(static_cast<int64_t>(balanced), mostPieces);
+    // A scan adds up its pieces in bundles, so it can have as many as fill the GPU.
+    if (isa<PrefixOp>(walk.op) && pieces == mostPieces)
+      pieces = std::max(pieces, piecesToFill(guess(walk.rows)));
+    return GpuWalkScheduleAttr::get(context, std::min(usualThreads / 2, mostThreads), pieces);
   }
 
   mlir::Attribute forRows(const RowProgram &rows) const {
@@ -118,7 +133,8 @@ private:
     // twice the registers once widened. Past sixteen the registers run short.
     int64_t usualVectors = lanes > usualLanes ? 3 : 4;
     constexpr int64_t mostVectors = 16;
-    std::optional<int64_t> width = structure.space.extents[rows.column].asConstant();
+    std::optional<int64_t> width =
+        structure.space.volume(rows.runs | IndexSet::of(rows.column)).asConstant();
     int64_t vectors = std::max<int64_t>(width.value_or(typicalExtent) / lanes, 1);
     // A row's threads should together read whole cache lines.
     constexpr int64_t vectorsInLine = 8;
@@ -126,23 +142,42 @@ private:
     int64_t rowThreads =
         std::min(static_cast<int64_t>(std::bit_floor<uint64_t>(wanted)), mostThreads);
     int64_t threads = std::clamp(usualThreads / 2, rowThreads, mostThreads);
-    bool inRegisters = width && vectors <= mostVectors * rowThreads;
+    bool inRegisters = width && rows.runs.empty() && vectors <= mostVectors * rowThreads;
 
     int64_t splits = 1;
-    std::optional<int64_t> count = structure.space.volume(rows.rows).asConstant();
-    if (rows.isPlainReduction() && !inRegisters && count && *count < enoughGroups) {
-      rowThreads = threads = std::min(usualThreads, mostThreads);
-      splits = static_cast<int64_t>(
-          std::bit_ceil<uint64_t>(2 * enoughGroups / std::max<int64_t>(*count, 1)));
+    if (rows.isPlainReduction() && !inRegisters) {
+      if (subject.volumeOr(rows.rows, INT64_MAX) < enoughGroups || rowThreads > usualThreads)
+        rowThreads = threads = std::min(usualThreads, mostThreads);
+      splits = splitsFor(rows, rowThreads);
     }
     return GpuRowsScheduleAttr::get(context, lanes, threads, rowThreads, inRegisters, splits);
   }
 
+  /// Neighbouring threads take neighbouring results, and so read neighbouring memory.
+  mlir::Attribute forColumns(const RowProgram &rows) const {
+    return GpuRowsScheduleAttr::get(context, 1, std::min(usualThreads, mostThreads), 1,
+                                    /*in_registers=*/false, splitsFor(rows, 1));
+  }
+
+  /// Each call works out how many pieces its own sizes need. This is their limit.
+  int64_t splitsFor(const RowProgram &rows, int64_t rowThreads) const {
+    constexpr int64_t groupsInTurn = 4;     // Streaming takes more threads than arithmetic does.
+    constexpr int64_t mostSplits = 1 << 14; // One group adds them up in a few microseconds.
+    return std::min(piecesToFill(subject.volumeOr(rows.rows, 1) * rowThreads / groupsInTurn),
+                    mostSplits);
+  }
+
   std::optional<Blocks> forProduct(const Product &product) const {
-    int64_t groups = guess(product.batch) * (guess(IndexSet::of(product.n)) / large.block) *
-                     (guess(product.rows) / large.block);
+    int64_t rows = guess(product.rows);
+    int64_t columns = guess(IndexSet::of(product.n));
+    int64_t groups = guess(product.batch) * (columns / large.block) * (rows / large.block);
     bool isLarge = groups >= enoughGroups / 2 && dtypeOf(product.lhs) == DType::F32;
-    return fit(isLarge ? large : small, dtypeOf(product.lhs), false);
+    Blocks blocks = isLarge ? large : small;
+    // A deep product has pieces enough to fill the GPU with blocks that just fit its results.
+    if (product.isDeep(structure) == 1)
+      while (blocks.block > blocks.depth && blocks.block / 2 >= std::max(rows, columns))
+        blocks.block /= 2;
+    return fit(blocks, dtypeOf(product.lhs), false);
   }
 
   /// Shrinks `blocks` to the device's limits. Shared memory holds two steps of both operands, and

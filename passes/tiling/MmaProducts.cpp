@@ -35,9 +35,14 @@ public:
       resultsAtPoint = panel * blocksAcross(panel);
   }
 
-  mlir::Attribute choose() const {
+  /// `fallbacks` come after all schedules that use tensor cores.
+  mlir::Attribute choose(ArrayRef<mlir::Attribute> fallbacks) const {
+    auto among = [&](ArrayRef<int64_t> limits, SmallVector<mlir::Attribute> schedules) {
+      llvm::append_range(schedules, fallbacks);
+      return chooseBySize(structure, over, limits, schedules);
+    };
     if (!target.hasWgmma || !llvm::all_of(products, std::mem_fn(&MmaProduct::suitsTma)))
-      return chooseBySize(structure, over, sizeAt(2 * panel * panel), {smallMma(), largeMma()});
+      return among(sizeAt(2 * panel * panel), {smallMma(), largeMma()});
 
     SmallVector<int64_t> limits{sizeOfWave({panel, panel})};
     SmallVector<mlir::Attribute> schedules{wgmma(blocks.back(), mostSplits)};
@@ -55,7 +60,7 @@ public:
     }
     if (!llvm::all_of(products, std::mem_fn(&MmaProduct::alwaysSuitsTma)))
       schedules.push_back(largeMma());
-    return chooseBySize(structure, over, limits, schedules);
+    return among(limits, schedules);
   }
 
 private:
@@ -166,12 +171,21 @@ private:
 
 } // namespace
 
-mlir::Attribute scheduleMmaProducts(const Subject &subject, const GpuTarget &gpu) {
+mlir::Attribute scheduleMmaProducts(const Subject &subject, const GpuTarget &gpu,
+                                    mlir::Attribute plain) {
   std::optional<SmallVector<MmaProduct, 1>> products =
       MmaProduct::match(subject.structure, /*tf32=*/false);
   if (!products && subject.target.precision == Precision::Tf32)
     products = MmaProduct::match(subject.structure, /*tf32=*/true);
-  return products ? MmaTiler(subject, *products, gpu).choose() : nullptr;
+  if (!products)
+    return nullptr;
+  Expr depth = 0;
+  for (const MmaProduct &product : *products)
+    depth = max(depth, subject.structure.space.volume(reducedIndices(product.dot)));
+  MmaTiler tiler(subject, *products, gpu);
+  if (!plain || provablyAtMost(depth, MmaProduct::deepest))
+    return tiler.choose({});
+  return depth.asConstant() ? plain : tiler.choose(plain);
 }
 
 } // namespace tw::tiling

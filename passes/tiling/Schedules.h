@@ -29,16 +29,17 @@ struct Subject {
   Optimizations enabled;
 };
 
-/// For `isFragile`, see `findFragileSums`.
-mlir::Attribute scheduleForCpu(const Subject &subject, bool isFragile);
+mlir::Attribute scheduleForCpu(const Subject &subject);
 mlir::Attribute scheduleForGpu(const Subject &subject, const GpuTarget &gpu);
 
 // For NVIDIA's tensor cores. Each gives null for a kernel that does not suit.
-mlir::Attribute scheduleMmaProducts(const Subject &subject, const GpuTarget &gpu);
+/// `plain` is the schedule without tensor cores, for the calls that are too deep for them.
+mlir::Attribute scheduleMmaProducts(const Subject &subject, const GpuTarget &gpu,
+                                    mlir::Attribute plain);
 mlir::Attribute scheduleFlashAttention(const Subject &subject, const GpuTarget &gpu);
 
-/// A `#tw.gpu_choice`, without the schedules that a constant volume of `over` rules out. The last
-/// of those with no limit is a fallback for where TMA fails, if there are two.
+/// A `#tw.gpu_choice`, without the schedules that a constant volume of `over` rules out. Those
+/// after the first without a limit are fallbacks, for where TMA fails or the depth is too great.
 mlir::Attribute chooseBySize(const KernelStructure &structure, IndexSet over,
                              ArrayRef<int64_t> limits, ArrayRef<mlir::Attribute> schedules);
 

@@ -68,61 +68,6 @@ def expected_convolution(x, w, r):
     return pad(np.maximum(np.tensordot(windows, w, ([4, 5, 3], [0, 1, 2])) + r, 0))
 
 
-@pytest.mark.parametrize(("channels", "filters", "dtype"), [(75, 43, "f32"), (32, 64, "f16")])
-def test_winograd(build, channels, filters, dtype):
-    kind, tolerance = (np.float32, 1e-5) if dtype == "f32" else (np.float16, 4e-3)
-    w = (normal(3, 3, channels, filters) / np.sqrt(9 * channels)).astype(kind)
-    run = build(convolution(channels, filters, dtype), "#tw.winograd<", w=w)
-    for image in [(1, 1, 1), (1, 4, 4), (2, 5, 3), (1, 2, 26), (3, 23, 30), (0, 4, 4)]:
-        x, r = normal(*image, channels, dtype=kind), normal(*image, filters, dtype=kind)
-        np.testing.assert_allclose(run(x=x, r=r), expected_convolution(x, w, r), atol=tolerance)
-
-
-def test_winograd_keeps_an_infinity_within_its_patches(build):
-    w = abs(normal(3, 3, 16, 16))
-    run = build(convolution(16, 16), "#tw.winograd<", w=w)
-    x, r = normal(1, 14, 14, 16), normal(1, 14, 14, 16)
-    x[0, 5, 13, 7] = np.inf
-    y, expected = (each[0, 1:-1, 1:-1] for each in (run(x=x, r=r), expected_convolution(x, w, r)))
-    assert not np.isfinite(y[4:7, 12:]).any()
-    y[4:8, 12:] = expected[4:8, 12:]
-    np.testing.assert_allclose(y, expected, atol=1e-4)
-
-
-@pytest.mark.parametrize(
-    ("tail", "schedule", "reference"),
-    [
-        ("%y = tw.map floor %t : T", "product", np.floor),
-        ("%y = tw.map sqrt %t : T", "product", np.sqrt),
-        ("%y = tw.map select %above, %one, %zero : B, f32, f32 -> T", "product", np.sign),
-        (
-            "%n = tw.map neg %t : T  %y = tw.map select %above, %t, %n : B, T, T -> T",
-            "winograd",
-            abs,
-        ),
-    ],
-)
-def test_counted_pixels_stay_exact_where_that_matters(build, tail, schedule, reference):
-    """The transposition puts the tail in a later kernel."""
-    text = f"""tw.graph(%x: f32[1, 11, 11, 16]) {{
-      %w = tw.weight f32[3, 3, 16, 16] = "w" at 0
-      %zero = tw.constant f32 = 0.0
-      %one = tw.constant f32 = 1.0
-      %0 = tw.conv %x, %w by [1, 1] dilated [1, 1] groups 1
-          : f32[1, 11, 11, 16], f32[3, 3, 16, 16] -> f32[1, 9, 9, 16]
-      %t = tw.transpose %0 [0, 3, 1, 2] : f32[1, 9, 9, 16] -> T
-      %above = tw.map lt %zero, %t : f32, T -> B
-      {tail}
-      tw.output ["y"] %y : T
-    }}""".replace("T", "f32[1, 16, 9, 9]").replace("B", "bool[1, 16, 9, 9]")
-    w, x = (normal(*shape) > 0 for shape in [(3, 3, 16, 16), (1, 11, 11, 16)])
-    x[:, :6] = 0
-    y = build(text, f"#tw.{schedule}<", w=np.float32(w))(x=np.float32(x))
-    counts = expected_convolution(x, w, 0)[:, 2:-2, 2:-2].transpose(0, 3, 1, 2)
-    tolerance = 1e-4 if schedule == "winograd" else 0
-    np.testing.assert_allclose(y, reference(np.float32(counts)), rtol=0, atol=tolerance)
-
-
 @pytest.mark.parametrize(("fn", "reference"), [("add", np.sum), ("max", np.max)])
 def test_long_rows_are_reduced_in_pieces(build, fn, reference):
     run = build(

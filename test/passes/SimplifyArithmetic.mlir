@@ -27,15 +27,15 @@ tw.graph(%widened: f32[1]) {
 
 // -----
 
+// Only a power of two has an exact reciprocal.
 // CHECK-LABEL: tw.graph(%reciprocals
-// CHECK:         %[[FIFTH:.+]] = tw.constant f32 = 2.000000e-01
-// CHECK:         tw.map mul %reciprocals, %[[FIFTH]]
+// CHECK:         %[[QUARTER:.+]] = tw.constant f32 = 2.500000e-01
+// CHECK:         tw.map mul %reciprocals, %[[QUARTER]]
 // CHECK:         %[[ROOT:.+]] = tw.map sqrt %v
-// CHECK:         %[[INVERSE:.+]] = tw.map div %{{.+}}, %[[ROOT]] : f32, f32[n, 1] -> f32[n, 1]
-// CHECK:         tw.map mul %reciprocals, %[[INVERSE]]
+// CHECK-NEXT:    tw.map div %reciprocals, %[[ROOT]]
 tw.graph(%reciprocals: f32[n, 8], %v: f32[n, 1]) {
-  %five = tw.constant f32 = 5.0
-  %0 = tw.map div %reciprocals, %five : f32[n, 8], f32 -> f32[n, 8]
+  %four = tw.constant f32 = 4.0
+  %0 = tw.map div %reciprocals, %four : f32[n, 8], f32 -> f32[n, 8]
   %1 = tw.map sqrt %v : f32[n, 1]
   %2 = tw.map div %reciprocals, %1 : f32[n, 8], f32[n, 1] -> f32[n, 8]
   tw.output ["a", "b"] %0, %2 : f32[n, 8], f32[n, 8]
@@ -43,8 +43,8 @@ tw.graph(%reciprocals: f32[n, 8], %v: f32[n, 1]) {
 
 // -----
 
-// Left alone: a quotient that is rounded later, a mean, a divisor that may be tiny, an added zero,
-// which changes the sign of a zero, and casts that lose something.
+// Left alone: other divisions, an added zero, which changes the sign of a zero, and casts that lose
+// something.
 // CHECK-LABEL: tw.graph(%kept
 // CHECK-COUNT-3: tw.map div
 // CHECK:         tw.map add

@@ -33,10 +33,10 @@ tw.kernel @row_of_128(%x: f32) -> (%y: f32) over [n, 128] {
   tw.store %2, %y[128 * d0 + d1] : f32
 }
 
-// Summing columns, the lanes belong on the columns.
+// Columns that may be long get a schedule that can cut them into pieces.
 // CHECK-LABEL: @columns
-// AVX512-NEXT: #tw.loops<lanes = 8,
-// AVX2-NEXT:   #tw.loops<lanes = 4,
+// AVX512-NEXT: #tw.rows<lanes = 8, in_registers = false,
+// AVX2-NEXT:   #tw.rows<lanes = 4, in_registers = false,
 tw.kernel @columns(%x: f64) -> (%y: f64) over [128, n] {
   %0 = tw.load %x[128 * d1 + d0] : f64
   %1 = tw.fold add %0 over [1] : f64
@@ -59,9 +59,9 @@ tw.kernel @attention(%x: f32) -> (%y: f32) over [n, 64, n, 64] {
 // CHECK-LABEL: @three_by_three
 // AVX512-NEXT: #tw.winograd<lanes = 16, tile_m = 8, tile_n = 32,
 // AVX2-NEXT:   #tw.winograd<lanes = 8, tile_m = 6, tile_n = 16,
-tw.kernel @three_by_three(%x: f32, %w: f32) -> (%y: f32) over [8, 8, 16, 3, 48] {
-  %0 = tw.load %x[160 * d0 + 16 * d1 + 160 * d3 + d4] : f32
-  %1 = tw.load %w[d2 + 768 * d3 + 16 * d4] : f32
+tw.kernel @three_by_three(%x: f32, %w: f32) -> (%y: f32) over [8, 8, 16, 3, 96] {
+  %0 = tw.load %x[320 * d0 + 32 * d1 + 320 * d3 + d4] : f32
+  %1 = tw.load %w[d2 + 1536 * d3 + 16 * d4] : f32
   %2 = tw.dot %0, %1 over [3, 4] : f32
   tw.store %2, %y[128 * d0 + 16 * d1 + d2] : f32
 }
@@ -69,9 +69,9 @@ tw.kernel @three_by_three(%x: f32, %w: f32) -> (%y: f32) over [8, 8, 16, 3, 48] 
 // Windows that lie two pixels apart share too little.
 // CHECK-LABEL: @strided
 // CHECK-NEXT:  #tw.product<
-tw.kernel @strided(%x: f32, %w: f32) -> (%y: f32) over [8, 4, 16, 3, 48] {
-  %0 = tw.load %x[160 * d0 + 32 * d1 + 160 * d3 + d4] : f32
-  %1 = tw.load %w[d2 + 768 * d3 + 16 * d4] : f32
+tw.kernel @strided(%x: f32, %w: f32) -> (%y: f32) over [8, 4, 16, 3, 96] {
+  %0 = tw.load %x[320 * d0 + 64 * d1 + 320 * d3 + d4] : f32
+  %1 = tw.load %w[d2 + 1536 * d3 + 16 * d4] : f32
   %2 = tw.dot %0, %1 over [3, 4] : f32
   tw.store %2, %y[64 * d0 + 16 * d1 + d2] : f32
 }

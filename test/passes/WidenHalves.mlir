@@ -19,6 +19,26 @@ tw.graph(%sum: f16[n, 8]) {
 
 // -----
 
+// An operator's own casts round nothing, unlike the model's.
+// CHECK:      tw.map exp {{.*}} : f32
+// CHECK-NEXT: tw.fold add {{.*}} : f32
+// CHECK-NEXT: tw.map sqrt {{.*}} : f32
+// CHECK-NEXT: tw.map cast {{%[0-9]+}} : f32 -> f16
+// CHECK-NEXT: tw.map cast {{%[0-9]+}} : f16 -> f32
+// CHECK-NEXT: tw.store
+// CHECK:      tw.graph(%implicit
+tw.graph(%implicit: f16[n, 8]) {
+  %0 = tw.map exp %implicit : f16[n, 8]
+  %1 = tw.map cast %0 {tw.implicit} : f16[n, 8] -> f32[n, 8]
+  %2 = tw.reduce add %1 over [1] : f32[n, 8] -> f32[n, 1]
+  %3 = tw.map cast %2 {tw.implicit} : f32[n, 1] -> f16[n, 1]
+  %4 = tw.map sqrt %3 : f16[n, 1]
+  %5 = tw.map cast %4 : f16[n, 1] -> f32[n, 1]
+  tw.output ["y"] %5 : f32[n, 1]
+}
+
+// -----
+
 // A comparison sees the rounded value.
 // CHECK:      tw.map exp {{.*}} : f32
 // CHECK-NEXT: tw.map cast {{.*}} : f32 -> bf16

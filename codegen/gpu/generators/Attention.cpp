@@ -50,8 +50,12 @@ public:
       blocks.accumulate(scores, head, q, {attention.k, attention.key, firstKey}, attention.depth,
                         e.constant(0), depth);
       exponentiate(scores, applyFormula(scores, head, q, firstKey, endKey));
-      blocks.accumulate(outputs, head, {nullptr, query, q.first, weights}, v, attention.key,
+      // Each block of keys is summed on its own, so that the error does not grow with each key.
+      BlockProduct::Sums ofBlock = blocks.zeros();
+      blocks.accumulate(ofBlock, head, {nullptr, query, q.first, weights}, v, attention.key,
                         firstKey, endKey);
+      for (auto [output, sum] : llvm::zip_equal(outputs, ofBlock))
+        output.set(output.get() + sum.get());
     });
 
     SmallVector<Val> sums = group.combine(llvm::map_to_vector(totals, std::mem_fn(&Var::get)),

@@ -155,7 +155,16 @@ void BlockProduct::accumulate(const Sums &sums, const Point &point, const Side &
 }
 
 void BlockProduct::store(const Part &part, Value dot, const Point &point, const Side &lhs,
-                         const Side &rhs, llvm::function_ref<Val(int64_t, int64_t)> sumAt) const {
+                         const Side &rhs, SumAt sumAt) const {
+  forEachVector(lhs, rhs, sumAt, [&](Val row, const Lanes &columns, Val sum) {
+    Point here = point.at(lhs.index, row).along(rhs.index, columns);
+    here.set(dot, sum);
+    here.store(part.stores);
+  });
+}
+
+void BlockProduct::forEachVector(const Side &lhs, const Side &rhs, SumAt sumAt,
+                                 llvm::function_ref<void(Val, const Lanes &, Val)> visit) const {
   const Frame &frame = group.frame;
   Expr columns = frame.extent(rhs.index);
   for (int64_t row = 0; row < tile; ++row)
@@ -165,9 +174,7 @@ void BlockProduct::store(const Part &part, Value dot, const Point &point, const 
       Val left = frame.evaluate(columns) - n;
       group.e.when((m < frame.evaluate(frame.extent(lhs.index))) & (left > 0), [&] {
         Val mask = exactDiv(columns, lanes) ? Val() : firstLanes(left, lanes);
-        Point here = point.at(lhs.index, m).along(rhs.index, {n, lanes, mask});
-        here.set(dot, sumAt(row, vector));
-        here.store(part.stores);
+        visit(m, {n, lanes, mask}, sumAt(row, vector));
       });
     }
 }

@@ -41,10 +41,13 @@ public:
   void accumulate(const Sums &sums, const Point &point, const Side &lhs, const Side &rhs,
                   unsigned k, Val begin, Val end);
 
-  /// Runs `part`'s stores for the block whose corner is `lhs.first, rhs.first`. `sumAt` gives the
-  /// value of `dot`.
+  using SumAt = llvm::function_ref<Val(int64_t row, int64_t vector)>;
+  /// Visits the thread's results in the block whose corner is `lhs.first, rhs.first`.
+  void forEachVector(const Side &lhs, const Side &rhs, SumAt sumAt,
+                     llvm::function_ref<void(Val row, const Lanes &columns, Val sum)> visit) const;
+  /// Runs `part`'s stores for those results, which are the value of `dot`.
   void store(const Part &part, Value dot, const Point &point, const Side &lhs, const Side &rhs,
-             llvm::function_ref<Val(int64_t row, int64_t vector)> sumAt) const;
+             SumAt sumAt) const;
 
 private:
   class Copier;

@@ -26,7 +26,9 @@ Expr emitWalk(ThreadGroup &group, const Walk &walk, GpuWalkScheduleAttr schedule
 Expr emitRows(ThreadGroup &group, const RowProgram &program, GpuRowsScheduleAttr schedule,
               int stage);
 
-Expr emitProducts(ThreadGroup &group, ArrayRef<Product> products, GpuProductScheduleAttr schedule);
+int stagesOf(const KernelStructure &structure, ArrayRef<Product> products);
+Expr emitProducts(ThreadGroup &group, ArrayRef<Product> products, GpuProductScheduleAttr schedule,
+                  int stage);
 
 Expr emitAttention(ThreadGroup &group, const Attention &attention,
                    GpuAttentionScheduleAttr schedule);

@@ -39,7 +39,9 @@ std::string entryName(KernelOp kernel, size_t number, size_t variant, size_t sta
   std::ranges::replace_if(name, std::not_fn(llvm::isAlnum), '_');
   if (variant > 0)
     name += fmt::format("_variant{}", variant);
-  return fmt::format("k{}_{}{}", number, name, stage == 0 ? "" : "_finish");
+  if (stage > 0)
+    name += stage == 1 ? "_finish" : fmt::format("_finish{}", stage);
+  return fmt::format("k{}_{}", number, name);
 }
 
 /// The threads in a group of each stage.
@@ -60,7 +62,12 @@ SmallVector<int64_t, 2> groupSizesOf(const KernelStructure &structure, mlir::Att
       })
       .Case([](GpuWgmmaScheduleAttr wgmma) { return Sizes{groupSizeOf(wgmma)}; })
       .Case([](GpuFlashScheduleAttr flash) { return groupSizesFor(flash); })
-      .Case<GpuProductScheduleAttr, GpuAttentionScheduleAttr>([](auto known) {
+      .Case([&](GpuProductScheduleAttr known) {
+        auto products = Product::match(structure);
+        return Sizes(products ? stagesOf(structure, *products) : 1,
+                     BlockProduct::threadsFor(known.getBlock(), known.getTile()));
+      })
+      .Case([](GpuAttentionScheduleAttr known) {
         return Sizes{BlockProduct::threadsFor(known.getBlock(), known.getTile())};
       });
 }
@@ -78,7 +85,7 @@ Expr emitStage(ThreadGroup &group, mlir::Attribute schedule, int stage) {
       return flash.getWgmma() ? emitWgmmaAttention(group, *attention, flash)
                               : emitMmaAttention(group, *attention, flash, stage);
   if (auto products = Product::match(structure); products && isa<GpuProductScheduleAttr>(schedule))
-    return emitProducts(group, *products, cast<GpuProductScheduleAttr>(schedule));
+    return emitProducts(group, *products, cast<GpuProductScheduleAttr>(schedule), stage);
   if (auto mma = dyn_cast<GpuMmaScheduleAttr>(schedule))
     if (auto products = MmaProduct::match(structure, mma.getTf32()))
       return emitMmaProducts(group, *products, mma, stage);
@@ -130,6 +137,14 @@ private:
       obstacle = max(structure.space.volume(IndexSet::ofAll(choice.getOver().asArrayRef())) -
                          choice.getUpTo()[variant],
                      0);
+    // Tensor cores leave the deepest products to a last variant that does without them.
+    SmallVector<mlir::Attribute> variants = variantsOf(kernel.getScheduleAttr());
+    if (auto products = Product::match(structure);
+        products && isa<GpuMmaScheduleAttr, GpuWgmmaScheduleAttr>(variants[variant]) &&
+        isa<GpuProductScheduleAttr>(variants.back()))
+      for (const Product &product : *products)
+        obstacle +=
+            max(structure.space.volume(reducedIndices(product.dot)) - MmaProduct::deepest, 0);
     for (const KernelPlan::Stage &stage : stages)
       for (const KernelPlan::TensorMap &map : stage.tensorMaps)
         obstacle += map.view.misalignment();

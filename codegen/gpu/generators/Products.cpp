@@ -1,41 +1,134 @@
 // Matrix products and convolutions: each group computes one block, and runs the epilogue on it from
 // registers. A convolution's windows are gathered on their way into shared memory.
+//
+// A deep product is cut into pieces along its depth, which fills the GPU and bounds the rounding
+// error. The pieces leave their sums in scratch memory, and a second stage adds them in order.
 
+#include "codegen/emit/Total.h"
 #include "codegen/gpu/generators/BlockProduct.h"
 #include "codegen/gpu/generators/Generators.h"
 
-namespace tw::gpu {
+#include <bit>
 
-Expr emitProducts(ThreadGroup &group, ArrayRef<Product> products, GpuProductScheduleAttr schedule) {
-  Frame &frame = group.frame;
-  int64_t block = schedule.getBlock();
-  BlockProduct blocks(group, dtypeOf(products.front().lhs), block, schedule.getBlockK(),
-                      schedule.getTile());
-  emit::TaskList tasks(frame);
-  for (const Product &product : products) {
-    unsigned m = frame.join(product.rows);
-    unsigned k = frame.join(product.taps | IndexSet::of(product.k));
+namespace tw::gpu {
+namespace {
+
+constexpr int64_t shortestPiece = 2 * emit::longestRun;
+/// Bounds the scratch memory of one product's pieces, to 64 MiB in f32.
+constexpr int64_t mostPartialSums = 1 << 24;
+
+class ProductGenerator {
+public:
+  ProductGenerator(ThreadGroup &group, const Product &product)
+      : group(group), frame(group.frame), e(group.e), product(product), m(frame.join(product.rows)),
+        k(frame.join(product.taps | IndexSet::of(product.k))),
+        results(frame.structure.space.volume(product.part->indices)),
+        pieces(max(product.isDeep(frame.structure) * min(floorDiv(frame.extent(k), shortestPiece),
+                                                         floorDiv(mostPartialSums, results)),
+                   1)),
+        isSplit(min(pieces - 1, 1)),
+        partials(frame.allocate(dtypeOf(product.lhs), isSplit * pieces * results)) {}
+
+  void addBlocks(emit::TaskList &tasks, BlockProduct &blocks,
+                 GpuProductScheduleAttr schedule) const {
+    int64_t block = schedule.getBlock();
     Expr rowBlocks = ceilDiv(frame.extent(m), block);
     Expr columnBlocks = ceilDiv(frame.extent(product.n), block);
-    tasks.add(
-        frame.structure.space.volume(product.batch) * rowBlocks * columnBlocks, [&](Val task) {
-          BlockProduct::Side rhs{product.rhs, product.n,
-                                 takeCoordinate(frame, task, columnBlocks) * block};
-          BlockProduct::Side lhs{product.lhs, m, takeCoordinate(frame, task, rowBlocks) * block};
-          Point point = Point(frame).at(product.batch, task);
-          BlockProduct::Sums sums = blocks.zeros();
-          blocks.accumulate(sums, point, lhs, rhs, k, group.e.constant(0),
-                            frame.evaluate(frame.extent(k)));
-          blocks.store(*product.part, product.sum(), point, lhs, rhs,
-                       [&](int64_t row, int64_t vector) {
-                         return sums[row * blocks.vectors() + vector].get();
-                       });
-          // PoCL 3.1 sends all threads the first one's way at a branch that leaves the task along
-          // with the groups that skipped it. A barrier keeps those two paths apart.
-          if (group.e.target.language == GpuTarget::OpenClC)
-            group.e.barrier();
+    Expr matrices = frame.structure.space.volume(product.batch);
+    Expr pieceDepth = roundUp(ceilDiv(frame.extent(k), pieces), schedule.getBlockK());
+    tasks.add(matrices * pieces * rowBlocks * columnBlocks, [&](Val task) {
+      BlockProduct::Side rhs{product.rhs, product.n,
+                             takeCoordinate(frame, task, columnBlocks) * block};
+      BlockProduct::Side lhs{product.lhs, m, takeCoordinate(frame, task, rowBlocks) * block};
+      Val piece = takeCoordinate(frame, task, pieces);
+      Point point = Point(frame).at(product.batch, task);
+      Val begin = piece * frame.evaluate(pieceDepth);
+      Val end = minimum(begin + frame.evaluate(pieceDepth), frame.evaluate(frame.extent(k)));
+      BlockProduct::Sums sums = blocks.zeros();
+      blocks.accumulate(sums, point, lhs, rhs, k, begin, end);
+
+      auto sumAt = [&](int64_t row, int64_t vector) {
+        return sums[row * blocks.vectors() + vector].get();
+      };
+      auto finish = [&] { blocks.store(*product.part, product.sum(), point, lhs, rhs, sumAt); };
+      auto leave = [&] {
+        blocks.forEachVector(lhs, rhs, sumAt, [&](Val row, const Lanes &columns, Val sum) {
+          Val result = (task * frame.evaluate(frame.extent(m)) + row) *
+                           frame.evaluate(frame.extent(product.n)) +
+                       columns.first;
+          partialAt(piece, result).store(sum, columns.mask);
         });
+      };
+      group.branch(isSplit, leave, finish);
+      // PoCL 3.1 sends all threads the first one's way at a branch that leaves the task along
+      // with the groups that skipped it. A barrier keeps those two paths apart.
+      if (e.target.language == GpuTarget::OpenClC)
+        e.barrier();
+    });
   }
+
+  /// Where the results are few, several threads share each one's pieces.
+  void addTotals(emit::TaskList &tasks) const {
+    constexpr int64_t wantedThreads = 1 << 16, typicalResults = 1 << 13;
+    uint64_t wanted =
+        wantedThreads / std::max<int64_t>(results.asConstant().value_or(typicalResults), 1);
+    auto sharers =
+        static_cast<int64_t>(std::bit_floor(std::clamp<uint64_t>(wanted, 1, group.size)));
+    tasks.add(isSplit * group.groupsFor(results * sharers), [&](Val task) {
+      Val number = (task * group.size + group.thread) / sharers;
+      Val result = minimum(number, frame.evaluate(results - 1));
+      Val member = group.thread & (sharers - 1);
+      emit::Total total(Fn::Add, e.constant(0, dtypeOf(product.lhs)), pieces);
+      e.loop(member, frame.evaluate(pieces), sharers,
+             [&](Val piece) { total.add(partialAt(piece, result).load()); });
+      Val sum = group.combine({total.get()}, sharers, std::plus()).front();
+      e.when(eq(member, 0) & eq(number, result), [&] {
+        Val column = takeCoordinate(frame, result, frame.extent(product.n));
+        Val row = takeCoordinate(frame, result, frame.extent(m));
+        Point point = Point(frame).at(product.batch, result).at(m, row).at(product.n, column);
+        point.set(product.sum(), sum);
+        point.store(product.part->stores);
+      });
+      if (e.target.language == GpuTarget::OpenClC)
+        e.barrier();
+    });
+  }
+
+private:
+  /// The pieces' sums are `[piece][matrix][row][column]`.
+  Ptr partialAt(Val piece, Val result) const {
+    return partials + (piece * frame.evaluate(results) + result);
+  }
+
+  ThreadGroup &group;
+  Frame &frame;
+  GpuEmitter &e;
+  const Product &product;
+  unsigned m, k;
+  /// `isSplit` is 1 if there are several pieces, and otherwise 0.
+  Expr results, pieces, isSplit;
+  Ptr partials;
+};
+
+} // namespace
+
+int stagesOf(const KernelStructure &structure, ArrayRef<Product> products) {
+  auto isShallow = [&](const Product &product) { return product.isDeep(structure) == 0; };
+  return llvm::all_of(products, isShallow) ? 1 : 2;
+}
+
+Expr emitProducts(ThreadGroup &group, ArrayRef<Product> products, GpuProductScheduleAttr schedule,
+                  int stage) {
+  emit::TaskList tasks(group.frame);
+  if (stage > 0) {
+    for (const Product &product : products)
+      ProductGenerator(group, product).addTotals(tasks);
+    return tasks.size();
+  }
+  BlockProduct blocks(group, dtypeOf(products.front().lhs), schedule.getBlock(),
+                      schedule.getBlockK(), schedule.getTile());
+  for (const Product &product : products)
+    ProductGenerator(group, product).addBlocks(tasks, blocks, schedule);
   addPlainParts(group, tasks);
   return tasks.size();
 }

@@ -11,6 +11,13 @@ void ThreadGroup::withItem(Val task, const Expr &count, llvm::function_ref<void(
   e.when(number < frame.evaluate(count), [&] { body(number); });
 }
 
+void ThreadGroup::branch(const Expr &flag, llvm::function_ref<void()> then,
+                         llvm::function_ref<void()> otherwise) const {
+  if (flag.asConstant())
+    return flag == 0 ? otherwise() : then();
+  e.when(ne(frame.evaluate(flag), 0), then, otherwise);
+}
+
 Ptr ThreadGroup::share(DType dtype, int64_t count) {
   sharedUsed += count * sizeOf(dtype);
   return e.sharedArray(dtype, count);

@@ -25,6 +25,10 @@ public:
   /// In the `task`th of those, calls `body` with the number of the thread's item, if it has one.
   void withItem(Val task, const Expr &count, llvm::function_ref<void(Val)> body) const;
 
+  /// Branches on a size that is 1 or 0, and emits only one side if it is a constant.
+  void branch(const Expr &flag, llvm::function_ref<void()> then,
+              llvm::function_ref<void()> otherwise) const;
+
   Ptr share(DType dtype, int64_t count);
   int64_t sharedBytes() const { return sharedUsed; }
   /// Shared memory beyond the usual limit, for PTX. It is aligned to its size, as far as that is a

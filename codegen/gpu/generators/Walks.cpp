@@ -5,9 +5,12 @@
 //   scan     total the piece                     start from the earlier pieces' totals, and scan it
 //   sort     select the piece's first entries    for one such entry, count those before it in each
 //                                                piece by bisection: that is its place
+//
+// A scan in very many pieces has a stage between those two, which totals bundles of pieces.
 
 #include "codegen/emit/Ranking.h"
 #include "codegen/emit/Scalars.h"
+#include "codegen/emit/Total.h"
 #include "codegen/gpu/generators/Generators.h"
 
 namespace tw::gpu {
@@ -15,6 +18,8 @@ namespace {
 
 /// A shorter piece would take less time than its part in the second stage.
 constexpr int64_t shortestPiece = 32;
+/// The most totals of each kind, pieces' or bundles', that a piece of a scan has to add up.
+constexpr int64_t piecesInBundle = 256;
 
 class WalkGenerator {
 public:
@@ -31,22 +36,41 @@ public:
     return forEachPiece(1, [&](const Job &job) { emitUpdates(walk, job.stretch); });
   }
 
-  Expr emitScan(PrefixOp op, bool isLastStage) {
+  Expr emitScan(PrefixOp op, int stage, int stages) {
     Val empty = e.identityFor(op);
-    Ptr totals = frame.allocate(empty.dtype(), pieces * rows);
-    return forEachPiece(1, [&](const Job &job) {
-      auto totalOf = [&](Val piece) { return totals + (piece * frame.evaluate(rows) + job.row); };
-      if (!isLastStage) {
+    Expr bundles = stages == 3 ? floorDiv(pieces, piecesInBundle) : 0;
+    // Both are `[piece or bundle][row]`. Only whole bundles are needed.
+    Ptr ofPieces = frame.allocate(empty.dtype(), pieces * rows);
+    Ptr ofBundles = frame.allocate(empty.dtype(), bundles * rows);
+    auto at = [&](Ptr totals, Val number, Val row) {
+      return totals + (number * frame.evaluate(rows) + row);
+    };
+    auto sum = [&](Ptr totals, Val row, Val begin, Val end) {
+      emit::Total total(op.getFn(), empty, min(pieces, piecesInBundle));
+      e.loop(begin, end, 1, [&](Val number) { total.add(at(totals, number, row).load()); });
+      return total.get();
+    };
+
+    if (stage + 1 == stages)
+      return forEachPiece(1, [&](const Job &job) {
+        Val bundle = job.piece / piecesInBundle;
+        Val before = sum(ofPieces, job.row, bundle * piecesInBundle, job.piece);
+        if (bundles != 0)
+          before = applyFn(op.getFn(), sum(ofBundles, job.row, e.constant(0), bundle), before);
+        emitPrefix(walk, job.stretch, pieceSize, before);
+      });
+    if (stage == 0)
+      return forEachPiece(1, [&](const Job &job) {
         Walk silent = walk;
         silent.stores.clear();
-        return totalOf(job.piece).store(emitPrefix(silent, job.stretch, empty));
-      }
-      Var before(empty);
-      e.loop(0, job.piece, 1, [&](Val piece) {
-        before.set(emit::applyFn(op.getFn(), before.get(), totalOf(piece).load()));
+        at(ofPieces, job.piece, job.row).store(emitPrefix(silent, job.stretch, pieceSize));
       });
-      emitPrefix(walk, job.stretch, before.get());
+    group.withItem(frame.task(), bundles * rows, [&](Val bundle) {
+      Val row = takeCoordinate(frame, bundle, rows);
+      Val first = bundle * piecesInBundle;
+      at(ofBundles, bundle, row).store(sum(ofPieces, row, first, first + piecesInBundle));
     });
+    return group.groupsFor(bundles * rows);
   }
 
   Expr emitSort(OrderOp op, bool isLastStage) {
@@ -127,6 +151,8 @@ private:
 } // namespace
 
 int stagesOf(const Walk &walk, GpuWalkScheduleAttr schedule) {
+  if (isa<PrefixOp>(walk.op) && schedule.getPieces() > piecesInBundle)
+    return 3;
   return isa<OrderOp>(walk.op) || schedule.getPieces() > 1 ? 2 : 1;
 }
 
@@ -134,7 +160,7 @@ Expr emitWalk(ThreadGroup &group, const Walk &walk, GpuWalkScheduleAttr schedule
   WalkGenerator generator(group, walk, schedule.getPieces());
   bool isLastStage = stage + 1 == stagesOf(walk, schedule);
   if (auto prefix = dyn_cast<PrefixOp>(walk.op))
-    return generator.emitScan(prefix, isLastStage);
+    return generator.emitScan(prefix, stage, stagesOf(walk, schedule));
   if (auto order = dyn_cast<OrderOp>(walk.op))
     return generator.emitSort(order, isLastStage);
   return generator.emitUpdate();

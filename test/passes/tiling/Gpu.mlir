@@ -20,10 +20,38 @@ tw.graph(%x: f32[n, 512]) {
 // -----
 
 // Two rows would leave the GPU idle, so they are split. Odd ones start on no vector.
-// CHECK: #tw.gpu_rows<lanes = 1, threads = 256, row_threads = 256, in_registers = false, splits = 256>
+// CHECK: #tw.gpu_rows<lanes = 1, threads = 256, row_threads = 256, in_registers = false, splits = 512>
 tw.graph(%x: f32[2, 100001]) {
   %0 = tw.reduce add %x over [1] : f32[2, 100001] -> f32[2, 1]
   tw.output ["y"] %0 : f32[2, 1]
+}
+
+// -----
+
+// Neighbouring threads take neighbouring columns, in many pieces.
+// CHECK: #tw.gpu_rows<lanes = 1, threads = 256, row_threads = 1, in_registers = false, splits = 16384>
+tw.graph(%x: f32[n, 3]) {
+  %0 = tw.reduce add %x over [0] : f32[n, 3] -> f32[1, 3]
+  tw.output ["y"] %0 : f32[1, 3]
+}
+
+// -----
+
+// A reduction of a whole tensor is not fused with its users, which would all run in one group.
+// CHECK: #tw.gpu_rows<{{.*}} splits = 1024>
+// CHECK: #tw.gpu_loops<
+tw.graph(%x: f32[n, 512]) {
+  %0 = tw.reduce max %x over [0, 1] : f32[n, 512] -> f32[1, 1]
+  %1 = tw.map div %x, %0 : f32[n, 512], f32[1, 1] -> f32[n, 512]
+  tw.output ["y"] %1 : f32[n, 512]
+}
+
+// -----
+
+// CHECK: #tw.gpu_walk<threads = 128, pieces = 65536>
+tw.graph(%x: f32[n]) {
+  %0 = tw.scan add %x along 0 : f32[n]
+  tw.output ["y"] %0 : f32[n]
 }
 
 // -----

@@ -20,8 +20,13 @@
 // RUN: %{emit} any.mlir --arch sm_90a --dim m=8192 --dim n=8192 | FileCheck %s --check-prefix=EITHER
 // EITHER: #tw.gpu_choice<over = [0], up_to = [], schedules = [#tw.gpu_wgmma<{{.*}}>, #tw.gpu_mma<
 // RUN: %{emit} any.mlir --arch sm_90a --dim k=77 | FileCheck %s --check-prefix=MMA
-// RUN: %{emit} any.mlir --arch sm_90 | FileCheck %s --check-prefix=MMA
+// RUN: %{emit} any.mlir --arch sm_90 --dim k=64 | FileCheck %s --check-prefix=MMA
 // MMA: schedules = [#tw.gpu_mma<{{[^>]*}}>, #tw.gpu_mma<{{[^>]*}}>]>
+
+// Tensor cores truncate as they add, so they do not get the greatest depths.
+// RUN: %{emit} any.mlir --arch sm_90 | FileCheck %s --check-prefix=DEEP
+// DEEP: schedules = [#tw.gpu_mma<{{[^>]*}}>, #tw.gpu_mma<{{[^>]*}}>, #tw.gpu_product<
+// RUN: %{emit} any.mlir --arch sm_90 --dim k=1000000 | FileCheck %s --check-prefix=PLAIN
 
 // RUN: tenweld compile any.mlir --device opencl --emit kernels -o - | FileCheck %s --check-prefix=PLAIN
 // PLAIN: schedule #tw.gpu_product<

@@ -3,11 +3,13 @@
 // RUN: env TENWELD_DUMP_IR=%t/ir tenweld run %s --seed 0 --disable all
 // RUN: ls %t/ir/1 %t/ir/2 | FileCheck %s --check-prefix=FILES
 // FILES:      00-input.mlir
-// FILES-NEXT: 01-tw-sink-transposes.mlir
+// FILES-NEXT: 01-tw-refine-means.mlir
+// FILES-NEXT: 02-tw-sink-transposes.mlir
 // FILES:      -cse.mlir
 // FILES:      -tw-plan-memory.mlir
 // FILES:      00-input.mlir
-// FILES-NEXT: 01-tw-remove-dead-code.mlir
+// FILES-NEXT: 01-tw-refine-means.mlir
+// FILES-NEXT: 02-tw-remove-dead-code.mlir
 
 // RUN: cat %t/ir/1/00-input.mlir %t/ir/1/*-tw-fuse.mlir | FileCheck %s
 // CHECK:      tw.weight u8[4] = elided

@@ -1,99 +1,25 @@
 // Winograd's F(4×4, 3×3): a patch of 4 by 4 results takes 36 multiplications, not 144.
 //
 //   a task is one block of patches and one strip of columns
-//   transform the patches' 6 by 6 inputs, unless this thread's last task has
+//   unless this thread's last task has: check each patch's 6 by 6 inputs, and transform them
 //   for each block of channels:
 //     for each pair of rows of the 6 by 6 points:
 //       transform the weights for those points, into L1
 //       for each point: add the product of its inputs and its weights to its sums
-//   transform the sums back, and run the epilogue
+//   take plain sums for the patches that failed the check
+//   transform the others' sums back, and run the epilogue
 //
 // Transforming the weights on each use costs about as much as three more patches. In return they
 // are the ones that a plain product reads, and a quarter of the bytes come from memory.
 
 #include "codegen/cpu/Generators.h"
-#include "codegen/cpu/Iteration.h"
 #include "codegen/cpu/Panels.h"
-
-#include <array>
+#include "codegen/cpu/winograd/PlainWindows.h"
 
 namespace tw::cpu {
 namespace {
 
-constexpr int64_t taps = 3;
-constexpr int64_t patchSide = 4;
-constexpr int64_t side = patchSide + taps - 1;
-constexpr int64_t points = side * side;
-
-// The polynomials are evaluated at 0, infinity, ±a and ±b, in that order. These two have a third of
-// the largest error of the usual 1 and 2.
-constexpr double a = 0.625;
-constexpr double b = 1.5;
-
-using Line = SmallVector<Val, side>;
-
-Line transformInputs(ArrayRef<Val> d) {
-  auto outer = [&](int first) {
-    return mulAdd(d[first], a * a * b * b, mulAdd(d[first + 2], -(a * a + b * b), d[first + 4]));
-  };
-  Line line{outer(0), outer(1)};
-  for (auto [here, other] : {std::pair{a, b}, {b, a}}) {
-    Val even = mulAdd(d[2], -other * other, d[4]);
-    Val odd = mulAdd(d[1], -other * other, d[3]);
-    line.append({mulAdd(odd, here, even), mulAdd(odd, -here, even)});
-  }
-  return line;
-}
-
-/// The values at `point` and at its negative.
-std::array<Val, 2> evaluateWeights(ArrayRef<Val> g, const emit::Operand &point,
-                                   const emit::Operand &square) {
-  Val even = mulAdd(g[2], square, g[0]);
-  return {mulAdd(g[1], point, even), mulAdd(-g[1], point, even)};
-}
-
-Line transformWeights(ArrayRef<Val> g) {
-  Line line{g[0], g[2]};
-  for (double point : {a, b})
-    llvm::append_range(line, evaluateWeights(g, point, point * point));
-  return line;
-}
-
-/// It also applies the factors of Lagrange's formula, which the other two leave out.
-Line transformSums(ArrayRef<Val> m) {
-  constexpr double ofA = 1 / (2 * a * a * (a * a - b * b));
-  constexpr double ofB = 1 / (2 * b * b * (b * b - a * a));
-  Val evenA = m[2] + m[3];
-  Val oddA = m[2] - m[3];
-  Val evenB = m[4] + m[5];
-  Val oddB = m[4] - m[5];
-  return {mulAdd(evenA, ofA, mulAdd(evenB, ofB, m[0] * (1 / (a * a * b * b)))),
-          mulAdd(oddA, ofA * a, oddB * (ofB * b)),
-          mulAdd(evenA, ofA * a * a, evenB * (ofB * b * b)),
-          mulAdd(oddA, ofA * a * a * a, mulAdd(oddB, ofB * b * b * b, m[1]))};
-}
-
-/// Applies `transform` down the columns of a 6 by 6 square of vectors, and then along its rows.
-void transformSquare(Emitter &e, DType dtype, int64_t lanes, Line (*transform)(ArrayRef<Val>),
-                     llvm::function_ref<Val(int64_t row, Val column)> read,
-                     llvm::function_ref<void(Val row, int64_t column, Val)> write) {
-  Ptr half = e.stackArray(dtype, points * lanes);
-  int64_t rows = 0;
-  e.loop(0, side, 1, [&](Val column) {
-    Line line = transform(
-        llvm::map_to_vector(llvm::seq(side), [&](int64_t row) { return read(row, column); }));
-    for (auto [row, value] : llvm::enumerate(line))
-      (half + column * lanes + row * side * lanes).store(value);
-    rows = std::ssize(line);
-  });
-  e.loop(0, rows, 1, [&](Val row) {
-    Line line = transform(llvm::map_to_vector(llvm::seq(side), [&](int64_t column) {
-      return (half + row * (side * lanes) + column * lanes).load(lanes);
-    }));
-    for (auto [column, value] : llvm::enumerate(line))
-      write(row, static_cast<int64_t>(column), value);
-  });
-}
+using namespace winograd;
 
 /// The work on one block of channels, as a function that all of a model's convolutions share.
 /// Inputs are `[point][patch][channel in block]`, and sums `[point][patch][column in strip]`.
@@ -215,7 +141,9 @@ public:
         function{dtype,         dtypeOf(stencil.weights->getResult(0)),
                  lanes,         schedule.getTileM(),
                  tileN / lanes, blockK},
-        memo(frame) {
+        tile{dtype, function.weightType, lanes, function.tileM, function.vectors}, memo(frame),
+        plain(frame, tile, stencil.channels, blockM), accepted(frame.allocate(DType::I64, 1)),
+        places(frame.allocate(DType::I64, blockM)) {
     inputs = frame.allocate(dtype, alignUp(stencil.channels, blockK) * points * (blockM | 1));
     sums = frame.allocate(dtype, tileN * points * (blockM | 1));
     spare = frame.allocate(dtype, 2 * side * function.weightsOfPoint());
@@ -223,6 +151,7 @@ public:
 
   void emit(TaskList &tasks, KernelNeeds &needs) {
     needs.share(function);
+    needs.share(tile);
     weights = prepack(frame, product, needs);
     Expr patches =
         frame.structure.space.volume(images) * patchesAlong(stencil.y) * patchesAlong(stencil.x);
@@ -235,8 +164,13 @@ public:
       count = minimum(inBlock, frame.evaluate(patches) - first);
       // With an odd stride, a patch's 36 points spread over the cache's sets.
       pointStride = count | 1;
-      memo.unlessHeld(task, [&] { e.loop(0, count, 1, [&](Val patch) { readPatch(patch); }); });
-      multiply(strip);
+      memo.unlessHeld(task, [&] {
+        accepted.store(e.constant(0));
+        plain.clear();
+        e.loop(0, count, 1, [&](Val patch) { readPatch(patch); });
+      });
+      e.when(accepted.load() > 0, [&] { multiply(strip); });
+      plain.multiply([&](int64_t offset, Val k) { return weightsAt(columnOf(strip, offset), k); });
       e.loop(0, count, 1, [&](Val patch) { finishPatch(patch, strip); });
     });
   }
@@ -246,6 +180,8 @@ private:
   struct Patch {
     Point image;
     Val y, x;
+    /// How many of its results are within the image.
+    Val rows, columns;
   };
 
   Expr patchesAlong(unsigned index) const { return ceilDiv(frame.extent(index), patchSide); }
@@ -255,53 +191,76 @@ private:
     Val number = first + patch;
     Val x = takeCoordinate(frame, number, patchesAlong(stencil.x)) * patchSide;
     Val y = takeCoordinate(frame, number, patchesAlong(stencil.y)) * patchSide;
-    return {Point(frame).at(images, number), y, x};
+    return {Point(frame).at(images, number), y, x, minimum(extentOf(stencil.y) - y, patchSide),
+            minimum(extentOf(stencil.x) - x, patchSide)};
   }
 
   /// A patch at the edge repeats the last pixels, for results that are dropped.
-  void readPatch(Val number) const {
-    Patch patch = locate(number);
+  Pixels pixelsOf(const Patch &patch) const {
     LoadOp load = stencil.input;
     Point origin = patch.image.at(product.taps, e.constant(0))
                        .at(product.k, e.constant(0))
-                       .at(stencil.x, e.constant(0));
-    auto clamp = [&](unsigned index, Val position) {
-      return minimum(position, extentOf(index) + (taps - 2));
+                       .at(stencil.x, patch.x);
+    auto at = [=, this](Val row, Val column) mutable {
+      Point inRow = origin.at(stencil.y, patch.y + minimum(row, patch.rows + (taps - 2)));
+      return frame.buffer(load.getBuffer()) + inRow.scalar(load.getOffset()) +
+             minimum(column, patch.columns + (taps - 2)) * stencil.channels;
     };
-    auto rows = llvm::map_to_vector(llvm::seq(side), [&](int64_t row) {
-      return frame.buffer(load.getBuffer()) +
-             origin.at(stencil.y, clamp(stencil.y, patch.y + row)).scalar(load.getOffset());
-    });
     Span channels{product.k, e.constant(0), e.constant(stencil.channels), stencil.channels};
-    forEachVector(channels, lanes, [&](const Lanes &range) {
+    return {at, channels, patch.rows, patch.columns};
+  }
+
+  void readPatch(Val number) const {
+    Pixels pixels = pixelsOf(locate(number));
+    PatchCheck check(pixels, stencil.channels, blockK, lanes);
+    Val place = accepted.load();
+    e.when(check.isPromising(), [&] { transformPatch(pixels, place, check); });
+    Val isSafe = check.isSafe();
+    (places + number).store(select(isSafe, place, -1));
+    e.when(isSafe, [&] { accepted.store(place + 1); }, [&] { plain.add(number, pixels); });
+  }
+
+  void transformPatch(const Pixels &pixels, Val place, const PatchCheck &check) const {
+    auto rows = llvm::map_to_vector(
+        llvm::seq(side), [&](int64_t row) { return pixels.at(e.constant(row), e.constant(0)); });
+    forEachVector(pixels.channels, lanes, [&](const Lanes &range) {
       Val within = range.first % blockK;
       Ptr target =
-          inputs + ((range.first - within) * points * pointStride + number * blockK + within);
+          inputs + ((range.first - within) * points * pointStride + place * blockK + within);
       transformSquare(
           e, dtype, lanes, transformInputs,
           [&](int64_t row, Val column) {
-            Val offset = clamp(stencil.x, patch.x + column) * stencil.channels + range.first;
+            Val offset =
+                minimum(column, pixels.columns + (taps - 2)) * stencil.channels + range.first;
             return convert((rows[row] + offset).load(lanes, range.mask), dtype);
           },
-          [&](Val row, int64_t column, Val value) {
-            (target + (row * side + column) * pointStride * blockK).store(value);
+          [&](Val row, const Line &line) {
+            for (auto [column, value] : llvm::enumerate(line))
+              (target + (row * side + column) * pointStride * blockK).store(value);
+            check.addPoints(row, line);
           });
     });
+  }
+
+  /// Past the last column a vector repeats the first, and its sums are not used.
+  static Val columnOf(const Span &strip, int64_t offset) {
+    return select(strip.begin + offset < strip.end, strip.begin + offset, strip.begin);
+  }
+
+  Ptr weightsAt(Val column, Val k) const {
+    return inPanels(weights, column, taps * taps * stencil.channels) +
+           k * (rt::panelBytes / sizeOf(weights.dtype()));
   }
 
   void multiply(const Span &strip) const {
     e.loop(0, pointStride * (points * tileN), lanes,
            [&](Val offset) { (sums + offset).store(e.constant(0, dtype, lanes)); });
-    auto weightsAt = [&](Val column, Val channel) {
-      return inPanels(weights, column, taps * taps * stencil.channels) +
-             channel * (rt::panelBytes / sizeOf(weights.dtype()));
-    };
     e.loop(0, stencil.channels, blockK, [&](Val channel) {
       Val next = channel + blockK;
       Val continues = next < stencil.channels;
       Val nextStrip = select(strip.end < extentOf(product.n), strip.end, 0);
       SmallVector<Value> arguments{
-          count.value(),
+          accepted.load().value(),
           (minimum(next, stencil.channels) - channel).value(),
           e.constant(stencil.channels).value(),
           pointStride.value(),
@@ -309,12 +268,8 @@ private:
           sums.value(),
           spare.value(),
           weightsAt(select(continues, strip.begin, nextStrip), select(continues, next, 0)).value()};
-      // Past the last column a vector repeats the first, and its sums are not used.
-      for (int64_t offset = 0; offset < tileN; offset += lanes) {
-        Val column = strip.begin + offset;
-        arguments.push_back(
-            weightsAt(select(column < strip.end, column, strip.begin), channel).value());
-      }
+      for (int64_t offset = 0; offset < tileN; offset += lanes)
+        arguments.push_back(weightsAt(columnOf(strip, offset), channel).value());
       e.call(function.name(), arguments);
     });
   }
@@ -323,20 +278,31 @@ private:
     Patch patch = locate(number);
     Value dot = product.sum();
     Ptr results = e.stackArray(dtype, patchSide * patchSide * tileN);
-    e.loop(0, strip.size(), lanes, [&](Val offset) {
+    Val place = (places + number).load();
+    auto transformBack = [&](Val offset) {
       transformSquare(
           e, dtype, lanes, transformSums,
           [&](int64_t row, Val column) {
-            return (sums + (((column + row * side) * pointStride + number) * tileN + offset))
+            return (sums + (((column + row * side) * pointStride + place) * tileN + offset))
                 .load(lanes);
           },
-          [&](Val row, int64_t column, Val value) {
-            (results + ((row * patchSide + column) * tileN + offset)).store(value);
+          [&](Val row, const Line &line) {
+            for (auto [column, value] : llvm::enumerate(line))
+              (results + ((row * patchSide + column) * tileN + offset)).store(value);
           });
-    });
-    e.loop(0, minimum(extentOf(stencil.y) - patch.y, patchSide), 1, [&](Val row) {
+    };
+    auto copyPlainSums = [&](Val row) {
+      e.loop(0, patch.columns, 1, [&](Val column) {
+        (results + (row * patchSide + column) * tileN)
+            .store(plain.sumsOf(number, row, column).load(tileN));
+      });
+    };
+    e.when(
+        place >= 0, [&] { e.loop(0, strip.size(), lanes, transformBack); },
+        [&] { e.loop(0, patch.rows, 1, copyPlainSums); });
+    e.loop(0, patch.rows, 1, [&](Val row) {
       Point inRow = patch.image.at(stencil.y, patch.y + row);
-      e.loop(0, minimum(extentOf(stencil.x) - patch.x, patchSide), 1, [&](Val column) {
+      e.loop(0, patch.columns, 1, [&](Val column) {
         Point pixel = inRow.at(stencil.x, patch.x + column);
         pixel.hoist(product.part->values(), dot);
         forEachVector(strip, lanes, [&](const Lanes &range) {
@@ -357,7 +323,11 @@ private:
   int64_t lanes, tileN, blockM, blockK;
   IndexSet images;
   BlockFunction function;
+  TileFunction tile;
   Memo memo;
+  PlainWindows plain;
+  /// How many patches have passed their check, and each patch's place among those, or -1.
+  Ptr accepted, places;
   /// The inputs are one such array as `BlockFunction` takes for each block of channels.
   Ptr inputs, sums, spare, weights;
   /// Of the task's patches.
