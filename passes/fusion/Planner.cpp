@@ -47,6 +47,9 @@ static bool needsSplitting(ReduceOp op) {
   // With symbolic lengths, which are mostly short, only so few rows are worth that risk.
   constexpr int64_t fewRows = 4;
   constexpr int64_t longColumn = 1024;
+  // Within a kernel a sum of f16 has the range of f32, which a long one needs.
+  if (dtypeOf(op) == DType::F16 && op.getFn() == Fn::Add)
+    return false;
   Expr length = reducedCount(op);
   ArrayRef<Expr> shape = shapeOf(op.getInput());
   if (!op.getAxes().empty() && product(shape.drop_front(op.getAxes().back() + 1)) != 1)

@@ -47,7 +47,7 @@
 // RUN: sed 's/constant_rhs = false/constant_rhs = true/' fixed.mlir > edited.mlir
 // RUN: %{refused} | FileCheck %s --check-prefix=WEIGHT
 // WEIGHT: has a constant right operand, but is not given a weight
-// RUN: %{emit} any.mlir --arch sm_90a | sed 's/, #tw.gpu_mma<[^>]*>//' > edited.mlir
+// RUN: %{emit} any.mlir --arch sm_90a | sed 's/, #tw.gpu_mma<.*>]/]/' > edited.mlir
 // RUN: %{refused} | FileCheck %s --check-prefix=FALLBACK
 // FALLBACK: has sizes at which TMA cannot address its operands
 

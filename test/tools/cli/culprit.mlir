@@ -14,7 +14,7 @@
 // RUN: %{check} %t/kernel.mlir --json 2>/dev/null | FileCheck %s --check-prefix=JSON
 // JSON: "culprit":{"launches":[{"kernel":"map","nodes":["second/Exp"],"number":2,{{.*}}],"pass":null,"repeatable":true}
 
-// A division by 3 becomes a multiplication.
+// A third power becomes two multiplications.
 // RUN: %{check} %t/pass.mlir 2>&1 | FileCheck %s --check-prefix=PASS
 // PASS:      first pass that changes the interpreter's results: tw-simplify-arithmetic
 // PASS-NEXT: each kernel agrees with the interpreter on its own operands
@@ -31,9 +31,11 @@
 //--- difference.mlir
 tw.graph(%x: f32[n]) {
   %three = tw.constant f32 = 3.0
-  %third = tw.constant f32 = 0.3333
-  %0 = tw.map div %x, %three : f32[n], f32 -> f32[n]
-  %1 = tw.map mul %x, %third : f32[n], f32 -> f32[n]
+  %nearly = tw.constant f32 = 0.9999
+  %0 = tw.map pow %x, %three : f32[n], f32 -> f32[n]
+  %less = tw.map mul %x, %nearly : f32[n], f32 -> f32[n]
+  %square = tw.map mul %x, %x : f32[n]
+  %1 = tw.map mul %square, %less : f32[n]
   %2 = tw.map sub %0, %1 : f32[n]
   tw.output ["y"] %2 : f32[n]
 }
@@ -64,6 +66,6 @@ tw.graph(%x: f32[n]) {
 //--- pass.mlir
 tw.graph(%x: f32[n]) {
   %three = tw.constant f32 = 3.0
-  %0 = tw.map div %x, %three : f32[n], f32 -> f32[n]
+  %0 = tw.map pow %x, %three : f32[n], f32 -> f32[n]
   tw.output ["y"] %0 : f32[n]
 }
