@@ -141,7 +141,11 @@ Failure Execution::runLaunch(const Launch &launch) {
                 if (fault.site != 0)
                   faults.report(task, fault);
               });
-  return cancellation && cancellation->poll() ? cancelled() : faults.toFailure(launch);
+  // A launch without tasks has not polled yet.
+  if (cancellation &&
+      (sizes[launch.tasks] > 0 ? cancellation->isRequested() : cancellation->poll()))
+    return cancelled();
+  return faults.toFailure(launch);
 }
 
 Failure Execution::timeLaunches() {

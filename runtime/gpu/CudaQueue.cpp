@@ -236,11 +236,13 @@ Failure CudaQueue::launchOrReplay(Stream target, const std::shared_ptr<CudaModul
   auto launchEach = [&]() -> Failure {
     // The first follows the caller's own work, whose rules for starting early are not known.
     for (const LaunchList::Entry &entry : list.entries)
-      if (Failure failure = launchOne(target, *module, list, entry, &entry != list.entries.data()))
+      if (Failure failure = isCancelled() ? cancelled()
+                                          : launchOne(target, *module, list, entry,
+                                                      &entry != list.entries.data()))
         return failure;
     return nullptr;
   };
-  if (list.entries.size() == 1 || list.entries.size() > maxLaunches)
+  if (list.isPart || list.entries.size() == 1 || list.entries.size() > maxLaunches)
     return launchEach();
 
   auto found = std::ranges::find_if(replays, [&](const Replay &replay) {

@@ -92,6 +92,8 @@ struct LaunchList {
   /// All the sizes that follow from them.
   std::span<const int64_t> sizes;
   std::vector<Entry> entries;
+  /// The entries are only some of the call's, so `shape` does not decide them.
+  bool isPart = false;
   /// For each entry, the kernel's parameters and then the buffer of each of its tensor maps.
   std::vector<uint64_t> arguments;
 };

@@ -8,11 +8,23 @@
 
 #include <algorithm>
 #include <bit>
+#include <chrono>
 
 namespace tw::rt {
 namespace {
 
 constexpr Fault noFault;
+
+// A queue cannot be cancelled, so a long run goes into it in parts, with a poll after each.
+
+/// At the device's peaks. A shorter run stays whole, since parts replay no graph.
+constexpr double longRunSeconds = 0.1;
+/// By the clock. The wait after each part costs about a thousandth of this.
+constexpr std::chrono::duration<double> partTime = Cancellation::interval / 2;
+/// One core's, in operations or bytes a second, for a driver that does not tell its clock rate.
+constexpr double unknownPeak = 1e10;
+/// About what a launch takes that does next to nothing.
+constexpr double leastLaunchSeconds = 2e-6;
 
 // NOLINTNEXTLINE(misc-multiple-inheritance): the second base only keeps it alive for a pending run.
 struct GpuProgram final : Program, std::enable_shared_from_this<GpuProgram> {
@@ -49,6 +61,11 @@ private:
   uint64_t argumentFor(Parameter parameter, size_t position) const;
   Failure listLaunch(size_t position);
   Failure listLaunches();
+  /// For all of the launch's steps.
+  double secondsAtPeak(const Launch &launch) const;
+  bool isLong() const;
+  Failure launchInParts();
+  Failure launchAll();
   Failure putInQueue();
   Failure runInQueue();
   Failure putInStream(const Enqueueing &enqueueing);
@@ -220,6 +237,59 @@ Failure GpuExecution::listLaunches() {
                        [&](size_t position) { return listLaunch(position); });
 }
 
+double GpuExecution::secondsAtPeak(const Launch &launch) const {
+  auto secondsFor = [&](SizeRef work, double rate) {
+    return static_cast<double>(sizes[work]) / (rate > 0 ? rate : unknownPeak);
+  };
+  return std::max(secondsFor(launch.flops, gpu.info.flopsPerSecond),
+                  secondsFor(launch.bytes, gpu.info.bytesPerSecond));
+}
+
+bool GpuExecution::isLong() const {
+  double total = leastLaunchSeconds * static_cast<double>(device.list.entries.size());
+  for (const Launch &launch : executable.launches)
+    total += secondsAtPeak(launch);
+  return total > longRunSeconds;
+}
+
+Failure GpuExecution::launchInParts() {
+  LaunchList part = device.list;
+  part.isPart = true;
+  part.entries.clear();
+  std::vector<double> steps(executable.launches.size());
+  for (const LaunchList::Entry &entry : device.list.entries)
+    ++steps[entry.launch];
+
+  // These are times at the peaks. Each part's real time corrects the budget of the next.
+  double queued = 0;
+  double budget = 0;
+  for (const LaunchList::Entry &entry : device.list.entries) {
+    part.entries.push_back(entry);
+    queued +=
+        leastLaunchSeconds + secondsAtPeak(executable.launches[entry.launch]) / steps[entry.launch];
+    if (queued < budget && &entry != &device.list.entries.back())
+      continue;
+    auto start = std::chrono::steady_clock::now();
+    if (Failure failure = device.queue->launch(program.module, part))
+      return failure;
+    if (Failure failure = device.queue->finish())
+      return failure;
+    if (isCancelled())
+      return cancelled();
+    budget = queued * std::min(2.0, partTime / (std::chrono::steady_clock::now() - start));
+    part.entries.clear();
+    queued = 0;
+  }
+  return nullptr;
+}
+
+Failure GpuExecution::launchAll() {
+  if (profile)
+    return device.queue->launchTimed(*program.module, device.list, seconds);
+  return Cancellation::current() && isLong() ? launchInParts()
+                                             : device.queue->launch(program.module, device.list);
+}
+
 Failure GpuExecution::putInQueue() {
   GpuQueue &queue = *device.queue;
   if (device.list.entries.empty())
@@ -229,8 +299,7 @@ Failure GpuExecution::putInQueue() {
       if (Failure failure =
               queue.upload(*port.staging, workspace.inputs[index]->data, port.bytesToCopy))
         return failure;
-  if (Failure failure = profile ? queue.launchTimed(*program.module, device.list, seconds)
-                                : queue.launch(program.module, device.list))
+  if (Failure failure = launchAll())
     return failure;
   for (size_t index = 0; index < device.outputs.size(); ++index)
     if (const GpuWorkspace::Port &port = device.outputs[index]; port.bytesToCopy > 0)

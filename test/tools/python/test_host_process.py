@@ -99,13 +99,33 @@ def check_many_launches(device, path):
     small = {"x": [[2]], "steps": np.empty((2, 0), bool)}
     assert model.run(small)["y"] == 16
     side = 8192 if device.startswith("cuda") else 512
-    interrupted(lambda: model.run({"x": np.eye(side), "steps": np.empty((500_000, 0), bool)}))
+    large = {"x": np.eye(side, dtype="f"), "steps": np.empty((500_000, 0), bool)}
+    # A driver may compile a kernel when it is first launched.
+    assert model.run({**large, "steps": small["steps"]})["y"].trace() == side
+    interrupted(lambda: model.run(large))
     assert model.run(small)["y"] == 16
 
 
-@pytest.mark.devices("cpu")
 def test_ctrl_c_ends_a_run_of_many_launches(device, tmp_path):
     in_child(check_many_launches, device.name, tmp_path / "loop.mlir")
+
+
+def test_a_long_run_gives_its_results_in_spite_of_the_polls(device, tmp_path):
+    """A GPU gets these launches in several parts."""
+    (tmp_path / "count.mlir").write_text(
+        """tw.graph(%x: i32[1], %steps: bool[steps, 0]) {
+          %y = tw.loop step below steps carry(%a = %x: i32[1]) {
+            %one = tw.constant i32[1] = 1
+            %b = tw.map add %a, %one : i32[1]
+            tw.yield %b : i32[1]
+          }
+          tw.output ["y"] %y : i32[1]
+        }"""
+    )
+    model = device.compile(tmp_path / "count.mlir")
+    for start in 0, 7:
+        inputs = {"x": [start], "steps": np.empty((51_001, 0), bool)}
+        assert model.run(inputs)["y"] == start + 51_001
 
 
 def check_handlers():
