@@ -52,6 +52,7 @@ tenweld_compiler_library(tenweld_ir
   GraphOps.cpp
   HalfFloat.cpp
   IndexSpace.cpp
+  InputFile.cpp
   KernelOps.cpp
   KernelStructure.cpp
   Loops.cpp

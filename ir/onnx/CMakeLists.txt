@@ -19,4 +19,3 @@ tenweld_compiler_library(tenweld_onnx
   TensorReader.cpp)
 target_include_directories(tenweld_onnx SYSTEM PRIVATE "${TENWELD_PROTOZERO_INCLUDE_DIR}")
 target_link_libraries(tenweld_onnx PUBLIC tenweld_ir PRIVATE tenweld_builder)
-target_sources(tenweld_ir PRIVATE ../InputFile.cpp)
