@@ -8,8 +8,8 @@ target_sources(tenweld_codegen PRIVATE
   attention/WgmmaAttention.cpp
   Backend.cpp
   GpuEmitter.cpp
+  IntelDisguises.cpp
   OpenClC.cpp
-  OpenClNegation.cpp
   OpenClSubset.cpp
   Parameters.cpp
   Ptx.cpp

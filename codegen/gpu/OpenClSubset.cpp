@@ -1,6 +1,6 @@
 #include "codegen/gpu/OpenClSubset.h"
 
-#include "codegen/gpu/OpenClNegation.h"
+#include "codegen/gpu/IntelDisguises.h"
 #include "ir/Error.h"
 
 #include "llvm/IR/IRBuilder.h"

@@ -19,7 +19,7 @@
 // Its optimiser sees through other spellings. So each is mixed with the number of groups along the
 // second axis, which is always 1, but is not known before a launch.
 
-#include "codegen/gpu/OpenClNegation.h"
+#include "codegen/gpu/IntelDisguises.h"
 
 #include "llvm/ADT/SetVector.h"
 #include "llvm/IR/IRBuilder.h"
