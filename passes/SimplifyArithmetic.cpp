@@ -26,7 +26,7 @@ public:
   explicit Simplifier(MapOp op) : op(op), builder(op), inputs(op.getInputs()) {}
 
   /// What to use in the op's place. It may be smaller, and broadcast to the op's shape.
-  Value simplify() {
+  Value simplify(bool isExact) {
     bool real = isFloat(dtypeOf(op));
     switch (op.getFn()) {
     case Fn::Cast:
@@ -46,7 +46,7 @@ public:
         return inputs[*condition != 0 ? 1 : 2];
       return nullptr;
     case Fn::Pow:
-      return smallPower();
+      return smallPower(isExact);
     case Fn::Div:
       if (splatOf(inputs[1]) == 1)
         return inputs[0];
@@ -112,10 +112,13 @@ private:
     return nullptr;
   }
 
-  Value smallPower() {
+  Value smallPower(bool isExact) {
     Value base = inputs[0];
     std::optional<double> exponent = splatOf(inputs[1]);
     if (exponent != 1 && exponent != 2 && exponent != 3)
+      return nullptr;
+    // On the way to a decision each 16-bit value is rounded, and a cube must be rounded only once.
+    if (exponent == 3 && isExact && isHalf(dtypeOf(op)))
       return nullptr;
     Value result = base;
     for (int factors = 1; factors < exponent; ++factors)
@@ -141,10 +144,11 @@ private:
 struct SimplifyArithmetic : impl::SimplifyArithmeticBase<SimplifyArithmetic> {
   void runOnOperation() override {
     for (mlir::Block *body : bodiesOf(getOperation())) {
+      llvm::DenseSet<Value> exact = findExactValues(*body);
       for (Operation &op : llvm::make_early_inc_range(*body)) {
         Value simpler;
         if (auto map = dyn_cast<MapOp>(op))
-          simpler = Simplifier(map).simplify();
+          simpler = Simplifier(map).simplify(exact.contains(map));
         else if (auto reduce = dyn_cast<ReduceOp>(op);
                  reduce && reduce.getType() == reduce.getInput().getType())
           simpler = reduce.getInput();

@@ -83,13 +83,26 @@ private:
     }
 
     auto fold = [&](Fn fn, Value input) -> Value {
-      return over.empty() ? input : FoldOp::create(builder, location, type, fn, input, over);
+      return over.empty() ? input
+                          : FoldOp::create(builder, location, input.getType(), fn, input, over);
+    };
+    auto implicitCast = [&](Value value, TensorType to) -> Value {
+      if (value.getType() == to)
+        return value;
+      auto cast = MapOp::create(builder, location, to, Fn::Cast, value);
+      setImplicitCast(cast, true);
+      return cast;
     };
     auto dot = [&](const Expr &columns) -> Value {
-      // With one column there is nothing for a register tile to reuse.
-      if (over.empty() || columns == 1)
-        return fold(Fn::Add, MapOp::create(builder, location, type, Fn::Mul, operands));
-      return DotOp::create(builder, location, type, operands[0], operands[1], over);
+      if (!over.empty() && columns != 1)
+        return DotOp::create(builder, location, type, operands[0], operands[1], over);
+      // With one column there is nothing for a register tile to reuse. The terms are no values of
+      // the model, so they are never rounded to 16 bits, whatever follows the sum.
+      TensorType wide = type.withDtype(arithmeticTypeOf(type.getDtype()));
+      Value terms = MapOp::create(
+          builder, location, wide, Fn::Mul,
+          mlir::ValueRange{implicitCast(operands[0], wide), implicitCast(operands[1], wide)});
+      return implicitCast(fold(Fn::Add, terms), type);
     };
     return llvm::TypeSwitch<Operation *, Value>(op)
         .Case([&](ConstantOp op) {

@@ -224,3 +224,28 @@ def test_attention(from_onnx, name, softmax):
     weights = np.exp(wide(q) @ wide(k) / 4 + wide(mask))
     exact = weights / weights.sum(-1, keepdims=True) @ wide(v)
     assert_rounded(model.run({"q": q, "k": k, "v": v, "mask": mask})["y"], exact, name, steps=3)
+
+
+@pytest.mark.opencl_sample(1)
+def test_terms_of_a_product_with_one_column_are_not_rounded(from_text, name):
+    model = from_text(f"""tw.graph(%x: {name}[1, 2], %w: {name}[2, 1]) {{
+      %0 = tw.matmul %x, %w : {name}[1, 2], {name}[2, 1] -> {name}[1, 1]
+      %1 = tw.map floor %0 : {name}[1, 1]
+      tw.output ["y"] %1 : {name}[1, 1]
+    }}""")
+    # Each term is too large for f16 and too long for bf16, but their sum is exact in both.
+    x, w = np.array([[510, 512]], TYPES[name]), np.array([[510], [-508]], TYPES[name])
+    assert model.run({"x": x, "w": w})["y"].item() == 4
+
+
+@pytest.mark.opencl_sample(1)
+def test_a_cube_is_rounded_once_before_a_decision(from_text, name):
+    model = from_text(f"""tw.graph(%x: {name}[n]) {{
+      %three = tw.constant {name} = 3.0
+      %0 = tw.map pow %x, %three : {name}[n], {name} -> {name}[n]
+      %1 = tw.map floor %0 : {name}[n]
+      tw.output ["y"] %1 : {name}[n]
+    }}""")
+    x = np.arange(16.125, 32, 0.25).astype(TYPES[name])
+    y = model.run({"x": x})["y"]
+    np.testing.assert_array_equal(wide(y), wide((wide(x) ** 3).astype(TYPES[name])))
