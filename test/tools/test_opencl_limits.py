@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from codegen.gpu.test_parameters import graph
+from codegen.gpu.gpu_graphs import graph_text
 from commands import cli
 from installed import output_of, require
 
@@ -73,7 +73,7 @@ def running_sums(count):
     lines = [f"%s1 = tw.map add %x0, %x1 : {kind}"]
     lines += [f"%s{k} = tw.map add %s{k - 1}, %x{k} : {kind}" for k in range(2, count)]
     outputs = {f"s{k}": kind for k in range(1, count)}
-    return graph({f"x{k}": kind for k in range(count)}, lines, outputs)
+    return graph_text({f"x{k}": kind for k in range(count)}, lines, outputs)
 
 
 def loop_over_many_tables(count):

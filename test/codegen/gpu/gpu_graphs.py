@@ -60,3 +60,12 @@ def every_walk(dtype):
       %2 = tw.scatter {fn} %0 to %x[%1] axes [0, -1] : {tensor}, i64[m, n] -> {tensor}
       tw.output ["y"] %2 : {tensor}
     }}"""
+
+
+def graph_text(inputs, lines, outputs):
+    """`inputs` and `outputs` map names to types."""
+    signature = ", ".join(f"%{name}: {kind}" for name, kind in inputs.items())
+    names = ", ".join(f'"{name}"' for name in outputs)
+    values = ", ".join(f"%{name}" for name in outputs)
+    end = f"tw.output [{names}] {values} : {', '.join(outputs.values())}"
+    return "\n".join([f"tw.graph({signature}) {{", *lines, end, "}"])

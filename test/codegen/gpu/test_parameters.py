@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from gpu_graphs import graph_text
 
 import tenweld
 from codegen.gpu.test_images import emit, validate  # noqa: F401
@@ -16,27 +17,18 @@ on_gpus = pytest.mark.devices("cuda", "opencl-c", "opencl-spirv")
 MANY = 540
 
 
-def graph(inputs, lines, outputs):
-    """`inputs` and `outputs` map names to types."""
-    signature = ", ".join(f"%{name}: {kind}" for name, kind in inputs.items())
-    names = ", ".join(f'"{name}"' for name in outputs)
-    values = ", ".join(f"%{name}" for name in outputs)
-    end = f"tw.output [{names}] {values} : {', '.join(outputs.values())}"
-    return "\n".join([f"tw.graph({signature}) {{", *lines, end, "}"])
-
-
 def many_symbols(count):
     """Only `y` is computed, from the last input."""
     inputs = {f"x{k}": f"f32[n{k}]" for k in range(count)}
     last = count - 1
-    return graph(inputs, [f"%y = tw.map neg %x{last} : f32[n{last}]"], {"y": f"f32[n{last}]"})
+    return graph_text(inputs, [f"%y = tw.map neg %x{last} : f32[n{last}]"], {"y": f"f32[n{last}]"})
 
 
 def long_iota(count):
     """One buffer, whose length needs every symbol."""
     kind = f"i64[{' + '.join(f'n{k}' for k in range(count))}]"
     inputs = {f"x{k}": f"f32[n{k}]" for k in range(count)}
-    return graph(inputs, [f"%y = tw.iota d0 : {kind}"], {"y": kind})
+    return graph_text(inputs, [f"%y = tw.iota d0 : {kind}"], {"y": kind})
 
 
 def wide_function(count):
@@ -45,7 +37,7 @@ def wide_function(count):
     operands = ", ".join(f"%a{k} = %x{k}: {kind}" for k, kind in enumerate(inputs.values()))
     lines = [f"%y = tw.apply ({operands}) -> u8[m, n] {{", "%s0 = tw.map neg %a0 : u8"]
     lines += [f"%s{k} = tw.map sub %a{k}, %s{k - 1} : u8" for k in range(1, count)]
-    return graph(inputs, [*lines, f"tw.yield %s{count - 1} : u8", "}"], {"y": "u8[m, n]"})
+    return graph_text(inputs, [*lines, f"tw.yield %s{count - 1} : u8", "}"], {"y": "u8[m, n]"})
 
 
 def count_for(device):
