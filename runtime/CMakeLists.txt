@@ -37,6 +37,7 @@ add_library(tenweld_runtime STATIC
   gpu/OpenClDiscovery.cpp
   gpu/OpenClSource.cpp
   gpu/PendingRun.cpp
+  gpu/Pocl.cpp
   gpu/Router.cpp)
 # The libraries that are installed are made from this one, in tools/libraries.
 set_target_properties(tenweld_runtime PROPERTIES OUTPUT_NAME tenweld_runtime_internal)

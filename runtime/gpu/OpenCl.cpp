@@ -2,7 +2,8 @@
 
 #include "runtime/gpu/OpenCl.h"
 
-#include <array>
+#include "runtime/gpu/Pocl.h"
+
 #include <bit>
 #include <utility>
 
@@ -182,15 +183,13 @@ Failure OpenClGpu::makeContext() {
 }
 
 Failure OpenClGpu::build(const GpuImage &image, Owned<cl_program> &program) {
+  std::string code = settings.isPocl ? adaptForPocl(image.bytes) : image.bytes;
+  const char *bytes = code.data();
+  size_t size = code.size();
   cl_int status = CL_SUCCESS;
-  if (image.format == GpuImage::SpirV) {
-    program.reset(
-        cl.clCreateProgramWithIL(context.get(), image.bytes.data(), image.bytes.size(), &status));
-  } else {
-    std::array texts{settings.prelude.c_str(), image.bytes.c_str()};
-    program.reset(
-        cl.clCreateProgramWithSource(context.get(), texts.size(), texts.data(), nullptr, &status));
-  }
+  program.reset(image.format == GpuImage::SpirV
+                    ? cl.clCreateProgramWithIL(context.get(), bytes, size, &status)
+                    : cl.clCreateProgramWithSource(context.get(), 1, &bytes, &size, &status));
   if (Failure failure = check(status, "load the model's kernels"))
     return failure;
   Failure failure = check(

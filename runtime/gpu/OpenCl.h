@@ -89,8 +89,7 @@ std::string textOf(Query query, Args... args) {
 /// How a device's compiler is given a model's kernels.
 struct BuildSettings {
   std::string options;
-  /// It comes before OpenCL C.
-  std::string prelude;
+  bool isPocl = false;
 };
 
 std::unique_ptr<Gpu> makeGpu(GpuInfo info, const Loader &cl, cl_device_id device,

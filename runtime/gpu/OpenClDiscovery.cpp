@@ -1,6 +1,7 @@
 // Finding OpenCL's devices, and what they can do.
 
 #include "runtime/gpu/OpenCl.h"
+#include "runtime/gpu/Pocl.h"
 
 #include <algorithm>
 #include <cstdlib>
@@ -33,37 +34,6 @@ std::vector<Handle> listOf(Query query, Args... args) {
     return {};
   return handles;
 }
-
-// PoCL runs a group on a CPU as loops over its threads, one for each stretch between barriers. Its
-// compiler has three faults that our kernels meet. Each example has groups of four threads.
-//
-// 1. Rather than keep a loaded value across a barrier, version 7 loads it again afterwards, from
-//    local or global memory that may have changed. Here, y gets 7:
-//
-//      float before = x[thread];
-//      barrier(CLK_LOCAL_MEM_FENCE);
-//      x[thread] = 7;
-//      barrier(CLK_LOCAL_MEM_FENCE);
-//      y[thread] = before;
-//
-//    It never repeats a volatile load, so `poclPrelude` makes all loads volatile.
-//
-// 2. Versions 3 and 7 crash or hang where threads part ways after a barrier that only some groups
-//    reach. A second barrier at the end of the branch avoids that, and our OpenCL C has one.
-//
-//      if (get_group_id(0) < count) {
-//        barrier(CLK_LOCAL_MEM_FENCE);
-//        if (thread < 2) { y[thread] = 1; if (thread == 1) y[5] = 1; }
-//      }
-//
-// 3. Version 7 makes a SPIR-V module's arrays in local memory static variables, so that the groups
-//    that run at the same time overwrite each other's. It gets OpenCL C's arrays right.
-//
-// The language and the prelude are chosen here, not by the compiler, so that they apply to every
-// stored model and cost other drivers nothing.
-constexpr const char *poclVendor = "The pocl project";
-constexpr const char *poclPrelude = "#define __local volatile __local\n"
-                                    "#define __global volatile __global\n";
 
 std::string_view variable(const char *name) {
   const char *value = std::getenv(name);
@@ -149,7 +119,7 @@ std::unique_ptr<Gpu> describeGpu(const Loader &cl, cl_platform_id platform, cl_d
     info.problem = "its driver has no compiler";
 
   // Some drivers print their warnings.
-  BuildSettings settings{.options = "-w", .prelude = isPocl ? poclPrelude : ""};
+  BuildSettings settings{.options = "-w", .isPocl = isPocl};
   if (floatFeatures & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT)
     settings.options += " -cl-fp32-correctly-rounded-divide-sqrt";
   return makeGpu(std::move(info), cl, device, std::move(settings));

@@ -1,4 +1,4 @@
-"""Kernels that meet the faults of PoCL's compiler, which runtime/gpu/OpenClDiscovery.cpp shows.
+"""Kernels that meet the faults of PoCL's compiler, which runtime/gpu/Pocl.cpp shows.
 
 Each runs in a process of its own, since a fault may corrupt the heap or never end.
 """
@@ -29,13 +29,27 @@ SMALL_PRODUCT = """tw.graph(%x: f32[6, 7]) {
   tw.output ["y"] %y : f32[6, 6]
 }"""
 
+# One group computes the product, and another fills the border.
+PADDED_PRODUCT = """tw.graph(%a: f32[63, 8], %b: f32[2, 8]) {
+  %t = tw.transpose %b [1, 0] : f32[2, 8] -> f32[8, 2]
+  %product = tw.matmul %a, %t : f32[63, 8], f32[8, 2] -> f32[63, 2]
+  %border = tw.constant f32 = -1.0
+  %y = tw.pad %product with %border before [3, 0] : f32[63, 2], f32 -> f32[66, 2]
+  tw.output ["y"] %y : f32[66, 2]
+}"""
+
 # Each group has other operands in its local memory, and there are enough groups to overlap.
 MANY_GROUPS = """tw.graph(%a: f32[200, 3, 4, 8], %b: f32[200, 3, 8, 6]) {
   %y = tw.matmul %a, %b : f32[200, 3, 4, 8], f32[200, 3, 8, 6] -> f32[200, 3, 4, 6]
   tw.output ["y"] %y : f32[200, 3, 4, 6]
 }"""
 
-GRAPHS = {"two_totals": TWO_TOTALS, "small_product": SMALL_PRODUCT, "many_groups": MANY_GROUPS}
+GRAPHS = {
+    "two_totals": TWO_TOTALS,
+    "small_product": SMALL_PRODUCT,
+    "padded_product": PADDED_PRODUCT,
+    "many_groups": MANY_GROUPS,
+}
 
 
 @pytest.mark.parametrize("name", GRAPHS)
