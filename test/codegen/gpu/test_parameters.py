@@ -9,7 +9,8 @@ import pytest
 from gpu_graphs import graph_text
 
 import tenweld
-from codegen.gpu.test_images import emit, validate  # noqa: F401
+from codegen.gpu.test_images import validate
+from commands import cli
 
 on_gpus = pytest.mark.devices("cuda", "opencl-c", "opencl-spirv")
 
@@ -50,16 +51,23 @@ def build(device, text, tmp_path):
     return device.compile(tmp_path / "graph.mlir")
 
 
-def test_a_kernel_takes_only_what_it_uses(emit):
-    source = emit(many_symbols(MANY), "opencl-c").read_text()
+def image_of(text, language, tmp_path):
+    source, image = tmp_path / "graph.mlir", tmp_path / f"image.{language}"
+    source.write_text(text)
+    cli("compile", source, "--emit", language, "-o", image)
+    return image
+
+
+def test_a_kernel_takes_only_what_it_uses(tmp_path):
+    source = image_of(many_symbols(MANY), "opencl-c", tmp_path).read_text()
     (signature,) = re.findall(r"^void \w+\((.*)\) \{", source, re.MULTILINE)
     assert [part.split()[0] for part in signature.split(", ")] == ["const", "__global", "ulong"]
 
 
 @pytest.mark.parametrize("language", ["ptx", "spirv"])
 @pytest.mark.parametrize("make", [many_symbols, long_iota, wide_function])
-def test_image_is_valid(emit, make, language):
-    assert "warning" not in validate(emit(make(MANY), language))
+def test_image_is_valid(make, language, tmp_path):
+    assert "warning" not in validate(image_of(make(MANY), language, tmp_path))
 
 
 @on_gpus

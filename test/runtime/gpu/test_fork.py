@@ -38,7 +38,7 @@ def in_child(body):
 
 SCRIPTS = {
     "inherited_model": """
-models = [tenweld.compile("graph.mlir", device=DEVICE), tenweld.compile("graph.mlir", device="auto")]
+models = [tenweld.compile("graph.mlir", device=device) for device in (DEVICE, "auto")]
 for each in range(2):
     check(models[each])
 models[0].save("model.twm")
