@@ -87,7 +87,7 @@ public:
     Value residuals = map(Fn::Sub, {sum.getInput(), rough});
     Value excess = total(residuals);
     // An infinity among the elements leaves the mean as it is.
-    Value correction = map(Fn::Div, {excess, count});
+    Value correction = map(Fn::Mul, {excess, map(Fn::Div, {scalar(1), count})});
     Value zeroOrNan = map(Fn::Sub, {correction, correction});
     Value isFinite = MapOp::create(builder, mean.getLoc(), sum.getType().withDtype(DType::Bool),
                                    Fn::Eq, mlir::ValueRange{zeroOrNan, zeroOrNan});
@@ -96,13 +96,11 @@ public:
     for (mlir::OpOperand *use : uses)
       use->set(replacement);
 
-    // The sum of (d - shift)² is that of d², less shift × (2 × sum(d) - count × shift).
-    Value shift = map(Fn::Sub, {refined, rough});
-    Value twice = map(Fn::Add, {excess, excess});
-    Value removed = map(Fn::Mul, {shift, map(Fn::Sub, {twice, map(Fn::Mul, {shift, count})})});
-    // For equal values the two must cancel, however their sums have rounded or overflowed.
-    constexpr double slack = 1 + 0x1p-16;
-    removed = map(Fn::Min, {map(Fn::Mul, {removed, scalar(slack)}), scalar(largestNumber())});
+    // Around the corrected mean the squares add up to less, by the excess times the correction. For
+    // equal values the two must cancel, however their sums have rounded or overflowed.
+    constexpr double slack = 1 + 0x1p-19;
+    Value removed = map(Fn::Mul, {map(Fn::Mul, {excess, scalar(slack)}), correction});
+    removed = map(Fn::Min, {removed, scalar(largestNumber())});
     Value squares = total(map(Fn::Mul, {residuals, residuals}));
     squares = map(Fn::Max, {map(Fn::Sub, {squares, removed}), scalar(0)});
     for (MapOp difference : differences)

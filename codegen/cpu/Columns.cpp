@@ -17,6 +17,7 @@ namespace {
 
 /// Rows of the input that are read side by side: few enough for the processor to prefetch each.
 constexpr int64_t stepsInGroup = 8;
+constexpr int64_t stepsInRun = stepsInGroup * emit::longestRun;
 /// Half a page of floats, which is a long enough run for the prefetcher.
 constexpr int64_t widestBlock = 512;
 /// The pieces' results then take a small share of the input's memory and time.
@@ -35,7 +36,9 @@ public:
         paddedWidth(roundUp(frame.extent(across), lanes)) {
     Expr width = min(paddedWidth, blockSize);
     Expr taskSize = 4 * schedule.getTaskSize();
-    pieceSize = min(max(floorDiv(taskSize, width), shortestPiece), stepsInGroup * emit::longestRun);
+    Expr results = frame.structure.space.volume(outer) * paddedWidth;
+    pieceSize = max(min(max(floorDiv(taskSize, width), shortestPiece), stepsInRun),
+                    ceilDiv(steps, max(floorDiv(mostPartialResults, results), 1)));
     pieces = max(ceilDiv(steps, pieceSize), 1);
     unitsInTask = max(floorDiv(taskSize, width * min(steps, pieceSize)), 1);
   }
@@ -109,13 +112,37 @@ private:
            (vector * frame.evaluate(pieces) + piece * lanes);
   }
 
-  void foldPiece(const Point &point, const Span &block, Val begin,
-                 llvm::function_ref<Ptr(size_t fold, const Lanes &)> sumAt) const {
+  using SumAt = llvm::function_ref<Ptr(size_t fold, const Lanes &)>;
+
+  /// A piece of more than one run keeps compensated sums, as `emit::Total` does in registers.
+  void foldPiece(const Point &point, const Span &block, Val begin, SumAt sumAt) const {
+    bool isLong = !provablyAtMost(pieceSize, stepsInRun);
+    SmallVector<std::pair<size_t, Ptr>> settled;
+    for (auto [number, fold] : llvm::enumerate(program.folds))
+      if (isLong && FoldOp(folds[number]).getFn() == Fn::Add && isFloat(dtypeOf(fold)))
+        settled.emplace_back(number, frame.allocate(dtypeOf(fold), blockSize));
+    auto forEachSum = [&](llvm::function_ref<void(Ptr total, Ptr run)> body) {
+      forEachVector(block, lanes, [&](const Lanes &range) {
+        for (auto [fold, totals] : settled)
+          body(totals + (range.first - block.begin), sumAt(fold, range));
+      });
+    };
+
     forEachVector(block, lanes, [&](const Lanes &range) {
       for (auto [number, fold] : llvm::enumerate(folds))
         sumAt(number, range).store(broadcast(e.identityFor(fold), lanes));
     });
+    forEachSum([&](Ptr total, Ptr run) { total.store(run.load(lanes)); });
     Val end = minimum(begin + frame.evaluate(pieceSize), frame.evaluate(steps));
+    emit::forEachRun(begin, end, stepsInRun, isLong, [&](Val first, Val last) {
+      foldRun(point, block, first, last, sumAt);
+      e.when(last < end,
+             [&] { forEachSum([&](Ptr total, Ptr run) { emit::settle(total, run, lanes); }); });
+    });
+    forEachSum([&](Ptr total, Ptr run) { run.store(total.load(lanes) + run.load(lanes)); });
+  }
+
+  void foldRun(const Point &point, const Span &block, Val begin, Val end, SumAt sumAt) const {
     e.loop(begin, end, stepsInGroup, [&](Val group) {
       forEachWideVector(block, lanes, vectors, [&](const Lanes &range) {
         Point results = point.along(across, range);

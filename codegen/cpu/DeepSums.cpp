@@ -27,11 +27,8 @@ void DeepSums::beforeBlock(Val number, Val blocks, Ptr sums, Val count) const {
   e.when(ne(frame.evaluate(isDeep), 0), [&] {
     forEachSum(eq(number, 0),
                [&](Ptr total, Ptr) { total.store(e.constant(0, total.dtype(), lanes)); });
-    forEachSum(eq(number % blocksInRun, blocksInRun - 1), [&](Ptr total, Ptr run) {
-      auto [sum, lost] = emit::addExactly(total.load(lanes), run.load(lanes));
-      total.store(sum);
-      run.store(lost);
-    });
+    forEachSum(eq(number % blocksInRun, blocksInRun - 1),
+               [&](Ptr total, Ptr run) { emit::settle(total, run, lanes); });
     forEachSum(eq(number, blocks - 1),
                [&](Ptr total, Ptr run) { run.store(total.load(lanes) + run.load(lanes)); });
   });

@@ -16,6 +16,9 @@ namespace tw::cpu {
 /// Functions that several kernels may call, by name, and how to define each.
 using SharedFunctions = std::map<std::string, std::function<void(emit::Emitter &)>>;
 
+/// Bounds the memory that the pieces of a reduction leave for its second stage.
+constexpr int64_t mostPartialResults = 1 << 22;
+
 /// What a generator has decided. See `KernelPlan`.
 struct KernelNeeds {
   template <typename Function>

@@ -47,10 +47,19 @@ public:
 
   void add(Point &point, const Lanes &range, size_t accumulator) const {
     for (auto [fold, vars] : llvm::zip_equal(folds, totals))
-      vars[accumulator].add([&](Val total) {
+      vars[accumulator].addUncounted([&](Val total) {
         Val next = point.foldInto(fold, total);
         return range.mask ? select(range.mask, next, total) : next;
       });
+  }
+
+  bool areLong() const {
+    return llvm::any_of(totals, [](const auto &ofFold) { return ofFold.front().isLong(); });
+  }
+
+  void count(size_t accumulator, const emit::Operand &steps) const {
+    for (const auto &ofFold : totals)
+      ofFold[accumulator].count(steps);
   }
 
   /// Gives `row` the results. The last accumulator must be the narrowest.
@@ -83,8 +92,7 @@ public:
       : frame(frame), structure(frame.structure), program(program), schedule(schedule),
         e(frame.emitter), lanes(schedule.getLanes()), width(frame.extent(program.column)),
         run(frame.join(program.runs)), rows(structure.space.volume(program.rows)),
-        pieceSize(alignUp(2 * schedule.getTaskSize(), lanes)),
-        pieces(isCut() ? max(ceilDiv(width, pieceSize), 1) : 1) {
+        pieceSize(choosePieceSize()), pieces(isCut() ? max(ceilDiv(width, pieceSize), 1) : 1) {
     for (const RowProgram::Sweep &sweep : program.sweeps)
       sweeps.push_back({sweep});
     if (!schedule.getInRegisters())
@@ -141,6 +149,13 @@ private:
     constexpr int64_t rowsForAllThreads = 256;
     return program.isPlainReduction() && program.runs.empty() && !schedule.getInRegisters() &&
            rows.asConstant().value_or(0) < rowsForAllThreads;
+  }
+
+  /// Longer where there would be very many pieces, as when the rows are computed rather than
+  /// loaded.
+  Expr choosePieceSize() const {
+    int64_t usual = alignUp(2 * schedule.getTaskSize(), lanes);
+    return usual * max(ceilDiv(rows * floorDiv(width, usual), mostPartialResults), 1);
   }
 
   Ptr partialAt(Val unit, size_t fold) const {
@@ -288,7 +303,7 @@ private:
         return step.number % sweeps.size() * frame.evaluate(savedRow()) +
                position * frame.evaluate(roundUp(width, lanes));
       });
-      forEachWideVector(columns, lanes, vectorsAtOnce(), [&](const Lanes &range) {
+      auto visit = [&](const Lanes &range) {
         for (auto [step, total, origin] : llvm::zip_equal(steps, totals, origins)) {
           Point point = step.row.at(run, position).along(program.column, range);
           for (Value value : step.sweep->restores)
@@ -299,7 +314,18 @@ private:
             (saved.lookup(value) + origin + range.first)
                 .store(broadcast(point.get(value), range.count));
         }
+      };
+      int64_t longest = emit::longestRun * wide;
+      bool isLong =
+          llvm::any_of(totals, std::mem_fn(&Totals::areLong)) && !provablyAtMost(width, longest);
+      emit::forEachRun(columns.begin, columns.end, longest, isLong, [&](Val begin, Val end) {
+        Span part{columns.index, begin, end, columns.multipleOf};
+        forEachWideVector(part, lanes, vectorsAtOnce(), visit);
+        for (const Totals &total : totals)
+          total.count(0, (part.size() + (wide - 1)) / wide);
       });
+      for (const Totals &total : totals)
+        total.count(1, vectorsAtOnce());
     });
     for (auto [step, total] : llvm::zip_equal(steps, totals))
       total.finish(step.row);
@@ -314,7 +340,7 @@ private:
   Expr width;
   unsigned run;
   Expr rows;
-  int64_t pieceSize;
+  Expr pieceSize;
   /// Of one row.
   Expr pieces;
 

@@ -24,10 +24,14 @@ Val emitPrefix(const Walk &walk, const Stretch &stretch, const Expr &mostSteps, 
   Val empty = stretch.begin.emitter().identityFor(op);
   Total total(op.getFn(), broadcast(empty, stretch.row.laneCount()), mostSteps);
   auto soFar = [&] { return before ? applyFn(op.getFn(), before, total.get()) : total.get(); };
-  forEachStep(walk, stretch, [&](Point &point) {
-    Val exclusive = soFar();
-    total.add(point.get(op.getInput()));
-    point.set(op, op.getExclusive() ? exclusive : soFar());
+  forEachRun(stretch.begin, stretch.end, longestRun, total.isLong(), [&](Val begin, Val end) {
+    forEachStep(walk, {stretch.row, begin, end}, [&](Point &point) {
+      Val exclusive = soFar();
+      Val element = point.get(op.getInput());
+      total.addUncounted([&](Val sum) { return applyFn(op.getFn(), sum, element); });
+      point.set(op, op.getExclusive() ? exclusive : soFar());
+    });
+    total.count(longestRun);
   });
   return soFar();
 }

@@ -107,7 +107,10 @@ private:
     // The other half of the registers holds sums, constants and the formula's temporaries.
     bool fits = rows.runs.empty() && rows.sweepsWell(structure) &&
                 extentOr(rows.column, INT64_MAX) <= lanes * target.vectorRegisters / 2;
-    return RowsScheduleAttr::get(context, lanes, fits, sumsInFlight, streamingTaskSize);
+    // A pipeline's folds run side by side, so with many of them each needs fewer sums in flight.
+    bool isCrowded = std::ssize(rows.folds) * sumsInFlight > target.vectorRegisters / 2;
+    return RowsScheduleAttr::get(context, lanes, fits, isCrowded ? sumsInFlight / 2 : sumsInFlight,
+                                 streamingTaskSize);
   }
 
   bool canPrepack(const Product &product) const {

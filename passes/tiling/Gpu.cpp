@@ -123,7 +123,7 @@ private:
     int64_t pieces = std::min(static_cast<int64_t>(balanced), mostPieces);
     // A scan adds up its pieces in bundles, so it can have as many as fill the GPU.
     if (isa<PrefixOp>(walk.op) && pieces == mostPieces)
-      pieces = std::max(pieces, piecesToFill(guess(walk.rows)));
+      pieces = std::max(pieces, piecesToFill(subject.volumeOr(walk.rows, 1)));
     return GpuWalkScheduleAttr::get(context, std::min(usualThreads / 2, mostThreads), pieces);
   }
 

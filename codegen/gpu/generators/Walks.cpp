@@ -20,6 +20,8 @@ namespace {
 constexpr int64_t shortestPiece = 32;
 /// The most totals of each kind, pieces' or bundles', that a piece of a scan has to add up.
 constexpr int64_t piecesInBundle = 256;
+/// Rows get more pieces than one bundle only until there are this many threads.
+constexpr int64_t wantedThreads = piecesInBundle * piecesInBundle;
 
 class WalkGenerator {
 public:
@@ -27,7 +29,9 @@ public:
       : group(group), frame(group.frame), e(group.e), walk(walk),
         rows(frame.structure.space.volume(walk.rows)),
         steps(frame.structure.space.volume(walk.over)),
-        pieceSize(max(ceilDiv(steps, mostPieces), shortestPiece)),
+        pieceSize(
+            max(ceilDiv(steps, min(max(floorDiv(wantedThreads, rows), piecesInBundle), mostPieces)),
+                shortestPiece)),
         pieces(mostPieces == 1 ? 1 : ceilDiv(steps, pieceSize)),
         places(min(frame.structure.space.volume(walk.stored), steps)),
         runSize(min(places, pieceSize)) {}
