@@ -26,7 +26,8 @@ Expr emitWalk(ThreadGroup &group, const Walk &walk, GpuWalkScheduleAttr schedule
 Expr emitRows(ThreadGroup &group, const RowProgram &program, GpuRowsScheduleAttr schedule,
               int stage);
 
-int stagesOf(const KernelStructure &structure, ArrayRef<Product> products);
+int stagesOf(const KernelStructure &structure, ArrayRef<Product> products,
+             GpuProductScheduleAttr schedule);
 Expr emitProducts(ThreadGroup &group, ArrayRef<Product> products, GpuProductScheduleAttr schedule,
                   int stage);
 

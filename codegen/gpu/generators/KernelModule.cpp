@@ -64,7 +64,7 @@ SmallVector<int64_t, 2> groupSizesOf(const KernelStructure &structure, mlir::Att
       .Case([](GpuFlashScheduleAttr flash) { return groupSizesFor(flash); })
       .Case([&](GpuProductScheduleAttr known) {
         auto products = Product::match(structure);
-        return Sizes(products ? stagesOf(structure, *products) : 1,
+        return Sizes(products ? stagesOf(structure, *products, known) : 1,
                      BlockProduct::threadsFor(known.getBlock(), known.getTile()));
       })
       .Case([](GpuAttentionScheduleAttr known) {

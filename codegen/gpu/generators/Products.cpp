@@ -1,8 +1,9 @@
 // Matrix products and convolutions: each group computes one block, and runs the epilogue on it from
 // registers. A convolution's windows are gathered on their way into shared memory.
 //
-// A deep product is cut into pieces along its depth, which fills the GPU and bounds the rounding
-// error. The pieces leave their sums in scratch memory, and a second stage adds them in order.
+// A product with few blocks is cut into pieces along its depth, to fill the GPU, and so is a very
+// deep one, to bound its rounding error. The pieces leave their sums in scratch memory, and a
+// second stage adds them in order.
 
 #include "codegen/emit/Total.h"
 #include "codegen/gpu/generators/BlockProduct.h"
@@ -17,20 +18,31 @@ constexpr int64_t shortestPiece = 2 * emit::longestRun;
 /// Bounds the scratch memory of one product's pieces, to 64 MiB in f32.
 constexpr int64_t mostPartialSums = 1 << 24;
 
+/// Fewer blocks leave some of a large GPU's multiprocessors idle, and four times as many fill them.
+constexpr int64_t fewBlocks = 128;
+
+Expr countPieces(const KernelStructure &structure, const Product &product, int64_t block) {
+  const IndexSpace &space = structure.space;
+  Expr blocks = space.volume(product.batch) * ceilDiv(space.volume(product.rows), block) *
+                ceilDiv(space.extents[product.n], block);
+  Expr filling = min(floorDiv(fewBlocks, blocks), 1) * floorDiv(4 * fewBlocks, blocks);
+  Expr accurate =
+      product.isDeep(structure) * floorDiv(mostPartialSums, space.volume(product.part->indices));
+  Expr most = floorDiv(space.volume(reducedIndices(product.dot)), shortestPiece);
+  return provablyAtMost(most, 1) ? 1 : max(min(max(filling, accurate), most), 1);
+}
+
 class ProductGenerator {
 public:
-  ProductGenerator(ThreadGroup &group, const Product &product)
-      : group(group), frame(group.frame), e(group.e), product(product), m(frame.join(product.rows)),
-        k(frame.join(product.taps | IndexSet::of(product.k))),
+  ProductGenerator(ThreadGroup &group, const Product &product, GpuProductScheduleAttr schedule)
+      : group(group), frame(group.frame), e(group.e), product(product), schedule(schedule),
+        m(frame.join(product.rows)), k(frame.join(product.taps | IndexSet::of(product.k))),
         results(frame.structure.space.volume(product.part->indices)),
-        pieces(max(product.isDeep(frame.structure) * min(floorDiv(frame.extent(k), shortestPiece),
-                                                         floorDiv(mostPartialSums, results)),
-                   1)),
+        pieces(countPieces(frame.structure, product, schedule.getBlock())),
         isSplit(min(pieces - 1, 1)),
         partials(frame.allocate(dtypeOf(product.lhs), isSplit * pieces * results)) {}
 
-  void addBlocks(emit::TaskList &tasks, BlockProduct &blocks,
-                 GpuProductScheduleAttr schedule) const {
+  void addBlocks(emit::TaskList &tasks, BlockProduct &blocks) const {
     int64_t block = schedule.getBlock();
     Expr rowBlocks = ceilDiv(frame.extent(m), block);
     Expr columnBlocks = ceilDiv(frame.extent(product.n), block);
@@ -104,6 +116,7 @@ private:
   Frame &frame;
   GpuEmitter &e;
   const Product &product;
+  GpuProductScheduleAttr schedule;
   unsigned m, k;
   /// `isSplit` is 1 if there are several pieces, and otherwise 0.
   Expr results, pieces, isSplit;
@@ -112,9 +125,12 @@ private:
 
 } // namespace
 
-int stagesOf(const KernelStructure &structure, ArrayRef<Product> products) {
-  auto isShallow = [&](const Product &product) { return product.isDeep(structure) == 0; };
-  return llvm::all_of(products, isShallow) ? 1 : 2;
+int stagesOf(const KernelStructure &structure, ArrayRef<Product> products,
+             GpuProductScheduleAttr schedule) {
+  auto isWhole = [&](const Product &product) {
+    return countPieces(structure, product, schedule.getBlock()) == 1;
+  };
+  return llvm::all_of(products, isWhole) ? 1 : 2;
 }
 
 Expr emitProducts(ThreadGroup &group, ArrayRef<Product> products, GpuProductScheduleAttr schedule,
@@ -122,13 +138,13 @@ Expr emitProducts(ThreadGroup &group, ArrayRef<Product> products, GpuProductSche
   emit::TaskList tasks(group.frame);
   if (stage > 0) {
     for (const Product &product : products)
-      ProductGenerator(group, product).addTotals(tasks);
+      ProductGenerator(group, product, schedule).addTotals(tasks);
     return tasks.size();
   }
   BlockProduct blocks(group, dtypeOf(products.front().lhs), schedule.getBlock(),
                       schedule.getBlockK(), schedule.getTile());
   for (const Product &product : products)
-    ProductGenerator(group, product).addBlocks(tasks, blocks, schedule);
+    ProductGenerator(group, product, schedule).addBlocks(tasks, blocks);
   addPlainParts(group, tasks);
   return tasks.size();
 }
