@@ -80,6 +80,11 @@ Failure Gpu::allocate(int64_t bytes, std::unique_ptr<GpuMemory> &memory) {
   return allocateExactly(accesses * gpuAlignment, memory);
 }
 
+Failure Gpu::viewFrom(const GpuMemory &whole, int64_t offset, std::unique_ptr<GpuMemory> &view) {
+  view = std::make_unique<GpuMemory>(whole.handle + offset, whole.bytes - offset);
+  return nullptr;
+}
+
 Failure Gpu::share(std::span<const Weight> weights,
                    std::vector<std::shared_ptr<const GpuMemory>> &copies) {
   std::scoped_lock lock(uploading);

@@ -123,6 +123,10 @@ public:
   Failure load(const Executable &executable, std::shared_ptr<GpuModule> &module);
   /// Never empty, and a whole number of a kernel's widest accesses.
   Failure allocate(int64_t bytes, std::unique_ptr<GpuMemory> &memory);
+  /// The rest of `whole`, from an offset that suits the device's alignment. It must not outlive
+  /// `whole`. By default a handle is taken for an address.
+  virtual Failure viewFrom(const GpuMemory &whole, int64_t offset,
+                           std::unique_ptr<GpuMemory> &view);
   virtual Failure makeQueue(std::unique_ptr<GpuQueue> &queue) = 0;
   /// Null if callers cannot bring their own.
   virtual GpuStreams *streams() { return nullptr; }

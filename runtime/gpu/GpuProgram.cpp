@@ -1,6 +1,7 @@
 #include "runtime/gpu/GpuProgram.h"
 
 #include "runtime/FloatState.h"
+#include "runtime/GuardBytes.h"
 #include "runtime/LaunchOrder.h"
 #include "runtime/Profile.h"
 #include "runtime/Signature.h"
@@ -9,11 +10,18 @@
 #include <algorithm>
 #include <bit>
 #include <chrono>
+#include <list>
 
 namespace tw::rt {
 namespace {
 
 constexpr Fault noFault;
+
+/// Waits for the queue even after a failure, since copies may be under way in the host's memory.
+Failure afterFinishing(GpuQueue &queue, Failure refused) {
+  Failure unfinished = queue.finish();
+  return std::move(refused ? refused : unfinished);
+}
 
 // A queue cannot be cancelled, so a long run goes into it in parts, with a poll after each.
 
@@ -39,6 +47,18 @@ struct GpuProgram final : Program, std::enable_shared_from_this<GpuProgram> {
   /// Null if there are no launches.
   std::shared_ptr<GpuModule> module;
   std::vector<std::shared_ptr<const GpuMemory>> weights;
+  const bool hasGuardBytes = wantsGuardBytes();
+};
+
+/// While it lives, `place` holds a view of `whole` instead of the workspace's own memory.
+struct GuardedMemory {
+  GuardedMemory(GuardedArea area, std::unique_ptr<GpuMemory> &place)
+      : area(std::move(area)), place(place), displaced(std::move(place)) {}
+  ~GuardedMemory() { place = std::move(displaced); }
+
+  GuardedArea area;
+  std::unique_ptr<GpuMemory> &place;
+  std::unique_ptr<GpuMemory> displaced, whole;
 };
 
 /// The device's part of a call whose sizes and outputs are known.
@@ -50,12 +70,15 @@ public:
         profile(call.profile) {}
 
   Failure run();
+  /// See GuardBytes.h. The caller's outputs are not written.
+  Failure rehearse();
 
 private:
   /// Each tensor has an allocation of its own, so only a tensor has to fit the device's limit.
   Failure reserve(std::unique_ptr<GpuMemory> &memory, int64_t bytes);
   Failure bind(GpuWorkspace::Port &port, const void *data, int64_t bytes, bool isOnGpu);
   Failure bindPorts();
+  int64_t scratchBytes() const;
   Failure reserveMemory();
   uint64_t handleOf(BufferRef buffer) const;
   uint64_t argumentFor(Parameter parameter, size_t position) const;
@@ -66,10 +89,13 @@ private:
   bool isLong() const;
   Failure launchInParts();
   Failure launchAll();
+  Failure uploadInputs();
   Failure putInQueue();
   Failure runInQueue();
   Failure putInStream(const Enqueueing &enqueueing);
   void reportTimes() const;
+  Failure guard(std::unique_ptr<GpuMemory> &place, GuardedArea area);
+  Failure launchAndCheck(const LaunchList::Entry &entry);
 
   const GpuProgram &program;
   const Executable &executable;
@@ -84,6 +110,8 @@ private:
   Fault fault;
   /// For each entry of the list, if there is a profile.
   std::vector<double> seconds;
+  /// Empty except in a rehearsal. An empty list allocates nothing.
+  std::list<GuardedMemory> guarded;
 };
 
 Failure GpuExecution::reserve(std::unique_ptr<GpuMemory> &memory, int64_t bytes) {
@@ -134,17 +162,21 @@ Failure GpuExecution::bindPorts() {
   return nullptr;
 }
 
+int64_t GpuExecution::scratchBytes() const {
+  int64_t most = 0;
+  for (const Launch &launch : executable.launches)
+    if (sizes[launch.tasks] > 0)
+      most = std::max(most, sizes[launch.scratchBytes]);
+  return most;
+}
+
 Failure GpuExecution::reserveMemory() {
   device.slots.resize(std::max(device.slots.size(), executable.slots.size()));
   for (size_t index = 0; index < executable.slots.size(); ++index)
     if (Failure failure = reserve(device.slots[index], sizes[executable.slots[index]]))
       return failure;
 
-  int64_t scratchBytes = 0;
-  for (const Launch &launch : executable.launches)
-    if (sizes[launch.tasks] > 0)
-      scratchBytes = std::max(scratchBytes, sizes[launch.scratchBytes]);
-  if (Failure failure = reserve(device.scratch, scratchBytes))
+  if (Failure failure = reserve(device.scratch, scratchBytes()))
     return failure;
   if (device.queue)
     return nullptr;
@@ -290,15 +322,21 @@ Failure GpuExecution::launchAll() {
                                              : device.queue->launch(program.module, device.list);
 }
 
+Failure GpuExecution::uploadInputs() {
+  for (size_t index = 0; index < device.inputs.size(); ++index)
+    if (const GpuWorkspace::Port &port = device.inputs[index]; port.bytesToCopy > 0)
+      if (Failure failure =
+              device.queue->upload(*port.staging, workspace.inputs[index]->data, port.bytesToCopy))
+        return failure;
+  return nullptr;
+}
+
 Failure GpuExecution::putInQueue() {
   GpuQueue &queue = *device.queue;
   if (device.list.entries.empty())
     return nullptr;
-  for (size_t index = 0; index < device.inputs.size(); ++index)
-    if (const GpuWorkspace::Port &port = device.inputs[index]; port.bytesToCopy > 0)
-      if (Failure failure =
-              queue.upload(*port.staging, workspace.inputs[index]->data, port.bytesToCopy))
-        return failure;
+  if (Failure failure = uploadInputs())
+    return failure;
   if (Failure failure = launchAll())
     return failure;
   for (size_t index = 0; index < device.outputs.size(); ++index)
@@ -343,11 +381,8 @@ void GpuExecution::reportTimes() const {
 Failure GpuExecution::runInQueue() {
   if (profile)
     seconds.resize(device.list.entries.size());
-  Failure refused = putInQueue();
-  // Even after a failure, copies may be under way in the caller's memory.
-  Failure unfinished = device.queue->finish();
-  if (refused || unfinished)
-    return std::move(refused ? refused : unfinished);
+  if (Failure failure = afterFinishing(*device.queue, putInQueue()))
+    return failure;
   if (fault.site != 0)
     return failureOnGpu(fault, executable);
   if (profile)
@@ -371,6 +406,71 @@ Failure GpuExecution::run() {
   return failure;
 }
 
+/// Puts guarded memory in `place`, and keeps what was there.
+Failure GpuExecution::guard(std::unique_ptr<GpuMemory> &place, GuardedArea area) {
+  GuardedMemory &memory = guarded.emplace_back(std::move(area), place);
+  if (Failure failure = gpu.allocate(memory.area.totalBytes(), memory.whole))
+    return failure;
+  if (Failure failure = gpu.viewFrom(*memory.whole, guardBytes, place))
+    return failure;
+  std::vector<std::byte> bytes(memory.area.totalBytes());
+  memory.area.writePatterns(bytes.data());
+  return afterFinishing(*device.queue,
+                        device.queue->upload(*memory.whole, bytes.data(), std::ssize(bytes)));
+}
+
+Failure GpuExecution::launchAndCheck(const LaunchList::Entry &entry) {
+  std::span<const uint64_t> arguments = device.list.argumentsOf(entry);
+  LaunchList one{.shape = device.list.shape,
+                 .sizes = device.list.sizes,
+                 .entries = {{entry.launch, entry.groups, 0, entry.argumentCount}},
+                 .isPart = true,
+                 .arguments = {arguments.begin(), arguments.end()}};
+  GpuQueue &queue = *device.queue;
+  if (Failure failure = afterFinishing(queue, queue.launch(program.module, one)))
+    return failure;
+  for (const GuardedMemory &memory : guarded) {
+    if (std::ranges::find(arguments, memory.place->handle) == arguments.end())
+      continue;
+    std::vector<std::byte> bytes(memory.area.totalBytes());
+    if (Failure failure =
+            afterFinishing(queue, queue.download(bytes.data(), *memory.whole, std::ssize(bytes))))
+      return failure;
+    if (Failure failure = memory.area.checkPatterns(bytes.data(), executable, entry.launch))
+      return failure;
+  }
+  return isCancelled() ? cancelled() : nullptr;
+}
+
+// A fault stays set, so the ordinary run reports it.
+Failure GpuExecution::rehearse() {
+  if (Failure failure = bindPorts())
+    return failure;
+  if (Failure failure = reserveMemory())
+    return failure;
+  for (size_t slot = 0; slot < executable.slots.size(); ++slot)
+    if (Failure failure =
+            guard(device.slots[slot], GuardedArea::ofSlot(slot, sizes[executable.slots[slot]])))
+      return failure;
+  for (size_t index = 0; index < device.outputs.size(); ++index) {
+    GpuWorkspace::Port &port = device.outputs[index];
+    if (Failure failure = guard(port.staging, GuardedArea::ofOutput(executable.outputs[index],
+                                                                    workspace.outputBytes[index])))
+      return failure;
+    port.handle = port.staging->handle;
+  }
+  if (Failure failure = guard(device.scratch, GuardedArea::ofScratch(scratchBytes())))
+    return failure;
+  if (Failure failure = listLaunches())
+    return failure;
+  if (Failure failure = afterFinishing(*device.queue, uploadInputs()))
+    return failure;
+  for (const LaunchList::Entry &entry : device.list.entries)
+    if (Failure failure = launchAndCheck(entry))
+      return failure;
+  return nullptr;
+}
+
 Failure GpuProgram::execute(const Call &call) const {
   if (Failure failure = owner.checkUsable())
     return failure;
@@ -379,7 +479,11 @@ Failure GpuProgram::execute(const Call &call) const {
   call.route.device = owner.info.device.c_str();
 
   DefaultFloatState floatState;
-  Failure failure = GpuExecution(*this, call).run();
+  // A rehearsal waits for each launch, which a call in the caller's stream must not.
+  Failure failure =
+      hasGuardBytes && !call.enqueueing ? GpuExecution(*this, call).rehearse() : nullptr;
+  if (!failure)
+    failure = GpuExecution(*this, call).run();
   if (failure) {
     // This gives back the memory of a call that was too large, and forgets a `Fault` that is set.
     call.workspace.pending.wait();

@@ -45,6 +45,8 @@ public:
   OpenClGpu(GpuInfo info, Loader cl, cl_device_id device, BuildSettings settings)
       : Gpu(std::move(info)), cl(std::move(cl)), device(device), settings(std::move(settings)) {}
 
+  Failure viewFrom(const GpuMemory &whole, int64_t offset,
+                   std::unique_ptr<GpuMemory> &view) override;
   Failure makeQueue(std::unique_ptr<GpuQueue> &queue) override;
 
   /// Null for success. `action` completes "cannot ...".
@@ -243,6 +245,20 @@ Failure OpenClGpu::allocateExactly(int64_t bytes, std::unique_ptr<GpuMemory> &me
   if (Failure failure = check(status, "allocate {} bytes", bytes))
     return failure;
   memory = std::make_unique<OpenClMemory>(std::move(buffer), bytes);
+  return nullptr;
+}
+
+Failure OpenClGpu::viewFrom(const GpuMemory &whole, int64_t offset,
+                            std::unique_ptr<GpuMemory> &view) {
+  int64_t bytes = whole.bytes - offset;
+  cl_buffer_region region{static_cast<size_t>(offset), static_cast<size_t>(bytes)};
+  cl_int status = CL_SUCCESS;
+  Owned<cl_mem> buffer(cl.clCreateSubBuffer(std::bit_cast<cl_mem>(whole.handle), CL_MEM_READ_WRITE,
+                                            CL_BUFFER_CREATE_TYPE_REGION, &region, &status),
+                       cl.clReleaseMemObject);
+  if (Failure failure = check(status, "address a part of a buffer"))
+    return failure;
+  view = std::make_unique<OpenClMemory>(std::move(buffer), bytes);
   return nullptr;
 }
 

@@ -36,6 +36,7 @@ struct Loader {
   TW_REQUIRE(clSetKernelArg);
   TW_REQUIRE(clReleaseKernel);
   TW_REQUIRE(clCreateBuffer);
+  TW_REQUIRE(clCreateSubBuffer);
   TW_REQUIRE(clReleaseMemObject);
   TW_REQUIRE(clCreateCommandQueue);
   TW_REQUIRE(clEnqueueWriteBuffer);

@@ -10,8 +10,6 @@ from commands import cli
 PAST_END = "d0 + (d0 mod 17) floordiv 16"
 BEFORE_START = "d0 - ((d0 + 16) mod 17) floordiv 16"
 
-pytestmark = pytest.mark.devices("cpu")
-
 
 def chain(folder, middle="d0", last="d0"):
     """Three launches. The second stores into a slot at `middle`, and the third into the output."""
