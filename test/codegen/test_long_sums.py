@@ -10,7 +10,7 @@ LONG = 50_000_000
 
 
 def length_for(device):
-    """OpenCL's drivers for CPUs are slow. A plain f32 sum is already 1% off at the lesser length."""
+    """OpenCL's drivers for CPUs are slow. A plain f32 sum is 1% off at the lesser length."""
     return LONG if device.is_cpu or device.label == "cuda" else LONG // 25
 
 
