@@ -9,25 +9,38 @@ Expr reducedCount(ReduceOp op) {
   return count;
 }
 
-/// True if every element of the float `value` is `count`, as nearly as f32 can say.
+/// True if every element of `value` is what its type has for `number`. An f16 or a bf16 must be it.
+static bool holdsNumber(Value value, double number) {
+  return splatOf(stripReshapes(value)) ==
+         (dtypeOf(value) == DType::F32 ? static_cast<float>(number) : number);
+}
+
 static bool holds(Value value, const Expr &count) {
-  value = stripReshapes(value);
-  if (std::optional<double> number = splatOf(value))
-    return count.asConstant() &&
-           static_cast<float>(*number) == static_cast<float>(count.constantTerm());
-  MapOp cast = definedByMap(value, Fn::Cast);
+  if (count.asConstant() && holdsNumber(value, static_cast<double>(count.constantTerm())))
+    return true;
+  MapOp cast = definedByMap(stripReshapes(value), Fn::Cast);
   auto iota = cast ? stripReshapes(cast.getInputs().front()).getDefiningOp<IotaOp>() : nullptr;
   return iota && iota.getValue() == count;
 }
 
 ReduceOp sumBehindMean(Operation *op) {
-  auto division = dyn_cast<MapOp>(op);
-  if (!division || division.getFn() != Fn::Div || !isFloat(dtypeOf(division)) ||
-      division.getInputs()[0].getType() != division.getType())
+  auto map = dyn_cast<MapOp>(op);
+  if (!map || (map.getFn() != Fn::Div && map.getFn() != Fn::Mul) || !isFloat(dtypeOf(map)))
     return nullptr;
-  auto sum = stripReshapes(division.getInputs()[0]).getDefiningOp<ReduceOp>();
-  bool isMean = sum && sum.getFn() == Fn::Add && holds(division.getInputs()[1], reducedCount(sum));
-  return isMean ? sum : nullptr;
+  for (unsigned side : {0, 1}) {
+    Value total = map.getInputs()[side];
+    Value other = map.getInputs()[1 - side];
+    auto sum = stripReshapes(total).getDefiningOp<ReduceOp>();
+    if (!sum || sum.getFn() != Fn::Add || total.getType() != map.getType())
+      continue;
+    Expr count = reducedCount(sum);
+    if (map.getFn() == Fn::Div
+            ? side == 0 && holds(other, count)
+            : count.asConstant() &&
+                  holdsNumber(other, 1 / static_cast<double>(count.constantTerm())))
+      return sum;
+  }
+  return nullptr;
 }
 
 } // namespace tw

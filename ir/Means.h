@@ -9,8 +9,8 @@ namespace tw {
 /// The number of elements that each result of `op` reduces.
 Expr reducedCount(ReduceOp op);
 
-/// The sum of floats that `op` divides by its number of elements, or null. There may be reshapes
-/// between the two.
+/// The sum of floats that `op` divides by its number of elements, or multiplies by the reciprocal
+/// of that, or else null. There may be reshapes between the two.
 ReduceOp sumBehindMean(Operation *op);
 
 } // namespace tw

@@ -11,6 +11,9 @@ namespace tw {
 struct Stencil {
   static std::optional<Stencil> match(const KernelStructure &structure);
 
+  /// A kernel takes the weights of this many filters, one panel of f32, to stand for all of them.
+  static constexpr int64_t sampledFilters = 16;
+
   Product product;
   LoadOp input, weights;
   /// The indices that move the window. Any others number the images.

@@ -30,31 +30,58 @@ bool isSameTensor(Value lhs, Value rhs) {
                         first.getInputs() == second.getInputs());
 }
 
-/// True of differences whose own mean is taken, as in a graph that has been through this pass.
-bool areResiduals(MapOp difference, ArrayRef<int64_t> axes) {
-  return llvm::any_of(difference->getUsers(), [&](Operation *user) {
-    auto sum = dyn_cast<ReduceOp>(user);
-    return sum && sum.getFn() == Fn::Add && sum.getAxes() == axes;
-  });
+/// True if `mean` is added to, subtracted from or compared with a tensor that it is broadcast over,
+/// perhaps by way of views, factors and further means.
+bool meetsElements(MapOp mean) {
+  constexpr size_t mostSteps = 16;
+  llvm::SmallSetVector<Value, mostSteps> carriers;
+  carriers.insert(mean);
+  for (size_t next = 0; next < std::min(carriers.size(), mostSteps); ++next)
+    for (Operation *user : carriers[next].getUsers()) {
+      auto map = dyn_cast<MapOp>(user);
+      auto sum = dyn_cast<ReduceOp>(user);
+      if (map && (map.getFn() == Fn::Add || map.getFn() == Fn::Sub || isComparison(map.getFn()))) {
+        if (exactDiv(map.getType().getNumElements(), mean.getType().getNumElements()).value_or(1) !=
+            1)
+          return true;
+      } else if (isa<ViewOp>(user) || (sum && sum.getFn() == Fn::Add) ||
+                 (map && llvm::is_contained({Fn::Neg, Fn::Cast, Fn::Mul, Fn::Div}, map.getFn()))) {
+        carriers.insert(user->getResult(0));
+      }
+    }
+  return false;
 }
 
-/// The division that gives the mean of each row of `difference`'s first operand, if that is what it
-/// subtracts.
-MapOp subtractedMean(MapOp difference) {
-  if (difference.getFn() != Fn::Sub || isHalf(dtypeOf(difference)))
-    return nullptr;
-  Value subtrahend = difference.getInputs()[1];
-  if (auto broadcast = subtrahend.getDefiningOp<BroadcastOp>())
-    subtrahend = broadcast.getInput();
-  auto mean = stripReshapes(subtrahend).getDefiningOp<MapOp>();
-  ReduceOp sum = mean ? sumBehindMean(mean) : nullptr;
-  if (!sum || !isSameTensor(sum.getInput(), difference.getInputs()[0]) ||
-      difference.getType() != sum.getInput().getType() ||
-      typeOf(mean.getInputs()[1]).getNumElements() != 1 || areResiduals(difference, sum.getAxes()))
-    return nullptr;
-  Shape aligned(sum.getType().getRank() - typeOf(subtrahend).getRank(), 1);
-  llvm::append_range(aligned, shapeOf(subtrahend));
-  return llvm::equal(aligned, shapeOf(sum)) ? mean : nullptr;
+/// The maps that subtract `mean` from the elements of its own rows, or those from it.
+SmallVector<MapOp> differencesFrom(MapOp mean, ReduceOp sum) {
+  SmallVector<MapOp> differences;
+  SmallVector<Value> pending{mean};
+  while (!pending.empty()) {
+    Value value = pending.pop_back_val();
+    Shape aligned(std::max<int64_t>(sum.getType().getRank() - typeOf(value).getRank(), 0), 1);
+    llvm::append_range(aligned, shapeOf(value));
+    bool linesUp = llvm::equal(aligned, shapeOf(sum));
+    bool isStretched = static_cast<bool>(value.getDefiningOp<BroadcastOp>());
+    for (mlir::OpOperand &use : value.getUses()) {
+      Operation *user = use.getOwner();
+      auto map = dyn_cast<MapOp>(user);
+      if ((isa<ReshapeOp>(user) && !isStretched) || (isa<BroadcastOp>(user) && linesUp))
+        pending.push_back(user->getResult(0));
+      else if (map && map.getFn() == Fn::Sub && (linesUp || isStretched) &&
+               map.getType() == sum.getInput().getType() &&
+               isSameTensor(map.getInputs()[1 - use.getOperandNumber()], sum.getInput()))
+        differences.push_back(map);
+    }
+  }
+  return differences;
+}
+
+/// True of differences that are summed themselves, as they are once this pass has run.
+bool areResiduals(MapOp difference, ReduceOp sum) {
+  return llvm::any_of(difference->getUsers(), [&](Operation *user) {
+    auto again = dyn_cast<ReduceOp>(user);
+    return again && again.getFn() == Fn::Add && again.getAxes() == sum.getAxes();
+  });
 }
 
 /// The sums of the squares of `centered` along `axes`.
@@ -75,19 +102,20 @@ SmallVector<ReduceOp> sumsOfSquares(Value centered, ArrayRef<int64_t> axes) {
   return sums;
 }
 
+/// Sums, each with what is to take its place.
+using Replacements = SmallVector<std::pair<Value, Value>>;
+
 class Refiner {
 public:
-  explicit Refiner(MapOp mean)
-      : mean(mean), sum(sumBehindMean(mean)), builder(mean->getNextNode()) {}
+  Refiner(MapOp mean, ReduceOp sum) : mean(mean), sum(sum), builder(mean->getNextNode()) {}
 
-  void refine(ArrayRef<MapOp> differences) {
+  void refine(ArrayRef<MapOp> differences, Replacements &replacements) {
     auto uses = llvm::to_vector(llvm::make_pointer_range(mean->getUses()));
     Value rough = reshaped(mean, sum.getType());
-    Value count = reshaped(mean.getInputs()[1], sum.getType().withShape({}));
     Value residuals = map(Fn::Sub, {sum.getInput(), rough});
     Value excess = total(residuals);
     // An infinity among the elements leaves the mean as it is.
-    Value correction = map(Fn::Mul, {excess, map(Fn::Div, {scalar(1), count})});
+    Value correction = map(Fn::Mul, {excess, reciprocalOfCount()});
     Value zeroOrNan = map(Fn::Sub, {correction, correction});
     Value isFinite = MapOp::create(builder, mean.getLoc(), sum.getType().withDtype(DType::Bool),
                                    Fn::Eq, mlir::ValueRange{zeroOrNan, zeroOrNan});
@@ -105,7 +133,7 @@ public:
     squares = map(Fn::Max, {map(Fn::Sub, {squares, removed}), scalar(0)});
     for (MapOp difference : differences)
       for (ReduceOp old : sumsOfSquares(difference, sum.getAxes()))
-        old.replaceAllUsesWith(squares);
+        replacements.emplace_back(old, squares);
   }
 
 private:
@@ -113,6 +141,13 @@ private:
   Value map(Fn fn, ArrayRef<Value> operands) {
     return MapOp::create(builder, mean.getLoc(), operands[fn == Fn::Select ? 1 : 0].getType(), fn,
                          operands);
+  }
+
+  Value reciprocalOfCount() {
+    TensorType type = sum.getType().withShape({});
+    Value count =
+        IotaOp::create(builder, mean.getLoc(), type.withDtype(DType::I64), reducedCount(sum));
+    return map(Fn::Div, {scalar(1), MapOp::create(builder, mean.getLoc(), type, Fn::Cast, count)});
   }
 
   Value total(Value elements) {
@@ -140,14 +175,23 @@ private:
 
 struct RefineMeans : impl::RefineMeansBase<RefineMeans> {
   void runOnOperation() override {
-    llvm::MapVector<MapOp, SmallVector<MapOp, 1>> differences;
+    SmallVector<std::tuple<MapOp, ReduceOp, SmallVector<MapOp>>, 0> means;
     for (mlir::Block *body : bodiesOf(getOperation()))
-      for (MapOp map : body->getOps<MapOp>())
-        if (MapOp mean = subtractedMean(map))
-          differences[mean].push_back(map);
-    for (auto &[mean, ofMean] : differences)
-      Refiner(mean).refine(ofMean);
-    if (!differences.empty())
+      for (MapOp map : body->getOps<MapOp>()) {
+        ReduceOp sum = sumBehindMean(map);
+        if (!sum || isHalf(dtypeOf(map)) || !meetsElements(map))
+          continue;
+        SmallVector<MapOp> differences = differencesFrom(map, sum);
+        if (llvm::none_of(differences, [&](MapOp each) { return areResiduals(each, sum); }))
+          means.emplace_back(map, sum, differences);
+      }
+    // A sum of squares may be behind another of the means, so it stays until all are done.
+    Replacements replacements;
+    for (auto &[mean, sum, differences] : means)
+      Refiner(mean, sum).refine(differences, replacements);
+    for (auto [old, better] : replacements)
+      old.replaceAllUsesWith(better);
+    if (!means.empty())
       removeDeadCode(getOperation());
   }
 };

@@ -43,10 +43,33 @@ bool castsAttentionWeights(Operation *op) {
          llvm::all_of(op->getUsers(), llvm::IsaPred<DotOp>);
 }
 
+/// The values that a decision reads, and those that they are computed from. A sum has no dependable
+/// last bit, so what comes before it or from it keeps the range and precision of f32.
+llvm::DenseSet<Value> findValuesToRound(mlir::Block &body) {
+  llvm::DenseSet<Value> summed;
+  for (Operation &op : body) {
+    auto fold = dyn_cast<FoldOp>(op);
+    if ((fold && fold.getFn() == Fn::Add) ||
+        llvm::any_of(op.getOperands(), [&](Value operand) { return summed.contains(operand); }))
+      summed.insert_range(op.getResults());
+  }
+  llvm::DenseSet<Value> rounded;
+  for (Operation &op : llvm::reverse(body)) {
+    auto map = dyn_cast<MapOp>(op);
+    bool passesOn = llvm::any_of(op.getResults(), [&](Value result) {
+      return rounded.contains(result) && isFloat(dtypeOf(result)) && !summed.contains(result);
+    });
+    if ((passesOn && !isa<DotOp>(op)) || isa<ApplyOp, OrderOp>(op) ||
+        (map && map.isDiscontinuous()))
+      rounded.insert_range(op.getOperands());
+  }
+  return rounded;
+}
+
 class Widener {
 public:
   Widener(mlir::Block &body, bool roundsOperands)
-      : exact(findExactValues(body)), roundsOperands(roundsOperands) {
+      : exact(findValuesToRound(body)), roundsOperands(roundsOperands) {
     for (MapOp map : body.getOps<MapOp>())
       if (isImplicitCast(map)) {
         implicit.insert(map);
@@ -91,7 +114,7 @@ private:
   /// one from f32 to f32.
   bool canDrop(Operation *op) const {
     return implicit.contains(op) && !holdsHalf(op->getOperand(0)) &&
-           !mustRound(op->getOperand(0)) &&
+           !mustRound(op->getOperand(0)) && !mustRound(op->getResult(0)) &&
            !(roundsOperands && llvm::any_of(op->getUsers(), llvm::IsaPred<DotOp>));
   }
 

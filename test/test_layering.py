@@ -19,7 +19,7 @@ MAY_INCLUDE = {
     "tools": {"llvm", "ir", "passes", "runtime", "include", "codegen"},
 }
 FOLDERS = {*MAY_INCLUDE, "bench", "docs", "examples", "test"}
-FILES = {"CMakeLists.txt", "LICENSE", "NOTICE", "README.md", "dev"}
+FILES = {"CHANGELOG.md", "CMakeLists.txt", "LICENSE", "NOTICE", "README.md", "dev"}
 CONFIGURATION = re.compile(r"\..*|.*\.(toml|ini)|requirements.*\.txt")
 
 INCLUDE = re.compile(r'^\s*#?\s*include\s*["<]([^">]+)[">]', re.MULTILINE)

@@ -1,5 +1,4 @@
-// Norms as maps and reductions. They multiply by the reciprocal of the deviation, as ONNX defines
-// LayerNormalization to, so there is one division for each row.
+// Norms as maps and reductions.
 
 #include "ir/builder/Normalization.h"
 
@@ -18,6 +17,7 @@ Expected<Normalized> layerNorm(GraphBuilder &graph, Value input, Value scale, Va
                                ArrayRef<int64_t> axes, double epsilon) {
   Moments moments = momentsOf(Formula(graph, input), axes);
   Formula deviation = sqrt(moments.variance + epsilon);
+  // ONNX defines it with the reciprocal.
   Formula result = moments.centered * (1 / deviation);
   for (auto [fn, operand] : {std::pair(Fn::Mul, scale), std::pair(Fn::Add, bias)}) {
     if (!operand)
@@ -34,7 +34,7 @@ Expected<Value> rmsNorm(GraphBuilder &graph, Value input, Value scale, ArrayRef<
                         double epsilon) {
   TW_TRY(graph.broadcastable(scale, shapeOf(input)));
   Formula x = Formula(graph, input).real();
-  Formula normalized = x * (1 / sqrt(square(x).mean(axes) + epsilon));
+  Formula normalized = x / sqrt(square(x).mean(axes) + epsilon);
   DType dtype = dtypeOf(scale);
   return (normalized.to(realTypeFor(dtype)) * Formula(graph, scale).real()).to(dtype);
 }
@@ -49,7 +49,7 @@ Expected<Value> groupNorm(GraphBuilder &graph, Value input, Value scale, Value b
   Formula biases = perChannel(bias, "the bias");
   Shape grouped{shape[0], groups, channelsInGroup, product(shape.drop_front(2))};
   Moments moments = momentsOf(Formula(graph, input).reshape(grouped), {2, 3});
-  Formula result = moments.centered * (1 / sqrt(moments.variance + epsilon)) * scales + biases;
+  Formula result = moments.centered / sqrt(moments.variance + epsilon) * scales + biases;
   return result.to(dtypeOf(input)).reshape(shape);
 }
 

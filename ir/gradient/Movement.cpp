@@ -135,10 +135,13 @@ Error pullBack(Sweep &sweep, PadOp op, const Formula &g) {
 }
 
 Error pullBack(Sweep &sweep, GatherOp op, const Formula &g) {
-  Value sofar = TW_TRY(sweep.take(op.getData()));
+  // An index may come thousands of times, and a running total in bf16 stops at 256.
+  DType wide = arithmeticTypeOf(dtypeOf(op));
+  Formula sofar = sweep.of(TW_TRY(sweep.take(op.getData()))).to(wide);
   auto indices = llvm::to_vector_of<Value>(op.getIndices());
-  return sweep.add(op.getData(), {sweep.graph, sweep.graph.scatter(Fn::Add, sofar, TW_TRY(g),
-                                                                   indices, op.getAxes())});
+  Formula sums(sweep.graph, sweep.graph.scatter(Fn::Add, TW_TRY(sofar), TW_TRY(g.to(wide)), indices,
+                                                op.getAxes()));
+  return sweep.add(op.getData(), sums.to(dtypeOf(op)));
 }
 
 //===------------------------------------------------------------------------------------------===//

@@ -4,6 +4,7 @@
 
 #include <bit>
 #include <cmath>
+#include <numeric>
 
 namespace tw::tiling {
 namespace {
@@ -36,6 +37,44 @@ struct Filter {
   int64_t zeros = 0;
 };
 
+/// Sums of squares of the weights.
+struct Energies {
+  Energies(int64_t channels, int64_t filters) : filters(filters), ofPairs(channels * filters) {}
+
+  /// Where one tap outweighs the others, the plain sum has few terms that round.
+  bool haveEvenTaps() const {
+    constexpr double widestSpread = 16;
+    return std::ranges::max(ofTaps) <= widestSpread * std::ranges::min(ofTaps);
+  }
+
+  /// True if `filter` shares its weight among the channels roughly as the first filters do.
+  bool isLikeSample(int64_t filter, ArrayRef<double> sample) const {
+    // Chance does not make nine weights a thousand times smaller. Training can kill a channel.
+    constexpr double fewest = 0x1p-20, most = 0x1p10, dead = 0x1p-34;
+    SmallVector<double> shares = sharesOf(filter, filter + 1);
+    return llvm::all_of(llvm::zip(shares, sample), [&](auto pair) {
+      double ratio = std::max(std::get<0>(pair), dead) / std::max(std::get<1>(pair), dead);
+      return ratio >= fewest && ratio <= most;
+    });
+  }
+
+  /// Each channel's share of some filters' energy, or nothing if they are all zeros.
+  SmallVector<double> sharesOf(int64_t begin, int64_t end) const {
+    SmallVector<double> shares;
+    for (auto row = ofPairs.begin(); row != ofPairs.end(); row += filters)
+      shares.push_back(std::accumulate(row + begin, row + end, 0.0));
+    double total = llvm::sum_of(shares);
+    for (double &share : shares)
+      share /= total;
+    return total > 0 ? shares : SmallVector<double>();
+  }
+
+  int64_t filters;
+  /// `[channel][filter]`
+  std::vector<double> ofPairs;
+  std::array<double, 9> ofTaps{};
+};
+
 } // namespace
 
 bool suitWinograd(Value weights, const Stencil &stencil, const KernelStructure &structure) {
@@ -54,15 +93,28 @@ bool suitWinograd(Value weights, const Stencil &stencil, const KernelStructure &
     return false;
 
   std::vector<Filter> filters(columns);
+  Energies energies(stencil.channels, columns);
   withCppType(tensor->dtype, [&]<typename T>(T) {
     if constexpr (FloatElement<T>) {
       const T *first = tensor->elements<T>().data() + offset.constantTerm();
-      for (int64_t k = 0; k < depth; ++k)
-        for (int64_t n = 0; n < columns; ++n)
-          filters[n].add(static_cast<float>(first[k * down + n * across]));
+      for (int64_t k = 0; k < depth; ++k) {
+        double *ofChannel = &energies.ofPairs[k % stencil.channels * columns];
+        double ofRow = 0;
+        for (int64_t n = 0; n < columns; ++n) {
+          auto weight = static_cast<float>(first[k * down + n * across]);
+          filters[n].add(weight);
+          ofChannel[n] += static_cast<double>(weight) * weight;
+          ofRow += static_cast<double>(weight) * weight;
+        }
+        energies.ofTaps[k / stencil.channels] += ofRow;
+      }
     }
   });
-  return llvm::all_of(filters, [&](const Filter &filter) { return filter.suits(depth); });
+  SmallVector<double> sample = energies.sharesOf(0, std::min(columns, Stencil::sampledFilters));
+  return energies.haveEvenTaps() && !sample.empty() &&
+         llvm::all_of(llvm::seq(columns), [&](int64_t n) {
+           return filters[n].suits(depth) && energies.isLikeSample(n, sample);
+         });
 }
 
 } // namespace tw::tiling

@@ -361,7 +361,7 @@ class RandomGraph(Graph):
         return Dim(self.size(choices, chance_of_zero))
 
     def channels(self) -> Dim:
-        return Dim(self.random.choice([16, 16, 17, 24, 31, 32, 33, 49]))
+        return Dim(self.random.choice([16, 17, 31, 32, 32, 33, 49, 64]))
 
     def axis(self, x: Value) -> int:
         return self.random.choice([len(x.shape) - 1, *range(len(x.shape))])

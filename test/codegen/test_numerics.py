@@ -66,6 +66,39 @@ def test_equal_values_have_no_spread(device, axis):
         assert not variance.any()
 
 
+ROWS = {"axis": -1, "keepdims": True}
+SPELLINGS = {
+    "reversed": lambda x: x.mean(**ROWS) - x,
+    "negated": lambda x: x + -x.mean(**ROWS),
+    "reciprocal": lambda x: x - x.sum(**ROWS) * (1 / 735),
+    "written twice": lambda x: x[:, :700] - x[:, :700].mean(**ROWS),
+    "transposed": lambda x: x.T - x.mean(-1),
+    "axis by axis": lambda x: x - x.reshape(-1, 15, 49).mean(2).mean(**ROWS),
+    "compared": lambda x: x != x.mean(**ROWS),
+    "spread of squares": lambda x: ((x - x.mean(**ROWS)) ** 2).var(-1),
+}
+
+
+@pytest.mark.opencl_sample(2)
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_every_spelling_centres_equal_values(device, spelling):
+    x = np.float32(RANDOM.normal(size=(64, 1)) * np.ones(735))
+    assert not tenweld.jit(SPELLINGS[spelling], device=device.name)(x).any()
+
+
+def test_equal_halves_centre_to_zero(device):
+    x = np.float16(np.linspace(1, 1000, 32)[:, None] * np.ones(30_001))
+    assert not tenweld.jit(lambda x: x - x.mean(**ROWS), device=device.name)(x).any()
+
+
+def test_the_gradient_of_a_gather_counts_past_the_last_integer_of_f16(device):
+    def total(table, ids):
+        return tenweld.take(table, ids, axis=0).sum()
+
+    slope = tenweld.jit(tenweld.grad(total), device=device.name)
+    assert (slope(np.ones((1, 4), np.float16), np.zeros(4096, np.int64)) == 4096).all()
+
+
 def test_an_infinity_is_subtracted_as_it_is(device):
     x = np.float32([[1, 2, np.inf], [3e38, -3e38, -3e38]])
     y = tenweld.jit(lambda x: x - x.mean(1, keepdims=True), device=device.name)(x)
@@ -94,6 +127,7 @@ def test_quotients_are_correctly_rounded(device, dtype):
         ("y = GlobalAveragePool(p)", [22500.75]),
         ("y = ReduceLogSum(p, last)", [np.log(90003)]),
         ("s = ReduceL2(p, last)  y = Sqrt(s)", [300]),
+        ("m = ReduceMean(p, last)  r = Sqrt(m)  z = Div(x, r)  y = Elu(z)", [2, *[1 / 150] * 3]),
         # As in T5, whose mean is beyond f16 too.
         (
             "q = Mul(p, p)  m = ReduceMean(q, last)  r = Sqrt(m)  y = Div(p, r)",

@@ -45,9 +45,11 @@ def test_the_graphs_have_every_type_and_the_lengths_beside_each_vector_width(gra
 
 
 def test_some_graphs_get_winograds_schedule(graphs, tmp_path):
-    graph = next(g for g in graphs if re.search(r"weight f32\[3, 3, \d\d, \d\d\]", g.text()))
-    (tmp_path / "graph.mlir").write_text(graph.text())
-    assert "#tw.winograd" in emit(tmp_path / "graph.mlir", "kernels")
+    def has_schedule(graph):
+        (tmp_path / "graph.mlir").write_text(graph.text())
+        return "#tw.winograd" in emit(tmp_path / "graph.mlir", "kernels")
+
+    assert sum(has_schedule(g) for g in graphs if re.search(r"weight \w+\[3, 3, ", g.text())) >= 3
 
 
 def test_the_bounds_leave_few_elements_open(graphs):

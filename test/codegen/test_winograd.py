@@ -78,6 +78,22 @@ def test_equal_windows_give_equal_results(device, channels, period):
     np.testing.assert_array_equal(y[..., across:], y[..., :-across])
 
 
+def test_diagonal_stripes_give_equal_results(device, channels):
+    x = normal(1, channels, 48)[..., np.add.outer(np.arange(24), np.arange(24))]
+    y = compile_layer(device, weights(channels))(x)[..., 1:-1, 1:-1]
+    np.testing.assert_array_equal(y[..., 1:, :-1], y[..., :-1, 1:])
+
+
+@pytest.mark.parametrize("filters", [slice(None), slice(20, 21)], ids=["all", "one"])
+@pytest.mark.parametrize("scale", [0, 1e-6])
+def test_a_channel_with_faint_weights_hides_nothing(device, scale, filters):
+    w, x = weights(64, 32), np.zeros((1, 64, 26, 26), np.float32)
+    w[filters, :8] *= scale
+    x[0, :8], x[0, 8:, 9, 9] = 1 + normal(8, 26, 26) / 10, 0.3
+    error = abs(compile_layer(device, w)(x) - convolve(x, w))
+    assert (error <= 2e-6 * convolve(abs(x), abs(w))).all()
+
+
 def test_a_flat_image_stays_flat_through_instance_norms(device, channels):
     block = """p{0} = Pad<mode = "reflect">(x{0}, pads)  c{0} = Conv(p{0}, w)
         x{1} = InstanceNormalization(c{0}, ones, ones)"""
@@ -115,13 +131,17 @@ def test_the_error_is_within_twice_the_plain_one(device, channels, monkeypatch):
     assert (fast(x) != plain(x)).mean() > 0.5 or channels == 16
 
 
-@pytest.mark.parametrize("kind", ["counting", "identity", "one counting", "masked", "infinite"])
+@pytest.mark.parametrize(
+    "kind", ["counting", "identity", "one counting", "masked", "tap", "infinite"]
+)
 def test_special_weights_keep_the_plain_sum(device, kind, monkeypatch):
     w, x = weights(64), normal(1, 64, 12, 12)
     if kind == "identity":
         w = np.pad(np.eye(64, dtype=np.float32)[..., None, None], [(0, 0), (0, 0), (1, 1), (1, 1)])
     elif kind == "masked":
         w[:, :, 2], w[:, :, 1, 1:] = 0, 0
+    elif kind == "tap":
+        w[:, :, 2, 2] *= 100
     elif kind == "infinite":
         w[3, 4, 1, 1] = np.inf
     else:

@@ -146,6 +146,7 @@ public:
         places(frame.allocate(DType::I64, blockM)) {
     inputs = frame.allocate(dtype, alignUp(stencil.channels, blockK) * points * (blockM | 1));
     sums = frame.allocate(dtype, tileN * points * (blockM | 1));
+    scales = frame.allocate(DType::F32, stencil.channels);
     spare = frame.allocate(dtype, 2 * side * function.weightsOfPoint());
   }
 
@@ -167,6 +168,8 @@ public:
       memo.unlessHeld(task, [&] {
         accepted.store(e.constant(0));
         plain.clear();
+        measureChannels(scales, stencil.channels,
+                        [&](Val k) { return weightsAt(e.constant(0), k); });
         e.loop(0, count, 1, [&](Val patch) { readPatch(patch); });
       });
       e.when(accepted.load() > 0, [&] { multiply(strip); });
@@ -212,7 +215,7 @@ private:
 
   void readPatch(Val number) const {
     Pixels pixels = pixelsOf(locate(number));
-    PatchCheck check(pixels, stencil.channels, blockK, lanes);
+    PatchCheck check(pixels, scales, stencil.channels, blockK, lanes);
     Val place = accepted.load();
     e.when(check.isPromising(), [&] { transformPatch(pixels, place, check); });
     Val isSafe = check.isSafe();
@@ -237,7 +240,7 @@ private:
           [&](Val row, const Line &line) {
             for (auto [column, value] : llvm::enumerate(line))
               (target + (row * side + column) * pointStride * blockK).store(value);
-            check.addPoints(row, line);
+            check.addPoints(range, row, line);
           });
     });
   }
@@ -330,6 +333,8 @@ private:
   Ptr accepted, places;
   /// The inputs are one such array as `BlockFunction` takes for each block of channels.
   Ptr inputs, sums, spare, weights;
+  /// See `measureChannels`.
+  Ptr scales;
   /// Of the task's patches.
   Val first, count, pointStride;
 };

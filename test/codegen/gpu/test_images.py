@@ -104,7 +104,8 @@ def test_layer_norm_moves_whole_vectors(emit, dtype):
 
 
 def test_product_reads_vectors_from_shared_memory(emit):
-    ptx = emit(PRODUCT, "ptx").read_text()
+    # The second stage only adds up the pieces of a split depth.
+    ptx = emit(PRODUCT, "ptx").read_text().split("_finish")[0]
     assert instructions(ptx, r"ld\.shared") == {"ld.shared.v4.b32"}
     assert instructions(ptx, r"ld\.global") == {"ld.global.nc.v4.b32"}
     assert instructions(ptx, r"(?:fma|mul)\S*\.f32") == {"fma.rn.f32"}

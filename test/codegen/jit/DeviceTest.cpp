@@ -128,8 +128,8 @@ TEST_F(Device, MustBeHopperForHoppersOwnCode) {
 
 TEST_F(Device, RunsTheVariantThatSuitsTheCall) {
   source = halves;
-  // Three buffers, scratch, the fault and its sites, and two symbols.
-  fakeCuda().kernels["k0_product"] = {.parameters = 8, .tensorMaps = 2};
+  // The result and two symbols. The operands are reached through their tensor maps.
+  fakeCuda().kernels["k0_product"] = {.parameters = 3, .tensorMaps = 2};
   ASSERT_EQ(compile("cuda", nullptr, /*aheadOfTime=*/true), "cuda:0");
   ASSERT_EQ(reload("cuda:1"), "cuda:1");
 
