@@ -20,7 +20,7 @@ public:
   static constexpr std::chrono::milliseconds interval{50};
 
   /// For the call that this thread starts now.
-  Cancellation() : state(threadState), check(state.check), user(state.user), outer(state.current) {
+  Cancellation() : check(state.check), user(state.user), outer(state.current) {
     if (check) {
       caller = ::pthread_self();
       state.current = this;
@@ -51,7 +51,7 @@ private:
   };
   static inline constinit thread_local ThreadState threadState{};
 
-  ThreadState &state;
+  ThreadState &state = threadState;
   const tw_cancel_check check;
   void *const user;
   Cancellation *const outer;

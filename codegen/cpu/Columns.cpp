@@ -27,7 +27,8 @@ class ColumnsGenerator {
 public:
   ColumnsGenerator(Frame &frame, const RowProgram &program, RowsScheduleAttr schedule)
       : frame(frame), e(frame.emitter), program(program), folds(program.sweeps.front().folds),
-        lanes(schedule.getLanes()), vectors(llvm::bit_floor<uint64_t>(schedule.getAccumulators())),
+        lanes(schedule.getLanes()),
+        vectors(static_cast<int64_t>(llvm::bit_floor<uint64_t>(schedule.getAccumulators()))),
         blockSize(alignUp(widestBlock, lanes * vectors)), across(contiguousResultIndex()),
         outer(program.rows - IndexSet::of(across)),
         reduced(program.runs | IndexSet::of(program.column)),

@@ -159,7 +159,8 @@ rt::Failure JitModel::dispatch(const rt::Call &call) {
 
   Inputs inputs = call.hostInputs();
   rt::ProgramRef special = cache.find(inputs, Sizing::ByName);
-  auto specialize = [&, &model = *retained->onnxModel()](Sizing sizing) {
+  auto &model = *retained->onnxModel();
+  auto specialize = [&](Sizing sizing) {
     return withHeadroom(
         [&] { return toFailure(specializeFor(model, inputs, sizing).moveInto(special)); });
   };
@@ -239,9 +240,8 @@ rt::Failure JitModel::runUnmatched(std::span<const tw_tensor> inputs, const rt::
     return mismatch;
 
   JitModel *variant = findVariant(choice);
-  auto add = [&, &source = *retained] {
-    return toFailure(addVariant(source, choice).moveInto(variant));
-  };
+  auto &source = *retained;
+  auto add = [&] { return toFailure(addVariant(source, choice).moveInto(variant)); };
   if (rt::Failure failure = variant ? nullptr : withHeadroom(add))
     return failure;
   return variant->run(inputs, request);

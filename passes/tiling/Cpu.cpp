@@ -167,7 +167,8 @@ private:
   /// much, and with fewer filters the transforms cost more than they save. Those who ask for f64
   /// want its last bits.
   bool repays(const Stencil &stencil) const {
-    constexpr int64_t fewestChannels = 32, fewestFilters = 16;
+    constexpr int64_t fewestChannels = 32;
+    constexpr int64_t fewestFilters = 16;
     return subject.enabled.has(Optimization::Winograd) &&
            dtypeOf(stencil.product.lhs) == DType::F32 && canPrepack(stencil.product) &&
            stencil.channels >= fewestChannels && extentOr(stencil.product.n, 0) >= fewestFilters;

@@ -22,12 +22,13 @@ struct Filter {
       unit = lowestBit;
   }
 
+  float largest() const { return std::bit_cast<float>(largestBits); }
+
   bool suits(int64_t depth) const {
     constexpr float largestWeight = 0x1p40F; // The run-time check's limits count on it.
     constexpr float smallInteger = 0x1p11F;
-    auto largest = std::bit_cast<float>(largestBits);
     return zeros == depth ||
-           (largest <= largestWeight && largest > smallInteger * unit && zeros <= depth / 4);
+           (largest() <= largestWeight && largest() > smallInteger * unit && zeros <= depth / 4);
   }
 
   /// Of the largest size. As bits, a NaN is larger than any number.
@@ -50,7 +51,9 @@ struct Energies {
   /// True if `filter` shares its weight among the channels roughly as the first filters do.
   bool isLikeSample(int64_t filter, ArrayRef<double> sample) const {
     // Chance does not make nine weights a thousand times smaller. Training can kill a channel.
-    constexpr double fewest = 0x1p-20, most = 0x1p10, dead = 0x1p-34;
+    constexpr double fewest = 0x1p-20;
+    constexpr double most = 0x1p10;
+    constexpr double dead = 0x1p-34;
     SmallVector<double> shares = sharesOf(filter, filter + 1);
     return llvm::all_of(llvm::zip(shares, sample), [&](auto pair) {
       double ratio = std::max(std::get<0>(pair), dead) / std::max(std::get<1>(pair), dead);
@@ -111,9 +114,12 @@ bool suitWinograd(Value weights, const Stencil &stencil, const KernelStructure &
     }
   });
   SmallVector<double> sample = energies.sharesOf(0, std::min(columns, Stencil::sampledFilters));
+  // Training kills some filters too. All that such a one gives is within the others' rounding.
+  float dead = 0x1p-20F * std::ranges::max(filters, {}, &Filter::largestBits).largest();
   return energies.haveEvenTaps() && !sample.empty() &&
          llvm::all_of(llvm::seq(columns), [&](int64_t n) {
-           return filters[n].suits(depth) && energies.isLikeSample(n, sample);
+           return filters[n].suits(depth) &&
+                  (filters[n].largest() < dead || energies.isLikeSample(n, sample));
          });
 }
 

@@ -8,14 +8,12 @@
 
 namespace tw::rt {
 
-/// The number of calls to `fork` between the process that loaded this library and this one.
-static constinit uint64_t currentGeneration = 0;
-[[maybe_unused]] static const int forkHandler =
-    ::pthread_atfork(nullptr, nullptr, [] { ++currentGeneration; });
+static constinit uint64_t forks = 0;
+[[maybe_unused]] static const int forkHandler = ::pthread_atfork(nullptr, nullptr, [] { ++forks; });
 
-ProcessMark::ProcessMark() : generation(currentGeneration) {}
+uint64_t ProcessMark::currentGeneration() { return forks; }
 
-bool ProcessMark::isInherited() const { return generation != currentGeneration; }
+bool ProcessMark::isInherited() const { return generation != currentGeneration(); }
 
 std::optional<int64_t> GpuInfo::meritOf(std::string_view arch) const {
   constexpr std::string_view prefix = "sm_";

@@ -19,12 +19,14 @@ class GpuStreams;
 /// none of its threads, so any call into that driver may hang, even one that frees something.
 class ProcessMark {
 public:
-  ProcessMark();
   /// True in a descendant of that process.
   bool isInherited() const;
 
 private:
-  uint64_t generation;
+  /// The number of calls to `fork` between the process that loaded this library and this one.
+  static uint64_t currentGeneration();
+
+  uint64_t generation = currentGeneration();
 };
 
 struct GpuInfo {

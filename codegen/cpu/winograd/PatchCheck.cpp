@@ -19,8 +19,16 @@ constexpr double worstVariance = 3600;
 
 // Fitted to measured errors: what the transforms add for each point, and for each pixel.
 constexpr double roundingsOfPoint = 5, roundingsOfPixel = 2.75;
-/// The terms that a plain product adds in a row, on average.
-constexpr int64_t plainRun = 640;
+
+/// The terms that a plain product adds one after another, on average. It takes up to 1024 at a
+/// time, in whole rows of the window or in equal pieces of one.
+int64_t plainRun(int64_t channels) {
+  constexpr int64_t longest = 1024;
+  int64_t row = taps * channels;
+  if (2 * row > longest)
+    return row / llvm::divideCeilSigned(row, longest);
+  return taps * row <= longest ? taps * row : 5 * row / 3;
+}
 
 /// Between these, and with weights of at most 2^40, nothing overflows or loses bits as a denormal.
 constexpr double leastEnergy = 0x1p-100, mostEnergy = 0x1p100;
@@ -63,7 +71,7 @@ Val fingerprints(Ptr energies, int64_t row) {
 /// The lanes of `row` that equal another lane of it, or any lane of `earlier`.
 Val findEqual(Val row, ArrayRef<Val> earlier) {
   auto turned = [&](int32_t by) {
-    return permute(row, row, llvm::to_vector(llvm::seq<int32_t>(by, by + patchSide)));
+    return permute(row, row, llvm::to_vector(llvm::seq<int32_t>(by, by + int32_t{patchSide})));
   };
   Val found = eq(row, turned(1)) | eq(row, turned(2));
   for (Val other : earlier)
@@ -116,7 +124,7 @@ PatchCheck::PatchCheck(const Pixels &pixels, Ptr scales, int64_t channels, int64
   promising = (patchEnergy.get() < mostEnergy) & (weakestWindow > leastEnergy) & ~anyLane(repeats);
 
   // Each term that is not zero rounds a running sum, which holds half of the energy on average.
-  Val roundings = shareOfNonZeros(pixels) * (std::min(taps * taps * channels, plainRun) / 2) + 1;
+  Val roundings = shareOfNonZeros(pixels) * (plainRun(channels) / 2) + 1;
   plainVariance = sumOfLanes(total) / convert(pixels.rows * pixels.columns, DType::F32) * roundings;
 }
 

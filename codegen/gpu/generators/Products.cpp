@@ -81,7 +81,8 @@ public:
 
   /// Where the results are few, several threads share each one's pieces.
   void addTotals(emit::TaskList &tasks) const {
-    constexpr int64_t wantedThreads = 1 << 16, typicalResults = 1 << 13;
+    constexpr int64_t wantedThreads = 1 << 16;
+    constexpr int64_t typicalResults = 1 << 13;
     uint64_t wanted =
         wantedThreads / std::max<int64_t>(results.asConstant().value_or(typicalResults), 1);
     auto sharers =

@@ -66,7 +66,8 @@ public:
 
   Expr emitSecondStage() {
     int64_t mostPieces = pieces.asConstant().value_or(splits);
-    rowThreads = std::clamp<int64_t>(std::bit_floor<uint64_t>(mostPieces / 2), 1, group.size);
+    rowThreads =
+        static_cast<int64_t>(std::bit_floor(std::clamp<uint64_t>(mostPieces / 2, 1, group.size)));
     if (!rows.asConstant())
       rowThreads = std::min(rowThreads, typicalSharers);
     Val job = takeJob(rows);
