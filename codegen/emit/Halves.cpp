@@ -70,13 +70,26 @@ Val roundToOdd(Val value) {
   return floatOf(truncated | convert(ne(back, value), DType::U32));
 }
 
+/// `wide` is `half` as an f32. LLVM 22 drops a round trip through f16 if the number was an integer
+/// with few bits that can be set, even if it is too large for f16. So that case is spelled out.
+Val keepingOverflow(Val wide, Val half) {
+  constexpr double roundsToInfinity = 65520;
+  auto bits = half.value().getDefiningOp<arith::BitcastOp>();
+  auto rounding = bits ? bits.getIn().getDefiningOp<arith::TruncFOp>() : nullptr;
+  if (!rounding)
+    return wide;
+  Val before(half.emitter(), rounding.getIn(), DType::F32);
+  return select(abs(before) >= roundsToInfinity, before * infinity, wide);
+}
+
 } // namespace
 
 Val widenHalf(Val half) {
   Emitter &e = half.emitter();
   if (half.dtype() == DType::F16 && e.conventions.convertsF16) {
     Value native = e.create<arith::BitcastOp>(nativeF16(half), half.value());
-    return {e, e.create<arith::ExtFOp>(e.typeFor(DType::F32, half.lanes()), native), DType::F32};
+    Val wide(e, e.create<arith::ExtFOp>(e.typeFor(DType::F32, half.lanes()), native), DType::F32);
+    return keepingOverflow(wide, half);
   }
   Val bits = convert(bitcast(half, DType::U16), DType::U32);
   return half.dtype() == DType::F16 ? widenF16(bits) : floatOf(bits << halfBits);

@@ -239,6 +239,19 @@ def test_terms_of_a_product_with_one_column_are_not_rounded(from_text, name):
 
 
 @pytest.mark.opencl_sample(1)
+def test_an_integer_with_few_bits_still_overflows(from_text, name):
+    model = from_text(f"""tw.graph(%x: i32[n]) {{
+      %shift = tw.constant i32 = 29
+      %0 = tw.map shl %x, %shift : i32[n], i32 -> i32[n]
+      %1 = tw.map cast %0 : i32[n] -> {name}[n]
+      %2 = tw.map cast %1 : {name}[n] -> f32[n]
+      tw.output ["y"] %2 : f32[n]
+    }}""")
+    x = np.arange(-9, 10, dtype=np.int32)
+    expected = np.float32(x << 29).astype(TYPES[name]).astype(np.float32)
+    assert_same(model.run({"x": x})["y"], expected)
+
+
 def test_a_cube_is_rounded_once_before_a_decision(from_text, name):
     model = from_text(f"""tw.graph(%x: {name}[n]) {{
       %three = tw.constant {name} = 3.0

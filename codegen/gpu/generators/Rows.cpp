@@ -140,6 +140,10 @@ private:
               return sum;
             },
             std::ssize(some));
+      // All loads come before the first store, so that they are in flight together.
+      if (!inRegisters)
+        for (auto &[point, isInside] : some)
+          point.hoist(sweep.roots());
       for (auto &[point, isInside] : some)
         for (StoreOp store : sweep.stores) {
           point.get(store.getValue());
@@ -151,8 +155,9 @@ private:
     if (inRegisters) {
       visit(registers);
     } else {
-      // A thread asks for 16 bytes or more before it waits for them.
-      int64_t atOnce = program.isPlainReduction() ? std::max<int64_t>(8 / lanes, 2) : 1;
+      // A thread asks for about 16 bytes before it waits for them, and twice that if it does little
+      // else.
+      int64_t atOnce = std::max<int64_t>(4 / lanes, 1) * (program.isPlainReduction() ? 2 : 1);
       Val stride = frame.evaluate(pieces * rowThreads);
       Val end = frame.evaluate(vectors);
       e.loop(piece * rowThreads + member, end, stride * atOnce, [&](Val first) {
