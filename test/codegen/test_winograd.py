@@ -78,6 +78,14 @@ def test_equal_windows_give_equal_results(device, channels, period):
     np.testing.assert_array_equal(y[..., across:], y[..., :-across])
 
 
+def test_an_outlier_under_a_small_weight(device):
+    """The corner's patch has one window, so no other window is weak beside the outlier."""
+    w, x = weights(64), normal(1, 64, 5, 5)
+    w[:, 7, 1, 1], x[0, 7, 4, 4] = 1e-6, 1e9
+    error = abs(compile_layer(device, w)(x) - convolve(x, w))
+    assert (error <= 2e-6 * convolve(abs(x), abs(w))).all()
+
+
 def test_diagonal_stripes_give_equal_results(device, channels):
     x = normal(1, channels, 48)[..., np.add.outer(np.arange(24), np.arange(24))]
     y = compile_layer(device, weights(channels))(x)[..., 1:-1, 1:-1]

@@ -17,6 +17,10 @@ constexpr double worstRatio = 1.8;
 /// Over a window's energy. This is an error of 1.5e-6 of a typical result from that window.
 constexpr double worstVariance = 3600;
 
+/// Of a window's energy, that one value may have. A result that rests on a single term can be far
+/// smaller than the estimates take it to be, if that term's weight is small.
+constexpr double largestShare = 0.375;
+
 // Fitted to measured errors: what the transforms add for each point, and for each pixel.
 constexpr double roundingsOfPoint = 5, roundingsOfPixel = 2.75;
 
@@ -101,7 +105,8 @@ void measureChannels(Ptr scales, int64_t channels, llvm::function_ref<Ptr(Val)> 
 PatchCheck::PatchCheck(const Pixels &pixels, Ptr scales, int64_t channels, int64_t blockK,
                        int64_t lanes)
     : e(pixels.rows.emitter()), scales(scales), channels(channels), blockK(blockK), lanes(lanes),
-      patchEnergy(e.constant(0, DType::F32)), spectrum(e.constant(0, DType::F32, lanes)) {
+      patchEnergy(e.constant(0, DType::F32)), spectrum(e.constant(0, DType::F32, lanes)),
+      strongestLane(spectrum.get()) {
   Ptr energies = measurePixels(pixels);
   auto triples = llvm::map_to_vector(llvm::seq(side), [&](int64_t row) {
     Ptr first = energies + row * rowStride;
@@ -121,7 +126,8 @@ PatchCheck::PatchCheck(const Pixels &pixels, Ptr scales, int64_t channels, int64
     prints.push_back(inRow);
   }
   weakestWindow = reduceLanes(weakest, emit::minimum);
-  promising = (patchEnergy.get() < mostEnergy) & (weakestWindow > leastEnergy) & ~anyLane(repeats);
+  promising = (patchEnergy.get() < mostEnergy) & (weakestWindow > leastEnergy) & ~anyLane(repeats) &
+              ~anyLane(strongestLane.get() > weakestWindow * largestShare);
 
   // Each term that is not zero rounds a running sum, which holds half of the energy on average.
   Val roundings = shareOfNonZeros(pixels) * (plainRun(channels) / 2) + 1;
@@ -142,8 +148,10 @@ Ptr PatchCheck::measurePixels(const Pixels &pixels) {
       }
     });
     SmallVector<Val> inRow(rowStride, e.constant(0, DType::F32));
-    for (auto [column, sum] : llvm::enumerate(sums))
+    for (auto [column, sum] : llvm::enumerate(sums)) {
       inRow[column] = sumOfLanes(sum.get());
+      strongestLane.set(maximum(sum.get(), strongestLane.get()));
+    }
     Val vector = emit::vectorOf(inRow);
     (energies + row * rowStride).store(vector);
     patchEnergy.set(patchEnergy.get() + sumOfLanes(vector));

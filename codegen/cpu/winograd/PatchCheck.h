@@ -49,6 +49,8 @@ private:
   // An energy is a sum of squares, each times the scale of its channel. `spectrum` weighs each
   // point's by what its error is amplified by.
   Var patchEnergy, spectrum;
+  /// The most energy that any pixel has in the channels of each lane.
+  Var strongestLane;
   Val weakestWindow, plainVariance, promising;
 };
 
