@@ -154,12 +154,12 @@ Expected<rt::ProgramRef> JitModel::specializeFor(const onnx::Model &model, Input
 }
 
 rt::Failure JitModel::dispatch(const rt::Call &call) {
-  if (!retained)
+  if (!retained || !retained->onnxModel())
     return general->run(call);
 
+  const onnx::Model &model = *retained->onnxModel();
   Inputs inputs = call.hostInputs();
   rt::ProgramRef special = cache.find(inputs, Sizing::ByName);
-  auto &model = *retained->onnxModel();
   auto specialize = [&](Sizing sizing) {
     return withHeadroom(
         [&] { return toFailure(specializeFor(model, inputs, sizing).moveInto(special)); });
@@ -239,8 +239,8 @@ rt::Failure JitModel::runUnmatched(std::span<const tw_tensor> inputs, const rt::
   if (!retained || !llvm::is_contained(choice, true))
     return mismatch;
 
+  const Source &source = *retained;
   JitModel *variant = findVariant(choice);
-  auto &source = *retained;
   auto add = [&] { return toFailure(addVariant(source, choice).moveInto(variant)); };
   if (rt::Failure failure = variant ? nullptr : withHeadroom(add))
     return failure;
