@@ -6,6 +6,8 @@
 #include "codegen/emit/Emitter.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/TypeUtilities.h"
 
 #include <cmath>
 
@@ -70,13 +72,25 @@ Val roundToOdd(Val value) {
   return floatOf(truncated | convert(ne(back, value), DType::U32));
 }
 
+/// True of a float that is made from integers and constants alone, in at most `steps` steps.
+bool comesFromIntegers(Value value, int steps = 8) {
+  Operation *op = value.getDefiningOp();
+  if (!op || steps == 0 || !mlir::isPure(op) || isa<mlir::LLVM::InlineAsmOp>(op))
+    return false;
+  auto isWhole = [&](Value operand) {
+    return !isa<mlir::FloatType>(mlir::getElementTypeOrSelf(operand)) ||
+           comesFromIntegers(operand, steps - 1);
+  };
+  return !isa<arith::BitcastOp>(op) && llvm::all_of(op->getOperands(), isWhole);
+}
+
 /// `wide` is `half` as an f32. LLVM 22 drops a round trip through f16 if the number was an integer
 /// with few bits that can be set, even if it is too large for f16. So that case is spelled out.
 Val keepingOverflow(Val wide, Val half) {
   constexpr double roundsToInfinity = 65520;
   auto bits = half.value().getDefiningOp<arith::BitcastOp>();
   auto rounding = bits ? bits.getIn().getDefiningOp<arith::TruncFOp>() : nullptr;
-  if (!rounding)
+  if (!rounding || !comesFromIntegers(rounding.getIn()))
     return wide;
   Val before(half.emitter(), rounding.getIn(), DType::F32);
   return select(abs(before) >= roundsToInfinity, before * infinity, wide);
