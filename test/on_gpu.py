@@ -94,7 +94,7 @@ def command_of(step, args):
             *("-rfE", "--durations=3", "-p", "no:cacheprovider"),
         ]
 
-    bench = [sys.executable, "-m", "bench.gpu"]
+    bench = [sys.executable, "-m", "bench"]
     suite = "not test_nodes and not seeded_encoder and not sanitizer and not gpu_tensors"
     return {
         "cuda": pytest(["cuda"], suite),
@@ -110,11 +110,12 @@ def command_of(step, args):
         "encoder": [*pytest(["cuda", "opencl-c"], "seeded_encoder"), "--numprocesses=2"],
         "streams": [*pytest(["cuda"], "gpu_tensors"), "--numprocesses=0"],
         "sanitize": pytest(["cuda"], "sanitizer"),
-        "bench": [*bench, *shlex.split(args.bench)],
-        "tensor-cores": [sys.executable, "-m", "bench.tensor_cores"],
-        "calls": [sys.executable, "-m", "bench.calls"],
+        "bench": [*bench, "gpu", *shlex.split(args.bench)],
+        "tensor-cores": [*bench, "tensor-cores"],
+        "calls": [*bench, "calls"],
         "models": [
             *bench,
+            "gpu",
             *(f"--model={path}" for path in args.model),
             *shlex.split(args.model_options),
         ],
@@ -163,7 +164,7 @@ def parse_arguments():
     parser.add_argument("--logs", type=Path, default=ROOT / "logs", help="a folder for STEP.log")
     parser.add_argument("-k", metavar="EXPRESSION", help="only the tests that match, as in pytest")
     parser.add_argument(
-        "--bench", default="", metavar="WORDS", help="for bench/gpu.py in the step bench"
+        "--bench", default="", metavar="WORDS", help="for the suite gpu in the step bench"
     )
     parser.add_argument(
         "--model",
@@ -177,7 +178,7 @@ def parse_arguments():
         "--model-options",
         default="",
         metavar="WORDS",
-        help="for bench/gpu.py in the step models: --model-options='--size n=4096 --device cuda'",
+        help="for the suite gpu in the step models: --model-options='--size n=4096 --device cuda'",
     )
     args = parser.parse_args()
     if unknown := set(args.steps) - set(STEPS):

@@ -8,7 +8,7 @@
 namespace tw::rt {
 namespace {
 
-// No driver tells these three. They were measured through CUDA on an H100, by `bench.calls`.
+// No driver reports these three. `./dev bench calls` measured them through CUDA on an H100.
 /// Copies between pageable memory and the device.
 constexpr double transferBytesPerSecond = 11e9;
 /// Starting the copies in and out, and waiting for the device.

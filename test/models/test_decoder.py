@@ -11,7 +11,7 @@ import pytest
 from seeded import Weights, assert_close, reference
 
 import tenweld
-from bench.decoding import best_tokens, cache_names, greedy, left_padded
+from bench.workloads.decoding import best_tokens, cache_names, greedy, left_padded
 
 LAYERS, HEADS, KEY_HEADS, DEPTH, FEED_FORWARD_WIDTH, VOCABULARY, POSITIONS = 2, 6, 2, 8, 72, 50, 256
 WIDTH = HEADS * DEPTH

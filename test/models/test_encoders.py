@@ -1,7 +1,7 @@
 """Whole encoders as their exporters wrote them, checked against ONNX Runtime.
 
 MiniLM is the published file, from PyTorch's TorchScript exporter. The tiny BERT comes from the
-current exporter, through bench/exports/bert.py, and keeps its weights in a second file.
+current exporter, through bench/workloads/exports/bert.py, and keeps its weights in a second file.
 """
 
 import dataclasses
@@ -16,7 +16,7 @@ import pytest
 from huggingface_hub import hf_hub_download
 
 import tenweld
-from bench.tokens import CHECKED_SHAPES, TOLERANCE, padded_batch
+from bench.workloads.tokens import CHECKED_SHAPES, TOLERANCE, padded_batch
 from installed import require
 
 MINILM = "Xenova/all-MiniLM-L6-v2"

@@ -9,7 +9,7 @@ import onnxruntime
 import pytest
 from onnx.reference import ReferenceEvaluator
 
-from bench.tokens import CHECKED_SHAPES, TOLERANCE, padded_batch
+from bench.workloads.tokens import CHECKED_SHAPES, TOLERANCE, padded_batch
 
 LAYERS, WIDTH, HEADS, FEED_FORWARD_WIDTH, VOCABULARY, POSITIONS = 6, 384, 12, 1536, 30522, 512
 

@@ -1,1 +1,0 @@
-"""Compile time and memory as graphs grow."""

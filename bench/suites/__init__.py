@@ -1,0 +1,19 @@
+"""The commands: `./dev bench NAME` runs the module of that name, with `_` in place of `-`.
+
+A suite may import `harness` and `workloads`, but no other suite. It has two functions:
+
+    def add_options(parser: argparse.ArgumentParser) -> None
+    def run(args: argparse.Namespace, report: Report) -> None
+"""
+
+DEFAULT = "cpu"
+SUITES = {
+    "cpu": "models and operators beside ONNX Runtime, PyTorch and OpenVINO",
+    "verify": "checks whole models against ONNX Runtime at several shapes; also --verify",
+    "traced": "tenweld.jit beside NumPy and PyTorch",
+    "gradients": "the error and the time of gradients, beside PyTorch's",
+    "scaling": "the time and the memory to compile ever larger graphs",
+    "calls": "what a call costs apart from its kernels",
+    "gpu": "single kernels through CUDA and OpenCL, beside PyTorch",
+    "tensor-cores": "products, attention and models in 16 bits through CUDA, beside PyTorch",
+}

@@ -1,0 +1,258 @@
+"""Times products, attention and whole models in 16 bits on an NVIDIA GPU, beside PyTorch."""
+
+import argparse
+import contextlib
+import dataclasses
+import functools
+import os
+import statistics
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ml_dtypes import bfloat16
+
+import tenweld
+from bench import Arrays, BenchError, Call
+from bench.harness.cuda import GpuClock, captured, describe_kernels, to_gpu
+from bench.harness.machine import describe_gpu
+from bench.harness.options import add_rows
+from bench.harness.report import Cells, Report, duration, judged, times, widest
+from bench.harness.timing import take_turns, timer, wall_clock
+from bench.harness.worker import Worker
+from bench.workloads.models import HALF_BERT_BASE, HALF_RESNET, Encoder
+from bench.workloads.operators import f16_attention, f16_attention_step, linear_gelu, matmul
+from bench.workloads.workload import PLAIN, Workload
+
+CUBLAS, EAGER, COMPILED, FLASH, CUDNN = "cuBLAS", "eager", "torch.compile", "flash", "cuDNN"
+TENWELD = "Tenweld"
+# Tenweld with the model's named dimensions fixed at compile time, as torch.compile has them.
+FIXED = "With fixed dimensions"
+
+ROUNDS = 15
+TURN_SECONDS = 5e-3
+# Few enough that the driver's queue takes them all without waiting for the GPU.
+MOST_CALLS = 40
+# How many times the error of the most accurate peer Tenweld's may be.
+ERROR_FACTOR = 2
+# The rows get ready at once, and each would otherwise start a thread for every core.
+FEW_THREADS = {"OMP_NUM_THREADS": "4", "TORCHINDUCTOR_COMPILE_THREADS": "4"}
+
+# A row's lines of the table, and the descriptions of its kernels.
+Outcome = tuple[list[Cells], list[str]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Row:
+    workload: Workload
+    # For each peer, the least ratio of its time to Tenweld's that is aimed for, if there is one.
+    targets: Mapping[str, float | None]
+    # "sm_80" has Tenweld use `mma.sync` on any GPU.
+    arch: str | None = None
+    # What is timed is the compiler, from empty caches to the first result.
+    is_cold_compile: bool = False
+
+
+FOR_PRODUCTS = {CUBLAS: 0.9}
+FOR_ATTENTION = {FLASH: 1.3, CUDNN: 0.8}
+FOR_RESNET = {EAGER: 1.0, COMPILED: None}
+
+ROWS = {
+    "matmul-4096-f16": Row(matmul(4096, np.float16), FOR_PRODUCTS),
+    "matmul-8192-f16": Row(matmul(8192, np.float16), FOR_PRODUCTS),
+    "matmul-4096-bf16": Row(matmul(4096, bfloat16), FOR_PRODUCTS),
+    "matmul-8192-bf16": Row(matmul(8192, bfloat16), FOR_PRODUCTS),
+    "linear-gelu-4096x3072x768": Row(linear_gelu(4096, 768, 3072, np.float16), {COMPILED: 1.0}),
+    "attention-8x12x512x64": Row(f16_attention(8, 12, 512, 64), FOR_ATTENTION),
+    "attention-8x12x512x64-causal": Row(f16_attention(8, 12, 512, 64, True), FOR_ATTENTION),
+    "attention-4x16x4096x128": Row(f16_attention(4, 16, 4096, 128), FOR_ATTENTION),
+    "attention-4x16x4096x128-causal": Row(f16_attention(4, 16, 4096, 128, True), FOR_ATTENTION),
+    "bert-base-1x128": Row(Encoder(HALF_BERT_BASE, 1, 128), {COMPILED: 1.25, EAGER: None}),
+    "bert-base-32x128": Row(Encoder(HALF_BERT_BASE, 32, 128), {COMPILED: 1.0, EAGER: None}),
+    "resnet-50-1": Row(HALF_RESNET, FOR_RESNET),
+    "resnet-50-32": Row(dataclasses.replace(HALF_RESNET, batch=32), FOR_RESNET),
+    "cold-compile": Row(Encoder(HALF_BERT_BASE, 1, 128), {COMPILED: 3.0}, is_cold_compile=True),
+    "step-32x8192x128": Row(f16_attention_step(1, 32, 8, 8192, 128), dict.fromkeys(FOR_ATTENTION)),
+    "sm80-product-4096": Row(matmul(4096, np.float16), {CUBLAS: None}, arch="sm_80"),
+    "sm80-flash-4x16x4096x128": Row(f16_attention(4, 16, 4096, 128), {FLASH: None}, arch="sm_80"),
+}
+
+
+def in_f16(weights: Any) -> Any:
+    return weights.half().cuda()
+
+
+def as_tuple(results: Any) -> tuple[Any, ...]:
+    return results if isinstance(results, tuple) else (results,)
+
+
+def as_peer(peer: str, function: Callable[..., Any]) -> Any:
+    import torch
+    from torch.nn.attention import SDPBackend, sdpa_kernel
+
+    if peer == COMPILED:
+        return torch.compile(function, dynamic=False)
+    back_ends = {FLASH: SDPBackend.FLASH_ATTENTION, CUDNN: SDPBackend.CUDNN_ATTENTION}
+
+    def with_back_end(**inputs: Any) -> Any:
+        with sdpa_kernel(back_ends[peer]):
+            return function(**inputs)
+
+    return with_back_end if peer in back_ends else function
+
+
+def error_of(call: Call, outputs: Sequence[Any], expected: Sequence[Any]) -> float:
+    """The largest among the outputs that `call` writes, relative to each one's norm."""
+    for output in outputs:
+        output.fill_(np.nan)
+    call()
+    pairs = zip(outputs, expected, strict=True)
+    return float(np.max([float((one - wanted).norm() / wanted.norm()) for one, wanted in pairs]))
+
+
+def named_sizes(model: tenweld.Model, inputs: Arrays) -> dict[str, int]:
+    return {
+        dimension: size
+        for info in model.inputs
+        for dimension, size in zip(info.shape or (), inputs[info.name].shape, strict=True)
+        if isinstance(dimension, str)
+    }
+
+
+def median_times(calls: Mapping[str, Call]) -> dict[str, float]:
+    """Taking turns gives all of the engines the same clock rates and temperature."""
+    clocks = {name: GpuClock() for name in calls}
+
+    def sample(count: int, rounds: int) -> dict[str, float]:
+        turns = {name: timer(call, count, clocks[name]) for name, call in calls.items()}
+        return {name: statistics.median(each) for name, each in take_turns(turns, rounds).items()}
+
+    fastest = min(sample(2, rounds=1).values())
+    return sample(max(2, min(round(TURN_SECONDS / fastest), MOST_CALLS)), ROUNDS)
+
+
+def result_cells(
+    row: Row, seconds: Mapping[str, float], errors: Mapping[str, float]
+) -> Iterator[Cells]:
+    """A line for each peer. The times and the errors are by engine."""
+    rate = "" if row.is_cold_compile else f"{row.workload.flops() / seconds[TENWELD] / 1e12:.0f}"
+    own = {TENWELD: duration(seconds[TENWELD]), "TFLOP/s": rate}
+    for peer, target in row.targets.items():
+        yield own | {
+            "Peer": peer,
+            "Its time": duration(seconds[peer]),
+            "Ratio": judged(seconds[peer] / seconds[TENWELD], target),
+            "Target": times(target),
+            FIXED: f"{seconds[peer] / seconds[FIXED]:.2f}×" if FIXED in seconds else "",
+            "Error": f"{errors[TENWELD] / errors[peer]:.2f}×" if errors else "",
+        }
+        own = {}
+
+
+def measure_calls(row: Row, folder: Path, with_kernels: bool) -> Iterator[Outcome | None]:
+    import torch
+
+    arrays = row.workload.make_inputs()
+    inputs = to_gpu(arrays)
+    calls: dict[str, Call] = {}
+    outputs: dict[str, Sequence[Any]] = {}
+    with ThreadPoolExecutor() as pool:
+        export = pool.submit(row.workload.onnx_files, folder)
+        function = row.workload.torch_function(torch, in_f16)
+        for peer in row.targets:
+            calls[peer], results = captured(functools.partial(as_peer(peer, function), **inputs))
+            outputs[peer] = as_tuple(results)
+        # The reference's weights keep the values that they have in 16 bits.
+        reference = row.workload.torch_function(torch, lambda weights: in_f16(weights).double())
+    path = export.result()[PLAIN]
+    models = {TENWELD: tenweld.compile(path, "cuda", arch=row.arch)}
+    if sizes := named_sizes(models[TENWELD], arrays):
+        models[FIXED] = tenweld.compile(path, "cuda", sizes, arch=row.arch)
+    for name, model in models.items():
+        out = {key: torch.from_dlpack(value) for key, value in model.run(inputs).items()}
+        calls[name], outputs[name] = functools.partial(model.enqueue, inputs, out), [*out.values()]
+
+    yield None
+    torch.backends.cudnn.benchmark = False  # The reference runs only once.
+    widened = {name: x.double() if x.is_floating_point() else x for name, x in inputs.items()}
+    expected = as_tuple(reference(**widened))
+    errors = {name: error_of(call, outputs[name], expected) for name, call in calls.items()}
+    allowed = ERROR_FACTOR * min(errors[peer] for peer in row.targets)
+    if not all(errors[name] <= allowed for name in models):
+        raise BenchError(f"the errors against f64 are {errors}")
+    lines = list(result_cells(row, median_times(calls), errors))
+    profiles = [model.profile(arrays).launches for model in models.values() if with_kernels]
+    yield lines, ["\n".join(describe_kernels(launches)) for launches in profiles]
+
+
+def measure_cold_compile(row: Row, folder: Path) -> Iterator[Outcome | None]:
+    import torch
+
+    for variable in ["TENWELD_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"]:
+        os.environ[variable] = str(folder / variable)
+    os.environ["CUDA_CACHE_DISABLE"] = "1"
+    inputs = to_gpu(row.workload.make_inputs())
+    function = row.workload.torch_function(torch, in_f16)
+    function(**inputs)  # Loading cuBLAS is no part of compiling.
+    path = row.workload.onnx_files(folder)[PLAIN]
+
+    def until_first_result(compile_and_run: Call) -> float:
+        return wall_clock(lambda: (compile_and_run(), torch.cuda.synchronize()))
+
+    yield None
+    seconds = {
+        TENWELD: until_first_result(lambda: tenweld.compile(path, "cuda").run(inputs)),
+        COMPILED: until_first_result(lambda: as_peer(COMPILED, function)(**inputs)),
+    }
+    yield list(result_cells(row, seconds, errors={})), []
+
+
+def measure(name: str, folder: Path, args: argparse.Namespace) -> Iterator[Outcome | None]:
+    """A worker's task. It yields None once it is ready for the GPU, and then its outcome."""
+    import torch
+
+    torch.backends.cudnn.benchmark = True
+    torch.set_grad_enabled(False)
+    row = ROWS[name]
+    if row.is_cold_compile:
+        return measure_cold_compile(row, folder)
+    if args.quick and len(row.targets) > 1:
+        others = {peer: target for peer, target in row.targets.items() if peer != COMPILED}
+        row = dataclasses.replace(row, targets=others)
+    return measure_calls(row, folder, args.kernels)
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    add_rows(parser, ROWS)
+    parser.add_argument("--kernels", action="store_true", help="show each kernel's time too")
+    parser.add_argument(
+        "--quick", action="store_true", help="leave out torch.compile where there is another peer"
+    )
+
+
+def run(args: argparse.Namespace, report: Report) -> None:
+    workers: dict[str, Worker] = {}
+
+    def finish(name: str) -> Iterator[Cells]:
+        with workers[name] as worker:
+            worker.receive()  # This raises if the row failed to get ready.
+            lines, profiles = worker.ask()
+        report.remarks += [f"{name}: {profile}" for profile in profiles]
+        yield from lines
+
+    report.section("Tensor cores")
+    report.text(f"`./dev bench tensor-cores`: {describe_gpu(['torch', 'triton', 'transformers'])}")
+    columns = {"Row": widest(ROWS), TENWELD: 8, "TFLOP/s": 0, "Peer": 13, "Its time": 0}
+    columns |= {"Ratio": 9, "Target": 0, FIXED: 0, "Error": 0}
+    with contextlib.ExitStack() as stack:
+        for name in args.rows:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            environment = {} if ROWS[name].is_cold_compile else FEW_THREADS
+            workers[name] = stack.enter_context(Worker(name, environment))
+            workers[name].send(functools.partial(measure, name, folder, args))
+        for worker in workers.values():
+            worker.wait()
+        report.table(columns, ((name, finish(name)) for name in args.rows))

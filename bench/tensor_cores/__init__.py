@@ -1,1 +1,0 @@
-"""Times products, attention and whole models in 16 bits on an NVIDIA GPU, beside PyTorch."""
