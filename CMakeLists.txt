@@ -58,14 +58,48 @@ find_package(Threads REQUIRED)
 
 include_directories("${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/include")
 
-# tenweld_compiler_library(<name> <sources>...): a part of the compiler proper. These spend their
-# time inside LLVM, so they are built for a quick rebuild rather than for speed.
-function(tenweld_compiler_library name)
-  add_library(${name} STATIC ${ARGN})
-  tenweld_compiler_options(${name})
+# tenweld_part(<folders>...): the archive of a top-level folder, such as tenweld_ir, made of the
+# given folders below it.
+function(tenweld_part)
+  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME part)
+  add_library(tenweld_${part} STATIC)
+  foreach(folder IN LISTS ARGN)
+    add_subdirectory(${folder})
+    string(REPLACE / _ name ${folder})
+    target_link_libraries(tenweld_${part} PUBLIC tenweld_${part}_${name})
+  endforeach()
 endfunction()
 
-# Gives <target> the options and the precompiled header that all users of the dialect share.
+# tenweld_folder(MAY_INCLUDE <folders>...): compiles the current folder as a target that is named
+# for its path, such as tenweld_ir_expr, and sets `folder` to that name. A subfolder without a
+# CMakeLists.txt belongs to it. Its files may include only headers of the listed folders, which
+# test/test_layering.py checks.
+function(tenweld_folder)
+  cmake_parse_arguments(PARSE_ARGV 0 ARG "" "" "MAY_INCLUDE;EXCEPT")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cpp)
+  file(GLOB others RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */CMakeLists.txt)
+  list(TRANSFORM others REPLACE CMakeLists.txt "")
+  foreach(other IN LISTS others ARG_EXCEPT)
+    list(FILTER sources EXCLUDE REGEX "^${other}")
+  endforeach()
+
+  file(RELATIVE_PATH path "${PROJECT_SOURCE_DIR}" "${CMAKE_CURRENT_SOURCE_DIR}")
+  set(targets ${path} ${ARG_MAY_INCLUDE})
+  list(TRANSFORM targets REPLACE / _)
+  list(TRANSFORM targets PREPEND tenweld_)
+  list(POP_FRONT targets name)
+  add_library(${name} OBJECT ${sources})
+  target_link_libraries(${name} PUBLIC ${targets})
+  if(NOT path MATCHES "^runtime/")
+    tenweld_compiler_options(${name})
+  elseif(TENWELD_RUNTIME_ONLY)
+    target_precompile_headers(${name} REUSE_FROM tenweld_runtime_pch)
+  endif()
+  set(folder ${name} PARENT_SCOPE)
+endfunction()
+
+# Gives <target> the options and the precompiled header that the whole compiler shares. That code
+# spends its time inside LLVM, so it is built for a quick rebuild rather than for speed.
 function(tenweld_compiler_options target)
   target_link_libraries(${target} PUBLIC tenweld_mlir)
   # A program, too, must be built as the precompiled header was.

@@ -120,11 +120,11 @@ def passes_page(records: dict[str, Record]) -> Iterator[str]:
 
 def pages() -> dict[Path, str]:
     """The whole text that each page should have."""
-    dialect = read_records("ir/Ops.td")
+    dialect = read_records("ir/dialect/Ops.td")
     paragraphs = {
         DOCS / "ir.md": ir_page(dialect),
         DOCS / "schedules.md": schedules_page(dialect),
-        DOCS / "passes.md": passes_page(read_records("passes/Passes.td")),
+        DOCS / "passes.md": passes_page(read_records("passes/pipeline/Passes.td")),
     }
     result = {}
     for path, generated in paragraphs.items():

@@ -2,7 +2,7 @@ find_package(GTest REQUIRED)
 
 # A program that links this gets it when it opens libcuda.so.1. It stays out of lib/, where the
 # product would find it.
-add_library(tenweld_fake_cuda SHARED runtime/gpu/FakeCuda.cpp)
+add_library(tenweld_fake_cuda SHARED runtime/gpu/cuda/FakeCuda.cpp)
 set_target_properties(tenweld_fake_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
   LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/fake-cuda")
 target_compile_options(tenweld_fake_cuda PRIVATE $<$<CONFIG:Release>:-O1>)
@@ -20,7 +20,7 @@ if(TENWELD_RUNTIME_ONLY)
   return()
 endif()
 
-set(device_tests "${CMAKE_CURRENT_SOURCE_DIR}/codegen/jit/DeviceTest.cpp")
+set(device_tests "${CMAKE_CURRENT_SOURCE_DIR}/codegen/driver/DeviceTest.cpp")
 add_executable(tenweld-device-tests ${device_tests})
 target_link_libraries(tenweld-device-tests
   PRIVATE tenweld_shared tenweld_fake_cuda GTest::gmock_main)
@@ -31,7 +31,7 @@ file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS *Test.cpp)
 list(REMOVE_ITEM unit_tests ${runtime_tests} ${device_tests})
 add_executable(tenweld-unit-tests ${unit_tests})
 tenweld_compiler_options(tenweld-unit-tests)
-target_link_libraries(tenweld-unit-tests PRIVATE tenweld_cli tenweld_graph GTest::gmock_main)
+target_link_libraries(tenweld-unit-tests PRIVATE tenweld_cli LLVMAsmParser GTest::gmock_main)
 add_test(NAME unit COMMAND tenweld-unit-tests)
 set_tests_properties(device unit PROPERTIES ENVIRONMENT TENWELD_CACHE_MB=0)
 

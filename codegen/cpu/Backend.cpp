@@ -1,6 +1,6 @@
 #include "codegen/cpu/Backend.h"
 
-#include "codegen/Lowering.h"
+#include "codegen/llvm/Lowering.h"
 
 #include "llvm/Analysis/VectorUtils.h"
 #include "llvm/IR/IRBuilder.h"

@@ -2,8 +2,8 @@
 
 #pragma once
 
-#include "codegen/Llvm.h"
-#include "codegen/cpu/KernelModule.h"
+#include "codegen/cpu/KernelModules.h"
+#include "codegen/llvm/Llvm.h"
 
 namespace tw::cpu {
 

@@ -2,12 +2,12 @@
 
 #pragma once
 
-#include "codegen/KernelPlan.h"
 #include "codegen/cpu/RegisterTile.h"
 #include "codegen/emit/Tasks.h"
-#include "ir/Schedules.h"
-#include "ir/Stencil.h"
-#include "ir/Walk.h"
+#include "codegen/executable/KernelPlan.h"
+#include "ir/analysis/Stencil.h"
+#include "ir/analysis/Walk.h"
+#include "ir/dialect/Schedules.h"
 
 #include <map>
 

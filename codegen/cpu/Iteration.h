@@ -4,7 +4,7 @@
 
 #include "codegen/emit/Point.h"
 #include "codegen/emit/Tasks.h"
-#include "passes/Target.h"
+#include "passes/target/Target.h"
 
 namespace tw::cpu {
 

@@ -1,4 +1,4 @@
-// Right operands in the layout of runtime/Packing.h.
+// Right operands in the layout of runtime/cpu/Packing.h.
 
 #pragma once
 

@@ -1,8 +1,8 @@
 #include "codegen/cpu/RegisterTile.h"
 
 #include "codegen/cpu/Iteration.h"
-#include "ir/Error.h"
-#include "runtime/Packing.h"
+#include "ir/support/Error.h"
+#include "runtime/cpu/Packing.h"
 
 #include "mlir/IR/Matchers.h"
 

@@ -5,9 +5,9 @@
 //       for vector of channels:
 //         reduce the windows in registers, and run the epilogue
 
-#include "codegen/emit/Windows.h"
 #include "codegen/cpu/Generators.h"
 #include "codegen/cpu/Iteration.h"
+#include "codegen/emit/WindowReduction.h"
 
 namespace tw::cpu {
 

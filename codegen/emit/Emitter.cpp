@@ -1,6 +1,6 @@
 #include "codegen/emit/Emitter.h"
 
-#include "passes/Target.h"
+#include "passes/target/Target.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"

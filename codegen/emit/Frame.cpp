@@ -1,8 +1,8 @@
 #include "codegen/emit/Frame.h"
 
 #include "codegen/emit/Scalars.h"
-#include "passes/Target.h"
-#include "runtime/Executable.h"
+#include "passes/target/Target.h"
+#include "runtime/core/Executable.h"
 
 namespace tw::emit {
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "codegen/emit/Emitter.h"
-#include "ir/KernelStructure.h"
+#include "ir/analysis/KernelStructure.h"
 
 namespace tw::emit {
 

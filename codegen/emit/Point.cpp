@@ -1,6 +1,6 @@
 #include "codegen/emit/Point.h"
 
-#include "codegen/emit/Functions.h"
+#include "codegen/emit/Apply.h"
 #include "codegen/emit/Math.h"
 #include "codegen/emit/Scalars.h"
 #include "codegen/emit/Total.h"

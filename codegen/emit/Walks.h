@@ -3,7 +3,7 @@
 #pragma once
 
 #include "codegen/emit/Point.h"
-#include "ir/Walk.h"
+#include "ir/analysis/Walk.h"
 
 namespace tw::emit {
 

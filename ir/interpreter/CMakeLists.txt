@@ -1,9 +1,2 @@
-tenweld_compiler_library(tenweld_interpreter
-  Functions.cpp
-  Interpreter.cpp
-  Launch.cpp
-  OrderedOps.cpp
-  Position.cpp
-  Scalar.cpp
-  TensorOps.cpp)
-target_link_libraries(tenweld_interpreter PUBLIC tenweld_ir)
+# Evaluates any graph or kernel slowly and plainly. Tests compare with it, and passes fold with it.
+tenweld_folder(MAY_INCLUDE ir/support ir/expr ir/dialect ir/analysis)

@@ -2,8 +2,8 @@
 
 #pragma once
 
-#include "ir/Error.h"
-#include "ir/Functions.h"
+#include "ir/dialect/FunctionBodies.h"
+#include "ir/support/Error.h"
 
 namespace tw::interpreter {
 

@@ -2,7 +2,7 @@
 
 #include "ir/interpreter/Interpreter.h"
 
-#include "ir/Means.h"
+#include "ir/analysis/Means.h"
 #include "ir/interpreter/Faults.h"
 #include "ir/interpreter/Launch.h"
 #include "ir/interpreter/Position.h"

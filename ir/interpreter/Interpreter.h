@@ -3,7 +3,7 @@
 
 #pragma once
 
-#include "ir/Dialect.h"
+#include "ir/dialect/Dialect.h"
 
 namespace tw {
 

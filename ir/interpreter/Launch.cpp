@@ -3,9 +3,9 @@
 #include "ir/interpreter/Launch.h"
 
 #include "ir/interpreter/Faults.h"
-#include "ir/interpreter/Functions.h"
 #include "ir/interpreter/OrderedOps.h"
 #include "ir/interpreter/Position.h"
+#include "ir/interpreter/RunFunction.h"
 #include "ir/interpreter/Scalar.h"
 
 #include "llvm/ADT/TypeSwitch.h"

@@ -1,12 +1,12 @@
 // The graph's tensor ops, each as a rule for the element at one position of its result.
 
-#include "ir/Cancellation.h"
 #include "ir/interpreter/Faults.h"
-#include "ir/interpreter/Functions.h"
 #include "ir/interpreter/Interpreter.h"
 #include "ir/interpreter/OrderedOps.h"
 #include "ir/interpreter/Position.h"
+#include "ir/interpreter/RunFunction.h"
 #include "ir/interpreter/Scalar.h"
+#include "ir/support/CancellationPoint.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 

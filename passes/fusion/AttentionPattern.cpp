@@ -1,6 +1,6 @@
 #include "passes/fusion/AttentionPattern.h"
 
-#include "ir/Functions.h"
+#include "ir/dialect/FunctionBodies.h"
 
 namespace tw::fusion {
 namespace {

@@ -1,9 +1,9 @@
 // Writes a finished draft as IR.
 
-#include "ir/Functions.h"
-#include "ir/KernelStructure.h"
-#include "passes/Reindex.h"
+#include "ir/analysis/KernelStructure.h"
+#include "ir/dialect/FunctionBodies.h"
 #include "passes/fusion/Draft.h"
+#include "passes/kernels/Reindex.h"
 
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/SetVector.h"

@@ -1,6 +1,6 @@
 #include "passes/fusion/Draft.h"
 
-#include "passes/Reindex.h"
+#include "passes/kernels/Reindex.h"
 
 namespace tw::fusion {
 

@@ -2,8 +2,8 @@
 
 #pragma once
 
-#include "ir/Dialect.h"
-#include "ir/IndexSpace.h"
+#include "ir/dialect/Dialect.h"
+#include "ir/expr/IndexSpace.h"
 
 #include <deque>
 

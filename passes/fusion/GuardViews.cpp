@@ -1,6 +1,6 @@
 #include "passes/fusion/GuardViews.h"
 
-#include "ir/Loops.h"
+#include "ir/dialect/Loops.h"
 
 #include <map>
 

@@ -1,7 +1,7 @@
 #include "passes/fusion/Ownership.h"
 
-#include "ir/Loops.h"
-#include "passes/Passes.h"
+#include "ir/dialect/Loops.h"
+#include "passes/pipeline/Passes.h"
 
 namespace tw::fusion {
 

@@ -2,8 +2,8 @@
 
 #include "passes/fusion/Planner.h"
 
-#include "ir/Functions.h"
-#include "ir/Means.h"
+#include "ir/analysis/Means.h"
+#include "ir/dialect/FunctionBodies.h"
 
 namespace tw::fusion {
 

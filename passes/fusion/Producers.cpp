@@ -1,6 +1,6 @@
 #include "passes/fusion/Producers.h"
 
-#include "ir/IndexSpace.h"
+#include "ir/expr/IndexSpace.h"
 
 namespace tw::fusion {
 

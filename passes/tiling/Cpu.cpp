@@ -1,8 +1,8 @@
 // Schedules for a CPU, from its vector width, its registers and its caches.
 
-#include "ir/Stencil.h"
-#include "ir/Walk.h"
-#include "passes/tiling/Schedules.h"
+#include "ir/analysis/Stencil.h"
+#include "ir/analysis/Walk.h"
+#include "passes/tiling/ChooseSchedule.h"
 #include "passes/tiling/WinogradWeights.h"
 
 namespace tw::tiling {

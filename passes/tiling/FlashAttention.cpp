@@ -1,7 +1,7 @@
 // Schedules for attention on tensor cores.
 
-#include "ir/FlashAttention.h"
-#include "passes/tiling/Schedules.h"
+#include "ir/analysis/FlashAttention.h"
+#include "passes/tiling/ChooseSchedule.h"
 
 namespace tw::tiling {
 namespace {

@@ -1,7 +1,7 @@
 // Schedules that any GPU can run. Tensor cores have the first say where there are some.
 
-#include "ir/Walk.h"
-#include "passes/tiling/Schedules.h"
+#include "ir/analysis/Walk.h"
+#include "passes/tiling/ChooseSchedule.h"
 
 #include <bit>
 #include <cmath>

@@ -1,7 +1,7 @@
 // Schedules for products and convolutions on tensor cores.
 
-#include "ir/MmaProduct.h"
-#include "passes/tiling/Schedules.h"
+#include "ir/analysis/MmaProduct.h"
+#include "passes/tiling/ChooseSchedule.h"
 
 namespace tw::tiling {
 namespace {

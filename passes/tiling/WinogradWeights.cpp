@@ -1,6 +1,6 @@
 #include "passes/tiling/WinogradWeights.h"
 
-#include "passes/Passes.h"
+#include "passes/pipeline/Passes.h"
 
 #include <bit>
 #include <cmath>

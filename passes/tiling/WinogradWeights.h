@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "ir/Stencil.h"
+#include "ir/analysis/Stencil.h"
 
 namespace tw::tiling {
 

@@ -1,3 +1,6 @@
+# Reads and checks .twm files, and chooses the executables in one that suit this machine.
+tenweld_folder(MAY_INCLUDE runtime/support runtime/core runtime/cpu runtime/gpu)
+
 find_program(TENWELD_FLATC flatc REQUIRED)
 find_path(TENWELD_FLATBUFFERS_HEADERS flatbuffers/flatbuffers.h REQUIRED)
 find_path(TENWELD_XXHASH_HEADERS xxhash.h REQUIRED)
@@ -7,15 +10,6 @@ add_custom_command(OUTPUT "${index_header}"
   COMMAND "${TENWELD_FLATC}" --cpp --scoped-enums -o "${CMAKE_CURRENT_BINARY_DIR}"
           "${CMAKE_CURRENT_SOURCE_DIR}/Index.fbs"
   DEPENDS Index.fbs VERBATIM)
-add_custom_target(tenweld_index_header DEPENDS "${index_header}")
-
-add_dependencies(tenweld_runtime tenweld_index_header)
-target_include_directories(tenweld_runtime SYSTEM
+target_sources(${folder} PRIVATE "${index_header}")
+target_include_directories(${folder} SYSTEM
   PRIVATE "${PROJECT_BINARY_DIR}" "${TENWELD_FLATBUFFERS_HEADERS}" "${TENWELD_XXHASH_HEADERS}")
-target_sources(tenweld_runtime PRIVATE
-  CApi.cpp
-  Format.cpp
-  LoadedModel.cpp
-  MappedFile.cpp
-  Reader.cpp
-  Validate.cpp)

@@ -2,8 +2,8 @@
 
 #pragma once
 
-#include "runtime/Executable.h"
-#include "runtime/Signature.h"
+#include "runtime/core/Executable.h"
+#include "runtime/core/Signature.h"
 
 #include <array>
 #include <bit>

@@ -1,10 +1,10 @@
 #include "runtime/file/LoadedModel.h"
 
-#include "runtime/Cpu.h"
-#include "runtime/LargeStack.h"
-#include "runtime/MachineCode.h"
-#include "runtime/Profile.h"
+#include "runtime/core/Profile.h"
+#include "runtime/cpu/Cpu.h"
+#include "runtime/cpu/MachineCode.h"
 #include "runtime/gpu/GpuProgram.h"
+#include "runtime/support/LargeStack.h"
 
 #include <algorithm>
 

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "runtime/Model.h"
+#include "runtime/core/Model.h"
 #include "runtime/file/MappedFile.h"
 #include "runtime/file/Reader.h"
 #include "runtime/gpu/Devices.h"

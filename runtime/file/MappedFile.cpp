@@ -1,6 +1,6 @@
 #include "runtime/file/MappedFile.h"
 
-#include "runtime/KeepLoaded.h"
+#include "runtime/support/KeepLoaded.h"
 
 #include <sys/mman.h>
 

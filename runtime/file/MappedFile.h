@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "runtime/OpenFile.h"
+#include "runtime/support/OpenFile.h"
 
 #include <atomic>
 

@@ -211,6 +211,9 @@ Failure Reader::readCode(const index::Executable &stored, Executable &executable
     return nullptr;
   }
   executable.code = {std::move(code)};
+  if (stored.functions())
+    for (const index::Function *function : *stored.functions())
+      executable.code->entries[function->name()->str()] = function->offset();
   for (const index::Launch *launch : *stored.launches())
     executable.code->entries[launch->entry()->str()] = launch->entry_offset();
   return nullptr;

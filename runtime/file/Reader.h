@@ -2,8 +2,8 @@
 
 #pragma once
 
-#include "runtime/Mapping.h"
 #include "runtime/file/Format.h"
+#include "runtime/support/Mapping.h"
 
 namespace tw::rt {
 

@@ -1,6 +1,6 @@
 #include "runtime/gpu/Devices.h"
 
-#include "runtime/FloatState.h"
+#include "runtime/support/FloatState.h"
 
 #include <array>
 #include <charconv>

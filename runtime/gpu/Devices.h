@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "runtime/gpu/Gpu.h"
+#include "runtime/core/Gpu.h"
 
 namespace tw::rt {
 

@@ -1,11 +1,11 @@
 #include "runtime/gpu/GpuProgram.h"
 
-#include "runtime/FloatState.h"
-#include "runtime/GuardBytes.h"
-#include "runtime/LaunchOrder.h"
-#include "runtime/Profile.h"
-#include "runtime/Signature.h"
-#include "runtime/Sizes.h"
+#include "runtime/core/GuardBytes.h"
+#include "runtime/core/LaunchOrder.h"
+#include "runtime/core/Profile.h"
+#include "runtime/core/Signature.h"
+#include "runtime/core/Sizes.h"
+#include "runtime/support/FloatState.h"
 
 #include <algorithm>
 #include <bit>
@@ -514,15 +514,6 @@ Failure GpuProgram::recover(std::vector<Executable> &executables) const {
 }
 
 } // namespace
-
-Failure failureOnGpu(Fault fault, const Executable &executable) {
-  for (const Launch &launch : executable.launches) {
-    if (fault.site > 0 && fault.site <= std::ssize(launch.faultSites))
-      return failureOf(fault, launch);
-    fault.site -= std::ssize(launch.faultSites);
-  }
-  return fail(TW_ERROR_INTERNAL, "a GPU's kernel reported a fault that none has");
-}
 
 Failure loadOnGpu(Gpu &gpu, const Executable &executable, ProgramRef &program) {
   Executable plan = executable;

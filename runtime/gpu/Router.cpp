@@ -1,7 +1,7 @@
 #include "runtime/gpu/Router.h"
 
-#include "runtime/Ceilings.h"
-#include "runtime/Signature.h"
+#include "runtime/core/Signature.h"
+#include "runtime/cpu/Ceilings.h"
 
 #include <algorithm>
 

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "runtime/Program.h"
+#include "runtime/core/Program.h"
 
 namespace tw::rt {
 

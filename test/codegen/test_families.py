@@ -6,7 +6,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from test_kernels import attention, layer_norm
+
+from codegen.test_kernels import attention, layer_norm
 
 TINY_BERT = Path(__file__).parents[1] / "models" / "Inputs" / "tiny-bert.onnx"
 

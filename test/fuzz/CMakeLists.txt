@@ -14,11 +14,10 @@ function(tenweld_fuzzer name)
   target_link_options(tenweld-fuzz-${name} PRIVATE -fsanitize=fuzzer)
 endfunction()
 
-tenweld_fuzzer(onnx SOURCES Onnx.cpp OnnxMutator.cpp Proto.cpp LINKS tenweld_onnx)
+tenweld_fuzzer(onnx SOURCES Onnx.cpp OnnxMutator.cpp Proto.cpp LINKS tenweld_ir)
 tenweld_fuzzer(twm RUNTIME_ONLY SOURCES Twm.cpp LINKS tenweld_runtime)
 # The command's library would bring the whole compiler with it.
 find_package(ZLIB REQUIRED)
 set(cli "${PROJECT_SOURCE_DIR}/tools/cli")
-tenweld_fuzzer(numpy SOURCES NumPy.cpp
-  BORROWS "${cli}/Npy.cpp" "${cli}/Npz.cpp" "${PROJECT_SOURCE_DIR}/codegen/file/WriteFile.cpp"
+tenweld_fuzzer(numpy SOURCES NumPy.cpp BORROWS "${cli}/Npy.cpp" "${cli}/Npz.cpp"
   LINKS tenweld_ir "${TENWELD_MINIZIP}" ZLIB::ZLIB)

@@ -1,7 +1,7 @@
 // Fuzzes the way from the bytes of an ONNX file to verified IR. An internal error counts as a
 // crash.
 
-#include "ir/onnx/Importer.h"
+#include "ir/frontend/onnx/Importer.h"
 #include "test/fuzz/Fuzzer.h"
 
 namespace tw::onnx {

@@ -1,7 +1,7 @@
 // Edits an ONNX file as a model rather than as bytes, so that most results get past the reader and
 // reach an operator with shapes, attributes and constants that no exporter would give it.
 
-#include "ir/onnx/Operator.h"
+#include "ir/frontend/onnx/Operator.h"
 #include "test/fuzz/Fuzzer.h"
 #include "test/fuzz/Proto.h"
 

@@ -1,9 +1,9 @@
 // Fuzzes the reader of .twm files, and then the runtime with whatever the reader accepts. The
 // file's code never runs: an empty function stands in for each kernel.
 
-#include "runtime/CpuProgram.h"
-#include "runtime/Model.h"
-#include "runtime/Sizes.h"
+#include "runtime/core/Model.h"
+#include "runtime/core/Sizes.h"
+#include "runtime/cpu/CpuProgram.h"
 #include "runtime/file/Reader.h"
 #include "test/fuzz/Fuzzer.h"
 

@@ -1,6 +1,6 @@
 // `tenweld bench`: a model's latency, and how near each kernel comes to the machine's limits.
 
-#include "ir/Try.h"
+#include "ir/support/Try.h"
 #include "tools/cli/Commands.h"
 #include "tools/cli/Inputs.h"
 #include "tools/cli/Measurement.h"

@@ -1,3 +1,7 @@
+# The `tenweld` command. It runs models through the C API, as any other program would, and looks
+# inside the compiler only to explain and check.
+tenweld_folder(MAY_INCLUDE ir passes runtime codegen tools/capi EXCEPT Main.cpp Start.cpp)
+
 find_package(CLI11 REQUIRED)
 find_package(ZLIB REQUIRED)
 # Static, so that the program needs no library that LLVM does not.
@@ -12,33 +16,11 @@ file(READ page/Page.html page)
 string(CONFIGURE "${page}" page @ONLY)
 file(CONFIGURE OUTPUT Page.inc CONTENT [[R"page(@page@)page"]] @ONLY)
 
-tenweld_compiler_library(tenweld_cli
-  Bench.cpp
-  Check.cpp
-  Commands.cpp
-  Compare.cpp
-  Compile.cpp
-  Culprit.cpp
-  Explain.cpp
-  Explanation.cpp
-  ExplanationForms.cpp
-  Info.cpp
-  Inputs.cpp
-  Instance.cpp
-  Json.cpp
-  Literal.cpp
-  Measurement.cpp
-  MeasurementForms.cpp
-  Model.cpp
-  Npy.cpp
-  Npz.cpp
-  Output.cpp
-  Progress.cpp
-  Roundings.cpp
-  Run.cpp)
-target_link_libraries(tenweld_cli PUBLIC tenweld_interpreter tenweld_jit
+add_library(tenweld_cli STATIC)
+target_link_libraries(tenweld_cli PUBLIC ${folder} tenweld_capi
   PRIVATE "${TENWELD_MINIZIP}" ZLIB::ZLIB)
 
+# The parser sees nothing of the compiler, so it is built without the precompiled header.
 add_library(tenweld_main STATIC Main.cpp)
 target_link_libraries(tenweld_main PRIVATE tenweld_cli CLI11::CLI11)
 target_compile_options(tenweld_main PRIVATE $<$<CONFIG:Release>:-O1>)

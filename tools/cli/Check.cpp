@@ -1,9 +1,9 @@
 // `tenweld check`: the compiled model against the interpreter, which runs the graph as imported.
 // A .twm file has no graph, so it is checked for damage, and run.
 
-#include "codegen/jit/Bridge.h"
-#include "ir/Try.h"
+#include "codegen/driver/Bridge.h"
 #include "ir/interpreter/Interpreter.h"
+#include "ir/support/Try.h"
 #include "runtime/file/Reader.h"
 #include "tools/cli/Commands.h"
 #include "tools/cli/Culprit.h"

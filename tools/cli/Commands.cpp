@@ -1,11 +1,11 @@
 // Chooses the command, and turns its outcome into a message and an exit status.
 
 #include "tools/cli/Commands.h"
-#include "runtime/GuardBytes.h"
+#include "runtime/core/GuardBytes.h"
 
-#include "codegen/Pipeline.h"
-#include "codegen/jit/Targets.h"
-#include "ir/Try.h"
+#include "codegen/driver/Pipeline.h"
+#include "codegen/driver/Targets.h"
+#include "ir/support/Try.h"
 #include "tools/cli/Inputs.h"
 #include "tools/cli/Output.h"
 

@@ -3,7 +3,7 @@
 
 #pragma once
 
-#include "codegen/jit/Source.h"
+#include "codegen/driver/Source.h"
 #include "tools/cli/Json.h"
 #include "tools/cli/Options.h"
 

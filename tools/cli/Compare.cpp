@@ -2,8 +2,8 @@
 
 #include "tools/cli/Compare.h"
 
-#include "ir/Error.h"
-#include "ir/Try.h"
+#include "ir/support/Error.h"
+#include "ir/support/Try.h"
 #include "tools/cli/Literal.h"
 
 #include <cmath>

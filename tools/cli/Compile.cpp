@@ -1,10 +1,10 @@
 // `tenweld compile`: a .twm file, an object file with its header, or a stage of the compilation.
 
-#include "codegen/Compiler.h"
-#include "codegen/file/Embedding.h"
-#include "codegen/file/Writer.h"
-#include "codegen/jit/AheadOfTime.h"
-#include "ir/Try.h"
+#include "codegen/driver/AheadOfTime.h"
+#include "codegen/driver/Compiler.h"
+#include "codegen/executable/Embedding.h"
+#include "codegen/executable/Writer.h"
+#include "ir/support/Try.h"
 #include "tools/cli/Commands.h"
 #include "tools/cli/Output.h"
 #include "tools/cli/Progress.h"

@@ -3,10 +3,10 @@
 
 #include "tools/cli/Culprit.h"
 
-#include "codegen/Pipeline.h"
-#include "codegen/jit/Device.h"
-#include "ir/Try.h"
+#include "codegen/driver/Device.h"
+#include "codegen/driver/Pipeline.h"
 #include "ir/interpreter/Interpreter.h"
+#include "ir/support/Try.h"
 #include "tools/cli/Output.h"
 #include "tools/cli/Progress.h"
 #include "tools/cli/Roundings.h"

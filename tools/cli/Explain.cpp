@@ -1,7 +1,7 @@
 // `tenweld explain`: what fused, what did not, and why.
 
-#include "codegen/jit/Device.h"
-#include "ir/Try.h"
+#include "codegen/driver/Device.h"
+#include "ir/support/Try.h"
 #include "tools/cli/Commands.h"
 #include "tools/cli/Explanation.h"
 #include "tools/cli/Inputs.h"

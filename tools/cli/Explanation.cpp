@@ -2,11 +2,11 @@
 
 #include "tools/cli/Explanation.h"
 
-#include "codegen/Compiler.h"
-#include "codegen/Pipeline.h"
-#include "ir/Loops.h"
-#include "ir/Storages.h"
-#include "ir/Try.h"
+#include "codegen/driver/Compiler.h"
+#include "codegen/driver/Pipeline.h"
+#include "ir/analysis/Storages.h"
+#include "ir/dialect/Loops.h"
+#include "ir/support/Try.h"
 #include "passes/fusion/Notes.h"
 #include "tools/cli/Output.h"
 

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "passes/Target.h"
+#include "passes/target/Target.h"
 #include "tools/cli/Instance.h"
 #include "tools/cli/Measurement.h"
 

@@ -1,8 +1,8 @@
 // `tenweld info`: what there is to run models on, and what to do about a GPU that is missing.
 
-#include "ir/Try.h"
+#include "ir/support/Try.h"
 #include "tools/cli/Commands.h"
-#include "tools/cli/Model.h"
+#include "tools/cli/CompiledModel.h"
 #include "tools/cli/Output.h"
 
 namespace tw::cli {

@@ -2,8 +2,8 @@
 
 #include "tools/cli/Inputs.h"
 
-#include "ir/Suggestion.h"
-#include "ir/Try.h"
+#include "ir/support/Suggestion.h"
+#include "ir/support/Try.h"
 #include "tools/cli/Literal.h"
 #include "tools/cli/Npy.h"
 #include "tools/cli/Npz.h"

@@ -1,8 +1,8 @@
 #include "tools/cli/Instance.h"
 
-#include "codegen/jit/Answers.h"
-#include "ir/Try.h"
+#include "codegen/driver/Answers.h"
 #include "ir/interpreter/Interpreter.h"
+#include "ir/support/Try.h"
 
 namespace tw::cli {
 

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "tools/cli/Model.h"
+#include "tools/cli/CompiledModel.h"
 
 namespace tw::cli {
 

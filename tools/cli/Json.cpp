@@ -1,6 +1,6 @@
 #include "tools/cli/Json.h"
 
-#include "ir/Error.h"
+#include "ir/support/Error.h"
 
 #include "llvm/Support/FormatVariadic.h"
 

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "ir/Dialect.h"
+#include "ir/dialect/Dialect.h"
 
 #include "llvm/Support/JSON.h"
 

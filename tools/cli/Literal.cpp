@@ -2,8 +2,8 @@
 
 #include "tools/cli/Literal.h"
 
-#include "ir/Error.h"
-#include "ir/Try.h"
+#include "ir/support/Error.h"
+#include "ir/support/Try.h"
 
 #include <charconv>
 

@@ -3,8 +3,8 @@
 
 #include "tools/cli/Main.h"
 
-#include "ir/Suggestion.h"
-#include "runtime/LargeStack.h"
+#include "ir/support/Suggestion.h"
+#include "runtime/support/LargeStack.h"
 #include "tenweld/runtime.h"
 #include "tools/cli/Options.h"
 

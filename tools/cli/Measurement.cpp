@@ -2,7 +2,7 @@
 
 #include "tools/cli/Measurement.h"
 
-#include "ir/Try.h"
+#include "ir/support/Try.h"
 #include "tools/cli/Progress.h"
 #include "tools/cli/Stopwatch.h"
 

@@ -2,8 +2,8 @@
 
 #pragma once
 
+#include "tools/cli/CompiledModel.h"
 #include "tools/cli/Json.h"
-#include "tools/cli/Model.h"
 
 namespace tw::cli {
 

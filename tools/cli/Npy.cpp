@@ -5,8 +5,8 @@
 
 #include "tools/cli/Npy.h"
 
-#include "ir/Error.h"
-#include "ir/LfsPointer.h"
+#include "ir/support/Error.h"
+#include "ir/support/LfsPointer.h"
 #include "tools/cli/Output.h"
 
 #include "llvm/Support/Endian.h"

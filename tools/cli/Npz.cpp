@@ -2,8 +2,8 @@
 
 #include "tools/cli/Npz.h"
 
-#include "ir/Error.h"
-#include "ir/LfsPointer.h"
+#include "ir/support/Error.h"
+#include "ir/support/LfsPointer.h"
 #include "tools/cli/Npy.h"
 
 #include "llvm/Support/MemoryBuffer.h"

@@ -2,8 +2,8 @@
 
 #pragma once
 
-#include "codegen/file/WriteFile.h"
-#include "ir/Error.h"
+#include "ir/support/Error.h"
+#include "ir/support/WriteFile.h"
 
 #include "llvm/Support/raw_ostream.h"
 

@@ -1,7 +1,7 @@
 #include "tools/cli/Roundings.h"
 
-#include "ir/Try.h"
 #include "ir/interpreter/Interpreter.h"
+#include "ir/support/Try.h"
 #include "tools/cli/Instance.h"
 
 #include "llvm/ADT/MapVector.h"

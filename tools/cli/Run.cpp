@@ -1,6 +1,6 @@
 // `tenweld run`: one call of a model, with its outputs printed or saved.
 
-#include "ir/Try.h"
+#include "ir/support/Try.h"
 #include "tools/cli/Commands.h"
 #include "tools/cli/Inputs.h"
 #include "tools/cli/Literal.h"

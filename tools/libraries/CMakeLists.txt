@@ -22,8 +22,8 @@ function(tenweld_shared_library target name)
   set(exports "${CMAKE_CURRENT_SOURCE_DIR}/Exports.map")
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} LINK_DEPENDS "${exports}")
   target_link_libraries(${target} PRIVATE ${ARGN})
-  if(tenweld_jit IN_LIST ARGN)
-    # codegen/jit/NoStaticDestructors.cpp says why.
+  if(tenweld_capi IN_LIST ARGN)
+    # tools/capi/NoStaticDestructors.cpp says why.
     target_link_options(${target} PRIVATE LINKER:--wrap=__cxa_atexit)
   endif()
   # CMake's own WHOLE_ARCHIVE would link an archive twice if others depend on it too.
@@ -68,7 +68,7 @@ list(JOIN system_libraries " " static_flags)
 tenweld_pkg_config(tenweld_runtime "Loads and runs compiled models" "${static_flags}")
 
 if(NOT TENWELD_RUNTIME_ONLY)
-  tenweld_shared_library(tenweld_shared tenweld tenweld_graph tenweld_jit tenweld_runtime)
+  tenweld_shared_library(tenweld_shared tenweld tenweld_capi tenweld_runtime)
   tenweld_publish(tenweld_shared jit)
   tenweld_pkg_config(tenweld "Compiles and runs models" "")
 endif()

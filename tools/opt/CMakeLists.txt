@@ -1,5 +1,7 @@
-add_executable(tenweld-opt Main.cpp)
-tenweld_compiler_options(tenweld-opt)
-target_link_libraries(tenweld-opt PRIVATE tenweld_passes)
-tenweld_link_llvm(tenweld-opt MLIR MLIROptLib LLVM Core Remarks)
+# `tenweld-opt`, which runs single passes on IR text for the lit tests.
+tenweld_folder(MAY_INCLUDE ir passes)
+tenweld_link_llvm(${folder} MLIR MLIROptLib LLVM Core Remarks)
+
+add_executable(tenweld-opt)
+target_link_libraries(tenweld-opt PRIVATE ${folder})
 install(TARGETS tenweld-opt COMPONENT tools)

@@ -1,8 +1,8 @@
 // tenweld-opt: runs passes on IR files, as mlir-opt does.
 
-#include "ir/Dialect.h"
-#include "ir/TextEncoding.h"
-#include "passes/Passes.h"
+#include "ir/dialect/Dialect.h"
+#include "ir/support/TextEncoding.h"
+#include "passes/pipeline/Passes.h"
 
 #include "mlir/Support/FileUtilities.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"

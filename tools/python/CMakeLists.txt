@@ -1,3 +1,6 @@
+# The Python package in tenweld/, and its extension module. The extension may include only the
+# public headers, so that it can be rebuilt for another Python on a machine without LLVM.
+
 find_package(Python 3.10 COMPONENTS Interpreter Development.Module NumPy)
 
 set(has_nanobind OFF)
@@ -20,17 +23,17 @@ find_package(nanobind CONFIG REQUIRED)
 
 # With <build>/python on PYTHONPATH, the package is importable without being installed.
 set(package "${PROJECT_BINARY_DIR}/python/tenweld")
-file(MAKE_DIRECTORY "${package}")
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
-  _tenweld_command.py tenweld/*.py tenweld/*.pyi tenweld/py.typed)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
+  *.py *.pyi py.typed)
 foreach(source IN LISTS sources)
+  cmake_path(GET source PARENT_PATH parent)
+  file(MAKE_DIRECTORY "${package}/../${parent}")
   file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/${source}" "${package}/../${source}" SYMBOLIC)
 endforeach()
 
 # The package holds LLVM once: in a private library that is both libtenweld and the command. The
 # extension module and the command's launcher are thin.
-tenweld_shared_library(tenweld_bundle tenweld_bundle
-  tenweld_main tenweld_graph tenweld_jit tenweld_runtime)
+tenweld_shared_library(tenweld_bundle tenweld_bundle tenweld_main tenweld_capi tenweld_runtime)
 set_target_properties(tenweld_bundle PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}")
 
 add_executable(tenweld_launcher ../cli/Start.cpp)

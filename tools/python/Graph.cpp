@@ -1,6 +1,6 @@
 // Building a graph.
 
-#include "tools/python/Graph.h"
+#include "tools/python/GraphHandles.h"
 
 #include "tools/python/Binding.h"
 #include "tools/python/NumPy.h"

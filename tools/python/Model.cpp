@@ -1,7 +1,7 @@
 // Making, describing and running a model.
 
 #include "tools/python/Binding.h"
-#include "tools/python/Graph.h"
+#include "tools/python/GraphHandles.h"
 #include "tools/python/NumPy.h"
 #include "tools/python/Outputs.h"
 

@@ -4,7 +4,7 @@
 #include "tenweld/gradient.h"
 #include "tenweld/opencl.h"
 #include "tools/python/Binding.h"
-#include "tools/python/Graph.h"
+#include "tools/python/GraphHandles.h"
 #include "tools/python/NumPy.h"
 
 namespace tw::python {

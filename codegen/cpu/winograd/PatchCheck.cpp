@@ -5,7 +5,7 @@
 
 #include "codegen/cpu/winograd/PatchCheck.h"
 
-#include "ir/Stencil.h"
+#include "ir/analysis/Stencil.h"
 
 #include <cmath>
 

@@ -9,8 +9,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from gpu_graphs import DTYPES, every_function, every_walk
 
+from codegen.gpu.gpu_graphs import DTYPES, every_function, every_walk
 from codegen.random_graph import RandomGraph
 from codegen.test_kernels import attention, layer_norm
 from commands import cli

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "ir/Context.h"
+#include "ir/dialect/Context.h"
 #include "ir/interpreter/Interpreter.h"
 
 #include <gmock/gmock.h>

@@ -3,7 +3,7 @@
 
 #pragma once
 
-#include "runtime/Model.h"
+#include "runtime/core/Model.h"
 #include "test/runtime/CApiSupport.h"
 
 #include <array>

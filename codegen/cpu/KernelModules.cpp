@@ -1,0 +1,139 @@
+#include "codegen/cpu/KernelModules.h"
+
+#include "ir/dialect/Symbols.h"
+#include "ir/support/Error.h"
+
+namespace tw::cpu {
+
+static emit::Conventions conventionsOf(const Target &target) {
+  return {.convertsF16 = target.convertsF16()};
+}
+
+/// By their positions among a call's dimensions.
+using Symbols = std::map<int64_t, StringRef>;
+
+static Symbols symbolsIn(KernelOp kernel, const llvm::StringMap<int64_t> &positions) {
+  Symbols symbols;
+  kernel->walk([&](Operation *op) {
+    for (const Expr &expr : exprsInAttributes(op))
+      expr.walk([&](const Expr::Atom &atom) {
+        if (auto known = positions.find(atom.name);
+            atom.kind == Expr::Atom::Symbol && known != positions.end())
+          symbols.emplace(known->second, known->first());
+      });
+  });
+  return symbols;
+}
+
+/// Reads the parameters of an `rt::KernelFunction`.
+static emit::Frame::Arguments readArguments(emit::Emitter &e, const Symbols &symbols) {
+  enum : uint8_t { Buffers, Dims, Task, Scratch, Fault };
+  emit::Frame::Arguments arguments{
+      .buffer =
+          [&e](int64_t position, DType dtype) {
+            return e.pointerArgument(Buffers, DType::U8).loadPointer(position, dtype);
+          },
+      .alignment = 1,
+      .task = e.integerArgument(Task),
+      .scratch = e.pointerArgument(Scratch, DType::U8),
+      .fault = e.pointerArgument(Fault, DType::U8),
+      .claim =
+          [&e](emit::Ptr word, int64_t site) {
+            emit::Val isClear = eq(word.load(), 0);
+            word.store(e.constant(site), isClear);
+            return isClear;
+          }};
+  for (auto [position, symbol] : symbols)
+    arguments.dims[symbol] = (e.pointerArgument(Dims, DType::I64) + position).load();
+  return arguments;
+}
+
+KernelModules::KernelModules(ArrayRef<KernelOp> kernels, ArrayRef<std::string> symbols,
+                             const Target &target)
+    : kernels(kernels), target(target) {
+  for (auto [position, symbol] : llvm::enumerate(symbols))
+    symbolPositions[symbol] = static_cast<int64_t>(position);
+}
+
+Expected<mlir::OwningOpRef<ModuleOp>> KernelModules::generate(KernelOp kernel) {
+  context = kernel.getContext();
+  Symbols symbols = symbolsIn(kernel, symbolPositions);
+  KernelStructure structure(kernel);
+  std::optional<Attention> attention = Attention::match(structure);
+  std::optional<SmallVector<Product, 1>> products = Product::match(structure);
+  std::optional<Window> window = Window::match(structure);
+  std::optional<RowProgram> rows = RowProgram::match(structure);
+  std::optional<Stencil> stencil = Stencil::match(structure);
+
+  mlir::Attribute schedule = kernel.getScheduleAttr();
+  int64_t productLanes = llvm::TypeSwitch<mlir::Attribute, int64_t>(schedule)
+                             .Case<ProductScheduleAttr, WinogradScheduleAttr>(
+                                 [](auto typed) { return typed.getLanes(); })
+                             .Default(int64_t{0});
+  if (products && productLanes * sizeOf(dtypeOf(products->front().lhs)) > rt::panelBytes)
+    return makeError(ErrorKind::Model, "kernel @{}: a product's vectors can have at most {} bytes",
+                     kernel.getSymName(), rt::panelBytes);
+
+  emit::Emitter emitter(context, conventionsOf(target));
+  KernelPlan &plan = plans[kernel.getSymName()];
+  // The prefix keeps a kernel from taking the name of a library function.
+  auto addStage = [&](StringRef prefix, llvm::function_ref<Expr(emit::Frame &)> body) {
+    std::string entry = (prefix + kernel.getSymName()).str();
+    using enum emit::Emitter::Parameter;
+    emitter.function(entry, {Pointer, Pointer, Integer, Pointer, Pointer}, [&] {
+      emit::Frame frame(emitter, structure, readArguments(emitter, symbols));
+      plan.stages.push_back({entry, body(frame)});
+      plan.scratchBytes = max(plan.scratchBytes, frame.scratchBytes());
+    });
+  };
+
+  KernelNeeds needs;
+  addStage("kernel.", [&](emit::Frame &frame) {
+    // The verifier has checked that the schedule suits the body.
+    if (std::optional<Walk> walk = Walk::match(structure))
+      needs = emitWalk(frame, *walk, cast<WalkScheduleAttr>(schedule));
+    else if (attention && isa<AttentionScheduleAttr>(schedule))
+      needs = emitAttention(frame, *attention, cast<AttentionScheduleAttr>(schedule));
+    else if (stencil && isa<WinogradScheduleAttr>(schedule))
+      needs = emitWinograd(frame, *stencil, cast<WinogradScheduleAttr>(schedule));
+    else if (products && isa<ProductScheduleAttr>(schedule))
+      needs = emitProducts(frame, *products, cast<ProductScheduleAttr>(schedule));
+    else if (window && isa<WindowScheduleAttr>(schedule))
+      needs = emitWindows(frame, *window, cast<WindowScheduleAttr>(schedule));
+    else if (rows && isa<RowsScheduleAttr>(schedule))
+      needs = emitRows(frame, *rows, cast<RowsScheduleAttr>(schedule));
+    else
+      needs = emitLoops(frame, cast<LoopsScheduleAttr>(schedule));
+    return needs.tasks;
+  });
+  if (needs.nextStage) {
+    addStage("finish.", needs.nextStage);
+    // So a profile shows it only in the calls where it has tasks.
+    plan.stages.back().isChosen = 1;
+    plan.stages.back().isFirst = false;
+  }
+  plan.packedInputs = needs.packedInputs;
+  plan.unreadInputs = needs.unreadInputs;
+  plan.sharedBytes = needs.sharedBytes;
+  functions.merge(needs.functions);
+  return emitter.takeModule();
+}
+
+Expected<mlir::OwningOpRef<ModuleOp>> KernelModules::next() {
+  if (!kernels.empty())
+    return generate(kernels.consume_front());
+  if (functions.empty())
+    return nullptr;
+  emit::Emitter emitter(context, conventionsOf(target));
+  functions.extract(functions.begin()).mapped()(emitter);
+  return emitter.takeModule();
+}
+
+Expected<llvm::StringMap<KernelPlan>> KernelModules::takePlans() {
+  while (!kernels.empty())
+    if (Error error = next().takeError())
+      return error;
+  return std::move(plans);
+}
+
+} // namespace tw::cpu

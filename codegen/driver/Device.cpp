@@ -1,0 +1,73 @@
+#include "codegen/driver/Device.h"
+
+#include "codegen/driver/Bridge.h"
+#include "codegen/driver/Compiler.h"
+#include "ir/support/Try.h"
+#include "runtime/cpu/MachineCode.h"
+#include "runtime/gpu/GpuProgram.h"
+
+namespace tw::jit {
+
+using rt::DeviceName;
+
+Expected<Device> Device::open(StringRef name, StringRef arch, StringRef precision) {
+  DeviceName parsed = TW_TRY(deviceNamed(name));
+  if (arch.contains(','))
+    return makeError(ErrorKind::Usage,
+                     "a list of architectures is for compiling ahead of time; choose one of {}",
+                     arch);
+  Device device{};
+  TW_TRY(toError(rt::findGpu(parsed, device.gpu)));
+
+  bool usesCpu = !device.gpu || parsed.kind == DeviceName::Auto;
+  device.canonicalName = usesCpu ? rt::nameOf(parsed.kind) : device.gpu->info.device;
+  if (usesCpu) {
+    device.cpuTarget = TW_TRY(Target::named(arch));
+    TW_TRY(device.cpuTarget.checkRunsHere());
+  }
+  if (device.gpu) {
+    device.gpuTarget = TW_TRY(targetOf(device.gpu->info, usesCpu ? "" : arch));
+    if (usesCpu)
+      device.router = std::make_unique<rt::Router>(*device.gpu);
+  }
+  device.cpuTarget.precision = TW_TRY(precisionNamed(precision));
+  device.gpuTarget.precision = device.cpuTarget.precision;
+  return device;
+}
+
+Expected<rt::ProgramRef> Device::compileForCpu(ModuleOp module) const {
+  rt::Executable executable = TW_TRY(compileToExecutable(module, cpuTarget));
+  rt::ProgramRef program;
+  TW_TRY(toError(rt::loadOnCpu(std::move(executable), program)));
+  return program;
+}
+
+Expected<rt::ProgramRef> Device::compileForGpu(ModuleOp module) const {
+  rt::Executable executable = TW_TRY(compileToExecutable(module, gpuTarget));
+  rt::ProgramRef program;
+  TW_TRY(toError(rt::loadOnGpu(*gpu, executable, program)));
+  if (!router)
+    return program;
+  // An upload is shared for as long as its original lives, and packing it for the CPU would end
+  // that. A later compilation would then upload the weight again.
+  auto both = std::make_shared<std::pair<rt::ProgramRef, std::vector<rt::Weight>>>(
+      program, executable.weights);
+  return rt::ProgramRef(both, program.get());
+}
+
+Expected<rt::ProgramRef> Device::compile(ModuleOp module) const {
+  if (!router)
+    return gpu ? compileForGpu(module) : compileForCpu(module);
+
+  // The GPU goes first, since packing a weight for the CPU may drop its plain bytes.
+  rt::ProgramRef onGpu;
+  rt::Failure obstacle = router->checkNotRetired();
+  if (!obstacle) {
+    mlir::OwningOpRef<ModuleOp> copy = module.clone();
+    obstacle = toFailure(compileForGpu(*copy).moveInto(onGpu));
+  }
+  rt::ProgramRef onCpu = TW_TRY(compileForCpu(module));
+  return router->join(std::move(onCpu), std::move(onGpu), std::move(obstacle));
+}
+
+} // namespace tw::jit

@@ -1,0 +1,59 @@
+// A model as the user gave it, from which a graph can be made any number of times.
+
+#pragma once
+
+#include "ir/dialect/Context.h"
+#include "ir/frontend/onnx/Importer.h"
+
+namespace tw {
+
+/// What is fixed before compiling.
+struct Specialization {
+  /// Sizes for named dimensions of the inputs.
+  DimValues dims;
+  /// Values for inputs, which become constants and leave the graph's signature.
+  llvm::StringMap<Tensor> bindings;
+  /// The optional inputs of an ONNX model that calls will give.
+  llvm::StringSet<> replaced;
+
+  onnx::ImportOptions importOptions() const {
+    return {.dims = dims, .bound = bindings, .replaced = replaced};
+  }
+};
+
+/// True if `path` is named like a .twm file, or starts like one.
+bool isCompiledModel(StringRef path);
+
+/// Not thread-safe.
+class Source {
+public:
+  /// IR text if `path` ends in ".mlir", and otherwise ONNX.
+  static Expected<std::unique_ptr<Source>> open(StringRef path);
+  /// `bytes` must stay valid until the ONNX model is detached.
+  static Expected<std::unique_ptr<Source>> fromOnnx(StringRef bytes);
+
+  /// Gives a verified module, in the context that it is offered or in one that lives as long.
+  using MakeModule = std::function<Expected<mlir::OwningOpRef<ModuleOp>>(Context &)>;
+  static std::unique_ptr<Source> fromModules(MakeModule make);
+
+  /// A verified module. A name that is no dimension or input of the model is an error, and so is
+  /// an input that decides a shape and is not bound.
+  Expected<mlir::OwningOpRef<ModuleOp>> load(Context &context, const Specialization &fixed) const;
+
+  /// For an ONNX model, the graph that serves all sizes, or else what the importer has to know.
+  Expected<onnx::Imported> importGeneral(Context &context, const Specialization &fixed) const;
+  /// For an import that gave no module: what the user would have to fix.
+  Error missingFrom(const onnx::Imported &imported) const;
+
+  /// Nothing unless it is ONNX, which alone can be imported again for one call's inputs.
+  const std::optional<onnx::Model> &onnxModel() const { return model; }
+
+private:
+  /// For messages.
+  std::string name;
+  /// One of these two is set.
+  MakeModule makeModule;
+  std::optional<onnx::Model> model;
+};
+
+} // namespace tw

@@ -1,0 +1,73 @@
+#include "codegen/driver/Targets.h"
+
+#include "codegen/driver/Bridge.h"
+#include "ir/support/Suggestion.h"
+#include "ir/support/Try.h"
+
+namespace tw::jit {
+
+using rt::DeviceName;
+
+static GpuTarget::Language languageOf(rt::GpuImage::Format format) {
+  if (format == rt::GpuImage::Ptx)
+    return GpuTarget::Ptx;
+  return format == rt::GpuImage::SpirV ? GpuTarget::SpirV : GpuTarget::OpenClC;
+}
+
+/// Code for sm_80 runs on every GPU. Later architectures are named only for what they add.
+static StringRef bestArchFor(const rt::GpuInfo &gpu) {
+  constexpr int64_t hopper = 90;
+  if (gpu.computeCapability < hopper)
+    return "";
+  return gpu.computeCapability == hopper ? "sm_90a" : "sm_90";
+}
+
+Expected<DeviceName> deviceNamed(StringRef name) {
+  DeviceName parsed;
+  rt::Failure failure = DeviceName::parse(name, parsed);
+  if (!failure)
+    return parsed;
+  SmallVector<StringRef> kinds;
+  for (auto kind : {DeviceName::Cpu, DeviceName::Cuda, DeviceName::OpenCl, DeviceName::Auto})
+    kinds.push_back(rt::nameOf(kind));
+  StringRef kind = name.split(':').first;
+  return makeError(ErrorKind::Usage, "{}{}", failure->message,
+                   llvm::is_contained(kinds, kind) ? "" : suggestionFor(kind, kinds));
+}
+
+Expected<Target> targetOf(const rt::GpuInfo &gpu, StringRef arch) {
+  GpuTarget limits{.language = languageOf(gpu.format),
+                   .maxGroupSize = gpu.maxGroupSize,
+                   .sharedBytes = gpu.sharedBytes,
+                   .parameterBytes = gpu.parameterBytes,
+                   .hasF64 = gpu.hasF64,
+                   .multiprocessors = gpu.computeUnits};
+  Expected<Target> target =
+      Target::forGpu(limits, arch.empty() || arch == "native" ? bestArchFor(gpu) : arch);
+  if (target && !gpu.meritOf(target->name))
+    return makeError(ErrorKind::Usage, "{} is sm_{}, so it cannot run {} code", gpu.device,
+                     gpu.computeCapability, target->name);
+  return target;
+}
+
+Expected<Target> offlineTarget(StringRef device, StringRef arch,
+                               std::optional<GpuTarget::Language> language) {
+  DeviceName name = TW_TRY(deviceNamed(device));
+  bool isCuda = name.kind == DeviceName::Cuda;
+  bool isGpu = isCuda || name.kind == DeviceName::OpenCl;
+  if (!language && !isGpu)
+    return Target::named(arch);
+  GpuTarget gpu{.language = language.value_or(isCuda ? GpuTarget::Ptx : GpuTarget::OpenClC)};
+  if (isGpu && isCuda != (gpu.language == GpuTarget::Ptx))
+    return makeError(ErrorKind::Usage, "device \"{}\" takes {}", device,
+                     isCuda ? "only PTX" : "SPIR-V or OpenCL C, not PTX");
+  if (gpu.language != GpuTarget::Ptx) {
+    // What any desktop GPU has.
+    gpu.maxGroupSize = 256;
+    gpu.sharedBytes = int64_t{32} * 1024;
+    gpu.parameterBytes = 1024;
+  }
+  return Target::forGpu(gpu, arch);
+}
+
+} // namespace tw::jit

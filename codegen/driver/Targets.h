@@ -1,0 +1,23 @@
+// From the names that users give a device to what the compiler knows of it.
+
+#pragma once
+
+#include "ir/dialect/Dialect.h"
+#include "passes/target/Target.h"
+#include "runtime/gpu/Devices.h"
+
+namespace tw::jit {
+
+/// The runtime's parser, with a suggestion for a mistyped name.
+Expected<rt::DeviceName> deviceNamed(StringRef name);
+
+/// Within a device's limits. Fails if the device is older than `arch`.
+Expected<Target> targetOf(const rt::GpuInfo &gpu, StringRef arch);
+
+/// The target for writing code out, which needs no driver. `device` is named as in
+/// `tw_compile_options`. A `language` makes "cpu" and "auto" stand for that language's device, and
+/// is an error with the other GPU API. Without one, "auto" is the CPU and OpenCL gets OpenCL C.
+Expected<Target> offlineTarget(StringRef device, StringRef arch,
+                               std::optional<GpuTarget::Language> language);
+
+} // namespace tw::jit

@@ -1,0 +1,302 @@
+#include "codegen/executable/BuildExecutable.h"
+
+#include "codegen/executable/SizeTable.h"
+#include "codegen/executable/Spills.h"
+#include "ir/analysis/KernelStructure.h"
+#include "ir/analysis/Storages.h"
+#include "ir/dialect/FunctionBodies.h"
+#include "ir/dialect/Loops.h"
+#include "ir/support/Error.h"
+#include "ir/support/Try.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <set>
+
+namespace tw {
+namespace {
+
+std::string nodeOf(Location location) { return llvm::join(sourceNodes(location), ", "); }
+
+/// Two operations for each step of each dot.
+Expr countFlops(const KernelStructure &structure) {
+  Expr flops = 0;
+  for (auto dot : KernelOp(structure.kernel).getBody()->getOps<DotOp>())
+    flops += 2 * structure.space.volume(structure.indicesOf(dot) | reducedIndices(dot));
+  return flops;
+}
+
+/// The indices with which a kernel's access to a buffer runs.
+IndexSet loopsAround(Operation *access, const KernelStructure &structure) {
+  if (auto update = dyn_cast<UpdateOp>(access))
+    return update.getOffset().indices() | IndexSet::ofAll(update.getOver());
+  auto store = dyn_cast<StoreOp>(access);
+  return store ? store.getOffset().indices() : structure.indicesOf(access->getResult(0));
+}
+
+/// Of a table, only the rows that are looked up count.
+Expr countBytes(const KernelStructure &structure, ArrayRef<Value> tensors) {
+  Expr bytes = 0;
+  for (auto [buffer, tensor] :
+       llvm::zip_equal(KernelOp(structure.kernel).getBody()->getArguments(), tensors)) {
+    Expr touched = 0;
+    for (Operation *user : buffer.getUsers())
+      touched += structure.space.volume(loopsAround(user, structure));
+    bytes += min(touched, typeOf(tensor).getNumElements()) * sizeOf(dtypeOf(tensor));
+  }
+  return bytes;
+}
+
+std::string keyOf(const rt::PackLayout &layout) {
+  std::string key = fmt::format("{} {}", layout.elementBytes, layout.offset);
+  for (const rt::PackLayout::Axis &axis :
+       llvm::concat<const rt::PackLayout::Axis>(layout.batch, std::array{layout.k, layout.n}))
+    key += fmt::format(" {}:{}", axis.size, axis.stride);
+  return key;
+}
+
+class ExecutableBuilder {
+public:
+  ExecutableBuilder(GraphOp graph, rt::Executable &executable)
+      : graph(graph), executable(executable), sizes(executable), symbols(graph->getParentOp()) {}
+
+  void addSignature() {
+    llvm::append_range(executable.symbols, kernelSymbolsOf(graph));
+    auto describe = [&](mlir::ArrayAttr names, mlir::ValueRange values, rt::BufferRef::Kind kind) {
+      std::vector<rt::TensorSpec> specs;
+      for (auto [name, value] :
+           llvm::zip_equal(names.getAsValueRange<mlir::StringAttr>(), values)) {
+        buffers.try_emplace(storages.of(value),
+                            rt::BufferRef{kind, static_cast<uint32_t>(specs.size())});
+        specs.push_back({name.str(), static_cast<tw_dtype>(dtypeOf(value)), {}});
+        for (const Expr &dim : shapeOf(value))
+          specs.back().dims.push_back(sizes.refer(dim));
+      }
+      return specs;
+    };
+    executable.inputs =
+        describe(graph.getInputNames(), graph.getBody().getArguments(), rt::BufferRef::Input);
+    executable.outputs = describe(graph.getOutput().getNames(), graph.getOutput().getValues(),
+                                  rt::BufferRef::Output);
+    for (auto guard : graph.getBody().getOps<GuardOp>())
+      executable.guards.push_back({sizes.refer(guard.getLhs()), sizes.refer(guard.getRhs()),
+                                   guard.getRelation() == Relation::Eq, guard.getCondition(),
+                                   nodeOf(guard.getLoc())});
+    for (const Expr &bytes : graph.getArena().value_or(ArrayRef<Expr>()))
+      executable.slots.push_back(sizes.refer(bytes));
+  }
+
+  Error addLaunches(mlir::Block &body, const llvm::StringMap<KernelPlan> &plans) {
+    for (Operation &op : body) {
+      if (auto launch = dyn_cast<LaunchOp>(op))
+        TW_TRY(addLaunch(launch, plans.at(launch.getKernel())));
+      if (auto loop = dyn_cast<LoopOp>(op))
+        TW_TRY(addLoop(loop, plans));
+    }
+    return Error::success();
+  }
+
+private:
+  Error addLoop(LoopOp op, const llvm::StringMap<KernelPlan> &plans) {
+    auto begin = static_cast<uint32_t>(executable.launches.size());
+    TW_TRY(addLaunches(op.getBody(), plans));
+    rt::Loop loop{begin, static_cast<uint32_t>(executable.launches.size()),
+                  sizes.refer(op.getSteps()), sizes.refer(Expr::symbol(op.getCounter()))};
+    for (auto [current, next] : storages.swapsOf(op))
+      loop.swaps.push_back({buffers.at(current).index, buffers.at(next).index});
+    executable.loops.push_back(std::move(loop));
+    return Error::success();
+  }
+
+  Error addLaunch(LaunchOp op, const KernelPlan &plan) {
+    auto kernel = symbols.lookup<KernelOp>(op.getKernel());
+    KernelStructure structure(kernel);
+    auto tensors = llvm::to_vector_of<Value>(llvm::concat<Value>(op.getInputs(), op.getOutputs()));
+    TW_TRY(guardAccesses(op, structure, tensors));
+
+    SmallVector<std::string> nodes = sourceNodes(op.getLoc());
+    rt::Launch launch{nullptr, kernel.getSymName().str(), {nodes.begin(), nodes.end()}};
+    launch.scratchBytes = sizes.refer(plan.scratchBytes);
+    for (auto [site, fallible] : llvm::enumerate(kernel.getFallibleOps()))
+      launch.faultSites.push_back({op.getBlame()
+                                       ? cast<mlir::StringAttr>(op.getBlameAttr()[site]).str()
+                                       : nodeOf(op.getLoc()),
+                                   isa<MapOp>(fallible) ? causeOf(fallible).str() : ""});
+
+    for (auto [result, slot] : llvm::zip_equal(op.getOutputs(), op.getSlotsAttr().asArrayRef()))
+      if (slot != LaunchOp::noSlot)
+        buffers[storages.of(result)] = {rt::BufferRef::Slot, static_cast<uint32_t>(slot)};
+    for (auto [position, tensor] : llvm::enumerate(tensors)) {
+      rt::BufferRef &buffer = launch.buffers.emplace_back();
+      if (!llvm::is_contained(plan.unreadInputs, position))
+        buffer = TW_TRY(bufferOf(storages.of(tensor)));
+    }
+    for (const auto &[input, layout] : plan.packedInputs)
+      launch.buffers.push_back(TW_TRY(packedBufferOf(op, tensors[input], layout)));
+    if (plan.sharedBytes != 0) {
+      launch.buffers.push_back(
+          {rt::BufferRef::Slot, static_cast<uint32_t>(executable.slots.size())});
+      executable.slots.push_back(sizes.refer(plan.sharedBytes));
+    }
+    return addStages(op, plan, structure, tensors, std::move(launch));
+  }
+
+  /// `launch` has what the stages have in common.
+  Error addStages(LaunchOp op, const KernelPlan &plan, const KernelStructure &structure,
+                  ArrayRef<Value> tensors, rt::Launch launch) {
+    for (const KernelPlan::Stage &stage : plan.stages) {
+      for (unsigned input : stage.earlyInputs)
+        if (!blobOf(tensors[input]))
+          return makeError(ErrorKind::Model,
+                           "kernel @{} has a constant right operand, but is not given a weight",
+                           op.getKernel());
+      Expr isChosen = stage.isChosen.value_or(1);
+      Expr credit = stage.isFirst ? isChosen * timesRun(op) : 0;
+      launch.flops = sizes.refer(countFlops(structure) * credit);
+      launch.bytes = sizes.refer(countBytes(structure, tensors) * credit);
+      launch.entry = stage.entry;
+      launch.tasks = sizes.refer(stage.tasks * isChosen);
+      launch.groupSize = stage.groupSize;
+      launch.isVariant = stage.isChosen.has_value();
+      launch.cuda = cudaPartOf(stage);
+      if (stage.groupSize > 0)
+        launch.parameters = stage.parameters;
+      if (stage.spill.parameters.empty()) {
+        executable.launches.push_back(launch);
+        continue;
+      }
+      auto bufferBytes = llvm::map_to_vector(tensors, [](Value tensor) {
+        return typeOf(tensor).getNumElements() * sizeOf(dtypeOf(tensor));
+      });
+      llvm::append_range(executable.launches,
+                         launchesWithSpill(stage, launch, bufferBytes, op.getInputs().size(),
+                                           plan.scratchBytes, sizes));
+    }
+    return Error::success();
+  }
+
+  rt::CudaLaunch cudaPartOf(const KernelPlan::Stage &stage) {
+    rt::CudaLaunch cuda{.sharedBytes = stage.sharedBytes,
+                        .groupsPerUnit = stage.groupsPerUnit,
+                        .startsEarly = stage.startsEarly};
+    if (stage.clusterSize != 1)
+      cuda.clusterSize = sizes.refer(stage.clusterSize);
+    for (const auto &[view, box, pixels] : stage.tensorMaps) {
+      rt::TensorMap map{view.buffer,
+                        static_cast<tw_dtype>(view.dtype),
+                        sizes.refer(view.offset),
+                        {},
+                        static_cast<uint32_t>(pixels)};
+      for (auto [axis, side] : llvm::zip_equal(view.axes, box))
+        map.axes.push_back({sizes.refer(axis.extent), sizes.refer(axis.stride), sizes.refer(side)});
+      cuda.tensorMaps.push_back(std::move(map));
+    }
+    return cuda;
+  }
+
+  /// An edited kernel can hold any offset. Each access whose range is known exactly is proved
+  /// to stay inside its tensor, or is checked on each call.
+  Error guardAccesses(LaunchOp op, const KernelStructure &structure, ArrayRef<Value> tensors) {
+    for (auto [buffer, tensor] :
+         llvm::zip_equal(KernelOp(structure.kernel).getBody()->getArguments(), tensors))
+      for (Operation *access : buffer.getUsers()) {
+        Expr offset = indexMapOf(access).value_or(0);
+        std::optional<IndexSpace::Bounds> bounds = structure.space.rangeOf(offset);
+        if (!bounds)
+          continue;
+        Expr runs = structure.space.volume(offset.indices()) * timesRun(op);
+        llvm::TypeSwitch<Operation *>(access).Case<LookupOp, UpdateOp>([&](auto indexed) {
+          for (auto [size, stride] : llvm::zip_equal(indexed.getSizes(), indexed.getStrides())) {
+            bounds->low += (size - 1) * min(stride, 0);
+            bounds->high += (size - 1) * max(stride, 0);
+            runs *= size;
+          }
+        });
+        for (const Expr &excess :
+             {-bounds->low, bounds->high + 1 - typeOf(tensor).getNumElements()})
+          for (const Expr &extreme : extremesOf(excess, op))
+            TW_TRY(guardExcess(op, tensor, extreme, runs));
+      }
+    return Error::success();
+  }
+
+  /// `excess` must not be positive, unless `runs` is zero.
+  Error guardExcess(LaunchOp op, Value tensor, const Expr &excess, const Expr &runs) {
+    Expr checked = excess * min(runs, 1);
+    if (provablyAtMost(excess, 0) || provablyAtMost(checked, 0) || !guarded.insert(checked).second)
+      return Error::success();
+    std::string condition =
+        fmt::format("kernel @{} stays inside its {}", op.getKernel(), typeOf(tensor).str());
+    if (checked.asConstant())
+      return makeError(ErrorKind::Model, "kernel @{} reaches outside its {}", op.getKernel(),
+                       typeOf(tensor).str());
+    executable.guards.push_back(
+        {sizes.refer(checked), sizes.refer(0), false, condition, nodeOf(op.getLoc())});
+    return Error::success();
+  }
+
+  /// Null for a value that is not a constant.
+  static BlobRef blobOf(Value tensor) {
+    if (auto weight = tensor.getDefiningOp<WeightOp>())
+      return weight.getBlob();
+    auto constant = tensor.getDefiningOp<ConstantOp>();
+    if (!constant)
+      return nullptr;
+    return Blob::inMemory(
+        Bytes(Bytes(), reinterpret_cast<const std::byte *>(constant.getBytes().data())),
+        std::ssize(constant.getBytes()));
+  }
+
+  Expected<rt::BufferRef> addWeight(Expected<Bytes> bytes, int64_t size) {
+    if (!bytes)
+      return bytes.takeError();
+    executable.weights.push_back({std::move(*bytes), size});
+    return rt::BufferRef{rt::BufferRef::Weight,
+                         static_cast<uint32_t>(executable.weights.size() - 1)};
+  }
+
+  Expected<rt::BufferRef> bufferOf(Value tensor) {
+    if (!buffers.contains(tensor)) {
+      BlobRef blob = blobOf(tensor);
+      buffers[tensor] = TW_TRY(addWeight(blob->own(), blob->size()));
+    }
+    return buffers[tensor];
+  }
+
+  Expected<rt::BufferRef> packedBufferOf(LaunchOp op, Value tensor, const rt::PackLayout &layout) {
+    BlobRef blob = blobOf(tensor);
+    if (!blob || !layout.fitsIn(blob->size()))
+      return makeError(ErrorKind::Model,
+                       "kernel @{} is prepacked, but is not given a weight of its size",
+                       op.getKernel());
+    Blob::Convert restore;
+    if (layout.isLossless(blob->size()))
+      restore = [layout](const std::byte *from, std::byte *to) { rt::unpack(layout, from, to); };
+    return addWeight(blob->packed(
+                         keyOf(layout), layout.packedBytes(),
+                         [&](const std::byte *from, std::byte *to) { rt::pack(layout, from, to); },
+                         restore),
+                     layout.packedBytes());
+  }
+
+  GraphOp graph;
+  rt::Executable &executable;
+  SizeTable sizes;
+  mlir::SymbolTable symbols;
+  Storages storages;
+  llvm::DenseMap<Value, rt::BufferRef> buffers;
+  std::set<Expr, Expr::Less> guarded;
+};
+
+} // namespace
+
+Expected<rt::Executable> buildExecutable(GraphOp graph, const llvm::StringMap<KernelPlan> &plans) {
+  rt::Executable executable;
+  ExecutableBuilder builder(graph, executable);
+  builder.addSignature();
+  TW_TRY(builder.addLaunches(graph.getBody(), plans));
+  return executable;
+}
+
+} // namespace tw

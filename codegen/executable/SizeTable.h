@@ -1,0 +1,30 @@
+// Turns expressions into the straight-line program that the runtime evaluates on each call.
+
+#pragma once
+
+#include "ir/expr/Expr.h"
+#include "runtime/core/Executable.h"
+
+#include <map>
+
+namespace tw {
+
+class SizeTable {
+public:
+  /// Appends to the `sizeOps` of `executable`, whose symbols must be set before it is used.
+  explicit SizeTable(rt::Executable &executable) : executable(executable) {}
+
+  /// Where the value of `expr`, which has no index, will be.
+  rt::SizeRef refer(const Expr &expr);
+  rt::SizeRef sum(rt::SizeRef lhs, rt::SizeRef rhs) { return append({rt::SizeOp::Add, lhs, rhs}); }
+
+private:
+  rt::SizeRef refer(const Expr::Atom &atom);
+  rt::SizeRef append(rt::SizeOp op);
+
+  rt::Executable &executable;
+  llvm::StringMap<rt::SizeRef> symbols;
+  std::map<std::tuple<rt::SizeOp::Kind, rt::SizeRef, rt::SizeRef, int64_t>, rt::SizeRef> known;
+};
+
+} // namespace tw

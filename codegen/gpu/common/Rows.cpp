@@ -1,0 +1,204 @@
+// Row programs. Some threads of a group share each row, a vector at a time in turn. Where the input
+// runs along the results instead, each thread has a row of its own.
+//
+//   for each sweep:
+//     each thread folds its own vectors of the row, and stores what is ready
+//     the row's threads combine their folds
+//
+// A plain reduction with few rows is split. That leaves each piece's folds in scratch memory, and a
+// second stage combines those in a fixed order. So there are no floating-point atomics, and every
+// run gives the same bits.
+
+#include "codegen/emit/Scalars.h"
+#include "codegen/emit/Total.h"
+#include "codegen/gpu/common/GpuGenerators.h"
+
+#include <bit>
+
+namespace tw::gpu {
+namespace {
+
+using Sweep = RowProgram::Sweep;
+
+/// As many as a large GPU runs at once.
+constexpr int64_t wantedThreads = 1 << 18;
+/// A thread that reads fewer vectors spends its time on starting and on combining.
+constexpr int64_t fewestVectors = 8;
+
+class RowsGenerator {
+public:
+  RowsGenerator(ThreadGroup &group, const RowProgram &program, GpuRowsScheduleAttr schedule)
+      : group(group), frame(group.frame), e(group.e), program(program),
+        inRegisters(schedule.getInRegisters()), lanes(schedule.getLanes()),
+        rowThreads(schedule.getRowThreads()), splits(schedule.getSplits()),
+        run(frame.join(program.runs)), width(frame.extent(program.column)),
+        rows(frame.structure.space.volume(program.rows)),
+        vectors(frame.extent(run) * floorDiv(width, lanes)), pieces(countPieces()),
+        isSplit(min(pieces - 1, 1)) {
+    for (Value fold : program.folds)
+      partials.push_back(frame.allocate(dtypeOf(fold), isSplit * rows * pieces));
+  }
+
+  Expr emitSweeps() {
+    // Neighbouring jobs are neighbouring rows, and then the next piece's.
+    Val piece = takeJob(rows * pieces);
+    Val number =
+        pieces == 1 ? std::exchange(piece, e.constant(0)) : takeCoordinate(frame, piece, rows);
+    Point row = Point(frame).at(program.rows, number);
+    for (int64_t start = 0; inRegisters && start < width.constantTerm();
+         start += rowThreads * lanes) {
+      Val first = member * lanes + start;
+      bool mayOverhang = start + rowThreads * lanes > width.constantTerm();
+      Val clamped = mayOverhang ? minimum(first, width.constantTerm() - lanes) : first;
+      registers.emplace_back(row.along(program.column, {clamped, lanes, {}}), eq(clamped, first));
+    }
+    for (const Sweep &sweep : program.sweeps)
+      emitSweep(row, sweep, piece);
+
+    auto leavePartials = [&] {
+      for (auto [fold, partial] : llvm::zip_equal(program.folds, partials))
+        (partial + (number * frame.evaluate(pieces) + piece)).store(row.get(fold));
+    };
+    inFirstThread(
+        [&] { group.branch(isSplit, leavePartials, [&] { row.store(program.rowStores); }); });
+    return groupsFor(rows * pieces);
+  }
+
+  Expr emitSecondStage() {
+    int64_t mostPieces = pieces.asConstant().value_or(splits);
+    rowThreads =
+        static_cast<int64_t>(std::bit_floor(std::clamp<uint64_t>(mostPieces / 2, 1, group.size)));
+    if (!rows.asConstant())
+      rowThreads = std::min(rowThreads, typicalSharers);
+    Val job = takeJob(rows);
+    Point row = Point(frame).at(program.rows, job);
+    for (auto [op, partial] : llvm::zip_equal(program.sweeps.front().folds, partials)) {
+      FoldOp fold = op;
+      Ptr ofRow = partial + job * frame.evaluate(pieces);
+      emit::Total total(fold.getFn(), e.identityFor(fold), ceilDiv(mostPieces, rowThreads));
+      e.loop(member, frame.evaluate(pieces), rowThreads,
+             [&](Val piece) { total.add((ofRow + piece).load()); });
+      finishFold(row, fold, total.get());
+    }
+    inFirstThread([&] { row.store(program.rowStores); });
+    return isSplit * groupsFor(rows);
+  }
+
+private:
+  /// One of the thread's vectors, and whether it lies inside the row.
+  using Vector = std::pair<Point, Val>;
+
+  /// Of a row's pieces in the second stage, where the rows may be few or many: one warp.
+  static constexpr int64_t typicalSharers = 32;
+
+  Expr countPieces() const {
+    if (splits == 1)
+      return 1;
+    Expr filling = floorDiv(wantedThreads, rows * rowThreads);
+    return max(min(min(filling, floorDiv(vectors, rowThreads * fewestVectors)), splits), 1);
+  }
+
+  Expr groupsFor(const Expr &jobs) const { return ceilDiv(jobs, group.size / rowThreads); }
+
+  /// Threads past the last job must still meet the barriers, so they repeat it and store nothing.
+  Val takeJob(const Expr &jobs) {
+    Val job = frame.task() * (group.size / rowThreads) + group.thread / rowThreads;
+    member = group.thread & (rowThreads - 1);
+    isReal = job < frame.evaluate(jobs);
+    return minimum(job, frame.evaluate(jobs - 1));
+  }
+
+  void inFirstThread(llvm::function_ref<void()> body) const {
+    e.when(isReal & eq(member, 0), body);
+  }
+
+  Point vectorAt(const Point &row, Val number) const {
+    if (program.runs.empty())
+      return row.along(program.column, {number * lanes, lanes, {}});
+    Val column = takeCoordinate(frame, number, floorDiv(width, lanes));
+    return row.at(run, number).along(program.column, {column * lanes, lanes, {}});
+  }
+
+  void finishFold(Point &row, FoldOp fold, Val total) {
+    auto with = [&](Val lhs, Val rhs) { return applyFn(fold.getFn(), lhs, rhs); };
+    row.set(fold, group.combine({reduceLanes(total, with)}, rowThreads, with).front());
+  }
+
+  void emitSweep(Point &row, const Sweep &sweep, Val piece) {
+    row.hoist(sweep.roots(), program.folds);
+    SmallVector<emit::Total, 1> totals;
+    for (FoldOp fold : sweep.folds)
+      totals.emplace_back(fold.getFn(), broadcast(e.identityFor(fold), lanes),
+                          ceilDiv(vectors, pieces * rowThreads));
+
+    auto visit = [&](llvm::MutableArrayRef<Vector> some) {
+      for (auto [fold, total] : llvm::zip_equal(sweep.folds, totals))
+        total.add(
+            [&](Val sum) {
+              for (auto &[point, isInside] : some)
+                sum = select(isInside, point.foldInto(fold, sum), sum);
+              return sum;
+            },
+            std::ssize(some));
+      // All loads come before the first store, so that they are in flight together.
+      if (!inRegisters)
+        for (auto &[point, isInside] : some)
+          point.hoist(sweep.roots());
+      for (auto &[point, isInside] : some)
+        for (StoreOp store : sweep.stores) {
+          point.get(store.getValue());
+          e.when(isReal & isInside, [&] { point.store(store); });
+        }
+    };
+    for (auto &[point, isInside] : registers)
+      point.adopt(row);
+    if (inRegisters) {
+      visit(registers);
+    } else {
+      // A thread asks for about 16 bytes before it waits for them, and twice that if it does little
+      // else.
+      int64_t atOnce = std::max<int64_t>(4 / lanes, 1) * (program.isPlainReduction() ? 2 : 1);
+      Val stride = frame.evaluate(pieces * rowThreads);
+      Val end = frame.evaluate(vectors);
+      e.loop(piece * rowThreads + member, end, stride * atOnce, [&](Val first) {
+        SmallVector<Vector, 0> some;
+        for (int64_t next = 0; next < atOnce; ++next) {
+          Val isInside = next == 0 ? e.constant(true, DType::Bool) : first + stride * next < end;
+          some.emplace_back(vectorAt(row, select(isInside, first + stride * next, first)),
+                            isInside);
+        }
+        visit(some);
+      });
+    }
+
+    for (auto [fold, total] : llvm::zip_equal(sweep.folds, totals))
+      finishFold(row, fold, total.get());
+  }
+
+  ThreadGroup &group;
+  Frame &frame;
+  GpuEmitter &e;
+  const RowProgram &program;
+  bool inRegisters;
+  int64_t lanes, rowThreads, splits;
+  unsigned run;
+  /// `vectors` and `pieces` are those of one row. `isSplit` is 1 if there are several, or else 0.
+  Expr width, rows, vectors, pieces, isSplit;
+  /// The thread's place among those of its row.
+  Val member;
+  Val isReal;
+  /// The thread's vectors of a row that stays in registers.
+  SmallVector<Vector, 0> registers;
+  /// For each fold of a split reduction: `[row][piece]`.
+  SmallVector<Ptr, 1> partials;
+};
+
+} // namespace
+
+Expr emitRows(ThreadGroup &group, const RowProgram &program, GpuRowsScheduleAttr schedule,
+              int stage) {
+  RowsGenerator generator(group, program, schedule);
+  return stage == 0 ? generator.emitSweeps() : generator.emitSecondStage();
+}
+
+} // namespace tw::gpu

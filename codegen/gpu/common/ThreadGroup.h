@@ -1,0 +1,56 @@
+// The threads that run one task, and how they combine their values.
+
+#pragma once
+
+#include "codegen/emit/Point.h"
+#include "codegen/emit/Tasks.h"
+#include "codegen/executable/KernelPlan.h"
+#include "codegen/gpu/common/GpuEmitter.h"
+
+namespace tw::gpu {
+
+using emit::Frame;
+using emit::Lanes;
+using emit::Point;
+using emit::Var;
+
+class ThreadGroup {
+public:
+  ThreadGroup(GpuEmitter &emitter, Frame &frame, KernelPlan::Stage &launch)
+      : e(emitter), frame(frame), launch(launch), size(launch.groupSize),
+        thread(emitter.threadId()) {}
+
+  /// The groups that have a thread for each of `count` items.
+  Expr groupsFor(const Expr &count) const { return ceilDiv(count, size); }
+  /// In the `task`th of those, calls `body` with the number of the thread's item, if it has one.
+  void withItem(Val task, const Expr &count, llvm::function_ref<void(Val)> body) const;
+
+  /// Branches on a size that is 1 or 0, and emits only one side if it is a constant.
+  void branch(const Expr &flag, llvm::function_ref<void()> then,
+              llvm::function_ref<void()> otherwise) const;
+
+  Ptr share(DType dtype, int64_t count);
+  int64_t sharedBytes() const { return sharedUsed; }
+
+  /// Where launches overlap, a thread may touch global memory only after this, but for weights. It
+  /// comes first in a kernel whose generator does not place it.
+  void awaitEarlierLaunch() { launch.startsEarly = e.awaitEarlierLaunch(); }
+
+  /// Combines each of `values`, which are scalars of one type, among each run of `width` threads.
+  /// Every thread of a run gets the same bits. The whole group must take part.
+  SmallVector<Val> combine(SmallVector<Val> values, int64_t width,
+                           llvm::function_ref<Val(Val, Val)> with);
+
+  GpuEmitter &e;
+  Frame &frame;
+  KernelPlan::Stage &launch;
+  const int64_t size;
+  const Val thread;
+
+private:
+  int64_t sharedUsed = 0;
+  /// What `combine` has shared so far, by type and number of values.
+  llvm::SmallDenseMap<std::pair<DType, size_t>, Ptr> mailboxes;
+};
+
+} // namespace tw::gpu

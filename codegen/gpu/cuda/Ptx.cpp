@@ -1,0 +1,288 @@
+#include "codegen/gpu/cuda/Ptx.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
+#include <fmt/ranges.h>
+
+namespace tw::gpu::ptx {
+namespace {
+
+namespace LLVM = mlir::LLVM; // NOLINT(readability-identifier-naming): its name in MLIR.
+
+using Arguments = SmallVector<Argument>;
+
+GpuEmitter &emitterOf(const auto &value) { return static_cast<GpuEmitter &>(value.emitter()); }
+
+Val word(GpuEmitter &e, Operand value) { return convert(e.constant(value), DType::U32); }
+
+/// LLVM's letter for a class of registers.
+char classOf(DType dtype) {
+  if (dtype == DType::Bool)
+    return 'b';
+  if (dtype == DType::F32 || dtype == DType::F64)
+    return dtype == DType::F32 ? 'f' : 'd';
+  if (sizeOf(dtype) == 2)
+    return 'h';
+  return sizeOf(dtype) == 4 ? 'r' : 'l';
+}
+
+SmallVector<Val> assemble(GpuEmitter &e, StringRef text, ArrayRef<Argument> arguments,
+                          ArrayRef<DType> results, size_t tied, bool hasEffects) {
+  SmallVector<std::string> constraints;
+  SmallVector<mlir::Type> types;
+  for (DType dtype : results) {
+    constraints.push_back({'=', classOf(dtype)});
+    types.push_back(e.typeFor(dtype, 1));
+  }
+  SmallVector<Value> operands;
+  for (auto [position, argument] : llvm::enumerate(arguments)) {
+    constraints.push_back(position < tied ? std::to_string(position)
+                                          : std::string{classOf(argument.scalar.dtype())});
+    operands.push_back(argument.scalar.value());
+  }
+  if (hasEffects)
+    constraints.emplace_back("~{memory}");
+  if (types.size() > 1)
+    types = {LLVM::LLVMStructType::getLiteral(e.builder.getContext(), types)};
+
+  auto op = e.create<LLVM::InlineAsmOp>(
+      types, operands, text, fmt::to_string(fmt::join(constraints, ",")), hasEffects,
+      /*is_align_stack=*/false, LLVM::tailcallkind::TailCallKind::None, nullptr, nullptr);
+  SmallVector<Val> values;
+  for (auto [position, dtype] : llvm::enumerate(results))
+    values.emplace_back(e,
+                        results.size() == 1
+                            ? op.getRes()
+                            : e.create<LLVM::ExtractValueOp>(op.getRes(), position).getResult(),
+                        dtype);
+  return values;
+}
+
+/// "{$2, $3, $4}"
+std::string listOf(size_t first, size_t count) {
+  return fmt::format("{{${}}}", fmt::join(llvm::seq(first, first + count), ", $"));
+}
+
+StringRef operandType(DType dtype) { return dtype == DType::F32 ? "tf32" : nameOf(dtype); }
+
+void appendCorner(Arguments &arguments, ArrayRef<Val> corner) {
+  for (Val coordinate : corner)
+    arguments.emplace_back(convert(coordinate, DType::I32));
+}
+
+/// A description counts bytes in sixteens.
+constexpr int64_t descriptionUnit = 16;
+
+} // namespace
+
+Argument::Argument(Ptr address) {
+  emit::Emitter &e = address.emitter();
+  bool isShared =
+      cast<LLVM::LLVMPointerType>(address.value().getType()).getAddressSpace() == Shared;
+  DType dtype = isShared ? DType::U32 : DType::U64;
+  scalar = {e, e.create<LLVM::PtrToIntOp>(e.typeFor(dtype, 1), address.value()), dtype};
+}
+
+SmallVector<Val> execute(GpuEmitter &e, StringRef text, ArrayRef<Argument> arguments,
+                         ArrayRef<DType> results, size_t tied) {
+  return assemble(e, text, arguments, results, tied, /*hasEffects=*/true);
+}
+
+SmallVector<Val> compute(GpuEmitter &e, StringRef text, ArrayRef<DType> results,
+                         ArrayRef<Argument> arguments, size_t tied) {
+  return assemble(e, text, arguments, results, tied, /*hasEffects=*/false);
+}
+
+void syncWarp(GpuEmitter &e) { execute(e, "bar.warp.sync -1;"); }
+
+Val elect(GpuEmitter &e) { return execute(e, "elect.sync _|$0, -1;", {}, DType::Bool).front(); }
+
+Val uniform(Val value) {
+  GpuEmitter &e = emitterOf(value);
+  Val first = execute(e, "shfl.sync.idx.b32 $0, $1, 0, 31, -1;", {word(e, value)}, DType::U32)[0];
+  return convert(first, value.dtype());
+}
+
+void namedSync(GpuEmitter &e, Operand number, int64_t threads) {
+  execute(e, fmt::format("bar.sync $0, {};", threads), {word(e, number)});
+}
+
+void namedArrive(GpuEmitter &e, Operand number, int64_t threads) {
+  execute(e, fmt::format("bar.arrive $0, {};", threads), {word(e, number)});
+}
+
+void setRegisters(GpuEmitter &e, int64_t count, bool isMore) {
+  execute(e, fmt::format("setmaxnreg.{}.sync.aligned.u32 {};", isMore ? "inc" : "dec", count));
+}
+
+Val clusterRank(GpuEmitter &e) {
+  return convert(compute(e, "mov.u32 $0, %cluster_ctarank;", DType::U32, {}).front(), DType::I64);
+}
+
+void syncCluster(GpuEmitter &e, bool publishes) {
+  execute(e, fmt::format("barrier.cluster.arrive{};\n\tbarrier.cluster.wait;",
+                         publishes ? "" : ".relaxed"));
+}
+
+Val loadFromGroup(Ptr address, int64_t lanes, Val rank) {
+  GpuEmitter &e = emitterOf(address);
+  std::string text =
+      fmt::format("{{ .reg .b32 there; mapa.shared::cluster.u32 there, ${}, ${};\n\t"
+                  "ld.shared::cluster{}.f32 {}, [there]; }}",
+                  lanes, lanes + 1, lanes > 1 ? fmt::format(".v{}", lanes) : "", listOf(0, lanes));
+  return vectorOf(
+      execute(e, text, {address, word(e, rank)}, SmallVector<DType>(lanes, DType::F32)));
+}
+
+Val packHalves(Val low, Val high, DType dtype) {
+  return compute(emitterOf(low), fmt::format("cvt.rn.{}x2.f32 $0, $2, $1;", nameOf(dtype)),
+                 DType::U32, {low, high})
+      .front();
+}
+
+// The conversion alone makes an infinity of a NaN whose payload is all in the bits that it drops.
+// Adding zero gives every NaN a full one.
+Val roundToTf32(Val value) {
+  StringRef text = "{ .reg .f32 quiet; add.rn.f32 quiet, $1, 0f00000000;\n\t"
+                   "cvt.rna.tf32.f32 $0, quiet; }";
+  return compute(emitterOf(value), text, DType::U32, {bitcast(value, DType::F32)}).front();
+}
+
+SmallVector<Val> mma(DType dtype, ArrayRef<Val> lhs, ArrayRef<Val> rhs, ArrayRef<Val> sums) {
+  auto arguments = llvm::to_vector_of<Argument>(llvm::concat<const Val>(sums, lhs, rhs));
+  std::string text = fmt::format(
+      "mma.sync.aligned.m16n8k{0}.row.col.f32.{1}.{1}.f32 {2}, {3}, {4}, {2};",
+      depthBytes / sizeOf(dtype), operandType(dtype), listOf(0, 4), listOf(8, 4), listOf(12, 2));
+  return execute(emitterOf(sums.front()), text, arguments, SmallVector<DType>(4, DType::F32), 4);
+}
+
+SmallVector<Val> loadMatrices(Ptr row, bool isTransposed) {
+  return execute(emitterOf(row),
+                 fmt::format("ldmatrix.sync.aligned.m8n8.x4{}.shared.b16 {}, [$4];",
+                             isTransposed ? ".trans" : "", listOf(0, 4)),
+                 {row}, SmallVector<DType>(4, DType::U32));
+}
+
+void copyAsync(Ptr to, Ptr from, Val isInside) {
+  GpuEmitter &e = emitterOf(to);
+  if (isInside)
+    execute(e, "cp.async.cg.shared.global [$0], [$1], 16, $2;",
+            {to, from, word(e, select(isInside, copyBytes, 0))});
+  else
+    execute(e, "cp.async.cg.shared.global [$0], [$1], 16;", {to, from});
+}
+
+void commitCopies(GpuEmitter &e) { execute(e, "cp.async.commit_group;"); }
+
+void awaitCopies(GpuEmitter &e, int64_t pending) {
+  execute(e, fmt::format("cp.async.wait_group {};", pending));
+}
+
+void Barrier::init(int64_t arrivals) const {
+  execute(emitterOf(word), fmt::format("mbarrier.init.shared.b64 [$0], {};", arrivals), {word});
+}
+
+void Barrier::arrive(Val condition) const {
+  if (condition)
+    execute(emitterOf(word), "@$1 mbarrier.arrive.shared.b64 _, [$0];", {word, condition});
+  else
+    execute(emitterOf(word), "mbarrier.arrive.shared.b64 _, [$0];", {word});
+}
+
+void Barrier::expect(Operand bytes) const {
+  GpuEmitter &e = emitterOf(word);
+  execute(e, "mbarrier.arrive.expect_tx.shared.b64 _, [$0], $1;", {word, ptx::word(e, bytes)});
+}
+
+void Barrier::wait(Val parity) const {
+  execute(emitterOf(word),
+          "{ .reg .pred done;\n\tagain: mbarrier.try_wait.parity.shared.b64 done, [$0], $1;\n\t"
+          "@!done bra again; }",
+          {word, convert(parity, DType::U32)});
+}
+
+void publishBarriers(GpuEmitter &e) { execute(e, "fence.mbarrier_init.release.cluster;"); }
+
+void prefetchMap(Ptr map) { execute(emitterOf(map), "prefetch.tensormap [$0];", {map}); }
+
+void loadBox(Ptr to, Ptr map, ArrayRef<Val> corner, const Barrier &barrier, Val tap) {
+  GpuEmitter &e = emitterOf(to);
+  Arguments arguments{to, map, barrier.word};
+  appendCorner(arguments, corner);
+  std::string text =
+      fmt::format("cp.async.bulk.tensor.{}d.shared::cluster.global{}.mbarrier::complete_tx::bytes "
+                  "[$0], [$1, {}], [$2]",
+                  corner.size(), tap ? ".im2col" : "", listOf(3, corner.size()));
+  if (tap) {
+    text += ", " + listOf(arguments.size(), 3);
+    Val zero = e.constant(0, DType::U16);
+    arguments.append({zero, zero, convert(tap, DType::U16)});
+  }
+  execute(e, text + ";", arguments);
+}
+
+void prefetchBox(Ptr map, ArrayRef<Val> corner) {
+  Arguments arguments{map};
+  appendCorner(arguments, corner);
+  execute(emitterOf(map),
+          fmt::format("cp.async.bulk.prefetch.tensor.{}d.L2.global [$0, {}];", corner.size(),
+                      listOf(1, corner.size())),
+          arguments);
+}
+
+// The fields are those of "Matrix Descriptor Format" in the PTX manual.
+Val describe(Ptr start, int64_t lineBytes, int64_t panelBytes) {
+  constexpr int64_t addressMask = 0x3ffff;
+  constexpr int64_t linesInSwizzle = 8;
+  uint64_t swizzle = 8 - std::countr_zero<uint64_t>(lineBytes); // 1 for 128 bytes, 3 for 32.
+  uint64_t fields = std::max<uint64_t>(panelBytes / descriptionUnit, 1) << 16 |
+                    linesInSwizzle * lineBytes / descriptionUnit << 32 | swizzle << 62;
+  Val address = (Argument(start).scalar & addressMask) / descriptionUnit;
+  return convert(address, DType::U64) | fields;
+}
+
+// Only the lower word changes, which spares the carry.
+Val advance(Val description, Operand bytes) {
+  Val units = word(emitterOf(description), bytes) / descriptionUnit;
+  Val low = convert(description, DType::U32) + units;
+  return description >> 32 << 32 | convert(low, DType::U64);
+}
+
+SmallVector<Val> wgmma(DType dtype, ArrayRef<Val> lhs, Val rhs, ArrayRef<Val> sums,
+                       const WgmmaOptions &options) {
+  GpuEmitter &e = emitterOf(rhs);
+  auto arguments = llvm::to_vector_of<Argument>(llvm::concat<const Val>(sums, lhs));
+  arguments.emplace_back(rhs);
+  size_t count = sums.size();
+  bool isInRegisters = lhs.size() > 1;
+  std::string accumulates = "1";
+  if (options.accumulates) {
+    accumulates = fmt::format("${}", count + arguments.size());
+    arguments.emplace_back(options.accumulates);
+  }
+  std::string text =
+      fmt::format("wgmma.mma_async.sync.aligned.m64n{0}k{1}.f32.{2}.{2} {3}, {4}, ${5}, {6}, 1, 1",
+                  2 * count, depthBytes / sizeOf(dtype), operandType(dtype), listOf(0, count),
+                  isInRegisters ? listOf(2 * count, lhs.size()) : fmt::format("${}", 2 * count),
+                  2 * count + lhs.size(), accumulates);
+  if (isHalf(dtype) && !isInRegisters)
+    text += fmt::format(", {:d}", options.isLhsTransposed);
+  if (isHalf(dtype))
+    text += fmt::format(", {:d}", options.isRhsTransposed);
+  return execute(e, text + ";", arguments, SmallVector<DType>(count, DType::F32), count);
+}
+
+void wgmmaFence(GpuEmitter &e) { execute(e, "wgmma.fence.sync.aligned;"); }
+
+void wgmmaCommit(GpuEmitter &e) { execute(e, "wgmma.commit_group.sync.aligned;"); }
+
+void wgmmaWait(GpuEmitter &e, int64_t pending) {
+  execute(e, fmt::format("wgmma.wait_group.sync.aligned {};", pending));
+}
+
+SmallVector<Val> pin(ArrayRef<Val> registers) {
+  return execute(emitterOf(registers.front()), "", Arguments(registers),
+                 llvm::map_to_vector(registers, std::mem_fn(&Val::dtype)), registers.size());
+}
+
+} // namespace tw::gpu::ptx

@@ -1,0 +1,285 @@
+// Attention with `mma.sync`, as in FlashAttention-2. A group takes a block of queries, and each of
+// its warps 16 or 32 of those.
+//
+//   copy the queries to shared memory
+//   for each block of keys that the mask does not hide:
+//     start to copy a later block of keys and values
+//     weights = softmax so far of queries · keysᵀ                      in registers
+//     sums    = sums, rescaled, + weights · values
+//   divide by the total of the weights, and run the epilogue
+
+#include "codegen/gpu/cuda/attention/Flash.h"
+#include "codegen/gpu/cuda/attention/KeyPieces.h"
+
+namespace tw::gpu {
+namespace {
+
+constexpr int64_t warpRows = FlashAttention::warpRows;
+/// The columns of one `mma.sync`, and its sums in each thread.
+constexpr int64_t tileColumns = 8, tileSums = 4;
+
+/// Blocks of an operand's rows in shared memory.
+class SharedRows {
+public:
+  SharedRows(ThreadGroup &group, Value operand, unsigned row, unsigned inner, int64_t rows,
+             int64_t blocks)
+      : group(group), e(group.e), frame(group.frame), operand(operand), row(row), inner(inner),
+        rows(rows), chunk(ptx::copyBytes / sizeOf(dtypeOf(operand))),
+        size(frame.extent(inner).constantTerm()),
+        stride(FlashAttention::sharedRowBytes(size, dtypeOf(operand)) / sizeOf(dtypeOf(operand))),
+        memory(shareDynamic(group, dtypeOf(operand), blocks * rows * stride)) {}
+
+  /// The elements of a row, with the zeros that fill up its last tile.
+  int64_t paddedSize() const { return stride - chunk; }
+  Ptr at(Val block, Val rowInBlock, Val column) const {
+    return memory + ((block * rows + rowInBlock) * stride + column);
+  }
+  /// A constant to add last, which then costs no instruction.
+  int64_t offsetOf(int64_t rowsOn, int64_t columnsOn) const { return rowsOn * stride + columnsOn; }
+
+  /// Fills a block with the rows from `first` on, and with zeros past the last. Copies that it has
+  /// started may still be under way.
+  void fill(Val block, const Point &head, Val first) const {
+    if (LoadOp load = copyableLoad())
+      copy(load, block, head, first);
+    else
+      compute(block, head, first);
+  }
+
+private:
+  /// The operand, if it is stored in whole, aligned chunks.
+  LoadOp copyableLoad() const {
+    auto load = operand.getDefiningOp<LoadOp>();
+    bool isCopyable = load && size % chunk == 0 && load.getOffset().strideOf(inner) == 1 &&
+                      exactDiv(load.getOffset().withIndex(inner, 0), chunk);
+    return isCopyable ? load : nullptr;
+  }
+
+  void copy(LoadOp load, Val block, const Point &head, Val first) const {
+    int64_t chunks = paddedSize() / chunk;
+    auto across = std::min(static_cast<int64_t>(std::bit_ceil<uint64_t>(chunks)), group.size);
+    int64_t down = group.size / across;
+    Val rowsLeft = convert(minimum(frame.evaluate(frame.extent(row)) - first, rows), DType::I32);
+    for (int64_t firstChunk = 0; firstChunk < chunks; firstChunk += across) {
+      Val column = (firstChunk + group.thread % across) * chunk;
+      e.when((column < paddedSize()) & (group.thread / across < rows), [&] {
+        for (int64_t firstRow = 0; firstRow < rows; firstRow += down) {
+          Val inBlock = firstRow + group.thread / across;
+          Val isInside = column < size;
+          if (!exactDiv(frame.extent(row), rows))
+            isInside = isInside & (convert(inBlock, DType::I32) < rowsLeft);
+          Point point = head.at(row, first + inBlock).at(inner, column);
+          ptx::copyAsync(at(block, group.thread / across, column) + offsetOf(firstRow, 0),
+                         frame.buffer(load.getBuffer()) + point.scalar(load.getOffset()), isInside);
+        }
+      });
+    }
+  }
+
+  void compute(Val block, const Point &head, Val first) const {
+    int64_t chunks = paddedSize() / chunk;
+    // Neighbouring threads read neighbouring memory.
+    bool isTransposed = frame.structure.contiguityOf(operand, inner) < 0;
+    e.loop(group.thread, rows * chunks, group.size, [&](Val number) {
+      Val inBlock = isTransposed ? number % rows : number / chunks;
+      Val column = (isTransposed ? number / rows : number % chunks) * chunk;
+      Var elements(e.constant(0, dtypeOf(operand), chunk));
+      e.when((first + inBlock < frame.evaluate(frame.extent(row))) & (column < size), [&] {
+        Val mask = size % chunk == 0 ? Val() : emit::firstLanes(size - column, chunk);
+        Val read = head.at(row, first + inBlock).along(inner, {column, chunk, mask}).get(operand);
+        elements.set(mask ? select(mask, read, elements.get()) : read);
+      });
+      at(block, inBlock, column).aligned(ptx::copyBytes).store(elements.get());
+    });
+  }
+
+  ThreadGroup &group;
+  GpuEmitter &e;
+  const Frame &frame;
+  Value operand;
+  unsigned row, inner;
+  /// `chunk` elements make one copy. A row has `size` of them, and the next is `stride` on.
+  int64_t rows, chunk, size, stride;
+  Ptr memory;
+};
+
+class MmaAttention {
+public:
+  MmaAttention(const AttentionShape &shape, GpuFlashScheduleAttr schedule)
+      : shape(shape), attention(shape.attention), group(shape.group), e(group.e),
+        dtype(attention.dtype), stages(schedule.getStages()),
+        tiles(shape.blockQueries / schedule.getWarps() / warpRows),
+        step(ptx::depthBytes / sizeOf(dtype)),
+        queries(group, attention.queries, shape.row, attention.depth, shape.blockQueries, 1),
+        keys(group, attention.keys, attention.key, attention.depth, shape.blockKeys, stages),
+        values(group, attention.values, attention.key, attention.column, shape.blockKeys, stages),
+        lane(group.thread % ptx::warpThreads),
+        firstRow(group.thread / ptx::warpThreads * (tiles * warpRows)) {}
+
+  Expr emit(const KeyPieces &pieces) {
+    // Under a causal mask the last queries have the most keys, so they go first.
+    Val head = group.frame.task();
+    Val piece = takeCoordinate(group.frame, head, pieces.count());
+    Val fromEnd = takeCoordinate(group.frame, head, shape.queryBlocks());
+    QueryBlock block(shape, head, group.frame.evaluate(shape.queryBlocks() - 1) - fromEnd);
+    for (int64_t tile = 0; tile < tiles; ++tile) {
+      softmaxes.emplace_back(block, firstRow + tile * warpRows);
+      sums.emplace_back(values.paddedSize() / tileColumns * tileSums, zero());
+    }
+
+    queries.fill(e.constant(0), block.head, block.firstRow);
+    block.overVisibleKeys(pieces.spanOf(piece), group.size,
+                          [&](KeySpan span) { return attend(block, span); });
+    Val rowsBefore = head * group.frame.evaluate(shape.rows()) + block.firstRow;
+    for (auto [softmax, tileOfSums] : llvm::zip_equal(softmaxes, sums))
+      pieces.finish(softmax, tileOfSums.get(), rowsBefore, piece);
+    return shape.heads() * shape.queryBlocks() * pieces.count();
+  }
+
+private:
+  using Tiles = SmallVector<SmallVector<Val>, 2>;
+
+  Val zero() const { return e.constant(0, DType::F32); }
+
+  Val attend(const QueryBlock &block, KeySpan span) {
+    for (auto [softmax, tileOfSums] : llvm::zip_equal(softmaxes, sums)) {
+      softmax.reset();
+      tileOfSums.fill(0);
+    }
+    // The copies run `stages - 1` blocks ahead, into the stage that was read last. The loop counts
+    // their blocks, since ptxas 13.0 can end a loop early whose counter rises through zero.
+    Var filled(e.constant(0));
+    KeySpan{span.first, span.end + (stages - 1)}.forEach([&](Val ahead) {
+      Val keyBlock = ahead - (stages - 1);
+      Val next = select(eq(filled.get(), stages - 1), 0, filled.get() + 1);
+      e.when(keyBlock >= span.first, [&] {
+        ptx::awaitCopies(e, stages - 2);
+        e.barrier();
+      });
+      e.when(ahead < span.end, [&] {
+        keys.fill(filled.get(), block.head, shape.firstKeyOf(ahead));
+        values.fill(filled.get(), block.head, shape.firstKeyOf(ahead));
+      });
+      ptx::commitCopies(e);
+      e.when(keyBlock >= span.first, [&] { attendTo(block, keyBlock, next); });
+      filled.set(next);
+    });
+    // With no keys, nothing has waited for the queries.
+    ptx::awaitCopies(e, 0);
+    Val isBlind = e.constant(false, DType::Bool);
+    for (const OnlineSoftmax &softmax : softmaxes)
+      isBlind = isBlind | softmax.isBlind();
+    return isBlind;
+  }
+
+  void attendTo(const QueryBlock &block, Val keyBlock, Val stage) {
+    Val isPlain = block.isPlain(keyBlock);
+    Tiles weights = multiplyKeys(stage);
+    Tiles results;
+    for (auto [softmax, tileOfSums, scores] : llvm::zip_equal(softmaxes, sums, weights)) {
+      scores = softmax.weigh(scores, keyBlock, isPlain);
+      results.push_back(softmax.rescale(tileOfSums.get()));
+    }
+    addValues(results, llvm::map_to_vector<2>(weights, [&](auto &row) { return asOperand(row); }),
+              stage);
+    for (auto [tileOfSums, result] : llvm::zip_equal(sums, results))
+      tileOfSums.set(result);
+  }
+
+  SmallVector<Val> rounded(SmallVector<Val> registers) const {
+    return isHalf(dtype) ? registers : llvm::map_to_vector(registers, ptx::roundToTf32);
+  }
+
+  /// Adds to two tiles of 8 columns, with a pair of `rhs` for each.
+  void multiply(SmallVector<Val> &results, int64_t column, ArrayRef<Val> lhs,
+                ArrayRef<Val> rhs) const {
+    for (int64_t half = 0; half < 2; ++half) {
+      auto tile =
+          llvm::MutableArrayRef(results).slice((column / tileColumns + half) * tileSums, tileSums);
+      llvm::copy(ptx::mma(dtype, lhs, rhs.slice(2 * half, 2), tile), tile.begin());
+    }
+  }
+
+  Tiles multiplyKeys(Val stage) const {
+    Tiles products(tiles, SmallVector<Val>(shape.blockKeys / tileColumns * tileSums, zero()));
+    for (int64_t depth = 0; depth < attention.headSize; depth += step) {
+      Tiles lhs;
+      for (int64_t tile = 0; tile < tiles; ++tile)
+        lhs.push_back(rounded(ptx::loadMatrices(
+            queries.at(e.constant(0), firstRow + lane % 16, lane / 16 * (step / 2)) +
+            queries.offsetOf(tile * warpRows, depth))));
+      for (int64_t key = 0; key < shape.blockKeys; key += 2 * tileColumns) {
+        SmallVector<Val> rhs = rounded(
+            ptx::loadMatrices(keys.at(stage, lane / 16 * 8 + lane % 8, lane / 8 % 2 * (step / 2)) +
+                              keys.offsetOf(key, depth)));
+        for (int64_t tile = 0; tile < tiles; ++tile)
+          multiply(products[tile], key, lhs[tile], rhs);
+      }
+    }
+    return products;
+  }
+
+  /// In tf32 a thread's operands are 4 keys apart and not neighbours. The order of the keys is
+  /// free, so it is `loadValues` that makes up for it.
+  SmallVector<Val> asOperand(SmallVector<Val> weights) const {
+    if (isHalf(dtype))
+      return packWeights(weights, dtype);
+    for (size_t first = 0; first < weights.size(); first += tileSums)
+      std::swap(weights[first + 1], weights[first + 2]);
+    return rounded(weights);
+  }
+
+  SmallVector<Val> loadValues(Val stage, int64_t key, int64_t column) const {
+    if (isHalf(dtype))
+      return ptx::loadMatrices(values.at(stage, lane % 16, lane / 16 * tileColumns) +
+                                   values.offsetOf(key, column),
+                               /*isTransposed=*/true);
+    Ptr own = values.at(stage, lane % 4 * 2, lane / 4);
+    return rounded(llvm::map_to_vector(llvm::seq(4), [&](int64_t number) {
+      return (own + values.offsetOf(key + number % 2, column + number / 2 * tileColumns)).load();
+    }));
+  }
+
+  void addValues(Tiles &results, const Tiles &weights, Val stage) const {
+    for (int64_t key = 0; key < shape.blockKeys; key += step)
+      for (int64_t column = 0; column < values.paddedSize(); column += 2 * tileColumns) {
+        SmallVector<Val> rhs = loadValues(stage, key, column);
+        for (int64_t tile = 0; tile < tiles; ++tile)
+          multiply(results[tile], column, ArrayRef(weights[tile]).slice(key / step * 4, 4), rhs);
+      }
+  }
+
+  const AttentionShape &shape;
+  const FlashAttention &attention;
+  ThreadGroup &group;
+  GpuEmitter &e;
+  DType dtype;
+  /// A warp has `tiles` of 16 rows, and one `mma.sync` sums over `step` elements.
+  int64_t stages, tiles, step;
+  SharedRows queries, keys, values;
+  Val lane, firstRow;
+  /// For each of the warp's tiles.
+  SmallVector<OnlineSoftmax, 2> softmaxes;
+  SmallVector<Registers, 2> sums;
+};
+
+} // namespace
+
+SmallVector<int64_t, 2> groupSizesFor(GpuFlashScheduleAttr schedule) {
+  int64_t threads = schedule.getWarps() * ptx::warpThreads;
+  if (schedule.getWgmma())
+    return {ptx::withProducer(threads)};
+  if (schedule.getSplits() > 1)
+    return {threads, KeyPieces::joiningThreads};
+  return {threads};
+}
+
+Expr emitMmaAttention(ThreadGroup &group, const FlashAttention &attention,
+                      GpuFlashScheduleAttr schedule, int stage) {
+  AttentionShape shape(group, attention, attention.rows, schedule.getBlockQueries(),
+                       schedule.getBlockKeys());
+  KeyPieces pieces(shape, schedule.getSplits());
+  return stage == 0 ? MmaAttention(shape, schedule).emit(pieces) : pieces.join();
+}
+
+} // namespace tw::gpu

@@ -1,0 +1,307 @@
+#include "codegen/gpu/cuda/attention/OnlineSoftmax.h"
+
+#include "codegen/emit/Softmax.h"
+
+#include <numbers>
+
+namespace tw::gpu {
+namespace {
+
+constexpr double log2e = std::numbers::log2e;
+
+/// The layout of the sums.
+constexpr int rowsInThread = 2;
+constexpr int64_t rowGap = 8, threadsInRow = 4, tileColumns = 8;
+
+/// Up to here, one multiply-add gives an exponent to within 2⁻¹¹ of the same shift for a whole row.
+/// It is also below every number that a model hides keys with.
+constexpr double largestOrdinaryScore = 4096;
+
+int rowOf(size_t position) { return static_cast<int>(position / 2 % rowsInThread); }
+
+SmallVector<Val> inRow(ArrayRef<Val> registers, int row) {
+  SmallVector<Val> picked;
+  for (auto [position, value] : llvm::enumerate(registers))
+    if (rowOf(position) == row)
+      picked.push_back(value);
+  return picked;
+}
+
+Val instruction(StringRef text, ArrayRef<ptx::Argument> arguments) {
+  auto &e = static_cast<GpuEmitter &>(arguments.front().scalar.emitter());
+  return ptx::compute(e, text, DType::F32, arguments).front();
+}
+
+Val exp2(Val x) { return instruction("ex2.approx.ftz.f32 $0, $1;", {x}); }
+/// A NaN never wins, since it reaches the sum through its own weight.
+Val larger(Val lhs, Val rhs) { return instruction("max.f32 $0, $1, $2;", {lhs, rhs}); }
+
+/// In two chains, so that neither waits for its own last step.
+Val fold(ArrayRef<Val> values, llvm::function_ref<Val(Val, Val)> with) {
+  std::array chains{values[0], values[1]};
+  for (size_t position = 2; position < values.size(); ++position)
+    chains[position % 2] = with(chains[position % 2], values[position]);
+  return with(chains[0], chains[1]);
+}
+
+/// The bool or f32 of the warp's thread `source`.
+Val takeFrom(GpuEmitter &e, Val value, Val source) {
+  bool isBool = value.dtype() == DType::Bool;
+  Val word = isBool ? convert(value, DType::U32) : value;
+  word = ptx::execute(e, "shfl.sync.idx.b32 $0, $1, $2, 31, -1;", {word, source}, word.dtype())[0];
+  return convert(word, value.dtype());
+}
+
+/// The f32 that a store rounds, if it writes whole aligned chunks of 8 halves along `column`.
+Value roundedInChunks(StoreOp store, unsigned column) {
+  MapOp rounding = definedByMap(store.getValue(), Fn::Cast);
+  bool suits = rounding && isHalf(dtypeOf(rounding)) &&
+               dtypeOf(rounding.getInputs().front()) == DType::F32 &&
+               store.getOffset().strideOf(column) == 1 &&
+               exactDiv(store.getOffset().withIndex(column, 0), tileColumns);
+  return suits ? rounding.getInputs().front() : nullptr;
+}
+
+/// Word `w` of a row's thread `t` changes places with word `t` of its thread `w`.
+void transposeInRow(GpuEmitter &e, Val lane, llvm::MutableArrayRef<Val> words) {
+  for (int64_t bit : {1, 2}) {
+    Val isUpper = ne(lane & bit, 0);
+    for (int64_t word : {int64_t{0}, 3 - bit}) {
+      Val received = e.exchange(select(isUpper, words[word], words[word + bit]), bit);
+      words[word] = select(isUpper, received, words[word]);
+      words[word + bit] = select(isUpper, words[word + bit], received);
+    }
+  }
+}
+
+} // namespace
+
+Val approximateExp(Val x) { return exp2(x * log2e); }
+
+SmallVector<Val> packWeights(ArrayRef<Val> weights, DType dtype) {
+  return llvm::map_to_vector(llvm::seq(weights.size() / 2), [&](size_t pair) {
+    return ptx::packHalves(weights[2 * pair], weights[2 * pair + 1], dtype);
+  });
+}
+
+OnlineSoftmax::OnlineSoftmax(const QueryBlock &block, Val firstRow)
+    : block(block), formula(block.shape.formula), e(block.shape.group.e), firstRow(firstRow),
+      largest(rowsInThread, e.constant(-infinity, DType::F32)),
+      totals(rowsInThread, e.constant(0, DType::F32)),
+      shrinkage(rowsInThread, e.constant(0, DType::F32)) {}
+
+Val OnlineSoftmax::lane() const {
+  return widen(opaque(block.shape.group.thread) % ptx::warpThreads);
+}
+
+Val OnlineSoftmax::rowNumber(int row) const {
+  return firstRow + lane() / threadsInRow + row * rowGap;
+}
+
+Val OnlineSoftmax::firstColumn() const { return lane() % threadsInRow * 2; }
+
+void OnlineSoftmax::reset() const {
+  largest.fill(-infinity);
+  totals.fill(0);
+}
+
+SmallVector<Val> OnlineSoftmax::applyFormula(ArrayRef<Val> products, Val keyBlock) const {
+  const AttentionShape &shape = block.shape;
+  const FlashAttention &attention = shape.attention;
+  Val keys = narrow(block.head.scalar(shape.keys()));
+  Val firstKey = opaque(shape.firstKeyOf(keyBlock));
+  Val column = opaque(firstColumn());
+  // A stored mask is read for two keys at once, unless that could run past its end.
+  int64_t lanes = formula.readsByScore && exactDiv(shape.keys(), 2) ? 2 : 1;
+
+  SmallVector<Point, rowsInThread> queries;
+  for (int row = 0; row < rowsInThread; ++row)
+    queries.emplace_back(block.at(rowNumber(row))).hoist(formula.score, formula.product);
+  Val scale = e.constant(attention.scale, DType::F32);
+  for (Value factor : attention.factors)
+    scale = scale * queries.front().get(factor);
+
+  SmallVector<Val> scores;
+  Point atOwnKey = block.head;
+  for (int64_t tile = 0; tile < shape.blockKeys; tile += tileColumns) {
+    // What depends on the key alone is read by one thread of the warp, and handed round.
+    if (tile % ptx::warpThreads == 0)
+      atOwnKey = block.atKey(keyBlock, tile + lane());
+    auto ofKeys = llvm::map_to_vector(formula.ofKeys, [&](Value value) {
+      return emit::fromLanes(2, [&](int64_t next) {
+        return takeFrom(e, atOwnKey.get(value), column + (tile % ptx::warpThreads + next));
+      });
+    });
+    for (const Point &query : queries)
+      for (int64_t next = 0; next < 2; next += lanes) {
+        Val key = firstKey + column + (tile + next);
+        bool mayOverrun = shape.endsInsideBlock() && formula.readsByScore;
+        Val inside = widen(mayOverrun ? minimum(key, keys - lanes) : key);
+        Point point = query.along(attention.key, {inside, lanes, {}});
+        for (auto [value, pair] : llvm::zip_equal(formula.ofKeys, ofKeys))
+          point.set(value, lanes == 2 ? pair : laneOf(pair, next));
+        point.set(formula.product, vectorOf(products.slice(scores.size(), lanes)) * scale);
+        Val score = point.get(formula.score);
+        if (shape.endsInsideBlock())
+          score = select(key < keys, score, -infinity);
+        for (int64_t each = 0; each < lanes; ++each)
+          scores.push_back(laneOf(score, each));
+      }
+  }
+  return scores;
+}
+
+SmallVector<Val> OnlineSoftmax::weigh(ArrayRef<Val> products, Val keyBlock, Val isPlain) const {
+  // A score is what is in `scores` times its row's factor.
+  Registers scores(products);
+  Registers factors(rowsInThread,
+                    e.constant(formula.plain ? formula.plain->factor : 1, DType::F32));
+  e.when(~isPlain, [&] {
+    scores.set(applyFormula(products, keyBlock));
+    factors.fill(1);
+  });
+
+  SmallVector<Val> tops;
+  for (int row = 0; row < rowsInThread; ++row)
+    tops.push_back(fold(inRow(scores.get(), row), larger));
+  tops = block.shape.group.combine(tops, threadsInRow, larger);
+
+  // Each weight is exp(score - shift).
+  Registers shifts(tops);
+  Registers drops(tops);
+  for (int row = 0; row < rowsInThread; ++row) {
+    Val before = largest[row].get();
+    Val top = larger(before, tops[row] * factors[row].get());
+    largest[row].set(top);
+    shifts[row].set(top);
+    drops[row].set(before - top);
+    // Other scores are shifted exactly, and rounded as the kernel says, for a row that is masked
+    // throughout depends on it.
+    e.when(abs(top) > largestOrdinaryScore, [&] {
+      auto rounded = [&](Val score) {
+        return convert(convert(score, formula.rounding.value_or(DType::F32)), DType::F32);
+      };
+      largest[row].set(rounded(top));
+      Val shift = shiftFor(rounded(top));
+      for (size_t position = 0; position < products.size(); ++position)
+        if (rowOf(position) == row)
+          scores[position].set(rounded(scores[position].get() * factors[row].get()) - shift);
+      factors[row].set(1);
+      shifts[row].set(0);
+      drops[row].set(before - shift);
+    });
+  }
+
+  SmallVector<Val> weights = scores.get();
+  for (auto [position, weight] : llvm::enumerate(weights)) {
+    int row = rowOf(position);
+    weight = exp2(mulAdd(weight, factors[row].get() * log2e, shifts[row].get() * -log2e));
+  }
+  for (int row = 0; row < rowsInThread; ++row) {
+    shrinkage[row].set(approximateExp(drops[row].get()));
+    totals[row].set(
+        mulAdd(totals[row].get(), shrinkage[row].get(), fold(inRow(weights, row), std::plus())));
+  }
+  return weights;
+}
+
+SmallVector<Val> OnlineSoftmax::rescale(ArrayRef<Val> sums) const {
+  return llvm::map_to_vector(llvm::seq(sums.size()), [&](size_t position) {
+    return sums[position] * shrinkage[rowOf(position)].get();
+  });
+}
+
+Val OnlineSoftmax::isBlind() const {
+  return minimum(largest[0].get(), largest[1].get()) < ScoreFormula::hidingScore / 2;
+}
+
+void OnlineSoftmax::forEachRow(ArrayRef<Val> sums,
+                               llvm::function_ref<void(const Row &)> visit) const {
+  SmallVector<Val> rowTotals = block.shape.group.combine(totals.get(), threadsInRow, std::plus());
+  for (int row = 0; row < rowsInThread; ++row) {
+    Val number = rowNumber(row);
+    e.when(block.hasRow(number),
+           [&] { visit({number, largest[row].get(), rowTotals[row], inRow(sums, row)}); });
+  }
+}
+
+void OnlineSoftmax::forEachColumn(const Row &row, llvm::function_ref<void(Val, Val)> visit) const {
+  int64_t width = block.shape.attention.width;
+  int64_t lanes = width % 2 == 0 ? 2 : 1;
+  Val first = firstColumn();
+  for (int64_t position = 0; position < std::ssize(row.sums); position += lanes) {
+    int64_t tile = position / 2 * tileColumns;
+    Val column = first + (tile + position % 2);
+    auto visitSums = [&] { visit(column, vectorOf(ArrayRef(row.sums).slice(position, lanes))); };
+    if (tile + tileColumns <= width)
+      visitSums();
+    else if (tile < width)
+      e.when(column < width, visitSums);
+  }
+}
+
+// Pairs of halves would fill only half of a sector of memory. So a row's threads trade them, until
+// each has all 8 columns of a tile.
+void OnlineSoftmax::storeChunks(ArrayRef<Val> sums) const {
+  const AttentionShape &shape = block.shape;
+  const Frame &frame = shape.group.frame;
+  unsigned column = shape.attention.column;
+  int64_t tiles = shape.attention.width / tileColumns;
+  SmallVector<Val> rowTotals = shape.group.combine(totals.get(), threadsInRow, std::plus());
+  Val place = lane() % threadsInRow;
+  for (int row = 0; row < rowsInThread; ++row) {
+    Val number = rowNumber(row);
+    Point query = block.at(number);
+    Normalizer normalizer(shape, query, rowTotals[row]);
+    SmallVector<Val> own = inRow(sums, row);
+    for (StoreOp store : frame.structure.parts.front().stores)
+      for (int64_t first = 0; first < tiles; first += threadsInRow) {
+        auto words = llvm::map_to_vector(llvm::seq(first, first + threadsInRow), [&](int64_t tile) {
+          tile = std::min(tile, tiles - 1);
+          Val pair =
+              normalizer
+                  .at(tile * tileColumns + 2 * place, vectorOf({own[2 * tile], own[2 * tile + 1]}))
+                  .get(roundedInChunks(store, column));
+          return ptx::packHalves(laneOf(pair, 0), laneOf(pair, 1), dtypeOf(store.getValue()));
+        });
+        transposeInRow(e, place, words);
+        Val offset = query.at(column, (first + place) * tileColumns).scalar(store.getOffset());
+        (frame.buffer(store.getBuffer()) + offset)
+            .as(DType::U32)
+            .aligned(StridedView::alignment)
+            .store(vectorOf(words), block.hasRow(number) & (place < tiles - first));
+      }
+  }
+}
+
+void OnlineSoftmax::store(ArrayRef<Val> sums) const {
+  const FlashAttention &attention = block.shape.attention;
+  if (attention.width % tileColumns == 0 &&
+      llvm::all_of(block.shape.group.frame.structure.parts.front().stores,
+                   [&](StoreOp store) { return roundedInChunks(store, attention.column); }))
+    return storeChunks(sums);
+  forEachRow(sums, [&](const Row &row) {
+    Normalizer normalizer(block.shape, block.at(row.number), row.total);
+    forEachColumn(row, [&](Val column, Val some) { normalizer.store(column, some); });
+  });
+}
+
+Normalizer::Normalizer(const AttentionShape &shape, Point point, Val total)
+    : shape(shape), inRow(std::move(point)),
+      isZero(hasZeroResult(shape.group.frame, shape.attention, total)),
+      factor(instruction("rcp.approx.ftz.f32 $0, $1;", {total})) {
+  inRow.hoist(shape.group.frame.structure.parts.front().values(), shape.attention.dotOfResult());
+}
+
+Point Normalizer::at(Val column, Val sums) const {
+  Point point = inRow.along(shape.attention.column, {column, sums.lanes(), {}});
+  point.set(shape.attention.dotOfResult(), select(isZero, 0, sums * factor));
+  return point;
+}
+
+void Normalizer::store(Val column, Val sums) const {
+  Point point = at(column, sums);
+  point.store(shape.group.frame.structure.parts.front().stores);
+}
+
+} // namespace tw::gpu

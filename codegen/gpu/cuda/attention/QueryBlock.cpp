@@ -1,0 +1,147 @@
+#include "codegen/gpu/cuda/attention/QueryBlock.h"
+
+namespace tw::gpu {
+
+/// `operation` is "min" or "max".
+static Val acrossWarp(GpuEmitter &e, StringRef operation, Val number) {
+  std::string text = fmt::format("redux.sync.{}.s32 $0, $1, -1;", operation);
+  return ptx::execute(e, text, {number}, DType::I32).front();
+}
+
+static Val holdsInWarp(GpuEmitter &e, Val condition) {
+  return ptx::execute(e, "vote.sync.all.pred $0, $1, -1;", {condition}, DType::Bool).front();
+}
+
+static Val holdsInAny(GpuEmitter &e, Val condition, int64_t voters) {
+  std::string text =
+      fmt::format("bar.red.or.pred $0, {}, {}, $1;", QueryBlock::votingBarrier, voters);
+  return ptx::execute(e, text, {condition}, DType::Bool).front();
+}
+
+/// The last position in a block of `size` that starts at `first`.
+static Val lastOf(Val first, int64_t size, const Expr &extent, const Frame &frame) {
+  Val last = narrow(first) + (size - 1);
+  if (!exactDiv(extent, size))
+    last = minimum(last, narrow(frame.evaluate(extent - 1)));
+  return knownSmall(last);
+}
+
+static IndexSet batchAround(const FlashAttention &attention, IndexSet rows) {
+  return (attention.batch | attention.rows) - rows;
+}
+
+AttentionShape::AttentionShape(ThreadGroup &group, const FlashAttention &attention, IndexSet rows,
+                               int64_t blockQueries, int64_t blockKeys)
+    : group(group), attention(attention), formula(group.frame.structure, attention),
+      row(group.frame.join(rows)), batch(batchAround(attention, rows)), blockQueries(blockQueries),
+      blockKeys(blockKeys) {}
+
+void KeySpan::forEach(llvm::function_ref<void(Val)> visit, int64_t step) const {
+  Var keyBlock(first);
+  first.emitter().loopWhile([&] { return keyBlock.get() < end; },
+                            [&] {
+                              visit(keyBlock.get());
+                              keyBlock.set(keyBlock.get() + step);
+                            });
+}
+
+QueryBlock::QueryBlock(const AttentionShape &shape, Val headNumber, Val blockNumber)
+    : shape(shape), head(Point(shape.group.frame).at(shape.batch, headNumber)),
+      headNumber(headNumber), number(blockNumber),
+      firstRow(knownSmall(blockNumber * shape.blockQueries)),
+      lastRow(lastOf(firstRow, shape.blockQueries, shape.rows(), shape.group.frame)),
+      e(shape.group.e), frame(shape.group.frame) {}
+
+Val QueryBlock::hasRow(Val row) const {
+  return exactDiv(shape.rows(), shape.blockQueries) ? e.constant(true, DType::Bool)
+                                                    : firstRow + row <= lastRow;
+}
+
+Point QueryBlock::at(Val row) const {
+  Val position = select(hasRow(row), firstRow + row, lastRow);
+  return head.at(shape.row, widen(opaque(position)));
+}
+
+Point QueryBlock::atKey(Val keyBlock, Val key) const {
+  Val first = shape.firstKeyOf(keyBlock);
+  Val last = narrow(lastOf(first, shape.blockKeys, shape.keys(), frame));
+  return head.at(shape.attention.key, knownSmall(minimum(narrow(first + key), last)));
+}
+
+Intervals QueryBlock::intervalsAt(const Point &point) const {
+  Intervals intervals(frame, point);
+  intervals.spread(shape.row, firstRow, lastRow);
+  return intervals;
+}
+
+Intervals QueryBlock::intervalsOver(Val keyBlock) const {
+  Val first = shape.firstKeyOf(keyBlock);
+  Intervals intervals = intervalsAt(head);
+  intervals.spread(shape.attention.key, first, lastOf(first, shape.blockKeys, shape.keys(), frame));
+  return intervals;
+}
+
+Val QueryBlock::isPlain(Val keyBlock) const {
+  const std::optional<ScoreFormula::Plain> &plain = shape.formula.plain;
+  Val holds = e.constant(plain.has_value(), DType::Bool);
+  if (!plain)
+    return holds;
+  if (shape.endsInsideBlock())
+    holds = keyBlock < convert(frame.evaluate(floorDiv(shape.keys(), shape.blockKeys)), DType::I32);
+  auto check = [&](Intervals intervals) {
+    for (auto [value, number] : plain->conditions)
+      holds = holds & intervals.get(value).isAlways(number);
+  };
+  if (!shape.formula.readsByKey) {
+    check(intervalsOver(keyBlock));
+    return holds;
+  }
+  // Nothing bounds a stored mask, so the warp's threads share out the keys and read it.
+  Val lane = shape.group.thread % ptx::warpThreads;
+  for (int64_t first = 0; first < shape.blockKeys; first += ptx::warpThreads)
+    check(intervalsAt(atKey(keyBlock, first + lane)));
+  return holdsInWarp(e, holds);
+}
+
+KeySpan QueryBlock::visiblePartOf(KeySpan all) const {
+  const ScoreFormula &formula = shape.formula;
+  Var first(all.end);
+  Var end(all.first);
+  double limit = formula.hidesFinitely ? ScoreFormula::hidingScore : -infinity;
+  auto examine = [&](Val keyBlock) {
+    Intervals intervals = intervalsOver(keyBlock);
+    intervals.assume(formula.product, -formula.largestProduct(), formula.largestProduct());
+    Val isHidden = intervals.get(formula.score).isAtMost(limit);
+    first.set(select(isHidden, first.get(), minimum(first.get(), keyBlock)));
+    end.set(select(isHidden, end.get(), keyBlock + 1));
+  };
+  // The warp's threads share out the blocks.
+  Val lane = convert(shape.group.thread % ptx::warpThreads, DType::I32);
+  KeySpan{all.first + lane, all.end}.forEach(examine, ptx::warpThreads);
+  return {acrossWarp(e, "min", first.get()), acrossWarp(e, "max", end.get())};
+}
+
+Val QueryBlock::mustStartOver(KeySpan span, KeySpan all, int64_t voters, Val isBlind) const {
+  Var verdict(e.constant(false, DType::Bool));
+  if (shape.attention.hasKeyPosition && shape.formula.hidesFinitely)
+    e.when((span.first > all.first) | (span.end < all.end),
+           [&] { verdict.set(holdsInAny(e, isBlind, voters)); });
+  return verdict.get();
+}
+
+void QueryBlock::overVisibleKeys(KeySpan all, int64_t voters,
+                                 llvm::function_ref<Val(KeySpan)> attend) const {
+  KeySpan visible = shape.attention.hasKeyPosition ? visiblePartOf(all) : all;
+  Var first(visible.first);
+  Var end(visible.end);
+  auto goesOn = [&] {
+    KeySpan span{first.get(), end.get()};
+    return mustStartOver(span, all, voters, attend(span));
+  };
+  e.loopWhile(goesOn, [&] {
+    first.set(all.first);
+    end.set(all.end);
+  });
+}
+
+} // namespace tw::gpu

@@ -1,0 +1,199 @@
+// Products on the tensor cores of sm_80 and later, whatever their operands' formulas and layouts.
+//
+//   for each step of the block's depth:
+//     wait for its copies, and for the warps that still read the step before it
+//     start to copy a later step into that one's slot
+//     each warp multiplies its rows by its 64 columns
+//   run the epilogue
+//
+// Pieces of a split depth leave their sums in scratch memory, and a second stage adds them in
+// order.
+
+#include "codegen/gpu/common/GpuGenerators.h"
+#include "codegen/gpu/cuda/Ptx.h"
+#include "codegen/gpu/cuda/mma/MmaEpilogue.h"
+#include "codegen/gpu/cuda/mma/Products.h"
+#include "codegen/gpu/cuda/mma/StagedOperand.h"
+
+namespace tw::gpu {
+namespace {
+
+constexpr int64_t stripRows = Epilogue::patchRows, warpColumns = Epilogue::patchColumns;
+
+struct Job {
+  Blocks blocks;
+  /// The taps and their runs as one index.
+  unsigned depth;
+  Expr steps;
+  /// `[piece][matrix][row][column]`
+  Ptr partials;
+};
+
+class MmaGenerator {
+public:
+  MmaGenerator(ThreadGroup &group, ArrayRef<MmaProduct> products, GpuMmaScheduleAttr schedule)
+      : group(group), frame(group.frame), e(group.e), blockM(schedule.getBlockM()),
+        blockN(schedule.getBlockN()), stages(schedule.getStages()),
+        slotBytes((blockM + blockN) * MmaProduct::stepBytes), warpsAcross(blockN / warpColumns),
+        warpRows(blockM * warpsAcross / schedule.getWarps()) {
+    Expr blockCount = 0;
+    for (const MmaProduct &product : products) {
+      unsigned depth = frame.join(product.taps | IndexSet::of(product.k));
+      jobs.push_back({Blocks(frame, product, blockM, blockN), depth,
+                      ceilDiv(frame.extent(depth), product.stepDepth())});
+      blockCount += jobs.back().blocks.count();
+    }
+    pieces = countPieces(blockCount, jobs.front().steps, e.target, schedule.getSplits());
+    isSplit = min(pieces - 1, 1);
+    for (Job &job : jobs)
+      job.partials = frame.allocate(DType::F32, isSplit * pieces * resultsOf(job));
+  }
+
+  Expr emitBlocks() {
+    // The patches of the epilogue take the place of the slots.
+    int64_t patchBytes = Epilogue::patchElements * sizeOf(DType::F32);
+    slots = shareDynamic(group, DType::U8,
+                         std::max(stages * slotBytes, group.size / ptx::warpThreads * patchBytes));
+    emit::TaskList tasks(frame);
+    for (const Job &job : jobs)
+      tasks.add(job.blocks.count() * pieces, [&](Val task) {
+        Val count = narrow(frame.evaluate(pieces));
+        Val piece = narrow(task) % count;
+        Block block = job.blocks.locate(narrow(task) / count);
+        StepRange steps(narrow(frame.evaluate(job.steps)), piece, count);
+        finish(job, block, widen(piece), multiply(job, block, steps));
+      });
+    addPlainParts(group, tasks);
+    return tasks.size();
+  }
+
+  Expr emitSecondStage() {
+    emit::TaskList tasks(frame);
+    for (const Job &job : jobs) {
+      const Blocks &blocks = job.blocks;
+      int64_t lanes = blocks.lanes();
+      tasks.add(isSplit * ceilDiv(resultsOf(job), lanes * group.size), [&](Val task) {
+        Val element = (task * group.size + group.thread) * lanes;
+        e.when(element < frame.evaluate(resultsOf(job)), [&] {
+          Var total(e.constant(0, DType::F32, lanes));
+          e.loop(0, frame.evaluate(pieces), 1, [&](Val piece) {
+            total.set(total.get() + partialOf(job, piece, element).load(lanes));
+          });
+          Val column = takeCoordinate(frame, element, blocks.columns);
+          Val row = takeCoordinate(frame, element, blocks.rows);
+          Point point = Point(frame)
+                            .at(blocks.product.batch, element)
+                            .at(blocks.m, row)
+                            .along(blocks.product.n, {column, lanes, {}});
+          storeResults(blocks.product, point, total.get());
+        });
+      });
+    }
+    return tasks.size();
+  }
+
+private:
+  static Expr resultsOf(const Job &job) {
+    return job.blocks.matrices * job.blocks.rows * job.blocks.columns;
+  }
+
+  Ptr partialOf(const Job &job, Val piece, Val element) const {
+    return (job.partials + (piece * frame.evaluate(resultsOf(job)) + element))
+        .aligned(std::min(StridedView::alignment, job.blocks.lanes() * sizeOf(DType::F32)));
+  }
+
+  // The warp's corner in the block.
+  Val firstRow() const { return group.thread / ptx::warpThreads / warpsAcross * warpRows; }
+  Val firstColumn() const { return group.thread / ptx::warpThreads % warpsAcross * warpColumns; }
+
+  /// The warp's sums, for each strip of its rows.
+  SmallVector<Registers, 4> multiply(const Job &job, const Block &block,
+                                     const StepRange &steps) const {
+    const MmaProduct &product = job.blocks.product;
+    StagedOperand left(group, product.left, block.point,
+                       {job.blocks.m, job.depth, block.row, blockM});
+    StagedOperand right(group, product.right, block.point,
+                        {product.n, job.depth, block.column, blockN});
+    SmallVector<Registers, 4> sums;
+    for (int64_t row = 0; row < warpRows; row += stripRows)
+      sums.emplace_back(warpColumns / 2, e.constant(0, DType::F32));
+
+    auto leftSlot = [&](Val step) { return slots + narrow(step) % stages * slotBytes; };
+    auto rightSlot = [&](Val step) { return leftSlot(step) + blockM * MmaProduct::stepBytes; };
+    // The copies run `stages - 1` steps ahead, so the first rounds only fill the slots.
+    e.loop(0, widen(steps.count) + stages - 1, 1, [&](Val ahead) {
+      ptx::awaitCopies(e, stages - 2);
+      e.barrier();
+      e.when(ahead < widen(steps.count), [&] {
+        Val begin = widen(steps.begin + narrow(ahead)) * product.stepDepth();
+        left.copy(leftSlot(ahead), begin);
+        right.copy(rightSlot(ahead), begin);
+      });
+      ptx::commitCopies(e);
+      Val step = ahead - (stages - 1);
+      e.when(step >= 0, [&] {
+        for (int64_t depth = 0; depth < product.stepDepth();
+             depth += ptx::depthBytes / sizeOf(product.dtype)) {
+          SmallVector<Val> columns;
+          for (int64_t column = 0; column < warpColumns; column += stripRows)
+            columns.append(right.load(rightSlot(step), firstColumn(), column, depth));
+          for (int64_t row = 0; row < warpRows; row += stripRows)
+            multiplyStrip(product.dtype, sums[row / stripRows], columns,
+                          left.load(leftSlot(step), firstRow(), row, depth));
+        }
+      });
+    });
+    e.barrier();
+    return sums;
+  }
+
+  /// `columns` were loaded as if they were rows, so each four serve two instructions.
+  static void multiplyStrip(DType dtype, const Registers &strip, ArrayRef<Val> columns,
+                            ArrayRef<Val> rows) {
+    SmallVector<Val> before = strip.get();
+    SmallVector<Val> after;
+    for (size_t tile = 0; tile < before.size() / 4; ++tile) {
+      size_t first = tile / 2 * 4 + tile % 2;
+      after.append(ptx::mma(dtype, rows, {columns[first], columns[first + 2]},
+                            ArrayRef(before).slice(4 * tile, 4)));
+    }
+    strip.set(after);
+  }
+
+  void finish(const Job &job, const Block &block, Val piece, ArrayRef<Registers> sums) const {
+    const Blocks &blocks = job.blocks;
+    Epilogue epilogue(group, blocks, slots.as(DType::F32));
+    auto rowsOf = [&](Val strip) {
+      Val first = block.row + firstRow() + strip * stripRows;
+      return Epilogue::Rows{first, first};
+    };
+    epilogue.run(
+        block, {sums, block.column + firstColumn(), rowsOf}, [&](Epilogue::Vector &vector) {
+          Val total = epilogue.read(vector);
+          Val row = block.matrix * frame.evaluate(blocks.rows) + vector.row;
+          Val element = row * frame.evaluate(blocks.columns) + vector.column;
+          e.when(
+              ne(frame.evaluate(isSplit), 0), [&] { partialOf(job, piece, element).store(total); },
+              [&] { storeResults(blocks.product, vector.point, total); });
+        });
+  }
+
+  ThreadGroup &group;
+  Frame &frame;
+  GpuEmitter &e;
+  int64_t blockM, blockN, stages, slotBytes, warpsAcross, warpRows;
+  SmallVector<Job, 0> jobs;
+  /// `isSplit` is 1 if there are several pieces, and otherwise 0.
+  Expr pieces, isSplit;
+  Ptr slots;
+};
+
+} // namespace
+
+Expr emitMmaProducts(ThreadGroup &group, ArrayRef<MmaProduct> products, GpuMmaScheduleAttr schedule,
+                     int stage) {
+  MmaGenerator generator(group, products, schedule);
+  return stage == 0 ? generator.emitBlocks() : generator.emitSecondStage();
+}
+
+} // namespace tw::gpu

@@ -1,0 +1,120 @@
+#include "codegen/gpu/cuda/mma/StagedOperand.h"
+
+#include "codegen/gpu/cuda/Ptx.h"
+
+namespace tw::gpu {
+
+constexpr int64_t lineBytes = MmaProduct::stepBytes;
+constexpr int64_t chunksInLine = lineBytes / ptx::copyBytes;
+
+StagedOperand::StagedOperand(ThreadGroup &group, const MmaOperand &operand, Point point,
+                             Place place)
+    : group(group), frame(group.frame), operand(operand), point(std::move(point)), place(place),
+      dtype(dtypeOf(operand.value)), lineElements(lineBytes / sizeOf(dtype)),
+      chunkElements(ptx::copyBytes / sizeOf(dtype)),
+      run(frame.extent(frame.innermostOf(operand.isAlongDepth ? place.depth : place.own))) {
+  Val thread = narrow(group.thread);
+  Val along = thread % chunksInLine * chunkElements;
+  for (int64_t first = 0; first < place.side; first += group.size / chunksInLine) {
+    Val line = thread / chunksInLine | first;
+    Val own = operand.isAlongDepth ? line : line / lineElements * lineElements | along;
+    Val depth = operand.isAlongDepth ? along : line % lineElements;
+    chunks.push_back({widen(own), widen(depth), offsetOf(own, depth)});
+  }
+}
+
+// Lines across the depth come in squares, each with one line for each element of the step.
+template <typename Number>
+std::pair<Number, Number> StagedOperand::locate(Number own, Number depth) const {
+  if (operand.isAlongDepth)
+    return {own, depth * sizeOf(dtype)};
+  return {own / lineElements * lineElements | depth, own % lineElements * sizeOf(dtype)};
+}
+
+Val StagedOperand::offsetOf(Val own, Val depth) const {
+  auto [line, byte] = locate(own, depth);
+  return line * lineBytes | (byte ^ line % chunksInLine * ptx::copyBytes);
+}
+
+Point StagedOperand::pointOf(const Chunk &chunk, Val begin, int64_t shift, int64_t lanes) const {
+  auto inside = [&](unsigned index, Val position, bool isAlong) -> Lanes {
+    int64_t count = isAlong ? lanes : 1;
+    return {minimum(position + (isAlong ? shift : 0), frame.evaluate(frame.extent(index) - count)),
+            count};
+  };
+  return point.along(place.own, inside(place.own, place.first + chunk.own, !operand.isAlongDepth))
+      .along(place.depth, inside(place.depth, begin + chunk.depth, operand.isAlongDepth));
+}
+
+void StagedOperand::copyDirectly(Ptr to, Val begin) const {
+  auto load = operand.value.getDefiningOp<LoadOp>();
+  Expr depth = frame.extent(place.depth);
+  for (const Chunk &chunk : chunks)
+    ptx::copyAsync(to + chunk.offset,
+                   frame.buffer(load.getBuffer()) +
+                       pointOf(chunk, begin, 0, chunkElements).scalar(load.getOffset()),
+                   exactDiv(depth, lineElements) ? Val()
+                                                 : begin + chunk.depth < frame.evaluate(depth));
+}
+
+void StagedOperand::copyThroughRegisters(Ptr to, Val begin) const {
+  int64_t lanes = chunkElements;
+  while (!exactDiv(run, lanes))
+    lanes /= 2;
+  Val depth = frame.evaluate(frame.extent(place.depth));
+  // Every load comes before the first store, so all are in flight together.
+  SmallVector<Val> pieces;
+  for (const Chunk &chunk : chunks)
+    for (int64_t shift = 0; shift < chunkElements; shift += lanes)
+      pieces.push_back(select(begin + chunk.depth + (operand.isAlongDepth ? shift : 0) < depth,
+                              pointOf(chunk, begin, shift, lanes).get(operand.value), 0));
+  for (int64_t first = 0; const Chunk &chunk : chunks) {
+    (to + chunk.offset)
+        .as(dtype)
+        .aligned(ptx::copyBytes)
+        .store(emit::fromLanes(chunkElements, [&](int64_t lane) {
+          return laneOf(pieces[(first + lane) / lanes], lane % lanes);
+        }));
+    first += chunkElements;
+  }
+}
+
+void StagedOperand::copy(Ptr to, Val begin) const {
+  Expr obstacle = operand.view ? operand.view->misalignment() + mod(run, chunkElements) : 1;
+  if (obstacle == 0)
+    copyDirectly(to, begin);
+  else if (provablyAtMost(1, obstacle))
+    copyThroughRegisters(to, begin);
+  else
+    group.e.when(
+        eq(frame.evaluate(obstacle), 0), [&] { copyDirectly(to, begin); },
+        [&] { copyThroughRegisters(to, begin); });
+}
+
+// The four registers are the two halves of the 16 rows, first for one half of the depth and then
+// for the other. What is known now is kept apart, so that a thread needs few addresses.
+SmallVector<Val> StagedOperand::load(Ptr from, Val base, int64_t own, int64_t depth) const {
+  constexpr int64_t halfRows = 8;
+  Val lane = narrow(group.thread) % ptx::warpThreads;
+  auto at = [&](Val threadOwn, Val threadDepth, int64_t moreOwn = 0, int64_t moreDepth = 0) {
+    auto [line, byte] = locate(own + moreOwn, depth + moreDepth);
+    int64_t swizzled = byte ^ line % chunksInLine * ptx::copyBytes;
+    return from + (offsetOf(narrow(base) | threadOwn, threadDepth) ^ swizzled) + line * lineBytes;
+  };
+
+  SmallVector<Val> registers;
+  Val halfDepth = lane / (2 * halfRows) * chunkElements;
+  if (operand.isAlongDepth)
+    registers = ptx::loadMatrices(at(lane % (2 * halfRows), halfDepth));
+  else if (isHalf(dtype))
+    registers =
+        ptx::loadMatrices(at(lane & halfRows, halfDepth | lane % halfRows), /*isTransposed=*/true);
+  else
+    for (int64_t number = 0; number < 4; ++number)
+      registers.push_back(at(lane / 4, lane % 4, number % 2 * halfRows, number / 2 * chunkElements)
+                              .as(DType::U32)
+                              .load());
+  return isHalf(dtype) ? registers : llvm::map_to_vector(registers, ptx::roundToTf32);
+}
+
+} // namespace tw::gpu

@@ -1,5 +1,0 @@
-// This file is compiled without unwind tables, so the search for a handler ends at its frame.
-
-#include "codegen/jit/NoUnwinding.h"
-
-void tw::jit::callWithoutUnwinding(llvm::function_ref<void()> body) { body(); }

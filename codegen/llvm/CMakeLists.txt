@@ -1,0 +1,6 @@
+# The steps through LLVM: lowering to its IR, optimising, emitting code and linking.
+tenweld_folder(MAY_INCLUDE ir passes/target runtime)
+tenweld_link_llvm(${folder}
+  MLIR MLIRArithToLLVM MLIRBuiltinToLLVMIRTranslation MLIRControlFlowToLLVM
+       MLIRLLVMToLLVMIRTranslation MLIRSCFToControlFlow
+  LLVM FrontendOpenMP JITLink OrcJIT Passes)

@@ -1,0 +1,106 @@
+#include "ir/analysis/FlashAttention.h"
+
+#include "ir/analysis/MmaProduct.h"
+
+namespace tw {
+
+Value behindRounding(Value value) {
+  Value half = halfBehind(value);
+  MapOp rounding = half ? definedByMap(half, Fn::Cast) : nullptr;
+  Value input = rounding ? rounding.getInputs().front() : nullptr;
+  return input && dtypeOf(input) == DType::F32 ? input : nullptr;
+}
+
+std::optional<double> scaleOf(Value value) {
+  // Several of them multiply to a normal f32.
+  constexpr double largest = 0x1p16;
+  std::optional<double> number = splatOf(value);
+  return number && *number >= 1 / largest && *number <= largest ? number : std::nullopt;
+}
+
+/// Appends the scalars that `value` was multiplied by, and returns the rest. A rounding between
+/// them is left out where that leads back to the operand as it is stored.
+static Value takeFactors(const KernelStructure &structure, Value value,
+                         SmallVector<Value> &factors) {
+  if (MapOp product = definedByMap(value, Fn::Mul))
+    for (unsigned side : {0, 1})
+      if (structure.indicesOf(product.getInputs()[side]).empty()) {
+        factors.push_back(product.getInputs()[side]);
+        return takeFactors(structure, product.getInputs()[1 - side], factors);
+      }
+  if (Value wide = behindRounding(value)) {
+    SmallVector<Value> more = factors;
+    Value rest = takeFactors(structure, wide, more);
+    if (Value half = halfBehind(rest); half && half.getType() == halfBehind(value).getType()) {
+      factors = more;
+      return rest;
+    }
+  }
+  return value;
+}
+
+std::optional<FlashAttention> FlashAttention::match(const KernelStructure &structure, bool tf32) {
+  std::optional<Attention> attention = Attention::match(structure);
+  if (!attention || dtypeOf(attention->q) != DType::F32)
+    return std::nullopt;
+  FlashAttention flash{*attention};
+  flash.headSize = structure.space.extents[flash.depth].asConstant().value_or(0);
+  flash.width = structure.space.extents[flash.column].asConstant().value_or(0);
+  if (std::min(flash.headSize, flash.width) < 1 ||
+      std::max(flash.headSize, flash.width) > maxHeadSize)
+    return std::nullopt;
+
+  SmallVector<Value> factors;
+  auto narrow = [&](Value value) { return tf32 ? value : halfBehind(value); };
+  flash.queries = narrow(takeFactors(structure, flash.q, factors));
+  flash.keys = narrow(takeFactors(structure, flash.k, factors));
+  flash.values = narrow(flash.v);
+  if (!flash.queries || !flash.keys || !flash.values ||
+      !llvm::all_equal({dtypeOf(flash.queries), dtypeOf(flash.keys), dtypeOf(flash.values)}))
+    return std::nullopt;
+  flash.dtype = dtypeOf(flash.queries);
+  for (Value factor : factors) {
+    if (std::optional<double> number = scaleOf(factor))
+      flash.scale *= *number;
+    else
+      flash.factors.push_back(factor);
+  }
+  IndexSet all = flash.batch | (flash.query ? IndexSet::of(*flash.query) : IndexSet());
+  flash.rows = all - structure.indicesOf(flash.k) - structure.indicesOf(flash.v);
+  flash.hasKeyPosition = llvm::any_of(
+      structure.slice(flash.softmax.getInput(), flash.scores.getResult()), [&](Operation *op) {
+        return isa<IotaOp>(op) && structure.indicesOf(op->getResult(0)).contains(flash.key);
+      });
+  return flash;
+}
+
+int64_t FlashAttention::sharedRowBytes(int64_t size, DType dtype) {
+  return llvm::divideCeilSigned(size, warpRows) * warpRows * sizeOf(dtype) + StridedView::alignment;
+}
+
+Expr FlashAttention::piecesFor(const Expr &groups, const Expr &keys, int64_t most) {
+  // A shorter piece would take less time than the second stage does.
+  constexpr int64_t fewestKeys = 128;
+  return most == 1 ? 1 : max(min(floorDiv(most, groups), floorDiv(keys, fewestKeys)), 1);
+}
+
+SmallVector<StridedView, 3> FlashAttention::viewsForTma() const {
+  constexpr size_t maxAxes = 5;
+  if (!query || !isHalf(dtype))
+    return {};
+  SmallVector<StridedView, 3> views;
+  for (auto [value, inner, row] : {std::tuple(queries, depth, *query), std::tuple(keys, depth, key),
+                                   std::tuple(values, column, key)}) {
+    SmallVector<unsigned> indices{inner, row};
+    llvm::append_range(indices, llvm::reverse(batch.list()));
+    auto load = value.getDefiningOp<LoadOp>();
+    std::optional<StridedView> view = load ? StridedView::of(load, indices) : std::nullopt;
+    if (!view || view->misalignment() != 0 || view->axes.size() > maxAxes ||
+        !load.getOffset().indices().contains(row))
+      return {};
+    views.push_back(*view);
+  }
+  return views;
+}
+
+} // namespace tw

@@ -1,0 +1,327 @@
+#include "ir/analysis/KernelStructure.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace tw {
+
+IndexSet reducedIndices(Operation *op) {
+  return llvm::TypeSwitch<Operation *, IndexSet>(op)
+      .Case<FoldOp, DotOp, SoftmaxOp>([](auto op) { return IndexSet::ofAll(op.getOver()); })
+      .Default(IndexSet());
+}
+
+std::optional<Expr> indexMapOf(Operation *op) {
+  return llvm::TypeSwitch<Operation *, std::optional<Expr>>(op)
+      .Case<LoadOp, LookupOp, StoreOp, UpdateOp>([](auto op) { return op.getOffset(); })
+      .Case([](IotaOp op) { return op.getValue(); })
+      .Default(std::nullopt);
+}
+
+LoadOp loadBehind(Value value) {
+  if (MapOp widening = definedByMap(value, Fn::Cast);
+      widening && dtypeOf(value) == DType::F32 && isHalf(dtypeOf(widening.getInputs().front())))
+    value = widening.getInputs().front();
+  return value.getDefiningOp<LoadOp>();
+}
+
+SmallVector<Value> Part::values() const {
+  SmallVector<Value> result;
+  for (StoreOp store : stores)
+    result.push_back(store.getValue());
+  return result;
+}
+
+KernelStructure::KernelStructure(KernelOp kernel)
+    : kernel(kernel), space(kernel.getExtents()), exactValues(findExactValues(*kernel.getBody())) {
+  for (Operation &op : *kernel.getBody()) {
+    if (auto store = dyn_cast<StoreOp>(op)) {
+      IndexSet indices = store.getOffset().indices();
+      auto *part = llvm::find_if(parts, [&](const Part &part) { return part.indices == indices; });
+      (part == parts.end() ? parts.emplace_back(Part{indices, {}}) : *part).stores.push_back(store);
+      continue;
+    }
+    if (isa<UpdateOp>(op))
+      continue;
+    IndexSet indices = indexMapOf(&op).value_or(0).indices();
+    for (Value operand : op.getOperands())
+      indices |= indicesOf(operand);
+    if (auto prefix = dyn_cast<PrefixOp>(op))
+      indices |= IndexSet::ofAll(prefix.getOver());
+    if (auto order = dyn_cast<OrderOp>(op))
+      indices = (indices - IndexSet::ofAll(order.getOver())) | IndexSet::ofAll(order.getPlaces());
+    dependences[op.getResult(0)] = isa<SoftmaxOp>(op) ? indices : indices - reducedIndices(&op);
+  }
+}
+
+SmallVector<Operation *> KernelStructure::slice(ArrayRef<Value> roots,
+                                                ArrayRef<Value> leaves) const {
+  llvm::DenseSet<Value> needed(roots.begin(), roots.end());
+  SmallVector<Operation *> ops;
+  for (Operation &op : llvm::reverse(*KernelOp(kernel).getBody())) {
+    if (op.getNumResults() == 0 || !needed.contains(op.getResult(0)) ||
+        llvm::is_contained(leaves, op.getResult(0)))
+      continue;
+    ops.push_back(&op);
+    needed.insert_range(op.getOperands());
+  }
+  std::ranges::reverse(ops);
+  return ops;
+}
+
+SmallVector<Operation *> KernelStructure::reductionsIn(ArrayRef<Value> roots,
+                                                       ArrayRef<Value> leaves) const {
+  return llvm::to_vector(llvm::make_filter_range(slice(roots, leaves), reduces));
+}
+
+int KernelStructure::contiguityOf(Value value, unsigned index) const {
+  int balance = 0;
+  for (Operation *op : slice(value))
+    if (isa<LoadOp, LookupOp>(op) && indicesOf(op->getResult(0)).contains(index))
+      balance += indexMapOf(op).value_or(0).strideOf(index) == 1 ? 1 : -1;
+  return balance;
+}
+
+std::optional<unsigned> innermostIndex(const Expr &offset, IndexSet indices) {
+  if (indices.empty())
+    return std::nullopt;
+  for (unsigned index : indices.list())
+    if (offset.strideOf(index) == 1)
+      return index;
+  return indices.list().back();
+}
+
+SmallVector<Value> RowProgram::Sweep::roots() const {
+  SmallVector<Value> values;
+  for (FoldOp fold : folds)
+    values.push_back(fold.getInput());
+  for (StoreOp store : stores)
+    values.push_back(store.getValue());
+  return values;
+}
+
+bool RowProgram::sweepsWell(const KernelStructure &structure) const {
+  return rows.empty() ||
+         llvm::any_of(sweeps, [](const Sweep &sweep) { return !sweep.stores.empty(); }) ||
+         structure.contiguityOf(sweeps.front().roots().front(), column) >= 0;
+}
+
+bool RowProgram::reducesColumns(const KernelStructure &structure) const {
+  constexpr int64_t shortColumn = 64;
+  return isPlainReduction() && !sweepsWell(structure) &&
+         !provablyAtMost(structure.space.volume(runs | IndexSet::of(column)), shortColumn);
+}
+
+static void planSweeps(KernelOp kernel, RowProgram &program) {
+  llvm::DenseMap<Value, size_t> readyAfter;
+  for (Operation &op : *kernel.getBody()) {
+    size_t round = 0;
+    for (Value operand : op.getOperands())
+      round = std::max(round, readyAfter.lookup(operand));
+    auto sweep = [&]() -> RowProgram::Sweep & {
+      program.sweeps.resize(std::max(program.sweeps.size(), round + 1));
+      return program.sweeps[round];
+    };
+    if (auto store = dyn_cast<StoreOp>(op)) {
+      bool isAlongRow = store.getOffset().indices().contains(program.column);
+      (isAlongRow ? sweep().stores : program.rowStores).push_back(store);
+      continue;
+    }
+    if (auto fold = dyn_cast<FoldOp>(op)) {
+      sweep().folds.push_back(fold);
+      program.folds.push_back(fold);
+      ++round;
+    }
+    readyAfter[op.getResult(0)] = round;
+  }
+}
+
+std::optional<RowProgram> RowProgram::match(const KernelStructure &structure) {
+  SmallVector<FoldOp> folds;
+  for (Operation &op : *KernelOp(structure.kernel).getBody()) {
+    if (isa<DotOp, SoftmaxOp>(op))
+      return std::nullopt;
+    if (auto fold = dyn_cast<FoldOp>(op))
+      folds.push_back(fold);
+  }
+  if (folds.empty() || folds.front().getOver().empty())
+    return std::nullopt;
+  IndexSet columns = reducedIndices(folds.front());
+  IndexSet rows = structure.parts.front().indices - columns;
+  if (llvm::any_of(folds, [&](FoldOp fold) { return reducedIndices(fold) != columns; }) ||
+      llvm::any_of(structure.parts, [&](const Part &part) {
+        return part.indices != rows && part.indices != (rows | columns);
+      }))
+    return std::nullopt;
+  unsigned column = columns.list().back();
+  for (unsigned index : columns.list())
+    if (structure.contiguityOf(folds.front().getInput(), index) >
+        structure.contiguityOf(folds.front().getInput(), column))
+      column = index;
+  RowProgram program{rows, column, columns - IndexSet::of(column)};
+  planSweeps(structure.kernel, program);
+  return program;
+}
+
+std::optional<Window> Window::match(const KernelStructure &structure) {
+  auto parts = llvm::make_filter_range(structure.parts,
+                                       [&](const Part &part) { return !structure.isPlain(part); });
+  if (!llvm::hasSingleElement(parts))
+    return std::nullopt;
+  const Part &part = *parts.begin();
+  SmallVector<Operation *> reductions = structure.reductionsIn(part.values());
+  auto fold = reductions.size() == 1 ? dyn_cast<FoldOp>(reductions.front()) : nullptr;
+  if (!fold || fold.getOver().empty() || structure.indicesOf(fold) != part.indices ||
+      structure.space.extents[fold.getOver().back()].asConstant().value_or(INT64_MAX) > maxTaps)
+    return std::nullopt;
+  Expr offset = StoreOp(part.stores.front()).getOffset();
+  std::optional<unsigned> column = innermostIndex(offset, part.indices);
+  if (!column)
+    return std::nullopt;
+  return Window{&part, fold, *column, innermostIndex(offset, part.indices - IndexSet::of(*column))};
+}
+
+bool Window::isSmall(const KernelStructure &structure) const {
+  constexpr int64_t shortestRow = 8;
+  constexpr int64_t mostTaps = 4096;
+  // A lookup takes several instructions for each lane, which is too much code to unroll.
+  if (!KernelOp(structure.kernel).getBody()->getOps<LookupOp>().empty())
+    return false;
+  IndexSet taps = reducedIndices(fold);
+  return provablyAtMost(structure.space.volume(taps), taps.size() > 1 ? mostTaps : shortestRow - 1);
+}
+
+/// The index of `candidates` with the largest extent, where a symbolic extent beats any constant.
+static std::optional<unsigned> longestIndex(const IndexSpace &space, IndexSet candidates) {
+  std::optional<unsigned> best;
+  auto length = [&](unsigned index) {
+    return space.extents[index].asConstant().value_or(INT64_MAX);
+  };
+  for (unsigned index : candidates.list())
+    if (!best || length(index) >= length(*best))
+      best = index;
+  return best;
+}
+
+static std::optional<Product> matchProduct(const KernelStructure &structure, const Part &part) {
+  SmallVector<Operation *> reductions = structure.reductionsIn(part.values());
+  auto dot = reductions.size() == 1 ? dyn_cast<DotOp>(reductions.front()) : nullptr;
+  if (!dot || dot.getOver().empty() || !isFloat(dtypeOf(dot)) ||
+      !(reducedIndices(dot) & part.indices).empty())
+    return std::nullopt;
+
+  Value lhs = dot.getLhs();
+  Value rhs = dot.getRhs();
+  auto onlyIn = [&](Value one, Value other) {
+    return (structure.indicesOf(one) - structure.indicesOf(other)) & part.indices;
+  };
+  unsigned k = dot.getOver().back();
+  IndexSet taps = reducedIndices(dot) - IndexSet::of(k);
+  // The operands swap places where the result is stored transposed, unless that would have windows
+  // packed.
+  Expr offset = StoreOp(part.stores.front()).getOffset();
+  std::optional<unsigned> n =
+      innermostIndex(offset, onlyIn(rhs, lhs) | (taps.empty() ? onlyIn(lhs, rhs) : IndexSet()));
+  if (!n)
+    return std::nullopt;
+  if (structure.indicesOf(lhs).contains(*n)) {
+    if (onlyIn(rhs, lhs).empty())
+      return std::nullopt; // A matrix times a vector: rows of the matrix reduce on their own.
+    std::swap(lhs, rhs);
+  }
+  // Rows that must be transposed on their way in are read along one index.
+  IndexSet rows = onlyIn(lhs, rhs);
+  if (std::optional<unsigned> longest = longestIndex(structure.space, rows);
+      longest && structure.contiguityOf(lhs, k) <= 0)
+    rows = IndexSet::of(*longest);
+  return Product{&part, dot, lhs, rhs, part.indices - IndexSet::of(*n) - rows, rows, taps, *n, k};
+}
+
+std::optional<SmallVector<Product, 1>> Product::match(const KernelStructure &structure) {
+  SmallVector<Product, 1> products;
+  for (const Part &part : structure.parts) {
+    if (structure.isPlain(part))
+      continue;
+    std::optional<Product> product = matchProduct(structure, part);
+    if (!product || (!products.empty() && dtypeOf(product->dot) != dtypeOf(products.front().dot)))
+      return std::nullopt;
+    products.push_back(*product);
+  }
+  return products.empty() ? std::nullopt : std::optional(products);
+}
+
+LoadOp Product::packableRhs(const KernelStructure &structure) const {
+  LoadOp load = loadBehind(rhs);
+  if (!load)
+    return nullptr;
+  Expr rest = load.getOffset();
+  for (unsigned index : (load.getOffset().indices() | reducedIndices(dot)).list()) {
+    std::optional<Expr> stride = load.getOffset().strideOf(index);
+    if (!stride || !stride->asConstant() || !structure.space.extents[index].asConstant())
+      return nullptr;
+    rest = rest.withIndex(index, 0);
+  }
+  // The runs must follow one another, as the rows of one matrix do.
+  Expr step = load.getOffset().strideOf(k).value_or(0);
+  SmallVector<unsigned> depth = reducedIndices(dot).list();
+  for (unsigned index : llvm::reverse(depth)) {
+    if (load.getOffset().strideOf(index) != step)
+      return nullptr;
+    step *= structure.space.extents[index];
+  }
+  return rest.asConstant() ? load : nullptr;
+}
+
+Expr Product::isDeep(const KernelStructure &structure) const {
+  constexpr int64_t ordinaryDepth = 1 << 14; // The widest layers of language models are within it.
+  return min(max(structure.space.volume(reducedIndices(dot)) - ordinaryDepth, 0), 1);
+}
+
+LoadOp Product::directLhs() const {
+  auto load = lhs.getDefiningOp<LoadOp>();
+  auto stepsEvenly = [&](unsigned tap) {
+    std::optional<Expr> stride = load.getOffset().strideOf(tap);
+    return stride && stride->indices().empty();
+  };
+  return load && load.getOffset().strideOf(k) == 1 && llvm::all_of(taps.list(), stepsEvenly)
+             ? load
+             : nullptr;
+}
+
+std::optional<Attention> Attention::match(const KernelStructure &structure) {
+  if (structure.parts.size() != 1)
+    return std::nullopt;
+  const Part &part = structure.parts.front();
+  SmallVector<Operation *> reductions = structure.reductionsIn(part.values());
+  if (reductions.size() != 3)
+    return std::nullopt;
+  auto scores = dyn_cast<DotOp>(reductions[0]);
+  auto softmax = dyn_cast<SoftmaxOp>(reductions[1]);
+  auto result = dyn_cast<DotOp>(reductions[2]);
+  if (!scores || !softmax || !result || result.getLhs() != softmax ||
+      scores.getOver().size() != 1 || result.getOver().size() != 1 ||
+      softmax.getOver() != result.getOver() || dtypeOf(scores) != dtypeOf(result) ||
+      !structure.reductionsIn(result.getRhs()).empty() ||
+      !structure.reductionsIn(part.values(), result.getResult()).empty())
+    return std::nullopt;
+
+  unsigned key = result.getOver().front();
+  unsigned depth = scores.getOver().front();
+  Value q = scores.getLhs();
+  Value k = scores.getRhs();
+  Value v = result.getRhs();
+  if (structure.indicesOf(q).contains(key))
+    std::swap(q, k);
+  IndexSet weights = structure.indicesOf(softmax);
+  std::optional<unsigned> column = innermostIndex(
+      StoreOp(part.stores.front()).getOffset(), (structure.indicesOf(v) - weights) & part.indices);
+  if (!column || key == depth || structure.indicesOf(q).contains(key) || weights.contains(depth) ||
+      part.indices.contains(key) || part.indices.contains(depth))
+    return std::nullopt;
+  std::optional<unsigned> query = longestIndex(
+      structure.space, (weights - structure.indicesOf(k) - structure.indicesOf(v)) & part.indices);
+  IndexSet batch =
+      part.indices - IndexSet::of(*column) - (query ? IndexSet::of(*query) : IndexSet());
+  return Attention{scores, result, softmax, q, k, v, batch, query, key, depth, *column};
+}
+
+} // namespace tw

@@ -1,0 +1,99 @@
+#include "ir/analysis/MmaProduct.h"
+
+namespace tw {
+namespace {
+
+/// The limits of a tensor map.
+constexpr size_t maxAxes = 5;
+constexpr size_t pixelAxes = 3;
+constexpr int64_t maxTaps = 16;
+
+using Axis = StridedView::Axis;
+
+class OperandMatcher {
+public:
+  OperandMatcher(const KernelStructure &structure, const Product &product)
+      : structure(structure), product(product) {}
+
+  MmaOperand match(Value value, IndexSet own) const {
+    bool isAlongDepth = own.empty() || structure.contiguityOf(value, product.k) >=
+                                           structure.contiguityOf(value, own.list().back());
+    MmaOperand operand{value, own, isAlongDepth};
+    auto load = value.getDefiningOp<LoadOp>();
+    if (!load)
+      return operand;
+    auto order = llvm::to_vector(llvm::reverse(own.list()));
+    order.insert(order.begin() + (isAlongDepth ? 0 : 1), product.k);
+    llvm::append_range(order, (product.taps | product.batch).list());
+    operand.view = StridedView::of(load, order);
+    if (operand.view)
+      operand.tmaView = forTma(*operand.view, operand);
+    return operand;
+  }
+
+private:
+  /// An axis of one step, whose index is none of the kernel's.
+  Axis unit() const { return {static_cast<unsigned>(structure.space.extents.size()), 1, 0}; }
+
+  std::optional<StridedView> forTma(StridedView view, const MmaOperand &operand) const {
+    // `wgmma` transposes only 16-bit operands.
+    if (provablyAtMost(1, view.misalignment()) ||
+        !structure.indicesOf(operand.value).includes(operand.own | IndexSet::of(product.k)) ||
+        (!operand.isAlongDepth && !isHalf(view.dtype)))
+      return std::nullopt;
+    if (operand.own.size() > 1)
+      return operand.isAlongDepth ? forPixels(view, operand.own.size()) : std::nullopt;
+    if (operand.own.empty())
+      view.axes.insert(view.axes.begin() + 1, unit());
+    return view.axes.size() <= maxAxes ? std::optional(view) : std::nullopt;
+  }
+
+  std::optional<StridedView> forPixels(StridedView view, size_t rows) const {
+    ArrayRef<Axis> axes = view.axes;
+    ArrayRef<Axis> others = axes.drop_front(1 + rows);
+    Axis tap = others.empty() ? unit() : others.front();
+    if (rows > pixelAxes || others.size() > 1 || product.batch.contains(tap.index) ||
+        tap.extent.asConstant().value_or(INT64_MAX) > maxTaps)
+      return std::nullopt;
+    view.axes =
+        SmallVector<Axis>{axes[0], axes[1], axes[2], tap, rows == pixelAxes ? axes[3] : unit()};
+    return view;
+  }
+
+  const KernelStructure &structure;
+  const Product &product;
+};
+
+} // namespace
+
+Value halfBehind(Value value) {
+  MapOp widening = definedByMap(value, Fn::Cast);
+  Value input = widening ? widening.getInputs().front() : nullptr;
+  return input && isHalf(dtypeOf(input)) ? input : nullptr;
+}
+
+std::optional<SmallVector<MmaProduct, 1>> MmaProduct::match(const KernelStructure &structure,
+                                                            bool tf32) {
+  std::optional<SmallVector<Product, 1>> products = Product::match(structure);
+  if (!products || dtypeOf(products->front().lhs) != DType::F32)
+    return std::nullopt;
+  SmallVector<MmaProduct, 1> matched;
+  for (const Product &product : *products) {
+    Value lhs = tf32 ? product.lhs : halfBehind(product.lhs);
+    Value rhs = tf32 ? product.rhs : halfBehind(product.rhs);
+    if (!lhs || !rhs || dtypeOf(lhs) != dtypeOf(rhs) ||
+        (!matched.empty() && dtypeOf(lhs) != matched.front().dtype))
+      return std::nullopt;
+    OperandMatcher operands(structure, product);
+    matched.push_back({product, dtypeOf(lhs), operands.match(lhs, product.rows),
+                       operands.match(rhs, IndexSet::of(product.n))});
+  }
+  return matched;
+}
+
+bool MmaProduct::alwaysSuitsTma() const {
+  return left.tmaView && right.tmaView && left.tmaView->misalignment() == 0 &&
+         right.tmaView->misalignment() == 0;
+}
+
+} // namespace tw

@@ -1,0 +1,125 @@
+// Which kernels each schedule suits.
+
+#include "ir/analysis/FlashAttention.h"
+#include "ir/analysis/KernelStructure.h"
+#include "ir/analysis/MmaProduct.h"
+#include "ir/analysis/Stencil.h"
+#include "ir/analysis/Walk.h"
+#include "ir/dialect/Schedules.h"
+
+using mlir::success;
+
+namespace tw {
+namespace {
+
+/// A row in registers is unrolled, so an edited schedule must not make it too long.
+constexpr int64_t maxVectorsInRow = 64;
+
+LogicalResult verifyRows(const KernelStructure &structure, bool inRegisters, int64_t longest) {
+  KernelOp kernel = structure.kernel;
+  std::optional<RowProgram> program = RowProgram::match(structure);
+  if (!program || (!program->runs.empty() && inRegisters))
+    return kernel.emitOpError() << "is not a row program";
+  if (inRegisters &&
+      kernel.getExtents()[program->column].asConstant().value_or(INT64_MAX) > longest)
+    return kernel.emitOpError() << "can keep a row in registers only if its length is a constant "
+                                << "of at most " << longest;
+  return success();
+}
+
+LogicalResult verifyGpuRows(const KernelStructure &structure, GpuRowsScheduleAttr schedule) {
+  KernelOp kernel = structure.kernel;
+  std::optional<RowProgram> program = RowProgram::match(structure);
+  if (program && !exactDiv(kernel.getExtents()[program->column], schedule.getLanes()))
+    return kernel.emitOpError() << "needs a row whose length is a multiple of the lanes";
+  if (program && schedule.getSplits() > 1 &&
+      (!program->isPlainReduction() || schedule.getInRegisters()))
+    return kernel.emitOpError() << "can split only a plain reduction that is not in registers";
+  return verifyRows(structure, schedule.getInRegisters(),
+                    maxVectorsInRow * schedule.getLanes() * schedule.getRowThreads());
+}
+
+LogicalResult verifyMma(const KernelStructure &structure, bool tf32, bool usesTma) {
+  KernelOp kernel = structure.kernel;
+  std::optional<SmallVector<MmaProduct, 1>> products = MmaProduct::match(structure, tf32);
+  if (!products)
+    return kernel.emitOpError() << "is not a matrix product of " << (tf32 ? "f32" : "f16 or bf16");
+  if (usesTma && !llvm::all_of(*products, std::mem_fn(&MmaProduct::suitsTma)))
+    return kernel.emitOpError() << "has an operand that TMA cannot address";
+  return success();
+}
+
+LogicalResult verifyFlash(const KernelStructure &structure, GpuFlashScheduleAttr schedule) {
+  KernelOp kernel = structure.kernel;
+  std::optional<FlashAttention> attention = FlashAttention::match(structure, schedule.getTf32());
+  if (!attention)
+    return kernel.emitOpError() << "is not attention of "
+                                << (schedule.getTf32() ? "f32" : "f16 or bf16")
+                                << " with heads of a constant size up to "
+                                << FlashAttention::maxHeadSize;
+  if (schedule.getWgmma() && attention->viewsForTma().empty())
+    return kernel.emitOpError() << "has an operand that TMA cannot address";
+  // `wgmma` cannot spill the sums, scores and packed weights that it works on.
+  int64_t registers = attention->width / 2 + schedule.getBlockKeys() * 3 / 4;
+  int64_t limit = schedule.getBlockQueries() > 2 * FlashAttention::warpgroupRows ? 128 : 200;
+  if (schedule.getWgmma() && registers > limit)
+    return kernel.emitOpError() << "has too few registers for so many queries and keys in a block";
+  return success();
+}
+
+LogicalResult verifyVariant(const KernelStructure &structure, mlir::Attribute schedule) {
+  KernelOp kernel = structure.kernel;
+  if (!isa<TwDialect>(schedule.getDialect()) || isa<ExprAttr, ExprsAttr, BlobAttr>(schedule))
+    return kernel.emitOpError() << "has " << schedule << " in place of a schedule";
+  std::optional<Walk> walk = Walk::match(structure);
+  if (walk.has_value() != isa<WalkScheduleAttr, GpuWalkScheduleAttr>(schedule))
+    return kernel.emitOpError() << (walk ? "needs a schedule that walks" : "has nothing to walk");
+  if (auto cut = dyn_cast<GpuWalkScheduleAttr>(schedule);
+      walk && cut && cut.getPieces() > 1 && isa<UpdateOp>(walk->op))
+    return kernel.emitOpError() << "cannot cut the walk of an update into pieces";
+  if (auto rows = dyn_cast<RowsScheduleAttr>(schedule))
+    return verifyRows(structure, rows.getInRegisters(), maxVectorsInRow * rows.getLanes());
+  if (auto rows = dyn_cast<GpuRowsScheduleAttr>(schedule))
+    return verifyGpuRows(structure, rows);
+  if (isa<ProductScheduleAttr, GpuProductScheduleAttr>(schedule)) {
+    std::optional<SmallVector<Product, 1>> products = Product::match(structure);
+    if (!products)
+      return kernel.emitOpError() << "is not a matrix product";
+    auto blocked = dyn_cast<ProductScheduleAttr>(schedule);
+    for (const Product &product : *products)
+      if (blocked && blocked.getPrepacked() && !product.packableRhs(structure))
+        return kernel.emitOpError() << "can prepack only a load with constant strides and sizes";
+  }
+  if (auto flash = dyn_cast<GpuFlashScheduleAttr>(schedule))
+    return verifyFlash(structure, flash);
+  if (auto mma = dyn_cast<GpuMmaScheduleAttr>(schedule))
+    return verifyMma(structure, mma.getTf32(), /*usesTma=*/false);
+  if (auto wgmma = dyn_cast<GpuWgmmaScheduleAttr>(schedule))
+    return verifyMma(structure, wgmma.getTf32(), /*usesTma=*/true);
+  if (isa<WinogradScheduleAttr>(schedule) && !Stencil::match(structure))
+    return kernel.emitOpError() << "is not a dense 3 by 3 convolution with a stride of 1";
+  if (isa<WindowScheduleAttr, GpuWindowScheduleAttr>(schedule) && !Window::match(structure))
+    return kernel.emitOpError() << "is not a reduction over a short window";
+  if (isa<AttentionScheduleAttr, GpuAttentionScheduleAttr>(schedule) &&
+      !Attention::match(structure))
+    return kernel.emitOpError() << "is not attention";
+  return success();
+}
+
+} // namespace
+
+LogicalResult verifySchedule(const KernelStructure &structure) {
+  KernelOp kernel = structure.kernel;
+  mlir::Attribute schedule = kernel.getScheduleAttr();
+  if (!schedule)
+    return success();
+  if (auto choice = dyn_cast<GpuChoiceScheduleAttr>(schedule))
+    for (int64_t index : choice.getOver().asArrayRef())
+      if (index < 0 || index >= std::ssize(kernel.getExtents()))
+        return kernel.emitOpError() << "has no index " << index << " to choose a schedule by";
+  return success(llvm::all_of(variantsOf(schedule), [&](mlir::Attribute variant) {
+    return succeeded(verifyVariant(structure, variant));
+  }));
+}
+
+} // namespace tw

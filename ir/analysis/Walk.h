@@ -1,0 +1,29 @@
+// The shape of a kernel that scatters, scans or sorts.
+
+#pragma once
+
+#include "ir/analysis/KernelStructure.h"
+
+namespace tw {
+
+inline bool walks(Operation *op) { return isa<UpdateOp, PrefixOp, OrderOp>(op); }
+
+/// One op takes the indices `over` in order, once for each row. Rows do not affect each other.
+struct Walk {
+  static std::optional<Walk> match(const KernelStructure &structure);
+
+  /// The index of `rows` along which neighbouring rows can share a vector: they write neighbouring
+  /// elements, at every step.
+  std::optional<unsigned> laneIndex(const KernelStructure &structure) const;
+
+  Operation *op;
+  IndexSet rows, over;
+  /// What the stores run over besides the rows: the places of an order, and otherwise `over`.
+  IndexSet stored;
+  SmallVector<StoreOp, 1> stores;
+};
+
+/// Fails, with a diagnostic, if the kernel has an op that walks but is no such walk.
+LogicalResult verifyWalk(const KernelStructure &structure);
+
+} // namespace tw

@@ -1,0 +1,8 @@
+// The whole `tw` dialect.
+
+include "ir/dialect/FunctionOps.td"
+include "ir/dialect/GraphOps.td"
+include "ir/dialect/KernelOps.td"
+include "ir/dialect/OrderedOps.td"
+include "ir/dialect/Schedules.td"
+include "ir/dialect/WindowOps.td"

@@ -1,0 +1,57 @@
+// What a graph's scatters, scans and sorts must satisfy.
+
+#include "ir/dialect/Dialect.h"
+
+using mlir::success;
+
+namespace tw {
+
+/// Where the forms do not decide it, fusion adds a guard.
+static bool isLonger(const Expr &size, const Expr &limit) {
+  return provablyAtMost(limit + 1, size);
+}
+
+LogicalResult ScatterOp::verify() {
+  DType dtype = getType().getDtype();
+  ArrayRef<Expr> shape = shapeOf(getUpdates());
+  if (dtypeOf(getUpdates()) != dtype)
+    return emitOpError() << "cannot write " << nameOf(dtypeOf(getUpdates())) << " to "
+                         << nameOf(dtype);
+  if (std::optional<Fn> fn = getFn(); fn && (!isReduction(*fn) || !isDefinedOn(*fn, dtype)))
+    return emitOpError() << "cannot combine " << nameOf(dtype) << " with " << stringifyFn(*fn);
+  if (getAxes().size() != shapeOf(getData()).size() || getIndices().empty() ||
+      llvm::count(getAxes(), GatherOp::indexed) != std::ssize(getIndices()))
+    return emitOpError() << "needs an entry for each axis of the data, and a -1 for each index";
+  for (auto [axis, size] : llvm::zip_equal(getAxes(), shapeOf(getData())))
+    if (axis != GatherOp::indexed &&
+        (axis < 0 || axis >= std::ssize(shape) || isLonger(shape[axis], size)))
+      return emitOpError() << "needs axis " << axis << " of its updates to have at most size "
+                           << size.str();
+  for (Value index : getIndices())
+    if (dtypeOf(index) != DType::I64 || !broadcastsTo(shapeOf(index), shape))
+      return emitOpError() << "needs i64 indices that broadcast to " << toString(shape);
+  return success();
+}
+
+LogicalResult ScanOp::verify() {
+  if (!isReduction(getFn()) || !isDefinedOn(getFn(), getType().getDtype()))
+    return emitOpError() << "cannot scan " << nameOf(getType().getDtype()) << " with "
+                         << stringifyFn(getFn());
+  if (getAxis() >= getType().getShape().size())
+    return emitOpError() << "needs an axis below " << getType().getRank();
+  return success();
+}
+
+LogicalResult SortOp::verify() {
+  Shape shape(shapeOf(getInput()));
+  ArrayRef<Expr> given = getType().getShape();
+  if (getAxis() >= shape.size())
+    return emitOpError() << "needs an axis below " << shape.size();
+  if (given.size() == shape.size() && !isLonger(given[getAxis()], shape[getAxis()]))
+    shape[getAxis()] = given[getAxis()];
+  if (TensorType expected = TensorType::get(getContext(), DType::I64, shape); getType() != expected)
+    return emitOpError() << "gives " << expected.str() << ", not " << getType().str();
+  return success();
+}
+
+} // namespace tw

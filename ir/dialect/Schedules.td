@@ -1,0 +1,270 @@
+// Schedules: which generator runs a kernel, and with what sizes. The tiling pass writes them, and a
+// person may edit them. `lanes` is the number of elements in one vector.
+
+#ifndef TW_SCHEDULES
+#define TW_SCHEDULES
+
+include "ir/dialect/Base.td"
+
+class Tw_Schedule<string name, string keyword> : AttrDef<Tw_Dialect, name # "Schedule"> {
+  let mnemonic = keyword;
+  let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
+}
+
+def Tw_Integers : AttrParameter<"mlir::DenseI64ArrayAttr", "a list of integers">;
+
+def Tw_LoopsSchedule : Tw_Schedule<"Loops", "loops"> {
+  let summary = "a plain loop nest, which runs any kernel";
+  let description = [{
+    The lanes lie along the innermost index of each store. A task stores about `task_size` elements.
+
+    ```mlir
+    #tw.loops<lanes = 8, task_size = 8192>
+    ```
+  }];
+  let parameters = (ins "int64_t":$lanes, "int64_t":$task_size);
+}
+
+def Tw_RowsSchedule : Tw_Schedule<"Rows", "rows"> {
+  let summary = "sweeps along one row at a time: norms, softmax, reductions";
+  let description = [{
+    With `in_registers` the sweeps are unrolled and the row never leaves the registers; otherwise
+    what a later sweep needs waits in scratch memory. Each reduction has `accumulators` vectors. A
+    task takes about `task_size` elements, in whole rows. A plain reduction, which gives one result
+    for each row in one sweep, is cut into pieces if its rows are few and long. If its input runs
+    along the results, as in the sums of a matrix's columns, then so do the lanes.
+
+    ```mlir
+    #tw.rows<lanes = 16, in_registers = true, accumulators = 4, task_size = 8192>
+    ```
+  }];
+  let parameters = (ins "int64_t":$lanes, "bool":$in_registers, "int64_t":$accumulators,
+                        "int64_t":$task_size);
+}
+
+def Tw_WindowSchedule : Tw_Schedule<"Window", "window"> {
+  let summary = "pooling and depthwise convolution: a short reduction for each vector of results";
+  let description = [{
+    `tile` neighbouring windows are reduced at once, and share their loads. A task stores about
+    `task_size` elements.
+
+    ```mlir
+    #tw.window<lanes = 8, tile = 4, task_size = 8192>
+    ```
+  }];
+  let parameters = (ins "int64_t":$lanes, "int64_t":$tile, "int64_t":$task_size);
+}
+
+def Tw_ProductSchedule : Tw_Schedule<"Product", "product"> {
+  let summary = "matrix products and convolutions, in register tiles and cache blocks";
+  let description = [{
+    A task computes at most `block_m` by `block_n` results, `block_k` deep at a time, in register
+    tiles of `tile_m` by `tile_n`. With `prepacked` the right operands are weights, packed once at
+    compile time; otherwise each task packs the blocks that it needs.
+
+    ```mlir
+    #tw.product<lanes = 8, tile_m = 6, tile_n = 16, block_m = 256, block_n = 128, block_k = 256,
+                prepacked = true>
+    ```
+  }];
+  let parameters = (ins "int64_t":$lanes, "int64_t":$tile_m, "int64_t":$tile_n, "int64_t":$block_m,
+                        "int64_t":$block_n, "int64_t":$block_k, "bool":$prepacked);
+}
+
+def Tw_WinogradSchedule : Tw_Schedule<"Winograd", "winograd"> {
+  let summary = "a 3 by 3 convolution with a quarter of the multiplications";
+  let description = [{
+    The results are cut into patches of 4 by 4 pixels. A task computes `tile_n` channels of at most
+    `block_m` patches, `block_k` input channels at a time, in register tiles of `tile_m` patches.
+    A patch whose pixels do not suit the method gets the plain sum.
+
+    ```mlir
+    #tw.winograd<lanes = 8, tile_m = 6, tile_n = 16, block_m = 24, block_k = 64>
+    ```
+  }];
+  let parameters = (ins "int64_t":$lanes, "int64_t":$tile_m, "int64_t":$tile_n, "int64_t":$block_m,
+                        "int64_t":$block_k);
+}
+
+def Tw_AttentionSchedule : Tw_Schedule<"Attention", "attention"> {
+  let summary = "attention with an online softmax; queries lie along the lanes";
+  let description = [{
+    A task takes `block_queries` queries through the keys, `block_keys` at a time. A register tile
+    is `tile_rows` keys, or columns of the values, by `tile_queries` queries.
+
+    ```mlir
+    #tw.attention<lanes = 8, tile_rows = 6, tile_queries = 16, block_queries = 64, block_keys = 96>
+    ```
+  }];
+  let parameters = (ins "int64_t":$lanes, "int64_t":$tile_rows, "int64_t":$tile_queries,
+                        "int64_t":$block_queries, "int64_t":$block_keys);
+}
+
+def Tw_WalkSchedule : Tw_Schedule<"Walk", "walk"> {
+  let summary = "scatters, scans and sorts: the steps of each row in order";
+  let description = [{
+    The lanes lie along neighbouring rows, or for a sort along its keys. A task takes about
+    `task_size` steps, in whole rows.
+
+    ```mlir
+    #tw.walk<lanes = 8, task_size = 8192>
+    ```
+  }];
+  let parameters = (ins "int64_t":$lanes, "int64_t":$task_size);
+}
+
+// On a GPU a task is a group of threads, and `lanes` consecutive elements belong to one thread.
+
+def Tw_GpuLoopsSchedule : Tw_Schedule<"GpuLoops", "gpu_loops"> {
+  let summary = "one vector of results for each thread, which runs any kernel";
+  let description = [{
+    Each thread stores `lanes` results, of 16 bytes at most together.
+
+    ```mlir
+    #tw.gpu_loops<lanes = 4, threads = 256>
+    ```
+  }];
+  let parameters = (ins "int64_t":$lanes, "int64_t":$threads);
+}
+
+def Tw_GpuRowsSchedule : Tw_Schedule<"GpuRows", "gpu_rows"> {
+  let summary = "sweeps along rows, each of which is spread over `row_threads` threads";
+  let description = [{
+    With `in_registers` the row is read once; otherwise each sweep reads it again. A plain reduction
+    with few rows is cut into as many as `splits` pieces for different threads, whose results a
+    second stage combines. With one thread for each row, neighbouring threads take neighbouring
+    results, which suits the sums of a matrix's columns.
+
+    ```mlir
+    #tw.gpu_rows<lanes = 4, threads = 256, row_threads = 32, in_registers = true, splits = 1>
+    ```
+  }];
+  let parameters = (ins "int64_t":$lanes, "int64_t":$threads, "int64_t":$row_threads,
+                        "bool":$in_registers, "int64_t":$splits);
+}
+
+def Tw_GpuWindowSchedule : Tw_Schedule<"GpuWindow", "gpu_window"> {
+  let summary = "pooling and depthwise convolution";
+  let description = [{
+    A thread reduces `tile` neighbouring windows for one vector of results, and they
+    share their loads.
+
+    ```mlir
+    #tw.gpu_window<lanes = 4, tile = 4, threads = 256>
+    ```
+  }];
+  let parameters = (ins "int64_t":$lanes, "int64_t":$tile, "int64_t":$threads);
+}
+
+def Tw_GpuProductSchedule : Tw_Schedule<"GpuProduct", "gpu_product"> {
+  let summary = "matrix products and convolutions, through shared memory";
+  let description = [{
+    A group computes `block` by `block` results, `block_k` deep at a time, and each of its threads
+    `tile` by `tile` of them. A depth above 16384 is cut into pieces for different groups, which a
+    second stage adds in order.
+
+    ```mlir
+    #tw.gpu_product<block = 128, block_k = 8, tile = 8>
+    ```
+  }];
+  let parameters = (ins "int64_t":$block, "int64_t":$block_k, "int64_t":$tile);
+}
+
+def Tw_GpuAttentionSchedule : Tw_Schedule<"GpuAttention", "gpu_attention"> {
+  let summary = "attention with an online softmax, as two products through shared memory";
+  let description = [{
+    A group takes `block` queries and `block` columns of the values through the keys, `block` at a
+    time.
+
+    ```mlir
+    #tw.gpu_attention<block = 64, block_k = 16, tile = 4>
+    ```
+  }];
+  let parameters = (ins "int64_t":$block, "int64_t":$block_k, "int64_t":$tile);
+}
+
+def Tw_GpuMmaSchedule : Tw_Schedule<"GpuMma", "gpu_mma"> {
+  let summary = "matrix products and convolutions on tensor cores, with `mma.sync` and `cp.async`";
+  let description = [{
+    A group of `warps` warps computes `block_m` by `block_n` results. Shared memory holds `stages`
+    steps of the operands, each 128 bytes deep. Where the blocks are too few for the GPU, the depth
+    is cut into as many as `splits` pieces for different groups, which a second stage adds in order.
+    With `tf32` the operands are rounded to that type; otherwise they must be f16 or bf16.
+
+    ```mlir
+    #tw.gpu_mma<block_m = 64, block_n = 64, warps = 4, stages = 3, splits = 1, tf32 = false>
+    ```
+  }];
+  let parameters = (ins "int64_t":$block_m, "int64_t":$block_n, "int64_t":$warps,
+                        "int64_t":$stages, "int64_t":$splits, "bool":$tf32);
+}
+
+def Tw_GpuWgmmaSchedule : Tw_Schedule<"GpuWgmma", "gpu_wgmma"> {
+  let summary = "products and convolutions on sm_90a's tensor cores, with `wgmma` and TMA";
+  let description = [{
+    A producer warp fills a ring of `stages` steps, and `warpgroups` warpgroups compute one block
+    after another from it. Where the blocks are too few, up to `splits` groups of a cluster share
+    the depth of one instead. With `constant_rhs` the right operands are weights, whose first steps
+    are loaded while the launch before this one still runs. The other fields are those of
+    `#tw.gpu_mma`.
+
+    ```mlir
+    #tw.gpu_wgmma<block_m = 128, block_n = 256, warpgroups = 2, stages = 4, splits = 1,
+                  constant_rhs = true, tf32 = false>
+    ```
+  }];
+  let parameters = (ins "int64_t":$block_m, "int64_t":$block_n, "int64_t":$warpgroups,
+                        "int64_t":$stages, "int64_t":$splits, "bool":$constant_rhs, "bool":$tf32);
+}
+
+def Tw_GpuFlashSchedule : Tw_Schedule<"GpuFlash", "gpu_flash"> {
+  let summary = "attention on tensor cores, with the scores in registers";
+  let description = [{
+    A group takes `block_queries` queries through the keys, `block_keys` at a time, of which shared
+    memory holds `stages` blocks. With `wgmma` a producer warp feeds them by TMA to a warpgroup for
+    each 64 queries; otherwise `warps` warps share the queries, and use `mma.sync` and `cp.async`.
+    The keys may be cut into as many as `splits` pieces for different groups, whose results a second
+    stage combines.
+
+    ```mlir
+    #tw.gpu_flash<wgmma = true, warps = 8, block_queries = 128, block_keys = 128, stages = 2,
+                  splits = 1, tf32 = false>
+    ```
+  }];
+  let parameters = (ins "bool":$wgmma, "int64_t":$warps, "int64_t":$block_queries,
+                        "int64_t":$block_keys, "int64_t":$stages, "int64_t":$splits,
+                        "bool":$tf32);
+}
+
+def Tw_GpuChoiceSchedule : Tw_Schedule<"GpuChoice", "gpu_choice"> {
+  let summary = "several schedules, of which each call runs one";
+  let description = [{
+    The indices `over` span some number of points. A call takes the first of `schedules` for which
+    that number is within its entry of `up_to`, if it has one, and whose operands TMA can address at
+    the call's sizes, if it uses TMA. The last has no such conditions. If that is a
+    `#tw.gpu_product`, it also takes from the tensor cores every depth above 262144.
+
+    ```mlir
+    #tw.gpu_choice<over = [0], up_to = [4096], schedules = [
+        #tw.gpu_product<block = 32, block_k = 16, tile = 4>,
+        #tw.gpu_product<block = 128, block_k = 8, tile = 8>]>
+    ```
+  }];
+  let parameters = (ins Tw_Integers:$over, Tw_Integers:$up_to, "mlir::ArrayAttr":$schedules);
+}
+
+def Tw_GpuWalkSchedule : Tw_Schedule<"GpuWalk", "gpu_walk"> {
+  let summary = "scatters, scans and sorts: a row for each thread";
+  let description = [{
+    A long row of a scan or a sort is cut into as many as `pieces` pieces for different threads,
+    whose results a second stage combines. Above 256 pieces, a scan has three stages.
+
+    ```mlir
+    #tw.gpu_walk<threads = 32, pieces = 2>
+    ```
+  }];
+  let parameters = (ins "int64_t":$threads, "int64_t":$pieces);
+}
+
+#endif // TW_SCHEDULES

@@ -1,0 +1,46 @@
+// The steps of attention on `[..., heads, length, size]`: a product, masks, and after a softmax a
+// second product. That is the form that fusion makes one kernel of.
+
+#pragma once
+
+#include "ir/frontend/builder/Formula.h"
+
+namespace tw {
+
+/// `queries` over the root of their last axis's size.
+Expected<Value> scaleByHeadSize(GraphBuilder &graph, Value queries);
+
+/// In these two products, several heads on the left may share one on the right.
+Formula scoresOf(const Formula &queries, const Formula &keys);
+Formula weigh(const Formula &weights, const Formula &values);
+
+/// What the masks add to the scores.
+class ScoreMasks {
+public:
+  ScoreMasks(GraphBuilder &graph, TensorType scores)
+      : graph(graph), shape(scores.getShape()), dtype(scores.getDtype()) {}
+
+  /// Both broadcast to the scores.
+  Formula keyPositions() const { return positions(graph, shape.back()); }
+  Formula queryPositions() const { return positions(graph, shape.drop_back().back(), 1); }
+
+  /// A mask of floats, or of bool that is true where a key is seen, as what it adds.
+  Formula asBias(const Formula &mask) const;
+  void add(const Formula &bias);
+  void hideUnless(const Formula &isVisible, bool mayHideRows);
+
+  /// Each is a term of its own, so that the ones made of positions show which blocks they hide.
+  Formula addTo(Formula scores) const;
+  /// `rows` with zeros for each query that sees no key. The masks tell which these are; a test of
+  /// the softmax for NaN would lose a NaN in the inputs.
+  Formula zeroBlindRows(const Formula &rows) const;
+
+private:
+  GraphBuilder &graph;
+  ArrayRef<Expr> shape;
+  DType dtype;
+  SmallVector<Formula> terms;
+  bool mayHaveBlindRows = false;
+};
+
+} // namespace tw

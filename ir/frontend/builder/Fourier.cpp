@@ -1,0 +1,81 @@
+// A short transform is one real product, in which each complex factor is a 2 x 2 rotation. A long
+// one is split into short ones as Cooley and Tukey do, if its length is a constant with factors.
+
+#include "ir/frontend/builder/Fourier.h"
+
+#include <cmath>
+#include <numbers>
+
+namespace tw {
+
+/// Its matrix of rotations takes 4 MB.
+constexpr int64_t longestSingleProduct = 512;
+
+/// `[rows, inParts, columns, form.parts]`: the share of each part of a number in each part of its
+/// product with `exp(sign * 2 pi i * row * column / length)`.
+static Formula rotations(GraphBuilder &graph, DType dtype, const Fourier &form, const Expr &rows,
+                         int64_t inParts, const Expr &columns) {
+  // A share is the cosine of an angle that counts in quarters of `1 / length` turns. Integers fold
+  // it into the sine of less than a right angle, so that zeros and symmetries are exact.
+  Expr quarter = max(form.length, 1);
+  Formula angle = positions(graph, rows, 3) * positions(graph, columns, 1) * (4 * form.sign) +
+                  (positions(graph, inParts, 2) - positions(graph, form.parts)) * quarter;
+  Formula folded = abs(angle % (4 * quarter) - 2 * quarter) - quarter;
+  return sin(folded.to(dtype) / quarter * (std::numbers::pi / 2));
+}
+
+/// The factor of a long `length` that is nearest to its square root, or 1.
+static int64_t splitOf(const Expr &length) {
+  constexpr int64_t longestSplit = int64_t{1} << 40; // Bounds the search.
+  int64_t size = length.asConstant().value_or(0);
+  if (size <= longestSingleProduct || size > longestSplit)
+    return 1;
+  auto factor = static_cast<int64_t>(std::sqrt(static_cast<double>(size)));
+  while (size % factor != 0)
+    --factor;
+  return factor;
+}
+
+/// The signal is a matrix of `rows`. Its columns are transformed, rotated, and transposed, and the
+/// new columns are transformed.
+static Formula splitTransform(GraphBuilder &graph, Value signal, const Fourier &form,
+                              int64_t rows) {
+  const Expr &batch = shapeOf(signal)[0];
+  const Expr &inParts = shapeOf(signal)[2];
+  Expr columns = floorDiv(form.length, rows);
+  DType dtype = dtypeOf(signal);
+  Formula inner = Formula(graph, graph.pad(signal, graph.scalar(dtype, 0), {0, 0, 0},
+                                           {0, form.length - shapeOf(signal)[1], 0}))
+                      .reshape({batch, rows, columns, inParts})
+                      .transpose({0, 2, 1, 3})
+                      .then(fourierTransform, Fourier{rows, rows, form.sign});
+  Formula twiddles =
+      rotations(graph, dtype, {form.length, form.length, form.sign}, columns, 2, rows);
+  auto share = [&](int64_t part) {
+    return inner.slice(3, part, 1) * twiddles.slice(1, part, 1).dropAxes(1);
+  };
+  return (share(0) + share(1))
+      .transpose({0, 2, 1, 3})
+      .then(fourierTransform, Fourier{columns, columns, form.sign, form.parts})
+      .transpose({0, 2, 1, 3})
+      .reshape({batch, form.length, form.parts})
+      .slice(1, 0, form.count);
+}
+
+Expected<Value> fourierTransform(GraphBuilder &graph, Value signal, const Fourier &form) {
+  Shape shape(shapeOf(signal).drop_back(2));
+  Expr batch = product(shape);
+  Expr samples = min(shapeOf(signal)[shape.size()], form.length);
+  int64_t inParts = shapeOf(signal).back().constantTerm();
+  shape.append({form.count, form.parts});
+  Formula used = Formula(graph, signal).slice(-2, 0, samples);
+  if (int64_t rows = splitOf(form.length); rows > 1)
+    return splitTransform(graph, TW_TRY(used.reshape({batch, samples, inParts})), form, rows)
+        .reshape(shape);
+  Formula matrix = rotations(graph, dtypeOf(signal), form, samples, inParts, form.count);
+  return used.reshape({batch, samples * inParts})
+      .times(matrix.reshape({samples * inParts, form.count * form.parts}))
+      .reshape(shape);
+}
+
+} // namespace tw

@@ -1,0 +1,142 @@
+// Builds a graph from NumPy-like operations, whatever format they come from. It infers the types,
+// guards what it must assume, and folds arithmetic on shapes as it goes.
+
+#pragma once
+
+#include "ir/frontend/builder/KnownValues.h"
+#include "ir/support/Error.h"
+#include "ir/support/Try.h"
+
+namespace tw {
+
+/// A mistake in the graph being built. The caller adds the node's name in front.
+template <typename... Args>
+Error invalid(fmt::format_string<Args...> format, Args &&...args) {
+  return makeError(ErrorKind::Model, format, std::forward<Args>(args)...);
+}
+
+/// An axis of a tensor of `rank` axes, where a negative one counts from the end.
+Expected<int64_t> checkAxis(int64_t axis, int64_t rank);
+/// The same for several, which must differ. They keep their order.
+Expected<SmallVector<int64_t>> checkAxes(ArrayRef<int64_t> axes, int64_t rank);
+
+/// Any operand, shape or axis may be given: a wrong one is an `ErrorKind::Model`, and one that
+/// cannot be known yet an `UnknownValue`. After a failure the builder can go on.
+class GraphBuilder {
+public:
+  explicit GraphBuilder(mlir::MLIRContext *context);
+  GraphBuilder(const GraphBuilder &) = delete;
+  GraphBuilder &operator=(const GraphBuilder &) = delete;
+
+  /// Each dimension is a constant or a symbol.
+  Expected<Value> input(StringRef name, DType dtype, ArrayRef<Expr> shape);
+  /// Names the source node of the ops and guards that follow.
+  void setNode(StringRef name);
+  void setNode(Location node);
+  Location node() const { return location; }
+  /// Drops the ops that no output needs, and gives up the verified module.
+  Expected<mlir::OwningOpRef<ModuleOp>> finish(ArrayRef<StringRef> names, ArrayRef<Value> outputs);
+  /// The same for a copy, so that the builder can go on.
+  Expected<mlir::OwningOpRef<ModuleOp>> snapshot(ArrayRef<StringRef> names,
+                                                 ArrayRef<Value> outputs);
+  /// Makes a new builder go on with a verified module of its context. The outputs are forgotten.
+  void adopt(mlir::OwningOpRef<ModuleOp> finished);
+
+  Assumptions &assume() { return assumptions; }
+  KnownValues &known() { return knownValues; }
+  /// Inserts at the end of the graph, with no check and no folding.
+  OpBuilder &unchecked() { return builder; }
+
+  Expected<Value> constant(const Tensor &tensor);
+  /// `blob` must have the size of the tensor.
+  Expected<Value> weight(DType dtype, ArrayRef<int64_t> shape, const BlobRef &blob);
+  /// `value` must lie within the range of `dtype`.
+  Value scalar(DType dtype, double value);
+  /// `element` must have one element.
+  Expected<Value> fill(const Tensor &element, ArrayRef<Expr> shape);
+  /// `d<n>` in `value` is the position along axis n.
+  Expected<Value> iota(DType dtype, const Expr &value, ArrayRef<Expr> shape);
+  /// An i64 vector of at most `maxRank` elements.
+  Expected<Value> vector(ArrayRef<Expr> elements);
+
+  /// Any function but the casts. Two different dimensions are assumed equal unless one is 1.
+  Expected<Value> map(Fn fn, ArrayRef<Value> operands);
+  Expected<Value> cast(Value input, DType dtype);
+  /// Both types must have 32 bits, or both 64.
+  Expected<Value> bitcast(Value input, DType dtype);
+  /// A `tw.apply` of a copy of `function`, whose arguments are scalars of the operands' types.
+  Expected<Value> apply(mlir::Region &function, ArrayRef<Value> operands);
+  /// The axes stay, with size 1.
+  Expected<Value> reduce(Fn fn, Value input, ArrayRef<int64_t> axes);
+  /// A vector counts as a row on the left and as a column on the right.
+  Expected<Value> matmul(Value lhs, Value rhs);
+
+  Expected<Value> reshape(Value input, ArrayRef<Expr> shape);
+  Expected<Value> transpose(Value input, ArrayRef<int64_t> permutation);
+  /// The result has the shape that `input` and `shape` both broadcast to.
+  Expected<Value> expand(Value input, ArrayRef<Expr> shape);
+  /// `input` in a shape that broadcasts to `shape`, which it must not widen.
+  Expected<Value> broadcastable(Value input, ArrayRef<Expr> shape);
+  Expected<Value> detach(Value input);
+  Expected<Value> concat(ArrayRef<Value> inputs, int64_t axis);
+
+  /// Adds `before` and `after` elements of the scalar `fill` to each axis. A negative number takes
+  /// elements away.
+  Expected<Value> pad(Value input, Value fill, ArrayRef<Expr> before, ArrayRef<Expr> after);
+
+  /// `tw.window` and `tw.conv` as they are. Windows.h has the checked forms.
+  Expected<Value> window(Value input, ArrayRef<int64_t> axes, ArrayRef<int64_t> strides,
+                         ArrayRef<int64_t> dilations, ArrayRef<Expr> shape);
+  Expected<Value> conv(Value input, Value weights, ArrayRef<int64_t> strides,
+                       ArrayRef<int64_t> dilations, int64_t groups, ArrayRef<Expr> shape);
+
+  /// `tw.slice` and `tw.gather` as they are: the caller sees to their rules. Indexing.h has the
+  /// checked forms.
+  Expected<Value> slice(Value input, ArrayRef<Expr> starts, ArrayRef<int64_t> steps,
+                        ArrayRef<Expr> shape);
+  Expected<Value> gather(Value data, ArrayRef<Value> indices, ArrayRef<int64_t> axes,
+                         ArrayRef<Expr> shape);
+  /// The caller sees to `axes`. Scatters.h has the checked forms.
+  Expected<Value> scatter(std::optional<Fn> fn, Value data, Value updates, ArrayRef<Value> indices,
+                          ArrayRef<int64_t> axes);
+
+  Expected<Value> scan(Value input, Fn fn, int64_t axis, bool isExclusive);
+  /// The coordinates of the first `count` elements in order.
+  Expected<Value> sort(Value input, int64_t axis, const Expr &count, bool isDescending);
+
+  /// What one step of a loop gives: the next of each carried value, and results to stack.
+  struct Step {
+    SmallVector<Value> carried, stacked;
+  };
+  /// `counter` may stand in an iota or the start of a slice. What the step builds is not for use
+  /// after it, unless it is the same at every step.
+  using BuildStep =
+      llvm::function_ref<Expected<Step>(const Expr &counter, ArrayRef<Value> carried)>;
+  /// The last carried values, and then the stacks, whose first axis counts the steps.
+  Expected<SmallVector<Value>> loop(const Expr &steps, ArrayRef<Value> initial,
+                                    BuildStep buildStep);
+
+private:
+  Error complete(GraphOp target, ArrayRef<StringRef> names, ArrayRef<Value> outputs);
+  Expected<TensorType> checkType(DType dtype, ArrayRef<Expr> shape);
+  template <typename Op, typename... Args>
+  Expected<Value> create(DType dtype, ArrayRef<Expr> shape, Args &&...args);
+  Value materialize(TensorType type, KnownValues::Contents contents);
+  Value createElements(TensorType type, ArrayRef<Expr> elements);
+
+  std::optional<Shape> broadcastShapes(ArrayRef<Expr> lhs, ArrayRef<Expr> rhs);
+  Expected<Shape> broadcastTogether(llvm::MutableArrayRef<Value> operands);
+  Expected<Value> retype(Value input, ArrayRef<Expr> shape);
+  Expected<Value> conform(Value input, ArrayRef<Expr> shape);
+
+  OpBuilder builder;
+  Location location;
+  mlir::OwningOpRef<ModuleOp> module;
+  GraphOp graph;
+  SmallVector<mlir::Attribute> inputNames;
+  Assumptions assumptions;
+  KnownValues knownValues;
+  bool isInLoop = false;
+};
+
+} // namespace tw

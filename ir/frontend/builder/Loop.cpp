@@ -1,0 +1,118 @@
+// Builds a `tw.loop`. The ops of a step are first built in the graph like any others. Those that
+// change from step to step then move into the loop, and the rest stay before it and run once.
+
+#include "ir/frontend/builder/GraphBuilder.h"
+
+#include "ir/dialect/Symbols.h"
+
+#include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/ScopeExit.h"
+
+namespace tw {
+namespace {
+
+/// Closes a body over the values that it uses from outside.
+class Captures {
+public:
+  Captures(mlir::Block &body, SmallVector<Value> &operands)
+      : body(body), operands(operands), builder(OpBuilder::atBlockBegin(&body)) {}
+
+  /// Constants and views cost nothing, and kernels do better where they can see them.
+  Value inside(Value value) {
+    if (value.getParentBlock() == &body)
+      return value;
+    SmallVector<Operation *> chain;
+    for (Value source = value; source && !copies.contains(source);) {
+      Operation *op = source.getDefiningOp();
+      if (llvm::isa_and_present<ConstantOp, WeightOp, IotaOp, ViewOp>(op)) {
+        chain.push_back(op);
+        source = isa<ViewOp>(op) ? op->getOperand(0) : Value();
+      } else {
+        operands.push_back(source);
+        copies.map(source, body.addArgument(source.getType(), source.getLoc()));
+      }
+    }
+    for (Operation *op : llvm::reverse(chain))
+      builder.clone(*op, copies);
+    return copies.lookup(value);
+  }
+
+private:
+  mlir::Block &body;
+  SmallVector<Value> &operands;
+  OpBuilder builder;
+  mlir::IRMapping copies;
+};
+
+/// Moves those of `ops` that use `counter`, or a value of `body`, to its end.
+void moveChanging(llvm::iterator_range<mlir::Block::iterator> ops, StringRef counter,
+                  mlir::Block &body) {
+  for (Operation &op : llvm::make_early_inc_range(ops))
+    if (usesSymbol(&op, counter) || llvm::any_of(op.getOperands(), [&](Value operand) {
+          return operand.getParentBlock() == &body;
+        }))
+      op.moveBefore(&body, body.end());
+}
+
+} // namespace
+
+Expected<SmallVector<Value>> GraphBuilder::loop(const Expr &steps, ArrayRef<Value> initial,
+                                                BuildStep buildStep) {
+  if (std::exchange(isInLoop, true))
+    return invalid("a loop inside a loop is not supported");
+  std::string counter = "step";
+  while (llvm::is_contained(graph.getSymbols(), counter))
+    counter += '_';
+
+  // Whatever happens, this op takes what was built of the step, so no value is ever freed that
+  // `knownValues` may have recorded. `finish` drops it.
+  Location node = location;
+  auto draft = LoopOp::create(builder, node, mlir::TypeRange(), counter, steps, mlir::ValueRange());
+  mlir::Block &body = draft.getRegion().emplaceBlock();
+  SmallVector<Value> operands(initial);
+  for (Value value : initial)
+    body.addArgument(value.getType(), node);
+  auto stack = [&](Step &step) -> Error {
+    for (Value value : step.stacked) {
+      Shape shape{steps};
+      llvm::append_range(shape, shapeOf(value));
+      operands.push_back(TW_TRY(expand(scalar(dtypeOf(value), 0), shape)));
+      Value sofar = body.addArgument(operands.back().getType(), node);
+      Value index = TW_TRY(iota(DType::I64, Expr::symbol(counter), {}));
+      auto axes = llvm::to_vector(llvm::seq(GatherOp::indexed, typeOf(value).getRank()));
+      step.carried.push_back(TW_TRY(scatter(std::nullopt, sofar, value, index, axes)));
+    }
+    return Error::success();
+  };
+  auto build = [&]() -> Expected<Step> {
+    llvm::scope_exit close([&] {
+      moveChanging({std::next(draft->getIterator()), graph.getBody().end()}, counter, body);
+      // A move would make the graph forget the order of all its ops.
+      draft->remove();
+      builder.insert(draft);
+      isInLoop = false;
+    });
+    Step step =
+        TW_TRY(buildStep(Expr::symbol(counter), llvm::to_vector_of<Value>(body.getArguments())));
+    for (auto [next, first] : llvm::zip_equal(step.carried, initial)) {
+      if (dtypeOf(next) != dtypeOf(first) || !assumptions.sameShape(shapeOf(next), shapeOf(first)))
+        return invalid("a step turns {} into {}", typeOf(first).str(), typeOf(next).str());
+      next = TW_TRY(retype(next, shapeOf(first)));
+    }
+    TW_TRY(stack(step));
+    return step;
+  };
+  Step step = TW_TRY(build());
+
+  auto end = OpBuilder::atBlockEnd(&body);
+  auto types = llvm::to_vector(YieldOp::create(end, node, step.carried).getOperandTypes());
+  Captures captures(body, operands);
+  for (Operation *op : llvm::to_vector(llvm::make_pointer_range(body)))
+    for (mlir::OpOperand &operand : op->getOpOperands())
+      operand.set(captures.inside(operand.get()));
+  auto op = LoopOp::create(builder, node, types, counter, steps, operands);
+  op.getRegion().takeBody(draft.getRegion());
+  return llvm::to_vector_of<Value>(op.getResults());
+}
+
+} // namespace tw

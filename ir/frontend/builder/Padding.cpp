@@ -1,0 +1,43 @@
+// Padding as one gather, with a table of positions for each padded axis.
+
+#include "ir/frontend/builder/Padding.h"
+
+namespace tw {
+
+Formula sourceOf(const Formula &position, const Expr &size, Border border) {
+  if (border == Border::Edge)
+    return clamp(position, 0, size - 1);
+  if (border == Border::Wrap)
+    return position % max(size, 1);
+  int64_t repeatsEnds = border == Border::Mirror ? 1 : 0;
+  Expr period = max(2 * (size - 1 + repeatsEnds), 1);
+  Formula phase = position % period;
+  return min(phase, period - repeatsEnds - phase);
+}
+
+Expected<Value> padFromBorder(GraphBuilder &graph, Value input, Border border,
+                              ArrayRef<Expr> before, ArrayRef<Expr> after) {
+  auto cutBy = [&](const Expr &count) {
+    return provablyAtMost(count, 0) || !graph.assume().atMost(0, count) ? -count : Expr(0);
+  };
+  int64_t rank = typeOf(input).getRank();
+  Formula kept(graph, input);
+  SmallVector<int64_t> axes;
+  SmallVector<Formula> indices;
+  for (int64_t axis : llvm::seq(rank)) {
+    Expr start = cutBy(before[axis]);
+    Expr size = shapeOf(input)[axis] - start - cutBy(after[axis]);
+    Expr padded = shapeOf(input)[axis] + before[axis] + after[axis];
+    if (!graph.assume().atMost(size == padded ? 0 : 1, size))
+      return invalid("has no elements to pad with along axis {} of {}", axis, typeOf(input).str());
+    kept = kept.slice(axis, start, size);
+    if (size == padded)
+      continue;
+    axes.push_back(axis);
+    indices.push_back(
+        sourceOf(positions(graph, padded, rank - 1 - axis) - (before[axis] + start), size, border));
+  }
+  return kept.pick(axes, indices);
+}
+
+} // namespace tw

@@ -1,0 +1,16 @@
+// Reductions that take more than one `tw.reduce`. The axes stay, with size 1.
+
+#pragma once
+
+#include "ir/frontend/builder/Formula.h"
+
+namespace tw {
+
+/// It does not overflow, and is minus infinity over no elements.
+Formula logSumExp(const Formula &x, ArrayRef<int64_t> axes);
+
+enum class Tie : uint8_t { First, Last };
+/// Where along `axis` the `Fn::Min` or the `Fn::Max` is, as i64. As in NumPy, a NaN wins.
+Expected<Value> positionOfExtreme(GraphBuilder &graph, Value input, Fn fn, int64_t axis, Tie tie);
+
+} // namespace tw

@@ -1,0 +1,254 @@
+// A convolution is transposed to channels-last and back; passes/simplify/SinkTransposes.cpp cancels
+// these. A pool keeps whatever layout it finds.
+
+#include "ir/frontend/builder/Windows.h"
+
+#include "ir/frontend/builder/Formula.h"
+
+namespace tw {
+
+using Axes = SmallVector<int64_t>;
+
+Expr Slide::windowsIn(const Expr &size) const {
+  Expr room = before + size + after - reach();
+  if (!roundsUp)
+    return floorDiv(room, stride) + 1;
+  return min(ceilDiv(room, stride) + 1, ceilDiv(before + size, stride));
+}
+
+void Slide::spread(const Expr &total, bool extraGoesAfter) {
+  before = floorDiv(extraGoesAfter ? total : total + 1, 2);
+  after = total - before;
+}
+
+static Axes stridesOf(ArrayRef<Slide> slides) {
+  return llvm::to_vector_of<int64_t>(llvm::map_range(slides, std::mem_fn(&Slide::stride)));
+}
+
+static Axes dilationsOf(ArrayRef<Slide> slides) {
+  return llvm::to_vector_of<int64_t>(llvm::map_range(slides, std::mem_fn(&Slide::dilation)));
+}
+
+Axes axisOrder(ArrayRef<int64_t> first, size_t start, size_t count, ArrayRef<int64_t> last) {
+  Axes axes(first);
+  llvm::append_range(axes, llvm::seq(start, start + count));
+  llvm::append_range(axes, last);
+  return axes;
+}
+
+static Error checkRank(Value tensor, ArrayRef<Slide> slides) {
+  if (shapeOf(tensor).size() == slides.size() + 2)
+    return Error::success();
+  return invalid("needs a tensor of {} axes, not {}", slides.size() + 2, typeOf(tensor).str());
+}
+
+/// Pads the spatial axes, which start at `first`, and sets them in `shape` to count the windows.
+static Expected<Value> padForWindows(GraphBuilder &graph, Value input, Value fill, size_t first,
+                                     ArrayRef<Slide> slides, Shape &shape) {
+  shape.assign(shapeOf(input));
+  Shape before(shape.size(), 0);
+  Shape after(shape.size(), 0);
+  for (auto [number, slide] : llvm::enumerate(slides)) {
+    size_t axis = first + number;
+    Expr size = shape[axis];
+    shape[axis] = slide.windowsIn(size);
+    if (!graph.assume().atMost(1, slide.taps) || !graph.assume().atMost(1, shape[axis]))
+      return invalid("cannot fit a window of {} into an axis of {} with its padding",
+                     slide.reach().str(), (slide.before + size + slide.after).str());
+    Expr needed = (shape[axis] - 1) * slide.stride + slide.reach() - slide.before - size;
+    before[axis] = slide.before;
+    after[axis] = slide.roundsUp ? max(needed, 0) : slide.after;
+  }
+  return graph.pad(input, fill, before, after);
+}
+
+Expected<Value> convolve(GraphBuilder &graph, Value input, Value weights, ArrayRef<Slide> slides,
+                         int64_t groups) {
+  TW_TRY(checkRank(input, slides));
+  TW_TRY(checkRank(weights, slides));
+  Shape inputShape(shapeOf(input));
+  Shape weightShape(shapeOf(weights));
+  inputShape[1] = weightShape[1] * groups;
+  weightShape[0] = floorDiv(weightShape[0], groups) * groups;
+  if (groups < 1 || !graph.assume().equal(inputShape[1], shapeOf(input)[1]) ||
+      !graph.assume().equal(weightShape[0], shapeOf(weights)[0]))
+    return invalid("cannot convolve {} with {} in {} groups", typeOf(input).str(),
+                   typeOf(weights).str(), groups);
+  size_t rank = slides.size();
+  input = TW_TRY(graph.broadcastable(input, inputShape));
+  weights = TW_TRY(graph.broadcastable(weights, weightShape));
+  input =
+      TW_TRY(graph.transpose(TW_TRY(graph.expand(input, inputShape)), axisOrder(0, 2, rank, 1)));
+  weights = TW_TRY(graph.transpose(weights, axisOrder({}, 2, rank, {1, 0})));
+
+  Shape shape;
+  input = TW_TRY(padForWindows(graph, input, graph.scalar(dtypeOf(input), 0), 1, slides, shape));
+  shape.back() = weightShape[0];
+  Value result =
+      TW_TRY(graph.conv(input, weights, stridesOf(slides), dilationsOf(slides), groups, shape));
+  return graph.transpose(result, axisOrder({0, std::ssize(slides) + 1}, 1, rank, {}));
+}
+
+/// Puts `step - 1` zeros between the elements along `axis`.
+static Expected<Value> spreadOut(GraphBuilder &graph, Value input, size_t axis, int64_t step) {
+  if (step == 1)
+    return input;
+  Shape shape(shapeOf(input));
+  Shape before(shape.size() + 1, 0);
+  Shape after = before;
+  after[axis + 1] = step - 1;
+  shape[axis] *= step;
+  auto at = static_cast<int64_t>(axis);
+  return Formula(graph, input)
+      .insertAxes(at + 1)
+      .then(&GraphBuilder::pad, graph.scalar(dtypeOf(input), 0), before, after)
+      .reshape(shape)
+      .slice(at, 0, max(shape[axis] - step + 1, 0));
+}
+
+// Along an axis whose stride divides its taps, each phase of the result is an ordinary convolution
+// with every stride-th tap, and the phases are computed as further channels. Along any other axis
+// the input is spread out with zeros.
+Expected<Value> convolveTransposed(GraphBuilder &graph, Value input, Value weights,
+                                   ArrayRef<Slide> slides, int64_t groups) {
+  TW_TRY(checkRank(input, slides));
+  TW_TRY(checkRank(weights, slides));
+  Expr channels = floorDiv(shapeOf(weights)[0], groups);
+  Expr results = shapeOf(weights)[1];
+  if (groups < 1 || !graph.assume().equal(channels * groups, shapeOf(weights)[0]) ||
+      !graph.assume().equal(shapeOf(input)[1], shapeOf(weights)[0]))
+    return invalid("cannot convolve {} with {} in {} groups", typeOf(input).str(),
+                   typeOf(weights).str(), groups);
+
+  SmallVector<Slide> inner;
+  Shape phases;
+  Shape split{groups, channels, results};
+  for (auto [number, slide] : llvm::enumerate(slides)) {
+    bool hasPhases = slide.dilation == 1 && exactDiv(slide.taps, slide.stride);
+    phases.push_back(hasPhases ? slide.stride : 1);
+    input = TW_TRY(spreadOut(graph, input, number + 2, hasPhases ? 1 : slide.stride));
+    Slide &plain =
+        inner.emplace_back(Slide{floorDiv(slide.taps, phases.back()), 1, slide.dilation});
+    plain.before = plain.after = plain.reach() - 1;
+    split.append({plain.taps, phases.back()});
+  }
+
+  // From [group, C, M, (tap, phase)...] to [(group, M, phase...), C, reversed tap...].
+  Formula kernel = Formula(graph, weights).reshape(split);
+  Axes phasesFirst{0, 2};
+  Axes tapAxes{1};
+  Shape kernelShape{results * groups * product(phases), channels};
+  for (auto [number, plain] : llvm::enumerate(inner)) {
+    auto axis = static_cast<int64_t>(3 + 2 * number);
+    kernel = kernel.slice(axis, plain.taps - 1, plain.taps, -1);
+    tapAxes.push_back(axis);
+    phasesFirst.push_back(axis + 1);
+    kernelShape.push_back(plain.taps);
+  }
+  phasesFirst.append(tapAxes);
+  Value phased = TW_TRY(convolve(
+      graph, input, TW_TRY(kernel.transpose(phasesFirst).reshape(kernelShape)), inner, groups));
+
+  // From [N, M, phase..., position...] to [N, M, (position, phase)...].
+  Shape whole{shapeOf(input)[0], results * groups};
+  Shape apart = whole;
+  apart.append(phases);
+  llvm::append_range(apart, shapeOf(phased).drop_front(2));
+  Axes interleaved{0, 1};
+  Shape before{0, 0};
+  Shape after{0, 0};
+  for (auto [number, slide] : llvm::enumerate(slides)) {
+    auto axis = static_cast<int64_t>(number + 2);
+    interleaved.append({axis + std::ssize(slides), axis});
+    whole.push_back(shapeOf(phased)[axis] * phases[number]);
+    before.push_back(-slide.before);
+    after.push_back(-slide.after);
+  }
+  return Formula(graph, phased)
+      .reshape(apart)
+      .transpose(interleaved)
+      .reshape(whole)
+      .then(&GraphBuilder::pad, graph.scalar(dtypeOf(input), 0), before, after);
+}
+
+/// `[N, C, windows..., taps...]`, with the scalar `fill` as the padding.
+static Expected<Value> windowsOf(GraphBuilder &graph, Value input, Value fill,
+                                 ArrayRef<Slide> slides) {
+  TW_TRY(checkRank(input, slides));
+  Shape shape;
+  input = TW_TRY(padForWindows(graph, input, fill, 2, slides, shape));
+  llvm::append_range(shape, llvm::map_range(slides, std::mem_fn(&Slide::taps)));
+  return graph.window(input, axisOrder({}, 2, slides.size(), {}), stridesOf(slides),
+                      dilationsOf(slides), shape);
+}
+
+static Axes tapAxesOf(ArrayRef<Slide> slides) {
+  return axisOrder({}, slides.size() + 2, slides.size(), {});
+}
+
+/// The windows of `input`, with a padding that `fn` ignores.
+static Formula windowsFor(GraphBuilder &graph, Value input, Fn fn, ArrayRef<Slide> slides) {
+  DType dtype = dtypeOf(input);
+  Tensor element = TW_TRY(Tensor::copyOf(dtype, {}, identityOf(fn, dtype).data()));
+  return {graph, windowsOf(graph, input, TW_TRY(graph.constant(element)), slides)};
+}
+
+Expected<Value> maxPool(GraphBuilder &graph, Value input, ArrayRef<Slide> slides) {
+  Axes taps = tapAxesOf(slides);
+  return windowsFor(graph, input, Fn::Max, slides).reduce(Fn::Max, taps).dropAxes(taps);
+}
+
+Expected<Value> maxPoolIndices(GraphBuilder &graph, Value input, ArrayRef<Slide> slides) {
+  Axes taps = tapAxesOf(slides);
+  Formula windows = windowsFor(graph, input, Fn::Max, slides);
+  Shape position;
+  for (unsigned axis = 0; axis < shapeOf(input).size(); ++axis)
+    position.push_back(Expr::index(axis));
+  Value offsets =
+      TW_TRY(graph.iota(DType::I64, linearize(position, shapeOf(input)), shapeOf(input)));
+  Formula isLargest = (windows == windows.reduce(Fn::Max, taps)) | (windows != windows);
+  return select(isLargest, windowsFor(graph, offsets, Fn::Min, slides), INT64_MAX)
+      .reduce(Fn::Min, taps)
+      .dropAxes(taps);
+}
+
+/// How many taps of window `d<axis>` lie in the input, or with `countsPadding` in the padded input.
+static Expr tapsInside(const Slide &slide, const Expr &size, unsigned axis, bool countsPadding) {
+  Expr start = Expr::index(axis) * slide.stride;
+  Expr low = countsPadding ? 0 : slide.before;
+  Expr high = slide.before + size + (countsPadding ? slide.after : 0);
+  Expr first = low == 0 ? 0 : max(ceilDiv(low - start, slide.dilation), 0);
+  bool endsInside = !slide.roundsUp && (countsPadding || slide.after == 0);
+  return (endsInside ? slide.taps : min(ceilDiv(high - start, slide.dilation), slide.taps)) - first;
+}
+
+Expected<Value> averagePool(GraphBuilder &graph, Value input, ArrayRef<Slide> slides,
+                            bool countsPadding) {
+  Axes taps = tapAxesOf(slides);
+  Value sums = TW_TRY(windowsFor(graph, input, Fn::Add, slides).real().sum(taps).dropAxes(taps));
+  Expr count = 1;
+  Shape shape(shapeOf(sums).size(), 1);
+  for (auto [number, slide] : llvm::enumerate(slides)) {
+    Expr inside = tapsInside(slide, shapeOf(input)[number + 2], number + 2, countsPadding);
+    if (!inside.indices().empty())
+      shape[number + 2] = shapeOf(sums)[number + 2];
+    count *= max(inside, 1); // A window that meets only padding gives 0.
+  }
+  return (Formula(graph, sums) / TW_TRY(graph.iota(dtypeOf(sums), count, shape)))
+      .to(dtypeOf(input));
+}
+
+Expected<Value> norm(GraphBuilder &graph, Value input, ArrayRef<int64_t> axes, int64_t p) {
+  if (p < 1)
+    return invalid("needs a positive p, not {}", p);
+  Formula sums = pow(abs(Formula(graph, input).real()), p).sum(axes);
+  // The root has no slope at 0, where a norm's gradient is taken to be 0.
+  return select(sums == 0, 0, pow(sums, 1.0 / static_cast<double>(p))).to(dtypeOf(input));
+}
+
+Expected<Value> normPool(GraphBuilder &graph, Value input, ArrayRef<Slide> slides, int64_t p) {
+  Axes taps = tapAxesOf(slides);
+  return windowsFor(graph, input, Fn::Add, slides).then(norm, taps, p).dropAxes(taps);
+}
+
+} // namespace tw

@@ -1,0 +1,147 @@
+// Operators on the bits of elements.
+
+#include "ir/frontend/builder/Checks.h"
+#include "ir/frontend/onnx/Bits.h"
+#include "ir/frontend/onnx/DequantizePacked.h"
+#include "ir/frontend/onnx/Operator.h"
+
+#include "llvm/Support/MathExtras.h"
+
+namespace tw::onnx {
+namespace {
+
+Expected<Value> importBitShift(const Call &call) {
+  return call.graph.map(call.text("direction") == "LEFT" ? Fn::Shl : Fn::Shr, call.inputs);
+}
+
+//===------------------------------------------------------------------------------------------===//
+// BitCast
+//===------------------------------------------------------------------------------------------===//
+
+Formula importBitCast(const Call &call) {
+  DType from = dtypeOf(call.input(0));
+  auto to = static_cast<DType>(call.integer("to"));
+  if (sizeOf(from) != sizeOf(to))
+    return invalid("cannot read {} as {}, which has another size", nameOf(from), nameOf(to));
+  Formula x = call.operand(0);
+  if (from == to || (!isFloat(from) && !isFloat(to)))
+    return x.to(to);
+  if (sizeOf(from) > 2)
+    return bitcast(x, to);
+  Formula bits = isHalf(from) ? bitsOfHalf(x, from) : x;
+  return isHalf(to) ? halfWithBits(bits, to) : bits.to(to);
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Pack and Unpack. Codes are the digits of a group's number, and words hold the numbers' bits.
+//===------------------------------------------------------------------------------------------===//
+
+/// How a row of digits stands for a row of numbers: `count` each, the lowest first.
+struct Digits {
+  int64_t radix;
+  int64_t count;
+};
+
+struct Packing {
+  Digits codes;
+  Digits groupBits;
+  Digits wordBits;
+  /// Swaps the packed axis and the last.
+  SmallVector<int64_t> order;
+};
+
+Expected<Packing> packingOf(const Call &call, DType word) {
+  if (word != DType::U8 && word != DType::U32)
+    return invalid("needs u8 or u32 as its words, not {}", nameOf(word));
+  Digits codes{call.integer("radix"), call.integer("group_size")};
+  if (int64_t bits = call.integer("bits"); bits != 0)
+    codes = {codes.radix == 0 && codes.count == 0 && bits > 0 && bits <= 8 ? 1 << bits : 0, 1};
+  bool isValid = codes.radix >= 2 && codes.radix <= 256 && codes.count > 0;
+  int64_t numbers = 1;
+  for (int64_t digit = 0; isValid && digit < codes.count; ++digit)
+    isValid = llvm::MulOverflow(numbers, codes.radix, numbers) == 0;
+  if (!isValid)
+    return invalid("needs either bits from 1 to 8, or a radix from 2 to 256 and a group_size "
+                   "whose power fits 63 bits");
+  auto order = llvm::to_vector(llvm::seq(call.rank()));
+  int64_t axis = TW_TRY(checkAxis(call.integer("axis", -1), call.rank()));
+  std::swap(order[axis], order.back());
+  return Packing{codes, {2, llvm::Log2_64_Ceil(numbers)}, {2, 8 * sizeOf(word)}, order};
+}
+
+Formula placeValues(GraphBuilder &graph, Digits digits) {
+  return pow(digits.radix, positions(graph, digits.count));
+}
+
+/// The numbers that the last axis spells. Missing digits are zeros.
+Formula toNumbers(GraphBuilder &graph, const Formula &row, Digits digits) {
+  Shape shape(shapeOf(TW_TRY(row)));
+  Expr numbers = ceilDiv(shape.back(), digits.count);
+  shape.back() = numbers * digits.count - shape.back();
+  Formula zeros = Formula(graph, graph.scalar(DType::I64, 0)).expand(shape);
+  shape.back() = numbers;
+  shape.push_back(digits.count);
+  Formula grouped = Formula::concat({row, zeros}, -1).reshape(shape);
+  return (grouped * placeValues(graph, digits)).sum(-1).dropAxes(-1);
+}
+
+/// The first `total` digits of the numbers along the last axis.
+Formula toDigits(GraphBuilder &graph, const Formula &row, Digits digits, const Expr &total) {
+  Shape shape(shapeOf(TW_TRY(row)));
+  shape.back() *= digits.count;
+  Formula numbers = row.insertAxes(-1);
+  Formula all = digits.radix == 2 ? (numbers >> positions(graph, digits.count)) & 1
+                                  : numbers / placeValues(graph, digits) % digits.radix;
+  return all.reshape(shape).slice(-1, 0, total);
+}
+
+Formula importPack(const Call &call) {
+  auto word = static_cast<DType>(call.integer("output_type", static_cast<int64_t>(DType::U8)));
+  Packing packing = TW_TRY(packingOf(call, word));
+  Formula codes = call.operand(0).transpose(packing.order).to(DType::I64);
+  Formula groups = toNumbers(call.graph, codes, packing.codes);
+  Expr total = shapeOf(TW_TRY(groups)).back() * packing.groupBits.count;
+  Formula bits = toDigits(call.graph, groups, packing.groupBits, total);
+  return toNumbers(call.graph, bits, packing.wordBits).to(word).transpose(packing.order);
+}
+
+Formula importUnpack(const Call &call) {
+  Packing packing = TW_TRY(packingOf(call, dtypeOf(call.input(0))));
+  Expr count = TW_TRY(demandInteger(call.graph, call.input(1), "the count"));
+  Formula words = call.operand(0).transpose(packing.order).to(DType::I64);
+  Expr length = shapeOf(TW_TRY(words)).back();
+  constexpr int64_t maxCount = beyondAnySize / 64; // Its bits can be counted without overflow.
+  Assumptions &assume = call.graph.assume();
+  if (!assume.atMost(0, count) || count.constantTerm() > maxCount)
+    return invalid("cannot unpack {} codes", count.str());
+  Expr total = ceilDiv(count, packing.codes.count) * packing.groupBits.count;
+  if (!assume.equal(length, ceilDiv(total, packing.wordBits.count)))
+    return invalid("{} codes do not take {} words", count.str(), length.str());
+  Formula bits = toDigits(call.graph, words, packing.wordBits, total);
+  Formula groups = toNumbers(call.graph, bits, packing.groupBits);
+  return toDigits(call.graph, groups, packing.codes, count).to(DType::U8).transpose(packing.order);
+}
+
+} // namespace
+
+std::vector<Operator> bitOperators() {
+  std::vector<AttributeRule> unpacking{{"axis", Attribute::Int},
+                                       {"bits", Attribute::Int},
+                                       {"group_size", Attribute::Int},
+                                       {"radix", Attribute::Int}};
+  std::vector<AttributeRule> packing = unpacking;
+  packing.push_back(elementType("output_type"));
+  return {
+      {"BitShift",
+       11,
+       2,
+       importBitShift,
+       {choice("direction", {"LEFT", "RIGHT"}, /*isRequired=*/true)}},
+      {"BitCast", 26, 1, importBitCast, {elementType("to", /*isRequired=*/true)}},
+      only(isInteger, {"Pack", 29, 1, importPack, packing}),
+      {"Unpack", 29, 2, importUnpack, unpacking},
+      dequantizePacked(),
+  };
+}
+
+} // namespace tw::onnx

@@ -1,0 +1,92 @@
+// What a model must satisfy as a whole before it is imported.
+
+#include "ir/frontend/onnx/Operator.h"
+#include "ir/support/InputFile.h"
+
+namespace tw::onnx {
+
+const Attribute *findAttribute(ArrayRef<Attribute> attributes, StringRef name) {
+  const auto *found =
+      llvm::find_if(attributes, [&](const Attribute &one) { return one.name == name; });
+  return found == attributes.end() ? nullptr : found;
+}
+
+std::string Node::describe() const {
+  return fmt::format("node \"{}\" ({}, opset {})", name, op, opset);
+}
+
+Error prefixed(StringRef prefix, Error error) {
+  CompileError cause = takeError(std::move(error));
+  return makeError(cause.kind, "{}: {}", prefix, cause.text);
+}
+
+static void findProblems(const Block &block, std::vector<std::string> &problems) {
+  for (const Node &node : block.nodes) {
+    if (std::optional<std::string> problem = node.isCall ? std::nullopt : findProblem(node))
+      problems.push_back(fmt::format("{} {}", node.describe(), *problem));
+    else
+      for (const Block &inner : node.blocks)
+        findProblems(inner, problems);
+  }
+}
+
+static Error checkSupport(const Graph &graph) {
+  std::vector<std::string> lines = graph.refusals;
+  findProblems(graph.body, lines);
+  for (std::string &line : lines)
+    line = fmt::format("{}: {}", graph.name, line);
+  return lines.empty() ? Error::success() : invalid("{}", fmt::join(lines, "\n"));
+}
+
+static Error checkPorts(const Block &body) {
+  if (llvm::is_contained(body.parameters, ""))
+    return invalid("an input has no name");
+  if (body.results.empty())
+    return invalid("the graph has no outputs");
+  return Error::success();
+}
+
+static Expected<std::shared_ptr<const Graph>>
+readGraph(StringRef bytes, const std::shared_ptr<InputFile> &file, StringRef name) {
+  auto named = [&](Error error) {
+    return error ? prefixed(name, std::move(error)) : std::move(error);
+  };
+  Graph graph;
+  TW_TRY(named(parseModel(bytes, file).moveInto(graph)));
+  graph.name = name;
+  TW_TRY(named(expandCalls(graph.body, std::exchange(graph.functions, {}))));
+  TW_TRY(checkSupport(graph));
+  TW_TRY(named(checkPorts(graph.body)));
+  TW_TRY(named(sortNodes(graph.body)));
+  return std::make_shared<const Graph>(std::move(graph));
+}
+
+Expected<Model> Model::read(const std::shared_ptr<InputFile> &file, StringRef name) {
+  return Model(TW_TRY(readGraph(file->contents(), file, name.empty() ? file->path() : name)));
+}
+
+Expected<Model> Model::read(StringRef bytes, StringRef name) {
+  return Model(TW_TRY(readGraph(bytes, nullptr, name)));
+}
+
+ArrayRef<Port> Model::inputs() const { return contents->inputs; }
+ArrayRef<Port> Model::optionalInputs() const { return contents->optionalInputs; }
+ArrayRef<Port> Model::outputs() const { return contents->outputs; }
+const llvm::StringMap<std::string> &Model::placeholders() const { return contents->placeholders; }
+
+static Error detachBlobs(const Block &block) {
+  for (const StoredTensor &initializer : block.initializers)
+    TW_TRY(initializer.blob->detach());
+  for (const Node &node : block.nodes) {
+    for (const Attribute &attribute : node.attributes)
+      if (attribute.tensor.blob)
+        TW_TRY(attribute.tensor.blob->detach());
+    for (const Block &inner : node.blocks)
+      TW_TRY(detachBlobs(inner));
+  }
+  return Error::success();
+}
+
+Error Model::detach() { return detachBlobs(contents->body); }
+
+} // namespace tw::onnx

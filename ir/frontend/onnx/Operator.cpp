@@ -1,0 +1,192 @@
+// Looks nodes up in the table of operators, and holds them to their rows.
+
+#include "ir/frontend/onnx/Operator.h"
+
+namespace tw::onnx {
+
+//===------------------------------------------------------------------------------------------===//
+// The table
+//===------------------------------------------------------------------------------------------===//
+
+/// The rows of an operator, oldest first.
+static ArrayRef<Operator> versionsOf(StringRef name) {
+  static const llvm::StringMap<std::vector<Operator>> table = [] {
+    llvm::StringMap<std::vector<Operator>> rows;
+    for (auto *family :
+         {activationOperators,  attentionOperators,   bitOperators,           controlOperators,
+          convolutionOperators, elementwiseOperators, indexingOperators,      lossOperators,
+          matrixOperators,      ngramOperators,       normalizationOperators, orderOperators,
+          padOperators,         poolOperators,        productOperators,       quantizationOperators,
+          recurrentOperators,   reductionOperators,   resizeOperators,        samplingOperators,
+          scanOperators,        scatterOperators,     shapeOperators,         signalOperators,
+          sourceOperators,      stateOperators})
+      for (Operator &row : family())
+        rows[row.name].push_back(std::move(row));
+    return rows;
+  }();
+  auto found = table.find(name);
+  return found == table.end() ? ArrayRef<Operator>() : ArrayRef(found->second);
+}
+
+const Operator *findOperator(const Node &node) {
+  for (const Operator &row : llvm::reverse(versionsOf(node.op)))
+    if (row.since <= node.opset)
+      return &row;
+  return nullptr;
+}
+
+/// Why a standard operator has no row.
+static std::optional<StringRef> reasonToRefuse(StringRef name) {
+  static const std::vector<std::pair<StringRef, std::vector<StringRef>>> refusals{
+      {"the shape of its result depends on the values in a tensor",
+       {"Compress", "NonMaxSuppression", "NonZero", "Unique"}},
+      {"it is a general loop, which an export with a fixed trip count can unroll", {"Loop"}},
+      {"it works on sequences of tensors",
+       {"ConcatFromSequence", "SequenceAt", "SequenceConstruct", "SequenceEmpty", "SequenceErase",
+        "SequenceInsert", "SequenceLength", "SequenceMap", "SplitToSequence"}},
+      {"it works on text", {"RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit"}},
+      {"images must be decoded before they reach the model", {"ImageDecoder"}},
+      {"its result is random",
+       {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform",
+        "RandomUniformLike"}},
+  };
+  for (const auto &[reason, names] : refusals)
+    if (llvm::is_contained(names, name))
+      return reason;
+  return std::nullopt;
+}
+
+static std::optional<std::string> findCountProblem(ArrayRef<std::string> names, Count count,
+                                                   StringRef role) {
+  if (names.size() < count.min || names.size() > count.max) {
+    std::string range = std::to_string(count.min);
+    if (count.max != count.min)
+      range += count.max == Count::any ? " or more" : fmt::format(" to {}", count.max);
+    return fmt::format("needs {} {}{}, but has {}", range, role, count.max == 1 ? "" : "s",
+                       names.size());
+  }
+  bool needsAll = count.max == Count::any && role == "input";
+  for (auto [number, name] : llvm::enumerate(names))
+    if (name.empty() && (needsAll || number < count.min))
+      return fmt::format("leaves out {} {}, which it needs", role, number);
+  return std::nullopt;
+}
+
+static std::optional<std::string> findAttributeProblem(const Attribute &attribute,
+                                                       const Operator &row) {
+  auto rule = llvm::find_if(row.attributes,
+                            [&](const AttributeRule &one) { return one.name == attribute.name; });
+  if (rule == row.attributes.end())
+    return fmt::format("is not supported with the attribute \"{}\"", attribute.name);
+  if (!attribute.reference.empty())
+    return fmt::format("refers to the attribute \"{}\" outside a function", attribute.reference);
+  if (rule->kind != attribute.kind)
+    return fmt::format("has the wrong type of value in the attribute \"{}\"", attribute.name);
+  std::optional<std::string> refused = rule->refuse ? rule->refuse(attribute) : std::nullopt;
+  if (attribute.kind == Attribute::Tensor && !attribute.tensor.blob)
+    refused = "a tensor of " + elementTypeName(attribute.tensor.elementType);
+  if (refused)
+    return fmt::format("is not supported with {} = {}", attribute.name, *refused);
+  return std::nullopt;
+}
+
+std::optional<std::string> findProblem(const Node &node) {
+  const Operator *row = findOperator(node);
+  if (!row) {
+    ArrayRef<Operator> versions = versionsOf(node.op);
+    if (std::optional<StringRef> reason = reasonToRefuse(node.op))
+      return fmt::format("is not supported: {}", *reason);
+    if (versions.empty())
+      return "is not supported";
+    return fmt::format("is not supported; export with opset {} or later", versions.front().since);
+  }
+  if (node.opset > lastOpset)
+    return fmt::format("is not supported; export with opset {} or earlier", lastOpset);
+  for (const Attribute &attribute : node.attributes)
+    if (std::optional<std::string> problem = findAttributeProblem(attribute, *row))
+      return problem;
+  for (const AttributeRule &rule : row->attributes)
+    if (rule.isRequired && !node.find(rule.name))
+      return fmt::format("needs the attribute \"{}\"", rule.name);
+  if (std::optional<std::string> problem = findCountProblem(node.inputs, row->inputs, "input"))
+    return problem;
+  return findCountProblem(node.outputs, row->outputs, "output");
+}
+
+//===------------------------------------------------------------------------------------------===//
+// What the operators' functions share
+//===------------------------------------------------------------------------------------------===//
+
+int64_t Call::integer(StringRef attribute, int64_t fallback) const {
+  const Attribute *found = node.find(attribute);
+  return found ? found->integer : fallback;
+}
+
+bool Call::flag(StringRef attribute, bool fallback) const {
+  return integer(attribute, fallback ? 1 : 0) != 0;
+}
+
+double Call::real(StringRef attribute, double fallback) const {
+  const Attribute *found = node.find(attribute);
+  return found ? found->real : fallback;
+}
+
+StringRef Call::text(StringRef attribute, StringRef fallback) const {
+  const Attribute *found = node.find(attribute);
+  return found ? StringRef(found->text) : fallback;
+}
+
+SmallVector<int64_t> Call::integers(StringRef attribute, ArrayRef<int64_t> fallback) const {
+  const Attribute *found = node.find(attribute);
+  return SmallVector<int64_t>(found ? ArrayRef(found->integers) : fallback);
+}
+
+Expected<std::optional<Shape>> Call::list(StringRef attribute, size_t number) const {
+  if (const Attribute *found = node.find(attribute))
+    return Shape(found->integers.begin(), found->integers.end());
+  if (!input(number))
+    return std::nullopt;
+  return TW_TRY(graph.known().demandElements(input(number)));
+}
+
+Expected<std::optional<SmallVector<int64_t>>> Call::constantList(StringRef attribute,
+                                                                 size_t number) const {
+  std::optional<Shape> elements = TW_TRY(list(attribute, number));
+  if (!elements)
+    return std::nullopt;
+  if (!llvm::all_of(*elements, std::mem_fn(&Expr::asConstant)))
+    return llvm::make_error<UnknownValue>();
+  return llvm::to_vector(llvm::map_range(*elements, std::mem_fn(&Expr::constantTerm)));
+}
+
+AttributeRule choice(StringRef name, std::vector<StringRef> choices, bool isRequired) {
+  auto refuse = [choices = std::move(choices)](const Attribute &attribute) {
+    return llvm::is_contained(choices, attribute.text)
+               ? std::nullopt
+               : std::optional(fmt::format("\"{}\"", attribute.text));
+  };
+  return {name, Attribute::String, isRequired, refuse};
+}
+
+AttributeRule elementType(StringRef name, bool isRequired) {
+  auto refuse = [](const Attribute &attribute) {
+    return dtypeNumbered(attribute.integer) ? std::nullopt
+                                            : std::optional(elementTypeName(attribute.integer));
+  };
+  return {name, Attribute::Int, isRequired, refuse};
+}
+
+Operator only(bool (*accepts)(DType), Operator row) {
+  row.import = [accepts, import = row.import](const Call &call) -> Expected<Results> {
+    if (!accepts(dtypeOf(call.input(0))))
+      return invalid("is not defined on {}", nameOf(dtypeOf(call.input(0))));
+    return import(call);
+  };
+  return row;
+}
+
+Expected<Value> importTensor(GraphBuilder &graph, const StoredTensor &stored) {
+  return graph.weight(static_cast<DType>(stored.elementType), stored.shape, stored.blob);
+}
+
+} // namespace tw::onnx

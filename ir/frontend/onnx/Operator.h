@@ -1,0 +1,130 @@
+// The table of ONNX operators. A row states what a node may look like, which is checked when the
+// file is read, so that its function can go straight to the meaning.
+
+#pragma once
+
+#include "ir/frontend/builder/Formula.h"
+#include "ir/frontend/onnx/ModelData.h"
+
+#include <functional>
+#include <limits>
+
+namespace tw::onnx {
+
+/// A value for each output that the node names.
+struct Results : SmallVector<Value> {
+  Results(Value only) : SmallVector<Value>({only}) {} // NOLINT(google-explicit-constructor)
+  explicit Results(ArrayRef<Value> values) : SmallVector<Value>(values) {}
+};
+
+/// A node that is being imported. It has passed `findProblem`.
+struct Call {
+  /// Null if an optional input is left out.
+  Value input(size_t number) const { return number < inputs.size() ? inputs[number] : Value(); }
+  /// The input must be there.
+  Formula operand(size_t number) const { return {graph, input(number)}; }
+  int64_t rank() const { return typeOf(input(0)).getRank(); }
+  /// A scalar with the element type of the first input.
+  Value scalar(double value) const { return graph.scalar(dtypeOf(input(0)), value); }
+
+  int64_t integer(StringRef attribute, int64_t fallback = 0) const;
+  bool flag(StringRef attribute, bool fallback = false) const;
+  double real(StringRef attribute, double fallback) const;
+  StringRef text(StringRef attribute, StringRef fallback = "") const;
+  SmallVector<int64_t> integers(StringRef attribute, ArrayRef<int64_t> fallback = {}) const;
+
+  /// A list of integers that is an attribute in older opsets and an input in newer ones. It is
+  /// absent if the node has neither.
+  Expected<std::optional<Shape>> list(StringRef attribute, size_t number) const;
+  /// The same, where dimensions will not do.
+  Expected<std::optional<SmallVector<int64_t>>> constantList(StringRef attribute,
+                                                             size_t number) const;
+
+  GraphBuilder &graph;
+  const Node &node;
+  SmallVector<Value> inputs;
+  /// Imports one of the node's subgraphs in its place, with a value for each of its parameters.
+  llvm::function_ref<Expected<Results>(const Block &, ArrayRef<Value>)> importSubgraph;
+};
+
+struct AttributeRule {
+  StringRef name;
+  Attribute::Kind kind;
+  bool isRequired = false;
+  /// Names the value if it is not supported.
+  std::function<std::optional<std::string>(const Attribute &)> refuse;
+};
+
+/// A string that is one of `choices`.
+AttributeRule choice(StringRef name, std::vector<StringRef> choices, bool isRequired = false);
+/// The number of a supported element type, which is also that of its `DType`.
+AttributeRule elementType(StringRef name, bool isRequired = false);
+
+/// How many inputs or outputs a node has. Those beyond `min` are optional, unless any number will
+/// do.
+struct Count {
+  static constexpr size_t any = std::numeric_limits<size_t>::max();
+
+  Count(size_t exactly) : min(exactly), max(exactly) {} // NOLINT(google-explicit-constructor)
+  Count(size_t min, size_t max) : min(min), max(max) {}
+
+  size_t min, max;
+};
+
+/// The oldest opset that is supported. Before it, operators did not broadcast as NumPy does.
+constexpr int64_t firstOpset = 7;
+/// The newest opset that is known. A later one may give an operator another meaning.
+constexpr int64_t lastOpset = 29;
+
+/// An operator from opset `since` until the next row of the same name.
+struct Operator {
+  using Import = std::function<Expected<Results>(const Call &)>;
+
+  StringRef name;
+  int64_t since;
+  Count inputs;
+  Import import;
+  std::vector<AttributeRule> attributes;
+  Count outputs = 1;
+};
+
+/// `row`, for first inputs of some types only.
+Operator only(bool (*accepts)(DType), Operator row);
+
+/// The families, each in the file of its name.
+std::vector<Operator> activationOperators();
+std::vector<Operator> attentionOperators();
+std::vector<Operator> bitOperators();
+std::vector<Operator> controlOperators();
+std::vector<Operator> convolutionOperators();
+std::vector<Operator> elementwiseOperators();
+std::vector<Operator> indexingOperators();
+std::vector<Operator> lossOperators();
+std::vector<Operator> matrixOperators();
+std::vector<Operator> ngramOperators();
+std::vector<Operator> normalizationOperators();
+std::vector<Operator> orderOperators();
+std::vector<Operator> padOperators();
+std::vector<Operator> poolOperators();
+std::vector<Operator> productOperators();
+std::vector<Operator> quantizationOperators();
+std::vector<Operator> recurrentOperators();
+std::vector<Operator> reductionOperators();
+std::vector<Operator> resizeOperators();
+std::vector<Operator> samplingOperators();
+std::vector<Operator> scanOperators();
+std::vector<Operator> scatterOperators();
+std::vector<Operator> shapeOperators();
+std::vector<Operator> signalOperators();
+std::vector<Operator> sourceOperators();
+std::vector<Operator> stateOperators();
+
+/// Null if there is none for the node's name and opset.
+const Operator *findOperator(const Node &node);
+/// Why `node` cannot be imported, as the rest of a sentence that starts with it.
+std::optional<std::string> findProblem(const Node &node);
+
+/// `stored` must have a supported type.
+Expected<Value> importTensor(GraphBuilder &graph, const StoredTensor &stored);
+
+} // namespace tw::onnx

@@ -1,0 +1,76 @@
+// Operators that run along an axis in order, or put it in order.
+
+#include "ir/frontend/builder/Checks.h"
+#include "ir/frontend/builder/Indexing.h"
+#include "ir/frontend/onnx/Operator.h"
+
+#include <cmath>
+
+namespace tw::onnx {
+namespace {
+
+template <Fn fn>
+Expected<Value> importCumulative(const Call &call) {
+  Expr given = TW_TRY(demandInteger(call.graph, call.input(1), "the axis"));
+  int64_t axis = TW_TRY(checkAxis(TW_TRY(demandSize(given)), call.rank()));
+  const Expr &size = shapeOf(call.input(0))[axis];
+  auto directed = [&](const Formula &x) {
+    return call.flag("reverse") ? x.slice(axis, size - 1, size, -1) : x;
+  };
+  return directed(
+      directed(call.operand(0)).then(&GraphBuilder::scan, fn, axis, call.flag("exclusive")));
+}
+
+/// A running sum of exponentials would overflow or vanish, so each step rescales.
+Expected<Value> importLogCumSumExp(const Call &call) {
+  int64_t axis = TW_TRY(checkAxis(call.integer("axis"), call.rank()));
+  Shape shape(shapeOf(call.input(0)));
+  Expr steps = std::exchange(shape[axis], 1);
+  DType dtype = dtypeOf(call.input(0));
+  Value nothing =
+      TW_TRY(call.graph.expand(call.graph.scalar(realTypeFor(dtype), -INFINITY), shape));
+  auto step = [&](const Expr &counter, ArrayRef<Value> carried) -> Expected<GraphBuilder::Step> {
+    Formula total(call.graph, carried.front());
+    Formula x = call.operand(0).slice(axis, counter, 1).real();
+    // Two infinities have no difference.
+    Formula gap = select(total == x, 0, abs(total - x));
+    Formula next = max(total, x) + Formula::map(Fn::Log1p, {exp(-gap)});
+    return GraphBuilder::Step{{TW_TRY(next)}, {TW_TRY(next.to(dtype))}};
+  };
+  auto order = llvm::to_vector(llvm::seq(call.rank() + 1));
+  std::swap(order.front(), order[axis + 1]);
+  return Formula(call.graph, TW_TRY(call.graph.loop(steps, nothing, step)).back())
+      .transpose(order)
+      .dropAxes(0);
+}
+
+/// The results are always sorted, which `sorted = 0` allows too.
+Expected<Results> importTopK(const Call &call) {
+  int64_t axis = call.integer("axis", -1);
+  Expr count =
+      call.input(1) ? TW_TRY(demandInteger(call.graph, call.input(1), "k")) : call.integer("k");
+  Value indices = TW_TRY(call.graph.sort(call.input(0), axis, count, call.flag("largest", true)));
+  return Results({TW_TRY(takeAlongAxis(call.graph, call.input(0), indices, axis)), indices});
+}
+
+} // namespace
+
+std::vector<Operator> orderOperators() {
+  AttributeRule axis{"axis", Attribute::Int};
+  std::vector<AttributeRule> directions{{"exclusive", Attribute::Int}, {"reverse", Attribute::Int}};
+  return {
+      {"CumSum", 11, 2, importCumulative<Fn::Add>, directions},
+      {"CumProd", 26, 2, importCumulative<Fn::Mul>, directions},
+      only(isFloat, {"LogCumSumExp", 29, 1, importLogCumSumExp, {axis}}),
+      {"TopK", firstOpset, 1, importTopK, {axis, {"k", Attribute::Int, /*isRequired=*/true}}, 2},
+      {"TopK", 10, 2, importTopK, {axis}, 2},
+      {"TopK",
+       11,
+       2,
+       importTopK,
+       {axis, {"largest", Attribute::Int}, {"sorted", Attribute::Int}},
+       2},
+  };
+}
+
+} // namespace tw::onnx

@@ -1,0 +1,310 @@
+// RNN, GRU and LSTM. One product gives the input's share of the gates for all steps at once. Each
+// direction is then a loop that multiplies only the hidden state. Gates and states are at least
+// f32.
+
+#include "ir/frontend/builder/MathFunctions.h"
+#include "ir/frontend/onnx/Operator.h"
+
+namespace tw::onnx {
+namespace {
+
+//===------------------------------------------------------------------------------------------===//
+// Activations
+//===------------------------------------------------------------------------------------------===//
+
+struct Activation {
+  Formula operator()(const Formula &x) const {
+    return apply(x, alpha.value_or(0), beta.value_or(0));
+  }
+
+  StringRef name;
+  Formula (*apply)(const Formula &x, double alpha, double beta);
+  /// Absent if it has no such parameter.
+  std::optional<double> alpha, beta;
+};
+
+std::optional<Activation> activationNamed(StringRef name) {
+  using X = const Formula &;
+  static const std::array<Activation, 11> all{{
+      {"Relu", [](X x, double, double) { return relu(x); }},
+      {"Tanh", [](X x, double, double) { return tanh(x); }},
+      {"Sigmoid", [](X x, double, double) { return sigmoid(x); }},
+      {"Affine", [](X x, double a, double b) { return a * x + b; }, 1, 0},
+      {"LeakyRelu", [](X x, double a, double) { return leakyRelu(x, a); }, 0.01},
+      {"ThresholdedRelu", [](X x, double a, double) { return select(x <= a, 0, x); }, 1},
+      {"ScaledTanh", [](X x, double a, double b) { return a * tanh(b * x); }, 1, 1},
+      {"HardSigmoid", [](X x, double a, double b) { return hardSigmoid(x, a, b); }, 0.2, 0.5},
+      {"Elu", [](X x, double a, double) { return elu(x, a); }, 1},
+      {"Softsign", [](X x, double, double) { return x / (1 + abs(x)); }},
+      {"Softplus", [](X x, double, double) { return softplus(x); }},
+  }};
+  for (const Activation &activation : all)
+    if (activation.name.equals_insensitive(name))
+      return activation;
+  return std::nullopt;
+}
+
+/// Those of all directions. The parameters go in order to the activations that have any.
+Expected<SmallVector<Activation>> activationsOf(const Call &call, ArrayRef<StringRef> defaults,
+                                                size_t directions) {
+  SmallVector<StringRef> names;
+  if (const Attribute *given = call.node.find("activations"))
+    names.assign(given->texts.begin(), given->texts.end());
+  else
+    for (size_t direction = 0; direction < directions; ++direction)
+      llvm::append_range(names, defaults);
+  if (names.size() < directions * defaults.size())
+    return invalid("needs {} activations, but has {}", directions * defaults.size(), names.size());
+
+  auto listOf = [&](StringRef name) {
+    const Attribute *given = call.node.find(name);
+    return given ? ArrayRef(given->reals) : ArrayRef<float>();
+  };
+  auto take = [](std::optional<double> &parameter, ArrayRef<float> &list) {
+    if (parameter && !list.empty())
+      parameter = list.consume_front();
+  };
+  ArrayRef<float> alphas = listOf("activation_alpha");
+  ArrayRef<float> betas = listOf("activation_beta");
+  SmallVector<Activation> activations;
+  for (StringRef name : names) {
+    std::optional<Activation> activation = activationNamed(name);
+    if (!activation)
+      return invalid("has the unknown activation \"{}\"", name);
+    take(activation->alpha, alphas);
+    take(activation->beta, betas);
+    activations.push_back(*activation);
+  }
+  return activations;
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Cells
+//===------------------------------------------------------------------------------------------===//
+
+enum Input : uint8_t { X, W, R, Bias, Lengths, InitialHidden, InitialCell, Peepholes };
+
+/// What a step of one direction has to work with.
+struct Direction {
+  /// The direction's own part of an input, without the axis of the directions.
+  Formula own(Input input) const { return call.operand(input).slice(0, number, 1).dropAxes(0); }
+  /// `count` gates from `first`, along the last axis.
+  Formula gates(const Formula &all, int64_t first, int64_t count = 1) const {
+    return all.slice(-1, first * hidden, count * hidden);
+  }
+  /// `state` times the recurrent weights of `count` gates from `first`.
+  Formula recur(const Formula &state, int64_t first, int64_t count) const {
+    Formula weights = gates(own(R).transpose({1, 0}), first, count);
+    return state.to(dtypeOf(call.input(R))).times(weights).real();
+  }
+  /// The biases of the input's gates come before those of the recurrent ones.
+  Formula biased(const Formula &x, int64_t first, int64_t count) const {
+    return call.input(Bias) ? x + gates(own(Bias), first, count).real() : x;
+  }
+  Formula activate(size_t which, const Formula &x) const {
+    double limit = call.real("clip", 0);
+    return activations[which](call.node.find("clip") ? clip(x, -limit, limit) : x);
+  }
+
+  const Call &call;
+  int64_t number;
+  Expr hidden;
+  ArrayRef<Activation> activations;
+};
+
+using States = SmallVector<Formula, 2>;
+
+/// `x` is the input's share of the gates, with its bias. The first state is the hidden one.
+States stepRnn(const Direction &cell, const Formula &x, const States &states) {
+  return {cell.activate(0, cell.biased(cell.recur(states[0], 0, 1), 1, 1) + x)};
+}
+
+States stepGru(const Direction &cell, const Formula &x, const States &states) {
+  const Formula &h = states[0];
+  bool resetsLast = cell.call.flag("linear_before_reset");
+  int64_t together = resetsLast ? 3 : 2;
+  Formula recurrent = cell.biased(cell.recur(h, 0, together), 3, together);
+  Formula update = cell.activate(0, cell.gates(x, 0) + cell.gates(recurrent, 0));
+  Formula reset = cell.activate(0, cell.gates(x, 1) + cell.gates(recurrent, 1));
+  Formula kept = resetsLast ? reset * cell.gates(recurrent, 2)
+                            : cell.biased(cell.recur(reset * h, 2, 1), 5, 1);
+  return {(1 - update) * cell.activate(1, cell.gates(x, 2) + kept) + update * h};
+}
+
+States stepLstm(const Direction &cell, const Formula &x, const States &states) {
+  enum : uint8_t { In, Out, Forget, Candidate };
+  Formula sums = cell.biased(cell.recur(states[0], 0, 4), 4, 4) + x;
+  auto gate = [&](int64_t which, const Formula &c) {
+    Formula sum = cell.gates(sums, which);
+    if (cell.call.input(Peepholes))
+      sum = sum + cell.gates(cell.own(Peepholes), which).real() * c;
+    return cell.activate(0, sum);
+  };
+  Formula in = gate(In, states[1]);
+  Formula forget = cell.call.flag("input_forget") ? 1 - in : gate(Forget, states[1]);
+  Formula c = forget * states[1] + in * cell.activate(1, cell.gates(sums, Candidate));
+  return {gate(Out, c) * cell.activations[2](c), c};
+}
+
+struct Cell {
+  States (*step)(const Direction &, const Formula &, const States &);
+  int64_t gates, states;
+  SmallVector<StringRef, 3> activations;
+};
+
+//===------------------------------------------------------------------------------------------===//
+// Sequences
+//===------------------------------------------------------------------------------------------===//
+
+class Recurrence {
+public:
+  Recurrence(const Call &call, const Cell &cell)
+      : call(call), graph(call.graph), cell(cell), isBatchFirst(call.flag("layout")),
+        directions(call.text("direction") == "bidirectional" ? 2 : 1) {}
+
+  Expected<Results> build() {
+    TW_TRY(checkInputs());
+    SmallVector<Activation> activations = TW_TRY(activationsOf(call, cell.activations, directions));
+    SmallVector<SmallVector<Formula, 2>, 3> parts(1 + cell.states);
+    for (int64_t number : llvm::seq(directions)) {
+      SmallVector<Formula, 3> results =
+          TW_TRY(run({call, number, hidden,
+                      ArrayRef(activations).drop_front(number * cell.activations.size())}));
+      for (auto [part, result] : llvm::zip_equal(parts, results))
+        part.push_back(result.to(dtypeOf(call.input(X))).insertAxes(-3));
+    }
+    SmallVector<Value> outputs;
+    for (ArrayRef<Formula> part : parts) {
+      Formula joined = Formula::concat(part, -3);
+      if (isBatchFirst)
+        joined = outputs.empty() ? joined.transpose({2, 0, 1, 3}) : joined.transpose({1, 0, 2});
+      outputs.push_back(TW_TRY(joined));
+    }
+    return Results(outputs);
+  }
+
+private:
+  Error checkInputs() {
+    if (call.rank() != 3 || typeOf(call.input(R)).getRank() != 3)
+      return invalid("needs three axes in X and R, not {} and {}", typeOf(call.input(X)).str(),
+                     typeOf(call.input(R)).str());
+    ArrayRef<Expr> x = shapeOf(call.input(X));
+    steps = x[isBatchFirst ? 1 : 0];
+    batch = x[isBatchFirst ? 0 : 1];
+    hidden = shapeOf(call.input(R)).back();
+    if (call.node.find("hidden_size") && !graph.assume().equal(hidden, call.integer("hidden_size")))
+      return invalid("has hidden_size = {}, but R is {}", call.integer("hidden_size"),
+                     typeOf(call.input(R)).str());
+    if (call.real("clip", 0) < 0)
+      return invalid("cannot clip to {}", call.real("clip", 0));
+
+    Shape state =
+        isBatchFirst ? Shape{batch, directions, hidden} : Shape{directions, batch, hidden};
+    Expr width = cell.gates * hidden;
+    std::array<std::pair<StringRef, Shape>, Peepholes + 1> expected{{
+        {"X", Shape(x)},
+        {"W", {directions, width, x.back()}},
+        {"R", {directions, width, hidden}},
+        {"B", {directions, 2 * width}},
+        {"sequence_lens", {batch}},
+        {"initial_h", state},
+        {"initial_c", state},
+        {"P", {directions, 3 * hidden}},
+    }};
+    for (auto [number, input] : llvm::enumerate(call.inputs)) {
+      const auto &[name, shape] = expected[number];
+      DType dtype = number == Lengths ? DType::I32 : dtypeOf(call.input(X));
+      if (input && (dtypeOf(input) != dtype || !graph.assume().sameShape(shapeOf(input), shape)))
+        return invalid("needs {} to be {}{}, not {}", name, nameOf(dtype), toString(shape),
+                       typeOf(input).str());
+    }
+    return Error::success();
+  }
+
+  Formula initialState(Input input, int64_t direction) const {
+    Formula zero(graph, call.scalar(0));
+    Formula state = call.input(input) ? call.operand(input)
+                                            .slice(isBatchFirst ? 1 : 0, direction, 1)
+                                            .dropAxes(isBatchFirst ? 1 : 0)
+                                      : zero;
+    return state.real().expand({batch, hidden});
+  }
+
+  /// As a column. Looking each one up makes a length beyond the sequence an error.
+  Formula lengths() const {
+    Formula given = call.operand(Lengths).to(DType::I64).reshape({batch, 1});
+    return positions(graph, steps + 1).take(select(given < 0, given - (steps + 1), given), 0);
+  }
+
+  /// The hidden states of all steps, and then each last state.
+  Expected<SmallVector<Formula, 3>> run(const Direction &direction) const {
+    bool isReversed = direction.number == 1 || call.text("direction") == "reverse";
+    int64_t time = isBatchFirst ? 1 : 0;
+    Formula projected = direction.biased(
+        call.operand(X).times(direction.own(W).transpose({1, 0})).real(), 0, cell.gates);
+    std::optional<Formula> ends = call.input(Lengths) ? std::optional(lengths()) : std::nullopt;
+    SmallVector<Value> initial;
+    for (Input input : {InitialHidden, InitialCell})
+      if (std::ssize(initial) < cell.states)
+        initial.push_back(TW_TRY(initialState(input, direction.number)));
+
+    // Past its end a sequence gives zeros, and its states stay as they are.
+    auto step = [&](const Expr &counter, ArrayRef<Value> carried) -> Expected<GraphBuilder::Step> {
+      Expr at = isReversed ? steps - 1 - counter : counter;
+      States before;
+      for (Value state : carried)
+        before.emplace_back(graph, state);
+      States after = cell.step(direction, projected.slice(time, at, 1).dropAxes(time), before);
+      GraphBuilder::Step result;
+      for (auto [next, previous] : llvm::zip_equal(after, before))
+        result.carried.push_back(TW_TRY(ends ? select(at < *ends, next, previous) : next));
+      Formula output(graph, result.carried.front());
+      result.stacked.push_back(TW_TRY(ends ? select(at < *ends, output, 0) : output));
+      return result;
+    };
+    SmallVector<Value> values = TW_TRY(graph.loop(steps, initial, step));
+
+    Formula stack(graph, values.pop_back_val());
+    SmallVector<Formula, 3> results{isReversed ? stack.slice(0, steps - 1, steps, -1) : stack};
+    for (Value value : values) {
+      Formula last(graph, value);
+      results.push_back(ends ? select(*ends == 0, 0, last) : last);
+    }
+    return results;
+  }
+
+  const Call &call;
+  GraphBuilder &graph;
+  const Cell &cell;
+  bool isBatchFirst;
+  int64_t directions;
+  Expr steps, batch, hidden;
+};
+
+} // namespace
+
+std::vector<Operator> recurrentOperators() {
+  std::vector<Operator> rows;
+  auto add = [&](StringRef name, const Cell &cell, Input last, std::vector<AttributeRule> rules) {
+    auto import = [cell](const Call &call) { return Recurrence(call, cell).build(); };
+    rules.insert(rules.end(), {{"activation_alpha", Attribute::Floats},
+                               {"activation_beta", Attribute::Floats},
+                               {"activations", Attribute::Strings},
+                               {"clip", Attribute::Float},
+                               choice("direction", {"forward", "reverse", "bidirectional"}),
+                               {"hidden_size", Attribute::Int}});
+    Count inputs(Bias, last + 1);
+    Count outputs(0, 1 + cell.states);
+    rows.push_back(only(isFloat, {name, firstOpset, inputs, import, rules, outputs}));
+    rules.push_back({"layout", Attribute::Int});
+    rows.push_back(only(isFloat, {name, 14, inputs, import, rules, outputs}));
+  };
+  add("RNN", {stepRnn, 1, 1, {"Tanh"}}, InitialHidden, {});
+  add("GRU", {stepGru, 3, 1, {"Sigmoid", "Tanh"}}, InitialHidden,
+      {{"linear_before_reset", Attribute::Int}});
+  add("LSTM", {stepLstm, 4, 2, {"Sigmoid", "Tanh", "Tanh"}}, Peepholes,
+      {{"input_forget", Attribute::Int}});
+  return rows;
+}
+
+} // namespace tw::onnx

@@ -1,0 +1,184 @@
+// Operators that keep every element, and move or repeat it.
+
+#include "ir/frontend/builder/Checks.h"
+#include "ir/frontend/builder/Indexing.h"
+#include "ir/frontend/onnx/Operator.h"
+
+namespace tw::onnx {
+namespace {
+
+Expected<Value> importIdentity(const Call &call) { return call.input(0); }
+
+/// Assumes that a size which depends on dimensions never takes one of Reshape's special values.
+/// `copied` is what a 0 stands for, if it stands for anything.
+bool assumeLiteral(Assumptions &assume, const Expr &size, const std::optional<Expr> &copied) {
+  // Where a size of 0 makes the copied dimension 0 too, the two meanings agree.
+  bool zeroIsLiteral = copied && (*copied == 0 || exactDiv(*copied, size));
+  return assume.atMost(zeroIsLiteral ? 0 : 1, size);
+}
+
+Expected<Value> importReshape(const Call &call) {
+  Value input = call.input(0);
+  Shape target = TW_TRY(call.graph.known().demandElements(call.input(1)));
+  auto mismatch = [&] {
+    return invalid("cannot reshape {} to {}", typeOf(input).str(), toString(target));
+  };
+  if (std::ssize(target) > maxRank)
+    return call.graph.reshape(input, target);
+
+  Shape shape = target;
+  Expr *inferred = nullptr;
+  for (auto [axis, size] : llvm::enumerate(shape)) {
+    std::optional<Expr> copied;
+    if (call.flag("allowzero"))
+      copied = 0;
+    else if (axis < shapeOf(input).size())
+      copied = shapeOf(input)[axis];
+
+    if (size == -1 && !inferred) {
+      inferred = &size;
+      size = 1;
+    } else if (size == 0 && copied) {
+      size = *copied;
+    } else if (!assumeLiteral(call.graph.assume(), size, copied)) {
+      return mismatch();
+    }
+  }
+  if (inferred) {
+    std::optional<Expr> size = remainingSize(call.graph, input, product(shape));
+    if (!size)
+      return mismatch();
+    *inferred = *size;
+  }
+  return call.graph.reshape(input, shape);
+}
+
+Expected<Value> importFlatten(const Call &call) {
+  int64_t axis = call.integer("axis", 1);
+  if (axis != call.rank())
+    axis = TW_TRY(checkAxis(axis, call.rank()));
+  ArrayRef<Expr> shape = shapeOf(call.input(0));
+  return call.graph.reshape(call.input(0),
+                            {product(shape.take_front(axis)), product(shape.drop_front(axis))});
+}
+
+Expected<Value> importUnsqueeze(const Call &call) {
+  SmallVector<int64_t> axes = TW_TRY(call.constantList("axes", 1)).value_or(SmallVector<int64_t>());
+  return insertAxes(call.graph, call.input(0), axes);
+}
+
+Expected<Value> importSqueeze(const Call &call) {
+  SmallVector<int64_t> axes = TW_TRY(call.constantList("axes", 1)).value_or(SmallVector<int64_t>());
+  if (!axes.empty())
+    return dropAxes(call.graph, call.input(0), axes);
+  // The rank of the result depends on which dimensions are 1, so a named one is assumed not to be.
+  for (auto [axis, size] : llvm::enumerate(shapeOf(call.input(0)))) {
+    if (size == 1)
+      axes.push_back(static_cast<int64_t>(axis));
+    else if (!size.asConstant() && !call.graph.assume().atMost(2, size))
+      return llvm::make_error<UnknownValue>();
+  }
+  return dropAxes(call.graph, call.input(0), axes);
+}
+
+Expected<Value> importTranspose(const Call &call) {
+  if (const Attribute *permutation = call.node.find("perm"))
+    return call.graph.transpose(call.input(0), permutation->integers);
+  return call.graph.transpose(call.input(0),
+                              llvm::to_vector(llvm::reverse(llvm::seq(call.rank()))));
+}
+
+Expected<Value> importExpand(const Call &call) {
+  return call.graph.expand(call.input(0), TW_TRY(call.graph.known().demandElements(call.input(1))));
+}
+
+Expected<Value> importConcat(const Call &call) {
+  return call.graph.concat(call.inputs, call.integer("axis"));
+}
+
+Formula importTile(const Call &call) {
+  Shape repeats = TW_TRY(call.graph.known().demandElements(call.input(1)));
+  Shape shape(shapeOf(call.input(0)));
+  if (repeats.size() != shape.size())
+    return invalid("cannot repeat {} by {}", typeOf(call.input(0)).str(), toString(repeats));
+  Formula result = call.operand(0);
+  for (auto [axis, count] : llvm::enumerate(repeats)) {
+    if (count == 1)
+      continue;
+    Shape copies = shape;
+    copies.insert(copies.begin() + axis, count);
+    shape[axis] *= count;
+    result = result.insertAxes(static_cast<int64_t>(axis)).expand(copies).reshape(shape);
+  }
+  return result;
+}
+
+Expected<int64_t> blockSizeOf(const Call &call) {
+  int64_t size = call.integer("blocksize");
+  if (call.rank() != 4 || size < 1 || size > std::numeric_limits<int32_t>::max() / 2)
+    return invalid("cannot move blocks of size {} in {}", size, typeOf(call.input(0)).str());
+  return size;
+}
+
+Formula importDepthToSpace(const Call &call) {
+  int64_t size = TW_TRY(blockSizeOf(call));
+  ArrayRef<Expr> shape = shapeOf(call.input(0));
+  Expr channels = floorDiv(shape[1], size * size);
+  if (!call.graph.assume().equal(shape[1], channels * size * size))
+    return invalid("{} channels do not fill blocks of size {}", shape[1].str(), size);
+  Formula x = call.operand(0);
+  x = call.text("mode") == "CRD" ? x.reshape({shape[0], channels, size, size, shape[2], shape[3]})
+                                       .transpose({0, 1, 4, 2, 5, 3})
+                                 : x.reshape({shape[0], size, size, channels, shape[2], shape[3]})
+                                       .transpose({0, 3, 4, 1, 5, 2});
+  return x.reshape({shape[0], channels, shape[2] * size, shape[3] * size});
+}
+
+Formula importSpaceToDepth(const Call &call) {
+  int64_t size = TW_TRY(blockSizeOf(call));
+  ArrayRef<Expr> shape = shapeOf(call.input(0));
+  Expr rows = floorDiv(shape[2], size);
+  Expr columns = floorDiv(shape[3], size);
+  Assumptions &assume = call.graph.assume();
+  if (!assume.equal(shape[2], rows * size) || !assume.equal(shape[3], columns * size))
+    return invalid("blocks of size {} do not cover {}", size, typeOf(call.input(0)).str());
+  Formula x = call.operand(0).reshape({shape[0], shape[1], rows, size, columns, size});
+  x = call.text("mode") == "CRD" ? x.transpose({0, 1, 3, 5, 2, 4})
+                                 : x.transpose({0, 3, 5, 1, 2, 4});
+  return x.reshape({shape[0], shape[1] * size * size, rows, columns});
+}
+
+} // namespace
+
+std::vector<Operator> shapeOperators() {
+  AttributeRule blockSize{"blocksize", Attribute::Int, /*isRequired=*/true};
+  AttributeRule mode = choice("mode", {"DCR", "CRD"});
+  return {
+      {"Identity", firstOpset, 1, importIdentity},
+      {"Reshape", firstOpset, 2, importReshape},
+      {"Reshape", 14, 2, importReshape, {{"allowzero", Attribute::Int}}},
+      {"Flatten", firstOpset, 1, importFlatten, {{"axis", Attribute::Int}}},
+      {"Unsqueeze",
+       firstOpset,
+       1,
+       importUnsqueeze,
+       {{"axes", Attribute::Ints, /*isRequired=*/true}}},
+      {"Unsqueeze", 13, 2, importUnsqueeze},
+      {"Squeeze", firstOpset, 1, importSqueeze, {{"axes", Attribute::Ints}}},
+      {"Squeeze", 13, {1, 2}, importSqueeze},
+      {"Transpose", firstOpset, 1, importTranspose, {{"perm", Attribute::Ints}}},
+      {"Expand", 8, 2, importExpand},
+      {"Tile", firstOpset, 2, importTile},
+      {"DepthToSpace", firstOpset, 1, importDepthToSpace, {blockSize}},
+      {"DepthToSpace", 11, 1, importDepthToSpace, {blockSize, mode}},
+      {"SpaceToDepth", firstOpset, 1, importSpaceToDepth, {blockSize}},
+      {"SpaceToDepth", 28, 1, importSpaceToDepth, {blockSize, mode}},
+      {"Concat",
+       firstOpset,
+       {1, Count::any},
+       importConcat,
+       {{"axis", Attribute::Int, /*isRequired=*/true}}},
+  };
+}
+
+} // namespace tw::onnx

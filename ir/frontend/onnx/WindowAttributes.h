@@ -1,0 +1,23 @@
+// The attributes that convolutions and pools share.
+
+#pragma once
+
+#include "ir/frontend/builder/Windows.h"
+#include "ir/frontend/onnx/Operator.h"
+
+namespace tw::onnx {
+
+/// The rules for them, followed by `others`.
+std::vector<AttributeRule> slideRules(bool needsKernelShape, std::vector<AttributeRule> others);
+
+/// The attribute `name`, with `count` numbers of at least `lowest`, which is also the default.
+Expected<SmallVector<int64_t>> numbersOf(const Call &call, StringRef name, size_t count,
+                                         int64_t lowest);
+
+/// A slide for each spatial axis of the first input, without what `auto_pad` adds. The taps are
+/// those of `weights`, or if that is null those of `kernel_shape`.
+Expected<SmallVector<Slide>> statedSlides(const Call &call, Value weights);
+/// The same with all of the padding.
+Expected<SmallVector<Slide>> slidesOf(const Call &call, Value weights = {});
+
+} // namespace tw::onnx

@@ -1,0 +1,48 @@
+// The order of the passes.
+
+#include "passes/pipeline/Passes.h"
+
+#include "mlir/Transforms/Passes.h"
+
+namespace tw {
+
+using enum Optimization;
+
+void addSimplifyPasses(mlir::OpPassManager &passes, Optimizations enabled) {
+  passes.addPass(createRefineMeans());
+  if (enabled.has(SinkTransposes))
+    passes.addPass(createSinkTransposes());
+  if (enabled.has(FoldConstants))
+    passes.addPass(createFoldConstants());
+  if (enabled.has(FoldScales))
+    passes.addPass(createFoldScales());
+  if (enabled.has(FoldConstants))
+    passes.addPass(createFoldConstants());
+  if (enabled.has(SimplifyArithmetic))
+    passes.addPass(createSimplifyArithmetic());
+  if (enabled.has(FoldViews))
+    passes.addPass(createFoldViews());
+  // Not in kernels, whose launches count their fallible ops.
+  if (enabled.has(Cse))
+    passes.addNestedPass<GraphOp>(mlir::createCSEPass());
+  passes.addPass(createRemoveDeadCode());
+}
+
+void addKernelPasses(mlir::OpPassManager &passes, const Target &target, Optimizations enabled,
+                     bool takesNotes) {
+  passes.addPass(createFuse({enabled.has(Fuse), enabled.has(FuseAttention), takesNotes}));
+  bool hasTensorCores = target.gpu && target.gpu->hasTensorCores();
+  passes.addPass(createWidenHalves({hasTensorCores}));
+  if (target.precision == Precision::F16 || target.precision == Precision::Bf16)
+    passes.addPass(createNarrowPrecision({nameOf(target.precision).str()}));
+  if (hasTensorCores && target.precision == Precision::Tf32 && enabled.has(TransposeWeights))
+    passes.addPass(createTransposeWeights());
+  if (enabled.has(MergeProducts))
+    passes.addPass(createMergeProducts());
+  passes.addPass(createTile(target, enabled));
+  if (enabled.has(MergeKernels))
+    passes.addPass(createMergeKernels());
+  passes.addPass(createPlanMemory({enabled.has(ReuseMemory)}));
+}
+
+} // namespace tw

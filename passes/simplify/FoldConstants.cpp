@@ -1,0 +1,211 @@
+// Computes at compile time what does not depend on the inputs.
+//
+//   %0 = tw.constant f32[2] = [1.0, 4.0]
+//   %1 = tw.map sqrt %0 : f32[2]             =>    %1 = tw.constant f32[2] = [1.0, 2.0]
+//
+// It never makes a large tensor out of small ones, and it leaves a view of a weight as it is, since
+// kernels and packing read through views for free. Only the taps of a convolution's weights must be
+// in their place. A long run of positions stays a formula too, which shows attention the keys that
+// a mask hides. An op that fails is left to fail at run time.
+
+#include "ir/dialect/FunctionBodies.h"
+#include "ir/dialect/Symbols.h"
+#include "ir/interpreter/Interpreter.h"
+#include "ir/support/Error.h"
+#include "passes/pipeline/Passes.h"
+
+namespace tw {
+
+#define GEN_PASS_DEF_FOLDCONSTANTS
+#include "passes/pipeline/Passes.h.inc"
+
+namespace {
+
+/// A result up to this size is worth storing whatever it is made from: one page of floats.
+constexpr int64_t smallTensor = 1024;
+/// A value that is left as a formula is worked out anew for each user that is folded. This many ops
+/// bound the time and the stack that this takes, and are more than a real model's views.
+constexpr int64_t longestFormula = 64;
+
+std::optional<int64_t> staticSize(Value value) {
+  return typeOf(value).getStaticShape() ? typeOf(value).getNumElements().asConstant()
+                                        : std::nullopt;
+}
+
+bool isEmpty(Value value) { return typeOf(value).getNumElements() == 0; }
+
+ConstantOp splatBehind(Value value) {
+  auto constant = value.getDefiningOp<ConstantOp>();
+  return constant && constant.isSplat() ? constant : nullptr;
+}
+
+/// What a map of splats gives, worked out on a scalar copy of it.
+std::optional<std::string> mapSplats(MapOp map) {
+  SmallVector<Tensor> operands;
+  mlir::OwningOpRef<ModuleOp> scratch = ModuleOp::create(map.getLoc());
+  auto builder = OpBuilder::atBlockEnd(scratch->getBody());
+  SmallVector<Value> scalars;
+  for (Value input : map.getInputs()) {
+    ConstantOp splat = splatBehind(input);
+    if (!splat)
+      return std::nullopt;
+    std::optional<Tensor> operand =
+        llvm::expectedToOptional(Tensor::copyOf(dtypeOf(input), {}, splat.getBytes().data()));
+    if (!operand)
+      return std::nullopt;
+    operands.push_back(*operand);
+    scalars.push_back(createConstant(builder, map.getLoc(), *operand));
+  }
+  auto scalar =
+      MapOp::create(builder, map.getLoc(), map.getType().withShape({}), map.getFn(), scalars);
+  std::optional<Tensor> result = llvm::expectedToOptional(evaluate(scalar, operands));
+  if (!result)
+    return std::nullopt;
+  return std::string(reinterpret_cast<const char *>(result->data.get()), result->numBytes());
+}
+
+/// The one element that fills an op's result, whose shape may be symbolic.
+std::optional<std::string> uniformElement(Operation *op) {
+  DType dtype = dtypeOf(op->getResult(0));
+  if (isEmpty(op->getResult(0)) || (isa<MatmulOp, ConvOp>(op) && isEmpty(op->getOperand(1))))
+    return identityOf(Fn::Add, dtype);
+  if (auto reduce = dyn_cast<ReduceOp>(op); reduce && isEmpty(reduce.getInput()))
+    return identityOf(reduce.getFn(), dtype);
+  if (isa<ViewOp>(op))
+    if (ConstantOp splat = splatBehind(op->getOperand(0)))
+      return splat.getBytes().str();
+  if (auto map = dyn_cast<MapOp>(op))
+    return mapSplats(map);
+  return std::nullopt;
+}
+
+bool holdsTaps(Value value) {
+  return llvm::any_of(value.getUsers(), [&](Operation *user) {
+    auto conv = dyn_cast<ConvOp>(user);
+    return conv && conv.getWeights() == value && product(conv.getTaps()) != 1;
+  });
+}
+
+/// A product in a loop can pack only the weights that it sees.
+void copyConstantsInto(LoopOp loop) {
+  auto builder = OpBuilder::atBlockBegin(&loop.getBody());
+  for (auto [input, argument] : llvm::drop_begin(
+           llvm::zip_equal(loop.getInputs(), loop.getBody().getArguments()), loop.getNumResults()))
+    if (llvm::isa_and_present<ConstantOp, WeightOp>(input.getDefiningOp()) && !argument.use_empty())
+      argument.replaceAllUsesWith(builder.clone(*input.getDefiningOp())->getResult(0));
+}
+
+/// How a value that does not depend on the inputs is written.
+struct Formula {
+  int64_t numOps = 1;
+  bool isLongRun = false;
+};
+
+class Folder {
+public:
+  void fold(mlir::Block &body) {
+    for (Operation &op : llvm::make_early_inc_range(body))
+      visit(&op);
+  }
+
+private:
+  void visit(Operation *op) {
+    if (auto loop = dyn_cast<LoopOp>(op)) {
+      copyConstantsInto(loop);
+      return fold(loop.getBody());
+    }
+    if (op->getNumResults() != 1 || isa<LaunchOp>(op))
+      return;
+    Value result = op->getResult(0);
+    if (std::optional<std::string> element =
+            isa<ConstantOp>(op) ? std::nullopt : uniformElement(op)) {
+      OpBuilder builder(op);
+      Value splat = ConstantOp::create(builder, op->getLoc(), result.getType(), *element);
+      result.replaceAllUsesWith(splat);
+      op->erase();
+      return visit(splat.getDefiningOp());
+    }
+    if (!isFoldable(op))
+      return;
+    Formula formula{.isLongRun = isLongRun(op)};
+    for (Value operand : op->getOperands())
+      formula.numOps += known.at(operand).numOps;
+    bool isFreeView = isa<ViewOp>(op) && staticSize(result) > smallTensor && !holdsTaps(result);
+    if (isa<ConstantOp, WeightOp>(op) ||
+        ((formula.isLongRun || isFreeView) && formula.numOps <= longestFormula))
+      known[result] = formula;
+    else if (std::optional<Tensor> tensor = computeConstant(result))
+      replace(op, *tensor);
+  }
+
+  /// An iota, perhaps viewed or shifted, that is longer than a block of attention's keys.
+  bool isLongRun(Operation *op) const {
+    constexpr int64_t shortRun = 64;
+    if (staticSize(op->getResult(0)) <= shortRun)
+      return false;
+    auto map = dyn_cast<MapOp>(op);
+    if (isa<ViewOp>(op) || (map && llvm::is_contained({Fn::Add, Fn::Sub}, map.getFn())))
+      return llvm::all_of(op->getOperands(), [&](Value operand) {
+        return splatBehind(operand) || known.at(operand).isLongRun;
+      });
+    return isa<IotaOp>(op);
+  }
+
+  bool isFoldable(Operation *op) const {
+    std::optional<int64_t> size = staticSize(op->getResult(0));
+    if (!size || usesSymbol(op))
+      return false;
+    if (isa<WeightOp>(op))
+      return true;
+    // The interpreter would take far longer over a function's loops than a call does.
+    if (isPartialFunction(op->getResult(0)))
+      return false;
+    int64_t operandSizes = 0;
+    for (Value operand : op->getOperands()) {
+      if (!known.contains(operand))
+        return false;
+      operandSizes += staticSize(operand).value_or(0);
+    }
+    return *size <= std::max(smallTensor, operandSizes);
+  }
+
+  void replace(Operation *op, const Tensor &tensor) {
+    OpBuilder builder(op);
+    Value constant = createConstant(builder, op->getLoc(), tensor);
+    known[constant] = {};
+    op->getResult(0).replaceAllUsesWith(constant);
+    op->erase();
+  }
+
+  llvm::DenseMap<Value, Formula> known;
+};
+
+struct FoldConstants : impl::FoldConstantsBase<FoldConstants> {
+  void runOnOperation() override {
+    if (GraphOp graph = graphOf(getOperation()))
+      Folder().fold(graph.getBody());
+  }
+};
+
+} // namespace
+
+bool isConstantView(Value value) {
+  while (value.getDefiningOp<ViewOp>() && !usesSymbol(value.getDefiningOp()))
+    value = value.getDefiningOp()->getOperand(0);
+  return llvm::isa_and_present<ConstantOp, WeightOp>(value.getDefiningOp()) &&
+         !usesSymbol(value.getDefiningOp());
+}
+
+std::optional<Tensor> computeConstant(Value value) {
+  Operation *op = value.getDefiningOp();
+  SmallVector<Tensor> operands;
+  for (Value operand : op->getOperands()) {
+    std::optional<Tensor> tensor = computeConstant(operand);
+    if (!tensor)
+      return std::nullopt;
+    operands.push_back(*tensor);
+  }
+  return llvm::expectedToOptional(evaluate(op, operands));
+}
+
+} // namespace tw

@@ -1,0 +1,46 @@
+// The tiling pass's formulas, in a file for each kind of hardware. ir/dialect/Schedules.td explains
+// what they choose.
+
+#pragma once
+
+#include "ir/analysis/KernelStructure.h"
+#include "ir/dialect/Schedules.h"
+#include "passes/pipeline/Passes.h"
+
+namespace tw::tiling {
+
+/// A kernel that needs a schedule, and all that the choice depends on.
+struct Subject {
+  mlir::MLIRContext *context() const { return structure.kernel->getContext(); }
+
+  /// The points that `indices` span, or `guess` if a symbol has a say.
+  int64_t volumeOr(IndexSet indices, int64_t guess) const {
+    return structure.space.volume(indices).asConstant().value_or(guess);
+  }
+
+  bool isConstantInEachLaunch(unsigned input) const {
+    return llvm::all_of(launches,
+                        [&](LaunchOp launch) { return isConstant(launch.getInputs()[input]); });
+  }
+
+  KernelStructure structure;
+  ArrayRef<LaunchOp> launches;
+  const Target &target;
+  Optimizations enabled;
+};
+
+mlir::Attribute scheduleForCpu(const Subject &subject);
+mlir::Attribute scheduleForGpu(const Subject &subject, const GpuTarget &gpu);
+
+// For NVIDIA's tensor cores. Each gives null for a kernel that does not suit.
+/// `plain` is the schedule without tensor cores, for the calls that are too deep for them.
+mlir::Attribute scheduleMmaProducts(const Subject &subject, const GpuTarget &gpu,
+                                    mlir::Attribute plain);
+mlir::Attribute scheduleFlashAttention(const Subject &subject, const GpuTarget &gpu);
+
+/// A `#tw.gpu_choice`, without the schedules that a constant volume of `over` rules out. Those
+/// after the first without a limit are fallbacks, for where TMA fails or the depth is too great.
+mlir::Attribute chooseBySize(const KernelStructure &structure, IndexSet over,
+                             ArrayRef<int64_t> limits, ArrayRef<mlir::Attribute> schedules);
+
+} // namespace tw::tiling

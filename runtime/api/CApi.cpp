@@ -1,0 +1,290 @@
+// The functions of tenweld/runtime.h.
+
+#include "tenweld/runtime.h"
+
+#include "runtime/api/Machine.h"
+#include "runtime/core/Model.h"
+#include "runtime/core/Profile.h"
+#include "runtime/core/Shapes.h"
+#include "runtime/cpu/Ceilings.h"
+#include "runtime/cpu/Processors.h"
+#include "runtime/support/LargeStack.h"
+
+#include <array>
+#include <bit>
+
+using namespace tw::rt;
+
+// NOLINTBEGIN(readability-identifier-naming): the C API names the parameters.
+
+struct tw_profile : Profile {};
+struct tw_shapes : Shapes {};
+struct tw_gpu_memory {
+  std::unique_ptr<GpuMemory> memory;
+};
+struct tw_machine : Machine {
+  using Machine::Machine;
+};
+
+namespace {
+
+struct DTypeInfo {
+  const char *name = nullptr;
+  size_t size = 0;
+};
+
+DTypeInfo infoOf(tw_dtype dtype) {
+  static constexpr auto table = [] {
+    std::array<DTypeInfo, TW_BF16 + 1> infos;
+    infos[TW_BOOL] = {"bool", 1};
+    infos[TW_I8] = {"i8", 1};
+    infos[TW_I16] = {"i16", 2};
+    infos[TW_I32] = {"i32", 4};
+    infos[TW_I64] = {"i64", 8};
+    infos[TW_U8] = {"u8", 1};
+    infos[TW_U16] = {"u16", 2};
+    infos[TW_U32] = {"u32", 4};
+    infos[TW_U64] = {"u64", 8};
+    infos[TW_F16] = {"f16", 2};
+    infos[TW_BF16] = {"bf16", 2};
+    infos[TW_F32] = {"f32", 4};
+    infos[TW_F64] = {"f64", 8};
+    return infos;
+  }();
+  return dtype >= 0 && dtype < std::ssize(table) ? table[dtype] : DTypeInfo();
+}
+
+Failure nullModel() { return fail(TW_ERROR_USAGE, "the model is null"); }
+
+const Model &unwrap(const tw_model *model) { return *static_cast<const Model *>(model); }
+
+template <typename Range>
+const auto *elementOrNull(const Range &range, size_t index) {
+  return index < range.size() ? &range[index] : nullptr;
+}
+
+Failure run(tw_model *model, const tw_tensor *inputs, size_t inputCount, const Request &request) {
+  if (!model)
+    return nullModel();
+  if (!inputs && inputCount > 0)
+    return fail(TW_ERROR_USAGE, "the array of inputs is null");
+  if (!request.allocate && !request.shapes)
+    return fail(TW_ERROR_USAGE, "the output allocator is null");
+  return static_cast<Model *>(model)->run({inputs, inputCount}, request);
+}
+
+/// The allocator of `tw_model_run_into`.
+struct GivenBuffers {
+  static bool allocate(void *user, size_t index, const tw_tensor *output, size_t bytes,
+                       void **data) {
+    auto &self = *static_cast<GivenBuffers *>(user);
+    const tw_buffer &buffer = self.buffers[index];
+    if (buffer.bytes < bytes)
+      self.refusal = fail(TW_ERROR_USAGE, "output \"{}\" is {}, {} bytes, but its buffer has {}",
+                          output->name, typeTextOf(*output), bytes, buffer.bytes);
+    *data = buffer.data;
+    return !self.refusal;
+  }
+
+  const tw_buffer *buffers;
+  Failure refusal;
+};
+
+} // namespace
+
+const char *tw_version() { return TENWELD_VERSION; }
+
+tw_error_kind tw_error_get_kind(const tw_error *error) { return error->kind; }
+const char *tw_error_get_message(const tw_error *error) { return error->message.c_str(); }
+void tw_error_free(tw_error *error) {
+  if (error != outOfMemory())
+    delete error;
+}
+
+const char *tw_dtype_name(tw_dtype dtype) { return infoOf(dtype).name; }
+size_t tw_dtype_size(tw_dtype dtype) { return infoOf(dtype).size; }
+
+void tw_model_free(tw_model *model) { delete static_cast<Model *>(model); }
+
+size_t tw_model_input_count(const tw_model *model) {
+  return unwrap(model).signature.inputs().size();
+}
+size_t tw_model_output_count(const tw_model *model) {
+  return unwrap(model).signature.outputs().size();
+}
+const tw_tensor_info *tw_model_input(const tw_model *model, size_t index) {
+  return elementOrNull(unwrap(model).signature.inputs(), index);
+}
+const tw_tensor_info *tw_model_output(const tw_model *model, size_t index) {
+  return elementOrNull(unwrap(model).signature.outputs(), index);
+}
+size_t tw_model_threads(const tw_model *model) { return unwrap(model).threads; }
+const char *tw_model_device(const tw_model *model) { return unwrap(model).deviceName.c_str(); }
+
+tw_error *tw_model_run(tw_model *model, const tw_tensor *inputs, size_t input_count,
+                       tw_output_allocator allocate, void *user) {
+  return atBoundary([&] { return run(model, inputs, input_count, {allocate, user}); });
+}
+
+tw_error *tw_model_run_into(tw_model *model, const tw_tensor *inputs, size_t input_count,
+                            const tw_buffer *outputs, size_t output_count) {
+  return atBoundary([&] {
+    if (model && output_count != tw_model_output_count(model))
+      return fail(TW_ERROR_USAGE, "pass a buffer for each of the model's outputs: {}, not {}",
+                  tw_model_output_count(model), output_count);
+    if (!outputs && output_count > 0)
+      return fail(TW_ERROR_USAGE, "the array of outputs is null");
+    GivenBuffers given{outputs};
+    Failure failure = run(model, inputs, input_count, {GivenBuffers::allocate, &given});
+    return std::move(given.refusal ? given.refusal : failure);
+  });
+}
+
+tw_error *tw_model_output_shapes(tw_model *model, const tw_tensor *inputs, size_t input_count,
+                                 tw_shapes **shapes) {
+  return atBoundary([&] {
+    if (!shapes)
+      return fail(TW_ERROR_USAGE, "the place for the shapes is null");
+    auto result = std::make_unique<tw_shapes>();
+    *shapes = nullptr;
+    Failure failure = run(model, inputs, input_count, {.shapes = result.get()});
+    if (!failure)
+      *shapes = result.release();
+    return failure;
+  });
+}
+
+const tw_tensor *tw_shapes_output(const tw_shapes *shapes, size_t index) {
+  return elementOrNull(shapes->outputs, index);
+}
+size_t tw_shapes_bytes(const tw_shapes *shapes, size_t index) {
+  return index < shapes->bytes.size() ? shapes->bytes[index] : 0;
+}
+void tw_shapes_free(tw_shapes *shapes) { delete shapes; }
+
+const char *tw_last_run_device() { return lastRoute().device; }
+const char *tw_last_run_fallback() {
+  const Failure &fallback = lastRoute().fallback;
+  return fallback ? fallback->message.c_str() : nullptr;
+}
+
+const char *tw_model_gpu(const tw_model *model) {
+  const Gpu *gpu = unwrap(model).gpu();
+  return gpu ? gpu->info.device.c_str() : nullptr;
+}
+
+tw_error *tw_model_enqueue(tw_model *model, const tw_tensor *inputs, size_t input_count,
+                           tw_output_allocator allocate, void *user, void *stream,
+                           tw_pending **pending) {
+  return atBoundary([&] {
+    if (!pending)
+      return fail(TW_ERROR_USAGE, "the place for the pending run is null");
+    *pending = nullptr;
+    GpuStreams *streams = nullptr;
+    if (Failure failure = model ? unwrap(model).findStreams(streams) : nullModel())
+      return failure;
+    if (Failure failure = streams->checkStream(stream))
+      return failure;
+    PendingRun *result = nullptr;
+    Enqueueing enqueueing{*streams, stream, result};
+    Failure failure = run(model, inputs, input_count,
+                          {.allocate = allocate, .user = user, .enqueueing = &enqueueing});
+    *pending = result;
+    return failure;
+  });
+}
+
+bool tw_pending_is_done(const tw_pending *pending) {
+  return static_cast<const PendingRun *>(pending)->fence->isPassed();
+}
+tw_error *tw_pending_precede(const tw_pending *pending, void *stream) {
+  return atBoundary([&] {
+    return pending ? static_cast<const PendingRun *>(pending)->fence->precede(stream)
+                   : fail(TW_ERROR_USAGE, "the pending run is null");
+  });
+}
+tw_error *tw_pending_wait(tw_pending *pending) {
+  return atBoundary(
+      [&] { return pending ? static_cast<PendingRun *>(pending)->finish() : nullptr; });
+}
+
+tw_error *tw_model_allocate(tw_model *model, size_t bytes, tw_gpu_memory **memory) {
+  return atBoundary([&] {
+    if (!memory)
+      return fail(TW_ERROR_USAGE, "the place for the memory is null");
+    *memory = nullptr;
+    GpuStreams *streams = nullptr;
+    if (Failure failure = model ? unwrap(model).findStreams(streams) : nullModel())
+      return failure;
+    auto result = std::make_unique<tw_gpu_memory>();
+    auto size = static_cast<int64_t>(std::min<size_t>(bytes, INT64_MAX));
+    Failure failure = unwrap(model).gpu()->allocate(size, result->memory);
+    if (!failure)
+      *memory = result.release();
+    return failure;
+  });
+}
+
+void *tw_gpu_memory_address(const tw_gpu_memory *memory) {
+  return std::bit_cast<void *>(memory->memory->handle);
+}
+void tw_gpu_memory_free(tw_gpu_memory *memory) { delete memory; }
+
+tw_error *tw_describe_machine(tw_machine **machine) {
+  return atBoundary([&] {
+    if (!machine)
+      return fail(TW_ERROR_USAGE, "the place for the machine is null");
+    size_t cores = 0;
+    *machine = nullptr;
+    if (Failure failure = resolveThreads(cores))
+      return failure;
+    return withLargeStack([&] {
+      *machine = new tw_machine(cores);
+      return nullptr;
+    });
+  });
+}
+
+const tw_cpu_info *tw_machine_cpu(const tw_machine *machine) { return &machine->cpu; }
+size_t tw_machine_gpu_count(const tw_machine *machine) { return machine->gpus.size(); }
+const tw_gpu_info *tw_machine_gpu(const tw_machine *machine, size_t index) {
+  return elementOrNull(machine->gpus, index);
+}
+size_t tw_machine_missing_count(const tw_machine *machine) { return machine->missing.size(); }
+const tw_missing_api *tw_machine_missing(const tw_machine *machine, size_t index) {
+  return elementOrNull(machine->missing, index);
+}
+void tw_machine_free(tw_machine *machine) { delete machine; }
+
+tw_error *tw_model_profile(tw_model *model, const tw_tensor *inputs, size_t input_count,
+                           tw_output_allocator allocate, void *user, tw_profile **profile) {
+  return atBoundary([&] {
+    if (!profile)
+      return fail(TW_ERROR_USAGE, "the place for the profile is null");
+    *profile = nullptr;
+    auto result = std::make_unique<tw_profile>();
+    Failure failure = run(model, inputs, input_count, {allocate, user, result.get()});
+    if (!failure)
+      *profile = result.release();
+    return failure;
+  });
+}
+
+size_t tw_profile_launch_count(const tw_profile *profile) { return profile->launches.size(); }
+const tw_launch_info *tw_profile_launch(const tw_profile *profile, size_t index) {
+  return elementOrNull(profile->launches, index);
+}
+int64_t tw_profile_arena_bytes(const tw_profile *profile) { return profile->arenaBytes; }
+void tw_profile_free(tw_profile *profile) { delete profile; }
+
+tw_error *tw_measure_ceilings(size_t threads, tw_ceilings *ceilings) {
+  return atBoundary([&] {
+    if (!ceilings || ceilings->struct_size < sizeof(tw_ceilings))
+      return fail(TW_ERROR_USAGE, "pass a tw_ceilings whose struct_size is its sizeof");
+    if (Failure failure = resolveThreads(threads))
+      return failure;
+    return measureCeilings(threads, *ceilings);
+  });
+}
+
+// NOLINTEND(readability-identifier-naming)

@@ -1,0 +1,4 @@
+# The C functions of tenweld/runtime.h and tenweld/opencl.h.
+tenweld_folder(MAY_INCLUDE runtime/support runtime/core runtime/cpu runtime/gpu runtime/gpu/opencl
+  runtime/file)
+target_compile_definitions(${folder} PRIVATE TENWELD_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,206 @@
+// What the runtime needs of a device, whichever API drives it. A failure of the device or of its
+// driver has the kind TW_ERROR_SYSTEM.
+
+#pragma once
+
+#include "runtime/core/Executable.h"
+#include "runtime/support/Failure.h"
+
+#include <atomic>
+#include <map>
+#include <mutex>
+#include <span>
+
+namespace tw::rt {
+
+class GpuStreams;
+
+/// Remembers the process that made it. A child of `fork` inherits a driver's handles and locks but
+/// none of its threads, so any call into that driver may hang, even one that frees something.
+class ProcessMark {
+public:
+  /// True in a descendant of that process.
+  bool isInherited() const;
+
+private:
+  /// The number of calls to `fork` between the process that loaded this library and this one.
+  static uint64_t currentGeneration();
+
+  uint64_t generation = currentGeneration();
+};
+
+struct GpuInfo {
+  /// Higher for code that suits it better, and nothing for code that it cannot run. A driver
+  /// compiles the PTX of any earlier generation, unless its name ends in "a".
+  std::optional<int64_t> meritOf(std::string_view arch) const;
+
+  /// "cuda:0"
+  std::string device;
+  std::string name, driver;
+  /// Empty if models can run on it.
+  std::string problem;
+  GpuImage::Format format = GpuImage::Ptx;
+  /// For CUDA: 90 for sm_90.
+  int64_t computeCapability = 0;
+  int64_t computeUnits = 0;
+  /// Its peaks: in f32 without tensor cores, and of its memory.
+  double flopsPerSecond = 0, bytesPerSecond = 0;
+  int64_t memoryBytes = 0, maxAllocationBytes = 0;
+  /// Of one launch.
+  int64_t maxGroups = 0;
+  /// Of one group.
+  int64_t maxGroupSize = 0, sharedBytes = 0;
+  /// What all parameters of one kernel may take.
+  int64_t parameterBytes = 0;
+  bool hasF64 = true;
+  /// It is the host's own processor, behind OpenCL.
+  bool isHost = false;
+};
+
+/// One allocation on a device.
+class GpuMemory {
+public:
+  GpuMemory(uint64_t handle, int64_t bytes) : handle(handle), bytes(bytes) {}
+  GpuMemory(const GpuMemory &) = delete;
+  GpuMemory &operator=(const GpuMemory &) = delete;
+  virtual ~GpuMemory() = default;
+
+  /// What a kernel is given for it.
+  const uint64_t handle;
+  const int64_t bytes;
+};
+
+/// A loaded image, with the kernel of each of an executable's launches. Queues may share it.
+class GpuModule {
+public:
+  virtual ~GpuModule() = default;
+};
+
+/// The launches of one call that have any tasks. Those of a loop are there once for each step.
+struct LaunchList {
+  struct Entry {
+    /// The position in `Executable::launches`.
+    size_t launch;
+    int64_t groups;
+    size_t firstArgument, argumentCount;
+  };
+
+  std::span<const uint64_t> argumentsOf(const Entry &entry) const {
+    return std::span(arguments).subspan(entry.firstArgument, entry.argumentCount);
+  }
+
+  /// The symbols' sizes. With the module, they decide everything but the memory's handles.
+  std::span<const int64_t> shape;
+  /// All the sizes that follow from them.
+  std::span<const int64_t> sizes;
+  std::vector<Entry> entries;
+  /// The entries are only some of the call's, so `shape` does not decide them.
+  bool isPart = false;
+  /// For each entry, the kernel's parameters and then the buffer of each of its tensor maps.
+  std::vector<uint64_t> arguments;
+};
+
+/// Runs commands in order, for one thread at a time. They may use the memory that they were given,
+/// on either side, until `finish` returns. No copy may be empty.
+class GpuQueue {
+public:
+  virtual ~GpuQueue() = default;
+
+  virtual Failure upload(const GpuMemory &to, const void *from, int64_t bytes) = 0;
+  virtual Failure download(void *to, const GpuMemory &from, int64_t bytes) = 0;
+  virtual Failure launch(const std::shared_ptr<GpuModule> &module, const LaunchList &list) = 0;
+  /// Also waits, and gives each entry's time by the device's clock.
+  virtual Failure launchTimed(GpuModule &module, const LaunchList &list,
+                              std::span<double> seconds) = 0;
+  virtual Failure finish() = 0;
+};
+
+/// Thread-safe. It must outlive all that it makes.
+class Gpu {
+public:
+  explicit Gpu(GpuInfo info) : info(std::move(info)) {}
+  virtual ~Gpu() = default;
+
+  /// The executable's image must have this device's format.
+  Failure load(const Executable &executable, std::shared_ptr<GpuModule> &module);
+  /// Never empty, and a whole number of a kernel's widest accesses.
+  Failure allocate(int64_t bytes, std::unique_ptr<GpuMemory> &memory);
+  /// The rest of `whole`, from an offset that suits the device's alignment. It must not outlive
+  /// `whole`. By default a handle is taken for an address.
+  virtual Failure viewFrom(const GpuMemory &whole, int64_t offset,
+                           std::unique_ptr<GpuMemory> &view);
+  virtual Failure makeQueue(std::unique_ptr<GpuQueue> &queue) = 0;
+  /// Null if callers cannot bring their own.
+  virtual GpuStreams *streams() { return nullptr; }
+  /// Copies of the weights, each uploaded unless someone still holds a copy of the same memory.
+  Failure share(std::span<const Weight> weights,
+                std::vector<std::shared_ptr<const GpuMemory>> &copies);
+
+  /// Fails, with the cause, if the device is unfit, its context is lost, or it is inherited.
+  Failure checkUsable() const;
+  /// An error that names the device. If it `losesContext`, the device is unusable from now on.
+  Failure failed(const std::string &message, bool losesContext = false);
+
+  const GpuInfo info;
+  const ProcessMark opener;
+
+private:
+  virtual Failure loadImage(const GpuImage &image, std::span<const Launch> launches,
+                            std::shared_ptr<GpuModule> &module) = 0;
+  virtual Failure allocateExactly(int64_t bytes, std::unique_ptr<GpuMemory> &memory) = 0;
+
+  struct Upload {
+    /// Once this has expired, the address may be another weight's.
+    std::weak_ptr<const std::byte> original;
+    std::weak_ptr<const GpuMemory> copy;
+  };
+  std::mutex uploading;
+  std::map<const std::byte *, Upload> uploads;
+
+  /// `lossCause` is written once, before `isLost` is set.
+  std::once_flag losing;
+  std::string lossCause;
+  std::atomic<bool> isLost = false;
+};
+
+/// A workspace's part on a device. Its memory only grows.
+struct GpuWorkspace {
+  /// An input or an output.
+  struct Port {
+    /// What kernels are given: the caller's memory, or else `staging`.
+    uint64_t handle = 0;
+    /// To or from the caller's memory.
+    int64_t bytesToCopy = 0;
+    std::unique_ptr<GpuMemory> staging;
+  };
+
+  std::vector<Port> inputs, outputs;
+  std::vector<std::unique_ptr<GpuMemory>> slots;
+  /// While a call lists its launches: each slot's handle, which loops swap, and for each launch the
+  /// number of fault sites before it.
+  std::vector<uint64_t> slotHandles, earlierSites;
+  /// The `Fault` is all zeros between calls.
+  std::unique_ptr<GpuMemory> scratch, fault;
+  std::unique_ptr<GpuQueue> queue;
+  LaunchList list;
+};
+
+/// The devices of CUDA or of OpenCL.
+struct GpuApi {
+  std::vector<std::unique_ptr<Gpu>> gpus;
+  /// If there are none, why, and what to do about it.
+  std::string reason, fix;
+};
+
+/// Why a child of `fork` cannot use its parent's driver, and what to do about it.
+constexpr const char *inheritedDriverReason =
+    "this process is a child of fork, and its parent had opened the driver";
+constexpr const char *inheritedDriverFix =
+    "fork before the first use of a GPU, or start the child with exec (in Python's "
+    "multiprocessing, with the method \"spawn\" or \"forkserver\")";
+
+/// Each opens the driver `library`, for good. It makes no context.
+GpuApi discoverCuda(const char *library);
+GpuApi discoverOpenCl(const char *library);
+
+} // namespace tw::rt

@@ -1,0 +1,59 @@
+// What a `tw_model` is.
+
+#pragma once
+
+#include "runtime/core/Program.h"
+#include "runtime/core/Signature.h"
+
+struct tw_model {};
+
+namespace tw::rt {
+
+/// A signature, and a way to find a program for inputs that fit it. Thread-safe.
+class Model : public tw_model {
+public:
+  /// `threads` is at least 1.
+  Model(Signature signature, size_t threads, std::string deviceName)
+      : signature(std::move(signature)), threads(threads), deviceName(std::move(deviceName)) {}
+  virtual ~Model() = default;
+
+  Failure run(std::span<const tw_tensor> inputs, const Request &request);
+
+  /// The GPU that it can run on, if any.
+  virtual Gpu *gpu() const = 0;
+  /// Those of its GPU, or the reason why it has none.
+  Failure findStreams(GpuStreams *&streams) const;
+
+  const Signature signature;
+  const size_t threads;
+  const std::string deviceName;
+
+private:
+  /// The workspace's inputs fit the signature, and are in its order.
+  virtual Failure dispatch(const Call &call) = 0;
+  /// For a call that does not fit the signature. `mismatch` says how.
+  virtual Failure runUnmatched(std::span<const tw_tensor> /*inputs*/, const Request & /*request*/,
+                               Failure mismatch) {
+    return mismatch;
+  }
+
+  WorkspacePool workspaces;
+};
+
+/// Of the calling thread's last successful run.
+const Route &lastRoute();
+
+/// A model that is one program, so a failed guard is an error.
+class PlainModel final : public Model {
+public:
+  PlainModel(ProgramRef program, size_t threads, std::string deviceName);
+
+  Gpu *gpu() const override { return program->gpu(); }
+
+private:
+  Failure dispatch(const Call &call) override { return program->run(call); }
+
+  ProgramRef program;
+};
+
+} // namespace tw::rt

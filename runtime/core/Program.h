@@ -1,0 +1,89 @@
+// An executable that is ready to run, and what a call does on every device.
+
+#pragma once
+
+#include "runtime/core/Executable.h"
+#include "runtime/core/Workspace.h"
+
+namespace tw::rt {
+
+class Profile;
+class Shapes;
+
+/// Where a call ran.
+struct Route {
+  /// Static text.
+  const char *device = nullptr;
+  /// The error of a GPU that the call was meant for, if the CPU finished it.
+  Failure fallback;
+};
+
+/// A call that goes into the caller's stream, with memory that may lie on the GPU.
+struct Enqueueing {
+  GpuStreams &streams;
+  StreamHandle stream;
+  /// Set on success.
+  PendingRun *&pending;
+};
+
+/// What the caller wants, besides the inputs.
+struct Request {
+  tw_output_allocator allocate = nullptr;
+  void *user = nullptr;
+  /// Null unless the launches are to be timed.
+  Profile *profile = nullptr;
+  /// Null unless the outputs are only to be described.
+  Shapes *shapes = nullptr;
+  /// Null if the call returns when the outputs are written.
+  const Enqueueing *enqueueing = nullptr;
+};
+
+struct Call : Request {
+  /// The workspace's inputs, with null for the data that the host cannot read.
+  std::span<const tw_tensor *const> hostInputs() const {
+    return enqueueing ? workspace.hostInputs : workspace.inputs;
+  }
+
+  Workspace &workspace;
+  size_t threads;
+  Route &route;
+};
+
+/// Thread-safe.
+class Program {
+public:
+  explicit Program(std::shared_ptr<const Executable> executable)
+      : executable(std::move(executable)) {}
+  virtual ~Program() = default;
+
+  /// Runs on the workspace's inputs, which must fit the executable's. A guard fails before the call
+  /// has any effect, so the same call can be tried on another program.
+  Failure run(const Call &call) const;
+
+  /// The GPU that it can run on, if any.
+  virtual Gpu *gpu() const { return nullptr; }
+
+  /// Appends the executables that it was made from, with their weights on the host.
+  virtual Failure recover(std::vector<Executable> &executables) const {
+    executables.push_back(*executable);
+    return nullptr;
+  }
+
+  const std::shared_ptr<const Executable> executable;
+
+private:
+  /// The guards hold, and the workspace has the executable's sizes and `outputBytes`.
+  virtual Failure execute(const Call &call) const = 0;
+};
+
+using ProgramRef = std::shared_ptr<const Program>;
+
+/// Asks the caller for the outputs that this call does not have yet.
+Failure obtainOutputs(const Executable &executable, const Call &call);
+
+/// The error for a fault that was met in `launch`.
+Failure failureOf(const Fault &fault, const Launch &launch);
+/// The same for a fault whose `site` counts through all of the executable's launches.
+Failure failureOnGpu(Fault fault, const Executable &executable);
+
+} // namespace tw::rt

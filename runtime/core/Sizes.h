@@ -1,0 +1,19 @@
+// From the shapes of a call's inputs to every size that the call needs.
+
+#pragma once
+
+#include "runtime/core/Executable.h"
+#include "runtime/support/Failure.h"
+
+#include <span>
+
+namespace tw::rt {
+
+/// Fills in the table of sizes and checks the guards. `inputs` must fit the executable's.
+Failure evaluateSizes(const Executable &executable, std::span<const tw_tensor *const> inputs,
+                      std::vector<int64_t> &sizes);
+
+/// The error for inputs from which a size follows that is negative or does not fit 64 bits.
+Failure impossibleSize(const Executable &executable, std::span<const int64_t> sizes);
+
+} // namespace tw::rt

@@ -1,0 +1,99 @@
+// The memory that a call works in. It is kept for later calls, which then allocate nothing.
+
+#pragma once
+
+#include "runtime/core/PendingRun.h"
+
+#include <atomic>
+#include <cstddef>
+#include <cstdlib>
+#include <vector>
+
+namespace tw::rt {
+
+constexpr int64_t cacheLineBytes = 64;
+
+/// Uninitialised memory that starts on a cache line and only grows.
+class Arena {
+public:
+  /// Growing loses the contents.
+  Failure reserve(int64_t bytes);
+  std::byte *data() const { return memory.get(); }
+
+private:
+  struct Free {
+    void operator()(std::byte *pointer) const { std::free(pointer); }
+  };
+
+  std::unique_ptr<std::byte, Free> memory;
+  int64_t capacity = 0;
+};
+
+struct Workspace {
+  /// The inputs, in the order of the model or of the executable that is about to run.
+  std::vector<const tw_tensor *> inputs;
+  /// For `Call::hostInputs`: they point to `inputCopies`.
+  std::vector<const tw_tensor *> hostInputs;
+  std::vector<tw_tensor> inputCopies;
+  /// What a `SizeRef` indexes.
+  std::vector<int64_t> sizes;
+  /// The shape of one output.
+  std::vector<int64_t> shape;
+  /// Those that the caller has given so far.
+  std::vector<void *> outputs;
+  std::vector<int64_t> outputBytes;
+  std::vector<int64_t> slotOffsets;
+  /// The arguments of one launch.
+  std::vector<void *> buffers;
+  /// The slots, and then each thread's scratch.
+  Arena arena;
+  GpuWorkspace gpu;
+  /// It comes last, so that it waits before the memory is freed.
+  PendingRuns pending;
+};
+
+/// As many workspaces as there have been calls, and streams with runs in flight, at once. It has no
+/// lock that a call could wait for, or that `fork` could leave held.
+class WorkspacePool {
+  struct GiveBack {
+    void operator()(std::atomic<bool> *isTaken) const {
+      isTaken->store(false, std::memory_order_release);
+    }
+  };
+
+public:
+  /// The sole use of a workspace, until the lease is destroyed.
+  struct Lease {
+    Workspace &workspace;
+    std::unique_ptr<std::atomic<bool>, GiveBack> claim;
+  };
+
+  WorkspacePool() = default;
+  WorkspacePool(const WorkspacePool &) = delete;
+  WorkspacePool &operator=(const WorkspacePool &) = delete;
+  ~WorkspacePool();
+
+  /// One without runs in flight.
+  Lease take();
+  /// If it can, the one that the runs in `stream` use: they take turns anyway.
+  Lease takeFor(StreamHandle stream);
+
+private:
+  struct Entry {
+    Lease lease() { return {workspace, {&isTaken, GiveBack()}}; }
+
+    Workspace workspace;
+    std::atomic<bool> isTaken = true;
+    Entry *next = nullptr;
+  };
+
+  /// Null if no entry that is free `suits`.
+  template <typename Predicate>
+  Entry *claim(const Predicate &suits);
+  Entry *addEntry();
+
+  /// Entries are added at the front and never removed.
+  std::atomic<Entry *> first = nullptr;
+};
+
+} // namespace tw::rt

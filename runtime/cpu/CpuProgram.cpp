@@ -1,0 +1,244 @@
+#include "runtime/cpu/CpuProgram.h"
+
+#include "runtime/core/LaunchOrder.h"
+#include "runtime/core/Profile.h"
+#include "runtime/core/Sizes.h"
+#include "runtime/cpu/ThreadPool.h"
+#include "runtime/support/FloatState.h"
+
+#include <algorithm>
+#include <bit>
+#include <chrono>
+#include <cstring>
+#include <mutex>
+
+namespace tw::rt {
+namespace {
+
+/// Of the faults in one launch, that of the lowest task: the same on any number of threads.
+class FirstFault {
+public:
+  void report(int64_t task, const Fault &fault) {
+    std::scoped_lock lock(mutex);
+    if (first.site == 0 || task < firstTask) {
+      first = fault;
+      firstTask = task;
+    }
+  }
+
+  /// For after the launch.
+  Failure toFailure(const Launch &launch) const {
+    return first.site == 0 ? nullptr : failureOf(first, launch);
+  }
+
+private:
+  std::mutex mutex;
+  Fault first;
+  int64_t firstTask = 0;
+};
+
+/// What a kernel calls from a long loop. `Fault::size` holds the call's cancellation.
+void pollFromKernel(Fault *fault) {
+  if (std::bit_cast<Cancellation *>(fault->size)->poll())
+    fault->site = -1;
+}
+
+/// Adds `bytes`, rounded up to cache lines, to `total`. False if the result is no size.
+bool addLines(int64_t &total, int64_t bytes) {
+  return bytes >= 0 && !__builtin_add_overflow(bytes, cacheLineBytes - 1, &bytes) &&
+         !__builtin_add_overflow(total, bytes / cacheLineBytes * cacheLineBytes, &total);
+}
+
+class Execution {
+public:
+  Execution(const Executable &executable, const Call &call)
+      : executable(executable), call(call), workspace(call.workspace), sizes(workspace.sizes) {}
+
+  Failure run();
+  /// See GuardBytes.h. The caller's outputs are not written.
+  Failure rehearse();
+
+private:
+  Failure layOutArena();
+  void *addressOf(BufferRef buffer) const;
+  Failure runLaunch(const Launch &launch);
+  Failure timeLaunches();
+
+  const Executable &executable;
+  const Call &call;
+  Workspace &workspace;
+  const std::vector<int64_t> &sizes;
+  Cancellation *const cancellation = Cancellation::current();
+  /// Of all slots, and of one thread's scratch.
+  int64_t slotBytes = 0, scratchBytes = 0;
+  /// That any launch can use.
+  int64_t threads = 0;
+};
+
+Failure Execution::layOutArena() {
+  workspace.slotOffsets.clear();
+  for (SizeRef slot : executable.slots) {
+    workspace.slotOffsets.push_back(slotBytes);
+    if (!addLines(slotBytes, sizes[slot]))
+      return impossibleSize(executable, sizes);
+  }
+
+  int64_t mostScratch = 0;
+  int64_t mostTasks = 0;
+  for (const Launch &launch : executable.launches) {
+    if (sizes[launch.tasks] > 0) {
+      mostScratch = std::max(mostScratch, sizes[launch.scratchBytes]);
+      mostTasks = std::max(mostTasks, sizes[launch.tasks]);
+    }
+  }
+  threads = std::min(static_cast<int64_t>(call.threads), mostTasks);
+  int64_t total = 0;
+  if (!addLines(scratchBytes, mostScratch) ||
+      __builtin_mul_overflow(scratchBytes, threads, &total) || !addLines(total, slotBytes))
+    return impossibleSize(executable, sizes);
+  return workspace.arena.reserve(total);
+}
+
+void *Execution::addressOf(BufferRef buffer) const {
+  switch (buffer.kind) {
+  case BufferRef::Input:
+    return const_cast<void *>(workspace.inputs[buffer.index]->data);
+  case BufferRef::Output:
+    return workspace.outputs[buffer.index];
+  case BufferRef::Weight:
+    return const_cast<std::byte *>(executable.weights[buffer.index].data.get());
+  case BufferRef::Slot:
+    return workspace.arena.data() + workspace.slotOffsets[buffer.index];
+  case BufferRef::None:
+    break;
+  }
+  return nullptr;
+}
+
+Failure Execution::runLaunch(const Launch &launch) {
+  workspace.buffers.clear();
+  for (BufferRef buffer : launch.buffers)
+    workspace.buffers.push_back(addressOf(buffer));
+
+  if (sizes[launch.tasks] > 0 && sizes[launch.scratchBytes] >= int64_t{sizeof(int64_t)})
+    for (int64_t thread = 0; thread < threads; ++thread)
+      std::memset(workspace.arena.data() + slotBytes + thread * scratchBytes, 0, sizeof(int64_t));
+
+  FirstFault faults;
+  // Captured by value, all that a worker needs to start a task is in one place.
+  parallelFor(sizes[launch.tasks], call.threads,
+              [&faults, kernel = launch.function, buffers = workspace.buffers.data(),
+               dims = sizes.data(), scratch = workspace.arena.data() + slotBytes,
+               stride = scratchBytes, cancellation = cancellation](int64_t task, size_t thread) {
+                Fault fault;
+                if (cancellation) {
+                  if (cancellation->poll())
+                    return;
+                  fault.index = std::bit_cast<int64_t>(&pollFromKernel);
+                  fault.size = std::bit_cast<int64_t>(cancellation);
+                }
+                kernel(buffers, dims, task, scratch + thread * stride, &fault);
+                if (fault.site != 0)
+                  faults.report(task, fault);
+              });
+  // A launch without tasks has not polled yet.
+  if (cancellation &&
+      (sizes[launch.tasks] > 0 ? cancellation->isRequested() : cancellation->poll()))
+    return cancelled();
+  return faults.toFailure(launch);
+}
+
+Failure Execution::timeLaunches() {
+  std::vector<double> seconds(executable.launches.size());
+  Failure failure =
+      forEachLaunch(executable, workspace.sizes, workspace.slotOffsets, [&](size_t position) {
+        auto start = std::chrono::steady_clock::now();
+        Failure fault = runLaunch(executable.launches[position]);
+        std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+        seconds[position] += time.count();
+        return fault;
+      });
+  call.profile->add(executable, sizes, seconds);
+  return failure;
+}
+
+Failure Execution::run() {
+  if (Failure failure = layOutArena())
+    return failure;
+  if (call.profile)
+    call.profile->arenaBytes = slotBytes;
+
+  if (Failure failure = obtainOutputs(executable, call))
+    return failure;
+  call.route.device = "cpu";
+
+  DefaultFloatState floatState;
+  if (call.profile)
+    return timeLaunches();
+  return forEachLaunch(executable, workspace.sizes, workspace.slotOffsets,
+                       [&](size_t position) { return runLaunch(executable.launches[position]); });
+}
+
+Failure Execution::rehearse() {
+  if (Failure failure = layOutArena())
+    return failure;
+  // The arena is laid out again, with room for the patterns and for the outputs.
+  std::vector<std::pair<GuardedArea, int64_t>> areas;
+  bool fits = true;
+  slotBytes = 0;
+  auto place = [&](GuardedArea area) {
+    int64_t start = areas.emplace_back(std::move(area), slotBytes).second;
+    fits &= addLines(slotBytes, areas.back().first.bytes) && addLines(slotBytes, 2 * guardBytes);
+    return fits ? start + guardBytes : 0;
+  };
+  for (size_t slot = 0; slot < executable.slots.size(); ++slot)
+    workspace.slotOffsets[slot] = place(GuardedArea::ofSlot(slot, sizes[executable.slots[slot]]));
+  std::vector<int64_t> outputOffsets(executable.outputs.size());
+  for (size_t index = 0; index < outputOffsets.size(); ++index)
+    outputOffsets[index] =
+        place(GuardedArea::ofOutput(executable.outputs[index], workspace.outputBytes[index]));
+  size_t firstScratch = areas.size();
+  int64_t scratchStart = slotBytes;
+  for (int64_t thread = 0; thread < threads; ++thread)
+    place(GuardedArea::ofScratch(scratchBytes));
+  if (!fits || !addLines(slotBytes, guardBytes))
+    return impossibleSize(executable, sizes);
+  if (Failure failure = workspace.arena.reserve(slotBytes))
+    return failure;
+  slotBytes = scratchStart + guardBytes;
+  scratchBytes += 2 * guardBytes;
+
+  std::byte *arena = workspace.arena.data();
+  std::vector<void *> outputs(outputOffsets.size());
+  std::ranges::transform(outputOffsets, outputs.begin(), [&](int64_t at) { return arena + at; });
+  auto runAndCheck = [&](size_t position) -> Failure {
+    const Launch &launch = executable.launches[position];
+    if (sizes[launch.tasks] <= 0)
+      return nullptr;
+    for (auto &[area, start] : std::span(areas).subspan(firstScratch))
+      area.bytes = sizes[launch.scratchBytes];
+    for (const auto &[area, start] : areas)
+      area.writePatterns(arena + start);
+    Failure fault = runLaunch(launch);
+    for (const auto &[area, start] : areas)
+      if (Failure failure = area.checkPatterns(arena + start, executable, position))
+        return failure;
+    return fault;
+  };
+  DefaultFloatState floatState;
+  workspace.outputs.swap(outputs);
+  Failure failure = forEachLaunch(executable, workspace.sizes, workspace.slotOffsets, runAndCheck);
+  workspace.outputs.swap(outputs);
+  return failure;
+}
+
+} // namespace
+
+Failure CpuProgram::execute(const Call &call) const {
+  if (hasGuardBytes) [[unlikely]]
+    if (Failure failure = Execution(*executable, call).rehearse())
+      return failure;
+  return Execution(*executable, call).run();
+}
+
+} // namespace tw::rt

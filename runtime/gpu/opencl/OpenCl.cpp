@@ -1,0 +1,292 @@
+// An OpenCL device's programs, buffers and queues.
+
+#include "runtime/gpu/opencl/OpenCl.h"
+
+#include "runtime/gpu/opencl/Pocl.h"
+
+#include <bit>
+#include <utility>
+
+namespace tw::rt::opencl {
+namespace {
+
+/// NVIDIA's status for a kernel that reached outside its memory.
+constexpr cl_int nvidiaIllegalAccess = -9999;
+
+/// Tenweld's handles are valid, so a driver that calls one invalid has lost it.
+bool losesContext(cl_int status) {
+  return status == CL_INVALID_CONTEXT || status == CL_INVALID_COMMAND_QUEUE ||
+         status == CL_DEVICE_NOT_AVAILABLE || status == nvidiaIllegalAccess;
+}
+
+const char *meaningOf(cl_int status) {
+  switch (status) {
+  case CL_DEVICE_NOT_AVAILABLE:
+    return "the device is not available";
+  case CL_MEM_OBJECT_ALLOCATION_FAILURE:
+    return "out of device memory";
+  case CL_OUT_OF_RESOURCES:
+    return "out of resources";
+  case CL_OUT_OF_HOST_MEMORY:
+    return "out of host memory";
+  case CL_BUILD_PROGRAM_FAILURE:
+    return "the driver's compiler failed";
+  case CL_INVALID_WORK_GROUP_SIZE:
+    return "its groups are too large";
+  case nvidiaIllegalAccess:
+    return "a kernel reached outside its memory";
+  default:
+    return "the driver refused";
+  }
+}
+
+class OpenClGpu final : public Gpu {
+public:
+  OpenClGpu(GpuInfo info, Loader cl, cl_device_id device, BuildSettings settings)
+      : Gpu(std::move(info)), cl(std::move(cl)), device(device), settings(std::move(settings)) {}
+
+  Failure viewFrom(const GpuMemory &whole, int64_t offset,
+                   std::unique_ptr<GpuMemory> &view) override;
+  Failure makeQueue(std::unique_ptr<GpuQueue> &queue) override;
+
+  /// Null for success. `action` completes "cannot ...".
+  template <typename... Args>
+  Failure check(cl_int status, fmt::format_string<const Args &...> action, const Args &...args) {
+    if (status == CL_SUCCESS)
+      return nullptr;
+    return failed(describeRefusal(fmt::vformat(action, fmt::make_format_args(args...)), status),
+                  losesContext(status));
+  }
+
+  const Loader cl;
+  cl_device_id device;
+
+private:
+  Failure loadImage(const GpuImage &image, std::span<const Launch> launches,
+                    std::shared_ptr<GpuModule> &module) override;
+  Failure allocateExactly(int64_t bytes, std::unique_ptr<GpuMemory> &memory) override;
+  Failure makeContext();
+  Failure build(const GpuImage &image, Owned<cl_program> &program);
+
+  const BuildSettings settings;
+  std::mutex makingContext;
+  /// Made on first use.
+  Owned<cl_context> context{nullptr, cl.clReleaseContext};
+};
+
+struct OpenClMemory final : GpuMemory {
+  OpenClMemory(Owned<cl_mem> buffer, int64_t bytes)
+      : GpuMemory(std::bit_cast<uint64_t>(buffer.get()), bytes), buffer(std::move(buffer)) {}
+
+  Owned<cl_mem> buffer;
+};
+
+struct OpenClModule final : GpuModule {
+  struct Kernel {
+    Owned<cl_kernel> handle;
+    size_t groupSize;
+    std::string name;
+  };
+
+  /// For each launch. They keep their program alive.
+  std::vector<Kernel> kernels;
+  /// A kernel object holds its arguments, from when they are set until it is enqueued.
+  std::mutex enqueueing;
+};
+
+class OpenClQueue final : public GpuQueue {
+public:
+  OpenClQueue(OpenClGpu &gpu, Owned<cl_command_queue> queue)
+      : gpu(gpu), cl(gpu.cl), queue(std::move(queue)) {}
+
+  Failure upload(const GpuMemory &to, const void *from, int64_t bytes) override {
+    return gpu.check(cl.clEnqueueWriteBuffer(queue.get(), bufferOf(to), CL_FALSE, 0, bytes, from, 0,
+                                             nullptr, nullptr),
+                     "copy {} bytes to the device", bytes);
+  }
+
+  Failure download(void *to, const GpuMemory &from, int64_t bytes) override {
+    return gpu.check(cl.clEnqueueReadBuffer(queue.get(), bufferOf(from), CL_FALSE, 0, bytes, to, 0,
+                                            nullptr, nullptr),
+                     "get the results");
+  }
+
+  Failure launch(const std::shared_ptr<GpuModule> &module, const LaunchList &list) override {
+    for (const LaunchList::Entry &entry : list.entries)
+      if (Failure failure = enqueue(static_cast<OpenClModule &>(*module), list, entry, nullptr))
+        return failure;
+    return nullptr;
+  }
+
+  Failure launchTimed(GpuModule &module, const LaunchList &list,
+                      std::span<double> seconds) override;
+
+  Failure finish() override { return gpu.check(cl.clFinish(queue.get()), "finish its work"); }
+
+private:
+  static cl_mem bufferOf(const GpuMemory &memory) {
+    return static_cast<const OpenClMemory &>(memory).buffer.get();
+  }
+  Failure enqueue(OpenClModule &module, const LaunchList &list, const LaunchList::Entry &entry,
+                  cl_event *event);
+
+  OpenClGpu &gpu;
+  const Loader &cl;
+  Owned<cl_command_queue> queue;
+};
+
+Failure OpenClQueue::enqueue(OpenClModule &module, const LaunchList &list,
+                             const LaunchList::Entry &entry, cl_event *event) {
+  const OpenClModule::Kernel &kernel = module.kernels[entry.launch];
+  std::scoped_lock lock(module.enqueueing);
+  cl_uint position = 0;
+  for (const uint64_t &argument : list.argumentsOf(entry))
+    if (Failure failure = gpu.check(
+            cl.clSetKernelArg(kernel.handle.get(), position++, sizeof(argument), &argument),
+            "pass kernel \"{}\" its arguments", kernel.name))
+      return failure;
+  size_t threads = entry.groups * kernel.groupSize;
+  return gpu.check(cl.clEnqueueNDRangeKernel(queue.get(), kernel.handle.get(), 1, nullptr, &threads,
+                                             &kernel.groupSize, 0, nullptr, event),
+                   "launch kernel \"{}\"", kernel.name);
+}
+
+Failure OpenClQueue::launchTimed(GpuModule &module, const LaunchList &list,
+                                 std::span<double> seconds) {
+  std::vector<Owned<cl_event>> events;
+  for (const LaunchList::Entry &entry : list.entries) {
+    cl_event event = nullptr;
+    if (Failure failure = enqueue(static_cast<OpenClModule &>(module), list, entry, &event))
+      return failure;
+    events.emplace_back(event, cl.clReleaseEvent);
+  }
+  if (Failure failure = finish())
+    return failure;
+  for (size_t index = 0; index < events.size(); ++index) {
+    cl_ulong start = 0;
+    cl_ulong end = 0;
+    for (auto [which, time] :
+         {std::pair{CL_PROFILING_COMMAND_START, &start}, std::pair{CL_PROFILING_COMMAND_END, &end}})
+      if (Failure failure = gpu.check(
+              cl.clGetEventProfilingInfo(events[index].get(), which, sizeof(*time), time, nullptr),
+              "time a launch"))
+        return failure;
+    seconds[index] = static_cast<double>(end - start) * 1e-9;
+  }
+  return nullptr;
+}
+
+Failure OpenClGpu::makeContext() {
+  std::scoped_lock lock(makingContext);
+  cl_int status = CL_SUCCESS;
+  if (!context)
+    context.reset(cl.clCreateContext(nullptr, 1, &device, nullptr, nullptr, &status));
+  return check(status, "make a context");
+}
+
+Failure OpenClGpu::build(const GpuImage &image, Owned<cl_program> &program) {
+  std::string code = settings.isPocl ? adaptForPocl(image.bytes) : image.bytes;
+  const char *bytes = code.data();
+  size_t size = code.size();
+  cl_int status = CL_SUCCESS;
+  program.reset(image.format == GpuImage::SpirV
+                    ? cl.clCreateProgramWithIL(context.get(), bytes, size, &status)
+                    : cl.clCreateProgramWithSource(context.get(), 1, &bytes, &size, &status));
+  if (Failure failure = check(status, "load the model's kernels"))
+    return failure;
+  Failure failure = check(
+      cl.clBuildProgram(program.get(), 1, &device, settings.options.c_str(), nullptr, nullptr),
+      "build the model's kernels");
+  if (failure)
+    if (std::string log =
+            textOf(cl.clGetProgramBuildInfo, program.get(), device, CL_PROGRAM_BUILD_LOG);
+        !log.empty())
+      failure->message += "\n" + log;
+  return failure;
+}
+
+Failure OpenClGpu::loadImage(const GpuImage &image, std::span<const Launch> launches,
+                             std::shared_ptr<GpuModule> &module) {
+  if (Failure failure = makeContext())
+    return failure;
+  Owned<cl_program> program(nullptr, cl.clReleaseProgram);
+  if (Failure failure = build(image, program))
+    return failure;
+
+  auto loaded = std::make_shared<OpenClModule>();
+  for (const Launch &launch : launches) {
+    cl_int status = CL_SUCCESS;
+    Owned<cl_kernel> kernel(cl.clCreateKernel(program.get(), launch.entry.c_str(), &status),
+                            cl.clReleaseKernel);
+    // A kernel's own limit on its groups is left for the launch to enforce: drivers report less
+    // than they run.
+    cl_ulong localBytes = 0;
+    if (status == CL_SUCCESS)
+      status = cl.clGetKernelWorkGroupInfo(kernel.get(), device, CL_KERNEL_LOCAL_MEM_SIZE,
+                                           sizeof(localBytes), &localBytes, nullptr);
+    if (Failure failure = check(status, "load kernel \"{}\"", launch.kernel))
+      return failure;
+    if (std::cmp_greater(localBytes, info.sharedBytes))
+      return failed(fmt::format("kernel \"{}\" needs {} bytes of local memory, but the limit is {}",
+                                launch.kernel, localBytes, info.sharedBytes));
+    loaded->kernels.push_back(
+        {std::move(kernel), static_cast<size_t>(launch.groupSize), launch.kernel});
+  }
+  module = std::move(loaded);
+  return nullptr;
+}
+
+Failure OpenClGpu::allocateExactly(int64_t bytes, std::unique_ptr<GpuMemory> &memory) {
+  if (Failure failure = makeContext())
+    return failure;
+  cl_int status = CL_SUCCESS;
+  Owned<cl_mem> buffer(cl.clCreateBuffer(context.get(), CL_MEM_READ_WRITE, bytes, nullptr, &status),
+                       cl.clReleaseMemObject);
+  if (Failure failure = check(status, "allocate {} bytes", bytes))
+    return failure;
+  memory = std::make_unique<OpenClMemory>(std::move(buffer), bytes);
+  return nullptr;
+}
+
+Failure OpenClGpu::viewFrom(const GpuMemory &whole, int64_t offset,
+                            std::unique_ptr<GpuMemory> &view) {
+  int64_t bytes = whole.bytes - offset;
+  cl_buffer_region region{static_cast<size_t>(offset), static_cast<size_t>(bytes)};
+  cl_int status = CL_SUCCESS;
+  Owned<cl_mem> buffer(cl.clCreateSubBuffer(std::bit_cast<cl_mem>(whole.handle), CL_MEM_READ_WRITE,
+                                            CL_BUFFER_CREATE_TYPE_REGION, &region, &status),
+                       cl.clReleaseMemObject);
+  if (Failure failure = check(status, "address a part of a buffer"))
+    return failure;
+  view = std::make_unique<OpenClMemory>(std::move(buffer), bytes);
+  return nullptr;
+}
+
+Failure OpenClGpu::makeQueue(std::unique_ptr<GpuQueue> &queue) {
+  if (Failure failure = makeContext())
+    return failure;
+  cl_int status = CL_SUCCESS;
+  Owned<cl_command_queue> handle(
+      cl.clCreateCommandQueue(context.get(), device, CL_QUEUE_PROFILING_ENABLE, &status),
+      cl.clReleaseCommandQueue);
+  if (Failure failure = check(status, "make a queue"))
+    return failure;
+  queue = std::make_unique<OpenClQueue>(*this, std::move(handle));
+  return nullptr;
+}
+
+} // namespace
+
+std::string describeRefusal(std::string_view action, cl_int status) {
+  return fmt::format("cannot {}: {} (OpenCL error {})", action, meaningOf(status), status);
+}
+
+const Loader &loaderOf(const Gpu &gpu) { return static_cast<const OpenClGpu &>(gpu).cl; }
+cl_device_id deviceOf(const Gpu &gpu) { return static_cast<const OpenClGpu &>(gpu).device; }
+
+std::unique_ptr<Gpu> makeGpu(GpuInfo info, const Loader &cl, cl_device_id device,
+                             BuildSettings settings) {
+  return std::make_unique<OpenClGpu>(std::move(info), cl, device, std::move(settings));
+}
+
+} // namespace tw::rt::opencl

@@ -1,0 +1,102 @@
+// An OpenCL device, for the files that implement it.
+
+#pragma once
+
+#include "runtime/core/Gpu.h"
+#include "runtime/support/Library.h"
+
+// Only SPIR-V needs 2.1. Everything else keeps to 1.2.
+#define CL_TARGET_OPENCL_VERSION 210
+#define CL_USE_DEPRECATED_OPENCL_1_2_APIS
+#include <CL/cl.h>
+
+namespace tw::rt::opencl {
+
+/// The functions of an open ICD loader.
+struct Loader {
+  Library library;
+
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member.
+#define TW_REQUIRE(name) decltype(::name) *name = library.require<decltype(::name)>(#name)
+  TW_REQUIRE(clGetPlatformIDs);
+  TW_REQUIRE(clGetPlatformInfo);
+  TW_REQUIRE(clGetDeviceIDs);
+  TW_REQUIRE(clGetDeviceInfo);
+  TW_REQUIRE(clCreateContext);
+  TW_REQUIRE(clCreateProgramWithSource);
+  TW_REQUIRE(clBuildProgram);
+  TW_REQUIRE(clGetProgramInfo);
+  TW_REQUIRE(clGetProgramBuildInfo);
+  TW_REQUIRE(clReleaseContext);
+  TW_REQUIRE(clReleaseProgram);
+  TW_REQUIRE(clCreateKernel);
+  TW_REQUIRE(clGetKernelInfo);
+  TW_REQUIRE(clGetKernelArgInfo);
+  TW_REQUIRE(clGetKernelWorkGroupInfo);
+  TW_REQUIRE(clSetKernelArg);
+  TW_REQUIRE(clReleaseKernel);
+  TW_REQUIRE(clCreateBuffer);
+  TW_REQUIRE(clCreateSubBuffer);
+  TW_REQUIRE(clReleaseMemObject);
+  TW_REQUIRE(clCreateCommandQueue);
+  TW_REQUIRE(clEnqueueWriteBuffer);
+  TW_REQUIRE(clEnqueueReadBuffer);
+  TW_REQUIRE(clEnqueueNDRangeKernel);
+  TW_REQUIRE(clFinish);
+  TW_REQUIRE(clReleaseCommandQueue);
+  TW_REQUIRE(clGetEventProfilingInfo);
+  TW_REQUIRE(clReleaseEvent);
+#undef TW_REQUIRE
+  /// Null in an old loader.
+  decltype(::clCreateProgramWithIL) *clCreateProgramWithIL =
+      library.find<decltype(::clCreateProgramWithIL)>("clCreateProgramWithIL");
+};
+
+/// Releases a handle, unless it is a parent process's.
+template <typename Handle>
+class Release {
+public:
+  Release(cl_int (*function)(Handle)) : function(function) {}
+
+  void operator()(Handle handle) const {
+    if (!owner.isInherited())
+      function(handle);
+  }
+
+private:
+  cl_int (*function)(Handle);
+  ProcessMark owner;
+};
+
+/// A handle, and the function that releases it.
+template <typename Handle>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Release<Handle>>;
+
+/// "cannot make a queue: out of resources (OpenCL error -5)"
+std::string describeRefusal(std::string_view action, cl_int status);
+
+/// The answer of one of the `clGet...Info` functions that gives text; empty if it fails.
+template <typename Query, typename... Args>
+std::string textOf(Query query, Args... args) {
+  size_t size = 0;
+  if (query(args..., 0, nullptr, &size) != CL_SUCCESS)
+    return "";
+  std::string text(size, '\0');
+  query(args..., size, text.data(), nullptr);
+  text.erase(text.find_last_not_of(std::string_view(" \n\0", 3)) + 1);
+  return text;
+}
+
+/// How a device's compiler is given a model's kernels.
+struct BuildSettings {
+  std::string options;
+  bool isPocl = false;
+};
+
+std::unique_ptr<Gpu> makeGpu(GpuInfo info, const Loader &cl, cl_device_id device,
+                             BuildSettings settings);
+/// Of a device that `makeGpu` made.
+const Loader &loaderOf(const Gpu &gpu);
+cl_device_id deviceOf(const Gpu &gpu);
+
+} // namespace tw::rt::opencl

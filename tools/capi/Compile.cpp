@@ -1,0 +1,158 @@
+// The functions of tenweld/compiler.h.
+
+#include "tools/capi/Compile.h"
+
+#include "codegen/driver/AheadOfTime.h"
+#include "codegen/driver/Bridge.h"
+#include "codegen/driver/Headroom.h"
+#include "codegen/driver/JitModel.h"
+#include "codegen/executable/Writer.h"
+#include "ir/support/Try.h"
+#include "ir/support/WriteFile.h"
+#include "runtime/cpu/Processors.h"
+#include "runtime/file/LoadedModel.h"
+#include "runtime/support/SizedStruct.h"
+
+using namespace tw;
+using jit::OpenSource;
+using rt::fail;
+using rt::Failure;
+
+namespace {
+
+Failure readDims(const tw_compile_options &options, DimValues &dims) {
+  if (!options.dims && options.dim_count > 0)
+    return fail(TW_ERROR_USAGE, "the array of fixed dimensions is null");
+  for (auto [name, size] : ArrayRef(options.dims, options.dim_count)) {
+    if (!name)
+      return fail(TW_ERROR_USAGE, "a fixed dimension has no name");
+    if (size < 0)
+      return fail(TW_ERROR_USAGE, "dimension \"{}\" cannot have the size {}", name, size);
+    if (!dims.try_emplace(name, size).second)
+      return fail(TW_ERROR_USAGE, "dimension \"{}\" is fixed twice", name);
+  }
+  return nullptr;
+}
+
+Failure readBindings(const tw_compile_options &options, llvm::StringMap<Tensor> &bindings) {
+  if (!options.bindings && options.binding_count > 0)
+    return fail(TW_ERROR_USAGE, "the array of bound inputs is null");
+  for (const tw_tensor &tensor : ArrayRef(options.bindings, options.binding_count)) {
+    if (!tensor.name)
+      return fail(TW_ERROR_USAGE, "a bound input has no name");
+    if (bindings.contains(tensor.name))
+      return fail(TW_ERROR_USAGE, "input \"{}\" is bound twice", tensor.name);
+    if (Failure failure = rt::checkWellFormed(tensor, tensor.name))
+      return failure;
+    if (Error error = jit::toTensor(tensor).moveInto(bindings[tensor.name]))
+      return jit::toFailure(std::move(error));
+  }
+  return nullptr;
+}
+
+Expected<std::unique_ptr<rt::Model>> compileAheadOfTime(OpenSource open,
+                                                        const Specialization &fixed,
+                                                        const tw_compile_options &options) {
+  jit::Destination destination =
+      TW_TRY(jit::Destination::parse(options.device, options.arch, options.precision));
+  std::unique_ptr<Source> source = TW_TRY(open());
+  Context context;
+  mlir::OwningOpRef<ModuleOp> module = TW_TRY(source->load(context, fixed));
+  rt::Package package = TW_TRY(destination.compile(*module));
+  return std::make_unique<jit::PackagedModel>(std::move(package), options.threads);
+}
+
+Expected<std::unique_ptr<rt::Model>> compileToRun(OpenSource open, Specialization fixed,
+                                                  const tw_compile_options &options) {
+  jit::Device device = TW_TRY(jit::Device::open(options.device, options.arch, options.precision));
+  std::unique_ptr<Source> source = TW_TRY(open());
+  return jit::JitModel::create(*source, std::move(fixed), std::move(device), options.threads);
+}
+
+Failure compile(OpenSource open, const tw_compile_options *given, tw_model **result) {
+  if (!result)
+    return fail(TW_ERROR_USAGE, "the place for the model is null");
+  *result = nullptr;
+  tw_compile_options options{};
+  if (Failure failure = rt::readOptions(given, "tw_compile_options", options))
+    return failure;
+
+  Specialization fixed;
+  if (Failure failure = readDims(options, fixed.dims))
+    return failure;
+  if (Failure failure = readBindings(options, fixed.bindings))
+    return failure;
+  if (Failure failure = rt::resolveThreads(options.threads))
+    return failure;
+  Expected<std::unique_ptr<rt::Model>> model = options.ahead_of_time
+                                                   ? compileAheadOfTime(open, fixed, options)
+                                                   : compileToRun(open, std::move(fixed), options);
+  if (!model)
+    return jit::toFailure(model.takeError());
+  *result = model->release();
+  return nullptr;
+}
+
+Error save(const rt::Model &model, StringRef path) {
+  // Its checksums stay the old ones, so damaged weights do not come to look intact.
+  if (const auto *loaded = dynamic_cast<const rt::LoadedModel *>(&model)) {
+    rt::Mapping file;
+    TW_TRY(jit::toError(loaded->contents(file)));
+    return writeFile(path, {StringRef(reinterpret_cast<const char *>(file.start.get()), file.size)},
+                     Durability::Machine);
+  }
+  if (const auto *packaged = dynamic_cast<const jit::PackagedModel *>(&model))
+    return savePackage(packaged->package, path);
+  return savePackage(TW_TRY(static_cast<const jit::JitModel &>(model).toPackage()), path);
+}
+
+} // namespace
+
+Expected<std::unique_ptr<Source>> jit::openFile(const char *path) {
+  if (!path)
+    return makeError(ErrorKind::Usage, "the model's path is null");
+  return Source::open(path);
+}
+
+Expected<std::unique_ptr<Source>> jit::openOnnx(const void *bytes, size_t size) {
+  if (!bytes && size > 0)
+    return makeError(ErrorKind::Usage, "the model's bytes are null");
+  return Source::fromOnnx({static_cast<const char *>(bytes), size});
+}
+
+tw_error *jit::compileSource(OpenSource open, const tw_compile_options *options, tw_model **model) {
+  return jit::atCompilersBoundary([&] { return compile(open, options, model); });
+}
+
+tw_error *tw_compile_file(const char *path, const tw_compile_options *options, tw_model **model) {
+  return jit::compileSource([&] { return jit::openFile(path); }, options, model);
+}
+
+tw_error *tw_compile_onnx(const void *bytes, size_t size, const tw_compile_options *options,
+                          tw_model **model) {
+  return jit::compileSource([&] { return jit::openOnnx(bytes, size); }, options, model);
+}
+
+tw_error *tw_model_save(const tw_model *model, const char *path) {
+  return jit::atCompilersBoundary([&] {
+    if (!model || !path)
+      return fail(TW_ERROR_USAGE, "the {} is null", model ? "path" : "model");
+    return jit::toFailure(save(*static_cast<const rt::Model *>(model), path));
+  });
+}
+
+/// Null for a model that never compiles.
+static const jit::JitModel *asJitModel(const tw_model *model) {
+  return dynamic_cast<const jit::JitModel *>(static_cast<const rt::Model *>(model));
+}
+
+const tw_tensor_info *tw_model_optional_input(const tw_model *model, size_t index) {
+  const jit::JitModel *compiled = asJitModel(model);
+  return compiled && index < compiled->optionalInputs().size() ? &compiled->optionalInputs()[index]
+                                                               : nullptr;
+}
+
+size_t tw_model_compilations(const tw_model *model) {
+  const jit::JitModel *compiled = asJitModel(model);
+  return compiled ? compiled->compilations() : 0;
+}
