@@ -4,14 +4,23 @@ model = tenweld.compile("model.onnx")
 outputs = model.run({"input_ids": ids})
 """
 
+# Imports point one way, from the last of these lines to the first:
+#   _native, _errors, _arguments, _machine   the base modules
+#   _model/                                  running
+#   _jit/                                    tracing
+#   _ops, _layers, _grad                     functions of tensors, which are written with tracing
+#   _elementwise/                            scalar functions
+# A pickle names the module of each class and function in it, so these modules keep their names.
+
 from tenweld import _layers, _native, _ops
-from tenweld._compile import compile, load
-from tenweld._control import cond, while_loop
 from tenweld._elementwise import elementwise
+from tenweld._elementwise.control import cond, while_loop
 from tenweld._errors import Error, InputError, InternalError, ModelError, ResourceError, UsageError
 from tenweld._grad import grad, gradients, stop_gradient, value_and_grad
-from tenweld._graph import Graph
 from tenweld._jit import Jitted, jit
+from tenweld._jit.graph import Dim, Graph, Value
+from tenweld._jit.module import Module
+from tenweld._jit.tree import tree_map
 from tenweld._layers import *  # noqa: F403
 from tenweld._machine import (
     Ceilings,
@@ -25,12 +34,10 @@ from tenweld._machine import (
     measure_ceilings,
 )
 from tenweld._model import Launch, Model, Profile, TensorInfo
-from tenweld._module import Module
-from tenweld._opencl import run_opencl
+from tenweld._model.compile import compile, load
+from tenweld._model.opencl import run_opencl
+from tenweld._model.pending import GpuArray, Pending
 from tenweld._ops import *  # noqa: F403
-from tenweld._pending import GpuArray, Pending
-from tenweld._tree import tree_map
-from tenweld._value import Dim, Value
 
 __all__ = [
     "Ceilings",

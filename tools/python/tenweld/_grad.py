@@ -9,11 +9,11 @@ from typing import Any
 from tenweld import _native
 from tenweld._arguments import to_integers
 from tenweld._errors import UsageError
-from tenweld._graph import lift, traced_graph
 from tenweld._jit import Jitted, operation
-from tenweld._out import Tensor
-from tenweld._tree import flatten, tree_map, unflatten
-from tenweld._value import Value
+from tenweld._jit.context import lift, traced_graph
+from tenweld._jit.graph import Value
+from tenweld._jit.out import Tensor
+from tenweld._jit.tree import flatten, tree_map, unflatten
 
 
 def gradients(output: Value, inputs: Any, cotangent: Any = None) -> Any:

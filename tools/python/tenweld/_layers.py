@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 from tenweld import _native
 from tenweld._arguments import to_integer, to_integers, to_list, to_real
 from tenweld._errors import UsageError
-from tenweld._graph import lift, traced_graph
 from tenweld._jit import operation
-from tenweld._value import Axes, Value
+from tenweld._jit.context import lift, traced_graph
+from tenweld._jit.graph import Axes, Value
 
 # fmt: off
 __all__ = [
@@ -17,9 +17,9 @@ __all__ = [
 ]
 # fmt: on
 
-# One for all the axes that follow `[N, C]`, or one for each.
+# One number for all the axes that follow `[N, C]`, or one for each.
 Sizes: TypeAlias = int | Sequence[int]
-# The same, and for an axis also a pair of what goes before and after it.
+# As `Sizes`, but an axis may also have a pair: the padding before it and after it.
 Padding: TypeAlias = int | Sequence[int | Sequence[int]]
 
 _EPSILON = 1e-5

@@ -13,9 +13,9 @@ from numpy.typing import DTypeLike
 from tenweld import _native
 from tenweld._arguments import is_several, to_integer, to_list, to_text
 from tenweld._errors import ModelError, UsageError
-from tenweld._graph import lift, traced_graph
 from tenweld._jit import operation
-from tenweld._value import Axes, DimLike, ShapeLike, Value, to_dim, to_dims
+from tenweld._jit.context import lift, traced_graph
+from tenweld._jit.graph import BY_NUMPY_FUNCTION, Axes, DimLike, ShapeLike, Value, to_dim, to_dims
 
 # fmt: off
 __all__ = [
@@ -384,8 +384,7 @@ def put_along_axis(
     return traced_graph()._apply(_native.put_along_axis, *operands, at, function)
 
 
-# What stands in when one of NumPy's functions meets a value. Its `put_along_axis` works in place.
-BY_NUMPY_FUNCTION: dict[object, Callable[..., Any]] = {
+BY_NUMPY_FUNCTION |= {
     **{getattr(np, name): globals()[name] for name in set(__all__) & set(dir(np))},
     np.amax: max,
     np.amin: min,
@@ -400,4 +399,5 @@ BY_NUMPY_FUNCTION: dict[object, Callable[..., Any]] = {
     np.shape: lambda x: x.shape,
     np.size: lambda x: x.size,
 }
+# NumPy's works in place, which a value does not allow.
 del BY_NUMPY_FUNCTION[np.put_along_axis]

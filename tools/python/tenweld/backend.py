@@ -13,7 +13,7 @@ from onnx import ModelProto, NodeProto, defs, helper
 from onnx.backend import base
 
 import tenweld
-from tenweld._arrays import to_binding
+from tenweld._model.arrays import to_binding
 
 __all__ = [
     "Backend",

@@ -1,4 +1,7 @@
-"""Compiled models."""
+"""Running: compiled models, and the caller's tensors on their way in and out.
+
+It may import only the base modules.
+"""
 
 import operator
 import os
@@ -13,11 +16,11 @@ import numpy as np
 
 from tenweld import _native
 from tenweld._arguments import list_choices, to_dict
-from tenweld._arrays import Array, dtype_named, to_input, to_out
-from tenweld._dlpack import DEFAULT_STREAM, is_on_gpu, to_capsule, to_stream
 from tenweld._errors import InputError, UsageError
-from tenweld._pending import Flight, Flights, GpuArray, Pending
-from tenweld._sources import to_path
+from tenweld._model.arrays import Array, dtype_named, to_input, to_out
+from tenweld._model.dlpack import DEFAULT_STREAM, is_on_gpu, to_capsule, to_stream
+from tenweld._model.pending import Flight, Flights, GpuArray, Pending
+from tenweld._model.sources import to_path
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ class Model:
 
     def __init__(self, native: _native.Model, threads: int = 0, device: str = "") -> None:
         self._native = native
-        # As they were asked for, so that a pickle leaves the defaults to the machine that loads it.
+        # A pickle keeps what was asked for, and leaves defaults to the machine that loads it.
         self._load_options = device, threads
         self._inputs, self._optional_inputs, self._outputs = (
             tuple(
@@ -119,7 +122,7 @@ class Model:
         return self
 
     def __deepcopy__(self, memo: object) -> "Model":
-        """Nothing changes a model, and a copy by pickling could compile no more."""
+        """A model is immutable, and a copy made by pickling could not compile for new inputs."""
         return self
 
     def output_shapes(self, inputs: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
@@ -214,6 +217,7 @@ class Model:
 
 
 def load_model(source: bytes, is_path: bool, device: str, threads: int) -> Model:
+    """Stored pickles call this function, so its name and parameters must stay as they are."""
     return Model(_native.load(source, is_path, device, threads), threads, device)
 
 

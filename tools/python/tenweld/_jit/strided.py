@@ -9,21 +9,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tenweld import _native
-from tenweld._arrays import name_of_dtype
-from tenweld._compile import compile
-from tenweld._foreign import GpuTensor
-from tenweld._graph import Graph
+from tenweld._jit.graph import Graph, Value
 from tenweld._model import Model
-from tenweld._value import Value
+from tenweld._model.arrays import name_of_dtype
+from tenweld._model.compile import compile
+from tenweld._model.foreign import GpuTensor
 
-# Each is one kernel, and a program seldom has more than a few layouts.
+# A cached copier is a model of one kernel, and a program seldom has more than a few layouts.
 _KEPT_COPIERS = 64
-# Kernels write an output in place only at such an address. Any other is copied over as a whole.
+# Kernels write in place only at a multiple of this. Elsewhere a copy would overwrite the gaps.
 _ALIGNMENT = 16
 
 
 class Layout(NamedTuple):
-    """Where the elements of a tensor lie in a run of `length`."""
+    """Where the elements of a tensor lie in a run of `length` consecutive elements."""
 
     device: str
     dtype: np.dtype[Any]
@@ -48,7 +47,7 @@ def _offsets(graph: Graph, layout: Layout) -> Value:
 
 @functools.lru_cache(_KEPT_COPIERS)
 def reader(layout: Layout) -> Model:
-    """From "run" to "dense"."""
+    """A model that gathers the strided elements of its input "run" into the output "dense"."""
     graph = Graph()
     run = graph.input("run", layout.dtype, layout.length)
     graph.output("dense", run[_offsets(graph, layout)])
@@ -57,7 +56,7 @@ def reader(layout: Layout) -> Model:
 
 @functools.lru_cache(_KEPT_COPIERS)
 def writer(layout: Layout) -> Model:
-    """From "dense" to its places in "run". The other elements of "run" are not touched.
+    """A model that stores its input "dense" at the strided places of "run", and nowhere else.
 
     No op of a graph leaves part of its result unwritten, so this is a kernel in IR text.
     """

@@ -12,9 +12,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import tenweld
-from tenweld import _strided
+from tenweld._jit import strided
 
-EXAMPLES = Path(__file__).resolve().parents[3] / "examples"
+EXAMPLES = Path(__file__).resolve().parents[4] / "examples"
 # Ways to view a 4 × 4 part of an 8 × 8 array.
 VIEWS = [
     lambda a: a.ravel()[3:19].reshape(4, 4),
@@ -231,8 +231,8 @@ def test_the_copies_of_strided_tensors_on_a_gpu(device):
         memory = square()
         strides = tuple(stride // 4 for stride in view(memory).strides)
         first = int(view(memory)[0, 0])
-        layout = _strided.Layout(device.name, memory.dtype, (4, 4), strides, first, 64)
-        dense = _strided.reader(layout).run({"run": memory.ravel()})["dense"]
+        layout = strided.Layout(device.name, memory.dtype, (4, 4), strides, first, 64)
+        dense = strided.reader(layout).run({"run": memory.ravel()})["dense"]
         assert_array_equal(dense, view(memory))
 
 

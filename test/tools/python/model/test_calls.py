@@ -12,7 +12,7 @@ import pytest
 
 import tenweld
 
-EXAMPLES = Path(__file__).parents[3] / "examples"
+EXAMPLES = Path(__file__).parents[4] / "examples"
 
 
 class MallocInfo(ctypes.Structure):

@@ -7,11 +7,11 @@ from typing import Any
 
 from tenweld import _native
 from tenweld._arguments import to_dict, to_text
-from tenweld._arrays import Array
 from tenweld._errors import UsageError
-from tenweld._graph import lift, traced_graph
 from tenweld._jit import Jitted
-from tenweld._sources import FileSource, read_source
+from tenweld._jit.context import lift, traced_graph
+from tenweld._model.arrays import Array
+from tenweld._model.sources import FileSource, read_source
 
 
 class Module:

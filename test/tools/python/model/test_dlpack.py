@@ -15,7 +15,7 @@ from numpy.testing import assert_array_equal
 
 import tenweld
 import tenweld.backend
-from tenweld import _strided
+from tenweld._jit import strided
 
 X = np.arange(12, dtype=np.float32).reshape(3, 4)
 negate = tenweld.jit(lambda x: -x)
@@ -160,7 +160,7 @@ def test_pytorch_on_a_gpu_that_is_not_current(device):
 
 
 class AsIfOnGpu:
-    """A view of `memory` as `_strided` sees a GPU's tensor. The CPU also writes in place."""
+    """A view of `memory` as `strided` sees a GPU's tensor. The CPU also writes in place."""
 
     device, is_dense = "cpu", False
 
@@ -194,7 +194,7 @@ def test_the_kernel_for_a_strided_buffer_puts_each_element_in_its_place(view, dt
     expected = memory.copy()
     dense = np.random.default_rng(1).integers(0, 4, view(memory).shape).astype(dtype)
     view(expected)[...] = dense
-    _strided.write(AsIfOnGpu(memory.ravel(), view(memory)), dense)
+    strided.write(AsIfOnGpu(memory.ravel(), view(memory)), dense)
     assert memory.tobytes() == expected.tobytes()
 
 
@@ -206,7 +206,7 @@ def test_the_kernel_for_a_strided_buffer_writes_nothing_between_its_elements():
         try:
             gap = ctypes.c_void_p(rows[1].ctypes.data)
             assert ctypes.CDLL(None).mprotect(gap, mmap.PAGESIZE, mmap.PROT_READ) == 0
-            _strided.write(AsIfOnGpu(memory, rows[::2]), np.ones_like(rows[::2]))
+            strided.write(AsIfOnGpu(memory, rows[::2]), np.ones_like(rows[::2]))
         finally:
             os._exit(0)
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 0

@@ -9,7 +9,7 @@ import pytest
 
 import tenweld as tw
 
-EXAMPLES = Path(__file__).resolve().parents[3] / "examples"
+EXAMPLES = Path(__file__).resolve().parents[4] / "examples"
 
 
 def collatz(n):

@@ -26,7 +26,7 @@ def is_on_gpu(value: object) -> bool:
 
 
 def _on_its_device(value: Any) -> contextlib.AbstractContextManager[object]:
-    """These libraries order `value` after the current device's stream, or refuse to export it."""
+    """Makes `value`'s GPU current, which PyTorch and CuPy need to export it in the right order."""
     index = value.__dlpack_device__()[1]
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
     switch: contextlib.AbstractContextManager[object] = contextlib.nullcontext()

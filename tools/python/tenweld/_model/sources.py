@@ -1,8 +1,9 @@
-"""What a model is read from: a path, or ONNX in memory."""
+"""What a model is read from: a path, ONNX in memory, or a graph that was built in code."""
 
 import os
 from typing import Protocol, TypeAlias
 
+from tenweld import _native
 from tenweld._errors import UsageError
 
 
@@ -17,6 +18,12 @@ class _ModelProto(Protocol):
 
 
 FileSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | _ModelProto
+
+
+class GraphSource:
+    """The base of `Graph`: all that `compile` needs to know of one."""
+
+    _native: _native.Graph
 
 
 def read_source(source: FileSource) -> tuple[bytes, bool]:

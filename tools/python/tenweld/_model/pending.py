@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from tenweld import _native
-from tenweld._arrays import dtype_named
-from tenweld._dlpack import to_stream
 from tenweld._errors import Error
+from tenweld._model.arrays import dtype_named
+from tenweld._model.dlpack import to_stream
 
 
 class Flight:

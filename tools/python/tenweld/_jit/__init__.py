@@ -1,4 +1,8 @@
-"""Python functions of arrays, traced into a graph and compiled once for each signature."""
+"""Tracing: graphs that are built in code, and `jit`, which builds one from a Python function and
+compiles it once for each signature.
+
+It may import `_model` and the base modules.
+"""
 
 from __future__ import annotations
 
@@ -13,19 +17,20 @@ from typing import Any, NamedTuple, TypeVar, overload
 
 import numpy as np
 
-from tenweld import _native, _strided
+from tenweld import _native
 from tenweld._arguments import to_integer, to_integers, to_list, to_text
-from tenweld._arrays import is_supported, refuse_masked
-from tenweld._compile import compile
-from tenweld._dlpack import is_foreign
 from tenweld._errors import InputError, UsageError
-from tenweld._foreign import GpuTensor, gpu_of, to_tensor
-from tenweld._graph import Graph, graph_of, tracing
+from tenweld._jit import strided
+from tenweld._jit.context import graph_of, tracing
+from tenweld._jit.graph import Dim, Graph, Value
+from tenweld._jit.names import name_of, renamed
+from tenweld._jit.out import OutArray, Tensor, keep_apart
+from tenweld._jit.tree import Structure, flatten, match, paths, tree_map, unflatten
 from tenweld._model import Model
-from tenweld._names import name_of, renamed
-from tenweld._out import OutArray, Tensor, keep_apart
-from tenweld._tree import Structure, flatten, match, paths, tree_map, unflatten
-from tenweld._value import Dim, Value
+from tenweld._model.arrays import is_supported, refuse_masked
+from tenweld._model.compile import compile
+from tenweld._model.dlpack import is_foreign
+from tenweld._model.foreign import GpuTensor, gpu_of, to_tensor
 
 # Each signature holds machine code, an arena, and a copy of the arrays that the function captured.
 DEFAULT_CACHE_SIZE = 64
@@ -62,7 +67,7 @@ class Static:
 class _Signature(NamedTuple):
     """All that a trace depends on."""
 
-    # Of the tuple of the positional arguments and the dict of the others.
+    # How the leaves are nested in `(args, kwargs)`.
     structure: Structure
     # A dtype, a shape and whether it is a Python number; or what is static.
     leaves: tuple[tuple[np.dtype[Any], tuple[int, ...], bool] | Static, ...]
@@ -147,7 +152,7 @@ class _Program:
     def run(self, tensors: Sequence[Tensor], out: Any) -> Any:
         model = self._model or self.model()
         inputs = {
-            name: _strided.read(tensor) if type(tensor) is GpuTensor else tensor
+            name: strided.read(tensor) if type(tensor) is GpuTensor else tensor
             for name, tensor in zip(self._inputs, tensors, strict=True)
         }
         if out is None:
@@ -226,7 +231,7 @@ class Jitted:
         return self if instance is None else types.MethodType(self, instance)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        """By name if another process can import it, and else as its function and its options."""
+        """Pickles by name if another process can import it, and else as a function and options."""
         name = name_of(self)
         if name and self.__module__ != "__main__":
             return name
@@ -277,7 +282,7 @@ class Jitted:
         return _Signature(structure, tuple(described), gpu), tensors
 
     def _to_tensor(self, leaf: Any) -> Tensor | None:
-        """None for what is static."""
+        """The argument as a tensor, or None if it is static."""
         if _is_number(leaf):
             if type(leaf) is int and not -sys.maxsize - 1 <= leaf <= sys.maxsize:
                 raise InputError(f"the argument {leaf} does not fit in int64")
@@ -339,7 +344,7 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
 
 
 class _Operation(Jitted):
-    """Its numbers are axes, sizes and the like, and so are static."""
+    """One of the package's functions. Its number arguments are axes or sizes, and so static."""
 
     def _to_tensor(self, leaf: Any) -> Tensor | None:
         return None if _is_number(leaf) else super()._to_tensor(leaf)

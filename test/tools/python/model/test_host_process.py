@@ -22,7 +22,7 @@ import pytest  # noqa: E402
 
 import tenweld  # noqa: E402
 
-ROOT = Path(__file__).resolve().parents[3]
+ROOT = Path(__file__).resolve().parents[4]
 ENCODER = ROOT / "examples" / "encoder.onnx"
 
 

@@ -8,15 +8,14 @@ from numpy.typing import ArrayLike
 
 from tenweld import _native
 from tenweld._arguments import to_dict, to_integer, to_text, to_threads
-from tenweld._arrays import to_binding
 from tenweld._errors import UsageError
-from tenweld._graph import Graph
 from tenweld._model import Model, load_model
-from tenweld._sources import FileSource, read_source, to_path
+from tenweld._model.arrays import to_binding
+from tenweld._model.sources import FileSource, GraphSource, read_source, to_path
 
 
 def compile(
-    source: FileSource | Graph,
+    source: FileSource | GraphSource,
     device: str = "cpu",
     dims: Mapping[str, int] | None = None,
     precision: str | None = None,
@@ -43,7 +42,9 @@ def compile(
         bind: Inputs that have one value in every run. They are inputs no longer.
         ahead_of_time: The model is only for `save`, so this machine need not have its device.
     """
-    data, is_path = (source._native, False) if isinstance(source, Graph) else read_source(source)
+    data, is_path = (
+        (source._native, False) if isinstance(source, GraphSource) else read_source(source)
+    )
     sizes = {
         to_text("a name in dims", name): to_integer(f'dims["{name}"]', size, lowest=0)
         for name, size in to_dict("dims", {} if dims is None else dims).items()

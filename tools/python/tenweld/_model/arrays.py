@@ -7,8 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from tenweld import _native
-from tenweld._dlpack import DEFAULT_STREAM, borrow, error_for, is_foreign, is_on_gpu, to_capsule
 from tenweld._errors import InputError, UsageError
+from tenweld._model.dlpack import (
+    DEFAULT_STREAM,
+    borrow,
+    error_for,
+    is_foreign,
+    is_on_gpu,
+    to_capsule,
+)
 
 Array: TypeAlias = NDArray[Any]
 

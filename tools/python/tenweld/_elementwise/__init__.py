@@ -1,4 +1,7 @@
-"""Python functions of scalars, mapped over tensors."""
+"""Scalar functions: Python's branches and loops, translated into a graph and mapped over tensors.
+
+It may import `_jit`, `_model` and the base modules.
+"""
 
 from __future__ import annotations
 
@@ -7,11 +10,11 @@ from collections.abc import Callable
 from typing import Any
 
 from tenweld import _native
+from tenweld._elementwise.statements import with_traced_control
 from tenweld._errors import UsageError
-from tenweld._graph import lift, traced_graph
 from tenweld._jit import Jitted
-from tenweld._statements import with_traced_control
-from tenweld._tree import flatten, tree_map, unflatten
+from tenweld._jit.context import lift, traced_graph
+from tenweld._jit.tree import flatten, tree_map, unflatten
 
 
 def elementwise(function: Callable[..., Any]) -> Jitted:

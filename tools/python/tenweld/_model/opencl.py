@@ -6,8 +6,8 @@ import numpy as np
 
 from tenweld import _native
 from tenweld._arguments import to_integer, to_text
-from tenweld._arrays import Array, to_binding
 from tenweld._errors import InputError
+from tenweld._model.arrays import Array, to_binding
 
 
 def _to_argument(position: int, value: Any) -> Array:

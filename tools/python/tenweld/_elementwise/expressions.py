@@ -18,10 +18,10 @@ from typing import Any
 import numpy as np
 
 from tenweld import _native
-from tenweld._control import cond, is_traced, require
+from tenweld._elementwise.control import cond, is_traced, require
 from tenweld._errors import UsageError
-from tenweld._graph import lift, traced_graph
-from tenweld._tree import flatten
+from tenweld._jit.context import lift, traced_graph
+from tenweld._jit.tree import flatten
 
 _Thunk = Callable[[], Any]
 

@@ -6,16 +6,17 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tenweld import _native, _strided
-from tenweld._arrays import Array
+from tenweld import _native
 from tenweld._errors import UsageError
-from tenweld._foreign import GpuTensor, to_tensor
+from tenweld._jit import strided
+from tenweld._model.arrays import Array
+from tenweld._model.foreign import GpuTensor, to_tensor
 
 Tensor: TypeAlias = Array | GpuTensor
 
 
 class OutArray:
-    """A buffer that is fit for a result. Unless it `is_direct`, the result is copied into it."""
+    """A checked `out` buffer. Kernels write into it if `is_direct`, and else it gets a copy."""
 
     def __init__(self, what: str, given: Any, dtype: np.dtype[Any], shape: tuple[int, ...]) -> None:
         if not hasattr(given, "__dlpack__"):
@@ -54,13 +55,13 @@ class OutArray:
         if self.is_direct:
             return
         if isinstance(self.tensor, GpuTensor):
-            _strided.write(self.tensor, result)
+            strided.write(self.tensor, result)
         else:
             np.copyto(self.tensor, result)
 
 
 def _addresses(tensor: Tensor) -> Array:
-    """An array with the addresses of `tensor`, to compare. That of a GPU's must never be read."""
+    """A NumPy array over `tensor`'s addresses, for overlap checks. Never read a GPU's with it."""
     if not isinstance(tensor, GpuTensor):
         return tensor
     size = tensor.dtype.itemsize
@@ -75,7 +76,7 @@ def _addresses(tensor: Tensor) -> Array:
 
 
 def _overlaps_itself(array: Array) -> bool:
-    """Two elements that meet first differ along some axis, and can be moved to its start."""
+    """Along each axis, comparing the first slice with the rest finds any two aliased elements."""
     while array.ndim and array.size:
         if np.shares_memory(array[:1], array[1:]):
             return True
@@ -84,7 +85,7 @@ def _overlaps_itself(array: Array) -> bool:
 
 
 def _collide(one: Tensor, other: Tensor) -> bool:
-    """For two whose bounds overlap, which interleaved ones also do."""
+    """Whether two tensors share an element. Interleaved ones overlap only in their bounds."""
     return bool(np.shares_memory(_addresses(one), _addresses(other)))
 
 

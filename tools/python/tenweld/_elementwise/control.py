@@ -9,9 +9,9 @@ import numpy as np
 
 from tenweld import _native
 from tenweld._errors import UsageError
-from tenweld._graph import graph_of, lift, traced_graph
-from tenweld._tree import flatten, match, unflatten
-from tenweld._value import Dim, Value
+from tenweld._jit.context import graph_of, lift, traced_graph
+from tenweld._jit.graph import Dim, Value
+from tenweld._jit.tree import flatten, match, unflatten
 
 _State = TypeVar("_State")
 
@@ -27,7 +27,7 @@ def is_same(first: object, second: object) -> bool:
 
 
 def require(value: Any, condition: Any, demand: str) -> Value:
-    """`value`. A run that needs it where `condition` is false fails, and says `demand`."""
+    """Returns `value`. A run that needs it where `condition` is false fails with `demand`."""
     return traced_graph()._apply(_native.require, lift(value), lift(condition), demand)
 
 

@@ -1,28 +1,163 @@
-"""The tensors and the symbolic dimensions of a graph that is being built."""
+"""A graph that is built in code, its tensors, and its symbolic dimensions.
+
+The three share a module because each makes the others: a graph hands out values, a value's shape
+holds dimensions, and arithmetic on either adds to the graph.
+"""
 
 from __future__ import annotations
 
+import inspect
 import math
 import numbers
+import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from tenweld import _native
 from tenweld._arguments import to_integer, to_integers, to_list, to_text
-from tenweld._arrays import dtype_named, to_dtype_number
-from tenweld._errors import ModelError, NotKnownError, UsageError
-
-if TYPE_CHECKING:
-    from tenweld._graph import Graph
+from tenweld._errors import InputError, ModelError, NotKnownError, UsageError
+from tenweld._model.arrays import dtype_named, to_binding, to_dtype_number, view_of
+from tenweld._model.dlpack import is_foreign
+from tenweld._model.sources import FileSource, GraphSource, read_source
 
 DimLike: TypeAlias = "int | str | Dim"
 ShapeLike: TypeAlias = "DimLike | Sequence[DimLike]"
 Axes: TypeAlias = "int | Sequence[int] | None"
 
 _DIM_FUNCTIONS = {"add", "subtract", "multiply", "floor_divide", "remainder", "minimum", "maximum"}
+
+# What stands in when one of NumPy's functions meets a value. `tenweld._ops` registers them.
+BY_NUMPY_FUNCTION: dict[object, Callable[..., Any]] = {}
+
+
+class Graph(GraphSource):
+    """A graph under construction, which `tenweld.compile` takes as its source.
+
+    graph = tenweld.Graph()
+    x = graph.input("x", "float32", ("rows", 64))
+    graph.output("y", tenweld.softmax(x * 2))
+    """
+
+    def __init__(self) -> None:
+        self._native = _native.create_graph()
+
+    @classmethod
+    def _around(cls, native: _native.Graph) -> Graph:
+        graph = cls.__new__(cls)
+        graph._native = native
+        return graph
+
+    @classmethod
+    def load(cls, source: FileSource) -> Graph:
+        """The graph of an .onnx or .mlir file, of ONNX bytes, or of an `onnx.ModelProto`."""
+        data, is_path = read_source(source)
+        return cls._around(_native.read_file(data) if is_path else _native.read_onnx(data))
+
+    @classmethod
+    def parse(cls, text: str) -> Graph:
+        """The graph that `str` gave `text` for."""
+        return cls._around(_native.read_text(to_text("the text", text).encode()))
+
+    def __str__(self) -> str:
+        """What the outputs need, as IR text."""
+        return self._native.print()
+
+    def input(self, name: str, dtype: DTypeLike, shape: ShapeLike) -> Value:
+        """Adds an input. A dimension is a size, or a name for one that may differ in each run."""
+        return self._apply(
+            _native.input,
+            self._native,
+            to_text("name", name),
+            to_dtype_number(dtype),
+            to_dims(shape),
+        )
+
+    def output(self, name: str, value: Value | ArrayLike) -> None:
+        """Adds an output."""
+        self._native.add_output(to_text("name", name), self.lift(value)._native)
+
+    def constant(self, array: ArrayLike) -> Value:
+        """A copy of `array`. An array that meets a value becomes one by itself."""
+        if is_foreign(array):
+            array = view_of("a constant", array)
+        try:
+            dense = to_binding("constant", array)
+        except InputError as error:
+            raise UsageError(f"{array!r} is no number or array of a supported type") from error
+        return self._apply(_native.constant, self._native, dense)
+
+    @property
+    def inputs(self) -> dict[str, Value]:
+        return {native.info()[0]: Value(self, native) for native in self._native.inputs()}
+
+    @property
+    def outputs(self) -> dict[str, Value]:
+        return {native.info()[0]: Value(self, native) for native in self._native.outputs()}
+
+    def lift(self, operand: Any) -> Value:
+        """`operand` as a value. A Python number or a dimension takes its partner's type."""
+        if isinstance(operand, Value | Dim) and operand.graph is not self:
+            raise UsageError(f"{operand!r} belongs to another graph, or to a trace that has ended")
+        if isinstance(operand, Value):
+            return operand
+        if isinstance(operand, bool | np.generic) or not isinstance(operand, int | float | Dim):
+            return self.constant(operand)
+        if isinstance(operand, Dim) or (isinstance(operand, int) and operand.bit_length() < 64):
+            return self._apply(_native.integer, self._native, to_dim(operand))
+        if isinstance(operand, int) and -sys.maxsize - 1 <= operand < 2**64:
+            return self.constant(operand)
+        return self._apply(_native.real, self._native, float(operand))
+
+    def _apply(self, op: Callable[..., _native.Value], *arguments: Any) -> Value:
+        """Calls an operation of the extension, whose values must be of this graph."""
+        self._native.set_label(_find_caller())
+        return Value(self, op(*map(_to_native, arguments)))
+
+    def _apply_many(self, op: Callable[..., list[_native.Value]], *arguments: Any) -> list[Value]:
+        self._native.set_label(_find_caller())
+        return [Value(self, result) for result in op(*map(_to_native, arguments))]
+
+    def _map(self, function: str, *operands: Any) -> Value:
+        values = {at: self.lift(each) for at, each in enumerate(operands) if not _is_huge(each)}
+        is_real = function == "divide" or any(v.dtype.kind not in "biu" for v in values.values())
+        for at, operand in enumerate(operands):
+            if at in values:
+                continue
+            if not is_real and not 0 <= operand < 2**64:
+                raise ModelError(f"{function}: the number {operand} does not fit in 64 bits")
+            values[at] = self.lift(float(operand) if is_real else operand)
+        return self._apply(_native.map, function, [values[at] for at in range(len(operands))])
+
+    def _dim(self, dim: int | str) -> int | Dim:
+        return Dim(self, dim) if isinstance(dim, str) else dim
+
+    def _combine_dims(self, function: str, lhs: object, rhs: object) -> Any:
+        return self._dim(self._native.combine_dims(function, to_dim(lhs), to_dim(rhs)))
+
+
+def _is_huge(operand: object) -> bool:
+    """An integer beyond int64, which is a float beside floats and can otherwise only be a u64."""
+    return isinstance(operand, int) and not -sys.maxsize - 1 <= operand <= sys.maxsize
+
+
+def _to_native(argument: Any) -> Any:
+    if isinstance(argument, list):
+        return [_to_native(each) for each in argument]
+    return argument._native if isinstance(argument, Value) else argument
+
+
+def _find_caller() -> bytes:
+    """The line outside this package that is being run, for a run's errors: "model.py:12"."""
+    frame = inspect.currentframe()
+    while frame and str(frame.f_globals.get("__package__")).partition(".")[0] == "tenweld":
+        frame = frame.f_back
+    if not frame:
+        return b""
+    return os.fsencode(f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}")
 
 
 def to_dim(dim: object) -> int | str:
@@ -209,8 +344,6 @@ class Value(_Symbolic):
         return raised if max is None else self.graph._map("clip_above", raised, max)
 
     def __array_function__(self, function: Any, types: object, args: Any, kwargs: Any) -> Any:
-        from tenweld._ops import BY_NUMPY_FUNCTION
-
         if function not in BY_NUMPY_FUNCTION:
             name = f"{function.__module__}.{function.__name__}"
             raise UsageError(f"{name} is not supported on a graph's values")
@@ -261,9 +394,7 @@ class Value(_Symbolic):
         return self.swapaxes(-1, -2)
 
     def __getitem__(self, key: Any) -> Value:
-        from tenweld._indexing import index
-
-        return index(self, key)
+        return _index(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> NoReturn:
         raise UsageError(
@@ -334,7 +465,7 @@ class Value(_Symbolic):
         return self.var(axis, keepdims=keepdims, ddof=ddof)._root()
 
     def _root(self) -> Value:
-        """Of a sum of squares. As with `abs`, the gradient at 0 is 0."""
+        """The square root of a sum of squares. As with `abs`, the gradient at 0 is 0."""
         return self.graph._map("where", self == 0, 0, self.graph._map("sqrt", self))
 
     def _scan(self, function: str, axis: int | None) -> Value:
@@ -350,3 +481,49 @@ class Value(_Symbolic):
 
     def argsort(self, axis: int = -1, *, descending: bool = False) -> Value:
         return self.graph._apply(_native.argsort, self, to_integer("axis", axis), bool(descending))
+
+
+def _is_index(item: object) -> bool:
+    return not (item is None or item is Ellipsis or isinstance(item, slice))
+
+
+def _slice(x: Value, axis: int, item: slice) -> Value:
+    start, stop = (None if bound is None else to_dim(bound) for bound in (item.start, item.stop))
+    step = 1 if item.step is None else to_integer("a slice's step", item.step)
+    return x.graph._apply(_native.slice, x, axis, start, stop, step)
+
+
+def _index(x: Value, key: Any) -> Value:
+    """NumPy's indexing, as slices and gathers."""
+    items = [
+        x.graph.lift(item) if _is_index(item) else item
+        for item in (key if isinstance(key, tuple) else (key,))
+    ]
+    places = [place for place, item in enumerate(items) if _is_index(item)]
+    indices = [items[place] for place in places]
+    if any(each.dtype == np.bool_ for each in indices):
+        raise UsageError("a mask as an index gives a shape that no graph knows; use tenweld.where")
+    untouched = x.ndim - sum(item is not None and item is not Ellipsis for item in items)
+    if untouched < 0 or sum(item is Ellipsis for item in items) > 1:
+        raise ModelError(f"cannot index {x!r} with {key!r}")
+
+    axes = []
+    axis = 0
+    for item in items:
+        if item is None:
+            x = x.reshape((*x.shape[:axis], 1, *x.shape[axis:]))
+        elif isinstance(item, slice):
+            x = _slice(x, axis, item)
+        elif item is not Ellipsis:
+            axes.append(axis)
+        axis += untouched if item is Ellipsis else 1
+
+    if all(each.ndim == 0 for each in indices):
+        for axis, each in reversed(list(zip(axes, indices, strict=True))):
+            x = x.graph._apply(_native.take, x, [each], axis)
+        return x
+    if places[-1] - places[0] < len(places):
+        return x.graph._apply(_native.take, x, indices, axes[0])
+    # The shape of indices that stand apart comes first.
+    x = x.transpose(axes + [axis for axis in range(x.ndim) if axis not in axes])
+    return x.graph._apply(_native.take, x, indices, 0)

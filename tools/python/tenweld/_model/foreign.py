@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from tenweld._arrays import Array, dtype_named, view_of
-from tenweld._dlpack import borrow, is_on_gpu
+from tenweld._model.arrays import Array, dtype_named, view_of
+from tenweld._model.dlpack import borrow, is_on_gpu
 
 
 def gpu_of(values: Iterable[Any]) -> str | None:
-    """The first GPU that one of them lies on: "cuda:0"."""
+    """The device of the first value that lies on a GPU: "cuda:0"."""
     for value in values:
         if type(value) is not np.ndarray and is_on_gpu(value):
             return f"cuda:{value.__dlpack_device__()[1]}"
@@ -25,7 +25,7 @@ class GpuTensor:
         self.device = gpu_of([value])
         self.dtype = dtype_named(tensor.dtype)
         self.shape = tuple(tensor.shape)
-        # These three count elements. The first element is at `first` in a run of `length`.
+        # These count elements. The tensor spans `length` of them, and its first is at `first`.
         self.strides, self.first, self.length = tuple(tensor.strides), tensor.first, tensor.length
         self.bounds = tensor.address, tensor.address + tensor.length * self.dtype.itemsize
         self.is_writable = tensor.is_writable
@@ -40,12 +40,12 @@ class GpuTensor:
         return True
 
     def memory(self, shape: tuple[int, ...], before: int = 0) -> object:
-        """The run as a dense tensor, for a model. It starts `before` elements earlier."""
+        """The spanned memory as a dense tensor, which starts `before` elements early."""
         return _DenseTensor(self._tensor.dense(list(shape), True, before))
 
 
 class _DenseTensor:
-    """It is ready in the default stream already."""
+    """Exports memory that is ready in the default stream, and so ignores the stream asked for."""
 
     def __init__(self, array: Any) -> None:
         self._array = array
@@ -56,7 +56,7 @@ class _DenseTensor:
 
 
 def to_tensor(what: str, value: object, is_written: bool = False) -> Array | GpuTensor:
-    """`value` must have `__dlpack__`."""
+    """A view of `value`, which must have `__dlpack__`, on its own device."""
     return (
         GpuTensor(what, value, is_written) if is_on_gpu(value) else view_of(what, value, is_written)
     )

@@ -27,7 +27,7 @@ class _Jumps(NamedTuple):
 
 
 def find_live_variables(definition: ast.AST) -> dict[ast.stmt, set[str]]:
-    """For each statement, however it ends. A loop's has what its next step reads too."""
+    """The variables that are live after each statement, and for a loop also between its steps."""
     later = (
         node for node in ast.walk(definition) if isinstance(node, ast.Lambda | ast.GeneratorExp)
     )

@@ -17,21 +17,21 @@ from typing import Any
 
 import numpy as np
 
-from tenweld._control import choose, cond, is_same, is_traced, require, while_loop
+from tenweld._elementwise.control import choose, cond, is_same, is_traced, require, while_loop
+from tenweld._elementwise.expressions import HELPERS, Range, compile_node
+from tenweld._elementwise.liveness import assigned_in, find_live_variables
 from tenweld._errors import NotKnownError, UsageError
-from tenweld._expressions import HELPERS, Range, compile_node
-from tenweld._graph import lift
-from tenweld._liveness import assigned_in, find_live_variables
-from tenweld._tree import flatten, tree_map
-from tenweld._value import Dim, Value
+from tenweld._jit.context import lift
+from tenweld._jit.graph import Dim, Value
+from tenweld._jit.tree import flatten, tree_map
 
 # A constant range up to this long is unrolled, so its counter can index a list.
 _MOST_UNROLLED = 16
 
-# How a statement ends. They are as wide as most floats, so they share their vectors' lanes.
+# The ways a statement can end. These codes are as wide as f32, so both fill the same vector lanes.
 _NEXT, _CONTINUE, _BREAK, _RETURN = np.arange(4, dtype=np.int32)
 _EXIT, _RESULT, _COUNTER = " exit", " result", " counter"
-# Before a variable's name, its companion. One without a companion has a value on every path.
+# The prefix of a companion's name. A variable without a companion has a value on every path.
 _IS_SET = " is set "
 
 _CHANGES_NOTHING = "can assign only to its own variables, and changes no object"
@@ -97,7 +97,7 @@ def _merge(condition: Any, first: _State, second: _State, live: set[str]) -> _St
 
 
 def _changes_an_object(statement: ast.stmt, state: _State) -> bool:
-    """Such a change would be made once, while tracing, whichever way a run goes."""
+    """A change to an object would be made once, while tracing, whichever way a run goes."""
     match statement:
         case ast.AugAssign(ast.Name(name)):
             return isinstance(state.variables.get(name), list | dict | set | np.ndarray)
@@ -110,13 +110,13 @@ def _changes_an_object(statement: ast.stmt, state: _State) -> bool:
 
 
 def _contents(state: _State) -> object:
-    """Differs after any call has changed a variable's list or dict."""
+    """A snapshot that differs after any call has changed a variable's list or dict."""
     leaves, structure = flatten(state.variables)
     return structure, [id(leaf) for leaf in leaves]
 
 
 class _Names(dict[str, Any]):
-    """Each read has its own check, which runs only where the read does."""
+    """The scope of `eval`. Each read of a variable that may be unset adds a check to the graph."""
 
     def __getitem__(self, name: str) -> Any:
         value, is_set = super().__getitem__(name), self.get(_IS_SET + name, True)
