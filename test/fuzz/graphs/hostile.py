@@ -5,7 +5,7 @@ import mmap
 
 import numpy as np
 
-from codegen.bounds import DTYPES, FLOATS, limits_of
+from fuzz.graphs.bounds import DTYPES, FLOATS, limits_of
 
 # None is a short binary fraction, so their sums round.
 LEVELS = [0.1, 0.8, 10.1, -1 / 3, 41, 1234.567]

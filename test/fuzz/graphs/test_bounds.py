@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from codegen import bounds
-from codegen.bounds import departure, exactly
+from fuzz.graphs import bounds
+from fuzz.graphs.bounds import departure, exactly
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

@@ -7,16 +7,16 @@ import re
 import numpy as np
 import pytest
 
-from codegen import bounds, fuzz
-from codegen.random_graph import RandomGraph
 from commands import emit
+from fuzz.graphs import bounds, run
+from fuzz.graphs.random_graph import RandomGraph
 
 
 @pytest.fixture(scope="module")
 def worker_for():
     with contextlib.ExitStack() as stack:
         yield functools.cache(
-            lambda device: stack.enter_context(contextlib.closing(fuzz.Worker(device)))
+            lambda device: stack.enter_context(contextlib.closing(run.Worker(device)))
         )
 
 
@@ -24,8 +24,8 @@ def worker_for():
 @pytest.mark.parametrize("seed", range(150))
 def test_random_graph(seed, device, worker_for, tmp_path, record_property):
     if device.is_cpu:
-        record_property("runs", fuzz.what_runs(seed, device.name))
-    report = fuzz.check_seed(worker_for(device.name), seed, tmp_path)
+        record_property("runs", run.what_runs(seed, device.name))
+    report = run.check_seed(worker_for(device.name), seed, tmp_path)
     assert not report, report
 
 
@@ -59,12 +59,12 @@ def test_the_bounds_leave_few_elements_open(graphs):
 
 def test_a_failure_shrinks_to_the_op_that_causes_it(graphs):
     def has_erf(seed, outputs=(), cuts=()):
-        return "tw.map erf" in fuzz.variant(seed, outputs, cuts).text()
+        return "tw.map erf" in run.variant(seed, outputs, cuts).text()
 
     seed = next(n for n, g in enumerate(graphs) if len(g.text().splitlines()) > 30 and has_erf(n))
-    small = fuzz.variant(
-        seed, *fuzz.shrink(len(graphs[seed].values), functools.partial(has_erf, seed))
+    small = run.variant(
+        seed, *run.shrink(len(graphs[seed].values), functools.partial(has_erf, seed))
     )
     assert "tw.map erf" in small.text()
     assert len(small.text().splitlines()) < 12
-    assert not fuzz.problem_with(small, "cpu", "native")
+    assert not run.problem_with(small, "cpu", "native")

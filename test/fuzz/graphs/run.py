@@ -1,7 +1,7 @@
 """Checks random graphs against NumPy, and shrinks each failure to a small IR file and its inputs.
 
-    python test/codegen/fuzz.py --count 10000 --keep failures
-    python test/codegen/fuzz.py --device opencl-pocl7
+    python test/fuzz/graphs/run.py --count 10000 --keep failures
+    python test/fuzz/graphs/run.py --device opencl-pocl7
 
 It tests the build that the suite does: the one in `build/`, or in TENWELD_BUILD_DIR.
 """
@@ -24,13 +24,14 @@ from pathlib import Path
 import numpy as np
 
 if __name__ == "__main__":
-    sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+    sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
     import conftest  # noqa: F401 (it puts the build on the paths)
 
 import devices
 import tenweld
-from codegen import bounds, hostile
-from codegen.random_graph import Graph, RandomGraph
+from fuzz.graphs import bounds, hostile
+from fuzz.graphs.graph import Graph
+from fuzz.graphs.random_graph import RandomGraph
 
 SECONDS = 120
 LEVELS = ["x86-64-v3", "x86-64-v2", "x86-64-v4"]
