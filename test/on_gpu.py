@@ -102,7 +102,7 @@ def command_of(step, args):
         "nodes": pytest(["cuda", "opencl-c"], "test_nodes"),
         "fuzz": [
             sys.executable,
-            ROOT / "test/codegen/fuzz.py",
+            ROOT / "test/fuzz/graphs/run.py",
             "--device=opencl",
             "--count=2000",
             f"--keep={BUILD}",

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import tenweld
-from codegen import bounds
-from codegen.footprint import Footprint, kernels_in
-from codegen.hostile import before_guard_page
+from codegen.cpu.footprint import Footprint, kernels_in
 from commands import emit
+from fuzz.graphs import bounds
+from fuzz.graphs.hostile import before_guard_page
 from installed import require
 
 DTYPES = {name: np.dtype(kind) for name, kind in bounds.DTYPES.items()}

@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 
 from codegen.gpu.gpu_graphs import DTYPES, every_function, every_walk
-from codegen.random_graph import RandomGraph
 from codegen.test_kernels import attention, layer_norm
 from commands import cli
+from fuzz.graphs.random_graph import RandomGraph
 from installed import require
 
 ENCODER = Path(__file__).resolve().parents[3] / "examples" / "encoder.onnx"

@@ -1,4 +1,4 @@
-"""`grad` and `value_and_grad` as functions, and modules. test/ir/frontend/gradient has the rules."""
+"""`grad` and `value_and_grad`, and modules. test/ir/frontend/gradient has the rules."""
 
 import numpy as np
 import pytest

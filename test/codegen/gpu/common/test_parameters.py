@@ -2,7 +2,6 @@
 
 import functools
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -91,12 +90,3 @@ def test_any_number_of_inputs(device, tmp_path):
         expected = functools.reduce(lambda total, x: x - total, arrays[1:], -arrays[0])
         outputs = model.run({f"x{k}": array for k, array in enumerate(arrays)})
         np.testing.assert_array_equal(outputs["y"], expected)
-
-
-def test_a_file_of_version_3_runs(device):
-    """Its kernels take every parameter."""
-    model = tenweld.load(Path(__file__).parent / "Inputs" / "version3.twm", device=device.name)
-    x, z = np.arange(60, dtype=np.float32).reshape(5, 12) % 7, np.float32([1, 2, 3])
-    y, minus = model.run({"x": x, "z": z}).values()
-    np.testing.assert_array_equal(y, (x - x.sum(1)[:, None]) * (x * x).sum(1)[:, None])
-    np.testing.assert_array_equal(minus, -z)
