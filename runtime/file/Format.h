@@ -27,10 +27,10 @@ static_assert(std::endian::native == std::endian::little);
 struct FileHeader {
   /// Its high bit and its line ends show up a transfer as text.
   static constexpr std::array<char, 8> twmMagic{'\x89', 'T', 'W', 'M', '\r', '\n', '\x1a', '\n'};
-  /// Raise it when a reader of the previous version would run a new file wrongly, or the reverse:
-  /// for a change to the kernels' calling convention too.
+  /// Raise it when a reader of the previous version would run a new file wrongly, as after a
+  /// change to the kernels' calling convention.
   static constexpr uint64_t currentVersion = 4;
-  /// The oldest that can still be read.
+  /// The first version that was released. Never raise it: every released version stays readable.
   static constexpr uint64_t oldestVersion = 3;
 
   std::array<char, 8> magic = twmMagic;

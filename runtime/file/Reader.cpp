@@ -160,8 +160,9 @@ Failure Reader::readHeader() {
   if (header.version < FileHeader::oldestVersion || header.version > FileHeader::currentVersion) {
     bool isNewer = header.version > FileHeader::currentVersion;
     return fail(TW_ERROR_MODEL, "{}: its format version is {}, {} than the {} of Tenweld {}; {}",
-                name, header.version, isNewer ? "newer" : "older", FileHeader::currentVersion,
-                tw_version(), isNewer ? "upgrade the runtime" : "compile the model again");
+                name, header.version, isNewer ? "newer" : "older",
+                isNewer ? FileHeader::currentVersion : FileHeader::oldestVersion, tw_version(),
+                isNewer ? "upgrade the runtime" : "compile the model again");
   }
   if (header.headerChecksum != header.computeChecksum())
     return wrongChecksum("the header");

@@ -172,6 +172,9 @@ DAMAGE = {
     r"its format version is 9, newer than the 4 of Tenweld .*; upgrade the runtime": lambda twm: (
         twm[:8] + struct.pack("<Q", 9) + twm[16:]
     ),
+    r"its format version is 2, older than the 3 of Tenweld .*; compile the model": lambda twm: (
+        twm[:8] + struct.pack("<Q", 2) + twm[16:]
+    ),
     "it is not a .twm file": lambda twm: b"\x7fELF" + twm[4:],
 }
 
