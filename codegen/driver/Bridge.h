@@ -10,6 +10,12 @@ namespace tw::jit {
 /// A null failure is success.
 rt::Failure toFailure(Error error);
 Error toError(rt::Failure failure);
+template <typename T>
+Expected<T> toExpected(rt::FailureOr<T> result) {
+  if (result.failure)
+    return toError(std::move(result.failure));
+  return std::move(result.value);
+}
 
 /// A copy of a well-formed tensor.
 Expected<Tensor> toTensor(const tw_tensor &tensor);

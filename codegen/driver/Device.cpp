@@ -17,7 +17,7 @@ Expected<Device> Device::open(StringRef name, StringRef arch, StringRef precisio
                      "a list of architectures is for compiling ahead of time; choose one of {}",
                      arch);
   Device device{};
-  TW_TRY(toError(rt::findGpu(parsed, device.gpu)));
+  device.gpu = TW_TRY(toExpected(rt::findGpu(parsed)));
 
   bool usesCpu = !device.gpu || parsed.kind == DeviceName::Auto;
   device.canonicalName = usesCpu ? rt::nameOf(parsed.kind) : device.gpu->info.device;

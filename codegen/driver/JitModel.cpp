@@ -242,8 +242,8 @@ rt::Failure JitModel::runUnmatched(std::span<const tw_tensor> inputs, const rt::
   const Source &source = *retained;
   JitModel *variant = findVariant(choice);
   auto add = [&] { return toFailure(addVariant(source, choice).moveInto(variant)); };
-  if (rt::Failure failure = variant ? nullptr : withHeadroom(add))
-    return failure;
+  if (!variant)
+    TW_RT_TRY(withHeadroom(add));
   return variant->run(inputs, request);
 }
 

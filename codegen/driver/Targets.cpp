@@ -23,8 +23,7 @@ static StringRef bestArchFor(const rt::GpuInfo &gpu) {
 }
 
 Expected<DeviceName> deviceNamed(StringRef name) {
-  DeviceName parsed;
-  rt::Failure failure = DeviceName::parse(name, parsed);
+  auto [failure, parsed] = DeviceName::parse(name);
   if (!failure)
     return parsed;
   SmallVector<StringRef> kinds;
@@ -44,7 +43,7 @@ Expected<Target> targetOf(const rt::GpuInfo &gpu, StringRef arch) {
                    .multiprocessors = gpu.computeUnits};
   Expected<Target> target =
       Target::forGpu(limits, arch.empty() || arch == "native" ? bestArchFor(gpu) : arch);
-  if (target && !gpu.meritOf(target->name))
+  if (target && !gpu.scoreOf(target->name))
     return makeError(ErrorKind::Usage, "{} is sm_{}, so it cannot run {} code", gpu.device,
                      gpu.computeCapability, target->name);
   return target;

@@ -8,6 +8,7 @@
 #include "runtime/core/Shapes.h"
 #include "runtime/cpu/Ceilings.h"
 #include "runtime/cpu/Processors.h"
+#include "runtime/support/Arguments.h"
 #include "runtime/support/LargeStack.h"
 
 #include <array>
@@ -54,8 +55,6 @@ DTypeInfo infoOf(tw_dtype dtype) {
   return dtype >= 0 && dtype < std::ssize(table) ? table[dtype] : DTypeInfo();
 }
 
-Failure nullModel() { return fail(TW_ERROR_USAGE, "the model is null"); }
-
 const Model &unwrap(const tw_model *model) { return *static_cast<const Model *>(model); }
 
 template <typename Range>
@@ -64,13 +63,16 @@ const auto *elementOrNull(const Range &range, size_t index) {
 }
 
 Failure run(tw_model *model, const tw_tensor *inputs, size_t inputCount, const Request &request) {
-  if (!model)
-    return nullModel();
-  if (!inputs && inputCount > 0)
-    return fail(TW_ERROR_USAGE, "the array of inputs is null");
+  TW_RT_TRY(checkNotNull(model, "model"));
+  TW_RT_TRY(checkArray(inputs, inputCount, "inputs"));
   if (!request.allocate && !request.shapes)
     return fail(TW_ERROR_USAGE, "the output allocator is null");
   return static_cast<Model *>(model)->run({inputs, inputCount}, request);
+}
+
+FailureOr<GpuStreams *> streamsOf(const tw_model *model) {
+  TW_RT_TRY(checkNotNull(model, "model"));
+  return unwrap(model).findStreams();
 }
 
 /// The allocator of `tw_model_run_into`.
@@ -132,8 +134,7 @@ tw_error *tw_model_run_into(tw_model *model, const tw_tensor *inputs, size_t inp
     if (model && output_count != tw_model_output_count(model))
       return fail(TW_ERROR_USAGE, "pass a buffer for each of the model's outputs: {}, not {}",
                   tw_model_output_count(model), output_count);
-    if (!outputs && output_count > 0)
-      return fail(TW_ERROR_USAGE, "the array of outputs is null");
+    TW_RT_TRY(checkArray(outputs, output_count, "outputs"));
     GivenBuffers given{outputs};
     Failure failure = run(model, inputs, input_count, {GivenBuffers::allocate, &given});
     return std::move(given.refusal ? given.refusal : failure);
@@ -142,15 +143,12 @@ tw_error *tw_model_run_into(tw_model *model, const tw_tensor *inputs, size_t inp
 
 tw_error *tw_model_output_shapes(tw_model *model, const tw_tensor *inputs, size_t input_count,
                                  tw_shapes **shapes) {
-  return atBoundary([&] {
-    if (!shapes)
-      return fail(TW_ERROR_USAGE, "the place for the shapes is null");
+  return atBoundary([&]() -> Failure {
+    TW_RT_TRY(clearResult(shapes, "shapes"));
     auto result = std::make_unique<tw_shapes>();
-    *shapes = nullptr;
-    Failure failure = run(model, inputs, input_count, {.shapes = result.get()});
-    if (!failure)
-      *shapes = result.release();
-    return failure;
+    TW_RT_TRY(run(model, inputs, input_count, {.shapes = result.get()}));
+    *shapes = result.release();
+    return nullptr;
   });
 }
 
@@ -177,20 +175,12 @@ tw_error *tw_model_enqueue(tw_model *model, const tw_tensor *inputs, size_t inpu
                            tw_output_allocator allocate, void *user, void *stream,
                            tw_pending **pending) {
   return atBoundary([&] {
-    if (!pending)
-      return fail(TW_ERROR_USAGE, "the place for the pending run is null");
-    *pending = nullptr;
-    GpuStreams *streams = nullptr;
-    if (Failure failure = model ? unwrap(model).findStreams(streams) : nullModel())
-      return failure;
-    if (Failure failure = streams->checkStream(stream))
-      return failure;
-    PendingRun *result = nullptr;
-    Enqueueing enqueueing{*streams, stream, result};
-    Failure failure = run(model, inputs, input_count,
-                          {.allocate = allocate, .user = user, .enqueueing = &enqueueing});
-    *pending = result;
-    return failure;
+    TW_RT_TRY(clearResult(pending, "pending run"));
+    GpuStreams *streams = TW_RT_TRY(streamsOf(model));
+    TW_RT_TRY(streams->checkStream(stream));
+    Enqueueing enqueueing{*streams, stream, *pending};
+    return run(model, inputs, input_count,
+               {.allocate = allocate, .user = user, .enqueueing = &enqueueing});
   });
 }
 
@@ -199,8 +189,8 @@ bool tw_pending_is_done(const tw_pending *pending) {
 }
 tw_error *tw_pending_precede(const tw_pending *pending, void *stream) {
   return atBoundary([&] {
-    return pending ? static_cast<const PendingRun *>(pending)->fence->precede(stream)
-                   : fail(TW_ERROR_USAGE, "the pending run is null");
+    TW_RT_TRY(checkNotNull(pending, "pending run"));
+    return static_cast<const PendingRun *>(pending)->fence->precede(stream);
   });
 }
 tw_error *tw_pending_wait(tw_pending *pending) {
@@ -209,19 +199,13 @@ tw_error *tw_pending_wait(tw_pending *pending) {
 }
 
 tw_error *tw_model_allocate(tw_model *model, size_t bytes, tw_gpu_memory **memory) {
-  return atBoundary([&] {
-    if (!memory)
-      return fail(TW_ERROR_USAGE, "the place for the memory is null");
-    *memory = nullptr;
-    GpuStreams *streams = nullptr;
-    if (Failure failure = model ? unwrap(model).findStreams(streams) : nullModel())
-      return failure;
-    auto result = std::make_unique<tw_gpu_memory>();
+  return atBoundary([&]() -> Failure {
+    TW_RT_TRY(clearResult(memory, "memory"));
+    TW_RT_TRY(streamsOf(model));
     auto size = static_cast<int64_t>(std::min<size_t>(bytes, INT64_MAX));
-    Failure failure = unwrap(model).gpu()->allocate(size, result->memory);
-    if (!failure)
-      *memory = result.release();
-    return failure;
+    std::unique_ptr<GpuMemory> allocated = TW_RT_TRY(unwrap(model).gpu()->allocate(size));
+    *memory = new tw_gpu_memory{std::move(allocated)};
+    return nullptr;
   });
 }
 
@@ -232,12 +216,9 @@ void tw_gpu_memory_free(tw_gpu_memory *memory) { delete memory; }
 
 tw_error *tw_describe_machine(tw_machine **machine) {
   return atBoundary([&] {
-    if (!machine)
-      return fail(TW_ERROR_USAGE, "the place for the machine is null");
+    TW_RT_TRY(clearResult(machine, "machine"));
     size_t cores = 0;
-    *machine = nullptr;
-    if (Failure failure = resolveThreads(cores))
-      return failure;
+    TW_RT_TRY(resolveThreads(cores));
     return withLargeStack([&] {
       *machine = new tw_machine(cores);
       return nullptr;
@@ -258,15 +239,12 @@ void tw_machine_free(tw_machine *machine) { delete machine; }
 
 tw_error *tw_model_profile(tw_model *model, const tw_tensor *inputs, size_t input_count,
                            tw_output_allocator allocate, void *user, tw_profile **profile) {
-  return atBoundary([&] {
-    if (!profile)
-      return fail(TW_ERROR_USAGE, "the place for the profile is null");
-    *profile = nullptr;
+  return atBoundary([&]() -> Failure {
+    TW_RT_TRY(clearResult(profile, "profile"));
     auto result = std::make_unique<tw_profile>();
-    Failure failure = run(model, inputs, input_count, {allocate, user, result.get()});
-    if (!failure)
-      *profile = result.release();
-    return failure;
+    TW_RT_TRY(run(model, inputs, input_count, {allocate, user, result.get()}));
+    *profile = result.release();
+    return nullptr;
   });
 }
 
@@ -281,8 +259,7 @@ tw_error *tw_measure_ceilings(size_t threads, tw_ceilings *ceilings) {
   return atBoundary([&] {
     if (!ceilings || ceilings->struct_size < sizeof(tw_ceilings))
       return fail(TW_ERROR_USAGE, "pass a tw_ceilings whose struct_size is its sizeof");
-    if (Failure failure = resolveThreads(threads))
-      return failure;
+    TW_RT_TRY(resolveThreads(threads));
     return measureCeilings(threads, *ceilings);
   });
 }

@@ -2,9 +2,9 @@
 
 #include "runtime/gpu/Devices.h"
 #include "runtime/gpu/opencl/OpenCl.h"
+#include "runtime/support/Arguments.h"
 #include "runtime/support/FloatState.h"
 #include "runtime/support/LargeStack.h"
-#include "runtime/support/SizedStruct.h"
 #include "tenweld/opencl.h"
 
 #include <algorithm>
@@ -66,8 +66,7 @@ public:
       queue.reset(cl.clCreateCommandQueue(context.get(), device, 0, &status));
     if (status == CL_SUCCESS)
       program.reset(cl.clCreateProgramWithSource(context.get(), 1, &source, nullptr, &status));
-    if (status != CL_SUCCESS)
-      return check(status, "load the source");
+    TW_RT_TRY(check(status, "load the source"));
     std::string flags = "-cl-kernel-arg-info ";
     flags += options.build_options ? options.build_options : "";
     status = cl.clBuildProgram(program.get(), 1, &device, flags.c_str(), nullptr, nullptr);
@@ -97,8 +96,7 @@ public:
     if (count != arguments.size())
       return fail(TW_ERROR_INPUT, "the kernel takes {} arguments, not {}", count, arguments.size());
     for (cl_uint position = 0; position < count; ++position)
-      if (Failure failure = pass(position, arguments[position]))
-        return failure;
+      TW_RT_TRY(pass(position, arguments[position]));
     if (workItems == 0)
       return hasArray ? nullptr
                       : fail(TW_ERROR_USAGE, "give the number of work items, since the kernel has "
@@ -132,21 +130,20 @@ private:
     return fail(TW_ERROR_SYSTEM, "{}: {}", name, describeRefusal(action, status));
   }
 
-  Failure describe(cl_uint position, Parameter &parameter) const {
+  FailureOr<Parameter> describe(cl_uint position) const {
     auto query = cl.clGetKernelArgInfo;
-    parameter.name = textOf(query, kernel.get(), position, CL_KERNEL_ARG_NAME);
-    parameter.type = textOf(query, kernel.get(), position, CL_KERNEL_ARG_TYPE_NAME);
+    Parameter parameter{.name = textOf(query, kernel.get(), position, CL_KERNEL_ARG_NAME),
+                        .type = textOf(query, kernel.get(), position, CL_KERNEL_ARG_TYPE_NAME)};
     query(kernel.get(), position, CL_KERNEL_ARG_TYPE_QUALIFIER, sizeof(parameter.qualifiers),
           &parameter.qualifiers, nullptr);
-    return check(query(kernel.get(), position, CL_KERNEL_ARG_ADDRESS_QUALIFIER,
-                       sizeof(parameter.space), &parameter.space, nullptr),
-                 "describe the kernel's parameters");
+    TW_RT_TRY(check(query(kernel.get(), position, CL_KERNEL_ARG_ADDRESS_QUALIFIER,
+                          sizeof(parameter.space), &parameter.space, nullptr),
+                    "describe the kernel's parameters"));
+    return parameter;
   }
 
   Failure pass(cl_uint position, const tw_opencl_argument &argument) {
-    Parameter parameter;
-    if (Failure failure = describe(position, parameter))
-      return failure;
+    Parameter parameter = TW_RT_TRY(describe(position));
     size_t bytes = 0;
     bool isLocal = parameter.space == CL_KERNEL_ARG_ADDRESS_LOCAL;
     if (!tw_dtype_name(argument.dtype) || (!argument.data && argument.count > 0 && !isLocal) ||
@@ -158,7 +155,7 @@ private:
                   parameter.name, argument.by_value ? "a value of" : "an array of",
                   tw_dtype_name(argument.dtype));
     };
-    // An image or a sampler has no star either, and would take the bytes for a handle.
+    // Images and samplers are refused: the driver would read the value's bytes as a handle.
     bool isValue =
         parameter.space == CL_KERNEL_ARG_ADDRESS_PRIVATE && parameter.type != "sampler_t";
     if (!(argument.by_value ? isValue : parameter.type.ends_with('*')) ||
@@ -203,26 +200,18 @@ private:
 
 Failure runSource(const char *source, const tw_opencl_argument *arguments, size_t count,
                   const tw_opencl_options *given) {
-  tw_opencl_options options;
-  if (Failure failure = readOptions(given, "tw_opencl_options", options))
-    return failure;
+  tw_opencl_options options = TW_RT_TRY(readOptions(given, "tw_opencl_options"));
   if (!source || (!arguments && count > 0))
     return fail(TW_ERROR_USAGE, "the source or the array of arguments is null");
-  DeviceName name;
-  if (Failure failure = DeviceName::parse(options.device ? options.device : "opencl", name))
-    return failure;
+  DeviceName name = TW_RT_TRY(DeviceName::parse(options.device ? options.device : "opencl"));
   if (name.kind != DeviceName::OpenCl)
     return fail(TW_ERROR_USAGE, "OpenCL C runs on opencl or opencl:N, not \"{}\"", options.device);
-  Gpu *gpu = nullptr;
-  if (Failure failure = findGpu(name, gpu))
-    return failure;
+  Gpu *gpu = TW_RT_TRY(findGpu(name));
 
   DefaultFloatState floatState;
   SourceRun run(*gpu, options);
-  if (Failure failure = run.build(source))
-    return failure;
-  if (Failure failure = run.findKernel())
-    return failure;
+  TW_RT_TRY(run.build(source));
+  TW_RT_TRY(run.findKernel());
   return run.run({arguments, count});
 }
 

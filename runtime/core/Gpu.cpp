@@ -15,7 +15,7 @@ uint64_t ProcessMark::currentGeneration() { return forks; }
 
 bool ProcessMark::isInherited() const { return generation != currentGeneration(); }
 
-std::optional<int64_t> GpuInfo::meritOf(std::string_view arch) const {
+std::optional<int64_t> GpuInfo::scoreOf(std::string_view arch) const {
   constexpr std::string_view prefix = "sm_";
   int64_t needed = 0;
   if (arch.starts_with(prefix))
@@ -48,9 +48,8 @@ Failure Gpu::failed(const std::string &message, bool losesContext) {
   return fail(TW_ERROR_SYSTEM, "{}: {}", info.device, message);
 }
 
-Failure Gpu::load(const Executable &executable, std::shared_ptr<GpuModule> &module) {
-  if (Failure failure = checkUsable())
-    return failure;
+FailureOr<std::shared_ptr<GpuModule>> Gpu::load(const Executable &executable) {
+  TW_RT_TRY(checkUsable());
   if (!executable.image || executable.image->format != info.format)
     return fail(TW_ERROR_USAGE, "the model was not compiled for {}", info.device);
   for (const Launch &launch : executable.launches) {
@@ -65,28 +64,28 @@ Failure Gpu::load(const Executable &executable, std::shared_ptr<GpuModule> &modu
                                 launch.kernel, bytes, info.parameterBytes));
   }
   // Drivers refuse an image without kernels.
-  return executable.launches.empty() ? nullptr
-                                     : loadImage(*executable.image, executable.launches, module);
+  if (executable.launches.empty())
+    return std::shared_ptr<GpuModule>();
+  return loadImage(*executable.image, executable.launches);
 }
 
-Failure Gpu::allocate(int64_t bytes, std::unique_ptr<GpuMemory> &memory) {
+FailureOr<std::unique_ptr<GpuMemory>> Gpu::allocate(int64_t bytes) {
   int64_t limit = info.maxAllocationBytes / gpuAlignment * gpuAlignment;
   if (bytes > limit)
     return failed(fmt::format("a tensor needs {} bytes, but the limit for one allocation is {}",
                               bytes, limit));
   int64_t accesses = std::max<int64_t>(1, (bytes + gpuAlignment - 1) / gpuAlignment);
-  return allocateExactly(accesses * gpuAlignment, memory);
+  return allocateExactly(accesses * gpuAlignment);
 }
 
-Failure Gpu::viewFrom(const GpuMemory &whole, int64_t offset, std::unique_ptr<GpuMemory> &view) {
-  view = std::make_unique<GpuMemory>(whole.handle + offset, whole.bytes - offset);
-  return nullptr;
+FailureOr<std::unique_ptr<GpuMemory>> Gpu::viewFrom(const GpuMemory &whole, int64_t offset) {
+  return std::make_unique<GpuMemory>(whole.handle + offset, whole.bytes - offset);
 }
 
-Failure Gpu::share(std::span<const Weight> weights,
-                   std::vector<std::shared_ptr<const GpuMemory>> &copies) {
+FailureOr<GpuWeights> Gpu::share(std::span<const Weight> weights) {
   std::scoped_lock lock(uploading);
   std::erase_if(uploads, [](const auto &entry) { return entry.second.original.expired(); });
+  GpuWeights copies;
   std::unique_ptr<GpuQueue> queue;
   for (const Weight &weight : weights) {
     // In a file, an empty weight has the address of the next one.
@@ -95,20 +94,14 @@ Failure Gpu::share(std::span<const Weight> weights,
     if (copy && copy->bytes >= weight.bytes)
       continue;
     if (!queue)
-      if (Failure failure = makeQueue(queue))
-        return failure;
-    std::unique_ptr<GpuMemory> memory;
-    if (Failure failure = allocate(weight.bytes, memory))
-      return failure;
+      queue = TW_RT_TRY(makeQueue());
+    copy = TW_RT_TRY(allocate(weight.bytes));
     if (weight.bytes > 0)
-      if (Failure failure = queue->upload(*memory, weight.data.get(), weight.bytes))
-        return failure;
-    if (Failure failure = queue->finish())
-      return failure;
-    copy = std::move(memory);
+      TW_RT_TRY(queue->upload(*copy, weight.data.get(), weight.bytes));
+    TW_RT_TRY(queue->finish());
     upload = {weight.data, copy};
   }
-  return nullptr;
+  return copies;
 }
 
 } // namespace tw::rt

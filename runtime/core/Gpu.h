@@ -30,30 +30,31 @@ private:
 };
 
 struct GpuInfo {
-  /// Higher for code that suits it better, and nothing for code that it cannot run. A driver
-  /// compiles the PTX of any earlier generation, unless its name ends in "a".
-  std::optional<int64_t> meritOf(std::string_view arch) const;
+  /// A score that is higher for code that suits the device better, or nothing for code that it
+  /// cannot
+  /// run. A driver compiles the PTX of any earlier generation, unless that one's name ends in "a".
+  std::optional<int64_t> scoreOf(std::string_view arch) const;
 
   /// "cuda:0"
   std::string device;
   std::string name, driver;
-  /// Empty if models can run on it.
+  /// Why models cannot run on the device. Empty if they can.
   std::string problem;
   GpuImage::Format format = GpuImage::Ptx;
   /// For CUDA: 90 for sm_90.
   int64_t computeCapability = 0;
   int64_t computeUnits = 0;
-  /// Its peaks: in f32 without tensor cores, and of its memory.
+  /// Peak rates: f32 arithmetic without tensor cores, and memory bandwidth.
   double flopsPerSecond = 0, bytesPerSecond = 0;
   int64_t memoryBytes = 0, maxAllocationBytes = 0;
-  /// Of one launch.
+  /// The most groups in one launch.
   int64_t maxGroups = 0;
-  /// Of one group.
+  /// The most threads and shared memory in one group.
   int64_t maxGroupSize = 0, sharedBytes = 0;
-  /// What all parameters of one kernel may take.
+  /// The most bytes that the parameters of one kernel may take together.
   int64_t parameterBytes = 0;
   bool hasF64 = true;
-  /// It is the host's own processor, behind OpenCL.
+  /// The device is the host's own processor, driven through OpenCL.
   bool isHost = false;
 };
 
@@ -65,7 +66,7 @@ public:
   GpuMemory &operator=(const GpuMemory &) = delete;
   virtual ~GpuMemory() = default;
 
-  /// What a kernel is given for it.
+  /// The kernel argument that stands for this memory: an address, or a `cl_mem`.
   const uint64_t handle;
   const int64_t bytes;
 };
@@ -115,39 +116,47 @@ public:
   virtual Failure finish() = 0;
 };
 
-/// Thread-safe. It must outlive all that it makes.
+using GpuWeights = std::vector<std::shared_ptr<const GpuMemory>>;
+
+/// One device. Thread-safe. It must outlive all that it makes.
 class Gpu {
 public:
   explicit Gpu(GpuInfo info) : info(std::move(info)) {}
   virtual ~Gpu() = default;
 
   /// The executable's image must have this device's format.
-  Failure load(const Executable &executable, std::shared_ptr<GpuModule> &module);
-  /// Never empty, and a whole number of a kernel's widest accesses.
-  Failure allocate(int64_t bytes, std::unique_ptr<GpuMemory> &memory);
-  /// The rest of `whole`, from an offset that suits the device's alignment. It must not outlive
-  /// `whole`. By default a handle is taken for an address.
-  virtual Failure viewFrom(const GpuMemory &whole, int64_t offset,
-                           std::unique_ptr<GpuMemory> &view);
-  virtual Failure makeQueue(std::unique_ptr<GpuQueue> &queue) = 0;
-  /// Null if callers cannot bring their own.
+  FailureOr<std::shared_ptr<GpuModule>> load(const Executable &executable);
+  /// Rounds the size up to a multiple of `gpuAlignment` that is not zero.
+  FailureOr<std::unique_ptr<GpuMemory>> allocate(int64_t bytes);
+  /// The rest of `whole`, from an offset that suits the device's alignment. The view must not
+  /// outlive `whole`. The default implementation treats handles as addresses.
+  virtual FailureOr<std::unique_ptr<GpuMemory>> viewFrom(const GpuMemory &whole, int64_t offset);
+  virtual FailureOr<std::unique_ptr<GpuQueue>> makeQueue() = 0;
+  /// Null if callers cannot pass their own streams and device memory.
   virtual GpuStreams *streams() { return nullptr; }
-  /// Copies of the weights, each uploaded unless someone still holds a copy of the same memory.
-  Failure share(std::span<const Weight> weights,
-                std::vector<std::shared_ptr<const GpuMemory>> &copies);
+  /// Uploads the weights, except those of which another program still holds a copy on this device.
+  FailureOr<GpuWeights> share(std::span<const Weight> weights);
 
   /// Fails, with the cause, if the device is unfit, its context is lost, or it is inherited.
   Failure checkUsable() const;
   /// An error that names the device. If it `losesContext`, the device is unusable from now on.
   Failure failed(const std::string &message, bool losesContext = false);
+  /// Turns a driver's status code into an error, or into null for 0, which both APIs use for
+  /// success. `action` completes "cannot ...".
+  template <typename... Args>
+  Failure check(int status, fmt::format_string<const Args &...> action, const Args &...args) {
+    return status == 0 ? nullptr
+                       : refused(status, fmt::vformat(action, fmt::make_format_args(args...)));
+  }
 
   const GpuInfo info;
   const ProcessMark opener;
 
 private:
-  virtual Failure loadImage(const GpuImage &image, std::span<const Launch> launches,
-                            std::shared_ptr<GpuModule> &module) = 0;
-  virtual Failure allocateExactly(int64_t bytes, std::unique_ptr<GpuMemory> &memory) = 0;
+  virtual FailureOr<std::shared_ptr<GpuModule>> loadImage(const GpuImage &image,
+                                                          std::span<const Launch> launches) = 0;
+  virtual FailureOr<std::unique_ptr<GpuMemory>> allocateExactly(int64_t bytes) = 0;
+  virtual Failure refused(int status, const std::string &action) = 0;
 
   struct Upload {
     /// Once this has expired, the address may be another weight's.
@@ -167,18 +176,21 @@ private:
 struct GpuWorkspace {
   /// An input or an output.
   struct Port {
-    /// What kernels are given: the caller's memory, or else `staging`.
+    /// The caller's memory, on the host or on the device.
+    void *data = nullptr;
+    /// What kernels are given: `data`, or else `staging`.
     uint64_t handle = 0;
-    /// To or from the caller's memory.
+    /// The bytes to copy between `data` and `staging`. Zero if kernels use `data` itself.
     int64_t bytesToCopy = 0;
     std::unique_ptr<GpuMemory> staging;
   };
 
   std::vector<Port> inputs, outputs;
   std::vector<std::unique_ptr<GpuMemory>> slots;
-  /// While a call lists its launches: each slot's handle, which loops swap, and for each launch the
-  /// number of fault sites before it.
-  std::vector<uint64_t> slotHandles, earlierSites;
+  /// Each slot's handle while a call lists its launches. Loops swap them.
+  std::vector<uint64_t> slotHandles;
+  /// For each launch, the number of fault sites in the launches before it.
+  std::vector<uint64_t> earlierSites;
   /// The `Fault` is all zeros between calls.
   std::unique_ptr<GpuMemory> scratch, fault;
   std::unique_ptr<GpuQueue> queue;
@@ -199,7 +211,7 @@ constexpr const char *inheritedDriverFix =
     "fork before the first use of a GPU, or start the child with exec (in Python's "
     "multiprocessing, with the method \"spawn\" or \"forkserver\")";
 
-/// Each opens the driver `library`, for good. It makes no context.
+/// These open the driver `library` and never close it. They make no context.
 GpuApi discoverCuda(const char *library);
 GpuApi discoverOpenCl(const char *library);
 

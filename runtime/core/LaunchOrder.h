@@ -17,8 +17,7 @@ Failure forEachLaunch(const Executable &executable, std::vector<int64_t> &sizes,
                       std::vector<Place> &slots, Run run) {
   auto runRange = [&](size_t begin, size_t end) -> Failure {
     for (size_t position = begin; position < end; ++position)
-      if (Failure failure = run(position))
-        return failure;
+      TW_RT_TRY(run(position));
     return nullptr;
   };
   size_t done = 0;

@@ -12,13 +12,10 @@ static Failure locateInputs(GpuStreams &streams, const Signature &signature, Wor
   workspace.hostInputs.clear();
   for (size_t index = 0; index < workspace.inputs.size(); ++index) {
     tw_tensor &input = workspace.inputCopies[index] = *workspace.inputs[index];
-    bool isOnGpu = false;
+    const char *name = signature.inputs()[index].name;
     if (int64_t bytes = bytesOf(input).value_or(0); bytes > 0)
-      if (Failure failure =
-              streams.locate(input.data, bytes, "input", signature.inputs()[index].name, isOnGpu))
-        return failure;
-    if (isOnGpu)
-      input.data = nullptr;
+      if (TW_RT_TRY(streams.isOnGpu(input.data, bytes, "input", name)))
+        input.data = nullptr;
     workspace.hostInputs.push_back(&input);
   }
   return nullptr;
@@ -32,8 +29,7 @@ Failure Model::run(std::span<const tw_tensor> inputs, const Request &request) {
           signature.match(inputs, /*needsData=*/!request.shapes, lease.workspace.inputs))
     return runUnmatched(inputs, request, std::move(failure));
   if (enqueueing)
-    if (Failure failure = locateInputs(enqueueing->streams, signature, lease.workspace))
-      return failure;
+    TW_RT_TRY(locateInputs(enqueueing->streams, signature, lease.workspace));
   lease.workspace.outputs.clear();
   Route route;
   Failure failure = dispatch({request, lease.workspace, threads, route});
@@ -42,42 +38,15 @@ Failure Model::run(std::span<const tw_tensor> inputs, const Request &request) {
   return failure;
 }
 
-Failure Model::findStreams(GpuStreams *&streams) const {
+FailureOr<GpuStreams *> Model::findStreams() const {
   Gpu *device = gpu();
-  streams = device ? device->streams() : nullptr;
+  GpuStreams *streams = device ? device->streams() : nullptr;
   if (!streams)
     return fail(TW_ERROR_USAGE,
                 "device memory and streams need a model on a CUDA device, but this one runs on {}",
                 device ? device->info.device : "the CPU");
-  return device->checkUsable();
+  TW_RT_TRY(device->checkUsable());
+  return streams;
 }
-
-static TensorInfo::Dim describe(const Executable &executable, SizeRef size) {
-  if (size < executable.symbols.size())
-    return {.name = executable.symbols[size]};
-  const SizeOp &op = executable.sizeOps[size - executable.symbols.size()];
-  return {.size = op.kind == SizeOp::Constant ? op.constant : -1};
-}
-
-static std::vector<TensorInfo> describe(const Executable &executable,
-                                        std::span<const TensorSpec> specs) {
-  std::vector<TensorInfo> tensors;
-  for (const TensorSpec &spec : specs) {
-    std::vector<TensorInfo::Dim> dims;
-    dims.reserve(spec.dims.size());
-    for (SizeRef size : spec.dims)
-      dims.push_back(describe(executable, size));
-    tensors.push_back({spec.name, spec.dtype, std::move(dims)});
-  }
-  return tensors;
-}
-
-static Signature signatureOf(const Executable &executable) {
-  return {describe(executable, executable.inputs), describe(executable, executable.outputs)};
-}
-
-PlainModel::PlainModel(ProgramRef program, size_t threads, std::string deviceName)
-    : Model(signatureOf(*program->executable), threads, std::move(deviceName)),
-      program(std::move(program)) {}
 
 } // namespace tw::rt

@@ -21,8 +21,8 @@ public:
 
   /// The GPU that it can run on, if any.
   virtual Gpu *gpu() const = 0;
-  /// Those of its GPU, or the reason why it has none.
-  Failure findStreams(GpuStreams *&streams) const;
+  /// Fails unless the model is on a usable GPU that takes a caller's streams and memory.
+  FailureOr<GpuStreams *> findStreams() const;
 
   const Signature signature;
   const size_t threads;
@@ -40,20 +40,7 @@ private:
   WorkspacePool workspaces;
 };
 
-/// Of the calling thread's last successful run.
+/// Where the calling thread's last successful call ran.
 const Route &lastRoute();
-
-/// A model that is one program, so a failed guard is an error.
-class PlainModel final : public Model {
-public:
-  PlainModel(ProgramRef program, size_t threads, std::string deviceName);
-
-  Gpu *gpu() const override { return program->gpu(); }
-
-private:
-  Failure dispatch(const Call &call) override { return program->run(call); }
-
-  ProgramRef program;
-};
 
 } // namespace tw::rt

@@ -21,25 +21,22 @@ void PendingRuns::wait() {
     std::exchange(last, nullptr)->fence->wait();
 }
 
-Failure PendingRuns::end(GpuStreams &streams, StreamHandle stream, const GpuMemory *fault,
-                         ProgramRef program, PendingRun *&result) {
+FailureOr<PendingRun *> PendingRuns::end(GpuStreams &streams, StreamHandle stream,
+                                         const GpuMemory *fault, ProgramRef program) {
   auto found = std::ranges::find_if(
       runs, [](const auto &run) { return !run->isHeld.load(std::memory_order_acquire); });
   if (found == runs.end()) {
-    std::unique_ptr<GpuFence> fence;
-    if (Failure failure = streams.makeFence(fence))
-      return failure;
+    std::unique_ptr<GpuFence> fence = TW_RT_TRY(streams.makeFence());
     found = runs.insert(found, std::make_shared<PendingRun>(std::move(fence)));
   }
   PendingRun &run = **found;
-  if (Failure failure = run.fence->record(stream, fault))
-    return failure;
+  TW_RT_TRY(run.fence->record(stream, fault));
   run.isHeld = true;
   run.self = *found;
   run.program = std::move(program);
-  result = last = &run;
+  last = &run;
   lastStream = stream;
-  return nullptr;
+  return &run;
 }
 
 } // namespace tw::rt

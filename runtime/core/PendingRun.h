@@ -43,18 +43,18 @@ public:
     return !last;
   }
   bool endIn(StreamHandle stream) const { return last && lastStream == stream; }
-  /// Their errors are left for those who hold them.
+  /// Waits for all runs. Their errors are left for `PendingRun::finish` to report.
   void wait();
 
-  /// Starts a run: makes `stream` wait for the earlier ones. Even the last one's handle may name
-  /// another stream by now.
+  /// Starts a run: makes `stream` wait for the earlier ones. It does so even if the last
+  /// run had the same handle, which may name another stream by now.
   Failure begin(StreamHandle stream) const { return last ? last->fence->precede(stream) : nullptr; }
   /// Ends a run of `program`, and gives it to the caller. `fault` is null if it can have none.
-  Failure end(GpuStreams &streams, StreamHandle stream, const GpuMemory *fault,
-              std::shared_ptr<const Program> program, PendingRun *&result);
+  FailureOr<PendingRun *> end(GpuStreams &streams, StreamHandle stream, const GpuMemory *fault,
+                              std::shared_ptr<const Program> program);
 
 private:
-  /// As many as callers have held at once.
+  /// A pool, which grows to the most runs that callers have held at once.
   std::vector<std::shared_ptr<PendingRun>> runs;
   /// Null once it is known to be done.
   PendingRun *last = nullptr;

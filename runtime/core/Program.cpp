@@ -57,10 +57,8 @@ Failure sizeOutputs(const Executable &executable, Workspace &workspace) {
 
 Failure Program::run(const Call &call) const {
   Workspace &workspace = call.workspace;
-  if (Failure failure = evaluateSizes(*executable, workspace.inputs, workspace.sizes))
-    return failure;
-  if (Failure failure = sizeOutputs(*executable, workspace))
-    return failure;
+  TW_RT_TRY(evaluateSizes(*executable, workspace.inputs, workspace.sizes));
+  TW_RT_TRY(sizeOutputs(*executable, workspace));
   if (!call.shapes)
     return execute(call);
   for (size_t index = 0; index < executable->outputs.size(); ++index)
@@ -79,8 +77,7 @@ Failure obtainOutputs(const Executable &executable, const Call &call) {
       return fail(TW_ERROR_USAGE, "the caller gave no memory for output \"{}\", which is {}",
                   output.name, typeTextOf(output));
     workspace.outputs.push_back(data);
-    if (Failure failure = checkDisjoint(executable, workspace, index))
-      return failure;
+    TW_RT_TRY(checkDisjoint(executable, workspace, index));
   }
   return nullptr;
 }

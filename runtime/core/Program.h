@@ -12,9 +12,9 @@ class Shapes;
 
 /// Where a call ran.
 struct Route {
-  /// Static text.
+  /// The device's name, which lasts as long as the process.
   const char *device = nullptr;
-  /// The error of a GPU that the call was meant for, if the CPU finished it.
+  /// The GPU's error, if the call was meant for a GPU and the CPU ran it instead.
   Failure fallback;
 };
 
@@ -23,7 +23,7 @@ struct Enqueueing {
   GpuStreams &streams;
   StreamHandle stream;
   /// Set on success.
-  PendingRun *&pending;
+  tw_pending *&pending;
 };
 
 /// What the caller wants, besides the inputs.

@@ -109,13 +109,10 @@ static Failure checkType(const tw_tensor &input, const TensorInfo &info,
 
 Failure Signature::match(std::span<const tw_tensor> given, bool needsData,
                          std::vector<const tw_tensor *> &ordered) const {
-  if (Failure failure = order(given, ordered))
-    return failure;
+  TW_RT_TRY(order(given, ordered));
   for (size_t index = 0; index < numInputs; ++index) {
-    if (Failure failure = checkWellFormed(*ordered[index], tensors[index].name, needsData))
-      return failure;
-    if (Failure failure = checkType(*ordered[index], tensors[index], dimViews[index]))
-      return failure;
+    TW_RT_TRY(checkWellFormed(*ordered[index], tensors[index].name, needsData));
+    TW_RT_TRY(checkType(*ordered[index], tensors[index], dimViews[index]));
   }
   return nullptr;
 }

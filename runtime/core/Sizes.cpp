@@ -115,8 +115,7 @@ Failure evaluateSizes(const Executable &executable, std::span<const tw_tensor *c
                       std::vector<int64_t> &sizes) {
   size_t next = executable.symbols.size();
   sizes.resize(next + executable.sizeOps.size());
-  if (Failure failure = bindSymbols(executable, inputs, std::span(sizes).first(next)))
-    return failure;
+  TW_RT_TRY(bindSymbols(executable, inputs, std::span(sizes).first(next)));
   for (const Loop &loop : executable.loops)
     sizes[loop.counter] = 0;
   for (const SizeOp &op : executable.sizeOps)

@@ -5,6 +5,7 @@
 #include "runtime/core/Executable.h"
 #include "runtime/support/Failure.h"
 
+#include <algorithm>
 #include <span>
 
 namespace tw::rt {
@@ -12,6 +13,20 @@ namespace tw::rt {
 /// Fills in the table of sizes and checks the guards. `inputs` must fit the executable's.
 Failure evaluateSizes(const Executable &executable, std::span<const tw_tensor *const> inputs,
                       std::vector<int64_t> &sizes);
+
+struct LaunchMaxima {
+  int64_t tasks = 0, scratchBytes = 0;
+};
+
+/// The most that any one launch of a call needs. Launches without tasks need nothing.
+inline LaunchMaxima maximaOf(std::span<const Launch> launches, std::span<const int64_t> sizes) {
+  LaunchMaxima most;
+  for (const Launch &launch : launches)
+    if (sizes[launch.tasks] > 0)
+      most = {std::max(most.tasks, sizes[launch.tasks]),
+              std::max(most.scratchBytes, sizes[launch.scratchBytes])};
+  return most;
+}
 
 /// The error for inputs from which a size follows that is negative or does not fit 64 bits.
 Failure impossibleSize(const Executable &executable, std::span<const int64_t> sizes);

@@ -14,13 +14,14 @@ class GpuFence {
 public:
   virtual ~GpuFence() = default;
 
-  /// Moves it to the end of `stream`. Just before that point, the `Fault` in `fault` is handed to
-  /// the fence and cleared. `fault` may be null.
+  /// Moves the fence to the end of `stream`. Just before that point, the `Fault` in `fault` is
+  /// copied
+  /// to the fence and cleared. `fault` may be null.
   virtual Failure record(StreamHandle stream, const GpuMemory *fault) = 0;
   /// Also true if the device has failed, and so will never get there.
   virtual bool isPassed() const = 0;
   virtual Failure wait() const = 0;
-  /// Makes the later work in `stream` wait for it.
+  /// Makes the later work in `stream` wait for the fence.
   virtual Failure precede(StreamHandle stream) const = 0;
   /// Valid after `wait`.
   virtual Fault fault() const = 0;
@@ -31,18 +32,19 @@ class GpuStreams {
 public:
   /// Refuses a stream that this device's work cannot be put into.
   virtual Failure checkStream(StreamHandle stream) = 0;
-  /// Whether a tensor that is not empty lies on this device or on the host. It is refused if it
-  /// lies elsewhere or leaves its allocation. `role` and `name` are for the message.
-  virtual Failure locate(const void *data, int64_t bytes, const char *role, const char *name,
-                         bool &isOnGpu) = 0;
+  /// True if a tensor, which must not be empty, lies on this device, and false if it lies on the
+  /// host.
+  /// Fails if it lies elsewhere or overruns its allocation. `role` and `name` are for the message.
+  virtual FailureOr<bool> isOnGpu(const void *data, int64_t bytes, const char *role,
+                                  const char *name) = 0;
 
-  /// Either side may be the host's.
+  /// Either address may be in the host's memory.
   virtual Failure copy(uint64_t to, uint64_t from, int64_t bytes, StreamHandle stream) = 0;
   /// `GpuQueue::launch`, with `stream` in the place of the queue's own.
   virtual Failure launch(GpuQueue &queue, const std::shared_ptr<GpuModule> &module,
                          const LaunchList &list, StreamHandle stream) = 0;
   virtual Failure finish(StreamHandle stream) = 0;
-  virtual Failure makeFence(std::unique_ptr<GpuFence> &fence) = 0;
+  virtual FailureOr<std::unique_ptr<GpuFence>> makeFence() = 0;
 
 protected:
   ~GpuStreams() = default;

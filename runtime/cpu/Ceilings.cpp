@@ -44,8 +44,7 @@ Failure measureCeilings(size_t threads, tw_ceilings &ceilings,
                               });
 
   Arena arena;
-  if (Failure failure = arena.reserve(2 * copyBytes))
-    return failure;
+  TW_RT_TRY(arena.reserve(2 * copyBytes));
   // Pages that were never written would all be the system's one page of zeros.
   std::memset(arena.data(), 1, 2 * copyBytes);
   ceilings.bytes_per_second =

@@ -15,7 +15,8 @@
 namespace tw::rt {
 namespace {
 
-/// Of the faults in one launch, that of the lowest task: the same on any number of threads.
+/// Keeps the fault of a launch's lowest task, so that the error is the same on any number of
+/// threads.
 class FirstFault {
 public:
   void report(int64_t task, const Fault &fault) {
@@ -26,7 +27,7 @@ public:
     }
   }
 
-  /// For after the launch.
+  /// Call it only after the launch has ended.
   Failure toFailure(const Launch &launch) const {
     return first.site == 0 ? nullptr : failureOf(first, launch);
   }
@@ -43,7 +44,8 @@ void pollFromKernel(Fault *fault) {
     fault->site = -1;
 }
 
-/// Adds `bytes`, rounded up to cache lines, to `total`. False if the result is no size.
+/// Adds `bytes`, rounded up to cache lines, to `total`. False if `bytes` is negative or the sum
+/// overflows.
 bool addLines(int64_t &total, int64_t bytes) {
   return bytes >= 0 && !__builtin_add_overflow(bytes, cacheLineBytes - 1, &bytes) &&
          !__builtin_add_overflow(total, bytes / cacheLineBytes * cacheLineBytes, &total);
@@ -69,9 +71,9 @@ private:
   Workspace &workspace;
   const std::vector<int64_t> &sizes;
   Cancellation *const cancellation = Cancellation::current();
-  /// Of all slots, and of one thread's scratch.
+  /// The total size of the slots, and the size of one thread's scratch memory.
   int64_t slotBytes = 0, scratchBytes = 0;
-  /// That any launch can use.
+  /// The most threads that any launch can use.
   int64_t threads = 0;
 };
 
@@ -83,17 +85,10 @@ Failure Execution::layOutArena() {
       return impossibleSize(executable, sizes);
   }
 
-  int64_t mostScratch = 0;
-  int64_t mostTasks = 0;
-  for (const Launch &launch : executable.launches) {
-    if (sizes[launch.tasks] > 0) {
-      mostScratch = std::max(mostScratch, sizes[launch.scratchBytes]);
-      mostTasks = std::max(mostTasks, sizes[launch.tasks]);
-    }
-  }
-  threads = std::min(static_cast<int64_t>(call.threads), mostTasks);
+  LaunchMaxima most = maximaOf(executable.launches, sizes);
+  threads = std::min(static_cast<int64_t>(call.threads), most.tasks);
   int64_t total = 0;
-  if (!addLines(scratchBytes, mostScratch) ||
+  if (!addLines(scratchBytes, most.scratchBytes) ||
       __builtin_mul_overflow(scratchBytes, threads, &total) || !addLines(total, slotBytes))
     return impossibleSize(executable, sizes);
   return workspace.arena.reserve(total);
@@ -163,13 +158,11 @@ Failure Execution::timeLaunches() {
 }
 
 Failure Execution::run() {
-  if (Failure failure = layOutArena())
-    return failure;
+  TW_RT_TRY(layOutArena());
   if (call.profile)
     call.profile->arenaBytes = slotBytes;
 
-  if (Failure failure = obtainOutputs(executable, call))
-    return failure;
+  TW_RT_TRY(obtainOutputs(executable, call));
   call.route.device = "cpu";
 
   DefaultFloatState floatState;
@@ -180,8 +173,7 @@ Failure Execution::run() {
 }
 
 Failure Execution::rehearse() {
-  if (Failure failure = layOutArena())
-    return failure;
+  TW_RT_TRY(layOutArena());
   // The arena is laid out again, with room for the patterns and for the outputs.
   std::vector<std::pair<GuardedArea, int64_t>> areas;
   bool fits = true;
@@ -203,8 +195,7 @@ Failure Execution::rehearse() {
     place(GuardedArea::ofScratch(scratchBytes));
   if (!fits || !addLines(slotBytes, guardBytes))
     return impossibleSize(executable, sizes);
-  if (Failure failure = workspace.arena.reserve(slotBytes))
-    return failure;
+  TW_RT_TRY(workspace.arena.reserve(slotBytes));
   slotBytes = scratchStart + guardBytes;
   scratchBytes += 2 * guardBytes;
 
@@ -221,8 +212,7 @@ Failure Execution::rehearse() {
       area.writePatterns(arena + start);
     Failure fault = runLaunch(launch);
     for (const auto &[area, start] : areas)
-      if (Failure failure = area.checkPatterns(arena + start, executable, position))
-        return failure;
+      TW_RT_TRY(area.checkPatterns(arena + start, executable, position));
     return fault;
   };
   DefaultFloatState floatState;
@@ -236,8 +226,7 @@ Failure Execution::rehearse() {
 
 Failure CpuProgram::execute(const Call &call) const {
   if (hasGuardBytes) [[unlikely]]
-    if (Failure failure = Execution(*executable, call).rehearse())
-      return failure;
+    TW_RT_TRY(Execution(*executable, call).rehearse());
   return Execution(*executable, call).run();
 }
 

@@ -15,8 +15,7 @@ static Failure mapCode(const MachineCode &code, Mapping &mapping) {
   if (const char *folder = ::secure_getenv(symbolsVariable); folder && *folder)
     return loadWithNames(code, folder, mapping);
   std::string_view bytes = code.bytes;
-  if (Failure failure = Mapping::copyOf(std::as_bytes(std::span(bytes)), mapping))
-    return failure;
+  mapping = TW_RT_TRY(Mapping::copyOf(std::as_bytes(std::span(bytes))));
   auto *start = const_cast<char *>(reinterpret_cast<const char *>(mapping.start.get()));
   if (::mprotect(start, bytes.size(), PROT_READ | PROT_EXEC) != 0)
     return fail(TW_ERROR_SYSTEM, "the system does not let this process run a model's code: {}",
@@ -30,8 +29,7 @@ Failure loadOnCpu(Executable executable, ProgramRef &program) {
     return fail(TW_ERROR_USAGE, "the model was not compiled for the CPU");
   Mapping mapping;
   if (!executable.code->bytes.empty())
-    if (Failure failure = mapCode(*executable.code, mapping))
-      return failure;
+    TW_RT_TRY(mapCode(*executable.code, mapping));
   for (Launch &launch : executable.launches)
     launch.function = reinterpret_cast<KernelFunction>(
         const_cast<std::byte *>(mapping.start.get()) + executable.code->entries.at(launch.entry));

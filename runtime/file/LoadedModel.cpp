@@ -11,8 +11,9 @@
 namespace tw::rt {
 namespace {
 
-/// Nothing if this processor cannot run the executable, and otherwise more for a better one.
-std::optional<int64_t> merit(const Executable &executable) {
+/// A score that is higher for code that suits this processor better, or nothing if it cannot run
+/// it.
+std::optional<int64_t> scoreOf(const Executable &executable) {
   std::span<const char *const> archs = hostArchs();
   auto found = std::ranges::find(archs, executable.arch);
   if (!executable.code || found == archs.end())
@@ -21,17 +22,18 @@ std::optional<int64_t> merit(const Executable &executable) {
 }
 
 /// The same for a GPU.
-std::optional<int64_t> merit(const Executable &executable, const GpuInfo &gpu) {
+std::optional<int64_t> scoreOf(const Executable &executable, const GpuInfo &gpu) {
   if (!executable.image || executable.image->format != gpu.format)
     return std::nullopt;
-  return gpu.meritOf(executable.arch);
+  return gpu.scoreOf(executable.arch);
 }
 
-/// Null if none can run. `device` is nothing for the CPU.
+/// The executable that suits the device best, or null if it can run none. `device` is a `GpuInfo`,
+/// and is left out for the CPU.
 const Executable *choose(const Package &package, const auto &...device) {
-  auto meritOf = [&](const Executable &executable) { return merit(executable, device...); };
-  auto best = std::ranges::max_element(package.executables, {}, meritOf);
-  return meritOf(*best) ? &*best : nullptr;
+  auto score = [&](const Executable &executable) { return scoreOf(executable, device...); };
+  auto best = std::ranges::max_element(package.executables, {}, score);
+  return score(*best) ? &*best : nullptr;
 }
 
 Failure loadBestOnCpu(const Package &package, std::string_view name, ProgramRef &program) {
@@ -55,59 +57,59 @@ Failure loadBestOnGpu(const Package &package, std::string_view name, Gpu &gpu,
 
 } // namespace
 
-Failure LoadedModel::load(const Mapping &file, std::unique_ptr<MappedFile> mapped,
-                          std::string_view name, const tw_load_options &options,
-                          std::unique_ptr<LoadedModel> &model) {
-  Failure failure = loadBytes(file, name, options, model);
+FailureOr<LoadedModel::Owned> LoadedModel::load(const Mapping &file,
+                                                std::unique_ptr<MappedFile> mapped,
+                                                std::string_view name,
+                                                const tw_load_options &options) {
+  FailureOr<Owned> model = loadBytes(file, name, options);
   if (mapped && !mapped->isUnchanged()) {
+    model.value.reset();
     Mapping copy;
-    failure = mapped->file->read(copy);
-    return failure ? std::move(failure) : loadBytes(copy, name, options, model);
+    TW_RT_TRY(mapped->file->read(copy));
+    return loadBytes(copy, name, options);
   }
-  if (!failure)
-    model->mapped = std::move(mapped);
-  return failure;
+  if (!model.failure)
+    model.value->mapped = std::move(mapped);
+  return model;
 }
 
-Failure LoadedModel::loadBytes(const Mapping &file, std::string_view name,
-                               const tw_load_options &options,
-                               std::unique_ptr<LoadedModel> &model) {
-  Package package;
+FailureOr<LoadedModel::Owned> LoadedModel::loadBytes(const Mapping &file, std::string_view name,
+                                                     const tw_load_options &options) {
   Verify verify = options.verify_weights ? Verify::WeightsToo : Verify::IndexAndCode;
-  if (Failure failure = readPackage(file, name, verify, package))
-    return failure;
-  DeviceName device;
+  Package package = TW_RT_TRY(readPackage(file, name, verify));
   bool isChosen = options.device && *options.device;
-  if (Failure failure = DeviceName::parse(isChosen ? options.device : package.device, device))
-    return failure;
-  auto load = [&] { return loadPackage(file, package, name, device, options.threads, model); };
-  // A GPU's driver compiles the kernels.
-  return device.kind == DeviceName::Cpu ? load() : withLargeStack(load);
+  DeviceName device = TW_RT_TRY(DeviceName::parse(isChosen ? options.device : package.device));
+  Owned model;
+  auto load = [&]() -> Failure {
+    model = TW_RT_TRY(loadPackage(file, package, name, device, options.threads));
+    return nullptr;
+  };
+  // A GPU's driver compiles the kernels, which takes a large stack.
+  TW_RT_TRY(device.kind == DeviceName::Cpu ? load() : withLargeStack(load));
+  return model;
 }
 
-Failure LoadedModel::loadPackage(const Mapping &file, const Package &package, std::string_view name,
-                                 DeviceName device, size_t threads,
-                                 std::unique_ptr<LoadedModel> &model) {
-  Gpu *gpu = nullptr;
-  if (Failure failure = findGpu(device, gpu))
-    return failure;
+FailureOr<LoadedModel::Owned> LoadedModel::loadPackage(const Mapping &file, const Package &package,
+                                                       std::string_view name, DeviceName device,
+                                                       size_t threads) {
+  Gpu *gpu = TW_RT_TRY(findGpu(device));
 
   bool usesCpu = !gpu || device.kind == DeviceName::Auto;
-  model = std::make_unique<LoadedModel>(file, package, threads,
-                                        usesCpu ? nameOf(device.kind) : gpu->info.device);
+  auto model = std::make_unique<LoadedModel>(file, package, threads,
+                                             usesCpu ? nameOf(device.kind) : gpu->info.device);
   model->usesCpu = usesCpu;
   model->checksum = reinterpret_cast<const FileHeader *>(file.start.get())->indexChecksum;
-  if (!usesCpu)
-    return loadBestOnGpu(package, name, *gpu, model->program);
-  if (Failure failure = loadBestOnCpu(package, name, model->program); failure || !gpu)
-    return failure;
+  TW_RT_TRY(usesCpu ? loadBestOnCpu(package, name, model->program)
+                    : loadBestOnGpu(package, name, *gpu, model->program));
+  if (!usesCpu || !gpu)
+    return model;
 
   ProgramRef onGpu;
   Failure obstacle = loadBestOnGpu(package, name, *gpu, onGpu);
   model->router = std::make_unique<Router>(*gpu);
   model->program =
       model->router->join(std::move(model->program), std::move(onGpu), std::move(obstacle));
-  return nullptr;
+  return model;
 }
 
 Failure LoadedModel::dispatch(const Call &call) {
@@ -120,45 +122,39 @@ Failure LoadedModel::dispatch(const Call &call) {
     if (call.profile)
       call.profile->launches.clear();
   }
-  const LoadedModel *same = nullptr;
-  if (Failure failure = findCopy(same))
-    return failure;
+  const LoadedModel *same = TW_RT_TRY(findCopy());
   return same->program->run(call);
 }
 
-Failure LoadedModel::contents(Mapping &bytes) const {
-  bytes = file;
+FailureOr<Mapping> LoadedModel::contents() const {
   if (!mapped)
-    return nullptr;
-  if (Failure failure = Mapping::copyOf(file.bytes(), bytes); failure || mapped->isUnchanged())
-    return failure;
-  const LoadedModel *same = nullptr;
-  if (Failure failure = findCopy(same))
-    return failure;
-  bytes = same->file;
-  return nullptr;
+    return file;
+  Mapping bytes = TW_RT_TRY(Mapping::copyOf(file.bytes()));
+  if (mapped->isUnchanged())
+    return bytes;
+  const LoadedModel *same = TW_RT_TRY(findCopy());
+  return same->file;
 }
 
-Failure LoadedModel::findCopy(const LoadedModel *&found) const {
+FailureOr<const LoadedModel *> LoadedModel::findCopy() const {
   std::scoped_lock lock(copying);
   const OpenFile &source = *mapped->file;
   FileStamp stamp = copy ? FileStamp() : source.stamp();
   if (!copy && stamp.size == mapped->original.size && stamp != rejected) {
+    // A file that changed while it was read may still hold this model. The checksums decide.
     Mapping bytes;
     if (Failure failure = source.read(bytes); failure && source.stamp() == stamp)
       return failure;
     tw_load_options options{
         .device = deviceName.c_str(), .threads = threads, .verify_weights = true};
-    std::unique_ptr<LoadedModel> loaded;
-    Failure failure = loadBytes(bytes, source.path, options, loaded);
+    auto [failure, loaded] = loadBytes(bytes, source.path, options);
     if (failure || loaded->checksum != checksum)
       rejected = stamp;
     else
       copy = std::move(loaded);
   }
-  found = copy.get();
-  if (found)
-    return nullptr;
+  if (copy)
+    return copy.get();
   return fail(TW_ERROR_SYSTEM,
               "{} was {} after the model was loaded from it; load it again, and replace a file "
               "that is in use by renaming a new one over it",

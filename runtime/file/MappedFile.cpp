@@ -107,13 +107,14 @@ bool waitForNextTick(const FileStamp &stamp) {
 
 } // namespace
 
-Failure MappedFile::open(const char *path, Mapping &bytes, std::unique_ptr<MappedFile> &mapped) {
-  std::unique_ptr<OpenFile> file;
-  if (Failure failure = OpenFile::open(path, file))
-    return failure;
+FailureOr<Mapping> MappedFile::open(const char *path, std::unique_ptr<MappedFile> &mapped) {
+  std::unique_ptr<OpenFile> file = TW_RT_TRY(OpenFile::open(path));
   FileStamp stamp = file->stamp();
-  if (stamp.size <= mostBytesToRead || !waitForNextTick(stamp))
-    return file->read(bytes);
+  if (stamp.size <= mostBytesToRead || !waitForNextTick(stamp)) {
+    Mapping copy;
+    TW_RT_TRY(file->read(copy));
+    return copy;
+  }
 
   installHandler();
   std::shared_ptr<Region> region(takeRegion(), releaseRegion);
@@ -122,10 +123,9 @@ Failure MappedFile::open(const char *path, Mapping &bytes, std::unique_ptr<Mappe
     return file->refuse(lastSystemError());
   region->size = stamp.size;
   region->start = pages;
-  bytes = {{region, static_cast<std::byte *>(pages)}, region->size};
   mapped =
       std::make_unique<MappedFile>(MappedFile{std::move(file), stamp, {region, &region->isZeroed}});
-  return nullptr;
+  return Mapping{{region, static_cast<std::byte *>(pages)}, region->size};
 }
 
 } // namespace tw::rt

@@ -12,10 +12,10 @@ namespace tw::rt {
 /// computed from them counts only if `isUnchanged` is true afterwards. Thread-safe.
 class MappedFile {
 public:
-  /// Sets `bytes` to the file's. A small file is read instead, and `mapped` stays null.
-  static Failure open(const char *path, Mapping &bytes, std::unique_ptr<MappedFile> &mapped);
+  /// Gives the file's bytes. A small file is read instead of mapped, and `mapped` then stays null.
+  static FailureOr<Mapping> open(const char *path, std::unique_ptr<MappedFile> &mapped);
 
-  /// One system call. It may be false of a file whose contents are still the same.
+  /// Costs one system call. It may be false even though the contents are still the same.
   bool isUnchanged() const { return file->stamp().hasContentsOf(original) && !*isZeroed; }
 
   std::unique_ptr<OpenFile> file;

@@ -125,7 +125,7 @@ private:
   Failure readWeights(const index::Model &model, Verify verify);
   Failure readCode(const index::Executable &stored, Executable &executable) const;
   Failure readExecutable(const index::Executable &stored, Executable &executable) const;
-  /// Nothing unless it lies in the data, on its alignment.
+  /// The section's bytes, or nothing if it is misaligned or lies outside the file's data.
   std::optional<std::span<const std::byte>> find(const index::Section &section) const;
 
   Failure damaged(std::string_view part, std::string_view how) const {
@@ -257,22 +257,21 @@ Failure Reader::readIndex(Verify verify) {
   const index::Model &model = *index::GetModel(bytes.data());
   package = {model.device()->str(), decodeEach(model.inputs(), decodePort),
              decodeEach(model.outputs(), decodePort)};
-  if (Failure failure = readWeights(model, verify))
-    return failure;
+  TW_RT_TRY(readWeights(model, verify));
   for (const index::Executable *stored : *model.executables())
-    if (Failure failure = readExecutable(*stored, package.executables.emplace_back()))
-      return failure;
+    TW_RT_TRY(readExecutable(*stored, package.executables.emplace_back()));
   const char *flaw = findFlaw(package);
   return flaw ? damaged("the index", flaw) : nullptr;
 }
 
 } // namespace
 
-Failure readPackage(const Mapping &file, std::string_view name, Verify verify, Package &package) {
+FailureOr<Package> readPackage(const Mapping &file, std::string_view name, Verify verify) {
+  Package package;
   Reader reader(file, name, package);
-  if (Failure failure = reader.readHeader())
-    return failure;
-  return reader.readIndex(verify);
+  TW_RT_TRY(reader.readHeader());
+  TW_RT_TRY(reader.readIndex(verify));
+  return package;
 }
 
 } // namespace tw::rt

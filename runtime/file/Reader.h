@@ -11,6 +11,6 @@ enum class Verify : uint8_t { IndexAndCode, WeightsToo };
 
 /// `file` starts at a multiple of `sectionAlignment`, and the package's weights point into it.
 /// Every reference in the package is in range. Errors start with `name`.
-Failure readPackage(const Mapping &file, std::string_view name, Verify verify, Package &package);
+FailureOr<Package> readPackage(const Mapping &file, std::string_view name, Verify verify);
 
 } // namespace tw::rt

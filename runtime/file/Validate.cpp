@@ -139,7 +139,7 @@ private:
 } // namespace
 
 const char *findFlaw(const Package &package) {
-  if (DeviceName device; DeviceName::parse(package.device, device))
+  if (DeviceName::parse(package.device).failure)
     return "it names no known device";
   if (package.executables.empty())
     return "it lists no executable";

@@ -11,21 +11,20 @@ const char *nameOf(DeviceName::Kind kind) {
   return std::array{"cpu", "cuda", "opencl", "auto"}[kind];
 }
 
-Failure DeviceName::parse(std::string_view text, DeviceName &name) {
-  name = {};
+FailureOr<DeviceName> DeviceName::parse(std::string_view text) {
   if (text.empty())
-    return nullptr;
+    return DeviceName();
   size_t colon = text.find(':');
   for (Kind kind : {Cpu, Cuda, OpenCl, Auto}) {
     if (text.substr(0, colon) != nameOf(kind))
       continue;
-    name.kind = kind;
+    DeviceName name{kind};
     if (colon == std::string_view::npos)
-      return nullptr;
+      return name;
     const char *end = text.data() + text.size();
     auto [stop, error] = std::from_chars(text.data() + colon + 1, end, name.index);
     if ((kind == Cuda || kind == OpenCl) && error == std::errc() && stop == end)
-      return nullptr;
+      return name;
   }
   return fail(TW_ERROR_USAGE,
               "unknown device \"{}\"; choose cpu, cuda, cuda:N, opencl, opencl:N or auto", text);
@@ -81,10 +80,9 @@ static Gpu *firstGpu() {
   return nullptr;
 }
 
-Failure findGpu(DeviceName name, Gpu *&gpu) {
-  gpu = name.kind == DeviceName::Auto ? firstGpu() : nullptr;
+FailureOr<Gpu *> findGpu(DeviceName name) {
   if (name.kind == DeviceName::Cpu || name.kind == DeviceName::Auto)
-    return nullptr;
+    return name.kind == DeviceName::Auto ? firstGpu() : nullptr;
   const GpuApi &api = apiOf(name.kind);
   if (api.gpus.empty())
     return fail(TW_ERROR_SYSTEM, "{} is not available: {}; {}", nameOf(name.kind), api.reason,
@@ -92,8 +90,8 @@ Failure findGpu(DeviceName name, Gpu *&gpu) {
   if (name.index >= api.gpus.size())
     return fail(TW_ERROR_USAGE, "there is no device {}:{}; the last is {}", nameOf(name.kind),
                 name.index, api.gpus.back()->info.device);
-  gpu = api.gpus[name.index].get();
-  return gpu->checkUsable();
+  TW_RT_TRY(api.gpus[name.index]->checkUsable());
+  return api.gpus[name.index].get();
 }
 
 } // namespace tw::rt

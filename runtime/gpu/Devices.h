@@ -9,8 +9,8 @@ namespace tw::rt {
 struct DeviceName {
   enum Kind : uint8_t { Cpu, Cuda, OpenCl, Auto };
 
-  /// "cpu", "cuda", "opencl:1", "auto". Nothing stands for "cpu".
-  static Failure parse(std::string_view text, DeviceName &name);
+  /// "cpu", "cuda", "opencl:1", "auto". Empty text stands for "cpu".
+  static FailureOr<DeviceName> parse(std::string_view text);
 
   Kind kind = Cpu;
   size_t index = 0;
@@ -22,8 +22,8 @@ const char *nameOf(DeviceName::Kind kind);
 /// Opens the driver of `Cuda` or `OpenCl` on first use. The result lasts as long as the process.
 const GpuApi &apiOf(DeviceName::Kind kind);
 
-/// Sets `gpu` to the usable device that `name` asks for. That is null for "cpu", and for "auto" the
-/// first GPU if there is one.
-Failure findGpu(DeviceName name, Gpu *&gpu);
+/// The usable device that `name` asks for. That is null for "cpu", and for "auto" the first GPU if
+/// there is one.
+FailureOr<Gpu *> findGpu(DeviceName name);
 
 } // namespace tw::rt

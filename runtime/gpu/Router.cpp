@@ -2,6 +2,7 @@
 
 #include "runtime/core/Signature.h"
 #include "runtime/cpu/Ceilings.h"
+#include "runtime/gpu/Roofline.h"
 
 #include <algorithm>
 
@@ -15,17 +16,6 @@ constexpr double transferBytesPerSecond = 11e9;
 constexpr double gpuCallSeconds = 22e-6;
 /// One more kernel that does next to nothing.
 constexpr double gpuLaunchSeconds = 1.6e-6;
-
-/// Each launch runs at the peak that limits it. Kernels fall short of that by a like share on both
-/// devices, and near the point where the choice flips, either one is good.
-double secondsAtPeaks(const Executable &executable, std::span<const int64_t> sizes,
-                      double flopsPerSecond, double bytesPerSecond) {
-  double seconds = 0;
-  for (const Launch &launch : executable.launches)
-    seconds += std::max(static_cast<double>(sizes[launch.flops]) / flopsPerSecond,
-                        static_cast<double>(sizes[launch.bytes]) / bytesPerSecond);
-  return seconds;
-}
 
 double countLaunches(const Executable &executable, std::span<const int64_t> sizes) {
   auto countIn = [&](size_t begin, size_t end) {
@@ -58,13 +48,16 @@ bool Router::isWorthGpu(const Executable &executable, const Call &call) const {
     transferred += static_cast<double>(bytesOf(*input).value_or(0));
   for (int64_t bytes : workspace.outputBytes)
     transferred += static_cast<double>(bytes);
-  double onGpu =
-      gpuCallSeconds + transferred / transferBytesPerSecond +
-      gpuLaunchSeconds * countLaunches(executable, workspace.sizes) +
-      secondsAtPeaks(executable, workspace.sizes, gpu.info.flopsPerSecond, gpu.info.bytesPerSecond);
-  return onGpu <
-         secondsAtPeaks(executable, workspace.sizes, cpu.flops_per_second, cpu.bytes_per_second) /
-             static_cast<double>(call.threads);
+  // Kernels fall short of the peak rates by a similar share on both devices, and near the point
+  // where
+  // the choice flips, either device is good.
+  double onGpu = gpuCallSeconds + transferred / transferBytesPerSecond +
+                 gpuLaunchSeconds * countLaunches(executable, workspace.sizes) +
+                 Roofline{gpu.info.flopsPerSecond, gpu.info.bytesPerSecond}.secondsFor(
+                     executable.launches, workspace.sizes);
+  double onOneThread = Roofline{cpu.flops_per_second, cpu.bytes_per_second}.secondsFor(
+      executable.launches, workspace.sizes);
+  return onGpu < onOneThread / static_cast<double>(call.threads);
 }
 
 class Router::RoutedProgram final : public Program {
@@ -76,8 +69,8 @@ public:
   Gpu *gpu() const override { return &router.gpu; }
 
   Failure recover(std::vector<Executable> &executables) const override {
-    if (Failure failure = onGpu ? onGpu->recover(executables) : nullptr)
-      return failure;
+    if (onGpu)
+      TW_RT_TRY(onGpu->recover(executables));
     return onCpu->recover(executables);
   }
 
@@ -118,8 +111,7 @@ Failure Router::checkNotRetired() const {
 }
 
 Failure Router::attempt(const Program &onGpu, const Call &call) {
-  if (Failure failure = checkNotRetired())
-    return failure;
+  TW_RT_TRY(checkNotRetired());
   Failure failure = onGpu.run(call);
   if (!failure)
     failuresInARow = 0;

@@ -1,4 +1,5 @@
-// How the runtime fails: with the C API's own error object.
+// How the runtime reports errors: a function returns the C API's own error object, and its caller
+// passes that on with `TW_RT_TRY`.
 
 #pragma once
 
@@ -7,6 +8,7 @@
 
 #include <fmt/core.h>
 
+#include <concepts>
 #include <memory>
 #include <new>
 #include <string>
@@ -22,6 +24,44 @@ namespace tw::rt {
 
 /// Null on success.
 using Failure = std::unique_ptr<tw_error>;
+
+/// The result of a function that gives a value unless it fails.
+template <typename T>
+struct [[nodiscard]] FailureOr {
+  FailureOr(Failure failure) : failure(std::move(failure)) {}
+  template <std::convertible_to<T> Value = T>
+  FailureOr(Value &&value) : value(std::forward<Value>(value)) {}
+
+  Failure failure;
+  /// Empty, null or zero after a failure.
+  T value{};
+};
+
+namespace detail {
+
+auto &statusOf(auto &status) { return status; }
+void valueOf(auto &status) {}
+
+template <typename T>
+Failure &statusOf(FailureOr<T> &result) {
+  return result.failure;
+}
+template <typename T>
+T valueOf(FailureOr<T> &result) {
+  return std::move(result.value);
+}
+
+} // namespace detail
+
+/// Evaluates a `Failure`, a `FailureOr`, or a driver's status code, in which 0 means success. If
+/// that failed, the enclosing function returns the failure. Otherwise the macro gives any value.
+#define TW_RT_TRY(...)                                                                             \
+  __extension__({                                                                                  \
+    auto triedResult = (__VA_ARGS__);                                                              \
+    if (auto &triedStatus = ::tw::rt::detail::statusOf(triedResult))                               \
+      return std::move(triedStatus);                                                               \
+    ::tw::rt::detail::valueOf(triedResult);                                                        \
+  })
 
 Failure failWith(tw_error_kind kind, fmt::string_view format, fmt::format_args args);
 

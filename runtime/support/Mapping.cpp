@@ -11,36 +11,33 @@ namespace tw::rt {
 
 std::string lastSystemError() { return std::generic_category().message(errno); }
 
-Failure Mapping::ofFile(const char *path, Mapping &mapping) {
-  std::unique_ptr<OpenFile> file;
-  if (Failure failure = OpenFile::open(path, file))
-    return failure;
-  return file->read(mapping);
+FailureOr<Mapping> Mapping::ofFile(const char *path) {
+  std::unique_ptr<OpenFile> file = TW_RT_TRY(OpenFile::open(path));
+  Mapping mapping;
+  TW_RT_TRY(file->read(mapping));
+  return mapping;
 }
 
-Failure Mapping::allocate(size_t size, Mapping &mapping) {
-  mapping = {};
+FailureOr<Mapping> Mapping::allocate(size_t size) {
   if (size == 0)
-    return nullptr;
+    return Mapping();
   void *pages = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (pages == MAP_FAILED)
     return fail(TW_ERROR_SYSTEM, "out of memory: could not allocate {} bytes", size);
   // Huge pages take fewer faults to fill.
   ::madvise(pages, size, MADV_HUGEPAGE);
   auto unmap = [size](std::byte *start) { ::munmap(start, size); };
-  mapping = {std::shared_ptr<std::byte>(static_cast<std::byte *>(pages), unmap), size};
-  return nullptr;
+  return Mapping{std::shared_ptr<std::byte>(static_cast<std::byte *>(pages), unmap), size};
 }
 
-Failure Mapping::copyOf(std::span<const std::byte> bytes, Mapping &mapping) {
-  if (Failure failure = allocate(bytes.size(), mapping))
-    return failure;
+FailureOr<Mapping> Mapping::copyOf(std::span<const std::byte> bytes) {
+  Mapping mapping = TW_RT_TRY(allocate(bytes.size()));
   std::ranges::copy(bytes, const_cast<std::byte *>(mapping.start.get()));
-  return nullptr;
+  return mapping;
 }
 
 Mapping Mapping::borrow(std::span<const std::byte> bytes) {
-  // A GPU tells weights apart by their owners, so even these have one.
+  // `Gpu::share` keeps a weak pointer to each weight, so even borrowed bytes need an owner.
   return {{bytes.data(), [](const std::byte *) {}}, bytes.size()};
 }
 

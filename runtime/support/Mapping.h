@@ -11,12 +11,12 @@ namespace tw::rt {
 
 /// Copies share the bytes, which last as long as any pointer derived from `start`.
 struct Mapping {
-  // These three give pages of their own.
+  // These three allocate new pages.
 
-  /// Zeros, which the caller may overwrite before it shares them.
-  static Failure allocate(size_t size, Mapping &mapping);
-  static Failure ofFile(const char *path, Mapping &mapping);
-  static Failure copyOf(std::span<const std::byte> bytes, Mapping &mapping);
+  /// The bytes are zeros, which the caller may overwrite before it shares them.
+  static FailureOr<Mapping> allocate(size_t size);
+  static FailureOr<Mapping> ofFile(const char *path);
+  static FailureOr<Mapping> copyOf(std::span<const std::byte> bytes);
 
   /// The caller keeps the bytes alive.
   static Mapping borrow(std::span<const std::byte> bytes);

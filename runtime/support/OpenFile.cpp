@@ -6,18 +6,18 @@
 
 namespace tw::rt {
 
-Failure OpenFile::open(const char *path, std::unique_ptr<OpenFile> &file) {
+FailureOr<std::unique_ptr<OpenFile>> OpenFile::open(const char *path) {
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
   int descriptor = ::open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0)
     return fail(TW_ERROR_SYSTEM, "cannot read {}: {}", path, lastSystemError());
-  file = std::make_unique<OpenFile>(path, descriptor);
+  auto file = std::make_unique<OpenFile>(path, descriptor);
   struct stat status{};
   if (::fstat(descriptor, &status) != 0)
     return file->refuse(lastSystemError());
   if (!S_ISREG(status.st_mode))
     return file->refuse(S_ISDIR(status.st_mode) ? "it is a folder" : "it is not a regular file");
-  return nullptr;
+  return file;
 }
 
 OpenFile::~OpenFile() { ::close(descriptor); }
@@ -42,8 +42,7 @@ Failure OpenFile::read(Mapping &copy) const {
   FileStamp before = stamp();
   if (before.size < 0)
     return refuse(lastSystemError());
-  if (Failure failure = Mapping::allocate(before.size, copy))
-    return failure;
+  copy = TW_RT_TRY(Mapping::allocate(before.size));
   int64_t done = 0;
   while (done < before.size) {
     ssize_t count = ::pread(descriptor, const_cast<std::byte *>(copy.start.get()) + done,

@@ -28,7 +28,7 @@ struct FileStamp {
 
 class OpenFile {
 public:
-  static Failure open(const char *path, std::unique_ptr<OpenFile> &file);
+  static FailureOr<std::unique_ptr<OpenFile>> open(const char *path);
 
   OpenFile(const char *path, int descriptor) : path(path), descriptor(descriptor) {}
   OpenFile(const OpenFile &) = delete;
@@ -36,9 +36,11 @@ public:
   ~OpenFile();
 
   FileStamp stamp() const;
-  /// Reads all of it into pages of their own. Fails if it is written to meanwhile.
+  /// Reads the whole file into new pages. If the file is written to meanwhile, this fails, and
+  /// `copy`
+  /// holds whatever was read.
   Failure read(Mapping &copy) const;
-  /// "cannot read ..."
+  /// The error "cannot read PATH: `reason`".
   Failure refuse(std::string_view reason) const;
 
   const std::string path;

@@ -1,11 +1,11 @@
 // Fuzzes the reader of .twm files, and then the runtime with whatever the reader accepts. The
 // file's code never runs: an empty function stands in for each kernel.
 
-#include "runtime/core/Model.h"
 #include "runtime/core/Sizes.h"
 #include "runtime/cpu/CpuProgram.h"
 #include "runtime/file/Reader.h"
 #include "test/fuzz/Fuzzer.h"
+#include "test/runtime/PlainModel.h"
 
 #include <algorithm>
 #include <cstring>
@@ -65,8 +65,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   std::shared_ptr<std::byte> copy(new (alignment) std::byte[size],
                                   [=](std::byte *start) { operator delete[](start, alignment); });
   std::memcpy(copy.get(), data, size);
-  Package package;
-  if (readPackage({copy, size}, "fuzz", Verify::WeightsToo, package))
+  auto [failure, package] = readPackage({copy, size}, "fuzz", Verify::WeightsToo);
+  if (failure)
     return 0;
   package.listTargets();
   for (const Executable &executable : package.executables)

@@ -11,7 +11,7 @@
 #include "ir/support/WriteFile.h"
 #include "runtime/cpu/Processors.h"
 #include "runtime/file/LoadedModel.h"
-#include "runtime/support/SizedStruct.h"
+#include "runtime/support/Arguments.h"
 
 using namespace tw;
 using jit::OpenSource;
@@ -21,8 +21,7 @@ using rt::Failure;
 namespace {
 
 Failure readDims(const tw_compile_options &options, DimValues &dims) {
-  if (!options.dims && options.dim_count > 0)
-    return fail(TW_ERROR_USAGE, "the array of fixed dimensions is null");
+  TW_RT_TRY(rt::checkArray(options.dims, options.dim_count, "fixed dimensions"));
   for (auto [name, size] : ArrayRef(options.dims, options.dim_count)) {
     if (!name)
       return fail(TW_ERROR_USAGE, "a fixed dimension has no name");
@@ -35,17 +34,14 @@ Failure readDims(const tw_compile_options &options, DimValues &dims) {
 }
 
 Failure readBindings(const tw_compile_options &options, llvm::StringMap<Tensor> &bindings) {
-  if (!options.bindings && options.binding_count > 0)
-    return fail(TW_ERROR_USAGE, "the array of bound inputs is null");
+  TW_RT_TRY(rt::checkArray(options.bindings, options.binding_count, "bound inputs"));
   for (const tw_tensor &tensor : ArrayRef(options.bindings, options.binding_count)) {
     if (!tensor.name)
       return fail(TW_ERROR_USAGE, "a bound input has no name");
     if (bindings.contains(tensor.name))
       return fail(TW_ERROR_USAGE, "input \"{}\" is bound twice", tensor.name);
-    if (Failure failure = rt::checkWellFormed(tensor, tensor.name))
-      return failure;
-    if (Error error = jit::toTensor(tensor).moveInto(bindings[tensor.name]))
-      return jit::toFailure(std::move(error));
+    TW_RT_TRY(rt::checkWellFormed(tensor, tensor.name));
+    TW_RT_TRY(jit::toFailure(jit::toTensor(tensor).moveInto(bindings[tensor.name])));
   }
   return nullptr;
 }
@@ -70,20 +66,13 @@ Expected<std::unique_ptr<rt::Model>> compileToRun(OpenSource open, Specializatio
 }
 
 Failure compile(OpenSource open, const tw_compile_options *given, tw_model **result) {
-  if (!result)
-    return fail(TW_ERROR_USAGE, "the place for the model is null");
-  *result = nullptr;
-  tw_compile_options options{};
-  if (Failure failure = rt::readOptions(given, "tw_compile_options", options))
-    return failure;
+  TW_RT_TRY(rt::clearResult(result, "model"));
+  tw_compile_options options = TW_RT_TRY(rt::readOptions(given, "tw_compile_options"));
 
   Specialization fixed;
-  if (Failure failure = readDims(options, fixed.dims))
-    return failure;
-  if (Failure failure = readBindings(options, fixed.bindings))
-    return failure;
-  if (Failure failure = rt::resolveThreads(options.threads))
-    return failure;
+  TW_RT_TRY(readDims(options, fixed.dims));
+  TW_RT_TRY(readBindings(options, fixed.bindings));
+  TW_RT_TRY(rt::resolveThreads(options.threads));
   Expected<std::unique_ptr<rt::Model>> model = options.ahead_of_time
                                                    ? compileAheadOfTime(open, fixed, options)
                                                    : compileToRun(open, std::move(fixed), options);
@@ -96,8 +85,7 @@ Failure compile(OpenSource open, const tw_compile_options *given, tw_model **res
 Error save(const rt::Model &model, StringRef path) {
   // Its checksums stay the old ones, so damaged weights do not come to look intact.
   if (const auto *loaded = dynamic_cast<const rt::LoadedModel *>(&model)) {
-    rt::Mapping file;
-    TW_TRY(jit::toError(loaded->contents(file)));
+    rt::Mapping file = TW_TRY(jit::toExpected(loaded->contents()));
     return writeFile(path, {StringRef(reinterpret_cast<const char *>(file.start.get()), file.size)},
                      Durability::Machine);
   }
@@ -135,8 +123,8 @@ tw_error *tw_compile_onnx(const void *bytes, size_t size, const tw_compile_optio
 
 tw_error *tw_model_save(const tw_model *model, const char *path) {
   return jit::atCompilersBoundary([&] {
-    if (!model || !path)
-      return fail(TW_ERROR_USAGE, "the {} is null", model ? "path" : "model");
+    TW_RT_TRY(rt::checkNotNull(model, "model"));
+    TW_RT_TRY(rt::checkNotNull(path, "path"));
     return jit::toFailure(save(*static_cast<const rt::Model *>(model), path));
   });
 }

@@ -63,10 +63,9 @@ Error moveBeforeGuardPage(Tensor &tensor) {
 
 /// Needs none of the file's devices.
 Error verifyFile(const std::string &path) {
-  rt::Mapping file;
-  TW_TRY(jit::toError(rt::Mapping::ofFile(path.c_str(), file)));
-  rt::Package package;
-  TW_TRY(jit::toError(rt::readPackage(file, path, rt::Verify::WeightsToo, package)));
+  rt::Mapping file = TW_TRY(jit::toExpected(rt::Mapping::ofFile(path.c_str())));
+  rt::Package package =
+      TW_TRY(jit::toExpected(rt::readPackage(file, path, rt::Verify::WeightsToo)));
   printLine("{}: the index, the code and the weights are intact", path);
   printLine("code for: {}", package.listTargets());
   return Error::success();

@@ -12,76 +12,54 @@ inline Stream streamOf(StreamHandle handle) { return static_cast<Stream>(handle)
 /// What went wrong, in words and as a number.
 std::string describe(const Driver &driver, Result result);
 
+struct PopContext {
+  void operator()(const Driver *driver) const {
+    Context popped = nullptr;
+    driver->cuCtxPopCurrent_v2(&popped);
+  }
+};
+/// A scope guard, which makes the thread's own context current again.
+using CurrentContext = std::unique_ptr<const Driver, PopContext>;
+
 /// It works in the device's primary context, which it shares with the rest of the process.
 class CudaGpu final : public Gpu, GpuStreams {
 public:
   CudaGpu(GpuInfo info, Driver driver, Device device, int ordinal)
       : Gpu(std::move(info)), driver(std::move(driver)), device(device), ordinal(ordinal) {}
 
-  Failure makeQueue(std::unique_ptr<GpuQueue> &queue) override;
+  FailureOr<std::unique_ptr<GpuQueue>> makeQueue() override;
   GpuStreams *streams() override { return this; }
+  Failure finish(StreamHandle stream) override;
 
-  /// Null for success. `action` completes "cannot ...".
-  template <typename... Args>
-  Failure check(Result result, fmt::format_string<const Args &...> action, const Args &...args) {
-    return result == Success
-               ? nullptr
-               : refused(result, fmt::vformat(action, fmt::make_format_args(args...)));
-  }
-
-  /// Runs `body`, which gives a `Failure`, in the context. Then the thread's own is current again.
-  template <typename Body>
-  Failure inContext(const Body &body) {
-    if (Failure failure = retainContext())
-      return failure;
-    Current current(*this);
-    if (Failure failure = check(current.result, "enter the context"))
-      return failure;
-    return body();
-  }
+  /// Makes the device's context current for as long as the result lives.
+  FailureOr<CurrentContext> enter();
 
   /// For destructors, which have nobody to report to. `handle` may be null.
   template <typename Handle>
   void destroy(Result (*function)(Handle), Handle handle) {
-    if (!handle || opener.isInherited())
+    if (!handle || opener.isInherited() || driver.cuCtxPushCurrent_v2(context) != Success)
       return;
-    if (Current current(*this); current.result == Success)
-      function(handle);
+    CurrentContext current(&driver);
+    function(handle);
   }
 
   const Driver driver;
 
 private:
-  struct Current {
-    explicit Current(const CudaGpu &gpu)
-        : driver(gpu.driver), result(driver.cuCtxPushCurrent_v2(gpu.context)) {}
-    Current(const Current &) = delete;
-    Current &operator=(const Current &) = delete;
-    ~Current() {
-      Context popped = nullptr;
-      if (result == Success)
-        driver.cuCtxPopCurrent_v2(&popped);
-    }
-
-    const Driver &driver;
-    const Result result;
-  };
-
-  Failure loadImage(const GpuImage &image, std::span<const Launch> launches,
-                    std::shared_ptr<GpuModule> &module) override;
-  Failure allocateExactly(int64_t bytes, std::unique_ptr<GpuMemory> &memory) override;
+  FailureOr<std::shared_ptr<GpuModule>> loadImage(const GpuImage &image,
+                                                  std::span<const Launch> launches) override;
+  FailureOr<std::unique_ptr<GpuMemory>> allocateExactly(int64_t bytes) override;
+  Failure refused(int status, const std::string &action) override;
 
   Failure checkStream(StreamHandle stream) override;
-  Failure locate(const void *data, int64_t bytes, const char *role, const char *name,
-                 bool &isOnGpu) override;
+  FailureOr<bool> isOnGpu(const void *data, int64_t bytes, const char *role,
+                          const char *name) override;
   Failure copy(Address to, Address from, int64_t bytes, StreamHandle stream) override;
   Failure launch(GpuQueue &queue, const std::shared_ptr<GpuModule> &module, const LaunchList &list,
                  StreamHandle stream) override;
-  Failure finish(StreamHandle stream) override;
-  Failure makeFence(std::unique_ptr<GpuFence> &fence) override;
+  FailureOr<std::unique_ptr<GpuFence>> makeFence() override;
 
   Failure retainContext();
-  Failure refused(Result result, const std::string &action);
 
   const Device device;
   const int ordinal;

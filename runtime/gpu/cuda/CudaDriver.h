@@ -152,130 +152,26 @@ struct alignas(128) EncodedMap {
 enum TensorMapType : int { Float16 = 6, Bfloat16 = 9, Tfloat32 = 11 };
 constexpr int noInterleave = 0, promoteTo128Bytes = 2, fillWithZeros = 0;
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the macros declare names.
 extern "C" {
-Result cuDriverGetVersion(int *version);
-Result cuInit(unsigned flags);
-Result cuGetErrorString(Result result, const char **text);
-Result cuDeviceGetCount(int *count);
-Result cuDeviceGet(Device *device, int ordinal);
-Result cuDeviceGetName(char *name, int size, Device device);
-Result cuDeviceGetAttribute(int *value, DeviceAttribute attribute, Device device);
-Result cuDeviceTotalMem_v2(size_t *bytes, Device device);
-Result cuDevicePrimaryCtxRetain(Context *context, Device device);
-Result cuCtxPushCurrent_v2(Context context);
-Result cuCtxPopCurrent_v2(Context *context);
-Result cuModuleLoadDataEx(Module *module, const void *image, unsigned optionCount,
-                          JitOption *options, uintptr_t *values);
-Result cuModuleUnload(Module module);
-Result cuModuleGetFunction(Function *function, Module module, const char *name);
-Result cuFuncGetAttribute(int *value, FunctionAttribute attribute, Function function);
-Result cuFuncSetAttribute(Function function, FunctionAttribute attribute, int value);
-Result cuTensorMapEncodeTiled(EncodedMap *map, TensorMapType type, uint32_t rank, Address start,
-                              const uint64_t *extents, const uint64_t *strides, const uint32_t *box,
-                              const uint32_t *steps, int interleave, int swizzle, int promotion,
-                              int fill);
-Result cuTensorMapEncodeIm2col(EncodedMap *map, TensorMapType type, uint32_t rank, Address start,
-                               const uint64_t *extents, const uint64_t *strides, const int *lower,
-                               const int *upper, uint32_t channels, uint32_t pixels,
-                               const uint32_t *steps, int interleave, int swizzle, int promotion,
-                               int fill);
-Result cuMemAlloc_v2(Address *address, size_t bytes);
-Result cuMemFree_v2(Address address);
-Result cuMemAllocHost_v2(void **memory, size_t bytes);
-Result cuMemFreeHost(void *memory);
-Result cuPointerGetAttributes(unsigned count, PointerAttribute *attributes, void **values,
-                              Address address);
-Result cuMemsetD8Async(Address to, unsigned char value, size_t bytes, Stream stream);
-Result cuMemcpyAsync(Address to, Address from, size_t bytes, Stream stream);
-Result cuMemcpyHtoDAsync_v2(Address to, const void *from, size_t bytes, Stream stream);
-Result cuMemcpyDtoHAsync_v2(void *to, Address from, size_t bytes, Stream stream);
-Result cuStreamCreate(Stream *stream, unsigned flags);
-Result cuStreamGetCtx(Stream stream, Context *context);
-Result cuStreamIsCapturing(Stream stream, int *status);
-Result cuStreamWaitEvent(Stream stream, Event event, unsigned flags);
-Result cuStreamSynchronize(Stream stream);
-Result cuStreamDestroy_v2(Stream stream);
-Result cuLaunchKernelEx(const LaunchConfig *config, Function function, void **parameters,
-                        void **extra);
-Result cuEventCreate(Event *event, unsigned flags);
-Result cuEventRecord(Event event, Stream stream);
-Result cuEventQuery(Event event);
-Result cuEventSynchronize(Event event);
-Result cuEventElapsedTime(float *milliseconds, Event start, Event end);
-Result cuEventDestroy_v2(Event event);
-Result cuGraphCreate(Graph *graph, unsigned flags);
-Result cuGraphAddKernelNode_v2(GraphNode *node, Graph graph, const GraphNode *dependencies,
-                               size_t dependencyCount, const KernelNodeParams *params);
-Result cuGraphKernelNodeSetAttribute(GraphNode node, AttributeId id, const AttributeValue *value);
+#define TW_CUDA_FUNCTION(name, ...) Result name(__VA_ARGS__)
+#include "runtime/gpu/cuda/CudaFunctions.inc"
 Result cuGraphAddDependencies_v2(Graph graph, const GraphNode *from, const GraphNode *to,
                                  const ProgrammaticEdge *edges, size_t count);
-Result cuGraphInstantiateWithFlags(GraphExec *exec, Graph graph, unsigned long long flags);
-Result cuGraphExecKernelNodeSetParams_v2(GraphExec exec, GraphNode node,
-                                         const KernelNodeParams *params);
-Result cuGraphLaunch(GraphExec exec, Stream stream);
-Result cuGraphExecDestroy(GraphExec exec);
-Result cuGraphDestroy(Graph graph);
 }
 
 /// The functions above, looked up in an open library.
 struct Driver {
   Library library;
 
-// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member.
-#define TW_REQUIRE(name) decltype(cuda::name) *name = library.require<decltype(cuda::name)>(#name)
-  TW_REQUIRE(cuDriverGetVersion);
-  TW_REQUIRE(cuInit);
-  TW_REQUIRE(cuGetErrorString);
-  TW_REQUIRE(cuDeviceGetCount);
-  TW_REQUIRE(cuDeviceGet);
-  TW_REQUIRE(cuDeviceGetName);
-  TW_REQUIRE(cuDeviceGetAttribute);
-  TW_REQUIRE(cuDeviceTotalMem_v2);
-  TW_REQUIRE(cuDevicePrimaryCtxRetain);
-  TW_REQUIRE(cuCtxPushCurrent_v2);
-  TW_REQUIRE(cuCtxPopCurrent_v2);
-  TW_REQUIRE(cuModuleLoadDataEx);
-  TW_REQUIRE(cuModuleUnload);
-  TW_REQUIRE(cuModuleGetFunction);
-  TW_REQUIRE(cuFuncGetAttribute);
-  TW_REQUIRE(cuFuncSetAttribute);
-  TW_REQUIRE(cuTensorMapEncodeTiled);
-  TW_REQUIRE(cuTensorMapEncodeIm2col);
-  TW_REQUIRE(cuMemAlloc_v2);
-  TW_REQUIRE(cuMemFree_v2);
-  TW_REQUIRE(cuMemAllocHost_v2);
-  TW_REQUIRE(cuMemFreeHost);
-  TW_REQUIRE(cuPointerGetAttributes);
-  TW_REQUIRE(cuMemsetD8Async);
-  TW_REQUIRE(cuMemcpyAsync);
-  TW_REQUIRE(cuMemcpyHtoDAsync_v2);
-  TW_REQUIRE(cuMemcpyDtoHAsync_v2);
-  TW_REQUIRE(cuStreamCreate);
-  TW_REQUIRE(cuStreamGetCtx);
-  TW_REQUIRE(cuStreamIsCapturing);
-  TW_REQUIRE(cuStreamWaitEvent);
-  TW_REQUIRE(cuStreamSynchronize);
-  TW_REQUIRE(cuStreamDestroy_v2);
-  TW_REQUIRE(cuLaunchKernelEx);
-  TW_REQUIRE(cuEventCreate);
-  TW_REQUIRE(cuEventRecord);
-  TW_REQUIRE(cuEventQuery);
-  TW_REQUIRE(cuEventSynchronize);
-  TW_REQUIRE(cuEventElapsedTime);
-  TW_REQUIRE(cuEventDestroy_v2);
-  TW_REQUIRE(cuGraphCreate);
-  TW_REQUIRE(cuGraphAddKernelNode_v2);
-  TW_REQUIRE(cuGraphKernelNodeSetAttribute);
-  TW_REQUIRE(cuGraphInstantiateWithFlags);
-  TW_REQUIRE(cuGraphExecKernelNodeSetParams_v2);
-  TW_REQUIRE(cuGraphLaunch);
-  TW_REQUIRE(cuGraphExecDestroy);
-  TW_REQUIRE(cuGraphDestroy);
-#undef TW_REQUIRE
+#define TW_CUDA_FUNCTION(name, ...)                                                                \
+  decltype(cuda::name) *name = library.require<decltype(cuda::name)>(#name)
+#include "runtime/gpu/cuda/CudaFunctions.inc"
   /// Null before CUDA 12.3, whose graphs then start no kernel early.
   decltype(cuda::cuGraphAddDependencies_v2) *cuGraphAddDependencies_v2 =
       library.find<decltype(cuda::cuGraphAddDependencies_v2)>("cuGraphAddDependencies_v2");
 };
+// NOLINTEND(bugprone-macro-parentheses)
 
 } // namespace tw::rt::cuda
 

@@ -8,8 +8,8 @@
 namespace tw::rt::cuda {
 namespace {
 
-/// What one stream remembers. A graph takes a few kilobytes for each launch, and a loop has
-/// launches for each of its steps.
+/// Limits on the graphs that one stream keeps. A graph takes a few kilobytes for each launch, and a
+/// loop has launches for each of its steps.
 constexpr size_t maxShapes = 64;
 constexpr size_t maxLaunches = 1 << 15;
 
@@ -53,51 +53,35 @@ public:
   }
 
   Failure upload(const GpuMemory &to, const void *from, int64_t bytes) override {
-    return gpu.inContext([&] {
-      return gpu.check(driver.cuMemcpyHtoDAsync_v2(to.handle, from, bytes, stream),
-                       "copy {} bytes to the device", bytes);
-    });
+    CurrentContext current = TW_RT_TRY(gpu.enter());
+    return gpu.check(driver.cuMemcpyHtoDAsync_v2(to.handle, from, bytes, stream),
+                     "copy {} bytes to the device", bytes);
   }
 
   Failure download(void *to, const GpuMemory &from, int64_t bytes) override {
-    return gpu.inContext([&] {
-      return gpu.check(driver.cuMemcpyDtoHAsync_v2(to, from.handle, bytes, stream),
-                       "get the results");
-    });
+    CurrentContext current = TW_RT_TRY(gpu.enter());
+    return gpu.check(driver.cuMemcpyDtoHAsync_v2(to, from.handle, bytes, stream),
+                     "get the results");
   }
 
   Failure launch(const std::shared_ptr<GpuModule> &module, const LaunchList &list) override {
-    return launchIn(stream, module, list);
+    return launchIn(stream, std::static_pointer_cast<CudaModule>(module), list);
   }
 
-  Failure launchIn(Stream target, const std::shared_ptr<GpuModule> &module,
-                   const LaunchList &list) {
-    return gpu.inContext(
-        [&] { return launchOrReplay(target, std::static_pointer_cast<CudaModule>(module), list); });
-  }
-
+  /// Launches the kernels one by one, or as a graph if this queue has seen their shape before.
+  Failure launchIn(Stream target, const std::shared_ptr<CudaModule> &module,
+                   const LaunchList &list);
   Failure launchTimed(GpuModule &module, const LaunchList &list,
-                      std::span<double> seconds) override {
-    return gpu.inContext(
-        [&] { return launchBetweenEvents(static_cast<CudaModule &>(module), list, seconds); });
-  }
-
-  Failure finish() override {
-    return gpu.inContext([&] { return wait(); });
-  }
+                      std::span<double> seconds) override;
+  Failure finish() override { return gpu.finish(stream); }
 
 private:
-  Failure wait() { return gpu.check(driver.cuStreamSynchronize(stream), "finish its work"); }
   /// `params` is valid until the next call.
   Result prepare(const CudaModule &module, const LaunchList &list, const LaunchList::Entry &entry,
                  KernelNodeParams &params);
   Failure launchOne(Stream target, const CudaModule &module, const LaunchList &list,
                     const LaunchList::Entry &entry, bool mayStartEarly = false);
   Result addNode(Replay &replay, const LaunchList &list, const LaunchList::Entry &entry);
-  Failure launchBetweenEvents(const CudaModule &module, const LaunchList &list,
-                              std::span<double> seconds);
-  Failure launchOrReplay(Stream target, const std::shared_ptr<CudaModule> &module,
-                         const LaunchList &list);
   Result buildGraph(Replay &replay, const LaunchList &list);
   Result rebind(Replay &replay, const LaunchList &list);
 
@@ -107,7 +91,7 @@ private:
   std::vector<void *> parameters;
   std::vector<EncodedMap> maps;
   std::vector<Event> events;
-  /// The latest used is first.
+  /// The most recently used comes first.
   std::list<Replay> replays;
 };
 
@@ -121,8 +105,7 @@ Result CudaQueue::prepare(const CudaModule &module, const LaunchList &list,
     parameters.push_back(const_cast<uint64_t *>(&argument));
   maps.resize(std::max(maps.size(), kernel.needs.tensorMaps.size()));
   for (EncodedMap *encoded = maps.data(); const TensorMap &map : kernel.needs.tensorMaps) {
-    if (Result result = encodeTensorMap(driver, map, arguments[next++], list.sizes, *encoded))
-      return result;
+    TW_RT_TRY(encodeTensorMap(driver, map, arguments[next++], list.sizes, *encoded));
     parameters.push_back(encoded++);
   }
   params = {.function = kernel.function,
@@ -137,9 +120,8 @@ Failure CudaQueue::launchOne(Stream target, const CudaModule &module, const Laun
                              const LaunchList::Entry &entry, bool mayStartEarly) {
   const CudaModule::Kernel &kernel = module.kernels[entry.launch];
   KernelNodeParams params{};
-  if (Failure failure = gpu.check(prepare(module, list, entry, params),
-                                  "describe the tensors of kernel \"{}\"", kernel.name))
-    return failure;
+  TW_RT_TRY(gpu.check(prepare(module, list, entry, params), "describe the tensors of kernel \"{}\"",
+                      kernel.name));
   std::array<LaunchAttribute, 2> attributes{};
   LaunchConfig config{.gridX = params.gridX,
                       .blockX = params.blockX,
@@ -154,33 +136,28 @@ Failure CudaQueue::launchOne(Stream target, const CudaModule &module, const Laun
                    "launch kernel \"{}\"", kernel.name);
 }
 
-Failure CudaQueue::launchBetweenEvents(const CudaModule &module, const LaunchList &list,
-                                       std::span<double> seconds) {
+Failure CudaQueue::launchTimed(GpuModule &loaded, const LaunchList &list,
+                               std::span<double> seconds) {
+  CurrentContext current = TW_RT_TRY(gpu.enter());
+  const auto &module = static_cast<CudaModule &>(loaded);
   size_t count = list.entries.size();
   while (events.size() <= count) {
     Event event = nullptr;
-    if (Failure failure = gpu.check(driver.cuEventCreate(&event, 0), "make an event"))
-      return failure;
+    TW_RT_TRY(gpu.check(driver.cuEventCreate(&event, 0), "make an event"));
     events.push_back(event);
   }
   // An idle GPU would pass each event at once and then wait for the launch to reach it. An untimed
   // run keeps it busy while the timed one is queued, and writes the same results.
   for (const LaunchList::Entry &entry : list.entries)
-    if (Failure failure = launchOne(stream, module, list, entry))
-      return failure;
+    TW_RT_TRY(launchOne(stream, module, list, entry));
   for (size_t index = 0; index <= count; ++index) {
-    if (Failure failure = gpu.check(driver.cuEventRecord(events[index], stream), "record an event"))
-      return failure;
-    if (Failure failure =
-            index < count ? launchOne(stream, module, list, list.entries[index]) : wait())
-      return failure;
+    TW_RT_TRY(gpu.check(driver.cuEventRecord(events[index], stream), "record an event"));
+    TW_RT_TRY(index < count ? launchOne(stream, module, list, list.entries[index]) : finish());
   }
   for (size_t index = 0; index < count; ++index) {
     float milliseconds = 0;
-    if (Failure failure =
-            gpu.check(driver.cuEventElapsedTime(&milliseconds, events[index], events[index + 1]),
-                      "time a launch"))
-      return failure;
+    TW_RT_TRY(gpu.check(driver.cuEventElapsedTime(&milliseconds, events[index], events[index + 1]),
+                        "time a launch"));
     seconds[index] = milliseconds * 1e-3;
   }
   return nullptr;
@@ -193,25 +170,22 @@ Result CudaQueue::addNode(Replay &replay, const LaunchList &list, const LaunchLi
   size_t plainEdges = previous && !startsEarly ? 1 : 0;
   KernelNodeParams params{};
   GraphNode &node = replay.nodes.emplace_back();
-  Result result = prepare(*replay.module, list, entry, params);
-  if (result == Success)
-    result = driver.cuGraphAddKernelNode_v2(&node, replay.graph, plainEdges ? &previous : nullptr,
-                                            plainEdges, &params);
-  if (std::optional<AttributeValue> cluster = clusterOf(needs, list); cluster && result == Success)
-    result = driver.cuGraphKernelNodeSetAttribute(node, ClusterDimension, &*cluster);
-  if (ProgrammaticEdge edge; startsEarly && result == Success)
-    result = driver.cuGraphAddDependencies_v2(replay.graph, &previous, &node, &edge, 1);
-  return result;
+  TW_RT_TRY(prepare(*replay.module, list, entry, params));
+  TW_RT_TRY(driver.cuGraphAddKernelNode_v2(&node, replay.graph, plainEdges ? &previous : nullptr,
+                                           plainEdges, &params));
+  if (std::optional<AttributeValue> cluster = clusterOf(needs, list))
+    TW_RT_TRY(driver.cuGraphKernelNodeSetAttribute(node, ClusterDimension, &*cluster));
+  if (ProgrammaticEdge edge; startsEarly)
+    TW_RT_TRY(driver.cuGraphAddDependencies_v2(replay.graph, &previous, &node, &edge, 1));
+  return Success;
 }
 
 // The nodes are added by hand. Capturing the stream would fail whenever another thread of the
 // process synchronised the context at that moment.
 Result CudaQueue::buildGraph(Replay &replay, const LaunchList &list) {
-  if (Result result = driver.cuGraphCreate(&replay.graph, 0))
-    return result;
+  TW_RT_TRY(driver.cuGraphCreate(&replay.graph, 0));
   for (const LaunchList::Entry &entry : list.entries)
-    if (Result result = addNode(replay, list, entry))
-      return result;
+    TW_RT_TRY(addNode(replay, list, entry));
   return driver.cuGraphInstantiateWithFlags(&replay.exec, replay.graph, 0);
 }
 
@@ -222,24 +196,22 @@ Result CudaQueue::rebind(Replay &replay, const LaunchList &list) {
     if (std::equal(arguments.begin(), arguments.end(), &replay.arguments[entry.firstArgument]))
       continue;
     KernelNodeParams params{};
-    if (Result result = prepare(*replay.module, list, entry, params))
-      return result;
-    if (Result result =
-            driver.cuGraphExecKernelNodeSetParams_v2(replay.exec, replay.nodes[index], &params))
-      return result;
+    TW_RT_TRY(prepare(*replay.module, list, entry, params));
+    TW_RT_TRY(driver.cuGraphExecKernelNodeSetParams_v2(replay.exec, replay.nodes[index], &params));
   }
   return Success;
 }
 
-Failure CudaQueue::launchOrReplay(Stream target, const std::shared_ptr<CudaModule> &module,
-                                  const LaunchList &list) {
+Failure CudaQueue::launchIn(Stream target, const std::shared_ptr<CudaModule> &module,
+                            const LaunchList &list) {
+  CurrentContext current = TW_RT_TRY(gpu.enter());
   auto launchEach = [&]() -> Failure {
-    // The first follows the caller's own work, whose rules for starting early are not known.
+    // The first launch never starts early: it follows the caller's own work, which may not allow
+    // that.
     for (const LaunchList::Entry &entry : list.entries)
-      if (Failure failure = isCancelled() ? cancelled()
-                                          : launchOne(target, *module, list, entry,
-                                                      &entry != list.entries.data()))
-        return failure;
+      TW_RT_TRY(isCancelled()
+                    ? cancelled()
+                    : launchOne(target, *module, list, entry, &entry != list.entries.data()));
     return nullptr;
   };
   if (list.isPart || list.entries.size() == 1 || list.entries.size() > maxLaunches)
@@ -255,7 +227,7 @@ Failure CudaQueue::launchOrReplay(Stream target, const std::shared_ptr<CudaModul
     return launchEach();
   }
 
-  // Out of the list, a graph that fails halfway is never used again.
+  // The replay leaves the list while its graph changes, so that a failure halfway discards it.
   std::list<Replay> taken;
   taken.splice(taken.begin(), replays, found);
   Replay &replay = taken.front();
@@ -264,9 +236,8 @@ Failure CudaQueue::launchOrReplay(Stream target, const std::shared_ptr<CudaModul
     replays.remove_if(
         [&](const Replay &other) { return (launches += other.nodes.size()) > maxLaunches; });
   }
-  if (Failure failure = gpu.check(replay.exec ? rebind(replay, list) : buildGraph(replay, list),
-                                  "make a graph of the launches"))
-    return failure;
+  TW_RT_TRY(gpu.check(replay.exec ? rebind(replay, list) : buildGraph(replay, list),
+                      "make a graph of the launches"));
   replay.arguments = list.arguments;
   replays.splice(replays.begin(), taken);
   return gpu.check(driver.cuGraphLaunch(replay.exec, target), "launch the model's kernels");
@@ -274,19 +245,17 @@ Failure CudaQueue::launchOrReplay(Stream target, const std::shared_ptr<CudaModul
 
 } // namespace
 
-Failure CudaGpu::makeQueue(std::unique_ptr<GpuQueue> &queue) {
-  return inContext([&]() -> Failure {
-    Stream stream = nullptr;
-    if (Failure failure = check(driver.cuStreamCreate(&stream, streamNonBlocking), "make a stream"))
-      return failure;
-    queue = std::make_unique<CudaQueue>(*this, stream);
-    return nullptr;
-  });
+FailureOr<std::unique_ptr<GpuQueue>> CudaGpu::makeQueue() {
+  CurrentContext current = TW_RT_TRY(enter());
+  Stream stream = nullptr;
+  TW_RT_TRY(check(driver.cuStreamCreate(&stream, streamNonBlocking), "make a stream"));
+  return std::make_unique<CudaQueue>(*this, stream);
 }
 
 Failure CudaGpu::launch(GpuQueue &queue, const std::shared_ptr<GpuModule> &module,
                         const LaunchList &list, StreamHandle stream) {
-  return static_cast<CudaQueue &>(queue).launchIn(streamOf(stream), module, list);
+  return static_cast<CudaQueue &>(queue).launchIn(
+      streamOf(stream), std::static_pointer_cast<CudaModule>(module), list);
 }
 
 } // namespace tw::rt::cuda

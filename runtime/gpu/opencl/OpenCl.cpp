@@ -45,26 +45,19 @@ public:
   OpenClGpu(GpuInfo info, Loader cl, cl_device_id device, BuildSettings settings)
       : Gpu(std::move(info)), cl(std::move(cl)), device(device), settings(std::move(settings)) {}
 
-  Failure viewFrom(const GpuMemory &whole, int64_t offset,
-                   std::unique_ptr<GpuMemory> &view) override;
-  Failure makeQueue(std::unique_ptr<GpuQueue> &queue) override;
-
-  /// Null for success. `action` completes "cannot ...".
-  template <typename... Args>
-  Failure check(cl_int status, fmt::format_string<const Args &...> action, const Args &...args) {
-    if (status == CL_SUCCESS)
-      return nullptr;
-    return failed(describeRefusal(fmt::vformat(action, fmt::make_format_args(args...)), status),
-                  losesContext(status));
-  }
+  FailureOr<std::unique_ptr<GpuMemory>> viewFrom(const GpuMemory &whole, int64_t offset) override;
+  FailureOr<std::unique_ptr<GpuQueue>> makeQueue() override;
 
   const Loader cl;
   cl_device_id device;
 
 private:
-  Failure loadImage(const GpuImage &image, std::span<const Launch> launches,
-                    std::shared_ptr<GpuModule> &module) override;
-  Failure allocateExactly(int64_t bytes, std::unique_ptr<GpuMemory> &memory) override;
+  FailureOr<std::shared_ptr<GpuModule>> loadImage(const GpuImage &image,
+                                                  std::span<const Launch> launches) override;
+  FailureOr<std::unique_ptr<GpuMemory>> allocateExactly(int64_t bytes) override;
+  Failure refused(int status, const std::string &action) override {
+    return failed(describeRefusal(action, status), losesContext(status));
+  }
   Failure makeContext();
   Failure build(const GpuImage &image, Owned<cl_program> &program);
 
@@ -88,7 +81,7 @@ struct OpenClModule final : GpuModule {
     std::string name;
   };
 
-  /// For each launch. They keep their program alive.
+  /// One for each launch. The kernels keep their OpenCL program alive.
   std::vector<Kernel> kernels;
   /// A kernel object holds its arguments, from when they are set until it is enqueued.
   std::mutex enqueueing;
@@ -113,8 +106,7 @@ public:
 
   Failure launch(const std::shared_ptr<GpuModule> &module, const LaunchList &list) override {
     for (const LaunchList::Entry &entry : list.entries)
-      if (Failure failure = enqueue(static_cast<OpenClModule &>(*module), list, entry, nullptr))
-        return failure;
+      TW_RT_TRY(enqueue(static_cast<OpenClModule &>(*module), list, entry, nullptr));
     return nullptr;
   }
 
@@ -141,10 +133,9 @@ Failure OpenClQueue::enqueue(OpenClModule &module, const LaunchList &list,
   std::scoped_lock lock(module.enqueueing);
   cl_uint position = 0;
   for (const uint64_t &argument : list.argumentsOf(entry))
-    if (Failure failure = gpu.check(
-            cl.clSetKernelArg(kernel.handle.get(), position++, sizeof(argument), &argument),
-            "pass kernel \"{}\" its arguments", kernel.name))
-      return failure;
+    TW_RT_TRY(
+        gpu.check(cl.clSetKernelArg(kernel.handle.get(), position++, sizeof(argument), &argument),
+                  "pass kernel \"{}\" its arguments", kernel.name));
   size_t threads = entry.groups * kernel.groupSize;
   return gpu.check(cl.clEnqueueNDRangeKernel(queue.get(), kernel.handle.get(), 1, nullptr, &threads,
                                              &kernel.groupSize, 0, nullptr, event),
@@ -156,21 +147,18 @@ Failure OpenClQueue::launchTimed(GpuModule &module, const LaunchList &list,
   std::vector<Owned<cl_event>> events;
   for (const LaunchList::Entry &entry : list.entries) {
     cl_event event = nullptr;
-    if (Failure failure = enqueue(static_cast<OpenClModule &>(module), list, entry, &event))
-      return failure;
+    TW_RT_TRY(enqueue(static_cast<OpenClModule &>(module), list, entry, &event));
     events.emplace_back(event, cl.clReleaseEvent);
   }
-  if (Failure failure = finish())
-    return failure;
+  TW_RT_TRY(finish());
   for (size_t index = 0; index < events.size(); ++index) {
     cl_ulong start = 0;
     cl_ulong end = 0;
     for (auto [which, time] :
          {std::pair{CL_PROFILING_COMMAND_START, &start}, std::pair{CL_PROFILING_COMMAND_END, &end}})
-      if (Failure failure = gpu.check(
-              cl.clGetEventProfilingInfo(events[index].get(), which, sizeof(*time), time, nullptr),
-              "time a launch"))
-        return failure;
+      TW_RT_TRY(gpu.check(
+          cl.clGetEventProfilingInfo(events[index].get(), which, sizeof(*time), time, nullptr),
+          "time a launch"));
     seconds[index] = static_cast<double>(end - start) * 1e-9;
   }
   return nullptr;
@@ -192,8 +180,7 @@ Failure OpenClGpu::build(const GpuImage &image, Owned<cl_program> &program) {
   program.reset(image.format == GpuImage::SpirV
                     ? cl.clCreateProgramWithIL(context.get(), bytes, size, &status)
                     : cl.clCreateProgramWithSource(context.get(), 1, &bytes, &size, &status));
-  if (Failure failure = check(status, "load the model's kernels"))
-    return failure;
+  TW_RT_TRY(check(status, "load the model's kernels"));
   Failure failure = check(
       cl.clBuildProgram(program.get(), 1, &device, settings.options.c_str(), nullptr, nullptr),
       "build the model's kernels");
@@ -205,13 +192,11 @@ Failure OpenClGpu::build(const GpuImage &image, Owned<cl_program> &program) {
   return failure;
 }
 
-Failure OpenClGpu::loadImage(const GpuImage &image, std::span<const Launch> launches,
-                             std::shared_ptr<GpuModule> &module) {
-  if (Failure failure = makeContext())
-    return failure;
+FailureOr<std::shared_ptr<GpuModule>> OpenClGpu::loadImage(const GpuImage &image,
+                                                           std::span<const Launch> launches) {
+  TW_RT_TRY(makeContext());
   Owned<cl_program> program(nullptr, cl.clReleaseProgram);
-  if (Failure failure = build(image, program))
-    return failure;
+  TW_RT_TRY(build(image, program));
 
   auto loaded = std::make_shared<OpenClModule>();
   for (const Launch &launch : launches) {
@@ -224,55 +209,44 @@ Failure OpenClGpu::loadImage(const GpuImage &image, std::span<const Launch> laun
     if (status == CL_SUCCESS)
       status = cl.clGetKernelWorkGroupInfo(kernel.get(), device, CL_KERNEL_LOCAL_MEM_SIZE,
                                            sizeof(localBytes), &localBytes, nullptr);
-    if (Failure failure = check(status, "load kernel \"{}\"", launch.kernel))
-      return failure;
+    TW_RT_TRY(check(status, "load kernel \"{}\"", launch.kernel));
     if (std::cmp_greater(localBytes, info.sharedBytes))
       return failed(fmt::format("kernel \"{}\" needs {} bytes of local memory, but the limit is {}",
                                 launch.kernel, localBytes, info.sharedBytes));
     loaded->kernels.push_back(
         {std::move(kernel), static_cast<size_t>(launch.groupSize), launch.kernel});
   }
-  module = std::move(loaded);
-  return nullptr;
+  return loaded;
 }
 
-Failure OpenClGpu::allocateExactly(int64_t bytes, std::unique_ptr<GpuMemory> &memory) {
-  if (Failure failure = makeContext())
-    return failure;
+FailureOr<std::unique_ptr<GpuMemory>> OpenClGpu::allocateExactly(int64_t bytes) {
+  TW_RT_TRY(makeContext());
   cl_int status = CL_SUCCESS;
   Owned<cl_mem> buffer(cl.clCreateBuffer(context.get(), CL_MEM_READ_WRITE, bytes, nullptr, &status),
                        cl.clReleaseMemObject);
-  if (Failure failure = check(status, "allocate {} bytes", bytes))
-    return failure;
-  memory = std::make_unique<OpenClMemory>(std::move(buffer), bytes);
-  return nullptr;
+  TW_RT_TRY(check(status, "allocate {} bytes", bytes));
+  return std::make_unique<OpenClMemory>(std::move(buffer), bytes);
 }
 
-Failure OpenClGpu::viewFrom(const GpuMemory &whole, int64_t offset,
-                            std::unique_ptr<GpuMemory> &view) {
+FailureOr<std::unique_ptr<GpuMemory>> OpenClGpu::viewFrom(const GpuMemory &whole, int64_t offset) {
   int64_t bytes = whole.bytes - offset;
   cl_buffer_region region{static_cast<size_t>(offset), static_cast<size_t>(bytes)};
   cl_int status = CL_SUCCESS;
   Owned<cl_mem> buffer(cl.clCreateSubBuffer(std::bit_cast<cl_mem>(whole.handle), CL_MEM_READ_WRITE,
                                             CL_BUFFER_CREATE_TYPE_REGION, &region, &status),
                        cl.clReleaseMemObject);
-  if (Failure failure = check(status, "address a part of a buffer"))
-    return failure;
-  view = std::make_unique<OpenClMemory>(std::move(buffer), bytes);
-  return nullptr;
+  TW_RT_TRY(check(status, "address a part of a buffer"));
+  return std::make_unique<OpenClMemory>(std::move(buffer), bytes);
 }
 
-Failure OpenClGpu::makeQueue(std::unique_ptr<GpuQueue> &queue) {
-  if (Failure failure = makeContext())
-    return failure;
+FailureOr<std::unique_ptr<GpuQueue>> OpenClGpu::makeQueue() {
+  TW_RT_TRY(makeContext());
   cl_int status = CL_SUCCESS;
   Owned<cl_command_queue> handle(
       cl.clCreateCommandQueue(context.get(), device, CL_QUEUE_PROFILING_ENABLE, &status),
       cl.clReleaseCommandQueue);
-  if (Failure failure = check(status, "make a queue"))
-    return failure;
-  queue = std::make_unique<OpenClQueue>(*this, std::move(handle));
-  return nullptr;
+  TW_RT_TRY(check(status, "make a queue"));
+  return std::make_unique<OpenClQueue>(*this, std::move(handle));
 }
 
 } // namespace

@@ -59,10 +59,10 @@ TEST(Package, KeepsItsLoops) {
   package.executables[0].slots = {0, 0};
   package.executables[0].loops = {{0, 1, 1, 0, {{1, 0}}}};
   std::string bytes = bytesOf(package);
-  rt::Mapping file;
-  ASSERT_FALSE(rt::Mapping::copyOf(std::as_bytes(std::span(bytes)), file));
-  rt::Package read;
-  ASSERT_FALSE(rt::readPackage(file, "model", rt::Verify::WeightsToo, read));
+  auto [notCopied, file] = rt::Mapping::copyOf(std::as_bytes(std::span(bytes)));
+  ASSERT_FALSE(notCopied);
+  auto [notRead, read] = rt::readPackage(file, "model", rt::Verify::WeightsToo);
+  ASSERT_FALSE(notRead);
   EXPECT_EQ(read.executables[0].loops.size(), 1U);
   EXPECT_EQ(bytesOf(read), bytes);
 }

@@ -1,9 +1,9 @@
 // Cancelling a run through the C API.
 
-#include "runtime/core/Model.h"
 #include "runtime/cpu/CpuProgram.h"
 #include "runtime/support/LargeStack.h"
 #include "test/runtime/CApiSupport.h"
+#include "test/runtime/PlainModel.h"
 
 #include <ucontext.h>
 

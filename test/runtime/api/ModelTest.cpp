@@ -1,8 +1,8 @@
 // Running hand-built executables, whose kernels are C++ functions, through the C API.
 
-#include "runtime/core/Model.h"
 #include "runtime/cpu/CpuProgram.h"
 #include "test/runtime/CApiSupport.h"
+#include "test/runtime/PlainModel.h"
 
 #include <xmmintrin.h>
 

@@ -3,8 +3,8 @@
 
 #pragma once
 
-#include "runtime/core/Model.h"
 #include "test/runtime/CApiSupport.h"
+#include "test/runtime/PlainModel.h"
 
 #include <array>
 

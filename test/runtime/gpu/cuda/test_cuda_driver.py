@@ -9,7 +9,12 @@ import pytest
 from installed import require
 
 ROOT = Path(__file__).resolve().parents[4]
-HEADER = (ROOT / "runtime/gpu/cuda/CudaDriver.h").read_text()
+# The header, with its list of functions pasted in wherever it includes that.
+HEADER = re.sub(
+    r'#include "(.*\.inc)"',
+    lambda include: (ROOT / include[1]).read_text(),
+    (ROOT / "runtime/gpu/cuda/CudaDriver.h").read_text(),
+)
 CHECK = Path(__file__).with_name("CudaDriverCheck.cpp")
 ENDS_THE_CONTEXT = "must be terminated and relaunched|context cannot be used anymore"
 
@@ -27,7 +32,8 @@ def complaints(header, toolkit, folder):
     copy.parent.mkdir(parents=True)
     # One program cannot have two declarations of a C function.
     copy.write_text(header.replace('extern "C"', 'extern "C++"'))
-    functions = "".join(f"FUNCTION({name})" for name in re.findall(r"Result (cu\w+)\(", header))
+    names = sorted(set(re.findall(r"(?:Result |TW_CUDA_FUNCTION\()\s*(cu\w+)", header)))
+    functions = "".join(f"FUNCTION({name})" for name in names)
     errors = re.findall(r"/\*\*((?:(?!\*/).)*)\*/\s*(CUDA_ERROR_\w+)", toolkit.read_text(), re.S)
     sticky = [
         name for text, name in errors if re.search(ENDS_THE_CONTEXT, re.sub(r"[\s*]+", " ", text))
@@ -47,8 +53,8 @@ def test_each_kind_of_mistake_is_found(toolkit, tmp_path):
         "SplitCompile = 34": "SplitCompile = 33",
         "  case ExternalDevice:\n": "",
         "fromPort = 1, toPort = 0": "toPort = 0, fromPort = 1",
-        "cuMemFree_v2(Address address)": "cuMemFree_v2(unsigned address)",
-        "cuGraphLaunch(GraphExec exec,": "cuGraphLaunch(Graph exec,",
+        "cuMemFree_v2, Address address": "cuMemFree_v2, unsigned address",
+        "cuGraphLaunch, GraphExec exec,": "cuGraphLaunch, Graph exec,",
     }
     header = HEADER
     for right, wrong in mistakes.items():

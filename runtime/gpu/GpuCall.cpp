@@ -1,0 +1,164 @@
+#include "runtime/gpu/GpuCall.h"
+
+#include "runtime/core/LaunchOrder.h"
+#include "runtime/core/Signature.h"
+#include "runtime/core/Sizes.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace tw::rt {
+
+Failure GpuCall::reserve(std::unique_ptr<GpuMemory> &memory, int64_t bytes) {
+  if (bytes < 0)
+    return impossibleSize(executable, sizes);
+  if (memory && memory->bytes >= bytes)
+    return nullptr;
+  if (memory)
+    workspace.pending.wait();
+  memory.reset();
+  memory = TW_RT_TRY(gpu.allocate(bytes));
+  return nullptr;
+}
+
+Failure GpuCall::bind(GpuWorkspace::Port &port, const void *data, int64_t bytes, bool isOnGpu) {
+  port.data = const_cast<void *>(data);
+  port.handle = std::bit_cast<uint64_t>(data);
+  port.bytesToCopy = 0;
+  if (isOnGpu && port.handle % gpuAlignment == 0)
+    return nullptr;
+  TW_RT_TRY(reserve(port.staging, bytes));
+  port.handle = port.staging->handle;
+  port.bytesToCopy = bytes;
+  return nullptr;
+}
+
+Failure GpuCall::bindPorts() {
+  device.inputs.resize(executable.inputs.size());
+  for (size_t index = 0; index < executable.inputs.size(); ++index) {
+    const tw_tensor &input = *workspace.inputs[index];
+    bool isOnGpu = input.data != call.hostInputs()[index]->data;
+    TW_RT_TRY(bind(device.inputs[index], input.data, bytesOf(input).value_or(0), isOnGpu));
+  }
+  device.outputs.resize(executable.outputs.size());
+  for (size_t index = 0; index < executable.outputs.size(); ++index) {
+    const void *data = workspace.outputs[index];
+    int64_t bytes = workspace.outputBytes[index];
+    bool isOnGpu = false;
+    if (call.enqueueing && bytes > 0)
+      isOnGpu = TW_RT_TRY(call.enqueueing->streams.isOnGpu(data, bytes, "output",
+                                                           executable.outputs[index].name.c_str()));
+    TW_RT_TRY(bind(device.outputs[index], data, bytes, isOnGpu));
+  }
+  return nullptr;
+}
+
+Failure GpuCall::reserveMemory() {
+  TW_RT_TRY(bindPorts());
+  device.slots.resize(std::max(device.slots.size(), executable.slots.size()));
+  for (size_t index = 0; index < executable.slots.size(); ++index)
+    TW_RT_TRY(reserve(device.slots[index], sizes[executable.slots[index]]));
+
+  TW_RT_TRY(reserve(device.scratch, maximaOf(executable.launches, sizes).scratchBytes));
+  if (device.queue)
+    return nullptr;
+  TW_RT_TRY(reserve(device.fault, sizeof(Fault)));
+  device.queue = TW_RT_TRY(gpu.makeQueue());
+  static constexpr Fault noFault;
+  TW_RT_TRY(device.queue->upload(*device.fault, &noFault, sizeof(Fault)));
+  return device.queue->finish();
+}
+
+uint64_t GpuCall::handleOf(BufferRef buffer) const {
+  switch (buffer.kind) {
+  case BufferRef::Input:
+    return device.inputs[buffer.index].handle;
+  case BufferRef::Output:
+    return device.outputs[buffer.index].handle;
+  case BufferRef::Weight:
+    return program.weights[buffer.index]->handle;
+  case BufferRef::Slot:
+    return device.slotHandles[buffer.index];
+  case BufferRef::None:
+    break;
+  }
+  return 0;
+}
+
+uint64_t GpuCall::argumentFor(Parameter parameter, size_t position) const {
+  switch (parameter.kind) {
+  case Parameter::Buffer:
+    return handleOf(executable.launches[position].buffers[parameter.index]);
+  case Parameter::Scratch:
+    return device.scratch->handle;
+  case Parameter::Status:
+    return device.fault->handle;
+  case Parameter::EarlierSites:
+    return device.earlierSites[position];
+  case Parameter::Size:
+    break;
+  }
+  return sizes[parameter.index];
+}
+
+Failure GpuCall::listLaunch(size_t position) {
+  const Launch &launch = executable.launches[position];
+  int64_t groups = sizes[launch.tasks];
+  if (const CudaLaunch &cuda = launch.cuda; cuda.groupsPerUnit > 0) {
+    int64_t cluster = cuda.clusterSize ? std::max<int64_t>(sizes[*cuda.clusterSize], 1) : 1;
+    int64_t atOnce = gpu.info.computeUnits * cuda.groupsPerUnit / cluster * cluster;
+    groups = std::min(groups, std::max(atOnce, cluster));
+  }
+  if (groups > gpu.info.maxGroups)
+    return gpu.failed(fmt::format("kernel \"{}\" needs {} groups, but the limit is {}",
+                                  launch.kernel, groups, gpu.info.maxGroups));
+  if (groups <= 0)
+    return nullptr;
+  LaunchList &list = device.list;
+  size_t first = list.arguments.size();
+  if (launch.parameters) {
+    for (Parameter parameter : *launch.parameters)
+      list.arguments.push_back(argumentFor(parameter, position));
+  } else {
+    for (BufferRef buffer : launch.buffers)
+      list.arguments.push_back(handleOf(buffer));
+    list.arguments.insert(list.arguments.end(), {device.scratch->handle, device.fault->handle,
+                                                 device.earlierSites[position]});
+    list.arguments.insert(list.arguments.end(), list.shape.begin(), list.shape.end());
+  }
+  for (const TensorMap &map : launch.cuda.tensorMaps)
+    list.arguments.push_back(handleOf(launch.buffers[map.buffer]));
+  list.entries.push_back({position, groups, first, list.arguments.size() - first});
+  canFault |= !launch.faultSites.empty();
+  return nullptr;
+}
+
+Failure GpuCall::listLaunches() {
+  LaunchList &list = device.list;
+  list.shape = std::span(sizes).first(executable.symbols.size());
+  list.sizes = sizes;
+  list.entries.clear();
+  list.arguments.clear();
+  device.slotHandles.clear();
+  for (size_t index = 0; index < executable.slots.size(); ++index)
+    device.slotHandles.push_back(device.slots[index]->handle);
+  device.earlierSites.assign(1, 0);
+  for (const Launch &launch : executable.launches)
+    device.earlierSites.push_back(device.earlierSites.back() + launch.faultSites.size());
+  return forEachLaunch(executable, workspace.sizes, device.slotHandles,
+                       [&](size_t position) { return listLaunch(position); });
+}
+
+Failure GpuCall::uploadInputs() {
+  for (const GpuWorkspace::Port &port : device.inputs)
+    if (port.bytesToCopy > 0)
+      TW_RT_TRY(device.queue->upload(*port.staging, port.data, port.bytesToCopy));
+  return nullptr;
+}
+
+Failure GpuCall::finishAfter(Failure submitted) {
+  Failure unfinished = device.queue->finish();
+  return std::move(submitted ? submitted : unfinished);
+}
+
+} // namespace tw::rt

@@ -1,0 +1,54 @@
+// One call on a GPU, for the files that implement it. `GpuCall` prepares the call's memory and
+// lists its launches, and GpuProgram.cpp runs them.
+
+#pragma once
+
+#include "runtime/gpu/GpuProgram.h"
+
+namespace tw::rt {
+
+/// The base of an ordinary run and of a rehearsal. The call's sizes and outputs must be known.
+class GpuCall {
+public:
+  GpuCall(const GpuProgram &program, const Call &call)
+      : program(program), executable(*program.executable), gpu(program.owner), call(call),
+        workspace(call.workspace), sizes(workspace.sizes), device(workspace.gpu) {}
+
+protected:
+  /// Gives the inputs, outputs, slots and scratch area memory on the device, and makes the queue.
+  Failure reserveMemory();
+  /// Fills in `device.list` with the launches and their arguments.
+  Failure listLaunches();
+  Failure uploadInputs();
+  /// Waits for the queue, and gives `submitted` or else the wait's own failure. It waits even after
+  /// a failure, since copies may be under way in the host's memory.
+  Failure finishAfter(Failure submitted);
+
+  const GpuProgram &program;
+  const Executable &executable;
+  Gpu &gpu;
+  const Call &call;
+  Workspace &workspace;
+  const std::vector<int64_t> &sizes;
+  GpuWorkspace &device;
+  /// Whether any launch in the list has a fault site.
+  bool canFault = false;
+
+private:
+  /// Each tensor has an allocation of its own, so only a tensor has to fit the device's limit.
+  Failure reserve(std::unique_ptr<GpuMemory> &memory, int64_t bytes);
+  Failure bind(GpuWorkspace::Port &port, const void *data, int64_t bytes, bool isOnGpu);
+  Failure bindPorts();
+  uint64_t handleOf(BufferRef buffer) const;
+  uint64_t argumentFor(Parameter parameter, size_t position) const;
+  Failure listLaunch(size_t position);
+};
+
+/// The first of the two runs of a call with guard bytes, in Rehearsal.cpp. The caller's outputs are
+/// not written. A kernel's fault stays set, for the ordinary run to report.
+Failure rehearseOnGpu(const GpuProgram &program, const Call &call);
+
+/// `GpuQueue::launch`, but in parts if the call can be cancelled and looks long. See LongRuns.cpp.
+Failure launchCancellably(GpuQueue &queue, const GpuProgram &program, const LaunchList &list);
+
+} // namespace tw::rt
