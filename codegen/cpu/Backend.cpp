@@ -1,6 +1,7 @@
 #include "codegen/cpu/Backend.h"
 
 #include "codegen/llvm/Lowering.h"
+#include "ir/support/Try.h"
 
 #include "llvm/Analysis/VectorUtils.h"
 #include "llvm/IR/IRBuilder.h"
@@ -83,9 +84,7 @@ void hideMasks(llvm::Function &function) {
 }
 
 Expected<std::string> compile(llvm::Module &module, const Target &target, Artifact artifact) {
-  std::unique_ptr<llvm::TargetMachine> machine;
-  if (Error error = machineFor(target).moveInto(machine))
-    return error;
+  std::unique_ptr<llvm::TargetMachine> machine = TW_TRY(machineFor(target));
   for (llvm::Function &function : module) {
     if (function.isDeclaration())
       continue;

@@ -2,6 +2,7 @@
 
 #include "ir/dialect/Symbols.h"
 #include "ir/support/Error.h"
+#include "ir/support/Try.h"
 
 namespace tw::cpu {
 
@@ -131,8 +132,7 @@ Expected<mlir::OwningOpRef<ModuleOp>> KernelModules::next() {
 
 Expected<llvm::StringMap<KernelPlan>> KernelModules::takePlans() {
   while (!kernels.empty())
-    if (Error error = next().takeError())
-      return error;
+    TW_TRY(next());
   return std::move(plans);
 }
 

@@ -6,6 +6,7 @@
 #include "codegen/driver/BuildId.h"
 #include "ir/support/Error.h"
 #include "ir/support/InputFile.h"
+#include "ir/support/Try.h"
 #include "ir/support/WriteFile.h"
 
 #include "llvm/ADT/SmallString.h"
@@ -180,9 +181,7 @@ void Cache::dropOldest() const {
 Expected<Artifacts> compileCached(ModuleOp module, ArrayRef<std::string> symbols,
                                   const Target &target,
                                   llvm::function_ref<Expected<Artifacts>()> compile) {
-  std::optional<Cache> cache;
-  if (Error error = Cache::open().moveInto(cache))
-    return error;
+  std::optional<Cache> cache = TW_TRY(Cache::open());
   if (!cache)
     return compile();
   std::string key = keyOf(module, symbols, target);

@@ -5,6 +5,7 @@
 
 #include "codegen/executable/Writer.h"
 #include "ir/support/Error.h"
+#include "ir/support/Try.h"
 #include "ir/support/WriteFile.h"
 #include "passes/target/Target.h"
 
@@ -175,9 +176,7 @@ Error Embedding::checkPrefix(StringRef prefix) {
 }
 
 Error Embedding::write(const rt::Package &package) const {
-  Expected<uint16_t> machine = machineOf(package);
-  if (!machine)
-    return machine.takeError();
+  uint16_t machine = TW_TRY(machineOf(package));
   PackageBytes bytes(package);
   uint64_t size = 0;
   for (StringRef part : bytes.parts())
@@ -188,7 +187,7 @@ Error Embedding::write(const rt::Package &package) const {
                      "write a .twm file instead",
                      size);
 
-  ObjectFrame frame(*machine, prefix, size);
+  ObjectFrame frame(machine, prefix, size);
   SmallVector<StringRef> parts{frame.head};
   llvm::append_range(parts, bytes.parts());
   parts.push_back(frame.tail);

@@ -2,6 +2,7 @@
 
 #include "ir/dialect/Context.h"
 #include "ir/support/CancellationPoint.h"
+#include "ir/support/Try.h"
 #include "runtime/cpu/Processors.h"
 #include "runtime/support/LargeStack.h"
 
@@ -67,12 +68,9 @@ Expected<std::vector<std::string>>
 compileEach(size_t jobs, llvm::function_ref<Expected<mlir::OwningOpRef<ModuleOp>>()> next,
             llvm::function_ref<Expected<std::string>(llvm::Module &, size_t)> compile) {
   auto lowerNext = [&](llvm::LLVMContext &context) -> Expected<std::unique_ptr<llvm::Module>> {
-    if (Error error = checkNotCancelled())
-      return error;
-    Expected<mlir::OwningOpRef<ModuleOp>> source = next();
-    if (!source)
-      return source.takeError();
-    return *source ? lowerToLlvm(**source, context) : nullptr;
+    TW_TRY(checkNotCancelled());
+    mlir::OwningOpRef<ModuleOp> source = TW_TRY(next());
+    return source ? lowerToLlvm(*source, context) : nullptr;
   };
   // The modules share an MLIR context, so one thread at a time lowers its next one.
   std::mutex lowering;

@@ -3,6 +3,7 @@
 #include "ir/dialect/Context.h"
 #include "ir/dialect/Syntax.h"
 #include "ir/support/InputFile.h"
+#include "ir/support/Try.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Path.h"
@@ -93,8 +94,7 @@ static Expected<BlobRef> openBlob(TwDialect &dialect, StringRef path, int64_t of
   llvm::sys::path::append(fullPath, path);
   std::shared_ptr<InputFile> file = dialect.weightFiles.lookup(fullPath).lock();
   if (!file)
-    if (Error error = InputFile::peek(fullPath).moveInto(file))
-      return error;
+    file = TW_TRY(InputFile::peek(fullPath));
   dialect.weightFiles[fullPath] = file;
   return file->blobAt(offset, size);
 }

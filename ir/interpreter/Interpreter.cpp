@@ -7,6 +7,7 @@
 #include "ir/interpreter/Launch.h"
 #include "ir/interpreter/Position.h"
 #include "ir/interpreter/Scalar.h"
+#include "ir/support/Try.h"
 
 namespace tw {
 
@@ -46,11 +47,9 @@ Expected<DimValues> bindInputs(GraphOp graph, ArrayRef<Tensor> inputs) {
   for (auto [name, argument, input] :
        llvm::zip_equal(graph.getInputNames().getAsValueRange<mlir::StringAttr>(),
                        graph.getBody().getArguments(), inputs))
-    if (Error error = bindInput(name, typeOf(argument), input, dims))
-      return error;
+    TW_TRY(bindInput(name, typeOf(argument), input, dims));
   for (GuardOp guard : graph.getBody().getOps<GuardOp>())
-    if (Error error = checkGuard(guard, dims))
-      return error;
+    TW_TRY(checkGuard(guard, dims));
   return dims;
 }
 
@@ -128,10 +127,8 @@ static Expected<SmallVector<Tensor>> runOp(Operation &op, ArrayRef<Tensor> opera
     return runLaunch(launch, operands, dims);
   if (auto loop = dyn_cast<LoopOp>(op))
     return runLoop(loop, operands, dims);
-  Expected<Tensor> result = evaluate(&op, operands, dims);
-  if (!result)
-    return result.takeError();
-  return SmallVector<Tensor>{std::move(*result)};
+  Tensor result = TW_TRY(evaluate(&op, operands, dims));
+  return SmallVector<Tensor>{std::move(result)};
 }
 
 static Expected<SmallVector<Tensor>> runBody(mlir::Block &body, ArrayRef<Tensor> arguments,
@@ -171,10 +168,8 @@ Expected<SmallVector<Tensor>> interpret(ModuleOp module, ArrayRef<Tensor> inputs
   GraphOp graph = graphOf(module);
   if (!graph)
     return makeError(ErrorKind::Model, "the module has no tw.graph");
-  Expected<DimValues> dims = bindInputs(graph, inputs);
-  if (!dims)
-    return dims.takeError();
-  return runBody(graph.getBody(), inputs, *dims, observe);
+  DimValues dims = TW_TRY(bindInputs(graph, inputs));
+  return runBody(graph.getBody(), inputs, dims, observe);
 }
 
 } // namespace tw

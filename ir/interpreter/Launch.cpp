@@ -7,6 +7,7 @@
 #include "ir/interpreter/Position.h"
 #include "ir/interpreter/RunFunction.h"
 #include "ir/interpreter/Scalar.h"
+#include "ir/support/Try.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -340,18 +341,15 @@ Expected<SmallVector<Tensor>> runLaunch(LaunchOp launch, ArrayRef<Tensor> operan
   ArrayRef<Tensor> inputs = operands.take_front(launch.getInputs().size());
   SmallVector<Tensor> buffers(inputs);
   for (Value output : launch.getOutputs()) {
-    Expected<Tensor> tensor = Tensor::zeros(dtypeOf(output), valuesOf(shapeOf(output), dims));
-    if (!tensor)
-      return tensor.takeError();
-    buffers.push_back(std::move(*tensor));
+    Tensor tensor = TW_TRY(Tensor::zeros(dtypeOf(output), valuesOf(shapeOf(output), dims)));
+    buffers.push_back(std::move(tensor));
   }
   if (launch.getTarget())
     std::copy_n(operands.back().data.get(), operands.back().numBytes(),
                 buffers[inputs.size()].data.get());
   auto kernel =
       mlir::SymbolTable::lookupNearestSymbolFrom<KernelOp>(launch, launch.getKernelAttr());
-  if (Error error = KernelRunner(launch, kernel, buffers, dims).run())
-    return error;
+  TW_TRY(KernelRunner(launch, kernel, buffers, dims).run());
   return SmallVector<Tensor>(ArrayRef(buffers).drop_front(inputs.size()));
 }
 

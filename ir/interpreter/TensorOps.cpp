@@ -7,6 +7,7 @@
 #include "ir/interpreter/RunFunction.h"
 #include "ir/interpreter/Scalar.h"
 #include "ir/support/CancellationPoint.h"
+#include "ir/support/Try.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -322,9 +323,8 @@ Error TensorOpRunner::run(WindowOp op) const {
   size_t rank = input.shape.size();
   auto slides = llvm::enumerate(op.getAxes(), op.getStrides(), op.getDilations());
   for (auto [number, axis, stride, dilation] : slides)
-    if (Error error = checkWindows(op, input.shape[axis], result.shape[axis],
-                                   result.shape[rank + number], stride, dilation))
-      return error;
+    TW_TRY(checkWindows(op, input.shape[axis], result.shape[axis], result.shape[rank + number],
+                        stride, dilation));
   return fill([&](Position position) {
     for (auto [number, axis, stride, dilation] : slides)
       position[axis] = position[axis] * stride + position[rank + number] * dilation;
@@ -337,9 +337,8 @@ Error TensorOpRunner::run(ConvOp op) const {
   const Tensor &weights = operands.back();
   auto slides = llvm::enumerate(op.getStrides(), op.getDilations());
   for (auto [axis, stride, dilation] : slides)
-    if (Error error = checkWindows(op, input.shape[axis + 1], result.shape[axis + 1],
-                                   weights.shape[axis], stride, dilation))
-      return error;
+    TW_TRY(checkWindows(op, input.shape[axis + 1], result.shape[axis + 1], weights.shape[axis],
+                        stride, dilation));
   int64_t channels = weights.shape.end()[-2];
   int64_t results = weights.shape.back();
   return fill([&](const Position &position) {

@@ -3,6 +3,7 @@
 #include "ir/support/CancellationPoint.h"
 #include "ir/support/Error.h"
 #include "ir/support/Tensor.h"
+#include "ir/support/Try.h"
 #include "ir/support/WeightMemory.h"
 
 #include <sys/mman.h>
@@ -37,18 +38,14 @@ std::shared_ptr<Blob> Blob::deferred(Fetch fetch, int64_t size) {
 }
 
 llvm::Expected<Bytes> Blob::read() {
-  if (llvm::Error error = checkNotCancelled())
-    return error;
+  TW_TRY(checkNotCancelled());
   if (lossless)
     return own();
   if (fetch) {
-    llvm::Expected<std::shared_ptr<std::byte>> bytes = allocateBriefly(numBytes);
-    if (!bytes)
-      return bytes.takeError();
-    if (llvm::Error error = fetch(bytes->get()))
-      return error;
+    std::shared_ptr<std::byte> bytes = TW_TRY(allocateBriefly(numBytes));
+    TW_TRY(fetch(bytes.get()));
     fetch = nullptr;
-    plain = std::move(*bytes);
+    plain = std::move(bytes);
   }
   return plain;
 }
@@ -56,52 +53,43 @@ llvm::Expected<Bytes> Blob::read() {
 llvm::Expected<Bytes> Blob::own() {
   if (Bytes existing = owned.lock())
     return existing;
-  if (llvm::Error error = checkNotCancelled())
-    return error;
-  llvm::Expected<std::shared_ptr<std::byte>> copy = allocateWeight(numBytes);
-  if (!copy)
-    return copy.takeError();
+  TW_TRY(checkNotCancelled());
+  std::shared_ptr<std::byte> copy = TW_TRY(allocateWeight(numBytes));
   if (lossless) {
-    restore(lossless.get(), copy->get());
+    restore(lossless.get(), copy.get());
   } else {
     if (!fetch)
-      std::copy_n(plain.get(), numBytes, copy->get());
-    else if (llvm::Error error = fetch(copy->get()))
-      return error;
+      std::copy_n(plain.get(), numBytes, copy.get());
+    else
+      TW_TRY(fetch(copy.get()));
     fetch = nullptr;
-    plain = *copy;
+    plain = copy;
   }
-  owned = *copy;
-  return std::move(*copy);
+  owned = copy;
+  return std::move(copy);
 }
 
 llvm::Expected<Bytes> Blob::packed(llvm::StringRef key, int64_t size, const Convert &pack,
                                    Convert unpack) {
   if (Bytes existing = forms.lookup(key).lock())
     return existing;
-  llvm::Expected<Bytes> source = read();
-  if (!source)
-    return source.takeError();
-  llvm::Expected<std::shared_ptr<std::byte>> form = allocateWeight(size);
-  if (!form)
-    return form.takeError();
-  pack(source->get(), form->get());
-  forms[key] = *form;
+  Bytes source = TW_TRY(read());
+  std::shared_ptr<std::byte> form = TW_TRY(allocateWeight(size));
+  pack(source.get(), form.get());
+  forms[key] = form;
   if (unpack && !lossless) {
-    lossless = *form;
+    lossless = form;
     restore = std::move(unpack);
     plain.reset();
   }
-  return std::move(*form);
+  return std::move(form);
 }
 
 llvm::Expected<std::shared_ptr<Blob>> Blob::derived(llvm::StringRef key, Derive make) {
   if (auto existing = derivatives.find(key); existing != derivatives.end())
     return existing->second;
-  llvm::Expected<Bytes> source = read();
-  if (!source)
-    return source.takeError();
-  llvm::Expected<std::shared_ptr<Blob>> made = make(source->get());
+  Bytes source = TW_TRY(read());
+  llvm::Expected<std::shared_ptr<Blob>> made = make(source.get());
   if (made)
     derivatives[key] = *made;
   return made;

@@ -2,6 +2,7 @@
 
 #include "ir/support/CancellationPoint.h"
 #include "ir/support/Error.h"
+#include "ir/support/Try.h"
 
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/SmallString.h"
@@ -72,8 +73,7 @@ llvm::Expected<std::shared_ptr<InputFile>> InputFile::openAndRead(llvm::StringRe
     file->pages.reset(static_cast<char *>(start), [size](char *all) { ::munmap(all, size); });
     file->pagesSize = size;
   }
-  if (llvm::Error error = file->read(0, size, file->pages.get()))
-    return error;
+  TW_TRY(file->read(0, size, file->pages.get()));
   return file;
 }
 
@@ -86,8 +86,7 @@ llvm::Error InputFile::read(int64_t offset, int64_t size, void *to) const {
 
   int64_t done = 0;
   for (ssize_t count = 1; done < size && count > 0; done += count) {
-    if (llvm::Error error = checkNotCancelled())
-      return error;
+    TW_TRY(checkNotCancelled());
     count = llvm::sys::RetryAfterSignal(-1, ::pread, descriptor, static_cast<char *>(to) + done,
                                         std::min(size - done, bytesPerRead), offset + done);
     if (count < 0)

@@ -1,6 +1,7 @@
 #include "ir/support/Tensor.h"
 
 #include "ir/support/Error.h"
+#include "ir/support/Try.h"
 
 #include "llvm/Support/MathExtras.h"
 
@@ -25,10 +26,8 @@ static llvm::Expected<Tensor> allocate(DType dtype, llvm::ArrayRef<int64_t> shap
     if (extent < 0 || llvm::MulOverflow(size, extent, size))
       return makeError(ErrorKind::Model, "a tensor cannot have the shape [{}]{}",
                        fmt::join(shape, ", "), extent < 0 ? "" : ": its size overflows");
-  llvm::Expected<std::shared_ptr<std::byte>> data = allocateBytes(size);
-  if (!data)
-    return data.takeError();
-  return Tensor{dtype, llvm::SmallVector<int64_t, 4>(shape), std::move(*data)};
+  std::shared_ptr<std::byte> data = TW_TRY(allocateBytes(size));
+  return Tensor{dtype, llvm::SmallVector<int64_t, 4>(shape), std::move(data)};
 }
 
 llvm::Expected<Tensor> Tensor::zeros(DType dtype, llvm::ArrayRef<int64_t> shape) {

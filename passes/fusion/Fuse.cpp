@@ -18,6 +18,7 @@
 #include "ir/dialect/Context.h"
 #include "ir/dialect/Loops.h"
 #include "ir/support/CancellationPoint.h"
+#include "ir/support/Try.h"
 #include "passes/fusion/GuardViews.h"
 #include "passes/fusion/Notes.h"
 #include "passes/fusion/Ownership.h"
@@ -133,8 +134,7 @@ Error fuse(mlir::Block &body, mlir::SymbolTable &symbols, fusion::Rules rules, b
   SmallVector<std::pair<LaunchOp, SmallVector<Value>>, 0> launches;
   fusion::Planner planner(body, rules);
   for (const fusion::Draft &draft : llvm::reverse(planner.plan())) {
-    if (Error error = checkNotCancelled())
-      return error;
+    TW_TRY(checkNotCancelled());
     LaunchOp launch = launches.emplace_back(fusion::buildKernel(draft, symbols)).first;
     if (takesNotes)
       launch->setLoc(fusion::withNote(

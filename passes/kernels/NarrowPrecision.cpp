@@ -11,6 +11,7 @@
 
 #include "ir/analysis/KernelStructure.h"
 #include "ir/dialect/Context.h"
+#include "ir/support/Try.h"
 #include "passes/kernels/Kernels.h"
 #include "passes/pipeline/Passes.h"
 
@@ -183,10 +184,8 @@ void narrowBuffer(Value buffer, DType dtype) {
 
 /// The f32 elements at `plain` as `dtype`, or null if one is too large for it.
 Expected<BlobRef> narrowElements(const std::byte *plain, int64_t count, DType dtype) {
-  Expected<std::shared_ptr<std::byte>> bytes = allocateBytes(count * sizeOf(dtype));
-  if (!bytes)
-    return bytes.takeError();
-  auto *elements = reinterpret_cast<uint16_t *>(bytes->get());
+  std::shared_ptr<std::byte> bytes = TW_TRY(allocateBytes(count * sizeOf(dtype)));
+  auto *elements = reinterpret_cast<uint16_t *>(bytes.get());
   auto fill = [&]<typename Half>(Half) {
     for (int64_t offset = 0; offset < count; ++offset) {
       float value = 0;
@@ -198,7 +197,7 @@ Expected<BlobRef> narrowElements(const std::byte *plain, int64_t count, DType dt
     return true;
   };
   bool fits = dtype == DType::F16 ? fill(Float16{}) : fill(BFloat16{});
-  return fits ? Blob::inMemory(*bytes, count * sizeOf(dtype)) : nullptr;
+  return fits ? Blob::inMemory(bytes, count * sizeOf(dtype)) : nullptr;
 }
 
 /// Gives a launch its own narrow copy of each weight that only products read there.
@@ -210,15 +209,14 @@ Error narrowWeights(Call call, DType dtype) {
         !llvm::all_of(buffer.getUsers(), isOperandOfProduct))
       continue;
     int64_t count = weight.getBlob()->size() / sizeOf(DType::F32);
-    Expected<BlobRef> narrow = weight.getBlob()->derived(
-        nameOf(dtype), [&](const std::byte *plain) { return narrowElements(plain, count, dtype); });
+    BlobRef narrow = TW_TRY(weight.getBlob()->derived(nameOf(dtype), [&](const std::byte *plain) {
+      return narrowElements(plain, count, dtype);
+    }));
     if (!narrow)
-      return narrow.takeError();
-    if (!*narrow)
       continue;
     OpBuilder builder(weight);
     input.set(
-        WeightOp::create(builder, weight.getLoc(), weight.getType().withDtype(dtype), *narrow));
+        WeightOp::create(builder, weight.getLoc(), weight.getType().withDtype(dtype), narrow));
     narrowBuffer(buffer, dtype);
   }
   return Error::success();
@@ -248,8 +246,7 @@ Error narrow(ModuleOp module, DType dtype) {
         tensor.setType(typeOf(tensor).withDtype(dtype));
         narrowBuffer(buffer, dtype);
       }
-    if (Error error = narrowWeights(call, dtype))
-      return error;
+    TW_TRY(narrowWeights(call, dtype));
     roundOperands(call, dtype);
   }
   removeDeadCode(module);

@@ -7,6 +7,7 @@
 
 #include "ir/analysis/MmaProduct.h"
 #include "ir/dialect/Context.h"
+#include "ir/support/Try.h"
 #include "passes/kernels/Kernels.h"
 #include "passes/pipeline/Passes.h"
 
@@ -22,15 +23,13 @@ Expected<BlobRef> transposed(const std::byte *plain, int64_t rows, int64_t colum
   constexpr int64_t size = sizeof(float);
   // A cache line of each row at a time.
   constexpr int64_t band = 16;
-  Expected<std::shared_ptr<std::byte>> bytes = allocateBytes(rows * columns * size);
-  if (!bytes)
-    return bytes.takeError();
+  std::shared_ptr<std::byte> bytes = TW_TRY(allocateBytes(rows * columns * size));
   for (int64_t first = 0; first < columns; first += band)
     for (int64_t row = 0; row < rows; ++row)
       for (int64_t column = first; column < std::min(first + band, columns); ++column)
-        std::memcpy(bytes->get() + (column * rows + row) * size,
+        std::memcpy(bytes.get() + (column * rows + row) * size,
                     plain + (row * columns + column) * size, size);
-  return Blob::inMemory(*bytes, rows * columns * size);
+  return Blob::inMemory(bytes, rows * columns * size);
 }
 
 Error transposeWeight(LaunchOp launch, const KernelStructure &structure,
@@ -55,16 +54,14 @@ Error transposeWeight(LaunchOp launch, const KernelStructure &structure,
       !exactDiv(extents[product.k] * sizeOf(DType::F32), StridedView::alignment))
     return Error::success();
 
-  Expected<BlobRef> blob =
+  BlobRef blob = TW_TRY(
       weight.getBlob()->derived(fmt::format("transposed {}", rows), [&](const std::byte *plain) {
         return transposed(plain, rows, columns);
-      });
-  if (!blob)
-    return blob.takeError();
+      }));
   OpBuilder builder(weight);
   input.set(WeightOp::create(
       builder, weight.getLoc(),
-      TensorType::get(builder.getContext(), DType::F32, Shape{columns, rows}), *blob));
+      TensorType::get(builder.getContext(), DType::F32, Shape{columns, rows}), blob));
   load.setOffsetAttr(ExprAttr::get(builder.getContext(), column * rows + row));
   return Error::success();
 }
@@ -78,8 +75,7 @@ Error transposeWeights(ModuleOp module) {
     KernelStructure structure(kernel);
     if (auto products = MmaProduct::match(structure, /*tf32=*/true))
       for (const MmaProduct &product : *products)
-        if (Error error = transposeWeight(callers.front(), structure, product))
-          return error;
+        TW_TRY(transposeWeight(callers.front(), structure, product));
   }
   removeDeadCode(module);
   return Error::success();

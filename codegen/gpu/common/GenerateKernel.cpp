@@ -4,6 +4,7 @@
 #include "codegen/gpu/common/GpuGenerators.h"
 #include "ir/analysis/MmaProduct.h"
 #include "ir/support/Error.h"
+#include "ir/support/Try.h"
 #include "runtime/core/Executable.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -86,9 +87,7 @@ public:
     SmallVector<mlir::Attribute> variants = variantsOf(kernel.getScheduleAttr());
     for (auto [variant, schedule] : llvm::enumerate(variants)) {
       size_t first = plan.stages.size();
-      Expr scratchBytes;
-      if (Error error = addStages(schedule, variant).moveInto(scratchBytes))
-        return error;
+      Expr scratchBytes = TW_TRY(addStages(schedule, variant));
       auto stages = llvm::MutableArrayRef(plan.stages).drop_front(first);
       Expr obstacle = obstacleTo(variant, stages);
       if (variant + 1 == variants.size() && obstacle != 0)
@@ -158,8 +157,7 @@ private:
                  scratchBytes = max(scratchBytes, frame.scratchBytes());
                  sharedBytes = group.sharedBytes();
                });
-      if (Error error = checkResources(launch, sharedBytes))
-        return error;
+      TW_TRY(checkResources(launch, sharedBytes));
       if (launch.isFirst || launch.tasks != 0)
         plan.stages.push_back(std::move(launch));
     }

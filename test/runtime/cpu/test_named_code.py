@@ -39,9 +39,7 @@ def test_gdb_stops_in_a_kernel_by_its_name(model, tmp_path):
     # The symbols of the command itself would take seconds to read.
     command = ["gdb", "-batch", "-nx", "-readnever", *(f"-ex={step}" for step in steps)]
     output = output_of([*command, "--args", "tenweld", "run", model, "--seed", "0"], tmp_path)
-    assert re.search(
-        r"^kernel\.product .*in section \.text of .*/my symbols/kernels-", output, re.M
-    )
+    assert re.search(r"^kernel.product.* in section \.text of .*/my symbols/kernels-", output, re.M)
 
 
 def test_perf_names_the_kernel_and_the_function_that_it_calls(model, tmp_path):
