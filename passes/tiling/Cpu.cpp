@@ -21,8 +21,7 @@ constexpr int64_t maxTileRows = 8;
 /// they must not follow this machine's caches, or a compiled file and the JIT would differ.
 constexpr int64_t usualL1Bytes = int64_t{32} << 10;
 constexpr int64_t usualL2Bytes = int64_t{512} << 10;
-/// What a symbolic extent is taken to be, where a size must be guessed.
-constexpr int64_t typicalExtent = 256;
+/// The head size of BERT and GPT-2, which is assumed where attention's is symbolic.
 constexpr int64_t typicalHeadSize = 64;
 
 class CpuTiler {
@@ -85,16 +84,16 @@ private:
     int64_t work = 1;
     for (Operation &op : *KernelOp(structure.kernel).getBody())
       for (unsigned index : reducedIndices(&op).list())
-        work = std::max(work, extentOr(index, typicalExtent));
+        work = std::max(work, extentOr(index, typicalExtent.cpu));
     // So that even a small tensor is shared out, a function's loop counts as many steps.
-    KernelOp(structure.kernel).walk([&](RepeatOp) { work = std::max(work, typicalExtent); });
+    KernelOp(structure.kernel).walk([&](RepeatOp) { work = std::max(work, typicalExtent.cpu); });
     int64_t lanes = streamingLanes();
     // A masked vector costs more than the few elements of, say, a pixel's colours.
     constexpr int64_t shortestVector = 4;
     if (llvm::all_of(structure.parts, [&](const Part &part) {
           std::optional<unsigned> column =
               innermostIndex(StoreOp(part.stores.front()).getOffset(), part.indices);
-          return column && extentOr(*column, typicalExtent) < shortestVector;
+          return column && extentOr(*column, typicalExtent.cpu) < shortestVector;
         }))
       lanes = 1;
     // However long the reductions are, a task has vectors enough to overlap their sums.
@@ -128,7 +127,7 @@ private:
 
     // An eighth of the registers for the right operand leaves room for 6 rows of sums: 6 by 16
     // floats with AVX2 and 6 by 64 with AVX-512.
-    int64_t columns = extentOr(first.n, typicalExtent);
+    int64_t columns = extentOr(first.n, typicalExtent.cpu);
     int64_t vectors = std::min(target.vectorRegisters / 8, llvm::divideCeilSigned(columns, lanes));
     int64_t tileN = vectors * lanes;
 
@@ -203,7 +202,8 @@ private:
     DType dtype = dtypeOf(attention.q);
     int64_t lanes = target.lanesOf(dtype);
     // Two vectors of queries keep the multipliers busy, and waste little on a short sequence.
-    int64_t vectors = attention.query && extentOr(*attention.query, typicalExtent) > lanes ? 2 : 1;
+    int64_t vectors =
+        attention.query && extentOr(*attention.query, typicalExtent.cpu) > lanes ? 2 : 1;
     int64_t rows = tileRows(vectors);
     // Packing a block of keys and values is repaid by this many queries.
     constexpr int64_t blockQueries = 256;

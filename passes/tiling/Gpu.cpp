@@ -15,8 +15,6 @@ constexpr int64_t usualThreads = 256;
 constexpr int64_t usualLanes = 4;
 /// Groups that keep a large GPU's hundred or so multiprocessors busy.
 constexpr int64_t enoughGroups = 256;
-/// What a symbolic extent is taken to be, where a size must be guessed.
-constexpr int64_t typicalExtent = 512;
 
 /// A square of results for a group, the depth of one step, and a square for each thread.
 struct Blocks {
@@ -66,7 +64,7 @@ public:
   }
 
 private:
-  int64_t guess(IndexSet indices) const { return subject.volumeOr(indices, typicalExtent); }
+  int64_t guess(IndexSet indices) const { return subject.volumeOr(indices, typicalExtent.gpu); }
 
   /// The power of two that turns `threads` into enough.
   static int64_t piecesToFill(int64_t threads) {
@@ -135,7 +133,7 @@ private:
     constexpr int64_t mostVectors = 16;
     std::optional<int64_t> width =
         structure.space.volume(rows.runs | IndexSet::of(rows.column)).asConstant();
-    int64_t vectors = std::max<int64_t>(width.value_or(typicalExtent) / lanes, 1);
+    int64_t vectors = std::max<int64_t>(width.value_or(typicalExtent.gpu) / lanes, 1);
     // A row's threads should together read whole cache lines.
     constexpr int64_t vectorsInLine = 8;
     int64_t wanted = std::max(vectors / usualVectors, std::min(vectors, vectorsInLine));

@@ -8,8 +8,6 @@ namespace {
 
 /// The side of the smallest block.
 constexpr int64_t panel = 64;
-/// What a symbolic extent is taken to be, where a size must be guessed.
-constexpr int64_t typicalExtent = 4096;
 /// The pieces of a split depth run as a cluster, and no larger one is portable.
 constexpr int64_t mostSplits = 8;
 
@@ -64,7 +62,9 @@ public:
   }
 
 private:
-  int64_t guess(IndexSet indices) const { return subject.volumeOr(indices, typicalExtent); }
+  int64_t guess(IndexSet indices) const {
+    return subject.volumeOr(indices, typicalExtent.tensorCores);
+  }
 
   /// Of all products together.
   int64_t blocksAcross(int64_t width) const {
@@ -101,7 +101,8 @@ private:
     // Even copies that are hidden draw power, which a busy GPU pays for with its clock.
     constexpr double shareOfCopies = 0.3;
     const MmaProduct &first = products.front();
-    int64_t rows = over.contains(first.n) ? llvm::divideCeilSigned(size, typicalExtent) : size;
+    int64_t rows =
+        over.contains(first.n) ? llvm::divideCeilSigned(size, typicalExtent.tensorCores) : size;
     // Each matrix of a batch has blocks of its own.
     int64_t inMatrix = std::clamp<int64_t>(first.batch.empty() ? rows : guess(first.rows), 1,
                                            std::max<int64_t>(rows, 1));
