@@ -29,7 +29,7 @@ constexpr int64_t keysAtOnce = 2;
 
 class AttentionGenerator {
 public:
-  AttentionGenerator(Frame &frame, const Attention &attention, AttentionScheduleAttr schedule,
+  AttentionGenerator(Frame &frame, const AttentionLayout &attention, AttentionScheduleAttr schedule,
                      Memo memo)
       : frame(frame), memo(memo), structure(frame.structure), attention(attention),
         e(frame.emitter), dtype(dtypeOf(attention.q)), lanes(schedule.getLanes()),
@@ -55,38 +55,36 @@ public:
         staged[load] = frame.allocate(dtypeOf(load), paddedKeys * stripWidth);
   }
 
-  /// Whole strips, and few enough that a short batch still has tasks for several threads.
-  static Expr queriesInBlock(const Frame &frame, const Attention &attention,
-                             AttentionScheduleAttr schedule) {
+  /// A task's queries: whole strips, and so few that a small batch has tasks for several threads.
+  static Expr queriesInBlock(const AttentionLayout &attention, AttentionScheduleAttr schedule) {
     constexpr int64_t wantedTasks = 16;   // For all heads together: a few for each thread.
     constexpr int64_t fewestQueries = 48; // Packing keys and values then takes about a tenth.
-    Expr queries = frame.extent(frame.orUnit(attention.query));
-    Expr wanted = ceilDiv(wantedTasks, frame.structure.space.volume(attention.batch));
+    Expr queries = attention.queryCount();
+    Expr wanted = ceilDiv(wantedTasks, attention.headCount());
     Expr blocks = max(min(wanted, floorDiv(queries, fewestQueries)),
                       ceilDiv(queries, schedule.getBlockQueries()));
     return roundUp(ceilDiv(queries, blocks), schedule.getTileQueries());
   }
 
   void emit(Val task, const Expr &size) {
-    Expr blocks = ceilDiv(frame.extent(query), size);
+    Expr blocks = ceilDiv(attention.queryCount(), size);
     Span block = Span::block(frame, query, takeCoordinate(frame, task, blocks), size);
-    Point head = Point(frame).at(attention.batch, task);
+    Point head = Point(frame).at(attention.heads(), task);
     head.hoist(attention.formula(), attention.dotOfScores());
 
     start(head, block);
-    // The blocks of keys are even, so that none is left with a sliver.
-    Expr keyBlocks = ceilDiv(frame.extent(attention.key), blockKeys);
-    Expr keysInBlock =
-        min(roundUp(ceilDiv(frame.extent(attention.key), keyBlocks), tileRows), blockKeys);
+    // The blocks of keys are of equal size, so that the last is not left with only a few keys.
+    Expr keyBlocks = ceilDiv(attention.keyCount(), blockKeys);
+    Expr keysInBlock = min(roundUp(ceilDiv(attention.keyCount(), keyBlocks), tileRows), blockKeys);
     e.loop(0, frame.evaluate(keyBlocks), 1, [&](Val number) {
       Span span = Span::block(frame, attention.key, number, keysInBlock);
       e.loop(0, block.size(), stripWidth, [&](Val strip) {
         Span visible = visibleKeys(head, block, strip, span);
         e.when(visible.size() > 0, [&] {
           memo.unlessHeld(task * frame.evaluate(keyBlocks) + number, [&] {
-            pack(head, attention.k, span, attention.depth, keys, depthStride);
+            pack(head, attention.keys, span, keys, depthStride);
             repeatLastKey(span.size());
-            pack(head, attention.v, span, attention.column, values, valueStride);
+            pack(head, attention.values, span, values, valueStride);
           });
           prefetchNextBlock(head, span, strip, block);
           SmallVector<Val> blockLargest = computeScores(head, block, strip, visible);
@@ -134,38 +132,36 @@ private:
               [&](Val row, Val position) { return inStrips(queries, depthStride, row, position); });
   }
 
-  void pack(const Point &head, Value operand, const Span &span, unsigned inner, Ptr target,
+  void pack(const Point &head, const AttentionLayout::Matrix &matrix, const Span &span, Ptr target,
             const Expr &stride) {
     copyBlock(
-        frame, head, operand, span, Span::whole(frame, inner), lanes,
+        frame, head, matrix.value, span, Span::whole(frame, matrix.inner), lanes,
         [&](Val key, Val offset) { return target + (key * frame.evaluate(stride) + offset); });
   }
 
-  /// Each strip asks for its share of the next keys and values, so that packing them finds them
-  /// near.
+  /// Each strip prefetches its share of the next block's keys and values, before they are packed.
   void prefetchNextBlock(const Point &head, const Span &span, Val strip, const Span &block) {
     Val share = (block.size() + (blockKeys * stripWidth - 1)) / block.size();
     Val first = span.end + strip / stripWidth * share;
-    e.loop(first, minimum(first + share, frame.evaluate(frame.extent(attention.key))), 1,
-           [&](Val key) {
-             for (auto [operand, inner] :
-                  {std::pair{attention.k, attention.depth}, {attention.v, attention.column}})
-               e.loop(0, frame.evaluate(frame.extent(inner)), cacheLineBytes / sizeOf(dtype),
-                      [&](Val offset) {
-                        head.at(attention.key, key).at(inner, offset).prefetch(operand);
-                      });
-           });
+    Val end = minimum(first + share, frame.evaluate(attention.keyCount()));
+    int64_t line = cacheLineBytes / sizeOf(dtype);
+    e.loop(first, end, 1, [&](Val key) {
+      for (const AttentionLayout::Matrix &matrix : {attention.keys, attention.values})
+        e.loop(0, frame.evaluate(frame.extent(matrix.inner)), line, [&](Val offset) {
+          head.at(attention.key, key).at(matrix.inner, offset).prefetch(matrix.value);
+        });
+    });
   }
 
-  /// Fills a tile where there are fewer keys than it has rows.
+  /// Pads the packed keys to one whole tile, if there are fewer of them than a tile has rows.
   void repeatLastKey(Val count) {
     Val stride = frame.evaluate(depthStride);
     e.loop(count * stride, tileRows * stride, lanes,
            [&](Val offset) { (keys + offset).store((keys + (offset - stride)).load(lanes)); });
   }
 
-  /// A vector wholly past the block's end repeats the first, so that its first lane is a real
-  /// query.
+  /// The point of one of a strip's vectors, and which of its lanes are queries. A vector wholly
+  /// past the block's end repeats the first vector, so that its first lane is a real query.
   std::pair<Point, Val> queriesAt(const Point &head, const Span &block, Val strip, int64_t vector) {
     Val first = block.begin + strip;
     Val position = select(first + vector * lanes < block.end, first + vector * lanes, first);
@@ -175,15 +171,15 @@ private:
 
   /// `span` without the keys at its end that no query of the strip sees.
   Span visibleKeys(const Point &head, const Span &block, Val strip, const Span &span) {
-    std::optional<emit::ScoreRange> range = emit::ScoreRange::of(frame, attention);
-    if (!range)
+    emit::Masking masking(frame, attention);
+    if (!masking.canHideSingleKeys())
       return span;
     SmallVector<std::tuple<Point, Val, Val>, 0> strips;
     for (int64_t vector = 0; vector < vectors; ++vector) {
       auto [point, isQuery] = queriesAt(head, block, strip, vector);
       point.hoist(attention.formula(), attention.dotOfScores());
-      // The first key cannot hide behind its own score, so the bound holds of the keys that stay.
-      Val least = maximum(range->lowest(point.at(attention.key, span.begin)),
+      // A key is never hidden by its own lowest score, so the key that gives this bound is kept.
+      Val least = maximum(masking.lowestScore(point.at(attention.key, span.begin)),
                           (largest + (strip + vector * lanes)).load(lanes));
       strips.emplace_back(point, isQuery, least);
     }
@@ -193,7 +189,7 @@ private:
           Val isSeen = end.get() <= span.begin;
           for (auto &[point, isQuery, least] : strips) {
             Point last = point.at(attention.key, maximum(end.get() - 1, span.begin));
-            isSeen = isSeen | anyLane(isQuery & ~range->isHidden(last, least));
+            isSeen = isSeen | anyLane(isQuery & ~masking.hidesKey(last, least));
           }
           return ~isSeen;
         },
@@ -320,7 +316,6 @@ private:
   }
 
   void finish(const Point &head, const Span &block) {
-    const Part &part = structure.parts.front();
     Value result = attention.dotOfResult();
     Val stride = frame.evaluate(columnStride);
     e.loop(0, block.size(), lanes, [&](Val position) {
@@ -339,11 +334,11 @@ private:
 
       e.loop(0, minimum(block.size() - position, lanes), 1, [&](Val row) {
         Point inRow = head.at(query, block.begin + position + row);
-        inRow.hoist(part.values(), result);
+        inRow.hoist(attention.part().values(), result);
         forEachVector(Span::whole(frame, attention.column), lanes, [&](const Lanes &range) {
           Point point = inRow.along(attention.column, range);
           point.set(result, (finished + (row * stride + range.first)).load(lanes));
-          point.store(part.stores);
+          point.store(attention.part().stores);
         });
       });
     });
@@ -352,15 +347,14 @@ private:
   Frame &frame;
   Memo memo;
   const KernelStructure &structure;
-  const Attention &attention;
+  const AttentionLayout &attention;
   Emitter &e;
   DType dtype;
   int64_t lanes, tileRows, stripWidth, vectors, blockQueries, blockKeys;
   unsigned query;
   Expr depthStride, columnStride, valueStride;
 
-  // For the task's queries: them, their outputs so far, their largest score and their sum of
-  // weights.
+  // The task's queries, with their outputs so far, largest scores and sums of weights.
   Ptr queries, outputs, largest, totals;
   // For one block of keys.
   Ptr keys, values, scores;
@@ -371,11 +365,11 @@ private:
 
 } // namespace
 
-KernelNeeds emitAttention(Frame &frame, const Attention &attention,
-                          AttentionScheduleAttr schedule) {
+KernelNeeds emitAttention(Frame &frame, const Attention &matched, AttentionScheduleAttr schedule) {
   const KernelStructure &structure = frame.structure;
-  Expr heads = structure.space.volume(attention.batch);
-  Expr queries = frame.extent(frame.orUnit(attention.query));
+  AttentionLayout attention(structure, matched);
+  Expr heads = attention.headCount();
+  Expr queries = attention.queryCount();
   // A query on its own costs about what one lane of a strip does, packing included.
   Expr areFew = isAtMost(queries, schedule.getLanes() - 1);
   if (structure.contiguityOf(attention.k, attention.depth) <= 0 ||
@@ -389,7 +383,7 @@ KernelNeeds emitAttention(Frame &frame, const Attention &attention,
     tasks.add(areFew * heads * queries,
               [&](Val task) { emitOneQuery(frame, attention, schedule.getLanes(), task); });
   if (areFew != 1) {
-    Expr size = AttentionGenerator::queriesInBlock(frame, attention, schedule);
+    Expr size = AttentionGenerator::queriesInBlock(attention, schedule);
     tasks.add((1 - areFew) * heads * ceilDiv(queries, size), [&](Val task) {
       AttentionGenerator(frame, attention, schedule, memo).emit(task, size);
     });

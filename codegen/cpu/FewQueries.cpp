@@ -23,7 +23,7 @@ constexpr int64_t vectorsAtOnce = 8;
 
 class QueryGenerator {
 public:
-  QueryGenerator(Frame &frame, const Attention &attention, int64_t lanes)
+  QueryGenerator(Frame &frame, const AttentionLayout &attention, int64_t lanes)
       : frame(frame), attention(attention), e(frame.emitter), dtype(dtypeOf(attention.q)),
         lanes(lanes), depth(Span::whole(frame, attention.depth)),
         columns(Span::whole(frame, attention.column)), largest(e.constant(-infinity, dtype)),
@@ -34,7 +34,7 @@ public:
   void emit(Point point) {
     point.hoist(attention.formula(), attention.dotOfScores());
     e.loop(0, columns.end, lanes, [&](Val column) { (output + column).store(zeros(lanes)); });
-    e.loop(0, frame.evaluate(ceilDiv(frame.extent(attention.key), blockKeys)), 1, [&](Val number) {
+    e.loop(0, frame.evaluate(ceilDiv(attention.keyCount(), blockKeys)), 1, [&](Val number) {
       Span keys = Span::block(frame, attention.key, number, blockKeys);
       addValues(point, keys, exponentiate(keys, computeScores(point, keys)));
     });
@@ -90,20 +90,19 @@ private:
   }
 
   void finish(Point &point) const {
-    const Part &part = frame.structure.parts.front();
     Value result = attention.dotOfResult();
     Val isZero = hasZeroResult(frame, attention, total.get());
     Val reciprocal = 1 / total.get();
-    point.hoist(part.values(), result);
+    point.hoist(attention.part().values(), result);
     forEachVector(columns, lanes, [&](const Lanes &range) {
       Point here = point.along(columns.index, range);
       here.set(result, select(isZero, 0, (output + range.first).load(lanes) * reciprocal));
-      here.store(part.stores);
+      here.store(attention.part().stores);
     });
   }
 
   Frame &frame;
-  const Attention &attention;
+  const AttentionLayout &attention;
   Emitter &e;
   DType dtype;
   int64_t lanes;
@@ -114,11 +113,11 @@ private:
 
 } // namespace
 
-void emitOneQuery(Frame &frame, const Attention &attention, int64_t lanes, Val number) {
-  unsigned query = frame.orUnit(attention.query);
-  Val position = takeCoordinate(frame, number, frame.extent(query));
+void emitOneQuery(Frame &frame, const Attention &matched, int64_t lanes, Val number) {
+  AttentionLayout attention(frame.structure, matched);
+  Val position = takeCoordinate(frame, number, attention.queryCount());
   QueryGenerator(frame, attention, lanes)
-      .emit(Point(frame).at(attention.batch, number).at(query, position));
+      .emit(Point(frame).at(attention.heads(), number).at(frame.orUnit(attention.query), position));
 }
 
 } // namespace tw::cpu

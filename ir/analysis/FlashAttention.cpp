@@ -12,7 +12,7 @@ Value behindRounding(Value value) {
 }
 
 std::optional<double> scaleOf(Value value) {
-  // Several of them multiply to a normal f32.
+  // The product of several such scales is still a normal f32.
   constexpr double largest = 0x1p16;
   std::optional<double> number = splatOf(value);
   return number && *number >= 1 / largest && *number <= largest ? number : std::nullopt;
@@ -43,7 +43,7 @@ std::optional<FlashAttention> FlashAttention::match(const KernelStructure &struc
   std::optional<Attention> attention = Attention::match(structure);
   if (!attention || dtypeOf(attention->q) != DType::F32)
     return std::nullopt;
-  FlashAttention flash{*attention};
+  FlashAttention flash{{structure, *attention}};
   flash.headSize = structure.space.extents[flash.depth].asConstant().value_or(0);
   flash.width = structure.space.extents[flash.column].asConstant().value_or(0);
   if (std::min(flash.headSize, flash.width) < 1 ||
@@ -51,27 +51,31 @@ std::optional<FlashAttention> FlashAttention::match(const KernelStructure &struc
     return std::nullopt;
 
   SmallVector<Value> factors;
-  auto narrow = [&](Value value) { return tf32 ? value : halfBehind(value); };
-  flash.queries = narrow(takeFactors(structure, flash.q, factors));
-  flash.keys = narrow(takeFactors(structure, flash.k, factors));
-  flash.values = narrow(flash.v);
-  if (!flash.queries || !flash.keys || !flash.values ||
-      !llvm::all_equal({dtypeOf(flash.queries), dtypeOf(flash.keys), dtypeOf(flash.values)}))
-    return std::nullopt;
-  flash.dtype = dtypeOf(flash.queries);
+  flash.queries.value = takeFactors(structure, flash.q, factors);
+  flash.keys.value = takeFactors(structure, flash.k, factors);
+  for (Matrix *matrix : {&flash.queries, &flash.keys, &flash.values}) {
+    matrix->value = tf32 ? matrix->value : halfBehind(matrix->value);
+    if (!matrix->value || dtypeOf(matrix->value) != dtypeOf(flash.queries.value))
+      return std::nullopt;
+  }
+  flash.dtype = dtypeOf(flash.queries.value);
   for (Value factor : factors) {
     if (std::optional<double> number = scaleOf(factor))
       flash.scale *= *number;
     else
       flash.factors.push_back(factor);
   }
-  IndexSet all = flash.batch | (flash.query ? IndexSet::of(*flash.query) : IndexSet());
-  flash.rows = all - structure.indicesOf(flash.k) - structure.indicesOf(flash.v);
   flash.hasKeyPosition = llvm::any_of(
       structure.slice(flash.softmax.getInput(), flash.scores.getResult()), [&](Operation *op) {
         return isa<IotaOp>(op) && structure.indicesOf(op->getResult(0)).contains(flash.key);
       });
   return flash;
+}
+
+FlashAttention FlashAttention::withGroupedHeads() const {
+  FlashAttention grouped = *this;
+  grouped.queries.rows = groupedRows();
+  return grouped;
 }
 
 int64_t FlashAttention::sharedRowBytes(int64_t size, DType dtype) {
@@ -89,14 +93,13 @@ SmallVector<StridedView, 3> FlashAttention::viewsForTma() const {
   if (!query || !isHalf(dtype))
     return {};
   SmallVector<StridedView, 3> views;
-  for (auto [value, inner, row] : {std::tuple(queries, depth, *query), std::tuple(keys, depth, key),
-                                   std::tuple(values, column, key)}) {
-    SmallVector<unsigned> indices{inner, row};
-    llvm::append_range(indices, llvm::reverse(batch.list()));
+  for (auto [value, rows, inner] : {queries, keys, values}) {
+    SmallVector<unsigned> indices{inner, rows.list().front()};
+    llvm::append_range(indices, llvm::reverse(heads().list()));
     auto load = value.getDefiningOp<LoadOp>();
     std::optional<StridedView> view = load ? StridedView::of(load, indices) : std::nullopt;
     if (!view || view->misalignment() != 0 || view->axes.size() > maxAxes ||
-        !load.getOffset().indices().contains(row))
+        !load.getOffset().indices().includes(rows))
       return {};
     views.push_back(*view);
   }

@@ -2,16 +2,21 @@
 
 #pragma once
 
+#include "ir/analysis/AttentionLayout.h"
 #include "ir/analysis/StridedView.h"
 
 namespace tw {
 
-struct FlashAttention : Attention {
+/// Its matrices hold what tensor cores read, which are values of type `dtype`.
+struct FlashAttention : AttentionLayout {
   /// The heads must have constant sizes. Without `tf32`, the three operands must be widened from
   /// one 16-bit type, though the queries and the keys may then be scaled.
   static std::optional<FlashAttention> match(const KernelStructure &structure, bool tf32);
 
-  /// A thread holds two rows of the result in registers.
+  /// The same attention with each group of heads that share their keys and values as one head.
+  FlashAttention withGroupedHeads() const;
+
+  /// The limit comes from the registers, in which a thread holds its part of two result rows.
   static constexpr int64_t maxHeadSize = 256;
   static constexpr int64_t smallHeadSize = 64;
   /// The rows of one warp's product, and of one warpgroup's.
@@ -22,37 +27,36 @@ struct FlashAttention : Attention {
   static int64_t sharedRowBytes(int64_t size, DType dtype);
   /// For `wgmma`: whether a multiprocessor has the registers for three warpgroups that compute, or
   /// for two groups with one each.
-  bool isLight() const { return std::max(headSize, width) <= smallHeadSize && !hasKeyPosition; }
-  /// For `wgmma`: where they fit, the next task's queries arrive during this one.
+  bool needsFewRegisters() const {
+    return std::max(headSize, width) <= smallHeadSize && !hasKeyPosition;
+  }
+  /// For `wgmma`: room for two blocks of queries if they fit, so that the next can load early.
   int64_t queryStages() const { return std::max(headSize, width) <= maxHeadSize / 2 ? 2 : 1; }
-  /// Into how many pieces the keys are cut when the queries make so many groups. The pieces of all
-  /// together are at most `most`.
+  /// The number of pieces to split the keys into, where the queries alone make `groups` groups of
+  /// threads. Splitting makes at most `most` groups.
   static Expr piecesFor(const Expr &groups, const Expr &keys, int64_t most);
 
   /// The views of `queries`, `keys` and `values`, if TMA can address all three at any size; or
-  /// else none. Each has a head's elements first, then its rows, and then the batch.
+  /// else none. The axes are `inner`, the rows, and then the heads, which must not be grouped.
   SmallVector<StridedView, 3> viewsForTma() const;
 
   /// F32 stands for tf32.
   DType dtype = DType::F32;
-  /// What tensor cores read: values of that type.
-  Value queries, keys, values;
   /// The product of `q` and `k` is that of `queries` and `keys`, times the positive `scale` and the
   /// scalars in `factors`.
   double scale = 1;
   SmallVector<Value, 2> factors;
   /// The extents of `depth` and `column`.
   int64_t headSize, width;
-  /// The indices that share their keys and values: `query`, and any group of heads.
-  IndexSet rows;
   /// Whether a score is computed from its key's position, as under a causal mask.
   bool hasKeyPosition = false;
 };
 
-/// The number that `value` is, if it is a constant that scores can be scaled by at any time.
+/// The number in `value`, if it is a positive constant so moderate that it may scale the scores
+/// instead of an operand.
 std::optional<double> scaleOf(Value value);
 
-/// The f32 that `value` is after a rounding to f16 or bf16; or null.
+/// If `value` is an f32 rounded to f16 or bf16 and widened again, the original f32; or else null.
 Value behindRounding(Value value);
 
 } // namespace tw

@@ -12,12 +12,10 @@ constexpr int64_t fewRows = 32;
 
 class FlashTiler {
 public:
-  FlashTiler(const KernelStructure &structure, const FlashAttention &attention,
-             const GpuTarget &target)
-      : structure(structure), attention(attention), target(target),
-        rows(structure.space.volume(attention.rows)),
-        heads(structure.space.volume(attention.batch - attention.rows)),
-        keys(structure.space.extents[attention.key]) {}
+  FlashTiler(const FlashAttention &attention, const GpuTarget &target)
+      : structure(*attention.structure), attention(attention), target(target),
+        rows(attention.withGroupedHeads().queryCount()),
+        heads(attention.withGroupedHeads().headCount()), keys(attention.keyCount()) {}
 
   mlir::Attribute choose() const {
     bool suitsTma = target.hasWgmma && !attention.viewsForTma().empty();
@@ -25,7 +23,7 @@ public:
     // Where tokens attend to one another, few queries have few keys, and any schedule will do.
     if (!rows.asConstant() && exactDiv(rows, keys))
       return forMany;
-    return chooseBySize(structure, attention.rows, fewRows, {forFewRows(), forMany});
+    return chooseBySize(structure, attention.groupedRows(), fewRows, {forFewRows(), forMany});
   }
 
 private:
@@ -48,7 +46,7 @@ private:
     // Small heads are bound by their exponentials, and want a third warpgroup to fill the gaps. But
     // short sequences spend their time starting and ending tasks, which two independent groups on a
     // multiprocessor overlap best.
-    if (attention.isLight()) {
+    if (attention.needsFewRegisters()) {
       constexpr int64_t longSequence = 2048;
       bool isLong =
           std::min(rows.asConstant().value_or(0), keys.asConstant().value_or(0)) >= longSequence;
@@ -113,7 +111,7 @@ mlir::Attribute scheduleFlashAttention(const Subject &subject, const GpuTarget &
   std::optional<FlashAttention> attention = FlashAttention::match(structure, /*tf32=*/false);
   if (!attention && subject.target.precision == Precision::Tf32)
     attention = FlashAttention::match(structure, /*tf32=*/true);
-  return attention ? FlashTiler(structure, *attention, gpu).choose() : mlir::Attribute();
+  return attention ? FlashTiler(*attention, gpu).choose() : mlir::Attribute();
 }
 
 } // namespace tw::tiling

@@ -19,13 +19,13 @@ constexpr int64_t lanes = BlockProduct::lanes;
 
 class AttentionGenerator {
 public:
-  AttentionGenerator(ThreadGroup &group, const Attention &attention,
+  AttentionGenerator(ThreadGroup &group, const Attention &matched,
                      GpuAttentionScheduleAttr schedule)
-      : group(group), frame(group.frame), e(group.e), attention(attention),
+      : group(group), frame(group.frame), e(group.e), attention(frame.structure, matched),
         dtype(dtypeOf(attention.q)), block(schedule.getBlock()), tile(schedule.getTile()),
         blocks(group, dtype, block, schedule.getBlockK(), tile),
         weights(group.share(dtype, block * blocks.stride())), outputs(blocks.zeros()),
-        keys(frame.evaluate(frame.extent(attention.key))) {
+        keys(frame.evaluate(attention.keyCount())) {
     for (int64_t row = 0; row < tile; ++row) {
       largest.emplace_back(e.constant(-infinity, dtype));
       totals.emplace_back(e.constant(0, dtype));
@@ -34,16 +34,17 @@ public:
 
   Expr emit() {
     unsigned query = frame.orUnit(attention.query);
-    Expr queryBlocks = ceilDiv(frame.extent(query), block);
+    Expr queryBlocks = ceilDiv(attention.queryCount(), block);
     Expr columnBlocks = ceilDiv(frame.extent(attention.column), block);
     Val task = frame.task();
     BlockProduct::Side v{attention.v, attention.column,
                          takeCoordinate(frame, task, columnBlocks) * block};
     BlockProduct::Side q{attention.q, query, takeCoordinate(frame, task, queryBlocks) * block};
-    Point head = Point(frame).at(attention.batch, task);
+    Point head = Point(frame).at(attention.heads(), task);
 
     e.loop(0, keys, block, [&](Val firstKey) {
-      // A hidden block has no steps. A branch around the barriers would trouble some drivers.
+      // A hidden block gets loops of no steps, since some drivers mishandle a branch around
+      // barriers.
       Val endKey = select(isVisible(head, q, firstKey), minimum(firstKey + block, keys), firstKey);
       Val depth = select(endKey > firstKey, frame.evaluate(frame.extent(attention.depth)), 0);
       BlockProduct::Sums scores = blocks.zeros();
@@ -60,12 +61,12 @@ public:
 
     SmallVector<Val> sums = group.combine(llvm::map_to_vector(totals, std::mem_fn(&Var::get)),
                                           blocks.threadsInRow(), std::plus());
-    blocks.store(frame.structure.parts.front(), attention.dotOfResult(), head, q, v,
+    blocks.store(attention.part(), attention.dotOfResult(), head, q, v,
                  [&](int64_t row, int64_t vector) {
                    Val isZero = hasZeroResult(frame, attention, sums[row]);
                    return select(isZero, 0, at(outputs, row, vector).get() * (1 / sums[row]));
                  });
-    return frame.structure.space.volume(attention.batch) * queryBlocks * columnBlocks;
+    return attention.headCount() * queryBlocks * columnBlocks;
   }
 
 private:
@@ -84,21 +85,21 @@ private:
     Val key = firstKey + blocks.columnOf(vector);
     e.when(key < endKey, [&] {
       Val isKey = firstLanes(endKey - key, lanes);
-      bool isWhole = exactDiv(frame.extent(attention.key), lanes).has_value();
+      bool isWhole = exactDiv(attention.keyCount(), lanes).has_value();
       visit(inRow.along(attention.key, {key, lanes, isWhole ? Val() : isKey}), isKey);
     });
   }
 
   /// Whether any of the group's queries sees a key of the block.
   Val isVisible(const Point &head, const BlockProduct::Side &q, Val firstKey) {
-    std::optional<emit::ScoreRange> range = emit::ScoreRange::of(frame, attention);
-    if (!range)
+    emit::Masking masking(frame, attention);
+    if (!masking.canHideSingleKeys())
       return e.constant(1, DType::Bool);
     Var seen(e.constant(0, dtype));
     for (int64_t row = 0; row < tile; ++row)
       for (int64_t vector = 0; vector < blocks.vectors(); ++vector)
         withKeys(queryAt(head, q, row), firstKey, keys, vector, [&](const Point &point, Val isKey) {
-          Val isSeen = anyLane(isKey & ~range->isHidden(point, largest[row].get()));
+          Val isSeen = anyLane(isKey & ~masking.hidesKey(point, largest[row].get()));
           seen.set(select(isSeen, 1, seen.get()));
         });
     return group.combine({seen.get()}, group.size, emit::maximum).front() > 0;
@@ -148,7 +149,7 @@ private:
   ThreadGroup &group;
   Frame &frame;
   GpuEmitter &e;
-  const Attention &attention;
+  AttentionLayout attention;
   DType dtype;
   int64_t block, tile;
   BlockProduct blocks;
@@ -156,7 +157,7 @@ private:
   Ptr weights;
   BlockProduct::Sums outputs;
   Val keys;
-  /// For each of the thread's queries: its largest score, and this thread's part of its weights'
+  /// For each of the thread's queries: the largest score, and the thread's part of the weights'
   /// sum.
   SmallVector<Var> largest, totals;
 };

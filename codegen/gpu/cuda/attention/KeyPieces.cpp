@@ -14,12 +14,12 @@ static Expr isSplit(const Expr &pieces) { return min(pieces - 1, 1); }
 
 KeyPieces::KeyPieces(const AttentionShape &shape, int64_t mostPieces)
     : shape(shape), frame(shape.group.frame), e(shape.group.e),
-      pieces(
-          FlashAttention::piecesFor(shape.heads() * shape.queryBlocks(), shape.keys(), mostPieces)),
-      sumsSize(static_cast<int64_t>(llvm::alignTo(shape.attention.width, vectorLanes))),
+      pieces(FlashAttention::piecesFor(shape.headCount() * shape.queryBlocks(), shape.keyCount(),
+                                       mostPieces)),
+      sumsSize(static_cast<int64_t>(llvm::alignTo(shape.width, vectorLanes))),
       recordSize(sumsSize + vectorLanes),
-      records(frame.allocate(DType::F32, isSplit(pieces) * shape.heads() * shape.rows() * pieces *
-                                             recordSize)) {}
+      records(frame.allocate(DType::F32, isSplit(pieces) * shape.headCount() * shape.queryCount() *
+                                             pieces * recordSize)) {}
 
 KeySpan KeyPieces::spanOf(Val piece) const {
   Val blocks = frame.evaluate(shape.keyBlocks());
@@ -50,12 +50,12 @@ void KeyPieces::finish(const OnlineSoftmax &softmax, ArrayRef<Val> sums, Val fir
 
 Expr KeyPieces::join() const {
   ThreadGroup &group = shape.group;
-  int64_t width = shape.attention.width;
+  int64_t width = shape.width;
   int64_t lanes = width % vectorLanes == 0 ? vectorLanes : 1;
-  Expr vectors = shape.heads() * shape.rows() * (width / lanes);
+  Expr vectors = shape.headCount() * shape.queryCount() * (width / lanes);
   int64_t vectorsInGroup = group.size / threadsInVector;
 
-  // The threads past the last vector go along, since whole warps exchange their values.
+  // Threads past the last vector repeat it, since a shuffle needs every thread of the warp.
   Val wanted = frame.task() * vectorsInGroup + group.thread / threadsInVector;
   Val row = minimum(wanted, frame.evaluate(vectors - 1));
   Val column = takeCoordinate(frame, row, width / lanes) * lanes;
@@ -85,8 +85,8 @@ Expr KeyPieces::join() const {
 
   e.when((wanted < frame.evaluate(vectors)) & eq(group.thread % threadsInVector, 0), [&] {
     Val head = row;
-    Val inHead = takeCoordinate(frame, head, shape.rows());
-    Normalizer(shape, Point(frame).at(shape.batch, head).at(shape.row, inHead), parts.front())
+    Val inHead = takeCoordinate(frame, head, shape.queryCount());
+    Normalizer(shape, Point(frame).at(shape.heads(), head).at(shape.row, inHead), parts.front())
         .store(column, vectorOf(ArrayRef(parts).drop_front()));
   });
   return isSplit(pieces) * ceilDiv(vectors, vectorsInGroup);

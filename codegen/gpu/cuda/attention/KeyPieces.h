@@ -15,7 +15,7 @@ public:
   /// The threads in a group of the second stage.
   static constexpr int64_t joiningThreads = 128;
 
-  /// It depends on the call's sizes alone.
+  /// The number of pieces, which depends on the call's sizes alone.
   const Expr &count() const { return pieces; }
   KeySpan spanOf(Val piece) const;
 
@@ -25,15 +25,15 @@ public:
   Expr join() const;
 
 private:
-  /// What one piece has of a row, which is counted across all heads: the sums, and behind them the
-  /// largest score and the total of the weights.
+  /// One piece's partial result for a row, where rows are numbered across all heads. It holds the
+  /// sums, then the largest score, and then the total of the weights.
   Ptr recordOf(Val row, Val piece) const;
 
   const AttentionShape &shape;
   Frame &frame;
   GpuEmitter &e;
   Expr pieces;
-  /// The floats of a record's sums, and of all of it.
+  /// The number of floats in a record's sums, and in the whole record.
   int64_t sumsSize, recordSize;
   Ptr records;
 };

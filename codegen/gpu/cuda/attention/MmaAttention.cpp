@@ -8,7 +8,6 @@
 //     sums    = sums, rescaled, + weights · values
 //   divide by the total of the weights, and run the epilogue
 
-#include "codegen/gpu/cuda/attention/Flash.h"
 #include "codegen/gpu/cuda/attention/KeyPieces.h"
 
 namespace tw::gpu {
@@ -21,11 +20,11 @@ constexpr int64_t tileColumns = 8, tileSums = 4;
 /// Blocks of an operand's rows in shared memory.
 class SharedRows {
 public:
-  SharedRows(ThreadGroup &group, Value operand, unsigned row, unsigned inner, int64_t rows,
+  SharedRows(ThreadGroup &group, const AttentionLayout::Matrix &matrix, int64_t rows,
              int64_t blocks)
-      : group(group), e(group.e), frame(group.frame), operand(operand), row(row), inner(inner),
-        rows(rows), chunk(ptx::copyBytes / sizeOf(dtypeOf(operand))),
-        size(frame.extent(inner).constantTerm()),
+      : group(group), e(group.e), frame(group.frame), operand(matrix.value),
+        row(group.frame.join(matrix.rows)), inner(matrix.inner), rows(rows),
+        chunk(ptx::copyBytes / sizeOf(dtypeOf(operand))), size(frame.extent(inner).constantTerm()),
         stride(FlashAttention::sharedRowBytes(size, dtypeOf(operand)) / sizeOf(dtypeOf(operand))),
         memory(shareDynamic(group, dtypeOf(operand), blocks * rows * stride)) {}
 
@@ -34,11 +33,11 @@ public:
   Ptr at(Val block, Val rowInBlock, Val column) const {
     return memory + ((block * rows + rowInBlock) * stride + column);
   }
-  /// A constant to add last, which then costs no instruction.
+  /// A constant offset. Added last, it becomes part of the address and costs no instruction.
   int64_t offsetOf(int64_t rowsOn, int64_t columnsOn) const { return rowsOn * stride + columnsOn; }
 
-  /// Fills a block with the rows from `first` on, and with zeros past the last. Copies that it has
-  /// started may still be under way.
+  /// Fills a block with the rows from `first` on, and with zeros past the last. Its asynchronous
+  /// copies may still be running when it returns.
   void fill(Val block, const Point &head, Val first) const {
     if (LoadOp load = copyableLoad())
       copy(load, block, head, first);
@@ -98,7 +97,7 @@ private:
   const Frame &frame;
   Value operand;
   unsigned row, inner;
-  /// `chunk` elements make one copy. A row has `size` of them, and the next is `stride` on.
+  /// `chunk` elements make one copy. A row has `size` of them, and rows are `stride` apart.
   int64_t rows, chunk, size, stride;
   Ptr memory;
 };
@@ -106,14 +105,11 @@ private:
 class MmaAttention {
 public:
   MmaAttention(const AttentionShape &shape, GpuFlashScheduleAttr schedule)
-      : shape(shape), attention(shape.attention), group(shape.group), e(group.e),
-        dtype(attention.dtype), stages(schedule.getStages()),
-        tiles(shape.blockQueries / schedule.getWarps() / warpRows),
-        step(ptx::depthBytes / sizeOf(dtype)),
-        queries(group, attention.queries, shape.row, attention.depth, shape.blockQueries, 1),
-        keys(group, attention.keys, attention.key, attention.depth, shape.blockKeys, stages),
-        values(group, attention.values, attention.key, attention.column, shape.blockKeys, stages),
-        lane(group.thread % ptx::warpThreads),
+      : shape(shape), group(shape.group), e(group.e), dtype(shape.dtype),
+        stages(schedule.getStages()), tiles(shape.blockQueries / schedule.getWarps() / warpRows),
+        step(ptx::depthBytes / sizeOf(dtype)), queries(group, shape.queries, shape.blockQueries, 1),
+        keys(group, shape.keys, shape.blockKeys, stages),
+        values(group, shape.values, shape.blockKeys, stages), lane(group.thread % ptx::warpThreads),
         firstRow(group.thread / ptx::warpThreads * (tiles * warpRows)) {}
 
   Expr emit(const KeyPieces &pieces) {
@@ -130,10 +126,10 @@ public:
     queries.fill(e.constant(0), block.head, block.firstRow);
     block.overVisibleKeys(pieces.spanOf(piece), group.size,
                           [&](KeySpan span) { return attend(block, span); });
-    Val rowsBefore = head * group.frame.evaluate(shape.rows()) + block.firstRow;
+    Val rowsBefore = head * group.frame.evaluate(shape.queryCount()) + block.firstRow;
     for (auto [softmax, tileOfSums] : llvm::zip_equal(softmaxes, sums))
       pieces.finish(softmax, tileOfSums.get(), rowsBefore, piece);
-    return shape.heads() * shape.queryBlocks() * pieces.count();
+    return shape.headCount() * shape.queryBlocks() * pieces.count();
   }
 
 private:
@@ -166,18 +162,18 @@ private:
     });
     // With no keys, nothing has waited for the queries.
     ptx::awaitCopies(e, 0);
-    Val isBlind = e.constant(false, DType::Bool);
+    Val needsAllKeys = e.constant(false, DType::Bool);
     for (const OnlineSoftmax &softmax : softmaxes)
-      isBlind = isBlind | softmax.isBlind();
-    return isBlind;
+      needsAllKeys = needsAllKeys | softmax.needsAllKeys();
+    return needsAllKeys;
   }
 
   void attendTo(const QueryBlock &block, Val keyBlock, Val stage) {
-    Val isPlain = block.isPlain(keyBlock);
+    Val isUnmasked = block.isUnmasked(keyBlock);
     Tiles weights = multiplyKeys(stage);
     Tiles results;
     for (auto [softmax, tileOfSums, scores] : llvm::zip_equal(softmaxes, sums, weights)) {
-      scores = softmax.weigh(scores, keyBlock, isPlain);
+      scores = softmax.weigh(scores, keyBlock, isUnmasked);
       results.push_back(softmax.rescale(tileOfSums.get()));
     }
     addValues(results, llvm::map_to_vector<2>(weights, [&](auto &row) { return asOperand(row); }),
@@ -202,7 +198,7 @@ private:
 
   Tiles multiplyKeys(Val stage) const {
     Tiles products(tiles, SmallVector<Val>(shape.blockKeys / tileColumns * tileSums, zero()));
-    for (int64_t depth = 0; depth < attention.headSize; depth += step) {
+    for (int64_t depth = 0; depth < shape.headSize; depth += step) {
       Tiles lhs;
       for (int64_t tile = 0; tile < tiles; ++tile)
         lhs.push_back(rounded(ptx::loadMatrices(
@@ -219,8 +215,8 @@ private:
     return products;
   }
 
-  /// In tf32 a thread's operands are 4 keys apart and not neighbours. The order of the keys is
-  /// free, so it is `loadValues` that makes up for it.
+  /// In tf32, `mma.sync` expects a thread's two keys to be 4 apart, but they are neighbours. A sum
+  /// may take its keys in any order, so `loadValues` reorders the values to match.
   SmallVector<Val> asOperand(SmallVector<Val> weights) const {
     if (isHalf(dtype))
       return packWeights(weights, dtype);
@@ -250,7 +246,6 @@ private:
   }
 
   const AttentionShape &shape;
-  const FlashAttention &attention;
   ThreadGroup &group;
   GpuEmitter &e;
   DType dtype;
@@ -276,8 +271,7 @@ SmallVector<int64_t, 2> groupSizesFor(GpuFlashScheduleAttr schedule) {
 
 Expr emitMmaAttention(ThreadGroup &group, const FlashAttention &attention,
                       GpuFlashScheduleAttr schedule, int stage) {
-  AttentionShape shape(group, attention, attention.rows, schedule.getBlockQueries(),
-                       schedule.getBlockKeys());
+  AttentionShape shape(group, attention.withGroupedHeads(), schedule);
   KeyPieces pieces(shape, schedule.getSplits());
   return stage == 0 ? MmaAttention(shape, schedule).emit(pieces) : pieces.join();
 }

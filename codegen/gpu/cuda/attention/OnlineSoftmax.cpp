@@ -13,8 +13,8 @@ constexpr double log2e = std::numbers::log2e;
 constexpr int rowsInThread = 2;
 constexpr int64_t rowGap = 8, threadsInRow = 4, tileColumns = 8;
 
-/// Up to here, one multiply-add gives an exponent to within 2⁻¹¹ of the same shift for a whole row.
-/// It is also below every number that a model hides keys with.
+/// Up to this size of score, scaling and shifting by one multiply-add is off by at most 2⁻¹¹, and
+/// equally so for a whole row. Every number that models mask with is larger in magnitude.
 constexpr double largestOrdinaryScore = 4096;
 
 int rowOf(size_t position) { return static_cast<int>(position / 2 % rowsInThread); }
@@ -36,7 +36,7 @@ Val exp2(Val x) { return instruction("ex2.approx.ftz.f32 $0, $1;", {x}); }
 /// A NaN never wins, since it reaches the sum through its own weight.
 Val larger(Val lhs, Val rhs) { return instruction("max.f32 $0, $1, $2;", {lhs, rhs}); }
 
-/// In two chains, so that neither waits for its own last step.
+/// Reduces in two independent chains, which hides each step's latency.
 Val fold(ArrayRef<Val> values, llvm::function_ref<Val(Val, Val)> with) {
   std::array chains{values[0], values[1]};
   for (size_t position = 2; position < values.size(); ++position)
@@ -52,7 +52,7 @@ Val takeFrom(GpuEmitter &e, Val value, Val source) {
   return convert(word, value.dtype());
 }
 
-/// The f32 that a store rounds, if it writes whole aligned chunks of 8 halves along `column`.
+/// The f32 before a store's rounding, if it writes aligned chunks of 8 halves along `column`.
 Value roundedInChunks(StoreOp store, unsigned column) {
   MapOp rounding = definedByMap(store.getValue(), Fn::Cast);
   bool suits = rounding && isHalf(dtypeOf(rounding)) &&
@@ -85,14 +85,12 @@ SmallVector<Val> packWeights(ArrayRef<Val> weights, DType dtype) {
 }
 
 OnlineSoftmax::OnlineSoftmax(const QueryBlock &block, Val firstRow)
-    : block(block), formula(block.shape.formula), e(block.shape.group.e), firstRow(firstRow),
+    : block(block), shape(block.shape), e(shape.group.e), firstRow(firstRow),
       largest(rowsInThread, e.constant(-infinity, DType::F32)),
       totals(rowsInThread, e.constant(0, DType::F32)),
       shrinkage(rowsInThread, e.constant(0, DType::F32)) {}
 
-Val OnlineSoftmax::lane() const {
-  return widen(opaque(block.shape.group.thread) % ptx::warpThreads);
-}
+Val OnlineSoftmax::lane() const { return widen(opaque(shape.group.thread) % ptx::warpThreads); }
 
 Val OnlineSoftmax::rowNumber(int row) const {
   return firstRow + lane() / threadsInRow + row * rowGap;
@@ -106,28 +104,27 @@ void OnlineSoftmax::reset() const {
 }
 
 SmallVector<Val> OnlineSoftmax::applyFormula(ArrayRef<Val> products, Val keyBlock) const {
-  const AttentionShape &shape = block.shape;
-  const FlashAttention &attention = shape.attention;
-  Val keys = narrow(block.head.scalar(shape.keys()));
+  Val keys = narrow(block.head.scalar(shape.keyCount()));
   Val firstKey = opaque(shape.firstKeyOf(keyBlock));
   Val column = opaque(firstColumn());
   // A stored mask is read for two keys at once, unless that could run past its end.
-  int64_t lanes = formula.readsByScore && exactDiv(shape.keys(), 2) ? 2 : 1;
+  int64_t lanes = shape.readsByScore && exactDiv(shape.keyCount(), 2) ? 2 : 1;
 
   SmallVector<Point, rowsInThread> queries;
+  const emit::Masking &masking = shape.masking;
   for (int row = 0; row < rowsInThread; ++row)
-    queries.emplace_back(block.at(rowNumber(row))).hoist(formula.score, formula.product);
-  Val scale = e.constant(attention.scale, DType::F32);
-  for (Value factor : attention.factors)
+    queries.emplace_back(block.at(rowNumber(row))).hoist(masking.score, masking.product);
+  Val scale = e.constant(shape.scale, DType::F32);
+  for (Value factor : shape.factors)
     scale = scale * queries.front().get(factor);
 
   SmallVector<Val> scores;
   Point atOwnKey = block.head;
   for (int64_t tile = 0; tile < shape.blockKeys; tile += tileColumns) {
-    // What depends on the key alone is read by one thread of the warp, and handed round.
+    // What depends on the key alone is read by one thread of the warp, and shuffled to the rest.
     if (tile % ptx::warpThreads == 0)
       atOwnKey = block.atKey(keyBlock, tile + lane());
-    auto ofKeys = llvm::map_to_vector(formula.ofKeys, [&](Value value) {
+    auto ofKeys = llvm::map_to_vector(shape.ofKeys, [&](Value value) {
       return emit::fromLanes(2, [&](int64_t next) {
         return takeFrom(e, atOwnKey.get(value), column + (tile % ptx::warpThreads + next));
       });
@@ -135,13 +132,13 @@ SmallVector<Val> OnlineSoftmax::applyFormula(ArrayRef<Val> products, Val keyBloc
     for (const Point &query : queries)
       for (int64_t next = 0; next < 2; next += lanes) {
         Val key = firstKey + column + (tile + next);
-        bool mayOverrun = shape.endsInsideBlock() && formula.readsByScore;
+        bool mayOverrun = shape.endsInsideBlock() && shape.readsByScore;
         Val inside = widen(mayOverrun ? minimum(key, keys - lanes) : key);
-        Point point = query.along(attention.key, {inside, lanes, {}});
-        for (auto [value, pair] : llvm::zip_equal(formula.ofKeys, ofKeys))
+        Point point = query.along(shape.key, {inside, lanes, {}});
+        for (auto [value, pair] : llvm::zip_equal(shape.ofKeys, ofKeys))
           point.set(value, lanes == 2 ? pair : laneOf(pair, next));
-        point.set(formula.product, vectorOf(products.slice(scores.size(), lanes)) * scale);
-        Val score = point.get(formula.score);
+        point.set(masking.product, vectorOf(products.slice(scores.size(), lanes)) * scale);
+        Val score = point.get(masking.score);
         if (shape.endsInsideBlock())
           score = select(key < keys, score, -infinity);
         for (int64_t each = 0; each < lanes; ++each)
@@ -151,12 +148,12 @@ SmallVector<Val> OnlineSoftmax::applyFormula(ArrayRef<Val> products, Val keyBloc
   return scores;
 }
 
-SmallVector<Val> OnlineSoftmax::weigh(ArrayRef<Val> products, Val keyBlock, Val isPlain) const {
+SmallVector<Val> OnlineSoftmax::weigh(ArrayRef<Val> products, Val keyBlock, Val isUnmasked) const {
   // A score is what is in `scores` times its row's factor.
   Registers scores(products);
   Registers factors(rowsInThread,
-                    e.constant(formula.plain ? formula.plain->factor : 1, DType::F32));
-  e.when(~isPlain, [&] {
+                    e.constant(shape.unmasked ? shape.unmasked->factor : 1, DType::F32));
+  e.when(~isUnmasked, [&] {
     scores.set(applyFormula(products, keyBlock));
     factors.fill(1);
   });
@@ -164,7 +161,7 @@ SmallVector<Val> OnlineSoftmax::weigh(ArrayRef<Val> products, Val keyBlock, Val 
   SmallVector<Val> tops;
   for (int row = 0; row < rowsInThread; ++row)
     tops.push_back(fold(inRow(scores.get(), row), larger));
-  tops = block.shape.group.combine(tops, threadsInRow, larger);
+  tops = shape.group.combine(tops, threadsInRow, larger);
 
   // Each weight is exp(score - shift).
   Registers shifts(tops);
@@ -175,11 +172,11 @@ SmallVector<Val> OnlineSoftmax::weigh(ArrayRef<Val> products, Val keyBlock, Val 
     largest[row].set(top);
     shifts[row].set(top);
     drops[row].set(before - top);
-    // Other scores are shifted exactly, and rounded as the kernel says, for a row that is masked
-    // throughout depends on it.
+    // Larger scores are rounded as the kernel declares and then shifted exactly, because the result
+    // of a fully masked row depends on both.
     e.when(abs(top) > largestOrdinaryScore, [&] {
       auto rounded = [&](Val score) {
-        return convert(convert(score, formula.rounding.value_or(DType::F32)), DType::F32);
+        return convert(convert(score, shape.rounding.value_or(DType::F32)), DType::F32);
       };
       largest[row].set(rounded(top));
       Val shift = shiftFor(rounded(top));
@@ -211,22 +208,23 @@ SmallVector<Val> OnlineSoftmax::rescale(ArrayRef<Val> sums) const {
   });
 }
 
-Val OnlineSoftmax::isBlind() const {
-  return minimum(largest[0].get(), largest[1].get()) < ScoreFormula::hidingScore / 2;
+Val OnlineSoftmax::needsAllKeys() const {
+  return emit::Masking::breaksAssumption(minimum(largest[0].get(), largest[1].get()));
 }
 
 void OnlineSoftmax::forEachRow(ArrayRef<Val> sums,
                                llvm::function_ref<void(const Row &)> visit) const {
-  SmallVector<Val> rowTotals = block.shape.group.combine(totals.get(), threadsInRow, std::plus());
+  SmallVector<Val> rowTotals = shape.group.combine(totals.get(), threadsInRow, std::plus());
   for (int row = 0; row < rowsInThread; ++row) {
     Val number = rowNumber(row);
-    e.when(block.hasRow(number),
-           [&] { visit({number, largest[row].get(), rowTotals[row], inRow(sums, row)}); });
+    e.when(block.hasRow(number), [&] {
+      visit({number, largest[row].get(), rowTotals[row], inRow(sums, row)});
+    });
   }
 }
 
 void OnlineSoftmax::forEachColumn(const Row &row, llvm::function_ref<void(Val, Val)> visit) const {
-  int64_t width = block.shape.attention.width;
+  int64_t width = shape.width;
   int64_t lanes = width % 2 == 0 ? 2 : 1;
   Val first = firstColumn();
   for (int64_t position = 0; position < std::ssize(row.sums); position += lanes) {
@@ -240,13 +238,11 @@ void OnlineSoftmax::forEachColumn(const Row &row, llvm::function_ref<void(Val, V
   }
 }
 
-// Pairs of halves would fill only half of a sector of memory. So a row's threads trade them, until
-// each has all 8 columns of a tile.
+// Storing pairs of halves would fill only half of a 32-byte sector. So a row's threads exchange
+// pairs until each has all 8 columns of a tile.
 void OnlineSoftmax::storeChunks(ArrayRef<Val> sums) const {
-  const AttentionShape &shape = block.shape;
-  const Frame &frame = shape.group.frame;
-  unsigned column = shape.attention.column;
-  int64_t tiles = shape.attention.width / tileColumns;
+  unsigned column = shape.column;
+  int64_t tiles = shape.width / tileColumns;
   SmallVector<Val> rowTotals = shape.group.combine(totals.get(), threadsInRow, std::plus());
   Val place = lane() % threadsInRow;
   for (int row = 0; row < rowsInThread; ++row) {
@@ -254,7 +250,7 @@ void OnlineSoftmax::storeChunks(ArrayRef<Val> sums) const {
     Point query = block.at(number);
     Normalizer normalizer(shape, query, rowTotals[row]);
     SmallVector<Val> own = inRow(sums, row);
-    for (StoreOp store : frame.structure.parts.front().stores)
+    for (StoreOp store : shape.part().stores)
       for (int64_t first = 0; first < tiles; first += threadsInRow) {
         auto words = llvm::map_to_vector(llvm::seq(first, first + threadsInRow), [&](int64_t tile) {
           tile = std::min(tile, tiles - 1);
@@ -266,7 +262,7 @@ void OnlineSoftmax::storeChunks(ArrayRef<Val> sums) const {
         });
         transposeInRow(e, place, words);
         Val offset = query.at(column, (first + place) * tileColumns).scalar(store.getOffset());
-        (frame.buffer(store.getBuffer()) + offset)
+        (shape.frame.buffer(store.getBuffer()) + offset)
             .as(DType::U32)
             .aligned(StridedView::alignment)
             .store(vectorOf(words), block.hasRow(number) & (place < tiles - first));
@@ -275,33 +271,31 @@ void OnlineSoftmax::storeChunks(ArrayRef<Val> sums) const {
 }
 
 void OnlineSoftmax::store(ArrayRef<Val> sums) const {
-  const FlashAttention &attention = block.shape.attention;
-  if (attention.width % tileColumns == 0 &&
-      llvm::all_of(block.shape.group.frame.structure.parts.front().stores,
-                   [&](StoreOp store) { return roundedInChunks(store, attention.column); }))
+  if (shape.width % tileColumns == 0 && llvm::all_of(shape.part().stores, [&](StoreOp store) {
+        return roundedInChunks(store, shape.column);
+      }))
     return storeChunks(sums);
   forEachRow(sums, [&](const Row &row) {
-    Normalizer normalizer(block.shape, block.at(row.number), row.total);
+    Normalizer normalizer(shape, block.at(row.number), row.total);
     forEachColumn(row, [&](Val column, Val some) { normalizer.store(column, some); });
   });
 }
 
 Normalizer::Normalizer(const AttentionShape &shape, Point point, Val total)
-    : shape(shape), inRow(std::move(point)),
-      isZero(hasZeroResult(shape.group.frame, shape.attention, total)),
+    : shape(shape), inRow(std::move(point)), isZero(hasZeroResult(shape.frame, shape, total)),
       factor(instruction("rcp.approx.ftz.f32 $0, $1;", {total})) {
-  inRow.hoist(shape.group.frame.structure.parts.front().values(), shape.attention.dotOfResult());
+  inRow.hoist(shape.part().values(), shape.dotOfResult());
 }
 
 Point Normalizer::at(Val column, Val sums) const {
-  Point point = inRow.along(shape.attention.column, {column, sums.lanes(), {}});
-  point.set(shape.attention.dotOfResult(), select(isZero, 0, sums * factor));
+  Point point = inRow.along(shape.column, {column, sums.lanes(), {}});
+  point.set(shape.dotOfResult(), select(isZero, 0, sums * factor));
   return point;
 }
 
 void Normalizer::store(Val column, Val sums) const {
   Point point = at(column, sums);
-  point.store(shape.group.frame.structure.parts.front().stores);
+  point.store(shape.part().stores);
 }
 
 } // namespace tw::gpu

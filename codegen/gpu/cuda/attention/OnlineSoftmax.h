@@ -1,6 +1,5 @@
-// The softmax of one warp's 16 rows, a block of keys at a time, in the registers that tensor cores
-// leave their sums in. Of each 8 columns a thread has two, in an upper row and then in the row 8
-// below; the other six are with the rest of its four threads.
+// The online softmax of one warp's 16 rows, a block of keys at a time. It works in the tensor
+// cores' accumulator registers, whose layout `Registers` describes: a thread has parts of two rows.
 
 #pragma once
 
@@ -17,13 +16,13 @@ public:
   /// Forgets all keys.
   void reset() const;
   /// Turns a block's products into weights of at most 1.
-  SmallVector<Val> weigh(ArrayRef<Val> products, Val keyBlock, Val isPlain) const;
+  SmallVector<Val> weigh(ArrayRef<Val> products, Val keyBlock, Val isUnmasked) const;
   /// Brings the sums of earlier weights times values to the scale of the latest weights.
   SmallVector<Val> rescale(ArrayRef<Val> sums) const;
-  /// Whether one of the thread's rows has seen no score that outweighs a hidden one.
-  Val isBlind() const;
+  /// Whether one of the thread's rows may give weight to the keys that were skipped.
+  Val needsAllKeys() const;
 
-  /// What a thread has of one row at the end.
+  /// A thread's share of one finished row.
   struct Row {
     /// Counted within the block.
     Val number;
@@ -31,9 +30,9 @@ public:
     /// Two for each 8 columns.
     SmallVector<Val> sums;
   };
-  /// Visits those of the thread's rows that the block has.
+  /// Visits the thread's rows, except those past the last query.
   void forEachRow(ArrayRef<Val> sums, llvm::function_ref<void(const Row &)> visit) const;
-  /// Visits a row's sums within the values' width, two neighbours at a time if that is even.
+  /// Visits a row's sums within the values' width, two at a time if the width is even.
   void forEachColumn(const Row &row, llvm::function_ref<void(Val column, Val sums)> visit) const;
   /// Divides by the weights' totals, and runs the epilogue.
   void store(ArrayRef<Val> sums) const;
@@ -47,7 +46,7 @@ private:
   SmallVector<Val> applyFormula(ArrayRef<Val> products, Val keyBlock) const;
 
   const QueryBlock &block;
-  const ScoreFormula &formula;
+  const AttentionShape &shape;
   GpuEmitter &e;
   Val firstRow;
   /// For each of the two rows: its largest score, this thread's share of its weights' sum, and by
@@ -61,7 +60,7 @@ SmallVector<Val> packWeights(ArrayRef<Val> weights, DType dtype);
 /// The hardware's exponential, which is good to about 22 bits.
 Val approximateExp(Val x);
 
-/// What turns the sum of a row's weights times values into attention's result.
+/// Divides a row's weighted sums of values by the total of its weights.
 class Normalizer {
 public:
   /// `inRow` binds the batch and the row.
@@ -69,7 +68,7 @@ public:
 
   /// The point that has the result for each lane of `sums`, in the columns from `column` on.
   Point at(Val column, Val sums) const;
-  /// Runs the epilogue there.
+  /// Runs the epilogue at that point.
   void store(Val column, Val sums) const;
 
 private:

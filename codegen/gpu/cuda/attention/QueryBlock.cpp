@@ -2,6 +2,8 @@
 
 namespace tw::gpu {
 
+using emit::Intervals;
+
 /// `operation` is "min" or "max".
 static Val acrossWarp(GpuEmitter &e, StringRef operation, Val number) {
   std::string text = fmt::format("redux.sync.{}.s32 $0, $1, -1;", operation);
@@ -26,15 +28,39 @@ static Val lastOf(Val first, int64_t size, const Expr &extent, const Frame &fram
   return knownSmall(last);
 }
 
-static IndexSet batchAround(const FlashAttention &attention, IndexSet rows) {
-  return (attention.batch | attention.rows) - rows;
-}
+AttentionShape::AttentionShape(ThreadGroup &group, const FlashAttention &attention,
+                               GpuFlashScheduleAttr schedule)
+    : FlashAttention(attention), group(group), frame(group.frame), row(frame.join(queries.rows)),
+      blockQueries(schedule.getBlockQueries()), blockKeys(schedule.getBlockKeys()),
+      masking(frame, attention) {
+  if (Value wide = behindRounding(masking.score)) {
+    rounding = dtypeOf(masking.score.getDefiningOp()->getOperand(0));
+    masking.score = wide;
+  }
+  if (rounding == DType::F16)
+    masking.largestProduct = 0x1p15; // Small enough that adding the lowest f16 hides a key.
+  if (factors.empty())
+    unmasked = masking.unmasked(scale);
 
-AttentionShape::AttentionShape(ThreadGroup &group, const FlashAttention &attention, IndexSet rows,
-                               int64_t blockQueries, int64_t blockKeys)
-    : group(group), attention(attention), formula(group.frame.structure, attention),
-      row(group.frame.join(rows)), batch(batchAround(attention, rows)), blockQueries(blockQueries),
-      blockKeys(blockKeys) {}
+  auto readsAtKey = [&](Value value, ArrayRef<Value> leaves) {
+    return llvm::any_of(structure->slice(value, leaves), [&](Operation *op) {
+      return isa<LoadOp, LookupOp>(op) && structure->indicesOf(op->getResult(0)).contains(key);
+    });
+  };
+  auto isByRow = [&](Value value) {
+    return !(structure->indicesOf(value) & groupedRows()).empty();
+  };
+  readsByKey = readsAtKey(masking.score, masking.product);
+  for (Operation *op : structure->slice(masking.score, masking.product))
+    for (Value operand : op->getOperands())
+      if (isByRow(op->getResult(0)) && isa<TensorType>(operand.getType()) && !isByRow(operand) &&
+          llvm::is_contained({DType::Bool, DType::F32}, dtypeOf(operand)) &&
+          readsAtKey(operand, masking.product))
+        ofKeys.push_back(operand);
+  SmallVector<Value, 1> known = ofKeys;
+  known.push_back(masking.product);
+  readsByScore = readsAtKey(masking.score, known);
+}
 
 void KeySpan::forEach(llvm::function_ref<void(Val)> visit, int64_t step) const {
   Var keyBlock(first);
@@ -46,15 +72,14 @@ void KeySpan::forEach(llvm::function_ref<void(Val)> visit, int64_t step) const {
 }
 
 QueryBlock::QueryBlock(const AttentionShape &shape, Val headNumber, Val blockNumber)
-    : shape(shape), head(Point(shape.group.frame).at(shape.batch, headNumber)),
-      headNumber(headNumber), number(blockNumber),
-      firstRow(knownSmall(blockNumber * shape.blockQueries)),
-      lastRow(lastOf(firstRow, shape.blockQueries, shape.rows(), shape.group.frame)),
-      e(shape.group.e), frame(shape.group.frame) {}
+    : shape(shape), head(Point(shape.frame).at(shape.heads(), headNumber)), headNumber(headNumber),
+      number(blockNumber), firstRow(knownSmall(blockNumber * shape.blockQueries)),
+      lastRow(lastOf(firstRow, shape.blockQueries, shape.queryCount(), shape.frame)),
+      e(shape.group.e), frame(shape.frame) {}
 
 Val QueryBlock::hasRow(Val row) const {
-  return exactDiv(shape.rows(), shape.blockQueries) ? e.constant(true, DType::Bool)
-                                                    : firstRow + row <= lastRow;
+  return exactDiv(shape.queryCount(), shape.blockQueries) ? e.constant(true, DType::Bool)
+                                                          : firstRow + row <= lastRow;
 }
 
 Point QueryBlock::at(Val row) const {
@@ -64,8 +89,8 @@ Point QueryBlock::at(Val row) const {
 
 Point QueryBlock::atKey(Val keyBlock, Val key) const {
   Val first = shape.firstKeyOf(keyBlock);
-  Val last = narrow(lastOf(first, shape.blockKeys, shape.keys(), frame));
-  return head.at(shape.attention.key, knownSmall(minimum(narrow(first + key), last)));
+  Val last = narrow(lastOf(first, shape.blockKeys, shape.keyCount(), frame));
+  return head.at(shape.key, knownSmall(minimum(narrow(first + key), last)));
 }
 
 Intervals QueryBlock::intervalsAt(const Point &point) const {
@@ -77,22 +102,22 @@ Intervals QueryBlock::intervalsAt(const Point &point) const {
 Intervals QueryBlock::intervalsOver(Val keyBlock) const {
   Val first = shape.firstKeyOf(keyBlock);
   Intervals intervals = intervalsAt(head);
-  intervals.spread(shape.attention.key, first, lastOf(first, shape.blockKeys, shape.keys(), frame));
+  intervals.spread(shape.key, first, lastOf(first, shape.blockKeys, shape.keyCount(), frame));
   return intervals;
 }
 
-Val QueryBlock::isPlain(Val keyBlock) const {
-  const std::optional<ScoreFormula::Plain> &plain = shape.formula.plain;
-  Val holds = e.constant(plain.has_value(), DType::Bool);
-  if (!plain)
+Val QueryBlock::isUnmasked(Val keyBlock) const {
+  Val holds = e.constant(shape.unmasked.has_value(), DType::Bool);
+  if (!shape.unmasked)
     return holds;
   if (shape.endsInsideBlock())
-    holds = keyBlock < convert(frame.evaluate(floorDiv(shape.keys(), shape.blockKeys)), DType::I32);
+    holds =
+        keyBlock < convert(frame.evaluate(floorDiv(shape.keyCount(), shape.blockKeys)), DType::I32);
   auto check = [&](Intervals intervals) {
-    for (auto [value, number] : plain->conditions)
+    for (auto [value, number] : shape.unmasked->conditions)
       holds = holds & intervals.get(value).isAlways(number);
   };
-  if (!shape.formula.readsByKey) {
+  if (!shape.readsByKey) {
     check(intervalsOver(keyBlock));
     return holds;
   }
@@ -104,14 +129,10 @@ Val QueryBlock::isPlain(Val keyBlock) const {
 }
 
 KeySpan QueryBlock::visiblePartOf(KeySpan all) const {
-  const ScoreFormula &formula = shape.formula;
   Var first(all.end);
   Var end(all.first);
-  double limit = formula.hidesFinitely ? ScoreFormula::hidingScore : -infinity;
   auto examine = [&](Val keyBlock) {
-    Intervals intervals = intervalsOver(keyBlock);
-    intervals.assume(formula.product, -formula.largestProduct(), formula.largestProduct());
-    Val isHidden = intervals.get(formula.score).isAtMost(limit);
+    Val isHidden = shape.masking.hidesBlock(intervalsOver(keyBlock));
     first.set(select(isHidden, first.get(), minimum(first.get(), keyBlock)));
     end.set(select(isHidden, end.get(), keyBlock + 1));
   };
@@ -121,17 +142,17 @@ KeySpan QueryBlock::visiblePartOf(KeySpan all) const {
   return {acrossWarp(e, "min", first.get()), acrossWarp(e, "max", end.get())};
 }
 
-Val QueryBlock::mustStartOver(KeySpan span, KeySpan all, int64_t voters, Val isBlind) const {
+Val QueryBlock::mustStartOver(KeySpan span, KeySpan all, int64_t voters, Val needsAllKeys) const {
   Var verdict(e.constant(false, DType::Bool));
-  if (shape.attention.hasKeyPosition && shape.formula.hidesFinitely)
+  if (shape.hasKeyPosition && shape.masking.makesAssumption())
     e.when((span.first > all.first) | (span.end < all.end),
-           [&] { verdict.set(holdsInAny(e, isBlind, voters)); });
+           [&] { verdict.set(holdsInAny(e, needsAllKeys, voters)); });
   return verdict.get();
 }
 
 void QueryBlock::overVisibleKeys(KeySpan all, int64_t voters,
                                  llvm::function_ref<Val(KeySpan)> attend) const {
-  KeySpan visible = shape.attention.hasKeyPosition ? visiblePartOf(all) : all;
+  KeySpan visible = shape.hasKeyPosition ? visiblePartOf(all) : all;
   Var first(visible.first);
   Var end(visible.end);
   auto goesOn = [&] {

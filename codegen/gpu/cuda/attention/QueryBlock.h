@@ -2,42 +2,47 @@
 
 #pragma once
 
-#include "codegen/gpu/common/ThreadGroup.h"
+#include "codegen/emit/Masking.h"
 #include "codegen/gpu/cuda/Ptx.h"
-#include "codegen/gpu/cuda/attention/Intervals.h"
-#include "codegen/gpu/cuda/attention/ScoreFormula.h"
+#include "codegen/gpu/cuda/attention/Flash.h"
 
 namespace tw::gpu {
 
 /// The same number as an I64 that LLVM then knows to fit in 32 bits. Rows and keys do.
 inline Val knownSmall(Val index) { return widen(narrow(index)); }
 
-/// The same as a U32 that LLVM cannot see through. It then neither widens the arithmetic that
-/// follows, nor moves that out of the loops around it, where it would hold dozens of registers.
+/// The same number as a U32 that is opaque to LLVM. LLVM then neither widens the arithmetic that
+/// follows nor hoists it out of loops, where it would hold dozens of registers.
 inline Val opaque(Val index) { return ptx::pin(narrow(index)).front(); }
 
 /// What all tasks of a kernel have in common.
-struct AttentionShape {
-  /// A block's rows run over `rows`, which are some of `attention.rows`.
-  AttentionShape(ThreadGroup &group, const FlashAttention &attention, IndexSet rows,
-                 int64_t blockQueries, int64_t blockKeys);
+struct AttentionShape : FlashAttention {
+  AttentionShape(ThreadGroup &group, const FlashAttention &attention,
+                 GpuFlashScheduleAttr schedule);
 
-  Expr heads() const { return group.frame.structure.space.volume(batch); }
-  Expr rows() const { return group.frame.extent(row); }
-  Expr keys() const { return group.frame.extent(attention.key); }
-  Expr queryBlocks() const { return ceilDiv(rows(), blockQueries); }
-  Expr keyBlocks() const { return ceilDiv(keys(), blockKeys); }
+  Expr queryBlocks() const { return ceilDiv(queryCount(), blockQueries); }
+  Expr keyBlocks() const { return ceilDiv(keyCount(), blockKeys); }
   /// The I64 position of a block's first key.
   Val firstKeyOf(Val keyBlock) const { return knownSmall(keyBlock * blockKeys); }
-  bool endsInsideBlock() const { return !exactDiv(keys(), blockKeys); }
+  bool endsInsideBlock() const { return !exactDiv(keyCount(), blockKeys); }
 
   ThreadGroup &group;
-  const FlashAttention &attention;
-  const ScoreFormula formula;
-  /// The joined index of the rows, and the indices that make a head.
+  Frame &frame;
+  /// One index that runs over all of a head's queries.
   const unsigned row;
-  const IndexSet batch;
   const int64_t blockQueries, blockKeys;
+
+  emit::Masking masking;
+  /// The 16-bit type that the scores are declared in, if any. `masking.score` is not yet rounded.
+  std::optional<DType> rounding;
+  std::optional<emit::Masking::Unmasked> unmasked;
+  /// Whether the formula reads memory at a key's position.
+  bool readsByKey = false;
+  /// The bools and f32s that come from such reads and are the same for all queries, as a padding
+  /// mask is.
+  SmallVector<Value, 1> ofKeys;
+  /// Whether there are other such reads, which each score must then make for itself.
+  bool readsByScore = false;
 };
 
 /// The blocks of keys from `first` up to `end`. It is empty unless `first < end`. Their numbers are
@@ -53,24 +58,22 @@ class QueryBlock {
 public:
   QueryBlock(const AttentionShape &shape, Val headNumber, Val blockNumber);
 
-  /// The point of one of the block's rows. Those past the last query stand for that one.
+  /// The point of one of the block's rows. Rows past the last query repeat that query.
   Point at(Val row) const;
   Val hasRow(Val row) const;
-  /// The same for one of a block's keys, with no row.
+  /// The point of one of a block's keys, with no row. Keys past the end repeat the last key.
   Point atKey(Val keyBlock, Val key) const;
 
-  /// Whether a block of keys is whole, and plain in the sense of `ScoreFormula`.
-  Val isPlain(Val keyBlock) const;
+  /// Whether a block of keys is whole, and the mask leaves it alone.
+  Val isUnmasked(Val keyBlock) const;
 
-  /// Calls `attend` with the part of `all` that the mask does not hide. A row that sees nothing
-  /// there may yet give weight to the hidden keys, so `attend` says whether one of the thread's
-  /// rows is blind. If any is, it is called again with all the keys, and starts over. `voters`
-  /// threads take part.
+  /// Calls `attend` with the part of `all` that the mask does not hide. `attend` returns whether a
+  /// row of the thread breaks the assumption of `Masking::hidesBlock`. If one does in any of the
+  /// `voters` threads, `attend` is called again with all the keys, and must start over.
   void overVisibleKeys(KeySpan all, int64_t voters, llvm::function_ref<Val(KeySpan)> attend) const;
 
-  /// That vote, after the keys of `span`.
-  Val mustStartOver(KeySpan span, KeySpan all, int64_t voters, Val isBlind) const;
-  /// The barrier that they vote at.
+  /// The vote on starting over, after the keys of `span`.
+  Val mustStartOver(KeySpan span, KeySpan all, int64_t voters, Val needsAllKeys) const;
   static constexpr int64_t votingBarrier = 1;
 
   const AttentionShape &shape;
@@ -78,9 +81,9 @@ public:
   const Val headNumber, number, firstRow, lastRow;
 
 private:
-  /// For all of the block's rows.
-  Intervals intervalsAt(const Point &point) const;
-  Intervals intervalsOver(Val keyBlock) const;
+  /// Bounds over all of the block's rows, at one key or over a block of keys.
+  emit::Intervals intervalsAt(const Point &point) const;
+  emit::Intervals intervalsOver(Val keyBlock) const;
   KeySpan visiblePartOf(KeySpan all) const;
 
   GpuEmitter &e;

@@ -14,7 +14,6 @@
 // The warpgroups take turns to start their products, so that one's exponentials run beside the
 // other's multiplications.
 
-#include "codegen/gpu/cuda/attention/Flash.h"
 #include "codegen/gpu/cuda/attention/OnlineSoftmax.h"
 #include "codegen/gpu/cuda/mma/Ring.h"
 
@@ -22,13 +21,13 @@ namespace tw::gpu {
 namespace {
 
 constexpr int64_t warpgroupRows = FlashAttention::warpgroupRows;
-/// A box of TMA is a panel: one line, of 64 elements, from each row.
+/// One TMA copy moves a panel, which is a line of 64 elements from each row of a block.
 constexpr int64_t lineBytes = 128, lineElements = 64;
 /// What one `wgmma` sums over.
 constexpr int64_t step = 16;
 
-/// Blocks of an operand's rows, on their way through shared memory. Each thread keeps its own place
-/// in the ring.
+/// A ring buffer in shared memory for blocks of an operand's rows. Each thread keeps its own
+/// position in the ring.
 class Feed {
 public:
   Feed(ThreadGroup &group, const StridedView &view, int64_t rows, int64_t stages)
@@ -42,20 +41,20 @@ public:
   }
 
   int64_t panelBytes() const { return rows * lineBytes; }
-  /// Where an element of a block's first row is.
+  /// The byte offset of an element in a block's first row.
   int64_t bytesTo(int64_t element) const {
     return element / lineElements * panelBytes() + element % lineElements * sizeOf(view.dtype);
   }
 
-  /// For one thread.
+  /// Only one thread may call these two.
   void init(int64_t readingWarps) const { ring.init(readingWarps); }
   void prefetchMap() const { ptx::prefetchMap(map); }
 
   /// The slot that is loaded or read next.
   Val stage() const { return position.get() % stages; }
 
-  /// For the loading warp: the rows from `first` on, once a slot is free. What `label` writes to
-  /// shared memory reaches the readers with them.
+  /// For the loading warp: waits for a free slot, and loads the rows from `first` on. The readers
+  /// see what `label` writes to shared memory as soon as they see the rows.
   void load(const Point &head, Val first, llvm::function_ref<void()> label = nullptr) const {
     Ring::Slot slot = ring.at(position.get());
     slot.awaitEmpty();
@@ -74,7 +73,7 @@ public:
     position.set(position.get() + 1);
   }
 
-  /// The same with no rows, for the last slot.
+  /// Sends only a label, to tell the readers that no more blocks follow.
   void close(llvm::function_ref<void()> label) const {
     Ring::Slot slot = ring.at(position.get());
     slot.awaitEmpty();
@@ -111,16 +110,16 @@ class WgmmaAttention {
 public:
   WgmmaAttention(const AttentionShape &shape, ArrayRef<StridedView> views,
                  GpuFlashScheduleAttr schedule)
-      : shape(shape), attention(shape.attention), group(shape.group), frame(group.frame),
-        e(group.e), warpgroups(shape.blockQueries / warpgroupRows),
-        queries(group, views[0], shape.blockQueries, attention.queryStages()),
+      : shape(shape), group(shape.group), frame(group.frame), e(group.e),
+        warpgroups(shape.blockQueries / warpgroupRows),
+        queries(group, views[0], shape.blockQueries, shape.queryStages()),
         keys(group, views[1], shape.blockKeys, schedule.getStages()),
         values(group, views[2], shape.blockKeys, schedule.getStages()),
-        orders(shareDynamic(group, DType::I32, attention.queryStages() * orderWords)),
+        tasks(shareDynamic(group, DType::I32, shape.queryStages() * taskWords)),
         warp(ptx::uniform(group.thread / ptx::warpThreads)) {}
 
   Expr emit() {
-    group.launch.groupsPerUnit = warpgroups == 1 && attention.isLight() ? 2 : 1;
+    group.launch.groupsPerUnit = warpgroups == 1 && shape.needsFewRegisters() ? 2 : 1;
     fitGroups(e, group.launch.groupsPerUnit);
     int64_t loadingWarp = warpgroups * ptx::warpsInWarpgroup;
     e.when(eq(group.thread, 0), [&] {
@@ -153,11 +152,11 @@ public:
           }
           compute();
         });
-    return shape.heads() * shape.queryBlocks();
+    return shape.headCount() * shape.queryBlocks();
   }
 
 private:
-  static constexpr int64_t orderWords = 4, noHead = -1;
+  static constexpr int64_t taskWords = 4, noHead = -1;
   static constexpr int64_t firstTurnBarrier = QueryBlock::votingBarrier + 1;
 
   Val warpgroup() const { return warp / ptx::warpsInWarpgroup; }
@@ -166,17 +165,18 @@ private:
   /// Visits the group's share of the tasks. A head's blocks run at about the same time, and so
   /// find its keys in the cache.
   ///
-  /// Under a causal mask the work grows with the block's number. Many such tasks are shared out in
-  /// pairs, a late block with an early one. A few are dealt longest first, back and forth.
+  /// Under a causal mask the work grows with the block's number. With many tasks, a group takes a
+  /// late block and an early one as a pair. With few, the longest go first, and the order of the
+  /// groups reverses in each round.
   void forEachTask(llvm::function_ref<void(const QueryBlock &)> visit) const {
     Val groups = narrow(groupCount(e));
     Val self = narrow(frame.task());
-    Val heads = count(shape.heads());
+    Val heads = count(shape.headCount());
     Val blocks = count(shape.queryBlocks());
     auto visitAt = [&](Val head, Val block) {
       visit(QueryBlock(shape, widen(head), widen(block)));
     };
-    if (!attention.hasKeyPosition)
+    if (!shape.hasKeyPosition)
       return e.loop(frame.task(), widen(heads * blocks), groupCount(e),
                     [&](Val task) { visitAt(narrow(task) / blocks, narrow(task) % blocks); });
 
@@ -202,8 +202,8 @@ private:
     return {e.constant(0, DType::I32), convert(count(shape.keyBlocks()), DType::I32)};
   }
   int64_t voters() const { return warpgroups * ptx::warpgroupThreads + ptx::warpThreads; }
-  Ptr order() const {
-    return (orders + queries.stage() * orderWords).aligned(orderWords * sizeOf(DType::I32));
+  Ptr currentTask() const {
+    return (tasks + queries.stage() * taskWords).aligned(taskWords * sizeOf(DType::I32));
   }
 
   /// The loading warp chooses the tasks too, which spares the others the time and the registers.
@@ -211,8 +211,8 @@ private:
     forEachTask([&](const QueryBlock &block) {
       block.overVisibleKeys(allKeys(), voters(), [&](KeySpan span) {
         queries.load(block.head, block.firstRow, [&] {
-          order().store(vectorOf({convert(block.headNumber, DType::I32),
-                                  convert(block.number, DType::I32), span.first, span.end}));
+          currentTask().store(vectorOf({convert(block.headNumber, DType::I32),
+                                        convert(block.number, DType::I32), span.first, span.end}));
         });
         span.forEach([&](Val keyBlock) {
           keys.load(block.head, shape.firstKeyOf(keyBlock));
@@ -221,23 +221,23 @@ private:
         return e.constant(false, DType::Bool);
       });
     });
-    queries.close([&] { order().store(e.constant(noHead, DType::I32)); });
+    queries.close([&] { currentTask().store(e.constant(noHead, DType::I32)); });
   }
 
   void compute() const {
-    Registers words(orderWords, e.constant(0, DType::I32));
-    auto hasOrder = [&] {
+    Registers words(taskWords, e.constant(0, DType::I32));
+    auto hasTask = [&] {
       queries.await();
-      Val read = order().load(orderWords);
-      for (int64_t word = 0; word < orderWords; ++word)
+      Val read = currentTask().load(taskWords);
+      for (int64_t word = 0; word < taskWords; ++word)
         words[word].set(laneOf(read, word));
       return ne(words[0].get(), noHead);
     };
-    e.loopWhile(hasOrder, [&] {
+    e.loopWhile(hasTask, [&] {
       QueryBlock block(shape, knownSmall(words[0].get()), knownSmall(words[1].get()));
-      KeySpan span = attention.hasKeyPosition ? KeySpan{words[2].get(), words[3].get()} : allKeys();
+      KeySpan span = shape.hasKeyPosition ? KeySpan{words[2].get(), words[3].get()} : allKeys();
       OnlineSoftmax softmax(block, warp * FlashAttention::warpRows);
-      Registers sums(llvm::divideCeilSigned(attention.width, step) * step / 2,
+      Registers sums(llvm::divideCeilSigned(shape.width, step) * step / 2,
                      e.constant(0, DType::F32));
       e.when(
           span.first < span.end, [&] { attend(block, span, softmax, sums); },
@@ -245,7 +245,7 @@ private:
             ptx::syncWarp(e);
             queries.release();
           });
-      e.when(~block.mustStartOver(span, allKeys(), voters(), softmax.isBlind()),
+      e.when(~block.mustStartOver(span, allKeys(), voters(), softmax.needsAllKeys()),
              [&] { softmax.store(sums.get()); });
     });
   }
@@ -254,11 +254,11 @@ private:
               const Registers &sums) const {
     Val ownQueries = ptx::describe(queries.block() + warpgroup() * warpgroupRows * lineBytes);
     auto weigh = [&](ArrayRef<Val> products, Val keyBlock, int64_t stillRunning) {
-      Val isPlain = block.isPlain(keyBlock);
+      Val isUnmasked = block.isUnmasked(keyBlock);
       ptx::wgmmaWait(e, stillRunning);
       SmallVector<Val> done = ptx::pin(products);
       keys.release();
-      return ptx::pin(softmax.weigh(done, keyBlock, isPlain));
+      return ptx::pin(softmax.weigh(done, keyBlock, isUnmasked));
     };
     auto finishValues = [&](ArrayRef<Val> started) {
       ptx::wgmmaWait(e, 0);
@@ -268,7 +268,7 @@ private:
     };
 
     SmallVector<Val> products = multiplyKeys(ownQueries, keys.await());
-    Registers weights(packWeights(weigh(products, span.first, 0), attention.dtype));
+    Registers weights(packWeights(weigh(products, span.first, 0), shape.dtype));
     KeySpan{span.first + 1, span.end}.forEach([&](Val keyBlock) {
       Ptr nextKeys = keys.await();
       awaitTurn();
@@ -277,7 +277,7 @@ private:
       passTurn();
       SmallVector<Val> next = weigh(products, keyBlock, 1);
       sums.set(softmax.rescale(finishValues(started)));
-      weights.set(packWeights(ptx::pin(next), attention.dtype));
+      weights.set(packWeights(ptx::pin(next), shape.dtype));
     });
     queries.release();
     sums.set(finishValues(addValues(sums.get(), weights.get(), values.await())));
@@ -287,8 +287,8 @@ private:
     Val rhs = ptx::describe(block);
     SmallVector<Val> products(shape.blockKeys / 2, e.constant(0, DType::F32));
     ptx::wgmmaFence(e);
-    for (int64_t depth = 0; depth < attention.headSize; depth += step)
-      products = ptx::wgmma(attention.dtype, ptx::advance(ownQueries, queries.bytesTo(depth)),
+    for (int64_t depth = 0; depth < shape.headSize; depth += step)
+      products = ptx::wgmma(shape.dtype, ptx::advance(ownQueries, queries.bytesTo(depth)),
                             ptx::advance(rhs, keys.bytesTo(depth)), products,
                             {.accumulates = e.constant(depth > 0, DType::Bool)});
     ptx::wgmmaCommit(e);
@@ -302,7 +302,7 @@ private:
     SmallVector<Val> weights = ptx::pin(packed);
     ptx::wgmmaFence(e);
     for (int64_t key = 0; key < shape.blockKeys; key += step)
-      sums = ptx::wgmma(attention.dtype,
+      sums = ptx::wgmma(shape.dtype,
                         ArrayRef(weights).slice(key / step * registersInStep, registersInStep),
                         ptx::advance(rhs, key * lineBytes), sums, {.isRhsTransposed = true});
     ptx::wgmmaCommit(e);
@@ -321,15 +321,14 @@ private:
   }
 
   const AttentionShape &shape;
-  const FlashAttention &attention;
   ThreadGroup &group;
   const Frame &frame;
   GpuEmitter &e;
-  /// Those that compute. The one that loads comes after them.
+  /// The number of warpgroups that compute. The loading warp comes after them.
   int64_t warpgroups;
   Feed queries, keys, values;
-  /// With each slot of queries comes an order: its head, its block, and its span of keys.
-  Ptr orders;
+  /// Each slot of queries has a task description: its head, its block, and its span of keys.
+  Ptr tasks;
   Val warp;
 };
 
@@ -337,10 +336,8 @@ private:
 
 Expr emitWgmmaAttention(ThreadGroup &group, const FlashAttention &attention,
                         GpuFlashScheduleAttr schedule) {
-  SmallVector<StridedView, 3> views = attention.viewsForTma();
-  AttentionShape shape(group, attention, IndexSet::of(views.front().axes[1].index),
-                       schedule.getBlockQueries(), schedule.getBlockKeys());
-  return WgmmaAttention(shape, views, schedule).emit();
+  AttentionShape shape(group, attention, schedule);
+  return WgmmaAttention(shape, shape.viewsForTma(), schedule).emit();
 }
 
 } // namespace tw::gpu

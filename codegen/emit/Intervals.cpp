@@ -1,13 +1,13 @@
-#include "codegen/gpu/cuda/attention/Intervals.h"
+#include "codegen/emit/Intervals.h"
 
 #include "codegen/emit/Scalars.h"
 
-namespace tw::gpu {
+namespace tw::emit {
 
 void Intervals::spread(unsigned index, Val first, Val last) {
   Point atFirst = point.at(index, first);
   Point atLast = point.at(index, last);
-  // A member of a joined index starts over once one before it has moved.
+  // A member of a joined index covers its whole extent once an outer member has changed.
   Val isOneRun = frame.emitter.constant(true, DType::Bool);
   for (unsigned member : frame.membersOf(index).list()) {
     Val from = atFirst.scalar(Expr::index(member));
@@ -19,16 +19,8 @@ void Intervals::spread(unsigned index, Val first, Val last) {
   }
 }
 
-void Intervals::assume(Value value, double low, double high) {
-  emit::Emitter &e = frame.emitter;
-  intervals[value] = between(e.constant(low, dtypeOf(value)), e.constant(high, dtypeOf(value)));
-}
-
-/// Bounds are out of order after a NaN, or after an integer has wrapped between them.
-Interval Intervals::between(Val low, Val high) const { return {low, high, low <= high}; }
-
 Interval Intervals::unknown(DType dtype) const {
-  emit::Emitter &e = frame.emitter;
+  Emitter &e = frame.emitter;
   return {e.constant(0, dtype), e.constant(1, dtype),
           e.constant(dtype == DType::Bool, DType::Bool)};
 }
@@ -83,62 +75,68 @@ Interval Intervals::boundSelection(MapOp op) {
           choose(ifTrue.isKnown, ifTrue.isKnown & ifFalse.isKnown, ifFalse.isKnown)};
 }
 
-/// Whether the result rises or falls with each operand; nothing if it does neither for one.
-static std::optional<SmallVector<bool, 2>> slopesOf(MapOp op) {
-  using Slopes = SmallVector<bool, 2>;
-  DType from = dtypeOf(op.getInputs().front());
+Slope slopeOf(mlir::OpOperand &use) {
+  auto op = cast<MapOp>(use.getOwner());
+  bool isFirst = use.getOperandNumber() == 0;
   DType to = dtypeOf(op);
   switch (op.getFn()) {
   case Fn::Add:
   case Fn::Min:
   case Fn::Max:
-    return Slopes{true, true};
-  case Fn::And:
-  case Fn::Or:
-    return to == DType::Bool ? std::optional(Slopes{true, true}) : std::nullopt;
-  case Fn::Sub:
-    return Slopes{true, false};
-  case Fn::Lt:
-  case Fn::Le:
-    return Slopes{false, true};
+  case Fn::Tanh:
+    return Slope::Rises;
   case Fn::Neg:
   case Fn::Not:
-    return Slopes{false};
-  case Fn::Tanh:
-    return Slopes{true};
+    return Slope::Falls;
+  case Fn::Sub:
+    return isFirst ? Slope::Rises : Slope::Falls;
+  case Fn::Lt:
+  case Fn::Le:
+    return isFirst ? Slope::Falls : Slope::Rises;
+  case Fn::Mul:
+  case Fn::Div:
+    return isFloat(to) && (isFirst || op.getFn() == Fn::Mul) ? Slope::Either : Slope::None;
+  case Fn::And:
+  case Fn::Or:
+    return to == DType::Bool ? Slope::Rises : Slope::None;
+  case Fn::Select:
+    return isFirst ? Slope::None : Slope::Rises;
   case Fn::Cast:
-    return from == DType::Bool || isFloat(to) ? std::optional(Slopes{true}) : std::nullopt;
+    return dtypeOf(use.get()) == DType::Bool || isFloat(to) ? Slope::Rises : Slope::None;
   default:
-    return std::nullopt;
+    return Slope::None;
   }
 }
 
 Interval Intervals::boundMap(MapOp op) {
   DType dtype = dtypeOf(op);
   Fn fn = op.getFn();
-  std::optional<SmallVector<bool, 2>> slopes = slopesOf(op);
-  // A factor that does not vary keeps the order or reverses it.
-  bool isScaling = isFloat(dtype) && (fn == Fn::Mul || fn == Fn::Div) &&
-                   (!varies(op.getInputs()[1]) || (fn == Fn::Mul && !varies(op.getInputs()[0])));
-  // Narrow integers could wrap all the way around.
-  if ((!slopes && !isScaling) || (!isFloat(dtype) && dtype != DType::Bool && dtype != DType::I64))
+  SmallVector<Slope, 2> slopes;
+  for (mlir::OpOperand &use : op->getOpOperands())
+    if (varies(use.get()))
+      slopes.push_back(slopeOf(use));
+  // A factor keeps the order or reverses it only if it does not vary itself. Narrow integers could
+  // wrap all the way around.
+  bool isScaling = llvm::is_contained(slopes, Slope::Either);
+  if (llvm::is_contained(slopes, Slope::None) || (isScaling && slopes.size() > 1) ||
+      (!isFloat(dtype) && dtype != DType::Bool && dtype != DType::I64))
     return unknown(dtype);
 
   SmallVector<Val> lows;
   SmallVector<Val> highs;
   Val isKnown = frame.emitter.constant(true, DType::Bool);
   Val sinks = ~isKnown;
-  for (auto [position, input] : llvm::enumerate(op.getInputs())) {
-    Interval operand = get(input);
-    bool rises = !slopes || (*slopes)[position];
-    lows.push_back(rises ? operand.low : operand.high);
-    highs.push_back(rises ? operand.high : operand.low);
+  for (mlir::OpOperand &use : op->getOpOperands()) {
+    Interval operand = get(use.get());
+    bool falls = slopeOf(use) == Slope::Falls;
+    lows.push_back(falls ? operand.high : operand.low);
+    highs.push_back(falls ? operand.low : operand.high);
     isKnown = isKnown & operand.isKnown;
     if (fn == Fn::Add && isFloat(dtype))
       sinks = sinks | operand.isAtMost(-infinity);
   }
-  Val low = emit::applyFn(fn, lows, dtype);
-  Val high = emit::applyFn(fn, highs, dtype);
+  Val low = applyFn(fn, lows, dtype);
+  Val high = applyFn(fn, highs, dtype);
   if (isHalf(dtype))
     return {low, high, isKnown};
   Interval result = isScaling
@@ -147,8 +145,9 @@ Interval Intervals::boundMap(MapOp op) {
   result.isKnown = result.isKnown & isKnown;
   if (fn != Fn::Add || !isFloat(dtype))
     return result;
-  // Minus infinity hides whatever is added to it.
+  // Minus infinity absorbs an unknown term, so that a mask still hides keys that have a stored
+  // bias. docs/numerics.md allows this for a term that is not finite.
   return {select(sinks, -infinity, low), select(sinks, -infinity, high), result.isKnown | sinks};
 }
 
-} // namespace tw::gpu
+} // namespace tw::emit

@@ -2,9 +2,14 @@
 
 #pragma once
 
-#include "codegen/gpu/common/ThreadGroup.h"
+#include "codegen/emit/Point.h"
 
-namespace tw::gpu {
+namespace tw::emit {
+
+/// How an op's result follows one operand while the others stay the same. With `Either` it is
+/// monotonic in a direction that depends on their sign, and with `None` it may not be monotonic.
+enum class Slope : uint8_t { None, Rises, Falls, Either };
+Slope slopeOf(mlir::OpOperand &use);
 
 /// Where `isKnown` holds, a value lies from `low` to `high`. A bool's bounds are always known.
 struct Interval {
@@ -14,8 +19,9 @@ struct Interval {
   Val isAlways(double number) const { return isKnown & eq(low, number) & eq(high, number); }
 };
 
-/// Interval arithmetic over the functions that masks are made of. What varies with none of the
-/// ranges is computed at a point; a load that does vary with one could be anything.
+/// Interval arithmetic over the functions that masks are made of. A value that varies with none of
+/// the ranges is computed exactly. A load that varies with one is unknown, unless `assume` bounds
+/// it.
 class Intervals {
 public:
   /// `point` binds the indices that get no range.
@@ -23,13 +29,14 @@ public:
 
   /// Lets `index`, which may be joined, run from `first` to `last`.
   void spread(unsigned index, Val first, Val last);
-  /// Takes the bounds of a value, which varies with a range, as given.
-  void assume(Value value, double low, double high);
+  /// Gives the bounds of a value that varies with a range. They may be computed at run time.
+  void assume(Value value, Val low, Val high) { intervals[value] = between(low, high); }
 
   Interval get(Value value);
 
 private:
-  Interval between(Val low, Val high) const;
+  /// Bounds are out of order after a NaN, or after an integer has wrapped around between them.
+  static Interval between(Val low, Val high) { return {low, high, low <= high}; }
   Interval unknown(DType dtype) const;
   Interval bound(Value value);
   Interval boundIota(const Expr &expr) const;
@@ -38,12 +45,12 @@ private:
   bool varies(Value value) const { return !(frame.structure.indicesOf(value) & ranged).empty(); }
 
   const Frame &frame;
-  /// It binds the indices in `ranged` to the starts of their ranges.
+  /// Binds the indices in `ranged` to the starts of their ranges.
   Point point;
   IndexSet ranged;
-  /// By how much each of them can exceed that.
+  /// How far each of those indices can go beyond its start.
   llvm::SmallDenseMap<unsigned, Val> reaches;
   llvm::DenseMap<Value, Interval> intervals;
 };
 
-} // namespace tw::gpu
+} // namespace tw::emit
