@@ -19,27 +19,27 @@ typedef struct tw_fixed_dim {
 
 typedef struct tw_compile_options {
   size_t struct_size;
-  /* "cpu", or null for that; "cuda" or "opencl", with ":1" for a second device; or "auto". A named
-   * device works or fails with the cause. "auto" chooses the CPU or the first GPU for each run. */
+  /* "cpu" (the default, if null); "cuda" or "opencl", with ":1" for a second device; or "auto",
+   * which picks the CPU or the first GPU for each run. A named device never falls back. */
   const char *device;
-  /* For "cpu" and "auto", "x86-64-v2", "x86-64-v3" or "x86-64-v4"; for CUDA, "sm_80" or a later
-   * one; or "native" or null for what suits the device. */
+  /* "x86-64-v2", "x86-64-v3" or "x86-64-v4" for the devices "cpu" and "auto", and "sm_80" or later
+   * for CUDA. "native" or null picks the architecture that suits the device. */
   const char *arch;
-  /* The most threads that one run uses; 0 for as many as the process may run at once. */
+  /* The maximum number of threads for one run, or 0 for as many as the process can run at once. */
   size_t threads;
-  /* Named dimensions that have one size in every run. */
+  /* Named dimensions to fix, so that they have the same size in every run. */
   const tw_fixed_dim *dims;
   size_t dim_count;
-  /* Named inputs that have one value in every run. They are copied, and are inputs no longer. */
+  /* Named inputs to turn into constants. Their data is copied, and runs no longer take them. */
   const tw_tensor *bindings;
   size_t binding_count;
-  /* Compiles for `tw_model_save` alone, and opens no device: `device` and `arch` may be ones that
-   * this machine lacks. `arch` may then also be "aarch64", or a list such as
-   * "x86-64-v4,x86-64-v3". The model describes its inputs and outputs, but cannot run. */
+  /* Compiles only for `tw_model_save`, and opens no device, so this machine need not have `device`
+   * or `arch`. `arch` may then also be "aarch64", or a list such as "x86-64-v4,x86-64-v3". The
+   * model describes its inputs and outputs, but cannot run. */
   bool ahead_of_time;
   /* "f32" or null runs the model in the types that it declares. "bf16" and "f16" narrow the f32
-   * operands of products, and stored activations; inputs and outputs keep their types. "tf32"
-   * allows a product to round its operands to 10 bits of fraction, as CUDA's then do. */
+   * operands of matmuls and the stored activations; inputs and outputs keep their types. "tf32"
+   * lets a matmul round its operands to a 10-bit mantissa, which happens on CUDA. */
   const char *precision;
 } tw_compile_options;
 
@@ -47,27 +47,27 @@ typedef struct tw_compile_options {
  * may be null. On success the caller frees `*model`, which does not depend on any file.
  *
  * One compilation serves all sizes of the named dimensions. A run compiles only if it breaks an
- * assumption about those sizes, or if the values of an input decide a shape and are new. */
+ * assumption about those sizes, or if a shape depends on an input whose values are new. */
 TW_API tw_error *tw_compile_file(const char *path, const tw_compile_options *options,
                                  tw_model **model);
 
-/* The same for an ONNX model in memory, which cannot have external data. */
+/* Like `tw_compile_file`, but for an ONNX model in memory, which cannot have external data. */
 TW_API tw_error *tw_compile_onnx(const void *bytes, size_t size, const tw_compile_options *options,
                                  tw_model **model);
 
 /* Writes a compiled or loaded model as a .twm file, for `tw_load_file`. `path` keeps its old
- * contents until the new ones are whole, and may be the file that the model was loaded from.
+ * contents until the new file is complete, and may be the file that the model was loaded from.
  *
- * A loaded model never compiles, so inputs that break an assumption are an error there. Saving
- * fails if the values of an input decide a shape: bind that input. */
+ * A loaded model never compiles, so inputs that break an assumption fail its run. Saving fails if a
+ * shape depends on the values of an input; put that input in `bindings`. */
 TW_API tw_error *tw_model_save(const tw_model *model, const char *path);
 
-/* The inputs of an ONNX model that have an initializer, and that a run may give by name in its
- * place. An index out of range gives null. The first run that gives a set of them compiles, so a
- * loaded model has none: bind such an input to save a model with another value. */
+/* Describes an ONNX input that has an initializer, which a run may override by name, or returns
+ * null for a bad index. The first run that overrides a set of such inputs compiles, so a loaded
+ * model has none. To save a model with another value, put the input in `bindings`. */
 TW_API const tw_tensor_info *tw_model_optional_input(const tw_model *model, size_t index);
 
-/* How many times the model has been compiled so far. */
+/* Returns how many times the model has been compiled so far. */
 TW_API size_t tw_model_compilations(const tw_model *model);
 
 #ifdef __cplusplus

@@ -1,5 +1,5 @@
-// Tenweld's C++20 API for compiling a model in this process, over tenweld/compiler.h. Unlike the
-// rest, which is in tenweld/runtime.hpp, it needs libtenweld.
+// Tenweld's C++20 API for compiling a model in this process, over tenweld/compiler.h. Unlike
+// tenweld/runtime.hpp, this header needs libtenweld.
 
 #ifndef TENWELD_COMPILER_HPP
 #define TENWELD_COMPILER_HPP
@@ -11,7 +11,7 @@
 
 namespace tenweld {
 
-/// As in `tw_compile_options`, with an empty text for null.
+/// The fields are those of `tw_compile_options`, and an empty string stands for null.
 struct CompileOptions {
   // NOLINTBEGIN(readability-redundant-member-init): a caller may leave any out without a warning.
   std::string device{};
@@ -55,7 +55,7 @@ inline Model compile(const std::filesystem::path &path, const CompileOptions &op
   return detail::compileWith(tw_compile_file, options, path.c_str());
 }
 
-/// The same for an ONNX model in memory, which cannot have external data.
+/// Compiles an ONNX model in memory, which cannot have external data.
 inline Model compile(std::span<const std::byte> onnx, const CompileOptions &options = {}) {
   return detail::compileWith(tw_compile_onnx, options, onnx.data(), onnx.size());
 }
@@ -65,12 +65,12 @@ inline void save(const Model &model, const std::filesystem::path &path) {
   check(tw_model_save(model.get(), path.c_str()));
 }
 
-/// The inputs that a run may give by name, in place of their initializers.
+/// Returns the inputs that have an initializer, which a run may override by name.
 inline std::vector<tw_tensor_info> optionalInputs(const Model &model) {
   return detail::collect(model.get(), tw_model_optional_input);
 }
 
-/// How many times the model has been compiled so far.
+/// Returns how many times the model has been compiled so far.
 inline size_t compilations(const Model &model) { return tw_model_compilations(model.get()); }
 
 } // namespace tenweld

@@ -1,4 +1,4 @@
-// Tenweld's C++20 API for functions of scalars. It is inline code over tenweld/elementwise.h.
+// Tenweld's C++20 API for scalar functions. It is inline code over tenweld/elementwise.h.
 //
 //   Value powers = elementwise(
 //       [](Value n) {
@@ -6,8 +6,8 @@
 //       },
 //       sizes);
 //
-// Each callable runs while the graph is built. It gives a value or a number, or several in a
-// `std::tuple` or a `std::array`; several come back as a `std::array` of values.
+// Each callable runs while the graph is built. It returns a value or a number, or several in a
+// `std::tuple` or a `std::array`. Several results reach you as a `std::array` of values.
 
 #ifndef TENWELD_ELEMENTWISE_HPP
 #define TENWELD_ELEMENTWISE_HPP
@@ -22,7 +22,7 @@ namespace tenweld {
 
 namespace detail {
 
-/// While a function of scalars is built: its graph, for loops that start from numbers alone.
+/// Tracks the graph of the scalar function being built, which loops over plain numbers need.
 class Enclosing {
 public:
   explicit Enclosing(const Graph &graph) : outer(std::exchange(innermost, &graph)) {}
@@ -41,7 +41,7 @@ private:
   const Graph *outer;
 };
 
-/// What a callable gave, as an array of values.
+/// Converts a callable's result to an array of values.
 template <typename T>
 auto valuesOf(const T &given) {
   if constexpr (std::convertible_to<T, Operand>)
@@ -69,7 +69,7 @@ std::array<Value, N> elementsLike(std::array<Value, N> values) {
 
 } // namespace detail
 
-/// `function` of one element of each operand, at each position.
+/// Applies `function` at each position, to one element of each operand.
 template <typename Function, typename... Rest>
 auto elementwise(const Function &function, const Value &first, const Rest &...rest) {
   Graph graph = first.graph();
@@ -86,7 +86,7 @@ auto elementwise(const Function &function, const Value &first, const Rest &...re
   return detail::unpacked<std::tuple_size_v<decltype(scalars)>>(results);
 }
 
-/// `condition ? ifTrue() : ifFalse()`
+/// Builds the branch `condition ? ifTrue() : ifFalse()`.
 template <typename IfTrue, typename IfFalse>
 auto cond(const Value &condition, const IfTrue &ifTrue, const IfFalse &ifFalse) {
   auto yes = detail::valuesOf(ifTrue());
@@ -96,8 +96,8 @@ auto cond(const Value &condition, const IfTrue &ifTrue, const IfFalse &ifFalse) 
       detail::Handles(no).values.data(), yes.size()));
 }
 
-/// `for (state = initial; condition(state...); state = step(state...))`, and the last state. If a
-/// step widens a type, as when a float is added to the number 0, the callables run again.
+/// Builds `for (state = initial; condition(state...); state = step(state...))`, and returns the
+/// last state. If a step widens a type, as `0 + 0.5` does, the callables run again.
 template <typename Condition, typename Step, typename... Initial>
 auto whileLoop(const Condition &condition, const Step &step, const Initial &...initial) {
   auto first = detail::valuesOf(std::tie(initial...));

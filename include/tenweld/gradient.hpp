@@ -13,7 +13,7 @@
 
 namespace tenweld {
 
-/// As `tw_op_gradients`.
+/// Returns the gradient of `output` with respect to each of `inputs`; see `tw_op_gradients`.
 inline std::vector<Value> gradients(const Value &output, List<Value> inputs,
                                     const Value &cotangent = {}) {
   return output.graph().callForMany(inputs.size(), tw_op_gradients, output.get(), cotangent.get(),
@@ -38,7 +38,7 @@ public:
 
   std::vector<std::string> inputs() const { return collect(tw_module_input_name); }
   std::vector<std::string> outputs() const { return collect(tw_module_output_name); }
-  /// They point into the module.
+  /// The views point into the module.
   std::vector<View> weights() const {
     std::vector<View> views;
     while (const tw_tensor *weight = tw_module_weight(get(), views.size()))
@@ -46,7 +46,7 @@ public:
     return views;
   }
 
-  /// The outputs. `given` has every input, and any weights that are not to be the stored ones.
+  /// Returns the outputs. `given` must have every input, and may override any of the weights.
   std::vector<Value> operator()(const std::map<std::string, Value> &given) const {
     std::vector<const char *> names;
     std::vector<Value> values;

@@ -1,5 +1,5 @@
 // Tenweld's C++20 API for building a graph in code. It is inline code over tenweld/graph.h, which
-// says what each operation does, and it needs libtenweld. A mistake throws `tenweld::Error`.
+// says what each operation does. Link with libtenweld. A mistake throws `tenweld::Error`.
 //
 //   tenweld::Graph graph;
 //   tenweld::Value x = graph.input<float>("x", {"rows", 64});
@@ -21,7 +21,7 @@ Value on(Function function, const Value &first, Rest... rest) {
   return first.graph().call(function, first.get(), rest...);
 }
 
-/// Values for the C API, which checks that they are all of `graph`.
+/// Converts values to C handles. The C API checks that all of them belong to `graph`.
 struct Handles {
   explicit Handles(List<Value> given) : Handles(std::vector<Operand>(given.begin(), given.end())) {}
   explicit Handles(List<Operand> operands) {
@@ -38,9 +38,9 @@ struct Handles {
 
 } // namespace detail
 
-// Functions of each position ----------------------------------------------------------------------
+// Elementwise functions ---------------------------------------------------------------------------
 
-/// Any function of `tw_op_map`.
+/// Applies any elementwise function that `tw_op_map` knows, by name.
 inline Value map(const char *function, List<Operand> operands) {
   detail::Handles given(operands);
   return given.graph.call(tw_op_map, function, given.values.data(), operands.size());
@@ -54,7 +54,7 @@ inline Value map(const char *function, List<Operand> operands) {
 TENWELD_BINARY(operator+, "add")
 TENWELD_BINARY(operator-, "subtract")
 TENWELD_BINARY(operator*, "multiply")
-/// As in NumPy, integers give f64, and a remainder has the divisor's sign.
+/// As in NumPy, dividing integers gives f64, and a remainder has the divisor's sign.
 TENWELD_BINARY(operator/, "divide")
 TENWELD_BINARY(operator%, "remainder")
 TENWELD_BINARY(operator==, "equal")
@@ -123,7 +123,7 @@ TENWELD_UNARY(geluTanh, "gelu_tanh")
 #undef TENWELD_UNARY
 #undef TENWELD_BINARY
 
-/// These make `x` refer to a new value. Its copies keep the old one.
+/// These make `x` refer to a new value. Copies of `x` keep the old value.
 inline Value &operator+=(Value &x, const Operand &y) { return x = x + y; }
 inline Value &operator-=(Value &x, const Operand &y) { return x = x - y; }
 inline Value &operator*=(Value &x, const Operand &y) { return x = x * y; }
@@ -145,11 +145,11 @@ inline Value asNumber(const Value &scalar) { return detail::on(tw_op_as_number, 
 
 // Along axes --------------------------------------------------------------------------------------
 
-/// For a reduction whose axes stay, with size 1.
+/// Pass this to a reduction to keep the reduced axes with size 1, like NumPy's `keepdims`.
 inline constexpr struct KeepAxes {
 } keepAxes;
 
-/// Any function of `tw_op_reduce`.
+/// Applies any reduction that `tw_op_reduce` knows, by name.
 inline Value reduce(const char *function, const Value &x, const Axes &axes = {},
                     std::optional<KeepAxes> keep = {}) {
   std::vector<int64_t> list = axes.of(x);
@@ -202,7 +202,7 @@ inline Value broadcastTo(const Value &x, const Shape &shape) {
 inline Value transpose(const Value &x, List<int64_t> axes) {
   return detail::on(tw_op_transpose, x, axes.data(), axes.size());
 }
-/// With the axes reversed.
+/// Reverses the order of the axes.
 inline Value transpose(const Value &x) {
   std::vector<int64_t> axes = Axes().of(x);
   return transpose(x, std::vector(axes.rbegin(), axes.rend()));
@@ -211,20 +211,20 @@ inline Value concatenate(List<Value> parts, int64_t axis = 0) {
   detail::Handles given(parts);
   return given.graph.call(tw_op_concatenate, given.values.data(), parts.size(), axis);
 }
-/// `widths` has two for each axis: what goes before it, and after it.
+/// `widths` has two entries for each axis: the padding before, and the padding after.
 inline Value pad(const Value &x, const Shape &widths, const Operand &fill = false) {
   return detail::on(tw_op_pad, x, detail::dimsOf(widths).data(), widths.size(),
                     fill.in(x.graph()).get());
 }
 
-/// Python's `start:stop:step` along `axis`. Write `{}` for a bound that is left out.
+/// Takes Python's `start:stop:step` along `axis`. Write `{}` for a bound that is left out.
 inline Value slice(const Value &x, int64_t axis, const std::optional<Dim> &start,
                    const std::optional<Dim> &stop = {}, int64_t step = 1) {
   tw_dim first = start ? start->get() : tw_dim{};
   tw_dim end = stop ? stop->get() : tw_dim{};
   return detail::on(tw_op_slice, x, axis, start ? &first : nullptr, stop ? &end : nullptr, step);
 }
-/// With one of `indices` for each axis from `axis` on.
+/// Indexes several axes at once: `indices` has one tensor for each axis from `axis` on.
 inline Value takeAt(const Value &x, List<Value> indices, int64_t axis = 0) {
   return detail::on(tw_op_take, x, detail::Handles(indices).values.data(), indices.size(), axis);
 }
@@ -275,13 +275,13 @@ inline Value batchNorm(const Value &x, const Value &scale = {}, const Value &bia
                     epsilon);
 }
 
-/// How windows move along an axis: `{.stride = 2, .before = 1, .after = 1}`.
+/// A sliding window's stride, dilation and padding: `{.stride = 2, .before = 1, .after = 1}`.
 struct Slide {
   int64_t stride = 1, dilation = 1;
   int64_t before = 0, after = 0;
 };
 
-/// One for each axis that follows `[N, C]`, or one for all of them.
+/// Holds one `Slide` for each spatial axis (after `[N, C]`), or a single `Slide` for all of them.
 class Slides {
 public:
   Slides() : Slides(Slide()) {}

@@ -1,5 +1,5 @@
 /* Runs the caller's own OpenCL C. The rules at the top of tenweld/runtime.h hold here too, and
- * libtenweld_runtime is enough. */
+ * linking with libtenweld_runtime is enough. */
 
 #ifndef TENWELD_OPENCL_H
 #define TENWELD_OPENCL_H
@@ -12,29 +12,29 @@
 extern "C" {
 #endif
 
-/* What one parameter of the kernel gets. Its type must be the parameter's, unless that is a struct
- * or a typedef. */
+/* The argument for one parameter of the kernel. `dtype` must match the parameter's type, unless
+ * that type is a struct or a typedef. */
 typedef struct tw_opencl_argument {
   tw_dtype dtype;
   /* For a pointer to global or constant memory, an array of `count` elements. It is copied to the
-   * device, and back unless the pointer is const. For one to local memory only `count` matters. */
+   * device, and back unless the pointer is const. For local memory, only `count` matters. */
   void *data;
   size_t count;
-  /* The parameter is no pointer, and takes the elements by value. */
+  /* True if the parameter is not a pointer, and takes the elements by value. */
   bool by_value;
 } tw_opencl_argument;
 
 typedef struct tw_opencl_options {
   size_t struct_size;
-  /* "opencl", or null for that; or "opencl:1" for a second device. */
+  /* "opencl" (the default, if null), or "opencl:1" for a second device. */
   const char *device;
-  /* Null if the source has only one kernel. */
+  /* The kernel's name. It may be null if the source has only one kernel. */
   const char *kernel;
-  /* For the driver's compiler, such as "-DSCALE=2". It may be null. */
+  /* Options for the driver's compiler, such as "-DSCALE=2". It may be null. */
   const char *build_options;
-  /* 0 for one work item for each value that the first pointer to global memory points to. */
+  /* The global size, or 0 for one work item per value that the first global pointer points to. */
   size_t work_items;
-  /* 0 to let the driver choose. */
+  /* The work-group size, or 0 to let the driver choose. */
   size_t group_size;
 } tw_opencl_options;
 

@@ -12,7 +12,7 @@
 
 namespace tenweld {
 
-/// An array, which the kernel may change, or a number. It owns nothing.
+/// Refers to an array, which the kernel may change, or to a number. It owns neither.
 class OpenClArgument {
 public:
   template <Elements Range>
@@ -29,7 +29,7 @@ private:
   tw_opencl_argument argument;
 };
 
-/// As `tw_run_opencl`. `options.struct_size` need not be set.
+/// Builds and runs a kernel with `tw_run_opencl`. `options.struct_size` need not be set.
 inline void runOpenCl(const std::string &source, List<OpenClArgument> arguments,
                       tw_opencl_options options = {}) {
   std::vector<tw_opencl_argument> given;

@@ -20,7 +20,7 @@
 namespace tenweld {
 
 /// `allocate(index, output, bytes)` returns the memory for an output, as `tw_output_allocator`
-/// describes it. What it throws fails the run, and is thrown on to the caller.
+/// describes it. An exception from `allocate` fails the run, and is rethrown to the caller.
 template <typename Function>
 concept Allocator = std::is_invocable_r_v<void *, Function &, size_t, const tw_tensor &, size_t>;
 
@@ -34,7 +34,7 @@ T *make(tw_error *(*create)(Parameters...), Arguments... arguments) {
   return object;
 }
 
-/// Copies the descriptions that `get` gives, until it gives null.
+/// Copies the descriptions that `get` returns for the indices 0, 1, ..., until it returns null.
 template <typename Owner, typename Info>
 std::vector<Info> collect(const Owner *owner, const Info *(*get)(const Owner *, size_t)) {
   std::vector<Info> infos;
@@ -53,12 +53,12 @@ inline void waitAndForget(tw_pending *pending) { tw_error_free(tw_pending_wait(p
 
 } // namespace detail
 
-/// What one run did.
+/// The launches of one run, with their times.
 class Profile {
 public:
   explicit Profile(tw_profile *profile) : handle(profile) {}
 
-  /// Their texts belong to this profile.
+  /// The strings in the result belong to this profile.
   std::vector<tw_launch_info> launches() const & {
     return detail::collect(handle.get(), tw_profile_launch);
   }
@@ -69,7 +69,7 @@ private:
   detail::Handle<tw_profile, tw_profile_free> handle;
 };
 
-/// A run in a CUDA stream. Destroying it waits for the run, and drops its error.
+/// A run in a CUDA stream. The destructor waits for the run, and discards its error.
 class [[nodiscard]] Pending {
 public:
   explicit Pending(tw_pending *pending) : handle(pending) {}
@@ -80,7 +80,7 @@ public:
     if (handle)
       check(tw_pending_precede(handle.get(), stream));
   }
-  /// Throws the run's error, if it has one, the first time.
+  /// Waits for the run. The first call throws the run's error, if there is one.
   void wait() { check(tw_pending_wait(handle.release())); }
 
 private:
@@ -100,18 +100,18 @@ private:
 /// Any number of threads may use one model at once.
 class Model {
 public:
-  /// Takes over a model of the C API.
+  /// Takes ownership of a model from the C API.
   explicit Model(tw_model *model) : handle(model) {}
   tw_model *get() const { return handle.get(); }
 
-  /// Their texts and dimensions belong to the model.
+  /// The strings and dimensions in these descriptions belong to the model.
   std::vector<tw_tensor_info> inputs() const { return detail::collect(get(), tw_model_input); }
   std::vector<tw_tensor_info> outputs() const { return detail::collect(get(), tw_model_output); }
   size_t threads() const { return tw_model_threads(get()); }
   std::string_view device() const { return tw_model_device(get()); }
   std::optional<std::string_view> gpu() const { return detail::orNone(tw_model_gpu(get())); }
 
-  /// The outputs that a run would have, as views without elements.
+  /// Returns the names, types and shapes that a run's outputs would have, as views without data.
   std::vector<View> outputShapes(List<View> inputs) const {
     detail::Handle<tw_shapes, tw_shapes_free> shapes(detail::make<tw_shapes>(
         tw_model_output_shapes, get(), detail::TensorArray(inputs).data(), inputs.size()));
@@ -130,7 +130,7 @@ public:
     call(tw_model_run, inputs, allocate);
   }
 
-  /// Into one buffer for each output, in the model's order. A repeated call allocates nothing.
+  /// Runs into one buffer for each output, in the model's order. A repeated call allocates nothing.
   void runInto(List<View> inputs, List<tw_buffer> outputs) const {
     check(tw_model_run_into(get(), detail::TensorArray(inputs).data(), inputs.size(),
                             outputs.data(), outputs.size()));
@@ -145,7 +145,7 @@ public:
     return Profile(profile);
   }
 
-  /// Puts a run into a CUDA stream. The inputs' and outputs' memory must last until it is done.
+  /// Enqueues a run in a CUDA stream. The inputs' and outputs' memory must outlast the run.
   template <Allocator Function>
   Pending enqueue(List<View> inputs, Function allocate, void *stream = nullptr) const {
     tw_pending *pending = nullptr;
@@ -153,7 +153,7 @@ public:
     return Pending(pending);
   }
 
-  /// On the model's GPU.
+  /// Allocates memory on the model's GPU.
   GpuMemory allocate(size_t bytes) const {
     return GpuMemory(detail::make<tw_gpu_memory>(tw_model_allocate, get(), bytes));
   }
@@ -166,7 +166,7 @@ private:
     Outputs &outputs;
   };
 
-  /// Calls a C function that starts as `tw_model_run` does. No exception passes through it.
+  /// Calls a C function whose parameters start like `tw_model_run`'s. No exception unwinds C code.
   template <typename Run, typename Function, typename... Rest>
   void call(Run function, List<View> inputs, Function &allocate, Rest... rest) const {
     struct State {
@@ -195,14 +195,14 @@ private:
   detail::Handle<tw_model, tw_model_free> handle;
 };
 
-/// As in `tw_load_options`, with an empty text for null.
+/// The fields are those of `tw_load_options`, and an empty string stands for null.
 struct LoadOptions {
   std::string device{}; // NOLINT(readability-redundant-member-init): it may be left out.
   size_t threads = 0;
   bool verifyWeights = false;
   bool borrow = false;
 
-  /// For the C API. It points into these options.
+  /// Returns the C API's struct, which points into these options.
   tw_load_options get() const {
     return {sizeof(tw_load_options), detail::orNull(device), threads, verifyWeights, borrow};
   }
@@ -214,15 +214,15 @@ inline Model load(const std::filesystem::path &path, const LoadOptions &options 
   return Model(detail::make<tw_model>(tw_load_file, path.c_str(), &plain));
 }
 
-/// The same for the bytes of such a file.
+/// Loads a model from the bytes of a .twm file.
 inline Model load(std::span<const std::byte> bytes, const LoadOptions &options = {}) {
   tw_load_options plain = options.get();
   return Model(detail::make<tw_model>(tw_load_memory, bytes.data(), bytes.size(), &plain));
 }
 
-/// While it lives, all models run through `parallelFor(count, work)`, which must call `work(index)`
-/// for each index below `count`, and not throw. `tw_set_parallel_for` has the rules. There can be
-/// one at a time.
+/// While this object lives, all models run through `parallelFor(count, work)`, which must call
+/// `work(index)` for each index below `count`, and must not throw. `tw_set_parallel_for` has the
+/// rules. Only one such object may exist at a time.
 class HostThreads {
 public:
   struct Work {
@@ -247,8 +247,8 @@ private:
   ParallelFor parallelFor;
 };
 
-/// While it lives, this thread's calls ask `shouldStop()`, which must not throw, whether to stop.
-/// `tw_set_cancel_check` has the rules. A thread can have one at a time.
+/// While this object lives, this thread's calls poll `shouldStop()`, which must not throw.
+/// `tw_set_cancel_check` has the rules. A thread may have only one such object at a time.
 class CancelCheck {
 public:
   explicit CancelCheck(std::function<bool()> shouldStop) : shouldStop(std::move(shouldStop)) {
@@ -263,7 +263,7 @@ private:
   std::function<bool()> shouldStop;
 };
 
-/// What there is to run models on. Making one opens the GPUs' drivers.
+/// A description of the CPU and the GPUs. The constructor loads the GPU drivers.
 class Machine {
 public:
   Machine() : handle(detail::make<tw_machine>(tw_describe_machine)) {
@@ -272,7 +272,7 @@ public:
     missing = detail::collect(handle.get(), tw_machine_missing);
   }
 
-  /// Their texts belong to this object.
+  /// The strings in these descriptions belong to this object.
   tw_cpu_info cpu{};
   std::vector<tw_gpu_info> gpus;
   std::vector<tw_missing_api> missing;

@@ -62,13 +62,13 @@ consteval tw_dtype dtypeOf() {
 
 } // namespace detail
 
-/// Takes the result of a C function, and throws if that is an error.
+/// Takes the result of a C function, and throws if the result is an error.
 inline void check(tw_error *error) {
   if (detail::Handle<tw_error, tw_error_free> owned{error})
     throw Error(tw_error_get_kind(error), tw_error_get_message(error));
 }
 
-/// The type of a tensor with elements `T`, or 0. Specialise it for your own 16-bit floats.
+/// The dtype for elements of type `T`, or 0 if none. Specialise it for your own 16-bit floats.
 template <typename T>
 inline constexpr tw_dtype dtypeOf = detail::dtypeOf<T>();
 
@@ -88,7 +88,7 @@ public:
   List(std::span<const T> span) : std::span<const T>(span) {}
 };
 
-/// A dense row-major tensor in the caller's memory. It owns its name and shape only. An input
+/// A dense row-major tensor in the caller's memory. The view owns only its name and shape. An input
 /// without a name is matched by its position.
 class View {
 public:
@@ -116,7 +116,7 @@ public:
   const std::vector<int64_t> &shape() const { return dims; }
   const void *data() const { return first; }
 
-  /// The number of elements.
+  /// Returns the number of elements.
   size_t size() const {
     size_t count = 1;
     for (int64_t dim : dims)
@@ -125,7 +125,7 @@ public:
   }
   size_t bytes() const { return size() * tw_dtype_size(type); }
 
-  /// For the C API. It points into this view.
+  /// Returns the C API's struct, which points into this view.
   tw_tensor get() const {
     return {label.empty() ? nullptr : label.c_str(), type, dims.size(), dims.data(), first};
   }
@@ -140,7 +140,7 @@ private:
 /// An output that owns its elements.
 class Tensor : public View {
 public:
-  /// With the name, type and shape of `like`, and elements that are not initialised.
+  /// Allocates an uninitialised tensor with the name, type and shape of `like`.
   explicit Tensor(const View &like)
       : Tensor(like, Memory(::operator new(like.bytes(), alignment))) {}
 
@@ -156,12 +156,12 @@ public:
   template <Element T>
   void elements() && = delete;
 
-  /// A view of the same elements, to pass as the input `name`.
+  /// Returns a view of the same elements, to pass as the input `name`.
   View as(std::string name) const { return {std::move(name), dtype(), data(), shape()}; }
   tw_buffer buffer() { return {memory.get(), bytes()}; }
 
 private:
-  /// A cache line, which no vector load then straddles.
+  /// Aligning to a cache line keeps vector loads from straddling two lines.
   static constexpr std::align_val_t alignment{64};
   static void release(void *memory) { ::operator delete(memory, alignment); }
   using Memory = detail::Handle<void, release>;
@@ -199,7 +199,7 @@ private:
   }
 };
 
-/// The memory of a vector, array or span, for an output.
+/// Wraps the memory of a vector, array or span as a buffer for an output.
 template <Elements Range>
 tw_buffer buffer(Range &&elements) {
   std::span bytes = std::as_writable_bytes(std::span(elements));
@@ -208,7 +208,7 @@ tw_buffer buffer(Range &&elements) {
 
 namespace detail {
 
-/// Views as the C API takes them. Those of most models need no memory from the heap.
+/// Converts views to the C API's array of tensors, without a heap allocation for most models.
 class TensorArray {
 public:
   explicit TensorArray(std::span<const View> views)

@@ -18,7 +18,7 @@ namespace detail {
 using GraphRef = std::shared_ptr<tw_graph>;
 } // namespace detail
 
-/// A size, or the name of one. Those of `Value::shape` can be added, multiplied and so on.
+/// A fixed size or a named dimension. Dimensions from `Value::shape` support arithmetic.
 class Dim {
 public:
   Dim(std::integral auto size) : number(static_cast<int64_t>(size)) {}
@@ -29,13 +29,13 @@ public:
       label = dim.name;
   }
 
-  /// Nothing unless it is fixed.
+  /// Returns the size if the dimension is fixed.
   std::optional<int64_t> size() const { return label ? std::nullopt : std::optional(number); }
   std::string str() const { return label.value_or(std::to_string(number)); }
-  /// For the C API. It points into this dimension.
+  /// Returns the C API's struct, which points into this dimension.
   tw_dim get() const { return {number, label ? label->c_str() : nullptr}; }
 
-  /// True if they are the same in every run, as far as their formulas show.
+  /// Returns true if the two formulas show that the sizes are the same in every run.
   friend bool operator==(const Dim &lhs, const Dim &rhs) {
     return lhs.label == rhs.label && lhs.size() == rhs.size();
   }
@@ -68,16 +68,16 @@ private:
 
 using Shape = std::vector<Dim>;
 
-/// A tensor in a graph, which it keeps alive. An empty one leaves out an optional operand.
+/// A tensor in a graph. It keeps the graph alive. An empty `Value` omits an optional operand.
 class Value {
 public:
   Value() = default;
   Value(detail::GraphRef graph, tw_value *value) : owner(std::move(graph)), value(value) {}
-  /// Null for an empty value, such as one that was moved from.
+  /// Returns null for an empty value, such as one that was moved from.
   tw_value *get() const { return owner ? value : nullptr; }
   Graph graph() const;
 
-  /// Empty unless it came from `Graph::input`, `inputs` or `outputs`.
+  /// The name is empty unless the value came from `Graph::input`, `inputs` or `outputs`.
   std::string_view name() const { return info().name ? info().name : ""; }
   tw_dtype dtype() const { return info().dtype; }
   int64_t rank() const { return info().rank; }
@@ -110,7 +110,7 @@ private:
 
 namespace detail {
 
-/// The dimensions for the C API. They point into `shape`.
+/// Converts a shape to the C API's dimensions, which point into `shape`.
 inline std::vector<tw_dim> dimsOf(const Shape &shape) {
   std::vector<tw_dim> dims;
   dims.reserve(shape.size());
@@ -121,16 +121,16 @@ inline std::vector<tw_dim> dimsOf(const Shape &shape) {
 
 } // namespace detail
 
-/// Copies refer to the same graph.
+/// A graph under construction. Copies of this object refer to the same graph.
 class Graph {
 public:
   Graph() : Graph(detail::make<tw_graph>(tw_graph_create)) {}
-  /// Takes over a graph of the C API.
+  /// Takes ownership of a graph from the C API.
   explicit Graph(tw_graph *graph) : handle(graph, tw_graph_free) {}
   explicit Graph(detail::GraphRef graph) : handle(std::move(graph)) {}
   tw_graph *get() const { return handle.get(); }
 
-  /// These read what `compile` takes, and what `str` gives.
+  /// `load` reads the sources that `compile` takes, and `parse` reads the text that `str` returns.
   static Graph load(const std::filesystem::path &path) {
     return Graph(detail::make<tw_graph>(tw_graph_read_file, path.c_str()));
   }
@@ -141,7 +141,7 @@ public:
     return Graph(detail::make<tw_graph>(tw_graph_read_text, text.data(), text.size()));
   }
 
-  /// What the outputs need, as IR text.
+  /// Returns the ops that the outputs depend on, as IR text.
   std::string str() const {
     return detail::Handle<char, tw_text_free>(detail::make<char>(tw_graph_print, get())).get();
   }
@@ -174,15 +174,15 @@ public:
     return call(tw_graph_arange, get(), start.get(), stop.get(), step);
   }
 
-  /// As `tw_graph_set_label`.
+  /// Labels the operations that are added from now on; see `tw_graph_set_label`.
   void setLabel(const std::string &label) const { check(tw_graph_set_label(get(), label.c_str())); }
 
-  /// The value that a C function stores through its last argument.
+  /// Calls a C function, and returns the value that it stores through its last argument.
   template <typename Function, typename... Arguments>
   Value call(Function function, Arguments... arguments) const {
     return {handle, detail::make<tw_value>(function, arguments...)};
   }
-  /// The same for one that stores `count` values.
+  /// Like `call`, but for a C function that stores `count` values.
   template <typename Function, typename... Arguments>
   std::vector<Value> callForMany(size_t count, Function function, Arguments... arguments) const {
     std::vector<tw_value *> stored(count);
@@ -207,7 +207,7 @@ private:
 
 inline Graph Value::graph() const { return Graph(owner); }
 
-/// A value, or else a number or a dimension that takes the type of the value beside it.
+/// A value, or else a number or a dimension that takes the type of the other operand.
 class Operand {
 public:
   Operand(const Value &value) : owner(value.owner), content(value) {}
@@ -221,7 +221,7 @@ public:
       content = static_cast<uint64_t>(number);
   }
 
-  /// Its `get()` is null for a number.
+  /// A plain number has no graph, so the result's `get()` is then null.
   Graph graph() const { return Graph(owner); }
 
   Value in(const Graph &graph) const {
@@ -261,7 +261,7 @@ private:
   std::optional<std::vector<int64_t>> given;
 };
 
-/// The model does not depend on the graph.
+/// Compiles a graph. The model does not depend on the graph afterwards.
 inline Model compile(const Graph &graph, const CompileOptions &options = {}) {
   return detail::compileWith(tw_compile_graph, options, graph.get());
 }
