@@ -12,8 +12,8 @@ def Tw_Dialect : Dialect {
   let summary = "Tensor graphs with symbolic dimensions, and the kernels that they fuse into";
   let description = [{
     A module holds one `tw.graph`. At first its ops work on whole tensors. Fusion moves that work
-    into `tw.kernel`s beside the graph, and leaves a list of `tw.launch`es in it. Tiling then gives
-    each kernel a schedule. The text of every stage is a model that `tenweld` can run.
+    into `tw.kernel`s beside the graph, and leaves a list of `tw.launch`es in the graph. Tiling then
+    gives each kernel a schedule. The text of every stage is a model that `tenweld` can run.
 
     An op's location names the source node that it came from, and errors use that name.
   }];

@@ -68,7 +68,7 @@ def Tw_ExprAttr : AttrDef<Tw_Dialect, "Expr"> {
   let description = [{
     Sizes, guards and offsets are expressions such as `384 * d0 + d1`. They are made of integers,
     named dimensions, the indices `d0` to `d63`, `+`, `-`, `*`, `floordiv`, `mod`, `min(a, b)` and
-    `max(a, b)`. A name that is not a plain word stands in quotes: `"past + 1"` is one dimension.
+    `max(a, b)`. A name that is not an identifier is quoted: `"past + 1"` is one dimension.
 
     Names and indices are never negative. `floordiv` rounds down; `x floordiv 0` is 0 and `x mod 0`
     is `x`. Expressions are kept in a canonical form, so `(n + 1) * 2` and `2 * n + 2` are equal.
@@ -84,7 +84,7 @@ def Tw_ExprsAttr : AttrDef<Tw_Dialect, "Exprs"> {
   let mnemonic = "exprs";
   let summary = "list of integer expressions";
   let description = [{
-    Written in brackets: `[batch, 2 * seq]`.
+    A list is written in brackets: `[batch, 2 * seq]`.
   }];
   let parameters = (ins TypeParameter<"Shape", "">:$values);
   let genAccessors = 0;

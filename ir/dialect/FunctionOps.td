@@ -1,4 +1,4 @@
-// Scalar functions with branches and loops, which are mapped over tensors.
+// Scalar functions with branches and loops, which are applied to each element of tensors.
 
 #ifndef TW_FUNCTION_OPS
 #define TW_FUNCTION_OPS
@@ -11,20 +11,20 @@ def Tw_Condition : Type<And<[Tw_Scalar.predicate,
   BuildableType<"::tw::TensorType::get($_builder.getContext(), ::tw::DType::Bool, {})">;
 
 def Tw_FunctionGroup : OpDocGroup {
-  let summary = "Functions of scalars";
+  let summary = "Scalar functions";
   let description = [{
-    A function with branches and loops, which fuses as one map does.
+    These ops define a function with branches and loops, which fuses like one elementwise op.
   }];
 }
 
 let opDocGroup = Tw_FunctionGroup in {
 
 def Tw_ApplyOp : Tw_Op<"apply", [Pure, IsolatedFromAbove]> {
-  let summary = "a function of scalars, written out, applied at each position";
+  let summary = "applies the scalar function in its body to each element";
   let description = [{
-    Operands broadcast as those of `tw.map` do, and it stands in a graph or a kernel wherever a map
-    may. The body takes one element of each operand and yields one of the result. It holds
-    `tw.constant` and `tw.map` on scalars, `tw.if` and `tw.repeat`.
+    Operands broadcast as for `tw.map`, and the op may appear wherever a `tw.map` may, in a graph or
+    in a kernel. The body takes one element of each operand and yields one element of the result.
+    The body may hold scalar `tw.constant` and `tw.map` ops, `tw.if` and `tw.repeat`.
 
     ```mlir
     %x = tw.constant f32[3] = [1.0, 2.0, 3.0]
@@ -52,7 +52,7 @@ class Tw_ControlOp<string mnemonic>
 }
 
 def Tw_IfOp : Tw_ControlOp<"if"> {
-  let summary = "what one of two bodies yields";
+  let summary = "runs one of two bodies, and gives the values that it yields";
   let description = [{
     The other body does not run, so it cannot fail or loop.
 
@@ -81,10 +81,10 @@ def Tw_IfOp : Tw_ControlOp<"if"> {
 }
 
 def Tw_RepeatOp : Tw_ControlOp<"repeat"> {
-  let summary = "runs its body until the `tw.while` in it finds its condition false";
+  let summary = "runs its body until the condition of the body's `tw.while` is false";
   let description = [{
-    The values that it carries start as its operands, and take the yielded values after each step.
-    Its results are the values that the last, unfinished step began with.
+    The loop-carried values start as the op's operands, and take the yielded values after each step.
+    The results are the carried values at the start of the step that leaves the loop.
 
     ```mlir
     %x = tw.constant i32[3] = [1, 5, 16]
@@ -113,7 +113,7 @@ def Tw_RepeatOp : Tw_ControlOp<"repeat"> {
 def Tw_WhileOp : Tw_Op<"while", [HasParent<"RepeatOp">]> {
   let summary = "leaves a `tw.repeat` unless its condition holds";
   let description = [{
-    The ops before it compute the condition, and those after it run only if that holds.
+    The ops before `tw.while` compute the condition, and the ops after it run only if that is true.
   }];
   let arguments = (ins Tw_Condition:$condition);
   let assemblyFormat = "$condition attr-dict";

@@ -9,7 +9,7 @@ include "ir/dialect/Interfaces.td"
 def Tw_GraphGroup : OpDocGroup {
   let summary = "The graph";
   let description = [{
-    These give a model its inputs, its outputs and the sizes that it accepts.
+    These ops give a model its inputs, its outputs and the sizes that it accepts.
   }];
 }
 
@@ -29,8 +29,8 @@ def Tw_GraphOp : Tw_Op<"graph", [IsolatedFromAbove, HasParent<"::mlir::ModuleOp"
     }
     ```
 
-    An input's name may be left out where it is that of its value. `arena` is the memory plan: the
-    size in bytes of each slot that launches put their results in.
+    An input's quoted name may be left out if it matches the value's name, as for `%bias`. The
+    `arena` attribute is the memory plan: the size in bytes of each slot for launches' results.
   }];
   let arguments = (ins StrArrayAttr:$inputNames, OptionalAttr<Tw_ExprsAttr>:$arena);
   let regions = (region SizedRegion<1>:$region);
@@ -47,7 +47,7 @@ def Tw_GraphOp : Tw_Op<"graph", [IsolatedFromAbove, HasParent<"::mlir::ModuleOp"
 def Tw_OutputOp : Tw_Op<"output", [Terminator, HasParent<"GraphOp">]> {
   let summary = "the graph's outputs and their names";
   let description = [{
-    It ends a graph. Any value may be an output, an input or a constant too.
+    This op ends a graph. Any value may be an output, even an input or a constant.
 
     ```mlir
     tw.graph(%x: f32[n]) {
@@ -65,7 +65,7 @@ def Tw_GuardOp : Tw_Op<"guard", [HasParent<"GraphOp">]> {
   let summary = "an assumption about dimensions, checked before each call";
   let description = [{
     The relation is `eq` or `le`. When a call breaks a guard, the JIT imports an ONNX model again
-    for that call's sizes. Any other model reports the guard as an error.
+    for that call's sizes. Any other kind of model reports the guard as an error.
 
     ```mlir
     tw.graph(%x: f32[seq]) {
@@ -92,14 +92,14 @@ class Tw_TensorOp<string mnemonic, list<Trait> traits = []> : Tw_Op<mnemonic, tr
 def Tw_SourceGroup : OpDocGroup {
   let summary = "Sources";
   let description = [{
-    Tensors that have no operands.
+    These ops make a tensor without any operands.
   }];
 }
 
 let opDocGroup = Tw_SourceGroup in {
 
 def Tw_ConstantOp : Tw_TensorOp<"constant"> {
-  let summary = "a small tensor, or one value in any shape";
+  let summary = "a small tensor, or a tensor of any shape that is filled with one value";
   let description = [{
     The list has all elements in row-major order. A single value fills the tensor.
 
@@ -120,8 +120,8 @@ def Tw_ConstantOp : Tw_TensorOp<"constant"> {
 def Tw_WeightOp : Tw_TensorOp<"weight"> {
   let summary = "a constant tensor whose elements stay outside the IR";
   let description = [{
-    Little-endian elements at an offset in a file, as in `"model.onnx" at 1024`. A relative path
-    starts from the IR file's folder. A weight that has no file is written out in hexadecimal.
+    The elements are little-endian, and lie at an offset in a file, as in `"model.onnx" at 1024`. A
+    relative path starts from the IR file's folder. A weight without a file is written in hex.
 
     ```mlir
     %0 = tw.weight u16[2] = "01000001"
@@ -135,8 +135,8 @@ def Tw_WeightOp : Tw_TensorOp<"weight"> {
 def Tw_IotaOp : Tw_TensorOp<"iota"> {
   let summary = "i64 elements computed from their position and the graph's dimensions";
   let description = [{
-    In a graph `d<n>` is the position along axis n; in a kernel it is the kernel's index. The
-    expression may use named dimensions too, so `tw.iota seq : i64` is a length as a value.
+    In a graph `d<n>` is the position along axis n; in a kernel it is loop index n. The expression
+    may use named dimensions too, so `tw.iota seq : i64` turns a length into a value.
 
     ```mlir
     %0 = tw.iota 10 * d0 + d1 : i64[2, 3]
@@ -152,17 +152,17 @@ def Tw_IotaOp : Tw_TensorOp<"iota"> {
 def Tw_ArithmeticGroup : OpDocGroup {
   let summary = "Arithmetic";
   let description = [{
-    Norms, softmax and activations have no ops of their own. They are spelled out with these.
+    Norms, softmax and activations have no ops of their own. They are written with these ops.
   }];
 }
 
 let opDocGroup = Tw_ArithmeticGroup in {
 
 def Tw_MapOp : Tw_TensorOp<"map"> {
-  let summary = "a scalar function applied at each position";
+  let summary = "an elementwise op: applies a scalar function at each position";
   let description = [{
-    Operands broadcast as in NumPy, where a dimension stretches only if it is the constant 1. Where
-    the operands and the result have one type, it is written once.
+    Operands broadcast as in NumPy, where a dimension stretches only if it is the constant 1. If the
+    operands and the result all have the same type, that type is written only once.
 
     ```mlir
     %column = tw.constant i32[2, 1] = [10, 20]
@@ -171,21 +171,22 @@ def Tw_MapOp : Tw_TensorOp<"map"> {
     // %0: i32[2, 3] = [[11, 12, 13], [21, 22, 23]]
     ```
 
-    An integer division may say what its failure means, as in `{tw.cause = "a negative power"}`.
+    An integer division may name the cause that its error reports, as in
+    `{tw.cause = "a negative power"}`.
 
     | Functions | Types | Notes |
     |---|---|---|
     | `add sub mul neg abs` | numbers | Integers wrap. |
-    | `div mod rem` | numbers | Integer `div` truncates. `mod` has the divisor's sign and `rem` the dividend's. An integer divisor of zero is an error; the lowest integer over -1 wraps. |
+    | `div mod rem` | numbers | Integer `div` truncates. `mod` has the divisor's sign and `rem` the dividend's. An integer divisor of zero is an error; the lowest integer divided by -1 wraps. |
     | `pow` | numbers | An integer to a negative power is 0, unless it is 1 or -1. |
     | `min max` | all | A NaN operand gives NaN. |
     | `sqrt exp expm1 log log1p tanh erf sigmoid sin cos atan floor ceil round` | floats | `round` takes ties to even. |
-    | `eq ne lt le` | all | The result is bool. Only `ne` is true of a NaN. |
-    | `and or xor not` | bool, integers | Bit by bit. |
-    | `shl shr` | integers | `shr` repeats a sign bit. A count that is negative or too large shifts every bit out. |
+    | `eq ne lt le` | all | The result is bool. With a NaN operand, only `ne` is true. |
+    | `and or xor not` | bool, integers | These are bitwise. |
+    | `shl shr` | integers | `shr` is arithmetic for signed types. A count that is negative or too large shifts every bit out. |
     | `select` | all | `condition ? first : second` |
-    | `cast` | all | To bool: not zero. Float to integer: truncates and saturates, and NaN gives 0. Between integers: wraps. |
-    | `bitcast` | 32 and 64 bits | The same bits as another type of the same size. |
+    | `cast` | all | To bool: true if not zero. Float to integer: truncates and saturates, and NaN gives 0. Between integers: wraps. |
+    | `bitcast` | 32 and 64 bits | Reinterprets the bits as another type of the same size. |
   }];
   let arguments = (ins Tw_Fn:$fn, Variadic<Tw_Tensor>:$inputs);
   let assemblyFormat = [{
@@ -200,10 +201,10 @@ def Tw_MapOp : Tw_TensorOp<"map"> {
 }
 
 def Tw_ReduceOp : Tw_TensorOp<"reduce"> {
-  let summary = "`add`, `mul`, `min` or `max` over some axes, which stay with size 1";
+  let summary = "reduces some axes to size 1 with `add`, `mul`, `min` or `max`";
   let description = [{
-    The axes ascend. Over no elements the result is 0, 1, the highest or the lowest value (an
-    infinity for floats).
+    The axes must be in ascending order. Over zero elements, the four functions give 0, 1, the
+    highest value and the lowest value respectively. For floats, the last two are infinities.
 
     ```mlir
     %x = tw.constant i32[2, 3] = [1, 2, 3, 4, 5, 6]
@@ -295,7 +296,7 @@ def Tw_DetachOp : Tw_TensorOp<"detach", [AllTypesMatch<["input", "result"]>,
                                          DeclareOpInterfaceMethods<Tw_ViewInterface>]> {
   let summary = "its input, as a value through which no gradient flows";
   let description = [{
-    Only `--tw-gradient` heeds it. `--tw-fold-views` drops it.
+    This op matters only to `--tw-gradient`, and `--tw-fold-views` removes it.
 
     ```mlir
     %x = tw.constant f32[2] = [1.0, 2.0]
@@ -311,8 +312,8 @@ def Tw_DetachOp : Tw_TensorOp<"detach", [AllTypesMatch<["input", "result"]>,
 def Tw_SliceOp : Tw_ViewOp<"slice", "`from` custom<Exprs>($starts) `by` $steps"> {
   let summary = "position p of the result is `starts + p * steps` of the input";
   let description = [{
-    The result's type says how many elements it takes. If neither the shapes nor a guard prove that
-    they lie inside the input, fusion adds a guard.
+    The result's type says how many elements the slice takes. If neither the shapes nor a guard
+    prove that they lie inside the input, fusion adds a guard.
 
     ```mlir
     %x = tw.constant i32[2, 3] = [1, 2, 3, 4, 5, 6]
@@ -328,7 +329,7 @@ def Tw_SliceOp : Tw_ViewOp<"slice", "`from` custom<Exprs>($starts) `by` $steps">
 def Tw_MovementGroup : OpDocGroup {
   let summary = "Joining and indexing";
   let description = [{
-    These copy elements, from several tensors or from positions that data gives.
+    These ops copy elements, from several tensors or from data-dependent positions.
   }];
 }
 
@@ -354,10 +355,10 @@ def Tw_ConcatOp : Tw_TensorOp<"concat"> {
 def Tw_GatherOp : Tw_TensorOp<"gather"> {
   let summary = "reads `data` at positions that other tensors give";
   let description = [{
-    `axes` has an entry for each axis of `data`. An entry of -1 takes the coordinate from the next
-    of `indices`, which are i64 and broadcast to the result's shape. Any other entry names the axis
-    of the result, of the same size, whose coordinate it takes. A negative index counts from the
-    end, and one out of range is an error.
+    `axes` says where the coordinate for each axis of `data` comes from. An entry of -1 takes it
+    from the next tensor in `indices`; those tensors are i64 and broadcast to the result's shape.
+    Any other entry n takes the coordinate of the result's axis n, which must have the same size. A
+    negative index counts from the end, and an index out of range is an error.
 
     ```mlir
     %table = tw.constant i32[3, 2] = [1, 2, 3, 4, 5, 6]

@@ -8,7 +8,7 @@ include "ir/dialect/Dialect.td"
 def Tw_KernelGroup : OpDocGroup {
   let summary = "Kernels and launches";
   let description = [{
-    Fusion makes these. Equal kernels are merged, so one kernel may serve every layer of a model.
+    Fusion makes these ops. Equal kernels are merged, so one kernel may serve all layers of a model.
   }];
 }
 
@@ -19,10 +19,10 @@ def Tw_KernelOp : Tw_Op<"kernel", [IsolatedFromAbove, Symbol, NoTerminator, Sing
     DeclareOpInterfaceMethods<OpAsmOpInterface, ["getAsmBlockArgumentNames"]>]> {
   let summary = "fused work, written as scalar formulas over loop indices";
   let description = [{
-    Index `d<n>` runs below the nth extent after `over`. The body has no loops: each value is a
-    function of the indices that its operands use, less those that it reduces over. Besides the ops
-    that only a kernel holds, it may have `tw.constant`, `tw.iota`, `tw.map` and `tw.apply` on
-    scalars. What a kernel computes does not depend on its schedule.
+    The loop index `d<n>` runs from 0 up to, but not including, extent n in the list after `over`.
+    The body has no loops: each value depends on the indices that its operands use, except those
+    that it reduces over. Besides the ops that only a kernel holds, the body may have `tw.constant`,
+    `tw.iota`, `tw.map` and `tw.apply` on scalars. A schedule never changes what a kernel means.
 
     ```mlir
     tw.kernel @center(%in0: f32) -> (%out0: f32) over [rows, 64]
@@ -56,11 +56,11 @@ def Tw_LaunchOp : Tw_Op<"launch", [Pure, AttrSizedOperandSegments,
                                    DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "runs a kernel";
   let description = [{
-    Several launches may share a kernel, so it is the launch that knows the source nodes: its
-    location has all of them, and `blame` has the one behind each op of the kernel that can fail.
-    `slots` gives each result its slot of the arena, or -1 if it is an output of the graph. A
-    kernel with a `tw.update` is launched `into` a tensor, which its first result starts as. Fusion
-    sees to it that nothing else needs that tensor, so the two share their memory.
+    Several launches may share a kernel, so the launch records the source nodes. Its location lists
+    them all, and `blame` names the node behind each op of the kernel that can fail. `slots` gives
+    each result's slot in the arena, or -1 for an output of the graph. A kernel with a `tw.update`
+    is launched `into` a tensor, which gives the first result its initial contents. Fusion ensures
+    that nothing else needs that tensor, so the result reuses its memory.
 
     ```mlir
     tw.kernel @negate(%in0: f32) -> (%out0: f32) over [n] {
@@ -109,7 +109,7 @@ class Tw_HoldsElementOf<string scalar> : TypesMatchWith<"buffer has the scalar's
 def Tw_BodyGroup : OpDocGroup {
   let summary = "In a kernel";
   let description = [{
-    These stand only in a kernel's body, and their values are scalars.
+    These ops appear only in a kernel's body, and their values are scalars.
   }];
 }
 
@@ -118,8 +118,8 @@ let opDocGroup = Tw_BodyGroup in {
 def Tw_LoadOp : Tw_BodyOp<"load", [Tw_HoldsElementOf<"result">]> {
   let summary = "the element of an input at an offset";
   let description = [{
-    An offset counts elements. One that is linear in the indices is checked against its tensor, at
-    compile time or on each call; one that divides an index is trusted.
+    An offset counts elements. An offset that is linear in the indices is bounds-checked, at compile
+    time or on each call. An offset that divides an index is not checked.
 
     ```mlir
     tw.kernel @transpose(%in0: f32) -> (%out0: f32) over [4, n] {
@@ -137,8 +137,9 @@ def Tw_LoadOp : Tw_BodyOp<"load", [Tw_HoldsElementOf<"result">]> {
 def Tw_LookupOp : Tw_BodyOp<"lookup", [Tw_HoldsElementOf<"result">]> {
   let summary = "a load whose offset depends on data";
   let description = [{
-    It adds each index after `at`, times its stride, to the offset. A negative index counts back
-    from its size, which follows `below`, and one out of range fails the call.
+    The op multiplies each index after `at` by its stride after `times`, and adds that to the
+    offset. `below` gives each index's axis size. A negative index counts from the end, and an index
+    out of range fails the call.
 
     ```mlir
     tw.kernel @embed(%table: f32, %ids: i64) -> (%out0: f32) over [seq, 384] {
@@ -170,7 +171,7 @@ def Tw_StoreOp : Tw_Op<"store", [HasParent<"KernelOp">, Tw_HoldsElementOf<"value
 }
 
 def Tw_FoldOp : Tw_BodyOp<"fold", [AllTypesMatch<["input", "result"]>]> {
-  let summary = "`add`, `mul`, `min` or `max` of a value over some indices";
+  let summary = "a reduction: `add`, `mul`, `min` or `max` of a value over some indices";
   let description = [{
     The result no longer depends on those indices.
 
@@ -190,7 +191,7 @@ def Tw_FoldOp : Tw_BodyOp<"fold", [AllTypesMatch<["input", "result"]>]> {
 def Tw_DotOp : Tw_BodyOp<"dot", [AllTypesMatch<["lhs", "rhs", "result"]>]> {
   let summary = "the sum of `lhs * rhs` over some indices";
   let description = [{
-    Matrix products and convolutions both become this op.
+    Matmuls and convolutions both become this op.
 
     ```mlir
     tw.kernel @product(%in0: f32, %in1: f32) -> (%out0: f32) over [rows, 32, 64] {
@@ -209,7 +210,7 @@ def Tw_DotOp : Tw_BodyOp<"dot", [AllTypesMatch<["lhs", "rhs", "result"]>]> {
 def Tw_SoftmaxOp : Tw_BodyOp<"softmax", [AllTypesMatch<["input", "result"]>]> {
   let summary = "`exp(x - max x) / sum exp(x - max x)` over some indices";
   let description = [{
-    Fusion makes it only in attention, between two `tw.dot`s. With `nan_to_zero`, a result that
+    Fusion makes this op only in attention, between two `tw.dot`s. With `nan_to_zero`, a result that
     would be NaN is 0.
 
     ```mlir

@@ -1,4 +1,4 @@
-// Work that has an order: scatters, scans, sorts and counted loops.
+// Sequential ops, whose steps have an order: scatters, scans, sorts and counted loops.
 
 #ifndef TW_ORDERED_OPS
 #define TW_ORDERED_OPS
@@ -7,9 +7,9 @@ include "ir/dialect/GraphOps.td"
 include "ir/dialect/KernelOps.td"
 
 def Tw_OrderedGroup : OpDocGroup {
-  let summary = "Work that has an order";
+  let summary = "Scatters, scans, sorts and loops";
   let description = [{
-    Their results depend on the order of their steps, which is the same on every device.
+    The results of these ops depend on the order of their steps, which is the same on every device.
   }];
 }
 
@@ -18,10 +18,10 @@ let opDocGroup = Tw_OrderedGroup in {
 def Tw_ScatterOp : Tw_TensorOp<"scatter", [AllTypesMatch<["data", "result"]>]> {
   let summary = "`data`, with `updates` written at positions that other tensors give";
   let description = [{
-    The mirror of `tw.gather`: `axes` and `indices` give each position of `updates` a position in
-    `data`. An axis of `updates` may be shorter than the axis of `data` that takes its coordinate.
-    Each update replaces its element, or is combined with it by `add`, `mul`, `min` or `max`.
-    Updates of one element take effect in row-major order.
+    This op mirrors `tw.gather`: `axes` and `indices` map each position of `updates` to a position
+    in `data`. An axis of `updates` may be shorter than the axis of `data` that takes its
+    coordinate. Each update replaces its element, or is combined with it by `add`, `mul`, `min` or
+    `max`. Updates of one element take effect in row-major order.
 
     ```mlir
     %table = tw.constant i32[3, 2] = 0
@@ -61,11 +61,11 @@ def Tw_ScanOp : Tw_TensorOp<"scan", [AllTypesMatch<["input", "result"]>]> {
 }
 
 def Tw_SortOp : Tw_TensorOp<"sort"> {
-  let summary = "the coordinates that put an axis in order";
+  let summary = "an argsort: the indices that put an axis in order";
   let description = [{
-    The result may be shorter along the axis, and then holds the first of them. A `tw.gather` gives
-    the elements. Equal elements keep their order, in either direction. The two zeros are equal,
-    and so are all NaNs, which are greater than infinity.
+    The result may be shorter along the axis, and then holds only the first indices, as for a top-k.
+    A `tw.gather` fetches the sorted elements. Equal elements keep their order, in either direction.
+    The two zeros are equal, and so are all NaNs, which are greater than infinity.
 
     ```mlir
     %x = tw.constant f32[4] = [5.0, 7.0, 6.0, 7.0]
@@ -83,13 +83,13 @@ def Tw_SortOp : Tw_TensorOp<"sort"> {
 def Tw_LoopOp : Tw_Op<"loop", [Pure, IsolatedFromAbove, HasParent<"GraphOp">]> {
   let summary = "runs its body `steps` times";
   let description = [{
-    The body sees only its arguments. Those that it carries start as the loop's first operands, take
-    the yielded values after each step, and end as the loop's results. Those that it reads stay as
-    they are. `counter` names the number of the step, which an iota may use, and so may the start
-    of a slice if it moves by the same amount at each step. No shape depends on it.
+    The body sees only its arguments. The `carry` arguments start as the loop's first operands, take
+    the yielded values after each step, and end as the loop's results. The `read` arguments never
+    change. The counter (`t` below) is the number of the step. An iota may use the counter, and so
+    may the start of a slice if it moves by the same amount at each step, but no shape may.
 
-    Scattering into a carried value that nothing else uses copies nothing, and is how a loop stacks
-    a result of each step.
+    Scattering into a carried value that nothing else uses copies nothing, and is how a loop
+    collects the results of all its steps.
 
     ```mlir
     %x = tw.constant i32[3, 2] = [1, 2, 3, 4, 5, 6]
@@ -122,7 +122,7 @@ def Tw_YieldOp : Tw_Op<"yield", [Terminator,
                                  ParentOneOf<["LoopOp", "ApplyOp", "IfOp", "RepeatOp"]>]> {
   let summary = "what a loop carries to its next step, or what a function or a branch gives";
   let description = [{
-    It ends the body of a `tw.loop`, `tw.apply`, `tw.if` or `tw.repeat`.
+    This op ends the body of a `tw.loop`, `tw.apply`, `tw.if` or `tw.repeat`.
   }];
   let arguments = (ins Variadic<Tw_Tensor>:$values);
   let assemblyFormat = "$values attr-dict `:` custom<Tensors>(type($values))";
@@ -131,10 +131,10 @@ def Tw_YieldOp : Tw_Op<"yield", [Terminator,
 } // Tw_OrderedGroup
 
 def Tw_WalkGroup : OpDocGroup {
-  let summary = "Walks in a kernel";
+  let summary = "Sequential ops in a kernel";
   let description = [{
-    Each of these walks the indices `over` in row-major order, once for each value of the kernel's
-    other indices. A kernel has one of them at most, and then no reduction.
+    Each of these ops steps through the indices `over` in row-major order, once for each value of
+    the kernel's other indices. A kernel has at most one such op, and then no reduction.
   }];
 }
 
@@ -143,8 +143,8 @@ let opDocGroup = Tw_WalkGroup in {
 def Tw_UpdateOp : Tw_Op<"update", [HasParent<"KernelOp">, Tw_HoldsElementOf<"value">]> {
   let summary = "a store whose offset depends on data";
   let description = [{
-    It finds its element as `tw.lookup` does, and replaces it or combines it with the value. Its
-    buffer is the kernel's first output, which a launch gives its contents with `into`.
+    The op finds its element as `tw.lookup` does, and replaces the element or combines it with the
+    value. The buffer is the kernel's first output, which starts as the launch's `into` tensor.
 
     ```mlir
     tw.kernel @addRows(%rows: f32, %ids: i64) -> (%table: f32) over [seq, 384] {
@@ -166,9 +166,9 @@ def Tw_UpdateOp : Tw_Op<"update", [HasParent<"KernelOp">, Tw_HoldsElementOf<"val
 }
 
 def Tw_PrefixOp : Tw_BodyOp<"prefix", [AllTypesMatch<["input", "result"]>]> {
-  let summary = "a fold of the walk so far";
+  let summary = "a running reduction over the steps so far";
   let description = [{
-    It is what a `tw.scan` becomes. With `exclusive`, the step itself is left out.
+    A `tw.scan` becomes this op. With `exclusive`, the current step is left out.
 
     ```mlir
     tw.kernel @runningSums(%in0: i64) -> (%out0: i64) over [rows, n] {
@@ -186,9 +186,9 @@ def Tw_PrefixOp : Tw_BodyOp<"prefix", [AllTypesMatch<["input", "result"]>]> {
 }
 
 def Tw_OrderOp : Tw_BodyOp<"order"> {
-  let summary = "the step of the walk whose key has a certain place among the sorted keys";
+  let summary = "the index of the key that has a given rank among the sorted keys";
   let description = [{
-    The indices `places` count the places from 0. Keys compare as in `tw.sort`.
+    A `tw.sort` becomes this op. Its indices `places` give the rank, counted from 0.
 
     ```mlir
     tw.kernel @bestFive(%in0: f32) -> (%out0: i64) over [rows, 5, 1000] {

@@ -17,7 +17,7 @@ def Tw_Integers : AttrParameter<"mlir::DenseI64ArrayAttr", "a list of integers">
 def Tw_LoopsSchedule : Tw_Schedule<"Loops", "loops"> {
   let summary = "a plain loop nest, which runs any kernel";
   let description = [{
-    The lanes lie along the innermost index of each store. A task stores about `task_size` elements.
+    Each store is vectorised along its innermost index. A task stores about `task_size` elements.
 
     ```mlir
     #tw.loops<lanes = 8, task_size = 8192>
@@ -27,13 +27,13 @@ def Tw_LoopsSchedule : Tw_Schedule<"Loops", "loops"> {
 }
 
 def Tw_RowsSchedule : Tw_Schedule<"Rows", "rows"> {
-  let summary = "sweeps along one row at a time: norms, softmax, reductions";
+  let summary = "norms, softmax and reductions, in a few passes over each row";
   let description = [{
-    With `in_registers` the sweeps are unrolled and the row never leaves the registers; otherwise
-    what a later sweep needs waits in scratch memory. Each reduction has `accumulators` vectors. A
-    task takes about `task_size` elements, in whole rows. A plain reduction, which gives one result
-    for each row in one sweep, is cut into pieces if its rows are few and long. If its input runs
-    along the results, as in the sums of a matrix's columns, then so do the lanes.
+    With `in_registers` the passes are unrolled and the row never leaves the registers. Otherwise,
+    values that a later pass needs are kept in scratch memory. Each reduction has `accumulators`
+    vectors. A task takes about `task_size` elements, in whole rows. A plain reduction (one pass and
+    one result per row) splits its rows into chunks if they are few and long. If its input is
+    contiguous along the results, as for a matrix's column sums, it is vectorised along the results.
 
     ```mlir
     #tw.rows<lanes = 16, in_registers = true, accumulators = 4, task_size = 8192>
@@ -57,11 +57,11 @@ def Tw_WindowSchedule : Tw_Schedule<"Window", "window"> {
 }
 
 def Tw_ProductSchedule : Tw_Schedule<"Product", "product"> {
-  let summary = "matrix products and convolutions, in register tiles and cache blocks";
+  let summary = "matmuls and convolutions, in register tiles and cache blocks";
   let description = [{
-    A task computes at most `block_m` by `block_n` results, `block_k` deep at a time, in register
-    tiles of `tile_m` by `tile_n`. With `prepacked` the right operands are weights, packed once at
-    compile time; otherwise each task packs the blocks that it needs.
+    A task computes at most `block_m` by `block_n` results, in register tiles of `tile_m` by
+    `tile_n`, and goes through K in steps of `block_k`. With `prepacked` the right operands are
+    weights, packed once at compile time; otherwise each task packs the blocks that it needs.
 
     ```mlir
     #tw.product<lanes = 8, tile_m = 6, tile_n = 16, block_m = 256, block_n = 128, block_k = 256,
@@ -76,8 +76,8 @@ def Tw_WinogradSchedule : Tw_Schedule<"Winograd", "winograd"> {
   let summary = "a 3 by 3 convolution with a quarter of the multiplications";
   let description = [{
     The results are cut into patches of 4 by 4 pixels. A task computes `tile_n` channels of at most
-    `block_m` patches, `block_k` input channels at a time, in register tiles of `tile_m` patches.
-    A patch whose pixels do not suit the method gets the plain sum.
+    `block_m` patches, `block_k` input channels at a time, in register tiles of `tile_m` patches. A
+    patch whose pixels do not suit the method is convolved directly.
 
     ```mlir
     #tw.winograd<lanes = 8, tile_m = 6, tile_n = 16, block_m = 24, block_k = 64>
@@ -88,10 +88,10 @@ def Tw_WinogradSchedule : Tw_Schedule<"Winograd", "winograd"> {
 }
 
 def Tw_AttentionSchedule : Tw_Schedule<"Attention", "attention"> {
-  let summary = "attention with an online softmax; queries lie along the lanes";
+  let summary = "attention with an online softmax, vectorised along the queries";
   let description = [{
-    A task takes `block_queries` queries through the keys, `block_keys` at a time. A register tile
-    is `tile_rows` keys, or columns of the values, by `tile_queries` queries.
+    A task handles `block_queries` queries, and goes through the keys `block_keys` at a time. A
+    register tile is `tile_rows` keys (or columns of V) by `tile_queries` queries.
 
     ```mlir
     #tw.attention<lanes = 8, tile_rows = 6, tile_queries = 16, block_queries = 64, block_keys = 96>
@@ -102,10 +102,10 @@ def Tw_AttentionSchedule : Tw_Schedule<"Attention", "attention"> {
 }
 
 def Tw_WalkSchedule : Tw_Schedule<"Walk", "walk"> {
-  let summary = "scatters, scans and sorts: the steps of each row in order";
+  let summary = "scatters, scans and sorts, as a sequential loop over each row";
   let description = [{
-    The lanes lie along neighbouring rows, or for a sort along its keys. A task takes about
-    `task_size` steps, in whole rows.
+    The loop is vectorised across neighbouring rows, or for a sort along its keys. A task takes
+    about `task_size` steps, in whole rows.
 
     ```mlir
     #tw.walk<lanes = 8, task_size = 8192>
@@ -114,12 +114,12 @@ def Tw_WalkSchedule : Tw_Schedule<"Walk", "walk"> {
   let parameters = (ins "int64_t":$lanes, "int64_t":$task_size);
 }
 
-// On a GPU a task is a group of threads, and `lanes` consecutive elements belong to one thread.
+// On a GPU a task is a thread block, and `lanes` consecutive elements belong to one thread.
 
 def Tw_GpuLoopsSchedule : Tw_Schedule<"GpuLoops", "gpu_loops"> {
   let summary = "one vector of results for each thread, which runs any kernel";
   let description = [{
-    Each thread stores `lanes` results, of 16 bytes at most together.
+    Each thread stores `lanes` results, which total at most 16 bytes.
 
     ```mlir
     #tw.gpu_loops<lanes = 4, threads = 256>
@@ -129,12 +129,12 @@ def Tw_GpuLoopsSchedule : Tw_Schedule<"GpuLoops", "gpu_loops"> {
 }
 
 def Tw_GpuRowsSchedule : Tw_Schedule<"GpuRows", "gpu_rows"> {
-  let summary = "sweeps along rows, each of which is spread over `row_threads` threads";
+  let summary = "norms, softmax and reductions, with each row spread over `row_threads` threads";
   let description = [{
-    With `in_registers` the row is read once; otherwise each sweep reads it again. A plain reduction
-    with few rows is cut into as many as `splits` pieces for different threads, whose results a
-    second stage combines. With one thread for each row, neighbouring threads take neighbouring
-    results, which suits the sums of a matrix's columns.
+    With `in_registers` the row is read once; otherwise each pass reads it again. A plain reduction
+    with few rows splits each row into up to `splits` chunks for different threads, and a second
+    stage combines their results. With one thread for each row, neighbouring threads take
+    neighbouring results, which suits the sums of a matrix's columns.
 
     ```mlir
     #tw.gpu_rows<lanes = 4, threads = 256, row_threads = 32, in_registers = true, splits = 1>
@@ -147,8 +147,8 @@ def Tw_GpuRowsSchedule : Tw_Schedule<"GpuRows", "gpu_rows"> {
 def Tw_GpuWindowSchedule : Tw_Schedule<"GpuWindow", "gpu_window"> {
   let summary = "pooling and depthwise convolution";
   let description = [{
-    A thread reduces `tile` neighbouring windows for one vector of results, and they
-    share their loads.
+    A thread reduces `tile` neighbouring windows for one vector of results, and the windows share
+    their loads.
 
     ```mlir
     #tw.gpu_window<lanes = 4, tile = 4, threads = 256>
@@ -158,11 +158,11 @@ def Tw_GpuWindowSchedule : Tw_Schedule<"GpuWindow", "gpu_window"> {
 }
 
 def Tw_GpuProductSchedule : Tw_Schedule<"GpuProduct", "gpu_product"> {
-  let summary = "matrix products and convolutions, through shared memory";
+  let summary = "matmuls and convolutions, through shared memory";
   let description = [{
-    A group computes `block` by `block` results, `block_k` deep at a time, and each of its threads
-    `tile` by `tile` of them. A depth above 16384 is cut into pieces for different groups, which a
-    second stage adds in order.
+    A thread block computes `block` by `block` results, in steps of `block_k` along K, and each
+    thread computes `tile` by `tile` of them. A K above 16384 is split among several thread blocks,
+    and a second stage adds their partial sums in order.
 
     ```mlir
     #tw.gpu_product<block = 128, block_k = 8, tile = 8>
@@ -172,10 +172,10 @@ def Tw_GpuProductSchedule : Tw_Schedule<"GpuProduct", "gpu_product"> {
 }
 
 def Tw_GpuAttentionSchedule : Tw_Schedule<"GpuAttention", "gpu_attention"> {
-  let summary = "attention with an online softmax, as two products through shared memory";
+  let summary = "attention with an online softmax, as two matmuls through shared memory";
   let description = [{
-    A group takes `block` queries and `block` columns of the values through the keys, `block` at a
-    time.
+    A thread block handles `block` queries and `block` columns of V, and goes through the keys
+    `block` at a time.
 
     ```mlir
     #tw.gpu_attention<block = 64, block_k = 16, tile = 4>
@@ -185,12 +185,12 @@ def Tw_GpuAttentionSchedule : Tw_Schedule<"GpuAttention", "gpu_attention"> {
 }
 
 def Tw_GpuMmaSchedule : Tw_Schedule<"GpuMma", "gpu_mma"> {
-  let summary = "matrix products and convolutions on tensor cores, with `mma.sync` and `cp.async`";
+  let summary = "matmuls and convolutions on tensor cores, with `mma.sync` and `cp.async`";
   let description = [{
-    A group of `warps` warps computes `block_m` by `block_n` results. Shared memory holds `stages`
-    steps of the operands, each 128 bytes deep. Where the blocks are too few for the GPU, the depth
-    is cut into as many as `splits` pieces for different groups, which a second stage adds in order.
-    With `tf32` the operands are rounded to that type; otherwise they must be f16 or bf16.
+    A thread block of `warps` warps computes a tile of `block_m` by `block_n` results. Shared memory
+    holds `stages` steps of the operands, each 128 bytes along K. If the tiles are too few to fill
+    the GPU, K is split among up to `splits` thread blocks, and a second stage adds their sums in
+    order. With `tf32` the operands are rounded to that type; otherwise they must be f16 or bf16.
 
     ```mlir
     #tw.gpu_mma<block_m = 64, block_n = 64, warps = 4, stages = 3, splits = 1, tf32 = false>
@@ -201,12 +201,12 @@ def Tw_GpuMmaSchedule : Tw_Schedule<"GpuMma", "gpu_mma"> {
 }
 
 def Tw_GpuWgmmaSchedule : Tw_Schedule<"GpuWgmma", "gpu_wgmma"> {
-  let summary = "products and convolutions on sm_90a's tensor cores, with `wgmma` and TMA";
+  let summary = "matmuls and convolutions on sm_90a's tensor cores, with `wgmma` and TMA";
   let description = [{
-    A producer warp fills a ring of `stages` steps, and `warpgroups` warpgroups compute one block
-    after another from it. Where the blocks are too few, up to `splits` groups of a cluster share
-    the depth of one instead. With `constant_rhs` the right operands are weights, whose first steps
-    are loaded while the launch before this one still runs. The other fields are those of
+    A producer warp fills a ring buffer of `stages` steps, from which `warpgroups` warpgroups
+    compute one tile after another. If the tiles are too few, up to `splits` thread blocks of a
+    cluster split one tile's K instead. With `constant_rhs` the right operands are weights, whose
+    first steps are loaded while the previous launch is still running. The other fields are those of
     `#tw.gpu_mma`.
 
     ```mlir
@@ -221,11 +221,11 @@ def Tw_GpuWgmmaSchedule : Tw_Schedule<"GpuWgmma", "gpu_wgmma"> {
 def Tw_GpuFlashSchedule : Tw_Schedule<"GpuFlash", "gpu_flash"> {
   let summary = "attention on tensor cores, with the scores in registers";
   let description = [{
-    A group takes `block_queries` queries through the keys, `block_keys` at a time, of which shared
-    memory holds `stages` blocks. With `wgmma` a producer warp feeds them by TMA to a warpgroup for
-    each 64 queries; otherwise `warps` warps share the queries, and use `mma.sync` and `cp.async`.
-    The keys may be cut into as many as `splits` pieces for different groups, whose results a second
-    stage combines.
+    A thread block handles `block_queries` queries, and goes through the keys in blocks of
+    `block_keys`. Shared memory holds `stages` such blocks. With `wgmma`, a producer warp loads them
+    by TMA for one warpgroup per 64 queries. Otherwise `warps` warps share the queries, and use
+    `mma.sync` and `cp.async`. The keys may be split among up to `splits` thread blocks, whose
+    results a second stage combines.
 
     ```mlir
     #tw.gpu_flash<wgmma = true, warps = 8, block_queries = 128, block_keys = 128, stages = 2,
@@ -240,10 +240,10 @@ def Tw_GpuFlashSchedule : Tw_Schedule<"GpuFlash", "gpu_flash"> {
 def Tw_GpuChoiceSchedule : Tw_Schedule<"GpuChoice", "gpu_choice"> {
   let summary = "several schedules, of which each call runs one";
   let description = [{
-    The indices `over` span some number of points. A call takes the first of `schedules` for which
-    that number is within its entry of `up_to`, if it has one, and whose operands TMA can address at
-    the call's sizes, if it uses TMA. The last has no such conditions. If that is a
-    `#tw.gpu_product`, it also takes from the tensor cores every depth above 262144.
+    Each call multiplies the extents of the indices `over`, and runs the first of `schedules` that
+    fits. A schedule fits if that count is within its entry in `up_to` (if any), and if TMA (if
+    used) can address the operands at the call's sizes. The last schedule always fits. If the last
+    is a `#tw.gpu_product`, it also replaces the tensor cores whenever K exceeds 262144.
 
     ```mlir
     #tw.gpu_choice<over = [0], up_to = [4096], schedules = [
@@ -257,8 +257,8 @@ def Tw_GpuChoiceSchedule : Tw_Schedule<"GpuChoice", "gpu_choice"> {
 def Tw_GpuWalkSchedule : Tw_Schedule<"GpuWalk", "gpu_walk"> {
   let summary = "scatters, scans and sorts: a row for each thread";
   let description = [{
-    A long row of a scan or a sort is cut into as many as `pieces` pieces for different threads,
-    whose results a second stage combines. Above 256 pieces, a scan has three stages.
+    A long row of a scan or a sort is split into up to `pieces` chunks for different threads, and a
+    second stage combines their results. Above 256 chunks, a scan has three stages.
 
     ```mlir
     #tw.gpu_walk<threads = 32, pieces = 2>

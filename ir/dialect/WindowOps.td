@@ -15,7 +15,7 @@ def Tw_WindowGroup : OpDocGroup {
 let opDocGroup = Tw_WindowGroup in {
 
 def Tw_PadOp : Tw_TensorOp<"pad"> {
-  let summary = "a tensor inside a border of one value";
+  let summary = "surrounds a tensor with a border of one value";
   let description = [{
     The input starts at position `before` of the result, and must fit there.
 
@@ -36,9 +36,10 @@ def Tw_PadOp : Tw_TensorOp<"pad"> {
 def Tw_WindowOp : Tw_ViewOp<"window", "`along` $axes `by` $strides `dilated` $dilations"> {
   let summary = "sliding windows, as a view with one more axis for each of `axes`";
   let description = [{
-    Along each of `axes`, which ascend, the result counts windows. Its last axes count the taps of
-    one window. Tap t of window w is position `w * stride + t * dilation` of the input, which must
-    exist. Pooling is a reduction over the taps.
+    `axes` must be in ascending order. Along each of them, the result has one position per window.
+    The added last axes index the elements of one window, which are called taps. Tap t of window w
+    is position `w * stride + t * dilation` of the input, which must exist. Pooling reduces the
+    taps.
 
     ```mlir
     %x = tw.constant i32[5] = [1, 2, 3, 4, 5]
@@ -53,8 +54,9 @@ def Tw_WindowOp : Tw_ViewOp<"window", "`along` $axes `by` $strides `dilated` $di
 def Tw_ConvOp : Tw_TensorOp<"conv"> {
   let summary = "`[N, ..., C]` convolved with `[taps..., C / groups, M]`, giving `[N, ..., M]`";
   let description = [{
-    The windows are those of `tw.window`, so any padding is a `tw.pad` before it. Each of `groups`
-    equal runs of the M results sums over its own run of the C channels.
+    The windows are those of `tw.window`, so any padding is a `tw.pad` before it. The M output
+    channels and the C input channels are each split into `groups` equal parts, and each output part
+    reads only its own input part.
 
     ```mlir
     %x = tw.constant f32[1, 4, 1] = [1.0, 2.0, 3.0, 4.0]

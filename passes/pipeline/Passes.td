@@ -10,8 +10,8 @@ class Tw_Pass<string name> : Pass<name, "::mlir::ModuleOp"> {
 def Gradient : Tw_Pass<"tw-gradient"> {
   let summary = "Add the gradients of one output to the graph's outputs";
   let description = [{
-    The output must have a single element. No pipeline has this pass: run it first, since
-    simplifying drops each `tw.detach`.
+    The output must have a single element. No pipeline includes this pass. Run it first, since
+    simplifying removes each `tw.detach`.
 
     ```mlir
     // tenweld-opt --tw-gradient --tw-simplify
@@ -22,17 +22,17 @@ def Gradient : Tw_Pass<"tw-gradient"> {
     ```
   }];
   let options = [
-    Option<"of", "of", "std::string", "", "The output, if it is not the first">,
-    ListOption<"wrt", "wrt", "std::string", "The inputs, if not all that hold floats">
+    Option<"of", "of", "std::string", "", "The output to differentiate; by default the first">,
+    ListOption<"wrt", "wrt", "std::string", "The inputs; by default all that hold floats">
   ];
 }
 
 def RefineMeans : Tw_Pass<"tw-refine-means"> {
   let summary = "Correct a mean that is subtracted from its elements";
   let description = [{
-    A rounded sum over its count is a few ULP off, and a norm of equal values would blow that up.
-    So the mean of the differences is added to it. The sum of their squares is taken in the same
-    sweep, and corrected by algebra.
+    A computed mean is a few ULP off, and normalising equal values would magnify that error. So the
+    pass adds the mean of the differences `x - mean` to the mean. The sum of their squares is
+    computed in the same pass over the data, and is corrected algebraically.
 
     ```mlir
     // tenweld-opt --tw-refine-means
@@ -50,9 +50,9 @@ def RefineMeans : Tw_Pass<"tw-refine-means"> {
 def SinkTransposes : Tw_Pass<"tw-sink-transposes"> {
   let summary = "Keep the channels innermost from one convolution to the next";
   let description = [{
-    `tw.conv` has its channels last, so in a channels-first net it stands between two transposes.
-    The second moves down through the ops that follow, until it cancels the next convolution's
-    first. Only the net's edges keep theirs.
+    `tw.conv` has its channels last, so in a channels-first network it lies between two transposes.
+    The second transpose moves down through the following ops until it cancels the one before the
+    next convolution. Only the transposes at the network's inputs and outputs remain.
 
     ```mlir
     // tenweld-opt --tw-sink-transposes --tw-fold-views
@@ -70,8 +70,8 @@ def SinkTransposes : Tw_Pass<"tw-sink-transposes"> {
 def FoldConstants : Tw_Pass<"tw-fold-constants"> {
   let summary = "Compute at compile time what does not depend on the inputs";
   let description = [{
-    It leaves what would make a large tensor out of small ones, a view of a weight, the positions
-    that a mask is made of, and an op that fails. It runs again after `--tw-fold-scales`.
+    The pass skips views of weights, the indices behind a mask, ops that fail, and ops that would
+    make a large tensor from small ones. It runs again after `--tw-fold-scales`.
 
     ```mlir
     // tenweld-opt --tw-fold-constants --tw-remove-dead-code
@@ -86,10 +86,10 @@ def FoldConstants : Tw_Pass<"tw-fold-constants"> {
 }
 
 def FoldScales : Tw_Pass<"tw-fold-scales"> {
-  let summary = "Move a constant factor for each channel into a convolution's weights";
+  let summary = "Move a constant per-channel factor into a convolution's weights";
   let description = [{
     This is how BatchNorm disappears. Constant folding then makes new weights, so other users of the
-    old ones are not affected.
+    old weights are not affected.
 
     ```mlir
     // tenweld-opt --tw-fold-scales --tw-fold-constants --tw-remove-dead-code
@@ -105,11 +105,11 @@ def FoldScales : Tw_Pass<"tw-fold-scales"> {
 }
 
 def SimplifyArithmetic : Tw_Pass<"tw-simplify-arithmetic"> {
-  let summary = "Drop maps that change nothing, and replace slow ones by fast ones";
+  let summary = "Remove elementwise ops that change nothing, and replace slow ops by fast ones";
   let description = [{
-    Small powers become products, and a division by a power of two becomes a multiplication. A
-    softmax that divides late gets the usual form, by which fusion finds attention. NaN, infinity
-    and the sign of zero are kept.
+    Small powers become multiplications, and so does a division by a power of two. A softmax that
+    divides only after the next matmul is rewritten to the usual form, so that fusion recognises
+    attention. NaN, infinity and the sign of zero are preserved.
 
     ```mlir
     // tenweld-opt --tw-simplify-arithmetic --tw-remove-dead-code
@@ -126,8 +126,8 @@ def SimplifyArithmetic : Tw_Pass<"tw-simplify-arithmetic"> {
 def FoldViews : Tw_Pass<"tw-fold-views"> {
   let summary = "Join neighbouring views, drop identities, and broadcast as late as possible";
   let description = [{
-    Each map is then as small as it can be. A concat that swaps the halves of a tensor, as a rotary
-    embedding does, becomes a view too.
+    Each elementwise op then computes as few elements as possible. A concat that swaps the halves of
+    a tensor, as a rotary embedding does, becomes a view too.
 
     ```mlir
     // tenweld-opt --tw-fold-views
@@ -150,8 +150,9 @@ def RemoveDeadCode : Tw_Pass<"tw-remove-dead-code"> {
 def Fuse : Tw_Pass<"tw-fuse"> {
   let summary = "Turn the graph's ops into kernels and their launches";
   let description = [{
-    It makes as few kernels as can run without repeating work. Afterwards a graph holds only guards,
-    constants, launches, loops of them, and reshapes that give a result its shape.
+    The pass makes as few kernels as it can without repeating work, by [these rules](#fusion-rules).
+    Afterwards a graph holds only guards, constants, launches, loops of launches, and reshapes that
+    give a result its shape.
 
     ```mlir
     // tenweld-opt --tw-fuse
@@ -166,15 +167,15 @@ def Fuse : Tw_Pass<"tw-fuse"> {
     Option<"join", "join", "bool", "true", "Let a kernel compute more than one op">,
     Option<"attention", "attention", "bool", "true", "Make attention one kernel">,
     Option<"notes", "notes", "bool", "false",
-           "Note in each launch's location what it saves, and why it ends where it does">
+           "Record in each launch's location the traffic saved, and why fusion stopped there">
   ];
 }
 
 def WidenHalves : Tw_Pass<"tw-widen-halves"> {
-  let summary = "Make kernels compute in f32 what they are written to compute in f16 or bf16";
+  let summary = "Make kernels do their f16 and bf16 arithmetic in f32";
   let description = [{
-    Those types are then left only in loads, stores and casts, so no generator needs their
-    arithmetic. A value is still rounded where its last bit can flip a decision.
+    Those types are then left only in loads, stores and casts, so no generator needs 16-bit
+    arithmetic. A value is still rounded where its last bit can change a comparison or a rounding.
 
     ```mlir
     // tenweld-opt --tw-widen-halves
@@ -187,15 +188,15 @@ def WidenHalves : Tw_Pass<"tw-widen-halves"> {
     ```
   }];
   let options = [Option<"roundOperands", "round-operands", "bool", "false",
-                        "Round the operands of products as written, which tensor cores need">];
+                        "Round matmul operands to their declared type, for tensor cores">];
 }
 
 def NarrowPrecision : Tw_Pass<"tw-narrow-precision"> {
-  let summary = "Narrow the f32 operands of products, and stored activations, to 16 bits";
+  let summary = "Narrow the f32 operands of matmuls, and stored activations, to 16 bits";
   let description = [{
-    It carries out `--precision f16` and `bf16`, and runs only for those. It follows fusion, since
-    only then is it known which tensors are stored. Masks, statistics and the graph's inputs and
-    outputs stay f32.
+    The pass implements `--precision f16` and `bf16`, and runs only for those. It runs after fusion,
+    since only then is it known which tensors are stored. Masks, statistics and the graph's inputs
+    and outputs stay f32.
 
     ```mlir
     // tenweld-opt --tw-fuse --tw-narrow-precision
@@ -209,18 +210,18 @@ def NarrowPrecision : Tw_Pass<"tw-narrow-precision"> {
 }
 
 def TransposeWeights : Tw_Pass<"tw-transpose-weights"> {
-  let summary = "Lay the f32 weights of products out with their depth innermost";
+  let summary = "Store the f32 weights of matmuls with the reduction dimension K innermost";
   let description = [{
-    Tensor cores transpose 16-bit operands as they read them, but take tf32 at full speed only this
-    way round. So it runs only for CUDA with `--precision tf32`.
+    Tensor cores transpose 16-bit operands as they read them, but read tf32 at full speed only in
+    this layout. So the pass runs only for CUDA with `--precision tf32`.
   }];
 }
 
 def MergeProducts : Tw_Pass<"tw-merge-products"> {
-  let summary = "Run products that share their left operand as one launch";
+  let summary = "Run matmuls that share their left operand as one launch";
   let description = [{
-    Attention's Q, K and V are such products. It works on kernels rather than on the graph, so each
-    product keeps its width and epilogue, and no weight is copied.
+    Attention's Q, K and V projections are such matmuls. The pass works on kernels rather than on
+    the graph, so each matmul keeps its width and epilogue, and no weight is copied.
   }];
 }
 
@@ -228,8 +229,8 @@ def Tile : Tw_Pass<"tw-tile"> {
   let summary = "Give a schedule to each kernel that has none";
   let description = [{
     The sizes come from formulas over the target's vector width, registers and caches. There is no
-    search. A kernel keeps a schedule that it already has for this kind of device, so you can edit
-    one and compile the file again.
+    search. A kernel keeps a schedule that it already has for this kind of device, so you can edit a
+    schedule and compile the file again.
 
     ```mlir
     // tenweld-opt --tw-tile=arch=x86-64-v4
