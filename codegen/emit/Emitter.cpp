@@ -8,7 +8,6 @@
 
 namespace tw::emit {
 
-namespace LLVM = mlir::LLVM; // NOLINT(readability-identifier-naming): its name in MLIR.
 namespace arith = mlir::arith;
 namespace scf = mlir::scf;
 

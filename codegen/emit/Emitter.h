@@ -5,6 +5,13 @@
 
 #include "codegen/emit/Val.h"
 
+// NOLINTBEGIN(readability-identifier-naming): the dialect's name in MLIR.
+namespace mlir::LLVM {}
+namespace tw {
+namespace LLVM = mlir::LLVM;
+}
+// NOLINTEND(readability-identifier-naming)
+
 namespace tw::emit {
 
 /// What the same vocabulary has to do differently on different processors.

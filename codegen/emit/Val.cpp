@@ -8,7 +8,6 @@
 
 namespace tw::emit {
 
-namespace LLVM = mlir::LLVM; // NOLINT(readability-identifier-naming): its name in MLIR.
 using namespace mlir::arith;
 
 int64_t Val::lanes() const {

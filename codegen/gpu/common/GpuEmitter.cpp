@@ -4,8 +4,6 @@
 
 namespace tw::gpu {
 
-namespace LLVM = mlir::LLVM; // NOLINT(readability-identifier-naming): its name in MLIR.
-
 constexpr int64_t sharedAlignment = 16;
 
 GpuEmitter::GpuEmitter(mlir::MLIRContext *context, const GpuTarget &target, Traits traits)

@@ -5,7 +5,6 @@
 namespace tw::gpu {
 namespace {
 
-namespace LLVM = mlir::LLVM; // NOLINT(readability-identifier-naming): its name in MLIR.
 using rt::Parameter;
 
 constexpr int64_t wordBytes = KernelPlan::Spill::wordBytes;

@@ -10,8 +10,6 @@
 namespace tw::gpu {
 namespace {
 
-namespace LLVM = mlir::LLVM; // NOLINT(readability-identifier-naming): its name in MLIR.
-
 class CudaEmitter final : public GpuEmitter {
 public:
   CudaEmitter(mlir::MLIRContext *context, const GpuTarget &target, StringRef arch)

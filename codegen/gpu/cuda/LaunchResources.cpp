@@ -6,8 +6,6 @@
 
 namespace tw::gpu {
 
-namespace LLVM = mlir::LLVM; // NOLINT(readability-identifier-naming): its name in MLIR.
-
 Val readRegister(GpuEmitter &e, StringRef name, int64_t limit) {
   OpBuilder &builder = e.builder;
   auto call = cast<LLVM::CallOp>(

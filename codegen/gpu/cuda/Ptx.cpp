@@ -7,8 +7,6 @@
 namespace tw::gpu::ptx {
 namespace {
 
-namespace LLVM = mlir::LLVM; // NOLINT(readability-identifier-naming): its name in MLIR.
-
 using Arguments = SmallVector<Argument>;
 
 GpuEmitter &emitterOf(const auto &value) { return static_cast<GpuEmitter &>(value.emitter()); }

@@ -16,8 +16,6 @@
 namespace tw::gpu {
 namespace {
 
-namespace LLVM = mlir::LLVM; // NOLINT(readability-identifier-naming): its name in MLIR.
-
 GpuEmitter::Traits traitsOf(const GpuTarget &target) {
   GpuEmitter::Traits traits{.tables = Constant, .hasStablePointers = false};
   // This is one of SPIR-V's universal limits.
