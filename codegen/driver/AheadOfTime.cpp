@@ -9,90 +9,58 @@ namespace tw::jit {
 
 using rt::DeviceName;
 
-namespace {
+/// Adds a target for each of `archs`, or the default targets if there are none. Without a
+/// `language` they are CPUs.
+static Error addTargets(SmallVector<Target> &targets, std::optional<GpuTarget::Language> language,
+                        ArrayRef<StringRef> archs) {
+  constexpr StringRef native = "native";
+  // The code for all GPUs, and that for the tensor cores of Hopper.
+  constexpr std::array<StringRef, 2> cudaDefaults{"sm_80", "sm_90a"};
+  if (archs.empty())
+    archs = native;
+  if (language == GpuTarget::Ptx && archs == ArrayRef(native))
+    archs = cudaDefaults;
 
-class TargetList {
-public:
-  /// Adds a target for each of `archs`, or the default one if there are none.
-  Error add(StringRef device, ArrayRef<StringRef> archs,
-            std::optional<GpuTarget::Language> language = {}) {
-    size_t first = targets.size();
-    for (StringRef arch : archs.empty() ? ArrayRef(defaultArch) : archs) {
-      Target target = TW_TRY(offlineTarget(device, arch, language));
-      if (llvm::none_of(ArrayRef(targets).drop_front(first),
-                        [&](const Target &other) { return other.name == target.name; }))
-        targets.push_back(std::move(target));
-    }
-    // The order in which they were named has no effect on the file.
-    std::ranges::sort(llvm::drop_begin(targets, first), {}, &Target::name);
-    return Error::success();
+  size_t first = targets.size();
+  for (StringRef arch : archs) {
+    Target target = TW_TRY(offlineTarget(language, arch));
+    if (llvm::none_of(llvm::drop_begin(targets, first),
+                      [&](const Target &other) { return other.name == target.name; }))
+      targets.push_back(std::move(target));
   }
-
-  /// By default the code for all GPUs, and that for the tensor cores of Hopper.
-  Error addCuda(StringRef device, ArrayRef<StringRef> archs) {
-    constexpr std::array<StringRef, 2> defaults{"sm_80", "sm_90a"};
-    return add(device,
-               archs.empty() || archs == ArrayRef(defaultArch) ? ArrayRef(defaults) : archs);
-  }
-
-  Error addOpenCl(ArrayRef<StringRef> archs) {
-    TW_TRY(add("opencl", archs, GpuTarget::SpirV));
-    return add("opencl", archs, GpuTarget::OpenClC);
-  }
-
-  Error addEveryKind(SmallVector<StringRef> archs) {
-    auto isCuda = [](StringRef arch) { return arch.starts_with("sm_"); };
-    TW_TRY(addCuda("cuda", llvm::filter_to_vector(archs, isCuda)));
-    TW_TRY(addOpenCl({}));
-    llvm::erase_if(archs, isCuda);
-    return add("cpu", archs);
-  }
-
-  SmallVector<Target> targets;
-
-private:
-  static constexpr StringRef defaultArch = "native";
-};
-
-std::vector<rt::TensorInfo> copyOf(std::span<const tw_tensor_info> views) {
-  std::vector<rt::TensorInfo> tensors;
-  for (const tw_tensor_info &view : views) {
-    std::vector<rt::TensorInfo::Dim> dims;
-    for (const tw_dim &dim : ArrayRef(view.dims, view.rank))
-      dims.push_back({dim.size, StringRef(dim.name).str()});
-    tensors.push_back({view.name, view.dtype, std::move(dims)});
-  }
-  return tensors;
+  // The order in which they were named has no effect on the file.
+  std::ranges::sort(llvm::drop_begin(targets, first), {}, &Target::name);
+  return Error::success();
 }
-
-} // namespace
 
 Expected<Destination> Destination::parse(StringRef device, StringRef archs, StringRef precision) {
   DeviceName name = TW_TRY(deviceNamed(device));
+  bool isAuto = name.kind == DeviceName::Auto;
   SmallVector<StringRef> listed;
   archs.split(listed, ',', /*MaxSplit=*/-1, /*KeepEmpty=*/false);
-  for (StringRef &arch : listed)
-    arch = arch.trim();
+  // "auto" gives each architecture to the kind of device that has it, and none to OpenCL.
+  SmallVector<StringRef> cudaArchs;
+  SmallVector<StringRef> otherArchs;
+  for (StringRef arch : llvm::map_range(listed, [](StringRef text) { return text.trim(); })) {
+    bool isForCuda = isAuto ? arch.starts_with("sm_") : name.kind == DeviceName::Cuda;
+    (isForCuda ? cudaArchs : otherArchs).push_back(arch);
+  }
 
-  TargetList list;
-  auto addTargets = [&] {
-    if (name.kind == DeviceName::Auto)
-      return list.addEveryKind(listed);
-    if (name.kind == DeviceName::Cuda)
-      return list.addCuda(device, listed);
-    return name.kind == DeviceName::OpenCl ? list.addOpenCl(listed) : list.add(device, listed);
-  };
-  TW_TRY(addTargets());
-  for (Target &target : list.targets)
+  SmallVector<Target> targets;
+  if (isAuto || name.kind == DeviceName::Cuda)
+    TW_TRY(addTargets(targets, GpuTarget::Ptx, cudaArchs));
+  if (isAuto || name.kind == DeviceName::OpenCl)
+    for (GpuTarget::Language language : {GpuTarget::SpirV, GpuTarget::OpenClC})
+      TW_TRY(addTargets(targets, language, isAuto ? ArrayRef<StringRef>() : otherArchs));
+  if (!name.isGpu())
+    TW_TRY(addTargets(targets, std::nullopt, otherArchs));
+  for (Target &target : targets)
     target.precision = TW_TRY(precisionNamed(precision));
-  return Destination{name, std::move(list.targets)};
+  return Destination{name, std::move(targets)};
 }
 
 Expected<rt::Package> Destination::compile(ModuleOp module) const {
-  bool isGpu = device.kind == DeviceName::Cuda || device.kind == DeviceName::OpenCl;
-  std::string name = rt::nameOf(device.kind);
-  rt::Package package = packageFor(signatureOf(graphOf(module)),
-                                   isGpu ? fmt::format("{}:{}", name, device.index) : name);
+  rt::Package package = packageFor(signatureOf(graphOf(module)), device.str());
   // Constants are folded in the state that kernels run in.
   rt::DefaultFloatState floatState;
   for (const Target &target : targets) {
@@ -104,14 +72,16 @@ Expected<rt::Package> Destination::compile(ModuleOp module) const {
     }
     // As in the JIT, "auto" leaves a model that a GPU refuses to the CPU.
     CompileError error = takeError(executable.takeError());
-    if (isGpu || !target.gpu || error.kind != ErrorKind::Model)
+    if (device.isGpu() || !target.gpu || error.kind != ErrorKind::Model)
       return llvm::make_error<CompileError>(std::move(error));
   }
   return package;
 }
 
 rt::Package packageFor(const rt::Signature &signature, std::string device) {
-  return {std::move(device), copyOf(signature.inputs()), copyOf(signature.outputs())};
+  std::span<const rt::TensorInfo> tensors = signature.all();
+  auto firstOutput = tensors.begin() + std::ssize(signature.inputs());
+  return {std::move(device), {tensors.begin(), firstOutput}, {firstOutput, tensors.end()}};
 }
 
 rt::Failure PackagedModel::dispatch(const rt::Call &) {

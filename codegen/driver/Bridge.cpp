@@ -2,15 +2,21 @@
 
 #include "ir/frontend/onnx/ImportInputs.h"
 #include "ir/support/Try.h"
+#include "passes/target/Target.h"
+#include "runtime/core/Executable.h"
 
 namespace tw::jit {
 
+// The driver casts between these types.
 static_assert(static_cast<int>(ErrorKind::Model) == TW_ERROR_MODEL &&
               static_cast<int>(ErrorKind::Input) == TW_ERROR_INPUT &&
               static_cast<int>(ErrorKind::Usage) == TW_ERROR_USAGE &&
               static_cast<int>(ErrorKind::System) == TW_ERROR_SYSTEM &&
               static_cast<int>(ErrorKind::Internal) == TW_ERROR_INTERNAL &&
               static_cast<int>(ErrorKind::Cancelled) == TW_ERROR_CANCELLED);
+static_assert(static_cast<int>(GpuTarget::Ptx) == rt::GpuImage::Ptx &&
+              static_cast<int>(GpuTarget::SpirV) == rt::GpuImage::SpirV &&
+              static_cast<int>(GpuTarget::OpenClC) == rt::GpuImage::OpenClC);
 
 rt::Failure toFailure(Error error) {
   if (!error)
@@ -29,25 +35,28 @@ Expected<Tensor> toTensor(const tw_tensor &tensor) {
   return Tensor::copyOf(static_cast<DType>(tensor.dtype), {tensor.shape, tensor.rank}, tensor.data);
 }
 
-static std::vector<rt::TensorInfo::Dim> describe(ArrayRef<Expr> shape, const DimValues &fixed) {
-  std::vector<rt::TensorInfo::Dim> dims;
-  for (const Expr &declared : shape) {
+static rt::TensorInfo describe(StringRef name, std::optional<DType> dtype,
+                               std::optional<ArrayRef<Expr>> shape, const DimValues &fixed = {}) {
+  rt::TensorInfo info{name.str(), dtype ? static_cast<tw_dtype>(*dtype) : 0};
+  if (!shape)
+    return info;
+  std::vector<rt::TensorInfo::Dim> &dims = info.dims.emplace();
+  for (const Expr &declared : *shape) {
     Expr dim = declared.withDims(fixed);
     if (std::optional<int64_t> size = dim.asConstant())
       dims.push_back({.size = *size});
-    else if (std::optional<StringRef> name = dim.asSymbol())
-      dims.push_back({.name = name->str()});
+    else if (std::optional<StringRef> symbol = dim.asSymbol())
+      dims.push_back({.name = symbol->str()});
     else
       dims.push_back({.name = dim.str()});
   }
-  return dims;
+  return info;
 }
 
 static std::vector<rt::TensorInfo> describe(mlir::ArrayAttr names, mlir::ValueRange values) {
   std::vector<rt::TensorInfo> tensors;
   for (auto [name, value] : llvm::zip_equal(names.getAsValueRange<mlir::StringAttr>(), values))
-    tensors.push_back(
-        {name.str(), static_cast<tw_dtype>(dtypeOf(value)), describe(shapeOf(value), {})});
+    tensors.push_back(describe(name, dtypeOf(value), shapeOf(value)));
   return tensors;
 }
 
@@ -55,14 +64,6 @@ rt::Signature signatureOf(GraphOp graph) {
   OutputOp output = graph.getOutput();
   return {describe(graph.getInputNames(), graph.getBody().getArguments()),
           describe(output.getNames(), output.getValues())};
-}
-
-static rt::TensorInfo describe(StringRef name, std::optional<DType> dtype,
-                               const std::optional<Shape> &shape, const DimValues &fixed = {}) {
-  rt::TensorInfo info{name.str(), dtype ? static_cast<tw_dtype>(*dtype) : 0};
-  if (shape)
-    info.dims = describe(*shape, fixed);
-  return info;
 }
 
 Expected<rt::Signature> signatureOf(const onnx::Model &model, const Specialization &fixed) {

@@ -40,12 +40,6 @@ Expected<GpuKernels> generateForGpu(ModuleOp module, ArrayRef<KernelOp> kernels,
   return result;
 }
 
-rt::GpuImage::Format formatOf(const GpuTarget &target) {
-  if (target.language == GpuTarget::Ptx)
-    return rt::GpuImage::Ptx;
-  return target.language == GpuTarget::SpirV ? rt::GpuImage::SpirV : rt::GpuImage::OpenClC;
-}
-
 SmallVector<KernelOp> kernelsOf(ModuleOp module) {
   return llvm::to_vector(module.getOps<KernelOp>());
 }
@@ -86,7 +80,7 @@ Expected<rt::Executable> executableForGpu(ModuleOp module, const Target &target,
   };
   Artifacts image =
       TW_TRY(compileCached(module, kernelSymbolsOf(graphOf(module)), target, compile));
-  executable.image = {formatOf(device), std::move(image.front())};
+  executable.image = {static_cast<rt::GpuImage::Format>(device.language), std::move(image.front())};
   return executable;
 }
 

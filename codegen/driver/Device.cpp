@@ -3,15 +3,13 @@
 #include "codegen/driver/Bridge.h"
 #include "codegen/driver/Compiler.h"
 #include "ir/support/Try.h"
-#include "runtime/cpu/MachineCode.h"
+#include "runtime/cpu/CpuProgram.h"
 #include "runtime/gpu/GpuProgram.h"
 
 namespace tw::jit {
 
-using rt::DeviceName;
-
 Expected<Device> Device::open(StringRef name, StringRef arch, StringRef precision) {
-  DeviceName parsed = TW_TRY(deviceNamed(name));
+  rt::DeviceName parsed = TW_TRY(deviceNamed(name));
   if (arch.contains(','))
     return makeError(ErrorKind::Usage,
                      "a list of architectures is for compiling ahead of time; choose one of {}",
@@ -19,8 +17,8 @@ Expected<Device> Device::open(StringRef name, StringRef arch, StringRef precisio
   Device device{};
   device.gpu = TW_TRY(toExpected(rt::findGpu(parsed)));
 
-  bool usesCpu = !device.gpu || parsed.kind == DeviceName::Auto;
-  device.canonicalName = usesCpu ? rt::nameOf(parsed.kind) : device.gpu->info.device;
+  bool usesCpu = !parsed.isGpu();
+  device.canonicalName = parsed.str();
   if (usesCpu) {
     device.cpuTarget = TW_TRY(Target::named(arch));
     TW_TRY(device.cpuTarget.checkRunsHere());
@@ -36,16 +34,12 @@ Expected<Device> Device::open(StringRef name, StringRef arch, StringRef precisio
 }
 
 Expected<rt::ProgramRef> Device::compileForCpu(ModuleOp module) const {
-  rt::Executable executable = TW_TRY(compileToExecutable(module, cpuTarget));
-  rt::ProgramRef program;
-  TW_TRY(toError(rt::loadOnCpu(std::move(executable), program)));
-  return program;
+  return toExpected(rt::loadOnCpu(TW_TRY(compileToExecutable(module, cpuTarget))));
 }
 
 Expected<rt::ProgramRef> Device::compileForGpu(ModuleOp module) const {
   rt::Executable executable = TW_TRY(compileToExecutable(module, gpuTarget));
-  rt::ProgramRef program;
-  TW_TRY(toError(rt::loadOnGpu(*gpu, executable, program)));
+  rt::ProgramRef program = TW_TRY(toExpected(rt::loadOnGpu(*gpu, executable)));
   if (!router)
     return program;
   // An upload is shared for as long as its original lives, and packing it for the CPU would end
@@ -60,14 +54,13 @@ Expected<rt::ProgramRef> Device::compile(ModuleOp module) const {
     return gpu ? compileForGpu(module) : compileForCpu(module);
 
   // The GPU goes first, since packing a weight for the CPU may drop its plain bytes.
-  rt::ProgramRef onGpu;
-  rt::Failure obstacle = router->checkNotRetired();
-  if (!obstacle) {
+  rt::FailureOr<rt::ProgramRef> onGpu = router->checkNotRetired();
+  if (!onGpu.failure) {
     mlir::OwningOpRef<ModuleOp> copy = module.clone();
-    obstacle = toFailure(compileForGpu(*copy).moveInto(onGpu));
+    onGpu.failure = toFailure(compileForGpu(*copy).moveInto(onGpu.value));
   }
   rt::ProgramRef onCpu = TW_TRY(compileForCpu(module));
-  return router->join(std::move(onCpu), std::move(onGpu), std::move(obstacle));
+  return router->join(std::move(onCpu), std::move(onGpu));
 }
 
 } // namespace tw::jit

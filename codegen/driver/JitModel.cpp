@@ -1,7 +1,6 @@
 #include "codegen/driver/JitModel.h"
 
 #include "codegen/driver/AheadOfTime.h"
-#include "codegen/driver/Answers.h"
 #include "codegen/driver/Bridge.h"
 #include "codegen/driver/Headroom.h"
 #include "ir/interpreter/Interpreter.h"
@@ -11,19 +10,7 @@
 
 namespace tw::jit {
 
-/// The graph that serves any inputs, or null if there is none; `dependence` then says why.
-static Expected<mlir::OwningOpRef<ModuleOp>> loadGeneral(Context &context, const Source &source,
-                                                         const Specialization &fixed,
-                                                         std::string &dependence) {
-  if (!source.onnxModel())
-    return source.load(context, fixed);
-  onnx::Imported imported = TW_TRY(source.importGeneral(context, fixed));
-  if (!imported.module)
-    dependence = takeError(source.missingFrom(imported)).text;
-  return std::move(imported.module);
-}
-
-/// True if two axes of the inputs share a name, though `sizeOf(input, axis)` tells them apart.
+/// True if two axes of the inputs share a name, but `sizeOf(input, axis)` differs for them.
 static bool namesakesDiffer(const rt::Signature &signature,
                             llvm::function_ref<int64_t(size_t, size_t)> sizeOf) {
   llvm::StringMap<int64_t> sizes;
@@ -69,8 +56,7 @@ Expected<std::unique_ptr<JitModel>> JitModel::create(const Source &source, Speci
   // Constants are folded in the state that kernels run in.
   rt::DefaultFloatState floatState;
   Context context;
-  std::string dependence;
-  mlir::OwningOpRef<ModuleOp> module = TW_TRY(loadGeneral(context, source, fixed, dependence));
+  auto [module, dependence] = TW_TRY(source.loadGeneral(context, fixed));
 
   std::optional<onnx::Model> onnxModel = source.onnxModel();
   auto model = std::make_unique<JitModel>(
@@ -82,7 +68,8 @@ Expected<std::unique_ptr<JitModel>> JitModel::create(const Source &source, Speci
   if (module)
     model->general = TW_TRY(model->compile(*module));
 
-  // The guards in IR text are its author's, and hold for good.
+  // Only an ONNX model is compiled again. In IR text the author wrote the guards, so a call that
+  // fails one is an error.
   if (onnxModel && (!model->general || !model->general->executable->guards.empty() ||
                     hasNamesakes(model->signature) || !model->optionalInputs().empty())) {
     TW_TRY(onnxModel->detach());

@@ -2,6 +2,7 @@
 
 #include "ir/dialect/Context.h"
 #include "ir/support/CancellationPoint.h"
+#include "ir/support/Try.h"
 #include "ir/support/WriteFile.h"
 #include "passes/pipeline/Passes.h"
 
@@ -121,13 +122,11 @@ Error withReproducer(Error error, ModuleOp given, const Target &target, Optimiza
 
 Error runPasses(ModuleOp module, const Target &target, const PassOptions &options,
                 llvm::function_ref<Error()> finish) {
-  Expected<Optimizations> enabled = Optimizations::without(::secure_getenv(disableVariable));
-  if (!enabled)
-    return enabled.takeError();
+  Optimizations enabled = TW_TRY(Optimizations::without(::secure_getenv(disableVariable)));
   mlir::PassManager passes(module.getContext());
-  addSimplifyPasses(passes, *enabled);
+  addSimplifyPasses(passes, enabled);
   if (!options.stopsBeforeFusion)
-    addKernelPasses(passes, target, *enabled, options.takesNotes);
+    addKernelPasses(passes, target, enabled, options.takesNotes);
 
   Dump dump(::secure_getenv(dumpVariable), module);
   passes.addInstrumentation(std::make_unique<PassObserver>([&](StringRef pass) {
@@ -137,15 +136,13 @@ Error runPasses(ModuleOp module, const Target &target, const PassOptions &option
   }));
   mlir::OwningOpRef<ModuleOp> given = module.clone();
   auto run = [&]() -> Error {
-    if (Error error = catchDiagnostics(module.getContext(), ErrorKind::Internal,
-                                       [&] { return passes.run(module); }))
-      return error;
-    if (Error error = dump.outcome())
-      return error;
+    TW_TRY(catchDiagnostics(module.getContext(), ErrorKind::Internal,
+                            [&] { return passes.run(module); }));
+    TW_TRY(dump.outcome());
     return finish ? finish() : Error::success();
   };
   Error error = run();
-  return error ? withReproducer(std::move(error), *given, target, *enabled) : Error::success();
+  return error ? withReproducer(std::move(error), *given, target, enabled) : Error::success();
 }
 
 } // namespace tw

@@ -15,7 +15,7 @@ bool isCompiledModel(StringRef path) {
          (file && (*file)->contents().starts_with({magic.data(), magic.size()}));
 }
 
-Expected<std::unique_ptr<Source>> Source::open(StringRef path) {
+Expected<Source> Source::open(StringRef path) {
   if (isCompiledModel(path))
     return makeError(ErrorKind::Usage, "{} is compiled already; load it, or compile its source",
                      path);
@@ -26,47 +26,32 @@ Expected<std::unique_ptr<Source>> Source::open(StringRef path) {
     return fromModules([text = file, name = path.str()](Context &context) {
       return context.parse(text->contents(), name);
     });
-  auto source = std::make_unique<Source>();
-  source->name = path.str();
-  source->model = TW_TRY(onnx::Model::read(file, path));
+  Source source;
+  source.name = path.str();
+  source.model = TW_TRY(onnx::Model::read(file, path));
   return source;
 }
 
-Expected<std::unique_ptr<Source>> Source::fromOnnx(StringRef bytes) {
-  auto source = std::make_unique<Source>();
-  source->name = "model";
-  source->model = TW_TRY(onnx::Model::read(bytes, source->name));
+Expected<Source> Source::fromOnnx(StringRef bytes) {
+  Source source;
+  source.name = "model";
+  source.model = TW_TRY(onnx::Model::read(bytes, source.name));
   return source;
 }
 
-std::unique_ptr<Source> Source::fromModules(MakeModule make) {
-  auto source = std::make_unique<Source>();
-  source->makeModule = std::move(make);
+Source Source::fromModules(MakeModule make) {
+  Source source;
+  source.makeModule = std::move(make);
   return source;
 }
 
-Expected<mlir::OwningOpRef<ModuleOp>> Source::load(Context &context,
-                                                   const Specialization &fixed) const {
-  if (!model) {
-    mlir::OwningOpRef<ModuleOp> module = TW_TRY(makeModule(context));
-    TW_TRY(specialize(*module, fixed));
-    return module;
-  }
-
-  onnx::Imported imported = TW_TRY(importGeneral(context, fixed));
-  if (!imported.module)
-    return missingFrom(imported);
-  return std::move(imported.module);
-}
-
-Expected<onnx::Imported> Source::importGeneral(Context &context,
-                                               const Specialization &fixed) const {
-  if (!model)
-    return makeError(ErrorKind::Internal, "only an ONNX model can be imported");
+/// The graph that serves all sizes, or else what the importer has to know.
+static Expected<onnx::Imported> importGeneral(Context &context, const onnx::Model &model,
+                                              const Specialization &fixed) {
   auto importWith = [&](onnx::Namesakes namesakes) {
     onnx::ImportOptions options = fixed.importOptions();
     options.namesakes = namesakes;
-    return onnx::import(context, *model, options);
+    return onnx::import(context, model, options);
   };
   Expected<onnx::Imported> usual = importWith(onnx::Namesakes::Named);
   if (usual && usual->module)
@@ -76,7 +61,7 @@ Expected<onnx::Imported> Source::importGeneral(Context &context,
     return std::move(other);
   };
   // Some graphs serve all sizes only if the axes that share a placeholder are equal.
-  if (!model->placeholders().empty())
+  if (!model.placeholders().empty())
     if (auto joined = llvm::expectedToOptional(importWith(onnx::Namesakes::All));
         joined && joined->module)
       return prefer(*joined);
@@ -87,15 +72,46 @@ Expected<onnx::Imported> Source::importGeneral(Context &context,
   return usual;
 }
 
-Error Source::missingFrom(const onnx::Imported &imported) const {
+Expected<Source::General> Source::loadGeneral(Context &context, const Specialization &fixed) const {
+  General general;
+  if (!model) {
+    general.module = TW_TRY(makeModule(context));
+    TW_TRY(specialize(*general.module, fixed));
+    return general;
+  }
+  onnx::Imported imported = TW_TRY(importGeneral(context, *model, fixed));
+  general.module = std::move(imported.module);
   if (!imported.neededValues.empty())
-    return makeError(ErrorKind::Model,
-                     "{}: the graph depends on the values of input \"{}\"; give them with --bind",
-                     name, fmt::join(imported.neededValues, "\", \""));
-  return makeError(ErrorKind::Model,
-                   "{}: the graph depends on the shape of input \"{}\"; fix its dimensions with "
-                   "--dim, or its values with --bind",
-                   name, fmt::join(imported.neededShapes, "\", \""));
+    general.dependence =
+        fmt::format("{}: the graph depends on the values of input \"{}\"; give them with --bind",
+                    name, fmt::join(imported.neededValues, "\", \""));
+  else if (!general.module)
+    general.dependence = fmt::format("{}: the graph depends on the shape of input \"{}\"; fix its "
+                                     "dimensions with --dim, or its values with --bind",
+                                     name, fmt::join(imported.neededShapes, "\", \""));
+  return general;
+}
+
+Expected<mlir::OwningOpRef<ModuleOp>> Source::load(Context &context,
+                                                   const Specialization &fixed) const {
+  General general = TW_TRY(loadGeneral(context, fixed));
+  if (!general.module)
+    return makeError(ErrorKind::Model, "{}", general.dependence);
+  return std::move(general.module);
+}
+
+Expected<mlir::OwningOpRef<ModuleOp>> importWithAnswers(Context &context, const onnx::Model &model,
+                                                        onnx::ImportOptions options,
+                                                        Answer answer) {
+  while (true) {
+    onnx::Imported imported = TW_TRY(onnx::import(context, model, options));
+    if (imported.module)
+      return std::move(imported.module);
+    size_t answers = options.shapes.size() + options.values.size();
+    TW_TRY(answer(imported, options));
+    if (options.shapes.size() + options.values.size() == answers)
+      return makeError(ErrorKind::Internal, "the importer asks for inputs that it was given");
+  }
 }
 
 } // namespace tw

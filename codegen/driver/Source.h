@@ -28,22 +28,26 @@ bool isCompiledModel(StringRef path);
 class Source {
 public:
   /// IR text if `path` ends in ".mlir", and otherwise ONNX.
-  static Expected<std::unique_ptr<Source>> open(StringRef path);
+  static Expected<Source> open(StringRef path);
   /// `bytes` must stay valid until the ONNX model is detached.
-  static Expected<std::unique_ptr<Source>> fromOnnx(StringRef bytes);
+  static Expected<Source> fromOnnx(StringRef bytes);
 
   /// Gives a verified module, in the context that it is offered or in one that lives as long.
   using MakeModule = std::function<Expected<mlir::OwningOpRef<ModuleOp>>(Context &)>;
-  static std::unique_ptr<Source> fromModules(MakeModule make);
+  static Source fromModules(MakeModule make);
 
   /// A verified module. A name that is no dimension or input of the model is an error, and so is
   /// an input that decides a shape and is not bound.
   Expected<mlir::OwningOpRef<ModuleOp>> load(Context &context, const Specialization &fixed) const;
 
-  /// For an ONNX model, the graph that serves all sizes, or else what the importer has to know.
-  Expected<onnx::Imported> importGeneral(Context &context, const Specialization &fixed) const;
-  /// For an import that gave no module: what the user would have to fix.
-  Error missingFrom(const onnx::Imported &imported) const;
+  /// The graph that serves all inputs.
+  struct General {
+    /// Null if there is none, because an input of an ONNX model decides a shape.
+    mlir::OwningOpRef<ModuleOp> module;
+    /// In that case, the message that says which input the user would have to fix.
+    std::string dependence;
+  };
+  Expected<General> loadGeneral(Context &context, const Specialization &fixed) const;
 
   /// Nothing unless it is ONNX, which alone can be imported again for one call's inputs.
   const std::optional<onnx::Model> &onnxModel() const { return model; }
@@ -55,5 +59,14 @@ private:
   MakeModule makeModule;
   std::optional<onnx::Model> model;
 };
+
+/// Adds to `options` what `questions`, which has no module, asks for.
+using Answer =
+    llvm::function_ref<Error(const onnx::Imported &questions, onnx::ImportOptions &options)>;
+
+/// Imports a model whose graph depends on one call's inputs. Each answer lets the importer get
+/// further, where it may have another question.
+Expected<mlir::OwningOpRef<ModuleOp>> importWithAnswers(Context &context, const onnx::Model &model,
+                                                        onnx::ImportOptions options, Answer answer);
 
 } // namespace tw

@@ -8,12 +8,6 @@ namespace tw::jit {
 
 using rt::DeviceName;
 
-static GpuTarget::Language languageOf(rt::GpuImage::Format format) {
-  if (format == rt::GpuImage::Ptx)
-    return GpuTarget::Ptx;
-  return format == rt::GpuImage::SpirV ? GpuTarget::SpirV : GpuTarget::OpenClC;
-}
-
 /// Code for sm_80 runs on every GPU. Later architectures are named only for what they add.
 static StringRef bestArchFor(const rt::GpuInfo &gpu) {
   constexpr int64_t hopper = 90;
@@ -35,7 +29,7 @@ Expected<DeviceName> deviceNamed(StringRef name) {
 }
 
 Expected<Target> targetOf(const rt::GpuInfo &gpu, StringRef arch) {
-  GpuTarget limits{.language = languageOf(gpu.format),
+  GpuTarget limits{.language = static_cast<GpuTarget::Language>(gpu.format),
                    .maxGroupSize = gpu.maxGroupSize,
                    .sharedBytes = gpu.sharedBytes,
                    .parameterBytes = gpu.parameterBytes,
@@ -49,17 +43,10 @@ Expected<Target> targetOf(const rt::GpuInfo &gpu, StringRef arch) {
   return target;
 }
 
-Expected<Target> offlineTarget(StringRef device, StringRef arch,
-                               std::optional<GpuTarget::Language> language) {
-  DeviceName name = TW_TRY(deviceNamed(device));
-  bool isCuda = name.kind == DeviceName::Cuda;
-  bool isGpu = isCuda || name.kind == DeviceName::OpenCl;
-  if (!language && !isGpu)
+Expected<Target> offlineTarget(std::optional<GpuTarget::Language> language, StringRef arch) {
+  if (!language)
     return Target::named(arch);
-  GpuTarget gpu{.language = language.value_or(isCuda ? GpuTarget::Ptx : GpuTarget::OpenClC)};
-  if (isGpu && isCuda != (gpu.language == GpuTarget::Ptx))
-    return makeError(ErrorKind::Usage, "device \"{}\" takes {}", device,
-                     isCuda ? "only PTX" : "SPIR-V or OpenCL C, not PTX");
+  GpuTarget gpu{.language = *language};
   if (gpu.language != GpuTarget::Ptx) {
     // What any desktop GPU has.
     gpu.maxGroupSize = 256;

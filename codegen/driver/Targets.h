@@ -14,10 +14,7 @@ Expected<rt::DeviceName> deviceNamed(StringRef name);
 /// Within a device's limits. Fails if the device is older than `arch`.
 Expected<Target> targetOf(const rt::GpuInfo &gpu, StringRef arch);
 
-/// The target for writing code out, which needs no driver. `device` is named as in
-/// `tw_compile_options`. A `language` makes "cpu" and "auto" stand for that language's device, and
-/// is an error with the other GPU API. Without one, "auto" is the CPU and OpenCL gets OpenCL C.
-Expected<Target> offlineTarget(StringRef device, StringRef arch,
-                               std::optional<GpuTarget::Language> language);
+/// The target for writing code out, which needs no driver. Without a `language` it is a CPU.
+Expected<Target> offlineTarget(std::optional<GpuTarget::Language> language, StringRef arch);
 
 } // namespace tw::jit

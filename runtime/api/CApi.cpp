@@ -1,15 +1,11 @@
-// The functions of tenweld/runtime.h.
+// The functions of tenweld/runtime.h, except those in Load.cpp and Machine.cpp.
 
 #include "tenweld/runtime.h"
 
-#include "runtime/api/Machine.h"
 #include "runtime/core/Model.h"
 #include "runtime/core/Profile.h"
 #include "runtime/core/Shapes.h"
-#include "runtime/cpu/Ceilings.h"
-#include "runtime/cpu/Processors.h"
 #include "runtime/support/Arguments.h"
-#include "runtime/support/LargeStack.h"
 
 #include <array>
 #include <bit>
@@ -22,9 +18,6 @@ struct tw_profile : Profile {};
 struct tw_shapes : Shapes {};
 struct tw_gpu_memory {
   std::unique_ptr<GpuMemory> memory;
-};
-struct tw_machine : Machine {
-  using Machine::Machine;
 };
 
 namespace {
@@ -57,11 +50,6 @@ DTypeInfo infoOf(tw_dtype dtype) {
 
 const Model &unwrap(const tw_model *model) { return *static_cast<const Model *>(model); }
 
-template <typename Range>
-const auto *elementOrNull(const Range &range, size_t index) {
-  return index < range.size() ? &range[index] : nullptr;
-}
-
 Failure run(tw_model *model, const tw_tensor *inputs, size_t inputCount, const Request &request) {
   TW_RT_TRY(checkNotNull(model, "model"));
   TW_RT_TRY(checkArray(inputs, inputCount, "inputs"));
@@ -70,9 +58,17 @@ Failure run(tw_model *model, const tw_tensor *inputs, size_t inputCount, const R
   return static_cast<Model *>(model)->run({inputs, inputCount}, request);
 }
 
+/// Fails unless the model is on a usable GPU that takes a caller's streams and memory.
 FailureOr<GpuStreams *> streamsOf(const tw_model *model) {
   TW_RT_TRY(checkNotNull(model, "model"));
-  return unwrap(model).findStreams();
+  Gpu *device = unwrap(model).gpu();
+  GpuStreams *streams = device ? device->streams() : nullptr;
+  if (!streams)
+    return fail(TW_ERROR_USAGE,
+                "device memory and streams need a model on a CUDA device, but this one runs on {}",
+                device ? device->info.device : "the CPU");
+  TW_RT_TRY(device->checkUsable());
+  return streams;
 }
 
 /// The allocator of `tw_model_run_into`.
@@ -214,29 +210,6 @@ void *tw_gpu_memory_address(const tw_gpu_memory *memory) {
 }
 void tw_gpu_memory_free(tw_gpu_memory *memory) { delete memory; }
 
-tw_error *tw_describe_machine(tw_machine **machine) {
-  return atBoundary([&] {
-    TW_RT_TRY(clearResult(machine, "machine"));
-    size_t cores = 0;
-    TW_RT_TRY(resolveThreads(cores));
-    return withLargeStack([&] {
-      *machine = new tw_machine(cores);
-      return nullptr;
-    });
-  });
-}
-
-const tw_cpu_info *tw_machine_cpu(const tw_machine *machine) { return &machine->cpu; }
-size_t tw_machine_gpu_count(const tw_machine *machine) { return machine->gpus.size(); }
-const tw_gpu_info *tw_machine_gpu(const tw_machine *machine, size_t index) {
-  return elementOrNull(machine->gpus, index);
-}
-size_t tw_machine_missing_count(const tw_machine *machine) { return machine->missing.size(); }
-const tw_missing_api *tw_machine_missing(const tw_machine *machine, size_t index) {
-  return elementOrNull(machine->missing, index);
-}
-void tw_machine_free(tw_machine *machine) { delete machine; }
-
 tw_error *tw_model_profile(tw_model *model, const tw_tensor *inputs, size_t input_count,
                            tw_output_allocator allocate, void *user, tw_profile **profile) {
   return atBoundary([&]() -> Failure {
@@ -254,14 +227,5 @@ const tw_launch_info *tw_profile_launch(const tw_profile *profile, size_t index)
 }
 int64_t tw_profile_arena_bytes(const tw_profile *profile) { return profile->arenaBytes; }
 void tw_profile_free(tw_profile *profile) { delete profile; }
-
-tw_error *tw_measure_ceilings(size_t threads, tw_ceilings *ceilings) {
-  return atBoundary([&] {
-    if (!ceilings || ceilings->struct_size < sizeof(tw_ceilings))
-      return fail(TW_ERROR_USAGE, "pass a tw_ceilings whose struct_size is its sizeof");
-    TW_RT_TRY(resolveThreads(threads));
-    return measureCeilings(threads, *ceilings);
-  });
-}
 
 // NOLINTEND(readability-identifier-naming)

@@ -55,8 +55,8 @@ struct Parameter {
 
 class SourceRun {
 public:
-  SourceRun(const Gpu &gpu, const tw_opencl_options &options)
-      : name(gpu.info.device), cl(loaderOf(gpu)), device(deviceOf(gpu)), options(options),
+  SourceRun(const OpenClGpu &gpu, const tw_opencl_options &options)
+      : name(gpu.info.device), cl(gpu.cl), device(gpu.device), options(options),
         workItems(options.work_items) {}
 
   Failure build(const char *source) {
@@ -209,7 +209,7 @@ Failure runSource(const char *source, const tw_opencl_argument *arguments, size_
   Gpu *gpu = TW_RT_TRY(findGpu(name));
 
   DefaultFloatState floatState;
-  SourceRun run(*gpu, options);
+  SourceRun run(static_cast<const OpenClGpu &>(*gpu), options);
   TW_RT_TRY(run.build(source));
   TW_RT_TRY(run.findKernel());
   return run.run({arguments, count});

@@ -30,9 +30,8 @@ private:
 };
 
 struct GpuInfo {
-  /// A score that is higher for code that suits the device better, or nothing for code that it
-  /// cannot
-  /// run. A driver compiles the PTX of any earlier generation, unless that one's name ends in "a".
+  /// Higher for code that suits the device better. Nothing for code that it cannot run. A driver
+  /// compiles the PTX of any earlier generation, unless that generation's name ends in "a".
   std::optional<int64_t> scoreOf(std::string_view arch) const;
 
   /// "cuda:0"

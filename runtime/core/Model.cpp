@@ -38,15 +38,4 @@ Failure Model::run(std::span<const tw_tensor> inputs, const Request &request) {
   return failure;
 }
 
-FailureOr<GpuStreams *> Model::findStreams() const {
-  Gpu *device = gpu();
-  GpuStreams *streams = device ? device->streams() : nullptr;
-  if (!streams)
-    return fail(TW_ERROR_USAGE,
-                "device memory and streams need a model on a CUDA device, but this one runs on {}",
-                device ? device->info.device : "the CPU");
-  TW_RT_TRY(device->checkUsable());
-  return streams;
-}
-
 } // namespace tw::rt

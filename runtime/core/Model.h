@@ -21,8 +21,6 @@ public:
 
   /// The GPU that it can run on, if any.
   virtual Gpu *gpu() const = 0;
-  /// Fails unless the model is on a usable GPU that takes a caller's streams and memory.
-  FailureOr<GpuStreams *> findStreams() const;
 
   const Signature signature;
   const size_t threads;

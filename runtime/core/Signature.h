@@ -36,6 +36,8 @@ public:
 
   std::span<const tw_tensor_info> inputs() const { return std::span(views).first(numInputs); }
   std::span<const tw_tensor_info> outputs() const { return std::span(views).subspan(numInputs); }
+  /// The inputs and then the outputs, as the constructor was given them.
+  std::span<const TensorInfo> all() const { return tensors; }
 
   /// Checks `given`, and sets `ordered` to point to them in the model's order. Dimensions that
   /// share a name are left to the executable, which knows which of the inputs it reads.

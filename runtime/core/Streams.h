@@ -15,8 +15,7 @@ public:
   virtual ~GpuFence() = default;
 
   /// Moves the fence to the end of `stream`. Just before that point, the `Fault` in `fault` is
-  /// copied
-  /// to the fence and cleared. `fault` may be null.
+  /// copied to the fence and cleared. `fault` may be null.
   virtual Failure record(StreamHandle stream, const GpuMemory *fault) = 0;
   /// Also true if the device has failed, and so will never get there.
   virtual bool isPassed() const = 0;
@@ -32,8 +31,7 @@ class GpuStreams {
 public:
   /// Refuses a stream that this device's work cannot be put into.
   virtual Failure checkStream(StreamHandle stream) = 0;
-  /// True if a tensor, which must not be empty, lies on this device, and false if it lies on the
-  /// host.
+  /// True if a tensor, which must not be empty, lies on this device, and false if on the host.
   /// Fails if it lies elsewhere or overruns its allocation. `role` and `name` are for the message.
   virtual FailureOr<bool> isOnGpu(const void *data, int64_t bytes, const char *role,
                                   const char *name) = 0;

@@ -17,4 +17,7 @@ private:
   const bool hasGuardBytes = wantsGuardBytes();
 };
 
+/// Copies the code into executable memory. The caller has checked that this processor runs it.
+FailureOr<ProgramRef> loadOnCpu(Executable executable);
+
 } // namespace tw::rt

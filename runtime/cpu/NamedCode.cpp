@@ -94,7 +94,7 @@ std::string libraryOf(const MachineCode &code) {
 
 } // namespace
 
-Failure loadWithNames(const MachineCode &code, const char *folder, Mapping &mapping) {
+FailureOr<Mapping> loadWithNames(const MachineCode &code, const char *folder) {
   auto refuse = [&](std::string_view reason) {
     return fail(TW_ERROR_SYSTEM, "cannot load kernels from \"{}\", which {} names: {}", folder,
                 symbolsVariable, reason);
@@ -114,8 +114,7 @@ Failure loadWithNames(const MachineCode &code, const char *folder, Mapping &mapp
     return refuse(::dlerror());
   const std::byte *start =
       reinterpret_cast<std::byte *>(loaded->l_ld) - offsetof(Headers, dynamic) + codeStart;
-  mapping = {{start, [handle](const std::byte *) { ::dlclose(handle); }}, code.bytes.size()};
-  return nullptr;
+  return Mapping{{start, [handle](const std::byte *) { ::dlclose(handle); }}, code.bytes.size()};
 }
 
 } // namespace tw::rt

@@ -11,8 +11,8 @@ namespace tw::rt {
 /// The environment variable that asks for this, and names the folder for the libraries.
 constexpr const char *symbolsVariable = "TENWELD_SYMBOLS";
 
-/// Makes `code` executable in `mapping`. The library stays in `folder` after the process has ended,
+/// Gives an executable copy of `code`. The library stays in `folder` after the process has ended,
 /// which is when `perf report` reads it.
-Failure loadWithNames(const MachineCode &code, const char *folder, Mapping &mapping);
+FailureOr<Mapping> loadWithNames(const MachineCode &code, const char *folder);
 
 } // namespace tw::rt

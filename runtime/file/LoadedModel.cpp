@@ -2,7 +2,7 @@
 
 #include "runtime/core/Profile.h"
 #include "runtime/cpu/Cpu.h"
-#include "runtime/cpu/MachineCode.h"
+#include "runtime/cpu/CpuProgram.h"
 #include "runtime/gpu/GpuProgram.h"
 #include "runtime/support/LargeStack.h"
 
@@ -11,8 +11,7 @@
 namespace tw::rt {
 namespace {
 
-/// A score that is higher for code that suits this processor better, or nothing if it cannot run
-/// it.
+/// Higher for code that suits this processor better. Nothing for code that it cannot run.
 std::optional<int64_t> scoreOf(const Executable &executable) {
   std::span<const char *const> archs = hostArchs();
   auto found = std::ranges::find(archs, executable.arch);
@@ -36,19 +35,18 @@ const Executable *choose(const Package &package, const auto &...device) {
   return score(*best) ? &*best : nullptr;
 }
 
-Failure loadBestOnCpu(const Package &package, std::string_view name, ProgramRef &program) {
+FailureOr<ProgramRef> loadBestOnCpu(const Package &package, std::string_view name) {
   if (const Executable *executable = choose(package))
-    return loadOnCpu(*executable, program);
+    return loadOnCpu(*executable);
   return fail(TW_ERROR_SYSTEM,
               "{}: this processor is {}, and cannot run the model's code, which is for {}; compile "
               "it again with another --arch or --device",
               name, hostArchs().front(), package.listTargets());
 }
 
-Failure loadBestOnGpu(const Package &package, std::string_view name, Gpu &gpu,
-                      ProgramRef &program) {
+FailureOr<ProgramRef> loadBestOnGpu(const Package &package, std::string_view name, Gpu &gpu) {
   if (const Executable *executable = choose(package, gpu.info))
-    return loadOnGpu(gpu, *executable, program);
+    return loadOnGpu(gpu, *executable);
   return fail(TW_ERROR_SYSTEM,
               "{}: {} ({}) cannot run the model's code, which is for {}; compile it again with "
               "another --arch or --device",
@@ -79,37 +77,24 @@ FailureOr<LoadedModel::Owned> LoadedModel::loadBytes(const Mapping &file, std::s
   Package package = TW_RT_TRY(readPackage(file, name, verify));
   bool isChosen = options.device && *options.device;
   DeviceName device = TW_RT_TRY(DeviceName::parse(isChosen ? options.device : package.device));
-  Owned model;
-  auto load = [&]() -> Failure {
-    model = TW_RT_TRY(loadPackage(file, package, name, device, options.threads));
-    return nullptr;
-  };
+  auto model = std::make_unique<LoadedModel>(file, package, options.threads, device.str());
+  model->checksum = reinterpret_cast<const FileHeader *>(file.start.get())->indexChecksum;
+  auto load = [&] { return model->loadProgram(package, name, device); };
   // A GPU's driver compiles the kernels, which takes a large stack.
   TW_RT_TRY(device.kind == DeviceName::Cpu ? load() : withLargeStack(load));
   return model;
 }
 
-FailureOr<LoadedModel::Owned> LoadedModel::loadPackage(const Mapping &file, const Package &package,
-                                                       std::string_view name, DeviceName device,
-                                                       size_t threads) {
+Failure LoadedModel::loadProgram(const Package &package, std::string_view name, DeviceName device) {
   Gpu *gpu = TW_RT_TRY(findGpu(device));
-
-  bool usesCpu = !gpu || device.kind == DeviceName::Auto;
-  auto model = std::make_unique<LoadedModel>(file, package, threads,
-                                             usesCpu ? nameOf(device.kind) : gpu->info.device);
-  model->usesCpu = usesCpu;
-  model->checksum = reinterpret_cast<const FileHeader *>(file.start.get())->indexChecksum;
-  TW_RT_TRY(usesCpu ? loadBestOnCpu(package, name, model->program)
-                    : loadBestOnGpu(package, name, *gpu, model->program));
-  if (!usesCpu || !gpu)
-    return model;
-
-  ProgramRef onGpu;
-  Failure obstacle = loadBestOnGpu(package, name, *gpu, onGpu);
-  model->router = std::make_unique<Router>(*gpu);
-  model->program =
-      model->router->join(std::move(model->program), std::move(onGpu), std::move(obstacle));
-  return model;
+  usesCpu = !device.isGpu();
+  program = TW_RT_TRY(usesCpu ? loadBestOnCpu(package, name) : loadBestOnGpu(package, name, *gpu));
+  if (usesCpu && gpu) {
+    FailureOr<ProgramRef> onGpu = loadBestOnGpu(package, name, *gpu);
+    router = std::make_unique<Router>(*gpu);
+    program = router->join(std::move(program), std::move(onGpu));
+  }
+  return nullptr;
 }
 
 Failure LoadedModel::dispatch(const Call &call) {

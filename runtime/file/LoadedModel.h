@@ -31,8 +31,7 @@ public:
 private:
   static FailureOr<Owned> loadBytes(const Mapping &file, std::string_view name,
                                     const tw_load_options &options);
-  static FailureOr<Owned> loadPackage(const Mapping &file, const Package &package,
-                                      std::string_view name, DeviceName device, size_t threads);
+  Failure loadProgram(const Package &package, std::string_view name, DeviceName device);
 
   Failure dispatch(const Call &call) override;
   /// Loads the model again into memory of its own, for use once the mapped file may have changed.

@@ -14,29 +14,31 @@ public:
       : package(package), executable(executable) {}
 
   const char *findFlaw() const {
-    using std::ranges::all_of;
-    auto isSound = [this](const auto &part) { return check(part); };
-    if (!sizesLookBack())
+    if (!sizesUseEarlierOnes())
       return "a size follows from one that is not there";
-    if (!all_of(executable.inputs, isSound) || !all_of(executable.outputs, isSound) ||
-        !inputsFitPorts())
+    if (!checkAll(executable.inputs) || !checkAll(executable.outputs) || !inputsFitPorts())
       return "an input or an output has an impossible type";
-    if (!all_of(executable.guards, isSound) || !all_of(executable.slots, isSound))
+    if (!checkAll(executable.guards) || !checkAll(executable.slots))
       return "a guard or a slot refers to a size that is not there";
-    if (!all_of(executable.launches, isSound))
+    if (!checkAll(executable.launches))
       return "a launch refers to something that is not there";
-    if (!all_of(executable.loops, isSound) || !loopsAreInOrder())
+    if (!checkAll(executable.loops) || !loopsAreInOrder())
       return "a loop refers to something that is not there";
     return nullptr;
   }
 
 private:
+  /// `owner` is the launch that the parts belong to, if their check needs it.
+  bool checkAll(const auto &parts, const auto &...owner) const {
+    return std::ranges::all_of(parts, [&](const auto &part) { return check(part, owner...); });
+  }
+
   bool loopsAreInOrder() const {
     auto overlap = [](const Loop &first, const Loop &next) { return first.end > next.begin; };
     return std::ranges::adjacent_find(executable.loops, overlap) == executable.loops.end();
   }
 
-  bool sizesLookBack() const {
+  bool sizesUseEarlierOnes() const {
     size_t known = executable.symbols.size();
     return std::ranges::all_of(executable.sizeOps, [&](const SizeOp &op) {
       size_t earlier = known++;
@@ -64,8 +66,7 @@ private:
   }
 
   bool check(const TensorSpec &spec) const {
-    return tw_dtype_size(spec.dtype) > 0 &&
-           std::ranges::all_of(spec.dims, [this](SizeRef size) { return check(size); });
+    return tw_dtype_size(spec.dtype) > 0 && checkAll(spec.dims);
   }
 
   bool check(const Guard &guard) const { return check(guard.lhs) && check(guard.rhs); }
@@ -97,9 +98,7 @@ private:
 
   bool check(const CudaLaunch &cuda, const Launch &launch) const {
     return (!cuda.clusterSize || check(*cuda.clusterSize)) &&
-           std::in_range<uint16_t>(cuda.groupsPerUnit) &&
-           std::ranges::all_of(cuda.tensorMaps,
-                               [&](const TensorMap &map) { return check(map, launch); });
+           std::in_range<uint16_t>(cuda.groupsPerUnit) && checkAll(cuda.tensorMaps, launch);
   }
 
   bool check(Parameter parameter, const Launch &launch) const {
@@ -110,26 +109,22 @@ private:
   }
 
   bool check(const Launch &launch) const {
-    if (launch.parameters && !std::ranges::all_of(*launch.parameters, [&](Parameter parameter) {
-          return check(parameter, launch);
-        }))
+    if (launch.parameters && !checkAll(*launch.parameters, launch))
       return false;
     const std::optional<MachineCode> &code = executable.code;
     bool canStart =
         code ? code->entries.at(launch.entry) < code->bytes.size() : launch.groupSize > 0;
     return canStart && check(launch.tasks) && check(launch.scratchBytes) && check(launch.flops) &&
-           check(launch.bytes) && check(launch.cuda, launch) &&
-           std::ranges::all_of(launch.buffers, [this](BufferRef buffer) { return check(buffer); });
+           check(launch.bytes) && check(launch.cuda, launch) && checkAll(launch.buffers);
+  }
+
+  bool check(Loop::Swap swap) const {
+    return std::max(swap.current, swap.next) < executable.slots.size();
   }
 
   bool check(const Loop &loop) const {
     return loop.begin <= loop.end && loop.end <= executable.launches.size() && check(loop.steps) &&
-           loop.counter < executable.symbols.size() &&
-           std::ranges::all_of(
-               loop.swaps,
-               [this](Loop::Swap swap) {
-                 return std::max(swap.current, swap.next) < executable.slots.size();
-               });
+           loop.counter < executable.symbols.size() && checkAll(loop.swaps);
   }
 
   const Package &package;

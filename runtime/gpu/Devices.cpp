@@ -11,6 +11,10 @@ const char *nameOf(DeviceName::Kind kind) {
   return std::array{"cpu", "cuda", "opencl", "auto"}[kind];
 }
 
+std::string DeviceName::str() const {
+  return isGpu() ? fmt::format("{}:{}", nameOf(kind), index) : nameOf(kind);
+}
+
 FailureOr<DeviceName> DeviceName::parse(std::string_view text) {
   if (text.empty())
     return DeviceName();
@@ -23,7 +27,7 @@ FailureOr<DeviceName> DeviceName::parse(std::string_view text) {
       return name;
     const char *end = text.data() + text.size();
     auto [stop, error] = std::from_chars(text.data() + colon + 1, end, name.index);
-    if ((kind == Cuda || kind == OpenCl) && error == std::errc() && stop == end)
+    if (name.isGpu() && error == std::errc() && stop == end)
       return name;
   }
   return fail(TW_ERROR_USAGE,
@@ -81,15 +85,15 @@ static Gpu *firstGpu() {
 }
 
 FailureOr<Gpu *> findGpu(DeviceName name) {
-  if (name.kind == DeviceName::Cpu || name.kind == DeviceName::Auto)
+  if (!name.isGpu())
     return name.kind == DeviceName::Auto ? firstGpu() : nullptr;
   const GpuApi &api = apiOf(name.kind);
   if (api.gpus.empty())
     return fail(TW_ERROR_SYSTEM, "{} is not available: {}; {}", nameOf(name.kind), api.reason,
                 api.fix);
   if (name.index >= api.gpus.size())
-    return fail(TW_ERROR_USAGE, "there is no device {}:{}; the last is {}", nameOf(name.kind),
-                name.index, api.gpus.back()->info.device);
+    return fail(TW_ERROR_USAGE, "there is no device {}; the last is {}", name.str(),
+                api.gpus.back()->info.device);
   TW_RT_TRY(api.gpus[name.index]->checkUsable());
   return api.gpus[name.index].get();
 }

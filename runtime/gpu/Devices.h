@@ -12,6 +12,11 @@ struct DeviceName {
   /// "cpu", "cuda", "opencl:1", "auto". Empty text stands for "cpu".
   static FailureOr<DeviceName> parse(std::string_view text);
 
+  /// False for "auto", which may or may not find a GPU.
+  bool isGpu() const { return kind == Cuda || kind == OpenCl; }
+  /// "cpu", "cuda:0". For a GPU it equals `GpuInfo::device`.
+  std::string str() const;
+
   Kind kind = Cpu;
   size_t index = 0;
 };

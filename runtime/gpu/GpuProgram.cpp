@@ -126,15 +126,14 @@ Failure GpuProgram::recover(std::vector<Executable> &executables) const {
   return nullptr;
 }
 
-Failure loadOnGpu(Gpu &gpu, const Executable &executable, ProgramRef &program) {
+FailureOr<ProgramRef> loadOnGpu(Gpu &gpu, const Executable &executable) {
   Executable plan = executable;
   for (Weight &weight : plan.weights)
     weight.data.reset();
   auto loaded = std::make_shared<GpuProgram>(std::move(plan), gpu);
   loaded->module = TW_RT_TRY(gpu.load(executable));
   loaded->weights = TW_RT_TRY(gpu.share(executable.weights));
-  program = std::move(loaded);
-  return nullptr;
+  return loaded;
 }
 
 } // namespace tw::rt

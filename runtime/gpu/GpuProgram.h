@@ -25,6 +25,6 @@ struct GpuProgram final : Program, std::enable_shared_from_this<GpuProgram> {
 
 /// Loads the image and uploads the weights. The program keeps no copy of them on the host. All the
 /// programs that share a workspace must be on one GPU.
-Failure loadOnGpu(Gpu &gpu, const Executable &executable, ProgramRef &program);
+FailureOr<ProgramRef> loadOnGpu(Gpu &gpu, const Executable &executable);
 
 } // namespace tw::rt

@@ -49,8 +49,7 @@ bool Router::isWorthGpu(const Executable &executable, const Call &call) const {
   for (int64_t bytes : workspace.outputBytes)
     transferred += static_cast<double>(bytes);
   // Kernels fall short of the peak rates by a similar share on both devices, and near the point
-  // where
-  // the choice flips, either device is good.
+  // where the choice flips, either device is good.
   double onGpu = gpuCallSeconds + transferred / transferBytesPerSecond +
                  gpuLaunchSeconds * countLaunches(executable, workspace.sizes) +
                  Roofline{gpu.info.flopsPerSecond, gpu.info.bytesPerSecond}.secondsFor(
@@ -62,9 +61,9 @@ bool Router::isWorthGpu(const Executable &executable, const Call &call) const {
 
 class Router::RoutedProgram final : public Program {
 public:
-  RoutedProgram(Router &router, ProgramRef onCpu, ProgramRef onGpu, Failure obstacle)
+  RoutedProgram(Router &router, ProgramRef onCpu, FailureOr<ProgramRef> onGpu)
       : Program(onCpu->executable), router(router), onCpu(std::move(onCpu)),
-        onGpu(std::move(onGpu)), obstacle(std::move(obstacle)) {}
+        onGpu(std::move(onGpu.value)), obstacle(std::move(onGpu.failure)) {}
 
   Gpu *gpu() const override { return &router.gpu; }
 
@@ -98,9 +97,8 @@ private:
   Failure obstacle;
 };
 
-ProgramRef Router::join(ProgramRef onCpu, ProgramRef onGpu, Failure obstacle) {
-  return std::make_shared<RoutedProgram>(*this, std::move(onCpu), std::move(onGpu),
-                                         std::move(obstacle));
+ProgramRef Router::join(ProgramRef onCpu, FailureOr<ProgramRef> onGpu) {
+  return std::make_shared<RoutedProgram>(*this, std::move(onCpu), std::move(onGpu));
 }
 
 Failure Router::checkNotRetired() const {

@@ -17,9 +17,9 @@ public:
 
   explicit Router(Gpu &gpu, tw_ceilings cpu = cpuThread()) : gpu(gpu), cpu(cpu) {}
 
-  /// A program that chooses between two forms of one graph. If the GPU's could not be made, `onGpu`
-  /// is null and `obstacle` says why.
-  ProgramRef join(ProgramRef onCpu, ProgramRef onGpu, Failure obstacle);
+  /// A program that chooses between two forms of one graph. If `onGpu` is a failure, the calls that
+  /// are meant for the GPU report it and run on the CPU.
+  ProgramRef join(ProgramRef onCpu, FailureOr<ProgramRef> onGpu);
 
   /// Null while the GPU is still tried.
   Failure checkNotRetired() const;

@@ -18,6 +18,12 @@ inline Failure checkArray(const void *array, size_t count, const char *elements)
   return array || count == 0 ? nullptr : fail(TW_ERROR_USAGE, "the array of {} is null", elements);
 }
 
+/// For the functions that take an index, and give null if it is out of range.
+template <typename Range>
+const auto *elementOrNull(const Range &range, size_t index) {
+  return index < range.size() ? &range[index] : nullptr;
+}
+
 /// Sets an output parameter to null, so that the caller finds null there if the call fails.
 template <typename Object>
 Failure clearResult(Object **place, const char *name) {

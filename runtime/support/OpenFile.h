@@ -37,8 +37,7 @@ public:
 
   FileStamp stamp() const;
   /// Reads the whole file into new pages. If the file is written to meanwhile, this fails, and
-  /// `copy`
-  /// holds whatever was read.
+  /// `copy` holds whatever was read.
   Failure read(Mapping &copy) const;
   /// The error "cannot read PATH: `reason`".
   Failure refuse(std::string_view reason) const;

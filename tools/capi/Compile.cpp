@@ -3,15 +3,12 @@
 #include "tools/capi/Compile.h"
 
 #include "codegen/driver/AheadOfTime.h"
-#include "codegen/driver/Bridge.h"
-#include "codegen/driver/Headroom.h"
 #include "codegen/driver/JitModel.h"
 #include "codegen/executable/Writer.h"
 #include "ir/support/Try.h"
 #include "ir/support/WriteFile.h"
 #include "runtime/cpu/Processors.h"
 #include "runtime/file/LoadedModel.h"
-#include "runtime/support/Arguments.h"
 
 using namespace tw;
 using jit::OpenSource;
@@ -46,40 +43,26 @@ Failure readBindings(const tw_compile_options &options, llvm::StringMap<Tensor> 
   return nullptr;
 }
 
-Expected<std::unique_ptr<rt::Model>> compileAheadOfTime(OpenSource open,
-                                                        const Specialization &fixed,
-                                                        const tw_compile_options &options) {
+Expected<std::unique_ptr<rt::Model>> compile(OpenSource open, const tw_compile_options *given) {
+  tw_compile_options options =
+      TW_TRY(jit::toExpected(rt::readOptions(given, "tw_compile_options")));
+  Specialization fixed;
+  TW_TRY(jit::toError(readDims(options, fixed.dims)));
+  TW_TRY(jit::toError(readBindings(options, fixed.bindings)));
+  TW_TRY(jit::toError(rt::resolveThreads(options.threads)));
+  if (!options.ahead_of_time) {
+    jit::Device device = TW_TRY(jit::Device::open(options.device, options.arch, options.precision));
+    Source source = TW_TRY(open());
+    return jit::JitModel::create(source, std::move(fixed), std::move(device), options.threads);
+  }
+
   jit::Destination destination =
       TW_TRY(jit::Destination::parse(options.device, options.arch, options.precision));
-  std::unique_ptr<Source> source = TW_TRY(open());
+  Source source = TW_TRY(open());
   Context context;
-  mlir::OwningOpRef<ModuleOp> module = TW_TRY(source->load(context, fixed));
+  mlir::OwningOpRef<ModuleOp> module = TW_TRY(source.load(context, fixed));
   rt::Package package = TW_TRY(destination.compile(*module));
   return std::make_unique<jit::PackagedModel>(std::move(package), options.threads);
-}
-
-Expected<std::unique_ptr<rt::Model>> compileToRun(OpenSource open, Specialization fixed,
-                                                  const tw_compile_options &options) {
-  jit::Device device = TW_TRY(jit::Device::open(options.device, options.arch, options.precision));
-  std::unique_ptr<Source> source = TW_TRY(open());
-  return jit::JitModel::create(*source, std::move(fixed), std::move(device), options.threads);
-}
-
-Failure compile(OpenSource open, const tw_compile_options *given, tw_model **result) {
-  TW_RT_TRY(rt::clearResult(result, "model"));
-  tw_compile_options options = TW_RT_TRY(rt::readOptions(given, "tw_compile_options"));
-
-  Specialization fixed;
-  TW_RT_TRY(readDims(options, fixed.dims));
-  TW_RT_TRY(readBindings(options, fixed.bindings));
-  TW_RT_TRY(rt::resolveThreads(options.threads));
-  Expected<std::unique_ptr<rt::Model>> model = options.ahead_of_time
-                                                   ? compileAheadOfTime(open, fixed, options)
-                                                   : compileToRun(open, std::move(fixed), options);
-  if (!model)
-    return jit::toFailure(model.takeError());
-  *result = model->release();
-  return nullptr;
 }
 
 Error save(const rt::Model &model, StringRef path) {
@@ -96,20 +79,20 @@ Error save(const rt::Model &model, StringRef path) {
 
 } // namespace
 
-Expected<std::unique_ptr<Source>> jit::openFile(const char *path) {
+Expected<Source> jit::openFile(const char *path) {
   if (!path)
     return makeError(ErrorKind::Usage, "the model's path is null");
   return Source::open(path);
 }
 
-Expected<std::unique_ptr<Source>> jit::openOnnx(const void *bytes, size_t size) {
+Expected<Source> jit::openOnnx(const void *bytes, size_t size) {
   if (!bytes && size > 0)
     return makeError(ErrorKind::Usage, "the model's bytes are null");
   return Source::fromOnnx({static_cast<const char *>(bytes), size});
 }
 
 tw_error *jit::compileSource(OpenSource open, const tw_compile_options *options, tw_model **model) {
-  return jit::atCompilersBoundary([&] { return compile(open, options, model); });
+  return createObject(model, "model", [&] { return compile(open, options); });
 }
 
 tw_error *tw_compile_file(const char *path, const tw_compile_options *options, tw_model **model) {
@@ -136,8 +119,7 @@ static const jit::JitModel *asJitModel(const tw_model *model) {
 
 const tw_tensor_info *tw_model_optional_input(const tw_model *model, size_t index) {
   const jit::JitModel *compiled = asJitModel(model);
-  return compiled && index < compiled->optionalInputs().size() ? &compiled->optionalInputs()[index]
-                                                               : nullptr;
+  return compiled ? rt::elementOrNull(compiled->optionalInputs(), index) : nullptr;
 }
 
 size_t tw_model_compilations(const tw_model *model) {

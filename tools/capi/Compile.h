@@ -2,16 +2,31 @@
 
 #pragma once
 
-#include "codegen/driver/Source.h"
+#include "codegen/driver/Bridge.h"
+#include "codegen/driver/Headroom.h"
+#include "runtime/support/Arguments.h"
 #include "tenweld/compiler.h"
 
 namespace tw::jit {
 
-using OpenSource = llvm::function_ref<Expected<std::unique_ptr<Source>>()>;
+using OpenSource = llvm::function_ref<Expected<Source>()>;
 
 /// These refuse a null pointer.
-Expected<std::unique_ptr<Source>> openFile(const char *path);
-Expected<std::unique_ptr<Source>> openOnnx(const void *bytes, size_t size);
+Expected<Source> openFile(const char *path);
+Expected<Source> openOnnx(const void *bytes, size_t size);
+
+/// The whole of a C function that gives the caller a new object, which `make` returns as an
+/// `Expected` of a `unique_ptr`. `name` is what an error calls the object.
+template <typename Object, typename Make>
+tw_error *createObject(Object **result, const char *name, const Make &make) {
+  return atCompilersBoundary([&] {
+    TW_RT_TRY(rt::clearResult(result, name));
+    auto object = make();
+    if (object)
+      *result = object->release();
+    return toFailure(object.takeError());
+  });
+}
 
 /// The whole of a `tw_compile_` function. It calls `open` once the options are found to be good.
 tw_error *compileSource(OpenSource open, const tw_compile_options *options, tw_model **model);

@@ -165,13 +165,8 @@ tw_error *guarded(const char *name, const Operands &operands,
 
 tw_error *build(const char *name, const Operands &operands, tw_value **result,
                 llvm::function_ref<Expected<Term>(GraphBuilder &)> body) {
-  if (result)
-    *result = nullptr;
-  return guarded(name, operands, [&](tw_graph &graph) -> Error {
-    if (!result)
-      return misuse("the place for the result is null");
-    *result = graph.wrap(TW_TRY(body(graph.builder)));
-    return Error::success();
+  return produce(name, operands, result, "result", [&](tw_graph &graph) -> Expected<tw_value *> {
+    return graph.wrap(TW_TRY(body(graph.builder)));
   });
 }
 

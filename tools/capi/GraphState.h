@@ -99,6 +99,18 @@ Operands operandsOf(tw_value *const *values, size_t count, ArrayRef<tw_value *> 
 tw_error *guarded(const char *name, const Operands &operands,
                   llvm::function_ref<Error(tw_graph &)> body);
 
+/// The same for a function that stores the pointer which `body` gives in `place`, or null if it
+/// fails. `noun` is what an error calls the object.
+template <typename Object, typename Body>
+tw_error *produce(const char *name, const Operands &operands, Object **place, const char *noun,
+                  const Body &body) {
+  if (place)
+    *place = nullptr;
+  return guarded(name, operands, [&](tw_graph &graph) {
+    return place ? body(graph).moveInto(*place) : misuse("the place for the {} is null", noun);
+  });
+}
+
 /// The same for an operation with one result.
 tw_error *build(const char *name, const Operands &operands, tw_value **result,
                 llvm::function_ref<Expected<Term>(GraphBuilder &)> body);

@@ -1,7 +1,5 @@
 // The functions of tenweld/graph.h that make, read, print and compile a whole graph.
 
-#include "codegen/driver/Bridge.h"
-#include "codegen/driver/Headroom.h"
 #include "tools/capi/Compile.h"
 #include "tools/capi/GraphState.h"
 
@@ -10,7 +8,7 @@
 using namespace tw;
 using namespace tw::graph;
 
-/// Makes the empty `graph` go on from where `source` ends.
+/// Fills the empty `graph` with the one in `source`, to which the caller can then add.
 static Error adopt(tw_graph &graph, const Source &source) {
   mlir::OwningOpRef<ModuleOp> module = TW_TRY(source.load(graph.context, {}));
   if (!module->getOps<KernelOp>().empty())
@@ -33,17 +31,12 @@ static Error adopt(tw_graph &graph, const Source &source) {
 
 /// An empty graph unless there is a source to `open`.
 static tw_error *create(jit::OpenSource open, tw_graph **result) {
-  auto body = [&]() -> Error {
-    if (!result)
-      return misuse("the place for the graph is null");
-    *result = nullptr;
+  return jit::createObject(result, "graph", [&]() -> Expected<std::unique_ptr<tw_graph>> {
     auto graph = std::make_unique<tw_graph>();
     if (open)
-      TW_TRY(adopt(*graph, *TW_TRY(open())));
-    *result = graph.release();
-    return Error::success();
-  };
-  return jit::atCompilersBoundary([&] { return jit::toFailure(body()); });
+      TW_TRY(adopt(*graph, TW_TRY(open())));
+    return graph;
+  });
 }
 
 tw_error *tw_graph_create(tw_graph **graph) { return create(nullptr, graph); }
@@ -57,7 +50,7 @@ tw_error *tw_graph_read_onnx(const void *bytes, size_t size, tw_graph **graph) {
 }
 
 tw_error *tw_graph_read_text(const char *text, size_t size, tw_graph **graph) {
-  auto open = [&]() -> Expected<std::unique_ptr<Source>> {
+  auto open = [&]() -> Expected<Source> {
     if (!text && size > 0)
       return misuse("the text is null");
     return Source::fromModules(
@@ -69,13 +62,10 @@ tw_error *tw_graph_read_text(const char *text, size_t size, tw_graph **graph) {
 void tw_graph_free(tw_graph *graph) { delete graph; }
 
 tw_error *tw_graph_print(tw_graph *graph, char **text) {
-  if (text)
-    *text = nullptr;
-  return guarded("print", {.graph = graph}, [&](tw_graph &) -> Error {
-    if (!text)
-      return misuse("the place for the text is null");
-    *text = ::strdup(printModule(*TW_TRY(graph->snapshot())).c_str());
-    return *text ? Error::success() : makeError(ErrorKind::System, "out of memory");
+  return produce("print", {.graph = graph}, text, "text", [&](tw_graph &) -> Expected<char *> {
+    if (char *copy = ::strdup(printModule(*TW_TRY(graph->snapshot())).c_str()))
+      return copy;
+    return makeError(ErrorKind::System, "out of memory");
   });
 }
 
@@ -84,7 +74,7 @@ void tw_text_free(char *text) { std::free(text); }
 tw_error *tw_compile_graph(tw_graph *graph, const tw_compile_options *options, tw_model **model) {
   // The compilation works in the graph's context, and packs the graph's weights.
   auto lock = graph ? std::unique_lock(graph->mutex) : std::unique_lock<std::mutex>();
-  auto open = [&]() -> Expected<std::unique_ptr<Source>> {
+  auto open = [&]() -> Expected<Source> {
     if (!graph)
       return misuse("the graph is null");
     if (graph->outputs.empty())

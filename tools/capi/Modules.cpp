@@ -1,8 +1,6 @@
 // The modules of tenweld/gradient.h. Each call imports the model anew, straight into the caller's
 // graph, so it sees the caller's shapes.
 
-#include "codegen/driver/Bridge.h"
-#include "codegen/driver/Headroom.h"
 #include "ir/frontend/onnx/ImportInto.h"
 #include "ir/frontend/onnx/ModelData.h"
 #include "tenweld/gradient.h"
@@ -23,7 +21,8 @@ struct tw_module {
   std::vector<Bytes> elements;
 };
 
-static Expected<std::unique_ptr<tw_module>> moduleOf(const Source &source) {
+static Expected<std::unique_ptr<tw_module>> read(Expected<Source> opened) {
+  Source source = TW_TRY(std::move(opened));
   const std::optional<onnx::Model> &model = source.onnxModel();
   if (!model)
     return misuse("a module is read from ONNX, whose weights have names; read IR text as a graph");
@@ -40,23 +39,12 @@ static Expected<std::unique_ptr<tw_module>> moduleOf(const Source &source) {
   return module;
 }
 
-static tw_error *read(jit::OpenSource open, tw_module **result) {
-  auto body = [&]() -> Error {
-    if (!result)
-      return misuse("the place for the module is null");
-    *result = nullptr;
-    *result = TW_TRY(moduleOf(*TW_TRY(open()))).release();
-    return Error::success();
-  };
-  return jit::atCompilersBoundary([&] { return jit::toFailure(body()); });
-}
-
 tw_error *tw_module_read_file(const char *path, tw_module **module) {
-  return read([&] { return jit::openFile(path); }, module);
+  return jit::createObject(module, "module", [&] { return read(jit::openFile(path)); });
 }
 
 tw_error *tw_module_read_onnx(const void *bytes, size_t size, tw_module **module) {
-  return read([&] { return jit::openOnnx(bytes, size); }, module);
+  return jit::createObject(module, "module", [&] { return read(jit::openOnnx(bytes, size)); });
 }
 
 void tw_module_free(tw_module *module) { delete module; }
@@ -74,7 +62,7 @@ const char *tw_module_output_name(const tw_module *module, size_t index) {
 }
 
 const tw_tensor *tw_module_weight(const tw_module *module, size_t index) {
-  return module && index < module->weights.size() ? &module->weights[index] : nullptr;
+  return module ? rt::elementOrNull(module->weights, index) : nullptr;
 }
 
 /// Compiling packs a blob, and graphs may be compiled at the same time, so each gets its own.

@@ -70,17 +70,13 @@ tw_error *tw_graph_combine_dims(tw_graph *graph, const char *function, tw_dim lh
 
 tw_error *tw_graph_add_input(tw_graph *graph, const char *name, tw_dtype dtype, const tw_dim *dims,
                              size_t rank, tw_value **result) {
-  if (result)
-    *result = nullptr;
-  return guarded("input", {.graph = graph}, [&](tw_graph &) -> Error {
-    if (!result)
-      return misuse("the place for the result is null");
+  auto body = [&](tw_graph &) -> Expected<tw_value *> {
     TW_TRY(checkNewName(name, graph->inputs));
     Shape shape = TW_TRY(graph->dimNames.declare(dims, rank));
     Value input = TW_TRY(graph->builder.input(name, TW_TRY(checkDtype(dtype)), shape));
-    *result = graph->addPort(graph->inputs, input, name);
-    return Error::success();
-  });
+    return graph->addPort(graph->inputs, input, name);
+  };
+  return produce("input", {.graph = graph}, result, "result", body);
 }
 
 tw_error *tw_graph_add_output(tw_graph *graph, const char *name, tw_value *value) {

@@ -10,7 +10,7 @@
 namespace tw::cli {
 
 Error benchCommand(const Options &options, const Specialization &fixed, json::Object &report) {
-  // Which also keeps it off the model's own files.
+  // The extension also keeps the trace from overwriting one of the model's own files.
   if (options.trace && !StringRef(*options.trace).ends_with_insensitive(".json"))
     return makeError(ErrorKind::Usage, "--trace {}: the file's name must end in .json",
                      *options.trace);

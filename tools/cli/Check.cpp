@@ -188,7 +188,7 @@ Error checkCommand(const Options &options, const Specialization &fixed, json::Ob
     llvm::consumeError(followModel(used, *expected, tolerance).moveInto(followed));
   }
   // IR text is what the compiler itself is tested with, and there a flip stays a difference.
-  bool excusesFlips = repeats && expected->instance.source->onnxModel();
+  bool excusesFlips = repeats && expected->instance.source.onnxModel();
   SmallVector<std::string> names = model.outputNames();
   size_t failures = reportOutputs(
       names, actual, excusesFlips ? followed.outputs : expected->outputs, tolerance, report);

@@ -26,12 +26,21 @@ Stage stageNamed(StringRef name) {
       .Default(Stage::Assembly);
 }
 
-std::optional<GpuTarget::Language> languageNamed(StringRef name) {
-  return llvm::StringSwitch<std::optional<GpuTarget::Language>>(name)
-      .Case("ptx", GpuTarget::Ptx)
-      .Case("spirv", GpuTarget::SpirV)
-      .Case("opencl-c", GpuTarget::OpenClC)
-      .Default(std::nullopt);
+/// Nothing for the CPU. A language that --emit names takes the place of "cpu" and "auto".
+Expected<std::optional<GpuTarget::Language>> languageFor(const Options &options) {
+  auto language = llvm::StringSwitch<std::optional<GpuTarget::Language>>(options.emit)
+                      .Case("ptx", GpuTarget::Ptx)
+                      .Case("spirv", GpuTarget::SpirV)
+                      .Case("opencl-c", GpuTarget::OpenClC)
+                      .Default(std::nullopt);
+  rt::DeviceName device = TW_TRY(jit::deviceNamed(options.device));
+  bool isCuda = device.kind == rt::DeviceName::Cuda;
+  if (device.isGpu() && !language)
+    return isCuda ? GpuTarget::Ptx : GpuTarget::OpenClC;
+  if (device.isGpu() && isCuda != (language == GpuTarget::Ptx))
+    return makeError(ErrorKind::Usage, "device \"{}\" takes {}", options.device,
+                     isCuda ? "only PTX" : "SPIR-V or OpenCL C, not PTX");
+  return language;
 }
 
 json::Array describeFiles(ArrayRef<StringRef> paths) {
@@ -50,9 +59,9 @@ Error withGraph(const Options &options, const Specialization &fixed, ArrayRef<St
                 json::Object &report, llvm::function_ref<Error(ModuleOp)> write) {
   Stopwatch elapsed;
   Progress progress("compiling " + options.model);
-  std::unique_ptr<Source> source = TW_TRY(Source::open(options.model));
+  Source source = TW_TRY(Source::open(options.model));
   Context context;
-  mlir::OwningOpRef<ModuleOp> module = TW_TRY(source->load(context, fixed));
+  mlir::OwningOpRef<ModuleOp> module = TW_TRY(source.load(context, fixed));
 
   llvm::StringSet<> files{StringRef(options.model)};
   module->walk([&](WeightOp weight) { files.insert(weight.getBlob()->path()); });
@@ -72,8 +81,7 @@ Error writeStage(const Options &options, const Specialization &fixed, json::Obje
   if (StringRef(options.arch).contains(','))
     return makeError(ErrorKind::Usage, "--emit {} takes one architecture, not a list",
                      options.emit);
-  Target target =
-      TW_TRY(jit::offlineTarget(options.device, options.arch, languageNamed(options.emit)));
+  Target target = TW_TRY(jit::offlineTarget(TW_TRY(languageFor(options)), options.arch));
   target.precision = TW_TRY(precisionNamed(options.precision));
   std::string text;
   auto write = [&](ModuleOp module) -> Error {
@@ -81,7 +89,7 @@ Error writeStage(const Options &options, const Specialization &fixed, json::Obje
     return options.output == "-" ? Error::success() : writeFile(options.output, {text});
   };
   TW_TRY(withGraph(options, fixed, {options.output}, report, write));
-  // Only now is the line of progress gone.
+  // The text is printed only now, when the progress line has been erased.
   if (options.output == "-")
     llvm::outs() << text;
   return Error::success();

@@ -67,19 +67,15 @@ Error fromApi(tw_error *error) {
 }
 
 Expected<Model> Model::open(const Options &options, const Specialization &fixed) {
-  return isCompiledModel(options.model) ? load(options) : compileFile(options, fixed);
-}
-
-Expected<Model> Model::load(const Options &options) {
-  tw_load_options request{.struct_size = sizeof(tw_load_options),
-                          .device = options.device.c_str(),
-                          .threads = options.threads};
   tw_model *model = nullptr;
-  TW_TRY(fromApi(tw_load_file(options.model.c_str(), &request, &model)));
-  return Model(model);
-}
+  if (isCompiledModel(options.model)) {
+    tw_load_options request{.struct_size = sizeof(tw_load_options),
+                            .device = options.device.c_str(),
+                            .threads = options.threads};
+    TW_TRY(fromApi(tw_load_file(options.model.c_str(), &request, &model)));
+    return Model(model);
+  }
 
-Expected<Model> Model::compileFile(const Options &options, const Specialization &fixed) {
   Progress progress("compiling " + options.model);
   SmallVector<tw_fixed_dim> dims;
   for (const auto &entry : fixed.dims)
@@ -90,14 +86,13 @@ Expected<Model> Model::compileFile(const Options &options, const Specialization 
   request.dim_count = dims.size();
   request.bindings = bindings.data();
   request.binding_count = bindings.size();
-  tw_model *model = nullptr;
   TW_TRY(fromApi(tw_compile_file(options.model.c_str(), &request, &model)));
   return Model(model);
 }
 
 Expected<Model> Model::compile(const Options &options, ModuleOp module) {
   Progress progress("compiling " + options.model);
-  auto open = [&]() -> Expected<std::unique_ptr<Source>> {
+  auto open = [&]() -> Expected<Source> {
     return Source::fromModules(
         [&](Context &) { return mlir::OwningOpRef<ModuleOp>(module.clone()); });
   };
@@ -120,17 +115,7 @@ SmallVector<std::string> Model::outputNames() const {
   return names;
 }
 
-Error Model::run(const NamedTensors &inputs, SmallVector<Tensor> &outputs) {
-  return call(inputs, outputs, nullptr);
-}
-
-Expected<Profile> Model::profile(const NamedTensors &inputs, SmallVector<Tensor> &outputs) {
-  tw_profile *profile = nullptr;
-  TW_TRY(call(inputs, outputs, &profile));
-  return Profile(profile, tw_profile_free);
-}
-
-Error Model::call(const NamedTensors &inputs, SmallVector<Tensor> &outputs, tw_profile **profile) {
+Error Model::run(const NamedTensors &inputs, SmallVector<Tensor> &outputs, tw_profile **profile) {
   SmallVector<tw_tensor, 8> views = viewsOf(inputs);
   outputs.resize(tw_model_output_count(handle.get()));
   OutputBuffers buffers{outputs};

@@ -9,7 +9,6 @@
 namespace tw::cli {
 
 using NamedTensors = llvm::StringMap<Tensor>;
-using Profile = std::unique_ptr<tw_profile, decltype(&tw_profile_free)>;
 
 /// Frees `error`. Null is success.
 Error fromApi(tw_error *error);
@@ -28,15 +27,12 @@ public:
   size_t threads() const { return tw_model_threads(handle.get()); }
 
   /// A tensor in `outputs` is written in place if its type and shape fit, and replaced if not.
-  Error run(const NamedTensors &inputs, SmallVector<Tensor> &outputs);
-  Expected<Profile> profile(const NamedTensors &inputs, SmallVector<Tensor> &outputs);
+  /// With a place for a `profile`, the launches are timed, and the caller frees the result.
+  Error run(const NamedTensors &inputs, SmallVector<Tensor> &outputs,
+            tw_profile **profile = nullptr);
 
 private:
   explicit Model(tw_model *model) : handle(model, tw_model_free) {}
-
-  static Expected<Model> compileFile(const Options &options, const Specialization &fixed);
-  static Expected<Model> load(const Options &options);
-  Error call(const NamedTensors &inputs, SmallVector<Tensor> &outputs, tw_profile **profile);
 
   std::unique_ptr<tw_model, decltype(&tw_model_free)> handle;
   /// Only the first time is reported.

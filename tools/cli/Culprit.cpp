@@ -12,6 +12,7 @@
 #include "tools/cli/Roundings.h"
 
 #include "llvm/ADT/SetVector.h"
+#include "llvm/Support/ScopedPrinter.h"
 
 namespace tw::cli {
 namespace {
@@ -85,8 +86,8 @@ std::vector<Culprit::Launch> launchesOf(Operation *op) {
     if (op->isAncestor(launch))
       launches.push_back(
           {launch.getKernel().str(),
-           textOf(module.lookupSymbol<KernelOp>(launch.getKernel()).getScheduleAttr()), number,
-           sourceNodes(launch.getLoc())});
+           llvm::to_string(module.lookupSymbol<KernelOp>(launch.getKernel()).getScheduleAttr()),
+           number, sourceNodes(launch.getLoc())});
   });
   return launches;
 }

@@ -20,7 +20,7 @@ Expected<NamedTensors> inputsFor(const Options &options, const Specialization &f
 
 Error writePage(const Options &options, const Explanation &explanation, const Instance &instance,
                 const NamedTensors &inputs) {
-  // Of the very graph that is explained, so that the kernels have the same names.
+  // This compiles the very graph that is explained, so that the kernels have the same names.
   Model model = TW_TRY(Model::compile(options, instance.module.get()));
   Measurement measurement = TW_TRY(measure(model, inputs, options.seconds));
   TW_TRY(writeFile(options.output, {toPage(explanation, measurement)}));
@@ -36,7 +36,7 @@ Error explainCommand(const Options &options, const Specialization &fixed, json::
   if (options.device == "auto")
     return makeError(ErrorKind::Usage, "explain takes one device; choose cpu, cuda or opencl");
   bool writesPage = !options.output.empty();
-  // Which also keeps it off the model's own files.
+  // The extension also keeps the page from overwriting one of the model's own files.
   if (writesPage && !StringRef(options.output).ends_with_insensitive(".html"))
     return makeError(ErrorKind::Usage, "-o {}: the page's name must end in .html", options.output);
 

@@ -11,6 +11,7 @@
 #include "tools/cli/Output.h"
 
 #include "llvm/ADT/MapVector.h"
+#include "llvm/Support/ScopedPrinter.h"
 
 namespace tw::cli {
 namespace {
@@ -190,7 +191,7 @@ std::vector<Explanation::Lifetime> gatherLifetimes(GraphOp graph, const Flow &fl
 }
 
 Error addCode(Explanation::Kernel &kernel, KernelOp op, const Target &target, bool needsAssembly) {
-  kernel.schedule = textOf(op.getScheduleAttr());
+  kernel.schedule = llvm::to_string(op.getScheduleAttr());
   llvm::raw_string_ostream os(kernel.ir);
   op->print(os, mlir::OpPrintingFlags().useLocalScope().assumeVerified());
   return needsAssembly ? assemblyOf(op, target).moveInto(kernel.assembly) : Error::success();

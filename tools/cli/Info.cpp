@@ -93,34 +93,27 @@ json::Object describe(const tw_missing_api &missing) {
                       {"fix", copyOf(missing.fix)}};
 }
 
-/// The keys are the fields of Python's `tenweld.info()`.
-json::Object describe(const tw_machine *machine) {
-  json::Array gpus;
-  for (size_t index : llvm::seq(tw_machine_gpu_count(machine)))
-    gpus.push_back(describe(*tw_machine_gpu(machine, index)));
-  json::Array missing;
-  for (size_t index : llvm::seq(tw_machine_missing_count(machine)))
-    missing.push_back(describe(*tw_machine_missing(machine, index)));
-  return json::Object{{"cpu", describe(*tw_machine_cpu(machine))},
-                      {"gpus", std::move(gpus)},
-                      {"missing", std::move(missing)}};
-}
-
 } // namespace
 
 Error infoCommand(const Options &options, json::Object &report) {
   tw_machine *machine = nullptr;
   TW_TRY(fromApi(tw_describe_machine(&machine)));
   std::unique_ptr<tw_machine, decltype(&tw_machine_free)> owner(machine, tw_machine_free);
-  if (options.json) {
-    report = describe(machine);
-    return Error::success();
-  }
-  print(*tw_machine_cpu(machine));
-  for (size_t index : llvm::seq(tw_machine_gpu_count(machine)))
-    print(*tw_machine_gpu(machine, index));
-  for (size_t index : llvm::seq(tw_machine_missing_count(machine)))
-    print(*tw_machine_missing(machine, index));
+  auto show = [&](const auto &part) {
+    if (!options.json)
+      print(part);
+    return describe(part);
+  };
+  // The keys are the fields of Python's `tenweld.info()`.
+  report["cpu"] = show(*tw_machine_cpu(machine));
+  json::Array gpus;
+  while (const tw_gpu_info *gpu = tw_machine_gpu(machine, gpus.size()))
+    gpus.push_back(show(*gpu));
+  report["gpus"] = std::move(gpus);
+  json::Array missing;
+  while (const tw_missing_api *api = tw_machine_missing(machine, missing.size()))
+    missing.push_back(show(*api));
+  report["missing"] = std::move(missing);
   return Error::success();
 }
 

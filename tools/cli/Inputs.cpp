@@ -109,9 +109,9 @@ Expected<DimValues> readSizes(const Options &options, ArrayRef<StringRef> free) 
   auto isFree = [&](StringRef name) { return llvm::is_contained(free, name); };
   if (llvm::all_of(sizes.keys(), isFree) || isCompiledModel(options.model))
     return sizes;
-  std::unique_ptr<Source> source = TW_TRY(Source::open(options.model));
+  Source source = TW_TRY(Source::open(options.model));
   DimValues expanded = sizes;
-  if (const std::optional<onnx::Model> &model = source->onnxModel()) {
+  if (const std::optional<onnx::Model> &model = source.onnxModel()) {
     for (const auto &[name, placeholder] : model->placeholders()) {
       if (!isFree(name) || !sizes.contains(placeholder))
         continue;

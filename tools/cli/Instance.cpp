@@ -1,6 +1,5 @@
 #include "tools/cli/Instance.h"
 
-#include "codegen/driver/Answers.h"
 #include "ir/interpreter/Interpreter.h"
 #include "ir/support/Try.h"
 
@@ -36,13 +35,12 @@ Expected<Instance> Instance::load(StringRef path, Specialization fixed,
                                   const NamedTensors &inputs) {
   Instance instance{.context = std::make_unique<Context>()};
   instance.source = TW_TRY(Source::open(path));
-  const Source &source = *instance.source;
-  const std::optional<onnx::Model> &model = source.onnxModel();
+  const std::optional<onnx::Model> &model = instance.source.onnxModel();
   if (model)
     for (const onnx::Port &port : model->optionalInputs())
       if (inputs.contains(port.name))
         fixed.replaced.insert(port.name);
-  Error error = adopt(instance, source.load(*instance.context, fixed), inputs);
+  Error error = adopt(instance, instance.source.load(*instance.context, fixed), inputs);
   if (error && model) {
     llvm::consumeError(std::move(error));
     error = adopt(instance, importFor(*instance.context, *model, fixed, inputs), inputs);

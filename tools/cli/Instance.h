@@ -14,7 +14,7 @@ struct Instance {
   /// The outputs of a graph that has the same inputs.
   Expected<SmallVector<Tensor>> compileAndRun(const Options &options, ModuleOp variant) const;
 
-  std::unique_ptr<Source> source;
+  Source source;
   std::unique_ptr<Context> context;
   /// As it was imported.
   mlir::OwningOpRef<ModuleOp> module;

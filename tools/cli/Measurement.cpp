@@ -65,11 +65,13 @@ Error profileKernels(Model &model, const NamedTensors &inputs, SmallVector<Tenso
   llvm::MapVector<std::string, Samples, llvm::StringMap<unsigned>> kernels;
   size_t run = 0;
   auto profileOnce = [&]() -> Error {
-    Profile profile = TW_TRY(model.profile(inputs, outputs));
-    launches.resize(tw_profile_launch_count(profile.get()));
-    measurement.arenaBytes = tw_profile_arena_bytes(profile.get());
+    tw_profile *profile = nullptr;
+    TW_TRY(model.run(inputs, outputs, &profile));
+    std::unique_ptr<tw_profile, decltype(&tw_profile_free)> owner(profile, tw_profile_free);
+    launches.resize(tw_profile_launch_count(profile));
+    measurement.arenaBytes = tw_profile_arena_bytes(profile);
     for (auto [index, samples] : llvm::enumerate(launches)) {
-      const tw_launch_info &launch = *tw_profile_launch(profile.get(), index);
+      const tw_launch_info &launch = *tw_profile_launch(profile, index);
       samples.add(launch, run);
       kernels[launch.kernel].add(launch, run);
     }

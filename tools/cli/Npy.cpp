@@ -7,6 +7,7 @@
 
 #include "ir/support/Error.h"
 #include "ir/support/LfsPointer.h"
+#include "ir/support/Try.h"
 #include "tools/cli/Output.h"
 
 #include "llvm/Support/Endian.h"
@@ -149,21 +150,19 @@ void swapBytes(Tensor &tensor) {
 } // namespace
 
 Expected<Tensor> parseNpy(StringRef file) {
-  Expected<Header> header = consumeHeader(file);
-  if (!header)
-    return header.takeError();
-  uint64_t needed = sizeOf(header->dtype);
-  for (uint64_t extent : header->shape)
+  Header header = TW_TRY(consumeHeader(file));
+  uint64_t needed = sizeOf(header.dtype);
+  for (uint64_t extent : header.shape)
     needed = llvm::SaturatingMultiply(needed, extent);
   if (file.size() < needed)
     return refuse("it is truncated: {}[{}] takes {} bytes, but only {} follow the header",
-                  nameOf(header->dtype), fmt::join(header->shape, ", "), needed, file.size());
+                  nameOf(header.dtype), fmt::join(header.shape, ", "), needed, file.size());
 
-  Expected<Tensor> tensor = Tensor::copyOf(header->dtype, header->shape, file.data());
-  if (tensor && header->isColumnMajor)
-    copyColumnMajor(file, *tensor);
-  if (tensor && header->isBigEndian)
-    swapBytes(*tensor);
+  Tensor tensor = TW_TRY(Tensor::copyOf(header.dtype, header.shape, file.data()));
+  if (header.isColumnMajor)
+    copyColumnMajor(file, tensor);
+  if (header.isBigEndian)
+    swapBytes(tensor);
   return tensor;
 }
 

@@ -4,6 +4,7 @@
 
 #include "ir/support/Error.h"
 #include "ir/support/LfsPointer.h"
+#include "ir/support/Try.h"
 #include "tools/cli/Npy.h"
 
 #include "llvm/Support/MemoryBuffer.h"
@@ -62,10 +63,8 @@ Expected<NamedArrays> readArrays(StringRef path) {
   for (uint64_t number = 0; number < info.number_entry; ++number) {
     if (number > 0 && unzGoToNextFile(archive) != UNZ_OK)
       return makeError(ErrorKind::Input, "its list of arrays is damaged");
-    Expected<std::string> entry = currentName(archive);
-    if (!entry)
-      return entry.takeError();
-    StringRef name = *entry;
+    std::string entry = TW_TRY(currentName(archive));
+    StringRef name = entry;
     name.consume_back(".npy");
     Expected<Tensor> array = currentArray(archive);
     if (!array)

@@ -4,19 +4,8 @@
 #include "llvm/Support/Unicode.h"
 
 namespace tw::cli {
-namespace {
 
-bool isOutputReserved = false;
-
-/// A stream that is destroyed with its error still set ends the process.
-std::error_code flush(llvm::raw_fd_ostream &stream) {
-  stream.flush();
-  std::error_code code = stream.error();
-  stream.clear_error();
-  return code;
-}
-
-} // namespace
+static bool isOutputReserved = false;
 
 std::string printable(StringRef text) {
   namespace unicode = llvm::sys::unicode;
@@ -51,14 +40,12 @@ std::string listNames(ArrayRef<std::string> names) {
                                    : fmt::format("{} and {} more", text, names.size() - mostNames);
 }
 
-std::string textOf(mlir::Attribute attribute) {
-  std::string text;
-  llvm::raw_string_ostream(text) << attribute;
-  return text;
-}
-
 Error flushStandardOutput() {
-  if (std::error_code code = flush(llvm::outs()))
+  llvm::outs().flush();
+  std::error_code code = llvm::outs().error();
+  // A stream that is destroyed with its error still set ends the process.
+  llvm::outs().clear_error();
+  if (code)
     return makeError(ErrorKind::System, "cannot write to standard output: {}", code.message());
   return Error::success();
 }

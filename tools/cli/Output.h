@@ -24,8 +24,6 @@ void printLine(fmt::format_string<Args...> format, Args &&...args) {
 
 /// The first few of a model's names in quotes, with what a terminal would act on escaped.
 std::string listNames(ArrayRef<std::string> names);
-/// As IR text has it.
-std::string textOf(mlir::Attribute attribute);
 
 /// Fails if anything that was printed could not be written.
 Error flushStandardOutput();

@@ -49,44 +49,35 @@ static SmallVector<std::string> fileNamesFor(ArrayRef<std::string> names) {
   return files;
 }
 
-/// Adds each file to `entries`.
-static Error saveOutputs(StringRef folder, ArrayRef<std::string> names, ArrayRef<Tensor> outputs,
-                         json::Array &entries) {
-  if (std::error_code code = llvm::sys::fs::create_directories(folder, /*IgnoreExisting=*/true,
-                                                               llvm::sys::fs::all_all))
-    return makeError(ErrorKind::System, "cannot create the folder {}: {}", folder, code.message());
-  SmallVector<std::string> files = fileNamesFor(names);
-  for (auto [name, file, output] : llvm::zip_equal(names, files, outputs)) {
-    llvm::SmallString<256> path = folder;
-    llvm::sys::path::append(path, file + ".npy");
-    TW_TRY(writeNpy(path, output));
-    printLine("{}: {} -> {}", name, formatType(output), path.str());
-    json::Object entry = describeTensor(name, output);
-    entry["file"] = json::fixUTF8(path);
-    entries.push_back(std::move(entry));
-  }
-  return Error::success();
-}
-
 Error runCommand(const Options &options, const Specialization &fixed, json::Object &report) {
   Model model = TW_TRY(Model::open(options, fixed));
   NamedTensors inputs = TW_TRY(gatherInputs(options, model));
   SmallVector<Tensor> outputs;
   TW_TRY(withProgress("running", [&] { return model.run(inputs, outputs); }));
 
+  const std::optional<std::string> &folder = options.outputFolder;
+  if (folder)
+    if (std::error_code code = llvm::sys::fs::create_directories(*folder, /*IgnoreExisting=*/true,
+                                                                 llvm::sys::fs::all_all))
+      return makeError(ErrorKind::System, "cannot create the folder {}: {}", *folder,
+                       code.message());
   SmallVector<std::string> names = model.outputNames();
+  SmallVector<std::string> files = fileNamesFor(names);
   json::Array entries;
-  if (options.outputFolder) {
-    TW_TRY(saveOutputs(*options.outputFolder, names, outputs, entries));
-  } else if (options.json) {
-    for (auto [name, output] : llvm::zip_equal(names, outputs)) {
-      json::Object entry = describeTensor(name, output);
+  for (auto [name, file, output] : llvm::zip_equal(names, files, outputs)) {
+    json::Object entry = describeTensor(name, output);
+    if (folder) {
+      llvm::SmallString<256> path(*folder);
+      llvm::sys::path::append(path, file + ".npy");
+      TW_TRY(writeNpy(path, output));
+      printLine("{}: {} -> {}", name, formatType(output), path.str());
+      entry["file"] = json::fixUTF8(path);
+    } else if (options.json) {
       entry["values"] = valuesOf(output);
-      entries.push_back(std::move(entry));
-    }
-  } else {
-    for (auto [name, output] : llvm::zip_equal(names, outputs))
+    } else {
       printLine("{}: {} = {}", name, formatType(output), formatValues(output));
+    }
+    entries.push_back(std::move(entry));
   }
   report = json::Object{{"device", tw_last_run_device()}, {"outputs", std::move(entries)}};
   return Error::success();

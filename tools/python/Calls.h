@@ -69,4 +69,12 @@ inline void check(const ErrorHandle &error) {
     fail(tw_error_get_kind(error.get()), toText(tw_error_get_message(error.get())));
 }
 
+/// The object that `function` stores through its last argument. Other threads run meanwhile.
+template <typename Object, typename Function, typename... Arguments>
+Object *callForObject(Function function, Arguments... arguments) {
+  Object *object = nullptr;
+  check(callReleased([&] { return function(arguments..., &object); }));
+  return object;
+}
+
 } // namespace tw::python

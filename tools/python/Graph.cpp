@@ -14,15 +14,12 @@ using Slides = std::vector<tw_slide>;
 
 template <typename Function, typename... Arguments>
 Graph *makeGraph(Function function, Arguments... arguments) {
-  tw_graph *graph = nullptr;
-  check(callReleased([&] { return function(arguments..., &graph); }));
-  return new Graph{decltype(Graph::handle)(graph)};
+  return new Graph{decltype(Graph::handle)(callForObject<tw_graph>(function, arguments...))};
 }
 
 nb::object print(const Graph &graph) {
-  char *text = nullptr;
-  check(callReleased([&] { return tw_graph_print(graph.handle.get(), &text); }));
-  return toText(Owned<char, tw_text_free>(text).get());
+  Owned<char, tw_text_free> text(callForObject<char>(tw_graph_print, graph.handle.get()));
+  return toText(text.get());
 }
 
 template <tw_value *(*At)(tw_graph *, size_t)>

@@ -22,8 +22,7 @@ nb::tuple describe(const tw_gpu_info &gpu) {
 }
 
 nb::tuple describeMachine() {
-  tw_machine *machine = nullptr;
-  check(callReleased([&] { return tw_describe_machine(&machine); }));
+  auto *machine = callForObject<tw_machine>(tw_describe_machine);
   Owned<tw_machine, tw_machine_free> owner(machine);
   nb::list gpus;
   nb::list missing;

@@ -69,11 +69,9 @@ private:
 class Model {
 public:
   explicit Model(tw_model *model) : handle(model) {
-    for (size_t index = 0; const tw_tensor_info *info = tw_model_input(model, index); ++index)
-      inputTypes[toText(info->name)] = info->dtype;
-    for (size_t index = 0; const tw_tensor_info *info = tw_model_optional_input(model, index);
-         ++index)
-      inputTypes[toText(info->name)] = info->dtype;
+    for (auto *inputAt : {tw_model_input, tw_model_optional_input})
+      for (size_t index = 0; const tw_tensor_info *info = inputAt(model, index); ++index)
+        inputTypes[toText(info->name)] = info->dtype;
     for (size_t index = 0; const tw_tensor_info *info = tw_model_output(model, index); ++index)
       outputTypes[outputNames.emplace_back(toText(info->name))] = info->dtype;
   }
@@ -92,11 +90,8 @@ public:
 
   nb::dict outputShapes(const nb::dict &named) {
     Inputs inputs(named);
-    tw_shapes *shapes = nullptr;
-    check(callReleased([&] {
-      return tw_model_output_shapes(handle.get(), inputs.views.data(), inputs.views.size(),
-                                    &shapes);
-    }));
+    auto *shapes = callForObject<tw_shapes>(tw_model_output_shapes, handle.get(),
+                                            inputs.views.data(), inputs.views.size());
     Owned<tw_shapes, tw_shapes_free> owner(shapes);
     nb::dict results;
     for (size_t index = 0; const tw_tensor *output = tw_shapes_output(shapes, index); ++index)
@@ -172,6 +167,10 @@ private:
   nb::dict inputTypes, outputTypes, nothing;
 };
 
+Model *makeModel(auto function, auto... arguments) {
+  return new Model(callForObject<tw_model>(function, arguments...));
+}
+
 Model *compile(nb::handle source, bool isPath, const std::string &device, const std::string &arch,
                const std::string &precision, size_t threads, const nb::dict &dims,
                const nb::dict &bind, bool aheadOfTime) {
@@ -189,34 +188,19 @@ Model *compile(nb::handle source, bool isPath, const std::string &device, const 
                              .binding_count = bindings.views.size(),
                              .ahead_of_time = aheadOfTime,
                              .precision = precision.c_str()};
-  tw_model *model = nullptr;
-  if (nb::isinstance<Graph>(source)) {
-    tw_graph *graph = nb::cast<const Graph &>(source).handle.get();
-    check(callReleased([&] { return tw_compile_graph(graph, &options, &model); }));
-    return new Model(model);
-  }
+  if (nb::isinstance<Graph>(source))
+    return makeModel(tw_compile_graph, nb::cast<const Graph &>(source).handle.get(), &options);
   auto data = nb::cast<nb::bytes>(source);
-  const char *bytes = data.c_str();
-  size_t size = data.size();
-  check(callReleased([&] {
-    return isPath ? tw_compile_file(bytes, &options, &model)
-                  : tw_compile_onnx(bytes, size, &options, &model);
-  }));
-  return new Model(model);
+  return isPath ? makeModel(tw_compile_file, data.c_str(), &options)
+                : makeModel(tw_compile_onnx, data.data(), data.size(), &options);
 }
 
 Model *load(const nb::bytes &source, bool isPath, const std::string &device, size_t threads) {
   tw_load_options options{.struct_size = sizeof(tw_load_options),
                           .device = device.empty() ? nullptr : device.c_str(),
                           .threads = threads};
-  const char *bytes = source.c_str();
-  size_t size = source.size();
-  tw_model *model = nullptr;
-  check(callReleased([&] {
-    return isPath ? tw_load_file(bytes, &options, &model)
-                  : tw_load_memory(bytes, size, &options, &model);
-  }));
-  return new Model(model);
+  return isPath ? makeModel(tw_load_file, source.c_str(), &options)
+                : makeModel(tw_load_memory, source.data(), source.size(), &options);
 }
 
 } // namespace

@@ -1,41 +1,15 @@
 #include "tools/python/NumPy.h"
 
-#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
-#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
-#include <numpy/arrayobject.h>
+#include "tools/python/DTypes.h"
 
-#include <algorithm>
-#include <array>
+#include <numpy/arrayobject.h>
 
 namespace tw::python::numpy {
 namespace {
 
-struct DType {
-  tw_dtype ours;
-  char kind;
-  int number;
-};
-
-// NumPy has bfloat16 only as a view of its bits.
-constexpr std::array<DType, 13> dtypes{{
-    {TW_F32, 'f', NPY_FLOAT32},
-    {TW_F64, 'f', NPY_FLOAT64},
-    {TW_F16, 'f', NPY_FLOAT16},
-    {TW_BF16, 'V', NPY_UINT16},
-    {TW_I64, 'i', NPY_INT64},
-    {TW_I32, 'i', NPY_INT32},
-    {TW_I16, 'i', NPY_INT16},
-    {TW_I8, 'i', NPY_INT8},
-    {TW_U64, 'u', NPY_UINT64},
-    {TW_U32, 'u', NPY_UINT32},
-    {TW_U16, 'u', NPY_UINT16},
-    {TW_U8, 'u', NPY_UINT8},
-    {TW_BOOL, 'b', NPY_BOOL},
-}};
-
 tw_dtype fromDescr(const PyArray_Descr *descr) {
   for (const DType &type : dtypes)
-    if (type.kind == descr->kind &&
+    if (type.numpyKind == descr->kind &&
         static_cast<npy_intp>(tw_dtype_size(type.ours)) == PyDataType_ELSIZE(descr))
       return type.ours;
   return 0;
@@ -86,7 +60,7 @@ nb::tuple boundsOf(nb::handle array) {
 }
 
 nb::object wrap(void *data, tw_dtype dtype, std::span<const int64_t> shape, nb::object owner) {
-  int number = std::ranges::find(dtypes, dtype, &DType::ours)->number;
+  int number = namesOf(dtype).numpyNumber;
   nb::object array = nb::steal(
       PyArray_SimpleNewFromData(static_cast<int>(shape.size()), shape.data(), number, data));
   if (!array || PyArray_SetBaseObject(asArray(array), owner.release().ptr()) != 0)

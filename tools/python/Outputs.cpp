@@ -86,7 +86,7 @@ nb::object Outputs::Output::takeFromGpu(tw_model *model) {
   int ordinal = std::stoi(std::strchr(device, ':') + 1);
   std::vector<size_t> sizes(shape.begin(), shape.end());
   nb::ndarray<nb::array_api> array(start, sizes.size(), sizes.data(), owner, nullptr,
-                                   toDlpack(dtype), nb::device::cuda::value, ordinal);
+                                   namesOf(dtype).toDlpack(), nb::device::cuda::value, ordinal);
   return nb::make_tuple(array.cast(), tw_dtype_name(dtype), nb::list(toTuple(shape)));
 }
 

@@ -2,53 +2,7 @@
 
 #include "tools/python/NumPy.h"
 
-#include <array>
-
 namespace tw::python {
-namespace {
-
-using nb::dlpack::dtype_code;
-
-struct DType {
-  tw_dtype ours;
-  dtype_code code;
-};
-
-constexpr std::array<DType, 13> dtypes{{
-    {TW_F32, dtype_code::Float},
-    {TW_F64, dtype_code::Float},
-    {TW_F16, dtype_code::Float},
-    {TW_BF16, dtype_code::Bfloat},
-    {TW_I64, dtype_code::Int},
-    {TW_I32, dtype_code::Int},
-    {TW_I16, dtype_code::Int},
-    {TW_I8, dtype_code::Int},
-    {TW_U64, dtype_code::UInt},
-    {TW_U32, dtype_code::UInt},
-    {TW_U16, dtype_code::UInt},
-    {TW_U8, dtype_code::UInt},
-    {TW_BOOL, dtype_code::Bool},
-}};
-
-nb::dlpack::dtype toDlpack(const DType &type) {
-  return {static_cast<uint8_t>(type.code), static_cast<uint8_t>(8 * tw_dtype_size(type.ours)), 1};
-}
-
-} // namespace
-
-nb::dlpack::dtype toDlpack(tw_dtype dtype) {
-  for (const DType &type : dtypes)
-    if (type.ours == dtype)
-      return toDlpack(type);
-  return {};
-}
-
-tw_dtype fromDlpack(nb::dlpack::dtype dtype) {
-  for (const DType &type : dtypes)
-    if (toDlpack(type) == dtype)
-      return type.ours;
-  return 0;
-}
 
 nb::tuple toTuple(std::span<const int64_t> shape) {
   nb::list sizes;

@@ -2,18 +2,13 @@
 
 #pragma once
 
-#include "tools/python/Calls.h"
-
-#include <nanobind/ndarray.h>
+#include "tools/python/DTypes.h"
 
 #include <span>
 #include <vector>
 
 namespace tw::python {
 
-nb::dlpack::dtype toDlpack(tw_dtype dtype);
-/// 0 for a type that the C API lacks.
-tw_dtype fromDlpack(nb::dlpack::dtype dtype);
 nb::tuple toTuple(std::span<const int64_t> shape);
 /// The name, the element type and the shape.
 nb::tuple describe(const tw_tensor_info &info);

@@ -53,11 +53,9 @@ void bindModules(nb::module_ &module) {
                                 self.handle.get(), names.data(), handlesOf(values), values.size());
            });
   module.def("read_module", [](const nb::bytes &data, bool isPath) {
-    tw_module *result = nullptr;
-    check(callReleased([&] {
-      return isPath ? tw_module_read_file(data.c_str(), &result)
-                    : tw_module_read_onnx(data.data(), data.size(), &result);
-    }));
+    tw_module *result =
+        isPath ? callForObject<tw_module>(tw_module_read_file, data.c_str())
+               : callForObject<tw_module>(tw_module_read_onnx, data.data(), data.size());
     return new Module{decltype(Module::handle)(result)};
   });
 }

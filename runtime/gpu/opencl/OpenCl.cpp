@@ -40,33 +40,6 @@ const char *meaningOf(cl_int status) {
   }
 }
 
-class OpenClGpu final : public Gpu {
-public:
-  OpenClGpu(GpuInfo info, Loader cl, cl_device_id device, BuildSettings settings)
-      : Gpu(std::move(info)), cl(std::move(cl)), device(device), settings(std::move(settings)) {}
-
-  FailureOr<std::unique_ptr<GpuMemory>> viewFrom(const GpuMemory &whole, int64_t offset) override;
-  FailureOr<std::unique_ptr<GpuQueue>> makeQueue() override;
-
-  const Loader cl;
-  cl_device_id device;
-
-private:
-  FailureOr<std::shared_ptr<GpuModule>> loadImage(const GpuImage &image,
-                                                  std::span<const Launch> launches) override;
-  FailureOr<std::unique_ptr<GpuMemory>> allocateExactly(int64_t bytes) override;
-  Failure refused(int status, const std::string &action) override {
-    return failed(describeRefusal(action, status), losesContext(status));
-  }
-  Failure makeContext();
-  Failure build(const GpuImage &image, Owned<cl_program> &program);
-
-  const BuildSettings settings;
-  std::mutex makingContext;
-  /// Made on first use.
-  Owned<cl_context> context{nullptr, cl.clReleaseContext};
-};
-
 struct OpenClMemory final : GpuMemory {
   OpenClMemory(Owned<cl_mem> buffer, int64_t bytes)
       : GpuMemory(std::bit_cast<uint64_t>(buffer.get()), bytes), buffer(std::move(buffer)) {}
@@ -164,6 +137,12 @@ Failure OpenClQueue::launchTimed(GpuModule &module, const LaunchList &list,
   return nullptr;
 }
 
+} // namespace
+
+Failure OpenClGpu::refused(int status, const std::string &action) {
+  return failed(describeRefusal(action, status), losesContext(status));
+}
+
 Failure OpenClGpu::makeContext() {
   std::scoped_lock lock(makingContext);
   cl_int status = CL_SUCCESS;
@@ -249,18 +228,8 @@ FailureOr<std::unique_ptr<GpuQueue>> OpenClGpu::makeQueue() {
   return std::make_unique<OpenClQueue>(*this, std::move(handle));
 }
 
-} // namespace
-
 std::string describeRefusal(std::string_view action, cl_int status) {
   return fmt::format("cannot {}: {} (OpenCL error {})", action, meaningOf(status), status);
-}
-
-const Loader &loaderOf(const Gpu &gpu) { return static_cast<const OpenClGpu &>(gpu).cl; }
-cl_device_id deviceOf(const Gpu &gpu) { return static_cast<const OpenClGpu &>(gpu).device; }
-
-std::unique_ptr<Gpu> makeGpu(GpuInfo info, const Loader &cl, cl_device_id device,
-                             BuildSettings settings) {
-  return std::make_unique<OpenClGpu>(std::move(info), cl, device, std::move(settings));
 }
 
 } // namespace tw::rt::opencl

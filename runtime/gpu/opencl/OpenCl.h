@@ -93,10 +93,29 @@ struct BuildSettings {
   bool isPocl = false;
 };
 
-std::unique_ptr<Gpu> makeGpu(GpuInfo info, const Loader &cl, cl_device_id device,
-                             BuildSettings settings);
-/// Of a device that `makeGpu` made.
-const Loader &loaderOf(const Gpu &gpu);
-cl_device_id deviceOf(const Gpu &gpu);
+class OpenClGpu final : public Gpu {
+public:
+  OpenClGpu(GpuInfo info, Loader cl, cl_device_id device, BuildSettings settings)
+      : Gpu(std::move(info)), cl(std::move(cl)), device(device), settings(std::move(settings)) {}
+
+  FailureOr<std::unique_ptr<GpuMemory>> viewFrom(const GpuMemory &whole, int64_t offset) override;
+  FailureOr<std::unique_ptr<GpuQueue>> makeQueue() override;
+
+  const Loader cl;
+  cl_device_id device;
+
+private:
+  FailureOr<std::shared_ptr<GpuModule>> loadImage(const GpuImage &image,
+                                                  std::span<const Launch> launches) override;
+  FailureOr<std::unique_ptr<GpuMemory>> allocateExactly(int64_t bytes) override;
+  Failure refused(int status, const std::string &action) override;
+  Failure makeContext();
+  Failure build(const GpuImage &image, Owned<cl_program> &program);
+
+  const BuildSettings settings;
+  std::mutex makingContext;
+  /// Made on first use.
+  Owned<cl_context> context{nullptr, cl.clReleaseContext};
+};
 
 } // namespace tw::rt::opencl

@@ -122,7 +122,7 @@ std::unique_ptr<Gpu> describeGpu(const Loader &cl, cl_platform_id platform, cl_d
   BuildSettings settings{.options = "-w", .isPocl = isPocl};
   if (floatFeatures & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT)
     settings.options += " -cl-fp32-correctly-rounded-divide-sqrt";
-  return makeGpu(std::move(info), cl, device, std::move(settings));
+  return std::make_unique<OpenClGpu>(std::move(info), cl, device, std::move(settings));
 }
 
 } // namespace

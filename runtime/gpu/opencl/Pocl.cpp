@@ -3,8 +3,7 @@
 // compiler, so that models which are already stored are covered and other drivers pay nothing.
 //
 // 1. Rather than keep a loaded value across a barrier, version 7 loads it again afterwards, from
-//    local or global memory that may have changed. It never repeats a volatile load. Here, y gets
-//    7:
+//    local or global memory that may have changed. It never repeats a volatile load. Below, y is 7:
 //
 //      float before = x[thread];
 //      barrier(CLK_LOCAL_MEM_FENCE);

@@ -66,9 +66,11 @@ protected:
   }
 
   std::string load() {
-    Failure failure = loadOnGpu(gpu(), executable, program);
-    if (!failure)
+    auto [failure, loaded] = loadOnGpu(gpu(), executable);
+    if (!failure) {
+      program = loaded;
       model = modelOf(program);
+    }
     return outcomeOf(failure.release());
   }
 
@@ -76,13 +78,13 @@ protected:
   void loadRouted() {
     executable.launches[0].function = lookUp;
     executable.launches[1].function = divide;
-    Failure obstacle = loadOnGpu(gpu(), executable, program);
+    FailureOr<ProgramRef> onGpu = loadOnGpu(gpu(), executable);
+    program.reset();
     model.reset();
     router = std::make_unique<Router>(
         gpu(), tw_ceilings{.flops_per_second = 60e9, .bytes_per_second = 15e9});
-    model =
-        modelOf(router->join(std::make_shared<CpuProgram>(std::make_shared<Executable>(executable)),
-                             std::move(program), std::move(obstacle)));
+    model = modelOf(router->join(
+        std::make_shared<CpuProgram>(std::make_shared<Executable>(executable)), std::move(onGpu)));
   }
 
   std::string run(int64_t rows, int64_t first = 0) {

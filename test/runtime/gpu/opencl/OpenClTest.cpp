@@ -52,8 +52,7 @@ protected:
   }
 
   std::string load(const std::string &text) {
-    ProgramRef program;
-    Failure failure = loadOnGpu(*api.gpus.front(), quotients({GpuImage::OpenClC, text}), program);
+    auto [failure, program] = loadOnGpu(*api.gpus.front(), quotients({GpuImage::OpenClC, text}));
     if (!failure)
       model = modelOf(program);
     return outcomeOf(failure.release());
