@@ -1,5 +1,5 @@
-// The syntax and the rules of `tw.apply` and of the control flow inside it, and the questions of
-// Functions.h.
+// The syntax and the rules of `tw.apply` and of the control flow inside it, and the functions that
+// FunctionBodies.h declares.
 
 #include "ir/dialect/FunctionBodies.h"
 #include "ir/dialect/Syntax.h"

@@ -1,4 +1,4 @@
-// The syntax and the rules of `tw.loop`, and the questions of Loops.h.
+// The syntax and the rules of `tw.loop`, and the functions that Loops.h declares.
 
 #include "ir/dialect/Loops.h"
 

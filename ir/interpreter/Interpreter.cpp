@@ -94,10 +94,7 @@ static Expected<SmallVector<Tensor>> runLoop(LoopOp loop, ArrayRef<Tensor> opera
   SmallVector<Tensor> arguments(operands);
   for (int64_t step = 0, steps = valueOf(loop.getSteps(), dims); step < steps; ++step) {
     dims[loop.getCounter()] = step;
-    Expected<SmallVector<Tensor>> carried = runBody(loop.getBody(), arguments, dims);
-    if (!carried)
-      return carried;
-    llvm::move(*carried, arguments.begin());
+    llvm::copy(TW_TRY(runBody(loop.getBody(), arguments, dims)), arguments.begin());
   }
   arguments.truncate(loop.getNumResults());
   return arguments;
@@ -148,17 +145,15 @@ static Expected<SmallVector<Tensor>> runBody(mlir::Block &body, ArrayRef<Tensor>
     SmallVector<Tensor> operands = tensors.takeOperands(op);
     if (meansLeft.contains(&op))
       averaged[&op] = operands.front();
-    Expected<SmallVector<Tensor>> results = runOp(op, operands, dims);
-    if (!results)
-      return results;
+    SmallVector<Tensor> results = TW_TRY(runOp(op, operands, dims));
     if (ReduceOp sum = sumBehindMean(&op)) {
-      writeMeans(sum, averaged[sum], results->front());
+      writeMeans(sum, averaged[sum], results.front());
       if (--meansLeft[sum] == 0)
         averaged.erase(sum);
     }
     if (observe)
-      observe(&op, *results);
-    tensors.define(op.getResults(), *results);
+      observe(&op, results);
+    tensors.define(op.getResults(), results);
   }
   return tensors.takeOperands(body.back());
 }

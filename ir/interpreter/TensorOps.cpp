@@ -131,8 +131,7 @@ Error TensorOpRunner::run(ConstantOp op) const {
 }
 
 Error TensorOpRunner::run(WeightOp op) const {
-  Expected<Bytes> bytes = op.getBlob()->read();
-  return bytes ? fillInOrder(bytes->get()) : bytes.takeError();
+  return fillInOrder(TW_TRY(op.getBlob()->read()).get());
 }
 
 Error TensorOpRunner::run(IotaOp op) const {
@@ -369,10 +368,8 @@ Expected<Tensor> evaluate(Operation *op, ArrayRef<Tensor> operands, const DimVal
   if (llvm::any_of(shape, [](int64_t size) { return size < 0; }))
     return makeError(ErrorKind::Input, "{}: the result would have the shape [{}]", describe(op),
                      fmt::join(shape, ", "));
-  Expected<Tensor> result = Tensor::zeros(dtypeOf(value), shape);
-  if (!result)
-    return result;
-  TensorOpRunner runner{operands, dims, *result};
+  Tensor result = TW_TRY(Tensor::zeros(dtypeOf(value), shape));
+  TensorOpRunner runner{operands, dims, result};
   Error error =
       llvm::TypeSwitch<Operation *, Error>(op)
           .Case<ConstantOp, WeightOp, IotaOp, MapOp, ApplyOp, ReduceOp, MatmulOp, ReshapeOp,
@@ -383,9 +380,7 @@ Expected<Tensor> evaluate(Operation *op, ArrayRef<Tensor> operands, const DimVal
                              other->getName().getStringRef());
           });
   // An op that is cancelled stops early, with only a part of its result.
-  error = llvm::joinErrors(std::move(error), checkNotCancelled());
-  if (error)
-    return error;
+  TW_TRY(llvm::joinErrors(std::move(error), checkNotCancelled()));
   return result;
 }
 

@@ -67,7 +67,7 @@ static Formula orNeutral(GraphBuilder &builder, Value x, Value given, double neu
   TW_TRY(checkRankAtLeast(x, 2, "the input"));
   if (given)
     return {builder, given};
-  return Formula(builder, builder.scalar(dtypeOf(x), neutral)).expand(shapeOf(x)[1]);
+  return filled(builder, dtypeOf(x), neutral, shapeOf(x)[1]);
 }
 
 tw_error *tw_op_group_norm(tw_value *x, tw_value *scale, tw_value *bias, int64_t groups,
@@ -219,7 +219,7 @@ tw_error *tw_op_attention(tw_value *queries, tw_value *keys, tw_value *values, t
     if (causal)
       masks.hideUnless(masks.keyPositions() <= masks.queryPositions(), /*mayHideRows=*/false);
     Formula weights = masks.addTo(scores).then(softmax, ArrayRef<int64_t>(-1));
-    return masks.zeroBlindRows(weigh(weights, Formula(builder, in[2])));
+    return masks.zeroMaskedRows(weigh(weights, Formula(builder, in[2])));
   };
   return build("attention", {{queries, keys, values}, {mask, scale}}, result, body);
 }

@@ -4,15 +4,13 @@
 
 namespace tw {
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
-
 Expected<Value> scaleByHeadSize(GraphBuilder &graph, Value queries) {
   DType dtype = dtypeOf(queries);
   Formula headSize(graph, graph.iota(realTypeFor(dtype), shapeOf(queries).back(), {}));
   return queries * (1 / sqrt(headSize)).to(dtype);
 }
 
-/// Keys or values with a head for each of those of `user`, and its type.
+/// The keys or values `shared`, repeated to as many heads as `user` has, and in its element type.
 static Formula shareHeads(const Formula &shared, Value user) {
   int64_t axis = typeOf(TW_TRY(shared)).getRank() - 3;
   if (axis < 0 || shapeOf(user).size() < 3)
@@ -29,9 +27,8 @@ static Formula shareHeads(const Formula &shared, Value user) {
 }
 
 Formula scoresOf(const Formula &queries, const Formula &keys) {
-  auto order = llvm::to_vector(llvm::seq(typeOf(TW_TRY(keys)).getRank()));
-  std::swap(order.back(), order[order.size() - 2]);
-  return queries.times(shareHeads(keys, TW_TRY(queries)).transpose(order));
+  TW_TRY(keys);
+  return queries.times(shareHeads(keys, TW_TRY(queries)).swapAxes(-1, -2));
 }
 
 Formula weigh(const Formula &weights, const Formula &values) {
@@ -46,12 +43,12 @@ Formula ScoreMasks::asBias(const Formula &mask) const {
 
 void ScoreMasks::add(const Formula &bias) {
   terms.push_back(bias.then(&GraphBuilder::broadcastable, shape));
-  mayHaveBlindRows = true;
+  mayHaveMaskedRows = true;
 }
 
 void ScoreMasks::hideUnless(const Formula &isVisible, bool mayHideRows) {
   terms.push_back(asBias(isVisible));
-  mayHaveBlindRows |= mayHideRows;
+  mayHaveMaskedRows |= mayHideRows;
 }
 
 Formula ScoreMasks::addTo(Formula scores) const {
@@ -60,10 +57,10 @@ Formula ScoreMasks::addTo(Formula scores) const {
   return scores;
 }
 
-Formula ScoreMasks::zeroBlindRows(const Formula &rows) const {
-  if (!mayHaveBlindRows)
+Formula ScoreMasks::zeroMaskedRows(const Formula &rows) const {
+  if (!mayHaveMaskedRows)
     return rows;
-  Formula total = addTo(Formula(graph, graph.scalar(dtype, 0)).expand(shape.back()));
+  Formula total = addTo(filled(graph, dtype, 0, shape.back()));
   return select(total.reduce(Fn::Max, -1) == -infinity, 0, rows);
 }
 

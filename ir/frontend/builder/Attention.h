@@ -20,7 +20,7 @@ public:
   ScoreMasks(GraphBuilder &graph, TensorType scores)
       : graph(graph), shape(scores.getShape()), dtype(scores.getDtype()) {}
 
-  /// Both broadcast to the scores.
+  /// The positions of the keys and of the queries, in shapes that broadcast to the scores.
   Formula keyPositions() const { return positions(graph, shape.back()); }
   Formula queryPositions() const { return positions(graph, shape.drop_back().back(), 1); }
 
@@ -29,18 +29,18 @@ public:
   void add(const Formula &bias);
   void hideUnless(const Formula &isVisible, bool mayHideRows);
 
-  /// Each is a term of its own, so that the ones made of positions show which blocks they hide.
+  /// Each mask is added separately, so that a kernel can skip the blocks that a causal mask hides.
   Formula addTo(Formula scores) const;
   /// `rows` with zeros for each query that sees no key. The masks tell which these are; a test of
   /// the softmax for NaN would lose a NaN in the inputs.
-  Formula zeroBlindRows(const Formula &rows) const;
+  Formula zeroMaskedRows(const Formula &rows) const;
 
 private:
   GraphBuilder &graph;
   ArrayRef<Expr> shape;
   DType dtype;
   SmallVector<Formula> terms;
-  bool mayHaveBlindRows = false;
+  bool mayHaveMaskedRows = false;
 };
 
 } // namespace tw

@@ -23,19 +23,15 @@ Error checkRankAtLeast(Value value, int64_t rank, StringRef role) {
 }
 
 Formula shaped(GraphBuilder &graph, Value value, ArrayRef<Expr> shape, StringRef role) {
-  bool fits = shapeOf(value).size() == shape.size();
-  for (auto [given, wanted] : llvm::zip(shapeOf(value), shape))
-    fits = fits && graph.assume().equal(given, wanted);
-  if (!fits)
+  if (!graph.assume().sameShape(shapeOf(value), shape))
     return invalid("needs the shape {} for {}, not {}", toString(shape), role, typeOf(value).str());
-  return {graph,
-          graph.slice(value, Shape(shape.size(), 0), SmallVector<int64_t>(shape.size(), 1), shape)};
+  return {graph, graph.retype(value, shape)};
 }
 
 Formula perChannel(GraphBuilder &graph, Value x, Value vector, StringRef role) {
-  Shape shape(shapeOf(x).size() - 1, 1);
-  shape.front() = shapeOf(x)[1];
-  return shaped(graph, vector, shape.front(), role).reshape(shape);
+  const Expr &channels = shapeOf(x)[1];
+  return shaped(graph, vector, channels, role)
+      .reshape(alongAxis(channels, typeOf(x).getRank() - 2));
 }
 
 Expected<int64_t> demandSize(const Expr &size) {

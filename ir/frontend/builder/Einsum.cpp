@@ -29,7 +29,7 @@ Labels without(ArrayRef<Label> labels, ArrayRef<Label> others) {
   return filter(labels, [&](Label label) { return !llvm::is_contained(others, label); });
 }
 
-Labels joined(ArrayRef<ArrayRef<Label>> lists) {
+Labels chained(ArrayRef<ArrayRef<Label>> lists) {
   Labels labels;
   for (ArrayRef<Label> list : lists)
     llvm::append_range(labels, list);
@@ -185,12 +185,12 @@ private:
                      ArrayRef<Label> columns) {
     Shape shape = shapeFor(batch);
     shape.append({product(shapeFor(rows)), product(shapeFor(columns))});
-    return arrange(factor, joined({batch, rows, columns})).reshape(shape);
+    return arrange(factor, chained({batch, rows, columns})).reshape(shape);
   }
 
   Expected<Factor> multiply(Factor lhs, Factor rhs, ArrayRef<Label> needed) {
-    lhs = TW_TRY(sumAllBut(lhs, joined({needed, rhs.labels})));
-    rhs = TW_TRY(sumAllBut(rhs, joined({needed, lhs.labels})));
+    lhs = TW_TRY(sumAllBut(lhs, chained({needed, rhs.labels})));
+    rhs = TW_TRY(sumAllBut(rhs, chained({needed, lhs.labels})));
     Labels shared = within(lhs.labels, rhs.labels);
     Labels batch = within(shared, needed);
     Labels depth = without(shared, needed);
@@ -200,7 +200,7 @@ private:
     Formula left = asMatrices(lhs, batch, rows, depth);
     Formula right = asMatrices(rhs, batch, depth, columns);
     Formula result = depth.empty() ? left * right : left.times(right);
-    Labels labels = joined({batch, rows, columns});
+    Labels labels = chained({batch, rows, columns});
     return Factor{TW_TRY(result.reshape(shapeFor(labels))), labels};
   }
 

@@ -31,7 +31,7 @@ Expected<Value> Formula::get() const {
   return value;
 }
 
-static Expected<SmallVector<Value>> valuesOf(ArrayRef<Formula> formulas) {
+Expected<SmallVector<Value>> valuesOf(ArrayRef<Formula> formulas) {
   SmallVector<Value> values;
   for (const Formula &formula : formulas)
     values.push_back(TW_TRY(formula));
@@ -60,7 +60,7 @@ Formula Formula::map(Fn fn, ArrayRef<Operand> operands) {
       value = *tensor;
     }
     if (value)
-      dtype = dtypeOf(value); // The last one counts, so a condition does not.
+      dtype = dtypeOf(value); // Numbers take the last tensor's type, which is not a condition's.
   }
   for (auto [operand, value] : llvm::zip_equal(operands, values))
     if (!value)
@@ -87,6 +87,13 @@ Formula Formula::times(const Formula &matrix) const {
   return value ? then(&GraphBuilder::matmul, TW_TRY(matrix)) : *this;
 }
 
+Formula Formula::swapAxes(int64_t first, int64_t second) const {
+  int64_t rank = typeOf(TW_TRY(*this)).getRank();
+  auto order = llvm::to_vector(llvm::seq(rank));
+  std::swap(order[TW_TRY(checkAxis(first, rank))], order[TW_TRY(checkAxis(second, rank))]);
+  return transpose(order);
+}
+
 Formula Formula::insertAxes(ArrayRef<int64_t> axes) const { return then(tw::insertAxes, axes); }
 
 Formula Formula::dropAxes(ArrayRef<int64_t> axes) const { return then(tw::dropAxes, axes); }
@@ -100,6 +107,12 @@ Formula Formula::slice(int64_t axis, const Expr &start, const Expr &count, int64
   starts[axis] = count == 0 ? 0 : start;
   steps[axis] = step;
   return then(&GraphBuilder::slice, starts, steps, shape);
+}
+
+Formula Formula::reversed(int64_t axis) const {
+  ArrayRef<Expr> shape = shapeOf(TW_TRY(*this));
+  const Expr &size = shape[TW_TRY(checkAxis(axis, std::ssize(shape)))];
+  return slice(axis, size - 1, size, -1);
 }
 
 Formula Formula::take(const Formula &indices, int64_t axis) const {
@@ -124,7 +137,7 @@ Formula Formula::pick(ArrayRef<int64_t> axes, ArrayRef<Formula> indices) const {
   for (Value &index : values)
     index = TW_TRY(graph->broadcastable(index, shape));
 
-  // A gather cannot stretch an axis of its data, but it can do without it.
+  // A gather cannot broadcast an axis of its data, so the axes of size 1 are dropped first.
   Shape kept;
   SmallVector<int64_t> sources;
   for (int64_t axis : llvm::seq(std::ssize(sizes))) {
@@ -154,9 +167,12 @@ Formula Formula::concat(ArrayRef<Formula> parts, int64_t axis) {
 }
 
 Formula positions(GraphBuilder &graph, const Expr &count, int64_t trailingAxes, DType dtype) {
-  Shape shape(trailingAxes + 1, 1);
-  shape.front() = count;
-  return {graph, graph.iota(dtype, Expr::index(0), shape)};
+  return {graph, graph.iota(dtype, Expr::index(0), alongAxis(count, trailingAxes))};
+}
+
+Formula elementOffsets(GraphBuilder &graph, ArrayRef<Expr> shape) {
+  Shape position = llvm::map_to_vector<4>(llvm::seq<unsigned>(shape.size()), Expr::index);
+  return {graph, graph.iota(DType::I64, linearize(position, shape), shape)};
 }
 
 } // namespace tw

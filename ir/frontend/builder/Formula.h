@@ -10,9 +10,13 @@
 
 #include "ir/frontend/builder/GraphBuilder.h"
 
+#include <limits>
+
 namespace tw {
 
 class Formula;
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
 
 /// What may stand beside a formula. A number or a dimension becomes a scalar of the element type
 /// of the tensor that it is combined with, and must lie within that type's range.
@@ -28,7 +32,7 @@ struct Operand {
   std::variant<const Formula *, Value, Expr, double> content;
 };
 
-/// It has no type to ask for, since it may have failed. Ask its value.
+/// A formula may hold an error, so it has no type of its own. Take out its value to get the type.
 class Formula {
 public:
   /// The value must not be null.
@@ -54,6 +58,7 @@ public:
   static Formula map(Fn fn, ArrayRef<Operand> operands);
   /// Between f32 and a 16-bit float this is an implicit cast, which need not round.
   Formula to(DType dtype) const;
+  Formula bitcast(DType dtype) const { return then(&GraphBuilder::bitcast, dtype); }
   /// As f32, unless it is f64: the type for statistics, coordinates and weights.
   Formula real() const;
 
@@ -66,17 +71,21 @@ public:
   Formula reshape(ArrayRef<Expr> shape) const { return then(&GraphBuilder::reshape, shape); }
   Formula expand(ArrayRef<Expr> shape) const { return then(&GraphBuilder::expand, shape); }
   Formula transpose(ArrayRef<int64_t> order) const { return then(&GraphBuilder::transpose, order); }
+  Formula swapAxes(int64_t first, int64_t second) const;
   /// `axes` are positions in the result.
   Formula insertAxes(ArrayRef<int64_t> axes) const;
   Formula dropAxes(ArrayRef<int64_t> axes) const;
   /// `count` elements from `start`, which the caller knows to lie within `axis`.
   Formula slice(int64_t axis, const Expr &start, const Expr &count, int64_t step = 1) const;
+  /// The slice at `index`, without `axis`.
+  Formula at(int64_t axis, const Expr &index) const { return slice(axis, index, 1).dropAxes(axis); }
+  Formula reversed(int64_t axis) const;
   /// As `numpy.take`.
   Formula take(const Formula &indices, int64_t axis) const;
   /// The elements whose coordinates along `axes`, which ascend, are the i64 `indices`. These
   /// broadcast with each other and with the remaining axes, which keep their places.
   Formula pick(ArrayRef<int64_t> axes, ArrayRef<Formula> indices) const;
-  /// Each element `count` times in a row along `axis`. It is a view.
+  /// Repeats each element `count` times along `axis`. The result is a view, not a copy.
   Formula repeat(int64_t axis, const Expr &count) const;
   /// There must be at least one part.
   static Formula concat(ArrayRef<Formula> parts, int64_t axis);
@@ -100,6 +109,8 @@ public:
   friend Formula operator|(In lhs, In rhs) { return map(Fn::Or, {lhs, rhs}); }
   friend Formula operator^(In lhs, In rhs) { return map(Fn::Xor, {lhs, rhs}); }
   friend Formula operator~(In x) { return map(Fn::Not, x); }
+  friend Formula operator<<(In x, In count) { return map(Fn::Shl, {x, count}); }
+  friend Formula operator>>(In x, In count) { return map(Fn::Shr, {x, count}); }
   /// One of the choices must be a tensor.
   friend Formula select(In condition, In yes, In no) {
     return map(Fn::Select, {condition, yes, no});
@@ -135,9 +146,18 @@ private:
 /// The element type of `Formula::real`.
 inline DType realTypeFor(DType dtype) { return dtype == DType::F64 ? DType::F64 : DType::F32; }
 
+/// The values of `formulas`, or the first error among them.
+Expected<SmallVector<Value>> valuesOf(ArrayRef<Formula> formulas);
+
+/// A tensor whose elements are all `value`, which must lie within the range of `dtype`.
+inline Formula filled(GraphBuilder &graph, DType dtype, double value, ArrayRef<Expr> shape = {}) {
+  return {graph, graph.expand(graph.scalar(dtype, value), shape)};
+}
 /// 0 to `count - 1` along an axis that `trailingAxes` axes of size 1 follow.
 Formula positions(GraphBuilder &graph, const Expr &count, int64_t trailingAxes = 0,
                   DType dtype = DType::I64);
+/// The row-major offset of each element of a tensor of `shape`, as i64.
+Formula elementOffsets(GraphBuilder &graph, ArrayRef<Expr> shape);
 
 namespace detail {
 inline Error errorOf(const Formula &formula) { return formula.get().takeError(); }

@@ -8,7 +8,7 @@
 
 namespace tw {
 
-/// Its matrix of rotations takes 4 MB.
+/// The matrix of rotations for this length takes 4 MB.
 constexpr int64_t longestSingleProduct = 512;
 
 /// `[rows, inParts, columns, form.parts]`: the share of each part of a number in each part of its
@@ -51,9 +51,7 @@ static Formula splitTransform(GraphBuilder &graph, Value signal, const Fourier &
                       .then(fourierTransform, Fourier{rows, rows, form.sign});
   Formula twiddles =
       rotations(graph, dtype, {form.length, form.length, form.sign}, columns, 2, rows);
-  auto share = [&](int64_t part) {
-    return inner.slice(3, part, 1) * twiddles.slice(1, part, 1).dropAxes(1);
-  };
+  auto share = [&](int64_t part) { return inner.slice(3, part, 1) * twiddles.at(1, part); };
   return (share(0) + share(1))
       .transpose({0, 2, 1, 3})
       .then(fourierTransform, Fourier{columns, columns, form.sign, form.parts})

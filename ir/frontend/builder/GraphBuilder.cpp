@@ -28,6 +28,13 @@ Expected<SmallVector<int64_t>> checkAxes(ArrayRef<int64_t> axes, int64_t rank) {
   return result;
 }
 
+Shape joined(std::initializer_list<ArrayRef<Expr>> parts) {
+  Shape shape;
+  for (ArrayRef<Expr> part : parts)
+    llvm::append_range(shape, part);
+  return shape;
+}
+
 namespace {
 
 /// MLIR numbers an op when it is first compared, and the whole block again if its neighbour has no

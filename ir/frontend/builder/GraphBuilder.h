@@ -20,6 +20,13 @@ Expected<int64_t> checkAxis(int64_t axis, int64_t rank);
 /// The same for several, which must differ. They keep their order.
 Expected<SmallVector<int64_t>> checkAxes(ArrayRef<int64_t> axes, int64_t rank);
 
+/// The axes of all `parts`, one part after another.
+Shape joined(std::initializer_list<ArrayRef<Expr>> parts);
+/// The shape in which `size` elements lie along an axis that `trailingAxes` axes of size 1 follow.
+inline Shape alongAxis(const Expr &size, int64_t trailingAxes) {
+  return joined({size, Shape(trailingAxes, 1)});
+}
+
 /// Any operand, shape or axis may be given: a wrong one is an `ErrorKind::Model`, and one that
 /// cannot be known yet an `UnknownValue`. After a failure the builder can go on.
 class GraphBuilder {
@@ -77,6 +84,8 @@ public:
   Expected<Value> expand(Value input, ArrayRef<Expr> shape);
   /// `input` in a shape that broadcasts to `shape`, which it must not widen.
   Expected<Value> broadcastable(Value input, ArrayRef<Expr> shape);
+  /// `input` with another spelling of its shape, which has been assumed equal.
+  Expected<Value> retype(Value input, ArrayRef<Expr> shape);
   Expected<Value> detach(Value input);
   Expected<Value> concat(ArrayRef<Value> inputs, int64_t axis);
 
@@ -126,7 +135,6 @@ private:
 
   std::optional<Shape> broadcastShapes(ArrayRef<Expr> lhs, ArrayRef<Expr> rhs);
   Expected<Shape> broadcastTogether(llvm::MutableArrayRef<Value> operands);
-  Expected<Value> retype(Value input, ArrayRef<Expr> shape);
   Expected<Value> conform(Value input, ArrayRef<Expr> shape);
 
   OpBuilder builder;

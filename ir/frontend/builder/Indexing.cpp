@@ -2,6 +2,8 @@
 
 #include "ir/frontend/builder/Indexing.h"
 
+#include "ir/frontend/builder/Checks.h"
+
 namespace tw {
 
 Expected<Value> insertAxes(GraphBuilder &graph, Value input, ArrayRef<int64_t> axes) {
@@ -141,16 +143,12 @@ static Expected<Value> takeOne(GraphBuilder &graph, Value data, const Expr &inde
 static Expected<Value> takeBlock(GraphBuilder &graph, Value data, ArrayRef<Value> indices,
                                  ArrayRef<Expr> indexShape, int64_t first, int64_t shared) {
   ArrayRef<Expr> inner = shapeOf(data).drop_front(first + indices.size());
-  Shape shape(shapeOf(data).take_front(first));
-  llvm::append_range(shape, indexShape.drop_front(shared));
+  Shape shape = joined({shapeOf(data).take_front(first), indexShape.drop_front(shared), inner});
   auto axes = llvm::to_vector(llvm::seq(first));
   axes.append(indices.size(), GatherOp::indexed);
-  llvm::append_range(axes,
-                     llvm::seq<int64_t>(std::ssize(shape), std::ssize(shape) + std::ssize(inner)));
-  llvm::append_range(shape, inner);
+  llvm::append_range(axes, llvm::seq(shape.size() - inner.size(), shape.size()));
 
-  Shape aligned(indexShape);
-  aligned.append(inner.size(), 1);
+  Shape aligned = joined({indexShape, Shape(inner.size(), 1)});
   SmallVector<Value> operands;
   for (Value index : indices) {
     Value reshaped = TW_TRY(graph.reshape(index, aligned));
@@ -212,17 +210,15 @@ Expected<Value> takeAtCoordinates(GraphBuilder &graph, Value data, Value indices
   if (batchRank < 0 || batchRank > last || batchRank >= typeOf(data).getRank())
     return invalid("{} and {} cannot share {} batch axes", typeOf(data).str(),
                    typeOf(indices).str(), batchRank);
-  std::optional<int64_t> count = shapeOf(indices).back().asConstant();
-  if (!count)
-    return llvm::make_error<UnknownValue>();
-  if (*count < 1 || *count > typeOf(data).getRank() - batchRank)
+  int64_t count = TW_TRY(demandSize(shapeOf(indices).back()));
+  if (count < 1 || count > typeOf(data).getRank() - batchRank)
     return indexMismatch(data, indices);
   for (int64_t axis : llvm::seq(batchRank))
     if (!graph.assume().equal(shapeOf(data)[axis], shapeOf(indices)[axis]))
       return indexMismatch(data, indices);
 
   Value wide = TW_TRY(asIndices(graph, indices));
-  SmallVector<Value> coordinates = TW_TRY(split(graph, wide, last, Shape(*count, 1)));
+  SmallVector<Value> coordinates = TW_TRY(split(graph, wide, last, Shape(count, 1)));
   return takeBlock(graph, data, coordinates, shapeOf(indices).drop_back(), batchRank, batchRank);
 }
 

@@ -74,9 +74,8 @@ Expected<SmallVector<Value>> GraphBuilder::loop(const Expr &steps, ArrayRef<Valu
     body.addArgument(value.getType(), node);
   auto stack = [&](Step &step) -> Error {
     for (Value value : step.stacked) {
-      Shape shape{steps};
-      llvm::append_range(shape, shapeOf(value));
-      operands.push_back(TW_TRY(expand(scalar(dtypeOf(value), 0), shape)));
+      operands.push_back(
+          TW_TRY(expand(scalar(dtypeOf(value), 0), joined({steps, shapeOf(value)}))));
       Value sofar = body.addArgument(operands.back().getType(), node);
       Value index = TW_TRY(iota(DType::I64, Expr::symbol(counter), {}));
       auto axes = llvm::to_vector(llvm::seq(GatherOp::indexed, typeOf(value).getRank()));

@@ -89,7 +89,6 @@ std::optional<Shape> GraphBuilder::broadcastShapes(ArrayRef<Expr> lhs, ArrayRef<
   return result;
 }
 
-/// `input` with another spelling of its shape, which has been assumed equal.
 Expected<Value> GraphBuilder::retype(Value input, ArrayRef<Expr> shape) {
   return slice(input, Shape(shape.size(), 0), SmallVector<int64_t>(shape.size(), 1), shape);
 }
@@ -215,11 +214,7 @@ Expected<Value> GraphBuilder::matmul(Value lhs, Value rhs) {
       broadcastShapes(ArrayRef(left).drop_back(2), ArrayRef(right).drop_back(2));
   if (!depth || !batch)
     return mismatch();
-  auto batched = [&](ArrayRef<Expr> matrix) {
-    Shape shape = *batch;
-    llvm::append_range(shape, matrix);
-    return shape;
-  };
+  auto batched = [&](ArrayRef<Expr> matrix) { return joined({*batch, matrix}); };
   Value leftMatrix = TW_TRY(reshape(lhs, left));
   Value rightMatrix = TW_TRY(reshape(rhs, right));
   leftMatrix = TW_TRY(conform(leftMatrix, batched({rows, *depth})));

@@ -2,14 +2,12 @@
 
 #include "ir/frontend/builder/Reductions.h"
 
-#include <limits>
-
 namespace tw {
 
 Formula logSumExp(const Formula &x, ArrayRef<int64_t> axes) {
   Formula highest = x.reduce(Fn::Max, axes);
   // An infinity less itself would be NaN.
-  Formula shift = select(abs(highest) < std::numeric_limits<double>::infinity(), highest, 0);
+  Formula shift = select(abs(highest) < infinity, highest, 0);
   return log(exp(x - shift).sum(axes)) + shift;
 }
 
@@ -20,7 +18,7 @@ Expected<Value> positionOfExtreme(GraphBuilder &graph, Value input, Fn fn, int64
   Formula x(graph, input);
   Formula isExtreme = x == x.reduce(fn, axis);
   if (isFloat(dtypeOf(input)))
-    isExtreme = isExtreme | Formula::map(Fn::Ne, {x, x});
+    isExtreme = isExtreme | (x != x);
   Formula position = positions(graph, size, rank - 1 - axis);
   return tie == Tie::First ? select(isExtreme, position, size).reduce(Fn::Min, axis)
                            : select(isExtreme, position, 0).reduce(Fn::Max, axis);

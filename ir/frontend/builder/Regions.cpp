@@ -9,8 +9,6 @@
 namespace tw {
 namespace {
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
-
 /// The boxes along the rows (side 0) or the columns (side 1).
 struct Side {
   Side(GraphBuilder &graph, const Regions &regions, int64_t side)
@@ -28,7 +26,7 @@ struct Side {
   Formula bin;
 };
 
-/// What a pixel gives to a bin. It is told how to align a tensor of `[R, bins, pixels]` with it.
+/// A `Share` is what a pixel contributes to a bin. `Align` lines up `[R, bins, pixels]` with it.
 using Align = llvm::function_ref<Formula(const Formula &)>;
 using Share = std::function<Formula(const Formula &pixel, Align)>;
 

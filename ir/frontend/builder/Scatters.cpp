@@ -1,5 +1,6 @@
 #include "ir/frontend/builder/Scatters.h"
 
+#include "ir/frontend/builder/Checks.h"
 #include "ir/frontend/builder/Indexing.h"
 
 namespace tw {
@@ -28,23 +29,20 @@ Expected<Value> putAtCoordinates(GraphBuilder &graph, Value data, Value indices,
   int64_t last = typeOf(indices).getRank() - 1;
   if (last < 0)
     return mismatch(data, indices, updates);
-  std::optional<int64_t> count = shapeOf(indices).back().asConstant();
-  if (!count)
-    return llvm::make_error<UnknownValue>();
-  if (*count < 1 || *count > typeOf(data).getRank())
+  int64_t count = TW_TRY(demandSize(shapeOf(indices).back()));
+  if (count < 1 || count > typeOf(data).getRank())
     return mismatch(data, indices, updates);
-  Shape shape(shapeOf(indices).drop_back());
-  Shape aligned = shape;
-  llvm::append_range(shape, shapeOf(data).drop_front(*count));
-  aligned.resize(shape.size(), 1);
+  ArrayRef<Expr> inner = shapeOf(data).drop_front(count);
+  Shape shape = joined({shapeOf(indices).drop_back(), inner});
+  Shape aligned = joined({shapeOf(indices).drop_back(), Shape(inner.size(), 1)});
   if (!graph.assume().sameShape(shape, shapeOf(updates)))
     return mismatch(data, indices, updates);
 
   SmallVector<Value> coordinates =
-      TW_TRY(split(graph, TW_TRY(asIndices(graph, indices)), last, Shape(*count, 1)));
+      TW_TRY(split(graph, TW_TRY(asIndices(graph, indices)), last, Shape(count, 1)));
   for (Value &coordinate : coordinates)
     coordinate = TW_TRY(graph.reshape(coordinate, aligned));
-  SmallVector<int64_t> axes(*count, GatherOp::indexed);
+  SmallVector<int64_t> axes(count, GatherOp::indexed);
   llvm::append_range(axes, llvm::seq<int64_t>(last, std::ssize(shape)));
   return graph.scatter(fn, data, updates, coordinates, axes);
 }

@@ -7,7 +7,7 @@
 
 namespace tw {
 
-/// Those of bicubic interpolation.
+/// Bicubic interpolation has this many taps.
 constexpr int64_t maxUnrolledTaps = 16;
 
 Taps Taps::clamped(const Expr &size) const { return {clamp(index, 0, size - 1), weight, counts}; }
@@ -61,7 +61,7 @@ private:
           .dropAxes(0);
     }
     auto termAt = [&](int64_t tap) {
-      return term([&](const Formula &all) { return all.slice(0, tap, 1).dropAxes(0); });
+      return term([&](const Formula &all) { return all.at(0, tap); });
     };
     Formula total = termAt(0);
     for (int64_t tap : llvm::seq<int64_t>(1, shapeOf(TW_TRY(taps.index)).front().constantTerm()))

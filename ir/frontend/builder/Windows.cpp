@@ -89,8 +89,7 @@ Expected<Value> convolve(GraphBuilder &graph, Value input, Value weights, ArrayR
   return graph.transpose(result, axisOrder({0, std::ssize(slides) + 1}, 1, rank, {}));
 }
 
-/// Puts `step - 1` zeros between the elements along `axis`.
-static Expected<Value> spreadOut(GraphBuilder &graph, Value input, size_t axis, int64_t step) {
+Expected<Value> spreadOut(GraphBuilder &graph, Value input, int64_t axis, int64_t step) {
   if (step == 1)
     return input;
   Shape shape(shapeOf(input));
@@ -98,12 +97,10 @@ static Expected<Value> spreadOut(GraphBuilder &graph, Value input, size_t axis, 
   Shape after = before;
   after[axis + 1] = step - 1;
   shape[axis] *= step;
-  auto at = static_cast<int64_t>(axis);
   return Formula(graph, input)
-      .insertAxes(at + 1)
+      .insertAxes(axis + 1)
       .then(&GraphBuilder::pad, graph.scalar(dtypeOf(input), 0), before, after)
-      .reshape(shape)
-      .slice(at, 0, max(shape[axis] - step + 1, 0));
+      .reshape(shape);
 }
 
 // Along an axis whose stride divides its taps, each phase of the result is an ordinary convolution
@@ -126,7 +123,12 @@ Expected<Value> convolveTransposed(GraphBuilder &graph, Value input, Value weigh
   for (auto [number, slide] : llvm::enumerate(slides)) {
     bool hasPhases = slide.dilation == 1 && exactDiv(slide.taps, slide.stride);
     phases.push_back(hasPhases ? slide.stride : 1);
-    input = TW_TRY(spreadOut(graph, input, number + 2, hasPhases ? 1 : slide.stride));
+    if (auto axis = static_cast<int64_t>(number + 2); !hasPhases && slide.stride != 1) {
+      // The zeros behind the last element are cut off.
+      Expr length = max((shapeOf(input)[axis] - 1) * slide.stride + 1, 0);
+      input = TW_TRY(
+          Formula(graph, spreadOut(graph, input, axis, slide.stride)).slice(axis, 0, length));
+    }
     Slide &plain =
         inner.emplace_back(Slide{floorDiv(slide.taps, phases.back()), 1, slide.dilation});
     plain.before = plain.after = plain.reach() - 1;
@@ -140,7 +142,7 @@ Expected<Value> convolveTransposed(GraphBuilder &graph, Value input, Value weigh
   Shape kernelShape{results * groups * product(phases), channels};
   for (auto [number, plain] : llvm::enumerate(inner)) {
     auto axis = static_cast<int64_t>(3 + 2 * number);
-    kernel = kernel.slice(axis, plain.taps - 1, plain.taps, -1);
+    kernel = kernel.reversed(axis);
     tapAxes.push_back(axis);
     phasesFirst.push_back(axis + 1);
     kernelShape.push_back(plain.taps);
@@ -151,9 +153,7 @@ Expected<Value> convolveTransposed(GraphBuilder &graph, Value input, Value weigh
 
   // From [N, M, phase..., position...] to [N, M, (position, phase)...].
   Shape whole{shapeOf(input)[0], results * groups};
-  Shape apart = whole;
-  apart.append(phases);
-  llvm::append_range(apart, shapeOf(phased).drop_front(2));
+  Shape apart = joined({whole, phases, shapeOf(phased).drop_front(2)});
   Axes interleaved{0, 1};
   Shape before{0, 0};
   Shape after{0, 0};
@@ -201,11 +201,7 @@ Expected<Value> maxPool(GraphBuilder &graph, Value input, ArrayRef<Slide> slides
 Expected<Value> maxPoolIndices(GraphBuilder &graph, Value input, ArrayRef<Slide> slides) {
   Axes taps = tapAxesOf(slides);
   Formula windows = windowsFor(graph, input, Fn::Max, slides);
-  Shape position;
-  for (unsigned axis = 0; axis < shapeOf(input).size(); ++axis)
-    position.push_back(Expr::index(axis));
-  Value offsets =
-      TW_TRY(graph.iota(DType::I64, linearize(position, shapeOf(input)), shapeOf(input)));
+  Value offsets = TW_TRY(elementOffsets(graph, shapeOf(input)));
   Formula isLargest = (windows == windows.reduce(Fn::Max, taps)) | (windows != windows);
   return select(isLargest, windowsFor(graph, offsets, Fn::Min, slides), INT64_MAX)
       .reduce(Fn::Min, taps)

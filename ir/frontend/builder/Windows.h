@@ -30,6 +30,9 @@ struct Slide {
 SmallVector<int64_t> axisOrder(ArrayRef<int64_t> first, size_t start, size_t count,
                                ArrayRef<int64_t> last);
 
+/// Each element along `axis`, followed by `step - 1` zeros.
+Expected<Value> spreadOut(GraphBuilder &graph, Value input, int64_t axis, int64_t step);
+
 /// `weights` are `[M, C / groups, taps...]`.
 Expected<Value> convolve(GraphBuilder &graph, Value input, Value weights, ArrayRef<Slide> slides,
                          int64_t groups);

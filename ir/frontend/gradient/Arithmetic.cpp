@@ -135,13 +135,13 @@ static Formula productOfOthers(const Formula &x, ArrayRef<int64_t> axes) {
   auto before = [&](const Formula &factors) {
     return factors.then(&GraphBuilder::scan, Fn::Mul, axes.back(), /*isExclusive=*/true);
   };
-  Formula inRow = before(x) * reversed(before(reversed(x, axes.back())), axes.back());
+  Formula inRow = before(x) * before(x.reversed(axes.back())).reversed(axes.back());
   if (axes.size() == 1)
     return inRow;
   return inRow * productOfOthers(x.reduce(Fn::Mul, axes.back()), axes.drop_back());
 }
 
-/// A part of the others may overflow before it meets a zero, which leaves a NaN in place of 0.
+/// A partial product may overflow before it meets a zero, which leaves a NaN in place of 0.
 static Formula throughProduct(Sweep &sweep, ReduceOp op, const Formula &g) {
   Formula x = sweep.of(op.getInput()).real();
   Formula others = productOfOthers(x, op.getAxes());
@@ -181,26 +181,21 @@ Error pullBack(Sweep &sweep, ReduceOp op, const Formula &g) {
 // Matrix products
 //===------------------------------------------------------------------------------------------===//
 
-static Formula matrixTranspose(const Formula &x) {
-  auto order = llvm::to_vector(llvm::seq(typeOf(TW_TRY(x)).getRank()));
-  std::swap(order.end()[-1], order.end()[-2]);
-  return x.transpose(order);
-}
-
 /// `lhs`, transposed, times `rhs`, summed to `shape`. The batch axes that are summed become part of
 /// the product's depth, so nothing is stored for each of their positions.
 static Formula contractRows(const Formula &lhs, const Formula &rhs, ArrayRef<Expr> batch,
                             ArrayRef<Expr> shape) {
-  Shape target(batch.size() + 2 - shape.size(), 1);
-  llvm::append_range(target, shape);
+  auto atFullRank = [&](ArrayRef<Expr> given) {
+    return joined({Shape(batch.size() + 2 - given.size(), 1), given});
+  };
+  Shape target = atFullRank(shape);
   SmallVector<int64_t> kept;
   SmallVector<int64_t> summed;
   for (int64_t axis : llvm::seq(std::ssize(batch)))
     (target[axis] == batch[axis] ? kept : summed).push_back(axis);
 
   auto stacked = [&](const Formula &matrices) -> Formula {
-    Shape whole(target.size() - shapeOf(TW_TRY(matrices)).size(), 1);
-    llvm::append_range(whole, shapeOf(TW_TRY(matrices)));
+    Shape whole = atFullRank(shapeOf(TW_TRY(matrices)));
     Expr depth = whole.end()[-2];
     for (int64_t axis : summed)
       depth *= whole[axis] = batch[axis];
@@ -211,7 +206,7 @@ static Formula contractRows(const Formula &lhs, const Formula &rhs, ArrayRef<Exp
     order.append({std::ssize(batch), std::ssize(batch) + 1});
     return matrices.expand(whole).transpose(order).reshape(result);
   };
-  return matrixTranspose(stacked(lhs)).times(stacked(rhs)).reshape(shape);
+  return stacked(lhs).swapAxes(-1, -2).times(stacked(rhs)).reshape(shape);
 }
 
 Error pullBack(Sweep &sweep, MatmulOp op, Cotangent cotangent) {
@@ -222,7 +217,7 @@ Error pullBack(Sweep &sweep, MatmulOp op, Cotangent cotangent) {
   ArrayRef<Expr> batch = op.getType().getShape().drop_back(2);
   if (sweep.isActive(lhs))
     TW_TRY(sweep.add(
-        lhs, contractRows(matrixTranspose(g), matrixTranspose(sweep.of(rhs)), batch, shapeOf(lhs)),
+        lhs, contractRows(g.swapAxes(-1, -2), sweep.of(rhs).swapAxes(-1, -2), batch, shapeOf(lhs)),
         rows));
   if (sweep.isActive(rhs))
     TW_TRY(sweep.add(rhs, contractRows(sweep.resolve({lhs, rows}), g, batch, shapeOf(rhs))));

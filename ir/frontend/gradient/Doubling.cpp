@@ -30,19 +30,12 @@ using Round = llvm::function_ref<Pair(const Pair &state, const Formula &reach)>;
 
 } // namespace
 
-/// At least log2(count), which is no expression. Rounds beyond it change nothing.
+/// An upper bound of log2(count), which an `Expr` cannot state. Extra rounds change nothing.
 static Expr enoughRounds(const Expr &count) {
   Expr rounds = 48; // No memory holds more elements.
   for (int64_t bits : {4, 12, 20, 28})
     rounds = min(rounds, bits + floorDiv(count, int64_t{1} << bits));
   return rounds;
-}
-
-static Expected<SmallVector<Value>> valuesOf(const Pair &state, const Formula &reach) {
-  SmallVector<Value> values;
-  for (const Formula &each : {state[0], state[1], reach})
-    values.push_back(TW_TRY(each));
-  return values;
 }
 
 /// Loops do not nest, so the rounds are written out where their number is known.
@@ -55,16 +48,16 @@ static Expected<Pair> byDoubling(GraphBuilder &graph, const Expr &count, Pair st
   auto step = [&](const Expr &, ArrayRef<Value> carried) -> Expected<GraphBuilder::Step> {
     Formula reach(graph, carried[2]);
     Pair next = round({Formula(graph, carried[0]), Formula(graph, carried[1])}, reach);
-    return GraphBuilder::Step{TW_TRY(valuesOf(next, reach * 2)), {}};
+    return GraphBuilder::Step{TW_TRY(valuesOf({next[0], next[1], reach * 2})), {}};
   };
-  SmallVector<Value> initial = TW_TRY(valuesOf(state, {graph, graph.scalar(DType::I64, 1)}));
+  SmallVector<Value> initial = TW_TRY(valuesOf({state[0], state[1], filled(graph, DType::I64, 1)}));
   SmallVector<Value> last = TW_TRY(graph.loop(enoughRounds(count), initial, step));
   return Pair{Formula(graph, last[0]), Formula(graph, last[1])};
 }
 
 Formula joinParts(const Formula &lhs, const Formula &rhs) {
   auto besideZero = [](const Formula &x, const Formula &other) {
-    return select((other == 0) & (abs(x) == std::numeric_limits<double>::infinity()), 0, x);
+    return select((other == 0) & (abs(x) == infinity), 0, x);
   };
   return besideZero(lhs, rhs) * besideZero(rhs, lhs);
 }
@@ -73,7 +66,7 @@ Formula sumsOfLaterProducts(GraphBuilder &graph, const Formula &terms, const For
                             int64_t axis, bool isExclusive) {
   TensorType type = typeOf(TW_TRY(factors));
   ArrayRef<Expr> shape = type.getShape();
-  Neighbours next(graph, shape, axis, {graph, graph.scalar(DType::I64, 1)});
+  Neighbours next(graph, shape, axis, filled(graph, DType::I64, 1));
   auto following = [&](const Formula &x) { return select(next.exist(), next.of(x), 0); };
 
   auto round = [&](const Pair &state, const Formula &reach) -> Pair {
@@ -105,7 +98,7 @@ Formula productsOfOthersByKey(GraphBuilder &graph, const Formula &factors, const
             joinParts(after, ofSameKey(after, reach))};
   };
   Formula sorted = factors.reshape(count).take(order, 0).real();
-  Formula one(graph, graph.scalar(DType::I64, 1));
+  Formula one = filled(graph, DType::I64, 1);
   Pair sides =
       TW_TRY(byDoubling(graph, count, {ofSameKey(sorted, -one), ofSameKey(sorted, one)}, round));
   return joinParts(sides[0], sides[1]).take(orderOf(order), 0).reshape(type.getShape());

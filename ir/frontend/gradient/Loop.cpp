@@ -151,7 +151,7 @@ private:
     SmallVector<Value> values;
     SmallVector<Value> roots;
     for (Value record : records) {
-      Value given = TW_TRY(outer.of(record).slice(0, step, 1).dropAxes(0));
+      Value given = TW_TRY(outer.of(record).at(0, step));
       values.push_back(given);
       if (isFloat(dtypeOf(given)))
         roots.push_back(given);

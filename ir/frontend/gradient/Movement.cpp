@@ -25,31 +25,10 @@ static Formula placed(Sweep &sweep, const Formula &x, ArrayRef<Expr> before, Arr
   return x.then(&GraphBuilder::pad, sweep.graph.scalar(dtypeOf(value), 0), before, after);
 }
 
-/// The same along one axis.
-static Formula placed(Sweep &sweep, const Formula &x, int64_t axis, const Expr &start,
-                      const Expr &size) {
-  Shape shape(shapeOf(TW_TRY(x)));
-  Shape before(shape.size(), 0);
-  shape[axis] = size;
-  before[axis] = start;
-  return placed(sweep, x, before, shape);
-}
-
 /// Replaces `count` axes from `first` on by axes of the sizes `parts`.
 static Formula regrouped(const Formula &x, int64_t first, int64_t count, ArrayRef<Expr> parts) {
   ArrayRef<Expr> old = shapeOf(TW_TRY(x));
-  Shape shape(old.take_front(first));
-  llvm::append_range(shape, parts);
-  llvm::append_range(shape, old.drop_front(first + count));
-  return x.reshape(shape);
-}
-
-/// Each element along `axis`, followed by `step - 1` zeros.
-static Formula spread(Sweep &sweep, const Formula &x, int64_t axis, int64_t step) {
-  if (step == 1)
-    return x;
-  Expr size = shapeOf(TW_TRY(x))[axis];
-  return regrouped(placed(sweep, x.insertAxes(axis + 1), axis + 1, 0, step), axis, 2, size * step);
+  return x.reshape(joined({old.take_front(first), parts, old.drop_front(first + count)}));
 }
 
 /// Adds `g` to the cotangent of the input of `view`, at the positions that the view reads.
@@ -105,10 +84,10 @@ Error pullBack(Sweep &sweep, SliceOp op, const Formula &g) {
     if (size == 1)
       continue;
     if (step < 0) {
-      forwards = reversed(forwards, axis);
+      forwards = forwards.reversed(axis);
       before[axis] += (size - 1) * step;
     }
-    forwards = spread(sweep, forwards, axis, std::abs(step));
+    forwards = forwards.then(spreadOut, axis, std::abs(step));
   }
   return sweep.add(op.getInput(), placed(sweep, forwards, before, shapeOf(op.getInput())));
 }
@@ -129,7 +108,7 @@ Error pullBack(Sweep &sweep, PadOp op, const Formula &g) {
                    g.then(&GraphBuilder::slice, op.getBefore(), Axes(inner.size(), 1), inner)));
   if (!sweep.isActive(op.getFill()))
     return Error::success();
-  Formula interior = sweep.of(sweep.graph.scalar(DType::Bool, 1)).expand(inner);
+  Formula interior = filled(sweep.graph, DType::Bool, 1, inner);
   Formula isInside = placed(sweep, interior, op.getBefore(), op.getType().getShape());
   return sweep.add(op.getFill(), select(isInside, 0, g));
 }
@@ -154,7 +133,7 @@ Error pullBack(Sweep &sweep, GatherOp op, const Formula &g) {
 static Formula sumWindows(Sweep &sweep, Formula g, int64_t axis, int64_t stride, int64_t dilation) {
   // Each window must start one block after the last. A block is `stride` taps, if those are dense.
   int64_t phases = dilation == 1 ? stride : 1;
-  g = spread(sweep, g, axis, stride / phases);
+  g = g.then(spreadOut, axis, stride / phases);
   Shape padded(shapeOf(TW_TRY(g)));
   int64_t blocks = llvm::divideCeilSigned(padded[axis + 1].constantTerm(), phases);
   Shape before(padded.size(), 0);
@@ -241,9 +220,7 @@ static Formula weightCotangent(Sweep &sweep, ConvOp op, const Formula &g) {
   Expr batch = op.getType().getShape().front();
   Formula input = regrouped(sweep.of(op.getInput()), rank + 1, 1, {groups, channels})
                       .transpose(axisOrder(rank + 2, 1, rank + 1, 0));
-  Shape shape{channels};
-  llvm::append_range(shape, op.getTaps());
-  shape.push_back(op.getType().getShape().back());
+  Shape shape = joined({channels, op.getTaps(), op.getType().getShape().back()});
   return regrouped(input, rank + 1, 2, batch * groups)
       .then(&GraphBuilder::conv, TW_TRY(g.transpose(axisOrder({}, 1, rank, {0, rank + 1}))),
             op.getDilations(), op.getStrides(), groups, shape)

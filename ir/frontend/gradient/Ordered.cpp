@@ -1,18 +1,11 @@
 // The rules for scatters and scans. A sort gives coordinates, so the gather behind it does its
 // part.
 
+#include "ir/frontend/builder/Scatters.h"
 #include "ir/frontend/gradient/Doubling.h"
 #include "ir/frontend/gradient/Sweep.h"
 
 namespace tw::gradient {
-
-/// The row-major number of each element of a tensor of `shape`.
-static Formula elementNumbers(GraphBuilder &graph, ArrayRef<Expr> shape) {
-  Shape position;
-  for (unsigned axis = 0; axis < shape.size(); ++axis)
-    position.push_back(Expr::index(axis));
-  return {graph, graph.iota(DType::I64, linearize(position, shape), shape)};
-}
 
 //===------------------------------------------------------------------------------------------===//
 // Scatters
@@ -63,7 +56,7 @@ struct Shares {
 static Shares throughReplacement(Sweep &sweep, ScatterOp op, const Paths &paths, const Formula &g) {
   Formula updates = paths.gather(g);
   if (paths.mayCollide()) {
-    Formula numbers = elementNumbers(sweep.graph, shapeOf(op.getUpdates()));
+    Formula numbers = elementOffsets(sweep.graph, shapeOf(op.getUpdates()));
     Formula last =
         paths.scatter(std::nullopt, sweep.zeros(op.getType().withDtype(DType::I64)), numbers);
     updates = select(paths.gather(last) == numbers, updates, 0);
@@ -88,7 +81,7 @@ static Shares throughProduct(Sweep &sweep, ScatterOp op, const Paths &paths, con
   Formula updates = sweep.of(op.getUpdates());
   Formula share = paths.gather(g.real() * sweep.of(op.getData()).real());
   if (paths.mayCollide()) {
-    Formula targets = paths.gather(elementNumbers(sweep.graph, shapeOf(op)));
+    Formula targets = paths.gather(elementOffsets(sweep.graph, shapeOf(op)));
     share = joinParts(share, productsOfOthersByKey(sweep.graph, updates, targets));
   }
   return {paths.scatter(Fn::Mul, g, updates), share.to(dtypeOf(op))};
@@ -121,7 +114,7 @@ static Formula scanned(const Formula &x, Fn fn, ScanOp like, bool isExclusive) {
 /// For each element, the sum of `g` over the results that it is part of.
 static Formula sumsFromEnd(ScanOp op, const Formula &g) {
   auto axis = static_cast<int64_t>(op.getAxis());
-  return reversed(scanned(reversed(g, axis), Fn::Add, op, op.getExclusive()), axis);
+  return scanned(g.reversed(axis), Fn::Add, op, op.getExclusive()).reversed(axis);
 }
 
 /// An element gets the factors before it, times those between it and each result.
@@ -141,12 +134,10 @@ static Formula throughRunningExtreme(Sweep &sweep, ScanOp op, const Formula &g) 
   Formula isRecord = (x == scanned(x, op.getFn(), op, false)) | (x != x);
   Formula steps = positions(sweep.graph, shapeOf(op)[axis], rank - 1 - axis);
   Formula source = scanned(select(isRecord, steps, 0), Fn::Max, op, op.getExclusive());
-  auto axes = llvm::to_vector(llvm::seq(rank));
-  axes[axis] = GatherOp::indexed;
   // The first result of an exclusive scan has no source.
-  return {sweep.graph,
-          sweep.graph.scatter(Fn::Add, TW_TRY(sweep.zeros(op.getType())),
-                              TW_TRY(select(source < 0, 0, g)), TW_TRY(max(source, 0)), axes)};
+  Formula zeros = sweep.zeros(op.getType());
+  Value updates = TW_TRY(select(source < 0, 0, g));
+  return zeros.then(putAlongAxis, TW_TRY(max(source, 0)), updates, axis, Fn::Add);
 }
 
 Error pullBack(Sweep &sweep, ScanOp op, const Formula &g) {

@@ -33,10 +33,6 @@ Sweep::Sweep(GraphBuilder &graph, ArrayRef<Value> roots, ArrayRef<Value> outputs
   }
 }
 
-Formula Sweep::zeros(TensorType type) const {
-  return of(graph.scalar(type.getDtype(), 0)).expand(type.getShape());
-}
-
 Formula Sweep::resolve(Cotangent cotangent) const {
   return cotangent.mask ? select(cotangent.mask, of(cotangent.value), 0) : of(cotangent.value);
 }
@@ -112,11 +108,6 @@ Expected<SmallVector<Value>> Sweep::run() {
     results.push_back(TW_TRY(total.value ? resolve(total) : zeros(typeOf(root))));
   }
   return results;
-}
-
-Formula reversed(const Formula &x, int64_t axis) {
-  Expr size = shapeOf(TW_TRY(x))[axis];
-  return x.slice(axis, size - 1, size, -1);
 }
 
 } // namespace tw::gradient

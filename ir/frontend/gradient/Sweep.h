@@ -23,7 +23,9 @@ public:
   Expected<SmallVector<Value>> run();
 
   Formula of(Value value) const { return {graph, value}; }
-  Formula zeros(TensorType type) const;
+  Formula zeros(TensorType type) const {
+    return filled(graph, type.getDtype(), 0, type.getShape());
+  }
   Formula resolve(Cotangent cotangent) const;
 
   /// True if the value changes with a root.
@@ -48,9 +50,6 @@ private:
   llvm::DenseSet<Value> active;
   llvm::DenseMap<Value, Cotangent> cotangents;
 };
-
-/// `x` with `axis` back to front.
-Formula reversed(const Formula &x, int64_t axis);
 
 // Each rule is given the cotangent of its op's result, and adds to those of the operands.
 

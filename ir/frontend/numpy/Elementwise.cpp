@@ -60,7 +60,7 @@ Formula truncate(Args x) {
   return isFloat(dtypeOf(TW_TRY(x[0]))) ? select(x[0] < 0, ceil(x[0]), floor(x[0])) : x[0];
 }
 
-/// It agrees with the remainder, which the floor of a rounded quotient would not.
+/// The quotient is consistent with the remainder; the floor of a rounded quotient would not be.
 Formula floorDivide(Args x) {
   DType dtype = dtypeOf(TW_TRY(x[0]));
   Formula lhs = x[0].to(arithmeticTypeOf(dtype));
@@ -98,12 +98,10 @@ Scientific scientific(const Formula &x, DType dtype) {
   DType word = isWide ? DType::I64 : DType::I32;
   int64_t fractionBits = isWide ? 52 : 23;
   int64_t bias = isWide ? 1023 : 127;
-  Formula field =
-      Formula::map(Fn::Shr, {x.then(&GraphBuilder::bitcast, word), fractionBits - 1}) + 1;
-  Formula exponent =
-      clamp(Formula::map(Fn::Shr, {field, 1}) - bias, 1 - bias, bias - 1).to(DType::I32).to(dtype);
-  Formula scale = Formula::map(Fn::Shl, {(bias - exponent.to(DType::I32)).to(word), fractionBits});
-  return {x * scale.then(&GraphBuilder::bitcast, dtype), exponent};
+  Formula field = (x.bitcast(word) >> (fractionBits - 1)) + 1;
+  Formula exponent = clamp((field >> 1) - bias, 1 - bias, bias - 1).to(DType::I32).to(dtype);
+  Formula scale = (bias - exponent.to(DType::I32)).to(word) << fractionBits;
+  return {x * scale.bitcast(dtype), exponent};
 }
 
 Formula binaryLog(Args x) {
@@ -119,14 +117,12 @@ Formula decimalLog(Args x) {
   return exponent * high + (exponent * low + log(mantissa) * std::numbers::log10e);
 }
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
-
-/// `max` and `abs` would give it a corner where the operands are equal.
+/// It uses `select`, since `max` and `abs` would give a wrong gradient for equal operands.
 Formula logAddExp(Args x) {
   Formula isFirst = x[0] > x[1];
   Formula high = select(isFirst, x[0], x[1]);
   Formula low = select(isFirst, x[1], x[0]);
-  // Two equal infinities have no difference.
+  // Subtracting two equal infinities would give NaN.
   return high + log1p(exp(select((low == high) & (abs(high) == infinity), 0, low - high)));
 }
 

@@ -54,9 +54,7 @@ Formula slice(const Formula &x, int64_t axis, const std::optional<Expr> &start,
   };
   AxisRange range{axis, bound(start, 0), bound(stop, INT64_MAX),
                   std::abs(saturate(step).constantTerm())};
-  ArrayRef<Expr> shape = shapeOf(TW_TRY(x));
-  const Expr &size = shape[TW_TRY(checkAxis(axis, std::ssize(shape)))];
-  return (step < 0 ? x.slice(axis, size - 1, size, -1) : x).then(sliceRanges, ArrayRef(range));
+  return (step < 0 ? x.reversed(axis) : x).then(sliceRanges, ArrayRef(range));
 }
 
 Expected<Value> integerIndices(GraphBuilder &builder, Value indices) {

@@ -1,5 +1,6 @@
 // Activations, and the trigonometric and hyperbolic functions.
 
+#include "ir/frontend/builder/Checks.h"
 #include "ir/frontend/builder/Layers.h"
 #include "ir/frontend/builder/MathFunctions.h"
 #include "ir/frontend/onnx/Operator.h"
@@ -15,7 +16,7 @@ Operator activation(StringRef name, int64_t since,
                     Formula (*formula)(const Formula &, const Call &),
                     ArrayRef<StringRef> parameters = {}) {
   Operator row{name, since, 1, [formula](const Call &call) {
-                 return formula(call.operand(0).real(), call).to(dtypeOf(call.input(0)));
+                 return formula(call.operand(0).real(), call).to(call.dtype());
                }};
   for (StringRef parameter : parameters)
     row.attributes.push_back({parameter, Attribute::Float});
@@ -32,7 +33,7 @@ Operator plain(StringRef name, int64_t since) {
 Operator gated(StringRef name, int64_t since, const Operator &row) {
   auto import = [gate = row.import](const Call &call) -> Expected<Value> {
     Value values = call.input(1);
-    if (typeOf(values).getRank() != call.rank() || dtypeOf(values) != dtypeOf(call.input(0)))
+    if (typeOf(values).getRank() != call.rank() || dtypeOf(values) != call.dtype())
       return invalid("needs two tensors of one type, not {} and {}", typeOf(call.input(0)).str(),
                      typeOf(values).str());
     Call wide = call;
@@ -79,19 +80,19 @@ Formula mish(const Formula &x) { return x * tanh(softplus(x)); }
 Formula importRelu(const Call &call) { return relu(call.operand(0)); }
 
 Formula importPRelu(const Call &call) {
-  TW_TRY(call.graph.broadcastable(call.input(1), shapeOf(call.input(0))));
+  TW_TRY(call.graph.broadcastable(call.input(1), call.shape()));
   return leakyRelu(call.operand(0), call.operand(1));
 }
 
 Formula importShrink(const Call &call) {
-  DType dtype = dtypeOf(call.input(0));
+  DType dtype = call.dtype();
   double threshold = call.real("lambd", 0.5);
   double bias = call.real("bias", 0);
   Formula real = isFloat(dtype) ? call.operand(0).real() : call.operand(0).to(DType::F64);
   // Large integers keep their last digits if the bias is whole.
   bool isExact = isInteger(dtype) && std::trunc(bias) == bias;
   Formula x = isExact ? call.operand(0) : real;
-  Formula shift = Formula(call.graph, call.graph.scalar(DType::F64, bias));
+  Formula shift = filled(call.graph, DType::F64, bias);
   shift = (isExact ? shift.to(DType::I64) : shift).to(dtypeOf(TW_TRY(x)));
   return select(real < -threshold, x + shift, select(real > threshold, x - shift, 0)).to(dtype);
 }
@@ -100,14 +101,12 @@ Formula importShrink(const Call &call) {
 Expected<Results> importDropout(const Call &call) {
   auto isZero = [&](size_t number) -> Expected<bool> {
     Value truth = TW_TRY(call.operand(number).to(DType::Bool).reshape({}));
-    return !readElement<bool>(DType::Bool,
-                              TW_TRY(call.graph.known().demandTensor(truth)).data.get());
+    return TW_TRY(demandNumbers(call.graph, truth)).front() == 0;
   };
   if (call.input(2) && !TW_TRY(isZero(2)) && !(call.input(1) && TW_TRY(isZero(1))))
     return invalid("is not supported in training mode, where its result is random");
-  Value input = call.input(0);
-  Value kept = call.graph.scalar(call.node.opset < 10 ? dtypeOf(input) : DType::Bool, 1);
-  return Results({input, TW_TRY(call.graph.expand(kept, shapeOf(input)))});
+  DType maskType = call.node.opset < 10 ? call.dtype() : DType::Bool;
+  return Results({call.input(0), TW_TRY(filled(call.graph, maskType, 1, call.shape()))});
 }
 
 } // namespace

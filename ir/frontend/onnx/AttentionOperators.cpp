@@ -8,8 +8,6 @@
 namespace tw::onnx {
 namespace {
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
-
 /// Between `[batch, length, heads, size]` and `[batch, heads, length, size]`.
 constexpr std::array<int64_t, 4> swapHeads{0, 2, 1, 3};
 
@@ -117,8 +115,8 @@ Expected<Results> importAttention(const Call &call) {
   Formula weights = logits.then(softmax, ArrayRef<int64_t>(-1));
   Formula result = weigh(weights, values);
 
-  std::array stages{scores, capped, logits, biases.zeroBlindRows(weights)};
-  return Results({TW_TRY(joinHeads(call, biases.zeroBlindRows(result).to(resultType))),
+  std::array stages{scores, capped, logits, biases.zeroMaskedRows(weights)};
+  return Results({TW_TRY(joinHeads(call, biases.zeroMaskedRows(result).to(resultType))),
                   TW_TRY(keys), TW_TRY(values), TW_TRY(stages[shownStage].to(resultType))});
 }
 
@@ -168,25 +166,24 @@ Expected<Value> importRotaryEmbedding(const Call &call) {
   }
   if (given != 0)
     parts.push_back(x.slice(3, rotated, size - rotated));
-  return Formula::concat(parts, 3).reshape(shapeOf(call.input(0)));
+  return Formula::concat(parts, 3).reshape(call.shape());
 }
 
 } // namespace
 
 std::vector<Operator> attentionOperators() {
-  std::vector<AttributeRule> attributes{
-      {"is_causal", Attribute::Int},    {"q_num_heads", Attribute::Int},
-      {"kv_num_heads", Attribute::Int}, {"scale", Attribute::Float},
-      {"softcap", Attribute::Float},    {"qk_matmul_output_mode", Attribute::Int},
-      elementType("softmax_precision"),
-  };
-  std::vector<AttributeRule> windowed = attributes;
-  windowed.push_back({"left_window_size", Attribute::Int});
-  windowed.push_back({"right_window_size", Attribute::Int});
+  std::vector<AttributeRule> attributes{{"is_causal", Attribute::Int},
+                                        {"q_num_heads", Attribute::Int},
+                                        {"kv_num_heads", Attribute::Int},
+                                        {"scale", Attribute::Float},
+                                        {"softcap", Attribute::Float},
+                                        {"qk_matmul_output_mode", Attribute::Int},
+                                        elementType("softmax_precision"),
+                                        since(25, {"left_window_size", Attribute::Int}),
+                                        since(25, {"right_window_size", Attribute::Int})};
   return {
       only(isFloat, {"Attention", 23, {3, 6}, importAttention, attributes, {1, 4}}),
       only(isFloat, {"Attention", 24, {3, 7}, importAttention, attributes, {1, 4}}),
-      only(isFloat, {"Attention", 25, {3, 7}, importAttention, windowed, {1, 4}}),
       only(isFloat, {"RotaryEmbedding",
                      23,
                      {3, 4},

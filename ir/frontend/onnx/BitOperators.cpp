@@ -2,7 +2,6 @@
 
 #include "ir/frontend/builder/Checks.h"
 #include "ir/frontend/onnx/Bits.h"
-#include "ir/frontend/onnx/DequantizePacked.h"
 #include "ir/frontend/onnx/Operator.h"
 
 #include "llvm/Support/MathExtras.h"
@@ -19,7 +18,7 @@ Expected<Value> importBitShift(const Call &call) {
 //===------------------------------------------------------------------------------------------===//
 
 Formula importBitCast(const Call &call) {
-  DType from = dtypeOf(call.input(0));
+  DType from = call.dtype();
   auto to = static_cast<DType>(call.integer("to"));
   if (sizeOf(from) != sizeOf(to))
     return invalid("cannot read {} as {}, which has another size", nameOf(from), nameOf(to));
@@ -27,7 +26,7 @@ Formula importBitCast(const Call &call) {
   if (from == to || (!isFloat(from) && !isFloat(to)))
     return x.to(to);
   if (sizeOf(from) > 2)
-    return bitcast(x, to);
+    return x.bitcast(to);
   Formula bits = isHalf(from) ? bitsOfHalf(x, from) : x;
   return isHalf(to) ? halfWithBits(bits, to) : bits.to(to);
 }
@@ -46,8 +45,8 @@ struct Packing {
   Digits codes;
   Digits groupBits;
   Digits wordBits;
-  /// Swaps the packed axis and the last.
-  SmallVector<int64_t> order;
+  /// The packed axis, which changes places with the last while the digits are converted.
+  int64_t axis;
 };
 
 Expected<Packing> packingOf(const Call &call, DType word) {
@@ -63,10 +62,8 @@ Expected<Packing> packingOf(const Call &call, DType word) {
   if (!isValid)
     return invalid("needs either bits from 1 to 8, or a radix from 2 to 256 and a group_size "
                    "whose power fits 63 bits");
-  auto order = llvm::to_vector(llvm::seq(call.rank()));
-  int64_t axis = TW_TRY(checkAxis(call.integer("axis", -1), call.rank()));
-  std::swap(order[axis], order.back());
-  return Packing{codes, {2, llvm::Log2_64_Ceil(numbers)}, {2, 8 * sizeOf(word)}, order};
+  int64_t axis = TW_TRY(call.axis(-1));
+  return Packing{codes, {2, llvm::Log2_64_Ceil(numbers)}, {2, 8 * sizeOf(word)}, axis};
 }
 
 Formula placeValues(GraphBuilder &graph, Digits digits) {
@@ -78,7 +75,7 @@ Formula toNumbers(GraphBuilder &graph, const Formula &row, Digits digits) {
   Shape shape(shapeOf(TW_TRY(row)));
   Expr numbers = ceilDiv(shape.back(), digits.count);
   shape.back() = numbers * digits.count - shape.back();
-  Formula zeros = Formula(graph, graph.scalar(DType::I64, 0)).expand(shape);
+  Formula zeros = filled(graph, DType::I64, 0, shape);
   shape.back() = numbers;
   shape.push_back(digits.count);
   Formula grouped = Formula::concat({row, zeros}, -1).reshape(shape);
@@ -96,19 +93,19 @@ Formula toDigits(GraphBuilder &graph, const Formula &row, Digits digits, const E
 }
 
 Formula importPack(const Call &call) {
-  auto word = static_cast<DType>(call.integer("output_type", static_cast<int64_t>(DType::U8)));
+  DType word = call.elementType("output_type", DType::U8);
   Packing packing = TW_TRY(packingOf(call, word));
-  Formula codes = call.operand(0).transpose(packing.order).to(DType::I64);
+  Formula codes = call.operand(0).swapAxes(packing.axis, -1).to(DType::I64);
   Formula groups = toNumbers(call.graph, codes, packing.codes);
   Expr total = shapeOf(TW_TRY(groups)).back() * packing.groupBits.count;
   Formula bits = toDigits(call.graph, groups, packing.groupBits, total);
-  return toNumbers(call.graph, bits, packing.wordBits).to(word).transpose(packing.order);
+  return toNumbers(call.graph, bits, packing.wordBits).to(word).swapAxes(packing.axis, -1);
 }
 
 Formula importUnpack(const Call &call) {
-  Packing packing = TW_TRY(packingOf(call, dtypeOf(call.input(0))));
+  Packing packing = TW_TRY(packingOf(call, call.dtype()));
   Expr count = TW_TRY(demandInteger(call.graph, call.input(1), "the count"));
-  Formula words = call.operand(0).transpose(packing.order).to(DType::I64);
+  Formula words = call.operand(0).swapAxes(packing.axis, -1).to(DType::I64);
   Expr length = shapeOf(TW_TRY(words)).back();
   constexpr int64_t maxCount = beyondAnySize / 64; // Its bits can be counted without overflow.
   Assumptions &assume = call.graph.assume();
@@ -119,7 +116,9 @@ Formula importUnpack(const Call &call) {
     return invalid("{} codes do not take {} words", count.str(), length.str());
   Formula bits = toDigits(call.graph, words, packing.wordBits, total);
   Formula groups = toNumbers(call.graph, bits, packing.groupBits);
-  return toDigits(call.graph, groups, packing.codes, count).to(DType::U8).transpose(packing.order);
+  return toDigits(call.graph, groups, packing.codes, count)
+      .to(DType::U8)
+      .swapAxes(packing.axis, -1);
 }
 
 } // namespace
@@ -132,15 +131,10 @@ std::vector<Operator> bitOperators() {
   std::vector<AttributeRule> packing = unpacking;
   packing.push_back(elementType("output_type"));
   return {
-      {"BitShift",
-       11,
-       2,
-       importBitShift,
-       {choice("direction", {"LEFT", "RIGHT"}, /*isRequired=*/true)}},
-      {"BitCast", 26, 1, importBitCast, {elementType("to", /*isRequired=*/true)}},
+      {"BitShift", 11, 2, importBitShift, {required(choice("direction", {"LEFT", "RIGHT"}))}},
+      {"BitCast", 26, 1, importBitCast, {required(elementType("to"))}},
       only(isInteger, {"Pack", 29, 1, importPack, packing}),
       {"Unpack", 29, 2, importUnpack, unpacking},
-      dequantizePacked(),
   };
 }
 

@@ -14,21 +14,21 @@ constexpr int64_t f32Infinity = 0x7f800000;
 
 Formula bitsOfHalf(const Formula &half, DType dtype) {
   Formula x = half.real();
-  Formula upper = bitcast(x, DType::U32) >> 16;
+  Formula upper = x.bitcast(DType::U32) >> 16;
   if (dtype == DType::BF16)
     return upper.to(DType::U16);
-  Formula magnitude = bitcast(select(abs(x) >= 0, x * (1 / f16Scale), x), DType::U32) >> f16Shift;
+  Formula magnitude = select(abs(x) >= 0, x * (1 / f16Scale), x).bitcast(DType::U32) >> f16Shift;
   return ((upper & ~f16Magnitude) | (magnitude & f16Magnitude)).to(DType::U16);
 }
 
 Formula halfWithBits(const Formula &narrow, DType dtype) {
   Formula bits = narrow.to(DType::U16).to(DType::U32);
   if (dtype == DType::BF16)
-    return bitcast(bits << 16, DType::F32).to(dtype);
+    return (bits << 16).bitcast(DType::F32).to(dtype);
   Formula magnitude = bits & f16Magnitude;
   Formula wide = ((bits ^ magnitude) << 16) | (magnitude << f16Shift);
-  return select(magnitude < f16Infinity, bitcast(wide, DType::F32) * f16Scale,
-                bitcast(wide | f32Infinity, DType::F32))
+  return select(magnitude < f16Infinity, wide.bitcast(DType::F32) * f16Scale,
+                (wide | f32Infinity).bitcast(DType::F32))
       .to(dtype);
 }
 

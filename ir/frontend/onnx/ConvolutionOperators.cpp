@@ -9,9 +9,8 @@ namespace {
 
 /// A scalar, or a value for each channel, in a shape that `trailingAxes` axes follow.
 Formula quantizationParameter(const Call &call, size_t number, int64_t trailingAxes) {
-  Shape shape(trailingAxes + 1, 1);
-  shape.front() = typeOf(call.input(number)).getNumElements();
-  return call.operand(number).reshape(shape);
+  Expr count = typeOf(call.input(number)).getNumElements();
+  return call.operand(number).reshape(alongAxis(count, trailingAxes));
 }
 
 Formula withBias(const Call &call, Value sums, size_t number) {
@@ -38,7 +37,7 @@ Expected<Value> importConvTranspose(const Call &call) {
                    fmt::join(stated, ", "));
   StringRef mode = call.text("auto_pad");
   for (auto [axis, slide] : llvm::enumerate(slides)) {
-    Expr size = shapeOf(call.input(0))[axis + 2];
+    Expr size = call.shape()[axis + 2];
     if (!stated.empty() || mode.starts_with("SAME")) {
       Expr wanted = stated.empty() ? size * slide.stride
                                    : saturate(ArrayRef(stated).take_back(slides.size())[axis]);

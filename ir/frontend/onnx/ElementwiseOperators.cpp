@@ -19,7 +19,7 @@ Operator swapped(StringRef name, int64_t since, Fn fn) {
 
 /// 16-bit floats are combined in f32.
 Formula combineAll(const Call &call, Fn fn) {
-  DType dtype = dtypeOf(call.input(0));
+  DType dtype = call.dtype();
   Formula result = call.operand(0).to(arithmeticTypeOf(dtype));
   for (Value input : llvm::drop_begin(call.inputs)) {
     if (dtypeOf(input) != dtype)
@@ -32,14 +32,14 @@ Formula combineAll(const Call &call, Fn fn) {
 
 Operator variadic(StringRef name, Fn fn) {
   return {name, firstOpset, {1, Count::any}, [fn](const Call &call) {
-            return combineAll(call, fn).to(dtypeOf(call.input(0)));
+            return combineAll(call, fn).to(call.dtype());
           }};
 }
 
 bool isBool(DType dtype) { return dtype == DType::Bool; }
 
 Formula importMean(const Call &call) {
-  return (combineAll(call, Fn::Add) / call.inputs.size()).to(dtypeOf(call.input(0)));
+  return (combineAll(call, Fn::Add) / call.inputs.size()).to(call.dtype());
 }
 
 Expected<Value> importMod(const Call &call) {
@@ -57,26 +57,23 @@ DType powerType(DType base, DType exponent) {
 
 /// The result has the type of the base.
 Formula importPow(const Call &call) {
-  DType dtype = dtypeOf(call.input(0));
+  DType dtype = call.dtype();
   DType working = powerType(dtype, dtypeOf(call.input(1)));
   return pow(call.operand(0).to(working), call.operand(1).to(working)).to(dtype);
 }
 
-Expected<Value> importReciprocal(const Call &call) {
-  return call.graph.map(Fn::Div, {call.scalar(1), call.input(0)});
-}
+Formula importReciprocal(const Call &call) { return 1 / call.operand(0); }
 
 Expected<Value> importIsNaN(const Call &call) {
   return call.graph.map(Fn::Ne, {call.input(0), call.input(0)});
 }
 
 Expected<Value> importIsInf(const Call &call) {
-  constexpr double infinity = std::numeric_limits<double>::infinity();
   bool positive = call.flag("detect_positive", true);
   bool negative = call.flag("detect_negative", true);
   Value input = call.input(0);
   if (!positive && !negative)
-    return call.graph.expand(call.graph.scalar(DType::Bool, 0), shapeOf(input));
+    return filled(call.graph, DType::Bool, 0, call.shape());
   if (positive && negative)
     input = TW_TRY(call.graph.map(Fn::Abs, input));
   return call.graph.map(Fn::Eq, {input, call.scalar(positive ? infinity : -infinity)});
@@ -85,7 +82,7 @@ Expected<Value> importIsInf(const Call &call) {
 Formula importSign(const Call &call) { return sign(call.operand(0)); }
 
 Formula importErf(const Call &call) {
-  DType dtype = dtypeOf(call.input(0));
+  DType dtype = call.dtype();
   return erf(isInteger(dtype) ? call.operand(0).real() : call.operand(0)).to(dtype);
 }
 
@@ -113,7 +110,7 @@ Expected<Value> importCastLike(const Call &call) {
 } // namespace
 
 std::vector<Operator> elementwiseOperators() {
-  // These two bear only on casts to 8-bit floats, which are refused.
+  // These two attributes affect only casts to 8-bit floats, which are refused.
   AttributeRule saturate{"saturate", Attribute::Int};
   AttributeRule roundMode{"round_mode", Attribute::String};
   return {
@@ -176,11 +173,7 @@ std::vector<Operator> elementwiseOperators() {
       direct("BitwiseXor", 18, Fn::Xor),
       direct("BitwiseNot", 18, Fn::Not),
 
-      {"Cast",
-       firstOpset,
-       1,
-       importCast,
-       {elementType("to", /*isRequired=*/true), saturate, roundMode}},
+      {"Cast", firstOpset, 1, importCast, {required(elementType("to")), saturate, roundMode}},
       {"CastLike", 15, 2, importCastLike, {saturate, roundMode}},
   };
 }

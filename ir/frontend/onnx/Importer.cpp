@@ -35,8 +35,7 @@ public:
 
   Expected<Imported> run() {
     for (const Input &input : inputs)
-      if (Error error = importInput(input))
-        return prefixed(fmt::format("input \"{}\"", input.name), std::move(error));
+      TW_TRY(prefixed(fmt::format("input \"{}\"", input.name), importInput(input)));
     Results outputs = TW_TRY(importBlock(model.body, main));
 
     Imported result;

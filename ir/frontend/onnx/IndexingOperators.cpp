@@ -8,14 +8,13 @@ namespace {
 
 Expected<Value> importSlice(const Call &call) {
   TW_TRY(call.graph.known().demand(ArrayRef(call.inputs).drop_front()));
-  Shape starts = TW_TRY(call.list("starts", 1)).value_or(Shape());
-  Shape ends = TW_TRY(call.list("ends", 2)).value_or(Shape());
+  Shape starts = TW_TRY(call.list("starts", 1));
+  Shape ends = TW_TRY(call.list("ends", 2));
   size_t count = starts.size();
-  SmallVector<int64_t> axes =
-      TW_TRY(call.constantList("axes", 3))
-          .value_or(llvm::to_vector(llvm::seq<int64_t>(std::ssize(starts))));
+  auto firstAxes = llvm::to_vector(llvm::seq(std::ssize(starts)));
+  SmallVector<int64_t> axes = TW_TRY(call.constantList("axes", 3, firstAxes));
   SmallVector<int64_t> steps =
-      TW_TRY(call.constantList("steps", 4)).value_or(SmallVector<int64_t>(count, 1));
+      TW_TRY(call.constantList("steps", 4, SmallVector<int64_t>(count, 1)));
   if (ends.size() != count || axes.size() != count || steps.size() != count)
     return invalid("has {} starts, {} ends, {} axes and {} steps", count, ends.size(), axes.size(),
                    steps.size());
@@ -26,23 +25,24 @@ Expected<Value> importSlice(const Call &call) {
 }
 
 Expected<Results> importSplit(const Call &call) {
-  int64_t axis = TW_TRY(checkAxis(call.integer("axis"), call.rank()));
+  int64_t axis = TW_TRY(call.axis());
   int64_t count = std::ssize(call.node.outputs);
-  std::optional<Shape> sizes = TW_TRY(call.list("split", 1));
+  bool hasSizes = call.node.find("split") || call.input(1);
+  Shape sizes = TW_TRY(call.list("split", 1));
   const Attribute *declared = call.node.find("num_outputs");
-  if (sizes && declared)
+  if (hasSizes && declared)
     return invalid("has both a list of sizes and num_outputs");
-  int64_t parts = sizes ? std::ssize(*sizes) : call.integer("num_outputs", count);
+  int64_t parts = hasSizes ? std::ssize(sizes) : call.integer("num_outputs", count);
   if (parts != count)
     return invalid("has {} outputs for {} parts", count, parts);
-  if (!sizes) {
+  if (!hasSizes) {
     // With num_outputs the last part may be short. Without, the parts must be equal.
-    const Expr &total = shapeOf(call.input(0))[axis];
-    sizes.emplace(count, declared ? ceilDiv(total, count) : floorDiv(total, count));
+    const Expr &total = call.shape()[axis];
+    sizes.assign(count, declared ? ceilDiv(total, count) : floorDiv(total, count));
     if (declared)
-      sizes->back() = total - (count - 1) * sizes->front();
+      sizes.back() = total - (count - 1) * sizes.front();
   }
-  return Results(TW_TRY(split(call.graph, call.input(0), axis, *sizes)));
+  return Results(TW_TRY(split(call.graph, call.input(0), axis, sizes)));
 }
 
 Expected<Value> importGather(const Call &call) {
@@ -60,12 +60,11 @@ Expected<Value> importGatherND(const Call &call) {
 Formula importReverseSequence(const Call &call) {
   int64_t time = call.integer("time_axis", 0);
   int64_t batch = call.integer("batch_axis", 1);
-  ArrayRef<Expr> shape = shapeOf(call.input(0));
+  ArrayRef<Expr> shape = call.shape();
   if (call.rank() < 2 || (time != 0 && time != 1) || batch != 1 - time)
     return invalid("cannot take axes {} and {} of {} as time and batch", time, batch,
                    typeOf(call.input(0)).str());
-  Shape column(call.rank() - batch, 1);
-  column.front() = shape[batch];
+  Shape column = alongAxis(shape[batch], call.rank() - 1 - batch);
   Formula length = call.operand(1).to(DType::I64).reshape(column);
   Formula step = positions(call.graph, shape[time], call.rank() - 1 - time);
   // The gather reports a length that is too large, and so a negative one is made too large.
@@ -74,7 +73,7 @@ Formula importReverseSequence(const Call &call) {
 }
 
 Formula importTrilu(const Call &call) {
-  ArrayRef<Expr> shape = shapeOf(call.input(0));
+  ArrayRef<Expr> shape = call.shape();
   if (shape.size() < 2)
     return invalid("needs matrices, not {}", typeOf(call.input(0)).str());
   Formula diagonal(
@@ -90,7 +89,7 @@ Formula importOneHot(const Call &call) {
   Value scalar = TW_TRY(call.operand(1).reshape({}).to(DType::I64));
   Expr depth = TW_TRY(call.graph.known().demandElements(scalar)).front();
   Formula index = call.operand(0).to(DType::I64).insertAxes(axis);
-  if (call.node.opset >= 11 && dtypeOf(call.input(0)) != DType::U64)
+  if (call.node.opset >= 11 && call.dtype() != DType::U64)
     index = select(index < 0, index + depth, index);
   Formula values = call.operand(2).reshape({2});
   return select(index == positions(call.graph, depth, call.rank() - axis), values.slice(0, 1, 1),
@@ -107,17 +106,15 @@ std::vector<Operator> indexingOperators() {
        firstOpset,
        1,
        importSlice,
-       {{"starts", Attribute::Ints, /*isRequired=*/true},
-        {"ends", Attribute::Ints, /*isRequired=*/true},
+       {required({"starts", Attribute::Ints}),
+        required({"ends", Attribute::Ints}),
         {"axes", Attribute::Ints}}},
       {"Slice", 10, {3, 5}, importSlice},
       {"Split", firstOpset, 1, importSplit, {axis, {"split", Attribute::Ints}}, parts},
-      {"Split", 13, {1, 2}, importSplit, {axis}, parts},
-      {"Split", 18, {1, 2}, importSplit, {axis, {"num_outputs", Attribute::Int}}, parts},
+      {"Split", 13, {1, 2}, importSplit, {axis, since(18, {"num_outputs", Attribute::Int})}, parts},
       {"Gather", firstOpset, 2, importGather, {axis}},
       {"GatherElements", 11, 2, importGatherElements, {axis}},
-      {"GatherND", 11, 2, importGatherND},
-      {"GatherND", 12, 2, importGatherND, {{"batch_dims", Attribute::Int}}},
+      {"GatherND", 11, 2, importGatherND, {since(12, {"batch_dims", Attribute::Int})}},
       {"ReverseSequence",
        10,
        2,

@@ -12,20 +12,20 @@ Formula likelihoodLoss(const Call &call, const Formula &logits) {
   TW_TRY(checkRankAtLeast(call.input(0), 2, "the scores"));
   if (!isSignedInteger(dtypeOf(call.input(1))))
     return invalid("needs signed integers as labels, not {}", typeOf(call.input(1)).str());
-  DType dtype = dtypeOf(call.input(0));
-  Shape shape(shapeOf(call.input(0)));
+  DType dtype = call.dtype();
+  Shape shape(call.shape());
   Expr classes = shape[1];
   shape.erase(shape.begin() + 1);
   Formula labels = shaped(call.graph, call.input(1), shape, "the labels").to(DType::I64);
 
   // An ignored label need not be a class, and its score need not be finite.
-  Formula isIgnored(call.graph, call.graph.scalar(DType::Bool, 0));
+  Formula isIgnored = filled(call.graph, DType::Bool, 0);
   if (call.node.find("ignore_index"))
     isIgnored = labels == call.integer("ignore_index");
   labels = select(isIgnored, 0, labels);
   Formula weights = call.input(2)
                         ? shaped(call.graph, call.input(2), classes, "the weights").take(labels, 0)
-                        : Formula(call.graph, call.scalar(1)).expand(shape);
+                        : filled(call.graph, dtype, 1, shape);
   Formula scores = logits.pick(1, labels.insertAxes(1)).dropAxes(1);
   Formula losses = select(isIgnored, 0, -scores.real() * weights.real());
 
@@ -45,7 +45,7 @@ Expected<Value> importNegativeLogLikelihoodLoss(const Call &call) {
 
 Expected<Results> importSoftmaxCrossEntropyLoss(const Call &call) {
   Formula logits = call.operand(0).real().then(logSoftmax, ArrayRef<int64_t>(1));
-  return Results({TW_TRY(likelihoodLoss(call, logits)), TW_TRY(logits.to(dtypeOf(call.input(0))))});
+  return Results({TW_TRY(likelihoodLoss(call, logits)), TW_TRY(logits.to(call.dtype()))});
 }
 
 } // namespace

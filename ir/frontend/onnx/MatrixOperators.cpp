@@ -17,7 +17,7 @@ Expected<GraphBuilder::Step> eliminate(GraphBuilder &graph, Value matrices, Valu
   Formula isLargest = (height == height.reduce(Fn::Max, 1)) | (height != height);
   Formula pivotRow = select(isLargest, row, size).reduce(Fn::Min, 1);
   Formula otherRow = min(row + (row >= pivotRow).to(DType::I64), size - 1);
-  Formula first(graph, graph.scalar(DType::I64, 0));
+  Formula first = filled(graph, DType::I64, 0);
   Formula next = min(column + 1, size - 1);
   auto at = [&](const Formula &i, const Formula &j) { return matrix.pick({1, 2}, {i, j}); };
 
@@ -31,18 +31,18 @@ Expected<GraphBuilder::Step> eliminate(GraphBuilder &graph, Value matrices, Valu
 Expected<Value> importDet(const Call &call) {
   GraphBuilder &graph = call.graph;
   TW_TRY(checkRankAtLeast(call.input(0), 2, "the input"));
-  Shape shape(shapeOf(call.input(0)));
+  Shape shape(call.shape());
   Expr size = shape.back() = shape[shape.size() - 2];
   ArrayRef<Expr> batch = ArrayRef(shape).drop_back(2);
   Value matrices = TW_TRY(shaped(graph, call.input(0), shape, "square matrices")
                               .real()
                               .reshape({product(batch), size, size}));
-  Value result = TW_TRY(graph.expand(graph.scalar(dtypeOf(matrices), 1), {product(batch), 1, 1}));
+  Value result = TW_TRY(filled(graph, dtypeOf(matrices), 1, {product(batch), 1, 1}));
   if (size != 0)
     result = TW_TRY(graph.loop(size, {matrices, result}, [&](const Expr &, ArrayRef<Value> sofar) {
                return eliminate(graph, sofar[0], sofar[1]);
              })).back();
-  return Formula(graph, result).reshape(batch).to(dtypeOf(call.input(0)));
+  return Formula(graph, result).reshape(batch).to(call.dtype());
 }
 
 /// Each sum reads its matrix where it lies, so the chosen matrices are not copied.
@@ -65,7 +65,7 @@ Expected<Value> importGroupedMatMul(const Call &call) {
     result = result + shaped(graph, call.input(3), {shape[0], shape[3 - depthAxis]}, "the bias")
                           .take(groups, 0)
                           .real();
-  return result.to(dtypeOf(call.input(0)));
+  return result.to(call.dtype());
 }
 
 } // namespace

@@ -16,6 +16,8 @@ std::string Node::describe() const {
 }
 
 Error prefixed(StringRef prefix, Error error) {
+  if (!error)
+    return error;
   CompileError cause = takeError(std::move(error));
   return makeError(cause.kind, "{}: {}", prefix, cause.text);
 }
@@ -48,16 +50,13 @@ static Error checkPorts(const Block &body) {
 
 static Expected<std::shared_ptr<const Graph>>
 readGraph(StringRef bytes, const std::shared_ptr<InputFile> &file, StringRef name) {
-  auto named = [&](Error error) {
-    return error ? prefixed(name, std::move(error)) : std::move(error);
-  };
   Graph graph;
-  TW_TRY(named(parseModel(bytes, file).moveInto(graph)));
+  TW_TRY(prefixed(name, parseModel(bytes, file).moveInto(graph)));
   graph.name = name;
-  TW_TRY(named(expandCalls(graph.body, std::exchange(graph.functions, {}))));
+  TW_TRY(prefixed(name, expandCalls(graph.body, std::exchange(graph.functions, {}))));
   TW_TRY(checkSupport(graph));
-  TW_TRY(named(checkPorts(graph.body)));
-  TW_TRY(named(sortNodes(graph.body)));
+  TW_TRY(prefixed(name, checkPorts(graph.body)));
+  TW_TRY(prefixed(name, sortNodes(graph.body)));
   return std::make_shared<const Graph>(std::move(graph));
 }
 

@@ -117,7 +117,7 @@ Error sortNodes(Block &block);
 /// ONNX's name for an element type: "float16".
 std::string elementTypeName(int64_t number);
 
-/// `error` with `prefix` and a colon in front of its message.
+/// `error` with `prefix` and a colon in front of its message. A success stays a success.
 Error prefixed(StringRef prefix, Error error);
 
 } // namespace tw::onnx

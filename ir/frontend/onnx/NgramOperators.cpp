@@ -18,7 +18,7 @@ Formula countGrams(const Call &call, const Formula &tokens, ArrayRef<int64_t> po
   const Expr &length = shapeOf(TW_TRY(tokens))[1];
   int64_t count = std::ssize(pool) / n;
   if (n < call.integer("min_gram_length") || n > call.integer("max_gram_length") || count == 0)
-    return Formula(graph, graph.scalar(DType::F32, 0)).expand({shapeOf(TW_TRY(tokens))[0], count});
+    return filled(graph, DType::F32, 0, {shapeOf(TW_TRY(tokens))[0], count});
 
   // [rows, grams, skips, start, n]
   Expr skips = n == 1 ? 1 : min(saturate(call.integer("max_skip_count")) + 1, length);
@@ -74,8 +74,7 @@ Expected<Value> importTfIdfVectorizer(const Call &call) {
     result =
         result * shaped(call.graph, TW_TRY(vectorOf<float>(call.graph, DType::F32, weights->reals)),
                         {grams}, "the weights");
-  Formula none =
-      Formula(call.graph, call.graph.scalar(DType::F32, 0)).expand({shapeOf(TW_TRY(tokens))[0], 1});
+  Formula none = filled(call.graph, DType::F32, 0, {shapeOf(TW_TRY(tokens))[0], 1});
   result = Formula::concat({result, none}, 1).take(columns, 1);
   return call.rank() == 1 ? result.dropAxes(0) : result;
 }
@@ -83,20 +82,17 @@ Expected<Value> importTfIdfVectorizer(const Call &call) {
 } // namespace
 
 std::vector<Operator> ngramOperators() {
-  auto required = [](StringRef name, Attribute::Kind kind) {
-    return AttributeRule{name, kind, /*isRequired=*/true};
-  };
   return {only(isInteger, {"TfIdfVectorizer",
                            9,
                            1,
                            importTfIdfVectorizer,
-                           {choice("mode", {"TF", "IDF", "TFIDF"}, /*isRequired=*/true),
-                            required("min_gram_length", Attribute::Int),
-                            required("max_gram_length", Attribute::Int),
-                            required("max_skip_count", Attribute::Int),
-                            required("ngram_counts", Attribute::Ints),
-                            required("ngram_indexes", Attribute::Ints),
-                            required("pool_int64s", Attribute::Ints),
+                           {required(choice("mode", {"TF", "IDF", "TFIDF"})),
+                            required({"min_gram_length", Attribute::Int}),
+                            required({"max_gram_length", Attribute::Int}),
+                            required({"max_skip_count", Attribute::Int}),
+                            required({"ngram_counts", Attribute::Ints}),
+                            required({"ngram_indexes", Attribute::Ints}),
+                            required({"pool_int64s", Attribute::Ints}),
                             {"weights", Attribute::Floats}}})};
 }
 

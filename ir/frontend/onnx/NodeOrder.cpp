@@ -67,8 +67,7 @@ private:
     }
     for (Block &inner : node.blocks) {
       Sorter sorter(inner, node.isCall ? nullptr : this);
-      if (Error error = sorter.run())
-        return prefixed(node.describe(), std::move(error));
+      TW_TRY(prefixed(node.describe(), sorter.run()));
       llvm::for_each(sorter.captured.keys(), use);
     }
     return Error::success();

@@ -13,12 +13,12 @@ double epsilonOf(const Call &call) { return call.real("epsilon", 1e-5F); }
 /// The operands of a BatchNormalization beside its input, in a shape that broadcasts to it.
 struct BatchParameters {
   Formula scale, bias, mean, variance;
-  /// The axes that they are the same along.
+  /// The axes of the input along which the parameters do not vary.
   SmallVector<int64_t> axes;
 };
 
 BatchParameters batchParameters(const Call &call) {
-  ArrayRef<Expr> shape = shapeOf(call.input(0));
+  ArrayRef<Expr> shape = call.shape();
   // A vector is a batch with one channel. Before opset 9, each position could have parameters.
   Shape given(shape.drop_front().take_front(call.flag("spatial", true) ? 1 : shape.size()));
   Shape aligned = given;
@@ -30,7 +30,7 @@ BatchParameters batchParameters(const Call &call) {
     axes.push_back(static_cast<int64_t>(axis));
   auto parameter = [&](size_t number, StringRef role) {
     return shaped(call.graph, call.input(number), given, role)
-        .to(realTypeFor(dtypeOf(call.input(0))))
+        .to(realTypeFor(call.dtype()))
         .reshape(aligned);
   };
   return {parameter(1, "the scale"), parameter(2, "the bias"), parameter(3, "the mean"),
@@ -41,7 +41,7 @@ Expected<Results> batchNormForTraining(const Call &call, const BatchParameters &
   Moments batch = momentsOf(call.operand(0), given.axes);
   Formula result = batchNorm(batch, given.scale, given.bias, epsilonOf(call));
   double momentum = call.real("momentum", 0.9F);
-  Results results = TW_TRY(result.to(dtypeOf(call.input(0))));
+  Results results = TW_TRY(result.to(call.dtype()));
   for (const Formula &statistic :
        {given.mean * momentum + batch.mean * (1 - momentum),
         given.variance * momentum + batch.variance * (1 - momentum), batch.mean, batch.variance})
@@ -67,14 +67,14 @@ Expected<Results> importBatchNormalization(const Call &call) {
 
 Expected<Value> importInstanceNormalization(const Call &call) {
   TW_TRY(checkRankAtLeast(call.input(0), 2, "the input"));
-  return groupNorm(call.graph, call.input(0), call.input(1), call.input(2),
-                   shapeOf(call.input(0))[1], 1, epsilonOf(call));
+  return groupNorm(call.graph, call.input(0), call.input(1), call.input(2), call.shape()[1], 1,
+                   epsilonOf(call));
 }
 
 Expected<Value> importGroupNormalization(const Call &call) {
   TW_TRY(checkRankAtLeast(call.input(0), 2, "the input"));
   int64_t groups = call.integer("num_groups");
-  Expr size = TW_TRY(divideEvenly(call.graph, shapeOf(call.input(0))[1], groups, "groups"));
+  Expr size = TW_TRY(divideEvenly(call.graph, call.shape()[1], groups, "groups"));
   auto perChannel = [&](size_t number, StringRef role) {
     // Before opset 21 the channels of a group share their scale and bias.
     return call.node.opset >= 21
@@ -100,7 +100,7 @@ Operator::Import stashing(Import import, size_t typedLike) {
 
 /// The axes from the attribute "axis" to the last.
 Expected<SmallVector<int64_t>> trailingAxes(const Call &call) {
-  int64_t first = TW_TRY(checkAxis(call.integer("axis", -1), call.rank()));
+  int64_t first = TW_TRY(call.axis(-1));
   return llvm::to_vector(llvm::seq(first, call.rank()));
 }
 
@@ -108,7 +108,7 @@ Expected<SmallVector<int64_t>> trailingAxes(const Call &call) {
 Expected<Results> importLayerNormalization(const Call &call) {
   GraphBuilder &graph = call.graph;
   SmallVector<int64_t> axes = TW_TRY(trailingAxes(call));
-  auto stash = static_cast<DType>(call.integer("stash_type", static_cast<int64_t>(DType::F32)));
+  DType stash = call.elementType("stash_type", DType::F32);
   if (!isFloat(stash))
     return invalid("needs a float as its stash_type, not {}", nameOf(stash));
   Value input = call.input(0);
@@ -136,7 +136,7 @@ Expected<Value> importMeanVarianceNormalization(const Call &call) {
     llvm::append_range(axes, llvm::seq(call.rank()));
   Moments moments = momentsOf(call.operand(0), axes);
   return (moments.centered / (sqrt(moments.variance) + call.real("epsilon", 1e-9F)))
-      .to(dtypeOf(call.input(0)));
+      .to(call.dtype());
 }
 
 Expected<Value> importLrn(const Call &call) {
@@ -144,7 +144,7 @@ Expected<Value> importLrn(const Call &call) {
   int64_t size = call.integer("size");
   if (size < 1)
     return invalid("needs a positive size, not {}", size);
-  const Expr &channels = shapeOf(call.input(0))[1];
+  const Expr &channels = call.shape()[1];
   Taps near{positions(call.graph, size, call.rank()) - (size - 1) / 2 +
             positions(call.graph, channels, call.rank() - 2)};
   Formula x = call.operand(0);
@@ -153,7 +153,7 @@ Expected<Value> importLrn(const Call &call) {
   });
   double alpha = call.real("alpha", 1e-4F) / static_cast<double>(size);
   return (x.real() / pow(call.real("bias", 1) + alpha * squares, call.real("beta", 0.75)))
-      .to(dtypeOf(call.input(0)));
+      .to(call.dtype());
 }
 
 } // namespace
@@ -162,9 +162,9 @@ std::vector<Operator> normalizationOperators() {
   AttributeRule epsilon{"epsilon", Attribute::Float};
   AttributeRule momentum{"momentum", Attribute::Float};
   AttributeRule axis{"axis", Attribute::Int};
-  AttributeRule axes{"axes", Attribute::Ints};
-  AttributeRule groups{"num_groups", Attribute::Int, /*isRequired=*/true};
+  AttributeRule groups = required({"num_groups", Attribute::Int});
   AttributeRule stash = elementType("stash_type");
+  std::vector<AttributeRule> meanVariance{{"axes", Attribute::Ints}, since(29, epsilon)};
   std::vector<Operator> rows{
       {"BatchNormalization",
        firstOpset,
@@ -189,8 +189,7 @@ std::vector<Operator> normalizationOperators() {
       {"LayerNormalization", 17, {2, 3}, importLayerNormalization, {epsilon, axis, stash}, {1, 3}},
       {"RMSNormalization", 23, 2, stashing(importRmsNormalization, 1), {epsilon, axis, stash}},
       {"LpNormalization", firstOpset, 1, importLpNormalization, {axis, {"p", Attribute::Int}}},
-      {"MeanVarianceNormalization", 9, 1, importMeanVarianceNormalization, {axes}},
-      {"MeanVarianceNormalization", 29, 1, importMeanVarianceNormalization, {axes, epsilon}},
+      {"MeanVarianceNormalization", 9, 1, importMeanVarianceNormalization, meanVariance},
       {"LRN",
        firstOpset,
        1,
@@ -198,7 +197,7 @@ std::vector<Operator> normalizationOperators() {
        {{"alpha", Attribute::Float},
         {"beta", Attribute::Float},
         {"bias", Attribute::Float},
-        {"size", Attribute::Int, /*isRequired=*/true}}},
+        required({"size", Attribute::Int})}},
   };
   for (Operator &row : rows)
     row = only(isFloat, row);

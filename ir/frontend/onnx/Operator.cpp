@@ -2,6 +2,8 @@
 
 #include "ir/frontend/onnx/Operator.h"
 
+#include "ir/frontend/builder/Checks.h"
+
 namespace tw::onnx {
 
 //===------------------------------------------------------------------------------------------===//
@@ -13,13 +15,13 @@ static ArrayRef<Operator> versionsOf(StringRef name) {
   static const llvm::StringMap<std::vector<Operator>> table = [] {
     llvm::StringMap<std::vector<Operator>> rows;
     for (auto *family :
-         {activationOperators,  attentionOperators,   bitOperators,           controlOperators,
-          convolutionOperators, elementwiseOperators, indexingOperators,      lossOperators,
-          matrixOperators,      ngramOperators,       normalizationOperators, orderOperators,
-          padOperators,         poolOperators,        productOperators,       quantizationOperators,
-          recurrentOperators,   reductionOperators,   resizeOperators,        samplingOperators,
-          scanOperators,        scatterOperators,     shapeOperators,         signalOperators,
-          sourceOperators,      stateOperators})
+         {activationOperators,   attentionOperators,   bitOperators,           controlOperators,
+          convolutionOperators,  elementwiseOperators, indexingOperators,      lossOperators,
+          matrixOperators,       ngramOperators,       normalizationOperators, orderOperators,
+          packedOperators,       padOperators,         poolOperators,          productOperators,
+          quantizationOperators, recurrentOperators,   reductionOperators,     resizeOperators,
+          samplingOperators,     scanOperators,        scatterOperators,       shapeOperators,
+          signalOperators,       sourceOperators,      stateOperators})
       for (Operator &row : family())
         rows[row.name].push_back(std::move(row));
     return rows;
@@ -73,10 +75,12 @@ static std::optional<std::string> findCountProblem(ArrayRef<std::string> names, 
 }
 
 static std::optional<std::string> findAttributeProblem(const Attribute &attribute,
-                                                       const Operator &row) {
-  auto rule = llvm::find_if(row.attributes,
-                            [&](const AttributeRule &one) { return one.name == attribute.name; });
-  if (rule == row.attributes.end())
+                                                       const Operator &row, int64_t opset) {
+  const AttributeRule *rule = nullptr;
+  for (const AttributeRule &one : row.attributes)
+    if (one.name == attribute.name && one.since <= opset)
+      rule = &one;
+  if (!rule)
     return fmt::format("is not supported with the attribute \"{}\"", attribute.name);
   if (!attribute.reference.empty())
     return fmt::format("refers to the attribute \"{}\" outside a function", attribute.reference);
@@ -103,7 +107,7 @@ std::optional<std::string> findProblem(const Node &node) {
   if (node.opset > lastOpset)
     return fmt::format("is not supported; export with opset {} or earlier", lastOpset);
   for (const Attribute &attribute : node.attributes)
-    if (std::optional<std::string> problem = findAttributeProblem(attribute, *row))
+    if (std::optional<std::string> problem = findAttributeProblem(attribute, *row, node.opset))
       return problem;
   for (const AttributeRule &rule : row->attributes)
     if (rule.isRequired && !node.find(rule.name))
@@ -141,45 +145,59 @@ SmallVector<int64_t> Call::integers(StringRef attribute, ArrayRef<int64_t> fallb
   return SmallVector<int64_t>(found ? ArrayRef(found->integers) : fallback);
 }
 
-Expected<std::optional<Shape>> Call::list(StringRef attribute, size_t number) const {
+DType Call::elementType(StringRef attribute, DType fallback) const {
+  return dtypeNumbered(integer(attribute)).value_or(fallback);
+}
+
+Expected<int64_t> Call::axis(int64_t fallback) const {
+  return checkAxis(integer("axis", fallback), rank());
+}
+
+Expected<Shape> Call::list(StringRef attribute, size_t number, ArrayRef<Expr> fallback) const {
   if (const Attribute *found = node.find(attribute))
-    return Shape(found->integers.begin(), found->integers.end());
-  if (!input(number))
-    return std::nullopt;
-  return TW_TRY(graph.known().demandElements(input(number)));
+    return llvm::to_vector_of<Expr, 4>(found->integers);
+  return input(number) ? graph.known().demandElements(input(number)) : Shape(fallback);
 }
 
-Expected<std::optional<SmallVector<int64_t>>> Call::constantList(StringRef attribute,
-                                                                 size_t number) const {
-  std::optional<Shape> elements = TW_TRY(list(attribute, number));
-  if (!elements)
-    return std::nullopt;
-  if (!llvm::all_of(*elements, std::mem_fn(&Expr::asConstant)))
-    return llvm::make_error<UnknownValue>();
-  return llvm::to_vector(llvm::map_range(*elements, std::mem_fn(&Expr::constantTerm)));
+Expected<SmallVector<int64_t>> Call::constantList(StringRef attribute, size_t number,
+                                                  ArrayRef<int64_t> fallback) const {
+  SmallVector<int64_t> numbers;
+  for (const Expr &element : TW_TRY(list(attribute, number, llvm::to_vector_of<Expr>(fallback))))
+    numbers.push_back(TW_TRY(demandSize(element)));
+  return numbers;
 }
 
-AttributeRule choice(StringRef name, std::vector<StringRef> choices, bool isRequired) {
+AttributeRule choice(StringRef name, std::vector<StringRef> choices) {
   auto refuse = [choices = std::move(choices)](const Attribute &attribute) {
     return llvm::is_contained(choices, attribute.text)
                ? std::nullopt
                : std::optional(fmt::format("\"{}\"", attribute.text));
   };
-  return {name, Attribute::String, isRequired, refuse};
+  return {.name = name, .kind = Attribute::String, .refuse = refuse};
 }
 
-AttributeRule elementType(StringRef name, bool isRequired) {
+AttributeRule elementType(StringRef name) {
   auto refuse = [](const Attribute &attribute) {
     return dtypeNumbered(attribute.integer) ? std::nullopt
                                             : std::optional(elementTypeName(attribute.integer));
   };
-  return {name, Attribute::Int, isRequired, refuse};
+  return {.name = name, .kind = Attribute::Int, .refuse = refuse};
+}
+
+AttributeRule required(AttributeRule rule) {
+  rule.isRequired = true;
+  return rule;
+}
+
+AttributeRule since(int64_t opset, AttributeRule rule) {
+  rule.since = opset;
+  return rule;
 }
 
 Operator only(bool (*accepts)(DType), Operator row) {
   row.import = [accepts, import = row.import](const Call &call) -> Expected<Results> {
-    if (!accepts(dtypeOf(call.input(0))))
-      return invalid("is not defined on {}", nameOf(dtypeOf(call.input(0))));
+    if (!accepts(call.dtype()))
+      return invalid("is not defined on {}", nameOf(call.dtype()));
     return import(call);
   };
   return row;

@@ -23,22 +23,28 @@ struct Call {
   Value input(size_t number) const { return number < inputs.size() ? inputs[number] : Value(); }
   /// The input must be there.
   Formula operand(size_t number) const { return {graph, input(number)}; }
+  /// These describe the first input.
+  DType dtype() const { return dtypeOf(input(0)); }
+  ArrayRef<Expr> shape() const { return shapeOf(input(0)); }
   int64_t rank() const { return typeOf(input(0)).getRank(); }
   /// A scalar with the element type of the first input.
-  Value scalar(double value) const { return graph.scalar(dtypeOf(input(0)), value); }
+  Value scalar(double value) const { return graph.scalar(dtype(), value); }
 
   int64_t integer(StringRef attribute, int64_t fallback = 0) const;
   bool flag(StringRef attribute, bool fallback = false) const;
   double real(StringRef attribute, double fallback) const;
   StringRef text(StringRef attribute, StringRef fallback = "") const;
   SmallVector<int64_t> integers(StringRef attribute, ArrayRef<int64_t> fallback = {}) const;
+  DType elementType(StringRef attribute, DType fallback) const;
+  /// The attribute "axis", as an axis of the first input that counts from the front.
+  Expected<int64_t> axis(int64_t fallback = 0) const;
 
   /// A list of integers that is an attribute in older opsets and an input in newer ones. It is
-  /// absent if the node has neither.
-  Expected<std::optional<Shape>> list(StringRef attribute, size_t number) const;
-  /// The same, where dimensions will not do.
-  Expected<std::optional<SmallVector<int64_t>>> constantList(StringRef attribute,
-                                                             size_t number) const;
+  /// `fallback` if the node has neither.
+  Expected<Shape> list(StringRef attribute, size_t number, ArrayRef<Expr> fallback = {}) const;
+  /// The same, for a list whose elements must be numbers and not named dimensions.
+  Expected<SmallVector<int64_t>> constantList(StringRef attribute, size_t number,
+                                              ArrayRef<int64_t> fallback = {}) const;
 
   GraphBuilder &graph;
   const Node &node;
@@ -53,12 +59,17 @@ struct AttributeRule {
   bool isRequired = false;
   /// Names the value if it is not supported.
   std::function<std::optional<std::string>(const Attribute &)> refuse;
+  /// The first opset in which the rule holds. It replaces an earlier rule of the same name.
+  int64_t since = 0;
 };
 
 /// A string that is one of `choices`.
-AttributeRule choice(StringRef name, std::vector<StringRef> choices, bool isRequired = false);
+AttributeRule choice(StringRef name, std::vector<StringRef> choices);
 /// The number of a supported element type, which is also that of its `DType`.
-AttributeRule elementType(StringRef name, bool isRequired = false);
+AttributeRule elementType(StringRef name);
+
+AttributeRule required(AttributeRule rule);
+AttributeRule since(int64_t opset, AttributeRule rule);
 
 /// How many inputs or outputs a node has. Those beyond `min` are optional, unless any number will
 /// do.
@@ -76,7 +87,8 @@ constexpr int64_t firstOpset = 7;
 /// The newest opset that is known. A later one may give an operator another meaning.
 constexpr int64_t lastOpset = 29;
 
-/// An operator from opset `since` until the next row of the same name.
+/// An operator from opset `since` until the next row of the same name. An opset that only adds an
+/// attribute needs no row of its own.
 struct Operator {
   using Import = std::function<Expected<Results>(const Call &)>;
 
@@ -104,6 +116,7 @@ std::vector<Operator> matrixOperators();
 std::vector<Operator> ngramOperators();
 std::vector<Operator> normalizationOperators();
 std::vector<Operator> orderOperators();
+std::vector<Operator> packedOperators();
 std::vector<Operator> padOperators();
 std::vector<Operator> poolOperators();
 std::vector<Operator> productOperators();

@@ -4,8 +4,6 @@
 #include "ir/frontend/builder/Indexing.h"
 #include "ir/frontend/onnx/Operator.h"
 
-#include <cmath>
-
 namespace tw::onnx {
 namespace {
 
@@ -13,34 +11,28 @@ template <Fn fn>
 Expected<Value> importCumulative(const Call &call) {
   Expr given = TW_TRY(demandInteger(call.graph, call.input(1), "the axis"));
   int64_t axis = TW_TRY(checkAxis(TW_TRY(demandSize(given)), call.rank()));
-  const Expr &size = shapeOf(call.input(0))[axis];
-  auto directed = [&](const Formula &x) {
-    return call.flag("reverse") ? x.slice(axis, size - 1, size, -1) : x;
-  };
+  auto directed = [&](const Formula &x) { return call.flag("reverse") ? x.reversed(axis) : x; };
   return directed(
       directed(call.operand(0)).then(&GraphBuilder::scan, fn, axis, call.flag("exclusive")));
 }
 
 /// A running sum of exponentials would overflow or vanish, so each step rescales.
 Expected<Value> importLogCumSumExp(const Call &call) {
-  int64_t axis = TW_TRY(checkAxis(call.integer("axis"), call.rank()));
-  Shape shape(shapeOf(call.input(0)));
+  int64_t axis = TW_TRY(call.axis());
+  Shape shape(call.shape());
   Expr steps = std::exchange(shape[axis], 1);
-  DType dtype = dtypeOf(call.input(0));
-  Value nothing =
-      TW_TRY(call.graph.expand(call.graph.scalar(realTypeFor(dtype), -INFINITY), shape));
+  DType dtype = call.dtype();
+  Value nothing = TW_TRY(filled(call.graph, realTypeFor(dtype), -infinity, shape));
   auto step = [&](const Expr &counter, ArrayRef<Value> carried) -> Expected<GraphBuilder::Step> {
     Formula total(call.graph, carried.front());
     Formula x = call.operand(0).slice(axis, counter, 1).real();
-    // Two infinities have no difference.
+    // Subtracting two equal infinities would give NaN.
     Formula gap = select(total == x, 0, abs(total - x));
     Formula next = max(total, x) + Formula::map(Fn::Log1p, {exp(-gap)});
     return GraphBuilder::Step{{TW_TRY(next)}, {TW_TRY(next.to(dtype))}};
   };
-  auto order = llvm::to_vector(llvm::seq(call.rank() + 1));
-  std::swap(order.front(), order[axis + 1]);
   return Formula(call.graph, TW_TRY(call.graph.loop(steps, nothing, step)).back())
-      .transpose(order)
+      .swapAxes(0, axis + 1)
       .dropAxes(0);
 }
 
@@ -57,19 +49,15 @@ Expected<Results> importTopK(const Call &call) {
 
 std::vector<Operator> orderOperators() {
   AttributeRule axis{"axis", Attribute::Int};
+  AttributeRule largest = since(11, {"largest", Attribute::Int});
+  AttributeRule sorted = since(11, {"sorted", Attribute::Int});
   std::vector<AttributeRule> directions{{"exclusive", Attribute::Int}, {"reverse", Attribute::Int}};
   return {
       {"CumSum", 11, 2, importCumulative<Fn::Add>, directions},
       {"CumProd", 26, 2, importCumulative<Fn::Mul>, directions},
       only(isFloat, {"LogCumSumExp", 29, 1, importLogCumSumExp, {axis}}),
-      {"TopK", firstOpset, 1, importTopK, {axis, {"k", Attribute::Int, /*isRequired=*/true}}, 2},
-      {"TopK", 10, 2, importTopK, {axis}, 2},
-      {"TopK",
-       11,
-       2,
-       importTopK,
-       {axis, {"largest", Attribute::Int}, {"sorted", Attribute::Int}},
-       2},
+      {"TopK", firstOpset, 1, importTopK, {axis, required({"k", Attribute::Int})}, 2},
+      {"TopK", 10, 2, importTopK, {axis, largest, sorted}, 2},
   };
 }
 

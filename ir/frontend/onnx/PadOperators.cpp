@@ -9,13 +9,13 @@ namespace {
 
 /// The axes that the node names, or else all.
 Expected<SmallVector<int64_t>> paddedAxes(const Call &call) {
-  std::optional<SmallVector<int64_t>> axes = TW_TRY(call.constantList("axes", 3));
-  return axes ? checkAxes(*axes, call.rank()) : llvm::to_vector(llvm::seq(call.rank()));
+  auto all = llvm::to_vector(llvm::seq(call.rank()));
+  return checkAxes(TW_TRY(call.constantList("axes", 3, all)), call.rank());
 }
 
 Expected<Value> importPad(const Call &call) {
   SmallVector<int64_t> axes = TW_TRY(paddedAxes(call));
-  Shape pads = TW_TRY(call.list("pads", 1)).value_or(Shape());
+  Shape pads = TW_TRY(call.list("pads", 1));
   if (pads.size() != 2 * axes.size())
     return invalid("needs {} pads for {} axes, not {}", 2 * axes.size(), axes.size(), pads.size());
   Shape before(call.rank(), 0);
@@ -35,12 +35,12 @@ Expected<Value> importPad(const Call &call) {
   }
   Value fill = call.input(2);
   if (!fill || typeOf(fill).getNumElements() == 0)
-    fill = TW_TRY(call.graph.cast(call.graph.scalar(DType::F32, call.real("value", 0)),
-                                  dtypeOf(call.input(0))));
+    fill =
+        TW_TRY(call.graph.cast(call.graph.scalar(DType::F32, call.real("value", 0)), call.dtype()));
   return call.graph.pad(call.input(0), fill, before, after);
 }
 
-/// An odd element is added or taken at the end.
+/// If the sizes differ by an odd number, the extra element is added or removed at the end.
 Expected<Value> importCenterCropPad(const Call &call) {
   SmallVector<int64_t> axes = TW_TRY(paddedAxes(call));
   Shape sizes = TW_TRY(call.graph.known().demandElements(call.input(1)));
@@ -50,7 +50,7 @@ Expected<Value> importCenterCropPad(const Call &call) {
   Shape before(call.rank(), 0);
   Shape after(call.rank(), 0);
   for (auto [axis, size] : llvm::zip_equal(axes, sizes)) {
-    const Expr &given = shapeOf(call.input(0))[axis];
+    const Expr &given = call.shape()[axis];
     Expr kept = min(given, size);
     cropped = cropped.slice(axis, floorDiv(given - kept, 2), kept);
     before[axis] = floorDiv(max(size - given, 0), 2);
@@ -68,7 +68,7 @@ std::vector<Operator> padOperators() {
        firstOpset,
        1,
        importPad,
-       {mode, {"pads", Attribute::Ints, /*isRequired=*/true}, {"value", Attribute::Float}}},
+       {mode, required({"pads", Attribute::Ints}), {"value", Attribute::Float}}},
       {"Pad", 11, {2, 3}, importPad, {mode}},
       {"Pad", 18, {2, 4}, importPad, {choice("mode", {"constant", "reflect", "edge", "wrap"})}},
       {"CenterCropPad", 18, 2, importCenterCropPad, {{"axes", Attribute::Ints}}},

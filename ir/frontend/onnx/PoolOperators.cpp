@@ -23,7 +23,7 @@ Expected<Results> importMaxPool(const Call &call) {
     return results;
   Formula offsets(call.graph, maxPoolIndices(call.graph, call.input(0), slides));
   if (call.flag("storage_order"))
-    offsets = inColumnMajorOrder(offsets, shapeOf(call.input(0)).drop_front(2));
+    offsets = inColumnMajorOrder(offsets, call.shape().drop_front(2));
   results.push_back(TW_TRY(offsets));
   return results;
 }

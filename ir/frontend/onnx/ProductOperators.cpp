@@ -17,10 +17,8 @@ Formula gemmOperand(const Call &call, size_t number, StringRef transposed) {
   TensorType type = typeOf(call.input(number));
   if (type.getRank() != 2 && (number == 1 || call.node.opset < 29))
     return invalid("needs a matrix, not {}", type.str());
-  auto order = llvm::to_vector(llvm::seq(type.getRank()));
-  if (call.flag(transposed) && order.size() >= 2)
-    std::reverse(order.end() - 2, order.end());
-  return call.operand(number).transpose(order);
+  Formula matrix = call.operand(number);
+  return call.flag(transposed) && type.getRank() >= 2 ? matrix.swapAxes(-1, -2) : matrix;
 }
 
 bool isWhole(double factor) {
@@ -28,7 +26,7 @@ bool isWhole(double factor) {
 }
 
 Formula importGemm(const Call &call) {
-  DType dtype = dtypeOf(call.input(0));
+  DType dtype = call.dtype();
   double alpha = call.real("alpha", 1);
   // As in BLAS, a beta of 0 ignores even a NaN.
   double beta = call.input(2) ? call.real("beta", 1) : 0;
@@ -70,11 +68,7 @@ std::vector<Operator> productOperators() {
       {"MatMul", firstOpset, 2, importMatMul},
       {"Gemm", firstOpset, 3, importGemm, gemm},
       {"Gemm", 11, {2, 3}, importGemm, gemm},
-      {"Einsum",
-       12,
-       {1, Count::any},
-       importEinsum,
-       {{"equation", Attribute::String, /*isRequired=*/true}}},
+      {"Einsum", 12, {1, Count::any}, importEinsum, {required({"equation", Attribute::String})}},
   };
 }
 

@@ -13,17 +13,14 @@ Formula spread(const Call &call, size_t number, StringRef role) {
   Value given = call.input(number);
   if (typeOf(given).getNumElements() == 1)
     return call.operand(number).reshape({});
-  Shape shape(shapeOf(call.input(0)));
-  int64_t axis = TW_TRY(checkAxis(call.integer("axis", 1), call.rank()));
+  Shape shape(call.shape());
+  int64_t axis = TW_TRY(call.axis(1));
   Expr size = shape[axis];
   int64_t block = saturate(call.integer("block_size")).constantTerm();
   if (block < 0)
     return invalid("needs a positive block_size, not {}", block);
-  if (block == 0) {
-    Shape aligned(call.rank() - axis, 1);
-    aligned.front() = size;
-    return shaped(call.graph, given, size, role).reshape(aligned);
-  }
+  if (block == 0)
+    return shaped(call.graph, given, size, role).reshape(alongAxis(size, call.rank() - 1 - axis));
   shape[axis] = ceilDiv(size, block);
   return shaped(call.graph, given, shape, role).repeat(axis, block).slice(axis, 0, size);
 }
@@ -32,24 +29,20 @@ std::optional<Formula> spreadZero(const Call &call) {
   return call.input(2) ? std::optional(spread(call, 2, "the zero point")) : std::nullopt;
 }
 
-DType typeAttribute(const Call &call, StringRef attribute, DType fallback) {
-  return dtypeNumbered(call.integer(attribute)).value_or(fallback);
-}
-
 Expected<Value> importQuantizeLinear(const Call &call) {
   // Older opsets leave the precision of the division open.
   DType scaleType = dtypeOf(call.input(1));
-  DType precision = typeAttribute(
-      call, "precision", call.node.opset >= 23 && isFloat(scaleType) ? scaleType : DType::F32);
+  DType precision = call.elementType(
+      "precision", call.node.opset >= 23 && isFloat(scaleType) ? scaleType : DType::F32);
   if (!isFloat(precision))
     return invalid("cannot divide with a precision of {}", nameOf(precision));
   Formula steps = call.operand(0).to(precision) / spread(call, 1, "the scale").to(precision);
   DType zeroType = call.input(2) ? dtypeOf(call.input(2)) : DType::U8;
-  return quantized(steps, spreadZero(call), typeAttribute(call, "output_dtype", zeroType));
+  return quantized(steps, spreadZero(call), call.elementType("output_dtype", zeroType));
 }
 
 Expected<Value> importDequantizeLinear(const Call &call) {
-  DType dtype = typeAttribute(call, "output_dtype", dtypeOf(call.input(1)));
+  DType dtype = call.elementType("output_dtype", dtypeOf(call.input(1)));
   if (!isFloat(dtype))
     return invalid("cannot dequantise to {}", nameOf(dtype));
   Formula scale = spread(call, 1, "the scale").to(realTypeFor(dtype));
@@ -118,26 +111,15 @@ AttributeRule optionalType(StringRef name) {
 } // namespace
 
 std::vector<Operator> quantizationOperators() {
-  AttributeRule axis{"axis", Attribute::Int};
-  AttributeRule block{"block_size", Attribute::Int};
-  AttributeRule saturates{"saturate", Attribute::Int}; // It concerns 8-bit floats only.
+  AttributeRule axis = since(13, {"axis", Attribute::Int});
+  AttributeRule block = since(21, {"block_size", Attribute::Int});
   AttributeRule output = optionalType("output_dtype");
-  AttributeRule precision = optionalType("precision");
-  Count operands(2, 3);
+  // "saturate" concerns 8-bit floats only.
+  std::vector<AttributeRule> quantizing{axis, since(19, {"saturate", Attribute::Int}), block,
+                                        since(21, output), since(23, optionalType("precision"))};
   return {
-      {"QuantizeLinear", 10, operands, importQuantizeLinear},
-      {"QuantizeLinear", 13, operands, importQuantizeLinear, {axis}},
-      {"QuantizeLinear", 19, operands, importQuantizeLinear, {axis, saturates}},
-      {"QuantizeLinear", 21, operands, importQuantizeLinear, {axis, saturates, block, output}},
-      {"QuantizeLinear",
-       23,
-       operands,
-       importQuantizeLinear,
-       {axis, saturates, block, output, precision}},
-      {"DequantizeLinear", 10, operands, importDequantizeLinear},
-      {"DequantizeLinear", 13, operands, importDequantizeLinear, {axis}},
-      {"DequantizeLinear", 21, operands, importDequantizeLinear, {axis, block}},
-      {"DequantizeLinear", 23, operands, importDequantizeLinear, {axis, block, output}},
+      {"QuantizeLinear", 10, {2, 3}, importQuantizeLinear, quantizing},
+      {"DequantizeLinear", 10, {2, 3}, importDequantizeLinear, {axis, block, since(23, output)}},
       only(isFloat, {"DynamicQuantizeLinear", 11, 1, importDynamicQuantizeLinear, {}, 3}),
       {"MatMulInteger", 10, {2, 4}, importMatMulInteger},
       {"QLinearMatMul", 10, 8, importQLinearMatMul},

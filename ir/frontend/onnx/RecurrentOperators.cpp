@@ -44,7 +44,7 @@ std::optional<Activation> activationNamed(StringRef name) {
   return std::nullopt;
 }
 
-/// Those of all directions. The parameters go in order to the activations that have any.
+/// The activations of all directions. Each that has parameters takes the next ones in the lists.
 Expected<SmallVector<Activation>> activationsOf(const Call &call, ArrayRef<StringRef> defaults,
                                                 size_t directions) {
   SmallVector<StringRef> names;
@@ -87,7 +87,7 @@ enum Input : uint8_t { X, W, R, Bias, Lengths, InitialHidden, InitialCell, Peeph
 /// What a step of one direction has to work with.
 struct Direction {
   /// The direction's own part of an input, without the axis of the directions.
-  Formula own(Input input) const { return call.operand(input).slice(0, number, 1).dropAxes(0); }
+  Formula own(Input input) const { return call.operand(input).at(0, number); }
   /// `count` gates from `first`, along the last axis.
   Formula gates(const Formula &all, int64_t first, int64_t count = 1) const {
     return all.slice(-1, first * hidden, count * hidden);
@@ -222,15 +222,13 @@ private:
   }
 
   Formula initialState(Input input, int64_t direction) const {
-    Formula zero(graph, call.scalar(0));
-    Formula state = call.input(input) ? call.operand(input)
-                                            .slice(isBatchFirst ? 1 : 0, direction, 1)
-                                            .dropAxes(isBatchFirst ? 1 : 0)
-                                      : zero;
+    Formula zero = filled(graph, call.dtype(), 0);
+    Formula state =
+        call.input(input) ? call.operand(input).at(isBatchFirst ? 1 : 0, direction) : zero;
     return state.real().expand({batch, hidden});
   }
 
-  /// As a column. Looking each one up makes a length beyond the sequence an error.
+  /// The sequences' lengths, as a column. The gather makes a length that is too large an error.
   Formula lengths() const {
     Formula given = call.operand(Lengths).to(DType::I64).reshape({batch, 1});
     return positions(graph, steps + 1).take(select(given < 0, given - (steps + 1), given), 0);
@@ -254,7 +252,7 @@ private:
       States before;
       for (Value state : carried)
         before.emplace_back(graph, state);
-      States after = cell.step(direction, projected.slice(time, at, 1).dropAxes(time), before);
+      States after = cell.step(direction, projected.at(time, at), before);
       GraphBuilder::Step result;
       for (auto [next, previous] : llvm::zip_equal(after, before))
         result.carried.push_back(TW_TRY(ends ? select(at < *ends, next, previous) : next));
@@ -265,7 +263,7 @@ private:
     SmallVector<Value> values = TW_TRY(graph.loop(steps, initial, step));
 
     Formula stack(graph, values.pop_back_val());
-    SmallVector<Formula, 3> results{isReversed ? stack.slice(0, steps - 1, steps, -1) : stack};
+    SmallVector<Formula, 3> results{isReversed ? stack.reversed(0) : stack};
     for (Value value : values) {
       Formula last(graph, value);
       results.push_back(ends ? select(*ends == 0, 0, last) : last);
@@ -292,12 +290,11 @@ std::vector<Operator> recurrentOperators() {
                                {"activations", Attribute::Strings},
                                {"clip", Attribute::Float},
                                choice("direction", {"forward", "reverse", "bidirectional"}),
-                               {"hidden_size", Attribute::Int}});
+                               {"hidden_size", Attribute::Int},
+                               since(14, {"layout", Attribute::Int})});
     Count inputs(Bias, last + 1);
     Count outputs(0, 1 + cell.states);
     rows.push_back(only(isFloat, {name, firstOpset, inputs, import, rules, outputs}));
-    rules.push_back({"layout", Attribute::Int});
-    rows.push_back(only(isFloat, {name, 14, inputs, import, rules, outputs}));
   };
   add("RNN", {stepRnn, 1, 1, {"Tanh"}}, InitialHidden, {});
   add("GRU", {stepGru, 3, 1, {"Sigmoid", "Tanh"}}, InitialHidden,

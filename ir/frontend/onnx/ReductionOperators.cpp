@@ -19,11 +19,10 @@ Formula keepOrDrop(const Call &call, const Formula &result, Axes axes) {
 void addReduction(std::vector<Operator> &rows, StringRef name, const OverAxes &reduce,
                   int64_t axesAsInput = 18) {
   auto import = [reduce](const Call &call) -> Formula {
-    SmallVector<int64_t> axes =
-        TW_TRY(call.constantList("axes", 1)).value_or(SmallVector<int64_t>());
+    SmallVector<int64_t> axes = TW_TRY(call.constantList("axes", 1));
     if (axes.empty() && !call.flag("noop_with_empty_axes"))
       llvm::append_range(axes, llvm::seq(call.rank()));
-    return keepOrDrop(call, reduce(call.operand(0), axes).to(dtypeOf(call.input(0))), axes);
+    return keepOrDrop(call, reduce(call.operand(0), axes).to(call.dtype()), axes);
   };
   AttributeRule keepDims{"keepdims", Attribute::Int};
   rows.push_back({name, firstOpset, 1, import, {keepDims, {"axes", Attribute::Ints}}});
@@ -46,16 +45,16 @@ Formula sumOfSquares(const Formula &x, Axes axes) {
 
 void addPosition(std::vector<Operator> &rows, StringRef name, Fn fn) {
   auto import = [fn](const Call &call) -> Formula {
-    int64_t axis = TW_TRY(checkAxis(call.integer("axis"), call.rank()));
-    if (!call.graph.assume().atMost(1, shapeOf(call.input(0))[axis]))
+    int64_t axis = TW_TRY(call.axis());
+    if (!call.graph.assume().atMost(1, call.shape()[axis]))
       return invalid("axis {} of {} has no element to pick", axis, typeOf(call.input(0)).str());
     Tie tie = call.flag("select_last_index") ? Tie::Last : Tie::First;
     return keepOrDrop(call, call.operand(0).then(positionOfExtreme, fn, axis, tie), axis);
   };
-  std::vector<AttributeRule> attributes{{"axis", Attribute::Int}, {"keepdims", Attribute::Int}};
+  std::vector<AttributeRule> attributes{{"axis", Attribute::Int},
+                                        {"keepdims", Attribute::Int},
+                                        since(12, {"select_last_index", Attribute::Int})};
   rows.push_back({name, firstOpset, 1, import, attributes});
-  attributes.push_back({"select_last_index", Attribute::Int});
-  rows.push_back({name, 12, 1, import, attributes});
 }
 
 /// `axes` must be consecutive.
@@ -74,7 +73,7 @@ Expected<Value> hardmax(GraphBuilder &graph, Value input, Axes axes) {
 void addSoftmax(std::vector<Operator> &rows, StringRef name,
                 Expected<Value> (*layer)(GraphBuilder &, Value, Axes)) {
   auto importFlattened = [layer](const Call &call) -> Expected<Value> {
-    int64_t first = TW_TRY(checkAxis(call.integer("axis", 1), call.rank()));
+    int64_t first = TW_TRY(call.axis(1));
     return layer(call.graph, call.input(0), llvm::to_vector(llvm::seq(first, call.rank())));
   };
   auto import = [layer](const Call &call) {

@@ -81,7 +81,7 @@ Value givenInput(const Call &call, size_t number) {
 Expected<SmallVector<ResizedAxis>> resizedAxes(const Call &call) {
   SmallVector<int64_t> axes = TW_TRY(
       checkAxes(call.integers("axes", llvm::to_vector(llvm::seq(call.rank()))), call.rank()));
-  ArrayRef<Expr> shape = shapeOf(call.input(0));
+  ArrayRef<Expr> shape = call.shape();
   const Attribute *fixedScales = call.node.find("scales");
   Value scales = givenInput(call, isOldForm(call) ? 1 : 2);
   Value sizes = givenInput(call, 3);
@@ -146,7 +146,7 @@ Line lineOf(const ResizedAxis &axis, StringRef mode) {
 class Resizer {
 public:
   Resizer(const Call &call, ArrayRef<ResizedAxis> axes)
-      : call(call), graph(call.graph), axes(axes), dtype(dtypeOf(call.input(0))),
+      : call(call), graph(call.graph), axes(axes), dtype(call.dtype()),
         crops(coordinateMode(call) == "tf_crop_and_resize"),
         // f32 holds every integer of 16 bits.
         realType(isInteger(dtype) && sizeOf(dtype) > 2 ? DType::F64 : realTypeFor(dtype)) {}
@@ -181,7 +181,7 @@ private:
   /// The start or the end of the region along `axis`, where the whole runs from 0 to 1.
   Formula regionBound(const ResizedAxis &axis, bool isEnd) const {
     if (!givenInput(call, 1))
-      return {graph, graph.scalar(realType, isEnd ? 1 : 0)};
+      return filled(graph, realType, isEnd ? 1 : 0);
     return shaped(graph, call.input(1), {2 * std::ssize(axes)}, "the roi")
         .slice(0, &axis - axes.begin() + (isEnd ? std::ssize(axes) : 0), 1)
         .to(realType);
@@ -304,45 +304,35 @@ Expected<Value> importResize(const Call &call) {
   return Resizer(call, axes).run();
 }
 
-std::vector<AttributeRule> resizeAttributes(int64_t opset) {
-  std::vector<StringRef> coordinates{"half_pixel", "pytorch_half_pixel", "align_corners",
-                                     "asymmetric", "tf_crop_and_resize"};
-  if (opset < 13)
-    coordinates.emplace_back("tf_half_pixel_for_nn");
-  if (opset >= 19)
-    coordinates.emplace_back("half_pixel_symmetric");
-  std::vector<AttributeRule> rules{
-      choice("mode", {"nearest", "linear", "cubic"}),
-      choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}),
-      choice("coordinate_transformation_mode", coordinates),
-      {"cubic_coeff_a", Attribute::Float},
-      {"exclude_outside", Attribute::Int},
-      {"extrapolation_value", Attribute::Float},
-  };
-  if (opset >= 18)
-    rules.insert(rules.end(),
-                 {{"antialias", Attribute::Int},
-                  {"axes", Attribute::Ints},
-                  choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"})});
-  return rules;
+/// The choice among `modes` and those that every opset has.
+AttributeRule coordinateModes(std::vector<StringRef> modes) {
+  llvm::append_values(modes, "half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric",
+                      "tf_crop_and_resize");
+  return choice("coordinate_transformation_mode", modes);
 }
 
 } // namespace
 
 std::vector<Operator> resizeOperators() {
   AttributeRule mode = choice("mode", {"nearest", "linear", "bilinear"});
+  std::vector<AttributeRule> rules{
+      choice("mode", {"nearest", "linear", "cubic"}),
+      choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}),
+      coordinateModes({"tf_half_pixel_for_nn"}),
+      since(13, coordinateModes({})),
+      since(19, coordinateModes({"half_pixel_symmetric"})),
+      {"cubic_coeff_a", Attribute::Float},
+      {"exclude_outside", Attribute::Int},
+      {"extrapolation_value", Attribute::Float},
+      since(18, {"antialias", Attribute::Int}),
+      since(18, {"axes", Attribute::Ints}),
+      since(18, choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"})),
+  };
   return {
-      {"Upsample",
-       firstOpset,
-       1,
-       importResize,
-       {mode, {"scales", Attribute::Floats, /*isRequired=*/true}}},
+      {"Upsample", firstOpset, 1, importResize, {mode, required({"scales", Attribute::Floats})}},
       {"Upsample", 9, 2, importResize, {mode}},
       {"Resize", 10, 2, importResize, {mode}},
-      {"Resize", 11, {1, 4}, importResize, resizeAttributes(11)},
-      {"Resize", 13, {1, 4}, importResize, resizeAttributes(13)},
-      {"Resize", 18, {1, 4}, importResize, resizeAttributes(18)},
-      {"Resize", 19, {1, 4}, importResize, resizeAttributes(19)},
+      {"Resize", 11, {1, 4}, importResize, rules},
   };
 }
 

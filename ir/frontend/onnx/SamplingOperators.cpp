@@ -12,12 +12,6 @@
 namespace tw::onnx {
 namespace {
 
-Shape joined(ArrayRef<Expr> first, ArrayRef<Expr> second) {
-  Shape shape(first);
-  llvm::append_range(shape, second);
-  return shape;
-}
-
 /// The weighted sum at `taps`, which are for the last axes of `images`.
 Formula interpolate(const Formula &images, ArrayRef<Taps> taps) {
   int64_t rank = typeOf(TW_TRY(images)).getRank();
@@ -48,12 +42,12 @@ Taps gridTaps(const Call &call, const Formula &unit, const Expr &size) {
 Expected<Value> importGridSample(const Call &call) {
   TW_TRY(checkRankAtLeast(call.input(0), 3, "the input"));
   TW_TRY(checkRank(call.input(1), call.rank(), "the grid"));
-  ArrayRef<Expr> shape = shapeOf(call.input(0));
+  ArrayRef<Expr> shape = call.shape();
   int64_t rank = call.rank() - 2;
   Shape gridShape(shapeOf(call.input(1)));
   gridShape.front() = shape.front();
   gridShape.back() = rank;
-  DType dtype = dtypeOf(call.input(0));
+  DType dtype = call.dtype();
   Formula grid = shaped(call.graph, call.input(1), gridShape, "the grid").real();
 
   bool isNearest = call.text("mode") == "nearest";
@@ -61,7 +55,7 @@ Expected<Value> importGridSample(const Call &call) {
     return invalid("cannot interpolate {}", nameOf(dtype));
   SmallVector<Taps> taps;
   for (int64_t axis : llvm::seq(rank)) {
-    Formula unit = grid.slice(-1, rank - 1 - axis, 1).dropAxes(-1).insertAxes(1);
+    Formula unit = grid.at(-1, rank - 1 - axis).insertAxes(1);
     Taps &along = taps.emplace_back(gridTaps(call, unit, shape[2 + axis]));
     if (along.weight)
       along.weight = along.weight->to(realTypeFor(dtype));
@@ -80,11 +74,9 @@ Expected<Value> importAffineGrid(const Call &call) {
   int64_t rank = std::ssize(sizes) - 2;
   Formula theta = shaped(call.graph, call.input(0), {sizes[0], rank, rank + 1}, "theta").real();
   auto column = [&](int64_t number) {
-    return theta.slice(2, number, 1)
-        .dropAxes(2)
-        .insertAxes(llvm::to_vector(llvm::seq<int64_t>(1, rank + 1)));
+    return theta.at(2, number).insertAxes(llvm::to_vector(llvm::seq<int64_t>(1, rank + 1)));
   };
-  DType dtype = dtypeOf(call.input(0));
+  DType dtype = call.dtype();
   Formula grid = column(rank);
   for (int64_t number : llvm::seq(rank)) {
     const Expr &size = sizes[rank + 1 - number];
@@ -104,7 +96,7 @@ Formula regionRows(const Call &call, int64_t width) {
   TW_TRY(checkRank(call.input(0), 4, "the input"));
   TW_TRY(checkRank(call.input(1), 2, "the regions"));
   return shaped(call.graph, call.input(1), {shapeOf(call.input(1))[0], width}, "the regions")
-      .to(realTypeFor(dtypeOf(call.input(0))));
+      .to(realTypeFor(call.dtype()));
 }
 
 Expected<Value> importRoiAlign(const Call &call) {
@@ -119,15 +111,14 @@ Expected<Value> importRoiAlign(const Call &call) {
     return invalid("needs a positive output size, not [{}]", fmt::join(bins, ", "));
   return alignRegions(call.graph, {call.input(0), corners, images, bins},
                       {call.text("mode") == "max" ? Fn::Max : Fn::Add,
-                       call.integer("sampling_ratio"),
-                       isHalfPixel ? -std::numeric_limits<double>::infinity() : 1});
+                       call.integer("sampling_ratio"), isHalfPixel ? -infinity : 1});
 }
 
 Expected<Value> importMaxRoiPool(const Call &call) {
   SmallVector<int64_t> bins = TW_TRY(numbersOf(call, "pooled_shape", 2, 1));
   Formula rows = regionRows(call, 5);
   Value boxes = TW_TRY(rows.slice(1, 1, 4) * call.real("spatial_scale", 1));
-  Value images = TW_TRY(rows.slice(1, 0, 1).dropAxes(1).to(DType::I64));
+  Value images = TW_TRY(rows.at(1, 0).to(DType::I64));
   return maxOverRegions(call.graph, {call.input(0), boxes, images, {bins[0], bins[1]}});
 }
 
@@ -145,16 +136,11 @@ Expected<Value> importCol2Im(const Call &call) {
   if (rank == 0 || block.size() != rank)
     return invalid("cannot cover an image of {} with blocks of {}", toString(image),
                    toString(block));
-  SmallVector<int64_t> steps = TW_TRY(numbersOf(call, "strides", rank, 1));
-  SmallVector<int64_t> dilations = TW_TRY(numbersOf(call, "dilations", rank, 1));
-  SmallVector<int64_t> pads = TW_TRY(numbersOf(call, "pads", 2 * rank, 0));
-  SmallVector<Slide> slides;
+  SmallVector<Slide> slides = TW_TRY(slidesWithTaps(call, block));
   Shape counts;
-  for (size_t axis : llvm::seq(rank)) {
-    slides.push_back({block[axis], steps[axis], dilations[axis], pads[axis], pads[rank + axis]});
-    counts.push_back(slides.back().windowsIn(image[axis]));
-  }
-  ArrayRef<Expr> shape = shapeOf(call.input(0));
+  for (auto [slide, size] : llvm::zip_equal(slides, image))
+    counts.push_back(slide.windowsIn(size));
+  ArrayRef<Expr> shape = call.shape();
   Expr channels = TW_TRY(divideEvenly(call.graph, shape[1], TW_TRY(demandSize(product(block))),
                                       "elements of a block"));
   Shape flat{shape[0], channels, product(block) * product(counts)};
@@ -164,7 +150,7 @@ Expected<Value> importCol2Im(const Call &call) {
           .reshape(flat);
 
   // Each axis adds its part of the offset among a channel's columns.
-  Shape strides = stridesOf(joined(block, counts));
+  Shape strides = stridesOf(joined({block, counts}));
   SmallVector<Taps> taps;
   for (auto [axis, slide] : llvm::enumerate(slides)) {
     Formula tap = positions(call.graph, slide.taps, std::ssize(flat));
@@ -183,18 +169,18 @@ Expected<Value> importCol2Im(const Call &call) {
 /// What each tap of each window reads: `[N, offset groups, channels in one, taps, windows...]`.
 Formula deformedWindows(const Call &call, ArrayRef<Slide> slides, ArrayRef<Expr> windows) {
   GraphBuilder &graph = call.graph;
-  ArrayRef<Expr> shape = shapeOf(call.input(0));
+  ArrayRef<Expr> shape = call.shape();
   ArrayRef<Expr> kernel = shapeOf(call.input(1)).drop_front(2);
   int64_t rank = std::ssize(slides);
   int64_t groups = call.integer("offset_group", 1);
   Expr channels = TW_TRY(divideEvenly(graph, shape[1], groups, "offset groups"));
-  DType dtype = realTypeFor(dtypeOf(call.input(0)));
+  DType dtype = realTypeFor(call.dtype());
   Expr taps = product(kernel);
   auto perTap = [&](size_t number, int64_t count, StringRef role) {
-    return shaped(graph, call.input(number), joined({shape[0], groups * taps * count}, windows),
+    return shaped(graph, call.input(number), joined({{shape[0], groups * taps * count}, windows}),
                   role)
         .to(dtype)
-        .reshape(joined({shape[0], groups, 1, taps, count}, windows));
+        .reshape(joined({{shape[0], groups, 1, taps, count}, windows}));
   };
 
   Formula offsets = perTap(2, rank, "the offsets");
@@ -202,21 +188,21 @@ Formula deformedWindows(const Call &call, ArrayRef<Slide> slides, ArrayRef<Expr>
   SmallVector<Taps> corners;
   for (int64_t axis : llvm::seq(rank)) {
     const Slide &slide = slides[axis];
-    Formula tap(graph, graph.iota(DType::I64, tapAlong[axis], joined(taps, Shape(rank, 1))));
+    Formula tap(graph, graph.iota(DType::I64, tapAlong[axis], alongAxis(taps, rank)));
     Formula pixel = positions(graph, windows[axis], rank - 1 - axis) * slide.stride - slide.before +
                     tap * slide.dilation;
-    Coordinate center = Coordinate::of(pixel.to(dtype) + offsets.slice(4, axis, 1).dropAxes(4));
+    Coordinate center = Coordinate::of(pixel.to(dtype) + offsets.at(4, axis));
     corners.push_back(tapsAround(graph, center, Filter::linear()).zeroOutside(shape[2 + axis]));
   }
   Formula samples = interpolate(
-      call.operand(0).reshape(joined({shape[0], groups, channels, 1}, shape.drop_front(2))),
+      call.operand(0).reshape(joined({{shape[0], groups, channels, 1}, shape.drop_front(2)})),
       corners);
   return call.input(4) ? samples * perTap(4, 1, "the mask").dropAxes(4) : samples;
 }
 
 Expected<Value> importDeformConv(const Call &call) {
   SmallVector<Slide> slides = TW_TRY(statedSlides(call, call.input(1)));
-  ArrayRef<Expr> shape = shapeOf(call.input(0));
+  ArrayRef<Expr> shape = call.shape();
   Shape windows;
   for (auto [slide, size] : llvm::zip_equal(slides, shape.drop_front(2)))
     windows.push_back(slide.windowsIn(size));
@@ -227,29 +213,31 @@ Expected<Value> importDeformConv(const Call &call) {
   Expr filters = TW_TRY(divideEvenly(call.graph, kernel[0], groups, "groups"));
   Expr depth = product(ArrayRef(kernel).drop_front());
   Formula weights = shaped(call.graph, call.input(1), kernel, "the weights");
-  Formula columns = deformedWindows(call, slides, windows).to(dtypeOf(call.input(0)));
+  Formula columns = deformedWindows(call, slides, windows).to(call.dtype());
   Formula result = weights.reshape({groups, filters, depth})
                        .times(columns.reshape({shape[0], groups, depth, product(windows)}))
                        .reshape({shape[0], kernel[0], product(windows)});
   if (call.input(3))
     result = result + shaped(call.graph, call.input(3), kernel[0], "the bias").insertAxes(1);
-  return result.reshape(joined({shape[0], kernel[0]}, windows));
+  return result.reshape(joined({{shape[0], kernel[0]}, windows}));
 }
 
 } // namespace
 
 std::vector<Operator> samplingOperators() {
   AttributeRule corners{"align_corners", Attribute::Int};
-  AttributeRule padding = choice("padding_mode", {"zeros", "border", "reflection"});
+  std::vector<AttributeRule> grid{corners,
+                                  choice("padding_mode", {"zeros", "border", "reflection"}),
+                                  choice("mode", {"nearest", "bilinear", "bicubic"}),
+                                  since(20, choice("mode", {"nearest", "linear", "cubic"}))};
   AttributeRule scale{"spatial_scale", Attribute::Float};
-  std::vector<AttributeRule> align{choice("mode", {"avg", "max"}),
-                                   {"output_height", Attribute::Int},
-                                   {"output_width", Attribute::Int},
-                                   {"sampling_ratio", Attribute::Int},
-                                   scale};
-  std::vector<AttributeRule> alignPixels = align;
-  alignPixels.push_back(
-      choice("coordinate_transformation_mode", {"half_pixel", "output_half_pixel"}));
+  std::vector<AttributeRule> align{
+      choice("mode", {"avg", "max"}),
+      {"output_height", Attribute::Int},
+      {"output_width", Attribute::Int},
+      {"sampling_ratio", Attribute::Int},
+      scale,
+      since(16, choice("coordinate_transformation_mode", {"half_pixel", "output_half_pixel"}))};
   std::vector<AttributeRule> windows{
       {"strides", Attribute::Ints}, {"dilations", Attribute::Ints}, {"pads", Attribute::Ints}};
   std::vector<AttributeRule> deform = windows;
@@ -257,24 +245,14 @@ std::vector<Operator> samplingOperators() {
                                {"group", Attribute::Int},
                                {"offset_group", Attribute::Int}});
   return {
-      {"GridSample",
-       16,
-       2,
-       importGridSample,
-       {corners, padding, choice("mode", {"nearest", "bilinear", "bicubic"})}},
-      {"GridSample",
-       20,
-       2,
-       importGridSample,
-       {corners, padding, choice("mode", {"nearest", "linear", "cubic"})}},
+      {"GridSample", 16, 2, importGridSample, grid},
       only(isFloat, {"AffineGrid", 20, 2, importAffineGrid, {corners}}),
       only(isFloat, {"RoiAlign", 10, 3, importRoiAlign, align}),
-      only(isFloat, {"RoiAlign", 16, 3, importRoiAlign, alignPixels}),
       only(isFloat, {"MaxRoiPool",
                      firstOpset,
                      2,
                      importMaxRoiPool,
-                     {scale, {"pooled_shape", Attribute::Ints, /*isRequired=*/true}}}),
+                     {scale, required({"pooled_shape", Attribute::Ints})}}),
       {"Col2Im", 18, 3, importCol2Im, windows},
       only(isFloat, {"DeformConv", 19, {3, 5}, importDeformConv, deform}),
   };

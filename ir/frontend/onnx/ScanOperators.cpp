@@ -1,5 +1,6 @@
 // Scan: a subgraph as the step of a counted loop.
 
+#include "ir/frontend/builder/Checks.h"
 #include "ir/frontend/onnx/Operator.h"
 
 namespace tw::onnx {
@@ -48,9 +49,8 @@ Expected<Results> scan(const Call &call, ArrayRef<Value> inputs, StringRef direc
   auto step = [&](const Expr &counter, ArrayRef<Value> carried) -> Expected<GraphBuilder::Step> {
     SmallVector<Value> arguments(carried);
     for (auto [input, axis, direction] : llvm::zip_equal(scanned, axes, directions))
-      arguments.push_back(TW_TRY(Formula(call.graph, input)
-                                     .slice(axis, direction == 0 ? counter : steps - 1 - counter, 1)
-                                     .dropAxes(axis)));
+      arguments.push_back(TW_TRY(
+          Formula(call.graph, input).at(axis, direction == 0 ? counter : steps - 1 - counter)));
     Results results = TW_TRY(call.importSubgraph(body, arguments));
     call.graph.setNode(call.node.name);
     isPassedOver = llvm::is_contained(results, Value());
@@ -65,8 +65,7 @@ Expected<Results> scan(const Call &call, ArrayRef<Value> inputs, StringRef direc
   for (auto [stack, axis, direction] :
        llvm::zip_equal(llvm::drop_begin(results, states.size()), stackAxes, stackDirections)) {
     Formula whole(call.graph, stack);
-    stack = TW_TRY(
-        (direction == 0 ? whole : whole.slice(0, steps - 1, steps, -1)).then(moveSteps, axis));
+    stack = TW_TRY((direction == 0 ? whole : whole.reversed(0)).then(moveSteps, axis));
   }
   return Results(results);
 }
@@ -87,17 +86,15 @@ Expected<Results> importBatchedScan(const Call &call) {
     if (!input || shapeOf(input).empty() ||
         !call.graph.assume().equal(shapeOf(input).front(), shapeOf(inputs.front()).front()))
       return invalid("needs the same batch axis in all its inputs");
-  std::optional<int64_t> items = shapeOf(inputs.front()).front().asConstant();
-  if (!items)
-    return llvm::make_error<UnknownValue>();
-  if (*items < 1 || *items > mostItems)
-    return invalid("is not supported with a batch of {}; export with opset 9 or later", *items);
+  int64_t items = TW_TRY(demandSize(shapeOf(inputs.front()).front()));
+  if (items < 1 || items > mostItems)
+    return invalid("is not supported with a batch of {}; export with opset 9 or later", items);
 
   SmallVector<SmallVector<Formula, 1>, 0> parts(call.node.outputs.size());
-  for (int64_t item : llvm::seq(*items)) {
+  for (int64_t item : llvm::seq(items)) {
     SmallVector<Value> own;
     for (Value input : inputs)
-      own.push_back(TW_TRY(Formula(call.graph, input).slice(0, item, 1).dropAxes(0)));
+      own.push_back(TW_TRY(Formula(call.graph, input).at(0, item)));
     Results results = TW_TRY(scan(call, own, "directions"));
     if (llvm::is_contained(results, Value()))
       return results;
@@ -113,10 +110,10 @@ Expected<Results> importBatchedScan(const Call &call) {
 } // namespace
 
 std::vector<Operator> scanOperators() {
-  AttributeRule body{"body", Attribute::Subgraph, /*isRequired=*/true};
-  AttributeRule count{"num_scan_inputs", Attribute::Int, /*isRequired=*/true};
+  AttributeRule body = required({"body", Attribute::Subgraph});
+  AttributeRule count = required({"num_scan_inputs", Attribute::Int});
   Count many{1, Count::any};
-  // Its first input is optional, so it cannot have just any number.
+  // In opset 8 the first input is optional, and `Count::any` would require every input.
   Count batched{0, 1 << 10};
   return {
       {"Scan", 8, batched, importBatchedScan, {body, count, {"directions", Attribute::Ints}}, many},

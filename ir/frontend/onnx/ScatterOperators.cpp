@@ -10,7 +10,7 @@ namespace {
 
 /// Of bools, a sum is their `or` and a product their `and`.
 std::optional<Fn> reductionOf(const Call &call) {
-  bool isBool = dtypeOf(call.input(0)) == DType::Bool;
+  bool isBool = call.dtype() == DType::Bool;
   return llvm::StringSwitch<std::optional<Fn>>(call.text("reduction"))
       .Case("add", isBool ? Fn::Max : Fn::Add)
       .Case("mul", isBool ? Fn::Min : Fn::Mul)
@@ -24,7 +24,7 @@ using Put = llvm::function_ref<Expected<Value>(Value data, Value updates, std::o
 
 /// Each element is averaged with its updates. A sum that overflows does not spoil the mean.
 Formula putMean(const Call &call, Put put) {
-  DType dtype = dtypeOf(call.input(0));
+  DType dtype = call.dtype();
   if (dtype == DType::Bool)
     return invalid("has no mean of {}", nameOf(dtype));
   if (dtypeOf(call.input(2)) != dtype)
@@ -37,7 +37,7 @@ Formula putMean(const Call &call, Put put) {
     Value updates = TW_TRY(term(call.operand(2).to(wide)));
     return {call.graph, put(data, updates, Fn::Add)};
   };
-  Formula one(call.graph, call.graph.scalar(wideInteger, 1));
+  Formula one = filled(call.graph, wideInteger, 1);
   Formula count =
       sumOf([&](const Formula &x) -> Formula { return one.expand(shapeOf(TW_TRY(x))); }).to(wide);
 
@@ -45,7 +45,7 @@ Formula putMean(const Call &call, Put put) {
     constexpr double headroom = 0x1p64;
     Formula sum = sumOf(std::identity());
     Formula shrunk = sumOf([](const Formula &x) { return x * (1 / headroom); });
-    Formula isFinite = abs(sum) < std::numeric_limits<double>::infinity();
+    Formula isFinite = abs(sum) < infinity;
     return select(isFinite, sum / count, shrunk / count * headroom).to(dtype);
   }
   auto floorDiv = [](const Formula &x, const Operand &divisor) {
@@ -88,9 +88,9 @@ Expected<Value> importScatterND(const Call &call) {
 }
 
 Expected<Value> importTensorScatter(const Call &call) {
-  ArrayRef<Expr> cache = shapeOf(call.input(0));
+  ArrayRef<Expr> cache = call.shape();
   ArrayRef<Expr> update = shapeOf(call.input(1));
-  int64_t axis = TW_TRY(checkAxis(call.integer("axis", -2), call.rank()));
+  int64_t axis = TW_TRY(call.axis(-2));
   if (axis == 0)
     return invalid("cannot write along axis 0, which is the batch");
   Assumptions &assume = call.graph.assume();
@@ -116,7 +116,7 @@ Expected<Value> importTensorScatter(const Call &call) {
 
 /// The smallest input that pools to the shape of the node's.
 Expected<Shape> unpooledShape(const Call &call) {
-  Shape shape(shapeOf(call.input(0)));
+  Shape shape(call.shape());
   SmallVector<Slide> slides = TW_TRY(statedSlides(call, /*weights=*/{}));
   for (auto [slide, size] : llvm::zip_equal(slides, llvm::drop_begin(shape, 2)))
     size = (size - 1) * slide.stride + slide.reach() - slide.before - slide.after;
@@ -127,13 +127,12 @@ Expected<Shape> unpooledShape(const Call &call) {
 Expected<Value> importMaxUnpool(const Call &call) {
   TW_TRY(checkSameShape(call, call.input(1), call.input(0)));
   Shape smallest = TW_TRY(unpooledShape(call));
-  Shape shape = TW_TRY(call.list("output_shape", 2)).value_or(smallest);
+  Shape shape = TW_TRY(call.list("output_shape", 2, smallest));
   if (shape.size() != smallest.size())
     return invalid("needs an output_shape of {} axes, not {}", smallest.size(), toString(shape));
   Expr count = typeOf(call.input(0)).getNumElements();
-  Formula zero(call.graph, call.scalar(0));
-  Formula zeros = zero.expand(shape);
-  TW_TRY(zeros); // It has checked that the sizes can be multiplied.
+  Formula zeros = filled(call.graph, call.dtype(), 0, shape);
+  TW_TRY(zeros); // This checks that the product of the sizes does not overflow.
   return zeros.reshape(product(shape))
       .then(putAlongAxis, TW_TRY(call.operand(1).reshape(count)),
             TW_TRY(call.operand(0).reshape(count)), 0, std::nullopt)
@@ -144,19 +143,14 @@ Expected<Value> importMaxUnpool(const Call &call) {
 
 std::vector<Operator> scatterOperators() {
   AttributeRule axis{"axis", Attribute::Int};
-  AttributeRule since16 = choice("reduction", {"none", "add", "mul"});
-  AttributeRule since18 = choice("reduction", {"none", "add", "mul", "min", "max"});
-  AttributeRule since29 = choice("reduction", {"none", "add", "mul", "min", "max", "mean"});
+  AttributeRule since16 = since(16, choice("reduction", {"none", "add", "mul"}));
+  AttributeRule since18 = since(18, choice("reduction", {"none", "add", "mul", "min", "max"}));
+  AttributeRule since29 =
+      since(29, choice("reduction", {"none", "add", "mul", "min", "max", "mean"}));
   return {
       {"Scatter", 9, 3, importScatterElements, {axis}},
-      {"ScatterElements", 11, 3, importScatterElements, {axis}},
-      {"ScatterElements", 16, 3, importScatterElements, {axis, since16}},
-      {"ScatterElements", 18, 3, importScatterElements, {axis, since18}},
-      {"ScatterElements", 29, 3, importScatterElements, {axis, since29}},
-      {"ScatterND", 11, 3, importScatterND},
-      {"ScatterND", 16, 3, importScatterND, {since16}},
-      {"ScatterND", 18, 3, importScatterND, {since18}},
-      {"ScatterND", 29, 3, importScatterND, {since29}},
+      {"ScatterElements", 11, 3, importScatterElements, {axis, since16, since18, since29}},
+      {"ScatterND", 11, 3, importScatterND, {since16, since18, since29}},
       {"TensorScatter",
        24,
        {2, 3},
@@ -166,7 +160,7 @@ std::vector<Operator> scatterOperators() {
        9,
        {2, 3},
        importMaxUnpool,
-       {{"kernel_shape", Attribute::Ints, /*isRequired=*/true},
+       {required({"kernel_shape", Attribute::Ints}),
         {"pads", Attribute::Ints},
         {"strides", Attribute::Ints}}},
   };

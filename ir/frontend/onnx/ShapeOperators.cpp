@@ -57,22 +57,21 @@ Expected<Value> importFlatten(const Call &call) {
   int64_t axis = call.integer("axis", 1);
   if (axis != call.rank())
     axis = TW_TRY(checkAxis(axis, call.rank()));
-  ArrayRef<Expr> shape = shapeOf(call.input(0));
+  ArrayRef<Expr> shape = call.shape();
   return call.graph.reshape(call.input(0),
                             {product(shape.take_front(axis)), product(shape.drop_front(axis))});
 }
 
 Expected<Value> importUnsqueeze(const Call &call) {
-  SmallVector<int64_t> axes = TW_TRY(call.constantList("axes", 1)).value_or(SmallVector<int64_t>());
-  return insertAxes(call.graph, call.input(0), axes);
+  return insertAxes(call.graph, call.input(0), TW_TRY(call.constantList("axes", 1)));
 }
 
 Expected<Value> importSqueeze(const Call &call) {
-  SmallVector<int64_t> axes = TW_TRY(call.constantList("axes", 1)).value_or(SmallVector<int64_t>());
+  SmallVector<int64_t> axes = TW_TRY(call.constantList("axes", 1));
   if (!axes.empty())
     return dropAxes(call.graph, call.input(0), axes);
   // The rank of the result depends on which dimensions are 1, so a named one is assumed not to be.
-  for (auto [axis, size] : llvm::enumerate(shapeOf(call.input(0)))) {
+  for (auto [axis, size] : llvm::enumerate(call.shape())) {
     if (size == 1)
       axes.push_back(static_cast<int64_t>(axis));
     else if (!size.asConstant() && !call.graph.assume().atMost(2, size))
@@ -82,10 +81,8 @@ Expected<Value> importSqueeze(const Call &call) {
 }
 
 Expected<Value> importTranspose(const Call &call) {
-  if (const Attribute *permutation = call.node.find("perm"))
-    return call.graph.transpose(call.input(0), permutation->integers);
-  return call.graph.transpose(call.input(0),
-                              llvm::to_vector(llvm::reverse(llvm::seq(call.rank()))));
+  auto reversed = llvm::to_vector(llvm::reverse(llvm::seq(call.rank())));
+  return call.graph.transpose(call.input(0), call.integers("perm", reversed));
 }
 
 Expected<Value> importExpand(const Call &call) {
@@ -98,7 +95,7 @@ Expected<Value> importConcat(const Call &call) {
 
 Formula importTile(const Call &call) {
   Shape repeats = TW_TRY(call.graph.known().demandElements(call.input(1)));
-  Shape shape(shapeOf(call.input(0)));
+  Shape shape(call.shape());
   if (repeats.size() != shape.size())
     return invalid("cannot repeat {} by {}", typeOf(call.input(0)).str(), toString(repeats));
   Formula result = call.operand(0);
@@ -122,7 +119,7 @@ Expected<int64_t> blockSizeOf(const Call &call) {
 
 Formula importDepthToSpace(const Call &call) {
   int64_t size = TW_TRY(blockSizeOf(call));
-  ArrayRef<Expr> shape = shapeOf(call.input(0));
+  ArrayRef<Expr> shape = call.shape();
   Expr channels = floorDiv(shape[1], size * size);
   if (!call.graph.assume().equal(shape[1], channels * size * size))
     return invalid("{} channels do not fill blocks of size {}", shape[1].str(), size);
@@ -136,7 +133,7 @@ Formula importDepthToSpace(const Call &call) {
 
 Formula importSpaceToDepth(const Call &call) {
   int64_t size = TW_TRY(blockSizeOf(call));
-  ArrayRef<Expr> shape = shapeOf(call.input(0));
+  ArrayRef<Expr> shape = call.shape();
   Expr rows = floorDiv(shape[2], size);
   Expr columns = floorDiv(shape[3], size);
   Assumptions &assume = call.graph.assume();
@@ -151,33 +148,22 @@ Formula importSpaceToDepth(const Call &call) {
 } // namespace
 
 std::vector<Operator> shapeOperators() {
-  AttributeRule blockSize{"blocksize", Attribute::Int, /*isRequired=*/true};
+  AttributeRule blockSize = required({"blocksize", Attribute::Int});
   AttributeRule mode = choice("mode", {"DCR", "CRD"});
   return {
       {"Identity", firstOpset, 1, importIdentity},
-      {"Reshape", firstOpset, 2, importReshape},
-      {"Reshape", 14, 2, importReshape, {{"allowzero", Attribute::Int}}},
+      {"Reshape", firstOpset, 2, importReshape, {since(14, {"allowzero", Attribute::Int})}},
       {"Flatten", firstOpset, 1, importFlatten, {{"axis", Attribute::Int}}},
-      {"Unsqueeze",
-       firstOpset,
-       1,
-       importUnsqueeze,
-       {{"axes", Attribute::Ints, /*isRequired=*/true}}},
+      {"Unsqueeze", firstOpset, 1, importUnsqueeze, {required({"axes", Attribute::Ints})}},
       {"Unsqueeze", 13, 2, importUnsqueeze},
       {"Squeeze", firstOpset, 1, importSqueeze, {{"axes", Attribute::Ints}}},
       {"Squeeze", 13, {1, 2}, importSqueeze},
       {"Transpose", firstOpset, 1, importTranspose, {{"perm", Attribute::Ints}}},
       {"Expand", 8, 2, importExpand},
       {"Tile", firstOpset, 2, importTile},
-      {"DepthToSpace", firstOpset, 1, importDepthToSpace, {blockSize}},
-      {"DepthToSpace", 11, 1, importDepthToSpace, {blockSize, mode}},
-      {"SpaceToDepth", firstOpset, 1, importSpaceToDepth, {blockSize}},
-      {"SpaceToDepth", 28, 1, importSpaceToDepth, {blockSize, mode}},
-      {"Concat",
-       firstOpset,
-       {1, Count::any},
-       importConcat,
-       {{"axis", Attribute::Int, /*isRequired=*/true}}},
+      {"DepthToSpace", firstOpset, 1, importDepthToSpace, {blockSize, since(11, mode)}},
+      {"SpaceToDepth", firstOpset, 1, importSpaceToDepth, {blockSize, since(28, mode)}},
+      {"Concat", firstOpset, {1, Count::any}, importConcat, {required({"axis", Attribute::Int})}},
   };
 }
 

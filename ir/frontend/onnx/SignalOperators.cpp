@@ -27,7 +27,7 @@ Expected<Expr> demandPositive(const Call &call, size_t number, StringRef role) {
   return value;
 }
 
-/// The rest of a real signal's spectrum mirrors this many elements.
+/// The length of a one-sided spectrum. The rest of a real signal's spectrum mirrors it.
 Expr oneSideOf(const Expr &length) { return floorDiv(length, 2) + 1; }
 
 /// The real signal of which `spectrum` is one side. A frequency counts for its mirror image too,
@@ -50,20 +50,18 @@ Expected<Value> importDft(const Call &call) {
   int64_t axis = TW_TRY(checkAxis(given, call.rank()));
   if (axis == call.rank() - 1)
     return invalid("cannot transform axis {}, which holds the parts of a number", given);
-  auto swap = llvm::to_vector(llvm::seq(call.rank()));
-  std::swap(swap[axis], swap[call.rank() - 2]);
-  signal = signal.transpose(swap);
+  signal = signal.swapAxes(axis, -2);
 
   bool isInverse = call.flag("inverse");
   bool isOneSided = call.flag("onesided");
-  const Expr &samples = shapeOf(call.input(0))[axis];
+  const Expr &samples = call.shape()[axis];
   Expr length = isInverse && isOneSided ? 2 * (samples - 1) : samples;
   if (call.input(1))
     length = TW_TRY(demandPositive(call, 1, "dft_length"));
   Fourier form{length, isOneSided ? oneSideOf(length) : length, isInverse ? 1 : -1};
   Formula result = isInverse && isOneSided ? realSignal(call.graph, signal, length)
                                            : signal.then(fourierTransform, form);
-  return (isInverse ? result / length : result).transpose(swap).to(dtypeOf(call.input(0)));
+  return (isInverse ? result / length : result).swapAxes(axis, -2).to(call.dtype());
 }
 
 Expected<Value> importStft(const Call &call) {
@@ -73,7 +71,7 @@ Expected<Value> importStft(const Call &call) {
     TW_TRY(checkRank(window, 1, "the window"));
   TW_TRY(call.graph.known().demand({call.input(1), call.input(3)}));
   Expr step = TW_TRY(demandPositive(call, 1, "frame_step"));
-  const Expr &samples = shapeOf(call.input(0))[1];
+  const Expr &samples = call.shape()[1];
   Expr length = window ? shapeOf(window).front() : samples;
   if (call.input(3))
     length = TW_TRY(demandPositive(call, 3, "frame_length"));
@@ -85,19 +83,17 @@ Expected<Value> importStft(const Call &call) {
   if (window)
     frames = frames * shaped(call.graph, window, length, "the window").real().insertAxes(1);
   Fourier form{length, call.flag("onesided", true) ? oneSideOf(length) : length};
-  return frames.then(fourierTransform, form).to(dtypeOf(call.input(0)));
+  return frames.then(fourierTransform, form).to(call.dtype());
 }
 
-DType outputType(const Call &call) {
-  return dtypeNumbered(call.integer("output_datatype")).value_or(DType::F32);
-}
+DType outputType(const Call &call) { return call.elementType("output_datatype", DType::F32); }
 
 /// A sum of cosines, with a coefficient for each number of periods from 0 up.
 Expected<Value> cosineWindow(const Call &call, ArrayRef<double> coefficients) {
   Expr size = TW_TRY(demandInteger(call.graph, call.input(0), "the size"));
   Formula turns = positions(call.graph, size, 0, realTypeFor(outputType(call))) /
                   (call.flag("periodic", true) ? size : size - 1);
-  Formula sum(call.graph, call.graph.scalar(realTypeFor(outputType(call)), coefficients.front()));
+  Formula sum = filled(call.graph, realTypeFor(outputType(call)), coefficients.front());
   for (size_t periods = 1; periods < coefficients.size(); ++periods)
     sum = sum + coefficients[periods] *
                     cos(turns * (2 * std::numbers::pi * static_cast<double>(periods)));

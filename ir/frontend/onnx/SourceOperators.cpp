@@ -1,5 +1,6 @@
 // Operators that make a tensor from attributes and shapes, without reading another's elements.
 
+#include "ir/frontend/builder/Checks.h"
 #include "ir/frontend/onnx/Operator.h"
 
 #include <cmath>
@@ -45,7 +46,7 @@ Expected<Value> importShape(const Call &call) {
   };
   int64_t end = clamp(call.integer("end", rank));
   int64_t start = std::min(clamp(call.integer("start")), end);
-  return call.graph.vector(shapeOf(call.input(0)).slice(start, end - start));
+  return call.graph.vector(call.shape().slice(start, end - start));
 }
 
 Expected<Value> importSize(const Call &call) {
@@ -55,40 +56,37 @@ Expected<Value> importSize(const Call &call) {
 Formula importEyeLike(const Call &call) {
   if (call.rank() != 2)
     return invalid("needs a matrix, not {}", typeOf(call.input(0)).str());
-  auto dtype =
-      static_cast<DType>(call.integer("dtype", static_cast<int64_t>(dtypeOf(call.input(0)))));
-  Formula diagonal(call.graph, call.graph.iota(DType::I64, Expr::index(1) - Expr::index(0),
-                                               shapeOf(call.input(0))));
+  DType dtype = call.elementType("dtype", call.dtype());
+  Formula diagonal(call.graph,
+                   call.graph.iota(DType::I64, Expr::index(1) - Expr::index(0), call.shape()));
   return (diagonal == call.integer("k")).to(dtype);
 }
 
 Expected<Value> integerRange(const Call &call, const Expr &start, const Expr &limit,
                              const Expr &delta) {
-  std::optional<int64_t> step = saturate(delta).asConstant();
-  if (!step)
-    return llvm::make_error<UnknownValue>();
-  if (*step == 0)
+  int64_t step = TW_TRY(demandSize(saturate(delta)));
+  if (step == 0)
     return invalid("the step is 0");
   for (const Expr &operand : {start, limit, delta})
     if (saturate(operand) != operand)
       return invalid("{} is too large for a range", operand.str());
-  Expr extent = call.graph.assume().limitBelow(*step > 0 ? limit - start : start - limit, 0,
+  Expr extent = call.graph.assume().limitBelow(step > 0 ? limit - start : start - limit, 0,
                                                Assumptions::Limit::MayBeReached);
-  return call.graph.iota(dtypeOf(call.input(0)), start + Expr::index(0) * *step,
-                         ceilDiv(extent, std::abs(*step)));
+  return call.graph.iota(call.dtype(), start + Expr::index(0) * step,
+                         ceilDiv(extent, std::abs(step)));
 }
 
 Expected<Value> realRange(const Call &call, double start, double limit, double delta) {
   double count = std::max(std::ceil((limit - start) / delta), 0.0);
   if (delta == 0 || std::isnan(count) || count >= static_cast<double>(beyondAnySize))
     return invalid("cannot count from {} to {} in steps of {}", start, limit, delta);
-  DType dtype = dtypeOf(call.input(0));
+  DType dtype = call.dtype();
   Formula steps = positions(call.graph, static_cast<int64_t>(count), 0, arithmeticTypeOf(dtype));
   return (steps * delta + start).to(dtype);
 }
 
 Expected<Value> importRange(const Call &call) {
-  DType dtype = dtypeOf(call.input(0));
+  DType dtype = call.dtype();
   for (Value input : call.inputs)
     if (dtypeOf(input) != dtype || typeOf(input).getNumElements() != 1)
       return invalid("needs three scalars of one type, but has {}", typeOf(input).str());
@@ -97,8 +95,7 @@ Expected<Value> importRange(const Call &call) {
   SmallVector<double> reals;
   for (Value input : call.inputs) {
     if (isFloat(dtype))
-      reals.push_back(
-          readElement<double>(dtype, TW_TRY(call.graph.known().demandTensor(input)).data.get()));
+      reals.append(TW_TRY(demandNumbers(call.graph, input)));
     else
       integers.append(TW_TRY(call.graph.known().demandElements(input)));
   }
@@ -121,8 +118,7 @@ std::vector<Operator> sourceOperators() {
         {"value_ints", Attribute::Ints}}},
       {"ConstantOfShape", 9, 1, importConstantOfShape, {{"value", Attribute::Tensor}}},
       {"EyeLike", 9, 1, importEyeLike, {elementType("dtype"), {"k", Attribute::Int}}},
-      {"Range", 11, 3, importRange},
-      {"Range", 27, 3, importRange, {elementType("stash_type")}},
+      {"Range", 11, 3, importRange, {since(27, elementType("stash_type"))}},
       {"Shape", firstOpset, 1, importShape},
       {"Shape", 15, 1, importShape, {{"start", Attribute::Int}, {"end", Attribute::Int}}},
       {"Size", firstOpset, 1, importSize},

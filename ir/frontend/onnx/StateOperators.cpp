@@ -11,14 +11,14 @@ namespace {
 Formula pastState(const Call &call, size_t number, ArrayRef<Expr> shape) {
   if (call.input(number))
     return shaped(call.graph, call.input(number), shape, "the past state");
-  return Formula(call.graph, call.scalar(0)).expand(shape);
+  return filled(call.graph, call.dtype(), 0, shape);
 }
 
 Expected<Results> importCausalConvWithState(const Call &call) {
   GraphBuilder &graph = call.graph;
   TW_TRY(checkRank(call.input(0), 3, "the input"));
   TW_TRY(checkRank(call.input(1), 3, "the weights"));
-  ArrayRef<Expr> shape = shapeOf(call.input(0));
+  ArrayRef<Expr> shape = call.shape();
   const Expr &taps = shapeOf(call.input(1))[2];
   int64_t dilation = call.integer("dilation", 1);
   if (dilation < 1 || dilation > std::numeric_limits<int32_t>::max() ||
@@ -37,8 +37,7 @@ Expected<Results> importCausalConvWithState(const Call &call) {
     result = result + shaped(graph, call.input(2), shape[1], "the bias").real().insertAxes(1);
   if (call.text("activation", "none") != "none")
     result = result * sigmoid(result);
-  return Results(
-      {TW_TRY(result.to(dtypeOf(call.input(0)))), TW_TRY(samples.slice(2, shape[2], history))});
+  return Results({TW_TRY(result.to(call.dtype())), TW_TRY(samples.slice(2, shape[2], history))});
 }
 
 enum LinearInput : uint8_t { Query, Key, Values, PastState, Decay, Beta };
@@ -90,7 +89,7 @@ Expected<Results> importLinearAttention(const Call &call) {
 
   bool keepsStates = call.node.outputs.size() > 2 && !call.node.outputs[2].empty();
   auto advance = [&](const Expr &step, ArrayRef<Value> carried) -> Expected<GraphBuilder::Step> {
-    auto now = [&](const Formula &sequence) { return sequence.slice(1, step, 1).dropAxes(1); };
+    auto now = [&](const Formula &sequence) { return sequence.at(1, step); };
     Formula state(graph, carried.front());
     if (decays)
       state = state * now(*decays);
@@ -133,8 +132,8 @@ std::vector<Operator> stateOperators() {
                      27,
                      {3, 6},
                      importLinearAttention,
-                     {{"q_num_heads", Attribute::Int, /*isRequired=*/true},
-                      {"kv_num_heads", Attribute::Int, /*isRequired=*/true},
+                     {required({"q_num_heads", Attribute::Int}),
+                      required({"kv_num_heads", Attribute::Int}),
                       {"v_num_heads", Attribute::Int},
                       {"scale", Attribute::Float},
                       {"chunk_size", Attribute::Int},

@@ -27,28 +27,32 @@ Expected<SmallVector<int64_t>> numbersOf(const Call &call, StringRef name, size_
   return numbers;
 }
 
-Expected<SmallVector<Slide>> statedSlides(const Call &call, Value weights) {
-  TW_TRY(checkRankAtLeast(call.input(0), 3, "the input"));
-  if (weights && typeOf(weights).getRank() != call.rank())
-    return invalid("needs weights of {} axes, not {}", call.rank(), typeOf(weights).str());
-  size_t rank = call.rank() - 2;
-  SmallVector<int64_t> taps = TW_TRY(numbersOf(call, "kernel_shape", rank, 1));
+Expected<SmallVector<Slide>> slidesWithTaps(const Call &call, ArrayRef<Expr> taps) {
+  size_t rank = taps.size();
   SmallVector<int64_t> strides = TW_TRY(numbersOf(call, "strides", rank, 1));
   SmallVector<int64_t> dilations = TW_TRY(numbersOf(call, "dilations", rank, 1));
   SmallVector<int64_t> pads = TW_TRY(numbersOf(call, "pads", 2 * rank, 0));
   bool isAutomatic = !llvm::is_contained({"NOTSET", ""}, call.text("auto_pad"));
   if (isAutomatic)
     pads.assign(2 * rank, 0);
-
   SmallVector<Slide> slides;
-  for (size_t axis = 0; axis < rank; ++axis) {
-    Expr given = weights ? shapeOf(weights)[axis + 2] : taps[axis];
-    if (!call.integers("kernel_shape").empty() && !call.graph.assume().equal(given, taps[axis]))
-      return invalid("has the kernel_shape [{}], but the weights {}", fmt::join(taps, ", "),
-                     typeOf(weights).str());
-    slides.push_back({given, strides[axis], dilations[axis], pads[axis], pads[rank + axis],
+  for (size_t axis = 0; axis < rank; ++axis)
+    slides.push_back({taps[axis], strides[axis], dilations[axis], pads[axis], pads[rank + axis],
                       !isAutomatic && call.flag("ceil_mode")});
-  }
+  return slides;
+}
+
+Expected<SmallVector<Slide>> statedSlides(const Call &call, Value weights) {
+  TW_TRY(checkRankAtLeast(call.input(0), 3, "the input"));
+  if (weights && typeOf(weights).getRank() != call.rank())
+    return invalid("needs weights of {} axes, not {}", call.rank(), typeOf(weights).str());
+  auto stated =
+      llvm::to_vector_of<Expr>(TW_TRY(numbersOf(call, "kernel_shape", call.rank() - 2, 1)));
+  ArrayRef<Expr> taps = weights ? shapeOf(weights).drop_front(2) : ArrayRef(stated);
+  SmallVector<Slide> slides = TW_TRY(slidesWithTaps(call, taps));
+  if (!call.integers("kernel_shape").empty() && !call.graph.assume().sameShape(taps, stated))
+    return invalid("has the kernel_shape {}, but the weights {}", toString(stated),
+                   typeOf(weights).str());
   return slides;
 }
 
@@ -56,7 +60,7 @@ Expected<SmallVector<Slide>> slidesOf(const Call &call, Value weights) {
   SmallVector<Slide> slides = TW_TRY(statedSlides(call, weights));
   StringRef mode = call.text("auto_pad");
   if (mode.starts_with("SAME"))
-    for (auto [slide, size] : llvm::zip_equal(slides, shapeOf(call.input(0)).drop_front(2))) {
+    for (auto [slide, size] : llvm::zip_equal(slides, call.shape().drop_front(2))) {
       Expr needed = (ceilDiv(size, slide.stride) - 1) * slide.stride + slide.reach();
       slide.spread(max(needed - size, 0), mode == "SAME_UPPER");
     }

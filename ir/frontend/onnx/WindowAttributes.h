@@ -14,8 +14,10 @@ std::vector<AttributeRule> slideRules(bool needsKernelShape, std::vector<Attribu
 Expected<SmallVector<int64_t>> numbersOf(const Call &call, StringRef name, size_t count,
                                          int64_t lowest);
 
-/// A slide for each spatial axis of the first input, without what `auto_pad` adds. The taps are
-/// those of `weights`, or if that is null those of `kernel_shape`.
+/// A slide for each of `taps`, from the node's attributes and without what `auto_pad` adds.
+Expected<SmallVector<Slide>> slidesWithTaps(const Call &call, ArrayRef<Expr> taps);
+/// The same for each spatial axis of the first input. The taps are those of `weights`, or if that
+/// is null those of `kernel_shape`.
 Expected<SmallVector<Slide>> statedSlides(const Call &call, Value weights);
 /// The same with all of the padding.
 Expected<SmallVector<Slide>> slidesOf(const Call &call, Value weights = {});

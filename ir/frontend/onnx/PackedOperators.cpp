@@ -1,10 +1,9 @@
-// A decoder for each of GGUF's block formats. Every formula here is a matrix with a row for each
-// block. Fields are i32, and what has been scaled is f32.
-
-#include "ir/frontend/onnx/DequantizePacked.h"
+// DequantizePacked, with a decoder for each of GGUF's block formats. Every formula here is a matrix
+// with a row for each block. Fields are i32, and what has been scaled is f32.
 
 #include "ir/frontend/onnx/Bits.h"
 #include "ir/frontend/onnx/Codebooks.h"
+#include "ir/frontend/onnx/Operator.h"
 
 #include "llvm/Support/MathExtras.h"
 
@@ -115,7 +114,7 @@ Formula tq10(const Blocks &b) {
 }
 
 Formula q8k(const Blocks &b) {
-  return scaled(bitcast(b.words(0, 1, 4), DType::F32), b.signedBytes(4, 256));
+  return scaled(b.words(0, 1, 4).bitcast(DType::F32), b.signedBytes(4, 256));
 }
 
 //===------------------------------------------------------------------------------------------===//
@@ -233,7 +232,7 @@ Formula iq4xs(const Blocks &b) {
 Formula mxfp4(const Blocks &b) {
   Formula exponent = b.bytes(0, 1);
   Formula bits = select(exponent < 2, (exponent + 1) << 21, (exponent - 1) << 23);
-  return scaled(bitcast(bits, DType::F32), b.lookUp(fp4Codebook(), b.fields(1, 16, 4, 16)));
+  return scaled(bits.bitcast(DType::F32), b.lookUp(fp4Codebook(), b.fields(1, 16, 4, 16)));
 }
 
 /// A scale is half of an unsigned float with 4 bits of exponent and 3 of fraction. NaN counts as 0.
@@ -276,10 +275,10 @@ constexpr auto formats = std::to_array<Format>({
 Formula importDequantizePacked(const Call &call) {
   const Format &format =
       *llvm::find_if(formats, [&](const Format &one) { return one.name == call.text("format"); });
-  auto dtype = static_cast<DType>(call.integer("output_dtype", static_cast<int64_t>(DType::F32)));
+  DType dtype = call.elementType("output_dtype", DType::F32);
   if (!isFloat(dtype))
     return invalid("needs a float as its output_dtype, not {}", nameOf(dtype));
-  if (dtypeOf(call.input(0)) != DType::U8 || call.rank() != 1)
+  if (call.dtype() != DType::U8 || call.rank() != 1)
     return invalid("needs a vector of u8, not {}", typeOf(call.input(0)).str());
 
   SmallVector<int64_t> sizes = call.integers("shape");
@@ -292,7 +291,7 @@ Formula importDequantizePacked(const Call &call) {
     return invalid("needs a shape that ends in a multiple of {} for {}, not {}", format.elements,
                    format.name, toString(shape));
   int64_t blocks = count / format.elements;
-  Expr length = shapeOf(call.input(0)).front();
+  Expr length = call.shape().front();
   if (!call.graph.assume().equal(length, blocks * format.bytes))
     return invalid("needs {} bytes for {} in {}, not {}", blocks * format.bytes, toString(shape),
                    format.name, length.str());
@@ -302,16 +301,13 @@ Formula importDequantizePacked(const Call &call) {
 
 } // namespace
 
-Operator dequantizePacked() {
+std::vector<Operator> packedOperators() {
   std::vector<StringRef> names;
   llvm::append_range(names, llvm::map_range(formats, std::mem_fn(&Format::name)));
-  return {"DequantizePacked",
-          29,
-          1,
-          importDequantizePacked,
-          {choice("format", names, /*isRequired=*/true),
-           {"shape", Attribute::Ints, /*isRequired=*/true},
-           elementType("output_dtype")}};
+  std::vector<AttributeRule> rules{required(choice("format", names)),
+                                   required({"shape", Attribute::Ints}),
+                                   elementType("output_dtype")};
+  return {{"DequantizePacked", 29, 1, importDequantizePacked, rules}};
 }
 
 } // namespace tw::onnx
