@@ -147,7 +147,7 @@ private:
     int64_t line = cacheLineBytes / sizeOf(dtype);
     e.loop(first, end, 1, [&](Val key) {
       for (const AttentionLayout::Matrix &matrix : {attention.keys, attention.values})
-        e.loop(0, frame.evaluate(frame.extent(matrix.inner)), line, [&](Val offset) {
+        e.loop(0, frame.lengthOf(matrix.inner), line, [&](Val offset) {
           head.at(attention.key, key).at(matrix.inner, offset).prefetch(matrix.value);
         });
     });
@@ -202,10 +202,9 @@ private:
   RegisterTile multiplyKeys(Val strip, Val firstKey) {
     Ptr packed = queries + strip * frame.evaluate(depthStride);
     Ptr first = keys + firstKey * frame.evaluate(depthStride);
-    RegisterTile tile(tileRows, vectors,
-                      [&](int64_t, int64_t) { return e.constant(0, dtype, lanes); });
+    RegisterTile tile(e, dtype, lanes, tileRows, vectors);
     tile.accumulate(
-        frame.evaluate(frame.extent(attention.depth)),
+        frame.lengthOf(attention.depth),
         [&](int64_t row, Val k) { return (first + k + frame.evaluate(row * depthStride)).load(); },
         [&](Val k, int64_t vector) {
           return (packed + k * stripWidth + vector * lanes).load(lanes);
@@ -294,8 +293,7 @@ private:
       auto sumAt = [&](int64_t row, int64_t vector) {
         return sums + column * stripWidth + (row * stripWidth + vector * lanes);
       };
-      RegisterTile tile(rows, vectors,
-                        [&](int64_t, int64_t) { return e.constant(0, dtype, lanes); });
+      RegisterTile tile(e, dtype, lanes, rows, vectors);
       tile.accumulate(
           count,
           [&](int64_t row, Val key) {

@@ -81,7 +81,7 @@ void forEachPoint(const Frame &frame, const Point &point, IndexSet indices, Val 
                 Val run = next.get();
                 Val first = takeCoordinate(frame, run, frame.extent(last));
                 Val origin = next.get() - first;
-                Val stop = minimum(end - origin, frame.evaluate(frame.extent(last)));
+                Val stop = minimum(end - origin, frame.lengthOf(last));
                 Point inRun = point.at(indices - IndexSet::of(last), run);
                 e.loop(first, stop, 1, [&](Val i) { body(inRun.at(last, i), origin + i); });
                 next.set(origin + stop);

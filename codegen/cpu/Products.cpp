@@ -30,7 +30,7 @@ struct Buffers {
 };
 
 using Operands = TileFunction::Arguments;
-/// Of one panel, in an unrolled group of steps.
+/// The bytes that an unrolled group of steps reads from one panel.
 constexpr int64_t groupBytes = RegisterTile::unroll * rt::panelBytes;
 
 class ProductGenerator {
@@ -73,7 +73,7 @@ public:
     Expr cuts = piecesOfBlock(blocks, ceilDiv(frame.extent(m), rowBlocks));
     Val firstTask = frame.evaluate(tasks.size());
     tasks.add((1 - isThin) * blocks * cuts, [&](Val task) {
-      auto [cut, columnBlock] = takePlace(task, cuts, columnBlocks);
+      auto [cut, columnBlock] = decodeTask(task, cuts, columnBlocks);
       Val rowBlock = takeCoordinate(frame, task, rowBlocks);
       rhsKey = firstTask + task * frame.evaluate(columnBlocks) + columnBlock;
       Span columns = Span::block(frame, product.n, columnBlock, blockN);
@@ -93,17 +93,18 @@ private:
     Val begin, end;
   };
 
-  /// Takes a piece of rows and a block of columns off a task's number. A thread runs neighbouring
-  /// tasks, which share their columns, unless the results are more than the weights. Then they
-  /// share their rows, so that the next layer finds those in the same core's cache.
-  std::pair<Val, Val> takePlace(Val &task, const Expr &cuts, const Expr &columnBlocks) {
+  /// Decodes a task index into its piece of a row block and its column block, and leaves the rest
+  /// of the index in `task`. A thread runs neighbouring tasks, which share their columns. If the
+  /// results are larger than the weights, the tasks share their rows instead, so that the next
+  /// layer finds those rows in the same core's cache.
+  std::pair<Val, Val> decodeTask(Val &task, const Expr &cuts, const Expr &columnBlocks) {
     Val cut = takeCoordinate(frame, task, cuts);
     Val columnBlock = takeCoordinate(frame, task, columnBlocks);
     piece = cut;
     pieces = frame.evaluate(cuts);
     if (!weights || columnBlocks == 1)
       return {cut, columnBlock};
-    Val sharesRows = frame.evaluate(frame.extent(m)) >= frame.evaluate(fullDepth);
+    Val sharesRows = frame.lengthOf(m) >= frame.evaluate(fullDepth);
     Val number = columnBlock * pieces + cut;
     Val column = takeCoordinate(frame, number, columnBlocks);
     piece = select(sharesRows, 0, piece);
@@ -117,7 +118,7 @@ private:
     auto start = [&](Val position) {
       Val tileNumber = frame.evaluate(floorDiv(Expr::index(0) * tiles, count),
                                       [&](unsigned) { return position; });
-      return minimum(tileNumber * tile.maxRows, frame.evaluate(frame.extent(m)));
+      return minimum(tileNumber * tile.maxRows, frame.lengthOf(m));
     };
     return {m, start(number), start(number + 1)};
   }
@@ -143,7 +144,7 @@ private:
 
   bool hasTail() const { return !exactDiv(frame.extent(product.n), tileN); }
 
-  /// For the last strip. It has no more vectors than that needs, if the width is known.
+  /// The tile for the last strip. If the width is known, it has only the vectors that are needed.
   TileFunction tailTile() const {
     TileFunction tail = tile;
     if (int64_t rest = mod(frame.extent(product.n), tileN).asConstant().value_or(0))
@@ -354,7 +355,7 @@ private:
   Emitter &e;
   DType dtype, rhsType;
   int64_t lanes, tileM, tileN, blockM, blockN, blockK;
-  /// Of a packed block. The spare vector takes a run's tail, and spreads the rows over L1's sets.
+  /// A packed block's depth. Its spare vector takes a run's tail, and spreads rows over L1's sets.
   int64_t paddedK;
   int64_t panelWidth;
   unsigned m, run;
@@ -366,7 +367,7 @@ private:
   Ptr weights;
   /// Equal for the tasks that have the same right operand.
   Val rhsKey;
-  /// Which of the neighbouring tasks with its columns this one is, and of how many.
+  /// This task's position among the neighbouring tasks that share its columns, and their number.
   Val piece, pieces;
 };
 

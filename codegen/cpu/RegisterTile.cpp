@@ -8,11 +8,10 @@
 
 namespace tw::cpu {
 
-RegisterTile::RegisterTile(int64_t rows, int64_t vectors, Element initial)
+RegisterTile::RegisterTile(Emitter &e, DType dtype, int64_t lanes, int64_t rows, int64_t vectors)
     : rows(rows), vectors(vectors) {
-  for (int64_t row = 0; row < rows; ++row)
-    for (int64_t vector = 0; vector < vectors; ++vector)
-      sums.emplace_back(initial(row, vector));
+  for (int64_t sum = 0; sum < rows * vectors; ++sum)
+    sums.emplace_back(e.constant(0, dtype, lanes));
 }
 
 void RegisterTile::accumulate(Val depth, llvm::function_ref<Val(int64_t, Val)> lhs,
@@ -62,7 +61,7 @@ RegisterTile TileFunction::multiply(const Arguments &arguments, int64_t rows,
                                     llvm::function_ref<Val(int64_t)> rowOffset) const {
   Emitter &e = arguments.rows.emitter();
   int64_t panelWidth = rt::panelBytes / sizeOf(rhsType);
-  RegisterTile tile(rows, vectors, [&](int64_t, int64_t) { return e.constant(0, dtype, lanes); });
+  RegisterTile tile(e, dtype, lanes, rows, vectors);
   Var ahead(arguments.ahead);
   e.loop(0, arguments.runs, 1, [&](Val run) {
     e.keepOrder(); // The offsets are read anew for each run, and take no registers meanwhile.

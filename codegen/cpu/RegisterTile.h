@@ -9,9 +9,8 @@ namespace tw::cpu {
 /// `rows` by `vectors` vectors of sums.
 class RegisterTile {
 public:
-  using Element = llvm::function_ref<emit::Val(int64_t row, int64_t vector)>;
-
-  RegisterTile(int64_t rows, int64_t vectors, Element initial);
+  /// The sums start at zero.
+  RegisterTile(emit::Emitter &e, DType dtype, int64_t lanes, int64_t rows, int64_t vectors);
 
   /// For each `k` below `depth`, adds the scalar `lhs(row, k)` times the vector `rhs(k, vector)` to
   /// each sum. `beside` runs once for each unrolled group of steps, with the group's first `k`.
@@ -39,10 +38,10 @@ struct TileFunction {
     emit::Ptr lhs, rowOffsets, runOffsets;
     /// For each vector, where it starts in a packed panel.
     SmallVector<emit::Ptr> rhs;
-    /// They are added to if `resumes` is true, and overwritten if not.
+    /// If `resumes` is true, the tile adds to what `sums` holds. Otherwise it overwrites `sums`.
     emit::Ptr sums;
     emit::Val sumStride, resumes;
-    /// What is fetched meanwhile. It starts `ahead` bytes after the first of `rhs`, and moves by
+    /// The tile prefetches from `ahead` bytes after the first of `rhs`, and advances by
     /// `aheadStep` for each unrolled group. There are no registers for a second such stream.
     emit::Val ahead, aheadStep;
   };
@@ -50,12 +49,12 @@ struct TileFunction {
   std::string name() const;
   void define(emit::Emitter &emitter) const;
   void call(const Arguments &arguments) const;
-  /// The function's loops for `rows` rows, inline. `rowOffset` takes the place of that table.
+  /// The function's loops for `rows` rows, inline. `rowOffset` replaces the table `rowOffsets`.
   RegisterTile multiply(const Arguments &arguments, int64_t rows,
                         llvm::function_ref<emit::Val(int64_t)> rowOffset) const;
 
   DType dtype;
-  /// Of the packed panels: `dtype`, or a 16-bit float that is widened as it is read.
+  /// The packed panels' type: `dtype`, or a 16-bit float that is widened as it is read.
   DType rhsType;
   int64_t lanes, maxRows, vectors;
 };

@@ -14,7 +14,7 @@
 namespace tw::cpu {
 namespace {
 
-/// With more, packing is repaid.
+/// With more rows than this, packing the right operand is worth its cost.
 constexpr int64_t mostRows = 3;
 /// Rows of the right operand that are read side by side: few enough for the processor to prefetch
 /// each, and for one set of L1 to hold them.
@@ -47,14 +47,14 @@ private:
   /// `body` gets the row's sums, to be indexed by the column.
   void forEachRow(const Point &point, const Span &columns,
                   llvm::function_ref<void(Point &, Ptr)> body) const {
-    e.loop(0, frame.evaluate(frame.extent(m)), 1, [&](Val number) {
+    e.loop(0, frame.lengthOf(m), 1, [&](Val number) {
       Point row = point.at(m, number);
       body(row, sums + (number * blockN - columns.begin));
     });
   }
 
   void sum(const Point &point, const Span &columns) const {
-    Val count = frame.evaluate(frame.extent(m)) * blockN;
+    Val count = frame.lengthOf(m) * blockN;
     e.loop(0, count, lanes, [&](Val i) { (sums + i).store(e.constant(0, dtype, lanes)); });
     int64_t size = emit::longestRun * (readsColumns ? 1 : lanes);
     Val blocks = frame.evaluate(ceilDiv(frame.extent(product.k), size));

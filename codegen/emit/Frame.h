@@ -41,10 +41,12 @@ public:
   unsigned orUnit(std::optional<unsigned> index) const;
   /// An index that runs over all of `indices` in row-major order, which may be none or several.
   unsigned join(IndexSet indices);
-  /// What binding an index binds. The last of them moves fastest.
+  /// The indices that `index` joins, or else `index` alone. The last of them moves fastest.
   IndexSet membersOf(unsigned index) const;
   unsigned innermostOf(unsigned index) const { return membersOf(index).list().back(); }
   Expr extent(unsigned index) const;
+  /// The extent of `index`, as a value in the generated code.
+  Val lengthOf(unsigned index) const { return evaluate(extent(index)); }
 
   /// Takes `count` elements of the task's scratch memory, starting on a cache line.
   Ptr allocate(DType dtype, const Expr &count);

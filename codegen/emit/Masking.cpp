@@ -41,9 +41,8 @@ bool Masking::canHideSingleKeys() const {
 static std::pair<Val, Val> boundsAt(const Masking &masking, Point point) {
   point.hoist(masking.score, masking.product);
   auto scoreFor = [&](double product) {
-    Point copy = point;
-    copy.set(masking.product, masking.frame.emitter.constant(product, dtypeOf(masking.product)));
-    return copy.get(masking.score);
+    Val known = masking.frame.emitter.constant(product, dtypeOf(masking.product));
+    return point.with(masking.product, known).get(masking.score);
   };
   return {scoreFor(-masking.largestProduct), scoreFor(masking.largestProduct)};
 }

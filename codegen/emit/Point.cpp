@@ -61,6 +61,20 @@ Point Point::along(unsigned index, const Lanes &range) const {
   return result;
 }
 
+Point Point::with(Value value, Val known) const {
+  Point result = *this;
+  result.set(value, known);
+  return result;
+}
+
+void Point::loopOver(ArrayRef<unsigned> indices, llvm::function_ref<void(Point)> body) const {
+  if (indices.empty())
+    return body(*this);
+  frame->emitter.loop(0, frame->lengthOf(indices.front()), 1, [&](Val value) {
+    at(indices.front(), value).loopOver(indices.drop_front(), body);
+  });
+}
+
 Val Point::scalar(const Expr &expr) const {
   return frame->evaluate(expr, [&](unsigned index) { return indexValues.lookup(index); });
 }
@@ -262,22 +276,16 @@ Val Point::computeLookup(LookupOp op) {
 }
 
 Val Point::fold(Operation *op, Fn fn, llvm::function_ref<Val(Point &, Val)> step) const {
-  Emitter &e = frame->emitter;
   IndexSet over = reducedIndices(op);
   DType dtype = dtypeOf(op->getResult(0));
   bool isVector = variesAlongLanes(frame->structure.indicesOf(op->getResult(0)) - over);
-  Total total(fn, broadcast(e.identityFor(fn, dtype), isVector ? lanes.count : 1),
+  Total total(fn, broadcast(frame->emitter.identityFor(fn, dtype), isVector ? lanes.count : 1),
               frame->structure.space.volume(over));
 
   Point outer = without(over);
   outer.hoist(llvm::to_vector_of<Value>(op->getOperands()));
-  auto nest = [&](auto &self, Point point, ArrayRef<unsigned> indices) -> void {
-    if (indices.empty())
-      return total.add([&](Val before) { return step(point, before); });
-    e.loop(0, scalar(frame->extent(indices.front())), 1,
-           [&](Val value) { self(self, point.at(indices.front(), value), indices.drop_front()); });
-  };
-  nest(nest, outer, over.list());
+  outer.loopOver(over.list(),
+                 [&](Point inner) { total.add([&](Val before) { return step(inner, before); }); });
   return total.get();
 }
 

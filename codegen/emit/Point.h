@@ -29,6 +29,8 @@ public:
   int64_t laneCount() const { return laneIndex ? lanes.count : 1; }
   /// Unbinds `indices`, and forgets what varies with them.
   Point without(IndexSet indices) const;
+  /// Emits a loop for each of `indices`, the first outermost, and calls `body` in the innermost.
+  void loopOver(ArrayRef<unsigned> indices, llvm::function_ref<void(Point)> body) const;
 
   /// A vector if the value varies with the index along the lanes, and otherwise a scalar. It emits
   /// a plain loop for any reduction that the generator has not `set`.
@@ -36,7 +38,9 @@ public:
   /// `total` with this point's element folded in, by one multiply-add where that is a product.
   Val foldInto(FoldOp op, Val total);
   void set(Value value, Val known) { values[value] = known; }
-  /// Takes over what `outer` has computed since this point was made from it.
+  /// A copy of this point in which `value` is `set`.
+  Point with(Value value, Val known) const;
+  /// Takes over the values that `outer` has computed since this point was derived from it.
   void adopt(const Point &outer) { values.insert_range(outer.values); }
 
   /// Computes now what `roots` need that varies only with the bound indices, to keep it out of the
@@ -44,9 +48,9 @@ public:
   void hoist(ArrayRef<Value> roots, ArrayRef<Value> leaves = {});
 
   void store(ArrayRef<StoreOp> ops);
-  /// Any lanes must lie along neighbouring elements, and share their indices.
+  /// Applies a scatter's update. All lanes must have the same indices, and adjacent elements.
   void update(UpdateOp op);
-  /// Asks for the memory that the loads behind `value` start at. The point may lie out of range.
+  /// Prefetches the first lane of each load that `value` needs. The point may lie out of range.
   void prefetch(Value value) const;
 
   /// The value of an expression in the first lane.

@@ -104,9 +104,7 @@ void selectFirst(const Frame &frame, const Walk &walk, const Stretch &stretch, V
 }
 
 void storePlace(const Walk &walk, const Point &row, Val place, Val step) {
-  Point point = row.at(walk.stored, place);
-  point.set(walk.op->getResult(0), step);
-  point.store(walk.stores);
+  row.at(walk.stored, place).with(walk.op->getResult(0), step).store(walk.stores);
 }
 
 } // namespace tw::emit

@@ -26,7 +26,7 @@ private:
   Expr total = 0;
 };
 
-/// Takes the last coordinate, which is below `extent`, off a row-major number.
+/// Decodes a row-major number: returns `number mod extent`, and leaves the quotient in `number`.
 Val takeCoordinate(const Frame &frame, Val &number, const Expr &extent);
 
 } // namespace tw::emit

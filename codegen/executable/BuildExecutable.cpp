@@ -166,9 +166,8 @@ private:
         executable.launches.push_back(launch);
         continue;
       }
-      auto bufferBytes = llvm::map_to_vector(tensors, [](Value tensor) {
-        return typeOf(tensor).getNumElements() * sizeOf(dtypeOf(tensor));
-      });
+      auto bufferBytes =
+          llvm::map_to_vector(tensors, [](Value tensor) { return typeOf(tensor).getNumBytes(); });
       llvm::append_range(executable.launches,
                          launchesWithSpill(stage, launch, bufferBytes, op.getInputs().size(),
                                            plan.scratchBytes, sizes));
@@ -248,10 +247,8 @@ private:
         std::ssize(constant.getBytes()));
   }
 
-  Expected<rt::BufferRef> addWeight(Expected<Bytes> bytes, int64_t size) {
-    if (!bytes)
-      return bytes.takeError();
-    executable.weights.push_back({std::move(*bytes), size});
+  rt::BufferRef addWeight(Bytes bytes, int64_t size) {
+    executable.weights.push_back({std::move(bytes), size});
     return rt::BufferRef{rt::BufferRef::Weight,
                          static_cast<uint32_t>(executable.weights.size() - 1)};
   }
@@ -259,7 +256,7 @@ private:
   Expected<rt::BufferRef> bufferOf(Value tensor) {
     if (!buffers.contains(tensor)) {
       BlobRef blob = blobOf(tensor);
-      buffers[tensor] = TW_TRY(addWeight(blob->own(), blob->size()));
+      buffers[tensor] = addWeight(TW_TRY(blob->own()), blob->size());
     }
     return buffers[tensor];
   }
@@ -273,11 +270,9 @@ private:
     Blob::Convert restore;
     if (layout.isLossless(blob->size()))
       restore = [layout](const std::byte *from, std::byte *to) { rt::unpack(layout, from, to); };
-    return addWeight(blob->packed(
-                         keyOf(layout), layout.packedBytes(),
-                         [&](const std::byte *from, std::byte *to) { rt::pack(layout, from, to); },
-                         restore),
-                     layout.packedBytes());
+    auto pack = [&](const std::byte *from, std::byte *to) { rt::pack(layout, from, to); };
+    Bytes packed = TW_TRY(blob->packed(keyOf(layout), layout.packedBytes(), pack, restore));
+    return addWeight(std::move(packed), layout.packedBytes());
   }
 
   GraphOp graph;

@@ -27,10 +27,10 @@ void setCause(MapOp division, StringRef cause);
 bool isImplicitCast(Operation *op);
 void setImplicitCast(MapOp cast, bool isImplicit);
 
-/// Gives `copy`, which takes the place of `original`, the cause or the mark of that.
-MapOp withMarksOf(MapOp original, MapOp copy);
+/// A copy of `op`, with its attributes and any body, that has the given result type and operands.
+Value cloneOnto(OpBuilder &builder, Operation *op, TensorType type, mlir::ValueRange operands);
 
-/// Gives `to`, which has no body yet, a copy of `function` that is all of its own node.
+/// Gives `to`, which has no body yet, a copy of `function` whose ops all have the location of `to`.
 void copyFunction(mlir::Region &function, ApplyOp to);
 
 } // namespace tw

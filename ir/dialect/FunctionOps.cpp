@@ -125,9 +125,12 @@ void setImplicitCast(MapOp cast, bool isImplicit) {
     cast->removeAttr(implicitName);
 }
 
-MapOp withMarksOf(MapOp original, MapOp copy) {
-  copy->setDiscardableAttrs(original->getDiscardableAttrDictionary());
-  return copy;
+Value cloneOnto(OpBuilder &builder, Operation *op, TensorType type, mlir::ValueRange operands) {
+  Operation *copy = builder.clone(*op);
+  copy->setOperands(operands);
+  copy->getResult(0).setType(type);
+  copy->walk([&](Operation *inner) { inner->setLoc(op->getLoc()); });
+  return copy->getResult(0);
 }
 
 void copyFunction(mlir::Region &function, ApplyOp to) {

@@ -105,20 +105,11 @@ private:
       return implicitCast(fold(Fn::Add, terms), type);
     };
     return llvm::TypeSwitch<Operation *, Value>(op)
-        .Case([&](ConstantOp op) {
-          return ConstantOp::create(builder, location, type, op.getBytes());
-        })
+        .Case<ConstantOp, MapOp, ApplyOp>(
+            [&](Operation *op) { return cloneOnto(builder, op, type, operands); })
         .Case([&](IotaOp op) {
           return IotaOp::create(builder, location, type,
                                 draft.space.simplify(op.getValue().withIndices(node.position)));
-        })
-        .Case([&](MapOp op) {
-          return withMarksOf(op, MapOp::create(builder, location, type, op.getFn(), operands));
-        })
-        .Case([&](ApplyOp op) {
-          auto scalar = ApplyOp::create(builder, location, type, operands);
-          copyFunction(op.getRegion(), scalar);
-          return scalar;
         })
         .Case([&](ReduceOp op) { return fold(op.getFn(), operands[0]); })
         .Case([&](ScanOp op) {

@@ -4,7 +4,7 @@
 
 namespace tw::fusion {
 
-IndexSet Node::indices() const {
+IndexSet indicesIn(ArrayRef<Expr> position) {
   IndexSet result;
   for (const Expr &coordinate : position)
     result |= coordinate.indices();

@@ -14,6 +14,9 @@ struct Draft;
 /// Why an op does not join the kernels that use it, in words for the user. Empty if it does.
 using Obstacle = StringRef;
 
+/// The indices that any coordinate of `position` uses.
+IndexSet indicesIn(ArrayRef<Expr> position);
+
 /// Where in a kernel a value is needed. Later roles allow less to be fused.
 enum class Role : uint8_t {
   /// On the way to a store or a fold.
@@ -42,7 +45,7 @@ struct Node {
   /// Set if the node stands for a whole softmax of its operand, and true if that turns NaN into 0.
   std::optional<bool> softmaxNanToZero;
 
-  IndexSet indices() const;
+  IndexSet indices() const { return indicesIn(position); }
   /// The node that it stands for, past any views that were expanded.
   const Node &behindViews() const;
 };

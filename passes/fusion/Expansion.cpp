@@ -118,14 +118,10 @@ void Planner::expand(Node &node) {
       });
 }
 
-Shape Planner::reducedShape(ReduceOp op) {
-  return llvm::map_to_vector<4>(op.getAxes(),
-                                [&](int64_t axis) { return shapeOf(op.getInput())[axis]; });
-}
-
 void Planner::expandReduce(ReduceOp op, Node &node) {
   Draft &draft = *node.draft;
-  Shape reduced = reducedShape(op);
+  Shape reduced = llvm::map_to_vector<4>(
+      op.getAxes(), [&](int64_t axis) { return shapeOf(op.getInput())[axis]; });
   if (draft.anchor == Anchor::None) {
     draft.anchor = Anchor::Rows;
     draft.rows = node.indices();
@@ -165,9 +161,7 @@ void Planner::expandMatmul(MatmulOp op, Node &node) {
   if (draft.anchor == Anchor::None) {
     draft.anchor = Anchor::Product;
     // A column index that also picks the weights would have the softmax repeated for each column.
-    IndexSet others = row.indices();
-    for (const Expr &coordinate : ArrayRef(node.position).drop_back(2))
-      others |= coordinate.indices();
+    IndexSet others = indicesIn(ArrayRef(node.position).drop_back());
     std::optional<AttentionPattern> attention = AttentionPattern::match(op);
     if (attention && rules.joins && rules.joinsAttention && !(column.indices() - others).empty()) {
       draft.anchor = Anchor::Attention;
@@ -186,8 +180,7 @@ void Planner::expandConv(ConvOp op, Node &node) {
   Draft &draft = *node.draft;
   draft.anchor = Anchor::Product;
   Shape term = draft.space.addAll(shapeOf(op.getWeights()).drop_back());
-  for (const Expr &coordinate : term)
-    node.over |= coordinate.indices();
+  node.over = indicesIn(term);
   if (product(op.getTaps()) != 1)
     readAsBuffer.insert(stripReshapes(op.getInput()));
   Shape weight = term;

@@ -39,7 +39,6 @@ private:
   void startPad(PadOp op, Draft &draft);
   Node *need(Draft &draft, Value value, Shape position, Role role, IndexSet loops);
   void expand(Node &node);
-  static Shape reducedShape(ReduceOp op);
   void expandReduce(ReduceOp op, Node &node);
   void expandMatmul(MatmulOp op, Node &node);
   void expandConv(ConvOp op, Node &node);

@@ -1,6 +1,6 @@
 #include "passes/fusion/Producers.h"
 
-#include "ir/expr/IndexSpace.h"
+#include "ir/analysis/KernelStructure.h"
 
 namespace tw::fusion {
 
@@ -14,10 +14,7 @@ constexpr int longestRegrouping = 8;
 
 /// True of functions that take an instruction or two.
 static bool isCheap(Fn fn) {
-  return !llvm::is_contained({Fn::Div, Fn::Mod, Fn::Rem, Fn::Pow, Fn::Sqrt, Fn::Exp, Fn::Expm1,
-                              Fn::Log, Fn::Log1p, Fn::Tanh, Fn::Erf, Fn::Sigmoid, Fn::Sin, Fn::Cos,
-                              Fn::Atan},
-                             fn);
+  return !isTranscendental(fn) && !llvm::is_contained({Fn::Div, Fn::Mod, Fn::Rem, Fn::Sqrt}, fn);
 }
 
 static bool hasSameSize(Value lhs, Value rhs) {

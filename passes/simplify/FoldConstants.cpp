@@ -11,6 +11,7 @@
 #include "ir/dialect/FunctionBodies.h"
 #include "ir/dialect/Symbols.h"
 #include "ir/interpreter/Interpreter.h"
+#include "ir/interpreter/Scalar.h"
 #include "ir/support/Error.h"
 #include "passes/pipeline/Passes.h"
 
@@ -39,28 +40,21 @@ ConstantOp splatBehind(Value value) {
   return constant && constant.isSplat() ? constant : nullptr;
 }
 
-/// What a map of splats gives, worked out on a scalar copy of it.
+/// The element that a map gives if all of its operands are splats, unless the map fails.
 std::optional<std::string> mapSplats(MapOp map) {
-  SmallVector<Tensor> operands;
-  mlir::OwningOpRef<ModuleOp> scratch = ModuleOp::create(map.getLoc());
-  auto builder = OpBuilder::atBlockEnd(scratch->getBody());
-  SmallVector<Value> scalars;
+  SmallVector<interpreter::Scalar> operands;
   for (Value input : map.getInputs()) {
     ConstantOp splat = splatBehind(input);
     if (!splat)
       return std::nullopt;
-    std::optional<Tensor> operand =
-        llvm::expectedToOptional(Tensor::copyOf(dtypeOf(input), {}, splat.getBytes().data()));
-    if (!operand)
-      return std::nullopt;
-    operands.push_back(*operand);
-    scalars.push_back(createConstant(builder, map.getLoc(), *operand));
+    operands.push_back(interpreter::readScalar(dtypeOf(input), splat.getBytes().data(), 0));
   }
-  auto scalar =
-      MapOp::create(builder, map.getLoc(), map.getType().withShape({}), map.getFn(), scalars);
-  std::optional<Tensor> result = llvm::expectedToOptional(evaluate(scalar, operands));
-  if (!result)
+  std::optional<interpreter::Scalar> value =
+      interpreter::apply(map.getFn(), operands, dtypeOf(map.getInputs().back()), dtypeOf(map));
+  std::optional<Tensor> result = llvm::expectedToOptional(Tensor::zeros(dtypeOf(map), {}));
+  if (!value || !result)
     return std::nullopt;
+  writeScalar(*result, 0, *value);
   return std::string(reinterpret_cast<const char *>(result->data.get()), result->numBytes());
 }
 

@@ -29,8 +29,9 @@ public:
 
   Value move(Operation *op) {
     Value inner = llvm::TypeSwitch<Operation *, Value>(op)
-                      .Case<MapOp, ApplyOp, ReduceOp, SliceOp, ConcatOp, PadOp, WindowOp, ReshapeOp,
-                            GatherOp>([&](auto typed) { return rebuild(typed); })
+                      .Case<MapOp, ApplyOp>([&](auto) { return rebuildElementwise(op); })
+                      .Case<ReduceOp, SliceOp, ConcatOp, PadOp, WindowOp, ReshapeOp, GatherOp>(
+                          [&](auto typed) { return rebuild(typed); })
                       .Default(Value());
     return inner ? TransposeOp::create(builder, location, type, inner, order) : Value();
   }
@@ -45,13 +46,14 @@ private:
   }
 
   Axes innerAxes(ArrayRef<int64_t> axes) const {
-    return llvm::to_vector(llvm::map_range(axes, [&](int64_t axis) { return order[axis]; }));
+    return llvm::map_to_vector(axes, [&](int64_t axis) { return order[axis]; });
   }
+
+  TensorType innerType() const { return type.withShape(permuted(type.getShape())); }
 
   template <typename Op, typename... Args>
   Op create(Args &&...args) {
-    return Op::create(builder, location, type.withShape(permuted(type.getShape())),
-                      std::forward<Args>(args)...);
+    return Op::create(builder, location, innerType(), std::forward<Args>(args)...);
   }
 
   Value inner(Value outer) {
@@ -72,18 +74,10 @@ private:
     return llvm::to_vector(llvm::map_range(outer, [&](Value value) { return inner(value); }));
   }
 
-  Value rebuild(MapOp op) {
+  Value rebuildElementwise(Operation *op) {
     if (shapeOf(moving) != type.getShape())
       return nullptr; // A small operand does not decide the layout of a large one.
-    return withMarksOf(op, create<MapOp>(op.getFn(), inner(op.getInputs())));
-  }
-
-  Value rebuild(ApplyOp op) {
-    if (shapeOf(moving) != type.getShape())
-      return nullptr;
-    Value result = create<ApplyOp>(inner(op.getInputs()));
-    copyFunction(op.getRegion(), result.getDefiningOp<ApplyOp>());
-    return result;
+    return cloneOnto(builder, op, innerType(), inner(op->getOperands()));
   }
 
   Value rebuild(ReduceOp op) {
@@ -113,7 +107,7 @@ private:
     return create<WindowOp>(input, axes, op.getStrides(), op.getDilations());
   }
 
-  /// Only one that drops the axes that a window's taps were reduced along.
+  /// The only reshape that moves is one that drops the axes of a window's reduced taps.
   Value rebuild(ReshapeOp) {
     ArrayRef<Expr> shape = type.getShape();
     if (shape.size() > order.size() || shapeOf(moving).take_front(shape.size()) != shape ||

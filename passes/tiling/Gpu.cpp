@@ -96,7 +96,7 @@ private:
       std::optional<unsigned> column =
           innermostIndex(StoreOp(part.stores.front()).getOffset(), part.indices);
       // A thread that reduces has work enough, and such kernels are short of threads.
-      if (!column || !structure.reductionsIn(part.values()).empty())
+      if (!column || !structure.isPlain(part))
         lanes = 1;
       else if (part.indices.size() > 1)
         lanes = std::min(lanes, lanesAlong(*column));

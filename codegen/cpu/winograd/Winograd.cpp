@@ -60,7 +60,7 @@ struct BlockFunction {
     });
   }
 
-  /// The rows for `point` and its negative, or without one for 0 and infinity.
+  /// Transforms the weights for `point` and its negative, or for 0 and infinity if `point` is null.
   void transformPair(Emitter &e, Val point, Ptr transformed) const {
     int64_t panelWidth = rt::panelBytes / sizeOf(weightType);
     Val tapStride = e.integerArgument(Channels) * panelWidth;
@@ -102,8 +102,7 @@ struct BlockFunction {
       Ptr inputs = e.pointerArgument(Inputs, dtype) + (origin + first) * blockK;
       Ptr sums = e.pointerArgument(Sums, dtype) + (origin + first) * tileN;
       forKnownCount(count, tileM, [&](int64_t rows) {
-        RegisterTile tile(rows, vectors,
-                          [&](int64_t, int64_t) { return e.constant(0, dtype, lanes); });
+        RegisterTile tile(e, dtype, lanes, rows, vectors);
         tile.accumulate(
             e.integerArgument(Depth),
             [&](int64_t row, Val k) { return (inputs + k + row * blockK).load(); },
@@ -179,7 +178,7 @@ public:
   }
 
 private:
-  /// Its image, and its first pixel.
+  /// A patch's image, and the position of its first pixel.
   struct Patch {
     Point image;
     Val y, x;
@@ -188,14 +187,14 @@ private:
   };
 
   Expr patchesAlong(unsigned index) const { return ceilDiv(frame.extent(index), patchSide); }
-  Val extentOf(unsigned index) const { return frame.evaluate(frame.extent(index)); }
 
   Patch locate(Val patch) const {
     Val number = first + patch;
     Val x = takeCoordinate(frame, number, patchesAlong(stencil.x)) * patchSide;
     Val y = takeCoordinate(frame, number, patchesAlong(stencil.y)) * patchSide;
-    return {Point(frame).at(images, number), y, x, minimum(extentOf(stencil.y) - y, patchSide),
-            minimum(extentOf(stencil.x) - x, patchSide)};
+    return {Point(frame).at(images, number), y, x,
+            minimum(frame.lengthOf(stencil.y) - y, patchSide),
+            minimum(frame.lengthOf(stencil.x) - x, patchSide)};
   }
 
   /// A patch at the edge repeats the last pixels, for results that are dropped.
@@ -261,7 +260,7 @@ private:
     e.loop(0, stencil.channels, blockK, [&](Val channel) {
       Val next = channel + blockK;
       Val continues = next < stencil.channels;
-      Val nextStrip = select(strip.end < extentOf(product.n), strip.end, 0);
+      Val nextStrip = select(strip.end < frame.lengthOf(product.n), strip.end, 0);
       SmallVector<Value> arguments{
           accepted.load().value(),
           (minimum(next, stencil.channels) - channel).value(),
@@ -331,11 +330,11 @@ private:
   PlainWindows plain;
   /// How many patches have passed their check, and each patch's place among those, or -1.
   Ptr accepted, places;
-  /// The inputs are one such array as `BlockFunction` takes for each block of channels.
+  /// `inputs` has an array in the layout of `BlockFunction` for each block of channels.
   Ptr inputs, sums, spare, weights;
   /// See `measureChannels`.
   Ptr scales;
-  /// Of the task's patches.
+  /// The task's first patch, its number of patches, and the stride between a patch's points.
   Val first, count, pointStride;
 };
 

@@ -46,7 +46,7 @@ public:
       // A hidden block gets loops of no steps, since some drivers mishandle a branch around
       // barriers.
       Val endKey = select(isVisible(head, q, firstKey), minimum(firstKey + block, keys), firstKey);
-      Val depth = select(endKey > firstKey, frame.evaluate(frame.extent(attention.depth)), 0);
+      Val depth = select(endKey > firstKey, frame.lengthOf(attention.depth), 0);
       BlockProduct::Sums scores = blocks.zeros();
       blocks.accumulate(scores, head, q, {attention.k, attention.key, firstKey}, attention.depth,
                         e.constant(0), depth);

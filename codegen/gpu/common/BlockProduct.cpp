@@ -157,9 +157,7 @@ void BlockProduct::accumulate(const Sums &sums, const Point &point, const Side &
 void BlockProduct::store(const Part &part, Value dot, const Point &point, const Side &lhs,
                          const Side &rhs, SumAt sumAt) const {
   forEachVector(lhs, rhs, sumAt, [&](Val row, const Lanes &columns, Val sum) {
-    Point here = point.at(lhs.index, row).along(rhs.index, columns);
-    here.set(dot, sum);
-    here.store(part.stores);
+    point.at(lhs.index, row).along(rhs.index, columns).with(dot, sum).store(part.stores);
   });
 }
 
@@ -172,7 +170,7 @@ void BlockProduct::forEachVector(const Side &lhs, const Side &rhs, SumAt sumAt,
       Val m = lhs.first + rowOf(row);
       Val n = rhs.first + columnOf(vector);
       Val left = frame.evaluate(columns) - n;
-      group.e.when((m < frame.evaluate(frame.extent(lhs.index))) & (left > 0), [&] {
+      group.e.when((m < frame.lengthOf(lhs.index)) & (left > 0), [&] {
         Val mask = exactDiv(columns, lanes) ? Val() : firstLanes(left, lanes);
         visit(m, {n, lanes, mask}, sumAt(row, vector));
       });

@@ -34,7 +34,7 @@ public:
     };
     if (exactDiv(frame.extent(column), lanes))
       return storeLanes({});
-    Val left = frame.evaluate(frame.extent(column)) - first;
+    Val left = frame.lengthOf(column) - first;
     e.when(left >= lanes, [&] { storeLanes({}); }, [&] { storeLanes(firstLanes(left, lanes)); });
   }
 

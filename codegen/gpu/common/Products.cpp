@@ -55,7 +55,7 @@ public:
       Val piece = takeCoordinate(frame, task, pieces);
       Point point = Point(frame).at(product.batch, task);
       Val begin = piece * frame.evaluate(pieceDepth);
-      Val end = minimum(begin + frame.evaluate(pieceDepth), frame.evaluate(frame.extent(k)));
+      Val end = minimum(begin + frame.evaluate(pieceDepth), frame.lengthOf(k));
       BlockProduct::Sums sums = blocks.zeros();
       blocks.accumulate(sums, point, lhs, rhs, k, begin, end);
 
@@ -65,9 +65,7 @@ public:
       auto finish = [&] { blocks.store(*product.part, product.sum(), point, lhs, rhs, sumAt); };
       auto leave = [&] {
         blocks.forEachVector(lhs, rhs, sumAt, [&](Val row, const Lanes &columns, Val sum) {
-          Val result = (task * frame.evaluate(frame.extent(m)) + row) *
-                           frame.evaluate(frame.extent(product.n)) +
-                       columns.first;
+          Val result = (task * frame.lengthOf(m) + row) * frame.lengthOf(product.n) + columns.first;
           partialAt(piece, result).store(sum, columns.mask);
         });
       };
@@ -96,8 +94,7 @@ public:
         Val column = takeCoordinate(frame, result, frame.extent(product.n));
         Val row = takeCoordinate(frame, result, frame.extent(m));
         Point point = Point(frame).at(product.batch, result).at(m, row).at(product.n, column);
-        point.set(product.sum(), sum);
-        point.store(product.part->stores);
+        point.with(product.sum(), sum).store(product.part->stores);
       });
       e.reconverge();
     });

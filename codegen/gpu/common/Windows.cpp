@@ -23,12 +23,12 @@ Expr emitWindows(ThreadGroup &group, const Window &window, GpuWindowScheduleAttr
       Val first = takeCoordinate(frame, number, tiles) * tile;
       Val mask = exactDiv(frame.extent(window.column), lanes)
                      ? Val()
-                     : firstLanes(frame.evaluate(frame.extent(window.column)) - column, lanes);
+                     : firstLanes(frame.lengthOf(window.column) - column, lanes);
       Point point = Point(frame).at(outer, number).along(window.column, {column, lanes, mask});
       auto whole = [&] { storeWindows(frame, window, point, first, tile); };
       if (exactDiv(frame.extent(across), tile))
         return whole();
-      Val end = frame.evaluate(frame.extent(across));
+      Val end = frame.lengthOf(across);
       group.e.when(first + tile <= end, whole, [&] {
         group.e.loop(first, end, 1, [&](Val one) { storeWindows(frame, window, point, one, 1); });
       });

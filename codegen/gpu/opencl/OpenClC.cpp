@@ -82,47 +82,26 @@ std::string literal(const llvm::Constant *constant) {
   return fmt::format("{}{}", bits, type->isIntegerTy(32) ? "u" : "ul");
 }
 
-StringRef symbolOf(Instruction::BinaryOps opcode) {
-  switch (opcode) {
-  case Instruction::Add:
-  case Instruction::FAdd:
-    return "+";
-  case Instruction::Sub:
-  case Instruction::FSub:
-    return "-";
-  case Instruction::Mul:
-  case Instruction::FMul:
-    return "*";
-  case Instruction::SDiv:
-  case Instruction::UDiv:
-  case Instruction::FDiv:
-    return "/";
-  case Instruction::SRem:
-  case Instruction::URem:
-    return "%";
-  case Instruction::Shl:
-    return "<<";
-  case Instruction::AShr:
-  case Instruction::LShr:
-    return ">>";
-  case Instruction::And:
-    return "&";
-  case Instruction::Or:
-    return "|";
-  default:
-    return "^";
-  }
-}
-
-StringRef symbolOf(llvm::CmpInst::Predicate predicate) {
-  // LLVM's names end in the relation: "oeq", "ne", "slt".
-  return llvm::StringSwitch<StringRef>(llvm::CmpInst::getPredicateName(predicate).take_back(2))
-      .Case("eq", "==")
-      .Case("ne", "!=")
-      .Case("lt", "<")
-      .Case("le", "<=")
-      .Case("gt", ">")
-      .Case("ge", ">=");
+/// The C operator for LLVM's name of a binary instruction or a predicate. Such a name ends in its
+/// operation, after any letter for the operands' type: "fadd", "udiv", "oeq", "slt".
+StringRef operatorFor(StringRef name) {
+  return llvm::StringSwitch<StringRef>(name)
+      .EndsWith("add", "+")
+      .EndsWith("sub", "-")
+      .EndsWith("mul", "*")
+      .EndsWith("div", "/")
+      .EndsWith("rem", "%")
+      .EndsWith("shl", "<<")
+      .EndsWith("shr", ">>")
+      .Case("and", "&")
+      .Case("or", "|")
+      .Case("xor", "^")
+      .EndsWith("eq", "==")
+      .EndsWith("ne", "!=")
+      .EndsWith("lt", "<")
+      .EndsWith("le", "<=")
+      .EndsWith("gt", ">")
+      .EndsWith("ge", ">=");
 }
 
 std::string functionOf(const llvm::CallInst &call) {
@@ -248,7 +227,8 @@ private:
       const llvm::Value *value = compare.getOperand(position);
       return compare.isSigned() ? withSign(value) : use(value);
     };
-    return fmt::format("{} {} {}", operand(0), symbolOf(compare.getPredicate()), operand(1));
+    StringRef name = llvm::CmpInst::getPredicateName(compare.getPredicate());
+    return fmt::format("{} {} {}", operand(0), operatorFor(name), operand(1));
   }
 
   std::string arithmetic(const llvm::BinaryOperator &op) {
@@ -260,7 +240,7 @@ private:
       bool isNarrow = op.getType()->isIntegerTy(8) || op.getType()->isIntegerTy(16);
       return (isNarrow ? "(uint)" : "") + use(value);
     };
-    return fmt::format("{} {} {}", operand(op.getOperand(0)), symbolOf(op.getOpcode()),
+    return fmt::format("{} {} {}", operand(op.getOperand(0)), operatorFor(op.getOpcodeName()),
                        operand(op.getOperand(1)));
   }
 

@@ -58,7 +58,7 @@ private:
     int64_t chunks = paddedSize() / chunk;
     auto across = std::min(static_cast<int64_t>(std::bit_ceil<uint64_t>(chunks)), group.size);
     int64_t down = group.size / across;
-    Val rowsLeft = convert(minimum(frame.evaluate(frame.extent(row)) - first, rows), DType::I32);
+    Val rowsLeft = convert(minimum(frame.lengthOf(row) - first, rows), DType::I32);
     for (int64_t firstChunk = 0; firstChunk < chunks; firstChunk += across) {
       Val column = (firstChunk + group.thread % across) * chunk;
       e.when((column < paddedSize()) & (group.thread / across < rows), [&] {
@@ -83,7 +83,7 @@ private:
       Val inBlock = isTransposed ? number % rows : number / chunks;
       Val column = (isTransposed ? number / rows : number % chunks) * chunk;
       Var elements(e.constant(0, dtypeOf(operand), chunk));
-      e.when((first + inBlock < frame.evaluate(frame.extent(row))) & (column < size), [&] {
+      e.when((first + inBlock < frame.lengthOf(row)) & (column < size), [&] {
         Val mask = size % chunk == 0 ? Val() : emit::firstLanes(size - column, chunk);
         Val read = head.at(row, first + inBlock).along(inner, {column, chunk, mask}).get(operand);
         elements.set(mask ? select(mask, read, elements.get()) : read);

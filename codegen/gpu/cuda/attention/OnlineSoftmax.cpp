@@ -217,9 +217,8 @@ void OnlineSoftmax::forEachRow(ArrayRef<Val> sums,
   SmallVector<Val> rowTotals = shape.group.combine(totals.get(), threadsInRow, std::plus());
   for (int row = 0; row < rowsInThread; ++row) {
     Val number = rowNumber(row);
-    e.when(block.hasRow(number), [&] {
-      visit({number, largest[row].get(), rowTotals[row], inRow(sums, row)});
-    });
+    e.when(block.hasRow(number),
+           [&] { visit({number, largest[row].get(), rowTotals[row], inRow(sums, row)}); });
   }
 }
 
@@ -288,14 +287,8 @@ Normalizer::Normalizer(const AttentionShape &shape, Point point, Val total)
 }
 
 Point Normalizer::at(Val column, Val sums) const {
-  Point point = inRow.along(shape.column, {column, sums.lanes(), {}});
-  point.set(shape.dotOfResult(), select(isZero, 0, sums * factor));
-  return point;
-}
-
-void Normalizer::store(Val column, Val sums) const {
-  Point point = at(column, sums);
-  point.store(shape.part().stores);
+  return inRow.along(shape.column, {column, sums.lanes(), {}})
+      .with(shape.dotOfResult(), select(isZero, 0, sums * factor));
 }
 
 } // namespace tw::gpu

@@ -69,7 +69,7 @@ public:
   /// The point that has the result for each lane of `sums`, in the columns from `column` on.
   Point at(Val column, Val sums) const;
   /// Runs the epilogue at that point.
-  void store(Val column, Val sums) const;
+  void store(Val column, Val sums) const { at(column, sums).store(shape.part().stores); }
 
 private:
   const AttentionShape &shape;
