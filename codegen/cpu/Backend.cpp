@@ -12,14 +12,12 @@
 #include "llvm/Target/TargetMachine.h"
 
 #include <bit>
-#include <mutex>
 
 namespace tw::cpu {
 namespace {
 
 Expected<std::unique_ptr<llvm::TargetMachine>> machineFor(const Target &target) {
-  static std::once_flag registered;
-  std::call_once(registered, [] {
+  auto registerBackEnd = [] {
     LLVMInitializeX86TargetInfo();
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();
@@ -30,10 +28,10 @@ Expected<std::unique_ptr<llvm::TargetMachine>> machineFor(const Target &target) 
     LLVMInitializeAArch64TargetMC();
     LLVMInitializeAArch64AsmPrinter();
     LLVMInitializeAArch64AsmParser();
-  });
+  };
   if (target.name == Target::aarch64)
-    return createMachine("aarch64-unknown-linux-gnu", "generic", "+neon");
-  return createMachine("x86_64-unknown-linux-gnu", target.name);
+    return createMachine(registerBackEnd, "aarch64-unknown-linux-gnu", "generic", "+neon");
+  return createMachine(registerBackEnd, "x86_64-unknown-linux-gnu", target.name);
 }
 
 /// The same mask, passed through AVX-512's mask registers by an empty piece of assembly, so that

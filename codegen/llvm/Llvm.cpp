@@ -1,6 +1,7 @@
 #include "codegen/llvm/Llvm.h"
 
 #include "ir/support/Error.h"
+#include "runtime/support/ForkSafeMutex.h"
 
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
@@ -20,10 +21,18 @@
 
 namespace tw {
 
-Expected<std::unique_ptr<llvm::TargetMachine>> createMachine(StringRef triple, StringRef processor,
+Expected<std::unique_ptr<llvm::TargetMachine>> createMachine(void (*registerBackEnd)(),
+                                                             StringRef triple, StringRef processor,
                                                              StringRef features) {
+  // All back ends share LLVM's registry, which has no lock of its own.
+  static rt::ForkSafeMutex mutex;
+  static SmallVector<void (*)()> registered;
+  std::unique_lock lock(mutex);
+  if (!llvm::is_contained(registered, registerBackEnd))
+    registered.emplace_back(registerBackEnd)();
   std::string problem;
   const llvm::Target *backEnd = llvm::TargetRegistry::lookupTarget(llvm::Triple(triple), problem);
+  lock.unlock();
   if (!backEnd)
     return makeError(ErrorKind::Internal, "{}", problem);
   llvm::TargetOptions options;

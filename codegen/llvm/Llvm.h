@@ -11,8 +11,9 @@ class TargetMachine;
 
 namespace tw {
 
-/// The caller has registered LLVM's back end for `triple`.
-Expected<std::unique_ptr<llvm::TargetMachine>> createMachine(StringRef triple, StringRef processor,
+/// `registerBackEnd` makes LLVM's back end for `triple` known. It is called only the first time.
+Expected<std::unique_ptr<llvm::TargetMachine>> createMachine(void (*registerBackEnd)(),
+                                                             StringRef triple, StringRef processor,
                                                              StringRef features = {});
 
 /// The generators have vectorised and unrolled already. What is left is to turn their variables

@@ -12,7 +12,9 @@ namespace tw::tiling {
 /// The size that a symbolic extent is assumed to have, where a schedule needs a number. None is
 /// measured: each is a round size at which that hardware is busy, such as a sentence's tokens for a
 /// CPU and a large language model's width for tensor cores. It affects only the choice of schedule.
-constexpr struct { int64_t cpu = 256, gpu = 512, tensorCores = 4096; } typicalExtent;
+constexpr struct {
+  int64_t cpu = 256, gpu = 512, tensorCores = 4096;
+} typicalExtent;
 
 /// A kernel that needs a schedule, and all that the choice depends on.
 struct Subject {

@@ -71,7 +71,7 @@ CASES = {
     "attention": (attention("k", 64, 64), {"h": 2, "q": 70, "k": 133}),
     "odd-attention": (attention("q, k", 5, 19), {"h": 2, "q": 70, "k": 133}),
     "causal-attention": (CAUSAL_ATTENTION, {"h": 2, "q": 150, "k": 150}),
-    "convolution": (Path(__file__).with_name("convolution.mlir"), {"n": 2, "h": 11}),
+    "convolution": (Path(__file__).parent / "cpu" / "convolution.mlir", {"n": 2, "h": 11}),
     "walks": (WALKS, {"m": 37, "n": 131}),
     "encoder": (TINY_BERT, {"batch": 2, "length": 19}),
 }

@@ -12,8 +12,6 @@
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 
-#include <mutex>
-
 namespace tw::gpu {
 namespace {
 
@@ -40,15 +38,15 @@ void annotateForPtx(llvm::Module &module) {
 }
 
 Expected<std::string> compile(llvm::Module &module, StringRef arch, Artifact artifact) {
-  static std::once_flag registered;
-  std::call_once(registered, [] {
+  auto registerBackEnd = [] {
     LLVMInitializeNVPTXTargetInfo();
     LLVMInitializeNVPTXTarget();
     LLVMInitializeNVPTXTargetMC();
     LLVMInitializeNVPTXAsmPrinter();
-  });
+  };
   // LLVM writes the oldest version of PTX that knows the processor.
-  std::unique_ptr<llvm::TargetMachine> machine = TW_TRY(createMachine("nvptx64-nvidia-cuda", arch));
+  std::unique_ptr<llvm::TargetMachine> machine =
+      TW_TRY(createMachine(registerBackEnd, "nvptx64-nvidia-cuda", arch));
   annotateForPtx(module);
   optimize(module, *machine, Tidying::Scalars);
   return emitArtifact(module, *machine, artifact);

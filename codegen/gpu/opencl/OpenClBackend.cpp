@@ -11,8 +11,6 @@
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 
-#include <mutex>
-
 namespace tw::gpu {
 namespace {
 
@@ -51,14 +49,13 @@ public:
   }
 
   Expected<std::string> compile(bool stopsAtLlvmIr) override {
-    static std::once_flag registered;
-    std::call_once(registered, [] {
+    auto registerBackEnd = [] {
       LLVMInitializeSPIRVTargetInfo();
       LLVMInitializeSPIRVTarget();
       LLVMInitializeSPIRVTargetMC();
       LLVMInitializeSPIRVAsmPrinter();
-    });
-    auto machine = TW_TRY(createMachine("spirv64v1.2-unknown-unknown", ""));
+    };
+    auto machine = TW_TRY(createMachine(registerBackEnd, "spirv64v1.2-unknown-unknown", ""));
     // The back end's optimisations would lead out of the subset that has been checked.
     machine->setOptLevel(llvm::CodeGenOptLevel::None);
     llvm::LLVMContext context;

@@ -19,11 +19,14 @@ namespace {
 using testing::HasSubstr;
 
 Expected<rt::MachineCode> linkTexts(ArrayRef<StringRef> texts) {
-  LLVMInitializeX86TargetInfo();
-  LLVMInitializeX86Target();
-  LLVMInitializeX86TargetMC();
-  LLVMInitializeX86AsmPrinter();
-  auto machine = llvm::cantFail(createMachine("x86_64-unknown-linux-gnu", "x86-64-v2"));
+  auto registerBackEnd = [] {
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+  };
+  auto machine =
+      llvm::cantFail(createMachine(registerBackEnd, "x86_64-unknown-linux-gnu", "x86-64-v2"));
   return linkObjects(llvm::map_to_vector(texts, [&](StringRef text) {
     llvm::LLVMContext context;
     llvm::SMDiagnostic problem;
