@@ -92,10 +92,17 @@ function(tenweld_folder)
   target_link_libraries(${name} PUBLIC ${targets})
   if(NOT path MATCHES "^runtime/")
     tenweld_compiler_options(${name})
-  elseif(TENWELD_RUNTIME_ONLY)
+  else()
     target_precompile_headers(${name} REUSE_FROM tenweld_runtime_pch)
   endif()
   set(folder ${name} PARENT_SCOPE)
+endfunction()
+
+# tenweld_precompile(<target> <headers>...): a precompiled header for other targets to reuse.
+function(tenweld_precompile target)
+  file(CONFIGURE OUTPUT Precompiled.cpp CONTENT "")
+  add_library(${target} STATIC "${CMAKE_CURRENT_BINARY_DIR}/Precompiled.cpp")
+  target_precompile_headers(${target} PRIVATE ${ARGN})
 endfunction()
 
 # Gives <target> the options and the precompiled header that the whole compiler shares. That code

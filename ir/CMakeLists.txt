@@ -6,11 +6,9 @@ add_dependencies(tenweld_mlir tenweld_tablegen)
 target_include_directories(tenweld_mlir SYSTEM INTERFACE "${LLVM_INCLUDE_DIR}" "${PROJECT_BINARY_DIR}")
 target_link_libraries(tenweld_mlir INTERFACE fmt::fmt-header-only)
 
-file(CONFIGURE OUTPUT Precompiled.cpp CONTENT "")
-add_library(tenweld_pch STATIC "${CMAKE_CURRENT_BINARY_DIR}/Precompiled.cpp")
+tenweld_precompile(tenweld_pch dialect/Precompiled.h)
 target_link_libraries(tenweld_pch PUBLIC tenweld_mlir)
 target_compile_options(tenweld_pch PRIVATE $<$<CONFIG:Release>:-O1>)
-target_precompile_headers(tenweld_pch PRIVATE dialect/Precompiled.h)
 
 tenweld_part(support expr dialect analysis interpreter
   frontend/builder frontend/gradient frontend/numpy frontend/onnx)

@@ -7,16 +7,20 @@ set_target_properties(tenweld_fake_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
   LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/fake-cuda")
 target_compile_options(tenweld_fake_cuda PRIVATE $<$<CONFIG:Release>:-O1>)
 
+tenweld_precompile(tenweld_test_pch <fmt/format.h> <gmock/gmock.h>)
+target_link_libraries(tenweld_test_pch PRIVATE fmt::fmt-header-only GTest::gmock)
+target_compile_options(tenweld_test_pch PRIVATE $<$<CONFIG:Release>:-O1>)
+
 file(GLOB_RECURSE runtime_tests CONFIGURE_DEPENDS runtime/*Test.cpp)
 add_executable(tenweld-runtime-tests ${runtime_tests})
 target_link_libraries(tenweld-runtime-tests
   PRIVATE tenweld_runtime tenweld_fake_cuda GTest::gmock_main)
-target_compile_options(tenweld-runtime-tests PRIVATE $<$<CONFIG:Release>:-O1>)
+target_compile_options(tenweld-runtime-tests PRIVATE -fPIC $<$<CONFIG:Release>:-O1>)
+target_precompile_headers(tenweld-runtime-tests REUSE_FROM tenweld_test_pch)
 add_test(NAME runtime COMMAND tenweld-runtime-tests)
 
 add_subdirectory(tools/libraries)
 if(TENWELD_RUNTIME_ONLY)
-  target_precompile_headers(tenweld-runtime-tests PRIVATE <fmt/format.h> <gmock/gmock.h> <thread>)
   return()
 endif()
 
