@@ -109,6 +109,12 @@ def test_folders_include_only_what_they_declare(includes, may_include):
     assert [each[:2] for each in crossings if each[3] not in may_include[each[2]]] == []
 
 
+def test_python_extension_needs_only_the_public_headers(includes):
+    own = [each for each in includes if each[0].is_relative_to("tools/python")]
+    assert own
+    assert [each for each in own if part_of(each[1]) not in {None, "include", "tools"}] == []
+
+
 def test_folders_form_no_cycle(may_include):
     assert len(list(graphlib.TopologicalSorter(may_include).static_order())) == len(may_include)
 

@@ -33,7 +33,7 @@ Epilogue::Row Epilogue::row(const Point &point, Val row) const {
   return result;
 }
 
-bool Epilogue::isLight() const {
+bool Epilogue::isCheap() const {
   constexpr size_t mostOps = 12; // A bias, a residual and a hard swish.
   SmallVector<Operation *> ops = frame.structure.slice(product.part->values(), dot);
   return ops.size() <= mostOps && llvm::all_of(ops, [](Operation *op) {

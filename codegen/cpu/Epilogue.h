@@ -35,8 +35,8 @@ public:
   Row row(const Point &point, Val row) const;
 
   int64_t vectorsAtOnce() const;
-  /// True of a few plain instructions, which can be repeated for each vector of a register tile.
-  bool isLight() const;
+  /// True if it is only a few instructions, and so can be unrolled over a whole register tile.
+  bool isCheap() const;
 
 private:
   Ptr entry(size_t table, Val row) const { return tables + table * maxRows + row; }

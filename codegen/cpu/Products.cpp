@@ -162,7 +162,7 @@ private:
     constexpr int64_t manyRows = 256;
     int64_t deepest = frame.extent(m).asConstant().value_or(0) >= manyRows ? deeper : shallow;
     return fullDepth.asConstant().value_or(INT64_MAX) <= std::min(deepest, blockK) &&
-           !product.rows.empty() && epilogue.isLight();
+           !product.rows.empty() && epilogue.isCheap();
   }
 
   /// There is one block even for a depth of zero, whose sums are zeros.

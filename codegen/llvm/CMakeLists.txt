@@ -1,5 +1,5 @@
 # The steps through LLVM: lowering to its IR, optimising, emitting code and linking.
-tenweld_folder(MAY_INCLUDE ir passes/target runtime)
+tenweld_folder(MAY_INCLUDE ir passes/target runtime/support runtime/core runtime/cpu)
 tenweld_link_llvm(${folder}
   MLIR MLIRArithToLLVM MLIRBuiltinToLLVMIRTranslation MLIRControlFlowToLLVM
        MLIRLLVMToLLVMIRTranslation MLIRSCFToControlFlow

@@ -158,9 +158,9 @@ Obstacle Planner::obstacleToJoiningOne(Operation *op, Node &node) const {
 /// A map or a gather joins its only user if that evaluates each element once, or if repeating it
 /// costs less than a launch, as with a norm's `1 + scale`.
 Obstacle Planner::obstacleToComputing(const Node &node) const {
-  bool isLight = producers.isLightPrologue(node.value);
-  if (node.role == Role::Operand || (isLight && node.draft->anchor <= Anchor::Rows))
-    return unless(isLight, repeatedByProduct);
+  bool isPrologue = producers.isCheapPrologue(node.value);
+  if (node.role == Role::Operand || (isPrologue && node.draft->anchor <= Anchor::Rows))
+    return unless(isPrologue, repeatedByProduct);
   if (node.role == Role::Score && isPartialFunction(node.value))
     return "it can fail, and attention skips the scores that a mask hides";
   if (node.role == Role::Score && !node.indices().includes(node.loops))

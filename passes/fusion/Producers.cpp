@@ -51,8 +51,8 @@ Producers::Producers(mlir::Block &body) {
     if (isa<MatmulOp, ConvOp>(op) ||
         (isa<MapOp, ApplyOp, ReshapeOp>(op) && llvm::any_of(op.getOperands(), continuesTail)))
       productTails.insert(result);
-    if (auto map = dyn_cast<MapOp>(op); map && isLight(map))
-      lightPrologues.insert(result);
+    if (auto map = dyn_cast<MapOp>(op); map && isCheapOnOperand(map))
+      cheapPrologues.insert(result);
   }
 }
 
@@ -73,7 +73,7 @@ std::optional<int> Producers::virtualCost(Operation *op) const {
   return cost;
 }
 
-bool Producers::isLight(MapOp map) const {
+bool Producers::isCheapOnOperand(MapOp map) const {
   auto tensors = llvm::filter_to_vector(
       map.getInputs(), [&](Value input) { return typeOf(input).getNumElements() != 1; });
   if (!isCheap(map.getFn()) || tensors.size() != 1)
@@ -82,7 +82,7 @@ bool Producers::isLight(MapOp map) const {
   Value source = stripReshapes(tensors.front());
   Operation *producer = source.getDefiningOp();
   return !producer || isa<ViewOp, WeightOp, ConcatOp, PadOp, LaunchOp>(producer) ||
-         !source.hasOneUse() || isLightPrologue(source);
+         !source.hasOneUse() || isCheapPrologue(source);
 }
 
 bool Producers::isCentered(Value value) {

@@ -19,7 +19,7 @@ public:
 
   /// True if the value is one stored tensor with a scale, a cast or the like on each element. A
   /// product applies that while it packs the operand, which is cheaper than another launch.
-  bool isLightPrologue(Value value) const { return lightPrologues.contains(value); }
+  bool isCheapPrologue(Value value) const { return cheapPrologues.contains(value); }
 
   /// True if the value is a tensor that has other users, less a smaller one such as its mean.
   /// Subtracting again in each user reads no more than storing it would.
@@ -29,16 +29,16 @@ public:
   /// joined again. Reading through that takes divisions, but the product can store it by strides.
   bool regroupsProduct(Value value) const;
 
-  /// True of a view now and then in a very long chain. Storing it bounds the work of each kernel
-  /// that reads through the chain.
+  /// True of the views at which a very long chain of views is cut. Storing their results bounds the
+  /// work of each kernel that reads through the chain.
   bool breaksChain(Value value) const { return chainBreaks.contains(value); }
 
 private:
   std::optional<int> virtualCost(Operation *op) const;
-  bool isLight(MapOp map) const;
+  bool isCheapOnOperand(MapOp map) const;
 
   llvm::DenseMap<Value, int> virtualCosts;
-  llvm::DenseSet<Value> productTails, lightPrologues, chainBreaks;
+  llvm::DenseSet<Value> productTails, cheapPrologues, chainBreaks;
 };
 
 } // namespace tw::fusion

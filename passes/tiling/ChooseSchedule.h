@@ -20,7 +20,7 @@ constexpr struct {
 struct Subject {
   mlir::MLIRContext *context() const { return structure.kernel->getContext(); }
 
-  /// The points that `indices` span, or `guess` if a symbol has a say.
+  /// The number of points that `indices` span, or `guess` if that depends on a named dimension.
   int64_t volumeOr(IndexSet indices, int64_t guess) const {
     return structure.space.volume(indices).asConstant().value_or(guess);
   }

@@ -163,6 +163,10 @@ def store_pickles():
     records = [model.inputs, profile, tenweld.LastRun("cpu", None), tenweld.InputError("too long")]
     Path("records.pickle").write_bytes(pickle.dumps((records, repr(records))))
 
+    # A pickled function may refer to any of them.
+    public = {name: getattr(tenweld, name) for name in tenweld.__all__}
+    Path("names.pickle").write_bytes(pickle.dumps(public))
+
 
 if __name__ == "__main__":
     (folder,) = sys.argv[1:]

@@ -7,6 +7,7 @@ import io
 import json
 import lzma
 import pickle
+import subprocess
 import sys
 from pathlib import Path
 
@@ -136,6 +137,16 @@ def test_pickled_records_are_the_same(file):
     assert repr(records) == text
 
 
+@each_file("names.pickle")
+def test_every_public_name_is_found(file):
+    # In a new process, where the pickle itself has to import the package.
+    program = """import pickle, sys
+public = pickle.load(sys.stdin.buffer)
+print(all(value is getattr(sys.modules["tenweld"], name) for name, value in public.items()))"""
+    found = subprocess.check_output([sys.executable, "-c", program], input=file.read_bytes())
+    assert found == b"True\n"
+
+
 def names_in(data):
     """The classes and functions of the package that a pickle refers to."""
     names = set()
@@ -149,7 +160,7 @@ def names_in(data):
     return {name for name in names if name.startswith("tenweld.")}
 
 
-@each_file("*.pickle")
+@each_file("rows.pickle", "functions.pickle", "records.pickle")
 def test_new_pickles_use_the_same_names(file):
     """Each further name would have to stay in place for ever too."""
     stored = file.read_bytes()

@@ -1,2 +1,3 @@
 # The generators that all GPUs share, and the interface that a back end provides to them.
-tenweld_folder(MAY_INCLUDE ir passes/target runtime codegen/executable codegen/emit codegen/llvm)
+tenweld_folder(MAY_INCLUDE ir passes/target runtime/core codegen/executable codegen/emit
+  codegen/llvm)

@@ -1,5 +1,5 @@
 # The OpenCL back end, which makes SPIR-V or OpenCL C.
-tenweld_folder(MAY_INCLUDE ir passes/target runtime codegen/executable codegen/emit codegen/llvm
+tenweld_folder(MAY_INCLUDE ir passes/target codegen/executable codegen/emit codegen/llvm
   codegen/gpu/common)
 tenweld_link_llvm(${folder} LLVM SPIRVCodeGen SPIRVDesc SPIRVInfo)
 

@@ -10,7 +10,10 @@ outputs = model.run({"input_ids": ids})
 #   _jit/                                    tracing
 #   _ops, _layers, _grad                     functions of tensors, which are written with tracing
 #   _elementwise/                            scalar functions
-# A pickle names the module of each class and function in it, so these modules keep their names.
+# A pickle names the module of each class and function in it, so a module that goes away
+# joins the list at the end of this file.
+
+import sys as _sys
 
 from tenweld import _layers, _native, _ops
 from tenweld._elementwise import elementwise
@@ -82,3 +85,7 @@ __all__ = [
 __all__ += _ops.__all__
 __all__ += _layers.__all__
 __version__ = _native.version()
+
+# Stored pickles look for public names in these modules of earlier releases.
+for _name in ("compile", "control", "graph", "module", "opencl", "pending", "tree", "value"):
+    _sys.modules[f"{__name__}._{_name}"] = _sys.modules[__name__]
