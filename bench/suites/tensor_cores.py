@@ -1,4 +1,4 @@
-"""Times products, attention and whole models in 16 bits on an NVIDIA GPU, beside PyTorch."""
+"""Times products, attention and whole models on an NVIDIA GPU's tensor cores, beside PyTorch."""
 
 import argparse
 import contextlib
@@ -23,7 +23,14 @@ from bench.harness.options import add_rows
 from bench.harness.report import Cells, Report, duration, judged, times, widest
 from bench.harness.timing import take_turns, timer, wall_clock
 from bench.harness.worker import Worker
-from bench.workloads.models import HALF_BERT_BASE, HALF_RESNET, Encoder
+from bench.workloads.models import (
+    HALF_BERT_BASE,
+    HALF_RESNET,
+    SEEDED_BERT_BASE,
+    SEEDED_RESNET,
+    SEEDED_VIT,
+    Encoder,
+)
 from bench.workloads.operators import f16_attention, f16_attention_step, linear_gelu, matmul
 from bench.workloads.workload import PLAIN, Workload
 
@@ -54,11 +61,17 @@ class Row:
     arch: str | None = None
     # What is timed is the compiler, from empty caches to the first result.
     is_cold_compile: bool = False
+    # The weights stay in f32, and no peer may round them to tf32.
+    is_f32: bool = False
+
+    def place(self, weights: Any) -> Any:
+        return weights.cuda() if self.is_f32 else weights.half().cuda()
 
 
 FOR_PRODUCTS = {CUBLAS: 0.9}
 FOR_ATTENTION = {FLASH: 1.3, CUDNN: 0.8}
 FOR_RESNET = {EAGER: 1.0, COMPILED: None}
+FOR_F32 = {COMPILED: 2.0, EAGER: None}
 
 ROWS = {
     "matmul-4096-f16": Row(matmul(4096, np.float16), FOR_PRODUCTS),
@@ -74,15 +87,15 @@ ROWS = {
     "bert-base-32x128": Row(Encoder(HALF_BERT_BASE, 32, 128), {COMPILED: 1.0, EAGER: None}),
     "resnet-50-1": Row(HALF_RESNET, FOR_RESNET),
     "resnet-50-32": Row(dataclasses.replace(HALF_RESNET, batch=32), FOR_RESNET),
+    "matmul-4096-f32": Row(matmul(4096), {CUBLAS: 2.2}, is_f32=True),
+    "bert-base-32x128-f32": Row(Encoder(SEEDED_BERT_BASE, 32, 128), FOR_F32, is_f32=True),
+    "vit-base-32-f32": Row(dataclasses.replace(SEEDED_VIT, batch=32), FOR_F32, is_f32=True),
+    "resnet-50-32-f32": Row(dataclasses.replace(SEEDED_RESNET, batch=32), FOR_F32, is_f32=True),
     "cold-compile": Row(Encoder(HALF_BERT_BASE, 1, 128), {COMPILED: 3.0}, is_cold_compile=True),
     "step-32x8192x128": Row(f16_attention_step(1, 32, 8, 8192, 128), dict.fromkeys(FOR_ATTENTION)),
     "sm80-product-4096": Row(matmul(4096, np.float16), {CUBLAS: None}, arch="sm_80"),
     "sm80-flash-4x16x4096x128": Row(f16_attention(4, 16, 4096, 128), {FLASH: None}, arch="sm_80"),
 }
-
-
-def in_f16(weights: Any) -> Any:
-    return weights.half().cuda()
 
 
 def as_tuple(results: Any) -> tuple[Any, ...]:
@@ -161,12 +174,12 @@ def measure_calls(row: Row, folder: Path, with_kernels: bool) -> Iterator[Outcom
     outputs: dict[str, Sequence[Any]] = {}
     with ThreadPoolExecutor() as pool:
         export = pool.submit(row.workload.onnx_files, folder)
-        function = row.workload.torch_function(torch, in_f16)
+        function = row.workload.torch_function(torch, row.place)
         for peer in row.targets:
             calls[peer], results = captured(functools.partial(as_peer(peer, function), **inputs))
             outputs[peer] = as_tuple(results)
         # The reference's weights keep the values that they have in 16 bits.
-        reference = row.workload.torch_function(torch, lambda weights: in_f16(weights).double())
+        reference = row.workload.torch_function(torch, lambda weights: row.place(weights).double())
     path = export.result()[PLAIN]
     models = {TENWELD: tenweld.compile(path, "cuda", arch=row.arch)}
     if sizes := named_sizes(models[TENWELD], arrays):
@@ -195,7 +208,7 @@ def measure_cold_compile(row: Row, folder: Path) -> Iterator[Outcome | None]:
         os.environ[variable] = str(folder / variable)
     os.environ["CUDA_CACHE_DISABLE"] = "1"
     inputs = to_gpu(row.workload.make_inputs())
-    function = row.workload.torch_function(torch, in_f16)
+    function = row.workload.torch_function(torch, row.place)
     function(**inputs)  # Loading cuBLAS is no part of compiling.
     path = row.workload.onnx_files(folder)[PLAIN]
 
@@ -215,6 +228,7 @@ def measure(name: str, folder: Path, args: argparse.Namespace) -> Iterator[Outco
     import torch
 
     torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = False
     torch.set_grad_enabled(False)
     row = ROWS[name]
     if row.is_cold_compile:

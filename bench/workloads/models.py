@@ -176,10 +176,11 @@ BERT_BASE = Bert(
     width=768,
     feed_forward_width=3072,
 )
+SEEDED_BERT_BASE = dataclasses.replace(
+    BERT_BASE, repository="base", source=TorchExport("bert-base-seeded", "bert", ["base"])
+)
 HALF_BERT_BASE = dataclasses.replace(
-    BERT_BASE,
-    repository="base",
-    source=TorchExport("bert-base-seeded-f16", "bert", ["base", "--half"]),
+    SEEDED_BERT_BASE, source=TorchExport("bert-base-seeded-f16", "bert", ["base", "--half"])
 )
 
 RESNET_NAME = "microsoft/resnet-50"
@@ -192,9 +193,13 @@ RESNET = Classifier(
 RESNET_WITH_NORMS = TorchExport(
     "resnet-50-batchnorm", "classifier", [RESNET_NAME, "--torchscript", "--keep-norms"]
 )
-HALF_RESNET = dataclasses.replace(
+SEEDED_RESNET = dataclasses.replace(
     RESNET,
     repository="resnet-50",
+    source=TorchExport("resnet-50-seeded", "classifier", ["resnet-50", "--size=224"]),
+)
+HALF_RESNET = dataclasses.replace(
+    SEEDED_RESNET,
     source=TorchExport("resnet-50-seeded-f16", "classifier", ["resnet-50", "--half", "--size=224"]),
     is_half=True,
 )
@@ -212,6 +217,11 @@ VIT = Classifier(
     source=OptimumExport(VIT_NAME, "image-classification"),
     multiply_adds=17_564_000_000,
     parameters=86_568_000,
+)
+SEEDED_VIT = dataclasses.replace(
+    VIT,
+    repository="vit-base",
+    source=TorchExport("vit-base-seeded", "classifier", ["vit-base", "--size=224"]),
 )
 
 WHISPER_ENCODER = OptimumExport(

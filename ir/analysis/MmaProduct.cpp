@@ -15,7 +15,8 @@ public:
   OperandMatcher(const KernelStructure &structure, const Product &product)
       : structure(structure), product(product) {}
 
-  MmaOperand match(Value value, IndexSet own) const {
+  /// `transposes` says whether `wgmma` can read the operand across its depth.
+  MmaOperand match(Value value, IndexSet own, bool transposes) const {
     bool isAlongDepth = own.empty() || structure.contiguityOf(value, product.k) >=
                                            structure.contiguityOf(value, own.list().back());
     MmaOperand operand{value, own, isAlongDepth};
@@ -26,7 +27,7 @@ public:
     order.insert(order.begin() + (isAlongDepth ? 0 : 1), product.k);
     llvm::append_range(order, (product.taps | product.batch).list());
     operand.view = StridedView::of(load, order);
-    if (operand.view)
+    if (operand.view && (isAlongDepth || transposes))
       operand.tmaView = forTma(*operand.view, operand);
     return operand;
   }
@@ -36,10 +37,8 @@ private:
   Axis unit() const { return {static_cast<unsigned>(structure.space.extents.size()), 1, 0}; }
 
   std::optional<StridedView> forTma(StridedView view, const MmaOperand &operand) const {
-    // `wgmma` transposes only 16-bit operands.
     if (provablyAtMost(1, view.misalignment()) ||
-        !structure.indicesOf(operand.value).includes(operand.own | IndexSet::of(product.k)) ||
-        (!operand.isAlongDepth && !isHalf(view.dtype)))
+        !structure.indicesOf(operand.value).includes(operand.own | IndexSet::of(product.k)))
       return std::nullopt;
     if (operand.own.size() > 1)
       return operand.isAlongDepth ? forPixels(view, operand.own.size()) : std::nullopt;
@@ -72,23 +71,47 @@ Value halfBehind(Value value) {
   return input && isHalf(dtypeOf(input)) ? input : nullptr;
 }
 
-std::optional<SmallVector<MmaProduct, 1>> MmaProduct::match(const KernelStructure &structure,
-                                                            bool tf32) {
+static std::optional<SmallVector<MmaProduct, 1>> matchAll(const KernelStructure &structure,
+                                                          bool takesF32, bool isSplit) {
   std::optional<SmallVector<Product, 1>> products = Product::match(structure);
   if (!products || dtypeOf(products->front().lhs) != DType::F32)
     return std::nullopt;
   SmallVector<MmaProduct, 1> matched;
   for (const Product &product : *products) {
-    Value lhs = tf32 ? product.lhs : halfBehind(product.lhs);
-    Value rhs = tf32 ? product.rhs : halfBehind(product.rhs);
+    Value lhs = takesF32 ? product.lhs : halfBehind(product.lhs);
+    Value rhs = takesF32 ? product.rhs : halfBehind(product.rhs);
     if (!lhs || !rhs || dtypeOf(lhs) != dtypeOf(rhs) ||
         (!matched.empty() && dtypeOf(lhs) != matched.front().dtype))
       return std::nullopt;
     OperandMatcher operands(structure, product);
-    matched.push_back({product, dtypeOf(lhs), operands.match(lhs, product.rows),
-                       operands.match(rhs, IndexSet::of(product.n))});
+    // Only 16-bit operands in shared memory can be transposed. Split rows are in registers.
+    bool isNarrow = isHalf(dtypeOf(lhs));
+    matched.push_back({product, dtypeOf(lhs), operands.match(lhs, product.rows, isNarrow),
+                       operands.match(rhs, IndexSet::of(product.n), isNarrow || isSplit), isSplit});
   }
   return matched;
+}
+
+std::optional<SmallVector<MmaProduct, 1>> MmaProduct::match(const KernelStructure &structure,
+                                                            bool tf32) {
+  return matchAll(structure, tf32, /*isSplit=*/false);
+}
+
+std::optional<SmallVector<MmaProduct, 1>> MmaProduct::matchSplit(const KernelStructure &structure) {
+  return matchAll(structure, /*takesF32=*/true, /*isSplit=*/true);
+}
+
+std::optional<SmallVector<MmaProduct, 1>>
+MmaProduct::matchForWgmma(const KernelStructure &structure, bool tf32) {
+  std::optional<SmallVector<MmaProduct, 1>> products = match(structure, tf32);
+  return products || tf32 ? products : matchSplit(structure);
+}
+
+Expr MmaProduct::excessDepth(const KernelStructure &structure) const {
+  // Tensor cores truncate as they add. Over this depth that loses about as much as rounding to f16.
+  constexpr int64_t deepest = 1 << 18;
+  return isSplit ? isDeep(structure)
+                 : max(structure.space.volume(reducedIndices(dot)) - deepest, 0);
 }
 
 bool MmaProduct::alwaysSuitsTma() const {

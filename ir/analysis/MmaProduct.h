@@ -28,23 +28,35 @@ struct MmaProduct : Product {
   /// are all widened from f16, or all from bf16.
   static std::optional<SmallVector<MmaProduct, 1>> match(const KernelStructure &structure,
                                                          bool tf32);
+  /// Products of f32 operands that are split into bf16 parts, and so keep their accuracy.
+  static std::optional<SmallVector<MmaProduct, 1>> matchSplit(const KernelStructure &structure);
+  /// What `wgmma` takes: as `match`, or else split operands.
+  static std::optional<SmallVector<MmaProduct, 1>> matchForWgmma(const KernelStructure &structure,
+                                                                 bool tf32);
 
   /// A step through the depth is this many bytes of each operand's line: the width of the swizzle.
   static constexpr int64_t stepBytes = 128;
   int64_t stepDepth() const { return stepBytes / sizeOf(dtype); }
 
-  /// Tensor cores truncate as they add. Over this depth that loses about as much as rounding to
-  /// f16.
-  static constexpr int64_t deepest = 1 << 18;
+  /// The steps of a split right operand whose parts are in shared memory at once, and the bytes of
+  /// one column's parts in a step.
+  static constexpr int64_t partStages = 3, partBytes = 3 * stepBytes / 2;
+
+  /// How much longer tensor cores take for a step: a split one is six products of half the depth.
+  int64_t stepCost() const { return isSplit ? 3 : 1; }
+
+  /// Zero if the product is shallow enough for tensor cores, and otherwise positive.
+  Expr excessDepth(const KernelStructure &structure) const;
 
   /// False if TMA can address the operands at no sizes.
   bool suitsTma() const { return left.tmaView && right.tmaView; }
   /// True if it can at all sizes.
   bool alwaysSuitsTma() const;
 
-  /// F16, BF16, or F32 for tf32.
+  /// F16, BF16, or F32 for tf32 and for split operands.
   DType dtype;
   MmaOperand left, right;
+  bool isSplit = false;
 };
 
 } // namespace tw

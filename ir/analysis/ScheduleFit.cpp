@@ -39,13 +39,26 @@ LogicalResult verifyGpuRows(const KernelStructure &structure, GpuRowsScheduleAtt
                     maxVectorsInRow * schedule.getLanes() * schedule.getRowThreads());
 }
 
-LogicalResult verifyMma(const KernelStructure &structure, bool tf32, bool usesTma) {
+/// `wgmma` is null for `mma.sync`.
+LogicalResult verifyMma(const KernelStructure &structure, bool tf32, GpuWgmmaScheduleAttr wgmma) {
   KernelOp kernel = structure.kernel;
-  std::optional<SmallVector<MmaProduct, 1>> products = MmaProduct::match(structure, tf32);
+  auto products =
+      wgmma ? MmaProduct::matchForWgmma(structure, tf32) : MmaProduct::match(structure, tf32);
   if (!products)
-    return kernel.emitOpError() << "is not a matrix product of " << (tf32 ? "f32" : "f16 or bf16");
-  if (usesTma && !llvm::all_of(*products, std::mem_fn(&MmaProduct::suitsTma)))
+    return kernel.emitOpError() << "is not a matrix product of "
+                                << (tf32    ? "f32"
+                                    : wgmma ? "f32, f16 or bf16"
+                                            : "f16 or bf16");
+  if (wgmma && !llvm::all_of(*products, std::mem_fn(&MmaProduct::suitsTma)))
     return kernel.emitOpError() << "has an operand that TMA cannot address";
+  constexpr int64_t side = 64;
+  if (wgmma && !products->front().isSplit && wgmma.getBlockN() % side != 0)
+    return kernel.emitOpError() << "needs a block_n that is a multiple of 64, unless it splits f32";
+  // A thread holds two sets of sums, and the parts of its rows.
+  if (products->front().isSplit &&
+      (wgmma.getBlockM() != side * wgmma.getWarpgroups() || wgmma.getBlockN() > wgmma.getBlockM()))
+    return kernel.emitOpError() << "splits f32, so a block needs 64 rows for each warpgroup, and "
+                                   "no more columns than rows";
   return success();
 }
 
@@ -93,9 +106,9 @@ LogicalResult verifyVariant(const KernelStructure &structure, mlir::Attribute sc
   if (auto flash = dyn_cast<GpuFlashScheduleAttr>(schedule))
     return verifyFlash(structure, flash);
   if (auto mma = dyn_cast<GpuMmaScheduleAttr>(schedule))
-    return verifyMma(structure, mma.getTf32(), /*usesTma=*/false);
+    return verifyMma(structure, mma.getTf32(), nullptr);
   if (auto wgmma = dyn_cast<GpuWgmmaScheduleAttr>(schedule))
-    return verifyMma(structure, wgmma.getTf32(), /*usesTma=*/true);
+    return verifyMma(structure, wgmma.getTf32(), wgmma);
   if (isa<WinogradScheduleAttr>(schedule) && !Stencil::match(structure))
     return kernel.emitOpError() << "is not a dense 3 by 3 convolution with a stride of 1";
   if (isa<WindowScheduleAttr, GpuWindowScheduleAttr>(schedule) && !Window::match(structure))

@@ -182,7 +182,7 @@ LogicalResult GpuWgmmaScheduleAttr::verify(EmitError emitError, int64_t blockM, 
   if (failed(verifyFields(emitError, 1, {{"warpgroups", warpgroups, 2}})) ||
       failed(verifyFields(emitError, 1,
                           {{"block_m", blockM, maxMmaBlock, warpgroups * mmaPanel},
-                           {"block_n", blockN, maxMmaBlock, mmaPanel},
+                           {"block_n", blockN, maxMmaBlock, mmaPanel / 2},
                            {"splits", splits, maxCluster}})))
     return mlir::failure();
   if (blockM * blockN > maxSumsInThread * warpgroupThreads * warpgroups)

@@ -18,6 +18,8 @@ struct Block {
 /// For `wgmma`, the larger first.
 constexpr std::array<Block, 6> blocks{
     {{128, 256}, {128, 192}, {128, 128}, {128, 64}, {64, 128}, {64, 64}}};
+/// Those that have registers enough for split operands.
+constexpr std::array<Block, 4> splitBlocks{{{128, 128}, {128, 96}, {128, 64}, {64, 64}}};
 
 /// Each product gets a variant for sizes that leave multiprocessors idle, which has the smallest
 /// blocks and splits the depth, and one or two for larger sizes.
@@ -25,7 +27,8 @@ class MmaTiler {
 public:
   MmaTiler(const Subject &subject, ArrayRef<MmaProduct> products, const GpuTarget &target)
       : subject(subject), structure(subject.structure), products(products), target(target),
-        context(subject.context()), tf32(!isHalf(products.front().dtype)),
+        context(subject.context()), isSplit(products.front().isSplit),
+        tf32(!isSplit && !isHalf(products.front().dtype)),
         over(products.front().batch | products.front().rows) {
     if (products.size() == 1 && !structure.space.extents[products.front().n].asConstant())
       over |= IndexSet::of(products.front().n);
@@ -56,7 +59,7 @@ public:
         schedules.push_back(large);
       }
     }
-    if (!llvm::all_of(products, std::mem_fn(&MmaProduct::alwaysSuitsTma)))
+    if (!isSplit && !llvm::all_of(products, std::mem_fn(&MmaProduct::alwaysSuitsTma)))
       schedules.push_back(largeMma());
     return among(limits, schedules);
   }
@@ -100,6 +103,8 @@ private:
     constexpr double resultsInEpilogue = 32;
     // Even copies that are hidden draw power, which a busy GPU pays for with its clock.
     constexpr double shareOfCopies = 0.3;
+    // With split operands, a step takes this long for each row however few the columns are.
+    constexpr double splittingOfRow = 3.9;
     const MmaProduct &first = products.front();
     int64_t rows =
         over.contains(first.n) ? llvm::divideCeilSigned(size, typicalExtent.tensorCores) : size;
@@ -114,7 +119,9 @@ private:
                                                                        first.stepDepth()));
     auto results = static_cast<double>(block.rows * block.columns);
     auto lines = static_cast<double>(block.rows + block.columns);
-    double step = std::max(results / resultsInStep, lines) + lines * shareOfCopies;
+    double arithmetic = results / resultsInStep * static_cast<double>(first.stepCost());
+    double splitting = isSplit ? static_cast<double>(block.rows) * splittingOfRow : 0;
+    double step = std::max({arithmetic, splitting, lines}) + lines * shareOfCopies;
     return waves * (steps * step + results / resultsInEpilogue);
   }
 
@@ -126,7 +133,8 @@ private:
         product *= timeOf(block, size);
       return product;
     };
-    return wgmma(*std::ranges::min_element(blocks, {}, productOfTimes), 1);
+    ArrayRef<Block> choices = isSplit ? ArrayRef(splitBlocks) : ArrayRef(blocks);
+    return wgmma(*std::ranges::min_element(choices, {}, productOfTimes), 1);
   }
 
   mlir::Attribute wgmma(Block block, int64_t splits) const {
@@ -136,6 +144,8 @@ private:
     int64_t warpgroups = block.rows / panel;
     // Groups of one warpgroup run two at a time.
     int64_t bytes = warpgroups * (target.dynamicSharedBytes / 2 - otherBytes);
+    if (isSplit)
+      bytes -= MmaProduct::partStages * block.columns * MmaProduct::partBytes;
     int64_t stages = bytes / ((block.rows + block.columns) * MmaProduct::stepBytes);
     return GpuWgmmaScheduleAttr::get(context, block.rows, block.columns, warpgroups,
                                      std::min(stages, mostStages), splits, hasConstantRhs(), tf32);
@@ -164,7 +174,7 @@ private:
   ArrayRef<MmaProduct> products;
   const GpuTarget &target;
   mlir::MLIRContext *context;
-  bool tf32;
+  bool isSplit, tf32;
   /// The indices whose volume decides among the variants, and the results for each of their points.
   IndexSet over;
   int64_t resultsAtPoint = 1;
@@ -178,15 +188,26 @@ mlir::Attribute scheduleMmaProducts(const Subject &subject, const GpuTarget &gpu
       MmaProduct::match(subject.structure, /*tf32=*/false);
   if (!products && subject.target.precision == Precision::Tf32)
     products = MmaProduct::match(subject.structure, /*tf32=*/true);
+  if (!products && plain && gpu.hasWgmma)
+    products = MmaProduct::matchSplit(subject.structure);
   if (!products)
     return nullptr;
-  Expr depth = 0;
-  for (const MmaProduct &product : *products)
-    depth = max(depth, subject.structure.space.volume(reducedIndices(product.dot)));
+  Expr excess = 0;
+  for (const MmaProduct &product : *products) {
+    // Less than one step is not worth splitting.
+    if (product.isSplit &&
+        (!product.suitsTma() ||
+         provablyAtMost(subject.structure.space.extents[product.k], product.stepDepth() / 2)))
+      return nullptr;
+    excess += product.excessDepth(subject.structure);
+  }
+  // Only `wgmma` splits, so then the plain product also takes the sizes that TMA cannot address.
+  bool mayMisalign = products->front().isSplit &&
+                     !llvm::all_of(*products, std::mem_fn(&MmaProduct::alwaysSuitsTma));
   MmaTiler tiler(subject, *products, gpu);
-  if (!plain || provablyAtMost(depth, MmaProduct::deepest))
+  if (!plain || (provablyAtMost(excess, 0) && !mayMisalign))
     return tiler.choose({});
-  return depth.asConstant() ? plain : tiler.choose(plain);
+  return provablyAtMost(1, excess) ? plain : tiler.choose(plain);
 }
 
 } // namespace tw::tiling

@@ -1,4 +1,4 @@
-"""Exports a convolutional image classifier with PyTorch, for any batch size and image size."""
+"""Exports an image classifier with PyTorch, for any batch size and image size."""
 
 from typing import Any
 
@@ -12,6 +12,7 @@ SEEDED = {
     # With torchvision's padding.
     "mobilenet-v2": transformers.MobileNetV2Config(num_labels=1000, tf_padding=False),
     "resnet-50": transformers.ResNetConfig(num_labels=1000),
+    "vit-base": transformers.ViTConfig(num_labels=1000),
 }
 
 

@@ -8,6 +8,7 @@
 #include "runtime/core/Executable.h"
 
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 namespace tw::gpu {
 namespace {
@@ -116,12 +117,15 @@ private:
                      0);
     // Tensor cores leave the deepest products to a last variant that does without them.
     SmallVector<mlir::Attribute> variants = variantsOf(kernel.getScheduleAttr());
-    if (auto products = Product::match(structure);
-        products && isa<GpuMmaScheduleAttr, GpuWgmmaScheduleAttr>(variants[variant]) &&
-        isa<GpuProductScheduleAttr>(variants.back()))
-      for (const Product &product : *products)
-        obstacle +=
-            max(structure.space.volume(reducedIndices(product.dot)) - MmaProduct::deepest, 0);
+    auto products = llvm::TypeSwitch<mlir::Attribute, std::optional<SmallVector<MmaProduct, 1>>>(
+                        variants[variant])
+                        .Case<GpuMmaScheduleAttr, GpuWgmmaScheduleAttr>([&](auto known) {
+                          return MmaProduct::matchForWgmma(structure, known.getTf32());
+                        })
+                        .Default(std::nullopt);
+    if (products && isa<GpuProductScheduleAttr>(variants.back()))
+      for (const MmaProduct &product : *products)
+        obstacle += product.excessDepth(structure);
     for (const KernelPlan::Stage &stage : stages)
       for (const KernelPlan::TensorMap &map : stage.tensorMaps)
         obstacle += map.view.misalignment();

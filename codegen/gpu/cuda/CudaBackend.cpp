@@ -56,10 +56,10 @@ public:
               return emitMmaProducts(group, *products, mma, stage);
             }};
     if (auto wgmma = dyn_cast<GpuWgmmaScheduleAttr>(schedule))
-      if (auto products = MmaProduct::match(structure, wgmma.getTf32()))
-        return Generator{{groupSizeOf(wgmma)}, [=](ThreadGroup &group, int) {
-                           return emitWgmmaProducts(group, *products, wgmma);
-                         }};
+      if (auto products = MmaProduct::matchForWgmma(structure, wgmma.getTf32()))
+        return Generator{
+            {groupSizeOf(wgmma, products->front().isSplit)},
+            [=](ThreadGroup &group, int) { return emitWgmmaProducts(group, *products, wgmma); }};
     return std::nullopt;
   }
 

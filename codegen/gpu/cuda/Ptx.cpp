@@ -270,6 +270,8 @@ SmallVector<Val> wgmma(DType dtype, ArrayRef<Val> lhs, Val rhs, ArrayRef<Val> su
   return execute(e, text + ";", arguments, SmallVector<DType>(count, DType::F32), count);
 }
 
+void fenceAsyncProxy(GpuEmitter &e) { execute(e, "fence.proxy.async.shared::cta;"); }
+
 void wgmmaFence(GpuEmitter &e) { execute(e, "wgmma.fence.sync.aligned;"); }
 
 void wgmmaCommit(GpuEmitter &e) { execute(e, "wgmma.commit_group.sync.aligned;"); }

@@ -136,6 +136,9 @@ struct WgmmaOptions {
 /// or four registers. Nothing else may touch the results until `wgmmaWait` and `pin`.
 SmallVector<Val> wgmma(DType dtype, ArrayRef<Val> lhs, Val rhs, ArrayRef<Val> sums,
                        const WgmmaOptions &options = {});
+/// Orders this thread's accesses to shared memory before later ones by TMA or `wgmma`. A barrier
+/// alone does not, even for loads: TMA would overwrite what `ldmatrix` has yet to read.
+void fenceAsyncProxy(GpuEmitter &e);
 /// Must stand between other uses of a register and a `wgmma` on it.
 void wgmmaFence(GpuEmitter &e);
 void wgmmaCommit(GpuEmitter &e);

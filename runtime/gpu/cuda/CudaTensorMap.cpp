@@ -11,6 +11,8 @@ namespace tw::rt::cuda {
 static TensorMapType typeOf(tw_dtype dtype) {
   if (dtype == TW_F32)
     return Tfloat32;
+  if (dtype == TW_U32)
+    return Uint32;
   return dtype == TW_F16 ? Float16 : Bfloat16;
 }
 

@@ -1,5 +1,29 @@
 // RUN: tenweld-opt %s --split-input-file --verify-diagnostics
 
+// expected-error @+1 {{splits f32, so a block needs 64 rows for each warpgroup, and no more columns}}
+tw.kernel @k(%a: f32) -> (%y: f32) over [8, 8, 8]
+    schedule #tw.gpu_wgmma<block_m = 128, block_n = 256, warpgroups = 2, stages = 3, splits = 1,
+                           constant_rhs = false, tf32 = false> {
+  %0 = tw.load %a[8 * d0 + d2] : f32
+  %1 = tw.load %a[8 * d2 + d1] : f32
+  %4 = tw.dot %0, %1 over [2] : f32
+  tw.store %4, %y[8 * d0 + d1] : f32
+}
+
+// -----
+
+// expected-error @+1 {{needs a block_n that is a multiple of 64, unless it splits f32}}
+tw.kernel @k(%a: f32) -> (%y: f32) over [8, 8, 8]
+    schedule #tw.gpu_wgmma<block_m = 128, block_n = 96, warpgroups = 2, stages = 3, splits = 1,
+                           constant_rhs = false, tf32 = true> {
+  %0 = tw.load %a[8 * d0 + d2] : f32
+  %1 = tw.load %a[8 * d1 + d2] : f32
+  %4 = tw.dot %0, %1 over [2] : f32
+  tw.store %4, %y[8 * d0 + d1] : f32
+}
+
+// -----
+
 // expected-error @+1 {{is not a matrix product of f16 or bf16}}
 tw.kernel @k(%a: f32) -> (%y: f32) over [8, 8, 8]
     schedule #tw.gpu_mma<block_m = 64, block_n = 64, warps = 4, stages = 3, splits = 1, tf32 = false> {

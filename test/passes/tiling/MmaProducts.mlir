@@ -28,6 +28,15 @@
 // DEEP: schedules = [#tw.gpu_mma<{{[^>]*}}>, #tw.gpu_mma<{{[^>]*}}>, #tw.gpu_product<
 // RUN: %{emit} any.mlir --arch sm_90 --dim k=1000000 | FileCheck %s --check-prefix=PLAIN
 
+// Hopper splits f32. The plain product takes the sizes that TMA cannot address, and the extreme depths.
+// RUN: sed s/bf16/f32/g any.mlir > f32.mlir
+// RUN: %{emit} f32.mlir --arch sm_90a --dim m=4096 --dim n=4096 | FileCheck %s --check-prefix=SPLIT
+// SPLIT: schedules = [#tw.gpu_wgmma<block_m = 128, block_n = 128, {{[^>]*}} tf32 = false>, #tw.gpu_product<
+// RUN: %{emit} f32.mlir --arch sm_90a --dim k=16 | FileCheck %s --check-prefix=PLAIN
+// RUN: %{emit} f32.mlir --arch sm_90a --dim k=77 | FileCheck %s --check-prefix=PLAIN
+// RUN: %{emit} f32.mlir --arch sm_90a --dim k=32768 | FileCheck %s --check-prefix=PLAIN
+// RUN: %{emit} f32.mlir --arch sm_90 | FileCheck %s --check-prefix=PLAIN
+
 // RUN: tenweld compile any.mlir --device opencl --emit kernels -o - | FileCheck %s --check-prefix=PLAIN
 // PLAIN: schedule #tw.gpu_product<
 

@@ -16,6 +16,7 @@
 
 #include "codegen/gpu/cuda/attention/OnlineSoftmax.h"
 #include "codegen/gpu/cuda/mma/Ring.h"
+#include "codegen/gpu/cuda/mma/Turns.h"
 
 namespace tw::gpu {
 namespace {
@@ -148,7 +149,7 @@ public:
         [&] {
           if (warpgroups > 1) {
             ptx::setRegisters(e, forComputing, /*isMore=*/true);
-            e.when(eq(warpgroup(), warpgroups - 1), [&] { passTurn(); });
+            turns().start(warpgroup());
           }
           compute();
         });
@@ -157,7 +158,6 @@ public:
 
 private:
   static constexpr int64_t taskWords = 4, noHead = -1;
-  static constexpr int64_t firstTurnBarrier = QueryBlock::votingBarrier + 1;
 
   Val warpgroup() const { return warp / ptx::warpsInWarpgroup; }
   Val count(const Expr &expr) const { return narrow(frame.evaluate(expr)); }
@@ -271,10 +271,10 @@ private:
     Registers weights(packWeights(weigh(products, span.first, 0), shape.dtype));
     KeySpan{span.first + 1, span.end}.forEach([&](Val keyBlock) {
       Ptr nextKeys = keys.await();
-      awaitTurn();
+      turns().await(warpgroup());
       products = multiplyKeys(ownQueries, nextKeys);
       SmallVector<Val> started = addValues(sums.get(), weights.get(), values.await());
-      passTurn();
+      turns().pass(warpgroup());
       SmallVector<Val> next = weigh(products, keyBlock, 1);
       sums.set(softmax.rescale(finishValues(started)));
       weights.set(packWeights(ptx::pin(next), shape.dtype));
@@ -309,16 +309,7 @@ private:
     return sums;
   }
 
-  void awaitTurn() const {
-    if (warpgroups > 1)
-      ptx::namedSync(e, firstTurnBarrier + warpgroup(), 2 * ptx::warpgroupThreads);
-  }
-
-  void passTurn() const {
-    if (warpgroups > 1)
-      ptx::namedArrive(e, firstTurnBarrier + (warpgroup() + 1) % warpgroups,
-                       2 * ptx::warpgroupThreads);
-  }
+  Turns turns() const { return {e, warpgroups, QueryBlock::votingBarrier + 1}; }
 
   const AttentionShape &shape;
   ThreadGroup &group;

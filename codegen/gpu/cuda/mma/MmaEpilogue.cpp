@@ -74,12 +74,16 @@ void Epilogue::run(const Block &block, const Strips &strips,
   if (!synchronize)
     synchronize = syncWarp;
   SmallVector<Val> sums;
-  for (const Registers &strip : strips.sums)
+  for (const Registers &strip : strips.sums) {
     sums.append(strip.get());
+    sums.resize(alignUp(std::ssize(sums), sumsInPatch), sums.back());
+  }
   int64_t patches = std::ssize(sums) / sumsInPatch;
   int64_t across = patches / std::ssize(strips.sums);
   Val rows = blocks.frame.evaluate(blocks.rows);
   Val columns = blocks.frame.evaluate(blocks.columns);
+  if (int64_t width = strips.sums.front().width(); width % patchColumns != 0)
+    columns = minimum(columns, strips.column + width);
 
   auto runRound = [&](Val strip, Val panel, Val round) {
     Rows own = strips.rowsOf(strip);

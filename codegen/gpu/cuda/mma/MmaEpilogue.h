@@ -21,7 +21,7 @@ public:
   struct Rows {
     Val first, lowest;
   };
-  /// The strips of 16 rows that a warp holds, each a whole number of patches wide.
+  /// The strips of 16 rows that a warp holds. The last patch of each may be only partly filled.
   struct Strips {
     ArrayRef<Registers> sums;
     Val column;

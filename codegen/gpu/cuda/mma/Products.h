@@ -12,7 +12,7 @@ namespace tw::gpu {
 Expr emitMmaProducts(ThreadGroup &group, ArrayRef<MmaProduct> products, GpuMmaScheduleAttr schedule,
                      int stage);
 
-int64_t groupSizeOf(GpuWgmmaScheduleAttr schedule);
+int64_t groupSizeOf(GpuWgmmaScheduleAttr schedule, bool isSplit);
 Expr emitWgmmaProducts(ThreadGroup &group, ArrayRef<MmaProduct> products,
                        GpuWgmmaScheduleAttr schedule);
 

@@ -16,6 +16,8 @@ public:
   }
   explicit Registers(ArrayRef<Val> initial) : variables(initial.begin(), initial.end()) {}
 
+  /// The number of columns.
+  int64_t width() const { return 2 * std::ssize(variables); }
   const emit::Var &operator[](size_t number) const { return variables[number]; }
   void fill(emit::Operand value) const {
     for (const emit::Var &variable : variables)

@@ -1,4 +1,4 @@
-// Slots of shared memory that a producer fills by TMA and consumers empty, in turn and in order.
+// Slots of shared memory that a producer fills and consumers empty, in turn and in order.
 
 #pragma once
 
@@ -25,10 +25,10 @@ public:
       : memory(memory), barriers(shareDynamic(group, DType::U64, 2 * stages)), stages(stages),
         slotBytes(slotBytes) {}
 
-  /// For one thread. A slot is empty after `consumers` arrivals.
-  void init(int64_t consumers) const {
+  /// For one thread. A slot is empty after `consumers` arrivals, and full after `producers`.
+  void init(int64_t consumers, int64_t producers = 1) const {
     for (int64_t stage = 0; stage < stages; ++stage) {
-      ptx::Barrier(barriers + stage).init(1);
+      ptx::Barrier(barriers + stage).init(producers);
       ptx::Barrier(barriers + stages + stage).init(consumers);
     }
   }

@@ -8,12 +8,12 @@
 //                                              run the epilogue
 //
 // The producer runs ahead into the next block during the epilogue. A convolution's windows are
-// never stored: TMA walks through the pixels itself.
+// never stored: TMA walks through the pixels itself. SplitOperands.h has the steps for f32.
 
 #include "codegen/gpu/common/GpuGenerators.h"
 #include "codegen/gpu/cuda/mma/MmaEpilogue.h"
 #include "codegen/gpu/cuda/mma/Products.h"
-#include "codegen/gpu/cuda/mma/Ring.h"
+#include "codegen/gpu/cuda/mma/SplitOperands.h"
 #include "runtime/core/Executable.h"
 
 namespace tw::gpu {
@@ -37,9 +37,14 @@ class Feed {
 public:
   Feed(ThreadGroup &group, const MmaProduct &product, const MmaOperand &operand)
       : view(operand.tmaView.value_or(StridedView())), hasPixels(operand.own.size() > 1) {
+    if (!operand.isAlongDepth || (product.isSplit && &operand == &product.right))
+      lines = width = product.stepDepth();
     // TMA is slow to fill in zeros, and a row that is not there may as well hold anything.
     if (operand.isAlongDepth && !hasPixels)
-      lines = min(view.axes[1].extent, panelSide);
+      lines = min(view.axes[1].extent, width);
+    // TMA would round f32 to tf32.
+    if (product.isSplit)
+      view.dtype = DType::U32;
     Shape box(view.axes.size(), 1);
     box[0] = product.stepDepth();
     box[1] = lines;
@@ -62,7 +67,8 @@ public:
 
   StridedView view;
   Ptr map;
-  /// Those of a panel that a copy fills.
+  /// The rows or columns that one copy brings, and the lines that it fills.
+  int64_t width = panelSide;
   Expr lines = panelSide;
 
 private:
@@ -86,6 +92,8 @@ public:
         slots(shareDynamic(group, DType::U8, schedule.getStages() * slotBytes)),
         patches(shareDynamic(group, DType::F32, consumerWarps * Epilogue::patchElements)),
         ring(group, slots, schedule.getStages(), slotBytes) {
+    if (products.front().isSplit)
+      split.emplace(group, ring, blockM, blockN);
     for (const MmaProduct &product : products) {
       Expr stepsInRun = ceilDiv(frame.extent(product.k), product.stepDepth());
       jobs.push_back({Blocks(frame, product, blockM, blockN), Feed(group, product, product.left),
@@ -93,7 +101,8 @@ public:
                       frame.structure.space.volume(product.taps) * stepsInRun});
       blockCount += jobs.back().blocks.count();
     }
-    pieces = countPieces(blockCount, jobs.front().steps, e.target, schedule.getSplits());
+    pieces = countPieces(blockCount, jobs.front().steps * products.front().stepCost(), e.target,
+                         schedule.getSplits());
   }
 
   Expr emit() {
@@ -109,7 +118,9 @@ public:
         ptx::prefetchMap(job.left.map);
         ptx::prefetchMap(job.right.map);
       }
-      ring.init(consumerWarps);
+      ring.init(consumerWarps + (split ? SplitOperands::splitterWarps : 0));
+      if (split)
+        split->init(consumerWarps);
       ptx::publishBarriers(e);
     });
     e.barrier();
@@ -171,18 +182,18 @@ private:
   /// The corners of the right operand's panels in one step.
   SmallVector<Point, 0> rightPanels(const Job &job, const Block &block, Val step) const {
     SmallVector<Point, 0> panels;
-    for (int64_t column = 0; column < blockN; column += panelSide)
+    for (int64_t column = 0; column < blockN; column += job.right.width)
       panels.push_back(
           atStep(job, block.point, step).at(job.blocks.product.n, block.column + column));
     return panels;
   }
 
   void loadRight(const Job &job, const Block &block, Val step, const Ring::Slot &slot) const {
-    Expr lines = blockM / panelSide * job.left.lines + blockN / panelSide * job.right.lines;
+    Expr lines = blockM / panelSide * job.left.lines + blockN / job.right.width * job.right.lines;
     slot.full.expect(frame.evaluate(lines * MmaProduct::stepBytes));
     Ptr first = slot.memory + blockM * MmaProduct::stepBytes;
     for (auto [panel, corner] : llvm::enumerate(rightPanels(job, block, step)))
-      job.right.load(first + panel * panelBytes, corner, slot.full);
+      job.right.load(first + panel * job.right.width * MmaProduct::stepBytes, corner, slot.full);
   }
 
   /// Fills the ring with weights, and has the next ones come as far as the L2 cache. It returns the
@@ -205,6 +216,19 @@ private:
     if (sharesRegisters())
       ptx::setRegisters(e, producerRegisters, /*isMore=*/false);
     e.when(eq(warp, consumerWarps), [&] { e.when(ptx::elect(e), [&] { fillRing(); }); });
+    if (split)
+      e.when(warp > consumerWarps, [&] { splitRightOperands(*split); });
+  }
+
+  void splitRightOperands(const SplitOperands &operands) {
+    Var position(e.constant(0, DType::U32));
+    Val thread = narrow(group.thread) - (consumerWarps + 1) * warpThreads;
+    visitBlocks([&](const Job &job, const Block &, const StepRange &steps) {
+      e.loop(0, widen(steps.count), 1, [&](Val) {
+        operands.splitRight(job.blocks.product, position.get(), thread);
+        position.set(position.get() + 1);
+      });
+    });
   }
 
   void fillRing() {
@@ -241,6 +265,8 @@ private:
     group.awaitEarlierLaunch();
     int64_t threads = consumerWarps * warpThreads;
     storePlainParts(group, frame.task() * threads + group.thread, groupCount(e) * threads);
+    if (split)
+      split->start(warp);
 
     Var position(e.constant(0, DType::U32));
     visitBlocks([&](const Job &job, const Block &block, const StepRange &steps) {
@@ -258,6 +284,8 @@ private:
 
   /// The warpgroup's sums, for each panel of its rows.
   SmallVector<Registers, 2> multiply(const MmaProduct &product, Val start, Val steps) const {
+    if (split)
+      return {split->multiply(product, start, steps, warp)};
     SmallVector<Registers, 2> sums;
     for (int64_t row = 0; row < blockM / schedule.getWarpgroups(); row += panelSide) {
       sums.emplace_back(blockN / 2, e.constant(0, DType::F32));
@@ -301,9 +329,13 @@ private:
                             row};
     };
     Epilogue::Strips strips{sums, block.column, rowsOf};
+    auto store = [&](Point &point, Val total) {
+      const Product &product = job.blocks.product;
+      storeResults(product, point, split ? replaceNonFinite(product, point, total) : total);
+    };
     if (pieces == 1)
       return epilogue.run(block, strips, [&](Epilogue::Vector &vector) {
-        storeResults(job.blocks.product, vector.point, epilogue.read(vector));
+        store(vector.point, epilogue.read(vector));
       });
 
     // The groups share out the vectors, and each adds up all pieces of its own in order.
@@ -317,7 +349,7 @@ private:
             return ptx::loadFromGroup(address, lanes, rank);
           }));
         });
-        storeResults(job.blocks.product, vector.point, total.get());
+        store(vector.point, total.get());
       });
     };
     epilogue.run(block, strips, addAndStore, [&](bool isWritten) {
@@ -333,6 +365,7 @@ private:
   /// A slot holds the left operand's panels, and then the right one's.
   Ptr slots, patches;
   Ring ring;
+  std::optional<SplitOperands> split;
   SmallVector<Job, 0> jobs;
   /// Of all products.
   Expr blockCount = 0;
@@ -342,8 +375,9 @@ private:
 
 } // namespace
 
-int64_t groupSizeOf(GpuWgmmaScheduleAttr schedule) {
-  return ptx::withProducer(schedule.getWarpgroups() * ptx::warpgroupThreads);
+int64_t groupSizeOf(GpuWgmmaScheduleAttr schedule, bool isSplit) {
+  int64_t consumers = schedule.getWarpgroups() * ptx::warpgroupThreads;
+  return isSplit ? consumers + ptx::warpgroupThreads : ptx::withProducer(consumers);
 }
 
 Expr emitWgmmaProducts(ThreadGroup &group, ArrayRef<MmaProduct> products,

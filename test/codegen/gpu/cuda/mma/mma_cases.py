@@ -16,6 +16,7 @@ TYPES = {
     "f16": (np.float16, "float16", "f32"),
     "bf16": (ml_dtypes.bfloat16, "bfloat16", "f32"),
     "tf32": (np.float32, "float", "tf32"),
+    "f32": (np.float32, "float", "f32"),
 }
 
 
@@ -88,6 +89,15 @@ SCHEDULES = {
     "mma-large": mma(128, 128, 4),
     "mma-wide": mma(64, 256, 8, stages=2),
 }
+# Those that suit f32 operands, which are split.
+SPLIT_SCHEDULES = {
+    "split": SCHEDULES["split"],
+    "wide-split": SCHEDULES["wide-split"],
+    "square": wgmma(128, 128, warpgroups=2),
+    "96": wgmma(128, 96, warpgroups=2),
+    "narrow": wgmma(128, 32, warpgroups=2, stages=2, splits=2),
+}
+PLAIN = "#tw.gpu_product<block = 64, block_k = 16, tile = 4>"
 
 
 def rescheduled(path, kind, schedule):
@@ -98,7 +108,7 @@ def rescheduled(path, kind, schedule):
         if "wgmma" in schedule and "wgmma" not in old:
             return old
         new = f"#tw.gpu_choice<over = [], up_to = [], schedules = [{schedule}, "
-        new += mma(64, 64, 4) + "]>"
+        new += (PLAIN if kind == "f32" else mma(64, 64, 4)) + "]>"
         constant = "true" if "constant_rhs = true" in old else "false"
         return new.replace("CONSTANT", constant).replace("TF32", str(kind == "tf32").lower())
 

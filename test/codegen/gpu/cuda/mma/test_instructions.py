@@ -89,8 +89,20 @@ def test_operands_beyond_tma_use_mma(assembled, case):
     assert "wgmma" not in ptx
 
 
-def test_f32_stays_off_the_tensor_cores_unless_asked(tmp_path):
-    assert "mma." not in emit(CASES["gelu"].save("tf32", tmp_path), "ptx", "--arch=sm_90a")
+@pytest.mark.parametrize("case", ["merged", "conv-twice"])
+def test_hopper_splits_f32_into_bf16(assembled, case):
+    ptx = assembled(case, "f32", "sm_90a")
+    # A slot is given back to TMA only behind a fence that follows its loads.
+    afterwards = re.findall(r"ldmatrix.*?(fence\.proxy\.async|mbarrier\.arrive)", ptx, re.DOTALL)
+    assert set(afterwards) == {"fence.proxy.async"}
+    shapes = instructions(ptx, r"wgmma\.mma_async")
+    assert shapes
+    assert all(shape.endswith("k16.f32.bf16.bf16") for shape in shapes)
+
+
+@pytest.mark.parametrize(("case", "arch"), [("gelu", "sm_90"), ("computed-operand", "sm_90a")])
+def test_f32_is_never_rounded_unless_asked(case, arch, tmp_path):
+    assert "mma." not in emit(CASES[case].save("f32", tmp_path), "ptx", f"--arch={arch}")
 
 
 def test_every_kernel_waits_before_it_reads(assembled):

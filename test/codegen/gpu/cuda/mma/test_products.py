@@ -5,7 +5,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from mma_cases import CASES, SCHEDULES, TYPES, rescheduled
+from mma_cases import CASES, SCHEDULES, SPLIT_SCHEDULES, TYPES, rescheduled
 
 import tenweld
 
@@ -50,7 +50,7 @@ def require_hopper(device):
 
 
 @pytest.mark.parametrize("arch", ["native", "sm_80"])
-@pytest.mark.parametrize("kind", TYPES)
+@pytest.mark.parametrize("kind", ["f16", "bf16", "tf32"])
 @pytest.mark.parametrize("case", CASES)
 def test_tensor_cores_agree_with_f64(case, kind, arch, device, tmp_path):
     path = CASES[case].save(kind, tmp_path)
@@ -86,29 +86,36 @@ def test_tf32_keeps_every_nan(bits, arch, device, tmp_path):
 
 
 SANITIZED = [
-    ("gelu", "split", ["m=70"]),
-    ("merged", "192", ["m=4100"]),
-    ("mk-kn", "widest", ["m=300", "k=328", "n=264"]),
-    ("conv-twice", "tallest", ["b=2", "x=9", "y=11"]),
-    ("gelu", "mma-split", ["m=70"]),
-    ("km-nk", "mma-large", ["m=131", "k=203", "n=77"]),
-    ("conv-stem", "mma-large", ["b=2", "x=9", "y=11"]),
+    ("gelu", "f16", "split", ["m=70"]),
+    ("merged", "f16", "192", ["m=4100"]),
+    ("mk-kn", "f16", "widest", ["m=300", "k=328", "n=264"]),
+    ("conv-twice", "f16", "tallest", ["b=2", "x=9", "y=11"]),
+    ("gelu", "f16", "mma-split", ["m=70"]),
+    ("km-nk", "f16", "mma-large", ["m=131", "k=203", "n=77"]),
+    ("conv-stem", "f16", "mma-large", ["b=2", "x=9", "y=11"]),
+    ("merged", "f32", "split", ["m=70"]),
+    ("mk-kn", "f32", "square", ["m=300", "k=328", "n=264"]),
+    ("conv-twice", "f32", "96", ["b=2", "x=9", "y=11"]),
 ]
 
 
 @pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="needs compute-sanitizer")
-@pytest.mark.parametrize(("case", "schedule", "sizes"), SANITIZED)
+@pytest.mark.parametrize(("case", "kind", "schedule", "sizes"), SANITIZED)
 @pytest.mark.parametrize(
     ("tool", "verdict"),
     [("memcheck", "ERROR SUMMARY: 0 errors"), ("racecheck", "RACECHECK SUMMARY: 0 hazards")],
     ids=["memcheck", "racecheck"],
 )
-def test_sanitizer_passes_tensor_cores(tool, verdict, case, schedule, sizes, device, tmp_path):
+def test_sanitizer_passes_tensor_cores(
+    tool, verdict, case, kind, schedule, sizes, device, tmp_path
+):
     require_hopper(device)
-    path = rescheduled(CASES[case].save("f16", tmp_path), "f16", SCHEDULES[schedule])
+    path = rescheduled(
+        CASES[case].save(kind, tmp_path), kind, (SCHEDULES | SPLIT_SCHEDULES)[schedule]
+    )
     known = {name: int(size) for name, size in (each.split("=") for each in sizes)}
     options = [*device.options, f"--output-dir={tmp_path}"]
-    for name, value in CASES[case].make_inputs("f16", [known[n] for n in sorted(known)]).items():
+    for name, value in CASES[case].make_inputs(kind, [known[n] for n in sorted(known)]).items():
         np.save(tmp_path / f"{name}.npy", value)
         options.append(f"--input={name}={tmp_path / name}.npy")
     command = ["compute-sanitizer", f"--tool={tool}", "--print-limit=3", "tenweld", "run", path]
