@@ -156,7 +156,7 @@ Failure GpuCall::uploadInputs() {
   return nullptr;
 }
 
-Failure GpuCall::finishAfter(Failure submitted) {
+Failure GpuCall::finishAfter(Failure submitted) const {
   Failure unfinished = device.queue->finish();
   return std::move(submitted ? submitted : unfinished);
 }

@@ -22,7 +22,7 @@ protected:
   Failure uploadInputs();
   /// Waits for the queue, and gives `submitted` or else the wait's own failure. It waits even after
   /// a failure, since copies may be under way in the host's memory.
-  Failure finishAfter(Failure submitted);
+  Failure finishAfter(Failure submitted) const;
 
   const GpuProgram &program;
   const Executable &executable;

@@ -186,8 +186,14 @@ Registers SplitOperands::multiply(const MmaProduct &product, Val first, Val step
 Val replaceNonFinite(const Product &product, const Point &point, Val sums) {
   Val isFinite = abs(sums) < infinity;
   Var result(sums);
-  sums.emitter().when(anyLane(~isFinite),
-                      [&] { result.set(select(isFinite, sums, Point(point).get(product.sum()))); });
+  emit::Emitter &e = sums.emitter();
+  e.when(anyLane(~isFinite), [&] {
+    // NaN usually fills whole rows, and then the first term shows that the sum is right as it is.
+    Point first = point.at(reducedIndices(product.dot), e.constant(0));
+    Val isRight = isFinite | isNan(first.get(product.lhs) * first.get(product.rhs));
+    e.when(anyLane(~isRight),
+           [&] { result.set(select(isRight, sums, Point(point).get(product.sum()))); });
+  });
   return result.get();
 }
 
