@@ -89,7 +89,7 @@ def test_operands_beyond_tma_use_mma(assembled, case):
     assert "wgmma" not in ptx
 
 
-@pytest.mark.parametrize("case", ["merged", "conv-twice"])
+@pytest.mark.parametrize("case", ["merged", "conv-3x3"])
 def test_hopper_splits_f32_into_bf16(assembled, case):
     ptx = assembled(case, "f32", "sm_90a")
     # A slot is given back to TMA only behind a fence that follows its loads.
