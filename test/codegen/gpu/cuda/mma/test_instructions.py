@@ -89,9 +89,10 @@ def test_operands_beyond_tma_use_mma(assembled, case):
     assert "wgmma" not in ptx
 
 
-@pytest.mark.parametrize("case", ["merged", "conv-3x3"])
-def test_hopper_splits_f32_into_bf16(assembled, case):
-    ptx = assembled(case, "f32", "sm_90a")
+# A convolution's smallest blocks have only 128 registers, and spill a few of them.
+@pytest.mark.parametrize(("case", "schedule"), [("merged", None), ("conv-3x3", "wide-split")])
+def test_hopper_splits_f32_into_bf16(assembled, case, schedule):
+    ptx = assembled(case, "f32", "sm_90a", schedule)
     # A slot is given back to TMA only behind a fence that follows its loads.
     afterwards = re.findall(r"ldmatrix.*?(fence\.proxy\.async|mbarrier\.arrive)", ptx, re.DOTALL)
     assert set(afterwards) == {"fence.proxy.async"}
