@@ -207,7 +207,7 @@ def Tw_GpuWgmmaSchedule : Tw_Schedule<"GpuWgmma", "gpu_wgmma"> {
     compute one tile after another. If the tiles are too few, up to `splits` thread blocks of a
     cluster split one tile's K instead. With `constant_rhs` the right operands are weights, whose
     first steps are loaded while the previous launch is still running. The other fields are those of
-    `#tw.gpu_mma`.
+    `#tw.gpu_mma`, except that without `tf32` it also takes f32 operands, at full accuracy.
 
     ```mlir
     #tw.gpu_wgmma<block_m = 128, block_n = 256, warpgroups = 2, stages = 4, splits = 1,
@@ -243,7 +243,8 @@ def Tw_GpuChoiceSchedule : Tw_Schedule<"GpuChoice", "gpu_choice"> {
     Each call multiplies the extents of the indices `over`, and runs the first of `schedules` that
     fits. A schedule fits if that count is within its entry in `up_to` (if any), and if TMA (if
     used) can address the operands at the call's sizes. The last schedule always fits. If the last
-    is a `#tw.gpu_product`, it also replaces the tensor cores whenever K exceeds 262144.
+    is a `#tw.gpu_product`, it also replaces the tensor cores whenever K exceeds 262144,
+    or 16384 for f32 at full accuracy.
 
     ```mlir
     #tw.gpu_choice<over = [0], up_to = [4096], schedules = [

@@ -111,7 +111,7 @@ public:
 
 void publishBarriers(GpuEmitter &e);
 
-/// Fetches what `ThreadGroup::tensorMap` gave ahead of its first use.
+/// Fetches what `addTensorMap` gave ahead of its first use.
 void prefetchMap(Ptr map);
 /// Starts to copy the box at `corner`, innermost axis first. It counts its bytes on `barrier`, and
 /// gives zeros outside the tensor. A map of pixels also takes the position along its taps.
