@@ -26,7 +26,8 @@ Epilogue::Row Epilogue::row(const Point &point, Val row) const {
   Row result(*this, point);
   size_t table = 0;
   for (Operation *op : streams)
-    result.starts.push_back(frame.buffer(op->getOperands().back()) + entry(table++, row).load());
+    result.starts.push_back(frame.buffer(op->getOperand(isa<StoreOp>(op) ? 1 : 0)) +
+                            entry(table++, row).load());
   for (unsigned index : product.rows.list())
     result.point = result.point.at(index, entry(table++, row).load());
   result.point.hoist(product.part->values(), dot);

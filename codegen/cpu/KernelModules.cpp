@@ -7,7 +7,11 @@
 namespace tw::cpu {
 
 static emit::Conventions conventionsOf(const Target &target) {
-  return {.convertsF16 = target.convertsF16()};
+  return {.convertsF16 = target.convertsF16(),
+          .vectorBytes = target.vectorBytes,
+          .isArm = target.isArm(),
+          .hasByteDot = target.hasByteDot,
+          .hasBf16Dot = target.hasBf16Dot};
 }
 
 /// By their positions among a call's dimensions.

@@ -8,8 +8,11 @@ emit::Ptr prepack(const emit::Frame &frame, const Product &product, KernelNeeds 
     return rt::PackLayout::Axis{frame.extent(index).constantTerm(),
                                 load.getOffset().strideOf(index).value_or(0).constantTerm()};
   };
-  rt::PackLayout layout{
-      sizeOf(dtypeOf(load)), load.getOffset().constantTerm(), {}, axis(product.k), axis(product.n)};
+  rt::PackLayout layout{CHAR_BIT * sizeOf(dtypeOf(load)),
+                        load.getOffset().constantTerm(),
+                        {},
+                        axis(product.k),
+                        axis(product.n)};
   layout.k.size = frame.structure.space.volume(reducedIndices(product.dot)).constantTerm();
   for (unsigned index : (product.batch & load.getOffset().indices()).list())
     layout.batch.push_back(axis(index));

@@ -124,7 +124,7 @@ Error runPasses(ModuleOp module, const Target &target, const PassOptions &option
                 llvm::function_ref<Error()> finish) {
   Optimizations enabled = TW_TRY(Optimizations::without(::secure_getenv(disableVariable)));
   mlir::PassManager passes(module.getContext());
-  addSimplifyPasses(passes, enabled);
+  addSimplifyPasses(passes, target, enabled);
   if (!options.stopsBeforeFusion)
     addKernelPasses(passes, target, enabled, options.takesNotes);
 

@@ -81,7 +81,7 @@ static Error decideGuards(GraphOp graph, const DimValues &dims) {
 static void mendOffsets(KernelOp kernel, const DimValues &dims) {
   for (Operation &op : *kernel.getBody()) {
     Expr offset = llvm::TypeSwitch<Operation *, Expr>(&op)
-                      .Case<LoadOp, LookupOp, StoreOp, UpdateOp>(
+                      .Case<LoadOp, FieldOp, LookupOp, StoreOp, UpdateOp>(
                           [](auto access) { return access.getOffset(); })
                       .Default(Expr());
     IndexSet lost = offset.indices() - offset.withDims(dims).indices();

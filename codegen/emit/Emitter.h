@@ -22,6 +22,10 @@ struct Conventions {
   /// See `Target::convertsF16`.
   bool convertsF16 = false;
   unsigned tableAddressSpace = 0;
+
+  // These describe a CPU. See `Target`.
+  int64_t vectorBytes = 0;
+  bool isArm = false, hasByteDot = false, hasBf16Dot = false;
 };
 
 /// Builds one module of functions.

@@ -58,6 +58,14 @@ public:
   /// On a CPU, asks the runtime whether the run is cancelled. True unless it is, or has failed.
   Val mayGoOn() const;
 
+  /// Every place that emits a store calls this, for the sake of stores that find their range.
+  void noteStored(StoreOp op, Val value, Val mask) const {
+    if (op.getRange())
+      extendRange(op, value, mask);
+  }
+
+  /// Set by a back end that finds ranges.
+  std::function<void(StoreOp, Val value, Val mask)> extendRange;
   Emitter &emitter;
   const KernelStructure &structure;
 

@@ -7,6 +7,8 @@
 
 #include "llvm/ADT/TypeSwitch.h"
 
+#include <bit>
+
 namespace tw::emit {
 
 static Val both(Val first, Val second) {
@@ -124,8 +126,11 @@ void Point::write(Ptr base, const Expr &offset, Val value) const {
 }
 
 void Point::store(ArrayRef<StoreOp> ops) {
-  for (StoreOp op : ops)
-    write(frame->buffer(op.getBuffer()), op.getOffset(), get(op.getValue()));
+  for (StoreOp op : ops) {
+    Val value = get(op.getValue());
+    write(frame->buffer(op.getBuffer()), op.getOffset(), value);
+    frame->noteStored(op, value, maskFor(value));
+  }
 }
 
 void Point::prefetch(Value value) const {
@@ -181,6 +186,7 @@ Val Point::compute(Operation *op) {
       })
       .Case([&](IotaOp op) { return vector(op.getValue()); })
       .Case([&](LoadOp op) { return read(frame->buffer(op.getBuffer()), op.getOffset()); })
+      .Case([&](FieldOp op) { return computeField(op); })
       .Case([&](LookupOp op) { return computeLookup(op); })
       .Case([&](MapOp op) { return computeMap(op); })
       .Case([&](ApplyOp op) {
@@ -265,6 +271,23 @@ void Point::update(UpdateOp op) {
     }
     element.store(value, maskFor(value));
   });
+}
+
+Val Point::computeField(FieldOp op) const {
+  auto bits = static_cast<int64_t>(op.getBits());
+  Val first = vector(op.getOffset()) * bits;
+  Ptr bytes = frame->buffer(op.getBuffer()).as(DType::U8);
+  auto byteWith = [&](Val bit) {
+    return convert(bytes.gather(bit >> std::countr_zero(unsigned{CHAR_BIT}), maskFor(bit)),
+                   DType::U32);
+  };
+  Val word = byteWith(first);
+  if (CHAR_BIT % bits != 0)
+    word = word | byteWith(first + (bits - 1)) << CHAR_BIT;
+  // With the field at the top of a word, one shift clears what is above it or extends its sign.
+  int64_t spare = CHAR_BIT * sizeOf(DType::U32) - bits;
+  Val top = word << (spare - convert(first & (CHAR_BIT - 1), DType::U32));
+  return convert((dtypeOf(op) == DType::I8 ? bitcast(top, DType::I32) : top) >> spare, dtypeOf(op));
 }
 
 Val Point::computeLookup(LookupOp op) {

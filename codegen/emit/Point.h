@@ -79,6 +79,7 @@ private:
   /// What the indices of a lookup or an update add to its offset, and whether all are in range.
   template <typename Op>
   std::pair<Val, Val> resolveIndices(Op op);
+  Val computeField(FieldOp op) const;
   Val computeLookup(LookupOp op);
   Val computeSoftmax(SoftmaxOp op);
   Normalizer normalizerOf(SoftmaxOp op);

@@ -180,6 +180,20 @@ Val bitcast(Val value, DType dtype) {
   return castTo<BitcastOp>(value, dtype);
 }
 
+Val reinterpret(Val value, DType dtype) {
+  Emitter &e = value.emitter();
+  mlir::Type type = e.typeFor(dtype, value.lanes() * sizeOf(value.dtype()) / sizeOf(dtype));
+  return {e, e.create<LLVM::BitcastOp>(type, value.value()), dtype};
+}
+
+Val intrinsic(StringRef name, DType dtype, int64_t lanes, ArrayRef<Val> operands) {
+  Emitter &e = operands.front().emitter();
+  auto call =
+      e.create<LLVM::CallIntrinsicOp>(e.typeFor(dtype, lanes), e.builder.getStringAttr(name),
+                                      llvm::map_to_vector(operands, std::mem_fn(&Val::value)));
+  return {e, call.getResult(0), dtype};
+}
+
 Val constantLike(Val model, Operand value) {
   return model.emitter().constant(value, model.dtype(), model.lanes());
 }

@@ -93,6 +93,10 @@ Val roundToEven(Val value);
 Val convert(Val value, DType dtype);
 /// The same bits as a type of the same size.
 Val bitcast(Val value, DType dtype);
+/// The same bits as more or fewer lanes of another type. The first lane has the lowest bits.
+Val reinterpret(Val value, DType dtype);
+/// Calls one of LLVM's intrinsics, which gives `lanes` lanes of `dtype`.
+Val intrinsic(StringRef name, DType dtype, int64_t lanes, ArrayRef<Val> operands);
 /// `value` as a constant of the type and lanes of `model`.
 Val constantLike(Val model, Operand value);
 

@@ -49,9 +49,11 @@ Expr countBytes(const KernelStructure &structure, ArrayRef<Value> tensors) {
 }
 
 std::string keyOf(const rt::PackLayout &layout) {
-  std::string key = fmt::format("{} {}", layout.elementBytes, layout.offset);
-  for (const rt::PackLayout::Axis &axis :
-       llvm::concat<const rt::PackLayout::Axis>(layout.batch, std::array{layout.k, layout.n}))
+  std::string key =
+      fmt::format("{} {} {}x{} {}", layout.elementBits, layout.offset, layout.tile.depth,
+                  layout.tile.width, fmt::join(layout.tile.order, ","));
+  for (const rt::PackLayout::Axis &axis : llvm::concat<const rt::PackLayout::Axis>(
+           layout.batch, std::array{layout.runs, layout.k, layout.n}))
     key += fmt::format(" {}:{}", axis.size, axis.stride);
   return key;
 }
@@ -200,7 +202,8 @@ private:
     for (auto [buffer, tensor] :
          llvm::zip_equal(KernelOp(structure.kernel).getBody()->getArguments(), tensors))
       for (Operation *access : buffer.getUsers()) {
-        Expr offset = indexMapOf(access).value_or(0);
+        auto store = dyn_cast<StoreOp>(access);
+        Expr offset = store && store.getRange() == buffer ? 1 : indexMapOf(access).value_or(0);
         std::optional<IndexSpace::Bounds> bounds = structure.space.rangeOf(offset);
         if (!bounds)
           continue;
@@ -212,6 +215,9 @@ private:
             runs *= size;
           }
         });
+        if (auto field = dyn_cast<FieldOp>(access))
+          bounds->high =
+              ceilDiv((bounds->high + 1) * static_cast<int64_t>(field.getBits()), CHAR_BIT) - 1;
         for (const Expr &excess :
              {-bounds->low, bounds->high + 1 - typeOf(tensor).getNumElements()})
           for (const Expr &extreme : extremesOf(excess, op))

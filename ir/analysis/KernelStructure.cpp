@@ -12,17 +12,22 @@ IndexSet reducedIndices(Operation *op) {
 
 std::optional<Expr> indexMapOf(Operation *op) {
   return llvm::TypeSwitch<Operation *, std::optional<Expr>>(op)
-      .Case<LoadOp, LookupOp, StoreOp, UpdateOp>([](auto op) { return op.getOffset(); })
+      .Case<LoadOp, FieldOp, LookupOp, StoreOp, UpdateOp>([](auto op) { return op.getOffset(); })
       .Case([](IotaOp op) { return op.getValue(); })
       .Default(std::nullopt);
 }
 
-LoadOp loadBehind(Value value) {
-  if (MapOp widening = definedByMap(value, Fn::Cast);
-      widening && dtypeOf(value) == DType::F32 && isHalf(dtypeOf(widening.getInputs().front())))
-    value = widening.getInputs().front();
-  return value.getDefiningOp<LoadOp>();
+Value narrowBehind(Value value) {
+  MapOp cast = definedByMap(value, Fn::Cast);
+  if (!cast)
+    return value;
+  Value narrow = cast.getInputs().front();
+  bool widens = (isHalf(dtypeOf(narrow)) && dtypeOf(value) == DType::F32) ||
+                (isByte(dtypeOf(narrow)) && dtypeOf(value) == DType::I32);
+  return widens ? narrow : value;
 }
+
+LoadOp loadBehind(Value value) { return narrowBehind(value).getDefiningOp<LoadOp>(); }
 
 SmallVector<Value> Part::values() const {
   SmallVector<Value> result;
@@ -76,7 +81,7 @@ SmallVector<Operation *> KernelStructure::reductionsIn(ArrayRef<Value> roots,
 int KernelStructure::contiguityOf(Value value, unsigned index) const {
   int balance = 0;
   for (Operation *op : slice(value))
-    if (isa<LoadOp, LookupOp>(op) && indicesOf(op->getResult(0)).contains(index))
+    if (isa<LoadOp, FieldOp, LookupOp>(op) && indicesOf(op->getResult(0)).contains(index))
       balance += indexMapOf(op).value_or(0).strideOf(index) == 1 ? 1 : -1;
   return balance;
 }
@@ -205,8 +210,10 @@ static std::optional<unsigned> longestIndex(const IndexSpace &space, IndexSet ca
 static std::optional<Product> matchProduct(const KernelStructure &structure, const Part &part) {
   SmallVector<Operation *> reductions = structure.reductionsIn(part.values());
   auto dot = reductions.size() == 1 ? dyn_cast<DotOp>(reductions.front()) : nullptr;
-  if (!dot || dot.getOver().empty() || !isFloat(dtypeOf(dot)) ||
-      !(reducedIndices(dot) & part.indices).empty())
+  if (!dot || dot.getOver().empty() || !(reducedIndices(dot) & part.indices).empty())
+    return std::nullopt;
+  auto widensByte = [](Value operand) { return narrowBehind(operand) != operand; };
+  if (!isFloat(dtypeOf(dot)) && !llvm::all_of(dot.getOperands(), widensByte))
     return std::nullopt;
 
   Value lhs = dot.getLhs();
@@ -272,12 +279,14 @@ LoadOp Product::packableRhs(const KernelStructure &structure) const {
 }
 
 Expr Product::isDeep(const KernelStructure &structure) const {
+  if (isInteger())
+    return 0;
   constexpr int64_t ordinaryDepth = 1 << 14; // The widest layers of language models are within it.
   return min(max(structure.space.volume(reducedIndices(dot)) - ordinaryDepth, 0), 1);
 }
 
-LoadOp Product::directLhs() const {
-  auto load = lhs.getDefiningOp<LoadOp>();
+LoadOp Product::directLoad(Value operand) const {
+  auto load = operand.getDefiningOp<LoadOp>();
   auto stepsEvenly = [&](unsigned tap) {
     std::optional<Expr> stride = load.getOffset().strideOf(tap);
     return stride && stride->indices().empty();

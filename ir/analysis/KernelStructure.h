@@ -10,9 +10,11 @@ namespace tw {
 
 /// The indices that a fold, dot or softmax runs over; none for other ops.
 IndexSet reducedIndices(Operation *op);
-/// The offset of a load, lookup, store or update, or the value of an iota; nothing for other ops.
+/// The offset of an op that reads or writes a buffer, or the value of an iota; nothing for others.
 std::optional<Expr> indexMapOf(Operation *op);
-/// The load that `value` is, or that it widens from f16 or bf16 to f32; or null.
+/// The f16 or bf16 that `value` casts to f32, or the byte that it casts to i32; or else `value`.
+Value narrowBehind(Value value);
+/// The load that `narrowBehind` gives, or null.
 LoadOp loadBehind(Value value);
 /// A buffer's place among its kernel's inputs and then outputs, and so among a launch's.
 inline unsigned positionOf(Value buffer) {
@@ -122,8 +124,12 @@ struct Product {
   /// The right operand, if `loadBehind` finds a load with constant strides and sizes, which can be
   /// packed before the kernel runs.
   LoadOp packableRhs(const KernelStructure &structure) const;
-  /// The left operand, if it is a load whose runs are contiguous and so need no packing.
-  LoadOp directLhs() const;
+  /// `operand` is `lhs` or its narrow form. This is the load that it is, if its runs are contiguous
+  /// and so need no packing.
+  LoadOp directLoad(Value operand) const;
+  LoadOp directLhs() const { return directLoad(lhs); }
+  /// True if the sums are i32. Both operands then widen bytes.
+  bool isInteger() const { return !isFloat(dtypeOf(lhs)); }
   /// 1 in the calls whose depth needs more care than a sum in plain blocks, and otherwise 0.
   Expr isDeep(const KernelStructure &structure) const;
   /// The result of `dot`.

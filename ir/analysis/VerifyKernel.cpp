@@ -15,7 +15,7 @@ LogicalResult KernelOp::verifyRegions() {
     return emitOpError() << "takes only buffers";
   for (Operation &op : *getBody()) {
     bool isShared = isa<ConstantOp, IotaOp, MapOp, ApplyOp>(op) && shapeOf(op.getResult(0)).empty();
-    if (!isShared && !reduces(&op) && !walks(&op) && !isa<LoadOp, LookupOp, StoreOp>(op))
+    if (!isShared && !reduces(&op) && !walks(&op) && !isa<LoadOp, FieldOp, LookupOp, StoreOp>(op))
       return op.emitOpError() << "cannot stand in a kernel, whose values are scalars";
   }
   for (mlir::BlockArgument buffer : getBody()->getArguments()) {

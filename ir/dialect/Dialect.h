@@ -75,6 +75,14 @@ inline bool isReduction(Fn fn) {
   return llvm::is_contained({Fn::Add, Fn::Mul, Fn::Min, Fn::Max}, fn);
 }
 
+/// True of i8 and u8.
+inline bool isByte(DType dtype) { return dtype == DType::I8 || dtype == DType::U8; }
+/// True if a matmul or a convolution of such operands may give `sums`.
+inline bool multipliesInto(DType lhs, DType rhs, DType sums) {
+  return (lhs == sums && rhs == sums && sums != DType::Bool) ||
+         (isByte(lhs) && isByte(rhs) && sums == DType::I32);
+}
+
 /// The op that defines `value`, if it is a `tw.map` of `fn`.
 MapOp definedByMap(Value value, Fn fn);
 /// The value whose buffer `value` shares, looking through reshapes.

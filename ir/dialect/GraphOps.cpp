@@ -237,7 +237,9 @@ LogicalResult MatmulOp::verify() {
   ArrayRef<Expr> lhs = shapeOf(getLhs());
   ArrayRef<Expr> rhs = shapeOf(getRhs());
   if (lhs.size() < 2 || rhs.size() < 2 || lhs.back() != rhs[rhs.size() - 2] ||
-      dtypeOf(getLhs()) != dtypeOf(getRhs()) || dtypeOf(getLhs()) == DType::Bool)
+      dtypeOf(getLhs()) == DType::Bool ||
+      (dtypeOf(getLhs()) != dtypeOf(getRhs()) &&
+       !multipliesInto(dtypeOf(getLhs()), dtypeOf(getRhs()), dtypeOf(*this))))
     return emitOpError() << "cannot multiply " << getLhs().getType().str() << " by "
                          << getRhs().getType().str();
   Shape shape(getType().getShape().drop_back(std::min<size_t>(2, getType().getRank())));
@@ -245,7 +247,17 @@ LogicalResult MatmulOp::verify() {
     return emitOpError() << "cannot broadcast its operands' leading dimensions to "
                          << toString(shape);
   shape.append({lhs[lhs.size() - 2], rhs.back()});
-  return expectResult(*this, getLhs().getType().withShape(shape));
+  bool widens = multipliesInto(dtypeOf(getLhs()), dtypeOf(getRhs()), dtypeOf(*this));
+  return expectResult(*this, (widens ? getType() : getLhs().getType()).withShape(shape));
+}
+
+LogicalResult UnpackOp::verify() {
+  auto bits = static_cast<int64_t>(getBits());
+  if (!isByte(dtypeOf(getInput())) || bits < 1 || bits >= CHAR_BIT)
+    return emitOpError() << "reads integers of 1 to 7 bits from u8 or i8";
+  if (getType().getNumElements() * bits != getInput().getType().getNumElements() * CHAR_BIT)
+    return emitOpError() << "must use every bit of " << getInput().getType().str();
+  return expectSameDtype(*this);
 }
 
 //===------------------------------------------------------------------------------------------===//

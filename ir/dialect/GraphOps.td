@@ -222,6 +222,9 @@ def Tw_ReduceOp : Tw_TensorOp<"reduce"> {
 def Tw_MatmulOp : Tw_TensorOp<"matmul"> {
   let summary = "`[..., M, K]` times `[..., K, N]`; the leading dimensions broadcast";
   let description = [{
+    The operands have the result's type, or else each is i8 or u8 and the result is i32. Integer
+    sums are exact, and wrap like any integer.
+
     ```mlir
     %a = tw.constant f32[2, 2] = [1.0, 2.0, 3.0, 4.0]
     %b = tw.constant f32[2, 1] = [10.0, 1.0]
@@ -376,6 +379,26 @@ def Tw_GatherOp : Tw_TensorOp<"gather"> {
   let extraClassDeclaration = [{
     /// The entry of `axes` for an axis that an index tensor addresses.
     static constexpr int64_t indexed = -1;
+  }];
+}
+
+def Tw_UnpackOp : Tw_TensorOp<"unpack"> {
+  let summary = "reads bytes as a sequence of integers of 1 to 7 bits";
+  let description = [{
+    This is how weights of fewer than 8 bits are stored. The first integer is in the low bits of the
+    first byte, and the result takes them in row-major order. It must use every bit. The input and
+    the result are both u8, or both i8, which extends each integer's sign.
+
+    ```mlir
+    %bytes = tw.constant u8[2] = [33, 15]
+    %0 = tw.unpack %bytes bits 4 : u8[2] -> u8[2, 2]
+    // %0: u8[2, 2] = [[1, 2], [15, 0]]
+    ```
+  }];
+  let arguments = (ins Tw_Tensor:$input, I64Attr:$bits);
+  let assemblyFormat = [{
+    $input `bits` $bits attr-dict `:` custom<Tensor>(type($input)) `->`
+    custom<Tensor>(type($result))
   }];
 }
 

@@ -27,6 +27,18 @@ static LogicalResult verifyFold(Operation *op, Fn fn, DType dtype) {
   return success();
 }
 
+LogicalResult FieldOp::verify() {
+  if (!isByte(dtypeOf(*this)) || getBits() < 1 || getBits() >= CHAR_BIT)
+    return emitOpError() << "reads an integer of 1 to 7 bits from u8 or i8";
+  return success();
+}
+
+LogicalResult StoreOp::verify() {
+  if (getRange() && (dtypeOf(getValue()) != DType::F32 || !getRange().hasOneUse()))
+    return emitOpError() << "finds the range only of f32, and needs an output of its own for it";
+  return success();
+}
+
 LogicalResult FoldOp::verify() {
   return success(succeeded(verifyFold(*this, getFn(), getType().getDtype())) &&
                  succeeded(verifyOver(*this, getOver())));

@@ -106,6 +106,11 @@ class Tw_BodyOp<string mnemonic, list<Trait> traits = []>
 class Tw_HoldsElementOf<string scalar> : TypesMatchWith<"buffer has the scalar's type", scalar,
     "buffer", "BufferType::get($_ctxt, ::llvm::cast<TensorType>($_self).getDtype())">;
 
+def Tw_RangeBuffer : Type<And<[Tw_Buffer.predicate,
+    CPred<"::llvm::cast<::tw::BufferType>($_self).getDtype() == ::tw::DType::F32">]>,
+    "buffer of f32", "::tw::BufferType">,
+    BuildableType<"::tw::BufferType::get($_builder.getContext(), ::tw::DType::F32)">;
+
 def Tw_BodyGroup : OpDocGroup {
   let summary = "In a kernel";
   let description = [{
@@ -132,6 +137,25 @@ def Tw_LoadOp : Tw_BodyOp<"load", [Tw_HoldsElementOf<"result">]> {
   let assemblyFormat = [{
     $buffer `[` custom<Expr>($offset) `]` attr-dict `:` custom<Tensor>(type($result))
   }];
+}
+
+def Tw_FieldOp : Tw_BodyOp<"field", [Tw_HoldsElementOf<"result">]> {
+  let summary = "a load of an integer of 1 to 7 bits, which is what `tw.unpack` becomes";
+  let description = [{
+    The offset counts such integers.
+
+    ```mlir
+    tw.kernel @nibbles(%in0: u8) -> (%out0: u8) over [64] {
+      %0 = tw.field %in0[d0] bits 4 : u8
+      tw.store %0, %out0[d0] : u8
+    }
+    ```
+  }];
+  let arguments = (ins Tw_Buffer:$buffer, Tw_ExprAttr:$offset, I64Attr:$bits);
+  let assemblyFormat = [{
+    $buffer `[` custom<Expr>($offset) `]` `bits` $bits attr-dict `:` custom<Tensor>(type($result))
+  }];
+  let hasVerifier = 1;
 }
 
 def Tw_LookupOp : Tw_BodyOp<"lookup", [Tw_HoldsElementOf<"result">]> {
@@ -163,11 +187,29 @@ def Tw_StoreOp : Tw_Op<"store", [HasParent<"KernelOp">, Tw_HoldsElementOf<"value
   let summary = "writes a value to an output, for every value of the indices in the offset";
   let description = [{
     The value may depend only on indices that the offset uses. A kernel never reads an output.
+
+    On a CPU, a store of f32 may name a second output after `range`. Its two elements receive the
+    minimum and the maximum of all that the op stores, as `tw.reduce` would find them.
+
+    ```mlir
+    tw.kernel @negate(%in0: f32) -> (%out0: f32, %out1: f32) over [n] {
+      %0 = tw.load %in0[d0] : f32
+      %1 = tw.map neg %0 : f32
+      tw.store %1, %out0[d0] range %out1 : f32
+    }
+    ```
   }];
-  let arguments = (ins Tw_Scalar:$value, Tw_Buffer:$buffer, Tw_ExprAttr:$offset);
+  let arguments = (ins Tw_Scalar:$value, Tw_Buffer:$buffer, Tw_ExprAttr:$offset,
+                       Optional<Tw_RangeBuffer>:$range);
   let assemblyFormat = [{
-    $value `,` $buffer `[` custom<Expr>($offset) `]` attr-dict `:` custom<Tensor>(type($value))
+    $value `,` $buffer `[` custom<Expr>($offset) `]` (`range` $range^)? attr-dict `:`
+    custom<Tensor>(type($value))
   }];
+  let builders = [
+    OpBuilder<(ins "mlir::Value":$value, "mlir::Value":$buffer, "Expr":$offset),
+              [{ build($_builder, $_state, value, buffer, offset, nullptr); }]>
+  ];
+  let hasVerifier = 1;
 }
 
 def Tw_FoldOp : Tw_BodyOp<"fold", [AllTypesMatch<["input", "result"]>]> {
@@ -191,7 +233,9 @@ def Tw_FoldOp : Tw_BodyOp<"fold", [AllTypesMatch<["input", "result"]>]> {
 def Tw_DotOp : Tw_BodyOp<"dot", [AllTypesMatch<["lhs", "rhs", "result"]>]> {
   let summary = "the sum of `lhs * rhs` over some indices";
   let description = [{
-    Matmuls and convolutions both become this op.
+    Matmuls and convolutions both become this op. Its type is that of the sums. An operand of a
+    narrower type, such as f16 or i8, reaches it through a cast that loses nothing. A generator looks
+    behind that cast where the processor multiplies the narrow type.
 
     ```mlir
     tw.kernel @product(%in0: f32, %in1: f32) -> (%out0: f32) over [rows, 32, 64] {

@@ -63,13 +63,18 @@ def Tw_ProductSchedule : Tw_Schedule<"Product", "product"> {
     `tile_n`, and goes through K in steps of `block_k`. With `prepacked` the right operands are
     weights, packed once at compile time; otherwise each task packs the blocks that it needs.
 
+    With `dot_product`, each lane multiplies and sums four bytes or two bf16 in one step, as
+    `vpdpbusd`, `sdot` and `vdpbf16ps` do. A processor that lacks the instruction gets the same
+    results from several others. Without it, bytes are multiplied as pairs of 16-bit integers.
+
     ```mlir
     #tw.product<lanes = 8, tile_m = 6, tile_n = 16, block_m = 256, block_n = 128, block_k = 256,
                 prepacked = true>
     ```
   }];
   let parameters = (ins "int64_t":$lanes, "int64_t":$tile_m, "int64_t":$tile_n, "int64_t":$block_m,
-                        "int64_t":$block_n, "int64_t":$block_k, "bool":$prepacked);
+                        "int64_t":$block_n, "int64_t":$block_k, "bool":$prepacked,
+                        DefaultValuedParameter<"bool", "false">:$dot_product);
 }
 
 def Tw_WinogradSchedule : Tw_Schedule<"Winograd", "winograd"> {

@@ -73,10 +73,9 @@ LogicalResult ConvOp::verify() {
   if (!llvm::all_equal(
           {rank, input.size(), weights.size(), shape.size(), getDilations().size() + 2}))
     return emitOpError() << "needs a stride and a dilation for all but two axes of each tensor";
-  DType dtype = getType().getDtype();
   auto groups = static_cast<int64_t>(getGroups());
-  if (dtype == DType::Bool || dtypeOf(getInput()) != dtype || dtypeOf(getWeights()) != dtype ||
-      groups < 1 || input.back() != weights[rank - 2] * groups || !exactDiv(shape.back(), groups) ||
+  if (!multipliesInto(dtypeOf(getInput()), dtypeOf(getWeights()), dtypeOf(*this)) || groups < 1 ||
+      input.back() != weights[rank - 2] * groups || !exactDiv(shape.back(), groups) ||
       shape.back() != weights.back() || shape.front() != input.front())
     return emitOpError() << "cannot convolve " << getInput().getType().str() << " with "
                          << getWeights().getType().str() << " in " << groups << " groups into "

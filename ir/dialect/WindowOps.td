@@ -56,7 +56,7 @@ def Tw_ConvOp : Tw_TensorOp<"conv"> {
   let description = [{
     The windows are those of `tw.window`, so any padding is a `tw.pad` before it. The M output
     channels and the C input channels are each split into `groups` equal parts, and each output part
-    reads only its own input part.
+    reads only its own input part. The element types are those of `tw.matmul`.
 
     ```mlir
     %x = tw.constant f32[1, 4, 1] = [1.0, 2.0, 3.0, 4.0]

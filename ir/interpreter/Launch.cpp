@@ -54,6 +54,7 @@ private:
   Scalar compute(MapOp op);
   Scalar compute(ApplyOp op);
   Scalar compute(LoadOp op);
+  Scalar compute(FieldOp op);
   Scalar compute(LookupOp op);
   Scalar compute(FoldOp op);
   Scalar compute(DotOp op);
@@ -61,6 +62,7 @@ private:
   Scalar compute(PrefixOp op);
   Scalar compute(OrderOp op);
   void writeOutput(mlir::BlockArgument buffer);
+  void writeRange(StoreOp op);
   void applyUpdates(UpdateOp op);
   /// Where a lookup or an update finds its element.
   template <typename Op>
@@ -106,7 +108,7 @@ IndexSet KernelRunner::findIndices(Operation *op) {
       used |= caches.at(producer).indices;
   return llvm::TypeSwitch<Operation *, IndexSet>(op)
       .Case([](IotaOp iota) { return iota.getValue().indices(); })
-      .Case<LoadOp, LookupOp>([&](auto load) { return used | load.getOffset().indices(); })
+      .Case<LoadOp, FieldOp, LookupOp>([&](auto load) { return used | load.getOffset().indices(); })
       .Case<FoldOp, DotOp>([&](auto fold) { return used - IndexSet::ofAll(fold.getOver()); })
       .Case([&](PrefixOp prefix) { return used | IndexSet::ofAll(prefix.getOver()); })
       .Case([&](OrderOp order) {
@@ -138,10 +140,11 @@ Scalar KernelRunner::get(Value value) {
     return cache.latest;
   if (auto known = cache.reduced.find(key); known != cache.reduced.end())
     return known->second;
-  cache.latest = llvm::TypeSwitch<Operation *, Scalar>(op)
-                     .Case<LoadOp, MapOp, ConstantOp, IotaOp, LookupOp, FoldOp, DotOp, SoftmaxOp,
-                           PrefixOp, OrderOp, ApplyOp>([&](auto typed) { return compute(typed); })
-                     .DefaultUnreachable("the verifier admits no other op in a kernel");
+  cache.latest =
+      llvm::TypeSwitch<Operation *, Scalar>(op)
+          .Case<LoadOp, FieldOp, MapOp, ConstantOp, IotaOp, LookupOp, FoldOp, DotOp, SoftmaxOp,
+                PrefixOp, OrderOp, ApplyOp>([&](auto typed) { return compute(typed); })
+          .DefaultUnreachable("the verifier admits no other op in a kernel");
   cache.latestKey = key;
   if (isa<FoldOp, DotOp>(op))
     cache.reduced.emplace(key, cache.latest);
@@ -177,6 +180,15 @@ Scalar KernelRunner::compute(ApplyOp op) {
 }
 
 Scalar KernelRunner::compute(LoadOp op) { return read(op.getBuffer(), at(op.getOffset())); }
+
+Scalar KernelRunner::compute(FieldOp op) {
+  auto bits = static_cast<int64_t>(op.getBits());
+  int64_t offset = at(op.getOffset());
+  // The buffer's size bounds the offset before that is multiplied.
+  bool isInside = checkOffset(op.getBuffer(), llvm::divideFloorSigned(offset, CHAR_BIT)) &&
+                  checkOffset(op.getBuffer(), ((offset + 1) * bits - 1) / CHAR_BIT);
+  return isInside ? readField(tensorOf(op.getBuffer()), bits, offset) : Scalar();
+}
 
 template <typename Op>
 int64_t KernelRunner::indexedOffset(Op op) {
@@ -312,6 +324,17 @@ void KernelRunner::writeOutput(mlir::BlockArgument buffer) {
                    buffer.getArgNumber() - kernel.getNumInputs()));
 }
 
+void KernelRunner::writeRange(StoreOp op) {
+  if (!checkOffset(op.getRange(), 1))
+    return;
+  for (auto [offset, fn] : {std::pair(0, Fn::Min), std::pair(1, Fn::Max)}) {
+    Accumulator extreme(fn, DType::F32);
+    forEach(llvm::to_vector_of<int64_t>(op.getOffset().indices().list()),
+            [&] { extreme.add(get(op.getValue())); });
+    writeScalar(tensorOf(op.getRange()), offset, extreme.result());
+  }
+}
+
 void KernelRunner::applyUpdates(UpdateOp op) {
   const Tensor &output = tensorOf(op.getBuffer());
   auto indices = llvm::to_vector_of<int64_t>(op.getOffset().indices().list());
@@ -328,6 +351,8 @@ Error KernelRunner::run() {
   for (mlir::BlockArgument buffer : kernel.getOutputs()) {
     if (auto op = dyn_cast<UpdateOp>(*buffer.user_begin()))
       applyUpdates(op);
+    else if (auto store = cast<StoreOp>(*buffer.user_begin()); store.getRange() == buffer)
+      writeRange(store);
     else
       writeOutput(buffer);
     if (fault)

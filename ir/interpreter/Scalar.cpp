@@ -34,6 +34,17 @@ Scalar readScalar(DType dtype, const void *elements, int64_t offset) {
   });
 }
 
+Scalar readField(const Tensor &bytes, int64_t bits, int64_t offset) {
+  auto byteWith = [&](int64_t bit) {
+    return static_cast<uint64_t>(bytes.data.get()[bit / CHAR_BIT]);
+  };
+  int64_t first = offset * bits;
+  uint64_t both = byteWith(first) | byteWith(first + bits - 1) << CHAR_BIT;
+  uint64_t field = both >> first % CHAR_BIT & llvm::maskTrailingOnes<uint64_t>(bits);
+  return {.integer = bytes.dtype == DType::I8 ? llvm::SignExtend64(field, bits)
+                                              : static_cast<int64_t>(field)};
+}
+
 void writeScalar(const Tensor &tensor, int64_t offset, Scalar value) {
   withCppType(tensor.dtype, [&]<typename T>(T) {
     reinterpret_cast<T *>(tensor.data.get())[offset] = narrow<T>(value);

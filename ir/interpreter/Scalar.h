@@ -18,6 +18,8 @@ Scalar readScalar(DType dtype, const void *elements, int64_t offset);
 inline Scalar readScalar(const Tensor &tensor, int64_t offset) {
   return readScalar(tensor.dtype, tensor.data.get(), offset);
 }
+/// The integer number `offset` of those of `bits` bits in a tensor of bytes. See `tw.unpack`.
+Scalar readField(const Tensor &bytes, int64_t bits, int64_t offset);
 void writeScalar(const Tensor &tensor, int64_t offset, Scalar value);
 
 /// Rounds a float and wraps an integer.

@@ -82,6 +82,7 @@ struct TensorOpRunner {
   Error run(SliceOp op) const;
   Error run(ConcatOp op) const;
   Error run(GatherOp op) const;
+  Error run(UnpackOp op) const;
   Error run(PadOp op) const;
   Error run(WindowOp op) const;
   Error run(ConvOp op) const;
@@ -188,11 +189,28 @@ Error TensorOpRunner::run(ReduceOp op) const {
   });
 }
 
+Error TensorOpRunner::run(UnpackOp op) const {
+  for (int64_t offset = 0, count = result.numElements(); offset < count; ++offset)
+    writeScalar(result, offset,
+                readField(operands.front(), static_cast<int64_t>(op.getBits()), offset));
+  return Error::success();
+}
+
+/// A tensor of integers as one of the wider `dtype`.
+static Expected<Tensor> widened(const Tensor &tensor, DType dtype) {
+  if (tensor.dtype == dtype)
+    return tensor;
+  Tensor wide = TW_TRY(Tensor::zeros(dtype, tensor.shape));
+  for (int64_t offset = 0, count = tensor.numElements(); offset < count; ++offset)
+    writeScalar(wide, offset, readScalar(tensor, offset));
+  return wide;
+}
+
 Error TensorOpRunner::run(MatmulOp) const {
   if (result.numElements() == 0)
     return Error::success();
-  const Tensor &lhs = operands.front();
-  const Tensor &rhs = operands.back();
+  Tensor lhs = TW_TRY(widened(operands.front(), result.dtype));
+  Tensor rhs = TW_TRY(widened(operands.back(), result.dtype));
   int64_t rows = lhs.shape.end()[-2];
   int64_t depth = lhs.shape.back();
   int64_t columns = rhs.shape.back();
@@ -341,7 +359,7 @@ Error TensorOpRunner::run(ConvOp op) const {
   int64_t channels = weights.shape.end()[-2];
   int64_t results = weights.shape.back();
   return fill([&](const Position &position) {
-    Accumulator total(Fn::Add, input.dtype);
+    Accumulator total(Fn::Add, result.dtype);
     Position source = position;
     source.back() = position.back() / (results / static_cast<int64_t>(op.getGroups())) * channels;
     int64_t weight = position.back();
@@ -370,15 +388,15 @@ Expected<Tensor> evaluate(Operation *op, ArrayRef<Tensor> operands, const DimVal
                      fmt::join(shape, ", "));
   Tensor result = TW_TRY(Tensor::zeros(dtypeOf(value), shape));
   TensorOpRunner runner{operands, dims, result};
-  Error error =
-      llvm::TypeSwitch<Operation *, Error>(op)
-          .Case<ConstantOp, WeightOp, IotaOp, MapOp, ApplyOp, ReduceOp, MatmulOp, ReshapeOp,
-                TransposeOp, BroadcastOp, DetachOp, SliceOp, ConcatOp, GatherOp, PadOp, WindowOp,
-                ConvOp, ScatterOp, ScanOp, SortOp>([&](auto typed) { return runner.run(typed); })
-          .Default([](Operation *other) {
-            return makeError(ErrorKind::Internal, "{} is not a tensor op",
-                             other->getName().getStringRef());
-          });
+  Error error = llvm::TypeSwitch<Operation *, Error>(op)
+                    .Case<ConstantOp, WeightOp, IotaOp, MapOp, ApplyOp, ReduceOp, MatmulOp,
+                          ReshapeOp, TransposeOp, BroadcastOp, DetachOp, SliceOp, ConcatOp,
+                          GatherOp, UnpackOp, PadOp, WindowOp, ConvOp, ScatterOp, ScanOp, SortOp>(
+                        [&](auto typed) { return runner.run(typed); })
+                    .Default([](Operation *other) {
+                      return makeError(ErrorKind::Internal, "{} is not a tensor op",
+                                       other->getName().getStringRef());
+                    });
   // An op that is cancelled stops early, with only a part of its result.
   TW_TRY(llvm::joinErrors(std::move(error), checkNotCancelled()));
   return result;

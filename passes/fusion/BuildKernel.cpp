@@ -94,6 +94,9 @@ private:
       return cast;
     };
     auto dot = [&](const Expr &columns) -> Value {
+      for (Value &operand : operands)
+        if (operand.getType() != type)
+          operand = MapOp::create(builder, location, type, Fn::Cast, operand);
       if (!over.empty() && columns != 1)
         return DotOp::create(builder, location, type, operands[0], operands[1], over);
       // With one column there is nothing for a register tile to reuse. The terms are no values of
@@ -120,6 +123,11 @@ private:
           auto places = llvm::to_vector_of<int64_t>(node.position[op.getAxis()].indices().list());
           return OrderOp::create(builder, location, type, operands[0], over, places,
                                  op.getDescending());
+        })
+        .Case([&](UnpackOp op) {
+          return FieldOp::create(builder, location, type,
+                                 bufferFor(stripReshapes(op.getInput()), inputs),
+                                 offsetOf(node.position, op), op.getBits());
         })
         .Case([&](GatherOp op) { return emitLookup(op, node, operands); })
         .Case([&](MatmulOp op) { return dot(op.getType().getShape().back()); })

@@ -106,7 +106,7 @@ Obstacle Planner::obstacleToJoining(Operation *op, ArrayRef<Node *> uses) {
   Value value = op->getResult(0);
   if (uses.empty() || attentionChains.contains(op) || softmaxes.contains(value))
     return {};
-  if (!rules.joins && !isa<ViewOp, ConstantOp, IotaOp>(op))
+  if (!rules.joins && !isa<ViewOp, ConstantOp, IotaOp, UnpackOp>(op))
     return "fusion is turned off";
   if (isa<ReshapeOp>(op) &&
       llvm::any_of(uses, [](Node *node) { return divisionsIn(*node) > maxDivisions; }))

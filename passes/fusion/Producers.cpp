@@ -58,7 +58,7 @@ Producers::Producers(mlir::Block &body) {
 
 std::optional<int> Producers::virtualCost(Operation *op) const {
   Value result = op->getResult(0);
-  if (isa<IotaOp>(op) || splatOf(result))
+  if (isa<IotaOp, UnpackOp>(op) || splatOf(result))
     return 0;
   auto map = dyn_cast<MapOp>(op);
   if (!isa<ViewOp>(op) && !(map && isCheap(map.getFn())))

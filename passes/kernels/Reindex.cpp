@@ -16,7 +16,8 @@ IndexSet Reindexing::apply(IndexSet indices) const {
 void Reindexing::apply(Operation *op) const {
   auto moved = [&](const Expr &expr) { return ExprAttr::get(op->getContext(), apply(expr)); };
   llvm::TypeSwitch<Operation *>(op)
-      .Case<LoadOp, LookupOp, StoreOp>([&](auto op) { op.setOffsetAttr(moved(op.getOffset())); })
+      .Case<LoadOp, FieldOp, LookupOp, StoreOp>(
+          [&](auto op) { op.setOffsetAttr(moved(op.getOffset())); })
       .Case([&](IotaOp op) { op.setValueAttr(moved(op.getValue())); })
       .Case<FoldOp, DotOp, SoftmaxOp>([&](auto op) {
         op.setOver(llvm::to_vector_of<int64_t>(apply(reducedIndices(op)).list()));

@@ -11,6 +11,7 @@ namespace tw {
 
 /// docs/debugging.md describes each.
 enum class Optimization : uint8_t {
+  IntegerProducts,
   SinkTransposes,
   FoldConstants,
   FoldScales,
@@ -21,6 +22,7 @@ enum class Optimization : uint8_t {
   FuseAttention,
   TransposeWeights,
   MergeProducts,
+  FuseRanges,
   Tile,
   Prepack,
   Winograd,

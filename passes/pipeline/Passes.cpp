@@ -8,7 +8,8 @@ namespace tw {
 
 using enum Optimization;
 
-void addSimplifyPasses(mlir::OpPassManager &passes, Optimizations enabled) {
+void addSimplifyPasses(mlir::OpPassManager &passes, const Target & /*target*/,
+                       Optimizations enabled) {
   passes.addPass(createRefineMeans());
   if (enabled.has(SinkTransposes))
     passes.addPass(createSinkTransposes());

@@ -16,8 +16,9 @@ namespace tw {
 
 std::unique_ptr<mlir::Pass> createTile(const Target &target, Optimizations enabled);
 
-/// From any graph to a simpler one.
-void addSimplifyPasses(mlir::OpPassManager &passes, Optimizations enabled = {});
+/// From any graph to a simpler one. The target decides only how quantised products are written.
+void addSimplifyPasses(mlir::OpPassManager &passes, const Target &target,
+                       Optimizations enabled = {});
 /// From a graph to scheduled kernels and a launch list with its memory plan.
 void addKernelPasses(mlir::OpPassManager &passes, const Target &target, Optimizations enabled,
                      bool takesNotes = false);

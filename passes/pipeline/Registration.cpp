@@ -23,13 +23,13 @@ struct CompileOptions : mlir::PassPipelineOptions<CompileOptions> {
     Target target = TW_TRY(targetNamed(arch));
     target.precision = TW_TRY(precisionNamed(precision));
     Optimizations enabled = TW_TRY(Optimizations::without(disable));
-    addSimplifyPasses(passes, enabled);
+    addSimplifyPasses(passes, target, enabled);
     addKernelPasses(passes, target, enabled);
     return Error::success();
   }
 
   Option<std::string> arch{*this, "arch", llvm::cl::desc("As for tenweld --arch, or opencl")};
-  Option<std::string> precision{*this, "precision", llvm::cl::desc("f32, tf32, bf16 or f16")};
+  Option<std::string> precision{*this, "precision", llvm::cl::desc("As for tenweld --precision")};
   Option<std::string> disable{*this, "disable", llvm::cl::desc("As for tenweld --disable")};
 };
 
@@ -47,8 +47,10 @@ LogicalResult addAllPasses(mlir::OpPassManager &passes, StringRef text,
 void registerPasses() {
   registerTwPasses();
   mlir::registerCSEPass();
-  mlir::PassPipelineRegistration<>("tw-simplify", "Run all passes that come before fusion",
-                                   [](mlir::OpPassManager &passes) { addSimplifyPasses(passes); });
+  mlir::PassPipelineRegistration<>(
+      "tw-simplify", "Run all passes that come before fusion", [](mlir::OpPassManager &passes) {
+        addSimplifyPasses(passes, llvm::cantFail(Target::named("x86-64-v3")));
+      });
   mlir::registerPassPipeline("tw-compile", "Run all passes, as the compiler does", addAllPasses,
                              [](auto describe) { describe(CompileOptions()); });
 }

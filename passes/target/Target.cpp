@@ -52,7 +52,7 @@ llvm::SmallVector<llvm::StringRef> namesOf(const auto &table) {
 }
 
 /// In the order of `Precision`.
-constexpr std::array<llvm::StringRef, 4> precisions{"f32", "tf32", "bf16", "f16"};
+constexpr std::array<llvm::StringRef, 6> precisions{"f32", "tf32", "bf16", "f16", "int8", "int4"};
 
 Target targetFor(const Level &level) {
   return {level.name.str(), level.vectorBytes, level.vectorRegisters, level.l1Bytes, level.l2Bytes};

@@ -47,10 +47,11 @@ struct GpuTarget {
 };
 
 /// How far a graph's f32 products and stored activations may be narrowed. `Tf32` lets a product
-/// round its operands to 10 bits of fraction where that is faster, as on tensor cores.
-enum class Precision : uint8_t { F32, Tf32, Bf16, F16 };
+/// round its operands to 10 bits of fraction where that is faster, as on tensor cores. `Int8`
+/// and `Int4` quantise the products that have weights.
+enum class Precision : uint8_t { F32, Tf32, Bf16, F16, Int8, Int4 };
 
-/// `name` is "f32", "tf32", "bf16" or "f16", or nothing for f32.
+/// `name` is "f32", "tf32", "bf16", "f16", "int8" or "int4", or nothing for f32.
 llvm::Expected<Precision> precisionNamed(llvm::StringRef name);
 llvm::StringRef nameOf(Precision precision);
 
@@ -63,8 +64,8 @@ struct Target {
   static constexpr llvm::StringLiteral aarch64 = "aarch64";
 
   /// `name` is "x86-64-v2" (SSE4.2), "x86-64-v3" (AVX2), "x86-64-v4" (AVX-512) or "aarch64" (NEON);
-  /// or "native" or nothing for the highest level that this machine's feature bits allow, with its
-  /// own caches.
+  /// or "native" or nothing for all that this machine's feature bits allow, with its own caches.
+  /// Features may follow a level: "+vnni" and "+bf16" on x86, and "+dotprod" on aarch64.
   static llvm::Expected<Target> named(llvm::StringRef name);
 
   /// `arch` is for PTX: "sm_80" or a later one, or nothing for sm_80, whose code runs on them all.
@@ -75,9 +76,13 @@ struct Target {
 
   int64_t lanesOf(DType dtype) const { return vectorBytes / sizeOf(dtype); }
   /// True if there are instructions that convert between f16 and f32.
-  bool convertsF16() const { return gpu ? gpu->convertsF16() : name != "x86-64-v2"; }
+  bool convertsF16() const { return gpu ? gpu->convertsF16() : level() != "x86-64-v2"; }
+  /// LLVM's name for the instruction set, which is `name` without its features.
+  llvm::StringRef level() const { return llvm::StringRef(name).split('+').first; }
+  bool isArm() const { return level() == aarch64; }
+  /// The type in which a product of bytes takes its left operand fastest. The right one is i8.
+  DType leftByteType() const { return isArm() ? DType::I8 : DType::U8; }
 
-  /// LLVM's name for the instruction set.
   std::string name;
   int64_t vectorBytes;
   int64_t vectorRegisters;
@@ -86,6 +91,10 @@ struct Target {
   /// Absent for a CPU.
   std::optional<GpuTarget> gpu;
   Precision precision = Precision::F32;
+  /// True if one instruction sums four products of bytes in each lane: `vpdpbusd` or `sdot`.
+  bool hasByteDot = false;
+  /// True if one instruction sums two products of bf16 in each lane: `vdpbf16ps`.
+  bool hasBf16Dot = false;
 };
 
 } // namespace tw

@@ -159,7 +159,7 @@ private:
     int64_t blockM =
         packsLhs || rowsInL2 >= usualRows ? std::min(rowsInL2, usualRows) : rowsBeyondL2;
     return ProductScheduleAttr::get(context, lanes, tileRows(vectors), tileN, blockM, blockN,
-                                    blockK, prepacked);
+                                    blockK, prepacked, false);
   }
 
   /// With fewer channels the plain sum is so short that Winograd's method rounds over twice as

@@ -1,5 +1,4 @@
-// The layout that products read their constant right operand in. It is the same for every target
-// and every tile size.
+// The layouts that products read their constant right operand in.
 
 #pragma once
 
@@ -12,8 +11,9 @@ namespace tw::rt {
 /// A panel is this wide: one cache line, and a whole number of vectors on every target.
 constexpr int64_t panelBytes = 64;
 
-/// Matrices of `k` rows and `n` columns, as a strided view of a plain weight. Packed, they are
-/// `[matrix][panel][k][column in panel]`, with zeros after the last column.
+/// Matrices of `runs * k` rows and `n` columns, as a strided view of a plain weight. Packed, they
+/// are `[matrix][panel][run][tile along k][element in tile]`. Zeros fill the tiles that reach past
+/// the last column, or past the end of a run.
 struct PackLayout {
   struct Axis {
     int64_t size;
@@ -21,14 +21,27 @@ struct PackLayout {
     int64_t stride;
   };
 
-  /// 2, 4 or 8.
-  int64_t elementBytes;
+  /// The rows and columns that are stored together, in whole bytes. A panel is one tile wide.
+  struct Tile {
+    int64_t depth = 1;
+    /// Zero stands for the width that makes the tile `panelBytes` long.
+    int64_t width = 0;
+    /// The element at each place of the tile, as `column * depth + row`. If this is empty, the
+    /// elements are in the order of those numbers.
+    std::vector<uint16_t> order;
+  };
+
+  /// A power of two up to 64. Elements that share a byte fill it from its low bits.
+  int64_t elementBits;
   /// Of the first element, in elements.
   int64_t offset;
   /// The axes that number the matrices, outermost first.
   std::vector<Axis> batch;
   Axis k, n;
+  Axis runs{1, 0};
+  Tile tile;
 
+  int64_t panelWidth() const;
   int64_t packedBytes() const;
   /// True if the view holds each element of a weight of `plainBytes` bytes exactly once.
   bool isLossless(int64_t plainBytes) const;

@@ -1,0 +1,24 @@
+// Steps that multiply several narrow numbers in each 32-bit lane and add them up. Each is one
+// instruction where the processor has it, and elsewhere gives the same results from several.
+
+#pragma once
+
+#include "codegen/emit/Emitter.h"
+
+namespace tw::cpu {
+
+/// Adds four products of bytes to each i32 of `sums`. The instruction is `vpdpbusd` for u8 by i8,
+/// and `sdot` or `udot` for two operands of one type.
+emit::Val addByteDots(emit::Val sums, emit::Val lhs, emit::Val rhs);
+
+/// The sum of two products of i16, in each i32: `pmaddwd`.
+emit::Val wordDots(emit::Val lhs, emit::Val rhs);
+
+/// The even bytes of `bytes` as i16, and then the odd ones.
+std::pair<emit::Val, emit::Val> splitBytes(emit::Val bytes);
+
+/// Adds two products of bf16 to each f32 of `sums`, the odd one first: `vdpbf16ps`. Unlike its
+/// replacement, the instruction takes subnormal numbers as zero.
+emit::Val addBf16Dots(emit::Val sums, emit::Val lhs, emit::Val rhs);
+
+} // namespace tw::cpu
