@@ -4,6 +4,7 @@
 
 namespace tw::cpu {
 
+using emit::intrinsic;
 using emit::Val;
 
 /// The width of `value` if it fills one of the processor's vector registers, and otherwise 0.

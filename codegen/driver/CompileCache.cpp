@@ -39,9 +39,11 @@ std::string digestOf(StringRef first, StringRef second) {
 }
 
 std::string describe(const Target &target) {
-  const auto &[name, vectorBytes, vectorRegisters, l1Bytes, l2Bytes, gpu, precision] = target;
-  std::string text = fmt::format("{} {} {} {} {} {}", name, vectorBytes, vectorRegisters, l1Bytes,
-                                 l2Bytes, static_cast<int>(precision));
+  const auto &[name, vectorBytes, vectorRegisters, l1Bytes, l2Bytes, gpu, precision, hasByteDot,
+               hasBf16Dot] = target;
+  std::string text =
+      fmt::format("{} {} {} {} {} {} {} {}", name, vectorBytes, vectorRegisters, l1Bytes, l2Bytes,
+                  static_cast<int>(precision), hasByteDot, hasBf16Dot);
   if (!gpu)
     return text;
   const auto &[language, maxGroupSize, sharedBytes, parameterBytes, hasF64, capability, hasWgmma,
