@@ -4,6 +4,8 @@
 
 #include "runtime/cpu/NamedCode.h"
 
+#include "runtime/support/OpenFile.h"
+
 #include <dlfcn.h>
 #include <elf.h>
 #include <link.h>
@@ -108,13 +110,22 @@ FailureOr<Mapping> loadWithNames(const MachineCode &code, const char *folder) {
       !(std::ofstream(path, std::ios::binary) << libraryOf(code) << std::flush))
     return refuse(lastSystemError());
 
+  // `dlopen` would replace $LIB, $ORIGIN or $PLATFORM in a path, so a path with a dollar sign is
+  // reached through a descriptor. That stays open, which keeps its name for this library alone. A
+  // debugger opens the name too, so it has the process's number in place of "self".
+  std::shared_ptr<OpenFile> file;
+  if (path.find('$') != std::string::npos) {
+    file = TW_RT_TRY(OpenFile::open(path.c_str()));
+    path = std::filesystem::canonical("/proc/self/fd", ignored) / std::to_string(file->descriptor);
+  }
   void *handle = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   link_map *loaded = nullptr;
   if (!handle || ::dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void *>(&loaded)) != 0)
     return refuse(::dlerror());
   const std::byte *start =
       reinterpret_cast<std::byte *>(loaded->l_ld) - offsetof(Headers, dynamic) + codeStart;
-  return Mapping{{start, [handle](const std::byte *) { ::dlclose(handle); }}, code.bytes.size()};
+  auto unload = [handle, file](const std::byte *) { ::dlclose(handle); };
+  return Mapping{{start, unload}, code.bytes.size()};
 }
 
 } // namespace tw::rt

@@ -76,6 +76,19 @@ def test_results_have_the_same_bits(model, tmp_path, monkeypatch):
     assert str(library) not in mappings()
 
 
+def test_a_folder_may_be_named_like_a_variable_of_the_dynamic_linker(tmp_path, monkeypatch):
+    monkeypatch.setenv("TENWELD_SYMBOLS", str(tmp_path / "$LIB"))
+    models = {}
+    for op in ["neg", "abs"]:
+        (tmp_path / "map.mlir").write_text(
+            f'tw.graph(%x: f32[1]) {{ %y = tw.map {op} %x : f32[1]  tw.output ["y"] %y : f32[1] }}'
+        )
+        models[op] = tenweld.compile(tmp_path / "map.mlir")
+    assert [each.run({"x": np.float32([2])})["y"][0] for each in models.values()] == [-2, 2]
+    with open("/proc/self/maps") as maps:
+        assert f"{tmp_path}/$LIB/kernels-" in maps.read()
+
+
 def test_a_folder_that_cannot_be_written_is_named(model, tmp_path):
     output = output_of(["tenweld", "run", model, "--seed", "0"], tmp_path, f"{model}/below")
     assert f'cannot load kernels from "{model}/below", which TENWELD_SYMBOLS names: Not a' in output
