@@ -37,18 +37,31 @@ POCL7_MISSING = "PoCL 7 is not installed; ./dev setup installs it where micromam
 
 # A processor of one level runs the code of those before it.
 X86_LEVELS = {"x86-64-v2": "SSE4.2", "x86-64-v3": "AVX2", "x86-64-v4": "AVX-512"}
+# The extension that each level's features need, as `tenweld info` lists it.
+X86_FEATURES = {
+    "x86-64-v3": {"vnni": "avxvnni"},
+    "x86-64-v4": {"vnni": "avx512vnni", "bf16": "avx512bf16"},
+}
 
 
 @functools.cache
-def native_arch():
+def this_cpu():
     """It asks the command, so that this process opens no GPU's driver."""
-    return json.loads(cli("info", "--json"))["cpu"]["arch"]
+    return json.loads(cli("info", "--json"))["cpu"]
+
+
+def native_arch():
+    """Its level, without features."""
+    return this_cpu()["arch"]
 
 
 def runs_here(arch):
+    level, *features = arch.split("+")
     levels = list(X86_LEVELS)
-    if arch in levels and native_arch() in levels:
-        return levels.index(arch) <= levels.index(native_arch())
+    if level in levels and native_arch() in levels:
+        return levels.index(level) <= levels.index(native_arch()) and all(
+            X86_FEATURES[level][feature] in this_cpu()["features"] for feature in features
+        )
     return arch in ("native", native_arch())
 
 

@@ -2,7 +2,9 @@
 
 #include "codegen/llvm/Lowering.h"
 #include "ir/support/Try.h"
+#include "passes/target/CpuFeatures.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Analysis/VectorUtils.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InlineAsm.h"
@@ -12,6 +14,7 @@
 #include "llvm/Target/TargetMachine.h"
 
 #include <bit>
+#include <mutex>
 
 namespace tw::cpu {
 namespace {
@@ -29,9 +32,27 @@ Expected<std::unique_ptr<llvm::TargetMachine>> machineFor(const Target &target) 
     LLVMInitializeAArch64AsmPrinter();
     LLVMInitializeAArch64AsmParser();
   };
-  if (target.name == Target::aarch64)
-    return createMachine(registerBackEnd, "aarch64-unknown-linux-gnu", "generic", "+neon");
-  return createMachine(registerBackEnd, "x86_64-unknown-linux-gnu", target.name);
+  SmallVector<std::string> extensions;
+  if (target.isArm())
+    extensions.push_back("+neon");
+  for (const CpuFeature *feature : featuresOf(target))
+    extensions.push_back(("+" + feature->extension).str());
+  return createMachine(registerBackEnd,
+                       target.isArm() ? "aarch64-unknown-linux-gnu" : "x86_64-unknown-linux-gnu",
+                       target.isArm() ? "generic" : target.level(), llvm::join(extensions, ","));
+}
+
+/// `target` with only the features whose intrinsics `module` calls. LLVM is given no others, so the
+/// code cannot come to need them, whatever instructions LLVM would select.
+Target targetNeededBy(const llvm::Module &module, const Target &target) {
+  return withFeatures(target, [&](const CpuFeature &feature) {
+    auto isCalled = [&](StringRef prefix) {
+      return llvm::any_of(module, [&](const llvm::Function &function) {
+        return !function.use_empty() && function.getName().starts_with(prefix);
+      });
+    };
+    return target.*feature.flag && llvm::any_of(llvm::split(feature.intrinsics, ' '), isCalled);
+  });
 }
 
 /// The same mask, passed through AVX-512's mask registers by an empty piece of assembly, so that
@@ -92,19 +113,31 @@ Expected<std::string> compile(llvm::Module &module, const Target &target, Artifa
     function.addFnAttr("no-builtins");
   }
   optimize(module, *machine, Tidying::Vectors);
-  if (target.name == "x86-64-v4")
+  if (target.level() == "x86-64-v4")
     llvm::for_each(module, hideMasks);
   return emitArtifact(module, *machine, artifact);
 }
 
 } // namespace
 
-Expected<std::vector<std::string>> compileModules(KernelModules &modules, const Target &target,
-                                                  Artifact artifact) {
+Expected<CompiledModules> compileModules(KernelModules &modules, const Target &target,
+                                         Artifact artifact) {
+  std::mutex mutex;
+  CpuFeatures used;
+  auto compileOne = [&](llvm::Module &module, size_t) {
+    Target needed = targetNeededBy(module, target);
+    {
+      std::scoped_lock lock(mutex);
+      used.append(featuresOf(needed));
+    }
+    return compile(module, needed, artifact);
+  };
+  auto next = [&] { return modules.next(); };
   // Even one kernel may come with a function.
-  return compileEach(
-      modules.kernelsLeft() + 1, [&] { return modules.next(); },
-      [&](llvm::Module &module, size_t) { return compile(module, target, artifact); });
+  std::vector<std::string> artifacts =
+      TW_TRY(compileEach(modules.kernelsLeft() + 1, next, compileOne));
+  auto isUsed = [&](const CpuFeature &feature) { return llvm::is_contained(used, &feature); };
+  return CompiledModules{std::move(artifacts), withFeatures(target, isUsed).name};
 }
 
 } // namespace tw::cpu

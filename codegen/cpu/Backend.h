@@ -7,8 +7,15 @@
 
 namespace tw::cpu {
 
-/// Gives one artifact for each module. LLVM works on them in parallel.
-Expected<std::vector<std::string>> compileModules(KernelModules &modules, const Target &target,
-                                                  Artifact artifact);
+struct CompiledModules {
+  /// One for each module.
+  std::vector<std::string> artifacts;
+  /// What the code needs: the target's level, and those of its features that the code uses.
+  std::string arch;
+};
+
+/// LLVM works on the modules in parallel.
+Expected<CompiledModules> compileModules(KernelModules &modules, const Target &target,
+                                         Artifact artifact);
 
 } // namespace tw::cpu

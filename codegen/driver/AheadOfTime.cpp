@@ -3,6 +3,7 @@
 #include "codegen/driver/Bridge.h"
 #include "codegen/driver/Compiler.h"
 #include "ir/support/Try.h"
+#include "passes/target/CpuFeatures.h"
 #include "runtime/support/FloatState.h"
 
 namespace tw::jit {
@@ -36,12 +37,10 @@ static Error addTargets(SmallVector<Target> &targets, std::optional<GpuTarget::L
 Expected<Destination> Destination::parse(StringRef device, StringRef archs, StringRef precision) {
   DeviceName name = TW_TRY(deviceNamed(device));
   bool isAuto = name.kind == DeviceName::Auto;
-  SmallVector<StringRef> listed;
-  archs.split(listed, ',', /*MaxSplit=*/-1, /*KeepEmpty=*/false);
   // "auto" gives each architecture to the kind of device that has it, and none to OpenCL.
   SmallVector<StringRef> cudaArchs;
   SmallVector<StringRef> otherArchs;
-  for (StringRef arch : llvm::map_range(listed, [](StringRef text) { return text.trim(); })) {
+  for (StringRef arch : listedArchs(archs)) {
     bool isForCuda = isAuto ? arch.starts_with("sm_") : name.kind == DeviceName::Cuda;
     (isForCuda ? cudaArchs : otherArchs).push_back(arch);
   }
@@ -59,11 +58,34 @@ Expected<Destination> Destination::parse(StringRef device, StringRef archs, Stri
   return Destination{name, std::move(targets)};
 }
 
+/// Adds code for the CPUs in `targets`, which are sorted by name. A model that uses no feature of
+/// a level gets one executable for that level, and is compiled for it once.
+static Error addCpuCode(rt::Package &package, ModuleOp module, ArrayRef<Target> targets) {
+  std::map<std::string, rt::Executable> executables;
+  // The last has the most features of its level.
+  SmallVector<Target> left(targets);
+  while (!left.empty()) {
+    Target offered = left.pop_back_val();
+    mlir::OwningOpRef<ModuleOp> copy = module.clone();
+    rt::Executable executable = TW_TRY(compileToExecutable(*copy, offered));
+    Target needed = TW_TRY(Target::named(executable.arch));
+    llvm::erase_if(left, [&](const Target &other) {
+      return includes(offered, other) && includes(other, needed);
+    });
+    executables.try_emplace(needed.name, std::move(executable));
+  }
+  for (auto &[arch, executable] : executables)
+    package.executables.push_back(std::move(executable));
+  return Error::success();
+}
+
 Expected<rt::Package> Destination::compile(ModuleOp module) const {
   rt::Package package = packageFor(signatureOf(graphOf(module)), device.str());
   // Constants are folded in the state that kernels run in.
   rt::DefaultFloatState floatState;
-  for (const Target &target : targets) {
+  ArrayRef<Target> gpus =
+      ArrayRef(targets).take_while([](const Target &target) { return target.gpu.has_value(); });
+  for (const Target &target : gpus) {
     mlir::OwningOpRef<ModuleOp> copy = module.clone();
     Expected<rt::Executable> executable = compileToExecutable(*copy, target);
     if (executable) {
@@ -72,9 +94,10 @@ Expected<rt::Package> Destination::compile(ModuleOp module) const {
     }
     // As in the JIT, "auto" leaves a model that a GPU refuses to the CPU.
     CompileError error = takeError(executable.takeError());
-    if (device.isGpu() || !target.gpu || error.kind != ErrorKind::Model)
+    if (device.isGpu() || error.kind != ErrorKind::Model)
       return llvm::make_error<CompileError>(std::move(error));
   }
+  TW_TRY(addCpuCode(package, module, ArrayRef(targets).drop_front(gpus.size())));
   return package;
 }
 

@@ -53,18 +53,24 @@ Expected<std::string> textOf(ModuleOp module, ArrayRef<KernelOp> kernels, const 
         .emitter->compile(stage == Stage::Llvm);
   cpu::KernelModules modules(kernels, kernelSymbolsOf(graphOf(module)), target);
   Artifact artifact = stage == Stage::Llvm ? Artifact::LlvmIr : Artifact::Assembly;
-  return llvm::join(TW_TRY(cpu::compileModules(modules, target, artifact)), "\n");
+  return llvm::join(TW_TRY(cpu::compileModules(modules, target, artifact)).artifacts, "\n");
 }
 
 Expected<rt::Executable> executableForCpu(ModuleOp module, const Target &target) {
   SmallVector<KernelOp> kernels = kernelsOf(module);
   SmallVector<std::string> symbols = kernelSymbolsOf(graphOf(module));
   cpu::KernelModules modules(kernels, symbols, target);
-  Artifacts objects = TW_TRY(compileCached(module, symbols, target, [&] {
-    return cpu::compileModules(modules, target, Artifact::Object);
-  }));
+  // The cache keeps the name of the architecture that the objects need, after the objects.
+  auto compile = [&]() -> Expected<Artifacts> {
+    cpu::CompiledModules compiled = TW_TRY(cpu::compileModules(modules, target, Artifact::Object));
+    compiled.artifacts.push_back(compiled.arch);
+    return std::move(compiled.artifacts);
+  };
+  Artifacts objects = TW_TRY(compileCached(module, symbols, target, compile));
   llvm::StringMap<KernelPlan> plans = TW_TRY(modules.takePlans());
   rt::Executable executable = TW_TRY(buildExecutable(graphOf(module), plans));
+  executable.arch = objects.back();
+  objects.pop_back();
   executable.code = TW_TRY(linkObjects(objects));
   return executable;
 }
@@ -81,6 +87,7 @@ Expected<rt::Executable> executableForGpu(ModuleOp module, const Target &target,
   Artifacts image =
       TW_TRY(compileCached(module, kernelSymbolsOf(graphOf(module)), target, compile));
   executable.image = {static_cast<rt::GpuImage::Format>(device.language), std::move(image.front())};
+  executable.arch = target.name;
   return executable;
 }
 
@@ -101,7 +108,6 @@ Expected<rt::Executable> compileToExecutable(ModuleOp module, const Target &targ
                        : executableForCpu(module, target))
         .moveInto(executable);
   }));
-  executable.arch = target.name;
   return executable;
 }
 

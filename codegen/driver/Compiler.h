@@ -25,6 +25,7 @@ enum class Stage : uint8_t {
 Expected<std::string> compileToText(ModuleOp module, const Target &target, Stage stage);
 
 /// Its code has yet to be loaded, and may be for another machine. Its weights are on the host.
+/// Its `arch` names only those of the target's features that the code uses.
 /// The executable depends neither on the module and its context nor on the files of its weights.
 Expected<rt::Executable> compileToExecutable(ModuleOp module, const Target &target);
 

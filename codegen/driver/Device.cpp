@@ -10,10 +10,10 @@ namespace tw::jit {
 
 Expected<Device> Device::open(StringRef name, StringRef arch, StringRef precision) {
   rt::DeviceName parsed = TW_TRY(deviceNamed(name));
-  if (arch.contains(','))
+  if (isArchList(arch))
     return makeError(ErrorKind::Usage,
                      "a list of architectures is for compiling ahead of time; choose one of {}",
-                     arch);
+                     fmt::join(listedArchs(arch), ","));
   Device device{};
   device.gpu = TW_TRY(toExpected(rt::findGpu(parsed)));
 

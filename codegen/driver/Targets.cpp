@@ -28,6 +28,22 @@ Expected<DeviceName> deviceNamed(StringRef name) {
                    llvm::is_contained(kinds, kind) ? "" : suggestionFor(kind, kinds));
 }
 
+SmallVector<StringRef> listedArchs(StringRef archs) {
+  SmallVector<StringRef> typed;
+  archs.split(typed, ',', /*MaxSplit=*/-1, /*KeepEmpty=*/false);
+  SmallVector<StringRef> names;
+  for (StringRef name : typed) {
+    if (name.trim() == "x86-64-all")
+      names.append({"x86-64-v2", "x86-64-v3", "x86-64-v3+vnni", "x86-64-v4", "x86-64-v4+vnni",
+                    "x86-64-v4+vnni+bf16"});
+    else
+      names.push_back(name.trim());
+  }
+  return names;
+}
+
+bool isArchList(StringRef archs) { return archs.contains(',') || listedArchs(archs).size() > 1; }
+
 Expected<Target> targetOf(const rt::GpuInfo &gpu, StringRef arch) {
   GpuTarget limits{.language = static_cast<GpuTarget::Language>(gpu.format),
                    .maxGroupSize = gpu.maxGroupSize,

@@ -11,6 +11,11 @@ namespace tw::jit {
 /// The runtime's parser, with a suggestion for a mistyped name.
 Expected<rt::DeviceName> deviceNamed(StringRef name);
 
+/// The names in a list with commas, where "x86-64-all" stands for the usual x86 architectures.
+SmallVector<StringRef> listedArchs(StringRef archs);
+/// True if `archs` has a comma, or a name that stands for several.
+bool isArchList(StringRef archs);
+
 /// Within a device's limits. Fails if the device is older than `arch`.
 Expected<Target> targetOf(const rt::GpuInfo &gpu, StringRef arch);
 

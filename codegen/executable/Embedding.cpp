@@ -83,7 +83,7 @@ Expected<uint16_t> machineOf(const rt::Package &package) {
   bool hasX86 = false;
   for (const rt::Executable &executable : package.executables)
     if (executable.code)
-      (executable.arch == Target::aarch64 ? hasArm : hasX86) = true;
+      (executable.arch.starts_with(Target::aarch64) ? hasArm : hasX86) = true;
   if (hasArm && hasX86)
     return makeError(ErrorKind::Usage, "an object file is for x86-64 or for aarch64, not for both");
   return hasArm ? elf::EM_AARCH64 : elf::EM_X86_64;

@@ -2,6 +2,7 @@
 
 #include "ir/support/Error.h"
 #include "ir/support/Suggestion.h"
+#include "passes/target/CpuFeatures.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
@@ -18,7 +19,7 @@ namespace {
 struct Level {
   llvm::StringLiteral name;
   /// What it needs beyond the level before it.
-  llvm::StringLiteral features;
+  llvm::StringLiteral extensions;
   int64_t vectorBytes, vectorRegisters;
   /// The smallest caches among the server processors that stop at this level.
   int64_t l1Bytes, l2Bytes;
@@ -58,6 +59,27 @@ Target targetFor(const Level &level) {
   return {level.name.str(), level.vectorBytes, level.vectorRegisters, level.l1Bytes, level.l2Bytes};
 }
 
+// The feature bits decide, not the processor's name: a virtual machine may mask some of them.
+const llvm::StringMap<bool> &hostExtensions() {
+  static const llvm::StringMap<bool> present = llvm::sys::getHostCPUFeatures();
+  return present;
+}
+
+/// The first extension that an x86 target needs and that is not `present`, or nothing.
+llvm::StringRef findMissing(const Target &target, const llvm::StringMap<bool> &present) {
+  for (const Level &level : levels) {
+    for (llvm::StringRef extension : llvm::split(level.extensions, ' '))
+      if (!present.lookup(extension))
+        return extension;
+    if (level.name == target.level())
+      break;
+  }
+  for (const CpuFeature *feature : featuresOf(target))
+    if (!present.lookup(feature->extension))
+      return feature->extension;
+  return {};
+}
+
 } // namespace
 
 llvm::Expected<Precision> precisionNamed(llvm::StringRef name) {
@@ -70,20 +92,22 @@ llvm::Expected<Precision> precisionNamed(llvm::StringRef name) {
 
 llvm::StringRef nameOf(Precision precision) { return precisions[static_cast<size_t>(precision)]; }
 
-// The feature bits decide, not the processor's name: a virtual machine may mask some of them.
 llvm::Error Target::checkRunsHere() const {
-  if (name == aarch64)
+  if (isArm())
     return makeError(ErrorKind::Usage, "this processor is x86-64, so it cannot run aarch64 code");
-  static const llvm::StringMap<bool> present = llvm::sys::getHostCPUFeatures();
-  for (const Level &level : levels) {
-    for (llvm::StringRef feature : llvm::split(level.features, ' '))
-      if (!present.lookup(feature))
-        return makeError(ErrorKind::Usage, "this processor lacks {}, so it cannot run {} code",
-                         feature, name);
-    if (level.name == name)
-      break;
-  }
+  if (llvm::StringRef missing = findMissing(*this, hostExtensions()); !missing.empty())
+    return makeError(ErrorKind::Usage, "this processor lacks {}, so it cannot run {} code", missing,
+                     name);
   return llvm::Error::success();
+}
+
+Target bestTargetFor(const llvm::StringMap<bool> &extensions) {
+  Target best = targetFor(levels.front());
+  for (const Level &level : levels)
+    if (findMissing(targetFor(level), extensions).empty())
+      best = targetFor(level);
+  return withFeatures(
+      best, [&](const CpuFeature &feature) { return extensions.lookup(feature.extension); });
 }
 
 llvm::Expected<Target> Target::forGpu(const GpuTarget &gpu, llvm::StringRef arch) {
@@ -114,12 +138,17 @@ llvm::Expected<Target> Target::forGpu(const GpuTarget &gpu, llvm::StringRef arch
 }
 
 llvm::Expected<Target> Target::named(llvm::StringRef name) {
+  llvm::StringRef levelName = name.split('+').first;
   for (const Level &level : levels)
-    if (level.name == name)
-      return targetFor(level);
+    if (level.name == levelName)
+      return withFeaturesIn(name, targetFor(level));
   // NEON has 32 registers of 16 bytes. The caches are those of Cortex-A72, an early server core.
-  if (name == aarch64)
-    return Target{name.str(), 16, 32, 32 * kib, 512 * kib};
+  if (levelName == aarch64)
+    return withFeaturesIn(name, {aarch64.str(), 16, 32, 32 * kib, 512 * kib});
+  if (levelName == "native" && name != levelName)
+    return makeError(ErrorKind::Usage,
+                     "\"native\" has all the features of this processor; to choose them, name a "
+                     "level, as in x86-64-v4+vnni");
   if (llvm::is_contained(namesOf(generations), name))
     return makeError(ErrorKind::Usage, "architecture \"{}\" needs the device cuda", name);
   if (!name.empty() && name != "native") {
@@ -127,13 +156,10 @@ llvm::Expected<Target> Target::named(llvm::StringRef name) {
     known.append(namesOf(levels));
     known.push_back(aarch64);
     return makeError(ErrorKind::Usage, "unknown architecture \"{}\"; choose {}", name,
-                     listChoices(name, known));
+                     listChoices(levelName, known));
   }
 
-  Target best = targetFor(levels.front());
-  for (const Level &level : levels)
-    if (!llvm::errorToBool(targetFor(level).checkRunsHere()))
-      best = targetFor(level);
+  Target best = bestTargetFor(hostExtensions());
   if (int64_t size = ::sysconf(_SC_LEVEL1_DCACHE_SIZE); size > 0)
     best.l1Bytes = size;
   if (int64_t size = ::sysconf(_SC_LEVEL2_CACHE_SIZE); size > 0)

@@ -36,8 +36,8 @@ private:
 static int64_t cacheBytes(int which) { return std::max<int64_t>(::sysconf(which), 0); }
 
 tw_machine::tw_machine(size_t cores) {
-  cpu = {hostArchs().front(),
-         keep(hostFeatures()),
+  cpu = {Cpu::host().level(),
+         keep(Cpu::host().extensions()),
          cacheBytes(_SC_LEVEL1_DCACHE_SIZE),
          cacheBytes(_SC_LEVEL2_CACHE_SIZE),
          cacheBytes(_SC_LEVEL3_CACHE_SIZE),

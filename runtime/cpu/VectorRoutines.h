@@ -35,7 +35,7 @@ extern const VectorRoutines avx2Routines, avx512Routines;
 /// The widest version that this machine runs.
 inline const VectorRoutines &hostRoutines() {
 #ifdef __x86_64__
-  std::string_view arch = hostArchs().front();
+  static const std::string_view arch = Cpu::host().level();
   if (arch == "x86-64-v4")
     return avx512Routines;
   if (arch == "x86-64-v3")

@@ -7,17 +7,19 @@
 
 namespace tw::rt {
 
+std::string targetOf(const Executable &executable) {
+  if (!executable.image)
+    return executable.arch;
+  if (executable.image->format == GpuImage::Ptx)
+    return fmt::format("cuda ({})", executable.arch);
+  return executable.image->format == GpuImage::SpirV ? "opencl (SPIR-V)" : "opencl (OpenCL C)";
+}
+
 std::string Package::listTargets() const {
   std::vector<std::string> names;
-  for (const Executable &executable : executables) {
-    if (!executable.image)
-      names.push_back(executable.arch);
-    else if (executable.image->format == GpuImage::Ptx)
-      names.push_back(fmt::format("cuda ({})", executable.arch));
-    else
-      names.emplace_back(executable.image->format == GpuImage::SpirV ? "opencl (SPIR-V)"
-                                                                     : "opencl (OpenCL C)");
-  }
+  names.reserve(executables.size());
+  for (const Executable &executable : executables)
+    names.push_back(targetOf(executable));
   return fmt::to_string(fmt::join(names, ", "));
 }
 

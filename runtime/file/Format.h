@@ -10,6 +10,9 @@
 
 namespace tw::rt {
 
+/// "x86-64-v4+vnni", "cuda (sm_80)", "opencl (SPIR-V)"
+std::string targetOf(const Executable &executable);
+
 /// What a file holds: one model, as an executable for each processor or kind of driver.
 struct Package {
   /// "x86-64-v4, cuda (sm_80)"

@@ -1,51 +1,37 @@
 #include "runtime/file/LoadedModel.h"
 
 #include "runtime/core/Profile.h"
-#include "runtime/cpu/Cpu.h"
 #include "runtime/cpu/CpuProgram.h"
+#include "runtime/file/BestExecutable.h"
 #include "runtime/gpu/GpuProgram.h"
 #include "runtime/support/LargeStack.h"
 
-#include <algorithm>
+#include <set>
 
 namespace tw::rt {
 namespace {
 
-/// Higher for code that suits this processor better. Nothing for code that it cannot run.
-std::optional<int64_t> scoreOf(const Executable &executable) {
-  std::span<const char *const> archs = hostArchs();
-  auto found = std::ranges::find(archs, executable.arch);
-  if (!executable.code || found == archs.end())
-    return std::nullopt;
-  return archs.end() - found;
-}
-
-/// The same for a GPU.
-std::optional<int64_t> scoreOf(const Executable &executable, const GpuInfo &gpu) {
-  if (!executable.image || executable.image->format != gpu.format)
-    return std::nullopt;
-  return gpu.scoreOf(executable.arch);
-}
-
-/// The executable that suits the device best, or null if it can run none. `device` is a `GpuInfo`,
-/// and is left out for the CPU.
-const Executable *choose(const Package &package, const auto &...device) {
-  auto score = [&](const Executable &executable) { return scoreOf(executable, device...); };
-  auto best = std::ranges::max_element(package.executables, {}, score);
-  return score(*best) ? &*best : nullptr;
+/// "x86-64-v3", or "x86-64-v4 without avxvnni" if that is why some code of `package` cannot run.
+std::string describeHost(const Package &package) {
+  std::set<std::string_view> missing;
+  for (const Executable &executable : package.executables)
+    for (std::string_view extension : Cpu::host().extensionsMissingFor(executable.arch))
+      missing.insert(extension);
+  return fmt::format("{}{}{}", Cpu::host().level(), missing.empty() ? "" : " without ",
+                     fmt::join(missing, " or "));
 }
 
 FailureOr<ProgramRef> loadBestOnCpu(const Package &package, std::string_view name) {
-  if (const Executable *executable = choose(package))
+  if (const Executable *executable = bestExecutable(package, Cpu::host()))
     return loadOnCpu(*executable);
   return fail(TW_ERROR_SYSTEM,
               "{}: this processor is {}, and cannot run the model's code, which is for {}; compile "
               "it again with another --arch or --device",
-              name, hostArchs().front(), package.listTargets());
+              name, describeHost(package), package.listTargets());
 }
 
 FailureOr<ProgramRef> loadBestOnGpu(const Package &package, std::string_view name, Gpu &gpu) {
-  if (const Executable *executable = choose(package, gpu.info))
+  if (const Executable *executable = bestExecutable(package, gpu.info))
     return loadOnGpu(gpu, *executable);
   return fail(TW_ERROR_SYSTEM,
               "{}: {} ({}) cannot run the model's code, which is for {}; compile it again with "

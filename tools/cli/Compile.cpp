@@ -78,7 +78,7 @@ Error withGraph(const Options &options, const Specialization &fixed, ArrayRef<St
 }
 
 Error writeStage(const Options &options, const Specialization &fixed, json::Object &report) {
-  if (StringRef(options.arch).contains(','))
+  if (jit::isArchList(options.arch))
     return makeError(ErrorKind::Usage, "--emit {} takes one architecture, not a list",
                      options.emit);
   Target target = TW_TRY(jit::offlineTarget(TW_TRY(languageFor(options)), options.arch));

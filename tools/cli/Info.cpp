@@ -1,6 +1,12 @@
 // `tenweld info`: what there is to run models on, and what to do about a GPU that is missing.
+// Given a .twm file, it adds what code the file has and which device would take each.
 
+#include "codegen/driver/Bridge.h"
 #include "ir/support/Try.h"
+#include "runtime/file/BestExecutable.h"
+#include "runtime/file/MappedFile.h"
+#include "runtime/file/Reader.h"
+#include "runtime/gpu/Devices.h"
 #include "tools/cli/Commands.h"
 #include "tools/cli/CompiledModel.h"
 #include "tools/cli/Output.h"
@@ -8,9 +14,9 @@
 namespace tw::cli {
 namespace {
 
-std::string formatBytes(int64_t bytes) {
+std::string formatBytes(int64_t bytes, const char *ifZero = "unknown") {
   if (bytes == 0)
-    return "unknown";
+    return ifZero;
   constexpr double step = 1024;
   double amount = static_cast<double>(bytes) / step;
   for (const char *unit : {"KiB", "MiB"}) {
@@ -29,6 +35,7 @@ void printField(StringRef label, const Value &value) {
 void print(const tw_cpu_info &cpu) {
   printLine("cpu: {}", cpu.arch);
   printField("features", cpu.features);
+  printField("native arch", rt::Cpu::host().bestArch());
   printField("caches", fmt::format("L1 {}, L2 {}, L3 {}", formatBytes(cpu.l1_bytes),
                                    formatBytes(cpu.l2_bytes), formatBytes(cpu.l3_bytes)));
   printField("usable cores", cpu.cores);
@@ -93,9 +100,63 @@ json::Object describe(const tw_missing_api &missing) {
                       {"fix", copyOf(missing.fix)}};
 }
 
+/// The devices of this machine that would run `executable` rather than another of `package`.
+std::vector<std::string> devicesTaking(const rt::Executable &executable,
+                                       const rt::Package &package) {
+  std::vector<std::string> devices;
+  if (rt::bestExecutable(package, rt::Cpu::host()) == &executable)
+    devices.emplace_back("cpu");
+  for (rt::DeviceName::Kind kind : {rt::DeviceName::Cuda, rt::DeviceName::OpenCl})
+    for (const std::unique_ptr<rt::Gpu> &gpu : rt::apiOf(kind).gpus)
+      if (gpu->info.problem.empty() && rt::bestExecutable(package, gpu->info) == &executable)
+        devices.push_back(gpu->info.device);
+  return devices;
+}
+
+/// A weight that several launches read counts once.
+int64_t weightBytesOf(const rt::Executable &executable) {
+  llvm::DenseSet<std::pair<const std::byte *, int64_t>> seen;
+  int64_t total = 0;
+  for (const auto &[data, bytes] : executable.weights)
+    total += seen.insert({data.get(), bytes}).second ? bytes : 0;
+  return total;
+}
+
+json::Object showFile(const rt::Package &package, const Options &options) {
+  if (!options.json) {
+    printLine("");
+    printLine("{}: compiled for the device {}", options.model, package.device);
+  }
+  json::Array targets;
+  for (const rt::Executable &executable : package.executables) {
+    std::string target = rt::targetOf(executable);
+    int64_t code = std::ssize(executable.code ? executable.code->bytes : executable.image->bytes);
+    int64_t weights = weightBytesOf(executable);
+    std::vector<std::string> devices = devicesTaking(executable, package);
+    if (!options.json)
+      printLine("  {:20} {} of code, {} of weights{}{}", target, formatBytes(code, "0 KiB"),
+                formatBytes(weights, "0 KiB"), devices.empty() ? "" : "; taken here by ",
+                fmt::join(devices, ", "));
+    targets.push_back(json::Object{{"target", copyOf(target)},
+                                   {"code_bytes", code},
+                                   {"weight_bytes", weights},
+                                   {"taken_by", json::Array(devices)}});
+  }
+  return json::Object{{"device", copyOf(package.device)}, {"targets", std::move(targets)}};
+}
+
+Expected<rt::Package> readFile(const std::string &path) {
+  std::unique_ptr<rt::MappedFile> mapped;
+  rt::Mapping file = TW_TRY(jit::toExpected(rt::MappedFile::open(path.c_str(), mapped)));
+  return jit::toExpected(rt::readPackage(file, path, rt::Verify::IndexAndCode));
+}
+
 } // namespace
 
 Error infoCommand(const Options &options, json::Object &report) {
+  std::optional<rt::Package> package;
+  if (!options.model.empty())
+    package = TW_TRY(readFile(options.model));
   tw_machine *machine = nullptr;
   TW_TRY(fromApi(tw_describe_machine(&machine)));
   std::unique_ptr<tw_machine, decltype(&tw_machine_free)> owner(machine, tw_machine_free);
@@ -114,6 +175,8 @@ Error infoCommand(const Options &options, json::Object &report) {
   while (const tw_missing_api *api = tw_machine_missing(machine, missing.size()))
     missing.push_back(show(*api));
   report["missing"] = std::move(missing);
+  if (package)
+    report["file"] = showFile(*package, options);
   return Error::success();
 }
 

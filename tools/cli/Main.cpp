@@ -36,7 +36,8 @@ Graph and kernel text is a model too, for any command.
 The kinds ptx, spirv and opencl-c imply their device, and no kind needs its driver.
 
 Examples:
-  tenweld compile model.onnx --arch x86-64-v4,x86-64-v3,x86-64-v2 -o model.twm
+  tenweld compile model.onnx --arch x86-64-all -o model.twm
+  tenweld compile model.onnx --arch x86-64-v3,x86-64-v4+vnni+bf16 -o model.twm
   tenweld compile model.onnx --arch aarch64 --emit object -o model.o
   tenweld compile model.onnx --emit kernels -o kernels.mlir
   tenweld compile model.onnx --dim batch=1 --arch x86-64-v4 --emit asm -o -
@@ -81,6 +82,7 @@ Examples:
 
 constexpr const char *infoExamples = R"(Examples:
   tenweld info
+  tenweld info model.twm
   tenweld info --json)";
 
 /// CLI11 would take "-1" for a large unsigned number, and "nan" for one in any range.
@@ -132,7 +134,8 @@ CLI::App &addCommand(CLI::App &program, Options &options, Command command, const
   app.add_option("--device", options.device, "cpu (the default), cuda[:N], opencl[:N] or auto")
       ->type_name("DEVICE");
   app.add_option("--arch", options.arch,
-                 "x86-64-v2, -v3 or -v4; aarch64; sm_80 or later for CUDA; or native (the default)")
+                 "x86-64-v2, -v3 or -v4, or aarch64, with features such as x86-64-v4+vnni+bf16; "
+                 "sm_80 or later for CUDA; or native (the default)")
       ->type_name("ARCH");
   app.add_option(
          "--precision", options.precision,
@@ -220,10 +223,12 @@ void addCommands(CLI::App &program, Options &options) {
       ->needs(page);
   explain.get_option("--json")->excludes(page);
 
-  program.add_subcommand("info", "Describe the CPU and the GPUs, and say why any is missing")
-      ->footer(infoExamples)
-      ->callback([&options] { options.command = Command::Info; })
-      ->add_flag("--json", options.json, "Print JSON");
+  CLI::App &info =
+      *program.add_subcommand("info", "Describe the CPU and the GPUs, and say why any is missing");
+  info.footer(infoExamples)->callback([&options] { options.command = Command::Info; });
+  info.add_option("MODEL", options.model, "A .twm file: list its code, and what runs here")
+      ->type_name("");
+  info.add_flag("--json", options.json, "Print JSON");
 }
 
 /// For the first word that is neither a command nor an option, if there is one.

@@ -35,9 +35,10 @@ def compile(
         dims: Named dimensions that have one size in every run.
         precision: None or "f32" runs the model in the types that it declares. "tf32", "bf16" and
             "f16" narrow the operands of products and the stored activations.
-        arch: "x86-64-v2", "x86-64-v3" or "x86-64-v4", or for CUDA "sm_80" or a later one. By
-            default, what suits the device. With `ahead_of_time`, also "aarch64". A list of x86
-            levels puts them all into one model, which runs the best that its CPU has.
+        arch: "x86-64-v2", "x86-64-v3" or "x86-64-v4", with any features, as in "x86-64-v4+vnni",
+            or for CUDA "sm_80" or a later one. By default, what suits the device. With
+            `ahead_of_time`, also "aarch64". A list of x86 architectures, or "x86-64-all", puts
+            them all into one model, which runs the best that its CPU has.
         threads: The most threads that one run uses. By default, all that the process may use.
         bind: Inputs that have one value in every run. They are inputs no longer.
         ahead_of_time: The model is only for `save`, so this machine need not have its device.
@@ -59,11 +60,12 @@ def compile(
         raise UsageError("arch is an empty list")
     narrowest = "f32" if precision is None else to_text("precision", precision)
     options = (to_text("device", device), archs, narrowest, to_threads(threads), sizes, bindings)
-    if ahead_of_time or "," not in archs:
+    is_list = "," in archs or archs.strip() == "x86-64-all"
+    if ahead_of_time or not is_list:
         return Model(
             _native.compile(data, is_path, *options, bool(ahead_of_time)), to_threads(threads)
         )
-    # Only a file can hold several levels.
+    # Only a file can hold several architectures.
     with tempfile.TemporaryDirectory() as folder:
         path = os.path.join(folder, "model.twm")
         Model(_native.compile(data, is_path, *options, True)).save(path)
