@@ -21,8 +21,10 @@ Val addByteDots(Val sums, Val lhs, Val rhs) {
   std::string name;
   if (bits != 0 && cpu.isArm && lhs.dtype() == rhs.dtype())
     name = lhs.dtype() == DType::I8 ? "llvm.aarch64.neon.sdot" : "llvm.aarch64.neon.udot";
-  if (bits != 0 && !cpu.isArm && lhs.dtype() == DType::U8 && rhs.dtype() == DType::I8)
+  if (bits != 0 && !cpu.isArm && lhs.dtype() != rhs.dtype())
     name = fmt::format("llvm.x86.avx512.vpdpbusd.{}", bits);
+  if (lhs.dtype() == DType::I8 && rhs.dtype() == DType::U8)
+    std::swap(lhs, rhs);
   if (!name.empty())
     return intrinsic(name, DType::I32, sums.lanes(), {sums, lhs, rhs});
   auto [evenLeft, oddLeft] = splitBytes(lhs);

@@ -7,7 +7,7 @@
 
 namespace tw::cpu {
 
-/// Adds four products of bytes to each i32 of `sums`. The instruction is `vpdpbusd` for u8 by i8,
+/// Adds four products of bytes to each i32 of `sums`. The instruction is `vpdpbusd` for u8 and i8,
 /// and `sdot` or `udot` for two operands of one type.
 emit::Val addByteDots(emit::Val sums, emit::Val lhs, emit::Val rhs);
 

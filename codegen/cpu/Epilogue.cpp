@@ -35,11 +35,14 @@ Epilogue::Row Epilogue::row(const Point &point, Val row) const {
 }
 
 bool Epilogue::isCheap() const {
-  constexpr size_t mostOps = 12; // A bias, a residual and a hard swish.
+  // A bias, a residual and a hard swish. Between bytes, the casts and scales come on top.
+  size_t mostOps = product.isInteger() ? 32 : 12;
   SmallVector<Operation *> ops = frame.structure.slice(product.part->values(), dot);
-  return ops.size() <= mostOps && llvm::all_of(ops, [](Operation *op) {
+  return ops.size() <= mostOps && llvm::all_of(ops, [&](Operation *op) {
            auto map = dyn_cast<MapOp>(op);
            return isa<LoadOp, ConstantOp>(op) ||
+                  (map && product.isInteger() &&
+                   llvm::is_contained({Fn::Cast, Fn::Round}, map.getFn())) ||
                   (map &&
                    llvm::is_contained({Fn::Add, Fn::Sub, Fn::Mul, Fn::Min, Fn::Max}, map.getFn()));
          });
@@ -49,11 +52,14 @@ void Epilogue::Row::finish(const Lanes &columns, Val sums) const {
   Point here = point.along(epilogue.product.n, columns);
   here.set(epilogue.dot, sums);
   for (auto [op, start] : llvm::zip_equal(epilogue.streams, starts)) {
-    if (auto store = dyn_cast<StoreOp>(op))
-      (start + columns.first)
-          .store(broadcast(here.get(store.getValue()), columns.count), columns.mask);
-    else
+    auto store = dyn_cast<StoreOp>(op);
+    if (!store) {
       here.set(op->getResult(0), (start + columns.first).load(columns.count, columns.mask));
+      continue;
+    }
+    Val value = broadcast(here.get(store.getValue()), columns.count);
+    (start + columns.first).store(value, columns.mask);
+    epilogue.frame.noteStored(store, value, columns.mask);
   }
   for (StoreOp store : epilogue.product.part->stores)
     if (!llvm::is_contained(epilogue.streams, store))
@@ -66,8 +72,13 @@ void Epilogue::Row::prefetch(Val column, int64_t count) const {
       (start + column + offset).prefetch();
 }
 
+bool Epilogue::storesBytes() const {
+  return llvm::any_of(product.part->values(), [](Value value) { return isByte(dtypeOf(value)); });
+}
+
 int64_t Epilogue::vectorsAtOnce() const {
-  return vectorsToInterleave(frame.structure.slice(product.part->values(), dot));
+  return std::max<int64_t>(vectorsToInterleave(frame.structure.slice(product.part->values(), dot)),
+                           storesBytes() ? 2 : 1);
 }
 
 } // namespace tw::cpu

@@ -34,6 +34,8 @@ public:
   /// `point` binds the batch.
   Row row(const Point &point, Val row) const;
 
+  /// Several vectors of sums are narrowed to bytes faster together than one by one.
+  bool storesBytes() const;
   int64_t vectorsAtOnce() const;
   /// True if it is only a few instructions, and so can be unrolled over a whole register tile.
   bool isCheap() const;

@@ -1,5 +1,6 @@
 #include "codegen/cpu/KernelModules.h"
 
+#include "codegen/cpu/Ranges.h"
 #include "ir/dialect/Symbols.h"
 #include "ir/support/Error.h"
 #include "ir/support/Try.h"
@@ -81,6 +82,12 @@ Expected<mlir::OwningOpRef<ModuleOp>> KernelModules::generate(KernelOp kernel) {
 
   emit::Emitter emitter(context, conventionsOf(target));
   KernelPlan &plan = plans[kernel.getSymName()];
+  KernelNeeds needs;
+  Ranges ranges(kernel, target.lanesOf(DType::F32));
+  auto memoryOfRanges = [&](const emit::Frame &frame) {
+    return frame.extraBuffer(std::ssize(needs.packedInputs), DType::U8) +
+           frame.evaluate(needs.sharedBytes);
+  };
   // The prefix keeps a kernel from taking the name of a library function.
   auto addStage = [&](StringRef prefix, llvm::function_ref<Expr(emit::Frame &)> body) {
     std::string entry = (prefix + kernel.getSymName()).str();
@@ -90,10 +97,23 @@ Expected<mlir::OwningOpRef<ModuleOp>> KernelModules::generate(KernelOp kernel) {
       plan.stages.push_back({entry, body(frame)});
       plan.scratchBytes = max(plan.scratchBytes, frame.scratchBytes());
     });
+    // So a profile shows a later stage only in the calls where it has tasks.
+    if (plan.stages.size() > 1) {
+      plan.stages.back().isChosen = 1;
+      plan.stages.back().isFirst = false;
+    }
+  };
+  auto addStoringStage = [&](StringRef prefix, llvm::function_ref<Expr(emit::Frame &)> body) {
+    addStage(prefix, [&](emit::Frame &frame) {
+      ranges.beginTask(frame);
+      Expr tasks = body(frame);
+      if (!ranges.empty())
+        ranges.endTask(frame, memoryOfRanges(frame), tasks);
+      return tasks;
+    });
   };
 
-  KernelNeeds needs;
-  addStage("kernel.", [&](emit::Frame &frame) {
+  addStoringStage("kernel.", [&](emit::Frame &frame) {
     // The verifier has checked that the schedule suits the body.
     if (std::optional<Walk> walk = Walk::match(structure))
       needs = emitWalk(frame, *walk, cast<WalkScheduleAttr>(schedule));
@@ -111,15 +131,17 @@ Expected<mlir::OwningOpRef<ModuleOp>> KernelModules::generate(KernelOp kernel) {
       needs = emitLoops(frame, cast<LoopsScheduleAttr>(schedule));
     return needs.tasks;
   });
-  if (needs.nextStage) {
-    addStage("finish.", needs.nextStage);
-    // So a profile shows it only in the calls where it has tasks.
-    plan.stages.back().isChosen = 1;
-    plan.stages.back().isFirst = false;
-  }
+  if (needs.nextStage)
+    addStoringStage("finish.", needs.nextStage);
+  if (!ranges.empty())
+    addStage("range.", [&](emit::Frame &frame) {
+      ranges.combine(frame, memoryOfRanges(frame));
+      return Expr(1);
+    });
   plan.packedInputs = needs.packedInputs;
   plan.unreadInputs = needs.unreadInputs;
-  plan.sharedBytes = needs.sharedBytes;
+  plan.sharedBytes =
+      ranges.empty() ? needs.sharedBytes : needs.sharedBytes + max(ranges.sharedBytes(), 1);
   functions.merge(needs.functions);
   return emitter.takeModule();
 }

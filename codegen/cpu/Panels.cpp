@@ -1,8 +1,11 @@
 #include "codegen/cpu/Panels.h"
 
+#include "codegen/cpu/Transposition.h"
+
 namespace tw::cpu {
 
-emit::Ptr prepack(const emit::Frame &frame, const Product &product, KernelNeeds &needs) {
+emit::Ptr prepack(const emit::Frame &frame, const Product &product, KernelNeeds &needs,
+                  int64_t stepDepth) {
   LoadOp load = product.packableRhs(frame.structure);
   auto axis = [&](unsigned index) {
     return rt::PackLayout::Axis{frame.extent(index).constantTerm(),
@@ -13,7 +16,12 @@ emit::Ptr prepack(const emit::Frame &frame, const Product &product, KernelNeeds 
                         {},
                         axis(product.k),
                         axis(product.n)};
-  layout.k.size = frame.structure.space.volume(reducedIndices(product.dot)).constantTerm();
+  layout.tile.depth = stepDepth;
+  int64_t runs = frame.structure.space.volume(product.taps).constantTerm();
+  if (layout.k.size % stepDepth == 0)
+    layout.k.size *= runs;
+  else
+    layout.runs = {runs, layout.k.size * layout.k.stride};
   for (unsigned index : (product.batch & load.getOffset().indices()).list())
     layout.batch.push_back(axis(index));
 
@@ -22,6 +30,28 @@ emit::Ptr prepack(const emit::Frame &frame, const Product &product, KernelNeeds 
   if (product.rhs.hasOneUse() && load->hasOneUse() && load.getBuffer().hasOneUse())
     needs.unreadInputs.push_back(input);
   return frame.extraBuffer(std::ssize(needs.packedInputs) - 1, dtypeOf(load));
+}
+
+void packRun(const Frame &frame, const Point &point, const Product &product, const Span &depth,
+             const Span &columns, int64_t lanes, Ptr staging, int64_t stagingWidth,
+             llvm::function_ref<Ptr(Val, Val)> target) {
+  if (!product.isInteger())
+    return copyBlock(frame, point, product.rhs, depth, columns, lanes, target);
+
+  Emitter &e = frame.emitter;
+  auto staged = [&](Val k, Val column) { return staging + (k * stagingWidth + column); };
+  copyBlock(frame, point, narrowBehind(product.rhs), depth, columns, lanes, staged);
+  int64_t stepDepth = sizeOf(DType::U32);
+  e.loop(0, depth.size(), stepDepth, [&](Val first) {
+    e.loop(0, columns.size(), lanes, [&](Val column) {
+      Val quads = e.constant(0, DType::U32, lanes);
+      for (int64_t row = 0; row < stepDepth; ++row) {
+        Val bytes = convert(staged(first + row, column).load(lanes), DType::U32);
+        quads = quads | select(first + row < depth.size(), bytes << row * CHAR_BIT, 0);
+      }
+      target(first / stepDepth, column).store(quads);
+    });
+  });
 }
 
 emit::Ptr inPanels(emit::Ptr panels, emit::Val column, const emit::Operand &depth) {

@@ -12,12 +12,14 @@
 // A convolution's row is one window, which lies in memory as one run for each tap. The tile reads
 // the runs where they are, through a table of offsets for the rows and another for the runs.
 //
+// The depth is counted in the tile's steps, which take one float, two bf16 or four bytes each.
+//
 // Each sum runs along the depth in an order that depends on the schedule alone.
 
 #include "codegen/cpu/DeepSums.h"
 #include "codegen/cpu/Epilogue.h"
+#include "codegen/cpu/LeftOperand.h"
 #include "codegen/cpu/Panels.h"
-#include "codegen/cpu/Transposition.h"
 
 #include <numeric>
 
@@ -26,7 +28,8 @@ namespace {
 
 /// Scratch memory that all of a kernel's products share, since a task runs only one of them.
 struct Buffers {
-  Ptr lhs, rhs, sums, rowOffsets, runOffsets;
+  LeftOperand::Buffers lhs;
+  Ptr rhs, staging, sums;
 };
 
 using Operands = TileFunction::Arguments;
@@ -37,22 +40,26 @@ class ProductGenerator {
 public:
   ProductGenerator(Frame &frame, const Product &product, ProductScheduleAttr schedule, Memo memo)
       : frame(frame), memo(memo), structure(frame.structure), product(product), schedule(schedule),
-        e(frame.emitter), dtype(dtypeOf(product.lhs)),
-        rhsType(schedule.getPrepacked() ? dtypeOf(product.packableRhs(structure)) : dtype),
-        lanes(schedule.getLanes()), tileM(schedule.getTileM()), tileN(schedule.getTileN()),
+        e(frame.emitter), step(MultiplyStep::of(product, schedule)), lanes(schedule.getLanes()),
+        tileM(schedule.getTileM()), tileN(schedule.getTileN()),
         blockM(alignUp(schedule.getBlockM(), tileM)), blockN(alignUp(schedule.getBlockN(), tileN)),
-        blockK(schedule.getBlockK()), paddedK(alignUp(blockK, lanes) + lanes),
-        panelWidth(rt::panelBytes / sizeOf(rhsType)), m(frame.join(product.rows)),
-        run(frame.join(product.taps)), fullDepth(frame.extent(run) * frame.extent(product.k)),
-        tile{dtype, rhsType, lanes, product.rows.empty() ? 1 : tileM, tileN / lanes},
-        epilogue(frame, product, blockM), deepSums(frame, product, blockM * blockN, lanes) {}
+        blockK(alignUp(schedule.getBlockK(), step.depth() > 1 ? LeftOperand::copyLanes : 1)),
+        paddedK(alignUp(blockK / step.depth(), lanes) + lanes),
+        panelWidth(rt::panelBytes / sizeOf(step.panelType())), m(frame.join(product.rows)),
+        run(frame.join(product.taps)), stepsInRun(ceilDiv(frame.extent(product.k), step.depth())),
+        fullDepth(frame.extent(run) * stepsInRun),
+        tile{step, lanes, product.rows.empty() ? 1 : tileM, tileN / lanes},
+        lhs(frame, product, step, lanes, blockK), epilogue(frame, product, blockM),
+        deepSums(frame, product, blockM * blockN, lanes) {}
+
+  bool packsLhs() const { return lhs.isPacked(); }
 
   Buffers allocate(bool packsLhs) const {
-    return {
-        frame.allocate(dtype, packsLhs ? alignUp(blockM, lanes) * paddedK : 0),
-        frame.allocate(dtype, schedule.getPrepacked() ? 0 : alignUp(blockN, panelWidth) * paddedK),
-        frame.allocate(dtype, blockM * blockN), frame.allocate(DType::I64, blockM),
-        frame.allocate(DType::I64, blockK)};
+    int64_t columns = schedule.getPrepacked() ? 0 : alignUp(blockN, panelWidth);
+    return {lhs.allocate(frame, blockM, packsLhs),
+            frame.allocate(step.panelType(), columns * paddedK),
+            frame.allocate(DType::U8, product.isInteger() ? columns * alignUp(blockK, lanes) : 0),
+            frame.allocate(step.sums, blockM * blockN)};
   }
 
   void emit(const Buffers &shared, TaskList &tasks, KernelNeeds &needs) {
@@ -65,7 +72,7 @@ public:
     if (hasTail())
       needs.share(tailTile());
     if (schedule.getPrepacked())
-      weights = prepack(frame, product, needs);
+      weights = prepack(frame, product, needs, step.depth()).as(step.panelType());
 
     Expr rowBlocks = ceilDiv(frame.extent(m), blockM);
     Expr columnBlocks = ceilDiv(frame.extent(product.n), blockN);
@@ -81,18 +88,12 @@ public:
       Point point = Point(frame).at(product.batch, task);
       point.hoist(product.part->values(), product.sum());
       locateRows(point, rows);
-      forEachDepthBlock(rows, [&](const Depth &depth) { emitBlock(point, rows, columns, depth); });
+      forEachDepthBlock(rows,
+                        [&](const DepthBlock &depth) { emitBlock(point, rows, columns, depth); });
     });
   }
 
 private:
-  /// One block of the depth: several whole runs, or a piece of one.
-  struct Depth {
-    Span runs, along;
-    /// Counted over all runs.
-    Val begin, end;
-  };
-
   /// Decodes a task index into its piece of a row block and its column block, and leaves the rest
   /// of the index in `task`. A thread runs neighbouring tasks, which share their columns. If the
   /// results are larger than the weights, the tasks share their rows instead, so that the next
@@ -139,7 +140,8 @@ private:
   }
 
   bool hasOneDepthBlock() const {
-    return provablyAtMost(fullDepth, blockK) && (product.taps.empty() || fullDepth.asConstant());
+    return provablyAtMost(fullDepth, blockK / step.depth()) &&
+           (product.taps.empty() || fullDepth.asConstant());
   }
 
   bool hasTail() const { return !exactDiv(frame.extent(product.n), tileN); }
@@ -161,60 +163,37 @@ private:
     constexpr int64_t deeper = 1024;
     constexpr int64_t manyRows = 256;
     int64_t deepest = frame.extent(m).asConstant().value_or(0) >= manyRows ? deeper : shallow;
-    return fullDepth.asConstant().value_or(INT64_MAX) <= std::min(deepest, blockK) &&
+    return fullDepth.asConstant().value_or(INT64_MAX) <=
+               std::min(deepest / step.halves(), blockK / step.depth()) &&
            !product.rows.empty() && epilogue.isCheap();
   }
 
   /// There is one block even for a depth of zero, whose sums are zeros.
-  void forEachDepthBlock(const Span &rows, llvm::function_ref<void(const Depth &)> body) const {
+  void forEachDepthBlock(const Span &rows,
+                         llvm::function_ref<void(const DepthBlock &)> body) const {
     Expr length = frame.extent(product.k);
     Expr size = deepSums.blockSize(blockK);
-    Expr runsInBlock = length.asConstant() ? max(floorDiv(size, length), 1) : 1;
+    Expr runsInBlock = length.asConstant() ? max(floorDiv(size, stepsInRun * step.depth()), 1) : 1;
     Expr pieces = max(ceilDiv(length, size), 1);
     Val blocks = frame.evaluate(max(ceilDiv(frame.extent(run), runsInBlock), 1) * pieces);
     e.loop(0, blocks, 1, [&](Val block) {
       deepSums.beforeBlock(block, blocks, buffers.sums, rows.size() * blockN);
       Span along = Span::block(frame, product.k, takeCoordinate(frame, block, pieces), size);
       Span runs = Span::block(frame, run, block, runsInBlock);
-      Val begin = runs.begin * frame.evaluate(length) + along.begin;
-      body({runs, along, begin, begin + runs.size() * along.size()});
+      Val steps = (along.size() + (step.depth() - 1)) / step.depth();
+      Val begin = runs.begin * frame.evaluate(stepsInRun) + along.begin / step.depth();
+      body({runs, along, steps, begin, begin + runs.size() * steps});
     });
   }
 
   void locateRows(const Point &point, const Span &rows) const {
-    LoadOp load = product.directLhs();
     Point start = point.at(run, e.constant(0)).at(product.k, e.constant(0));
-    forEachPoint(
-        frame, start, product.rows, rows.begin, rows.end, [&](const Point &here, Val number) {
-          Val row = number - rows.begin;
-          (buffers.rowOffsets + row).store(load ? here.scalar(load.getOffset()) : row * paddedK);
-          epilogue.noteRow(here, row);
-        });
-  }
-
-  /// Calls `body` at each run of the block, with how deep in the block that starts.
-  void forEachRun(const Point &point, const Depth &depth,
-                  llvm::function_ref<void(const Point &, Val number, Val done)> body) const {
-    e.loop(0, depth.runs.size(), 1, [&](Val number) {
-      body(point.at(run, depth.runs.begin + number), number, number * depth.along.size());
-    });
-  }
-
-  /// Returns what the rows' and the runs' offsets count from.
-  Ptr prepareLhs(const Point &point, const Span &rows, const Depth &depth) const {
-    LoadOp load = product.directLhs();
-    forEachRun(point, depth, [&](const Point &inRun, Val number, Val done) {
-      if (load) {
-        Expr offset = 0;
-        for (unsigned tap : product.taps.list())
-          offset += load.getOffset().strideOf(tap).value_or(0) * Expr::index(tap);
-        return (buffers.runOffsets + number).store(inRun.scalar(offset));
-      }
-      (buffers.runOffsets + number).store(done);
-      copyBlock(frame, inRun, product.lhs, rows, depth.along, lanes,
-                [&](Val row, Val k) { return buffers.lhs + (row * paddedK + done + k); });
-    });
-    return load ? frame.buffer(load.getBuffer()) + depth.along.begin : buffers.lhs;
+    forEachPoint(frame, start, product.rows, rows.begin, rows.end,
+                 [&](const Point &here, Val number) {
+                   Val row = number - rows.begin;
+                   lhs.noteRow(buffers.lhs, here, row);
+                   epilogue.noteRow(here, row);
+                 });
   }
 
   /// The packed weights of the matrix at `point`, from row `k` on.
@@ -226,12 +205,14 @@ private:
     return weights + (point.scalar(matrix * matrixSize) + k * panelWidth);
   }
 
-  void packRhs(const Point &point, const Span &columns, const Depth &depth) const {
+  void packRhs(const Point &point, const Span &columns, const DepthBlock &depth) const {
     auto pack = [&] {
-      forEachRun(point, depth, [&](const Point &inRun, Val, Val done) {
-        copyBlock(frame, inRun, product.rhs, depth.along, columns, lanes, [&](Val k, Val column) {
-          return inPanels(buffers.rhs, column, paddedK) + (done + k) * panelWidth;
-        });
+      depth.forEachRun(point, [&](const Point &inRun, Val number) {
+        packRun(frame, inRun, product, depth.along, columns, lanes, buffers.staging, blockN,
+                [&](Val k, Val column) {
+                  return inPanels(buffers.rhs, column, paddedK) +
+                         (number * depth.steps + k) * panelWidth;
+                });
       });
     };
     if (hasOneDepthBlock())
@@ -240,17 +221,18 @@ private:
     pack();
   }
 
-  void emitBlock(const Point &point, const Span &rows, const Span &columns, const Depth &depth) {
+  void emitBlock(const Point &point, const Span &rows, const Span &columns,
+                 const DepthBlock &depth) {
     Operands operands{.runs = depth.runs.size(),
-                      .depth = depth.along.size(),
-                      .lhs = prepareLhs(point, rows, depth),
-                      .runOffsets = buffers.runOffsets,
+                      .depth = depth.steps,
+                      .lhs = lhs.prepare(buffers.lhs, point, rows, depth),
+                      .runOffsets = buffers.lhs.runOffsets,
                       .sumStride = e.constant(blockN),
                       .resumes = depth.begin > 0,
                       .ahead = e.constant(0),
                       .aheadStep = e.constant(0)};
     // An inline tile unrolls the last steps of a depth that it can see.
-    if (std::optional<int64_t> length = frame.extent(product.k).asConstant(); length && isShallow())
+    if (std::optional<int64_t> length = stepsInRun.asConstant(); length && isShallow())
       operands.depth = e.constant(*length);
     Val isLastBlock = depth.end >= frame.evaluate(fullDepth);
     Val tiles = (rows.size() + (tile.maxRows - 1)) / tile.maxRows;
@@ -258,7 +240,8 @@ private:
     if (weights) {
       // What comes next is these columns' next block, or the next task's first. Each tile of rows,
       // in this task and in the block's other pieces, fetches a share of one panel in each strip.
-      Val nextColumns = panelDepth() * (blockN * sizeOf(rhsType)) - depth.begin * rt::panelBytes;
+      Val nextColumns =
+          panelDepth() * (blockN * sizeOf(step.panelType())) - depth.begin * rt::panelBytes;
       operands.ahead = select(isLastBlock, nextColumns, (depth.end - depth.begin) * rt::panelBytes);
       Val shares = maximum(tiles * pieces / panels, 1);
       operands.aheadStep = (shares + (groupBytes - 1)) / shares;
@@ -269,12 +252,12 @@ private:
     forEachEvenTile(rows.size(), tile.maxRows, [&](Val number, Val row, Val count) {
       Operands ofTile = operands;
       ofTile.rows = count;
-      ofTile.rowOffsets = buffers.rowOffsets + row;
+      ofTile.rowOffsets = buffers.lhs.rowOffsets + row;
       ofTile.sums = hasOneDepthBlock() ? buffers.sums : buffers.sums + row * blockN;
-      Val step = operands.aheadStep;
+      Val share = operands.aheadStep;
       Val turn = piece * tiles + number;
       ofTile.ahead = ofTile.ahead + turn % panels * panelDepth() * rt::panelBytes +
-                     minimum(turn / panels * step, groupBytes - step) *
+                     minimum(turn / panels * share, groupBytes - share) *
                          ((depth.end - depth.begin) / RegisterTile::unroll);
       emitTileOfRows(point, row, columns, depth, ofTile);
     });
@@ -283,8 +266,8 @@ private:
   Val panelDepth() const { return frame.evaluate(weights ? fullDepth : paddedK); }
 
   /// `operands` are those of the first strip, without its right operand.
-  void emitTileOfRows(const Point &point, Val firstRow, const Span &columns, const Depth &depth,
-                      const Operands &operands) const {
+  void emitTileOfRows(const Point &point, Val firstRow, const Span &columns,
+                      const DepthBlock &depth, const Operands &operands) const {
     Ptr panels = weights ? weightsAt(point, depth.begin) : buffers.rhs;
     auto stripAt = [&](Val column) {
       Operands strip = operands;
@@ -320,10 +303,15 @@ private:
       });
       if (!isShallow())
         return tile.call(stripAt(column));
-      tile.multiply(stripAt(column), tileM, [&](int64_t row) { return rowOffsets[row]; })
-          .forEach([&](int64_t row, int64_t vector, Val sum) {
-            results[row].finish({column + vector * lanes, lanes, {}}, sum);
-          });
+      RegisterTile sums =
+          tile.multiply(stripAt(column), tileM, [&](int64_t row) { return rowOffsets[row]; });
+      if (epilogue.storesBytes() && llvm::isPowerOf2_64(tile.vectors))
+        for (auto [number, row] : llvm::enumerate(results))
+          row.finish({column, tileN, {}}, sums.sumsOf(static_cast<int64_t>(number)));
+      else
+        sums.forEach([&](int64_t row, int64_t vector, Val sum) {
+          results[row].finish({column + vector * lanes, lanes, {}}, sum);
+        });
     });
     if (hasTail())
       e.when(rest.size() > 0, [&] { tailTile().call(stripAt(rest.begin)); });
@@ -353,14 +341,15 @@ private:
   const Product &product;
   ProductScheduleAttr schedule;
   Emitter &e;
-  DType dtype, rhsType;
+  MultiplyStep step;
   int64_t lanes, tileM, tileN, blockM, blockN, blockK;
-  /// A packed block's depth. Its spare vector takes a run's tail, and spreads rows over L1's sets.
+  /// The steps in a panel that a task packs. Its spare vector takes a run's tail.
   int64_t paddedK;
   int64_t panelWidth;
   unsigned m, run;
-  Expr fullDepth;
+  Expr stepsInRun, fullDepth;
   TileFunction tile;
+  LeftOperand lhs;
   Epilogue epilogue;
   DeepSums deepSums;
   Buffers buffers;
@@ -377,10 +366,13 @@ KernelNeeds emitProducts(Frame &frame, ArrayRef<Product> products, ProductSchedu
   KernelNeeds needs;
   TaskList tasks(frame);
   Memo memo(frame);
-  Buffers buffers = ProductGenerator(frame, products.front(), schedule, memo)
-                        .allocate(!llvm::all_of(products, std::mem_fn(&Product::directLhs)));
-  for (const Product &product : products)
-    ProductGenerator(frame, product, schedule, memo).emit(buffers, tasks, needs);
+  auto generators = llvm::map_to_vector<0>(products, [&](const Product &product) {
+    return ProductGenerator(frame, product, schedule, memo);
+  });
+  Buffers buffers = generators.front().allocate(
+      llvm::any_of(generators, std::mem_fn(&ProductGenerator::packsLhs)));
+  for (ProductGenerator &generator : generators)
+    generator.emit(buffers, tasks, needs);
   addPlainParts(frame, tasks, schedule.getLanes());
   needs.tasks = tasks.size();
   return needs;

@@ -9,7 +9,7 @@
 namespace tw::cpu {
 
 RegisterTile::RegisterTile(Emitter &e, DType dtype, int64_t lanes, int64_t rows, int64_t vectors)
-    : rows(rows), vectors(vectors) {
+    : dtype(dtype), lanes(lanes), rows(rows), vectors(vectors) {
   for (int64_t sum = 0; sum < rows * vectors; ++sum)
     sums.emplace_back(e.constant(0, dtype, lanes));
 }
@@ -18,16 +18,27 @@ void RegisterTile::accumulate(Val depth, llvm::function_ref<Val(int64_t, Val)> l
                               llvm::function_ref<Val(Val, int64_t)> rhs,
                               llvm::function_ref<void(Val)> beside) {
   auto step = [&](Val k) {
-    auto right =
-        llvm::map_to_vector(llvm::seq(vectors), [&](int64_t vector) { return rhs(k, vector); });
-    for (int64_t row = 0; row < rows; ++row) {
-      Val left = broadcast(lhs(row, k), right.front().lanes());
-      for (int64_t vector = 0; vector < vectors; ++vector) {
-        const emit::Var &sum = sums[row * vectors + vector];
-        sum.set(mulAdd(left, right[vector], sum.get()));
-      }
-    }
+    add(
+        MultiplyStep::ofFloats(dtype, dtype), [&](int64_t row) { return lhs(row, k); },
+        [&](int64_t vector) { return rhs(k, vector); });
   };
+  forEachStep(depth, step, beside);
+}
+
+void RegisterTile::add(const MultiplyStep &step, llvm::function_ref<Val(int64_t)> lhs,
+                       llvm::function_ref<Val(int64_t)> rhs) const {
+  auto right = llvm::map_to_vector(llvm::seq(vectors), rhs);
+  for (int64_t row = 0; row < rows; ++row) {
+    Val left = broadcast(lhs(row), lanes);
+    for (int64_t vector = 0; vector < vectors; ++vector) {
+      const emit::Var &sum = sums[row * vectors + vector];
+      sum.set(step.add(sum.get(), left, right[vector]));
+    }
+  }
+}
+
+void RegisterTile::forEachStep(Val depth, llvm::function_ref<void(Val)> step,
+                               llvm::function_ref<void(Val)> beside) {
   Emitter &e = depth.emitter();
   Val unrolled = depth & -unroll;
   e.loop(0, unrolled, unroll, [&](Val k) {
@@ -47,6 +58,17 @@ void RegisterTile::accumulate(Val depth, llvm::function_ref<Val(int64_t, Val)> l
   }
 }
 
+Val RegisterTile::sumsOf(int64_t row) const {
+  auto pieces =
+      llvm::map_to_vector(ArrayRef(sums).slice(row * vectors, vectors), std::mem_fn(&Var::get));
+  for (; pieces.size() > 1; pieces.truncate(pieces.size() / 2))
+    for (size_t pair = 0; pair < pieces.size() / 2; ++pair)
+      pieces[pair] =
+          permute(pieces[2 * pair], pieces[2 * pair + 1],
+                  llvm::to_vector(llvm::seq(static_cast<int32_t>(2 * pieces.back().lanes()))));
+  return pieces.front();
+}
+
 void RegisterTile::forEach(llvm::function_ref<void(int64_t, int64_t, Val)> visit) const {
   for (int64_t row = 0; row < rows; ++row)
     for (int64_t vector = 0; vector < vectors; ++vector)
@@ -54,14 +76,14 @@ void RegisterTile::forEach(llvm::function_ref<void(int64_t, int64_t, Val)> visit
 }
 
 std::string TileFunction::name() const {
-  return fmt::format("tile.{}x{}.v{}{}", maxRows, vectors * lanes, lanes, nameOf(rhsType));
+  return fmt::format("tile.{}x{}.v{}{}", maxRows, vectors * lanes, lanes, step.name());
 }
 
 RegisterTile TileFunction::multiply(const Arguments &arguments, int64_t rows,
                                     llvm::function_ref<Val(int64_t)> rowOffset) const {
   Emitter &e = arguments.rows.emitter();
-  int64_t panelWidth = rt::panelBytes / sizeOf(rhsType);
-  RegisterTile tile(e, dtype, lanes, rows, vectors);
+  int64_t panelWidth = rt::panelBytes / sizeOf(step.panelType());
+  RegisterTile tile(e, step.sums, lanes, rows, vectors);
   Var ahead(arguments.ahead);
   e.loop(0, arguments.runs, 1, [&](Val run) {
     e.keepOrder(); // The offsets are read anew for each run, and take no registers meanwhile.
@@ -70,10 +92,18 @@ RegisterTile TileFunction::multiply(const Arguments &arguments, int64_t rows,
         llvm::map_to_vector(llvm::seq(rows), [&](int64_t row) { return start + rowOffset(row); });
     auto rhs = llvm::map_to_vector(
         arguments.rhs, [&](Ptr first) { return first + run * arguments.depth * panelWidth; });
-    tile.accumulate(
-        arguments.depth, [&](int64_t row, Val k) { return (lhsRows[row] + k).load(); },
-        [&](Val k, int64_t vector) {
-          return convert((rhs[vector] + k * panelWidth).load(lanes), dtype);
+    RegisterTile::forEachStep(
+        arguments.depth,
+        [&](Val k) {
+          for (int64_t half = 0; half < step.halves(); ++half) {
+            if (half > 0)
+              e.keepOrder(); // There are no registers to keep the first half's loads in.
+            tile.add(
+                step, [&](int64_t row) { return step.loadLeft(lhsRows[row], k, half); },
+                [&](int64_t vector) {
+                  return step.loadRight(rhs[vector] + k * panelWidth, lanes, half);
+                });
+          }
         },
         [&](Val) {
           (arguments.rhs.front().as(DType::U8) + ahead.get()).prefetch();
@@ -105,17 +135,17 @@ void TileFunction::define(Emitter &e) const {
     Arguments arguments{e.integerArgument(Rows),
                         e.integerArgument(Runs),
                         e.integerArgument(Depth),
-                        e.pointerArgument(Lhs, dtype),
+                        e.pointerArgument(Lhs, step.lhs),
                         e.pointerArgument(RowOffsets, DType::I64),
                         e.pointerArgument(RunOffsets, DType::I64),
                         {},
-                        e.pointerArgument(Sums, dtype),
+                        e.pointerArgument(Sums, step.sums),
                         e.integerArgument(SumStride),
                         ne(e.integerArgument(Resumes), 0),
                         e.integerArgument(Ahead),
                         e.integerArgument(AheadStep)};
     for (int64_t vector = 0; vector < vectors; ++vector)
-      arguments.rhs.push_back(e.pointerArgument(Rhs + vector, rhsType));
+      arguments.rhs.push_back(e.pointerArgument(Rhs + vector, step.panelType()));
     forKnownCount(arguments.rows, maxRows, [&](int64_t rows) {
       RegisterTile tile = multiply(
           arguments, rows, [&](int64_t row) { return (arguments.rowOffsets + row).load(); });

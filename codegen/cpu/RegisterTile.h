@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "codegen/emit/Emitter.h"
+#include "codegen/cpu/MultiplyStep.h"
 
 namespace tw::cpu {
 
@@ -18,13 +18,23 @@ public:
                   llvm::function_ref<emit::Val(emit::Val, int64_t)> rhs,
                   llvm::function_ref<void(emit::Val)> beside = nullptr);
 
+  /// One such step, with its way of multiplying given by `step`.
+  void add(const MultiplyStep &step, llvm::function_ref<emit::Val(int64_t row)> lhs,
+           llvm::function_ref<emit::Val(int64_t vector)> rhs) const;
+  /// The loop of `accumulate`, with any `step`.
+  static void forEachStep(emit::Val depth, llvm::function_ref<void(emit::Val)> step,
+                          llvm::function_ref<void(emit::Val)> beside);
+
+  /// The sums of one row, as a single wide vector. `vectors` must be a power of two.
+  emit::Val sumsOf(int64_t row) const;
   void forEach(llvm::function_ref<void(int64_t row, int64_t vector, emit::Val sum)> visit) const;
 
   /// Steps in a group. Four keep the loop's own instructions under a tenth of the whole.
   static constexpr int64_t unroll = 4;
 
 private:
-  int64_t rows, vectors;
+  DType dtype;
+  int64_t lanes, rows, vectors;
   SmallVector<emit::Var, 0> sums;
 };
 
@@ -33,7 +43,7 @@ private:
 struct TileFunction {
   struct Arguments {
     /// Between 1 and `maxRows` rows of the left operand, each of `runs` contiguous runs of `depth`
-    /// elements. A run starts at `lhs + rowOffsets[row] + runOffsets[run]`.
+    /// steps. A run starts at `lhs + rowOffsets[row] + runOffsets[run]`.
     emit::Val rows, runs, depth;
     emit::Ptr lhs, rowOffsets, runOffsets;
     /// For each vector, where it starts in a packed panel.
@@ -53,9 +63,7 @@ struct TileFunction {
   RegisterTile multiply(const Arguments &arguments, int64_t rows,
                         llvm::function_ref<emit::Val(int64_t)> rowOffset) const;
 
-  DType dtype;
-  /// The packed panels' type: `dtype`, or a 16-bit float that is widened as it is read.
-  DType rhsType;
+  MultiplyStep step;
   int64_t lanes, maxRows, vectors;
 };
 

@@ -48,8 +48,12 @@ SmallVector<Val> transpose(SmallVector<Val> vectors) {
 }
 
 void copyBlock(const Frame &frame, const Point &point, Value value, const Span &rows,
-               const Span &columns, int64_t lanes, llvm::function_ref<Ptr(Val, Val)> target) {
+               const Span &columns, int64_t lanes, llvm::function_ref<Ptr(Val, Val)> target,
+               llvm::function_ref<Val(Val)> convert) {
   Emitter &e = frame.emitter;
+  auto store = [&](Val row, Val column, Val vector) {
+    target(row - rows.begin, column - columns.begin).store(convert ? convert(vector) : vector);
+  };
   Point outer = point.without(frame.membersOf(rows.index) | IndexSet::of(columns.index));
   outer.hoist(value);
   if (frame.structure.contiguityOf(value, columns.index) >= 0 ||
@@ -63,7 +67,7 @@ void copyBlock(const Frame &frame, const Point &point, Value value, const Span &
         constexpr int64_t rowsAhead = 16;
         outer.at(rows.index, row + rowsAhead).at(columns.index, range.first).prefetch(value);
         Val vector = broadcast(inRow.along(columns.index, range).get(value), lanes);
-        target(row - rows.begin, range.first - columns.begin).store(vector);
+        store(row, range.first, vector);
       });
     });
     return;
@@ -78,7 +82,7 @@ void copyBlock(const Frame &frame, const Point &point, Value value, const Span &
       for (const Point &inColumn : inColumns)
         square.push_back(broadcast(inColumn.along(rows.index, range).get(value), lanes));
       for (auto [lane, vector] : llvm::enumerate(transpose(square)))
-        target(range.first - rows.begin + lane, column - columns.begin).store(vector);
+        store(range.first + lane, column, vector);
     });
   });
 }

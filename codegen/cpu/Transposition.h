@@ -17,8 +17,9 @@ SmallVector<Val> transpose(SmallVector<Val> vectors);
 /// Evaluates `value` over `rows` and `columns`, and stores it a vector of columns at a time at
 /// `target(row, column)`, both counted from the spans' starts. It reads along whichever index is
 /// contiguous. The target must have room for both sizes rounded up to whole vectors; that padding
-/// gets zeros or copies of other elements.
+/// gets zeros or copies of other elements. Each vector passes through `convert`, if that is given.
 void copyBlock(const Frame &frame, const Point &point, Value value, const Span &rows,
-               const Span &columns, int64_t lanes, llvm::function_ref<Ptr(Val, Val)> target);
+               const Span &columns, int64_t lanes, llvm::function_ref<Ptr(Val, Val)> target,
+               llvm::function_ref<Val(Val)> convert = nullptr);
 
 } // namespace tw::cpu

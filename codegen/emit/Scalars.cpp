@@ -68,6 +68,11 @@ Val saturate(Val x, DType dtype) {
   int bits = 8 * static_cast<int>(sizeOf(dtype)) - (isSignedInteger(dtype) ? 1 : 0);
   double beyond = std::ldexp(1.0, bits);
   double lowest = isSignedInteger(dtype) ? -beyond : 0;
+  // A float holds the highest of the narrow integers, so it can be clamped before it is converted.
+  if (sizeOf(dtype) < sizeOf(DType::I32)) {
+    Val number = isSignedInteger(dtype) ? select(isNan(x), 0, x) : x;
+    return convert(convert(minimum(maximum(number, lowest), beyond - 1), DType::I32), dtype);
+  }
   Val inRange = convert(select(x < beyond, maximum(x, lowest), 0), dtype);
   return select(x >= beyond, ~uint64_t{0} >> (64 - bits), inRange);
 }
@@ -78,6 +83,17 @@ Val keepingNan(Val lhs, Val picked) {
 }
 
 } // namespace
+
+Val quantize(Val steps, Val zero, DType dtype) {
+  // Adding this rounds a small f32 to an integer, ties to even, which is then in the sum's low
+  // bits.
+  constexpr double shifter = 0x1.8p23;
+  double count = std::ldexp(1.0, CHAR_BIT * static_cast<int>(sizeOf(dtype)));
+  double lowest = isSignedInteger(dtype) ? -count / 2 : 0;
+  Val number = isSignedInteger(dtype) ? select(isNan(steps), -zero, steps) : steps;
+  Val clamped = minimum(maximum(number, lowest - zero), (lowest + count - 1) - zero);
+  return convert(bitcast(clamped + shifter, DType::I32) + convert(zero, DType::I32), dtype);
+}
 
 Val floorDivide(Val lhs, Val rhs) {
   return lhs / rhs - convert(signsDiffer(lhs % rhs, rhs), lhs.dtype());

@@ -1,5 +1,6 @@
 // Which kernels each schedule suits.
 
+#include "ir/analysis/DotProduct.h"
 #include "ir/analysis/FlashAttention.h"
 #include "ir/analysis/KernelStructure.h"
 #include "ir/analysis/MmaProduct.h"
@@ -37,6 +38,20 @@ LogicalResult verifyGpuRows(const KernelStructure &structure, GpuRowsScheduleAtt
     return kernel.emitOpError() << "can split only a plain reduction that is not in registers";
   return verifyRows(structure, schedule.getInRegisters(),
                     maxVectorsInRow * schedule.getLanes() * schedule.getRowThreads());
+}
+
+LogicalResult verifyProduct(const KernelStructure &structure, const Product &product,
+                            ProductScheduleAttr schedule) {
+  constexpr int64_t bytesInStep = 4;
+  KernelOp kernel = structure.kernel;
+  if (schedule.getPrepacked() && !product.packableRhs(structure))
+    return kernel.emitOpError() << "can prepack only a load with constant strides and sizes";
+  if (schedule.getDotProduct() && !suitsDotProduct(structure, product, schedule.getPrepacked()))
+    return kernel.emitOpError() << "has dot products only for bytes, or for prepacked bf16 of an "
+                                   "even depth";
+  if ((product.isInteger() || schedule.getDotProduct()) && schedule.getLanes() < bytesInStep)
+    return kernel.emitOpError() << "needs at least 4 lanes for bytes or dot products";
+  return success();
 }
 
 /// `wgmma` is null for `mma.sync`.
@@ -95,10 +110,10 @@ LogicalResult verifyVariant(const KernelStructure &structure, mlir::Attribute sc
     std::optional<SmallVector<Product, 1>> products = Product::match(structure);
     if (!products)
       return kernel.emitOpError() << "is not a matrix product";
-    auto blocked = dyn_cast<ProductScheduleAttr>(schedule);
-    for (const Product &product : *products)
-      if (blocked && blocked.getPrepacked() && !product.packableRhs(structure))
-        return kernel.emitOpError() << "can prepack only a load with constant strides and sizes";
+    if (auto blocked = dyn_cast<ProductScheduleAttr>(schedule))
+      return success(llvm::all_of(*products, [&](const Product &product) {
+        return succeeded(verifyProduct(structure, product, blocked));
+      }));
   }
   if (auto flash = dyn_cast<GpuFlashScheduleAttr>(schedule))
     return verifyFlash(structure, flash);

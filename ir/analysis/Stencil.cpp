@@ -10,7 +10,11 @@ std::optional<Stencil> Stencil::match(const KernelStructure &structure) {
   const Product &product = products->front();
   LoadOp input = loadBehind(product.lhs);
   LoadOp weights = product.packableRhs(structure);
-  if (!input || !weights || !(structure.indicesOf(product.rhs) & product.batch).empty())
+  if (!input || !weights || product.isInteger() ||
+      !(structure.indicesOf(product.rhs) & product.batch).empty())
+    return std::nullopt;
+  // Winograd's method stores some patches twice, and a range would keep the first values.
+  if (llvm::any_of(product.part->stores, [](StoreOp store) { return store.getRange(); }))
     return std::nullopt;
 
   // A row of the window is one run of three pixels.

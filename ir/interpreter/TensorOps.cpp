@@ -11,6 +11,8 @@
 
 #include "llvm/ADT/TypeSwitch.h"
 
+#include <numeric>
+
 namespace tw::interpreter {
 
 static bool isCancelled() { return llvm::errorToBool(checkNotCancelled()); }
@@ -46,9 +48,9 @@ static void forEachRow(const Tensor &tensor, llvm::function_ref<bool(const Posit
 }
 
 /// `result = lhs * rhs` for row-major matrices, a row of sums at a time.
-template <typename T>
-static void multiplyMatrices(const T *lhs, const T *rhs, T *result, int64_t rows, int64_t columns,
-                             int64_t depth) {
+template <typename Left, typename Right, typename T>
+static void multiplyMatrices(const Left *lhs, const Right *rhs, T *result, int64_t rows,
+                             int64_t columns, int64_t depth) {
   using Wide = std::conditional_t<FloatElement<T>, double, uint64_t>;
   std::vector<Wide> sums;
   for (int64_t row = 0; row < rows && !isCancelled(); ++row) {
@@ -141,7 +143,34 @@ Error TensorOpRunner::run(IotaOp op) const {
       [&](const Position &position) { return Scalar{.integer = valueOf(value, dims, position)}; });
 }
 
+/// Constant folding changes the sign of whole weights of bytes. Such a map has only 256 results,
+/// which are computed once. It returns false for any other map.
+static bool mapBytes(MapOp op, ArrayRef<Tensor> operands, const Tensor &result) {
+  const Tensor &bytes = operands.front();
+  if (!isByte(bytes.dtype) || !isByte(result.dtype) || bytes.shape != result.shape ||
+      llvm::any_of(operands.drop_front(),
+                   [](const Tensor &other) { return other.numElements() != 1; }))
+    return false;
+  std::array<uint8_t, UINT8_MAX + 1> table{};
+  std::iota(table.begin(), table.end(), 0);
+  SmallVector<Scalar, 3> arguments(1);
+  for (const Tensor &other : operands.drop_front())
+    arguments.push_back(readScalar(other, 0));
+  for (uint8_t &entry : table) {
+    arguments.front() = readScalar(bytes.dtype, &entry, 0);
+    std::optional<Scalar> value = apply(op.getFn(), arguments, operands.back().dtype, result.dtype);
+    if (!value)
+      return false;
+    entry = static_cast<uint8_t>(value->integer);
+  }
+  llvm::transform(bytes.elements<uint8_t>(), result.elements<uint8_t>().begin(),
+                  [&](uint8_t byte) { return table[byte]; });
+  return true;
+}
+
 Error TensorOpRunner::run(MapOp op) const {
+  if (mapBytes(op, operands, result))
+    return Error::success();
   Fn fn = op.getFn();
   SmallVector<Scalar, 3> arguments(operands.size());
   SmallVector<int64_t, 3> starts(operands.size());
@@ -196,33 +225,33 @@ Error TensorOpRunner::run(UnpackOp op) const {
   return Error::success();
 }
 
-/// A tensor of integers as one of the wider `dtype`.
-static Expected<Tensor> widened(const Tensor &tensor, DType dtype) {
-  if (tensor.dtype == dtype)
-    return tensor;
-  Tensor wide = TW_TRY(Tensor::zeros(dtype, tensor.shape));
-  for (int64_t offset = 0, count = tensor.numElements(); offset < count; ++offset)
-    writeScalar(wide, offset, readScalar(tensor, offset));
-  return wide;
-}
-
 Error TensorOpRunner::run(MatmulOp) const {
   if (result.numElements() == 0)
     return Error::success();
-  Tensor lhs = TW_TRY(widened(operands.front(), result.dtype));
-  Tensor rhs = TW_TRY(widened(operands.back(), result.dtype));
+  const Tensor &lhs = operands.front();
+  const Tensor &rhs = operands.back();
   int64_t rows = lhs.shape.end()[-2];
   int64_t depth = lhs.shape.back();
   int64_t columns = rhs.shape.back();
   forEachPosition(ArrayRef(result.shape).drop_back(2), [&](const Position &batch) {
-    withCppType(result.dtype, [&]<typename T>(T) {
-      auto matrixOf = [&](const Tensor &tensor) {
-        ArrayRef<int64_t> shape = tensor.shape;
-        return tensor.elements<T>().data() +
-               offsetOf(batch, shape.drop_back(2)) * shape.end()[-2] * shape.back();
-      };
-      multiplyMatrices(matrixOf(lhs), matrixOf(rhs), matrixOf(result), rows, columns, depth);
-    });
+    auto matrixOf = [&]<typename T>(const Tensor &tensor, T) {
+      ArrayRef<int64_t> shape = tensor.shape;
+      return tensor.elements<T>().data() +
+             offsetOf(batch, shape.drop_back(2)) * shape.end()[-2] * shape.back();
+    };
+    auto multiply = [&](auto left, auto right, auto sum) {
+      multiplyMatrices(matrixOf(lhs, left), matrixOf(rhs, right), matrixOf(result, sum), rows,
+                       columns, depth);
+    };
+    auto withByteType = [](DType dtype, auto visit) {
+      dtype == DType::I8 ? visit(int8_t{}) : visit(uint8_t{});
+    };
+    if (lhs.dtype == result.dtype)
+      withCppType(result.dtype, [&](auto element) { multiply(element, element, element); });
+    else
+      withByteType(lhs.dtype, [&](auto left) {
+        withByteType(rhs.dtype, [&](auto right) { multiply(left, right, int32_t{}); });
+      });
     return true;
   });
   return Error::success();

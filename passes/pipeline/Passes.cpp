@@ -8,15 +8,23 @@ namespace tw {
 
 using enum Optimization;
 
-void addSimplifyPasses(mlir::OpPassManager &passes, const Target & /*target*/,
-                       Optimizations enabled) {
+void addSimplifyPasses(mlir::OpPassManager &passes, const Target &target, Optimizations enabled) {
   passes.addPass(createRefineMeans());
+  if (enabled.has(IntegerProducts)) {
+    bool isSigned = target.leftByteType() == DType::I8;
+    passes.addPass(createKeepBytes({isSigned}));
+    passes.addPass(createIntegerProducts({isSigned}));
+  }
   if (enabled.has(SinkTransposes))
     passes.addPass(createSinkTransposes());
-  if (enabled.has(FoldConstants))
+  if (enabled.has(FoldConstants)) {
     passes.addPass(createFoldConstants());
-  if (enabled.has(FoldScales))
+    passes.addPass(createDecodeLast());
+  }
+  if (enabled.has(FoldScales)) {
     passes.addPass(createFoldScales());
+    passes.addPass(createFoldRequantization());
+  }
   if (enabled.has(FoldConstants))
     passes.addPass(createFoldConstants());
   if (enabled.has(SimplifyArithmetic))
@@ -40,6 +48,8 @@ void addKernelPasses(mlir::OpPassManager &passes, const Target &target, Optimiza
     passes.addPass(createTransposeWeights());
   if (enabled.has(MergeProducts))
     passes.addPass(createMergeProducts());
+  if (!target.gpu && enabled.has(FuseRanges))
+    passes.addPass(createFuseRanges());
   passes.addPass(createTile(target, enabled));
   if (enabled.has(MergeKernels))
     passes.addPass(createMergeKernels());

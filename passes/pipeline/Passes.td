@@ -47,6 +47,50 @@ def RefineMeans : Tw_Pass<"tw-refine-means"> {
   }];
 }
 
+def KeepBytes : Tw_Pass<"tw-keep-bytes"> {
+  let summary = "Move quantised tensors as bytes, and give them the sign that products take";
+  let description = [{
+    Views, padding, concats, gathers and max pools between a dequantisation and a quantisation work
+    on the bytes themselves. The windows of an average pool read bytes too. In a graph with
+    products, each quantised activation becomes u8, or i8 for Arm. No result changes.
+
+    ```mlir
+    // tenweld-opt --tw-keep-bytes
+    tw.graph(%x: u8[4, 6]) {
+      %scale = tw.constant f32 = 0.1
+      %0 = tw.map cast %x : u8[4, 6] -> f32[4, 6]
+      %1 = tw.map mul %0, %scale : f32[4, 6], f32 -> f32[4, 6]
+      %2 = tw.reduce max %1 over [1] : f32[4, 6] -> f32[4, 1]
+      %3 = tw.map div %2, %scale : f32[4, 1], f32 -> f32[4, 1]
+      %4 = tw.map round %3 : f32[4, 1]
+      %5 = tw.map cast %4 : f32[4, 1] -> u8[4, 1]
+      tw.output ["y"] %5 : u8[4, 1]
+    }
+    ```
+  }];
+  let options = [Option<"isSigned", "signed", "bool", "false", "Make activations i8 rather than u8">];
+}
+
+def IntegerProducts : Tw_Pass<"tw-integer-products"> {
+  let summary = "Multiply quantised operands as bytes";
+  let description = [{
+    Both operands must be `(codes - zero) * scale`, with a zero point and a scale that do not vary
+    along the depth. Those move behind the product. A product of floats stays as it is if its
+    integer sums could overflow.
+
+    ```mlir
+    // tenweld-opt --tw-integer-products
+    tw.graph(%x: u8[m, 64], %w: i8[64, 8]) {
+      %0 = tw.map cast %x : u8[m, 64] -> i32[m, 64]
+      %1 = tw.map cast %w : i8[64, 8] -> i32[64, 8]
+      %2 = tw.matmul %0, %1 : i32[m, 64], i32[64, 8] -> i32[m, 8]
+      tw.output ["y"] %2 : i32[m, 8]
+    }
+    ```
+  }];
+  let options = [Option<"isSigned", "signed", "bool", "false", "Make activations i8 rather than u8">];
+}
+
 def SinkTransposes : Tw_Pass<"tw-sink-transposes"> {
   let summary = "Keep the channels innermost from one convolution to the next";
   let description = [{
@@ -71,7 +115,8 @@ def FoldConstants : Tw_Pass<"tw-fold-constants"> {
   let summary = "Compute at compile time what does not depend on the inputs";
   let description = [{
     The pass skips views of weights, the indices behind a mask, ops that fail, and ops that would
-    make a large tensor from small ones. It runs again after `--tw-fold-scales`.
+    make a large tensor from small ones or a weight larger in bytes. It runs again after
+    `--tw-fold-requantization`.
 
     ```mlir
     // tenweld-opt --tw-fold-constants --tw-remove-dead-code
@@ -80,6 +125,24 @@ def FoldConstants : Tw_Pass<"tw-fold-constants"> {
       %1 = tw.map sqrt %0 : f32[2]
       %2 = tw.map add %x, %1 : f32[2]
       tw.output ["y"] %2 : f32[2]
+    }
+    ```
+  }];
+}
+
+def DecodeLast : Tw_Pass<"tw-decode-last"> {
+  let summary = "Gather and transpose a narrow weight before it is widened";
+  let description = [{
+    A gather needs its table in memory, and a convolution needs its weights in their layout. Both
+    then apply to the weight as it is stored, and only what they give is widened or dequantised.
+
+    ```mlir
+    // tenweld-opt --tw-decode-last
+    tw.graph(%ids: i64[n, 1]) {
+      %table = tw.constant i8[3, 2] = [1, 2, 3, 4, 5, 6]
+      %0 = tw.map cast %table : i8[3, 2] -> f32[3, 2]
+      %1 = tw.gather %0[%ids] axes [-1, 1] : f32[3, 2], i64[n, 1] -> f32[n, 2]
+      tw.output ["y"] %1 : f32[n, 2]
     }
     ```
   }];
@@ -99,6 +162,29 @@ def FoldScales : Tw_Pass<"tw-fold-scales"> {
       %0 = tw.conv %x, %w by [1] dilated [1] groups 1 : f32[1, 9, 1], f32[1, 1, 2] -> f32[1, 9, 2]
       %1 = tw.map mul %0, %scale : f32[1, 9, 2], f32[2] -> f32[1, 9, 2]
       tw.output ["y"] %1 : f32[1, 9, 2]
+    }
+    ```
+  }];
+}
+
+def FoldRequantization : Tw_Pass<"tw-fold-requantization"> {
+  let summary = "Fold the constants between one quantised tensor and the next";
+  let description = [{
+    A bias that is a whole number of scales joins a product's integer sums. Where scaled integers
+    are quantised again, the division by the new scale joins their own scales. A value within a few
+    ULP of a tie may then round the other way.
+
+    ```mlir
+    // tenweld-opt --tw-fold-requantization --tw-fold-constants --tw-remove-dead-code
+    tw.graph(%sums: i32[n]) {
+      %scale = tw.constant f32 = 0.75
+      %next = tw.constant f32 = 6.0
+      %0 = tw.map cast %sums : i32[n] -> f32[n]
+      %1 = tw.map mul %0, %scale : f32[n], f32 -> f32[n]
+      %2 = tw.map div %1, %next : f32[n], f32 -> f32[n]
+      %3 = tw.map round %2 : f32[n]
+      %4 = tw.map cast %3 : f32[n] -> u8[n]
+      tw.output ["y"] %4 : u8[n]
     }
     ```
   }];
@@ -222,6 +308,23 @@ def MergeProducts : Tw_Pass<"tw-merge-products"> {
   let description = [{
     Attention's Q, K and V projections are such matmuls. The pass works on kernels rather than on
     the graph, so each matmul keeps its width and epilogue, and no weight is copied.
+  }];
+}
+
+def FuseRanges : Tw_Pass<"tw-fuse-ranges"> {
+  let summary = "Find a tensor's minimum and maximum in the kernel that stores it";
+  let description = [{
+    Dynamic quantisation needs both for each layer's input. The pass runs only for a CPU.
+
+    ```mlir
+    // tenweld-opt --tw-fuse --tw-fuse-ranges
+    tw.graph(%x: f32[n]) {
+      %0 = tw.map exp %x : f32[n]
+      %1 = tw.reduce max %0 over [0] : f32[n] -> f32[1]
+      %2 = tw.map div %0, %1 : f32[n], f32[1] -> f32[n]
+      tw.output ["y"] %2 : f32[n]
+    }
+    ```
   }];
 }
 

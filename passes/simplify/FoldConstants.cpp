@@ -3,9 +3,10 @@
 //   %0 = tw.constant f32[2] = [1.0, 4.0]
 //   %1 = tw.map sqrt %0 : f32[2]             =>    %1 = tw.constant f32[2] = [1.0, 2.0]
 //
-// It never makes a large tensor out of small ones, and it leaves a view of a weight as it is, since
-// kernels and packing read through views for free. Only the taps of a convolution's weights must be
-// in their place. A long run of positions stays a formula too, which shows attention the keys that
+// It never makes a large tensor out of small ones, or a weight larger in bytes: kernels widen and
+// dequantise weights as they read them. It leaves a view of a weight as it is, since kernels and
+// packing read through views for free. Only the taps of a convolution's weights must be in their
+// place. A long run of positions stays a formula too, which shows attention the keys that
 // a mask hides. An op that fails is left to fail at run time.
 
 #include "ir/dialect/FunctionBodies.h"
@@ -32,6 +33,8 @@ std::optional<int64_t> staticSize(Value value) {
   return typeOf(value).getStaticShape() ? typeOf(value).getNumElements().asConstant()
                                         : std::nullopt;
 }
+
+int64_t bytesOf(Value value) { return typeOf(value).getNumBytes().constantTerm(); }
 
 bool isEmpty(Value value) { return typeOf(value).getNumElements() == 0; }
 
@@ -73,9 +76,12 @@ std::optional<std::string> uniformElement(Operation *op) {
   return std::nullopt;
 }
 
-bool holdsTaps(Value value) {
+/// A weight may reach its convolution through the few maps that decode it.
+bool holdsTaps(Value value, int mapsLeft = 8) {
   return llvm::any_of(value.getUsers(), [&](Operation *user) {
     auto conv = dyn_cast<ConvOp>(user);
+    if (isa<MapOp>(user))
+      return mapsLeft > 0 && holdsTaps(user->getResult(0), mapsLeft - 1);
     return conv && conv.getWeights() == value && product(conv.getTaps()) != 1;
   });
 }
@@ -93,6 +99,8 @@ void copyConstantsInto(LoopOp loop) {
 struct Formula {
   int64_t numOps = 1;
   bool isLongRun = false;
+  /// What the weights that it is computed from take, if it is a weight or is left as a formula.
+  int64_t weightBytes = 0;
 };
 
 class Folder {
@@ -122,14 +130,25 @@ private:
     if (!isFoldable(op))
       return;
     Formula formula{.isLongRun = isLongRun(op)};
-    for (Value operand : op->getOperands())
+    for (Value operand : op->getOperands()) {
       formula.numOps += known.at(operand).numOps;
-    bool isFreeView = isa<ViewOp>(op) && staticSize(result) > smallTensor && !holdsTaps(result);
-    if (isa<ConstantOp, WeightOp>(op) ||
-        ((formula.isLongRun || isFreeView) && formula.numOps <= longestFormula))
+      formula.weightBytes += known.at(operand).weightBytes;
+    }
+    bool isLarge = staticSize(result) > smallTensor;
+    bool widens = isLarge && formula.weightBytes > 0 && bytesOf(result) > formula.weightBytes;
+    bool isFreeView = isa<ViewOp>(op) && isLarge && !holdsTaps(result);
+    if (isa<ConstantOp, WeightOp>(op))
+      known[result] = stored(result);
+    else if ((formula.isLongRun || isFreeView || widens) && formula.numOps <= longestFormula)
       known[result] = formula;
     else if (std::optional<Tensor> tensor = computeConstant(result))
       replace(op, *tensor);
+  }
+
+  /// A mask is no weight. Attention reads it faster as the numbers that it selects.
+  static Formula stored(Value constant) {
+    bool isWeight = constant.getDefiningOp<WeightOp>() && dtypeOf(constant) != DType::Bool;
+    return {.weightBytes = isWeight ? bytesOf(constant) : 0};
   }
 
   /// An iota, perhaps viewed or shifted, that is longer than a block of attention's keys.
@@ -160,13 +179,13 @@ private:
         return false;
       operandSizes += staticSize(operand).value_or(0);
     }
-    return *size <= std::max(smallTensor, operandSizes);
+    return isa<UnpackOp>(op) || *size <= std::max(smallTensor, operandSizes);
   }
 
   void replace(Operation *op, const Tensor &tensor) {
     OpBuilder builder(op);
     Value constant = createConstant(builder, op->getLoc(), tensor);
-    known[constant] = {};
+    known[constant] = stored(constant);
     op->getResult(0).replaceAllUsesWith(constant);
     op->erase();
   }

@@ -1,5 +1,6 @@
 // Schedules for a CPU, from its vector width, its registers and its caches.
 
+#include "ir/analysis/DotProduct.h"
 #include "ir/analysis/Stencil.h"
 #include "ir/analysis/Walk.h"
 #include "passes/tiling/ChooseSchedule.h"
@@ -118,12 +119,24 @@ private:
            subject.isConstantInEachLaunch(positionOf(load.getBuffer()));
   }
 
+  bool hasDotProductFor(const Product &product, bool prepacked) const {
+    bool signsAgree = dtypeOf(narrowBehind(product.lhs)) == dtypeOf(narrowBehind(product.rhs));
+    return suitsDotProduct(structure, product, prepacked) &&
+           (product.isInteger() ? target.hasByteDot && signsAgree == target.isArm()
+                                : target.hasBf16Dot);
+  }
+
   mlir::Attribute forProducts(ArrayRef<Product> products) const {
     const Product &first = products.front();
     DType dtype = dtypeOf(first.lhs);
     int64_t lanes = target.lanesOf(dtype);
     bool prepacked =
         llvm::all_of(products, [&](const Product &product) { return canPrepack(product); });
+    bool dots = llvm::all_of(
+        products, [&](const Product &product) { return hasDotProductFor(product, prepacked); });
+    // The operands stay narrow in the caches, unless they are floats that are widened to be packed.
+    int64_t size = sizeOf(dots || first.isInteger() ? dtypeOf(narrowBehind(first.rhs)) : dtype);
+    bool widensLhs = first.isInteger() && !dots;
 
     // An eighth of the registers for the right operand leaves room for 6 rows of sums: 6 by 16
     // floats with AVX2 and 6 by 64 with AVX-512.
@@ -136,11 +149,13 @@ private:
     constexpr int64_t fewestLines = 2;
     constexpr int64_t linesToRepayPacking = 8;
     int64_t line = cacheLineBytes / sizeOf(dtype);
-    bool packsLhs = !llvm::all_of(products, std::mem_fn(&Product::directLhs));
-    int64_t elements = usualL2Bytes / 4 / sizeOf(dtype);
+    bool packsLhs = widensLhs || llvm::any_of(products, [&](const Product &product) {
+                      return !product.directLoad(dots ? narrowBehind(product.lhs) : product.lhs);
+                    });
+    int64_t elements = usualL2Bytes / 4 / size;
     int64_t narrowest = alignUp((packsLhs ? linesToRepayPacking : fewestLines) * line, tileN);
     int64_t deepest = elements / narrowest;
-    int64_t run = evenBlock(extentOr(first.k, deepest), deepest);
+    int64_t run = alignUp(evenBlock(extentOr(first.k, deepest), deepest), sizeOf(dtype) / size);
     int64_t runs = subject.volumeOr(first.taps, 1);
     int64_t blockK = run * (run < extentOr(first.k, deepest)
                                 ? 1
@@ -148,18 +163,18 @@ private:
     // A shallow block is wider, as long as it stays near L1, so that the results are written in
     // long runs.
     constexpr int64_t mostLines = 32;
-    int64_t widest = std::clamp(target.l1Bytes / sizeOf(dtype) / blockK / narrowest * narrowest,
-                                narrowest, std::max(narrowest, mostLines * line));
+    int64_t widest = std::clamp(target.l1Bytes / size / blockK / narrowest * narrowest, narrowest,
+                                std::max(narrowest, mostLines * line));
     int64_t blockN = alignUp(evenBlock(extentOr(first.n, widest), widest), tileN);
     // Each block of rows has to pack the right operand, or to fetch it from memory. But where the
     // left one can stay in L2 without that costing much, it should.
     constexpr int64_t usualRows = 256;
     constexpr int64_t rowsBeyondL2 = 1024;
-    int64_t rowsInL2 = target.l2Bytes / 2 / (blockK * sizeOf(dtype));
+    int64_t rowsInL2 = target.l2Bytes / 2 / (blockK * size * (widensLhs ? 2 : 1));
     int64_t blockM =
         packsLhs || rowsInL2 >= usualRows ? std::min(rowsInL2, usualRows) : rowsBeyondL2;
     return ProductScheduleAttr::get(context, lanes, tileRows(vectors), tileN, blockM, blockN,
-                                    blockK, prepacked, false);
+                                    blockK, prepacked, dots);
   }
 
   /// With fewer channels the plain sum is so short that Winograd's method rounds over twice as

@@ -7,10 +7,11 @@ constexpr int64_t windowsInPatch = patchSide * patchSide;
 PlainWindows::PlainWindows(Frame &frame, const TileFunction &tile, int64_t channels,
                            int64_t mostPatches)
     : e(frame.emitter), tile(tile), channels(channels),
-      copies(frame.allocate(tile.dtype, mostPatches * points * channels)),
+      copies(frame.allocate(tile.step.sums, mostPatches * points * channels)),
       count(frame.allocate(DType::I64, 1)),
       starts(frame.allocate(DType::I64, mostPatches * windowsInPatch)),
-      sums(frame.allocate(tile.dtype, mostPatches * windowsInPatch * tile.vectors * tile.lanes)),
+      sums(
+          frame.allocate(tile.step.sums, mostPatches * windowsInPatch * tile.vectors * tile.lanes)),
       numbers(frame.allocate(DType::I64, mostPatches * windowsInPatch)) {}
 
 void PlainWindows::add(Val patch, const Pixels &pixels) const {
@@ -24,7 +25,7 @@ void PlainWindows::add(Val patch, const Pixels &pixels) const {
     Ptr target = copies + offsetOf(row, e.constant(0));
     forEachVector(run, tile.lanes, [&](const Lanes &range) {
       Val values = (source + range.first).load(range.count, range.mask);
-      (target + range.first).store(convert(values, tile.dtype), range.mask);
+      (target + range.first).store(convert(values, tile.step.sums), range.mask);
     });
   });
   e.loop(0, pixels.rows, 1, [&](Val row) {

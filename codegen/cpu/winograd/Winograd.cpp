@@ -140,9 +140,10 @@ public:
         function{dtype,         dtypeOf(stencil.weights->getResult(0)),
                  lanes,         schedule.getTileM(),
                  tileN / lanes, blockK},
-        tile{dtype, function.weightType, lanes, function.tileM, function.vectors}, memo(frame),
-        plain(frame, tile, stencil.channels, blockM), accepted(frame.allocate(DType::I64, 1)),
-        places(frame.allocate(DType::I64, blockM)) {
+        tile{MultiplyStep::ofFloats(dtype, function.weightType), lanes, function.tileM,
+             function.vectors},
+        memo(frame), plain(frame, tile, stencil.channels, blockM),
+        accepted(frame.allocate(DType::I64, 1)), places(frame.allocate(DType::I64, blockM)) {
     inputs = frame.allocate(dtype, alignUp(stencil.channels, blockK) * points * (blockM | 1));
     sums = frame.allocate(dtype, tileN * points * (blockM | 1));
     scales = frame.allocate(DType::F32, stencil.channels);

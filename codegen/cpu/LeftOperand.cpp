@@ -1,0 +1,92 @@
+#include "codegen/cpu/LeftOperand.h"
+
+#include "codegen/cpu/Transposition.h"
+
+namespace tw::cpu {
+
+void DepthBlock::forEachRun(const Point &point,
+                            llvm::function_ref<void(const Point &, Val)> body) const {
+  steps.emitter().loop(0, runs.size(), 1, [&](Val number) {
+    body(point.at(runs.index, runs.begin + number), number);
+  });
+}
+
+LeftOperand::LeftOperand(const Frame &frame, const Product &product, MultiplyStep step,
+                         int64_t lanes, int64_t blockK)
+    : frame(frame), product(product), step(step), lanes(lanes), blockK(blockK),
+      value(step.kind == MultiplyStep::MulAdd ? product.lhs : narrowBehind(product.lhs)),
+      source(product.directLoad(value)) {
+  int64_t vector = step.kind == MultiplyStep::MulAdd ? lanes : std::max(lanes, copyLanes);
+  rowStride = alignUp(blockK, vector) + vector;
+}
+
+// A last step that is not whole would read past its run, and perhaps past the tensor.
+bool LeftOperand::isPacked() const {
+  return !source || dtypeOf(value) != step.lhs || !exactDiv(frame.extent(product.k), step.depth());
+}
+
+LeftOperand::Buffers LeftOperand::allocate(Frame &owner, int64_t blockM, bool packs) const {
+  return {owner.allocate(step.lhs, packs ? alignUp(blockM, lanes) * rowStride : 0),
+          owner.allocate(DType::I64, blockM), owner.allocate(DType::I64, packs ? blockM : 0),
+          owner.allocate(DType::I64, blockK)};
+}
+
+void LeftOperand::noteRow(const Buffers &buffers, const Point &point, Val row) const {
+  if (isPacked())
+    (buffers.rowOffsets + row).store(row * rowStride);
+  if (source)
+    ((isPacked() ? buffers.sourceRows : buffers.rowOffsets) + row)
+        .store(point.scalar(LoadOp(source).getOffset()));
+}
+
+/// What follows a run in its last step meets zeros in the right operand, so it can be anything.
+void LeftOperand::copyRun(Ptr from, Ptr to, const Span &along) const {
+  Emitter &e = frame.emitter;
+  auto copy = [&](Val first, Val elements) { (to + first).store(step.packLeft(elements)); };
+  Val whole = along.size() & -copyLanes;
+  e.loop(0, whole, copyLanes, [&](Val first) { copy(first, (from + first).load(copyLanes)); });
+  // Few processors have masked loads of bytes, so a tail of a known length is loaded as it is.
+  std::optional<int64_t> known = mod(frame.extent(product.k), copyLanes).asConstant();
+  if (known == 0)
+    return;
+  e.when(whole < along.size(), [&] {
+    if (!known)
+      return copy(whole,
+                  (from + whole).load(copyLanes, firstLanes(along.size() - whole, copyLanes)));
+    Val tail = (from + whole).load(*known);
+    auto picks = llvm::to_vector(llvm::seq<int32_t>(copyLanes));
+    std::fill(picks.begin() + *known, picks.end(), 0);
+    copy(whole, *known == 1 ? broadcast(tail, copyLanes) : permute(tail, tail, picks));
+  });
+}
+
+Ptr LeftOperand::prepare(const Buffers &buffers, const Point &point, const Span &rows,
+                         const DepthBlock &depth) const {
+  LoadOp load = source;
+  Ptr start = load ? frame.buffer(load.getBuffer()) + depth.along.begin : Ptr();
+  auto startOf = [&](const Point &inRun) {
+    Expr offset = 0;
+    for (unsigned tap : product.taps.list())
+      offset += load.getOffset().strideOf(tap).value_or(0) * Expr::index(tap);
+    return inRun.scalar(offset);
+  };
+  Ptr packed = buffers.packed.as(step.lhs);
+  depth.forEachRun(point, [&](const Point &inRun, Val number) {
+    if (!isPacked())
+      return (buffers.runOffsets + number).store(startOf(inRun));
+    Val done = number * depth.steps * step.depth();
+    (buffers.runOffsets + number).store(done);
+    auto target = [&](Val row, Val k) { return packed + (row * rowStride + done + k); };
+    if (!load)
+      return copyBlock(frame, inRun, value, rows, depth.along, lanes, target,
+                       [&](Val elements) { return step.packLeft(elements); });
+    Ptr run = start + startOf(inRun);
+    frame.emitter.loop(0, rows.size(), 1, [&](Val row) {
+      copyRun(run + (buffers.sourceRows + row).load(), target(row, frame.emitter.constant(0)),
+              depth.along);
+    });
+  });
+  return isPacked() ? packed : start;
+}
+
+} // namespace tw::cpu

@@ -1,0 +1,60 @@
+// The rows of a product's left operand, as a register tile reads them.
+
+#pragma once
+
+#include "codegen/cpu/Iteration.h"
+#include "codegen/cpu/MultiplyStep.h"
+
+namespace tw::cpu {
+
+/// One block of a product's depth: several whole runs, or a piece of one.
+struct DepthBlock {
+  /// Calls `body` at each run, with its number in the block.
+  void forEachRun(const Point &point, llvm::function_ref<void(const Point &, Val)> body) const;
+
+  Span runs, along;
+  /// These count the tile's steps: those in each run, and where the block lies among all runs.
+  Val steps, begin, end;
+};
+
+/// The tile finds its rows through a table of offsets, and their runs through another. If the runs
+/// are contiguous and have the form that its step takes, it reads them where they are. Otherwise
+/// each block of them is packed first.
+class LeftOperand {
+public:
+  /// Scratch memory for `blockM` rows and `blockK` elements of each.
+  struct Buffers {
+    Ptr packed, rowOffsets, sourceRows, runOffsets;
+  };
+
+  LeftOperand(const Frame &frame, const Product &product, MultiplyStep step, int64_t lanes,
+              int64_t blockK);
+
+  bool isPacked() const;
+  Buffers allocate(Frame &frame, int64_t blockM, bool packs) const;
+
+  /// `point` is at the start of the task's `row`th row.
+  void noteRow(const Buffers &buffers, const Point &point, Val row) const;
+  /// Returns what the offsets of the rows and the runs count from.
+  Ptr prepare(const Buffers &buffers, const Point &point, const Span &rows,
+              const DepthBlock &depth) const;
+
+  /// A block that is a piece of a run has a multiple of this many narrow elements.
+  static constexpr int64_t copyLanes = 16;
+
+private:
+  void copyRun(Ptr from, Ptr to, const Span &along) const;
+
+  const Frame &frame;
+  const Product &product;
+  MultiplyStep step;
+  int64_t lanes, blockK;
+  /// The operand before any cast that the step makes needless.
+  Value value;
+  /// The load that `value` is, if its runs are contiguous.
+  LoadOp source;
+  /// Of a packed row. Its spare vector takes a run's tail, and spreads rows over L1's sets.
+  int64_t rowStride;
+};
+
+} // namespace tw::cpu

@@ -1,0 +1,164 @@
+#include "passes/simplify/Dequantized.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace tw {
+namespace {
+
+/// The formula, the views of an operator's layout and a factor or two come to half as many ops.
+constexpr int longestChain = 24;
+
+class Matcher {
+public:
+  explicit Matcher(Rewriter &rewriter) : rewriter(rewriter) {}
+
+  std::optional<Dequantized> match(Value value) {
+    Operation *op = value.getDefiningOp();
+    if (!op || --opsLeft < 0 || dtypeOf(value) == DType::F64)
+      return std::nullopt;
+    if (auto map = dyn_cast<MapOp>(op))
+      return matchMap(map);
+    auto pad = dyn_cast<PadOp>(op);
+    if (!isa<ReshapeOp, TransposeOp, SliceOp, BroadcastOp>(op) &&
+        !(pad && splatOf(pad.getFill()) == 0))
+      return std::nullopt;
+    std::optional<Dequantized> inner = match(op->getOperand(0));
+    if (!inner)
+      return std::nullopt;
+    for (Value *parameter : {&inner->zero, &inner->scale})
+      if (*parameter && !shapeOf(*parameter).empty() && !(*parameter = follow(op, *parameter)))
+        return std::nullopt;
+    SmallVector<Value, 2> operands{inner->codes};
+    if (pad && inner->zero && !shapeOf(inner->zero).empty())
+      return std::nullopt;
+    if (pad)
+      operands.push_back(inner->zero ? inner->zero : rewriter.splat(0, dtypeOf(inner->codes)));
+    inner->codes = rewriter.cloneWith(op, operands);
+    return inner;
+  }
+
+private:
+  Value asParameter(Value value) {
+    return typeOf(value).getNumElements() == 1 ? rewriter.reshape(value, {}) : value;
+  }
+
+  /// The byte that `value` widens to i32, or null.
+  static Value byteBehind(Value value) {
+    MapOp cast = definedByMap(value, Fn::Cast);
+    bool matches =
+        cast && dtypeOf(value) == DType::I32 && isByte(dtypeOf(cast.getInputs().front()));
+    return matches ? cast.getInputs().front() : nullptr;
+  }
+
+  std::optional<Dequantized> matchMap(MapOp map) {
+    Value first = map.getInputs().front();
+    Value last = map.getInputs().back();
+    auto isWhole = [&](Value operand) { return shapeOf(operand) == shapeOf(map); };
+    if (map.getFn() == Fn::Cast && isWhole(first)) {
+      if (isByte(dtypeOf(first)) && (isFloat(dtypeOf(map)) || dtypeOf(map) == DType::I32))
+        return Dequantized{first};
+      // A cast from 16 bits back to f32 would show the rounding, which the model has asked for.
+      if (!isFloat(dtypeOf(map)) || isHalf(dtypeOf(first)))
+        return std::nullopt;
+      std::optional<Dequantized> inner = match(first);
+      if (inner && isHalf(dtypeOf(map)))
+        inner->isExact = false;
+      return inner;
+    }
+    if (map.getFn() == Fn::Sub && isWhole(first)) {
+      Value codes = byteBehind(first);
+      Value zero = byteBehind(last);
+      if (codes && zero && dtypeOf(codes) == dtypeOf(zero) && isWhole(codes))
+        return Dequantized{codes, asParameter(zero)};
+    }
+    if (map.getFn() == Fn::Mul && isFloat(dtypeOf(map)))
+      for (auto [tensor, factor] : {std::pair(first, last), std::pair(last, first)})
+        if (std::optional<Dequantized> inner = isWhole(tensor) ? match(tensor) : std::nullopt) {
+          factor = rewriter.convert(asParameter(factor), DType::F32);
+          inner->isExact &= !inner->scale && dtypeOf(map) == DType::F32;
+          inner->scale = inner->scale ? rewriter.map(Fn::Mul, {inner->scale, factor}) : factor;
+          return inner;
+        }
+    return std::nullopt;
+  }
+
+  /// What a parameter of the input of `op` is for its result, or null if that takes more than
+  /// views.
+  Value follow(Operation *op, Value parameter) {
+    ArrayRef<Expr> from = shapeOf(op->getOperand(0));
+    ArrayRef<Expr> to = shapeOf(op->getResult(0));
+    parameter = rewriter.withRank(parameter, from.size());
+    auto isUntouched = [&](auto touches) {
+      return llvm::none_of(llvm::seq(from.size()), [&](size_t axis) {
+        return shapeOf(parameter)[axis] != 1 && (from[axis] != to[axis] || touches(axis));
+      });
+    };
+    return llvm::TypeSwitch<Operation *, Value>(op)
+        .Case([&](TransposeOp op) { return rewriter.transpose(parameter, op.getPermutation()); })
+        .Case([&](ReshapeOp) { return followReshape(parameter, from, to); })
+        .Case([&](SliceOp op) {
+          return isUntouched([&](size_t axis) { return op.getSteps()[axis] != 1; }) ? parameter
+                                                                                    : nullptr;
+        })
+        .Case(
+            [&](PadOp) { return isUntouched([](size_t) { return false; }) ? parameter : nullptr; })
+        .Default(parameter);
+  }
+
+  /// The axes that the reshape leaves alone stay as they are. If the parameter varies along one of
+  /// the others, it must vary along all of them.
+  Value followReshape(Value parameter, ArrayRef<Expr> from, ArrayRef<Expr> to) {
+    size_t front = llvm::mismatch(from, to).first - from.begin();
+    size_t back = 0;
+    while (front + back < std::min(from.size(), to.size()) &&
+           from.rbegin()[back] == to.rbegin()[back])
+      ++back;
+    auto middle = [&](ArrayRef<Expr> shape) { return shape.drop_front(front).drop_back(back); };
+    ArrayRef<Expr> own = shapeOf(parameter);
+    bool varies = product(middle(own)) != 1;
+    if (varies && middle(own) != middle(from))
+      return nullptr;
+    Shape shape(own.take_front(front));
+    for (const Expr &size : middle(to))
+      shape.push_back(varies ? size : 1);
+    llvm::append_range(shape, own.take_back(back));
+    return rewriter.reshape(parameter, shape);
+  }
+
+  Rewriter &rewriter;
+  int opsLeft = longestChain;
+};
+
+} // namespace
+
+std::optional<Dequantized> Dequantized::match(Value value, Rewriter &rewriter) {
+  return Matcher(rewriter).match(value);
+}
+
+Value Dequantized::centered(Rewriter &rewriter) const {
+  Value wide = rewriter.convert(codes, DType::I32);
+  return zero ? rewriter.map(Fn::Sub, {wide, rewriter.convert(zero, DType::I32)}) : wide;
+}
+
+/// Rebiases what the views behind `bytes` read, so that a weight stays a view of a constant and a
+/// kernel that makes the bytes can take the map in.
+static Value rebiasBehindViews(Value bytes, DType dtype, Rewriter &rewriter) {
+  Operation *op = bytes.getDefiningOp();
+  if (dtypeOf(bytes) == dtype || !llvm::isa_and_present<ViewOp, PadOp>(op))
+    return rewriter.rebias(bytes, dtype);
+  return rewriter.cloneWith(op, llvm::map_to_vector(op->getOperands(), [&](Value operand) {
+                              return rebiasBehindViews(operand, dtype, rewriter);
+                            }));
+}
+
+Dequantized Dequantized::as(DType dtype, Rewriter &rewriter) const {
+  Dequantized result = *this;
+  result.codes = rebiasBehindViews(codes, dtype, rewriter);
+  result.zero = rewriter.rebias(zero ? zero : rewriter.splat(0, dtypeOf(codes)), dtype);
+  if (auto numbers = numbersOf(result.zero);
+      numbers && llvm::all_of(*numbers, [](double number) { return number == 0; }))
+    result.zero = nullptr;
+  return result;
+}
+
+} // namespace tw
