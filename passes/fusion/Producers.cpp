@@ -6,6 +6,8 @@ namespace tw::fusion {
 
 /// Enough for the masks that exporters build from ranges, comparisons and a lookup.
 constexpr int maxVirtualCost = 16;
+/// Enough to decode a float of 8 bits, or a weight whose scales are quantised too.
+constexpr int maxDecodingCost = 128;
 
 /// No real model has half as many views in a row.
 constexpr int longestChain = 32;
@@ -41,9 +43,14 @@ Producers::Producers(mlir::Block &body) {
       chainBreaks.insert(result);
     else if (views > 0)
       chainLengths[result] = views;
+    if (isa<ConstantOp, WeightOp>(op) ||
+        (isa<ViewOp, MapOp, UnpackOp>(op) &&
+         llvm::all_of(op.getOperands(), [&](Value input) { return constants.contains(input); })))
+      constants.insert(result);
+    int limit = constants.contains(result) ? maxDecodingCost : maxVirtualCost;
     // A value that is compared with its own maximum must have the same bits in both kernels.
     if (std::optional<int> cost = virtualCost(&op);
-        cost && *cost <= maxVirtualCost && !(exact.contains(result) && mayContract(result)))
+        cost && *cost <= limit && !(exact.contains(result) && mayContract(result)))
       virtualCosts[result] = *cost;
     auto continuesTail = [&](Value operand) {
       return followsProduct(operand) && hasSameSize(operand, result);
@@ -63,10 +70,14 @@ std::optional<int> Producers::virtualCost(Operation *op) const {
   auto map = dyn_cast<MapOp>(op);
   if (!isa<ViewOp>(op) && !(map && isCheap(map.getFn())))
     return std::nullopt;
+  // Constant folding leaves a map of constants alone only if its result is larger than they are.
+  bool widens = map && (constants.contains(result) ||
+                        (map.getFn() == Fn::Cast && isByte(dtypeOf(map.getInputs().front())) &&
+                         sizeOf(dtypeOf(result)) > 1));
   int cost = map ? 1 : 0;
   for (Value operand : op->getOperands()) {
     bool isStretched = isa<MapOp, BroadcastOp>(op) && !hasSameSize(operand, result);
-    if (!isVirtual(operand) && !isStretched)
+    if (!isVirtual(operand) && !isStretched && !widens)
       return std::nullopt;
     cost += virtualCosts.lookup(operand);
   }

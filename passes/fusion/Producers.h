@@ -11,7 +11,7 @@ public:
   explicit Producers(mlir::Block &body);
 
   /// True if the value is a few cheap steps from indices, constants and smaller tensors, as a mask
-  /// is. Each user computes it again, and it is never stored.
+  /// or a dequantised tensor is. Each user computes it again, and it is never stored.
   bool isVirtual(Value value) const { return virtualCosts.contains(value); }
 
   /// True if the value could be the epilogue of a product: only maps and reshapes lie between.
@@ -38,6 +38,8 @@ private:
   bool isCheapOnOperand(MapOp map) const;
 
   llvm::DenseMap<Value, int> virtualCosts;
+  /// The constants, and what views and maps make of them.
+  llvm::DenseSet<Value> constants;
   llvm::DenseSet<Value> productTails, cheapPrologues, chainBreaks;
 };
 

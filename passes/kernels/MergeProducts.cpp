@@ -6,7 +6,7 @@
 //
 // Each product keeps its own width, weight and epilogue, so no weight is copied.
 
-#include "ir/analysis/KernelStructure.h"
+#include "ir/analysis/QuantizedWeight.h"
 #include "passes/kernels/Reindex.h"
 #include "passes/pipeline/Passes.h"
 
@@ -23,7 +23,25 @@ namespace {
 /// Each product has its own loops in the kernel's code, so their number is bounded.
 constexpr size_t maxMerged = 8;
 
-/// A launch of one product of a plain matrix with a weight.
+Value operandOf(LaunchOp launch, LoadOp load) {
+  return launch.getInputs()[positionOf(load.getBuffer())];
+}
+
+/// Numbers that are equal for the weights that one generator takes: none for a plain weight, and
+/// the width and the block size of a quantised one. Nothing if the right operand is no weight.
+std::optional<Shape> weightKindOf(LaunchOp launch, const KernelStructure &structure,
+                                  const Product &product) {
+  if (LoadOp plain = product.packableRhs(structure))
+    return product.taps.empty() && isConstant(operandOf(launch, plain)) ? std::optional(Shape())
+                                                                        : std::nullopt;
+  std::optional<QuantizedWeight> weight = QuantizedWeight::match(structure, product);
+  auto isGivenConstant = [&](unsigned input) { return isConstant(launch.getInputs()[input]); };
+  if (!weight || !llvm::all_of(weight->inputs(), isGivenConstant))
+    return std::nullopt;
+  return Shape{weight->bits(), weight->blockSize};
+}
+
+/// A launch of one product of a stored matrix with a weight.
 struct Candidate {
   static std::optional<Candidate> match(LaunchOp launch, KernelOp kernel) {
     KernelStructure structure(kernel);
@@ -31,32 +49,37 @@ struct Candidate {
     if (kernel.getScheduleAttr() || !products || products->size() != 1)
       return std::nullopt;
     const Product &product = products->front();
-    LoadOp lhs = loadBehind(product.lhs);
-    LoadOp rhs = product.packableRhs(structure);
-    if (!lhs || !rhs || !(product.batch | product.taps).empty() || product.rows.size() > 1 ||
-        structure.parts.size() > 1 || !isConstant(operandOf(launch, rhs)))
+    auto quantized = QuantizedOperand::match(structure, product, product.lhs);
+    LoadOp lhs = loadBehind(quantized ? quantized->codes : product.lhs);
+    std::optional<Shape> kind = weightKindOf(launch, structure, product);
+    if (!lhs || !kind || !product.batch.empty() || product.rows.size() > 1 ||
+        structure.parts.size() > 1)
       return std::nullopt;
     std::optional<unsigned> row = innermostIndex(0, product.rows);
-    Candidate candidate{launch, kernel, operandOf(launch, lhs), row, product.n, product.k};
+    Candidate candidate{launch, kernel,    operandOf(launch, lhs),
+                        row,    product.n, reducedIndices(product.dot).list()};
     IndexSpace space;
     Expr m = space.add(structure.space.volume(product.rows));
-    Expr k = space.add(kernel.getExtents()[product.k]);
+    Shape k = candidate.addDepthTo(space);
     candidate.access = space.extents;
     candidate.access.push_back(candidate.into(space, m, 0, k).apply(lhs.getOffset()));
+    candidate.access.append(*kind);
     return candidate;
   }
 
-  static Value operandOf(LaunchOp launch, LoadOp load) {
-    return launch.getInputs()[positionOf(load.getBuffer())];
+  Shape addDepthTo(IndexSpace &space) const {
+    return llvm::map_to_vector<4>(
+        depth, [&](unsigned index) { return space.add(KernelOp(kernel).getExtents()[index]); });
   }
 
   Reindexing into(const IndexSpace &space, const Expr &row, const Expr &column,
-                  const Expr &depth) const {
+                  ArrayRef<Expr> k) const {
     Reindexing change{space, Shape(KernelOp(kernel).getExtents().size(), 0)};
     if (m)
       change.values[*m] = row;
     change.values[n] = column;
-    change.values[k] = depth;
+    for (auto [index, value] : llvm::zip_equal(depth, k))
+      change.values[index] = value;
     return change;
   }
 
@@ -64,8 +87,9 @@ struct Candidate {
   KernelOp kernel;
   Value shared;
   std::optional<unsigned> m;
-  unsigned n, k;
-  /// The extents and the offset with which it reads `shared`.
+  unsigned n;
+  SmallVector<unsigned> depth;
+  /// The extents and the offset with which it reads `shared`, and the kind of its weight.
   Shape access;
 };
 
@@ -132,7 +156,7 @@ void merge(ArrayRef<Candidate> group, mlir::SymbolTable &symbols) {
 
   IndexSpace space;
   Expr m = space.add(first.m ? first.kernel.getExtents()[*first.m] : 1);
-  Expr k = space.add(first.kernel.getExtents()[first.k]);
+  Shape k = first.addDepthTo(space);
   for (Candidate member : group) {
     for (auto [input, buffer] :
          llvm::zip_equal(member.launch.getInputs(), member.kernel.getInputs()))

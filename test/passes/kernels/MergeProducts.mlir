@@ -35,3 +35,34 @@ tw.graph(%kept: f32[2, 2], %v: f32[2, 2]) {
   %5 = tw.matmul %kept, %v : f32[2, 2], f32[2, 2] -> f32[2, 2]
   tw.output ["a", "b", "c", "d"] %0, %2, %4, %5 : f32[2, 2], f32[2, 2], f32[2, 2], f32[2, 2]
 }
+
+// -----
+
+// Quantised weights of one kind are merged too, with their depth in blocks. They are never stored,
+// even where two products read them. The plain weight's product stays apart.
+// CHECK:      tw.kernel @products{{.*}} -> (%out0: f32, %out1: f32) over [n, 2, 4, 2, 2]
+// CHECK:        tw.field %in1[4 * d1 + d2 + 8 * d3] bits 4
+// CHECK:        tw.dot %{{.+}} over [1, 2]
+// CHECK:        tw.field %in1[4 * d1 + d2 + 8 * d4] bits 4
+// CHECK:        tw.dot %{{.+}} over [1, 2]
+// CHECK:      tw.graph(%codes
+// CHECK-NOT:    tw.launch
+// CHECK:        tw.launch @products(%codes,
+// CHECK-NOT:    tw.launch
+// CHECK:        tw.launch @product{{(_[0-9]+)?}}(%codes,
+// CHECK-NEXT:   tw.output
+tw.graph(%codes: f32[n, 8]) {
+  %bytes = tw.constant u8[8] = [1, 2, 3, 4, 5, 6, 7, 8]
+  %scales = tw.constant f32[2, 2, 1] = [1.0, 2.0, 3.0, 4.0]
+  %plain = tw.constant f32[8, 2] = [1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0,
+                                    1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0]
+  %0 = tw.unpack %bytes bits 4 : u8[8] -> u8[2, 2, 4]
+  %1 = tw.map cast %0 : u8[2, 2, 4] -> f32[2, 2, 4]
+  %2 = tw.map mul %1, %scales : f32[2, 2, 4], f32[2, 2, 1] -> f32[2, 2, 4]
+  %3 = tw.reshape %2 : f32[2, 2, 4] -> f32[2, 8]
+  %w = tw.transpose %3 [1, 0] : f32[2, 8] -> f32[8, 2]
+  %4 = tw.matmul %codes, %w : f32[n, 8], f32[8, 2] -> f32[n, 2]
+  %5 = tw.matmul %codes, %w : f32[n, 8], f32[8, 2] -> f32[n, 2]
+  %6 = tw.matmul %codes, %plain : f32[n, 8], f32[8, 2] -> f32[n, 2]
+  tw.output ["a", "b", "c"] %4, %5, %6 : f32[n, 2], f32[n, 2], f32[n, 2]
+}
