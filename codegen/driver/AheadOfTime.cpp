@@ -2,6 +2,7 @@
 
 #include "codegen/driver/Bridge.h"
 #include "codegen/driver/Compiler.h"
+#include "codegen/driver/Pipeline.h"
 #include "ir/support/Try.h"
 #include "passes/target/CpuFeatures.h"
 #include "runtime/support/FloatState.h"
@@ -58,16 +59,48 @@ Expected<Destination> Destination::parse(StringRef device, StringRef archs, Stri
   return Destination{name, std::move(targets)};
 }
 
+namespace {
+
+/// Compiles one graph for several targets. Those that simplify it in the same way do so once, and
+/// so share the weights that are folded or quantised, and the packed forms of those.
+class SharedGraph {
+public:
+  SharedGraph(ModuleOp given, bool hasSeveralTargets)
+      : given(given), hasSeveralTargets(hasSeveralTargets) {}
+
+  Expected<rt::Executable> compileFor(const Target &target) {
+    mlir::OwningOpRef<ModuleOp> copy =
+        (hasSeveralTargets ? TW_TRY(simplifiedFor(target)) : given).clone();
+    return compileToExecutable(*copy, target, /*isSimplified=*/hasSeveralTargets);
+  }
+
+private:
+  Expected<ModuleOp> simplifiedFor(const Target &target) {
+    mlir::OwningOpRef<ModuleOp> &kept = simplified[describeSimplifying(target)];
+    if (!kept) {
+      mlir::OwningOpRef<ModuleOp> copy = given.clone();
+      TW_TRY(runPasses(*copy, target, {.stopsBeforeFusion = true}));
+      kept = std::move(copy);
+    }
+    return *kept;
+  }
+
+  ModuleOp given;
+  bool hasSeveralTargets;
+  llvm::StringMap<mlir::OwningOpRef<ModuleOp>> simplified;
+};
+
+} // namespace
+
 /// Adds code for the CPUs in `targets`, which are sorted by name. A model that uses no feature of
 /// a level gets one executable for that level, and is compiled for it once.
-static Error addCpuCode(rt::Package &package, ModuleOp module, ArrayRef<Target> targets) {
+static Error addCpuCode(rt::Package &package, SharedGraph &graph, ArrayRef<Target> targets) {
   std::map<std::string, rt::Executable> executables;
   // The last has the most features of its level.
   SmallVector<Target> left(targets);
   while (!left.empty()) {
     Target offered = left.pop_back_val();
-    mlir::OwningOpRef<ModuleOp> copy = module.clone();
-    rt::Executable executable = TW_TRY(compileToExecutable(*copy, offered));
+    rt::Executable executable = TW_TRY(graph.compileFor(offered));
     Target needed = TW_TRY(Target::named(executable.arch));
     llvm::erase_if(left, [&](const Target &other) {
       return includes(offered, other) && includes(other, needed);
@@ -83,11 +116,11 @@ Expected<rt::Package> Destination::compile(ModuleOp module) const {
   rt::Package package = packageFor(signatureOf(graphOf(module)), device.str());
   // Constants are folded in the state that kernels run in.
   rt::DefaultFloatState floatState;
+  SharedGraph graph(module, targets.size() > 1);
   ArrayRef<Target> gpus =
       ArrayRef(targets).take_while([](const Target &target) { return target.gpu.has_value(); });
   for (const Target &target : gpus) {
-    mlir::OwningOpRef<ModuleOp> copy = module.clone();
-    Expected<rt::Executable> executable = compileToExecutable(*copy, target);
+    Expected<rt::Executable> executable = graph.compileFor(target);
     if (executable) {
       package.executables.push_back(std::move(*executable));
       continue;
@@ -97,7 +130,7 @@ Expected<rt::Package> Destination::compile(ModuleOp module) const {
     if (device.isGpu() || error.kind != ErrorKind::Model)
       return llvm::make_error<CompileError>(std::move(error));
   }
-  TW_TRY(addCpuCode(package, module, ArrayRef(targets).drop_front(gpus.size())));
+  TW_TRY(addCpuCode(package, graph, ArrayRef(targets).drop_front(gpus.size())));
   return package;
 }
 

@@ -101,9 +101,10 @@ Expected<std::string> compileToText(ModuleOp module, const Target &target, Stage
   return text;
 }
 
-Expected<rt::Executable> compileToExecutable(ModuleOp module, const Target &target) {
+Expected<rt::Executable> compileToExecutable(ModuleOp module, const Target &target,
+                                             bool isSimplified) {
   rt::Executable executable;
-  TW_TRY(runPasses(module, target, {}, [&] {
+  TW_TRY(runPasses(module, target, {.startsAtFusion = isSimplified}, [&] {
     return (target.gpu ? executableForGpu(module, target, *target.gpu)
                        : executableForCpu(module, target))
         .moveInto(executable);

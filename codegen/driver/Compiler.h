@@ -27,7 +27,9 @@ Expected<std::string> compileToText(ModuleOp module, const Target &target, Stage
 /// Its code has yet to be loaded, and may be for another machine. Its weights are on the host.
 /// Its `arch` names only those of the target's features that the code uses.
 /// The executable depends neither on the module and its context nor on the files of its weights.
-Expected<rt::Executable> compileToExecutable(ModuleOp module, const Target &target);
+/// If `isSimplified`, the module has been through this target's passes before fusion.
+Expected<rt::Executable> compileToExecutable(ModuleOp module, const Target &target,
+                                             bool isSimplified = false);
 
 /// The assembly of one scheduled kernel, and of the functions that it calls. For a GPU, PTX or
 /// OpenCL C.

@@ -124,7 +124,8 @@ Error runPasses(ModuleOp module, const Target &target, const PassOptions &option
                 llvm::function_ref<Error()> finish) {
   Optimizations enabled = TW_TRY(Optimizations::without(::secure_getenv(disableVariable)));
   mlir::PassManager passes(module.getContext());
-  addSimplifyPasses(passes, target, enabled);
+  if (!options.startsAtFusion)
+    addSimplifyPasses(passes, target, enabled);
   if (!options.stopsBeforeFusion)
     addKernelPasses(passes, target, enabled, options.takesNotes);
 
@@ -143,6 +144,15 @@ Error runPasses(ModuleOp module, const Target &target, const PassOptions &option
   };
   Error error = run();
   return error ? withReproducer(std::move(error), *given, target, enabled) : Error::success();
+}
+
+std::string describeSimplifying(const Target &target) {
+  mlir::OpPassManager passes;
+  addSimplifyPasses(passes, target);
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  passes.printAsTextualPipeline(os);
+  return text;
 }
 
 } // namespace tw

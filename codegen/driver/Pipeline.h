@@ -14,6 +14,8 @@ constexpr const char *dumpVariable = "TENWELD_DUMP_IR";
 struct PassOptions {
   /// Leaves a simplified graph rather than scheduled kernels.
   bool stopsBeforeFusion = false;
+  /// Skips the passes before fusion, which the module has been through.
+  bool startsAtFusion = false;
   /// Has fusion leave its notes on the launches.
   bool takesNotes = false;
   /// `pass` is the name that `tenweld-opt` knows it by.
@@ -24,5 +26,9 @@ struct PassOptions {
 /// module as it was given is saved in a file, which the error names.
 Error runPasses(ModuleOp module, const Target &target, const PassOptions &options,
                 llvm::function_ref<Error()> finish = nullptr);
+
+/// The passes before fusion and their options, as text. Targets for which it is the same can share
+/// a simplified graph.
+std::string describeSimplifying(const Target &target);
 
 } // namespace tw
