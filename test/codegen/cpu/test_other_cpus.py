@@ -212,6 +212,34 @@ def test_a_cpu_that_fits_none_gets_an_error(family, cpu, archs, level, emulate, 
     assert f"this processor is {level}, and cannot run the model's code" in result.stderr.decode()
 
 
+@pytest.mark.runs("code for {cpu}, under qemu")
+@pytest.mark.parametrize(
+    ("family", "cpu", "arch", "lack"),
+    [
+        ("x86_64", "Haswell", "x86-64-v3+vnni", "x86-64-v3 without avxvnni"),
+        ("aarch64", "cortex-a53", "aarch64+dotprod", "aarch64 without dotprod"),
+        ("aarch64", "neoverse-n1", "aarch64+dotprod", None),
+    ],
+)
+def test_code_with_a_feature_runs_only_where_the_cpu_has_it(
+    family, cpu, arch, lack, emulate, file_of
+):
+    model = onnx_model(
+        "(uint8[3, 70] x) => (int32[] y)",
+        "bytes = Cast<to = 3>(w)  y = MatMulInteger(x, bytes)",
+        w=(70, 21),
+    )
+    weight = onnx.numpy_helper.to_array(onnx.load_from_string(model).graph.initializer[0])
+    x = np.random.default_rng(0).integers(0, 256, (3, 70), np.uint8)
+    archs = arch
+    if lack:
+        refusal = emulate(family, cpu).attempt(file_of(model, arch)).stderr.decode()
+        assert f"is {lack}, and cannot run the model's code, which is for {arch};" in refusal
+        archs = f"{arch},{arch.partition('+')[0]}"
+    (y,) = emulate(family, cpu).run(file_of(model, archs), [x])
+    np.testing.assert_array_equal(y, x @ weight)
+
+
 @pytest.mark.parametrize(
     ("cpu", "level"),
     [
