@@ -20,6 +20,15 @@ def largest_error(actual: NDArray[Any], expected: NDArray[Any], relative: bool =
     return float(difference / np.abs(expected).max() if relative and difference else difference)
 
 
+def relative_distance(actual: Sequence[NDArray[Any]], expected: Sequence[NDArray[Any]]) -> float:
+    """The norm of all the differences together, over that of all the expected values."""
+    pairs = list(zip(actual, expected, strict=True))
+    if any(got.shape != wanted.shape for got, wanted in pairs):
+        return np.inf
+    errors = sum(np.square(got - wanted).sum(dtype=np.float64) for got, wanted in pairs)
+    return float(np.sqrt(errors / sum(np.square(each).sum(dtype=np.float64) for each in expected)))
+
+
 def check_agreement(outputs: Mapping[str, Sequence[NDArray[Any]]]) -> None:
     """Raises unless each element of every engine's outputs is close to the first engine's."""
     (first, expected), *others = outputs.items()

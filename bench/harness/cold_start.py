@@ -38,6 +38,13 @@ def compile_and_run(model_file: Path, inputs_file: Path, threads: int) -> dict[s
     }
 
 
+def compile_and_save(source: Path, compiled: Path, threads: int, precision: str) -> float:
+    """The seconds that compiling takes, without the saving."""
+    model, seconds = timed(lambda: tenweld.compile(source, threads=threads, precision=precision))
+    model.save(compiled)
+    return seconds
+
+
 def compile_to_file(
     source: Path | Callable[[], tenweld.Graph], compiled: Path, **options: Any
 ) -> tuple[float, int]:

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from bench import Call
 from bench.harness.checks import check_agreement
 from bench.harness.timing import repeat, take_turns, timer
-from bench.harness.worker import Environment, PausedWorker, TaskError
+from bench.harness.worker import Environment, PausedWorker, TaskError, answer_once
 
 ROUNDS = 25
 TURN_SECONDS = 0.020
@@ -31,6 +31,8 @@ KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**4
 
 # For one set of processes: each entrant's time in each round.
 Rounds = dict[str, list[float]]
+# Takes each entrant's outputs, and raises unless they agree.
+Check = Callable[[Mapping[str, list[NDArray[Any]]]], None]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,21 +93,28 @@ class Field(contextlib.ExitStack):
         self.rounds = rounds
         self.workers: dict[str, PausedWorker] = {}
 
-    def play(self, entrants: Mapping[str, Entrant]) -> Timings:
+    def worker(self, label: str, environment: Environment, name: str) -> PausedWorker:
+        if label not in self.workers or self.workers[label].process.poll() is not None:
+            self.workers[label] = PausedWorker(name, {**environment, **KEEP_FREED_MEMORY})
+            self.enter_context(self.workers[label])
+        return self.workers[label]
+
+    def ask(self, label: str, function: Call) -> Any:
+        """What `function` returns in the label's process."""
+        return self.worker(label, {}, label).ask(functools.partial(answer_once, function))
+
+    def play(self, entrants: Mapping[str, Entrant], check: Check = check_agreement) -> Timings:
         """Times the first entrant, and the others that can run the row, if their outputs agree."""
         outputs: dict[str, list[NDArray[Any]]] = {}
         for label, entrant in entrants.items():
-            if label not in self.workers or self.workers[label].process.poll() is not None:
-                environment = {**entrant.environment, **KEEP_FREED_MEMORY}
-                self.workers[label] = PausedWorker(entrant.engine, environment)
-                self.enter_context(self.workers[label])
+            worker = self.worker(label, entrant.environment, entrant.engine)
             try:
-                outputs[label] = self.workers[label].ask(functools.partial(take_part, entrant.load))
+                outputs[label] = worker.ask(functools.partial(take_part, entrant.load))
             except TaskError as error:
                 # A peer may lack an operator. Any other failure would flatter the first entrant.
                 if not outputs or "NOT_IMPLEMENTED" not in str(error):
                     raise
-        check_agreement(outputs)
+        check(outputs)
         turns = {label: self.workers[label].ask for label in outputs}
         take_turns(turns)  # The first round only warms up.
         rounds = take_turns(turns, self.rounds, shuffle=True)

@@ -10,7 +10,7 @@ import dataclasses
 import functools
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -43,13 +43,15 @@ class Job:
         return LOADERS[self.engine](self, inputs)
 
 
-def onnxruntime_session(path: Path, threads: int) -> Any:
+def onnxruntime_session(path: Path, threads: int, entries: Mapping[str, str] | None = None) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.intra_op_num_threads = threads
     options.log_severity_level = 4
+    for key, value in (entries or {}).items():
+        options.add_session_config_entry(key, value)
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
@@ -78,17 +80,21 @@ def load_torch(job: Job, inputs: Arrays) -> Call:
     return functools.partial(function, *arguments.args, **arguments.kwargs)
 
 
-def load_openvino(job: Job, inputs: Arrays) -> Call:
+def openvino_request(path: Path, threads: int, precision: str = "f32") -> Any:
     # Importing OpenVINO reports to its makers, unless this package is missing.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import openvino
 
     settings = {
-        "INFERENCE_NUM_THREADS": job.threads,
-        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_NUM_THREADS": threads,
+        "INFERENCE_PRECISION_HINT": precision,
         "PERFORMANCE_HINT": "LATENCY",
     }
-    request = openvino.compile_model(job.onnx_file, "CPU", settings).create_infer_request()
+    return openvino.compile_model(path, "CPU", settings).create_infer_request()
+
+
+def load_openvino(job: Job, inputs: Arrays) -> Call:
+    request = openvino_request(job.onnx_file, job.threads)
     return functools.partial(request.infer, inputs, share_inputs=True, share_outputs=True)
 
 

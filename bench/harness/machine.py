@@ -32,9 +32,21 @@ def describe_versions(packages: Iterable[str]) -> str:
     )
 
 
-def cpu() -> dict[str, Any]:
+def cpu_info() -> dict[str, str]:
     fields = (line.partition(":") for line in Path("/proc/cpuinfo").read_text().splitlines())
-    info = {name.strip(): value.strip() for name, _, value in fields}
+    return {name.strip(): value.strip() for name, _, value in fields}
+
+
+def has_vnni() -> bool:
+    return not {"avx512_vnni", "avx_vnni"}.isdisjoint(cpu_info()["flags"].split())
+
+
+def has_bf16() -> bool:
+    return "avx512_bf16" in cpu_info()["flags"].split()
+
+
+def cpu() -> dict[str, Any]:
+    info = cpu_info()
     return {
         "cpu": f"{info['model name']} (family {info['cpu family']}, model {info['model']})",
         "vectors": [flag for flag in ("avx2", "avx512f") if flag in info["flags"].split()],

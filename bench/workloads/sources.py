@@ -17,7 +17,14 @@ from huggingface_hub import hf_hub_download
 from bench import ROOT, BenchError
 
 CACHE = ROOT / ".cache" / "bench"
-OPTIMUM_REQUIREMENTS = Path(__file__).parent / "exports" / "requirements-optimum.txt"
+EXPORTS = Path(__file__).parent / "exports"
+CHECKPOINT_FILES = [
+    "config.json",
+    "generation_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "model.safetensors",
+]
 
 
 class Source(Protocol):
@@ -50,9 +57,10 @@ def run_module(*command: str | Path, environment: Mapping[str, str] = os.environ
 @dataclasses.dataclass(frozen=True)
 class Published:
     repository: str
+    file_name: str = "model.onnx"
 
     def file(self) -> Path:
-        return Path(hf_hub_download(self.repository, "onnx/model.onnx"))
+        return Path(hf_hub_download(self.repository, f"onnx/{self.file_name}"))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,8 +81,26 @@ class TorchExport:
         return cached_folder(f"{self.name}-{versions}", export) / "model.onnx"
 
 
-def install_optimum(folder: Path) -> None:
-    run_module("pip", "install", "--no-deps", "--target", folder, "-r", OPTIMUM_REQUIREMENTS)
+@dataclasses.dataclass(frozen=True)
+class Packages:
+    """What exports/requirements-NAME.txt lists, installed apart from the peers."""
+
+    name: str
+
+    def requirements(self) -> Path:
+        return EXPORTS / f"requirements-{self.name}.txt"
+
+    def version(self) -> str:
+        return f"{self.name}-{hashlib.sha256(self.requirements().read_bytes()).hexdigest()[:8]}"
+
+    def folder(self) -> Path:
+        def install(folder: Path) -> None:
+            run_module("pip", "install", "--no-deps", "--target", folder, "-r", self.requirements())
+
+        return cached_folder(self.version(), install)
+
+    def environment(self) -> Mapping[str, str]:
+        return os.environ | {"PYTHONPATH": str(self.folder())}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,16 +112,57 @@ class OptimumExport:
     attention: str = "sdpa"
 
     def file(self) -> Path:
-        optimum = f"optimum-{hashlib.sha256(OPTIMUM_REQUIREMENTS.read_bytes()).hexdigest()[:8]}"
+        optimum = Packages("optimum")
 
         def export(folder: Path) -> None:
-            packages = cached_folder(optimum, install_optimum)
             run_module(
                 "bench.workloads.exports.with_optimum",
                 *(folder / self.file_name, self.repository, self.task),
                 f"--attention={self.attention}",
-                environment=os.environ | {"PYTHONPATH": str(packages)},
+                environment=optimum.environment(),
             )
 
         name = f"{Path(self.repository).name}-{self.attention}-{metadata.version('torch')}"
-        return cached_folder(f"{name}-{optimum}", export) / self.file_name
+        return cached_folder(f"{name}-{optimum.version()}", export) / self.file_name
+
+
+@dataclasses.dataclass(frozen=True)
+class Quantized:
+    """What ONNX Runtime's tools make of an f32 file. `form` is one of quantizers.py's."""
+
+    name: str
+    original: Source
+    form: str
+
+    def file(self) -> Path:
+        def quantize(folder: Path) -> None:
+            arguments = (folder / "model.onnx", self.original.file(), self.form)
+            run_module("bench.workloads.quantizers", *arguments)
+
+        name = f"{self.name}-{self.form}-{metadata.version('onnxruntime')}"
+        return cached_folder(name, quantize) / "model.onnx"
+
+
+@dataclasses.dataclass(frozen=True)
+class GenaiExport:
+    """What onnxruntime-genai's model builder writes for a CPU."""
+
+    repository: str
+    precision: str
+
+    def file(self) -> Path:
+        genai = Packages("genai")
+
+        def export(folder: Path) -> None:
+            checkpoint = [Path(hf_hub_download(self.repository, name)) for name in CHECKPOINT_FILES]
+            run_module(
+                "bench.workloads.exports.with_genai",
+                *("--input", checkpoint[0].parent),
+                *("--output", folder, "--cache_dir", folder / "cache"),
+                *("--precision", self.precision, "--execution_provider", "cpu"),
+                *("--extra_options", "hf_token=false"),
+                environment=genai.environment(),
+            )
+
+        name = f"{Path(self.repository).name}-{self.precision}-{genai.version()}"
+        return cached_folder(name, export) / "model.onnx"
