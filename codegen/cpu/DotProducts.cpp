@@ -29,7 +29,7 @@ Val addByteDots(Val sums, Val lhs, Val rhs) {
     return intrinsic(name, DType::I32, sums.lanes(), {sums, lhs, rhs});
   auto [evenLeft, oddLeft] = splitBytes(lhs);
   auto [evenRight, oddRight] = splitBytes(rhs);
-  return sums + wordDots(evenLeft, evenRight) + wordDots(oddLeft, oddRight);
+  return addWordDots(addWordDots(sums, evenLeft, evenRight), oddLeft, oddRight);
 }
 
 Val wordDots(Val lhs, Val rhs) {
@@ -47,6 +47,20 @@ Val wordDots(Val lhs, Val rhs) {
                    }));
   };
   return everyOther(0) + everyOther(1);
+}
+
+Val addWordDots(Val sums, Val lhs, Val rhs) {
+  Val total = sums + wordDots(lhs, rhs);
+  if (registerBits(total) == 0)
+    return total;
+  // LLVM would turn a chain of integer sums into a tree, whose branches do not fit the registers.
+  // An empty piece of assembly keeps each sum where it is.
+  emit::Emitter &e = sums.emitter();
+  auto pinned = e.create<LLVM::InlineAsmOp>(total.value().getType(), total.value(), "",
+                                            e.conventions.isArm ? "=w,0" : "=v,0",
+                                            /*has_side_effects=*/true, /*is_align_stack=*/false,
+                                            LLVM::TailCallKind::None, nullptr, nullptr);
+  return {e, pinned.getResult(0), DType::I32};
 }
 
 std::pair<Val, Val> splitBytes(Val bytes) {

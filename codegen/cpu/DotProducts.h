@@ -14,6 +14,9 @@ emit::Val addByteDots(emit::Val sums, emit::Val lhs, emit::Val rhs);
 /// The sum of two products of i16, in each i32: `pmaddwd`.
 emit::Val wordDots(emit::Val lhs, emit::Val rhs);
 
+/// The same, added to `sums` in the order of the calls.
+emit::Val addWordDots(emit::Val sums, emit::Val lhs, emit::Val rhs);
+
 /// The even bytes of `bytes` as i16, and then the odd ones.
 std::pair<emit::Val, emit::Val> splitBytes(emit::Val bytes);
 

@@ -55,7 +55,7 @@ Val MultiplyStep::add(Val sum, Val left, Val right) const {
   case ByteQuads:
     return addByteDots(sum, reinterpret(left, lhs), right);
   case WordPairs:
-    return sum + wordDots(reinterpret(left, lhs), right);
+    return addWordDots(sum, reinterpret(left, lhs), right);
   case MulAdd:
     break;
   }

@@ -1,6 +1,7 @@
 #include "passes/fusion/Producers.h"
 
 #include "ir/analysis/KernelStructure.h"
+#include "ir/analysis/Quantizer.h"
 
 namespace tw::fusion {
 
@@ -69,6 +70,9 @@ std::optional<int> Producers::virtualCost(Operation *op) const {
     return 0;
   auto map = dyn_cast<MapOp>(op);
   if (!isa<ViewOp>(op) && !(map && isCheap(map.getFn())))
+    return std::nullopt;
+  // A quantised activation is the smallest form of its numbers, so that is the one to store.
+  if (Quantizer::match(result) && !constants.contains(result))
     return std::nullopt;
   // Constant folding leaves a map of constants alone only if its result is larger than they are.
   bool widens = map && (constants.contains(result) ||

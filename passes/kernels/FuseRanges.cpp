@@ -22,20 +22,24 @@ class RangeFuser {
 public:
   explicit RangeFuser(ModuleOp module) : symbols(module), launches(launchesOf(module)) {}
 
-  /// The fold must be all that the kernel does with its one index.
+  /// Such folds of one input must be all that the kernel does with its one index.
   void visit(KernelOp kernel) {
-    auto folds = kernel.getBody()->getOps<FoldOp>();
-    if (!isEditable(kernel) || kernel.getExtents().size() != 1 || !llvm::hasSingleElement(folds))
+    auto folds = llvm::to_vector(kernel.getBody()->getOps<FoldOp>());
+    auto load = folds.empty() ? nullptr : folds.front().getInput().getDefiningOp<LoadOp>();
+    if (!load || !isEditable(kernel) || kernel.getExtents().size() != 1 ||
+        dtypeOf(load) != DType::F32 || load.getOffset() != Expr::index(0) ||
+        !load.getBuffer().hasOneUse())
       return;
-    FoldOp fold = *folds.begin();
-    auto load = fold.getInput().getDefiningOp<LoadOp>();
-    if ((fold.getFn() != Fn::Min && fold.getFn() != Fn::Max) || dtypeOf(fold) != DType::F32 ||
-        !load || fold.getOver().empty() || load.getOffset() != Expr::index(0) ||
-        !load->hasOneUse() || !load.getBuffer().hasOneUse() ||
-        llvm::any_of(*kernel.getBody(), [&](Operation &op) {
-          return &op != fold && &op != load &&
-                 (reduces(&op) || walks(&op) || !indexMapOf(&op).value_or(0).indices().empty());
-        }))
+    auto findsExtreme = [&](Operation *op) {
+      auto fold = dyn_cast<FoldOp>(op);
+      return fold && (fold.getFn() == Fn::Min || fold.getFn() == Fn::Max) &&
+             fold.getInput() == load && !fold.getOver().empty();
+    };
+    auto usesIndex = [&](Operation &op) {
+      return &op != load && !findsExtreme(&op) &&
+             (reduces(&op) || walks(&op) || !indexMapOf(&op).value_or(0).indices().empty());
+    };
+    if (!llvm::all_of(load->getUsers(), findsExtreme) || llvm::any_of(*kernel.getBody(), usesIndex))
       return;
     mlir::OpOperand &input =
         launches[kernel.getSymName()].front().getInputsMutable()[positionOf(load.getBuffer())];
@@ -45,9 +49,13 @@ public:
     if (!range)
       return;
     input.set(range);
-    load.setOffset(fold.getFn() == Fn::Min ? 0 : 1);
-    fold.replaceAllUsesWith(load.getResult());
-    fold.erase();
+    for (FoldOp fold : folds) {
+      auto extreme = cast<LoadOp>(OpBuilder(fold).clone(*load));
+      extreme.setOffset(fold.getFn() == Fn::Min ? 0 : 1);
+      fold.replaceAllUsesWith(extreme.getResult());
+      fold.erase();
+    }
+    load.erase();
     kernel.setExtentsAttr(ExprsAttr::get(kernel.getContext(), Shape()));
   }
 

@@ -18,6 +18,8 @@ public:
       return std::nullopt;
     if (auto map = dyn_cast<MapOp>(op))
       return matchMap(map);
+    if (Value codes = isa<ConstantOp>(op) ? bytesBehind(value, DType::I8, rewriter) : nullptr)
+      return Dequantized{codes};
     auto pad = dyn_cast<PadOp>(op);
     if (!isa<ReshapeOp, TransposeOp, SliceOp, BroadcastOp>(op) &&
         !(pad && splatOf(pad.getFill()) == 0))
@@ -42,14 +44,6 @@ private:
     return typeOf(value).getNumElements() == 1 ? rewriter.reshape(value, {}) : value;
   }
 
-  /// The byte that `value` widens to i32, or null.
-  static Value byteBehind(Value value) {
-    MapOp cast = definedByMap(value, Fn::Cast);
-    bool matches =
-        cast && dtypeOf(value) == DType::I32 && isByte(dtypeOf(cast.getInputs().front()));
-    return matches ? cast.getInputs().front() : nullptr;
-  }
-
   std::optional<Dequantized> matchMap(MapOp map) {
     Value first = map.getInputs().front();
     Value last = map.getInputs().back();
@@ -66,9 +60,12 @@ private:
       return inner;
     }
     if (map.getFn() == Fn::Sub && isWhole(first)) {
-      Value codes = byteBehind(first);
-      Value zero = byteBehind(last);
-      if (codes && zero && dtypeOf(codes) == dtypeOf(zero) && isWhole(codes))
+      MapOp cast = definedByMap(first, Fn::Cast);
+      Value codes = cast && dtypeOf(map) == DType::I32 ? cast.getInputs().front() : nullptr;
+      Value zero = codes && isByte(dtypeOf(codes)) && isWhole(codes)
+                       ? bytesBehind(last, dtypeOf(codes), rewriter)
+                       : nullptr;
+      if (zero)
         return Dequantized{codes, asParameter(zero)};
     }
     if (map.getFn() == Fn::Mul && isFloat(dtypeOf(map)))
@@ -130,6 +127,20 @@ private:
 };
 
 } // namespace
+
+Value bytesBehind(Value wide, DType dtype, Rewriter &rewriter) {
+  if (dtypeOf(wide) != DType::I32)
+    return nullptr;
+  if (MapOp cast = definedByMap(wide, Fn::Cast); cast && dtypeOf(cast.getInputs().front()) == dtype)
+    return cast.getInputs().front();
+  auto constant = wide.getDefiningOp<ConstantOp>();
+  // A splat may be of any size.
+  bool isSmall = constant && (!constant.isSplat() || constant.getType().getNumElements() == 1);
+  auto numbers = isSmall ? numbersOf(wide) : std::nullopt;
+  double lowest = dtype == DType::I8 ? INT8_MIN : 0;
+  auto fits = [&](double number) { return number >= lowest && number <= lowest + UINT8_MAX; };
+  return numbers && llvm::all_of(*numbers, fits) ? rewriter.convert(wide, dtype) : nullptr;
+}
 
 std::optional<Dequantized> Dequantized::match(Value value, Rewriter &rewriter) {
   return Matcher(rewriter).match(value);

@@ -6,6 +6,10 @@
 
 namespace tw {
 
+/// The bytes of type `dtype` that the i32 `wide` is cast from, or null. The importer folds the cast
+/// of a small constant, so a constant whose numbers all fit counts too.
+Value bytesBehind(Value wide, DType dtype, Rewriter &rewriter);
+
 struct Dequantized {
   /// Looks through views and through padding with zeros, and writes the same ops on the codes.
   static std::optional<Dequantized> match(Value value, Rewriter &rewriter);

@@ -131,8 +131,8 @@ private:
       return;
     Formula formula{.isLongRun = isLongRun(op)};
     for (Value operand : op->getOperands()) {
-      formula.numOps += known.at(operand).numOps;
-      formula.weightBytes += known.at(operand).weightBytes;
+      formula.numOps += known.lookup(operand).numOps;
+      formula.weightBytes += known.lookup(operand).weightBytes;
     }
     bool isLarge = staticSize(result) > smallTensor;
     bool widens = isLarge && formula.weightBytes > 0 && bytesOf(result) > formula.weightBytes;
@@ -174,11 +174,18 @@ private:
     if (isPartialFunction(op->getResult(0)))
       return false;
     int64_t operandSizes = 0;
+    int64_t largestSplat = 0;
     for (Value operand : op->getOperands()) {
-      if (!known.contains(operand))
+      if (known.contains(operand))
+        operandSizes += staticSize(operand).value_or(0);
+      else if (splatBehind(operand) && staticSize(operand))
+        largestSplat = std::max(largestSplat, staticSize(operand).value_or(0));
+      else
         return false;
-      operandSizes += staticSize(operand).value_or(0);
     }
+    // A large splat has to be written out, which is cheap only beside a weight of its size.
+    if (largestSplat > operandSizes)
+      return false;
     return isa<UnpackOp>(op) || *size <= std::max(smallTensor, operandSizes);
   }
 

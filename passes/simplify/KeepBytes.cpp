@@ -148,15 +148,15 @@ public:
     auto center = [&](Value zero) {
       return Dequantized{twins[codes], twinOf(zero, rewriter)}.centered(rewriter);
     };
-    for (Operation *user : llvm::to_vector(result.getUsers()))
-      if (auto map = dyn_cast<MapOp>(user); map && map.getFn() == Fn::Sub &&
-                                            map.getType() == result.getType() &&
-                                            map.getInputs().front() == result)
-        if (Value zero = codesBehind(map.getInputs().back());
-            zero && dtypeOf(zero) == dtypeOf(codes)) {
-          rewriter = Rewriter(user);
-          map.replaceAllUsesWith(center(zero));
-        }
+    for (Operation *user : llvm::to_vector(result.getUsers())) {
+      auto map = dyn_cast<MapOp>(user);
+      if (!map || map.getFn() != Fn::Sub || map.getType() != result.getType() ||
+          map.getInputs().front() != result)
+        continue;
+      rewriter = Rewriter(user);
+      if (Value zero = bytesBehind(map.getInputs().back(), dtypeOf(codes), rewriter))
+        map.replaceAllUsesWith(center(zero));
+    }
     rewriter = Rewriter(op);
     result.replaceAllUsesWith(center(rewriter.splat(0, dtypeOf(codes))));
   }
