@@ -32,6 +32,23 @@ Val addByteDots(Val sums, Val lhs, Val rhs) {
   return addWordDots(addWordDots(sums, evenLeft, evenRight), oddLeft, oddRight);
 }
 
+Val bytePairDots(Val lhs, Val rhs) {
+  if (int64_t bits = lhs.emitter().conventions.isArm ? 0 : registerBits(lhs)) {
+    StringRef name = bits == 128   ? "llvm.x86.ssse3.pmadd.ub.sw.128"
+                     : bits == 256 ? "llvm.x86.avx2.pmadd.ub.sw"
+                                   : "llvm.x86.avx512.pmaddubs.w.512";
+    return intrinsic(name, DType::I16, lhs.lanes() / 2, {lhs, rhs});
+  }
+  auto [evenLeft, oddLeft] = splitBytes(lhs);
+  auto [evenRight, oddRight] = splitBytes(rhs);
+  return evenLeft * evenRight + oddLeft * oddRight;
+}
+
+Val addSmallByteDots(Val sums, Val lhs, Val rhs) {
+  Val pairs = bytePairDots(lhs, rhs);
+  return addWordDots(sums, pairs, constantLike(pairs, 1));
+}
+
 Val wordDots(Val lhs, Val rhs) {
   auto lanes = static_cast<int32_t>(lhs.lanes() / 2);
   if (int64_t bits = lhs.emitter().conventions.isArm ? 0 : registerBits(lhs)) {

@@ -11,6 +11,12 @@ namespace tw::cpu {
 /// and `sdot` or `udot` for two operands of one type.
 emit::Val addByteDots(emit::Val sums, emit::Val lhs, emit::Val rhs);
 
+/// The sum of two products of u8 and i8, in each i16: `pmaddubsw`. The caller makes sure that it
+/// fits.
+emit::Val bytePairDots(emit::Val lhs, emit::Val rhs);
+/// `addByteDots` by way of that.
+emit::Val addSmallByteDots(emit::Val sums, emit::Val lhs, emit::Val rhs);
+
 /// The sum of two products of i16, in each i32: `pmaddwd`.
 emit::Val wordDots(emit::Val lhs, emit::Val rhs);
 

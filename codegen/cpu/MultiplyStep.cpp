@@ -13,13 +13,17 @@ MultiplyStep MultiplyStep::of(const Product &product, ProductScheduleAttr schedu
   if (schedule.getDotProduct())
     return {product.isInteger() ? ByteQuads : Bf16Pairs, sums, dtypeOf(narrowBehind(product.lhs)),
             rhs};
+  if (schedule.getSmallWeights())
+    return {SmallQuads, sums, DType::U8, rhs};
   if (product.isInteger())
     return {WordPairs, sums, DType::I16, rhs};
   return ofFloats(sums, schedule.getPrepacked() ? rhs : sums);
 }
 
 std::string MultiplyStep::name() const {
-  return kind == MulAdd ? nameOf(rhs).str() : fmt::format("{}.{}", nameOf(lhs), nameOf(rhs));
+  return kind == MulAdd
+             ? nameOf(rhs).str()
+             : fmt::format("{}.{}{}", nameOf(lhs), kind == SmallQuads ? "small." : "", nameOf(rhs));
 }
 
 Val MultiplyStep::packLeft(Val elements) const {
@@ -54,6 +58,8 @@ Val MultiplyStep::add(Val sum, Val left, Val right) const {
     return addBf16Dots(sum, reinterpret(left, lhs), right);
   case ByteQuads:
     return addByteDots(sum, reinterpret(left, lhs), right);
+  case SmallQuads:
+    return addSmallByteDots(sum, reinterpret(left, lhs), right);
   case WordPairs:
     return addWordDots(sum, reinterpret(left, lhs), right);
   case MulAdd:

@@ -17,6 +17,8 @@ struct MultiplyStep {
     Bf16Pairs,
     /// Four bytes in each lane, as `vpdpbusd` and `sdot` take them.
     ByteQuads,
+    /// The same, for weights with which `pmaddubsw` cannot saturate.
+    SmallQuads,
     /// The same panels in two halves: the even bytes and the odd ones, each widened to 16 bits for
     /// `pmaddwd`. Unlike `pmaddubsw`, that never saturates. The left operand is packed to match.
     WordPairs,

@@ -15,4 +15,10 @@ inline bool suitsDotProduct(const KernelStructure &structure, const Product &pro
                                  exactDiv(structure.space.extents[product.k], 2));
 }
 
+/// True if the product is of u8 by i8, and its weights are prepacked.
+inline bool suitsSmallWeights(const Product &product, bool isPrepacked) {
+  return isPrepacked && dtypeOf(narrowBehind(product.lhs)) == DType::U8 &&
+         dtypeOf(narrowBehind(product.rhs)) == DType::I8;
+}
+
 } // namespace tw

@@ -49,6 +49,8 @@ LogicalResult verifyProduct(const KernelStructure &structure, const Product &pro
   if (schedule.getDotProduct() && !suitsDotProduct(structure, product, schedule.getPrepacked()))
     return kernel.emitOpError() << "has dot products only for bytes, or for prepacked bf16 of an "
                                    "even depth";
+  if (schedule.getSmallWeights() && !suitsSmallWeights(product, schedule.getPrepacked()))
+    return kernel.emitOpError() << "can have small weights only as prepacked i8, beside u8";
   if ((product.isInteger() || schedule.getDotProduct()) && schedule.getLanes() < bytesInStep)
     return kernel.emitOpError() << "needs at least 4 lanes for bytes or dot products";
   return success();

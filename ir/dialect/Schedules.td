@@ -66,6 +66,8 @@ def Tw_ProductSchedule : Tw_Schedule<"Product", "product"> {
     With `dot_product`, each lane multiplies and sums four bytes or two bf16 in one step, as
     `vpdpbusd`, `sdot` and `vdpbf16ps` do. A processor that lacks the instruction gets the same
     results from several others. Without it, bytes are multiplied as pairs of 16-bit integers.
+    `small_weights` says that no two neighbouring weights can make `vpmaddubsw` saturate, which is
+    then faster. The tiling pass checks that of the weights, and otherwise chooses a new schedule.
 
     ```mlir
     #tw.product<lanes = 8, tile_m = 6, tile_n = 16, block_m = 256, block_n = 128, block_k = 256,
@@ -74,7 +76,8 @@ def Tw_ProductSchedule : Tw_Schedule<"Product", "product"> {
   }];
   let parameters = (ins "int64_t":$lanes, "int64_t":$tile_m, "int64_t":$tile_n, "int64_t":$block_m,
                         "int64_t":$block_n, "int64_t":$block_k, "bool":$prepacked,
-                        DefaultValuedParameter<"bool", "false">:$dot_product);
+                        DefaultValuedParameter<"bool", "false">:$dot_product,
+                        DefaultValuedParameter<"bool", "false">:$small_weights);
 }
 
 def Tw_WinogradSchedule : Tw_Schedule<"Winograd", "winograd"> {

@@ -10,13 +10,13 @@ using enum Optimization;
 
 void addSimplifyPasses(mlir::OpPassManager &passes, const Target &target, Optimizations enabled) {
   passes.addPass(createRefineMeans());
-  if (enabled.has(IntegerProducts)) {
-    bool isSigned = target.leftByteType() == DType::I8;
+  bool isSigned = target.leftByteType() == DType::I8;
+  if (enabled.has(IntegerProducts))
     passes.addPass(createKeepBytes({isSigned}));
-    passes.addPass(createIntegerProducts({isSigned}));
-  }
   if (enabled.has(SinkTransposes))
     passes.addPass(createSinkTransposes());
+  if (enabled.has(IntegerProducts))
+    passes.addPass(createIntegerProducts({isSigned}));
   if (enabled.has(FoldConstants)) {
     passes.addPass(createFoldConstants());
     passes.addPass(createDecodeLast());

@@ -71,26 +71,6 @@ def KeepBytes : Tw_Pass<"tw-keep-bytes"> {
   let options = [Option<"isSigned", "signed", "bool", "false", "Make activations i8 rather than u8">];
 }
 
-def IntegerProducts : Tw_Pass<"tw-integer-products"> {
-  let summary = "Multiply quantised operands as bytes";
-  let description = [{
-    Both operands must be `(codes - zero) * scale`, with a zero point and a scale that do not vary
-    along the depth. Those move behind the product. A product of floats stays as it is if its
-    integer sums could overflow.
-
-    ```mlir
-    // tenweld-opt --tw-integer-products
-    tw.graph(%x: u8[m, 64], %w: i8[64, 8]) {
-      %0 = tw.map cast %x : u8[m, 64] -> i32[m, 64]
-      %1 = tw.map cast %w : i8[64, 8] -> i32[64, 8]
-      %2 = tw.matmul %0, %1 : i32[m, 64], i32[64, 8] -> i32[m, 8]
-      tw.output ["y"] %2 : i32[m, 8]
-    }
-    ```
-  }];
-  let options = [Option<"isSigned", "signed", "bool", "false", "Make activations i8 rather than u8">];
-}
-
 def SinkTransposes : Tw_Pass<"tw-sink-transposes"> {
   let summary = "Keep the channels innermost from one convolution to the next";
   let description = [{
@@ -109,6 +89,26 @@ def SinkTransposes : Tw_Pass<"tw-sink-transposes"> {
     }
     ```
   }];
+}
+
+def IntegerProducts : Tw_Pass<"tw-integer-products"> {
+  let summary = "Multiply quantised operands as bytes";
+  let description = [{
+    Both operands must be `(codes - zero) * scale`, with a zero point and a scale that do not vary
+    along the depth. Those move behind the product. A product of floats stays as it is if its
+    integer sums could overflow.
+
+    ```mlir
+    // tenweld-opt --tw-integer-products
+    tw.graph(%x: u8[m, 64], %w: i8[64, 8]) {
+      %0 = tw.map cast %x : u8[m, 64] -> i32[m, 64]
+      %1 = tw.map cast %w : i8[64, 8] -> i32[64, 8]
+      %2 = tw.matmul %0, %1 : i32[m, 64], i32[64, 8] -> i32[m, 8]
+      tw.output ["y"] %2 : i32[m, 8]
+    }
+    ```
+  }];
+  let options = [Option<"isSigned", "signed", "bool", "false", "Make activations i8 rather than u8">];
 }
 
 def FoldConstants : Tw_Pass<"tw-fold-constants"> {

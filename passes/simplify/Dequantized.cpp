@@ -128,11 +128,16 @@ private:
 
 } // namespace
 
-Value bytesBehind(Value wide, DType dtype, Rewriter &rewriter) {
+Value bytesBehind(Value wide, DType dtype, Rewriter &rewriter, int viewsLeft) {
   if (dtypeOf(wide) != DType::I32)
     return nullptr;
   if (MapOp cast = definedByMap(wide, Fn::Cast); cast && dtypeOf(cast.getInputs().front()) == dtype)
     return cast.getInputs().front();
+  if (Operation *view = wide.getDefiningOp();
+      llvm::isa_and_present<ReshapeOp, TransposeOp>(view) && viewsLeft > 0) {
+    Value bytes = bytesBehind(view->getOperand(0), dtype, rewriter, viewsLeft - 1);
+    return bytes ? rewriter.cloneWith(view, bytes) : nullptr;
+  }
   auto constant = wide.getDefiningOp<ConstantOp>();
   // A splat may be of any size.
   bool isSmall = constant && (!constant.isSplat() || constant.getType().getNumElements() == 1);

@@ -8,7 +8,7 @@ namespace tw {
 
 /// The bytes of type `dtype` that the i32 `wide` is cast from, or null. The importer folds the cast
 /// of a small constant, so a constant whose numbers all fit counts too.
-Value bytesBehind(Value wide, DType dtype, Rewriter &rewriter);
+Value bytesBehind(Value wide, DType dtype, Rewriter &rewriter, int viewsLeft = 4);
 
 struct Dequantized {
   /// Looks through views and through padding with zeros, and writes the same ops on the codes.

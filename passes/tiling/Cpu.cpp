@@ -4,6 +4,7 @@
 #include "ir/analysis/Stencil.h"
 #include "ir/analysis/Walk.h"
 #include "passes/tiling/ChooseSchedule.h"
+#include "passes/tiling/SmallWeights.h"
 #include "passes/tiling/WinogradWeights.h"
 
 namespace tw::tiling {
@@ -72,8 +73,8 @@ private:
   }
 
   /// The most rows whose sums fit beside one row of the right operand and a broadcast.
-  int64_t tileRows(int64_t vectors) const {
-    return std::min(maxTileRows, (target.vectorRegisters - vectors - 1) / vectors);
+  int64_t tileRows(int64_t vectors, int64_t temporaries = 0) const {
+    return std::min(maxTileRows, (target.vectorRegisters - vectors - 1 - temporaries) / vectors);
   }
 
   /// The size of equal blocks, none above `limit`, that cover `extent`.
@@ -134,9 +135,10 @@ private:
         llvm::all_of(products, [&](const Product &product) { return canPrepack(product); });
     bool dots = llvm::all_of(
         products, [&](const Product &product) { return hasDotProductFor(product, prepacked); });
+    bool isSmall = !dots && prepacked && !target.isArm() && hasSmallWeights(subject, products);
     // The operands stay narrow in the caches, unless they are floats that are widened to be packed.
     int64_t size = sizeOf(dots || first.isInteger() ? dtypeOf(narrowBehind(first.rhs)) : dtype);
-    bool widensLhs = first.isInteger() && !dots;
+    bool widensLhs = first.isInteger() && !dots && !isSmall;
 
     // An eighth of the registers for the right operand leaves room for 6 rows of sums: 6 by 16
     // floats with AVX2 and 6 by 64 with AVX-512.
@@ -149,9 +151,10 @@ private:
     constexpr int64_t fewestLines = 2;
     constexpr int64_t linesToRepayPacking = 8;
     int64_t line = cacheLineBytes / sizeOf(dtype);
-    bool packsLhs = widensLhs || llvm::any_of(products, [&](const Product &product) {
-                      return !product.directLoad(dots ? narrowBehind(product.lhs) : product.lhs);
-                    });
+    bool packsLhs =
+        widensLhs || llvm::any_of(products, [&](const Product &product) {
+          return !product.directLoad(dots || isSmall ? narrowBehind(product.lhs) : product.lhs);
+        });
     int64_t elements = usualL2Bytes / 4 / size;
     int64_t narrowest = alignUp((packsLhs ? linesToRepayPacking : fewestLines) * line, tileN);
     int64_t deepest = elements / narrowest;
@@ -173,8 +176,10 @@ private:
     int64_t rowsInL2 = target.l2Bytes / 2 / (blockK * size * (widensLhs ? 2 : 1));
     int64_t blockM =
         packsLhs || rowsInL2 >= usualRows ? std::min(rowsInL2, usualRows) : rowsBeyondL2;
-    return ProductScheduleAttr::get(context, lanes, tileRows(vectors), tileN, blockM, blockN,
-                                    blockK, prepacked, dots);
+    // Bytes take a register for their products, and small weights another for a vector of ones.
+    int64_t temporaries = isSmall ? 2 : static_cast<int64_t>(widensLhs);
+    return ProductScheduleAttr::get(context, lanes, tileRows(vectors, temporaries), tileN, blockM,
+                                    blockN, blockK, prepacked, dots, isSmall);
   }
 
   /// With fewer channels the plain sum is so short that Winograd's method rounds over twice as

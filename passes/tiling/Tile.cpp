@@ -11,7 +11,7 @@
 #include "ir/dialect/Context.h"
 #include "passes/kernels/Kernels.h"
 #include "passes/pipeline/Passes.h"
-#include "passes/tiling/ChooseSchedule.h"
+#include "passes/tiling/SmallWeights.h"
 
 namespace tw {
 
@@ -36,10 +36,11 @@ struct Tile : impl::TileBase<Tile> {
     const std::optional<GpuTarget> &gpu = target->gpu;
     auto launches = launchesOf(getOperation());
     for (auto kernel : getOperation().getOps<KernelOp>()) {
-      if (kernel.getScheduleAttr() && isForGpu(kernel.getScheduleAttr()) == gpu.has_value())
-        continue;
       tiling::Subject subject{KernelStructure(kernel), launches[kernel.getSymName()], *target,
                               enabled};
+      if (mlir::Attribute kept = kernel.getScheduleAttr();
+          kept && isForGpu(kept) == gpu.has_value() && suitsWeights(subject, kept))
+        continue;
       kernel.setScheduleAttr(gpu ? scheduleForGpu(subject, *gpu) : scheduleForCpu(subject));
     }
   }
