@@ -1,12 +1,10 @@
 #include "ir/analysis/FlashAttention.h"
 
-#include "ir/analysis/MmaProduct.h"
-
 namespace tw {
 
 Value behindRounding(Value value) {
-  Value half = halfBehind(value);
-  MapOp rounding = half ? definedByMap(half, Fn::Cast) : nullptr;
+  Value half = narrowBehind(value);
+  MapOp rounding = isHalf(dtypeOf(half)) && half != value ? definedByMap(half, Fn::Cast) : nullptr;
   Value input = rounding ? rounding.getInputs().front() : nullptr;
   return input && dtypeOf(input) == DType::F32 ? input : nullptr;
 }
@@ -31,7 +29,7 @@ static Value takeFactors(const KernelStructure &structure, Value value,
   if (Value wide = behindRounding(value)) {
     SmallVector<Value> more = factors;
     Value rest = takeFactors(structure, wide, more);
-    if (Value half = halfBehind(rest); half && half.getType() == halfBehind(value).getType()) {
+    if (narrowBehind(rest).getType() == narrowBehind(value).getType()) {
       factors = more;
       return rest;
     }
@@ -54,8 +52,9 @@ std::optional<FlashAttention> FlashAttention::match(const KernelStructure &struc
   flash.queries.value = takeFactors(structure, flash.q, factors);
   flash.keys.value = takeFactors(structure, flash.k, factors);
   for (Matrix *matrix : {&flash.queries, &flash.keys, &flash.values}) {
-    matrix->value = tf32 ? matrix->value : halfBehind(matrix->value);
-    if (!matrix->value || dtypeOf(matrix->value) != dtypeOf(flash.queries.value))
+    matrix->value = tf32 ? matrix->value : narrowBehind(matrix->value);
+    if (isHalf(dtypeOf(matrix->value)) == tf32 ||
+        dtypeOf(matrix->value) != dtypeOf(flash.queries.value))
       return std::nullopt;
   }
   flash.dtype = dtypeOf(flash.queries.value);

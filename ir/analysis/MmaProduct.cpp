@@ -17,8 +17,9 @@ public:
 
   /// `transposes` says whether `wgmma` can read the operand across its depth.
   MmaOperand match(Value value, IndexSet own, bool transposes) const {
-    bool isAlongDepth = own.empty() || structure.contiguityOf(value, product.k) >=
-                                           structure.contiguityOf(value, own.list().back());
+    bool isAlongDepth = own.empty() || product.isInteger() ||
+                        structure.contiguityOf(value, product.k) >=
+                            structure.contiguityOf(value, own.list().back());
     MmaOperand operand{value, own, isAlongDepth};
     auto load = value.getDefiningOp<LoadOp>();
     if (!load)
@@ -29,12 +30,28 @@ public:
     operand.view = StridedView::of(load, order);
     if (operand.view && (isAlongDepth || transposes))
       operand.tmaView = forTma(*operand.view, operand);
+    operand.isOneRun = operand.view && isAlongDepth && joinTaps(*operand.view);
     return operand;
   }
 
 private:
   /// An axis of one step, whose index is none of the kernel's.
   Axis unit() const { return {static_cast<unsigned>(structure.space.extents.size()), 1, 0}; }
+
+  /// Makes the taps part of the first axis, if each run starts where the one before it ends.
+  bool joinTaps(StridedView &view) const {
+    Expr depth = view.axes.front().extent;
+    SmallVector<unsigned> taps = product.taps.list();
+    for (unsigned tap : llvm::reverse(taps)) {
+      const Axis *axis = std::ranges::find(view.axes, tap, &Axis::index);
+      if (axis == view.axes.end() || axis->stride != depth)
+        return false;
+      depth *= axis->extent;
+    }
+    llvm::erase_if(view.axes, [&](const Axis &axis) { return product.taps.contains(axis.index); });
+    view.axes.front().extent = depth;
+    return true;
+  }
 
   std::optional<StridedView> forTma(StridedView view, const MmaOperand &operand) const {
     if (provablyAtMost(1, view.misalignment()) ||
@@ -65,29 +82,29 @@ private:
 
 } // namespace
 
-Value halfBehind(Value value) {
-  MapOp widening = definedByMap(value, Fn::Cast);
-  Value input = widening ? widening.getInputs().front() : nullptr;
-  return input && isHalf(dtypeOf(input)) ? input : nullptr;
+/// True if one instruction can multiply the two, and one kernel can hold products of both.
+static bool areAlike(DType one, DType other) {
+  return one == other || (isByte(one) && isByte(other));
 }
 
 static std::optional<SmallVector<MmaProduct, 1>> matchAll(const KernelStructure &structure,
                                                           bool takesF32, bool isSplit) {
   std::optional<SmallVector<Product, 1>> products = Product::match(structure);
-  if (!products || dtypeOf(products->front().lhs) != DType::F32)
+  if (!products)
     return std::nullopt;
   SmallVector<MmaProduct, 1> matched;
   for (const Product &product : *products) {
-    Value lhs = takesF32 ? product.lhs : halfBehind(product.lhs);
-    Value rhs = takesF32 ? product.rhs : halfBehind(product.rhs);
-    if (!lhs || !rhs || dtypeOf(lhs) != dtypeOf(rhs) ||
-        (!matched.empty() && dtypeOf(lhs) != matched.front().dtype))
+    Value lhs = takesF32 ? product.lhs : narrowBehind(product.lhs);
+    Value rhs = takesF32 ? product.rhs : narrowBehind(product.rhs);
+    DType dtype = dtypeOf(lhs);
+    if (!(takesF32 ? dtype == DType::F32 : lhs != product.lhs) || !areAlike(dtype, dtypeOf(rhs)) ||
+        (!matched.empty() && !areAlike(dtype, matched.front().dtype)))
       return std::nullopt;
     OperandMatcher operands(structure, product);
     // Only 16-bit operands in shared memory can be transposed. Split rows are in registers.
-    bool isNarrow = isHalf(dtypeOf(lhs));
-    matched.push_back({product, dtypeOf(lhs), operands.match(lhs, product.rows, isNarrow),
-                       operands.match(rhs, IndexSet::of(product.n), isNarrow || isSplit), isSplit});
+    matched.push_back({product, dtype, operands.match(lhs, product.rows, isHalf(dtype)),
+                       operands.match(rhs, IndexSet::of(product.n), isHalf(dtype) || isSplit),
+                       isSplit});
   }
   return matched;
 }
@@ -108,6 +125,8 @@ MmaProduct::matchForWgmma(const KernelStructure &structure, bool tf32) {
 }
 
 Expr MmaProduct::excessDepth(const KernelStructure &structure) const {
+  if (isInteger())
+    return 0;
   // Tensor cores truncate as they add. Over this depth that loses about as much as rounding to f16.
   constexpr int64_t deepest = 1 << 18;
   return isSplit ? isDeep(structure)

@@ -6,18 +6,18 @@
 
 namespace tw {
 
-/// The f16 or bf16 that `value` widens, or null.
-Value halfBehind(Value value);
-
 struct MmaOperand {
-  /// Of the product's `dtype`.
+  /// As wide as the product's `dtype`.
   Value value;
   /// The product's rows, or its columns.
   IndexSet own;
-  /// True if its elements are neighbours along the depth, rather than along `own`.
+  /// True if its elements are neighbours along the depth, rather than along `own`. Tensor cores
+  /// take bytes only this way round, so for them it is true however they lie in memory.
   bool isAlongDepth;
   /// If it is a plain load that runs along those neighbours.
   std::optional<StridedView> view;
+  /// True if the view has the whole depth as its first axis, with no gaps between the taps.
+  bool isOneRun = false;
   /// The same with its axes as TMA needs them: the neighbours, the other side of a block, and the
   /// taps and batches; or, for more than one index of rows, those of a map of pixels.
   std::optional<StridedView> tmaView;
@@ -25,7 +25,7 @@ struct MmaOperand {
 
 struct MmaProduct : Product {
   /// Like `Product::match`. With `tf32` it takes any f32 operands, and otherwise only those that
-  /// are all widened from f16, or all from bf16.
+  /// are all widened from f16, all from bf16, or all from bytes.
   static std::optional<SmallVector<MmaProduct, 1>> match(const KernelStructure &structure,
                                                          bool tf32);
   /// Products of f32 operands that are split into bf16 parts, and so keep their accuracy.
@@ -53,7 +53,11 @@ struct MmaProduct : Product {
   /// True if it can at all sizes.
   bool alwaysSuitsTma() const;
 
-  /// F16, BF16, or F32 for tf32 and for split operands.
+  /// F32, or I32 for bytes.
+  DType sumType() const { return dtypeOf(lhs); }
+
+  /// The left operand's type: F16, BF16, I8, U8, or F32 for tf32 and for split operands. The right
+  /// operand's may differ only in its sign.
   DType dtype;
   MmaOperand left, right;
   bool isSplit = false;

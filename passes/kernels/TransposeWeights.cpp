@@ -1,9 +1,11 @@
-// Lays each f32 weight of a product out with its depth innermost. Tensor cores transpose 16-bit
-// operands as they read them, but take tf32 at full speed only this way round.
+// Lays each weight of a product out with its depth innermost. Tensor cores transpose 16-bit
+// operands as they read them, but take bytes only this way round, and tf32 at full speed.
 //
 //   %w = tw.weight f32[64, 32] = ...                 %w = tw.weight f32[32, 64] = ...
 //   %1 = tw.load %in1[d1 + 32 * d2] : f32      =>    %1 = tw.load %in1[64 * d1 + d2] : f32
 //   %2 = tw.dot %0, %1 over [2] : f32                %2 = tw.dot %0, %1 over [2] : f32
+//
+// A line of bytes is also padded with zeros, so that the next one starts on 16 bytes.
 
 #include "ir/analysis/MmaProduct.h"
 #include "ir/dialect/Context.h"
@@ -18,72 +20,126 @@ namespace tw {
 
 namespace {
 
-/// The elements of a dense matrix of `rows` by `columns`, column by column.
-Expected<BlobRef> transposed(const std::byte *plain, int64_t rows, int64_t columns) {
-  constexpr int64_t size = sizeof(float);
-  // A cache line of each row at a time.
-  constexpr int64_t band = 16;
-  std::shared_ptr<std::byte> bytes = TW_TRY(allocateBytes(rows * columns * size));
-  for (int64_t first = 0; first < columns; first += band)
-    for (int64_t row = 0; row < rows; ++row)
-      for (int64_t column = first; column < std::min(first + band, columns); ++column)
-        std::memcpy(bytes.get() + (column * rows + row) * size,
-                    plain + (row * columns + column) * size, size);
-  return Blob::inMemory(bytes, rows * columns * size);
+/// A weight of `[matrices, depth, columns]` becomes `[matrices * columns, pitch]`.
+struct Transposition {
+  int64_t bytes() const { return matrices * columns * pitch * size; }
+
+  /// Calls `visit` with the byte offsets of each element, before and after.
+  void forEachElement(const auto &visit) const {
+    // A cache line of each row at a time.
+    int64_t band = 64 / size;
+    for (int64_t matrix = 0; matrix < matrices; ++matrix)
+      for (int64_t first = 0; first < columns; first += band)
+        for (int64_t row = 0; row < depth; ++row)
+          for (int64_t column = first; column < std::min(first + band, columns); ++column)
+            visit(((matrix * depth + row) * columns + column) * size,
+                  ((matrix * columns + column) * pitch + row) * size);
+  }
+
+  void copyElement(const std::byte *from, std::byte *to) const {
+    if (size == 1)
+      *to = *from;
+    else
+      std::memcpy(to, from, sizeof(float));
+  }
+
+  int64_t size, matrices, depth, columns, pitch;
+};
+
+Expected<BlobRef> transposed(Blob &plain, const Transposition &change) {
+  std::string key = fmt::format("transposed {}x{}x{}", change.size, change.depth, change.columns);
+  BlobRef result = TW_TRY(plain.derived(key, [&](const std::byte *from) -> Expected<BlobRef> {
+    BlobRef blob = Blob::deferred(
+        [=](std::byte *to) {
+          std::memset(to, 0, change.bytes());
+          change.forEachElement([&](int64_t before, int64_t after) {
+            change.copyElement(from + before, to + after);
+          });
+          return Error::success();
+        },
+        change.bytes());
+    TW_TRY(blob->own()); // `from` is valid only now.
+    return blob;
+  }));
+  // A model that may compile again keeps its weights. They can be restored from the new layout, so
+  // an empty form with that way back lets go of the old bytes.
+  Bytes kept = TW_TRY(result->own());
+  auto restore = [change, kept](const std::byte *, std::byte *to) {
+    change.forEachElement([&](int64_t before, int64_t after) {
+      change.copyElement(kept.get() + after, to + before);
+    });
+  };
+  TW_TRY(plain.packed(key, 1, [](const std::byte *, std::byte *) {}, restore));
+  return result;
 }
 
-Error transposeWeight(LaunchOp launch, const KernelStructure &structure,
-                      const MmaProduct &product) {
-  LoadOp load = product.packableRhs(structure);
-  if (!load || dtypeOf(load) != DType::F32 || !load.getBuffer().hasOneUse())
+Error transposeWeight(LaunchOp launch, const KernelStructure &structure, const Product &product,
+                      const MmaOperand &operand) {
+  auto load = operand.value.getDefiningOp<LoadOp>();
+  if (!load || !load.getBuffer().hasOneUse())
     return Error::success();
   mlir::OpOperand &input = launch.getInputsMutable()[positionOf(load.getBuffer())];
   auto weight = input.get().getDefiningOp<WeightOp>();
 
-  const Shape &extents = structure.space.extents;
+  const IndexSpace &space = structure.space;
   SmallVector<unsigned> indices = reducedIndices(product.dot).list();
   Expr row =
       linearize(llvm::map_to_vector(indices, Expr::index),
-                llvm::map_to_vector(indices, [&](unsigned index) { return extents[index]; }));
-  Expr column = Expr::index(product.n);
-  int64_t rows = structure.space.volume(reducedIndices(product.dot)).constantTerm();
-  int64_t columns = extents[product.n].constantTerm();
-  // Runs that do not start on 16 bytes would gain nothing.
-  if (!weight || load.getOffset() != row * columns + column ||
-      weight.getType().getNumElements() != rows * columns ||
-      !exactDiv(extents[product.k] * sizeOf(DType::F32), StridedView::alignment))
+                llvm::map_to_vector(indices, [&](unsigned index) { return space.extents[index]; }));
+  int64_t depth = space.volume(reducedIndices(product.dot)).asConstant().value_or(0);
+  int64_t columns = load.getOffset().strideOf(product.k).value_or(0).asConstant().value_or(0);
+  int64_t count = weight ? weight.getType().getNumElements().constantTerm() : 0;
+  if (std::min({depth, columns, count}) < 1 || count / depth < columns ||
+      count % (depth * columns) != 0)
+    return Error::success();
+  Expr start = load.getOffset() - row * columns;
+  auto [matrix, column] = divideTerms(start, depth * columns);
+  if (!(start.indices() & reducedIndices(product.dot)).empty() || !space.isBelow(column, columns))
     return Error::success();
 
-  BlobRef blob = TW_TRY(
-      weight.getBlob()->derived(fmt::format("transposed {}", rows), [&](const std::byte *plain) {
-        return transposed(plain, rows, columns);
-      }));
+  DType dtype = dtypeOf(load);
+  int64_t alignment = StridedView::alignment / sizeOf(dtype);
+  Transposition change{sizeOf(dtype), count / (depth * columns), depth, columns,
+                       alignUp(depth, alignment)};
+  // Runs of f32 that do not start on 16 bytes would gain nothing.
+  if ((columns == 1 && change.pitch == depth) ||
+      (!isByte(dtype) && !exactDiv(space.extents[product.k], alignment)))
+    return Error::success();
+
+  BlobRef blob = TW_TRY(transposed(*weight.getBlob(), change));
   OpBuilder builder(weight);
   input.set(WeightOp::create(
       builder, weight.getLoc(),
-      TensorType::get(builder.getContext(), DType::F32, Shape{columns, rows}), blob));
-  load.setOffsetAttr(ExprAttr::get(builder.getContext(), column * rows + row));
+      weight.getType().withShape(Shape{change.matrices * columns, change.pitch}), blob));
+  load.setOffsetAttr(
+      ExprAttr::get(builder.getContext(), (matrix * columns + column) * change.pitch + row));
   return Error::success();
 }
 
-Error transposeWeights(ModuleOp module) {
+Error transposeWeights(ModuleOp module, bool tf32) {
   auto launches = launchesOf(module);
   for (auto kernel : module.getOps<KernelOp>()) {
     ArrayRef<LaunchOp> callers = launches[kernel.getSymName()];
     if (kernel.getScheduleAttr() || callers.size() != 1)
       continue;
     KernelStructure structure(kernel);
-    if (auto products = MmaProduct::match(structure, /*tf32=*/true))
+    auto products = MmaProduct::match(structure, /*tf32=*/false);
+    if (!products || !products->front().isInteger())
+      products = tf32 ? MmaProduct::match(structure, /*tf32=*/true) : std::nullopt;
+    if (products)
       for (const MmaProduct &product : *products)
-        TW_TRY(transposeWeight(callers.front(), structure, product));
+        for (const MmaOperand *operand : {&product.left, &product.right})
+          TW_TRY(transposeWeight(callers.front(), structure, product, *operand));
   }
   removeDeadCode(module);
   return Error::success();
 }
 
 struct TransposeWeights : impl::TransposeWeightsBase<TransposeWeights> {
+  using TransposeWeightsBase::TransposeWeightsBase;
+
   void runOnOperation() override {
-    if (Error error = transposeWeights(getOperation())) {
+    if (Error error = transposeWeights(getOperation(), tf32)) {
       reportError(getOperation().getLoc(), std::move(error));
       signalPassFailure();
     }

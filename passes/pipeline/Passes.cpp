@@ -44,8 +44,11 @@ void addKernelPasses(mlir::OpPassManager &passes, const Target &target, Optimiza
   passes.addPass(createWidenHalves({hasTensorCores}));
   if (target.precision == Precision::F16 || target.precision == Precision::Bf16)
     passes.addPass(createNarrowPrecision({nameOf(target.precision).str()}));
-  if (hasTensorCores && target.precision == Precision::Tf32 && enabled.has(TransposeWeights))
-    passes.addPass(createTransposeWeights());
+  if (hasTensorCores && enabled.has(TensorCores)) {
+    if (enabled.has(TransposeWeights))
+      passes.addPass(createTransposeWeights({target.precision == Precision::Tf32}));
+    passes.addPass(createAlignOperands());
+  }
   if (enabled.has(MergeProducts))
     passes.addPass(createMergeProducts());
   if (!target.gpu && enabled.has(FuseRanges))

@@ -296,10 +296,21 @@ def NarrowPrecision : Tw_Pass<"tw-narrow-precision"> {
 }
 
 def TransposeWeights : Tw_Pass<"tw-transpose-weights"> {
-  let summary = "Store the f32 weights of matmuls with the reduction dimension K innermost";
+  let summary = "Store the weights of matmuls with the reduction dimension K innermost";
   let description = [{
-    Tensor cores transpose 16-bit operands as they read them, but read tf32 at full speed only in
-    this layout. So the pass runs only for CUDA with `--precision tf32`.
+    Tensor cores transpose 16-bit operands as they read them, but take i8 and u8 only in this
+    layout, and tf32 at full speed. Each line of bytes is padded to a multiple of 16. The pass runs
+    only for CUDA.
+  }];
+  let options = [Option<"tf32", "tf32", "bool", "true", "Transpose f32 weights too">];
+}
+
+def AlignOperands : Tw_Pass<"tw-align-operands"> {
+  let summary = "Copy the operands of 8-bit matmuls that tensor cores cannot read as they lie";
+  let description = [{
+    An operand is copied if K is not its innermost dimension. It is also copied if it is computed,
+    or if its lines may not start on 16 bytes, unless the matmul reads it only once. A convolution's
+    windows are never copied. The pass runs only for CUDA.
   }];
 }
 

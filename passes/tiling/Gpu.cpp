@@ -11,7 +11,7 @@ namespace {
 
 /// Enough warps for a multiprocessor to switch among, and few enough that several groups fit on it.
 constexpr int64_t usualThreads = 256;
-/// The lanes of a product's vectors, and of any other that does not hold 16-bit floats.
+/// The lanes of a product's vectors, and of any other that does not hold narrower elements.
 constexpr int64_t usualLanes = 4;
 /// Groups that keep a large GPU's hundred or so multiprocessors busy.
 constexpr int64_t enoughGroups = 256;
@@ -83,15 +83,18 @@ private:
   }
 
   /// Vectors pay only if every row starts on one.
-  int64_t lanesAlong(unsigned index) const {
-    int64_t lanes = widestLanes();
+  int64_t lanesAlong(unsigned index) const { return lanesAlong(index, widestLanes()); }
+  int64_t lanesAlong(unsigned index, int64_t lanes) const {
     while (!exactDiv(structure.space.extents[index], lanes))
       lanes /= 2;
     return lanes;
   }
 
   mlir::Attribute forLoops() const {
-    int64_t lanes = widestLanes();
+    auto storesByte = [](StoreOp store) { return isByte(dtypeOf(store.getValue())); };
+    int64_t lanes = llvm::all_of(KernelOp(structure.kernel).getOps<StoreOp>(), storesByte)
+                        ? 2 * usualLanes
+                        : widestLanes();
     for (const Part &part : structure.parts) {
       std::optional<unsigned> column =
           innermostIndex(StoreOp(part.stores.front()).getOffset(), part.indices);
@@ -99,7 +102,7 @@ private:
       if (!column || !structure.isPlain(part))
         lanes = 1;
       else if (part.indices.size() > 1)
-        lanes = std::min(lanes, lanesAlong(*column));
+        lanes = lanesAlong(*column, lanes);
     }
     return GpuLoopsScheduleAttr::get(context, lanes, std::min(usualThreads, mostThreads));
   }
@@ -169,7 +172,7 @@ private:
     int64_t rows = guess(product.rows);
     int64_t columns = guess(IndexSet::of(product.n));
     int64_t groups = guess(product.batch) * (columns / large.block) * (rows / large.block);
-    bool isLarge = groups >= enoughGroups / 2 && dtypeOf(product.lhs) == DType::F32;
+    bool isLarge = groups >= enoughGroups / 2 && dtypeOf(product.lhs) != DType::F64;
     Blocks blocks = isLarge ? large : small;
     // A deep product has pieces enough to fill the GPU with blocks that just fit its results.
     if (product.isDeep(structure) == 1)

@@ -28,7 +28,7 @@ public:
   MmaTiler(const Subject &subject, ArrayRef<MmaProduct> products, const GpuTarget &target)
       : subject(subject), structure(subject.structure), products(products), target(target),
         context(subject.context()), isSplit(products.front().isSplit),
-        tf32(!isSplit && !isHalf(products.front().dtype)),
+        tf32(!isSplit && products.front().dtype == DType::F32),
         over(products.front().batch | products.front().rows) {
     if (products.size() == 1 && !structure.space.extents[products.front().n].asConstant())
       over |= IndexSet::of(products.front().n);

@@ -85,6 +85,11 @@ public:
       : e(e), kernel(kernel), structure(kernel), number(number), symbols(symbols) {}
 
   Expected<KernelPlan> run() {
+    if (llvm::any_of(kernel.getOps<StoreOp>(), [](StoreOp store) { return !!store.getRange(); }))
+      return makeError(ErrorKind::Model,
+                       "kernel @{} has a store with a range, which only a CPU can run; find the "
+                       "minimum and the maximum with tw.reduce",
+                       kernel.getSymName());
     SmallVector<mlir::Attribute> variants = variantsOf(kernel.getScheduleAttr());
     for (auto [variant, schedule] : llvm::enumerate(variants)) {
       size_t first = plan.stages.size();

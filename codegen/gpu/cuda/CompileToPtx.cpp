@@ -4,6 +4,7 @@
 #include "codegen/llvm/Lowering.h"
 #include "ir/support/Try.h"
 
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
@@ -37,16 +38,27 @@ void annotateForPtx(llvm::Module &module) {
   }
 }
 
-Expected<std::string> compile(llvm::Module &module, StringRef arch, Artifact artifact) {
+/// LLVM writes the oldest version of PTX that knows the processor, which the most drivers take. But
+/// it does not read inline PTX, where a `wgmma` of signed by unsigned bytes needs version 8.4.
+StringRef featuresFor(ModuleOp module) {
+  mlir::WalkResult search = module.walk([](mlir::LLVM::InlineAsmOp op) {
+    StringRef text = op.getAsmString();
+    bool mixesSigns = text.starts_with("wgmma") && text.contains(".s8") && text.contains(".u8");
+    return mixesSigns ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
+  });
+  return search.wasInterrupted() ? "+ptx84" : "";
+}
+
+Expected<std::string> compile(llvm::Module &module, StringRef arch, StringRef features,
+                              Artifact artifact) {
   auto registerBackEnd = [] {
     LLVMInitializeNVPTXTargetInfo();
     LLVMInitializeNVPTXTarget();
     LLVMInitializeNVPTXTargetMC();
     LLVMInitializeNVPTXAsmPrinter();
   };
-  // LLVM writes the oldest version of PTX that knows the processor.
   std::unique_ptr<llvm::TargetMachine> machine =
-      TW_TRY(createMachine(registerBackEnd, "nvptx64-nvidia-cuda", arch));
+      TW_TRY(createMachine(registerBackEnd, "nvptx64-nvidia-cuda", arch, features));
   annotateForPtx(module);
   optimize(module, *machine, Tidying::Scalars);
   return emitArtifact(module, *machine, artifact);
@@ -77,24 +89,26 @@ SmallVector<mlir::OwningOpRef<ModuleOp>> splitKernels(ModuleOp whole) {
 
 Expected<std::string> compileToLlvmIr(ModuleOp module, StringRef arch) {
   llvm::LLVMContext context;
-  return compile(*TW_TRY(lowerToLlvm(module, context)), arch, Artifact::LlvmIr);
+  StringRef features = featuresFor(module);
+  return compile(*TW_TRY(lowerToLlvm(module, context)), arch, features, Artifact::LlvmIr);
 }
 
 // LLVM compiles one module on one thread, so each kernel gets a module of its own. A PTX module is
 // a header and then any declarations, and the header is what LLVM writes for an empty module.
 Expected<std::string> compileToPtx(ModuleOp module, StringRef arch) {
+  StringRef features = featuresFor(module);
   SmallVector<mlir::OwningOpRef<ModuleOp>> modules = splitKernels(module);
   size_t taken = 0;
   auto next = [&] { return taken < modules.size() ? std::move(modules[taken++]) : nullptr; };
   auto compileKernel = [&](llvm::Module &kernel, size_t number) {
     for (llvm::GlobalVariable &global : kernel.globals())
       global.setName(global.getName() + "_" + llvm::Twine(number));
-    return compile(kernel, arch, Artifact::Assembly);
+    return compile(kernel, arch, features, Artifact::Assembly);
   };
   llvm::LLVMContext context;
   llvm::Module empty("tenweld", context);
   const std::string header =
-      StringRef(TW_TRY(compile(empty, arch, Artifact::Assembly))).rtrim().str() + "\n";
+      StringRef(TW_TRY(compile(empty, arch, features, Artifact::Assembly))).rtrim().str() + "\n";
   std::string whole = header;
   for (StringRef text : TW_TRY(compileEach(modules.size(), next, compileKernel))) {
     if (!text.consume_front(header))

@@ -61,7 +61,17 @@ std::string listOf(size_t first, size_t count) {
   return fmt::format("{{${}}}", fmt::join(llvm::seq(first, first + count), ", $"));
 }
 
-StringRef operandType(DType dtype) { return dtype == DType::F32 ? "tf32" : nameOf(dtype); }
+StringRef typeName(DType dtype) {
+  if (isSignedInteger(dtype))
+    return dtype == DType::I8 ? "s8" : "s32";
+  return nameOf(dtype);
+}
+
+/// "f32.f16.f16"
+std::string productTypes(DType sums, OperandTypes types) {
+  auto operand = [](DType dtype) { return dtype == DType::F32 ? "tf32" : typeName(dtype); };
+  return fmt::format("{}.{}.{}", typeName(sums), operand(types.lhs), operand(types.rhs));
+}
 
 void appendCorner(Arguments &arguments, ArrayRef<Val> corner) {
   for (Val coordinate : corner)
@@ -124,12 +134,12 @@ void syncCluster(GpuEmitter &e, bool publishes) {
 
 Val loadFromGroup(Ptr address, int64_t lanes, Val rank) {
   GpuEmitter &e = emitterOf(address);
-  std::string text =
-      fmt::format("{{ .reg .b32 there; mapa.shared::cluster.u32 there, ${}, ${};\n\t"
-                  "ld.shared::cluster{}.f32 {}, [there]; }}",
-                  lanes, lanes + 1, lanes > 1 ? fmt::format(".v{}", lanes) : "", listOf(0, lanes));
+  std::string text = fmt::format("{{ .reg .b32 there; mapa.shared::cluster.u32 there, ${}, ${};\n\t"
+                                 "ld.shared::cluster{}.{} {}, [there]; }}",
+                                 lanes, lanes + 1, lanes > 1 ? fmt::format(".v{}", lanes) : "",
+                                 typeName(address.dtype()), listOf(0, lanes));
   return vectorOf(
-      execute(e, text, {address, word(e, rank)}, SmallVector<DType>(lanes, DType::F32)));
+      execute(e, text, {address, word(e, rank)}, SmallVector<DType>(lanes, address.dtype())));
 }
 
 Val packHalves(Val low, Val high, DType dtype) {
@@ -146,12 +156,30 @@ Val roundToTf32(Val value) {
   return compute(emitterOf(value), text, DType::U32, {bitcast(value, DType::F32)}).front();
 }
 
-SmallVector<Val> mma(DType dtype, ArrayRef<Val> lhs, ArrayRef<Val> rhs, ArrayRef<Val> sums) {
+// ptxas makes one instruction of each two conversions and their packing.
+Val saturateToBytes(Val floats, DType dtype) {
+  GpuEmitter &e = emitterOf(floats);
+  std::string text = fmt::format("{{ .reg .s32 low, high; cvt.rzi.s32.f32 low, $1;\n\t"
+                                 "cvt.rzi.s32.f32 high, $2;\n\t"
+                                 "cvt.pack.sat.{}.s32.b32 $0, high, low, $3; }}",
+                                 typeName(dtype));
+  auto packBelow = [&](int64_t lane, Val above) {
+    return compute(e, text, DType::U32, {laneOf(floats, lane), laneOf(floats, lane + 1), above})
+        .front();
+  };
+  Val words = emit::fromLanes(floats.lanes() / 4, [&](int64_t number) {
+    return packBelow(4 * number, packBelow(4 * number + 2, word(e, 0)));
+  });
+  return reinterpret(words, dtype);
+}
+
+SmallVector<Val> mma(OperandTypes types, ArrayRef<Val> lhs, ArrayRef<Val> rhs, ArrayRef<Val> sums) {
   auto arguments = llvm::to_vector_of<Argument>(llvm::concat<const Val>(sums, lhs, rhs));
-  std::string text = fmt::format(
-      "mma.sync.aligned.m16n8k{0}.row.col.f32.{1}.{1}.f32 {2}, {3}, {4}, {2};",
-      depthBytes / sizeOf(dtype), operandType(dtype), listOf(0, 4), listOf(8, 4), listOf(12, 2));
-  return execute(emitterOf(sums.front()), text, arguments, SmallVector<DType>(4, DType::F32), 4);
+  DType result = sums.front().dtype();
+  std::string text = fmt::format("mma.sync.aligned.m16n8k{0}.row.col.{1}.{2} {3}, {4}, {5}, {3};",
+                                 depthBytes / sizeOf(types.lhs), productTypes(result, types),
+                                 typeName(result), listOf(0, 4), listOf(8, 4), listOf(12, 2));
+  return execute(emitterOf(sums.front()), text, arguments, SmallVector<DType>(4, result), 4);
 }
 
 SmallVector<Val> loadMatrices(Ptr row, bool isTransposed) {
@@ -162,12 +190,15 @@ SmallVector<Val> loadMatrices(Ptr row, bool isTransposed) {
 }
 
 void copyAsync(Ptr to, Ptr from, Val isInside) {
-  GpuEmitter &e = emitterOf(to);
   if (isInside)
-    execute(e, "cp.async.cg.shared.global [$0], [$1], 16, $2;",
-            {to, from, word(e, select(isInside, copyBytes, 0))});
+    copyPartAsync(to, from, select(isInside, copyBytes, 0));
   else
-    execute(e, "cp.async.cg.shared.global [$0], [$1], 16;", {to, from});
+    execute(emitterOf(to), "cp.async.cg.shared.global [$0], [$1], 16;", {to, from});
+}
+
+void copyPartAsync(Ptr to, Ptr from, Val bytes) {
+  GpuEmitter &e = emitterOf(to);
+  execute(e, "cp.async.cg.shared.global [$0], [$1], 16, $2;", {to, from, word(e, bytes)});
 }
 
 void commitCopies(GpuEmitter &e) { execute(e, "cp.async.commit_group;"); }
@@ -246,12 +277,13 @@ Val advance(Val description, Operand bytes) {
   return description >> 32 << 32 | convert(low, DType::U64);
 }
 
-SmallVector<Val> wgmma(DType dtype, ArrayRef<Val> lhs, Val rhs, ArrayRef<Val> sums,
+SmallVector<Val> wgmma(OperandTypes types, ArrayRef<Val> lhs, Val rhs, ArrayRef<Val> sums,
                        const WgmmaOptions &options) {
   GpuEmitter &e = emitterOf(rhs);
   auto arguments = llvm::to_vector_of<Argument>(llvm::concat<const Val>(sums, lhs));
   arguments.emplace_back(rhs);
   size_t count = sums.size();
+  DType result = sums.front().dtype();
   bool isInRegisters = lhs.size() > 1;
   std::string accumulates = "1";
   if (options.accumulates) {
@@ -259,15 +291,17 @@ SmallVector<Val> wgmma(DType dtype, ArrayRef<Val> lhs, Val rhs, ArrayRef<Val> su
     arguments.emplace_back(options.accumulates);
   }
   std::string text =
-      fmt::format("wgmma.mma_async.sync.aligned.m64n{0}k{1}.f32.{2}.{2} {3}, {4}, ${5}, {6}, 1, 1",
-                  2 * count, depthBytes / sizeOf(dtype), operandType(dtype), listOf(0, count),
+      fmt::format("wgmma.mma_async.sync.aligned.m64n{0}k{1}.{2} {3}, {4}, ${5}, {6}", 2 * count,
+                  depthBytes / sizeOf(types.lhs), productTypes(result, types), listOf(0, count),
                   isInRegisters ? listOf(2 * count, lhs.size()) : fmt::format("${}", 2 * count),
                   2 * count + lhs.size(), accumulates);
-  if (isHalf(dtype) && !isInRegisters)
+  if (isFloat(result))
+    text += ", 1, 1"; // Neither operand is negated.
+  if (isHalf(types.lhs) && !isInRegisters)
     text += fmt::format(", {:d}", options.isLhsTransposed);
-  if (isHalf(dtype))
+  if (isHalf(types.rhs))
     text += fmt::format(", {:d}", options.isRhsTransposed);
-  return execute(e, text + ";", arguments, SmallVector<DType>(count, DType::F32), count);
+  return execute(e, text + ";", arguments, SmallVector<DType>(count, result), count);
 }
 
 void fenceAsyncProxy(GpuEmitter &e) { execute(e, "fence.proxy.async.shared::cta;"); }

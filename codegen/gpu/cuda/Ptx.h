@@ -60,20 +60,32 @@ Val clusterRank(GpuEmitter &e);
 /// Waits for all of the cluster's threads that have not ended. If it `publishes` their writes, it
 /// waits for those too.
 void syncCluster(GpuEmitter &e, bool publishes);
-/// Up to four floats from where `address` lies in the group of that rank.
+/// Up to four f32s or i32s from where `address` lies in the group of that rank.
 Val loadFromGroup(Ptr address, int64_t lanes, Val rank);
 
-// Products in registers. `dtype` is F16, BF16, or F32 for tf32. A register holds 32 bits of an
-// operand as a U32, and an instruction sums over 32 bytes.
+// Products in registers. A register holds 32 bits of an operand as a U32, and an instruction sums
+// over 32 bytes.
 
 constexpr int64_t depthBytes = 32;
+
+/// Both are F16, BF16, or F32 for tf32, and the sums are F32. Or each is I8 or U8, and the sums are
+/// I32s that wrap.
+struct OperandTypes {
+  OperandTypes(DType both) : lhs(both), rhs(both) {} // NOLINT(google-explicit-constructor)
+  OperandTypes(DType lhs, DType rhs) : lhs(lhs), rhs(rhs) {}
+
+  DType lhs, rhs;
+};
 
 /// Rounds two f32s, and puts the first in the lower half.
 Val packHalves(Val low, Val high, DType dtype);
 /// From the bits of an f32, or from an f32.
 Val roundToTf32(Val value);
+/// Casts f32s to I8 or U8 as the IR does: it truncates and saturates, and NaN gives 0. The lanes
+/// are a multiple of four.
+Val saturateToBytes(Val floats, DType dtype);
 /// `mma.sync` for 16 by 8 results: four registers of `lhs`, two of `rhs` and four sums.
-SmallVector<Val> mma(DType dtype, ArrayRef<Val> lhs, ArrayRef<Val> rhs, ArrayRef<Val> sums);
+SmallVector<Val> mma(OperandTypes types, ArrayRef<Val> lhs, ArrayRef<Val> rhs, ArrayRef<Val> sums);
 /// Four matrices of 8 rows of 16 bytes, a register each. Thread `8 * i + j` of the warp names row
 /// `j` of matrix `i`.
 SmallVector<Val> loadMatrices(Ptr row, bool isTransposed = false);
@@ -84,6 +96,8 @@ constexpr int64_t copyBytes = 16;
 
 /// Starts to copy `copyBytes`. Where `isInside` is given and false, it writes zeros instead.
 void copyAsync(Ptr to, Ptr from, Val isInside = {});
+/// The same, but it reads only the first `bytes` of them, and writes zeros for the rest.
+void copyPartAsync(Ptr to, Ptr from, Val bytes);
 /// Closes a batch of the copies started since the last.
 void commitCopies(GpuEmitter &e);
 /// Waits until at most `pending` batches are under way.
@@ -134,7 +148,7 @@ struct WgmmaOptions {
 };
 /// Starts a product of 64 rows by twice as many columns as there are `sums`. `lhs` is a description
 /// or four registers. Nothing else may touch the results until `wgmmaWait` and `pin`.
-SmallVector<Val> wgmma(DType dtype, ArrayRef<Val> lhs, Val rhs, ArrayRef<Val> sums,
+SmallVector<Val> wgmma(OperandTypes types, ArrayRef<Val> lhs, Val rhs, ArrayRef<Val> sums,
                        const WgmmaOptions &options = {});
 /// Orders this thread's accesses to shared memory before later ones by TMA or `wgmma`. A barrier
 /// alone does not, even for loads: TMA would overwrite what `ldmatrix` has yet to read.

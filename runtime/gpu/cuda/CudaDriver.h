@@ -149,7 +149,7 @@ struct ProgrammaticEdge {
 struct alignas(128) EncodedMap {
   std::array<uint64_t, 16> words;
 };
-enum TensorMapType : int { Uint32 = 2, Float16 = 6, Bfloat16 = 9, Tfloat32 = 11 };
+enum TensorMapType : int { Uint8 = 0, Uint32 = 2, Float16 = 6, Bfloat16 = 9, Tfloat32 = 11 };
 constexpr int noInterleave = 0, promoteTo128Bytes = 2, fillWithZeros = 0;
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the macros declare names.

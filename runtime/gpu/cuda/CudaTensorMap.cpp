@@ -13,6 +13,8 @@ static TensorMapType typeOf(tw_dtype dtype) {
     return Tfloat32;
   if (dtype == TW_U32)
     return Uint32;
+  if (dtype == TW_U8 || dtype == TW_I8)
+    return Uint8;
   return dtype == TW_F16 ? Float16 : Bfloat16;
 }
 

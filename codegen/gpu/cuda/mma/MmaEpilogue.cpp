@@ -8,7 +8,7 @@ using ptx::warpThreads;
 
 /// The sums that a thread holds of one patch.
 constexpr int64_t sumsInPatch = Epilogue::patchElements / warpThreads;
-/// The floats in one access to shared memory.
+/// The sums in one access to shared memory.
 constexpr int64_t widestAccess = 4;
 
 /// A loop, unless it has one step.
@@ -23,7 +23,7 @@ Epilogue::Epilogue(ThreadGroup &group, const Blocks &blocks, Ptr patches)
     : e(group.e), blocks(blocks), lanes(blocks.lanes()), lane(narrow(group.thread) % warpThreads),
       patch(patches + narrow(group.thread) / warpThreads * patchElements) {}
 
-// Four rows of pairs are written at once, and eight floats apart are read at once. The two swizzles
+// Four rows of pairs are written at once, and eight sums apart are read at once. The two swizzles
 // keep each from meeting in a bank.
 Ptr Epilogue::addressOf(Val row, Val column) const {
   return patch + (column ^ (column >> 5 << 2) ^ (row & 3) << 3) + row * patchColumns;
@@ -33,7 +33,7 @@ void Epilogue::write(ArrayRef<Val> sums) const {
   for (int64_t first = 0; first < sumsInPatch; first += 2) {
     Ptr upper = addressOf(lane / 4, lane % 4 * 2 | first / 4 * 8);
     (upper + first % 4 / 2 * 8 * patchColumns)
-        .aligned(2 * sizeOf(DType::F32))
+        .aligned(2 * sizeOf(patch.dtype()))
         .store(vectorOf(sums.slice(first, 2)));
   }
 }
@@ -42,8 +42,8 @@ Val Epilogue::read(const Vector &vector, Load load) const {
   int64_t width = std::min(lanes, widestAccess);
   SmallVector<Val, 2> pieces;
   for (int64_t first = 0; first < lanes; first += width) {
-    Ptr address =
-        addressOf(vector.patchRow, vector.patchColumn | first).aligned(width * sizeOf(DType::F32));
+    Ptr address = addressOf(vector.patchRow, vector.patchColumn | first)
+                      .aligned(width * sizeOf(patch.dtype()));
     pieces.push_back(load ? load(address, width) : address.load(width));
   }
   return emit::fromLanes(
@@ -111,8 +111,15 @@ void Epilogue::run(const Block &block, const Strips &strips,
   });
 }
 
-void storeResults(const Product &product, Point &point, Val sums) {
+void storeResults(const Blocks &blocks, Point &point, Val sums) {
+  const Product &product = blocks.product;
   point.set(product.sum(), sums);
+  // Requantising can take longer than the product itself, so its cast gets CUDA's own instruction.
+  for (Operation *op : blocks.frame.structure.slice(product.part->values(), product.sum()))
+    if (MapOp cast = definedByMap(op->getResult(0), Fn::Cast);
+        cast && isByte(dtypeOf(cast)) && dtypeOf(op->getOperand(0)) == DType::F32)
+      if (Val floats = point.get(op->getOperand(0)); floats.lanes() % 4 == 0)
+        point.set(cast, ptx::saturateToBytes(floats, dtypeOf(cast)));
   point.store(product.part->stores);
 }
 

@@ -40,7 +40,7 @@ public:
   using Synchronize = llvm::function_ref<void(bool isWritten)>;
   using Load = llvm::function_ref<Val(Ptr address, int64_t lanes)>;
 
-  /// `patches` is shared memory with a patch of f32 for each warp.
+  /// `patches` is shared memory with a patch of sums for each warp.
   Epilogue(ThreadGroup &group, const Blocks &blocks, Ptr patches);
 
   /// Calls `finish` for each vector that lies inside the product. Without `synchronize`, the warp
@@ -63,6 +63,6 @@ private:
 };
 
 /// Runs the product's stores at `point`, where its dot has this value.
-void storeResults(const Product &product, Point &point, Val sums);
+void storeResults(const Blocks &blocks, Point &point, Val sums);
 
 } // namespace tw::gpu

@@ -35,7 +35,7 @@ public:
       : group(group), frame(group.frame), e(group.e), blockM(schedule.getBlockM()),
         blockN(schedule.getBlockN()), stages(schedule.getStages()),
         slotBytes((blockM + blockN) * MmaProduct::stepBytes), warpsAcross(blockN / warpColumns),
-        warpRows(blockM * warpsAcross / schedule.getWarps()) {
+        warpRows(blockM * warpsAcross / schedule.getWarps()), sumType(products.front().sumType()) {
     Expr blockCount = 0;
     for (const MmaProduct &product : products) {
       unsigned depth = frame.join(product.taps | IndexSet::of(product.k));
@@ -46,12 +46,12 @@ public:
     pieces = countPieces(blockCount, jobs.front().steps, e.target, schedule.getSplits());
     isSplit = min(pieces - 1, 1);
     for (Job &job : jobs)
-      job.partials = frame.allocate(DType::F32, isSplit * pieces * resultsOf(job));
+      job.partials = frame.allocate(sumType, isSplit * pieces * resultsOf(job));
   }
 
   Expr emitBlocks() {
     // The patches of the epilogue take the place of the slots.
-    int64_t patchBytes = Epilogue::patchElements * sizeOf(DType::F32);
+    int64_t patchBytes = Epilogue::patchElements * sizeOf(sumType);
     slots = shareDynamic(group, DType::U8,
                          std::max(stages * slotBytes, group.size / ptx::warpThreads * patchBytes));
     emit::TaskList tasks(frame);
@@ -75,7 +75,7 @@ public:
       tasks.add(isSplit * ceilDiv(resultsOf(job), lanes * group.size), [&](Val task) {
         Val element = (task * group.size + group.thread) * lanes;
         e.when(element < frame.evaluate(resultsOf(job)), [&] {
-          Var total(e.constant(0, DType::F32, lanes));
+          Var total(e.constant(0, sumType, lanes));
           e.loop(0, frame.evaluate(pieces), 1, [&](Val piece) {
             total.set(total.get() + partialOf(job, piece, element).load(lanes));
           });
@@ -85,7 +85,7 @@ public:
                             .at(blocks.product.batch, element)
                             .at(blocks.m, row)
                             .along(blocks.product.n, {column, lanes, {}});
-          storeResults(blocks.product, point, total.get());
+          storeResults(blocks, point, total.get());
         });
       });
     }
@@ -99,7 +99,7 @@ private:
 
   Ptr partialOf(const Job &job, Val piece, Val element) const {
     return (job.partials + (piece * frame.evaluate(resultsOf(job)) + element))
-        .aligned(std::min(StridedView::alignment, job.blocks.lanes() * sizeOf(DType::F32)));
+        .aligned(std::min(StridedView::alignment, job.blocks.lanes() * sizeOf(sumType)));
   }
 
   // The warp's corner in the block.
@@ -116,7 +116,7 @@ private:
                         {product.n, job.depth, block.column, blockN});
     SmallVector<Registers, 4> sums;
     for (int64_t row = 0; row < warpRows; row += stripRows)
-      sums.emplace_back(warpColumns / 2, e.constant(0, DType::F32));
+      sums.emplace_back(warpColumns / 2, e.constant(0, sumType));
 
     auto leftSlot = [&](Val step) { return slots + narrow(step) % stages * slotBytes; };
     auto rightSlot = [&](Val step) { return leftSlot(step) + blockM * MmaProduct::stepBytes; };
@@ -138,8 +138,8 @@ private:
           for (int64_t column = 0; column < warpColumns; column += stripRows)
             columns.append(right.load(rightSlot(step), firstColumn(), column, depth));
           for (int64_t row = 0; row < warpRows; row += stripRows)
-            multiplyStrip(product.dtype, sums[row / stripRows], columns,
-                          left.load(leftSlot(step), firstRow(), row, depth));
+            multiplyStrip({product.dtype, dtypeOf(product.right.value)}, sums[row / stripRows],
+                          columns, left.load(leftSlot(step), firstRow(), row, depth));
         }
       });
     });
@@ -148,13 +148,13 @@ private:
   }
 
   /// `columns` were loaded as if they were rows, so each four serve two instructions.
-  static void multiplyStrip(DType dtype, const Registers &strip, ArrayRef<Val> columns,
+  static void multiplyStrip(ptx::OperandTypes types, const Registers &strip, ArrayRef<Val> columns,
                             ArrayRef<Val> rows) {
     SmallVector<Val> before = strip.get();
     SmallVector<Val> after;
     for (size_t tile = 0; tile < before.size() / 4; ++tile) {
       size_t first = tile / 2 * 4 + tile % 2;
-      after.append(ptx::mma(dtype, rows, {columns[first], columns[first + 2]},
+      after.append(ptx::mma(types, rows, {columns[first], columns[first + 2]},
                             ArrayRef(before).slice(4 * tile, 4)));
     }
     strip.set(after);
@@ -162,7 +162,7 @@ private:
 
   void finish(const Job &job, const Block &block, Val piece, ArrayRef<Registers> sums) const {
     const Blocks &blocks = job.blocks;
-    Epilogue epilogue(group, blocks, slots.as(DType::F32));
+    Epilogue epilogue(group, blocks, slots.as(sumType));
     auto rowsOf = [&](Val strip) {
       Val first = block.row + firstRow() + strip * stripRows;
       return Epilogue::Rows{first, first};
@@ -174,7 +174,7 @@ private:
           Val element = row * frame.evaluate(blocks.columns) + vector.column;
           e.when(
               ne(frame.evaluate(isSplit), 0), [&] { partialOf(job, piece, element).store(total); },
-              [&] { storeResults(blocks.product, vector.point, total); });
+              [&] { storeResults(blocks, vector.point, total); });
         });
   }
 
@@ -182,6 +182,7 @@ private:
   Frame &frame;
   GpuEmitter &e;
   int64_t blockM, blockN, stages, slotBytes, warpsAcross, warpRows;
+  DType sumType;
   SmallVector<Job, 0> jobs;
   /// `isSplit` is 1 if there are several pieces, and otherwise 0.
   Expr pieces, isSplit;

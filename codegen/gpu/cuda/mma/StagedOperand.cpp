@@ -39,8 +39,8 @@ Val StagedOperand::offsetOf(Val own, Val depth) const {
 Point StagedOperand::pointOf(const Chunk &chunk, Val begin, int64_t shift, int64_t lanes) const {
   auto inside = [&](unsigned index, Val position, bool isAlong) -> Lanes {
     int64_t count = isAlong ? lanes : 1;
-    return {minimum(position + (isAlong ? shift : 0), frame.evaluate(frame.extent(index) - count)),
-            count};
+    Expr end = operand.isOneRun ? roundUp(frame.extent(index), count) : frame.extent(index);
+    return {minimum(position + (isAlong ? shift : 0), frame.evaluate(end - count)), count};
   };
   return point.along(place.own, inside(place.own, place.first + chunk.own, !operand.isAlongDepth))
       .along(place.depth, inside(place.depth, begin + chunk.depth, operand.isAlongDepth));
@@ -49,12 +49,16 @@ Point StagedOperand::pointOf(const Chunk &chunk, Val begin, int64_t shift, int64
 void StagedOperand::copyDirectly(Ptr to, Val begin) const {
   auto load = operand.value.getDefiningOp<LoadOp>();
   Expr depth = frame.extent(place.depth);
-  for (const Chunk &chunk : chunks)
-    ptx::copyAsync(to + chunk.offset,
-                   frame.buffer(load.getBuffer()) +
-                       pointOf(chunk, begin, 0, chunkElements).scalar(load.getOffset()),
-                   exactDiv(depth, lineElements) ? Val()
-                                                 : begin + chunk.depth < frame.evaluate(depth));
+  for (const Chunk &chunk : chunks) {
+    Ptr from = frame.buffer(load.getBuffer()) +
+               pointOf(chunk, begin, 0, chunkElements).scalar(load.getOffset());
+    Val left = frame.evaluate(depth) - (begin + chunk.depth);
+    if (operand.isOneRun && !exactDiv(depth, chunkElements))
+      ptx::copyPartAsync(to + chunk.offset, from,
+                         minimum(maximum(left, 0), chunkElements) * sizeOf(dtype));
+    else
+      ptx::copyAsync(to + chunk.offset, from, exactDiv(depth, lineElements) ? Val() : left > 0);
+  }
 }
 
 void StagedOperand::copyThroughRegisters(Ptr to, Val begin) const {
@@ -80,7 +84,9 @@ void StagedOperand::copyThroughRegisters(Ptr to, Val begin) const {
 }
 
 void StagedOperand::copy(Ptr to, Val begin) const {
-  Expr obstacle = operand.view ? operand.view->misalignment() + mod(run, chunkElements) : 1;
+  Expr obstacle = operand.view ? operand.view->misalignment() : 1;
+  if (!operand.isOneRun)
+    obstacle += mod(run, chunkElements);
   if (obstacle == 0)
     copyDirectly(to, begin);
   else if (provablyAtMost(1, obstacle))
@@ -114,7 +120,7 @@ SmallVector<Val> StagedOperand::load(Ptr from, Val base, int64_t own, int64_t de
       registers.push_back(at(lane / 4, lane % 4, number % 2 * halfRows, number / 2 * chunkElements)
                               .as(DType::U32)
                               .load());
-  return isHalf(dtype) ? registers : llvm::map_to_vector(registers, ptx::roundToTf32);
+  return dtype == DType::F32 ? llvm::map_to_vector(registers, ptx::roundToTf32) : registers;
 }
 
 } // namespace tw::gpu

@@ -90,7 +90,8 @@ public:
         consumerWarps(schedule.getWarpgroups() * warpsInWarpgroup),
         slotBytes((blockM + blockN) * MmaProduct::stepBytes),
         slots(shareDynamic(group, DType::U8, schedule.getStages() * slotBytes)),
-        patches(shareDynamic(group, DType::F32, consumerWarps * Epilogue::patchElements)),
+        patches(shareDynamic(group, products.front().sumType(),
+                             consumerWarps * Epilogue::patchElements)),
         ring(group, slots, schedule.getStages(), slotBytes) {
     if (products.front().isSplit)
       split.emplace(group, ring, blockM, blockN);
@@ -288,7 +289,7 @@ private:
       return {split->multiply(product, start, steps, warp)};
     SmallVector<Registers, 2> sums;
     for (int64_t row = 0; row < blockM / schedule.getWarpgroups(); row += panelSide) {
-      sums.emplace_back(blockN / 2, e.constant(0, DType::F32));
+      sums.emplace_back(blockN / 2, e.constant(0, product.sumType()));
       sums.back().set(ptx::pin(sums.back().get()));
     }
     auto describe = [&](const MmaOperand &operand, Ptr panel, int64_t depthBytes) {
@@ -306,7 +307,7 @@ private:
       ptx::wgmmaFence(e);
       for (int64_t depth = 0; depth < MmaProduct::stepBytes; depth += ptx::depthBytes)
         for (auto [panel, sum] : llvm::enumerate(sums))
-          sum.set(ptx::wgmma(product.dtype,
+          sum.set(ptx::wgmma({product.dtype, dtypeOf(product.right.value)},
                              describe(product.left, left + panel * panelBytes, depth),
                              describe(product.right, right, depth), sum.get(),
                              {!product.left.isAlongDepth, !product.right.isAlongDepth}));
@@ -330,8 +331,8 @@ private:
     };
     Epilogue::Strips strips{sums, block.column, rowsOf};
     auto store = [&](Point &point, Val total) {
-      const Product &product = job.blocks.product;
-      storeResults(product, point, split ? replaceNonFinite(product, point, total) : total);
+      storeResults(job.blocks, point,
+                   split ? replaceNonFinite(job.blocks.product, point, total) : total);
     };
     if (pieces == 1)
       return epilogue.run(block, strips, [&](Epilogue::Vector &vector) {
@@ -343,7 +344,7 @@ private:
     auto addAndStore = [&](Epilogue::Vector &vector) {
       Val number = narrow(warp * Epilogue::vectorsInRound + vector.turn);
       e.when(eq(number % clusterSize, narrow(piece)), [&] {
-        Var total(e.constant(0, DType::F32, job.blocks.lanes()));
+        Var total(e.constant(0, patches.dtype(), job.blocks.lanes()));
         e.loop(0, count, 1, [&](Val rank) {
           total.set(total.get() + epilogue.read(vector, [&](Ptr address, int64_t lanes) {
             return ptx::loadFromGroup(address, lanes, rank);

@@ -21,22 +21,27 @@ def instructions(ptx, pattern):
     return set(re.findall(rf"[\t ]({pattern}[^\s;]*)", ptx))
 
 
+def assemble(path, arch, *options):
+    """Returns the model's PTX, which ptxas must take without spills or warnings."""
+    ptx, image = emit(path, "ptx", f"--arch={arch}", *options), path.with_suffix(".ptx")
+    image.write_text(ptx)
+    require(shutil.which("ptxas"), "ptxas")
+    command = ["ptxas", f"--gpu-name={arch}", "-v", "-o=/dev/null", image]
+    report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    clean = " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"
+    assert report.count(clean) == ptx.count(".entry"), report
+    # It reports a serialised wgmma and an ignored setmaxnreg as a "Potential Performance Loss".
+    assert not re.search("warning|Performance Loss|serialized", report), report
+    return ptx
+
+
 @pytest.fixture
 def assembled(tmp_path):
     def compile_and_assemble(case, kind, arch, schedule=None):
         path = CASES[case].save(kind, tmp_path)
         if schedule:
             path = rescheduled(path, kind, SCHEDULES[schedule])
-        ptx = emit(path, "ptx", f"--arch={arch}", f"--precision={TYPES[kind][2]}")
-        (tmp_path / "image.ptx").write_text(ptx)
-        require(shutil.which("ptxas"), "ptxas")
-        command = ["ptxas", f"--gpu-name={arch}", "-v", "-o=/dev/null", tmp_path / "image.ptx"]
-        report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-        clean = " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"
-        assert report.count(clean) == ptx.count(".entry"), report
-        # It reports a serialised wgmma and an ignored setmaxnreg as a "Potential Performance Loss".
-        assert not re.search("warning|Performance Loss|serialized", report), report
-        return ptx
+        return assemble(path, arch, f"--precision={TYPES[kind][2]}")
 
     return compile_and_assemble
 

@@ -97,28 +97,29 @@ SANITIZED = [
     ("mk-kn", "f32", "square", ["m=300", "k=328", "n=264"]),
     ("conv-twice", "f32", "96", ["b=2", "x=9", "y=11"]),
 ]
+# Each tool, and what it prints of a sound run.
+SANITIZERS = {"memcheck": "ERROR SUMMARY: 0 errors", "racecheck": "RACECHECK SUMMARY: 0 hazards"}
+
+
+def run_sanitized(tool, path, inputs, device):
+    options = [*device.options, f"--output-dir={path.parent}"]
+    for name, value in inputs.items():
+        np.save(path.parent / f"{name}.npy", value)
+        options.append(f"--input={name}={path.parent / name}.npy")
+    command = ["compute-sanitizer", f"--tool={tool}", "--print-limit=3", "tenweld", "run", path]
+    result = subprocess.run([*command, *options], capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert SANITIZERS[tool] in result.stdout, result.stdout
 
 
 @pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="needs compute-sanitizer")
 @pytest.mark.parametrize(("case", "kind", "schedule", "sizes"), SANITIZED)
-@pytest.mark.parametrize(
-    ("tool", "verdict"),
-    [("memcheck", "ERROR SUMMARY: 0 errors"), ("racecheck", "RACECHECK SUMMARY: 0 hazards")],
-    ids=["memcheck", "racecheck"],
-)
-def test_sanitizer_passes_tensor_cores(
-    tool, verdict, case, kind, schedule, sizes, device, tmp_path
-):
+@pytest.mark.parametrize("tool", SANITIZERS)
+def test_sanitizer_passes_tensor_cores(tool, case, kind, schedule, sizes, device, tmp_path):
     require_hopper(device)
     path = rescheduled(
         CASES[case].save(kind, tmp_path), kind, (SCHEDULES | SPLIT_SCHEDULES)[schedule]
     )
     known = {name: int(size) for name, size in (each.split("=") for each in sizes)}
-    options = [*device.options, f"--output-dir={tmp_path}"]
-    for name, value in CASES[case].make_inputs(kind, [known[n] for n in sorted(known)]).items():
-        np.save(tmp_path / f"{name}.npy", value)
-        options.append(f"--input={name}={tmp_path / name}.npy")
-    command = ["compute-sanitizer", f"--tool={tool}", "--print-limit=3", "tenweld", "run", path]
-    result = subprocess.run([*command, *options], capture_output=True, text=True, check=False)
-    assert result.returncode == 0, result.stdout + result.stderr
-    assert verdict in result.stdout, result.stdout
+    inputs = CASES[case].make_inputs(kind, [known[n] for n in sorted(known)])
+    run_sanitized(tool, path, inputs, device)
