@@ -11,13 +11,29 @@
 namespace tw {
 namespace {
 
+/// True of a constant's bytes as i32, less their zero point if they have one.
+bool isCenteredWeight(Value value) {
+  if (MapOp difference = definedByMap(value, Fn::Sub))
+    return llvm::all_of(difference.getInputs(), [](Value input) {
+      return definedByMap(input, Fn::Cast) && isCenteredWeight(input);
+    });
+  MapOp cast = definedByMap(value, Fn::Cast);
+  if (!cast || dtypeOf(value) != DType::I32 || !isByte(dtypeOf(cast.getInputs().front())))
+    return false;
+  Value bytes = cast.getInputs().front();
+  while (bytes.getDefiningOp<ViewOp>())
+    bytes = bytes.getDefiningOp()->getOperand(0);
+  return llvm::isa_and_present<ConstantOp, WeightOp>(bytes.getDefiningOp());
+}
+
 /// Closes a body over the values that it uses from outside.
 class Captures {
 public:
   Captures(mlir::Block &body, SmallVector<Value> &operands)
       : body(body), operands(operands), builder(OpBuilder::atBlockBegin(&body)) {}
 
-  /// Constants and views cost nothing, and kernels do better where they can see them.
+  /// Constants and views cost nothing, and kernels do better where they can see them. A product
+  /// of bytes must see its weights' bytes too.
   Value inside(Value value) {
     if (value.getParentBlock() == &body)
       return value;
@@ -27,6 +43,10 @@ public:
       if (llvm::isa_and_present<ConstantOp, WeightOp, IotaOp, ViewOp>(op)) {
         chain.push_back(op);
         source = isa<ViewOp>(op) ? op->getOperand(0) : Value();
+      } else if (isCenteredWeight(source)) {
+        for (Value operand : op->getOperands())
+          inside(operand);
+        builder.clone(*op, copies);
       } else {
         operands.push_back(source);
         copies.map(source, body.addArgument(source.getType(), source.getLoc()));

@@ -2,7 +2,7 @@
 
 #include "ir/frontend/builder/Checks.h"
 #include "ir/frontend/onnx/Bits.h"
-#include "ir/frontend/onnx/Operator.h"
+#include "ir/frontend/onnx/Scales.h"
 
 #include "llvm/Support/MathExtras.h"
 
@@ -17,18 +17,25 @@ Expected<Value> importBitShift(const Call &call) {
 // BitCast
 //===------------------------------------------------------------------------------------------===//
 
-Formula importBitCast(const Call &call) {
-  DType from = call.dtype();
-  auto to = static_cast<DType>(call.integer("to"));
-  if (sizeOf(from) != sizeOf(to))
-    return invalid("cannot read {} as {}, which has another size", nameOf(from), nameOf(to));
-  Formula x = call.operand(0);
+Formula withSameBits(const Formula &x, DType from, DType to) {
   if (from == to || (!isFloat(from) && !isFloat(to)))
     return x.to(to);
   if (sizeOf(from) > 2)
     return x.bitcast(to);
   Formula bits = isHalf(from) ? bitsOfHalf(x, from) : x;
   return isHalf(to) ? halfWithBits(bits, to) : bits.to(to);
+}
+
+Expected<Results> importBitCast(const Call &call) {
+  ElementType from = call.inputType(0);
+  ElementType to = typeIn(call, "to", from);
+  if (from.bits() != to.bits())
+    return invalid("cannot read {} as {}, which has another size", from.name(), to.name());
+  Formula result = withSameBits(call.operand(0), from.dtype, to.dtype);
+  // The rest of a narrow code's byte holds copies of its sign, or zeros.
+  if (int64_t spare = CHAR_BIT - to.bits(); spare > 0)
+    result = (result << spare) >> spare;
+  return Results(TW_TRY(result), to.encoding);
 }
 
 //===------------------------------------------------------------------------------------------===//
@@ -132,7 +139,7 @@ std::vector<Operator> bitOperators() {
   packing.push_back(elementType("output_type"));
   return {
       {"BitShift", 11, 2, importBitShift, {required(choice("direction", {"LEFT", "RIGHT"}))}},
-      {"BitCast", 26, 1, importBitCast, {required(elementType("to"))}},
+      withEncodings({"BitCast", 26, 1, importBitCast, {required(anyElementType("to"))}}),
       only(isInteger, {"Pack", 29, 1, importPack, packing}),
       {"Unpack", 29, 2, importUnpack, unpacking},
   };

@@ -62,9 +62,9 @@ std::vector<Operator> controlOperators() {
        {required({"then_branch", Attribute::Subgraph}),
         required({"else_branch", Attribute::Subgraph})},
        {1, Count::any}},
-      {"Optional", 15, {0, 1}, importElement, {{"type", Attribute::Type}}},
-      {"OptionalGetElement", 15, 1, importElement},
-      {"OptionalHasElement", 15, {0, 1}, importHasElement},
+      movingElements({"Optional", 15, {0, 1}, importElement, {{"type", Attribute::Type}}}),
+      movingElements({"OptionalGetElement", 15, 1, importElement}),
+      withEncodings({"OptionalHasElement", 15, {0, 1}, importHasElement}),
   };
 }
 

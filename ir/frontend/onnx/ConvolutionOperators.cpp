@@ -1,17 +1,11 @@
 // Convolutions.
 
 #include "ir/frontend/builder/Checks.h"
-#include "ir/frontend/builder/Quantization.h"
+#include "ir/frontend/onnx/Scales.h"
 #include "ir/frontend/onnx/WindowAttributes.h"
 
 namespace tw::onnx {
 namespace {
-
-/// A scalar, or a value for each channel, in a shape that `trailingAxes` axes follow.
-Formula quantizationParameter(const Call &call, size_t number, int64_t trailingAxes) {
-  Expr count = typeOf(call.input(number)).getNumElements();
-  return call.operand(number).reshape(alongAxis(count, trailingAxes));
-}
 
 Formula withBias(const Call &call, Value sums, size_t number) {
   Formula result(call.graph, sums);
@@ -55,22 +49,35 @@ Expected<Value> importConvTranspose(const Call &call) {
 /// The i32 sums for the inputs with these numbers. Padding stands for the zero point.
 Expected<Value> convolveIntegers(const Call &call, size_t inputZero, size_t weights,
                                  size_t weightZero) {
-  auto zeroPoint = [&](size_t number, int64_t trailingAxes) {
-    return call.input(number) ? std::optional(quantizationParameter(call, number, trailingAxes))
-                              : std::nullopt;
-  };
   TW_TRY(checkRankAtLeast(call.input(0), 3, "the input"));
-  return convolveAs(
-      call, TW_TRY(centered(call.operand(0), zeroPoint(inputZero, call.rank() - 2))),
-      TW_TRY(centered(call.operand(weights), zeroPoint(weightZero, call.rank() - 1))));
+  TW_TRY(checkRank(call.input(weights), call.rank(), "the weights"));
+  auto center = [&](size_t tensor, size_t number, int64_t axis, StringRef role) {
+    std::optional<Formula> zero = zeroIn(call, number, call.inputType(tensor), role);
+    if (zero)
+      zero =
+          perTensorOrAxis(*zero, shapeOf(call.input(tensor))[axis], call.rank() - 1 - axis, role);
+    return centered(call.operand(tensor), zero);
+  };
+  Value input = TW_TRY(center(0, inputZero, 1, "the zero point of the input"));
+  return convolveAs(call, input,
+                    TW_TRY(center(weights, weightZero, 0, "the zero point of the weights")));
 }
 
 Expected<Value> importConvInteger(const Call &call) { return convolveIntegers(call, 2, 1, 3); }
 
-Expected<Value> importQLinearConv(const Call &call) {
-  Formula sums = withBias(call, TW_TRY(convolveIntegers(call, 2, 3, 5)), 8);
-  return requantized(sums, call.operand(1), quantizationParameter(call, 4, call.rank() - 2),
-                     call.operand(6), call.operand(7));
+Formula qlinearConv(const Call &call) {
+  enum : uint8_t { X, XScale, XZero, W, WScale, WZero, YScale, YZero, Bias };
+  Formula sums = withBias(call, TW_TRY(convolveIntegers(call, XZero, W, WZero)), Bias);
+  StringRef role = "the scale of the weights";
+  Formula weightScale = perTensorOrAxis(scaleIn(call, WScale, role), shapeOf(call.input(W)).front(),
+                                        call.rank() - 2, role);
+  Scaling output = perTensor(call, YScale, call.inputType(YZero), "the result");
+  return requantized(sums, perTensor(call, XScale, call.inputType(X), "the input").scale,
+                     weightScale, output.scale, output.zero, dtypeOf(call.input(YZero)));
+}
+
+Formula importQLinearConv(const Call &call) {
+  return withChannelsFirst(call, call.flag("channels_last"), qlinearConv);
 }
 
 } // namespace
@@ -88,6 +95,11 @@ std::vector<Operator> convolutionOperators() {
                   {group, {"output_padding", Attribute::Ints}, {"output_shape", Attribute::Ints}})},
       {"ConvInteger", 10, {2, 4}, importConvInteger, rules},
       {"QLinearConv", 10, {8, 9}, importQLinearConv, rules},
+      {"com.microsoft.QLinearConv",
+       1,
+       {8, 9},
+       importQLinearConv,
+       slideRules(/*needsKernelShape=*/false, {group, {"channels_last", Attribute::Int}})},
   };
 }
 

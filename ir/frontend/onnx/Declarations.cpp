@@ -110,12 +110,11 @@ void nameDimensions(Graph &graph) {
 
 std::string elementTypeName(int64_t number) {
   static constexpr auto names = std::to_array<llvm::StringLiteral>(
-      {"undefined",      "float",    "uint8",        "int8",           "uint16",
-       "int16",          "int32",    "int64",        "string",         "bool",
-       "float16",        "double",   "uint32",       "uint64",         "complex64",
-       "complex128",     "bfloat16", "float8e4m3fn", "float8e4m3fnuz", "float8e5m2",
-       "float8e5m2fnuz", "uint4",    "int4",         "float4e2m1",     "float8e8m0",
-       "uint2",          "int2"});
+      {"undefined",      "float",      "uint8",          "int8",       "uint16",    "int16",
+       "int32",          "int64",      "string",         "bool",       "float16",   "double",
+       "uint32",         "uint64",     "complex64",      "complex128", "bfloat16",  "float8e4m3fn",
+       "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz", "uint4",      "int4",      "float4e2m1",
+       "float8e8m0",     "uint2",      "int2",           "float6e2m3", "float6e3m2"});
   return number >= 0 && number < std::ssize(names) ? names[number].str()
                                                    : fmt::format("number {}", number);
 }

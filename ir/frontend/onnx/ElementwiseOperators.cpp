@@ -1,7 +1,8 @@
 // Operators that compute each element from the elements at the same position.
 
+#include "ir/frontend/builder/Checks.h"
 #include "ir/frontend/builder/MathFunctions.h"
-#include "ir/frontend/onnx/Operator.h"
+#include "ir/frontend/onnx/Scales.h"
 
 namespace tw::onnx {
 namespace {
@@ -64,19 +65,27 @@ Formula importPow(const Call &call) {
 
 Formula importReciprocal(const Call &call) { return 1 / call.operand(0); }
 
-Expected<Value> importIsNaN(const Call &call) {
-  return call.graph.map(Fn::Ne, {call.input(0), call.input(0)});
+Formula floatOperand(const Call &call) {
+  Formula x = numbersIn(call, 0);
+  TW_TRY(checkFloat(TW_TRY(x)));
+  return x;
+}
+
+Formula importIsNaN(const Call &call) {
+  Formula x = floatOperand(call);
+  return Formula::map(Fn::Ne, {x, x});
 }
 
 Expected<Value> importIsInf(const Call &call) {
   bool positive = call.flag("detect_positive", true);
   bool negative = call.flag("detect_negative", true);
-  Value input = call.input(0);
+  Value input = TW_TRY(floatOperand(call));
   if (!positive && !negative)
     return filled(call.graph, DType::Bool, 0, call.shape());
   if (positive && negative)
     input = TW_TRY(call.graph.map(Fn::Abs, input));
-  return call.graph.map(Fn::Eq, {input, call.scalar(positive ? infinity : -infinity)});
+  return call.graph.map(
+      Fn::Eq, {input, call.graph.scalar(dtypeOf(input), positive ? infinity : -infinity)});
 }
 
 Formula importSign(const Call &call) { return sign(call.operand(0)); }
@@ -99,20 +108,26 @@ Expected<Value> importClip(const Call &call) {
   return call.input(2) ? clipAbove(x, call.operand(2).reshape({})) : x;
 }
 
-Expected<Value> importCast(const Call &call) {
-  return call.graph.cast(call.input(0), static_cast<DType>(call.integer("to")));
+Expected<Results> castTo(const Call &call, ElementType type) {
+  if (call.inputType(0) == type)
+    return Results(call.input(0), type.encoding);
+  Formula x = numbersIn(call, 0);
+  Formula result = type.encoding ? encoded(x, *type.encoding, roundingOf(call))
+                                 : x.then(&GraphBuilder::cast, type.dtype);
+  return Results(TW_TRY(result), type.encoding);
 }
 
-Expected<Value> importCastLike(const Call &call) {
-  return call.graph.cast(call.input(0), dtypeOf(call.input(1)));
+Expected<Results> importCast(const Call &call) {
+  return castTo(call, typeIn(call, "to", call.inputType(0)));
 }
+
+Expected<Results> importCastLike(const Call &call) { return castTo(call, call.inputType(1)); }
 
 } // namespace
 
 std::vector<Operator> elementwiseOperators() {
-  // These two attributes affect only casts to 8-bit floats, which are refused.
   AttributeRule saturate{"saturate", Attribute::Int};
-  AttributeRule roundMode{"round_mode", Attribute::String};
+  AttributeRule roundMode = choice("round_mode", {"up", "down", "nearest"});
   return {
       direct("Add", firstOpset, Fn::Add),
       direct("Sub", firstOpset, Fn::Sub),
@@ -156,8 +171,8 @@ std::vector<Operator> elementwiseOperators() {
       direct("LessOrEqual", 12, Fn::Le),
       swapped("Greater", firstOpset, Fn::Lt),
       swapped("GreaterOrEqual", 12, Fn::Le),
-      only(isFloat, {"IsNaN", 9, 1, importIsNaN}),
-      only(isFloat, {"IsInf",
+      withEncodings({"IsNaN", 9, 1, importIsNaN}),
+      withEncodings({"IsInf",
                      10,
                      1,
                      importIsInf,
@@ -173,8 +188,12 @@ std::vector<Operator> elementwiseOperators() {
       direct("BitwiseXor", 18, Fn::Xor),
       direct("BitwiseNot", 18, Fn::Not),
 
-      {"Cast", firstOpset, 1, importCast, {required(elementType("to")), saturate, roundMode}},
-      {"CastLike", 15, 2, importCastLike, {saturate, roundMode}},
+      withEncodings({"Cast",
+                     firstOpset,
+                     1,
+                     importCast,
+                     {required(anyElementType("to")), saturate, roundMode}}),
+      withEncodings({"CastLike", 15, 2, importCastLike, {saturate, roundMode}}),
   };
 }
 

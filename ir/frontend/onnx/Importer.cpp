@@ -3,6 +3,7 @@
 
 #include "ir/frontend/onnx/Importer.h"
 
+#include "ir/frontend/onnx/Encodings.h"
 #include "ir/frontend/onnx/ImportInputs.h"
 #include "ir/frontend/onnx/ImportInto.h"
 #include "ir/frontend/onnx/Operator.h"
@@ -17,8 +18,16 @@ struct Scope {
   Scope(const Block &block, Scope *outer) : outer(outer) {
     for (const std::string &parameter : block.parameters)
       values[parameter] = Value();
-    for (const StoredTensor &initializer : block.initializers)
+    for (const StoredTensor &initializer : block.initializers) {
       initializers[initializer.name] = &initializer;
+      encodings[initializer.name] = initializer.type().encoding;
+    }
+  }
+
+  /// Null unless `name`, which must be defined, holds codes.
+  const Encoding *encodingOf(StringRef name) const {
+    return values.contains(name) || initializers.contains(name) ? encodings.lookup(name)
+                                                                : outer->encodingOf(name);
   }
 
   Scope *outer;
@@ -26,12 +35,16 @@ struct Scope {
   llvm::StringMap<Value> values;
   /// Each is imported when it is first used.
   llvm::StringMap<const StoredTensor *> initializers;
+  llvm::StringMap<const Encoding *> encodings;
 };
 
 class Importer {
 public:
   Importer(GraphBuilder &graph, const Graph &model, ArrayRef<Input> inputs)
-      : model(model), inputs(inputs), graph(graph), main(model.body, nullptr) {}
+      : model(model), inputs(inputs), graph(graph), main(model.body, nullptr) {
+    for (const Port &port : model.inputs)
+      main.encodings[port.name] = model.encodings.lookup(port.name);
+  }
 
   Expected<Imported> run() {
     for (const Input &input : inputs)
@@ -64,9 +77,9 @@ public:
       const StoredTensor *stored = main.initializers.lookup(name);
       if (!stored)
         return makeError(ErrorKind::Usage, "has no input or weight \"{}\"", name);
-      TW_TRY(bind({stored->name, dtypeNumbered(stored->elementType),
-                   Shape(stored->shape.begin(), stored->shape.end())},
-                  value));
+      TW_TRY(bind(
+          {stored->name, stored->type().dtype, Shape(stored->shape.begin(), stored->shape.end())},
+          value));
     }
     return llvm::to_vector_of<Value>(TW_TRY(importBlock(model.body, main)));
   }
@@ -120,12 +133,13 @@ private:
       if (Error error = llvm::handleErrors(importNode(node, scope),
                                            [&](const UnknownValue &need) { return note(need); }))
         return prefixed(node.describe(), std::move(error));
-    SmallVector<Value> results;
+    Results results(ArrayRef<Value>{});
     for (const std::string &name : block.results) {
       graph.setNode(name);
       results.push_back(TW_TRY(lookup(name, scope)));
+      results.encodings.push_back(scope.encodingOf(name));
     }
-    return Results(results);
+    return results;
   }
 
   Error importNode(const Node &node, Scope &scope) {
@@ -135,25 +149,32 @@ private:
       scope.values[name] = Value();
     auto importSubgraph = [&](const Block &block, ArrayRef<Value> given) {
       choseBranch |= node.blocks.size() > 1;
-      return importWith(block, given, &scope);
+      return importWith(block, given, {}, &scope);
     };
     Call call{graph, node, {}, importSubgraph};
     for (const std::string &name : node.inputs) {
       call.inputs.push_back(name.empty() ? Value() : TW_TRY(lookup(name, scope)));
       if (!call.inputs.back() && !name.empty())
         return Error::success();
+      call.encodings.push_back(name.empty() ? nullptr : scope.encodingOf(name));
     }
-    Results results = TW_TRY(node.isCall ? importWith(node.blocks.front(), call.inputs, nullptr)
-                                         : findOperator(node)->import(call));
+    Results results =
+        TW_TRY(node.isCall ? importWith(node.blocks.front(), call.inputs, call.encodings, nullptr)
+                           : importOperator(call));
     for (auto [name, value] : llvm::zip_first(node.outputs, results))
       scope.values[name] = value;
+    for (auto [name, encoding] : llvm::zip(node.outputs, results.encodings))
+      scope.encodings[name] = encoding;
     return Error::success();
   }
 
-  Expected<Results> importWith(const Block &body, ArrayRef<Value> given, Scope *outer) {
+  Expected<Results> importWith(const Block &body, ArrayRef<Value> given,
+                               ArrayRef<const Encoding *> encodings, Scope *outer) {
     Scope scope(body, outer);
     for (auto [value, name] : llvm::zip_first(given, body.parameters))
       scope.values[name] = value;
+    for (auto [encoding, name] : llvm::zip_first(encodings, body.parameters))
+      scope.encodings[name] = encoding;
     return importBlock(body, scope);
   }
 
@@ -195,9 +216,12 @@ private:
   Expected<mlir::OwningOpRef<ModuleOp>> finish(ArrayRef<Value> outputs) {
     SmallVector<StringRef> names;
     for (auto [output, value] : llvm::zip_equal(model.outputs, outputs)) {
-      if (output.dtype && output.dtype != dtypeOf(value))
-        return invalid("output \"{}\" is declared as {}, but is {}", output.name,
-                       nameOf(*output.dtype), nameOf(dtypeOf(value)));
+      ElementType actual{dtypeOf(value), main.encodingOf(output.name)};
+      ElementType declared =
+          output.dtype ? ElementType{*output.dtype, model.encodings.lookup(output.name)} : actual;
+      if (declared != actual)
+        return invalid("output \"{}\" is declared as {}, but is {}", output.name, declared.name(),
+                       actual.name());
       names.push_back(output.name);
     }
     if (choseBranch)

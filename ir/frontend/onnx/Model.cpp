@@ -1,9 +1,15 @@
 // What a model must satisfy as a whole before it is imported.
 
+#include "ir/frontend/onnx/Encodings.h"
 #include "ir/frontend/onnx/Operator.h"
+#include "ir/frontend/onnx/PackedPlanes.h"
 #include "ir/support/InputFile.h"
 
 namespace tw::onnx {
+
+ElementType StoredTensor::type() const {
+  return elementTypeNumbered(elementType).value_or(ElementType{DType::U8});
+}
 
 const Attribute *findAttribute(ArrayRef<Attribute> attributes, StringRef name) {
   const auto *found =
@@ -57,6 +63,7 @@ readGraph(StringRef bytes, const std::shared_ptr<InputFile> &file, StringRef nam
   TW_TRY(checkSupport(graph));
   TW_TRY(prefixed(name, checkPorts(graph.body)));
   TW_TRY(prefixed(name, sortNodes(graph.body)));
+  splitPackedWeights(graph);
   return std::make_shared<const Graph>(std::move(graph));
 }
 

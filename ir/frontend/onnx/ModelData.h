@@ -9,8 +9,14 @@
 
 namespace tw::onnx {
 
+struct ElementType;
+struct Encoding;
+
 /// An initializer, or the value of an attribute.
 struct StoredTensor {
+  /// The element type must be supported.
+  ElementType type() const;
+
   std::string name;
   /// ONNX's number for the element type.
   int64_t elementType = 0;
@@ -100,6 +106,8 @@ struct Graph {
   /// These are as `Model` describes them.
   std::vector<Port> inputs, optionalInputs, outputs;
   llvm::StringMap<std::string> placeholders;
+  /// For each input and output that is declared with an encoding. Its port has the codes' type.
+  llvm::StringMap<const Encoding *> encodings;
   Block body;
   Functions functions;
   /// A sentence for each input, output and initializer whose type is not supported.

@@ -3,6 +3,9 @@
 #include "ir/frontend/onnx/Operator.h"
 
 #include "ir/frontend/builder/Checks.h"
+#include "ir/frontend/builder/Quantization.h"
+#include "ir/frontend/onnx/Domains.h"
+#include "ir/frontend/onnx/Encodings.h"
 
 namespace tw::onnx {
 
@@ -14,14 +17,16 @@ namespace tw::onnx {
 static ArrayRef<Operator> versionsOf(StringRef name) {
   static const llvm::StringMap<std::vector<Operator>> table = [] {
     llvm::StringMap<std::vector<Operator>> rows;
-    for (auto *family :
-         {activationOperators,   attentionOperators,   bitOperators,           controlOperators,
-          convolutionOperators,  elementwiseOperators, indexingOperators,      lossOperators,
-          matrixOperators,       ngramOperators,       normalizationOperators, orderOperators,
-          packedOperators,       padOperators,         poolOperators,          productOperators,
-          quantizationOperators, recurrentOperators,   reductionOperators,     resizeOperators,
-          samplingOperators,     scanOperators,        scatterOperators,       shapeOperators,
-          signalOperators,       sourceOperators,      stateOperators})
+    for (auto *family : {activationOperators,    attentionOperators,     bitOperators,
+                         controlOperators,       convolutionOperators,   elementwiseOperators,
+                         indexingOperators,      lossOperators,          matrixOperators,
+                         ngramOperators,         normalizationOperators, orderOperators,
+                         packedOperators,        padOperators,           poolOperators,
+                         productOperators,       quantizationOperators,  recurrentOperators,
+                         reductionOperators,     resizeOperators,        samplingOperators,
+                         scanOperators,          scatterOperators,       shapeOperators,
+                         signalOperators,        sourceOperators,        stateOperators,
+                         operatorsOfOtherDomains})
       for (Operator &row : family())
         rows[row.name].push_back(std::move(row));
     return rows;
@@ -69,7 +74,8 @@ static std::optional<std::string> findCountProblem(ArrayRef<std::string> names, 
   }
   bool needsAll = count.max == Count::any && role == "input";
   for (auto [number, name] : llvm::enumerate(names))
-    if (name.empty() && (needsAll || number < count.min))
+    if (name.empty() && (needsAll || number < count.min) &&
+        !llvm::is_contained(count.optional, number))
       return fmt::format("leaves out {} {}, which it needs", role, number);
   return std::nullopt;
 }
@@ -104,8 +110,8 @@ std::optional<std::string> findProblem(const Node &node) {
       return "is not supported";
     return fmt::format("is not supported; export with opset {} or later", versions.front().since);
   }
-  if (node.opset > lastOpset)
-    return fmt::format("is not supported; export with opset {} or earlier", lastOpset);
+  if (int64_t last = lastOpsetOf(node.op); node.opset > last)
+    return fmt::format("is not supported; export with opset {} or earlier", last);
   for (const Attribute &attribute : node.attributes)
     if (std::optional<std::string> problem = findAttributeProblem(attribute, *row, node.opset))
       return problem;
@@ -117,9 +123,29 @@ std::optional<std::string> findProblem(const Node &node) {
   return findCountProblem(node.outputs, row->outputs, "output");
 }
 
+Expected<Results> importOperator(const Call &call) {
+  const Operator &row = *findOperator(call.node);
+  for (auto [number, encoding] : llvm::enumerate(call.encodings))
+    if (encoding && !row.takesEncodings)
+      return invalid("is not defined on {}; cast or dequantise input {} first",
+                     call.inputType(number).name(), number);
+  return row.import(call);
+}
+
 //===------------------------------------------------------------------------------------------===//
 // What the operators' functions share
 //===------------------------------------------------------------------------------------------===//
+
+ElementType Call::inputType(size_t number) const {
+  return {dtypeOf(input(number)), encoding(number)};
+}
+
+Expected<Results> Call::as(StringRef op, int64_t opset, ArrayRef<Value> operands) const {
+  Node other = node;
+  other.op = op;
+  other.opset = opset;
+  return importOperator({graph, other, SmallVector<Value>(operands), importSubgraph});
+}
 
 int64_t Call::integer(StringRef attribute, int64_t fallback) const {
   const Attribute *found = node.find(attribute);
@@ -176,13 +202,19 @@ AttributeRule choice(StringRef name, std::vector<StringRef> choices) {
   return {.name = name, .kind = Attribute::String, .refuse = refuse};
 }
 
-AttributeRule elementType(StringRef name) {
-  auto refuse = [](const Attribute &attribute) {
-    return dtypeNumbered(attribute.integer) ? std::nullopt
-                                            : std::optional(elementTypeName(attribute.integer));
+static AttributeRule typeRule(StringRef name, bool takesEncodings) {
+  auto refuse = [takesEncodings](const Attribute &attribute) {
+    std::optional<ElementType> type = elementTypeNumbered(attribute.integer);
+    return type && (takesEncodings || !type->encoding)
+               ? std::nullopt
+               : std::optional(elementTypeName(attribute.integer));
   };
   return {.name = name, .kind = Attribute::Int, .refuse = refuse};
 }
+
+AttributeRule elementType(StringRef name) { return typeRule(name, /*takesEncodings=*/false); }
+
+AttributeRule anyElementType(StringRef name) { return typeRule(name, /*takesEncodings=*/true); }
 
 AttributeRule required(AttributeRule rule) {
   rule.isRequired = true;
@@ -203,8 +235,31 @@ Operator only(bool (*accepts)(DType), Operator row) {
   return row;
 }
 
+Operator withEncodings(Operator row) {
+  row.takesEncodings = true;
+  return row;
+}
+
+Operator movingElements(Operator row) {
+  row.import = [import = row.import](const Call &call) -> Expected<Results> {
+    // Any further bytes are elements too, such as Concat's parts or Pad's value.
+    for (auto [number, input] : llvm::enumerate(call.inputs))
+      if (input && isByte(dtypeOf(input)) && call.encoding(number) != call.encoding(0))
+        return invalid("needs one element type, not {} and {}", call.inputType(0).name(),
+                       call.inputType(number).name());
+    Results results = TW_TRY(import(call));
+    results.encodings.assign(results.size(), call.encoding(0));
+    return results;
+  };
+  return withEncodings(std::move(row));
+}
+
 Expected<Value> importTensor(GraphBuilder &graph, const StoredTensor &stored) {
-  return graph.weight(static_cast<DType>(stored.elementType), stored.shape, stored.blob);
+  ElementType type = stored.type();
+  if (type.bits() >= CHAR_BIT)
+    return graph.weight(type.dtype, stored.shape, stored.blob);
+  Formula bytes(graph, graph.weight(type.dtype, stored.blob->size(), stored.blob));
+  return unpacked(bytes, type.bits(), llvm::to_vector_of<Expr>(stored.shape));
 }
 
 } // namespace tw::onnx

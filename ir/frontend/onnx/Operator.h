@@ -15,6 +15,12 @@ namespace tw::onnx {
 struct Results : SmallVector<Value> {
   Results(Value only) : SmallVector<Value>({only}) {} // NOLINT(google-explicit-constructor)
   explicit Results(ArrayRef<Value> values) : SmallVector<Value>(values) {}
+  /// `encoding` is null for a plain tensor.
+  Results(Value codes, const Encoding *encoding)
+      : SmallVector<Value>({codes}), encodings{encoding} {}
+
+  /// The encoding of each value, or null. Those that are missing are null. See Encodings.h.
+  SmallVector<const Encoding *, 1> encodings;
 };
 
 /// A node that is being imported. It has passed `findProblem`.
@@ -27,6 +33,12 @@ struct Call {
   DType dtype() const { return dtypeOf(input(0)); }
   ArrayRef<Expr> shape() const { return shapeOf(input(0)); }
   int64_t rank() const { return typeOf(input(0)).getRank(); }
+  /// Null unless the input holds codes, which only a row that `takesEncodings` ever sees.
+  const Encoding *encoding(size_t number) const {
+    return number < encodings.size() ? encodings[number] : nullptr;
+  }
+  /// The input must be there.
+  ElementType inputType(size_t number) const;
   /// A scalar with the element type of the first input.
   Value scalar(double value) const { return graph.scalar(dtype(), value); }
 
@@ -46,11 +58,16 @@ struct Call {
   Expected<SmallVector<int64_t>> constantList(StringRef attribute, size_t number,
                                               ArrayRef<int64_t> fallback = {}) const;
 
+  /// What the standard operator `op` of `opset` gives for `operands`, with this node's attributes.
+  /// The number of operands must suit that operator.
+  Expected<Results> as(StringRef op, int64_t opset, ArrayRef<Value> operands) const;
+
   GraphBuilder &graph;
   const Node &node;
   SmallVector<Value> inputs;
   /// Imports one of the node's subgraphs in its place, with a value for each of its parameters.
   llvm::function_ref<Expected<Results>(const Block &, ArrayRef<Value>)> importSubgraph;
+  SmallVector<const Encoding *> encodings;
 };
 
 struct AttributeRule {
@@ -67,6 +84,8 @@ struct AttributeRule {
 AttributeRule choice(StringRef name, std::vector<StringRef> choices);
 /// The number of a supported element type, which is also that of its `DType`.
 AttributeRule elementType(StringRef name);
+/// The same, or the number of an encoding.
+AttributeRule anyElementType(StringRef name);
 
 AttributeRule required(AttributeRule rule);
 AttributeRule since(int64_t opset, AttributeRule rule);
@@ -77,14 +96,17 @@ struct Count {
   static constexpr size_t any = std::numeric_limits<size_t>::max();
 
   Count(size_t exactly) : min(exactly), max(exactly) {} // NOLINT(google-explicit-constructor)
-  Count(size_t min, size_t max) : min(min), max(max) {}
+  Count(size_t min, size_t max, std::vector<size_t> optional = {})
+      : min(min), max(max), optional(std::move(optional)) {}
 
   size_t min, max;
+  /// The positions below `min` that may be left out all the same.
+  std::vector<size_t> optional;
 };
 
 /// The oldest opset that is supported. Before it, operators did not broadcast as NumPy does.
 constexpr int64_t firstOpset = 7;
-/// The newest opset that is known. A later one may give an operator another meaning.
+/// The newest standard opset that is known. A later one may give an operator another meaning.
 constexpr int64_t lastOpset = 29;
 
 /// An operator from opset `since` until the next row of the same name. An opset that only adds an
@@ -92,18 +114,25 @@ constexpr int64_t lastOpset = 29;
 struct Operator {
   using Import = std::function<Expected<Results>(const Call &)>;
 
+  /// As `Node::op`.
   StringRef name;
   int64_t since;
   Count inputs;
   Import import;
   std::vector<AttributeRule> attributes;
   Count outputs = 1;
+  /// Whether inputs may hold the codes of an encoding, such as int4 or float8.
+  bool takesEncodings = false;
 };
 
 /// `row`, for first inputs of some types only.
 Operator only(bool (*accepts)(DType), Operator row);
+/// `row`, whose function looks at `Call::encoding`.
+Operator withEncodings(Operator row);
+/// `row`, whose results hold elements of its first input, and so keep that input's encoding.
+Operator movingElements(Operator row);
 
-/// The families, each in the file of its name.
+/// The standard families, each in the file of its name. Domains.h has the others.
 std::vector<Operator> activationOperators();
 std::vector<Operator> attentionOperators();
 std::vector<Operator> bitOperators();
@@ -137,7 +166,10 @@ const Operator *findOperator(const Node &node);
 /// Why `node` cannot be imported, as the rest of a sentence that starts with it.
 std::optional<std::string> findProblem(const Node &node);
 
-/// `stored` must have a supported type.
+/// Imports a node that has passed `findProblem`.
+Expected<Results> importOperator(const Call &call);
+
+/// `stored` must have a supported type. An encoded tensor gives its codes.
 Expected<Value> importTensor(GraphBuilder &graph, const StoredTensor &stored);
 
 } // namespace tw::onnx

@@ -1,9 +1,11 @@
-// DequantizePacked, with a decoder for each of GGUF's block formats. Every formula here is a matrix
-// with a row for each block. Fields are i32, and what has been scaled is f32.
+// DequantizePacked, with a decoder for each of GGUF's block formats that PackedPlanes.h lacks.
+// Every formula here is a matrix with a row for each block. Fields are i32, and what has been
+// scaled is f32.
 
 #include "ir/frontend/onnx/Bits.h"
 #include "ir/frontend/onnx/Codebooks.h"
 #include "ir/frontend/onnx/Operator.h"
+#include "ir/frontend/onnx/PackedPlanes.h"
 
 #include "llvm/Support/MathExtras.h"
 
@@ -89,7 +91,7 @@ struct Blocks {
 };
 
 //===------------------------------------------------------------------------------------------===//
-// One scale a block
+// Integers
 //===------------------------------------------------------------------------------------------===//
 
 Formula fiveBitCodes(const Blocks &b, int64_t at) {
@@ -98,13 +100,11 @@ Formula fiveBitCodes(const Blocks &b, int64_t at) {
 
 Formula q10(const Blocks &b) { return scaled(b.half(0), 2 * b.fields(2, 16, 1) - 1); }
 Formula q20(const Blocks &b) { return scaled(b.half(0), b.fields(2, 16, 2) - 1); }
-Formula q40(const Blocks &b) { return scaled(b.half(0), b.fields(2, 16, 4, 16) - 8); }
 Formula q41(const Blocks &b) {
   return scaled(b.half(0), b.fields(4, 16, 4, 16)) + b.half(2).real();
 }
 Formula q50(const Blocks &b) { return scaled(b.half(0), fiveBitCodes(b, 2) - 16); }
 Formula q51(const Blocks &b) { return scaled(b.half(0), fiveBitCodes(b, 4)) + b.half(2).real(); }
-Formula q80(const Blocks &b) { return scaled(b.half(0), b.signedBytes(2, 32)); }
 Formula q81(const Blocks &b) { return scaled(b.half(0), b.signedBytes(4, 32)); }
 Formula tq20(const Blocks &b) { return scaled(b.half(64), b.fields(0, 64, 2, 32) - 1); }
 
@@ -117,45 +117,11 @@ Formula q8k(const Blocks &b) {
   return scaled(b.words(0, 1, 4).bitcast(DType::F32), b.signedBytes(4, 256));
 }
 
-//===------------------------------------------------------------------------------------------===//
-// Groups with small scales of their own
-//===------------------------------------------------------------------------------------------===//
-
-/// The halves at `at` scale the groups' `scales` and `minima`.
-Formula withMinima(const Blocks &b, int64_t at, const Formula &scales, const Formula &minima,
-                   const Formula &codes) {
-  return scaled(scaled(b.half(at), scales), codes) - spread(scaled(b.half(at + 2), minima), codes);
-}
-
-/// The last four scales and minima keep their top bits above the first four.
-Formula withSixBitMinima(const Blocks &b, const Formula &codes) {
-  auto eight = [](const Formula &first, const Formula &low) {
-    return Formula::concat({first & 63, low | ((first >> 6) << 4)}, 1);
-  };
-  Formula lows = b.bytes(12, 4);
-  return withMinima(b, 0, eight(b.bytes(4, 4), lows & 15), eight(b.bytes(8, 4), lows >> 4), codes);
-}
-
-Formula q2k(const Blocks &b) {
-  Formula pairs = b.bytes(0, 16);
-  return withMinima(b, 80, pairs & 15, pairs >> 4, b.fields(16, 64, 2, 32));
-}
-
+/// Groups have small scales of their own.
 Formula q3k(const Blocks &b) {
   Formula scales = b.fields(96, 8, 4, 8) | (b.fields(104, 4, 2, 4) << 4);
   Formula codes = b.fields(32, 64, 2, 32) | (b.fields(0, 32, 1, 32) << 2);
   return scaled(scaled(b.half(108), scales - 32), codes - 4);
-}
-
-Formula q4k(const Blocks &b) { return withSixBitMinima(b, b.fields(16, 128, 4, 32)); }
-
-Formula q5k(const Blocks &b) {
-  return withSixBitMinima(b, b.fields(48, 128, 4, 32) | (b.fields(16, 32, 1, 32) << 4));
-}
-
-Formula q6k(const Blocks &b) {
-  Formula codes = b.fields(0, 128, 4, 64) | (b.fields(128, 64, 2, 32) << 4);
-  return scaled(scaled(b.half(208), b.signedBytes(192, 16)), codes - 32);
 }
 
 //===------------------------------------------------------------------------------------------===//
@@ -262,23 +228,25 @@ constexpr auto formats = std::to_array<Format>({
     {"gguf:iq3_xxs", 256, 98, iq3xxs}, {"gguf:iq4_nl", 32, 18, iq4nl},
     {"gguf:iq4_xs", 256, 136, iq4xs},  {"gguf:mxfp4", 32, 17, mxfp4},
     {"gguf:nvfp4", 64, 36, nvfp4},     {"gguf:q1_0", 128, 18, q10},
-    {"gguf:q2_0", 64, 18, q20},        {"gguf:q2_k", 256, 84, q2k},
-    {"gguf:q3_k", 256, 110, q3k},      {"gguf:q4_0", 32, 18, q40},
-    {"gguf:q4_1", 32, 20, q41},        {"gguf:q4_k", 256, 144, q4k},
-    {"gguf:q5_0", 32, 22, q50},        {"gguf:q5_1", 32, 24, q51},
-    {"gguf:q5_k", 256, 176, q5k},      {"gguf:q6_k", 256, 210, q6k},
-    {"gguf:q8_0", 32, 34, q80},        {"gguf:q8_1", 32, 36, q81},
+    {"gguf:q2_0", 64, 18, q20},        {"gguf:q3_k", 256, 110, q3k},
+    {"gguf:q4_1", 32, 20, q41},        {"gguf:q5_0", 32, 22, q50},
+    {"gguf:q5_1", 32, 24, q51},        {"gguf:q8_1", 32, 36, q81},
     {"gguf:q8_k", 256, 292, q8k},      {"gguf:tq1_0", 256, 54, tq10},
     {"gguf:tq2_0", 256, 66, tq20},
 });
 
 Formula importDequantizePacked(const Call &call) {
-  const Format &format =
-      *llvm::find_if(formats, [&](const Format &one) { return one.name == call.text("format"); });
+  StringRef name = call.text("format");
+  const PlanarFormat *planar = planarFormatNamed(name);
+  Format format =
+      planar ? Format{name, planar->planes.front().count, planar->blockBytes}
+             : *llvm::find_if(formats, [&](const Format &one) { return one.name == name; });
+  // A node has one input until `splitPackedWeights` gives it planes.
+  bool isSplit = call.inputs.size() > 1;
   DType dtype = call.elementType("output_dtype", DType::F32);
   if (!isFloat(dtype))
     return invalid("needs a float as its output_dtype, not {}", nameOf(dtype));
-  if (call.dtype() != DType::U8 || call.rank() != 1)
+  if (!isSplit && (call.dtype() != DType::U8 || call.rank() != 1))
     return invalid("needs a vector of u8, not {}", typeOf(call.input(0)).str());
 
   SmallVector<int64_t> sizes = call.integers("shape");
@@ -291,12 +259,17 @@ Formula importDequantizePacked(const Call &call) {
     return invalid("needs a shape that ends in a multiple of {} for {}, not {}", format.elements,
                    format.name, toString(shape));
   int64_t blocks = count / format.elements;
-  Expr length = call.shape().front();
+  Expr length = call.shape().front() * (isSplit ? format.bytes : 1);
   if (!call.graph.assume().equal(length, blocks * format.bytes))
     return invalid("needs {} bytes for {} in {}, not {}", blocks * format.bytes, toString(shape),
                    format.name, length.str());
+  GraphBuilder &graph = call.graph;
+  if (isSplit)
+    return weightOf(graph, *planar, storedPlanes(graph, *planar, call.inputs), shape).to(dtype);
   Formula data = call.operand(0).reshape({blocks, format.bytes});
-  return format.decode({call.graph, data}).reshape(shape).to(dtype);
+  if (planar)
+    return weightOf(graph, *planar, computedPlanes(graph, *planar, data), shape).to(dtype);
+  return format.decode({graph, data}).reshape(shape).to(dtype);
 }
 
 } // namespace
@@ -304,6 +277,7 @@ Formula importDequantizePacked(const Call &call) {
 std::vector<Operator> packedOperators() {
   std::vector<StringRef> names;
   llvm::append_range(names, llvm::map_range(formats, std::mem_fn(&Format::name)));
+  llvm::append_range(names, llvm::map_range(planarFormats(), std::mem_fn(&PlanarFormat::name)));
   std::vector<AttributeRule> rules{required(choice("format", names)),
                                    required({"shape", Attribute::Ints}),
                                    elementType("output_dtype")};

@@ -70,7 +70,11 @@ std::vector<Operator> padOperators() {
        importPad,
        {mode, required({"pads", Attribute::Ints}), {"value", Attribute::Float}}},
       {"Pad", 11, {2, 3}, importPad, {mode}},
-      {"Pad", 18, {2, 4}, importPad, {choice("mode", {"constant", "reflect", "edge", "wrap"})}},
+      movingElements({"Pad",
+                      18,
+                      {2, 4},
+                      importPad,
+                      {choice("mode", {"constant", "reflect", "edge", "wrap"})}}),
       {"CenterCropPad", 18, 2, importCenterCropPad, {{"axes", Attribute::Ints}}},
   };
 }

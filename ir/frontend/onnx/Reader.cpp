@@ -1,6 +1,8 @@
 // The messages of onnx.proto into a `Graph`.
 
 #include "ir/frontend/onnx/Declarations.h"
+#include "ir/frontend/onnx/Domains.h"
+#include "ir/frontend/onnx/Encodings.h"
 #include "ir/frontend/onnx/Message.h"
 #include "ir/frontend/onnx/OtherFormats.h"
 #include "ir/frontend/onnx/TensorReader.h"
@@ -127,8 +129,8 @@ private:
     }
     if (irVersion >= firstIrWithOptionalInputs)
       for (const Declaration &input : ports.initialized)
-        if (std::optional<DType> dtype = dtypeNumbered(input.elementType))
-          graph.optionalInputs.push_back({input.name, dtype, input.shape});
+        if (std::optional<ElementType> type = elementTypeNumbered(input.elementType))
+          graph.optionalInputs.push_back({input.name, type->dtype, input.shape});
   }
 
   /// An input that has an initializer is no parameter of the block.
@@ -226,16 +228,18 @@ private:
   }
 
   Port toPort(const Declaration &declaration, StringRef role) {
-    std::optional<DType> dtype = dtypeNumbered(declaration.elementType);
+    std::optional<ElementType> type = elementTypeNumbered(declaration.elementType);
     // The C API would cut the name there.
     if (StringRef(declaration.name).contains('\0'))
       throw ReadFailure("the name of {} {:?} holds a NUL character", role, declaration.name);
     if (!declaration.isTensor)
       graph.refusals.push_back(fmt::format(
           "{} \"{}\" is not a dense tensor, and only those are supported", role, declaration.name));
-    else if (!dtype && declaration.elementType != 0)
+    else if (!type && declaration.elementType != 0)
       refuseType(role, declaration.name, declaration.elementType);
-    return {declaration.name, dtype, declaration.shape};
+    if (type && type->encoding)
+      graph.encodings.try_emplace(declaration.name, type->encoding);
+    return {declaration.name, type ? std::optional(type->dtype) : std::nullopt, declaration.shape};
   }
 
   void refuseType(StringRef role, StringRef name, int64_t elementType) {
@@ -275,8 +279,9 @@ private:
     }
     if (node.name.empty())
       node.name = node.outputs.empty() ? node.op : node.op + "_" + node.outputs.front();
-    node.opset = opsets.lookup(domain);
     node.op = qualified(domain, node.op);
+    // ONNX Runtime takes the newest opset of a domain that the file does not import.
+    node.opset = opsets.contains(domain) ? opsets.lookup(domain) : lastOpsetOf(node.op);
     if (domain.empty() && !opsets.contains(domain))
       throw ReadFailure("not a valid ONNX file: it declares no opset for the standard operators");
     return node;

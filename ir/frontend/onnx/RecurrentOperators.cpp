@@ -1,9 +1,9 @@
 // RNN, GRU and LSTM. One product gives the input's share of the gates for all steps at once. Each
 // direction is then a loop that multiplies only the hidden state. Gates and states are at least
-// f32.
+// f32. DynamicQuantizeLSTM is an LSTM whose products multiply bytes.
 
 #include "ir/frontend/builder/MathFunctions.h"
-#include "ir/frontend/onnx/Operator.h"
+#include "ir/frontend/onnx/Scales.h"
 
 namespace tw::onnx {
 namespace {
@@ -82,7 +82,23 @@ Expected<SmallVector<Activation>> activationsOf(const Call &call, ArrayRef<Strin
 // Cells
 //===------------------------------------------------------------------------------------------===//
 
-enum Input : uint8_t { X, W, R, Bias, Lengths, InitialHidden, InitialCell, Peepholes };
+enum Input : uint8_t {
+  X,
+  W,
+  R,
+  Bias,
+  Lengths,
+  InitialHidden,
+  InitialCell,
+  Peepholes,
+  // Only DynamicQuantizeLSTM has these.
+  WScale,
+  WZero,
+  RScale,
+  RZero
+};
+
+bool isQuantized(const Call &call) { return call.input(WScale) != nullptr; }
 
 /// What a step of one direction has to work with.
 struct Direction {
@@ -92,10 +108,20 @@ struct Direction {
   Formula gates(const Formula &all, int64_t first, int64_t count = 1) const {
     return all.slice(-1, first * hidden, count * hidden);
   }
-  /// `state` times the recurrent weights of `count` gates from `first`.
+  /// `x` times the `weights`, which are W or R, of `count` gates from `first`.
+  Formula project(const Formula &x, Input weights, int64_t first, int64_t count) const {
+    if (!isQuantized(call))
+      return x.to(dtypeOf(call.input(weights)))
+          .times(gates(own(weights).transpose({1, 0}), first, count))
+          .real();
+    // As in ONNX Runtime, one range serves all of the input's steps, and each state has its own.
+    auto [codes, scale, zero] = quantizedByRange(x);
+    Formula sums =
+        centered(codes, zero).times(centered(own(weights), own(weights == W ? WZero : RZero)));
+    return gates(sums.real() * (scale * own(weights == W ? WScale : RScale)), first, count);
+  }
   Formula recur(const Formula &state, int64_t first, int64_t count) const {
-    Formula weights = gates(own(R).transpose({1, 0}), first, count);
-    return state.to(dtypeOf(call.input(R))).times(weights).real();
+    return project(state, R, first, count);
   }
   /// The biases of the input's gates come before those of the recurrent ones.
   Formula biased(const Formula &x, int64_t first, int64_t count) const {
@@ -191,7 +217,7 @@ private:
     ArrayRef<Expr> x = shapeOf(call.input(X));
     steps = x[isBatchFirst ? 1 : 0];
     batch = x[isBatchFirst ? 0 : 1];
-    hidden = shapeOf(call.input(R)).back();
+    hidden = shapeOf(call.input(R))[isQuantized(call) ? 1 : 2];
     if (call.node.find("hidden_size") && !graph.assume().equal(hidden, call.integer("hidden_size")))
       return invalid("has hidden_size = {}, but R is {}", call.integer("hidden_size"),
                      typeOf(call.input(R)).str());
@@ -201,7 +227,7 @@ private:
     Shape state =
         isBatchFirst ? Shape{batch, directions, hidden} : Shape{directions, batch, hidden};
     Expr width = cell.gates * hidden;
-    std::array<std::pair<StringRef, Shape>, Peepholes + 1> expected{{
+    std::array<std::pair<StringRef, Shape>, RZero + 1> expected{{
         {"X", Shape(x)},
         {"W", {directions, width, x.back()}},
         {"R", {directions, width, hidden}},
@@ -210,10 +236,25 @@ private:
         {"initial_h", state},
         {"initial_c", state},
         {"P", {directions, 3 * hidden}},
+        {"W_scale", {}},
+        {"W_zero_point", {}},
+        {"R_scale", {}},
+        {"R_zero_point", {}},
     }};
+    SmallVector<DType> dtypes(expected.size(), call.dtype());
+    dtypes[Lengths] = DType::I32;
+    // Quantised weights are transposed, and have one scale for each direction or for each column.
+    if (isQuantized(call))
+      for (auto [weights, scale, zero] : {std::tuple(W, WScale, WZero), {R, RScale, RZero}}) {
+        std::swap(expected[weights].second[1], expected[weights].second[2]);
+        expected[scale].second = expected[zero].second =
+            typeOf(call.input(scale)).getRank() == 2 ? Shape{directions, width} : Shape{directions};
+        dtypes[weights] = dtypes[zero] =
+            dtypeOf(call.input(weights)) == DType::U8 ? DType::U8 : DType::I8;
+      }
     for (auto [number, input] : llvm::enumerate(call.inputs)) {
       const auto &[name, shape] = expected[number];
-      DType dtype = number == Lengths ? DType::I32 : dtypeOf(call.input(X));
+      DType dtype = dtypes[number];
       if (input && (dtypeOf(input) != dtype || !graph.assume().sameShape(shapeOf(input), shape)))
         return invalid("needs {} to be {}{}, not {}", name, nameOf(dtype), toString(shape),
                        typeOf(input).str());
@@ -238,8 +279,8 @@ private:
   Expected<SmallVector<Formula, 3>> run(const Direction &direction) const {
     bool isReversed = direction.number == 1 || call.text("direction") == "reverse";
     int64_t time = isBatchFirst ? 1 : 0;
-    Formula projected = direction.biased(
-        call.operand(X).times(direction.own(W).transpose({1, 0})).real(), 0, cell.gates);
+    Formula projected =
+        direction.biased(direction.project(call.operand(X), W, 0, cell.gates), 0, cell.gates);
     std::optional<Formula> ends = call.input(Lengths) ? std::optional(lengths()) : std::nullopt;
     SmallVector<Value> initial;
     for (Input input : {InitialHidden, InitialCell})
@@ -283,7 +324,8 @@ private:
 
 std::vector<Operator> recurrentOperators() {
   std::vector<Operator> rows;
-  auto add = [&](StringRef name, const Cell &cell, Input last, std::vector<AttributeRule> rules) {
+  auto add = [&](StringRef name, int64_t opset, const Cell &cell, const Count &inputs,
+                 std::vector<AttributeRule> rules) {
     auto import = [cell](const Call &call) { return Recurrence(call, cell).build(); };
     rules.insert(rules.end(), {{"activation_alpha", Attribute::Floats},
                                {"activation_beta", Attribute::Floats},
@@ -292,15 +334,17 @@ std::vector<Operator> recurrentOperators() {
                                choice("direction", {"forward", "reverse", "bidirectional"}),
                                {"hidden_size", Attribute::Int},
                                since(14, {"layout", Attribute::Int})});
-    Count inputs(Bias, last + 1);
     Count outputs(0, 1 + cell.states);
-    rows.push_back(only(isFloat, {name, firstOpset, inputs, import, rules, outputs}));
+    rows.push_back(only(isFloat, {name, opset, inputs, import, rules, outputs}));
   };
-  add("RNN", {stepRnn, 1, 1, {"Tanh"}}, InitialHidden, {});
-  add("GRU", {stepGru, 3, 1, {"Sigmoid", "Tanh"}}, InitialHidden,
+  add("RNN", firstOpset, {stepRnn, 1, 1, {"Tanh"}}, {Bias, InitialHidden + 1}, {});
+  add("GRU", firstOpset, {stepGru, 3, 1, {"Sigmoid", "Tanh"}}, {Bias, InitialHidden + 1},
       {{"linear_before_reset", Attribute::Int}});
-  add("LSTM", {stepLstm, 4, 2, {"Sigmoid", "Tanh", "Tanh"}}, Peepholes,
-      {{"input_forget", Attribute::Int}});
+  Cell lstm{stepLstm, 4, 2, {"Sigmoid", "Tanh", "Tanh"}};
+  AttributeRule coupled{"input_forget", Attribute::Int};
+  add("LSTM", firstOpset, lstm, {Bias, Peepholes + 1}, {coupled});
+  add("com.microsoft.DynamicQuantizeLSTM", 1, lstm,
+      {RZero + 1, RZero + 1, {Bias, Lengths, InitialHidden, InitialCell, Peepholes}}, {coupled});
   return rows;
 }
 

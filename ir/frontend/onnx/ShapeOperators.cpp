@@ -150,7 +150,7 @@ Formula importSpaceToDepth(const Call &call) {
 std::vector<Operator> shapeOperators() {
   AttributeRule blockSize = required({"blocksize", Attribute::Int});
   AttributeRule mode = choice("mode", {"DCR", "CRD"});
-  return {
+  std::vector<Operator> rows{
       {"Identity", firstOpset, 1, importIdentity},
       {"Reshape", firstOpset, 2, importReshape, {since(14, {"allowzero", Attribute::Int})}},
       {"Flatten", firstOpset, 1, importFlatten, {{"axis", Attribute::Int}}},
@@ -165,6 +165,8 @@ std::vector<Operator> shapeOperators() {
       {"SpaceToDepth", firstOpset, 1, importSpaceToDepth, {blockSize, since(28, mode)}},
       {"Concat", firstOpset, {1, Count::any}, importConcat, {required({"axis", Attribute::Int})}},
   };
+  llvm::transform(rows, rows.begin(), movingElements);
+  return rows;
 }
 
 } // namespace tw::onnx

@@ -1,6 +1,7 @@
 // Operators that make a tensor from attributes and shapes, without reading another's elements.
 
 #include "ir/frontend/builder/Checks.h"
+#include "ir/frontend/onnx/Encodings.h"
 #include "ir/frontend/onnx/Operator.h"
 
 #include <cmath>
@@ -8,11 +9,11 @@
 namespace tw::onnx {
 namespace {
 
-Expected<Value> importConstant(const Call &call) {
+Expected<Results> importConstant(const Call &call) {
   if (call.node.attributes.size() != 1)
     return invalid("needs exactly one attribute, but has {}", call.node.attributes.size());
   const Attribute &value = call.node.attributes.front();
-  auto copy = [&](DType dtype, ArrayRef<int64_t> shape, const void *elements) -> Expected<Value> {
+  auto copy = [&](DType dtype, ArrayRef<int64_t> shape, const void *elements) -> Expected<Results> {
     return call.graph.constant(TW_TRY(Tensor::copyOf(dtype, shape, elements)));
   };
   switch (value.kind) {
@@ -25,18 +26,20 @@ Expected<Value> importConstant(const Call &call) {
   case Attribute::Ints:
     return copy(DType::I64, std::ssize(value.integers), value.integers.data());
   default:
-    return importTensor(call.graph, value.tensor);
+    return Results(TW_TRY(importTensor(call.graph, value.tensor)), value.tensor.type().encoding);
   }
 }
 
-Expected<Value> importConstantOfShape(const Call &call) {
+Expected<Results> importConstantOfShape(const Call &call) {
   const Attribute *attribute = call.node.find("value");
   Value value = attribute ? TW_TRY(importTensor(call.graph, attribute->tensor))
                           : call.graph.scalar(DType::F32, 0);
   if (typeOf(value).getNumElements() != 1)
     return invalid("needs one element as its value, not {}", typeOf(value).str());
   Tensor element = TW_TRY(call.graph.known().demandTensor(value));
-  return call.graph.fill(element, TW_TRY(call.graph.known().demandElements(call.input(0))));
+  Shape shape = TW_TRY(call.graph.known().demandElements(call.input(0)));
+  return Results(TW_TRY(call.graph.fill(element, shape)),
+                 attribute ? attribute->tensor.type().encoding : nullptr);
 }
 
 Expected<Value> importShape(const Call &call) {
@@ -120,8 +123,9 @@ std::vector<Operator> sourceOperators() {
       {"EyeLike", 9, 1, importEyeLike, {elementType("dtype"), {"k", Attribute::Int}}},
       {"Range", 11, 3, importRange, {since(27, elementType("stash_type"))}},
       {"Shape", firstOpset, 1, importShape},
-      {"Shape", 15, 1, importShape, {{"start", Attribute::Int}, {"end", Attribute::Int}}},
-      {"Size", firstOpset, 1, importSize},
+      withEncodings(
+          {"Shape", 15, 1, importShape, {{"start", Attribute::Int}, {"end", Attribute::Int}}}),
+      withEncodings({"Size", firstOpset, 1, importSize}),
   };
 }
 

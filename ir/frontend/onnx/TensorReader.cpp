@@ -56,12 +56,23 @@ void appendBytes(std::string &bytes, T value) {
   bytes.append(reinterpret_cast<const char *>(&value), sizeof(value));
 }
 
-int64_t byteSize(DType dtype, ArrayRef<int64_t> shape) {
-  int64_t size = sizeOf(dtype);
+int64_t byteSize(ElementType type, ArrayRef<int64_t> shape) {
+  bool isPacked = type.bits() < CHAR_BIT;
+  int64_t size = isPacked ? type.bits() : sizeOf(type.dtype);
   for (int64_t extent : shape)
     if (extent < 0 || llvm::MulOverflow(size, extent, size))
       throw ReadFailure("the shape [{}] is impossible", fmt::join(shape, ", "));
-  return size;
+  return isPacked ? llvm::divideCeilSigned(size, CHAR_BIT) : size;
+}
+
+/// The low `bits` bits of each code, one after another from the low end of the first byte.
+std::string packCodes(ArrayRef<int64_t> codes, int64_t bits) {
+  std::string bytes(llvm::divideCeil(codes.size() * bits, CHAR_BIT), 0);
+  for (int64_t bit = 0; bit < std::ssize(codes) * bits; ++bit) {
+    char &byte = bytes[bit / CHAR_BIT];
+    byte = static_cast<char>(byte | ((codes[bit / bits] >> (bit % bits) & 1) << (bit % CHAR_BIT)));
+  }
+  return bytes;
 }
 
 } // namespace
@@ -133,14 +144,14 @@ StoredTensor TensorReader::read(StringRef bytes) {
     }
   }
 
-  std::optional<DType> dtype = dtypeNumbered(tensor.elementType);
-  if (!dtype)
+  std::optional<ElementType> type = elementTypeNumbered(tensor.elementType);
+  if (!type)
     return tensor;
   try {
-    int64_t size = byteSize(*dtype, tensor.shape);
-    tensor.blob = storage.isExternal ? external(storage, size) : embedded(storage, *dtype);
+    int64_t size = byteSize(*type, tensor.shape);
+    tensor.blob = storage.isExternal ? external(storage, size) : embedded(storage, *type);
     if (tensor.blob->size() != size)
-      throw ReadFailure("{}[{}] needs {} bytes, but there are {}", nameOf(*dtype),
+      throw ReadFailure("{}[{}] needs {} bytes, but there are {}", type->name(),
                         fmt::join(tensor.shape, ", "), size, tensor.blob->size());
   } catch (ReadFailure &failure) {
     failure.text = fmt::format("tensor \"{}\": {}", tensor.name, failure.text);
@@ -149,10 +160,11 @@ StoredTensor TensorReader::read(StringRef bytes) {
   return tensor;
 }
 
-BlobRef TensorReader::embedded(const Storage &storage, DType dtype) {
+BlobRef TensorReader::embedded(const Storage &storage, ElementType type) {
+  DType dtype = type.dtype;
   if ((storage.realType && storage.realType != dtype) ||
       (isFloat(dtype) && !isHalf(dtype) && !storage.integers.empty()))
-    throw ReadFailure("its elements are not stored as {}", nameOf(dtype));
+    throw ReadFailure("its elements are not stored as {}", type.name());
   StringRef view = storage.raw.empty() ? storage.reals : storage.raw;
   if (!view.empty() && file)
     return valueOrThrow(file->blobAt(view.data() - file->contents().data(), std::ssize(view)));
@@ -161,11 +173,15 @@ BlobRef TensorReader::embedded(const Storage &storage, DType dtype) {
                           std::ssize(view));
 
   auto copy = std::make_shared<std::string>(storage.copiedReals);
-  // The list of integers holds the bits of 16-bit floats.
-  withCppType(isHalf(dtype) ? DType::U16 : dtype, [&]<typename T>(T) {
-    for (int64_t value : storage.integers)
-      appendBytes(*copy, static_cast<T>(value));
-  });
+  // The list of integers holds the bits of small floats. Codes of 2 and 4 bits come packed into
+  // bytes, and those of 6 bits come one by one.
+  if (type.bits() < CHAR_BIT && CHAR_BIT % type.bits() != 0)
+    *copy = packCodes(storage.integers, type.bits());
+  else
+    withCppType(isHalf(dtype) ? DType::U16 : dtype, [&]<typename T>(T) {
+      for (int64_t value : storage.integers)
+        appendBytes(*copy, static_cast<T>(value));
+    });
   return Blob::inMemory(Bytes(copy, reinterpret_cast<const std::byte *>(copy->data())),
                         std::ssize(*copy));
 }

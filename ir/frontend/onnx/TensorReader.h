@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "ir/frontend/onnx/Encodings.h"
 #include "ir/frontend/onnx/ModelData.h"
 
 namespace tw::onnx {
@@ -18,7 +19,7 @@ public:
 private:
   struct Storage;
 
-  BlobRef embedded(const Storage &storage, DType dtype);
+  BlobRef embedded(const Storage &storage, ElementType type);
   BlobRef external(const Storage &storage, int64_t size);
 
   std::shared_ptr<InputFile> file;

@@ -67,4 +67,16 @@ Expected<SmallVector<Slide>> slidesOf(const Call &call, Value weights) {
   return slides;
 }
 
+Formula withChannelsFirst(const Call &call, bool areLast,
+                          llvm::function_ref<Formula(const Call &)> import) {
+  if (!areLast)
+    return import(call);
+  TW_TRY(checkRankAtLeast(call.input(0), 3, "the input"));
+  size_t spatial = call.rank() - 2;
+  Call inner = call;
+  inner.inputs[0] =
+      TW_TRY(call.operand(0).transpose(axisOrder({0, call.rank() - 1}, 1, spatial, {})));
+  return import(inner).transpose(axisOrder({0}, 2, spatial, {1}));
+}
+
 } // namespace tw::onnx

@@ -22,4 +22,9 @@ Expected<SmallVector<Slide>> statedSlides(const Call &call, Value weights);
 /// The same with all of the padding.
 Expected<SmallVector<Slide>> slidesOf(const Call &call, Value weights = {});
 
+/// What `import` gives for the node. If the channels `areLast` in the first input and in the
+/// result, `import` sees both with the channels in front of the spatial axes.
+Formula withChannelsFirst(const Call &call, bool areLast,
+                          llvm::function_ref<Formula(const Call &)> import);
+
 } // namespace tw::onnx

@@ -3,13 +3,14 @@
 outputs = tenweld.backend.prepare(onnx.load("model.onnx")).run([x])
 
 A device is "CPU", "CUDA" or "CUDA:1" as ONNX spells them, or any that `tenweld.compile` takes.
+Arrays of float8, int4 and ONNX's other narrow types are converted to and from their codes.
 """
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto, NodeProto, defs, helper
+from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, defs, helper
 from onnx.backend import base
 
 import tenweld
@@ -29,9 +30,18 @@ __all__ = [
 class BackendRep(base.BackendRep):
     """A prepared model. `model` is the `tenweld.Model` behind it."""
 
-    def __init__(self, model: tenweld.Model, outputs: Sequence[str] = ()) -> None:
-        """`outputs` has the names as the graph lists them, where one may come twice."""
+    def __init__(
+        self,
+        model: tenweld.Model,
+        outputs: Sequence[str] = (),
+        declared: Sequence[ValueInfoProto] = (),
+    ) -> None:
+        """`outputs` has the names as the graph lists them, where one may come twice. `declared` has
+        the graph's inputs and outputs."""
         self.model = model
+        self._narrow = {
+            port.name: dtype for port in declared if (dtype := _narrow_type(port)) is not None
+        }
         self._names = list(outputs) or [info.name for info in model.outputs]
         self._outputs = base.namedtupledict("Outputs", self._names)
 
@@ -41,7 +51,12 @@ class BackendRep(base.BackendRep):
         The outputs can be indexed by position or by name.
         """
         names = [info.name for info in self.model.inputs]
-        results = self.model.run(_by_name(names, inputs), **kwargs)
+        given = dict(_by_name(names, inputs))
+        for name in given.keys() & self._narrow.keys():
+            given[name] = _to_codes(np.asarray(given[name]), self._narrow[name])
+        results = dict(self.model.run(given, **kwargs))
+        for name in results.keys() & self._narrow.keys():
+            results[name] = _from_codes(np.asarray(results[name]), self._narrow[name])
         return self._outputs(*(results[name] for name in self._names))
 
 
@@ -53,8 +68,10 @@ class Backend(base.Backend):
         # ONNX's test runner passes its tolerances on.
         options = {key: value for key, value in kwargs.items() if key not in ("rtol", "atol")}
         compiled = tenweld.compile(model, device=device.lower(), **options)
-        listed = model.graph.output if isinstance(model, ModelProto) else []
-        return BackendRep(compiled, [output.name for output in listed])
+        if not isinstance(model, ModelProto):
+            return BackendRep(compiled)
+        outputs = model.graph.output
+        return BackendRep(compiled, [port.name for port in outputs], [*model.graph.input, *outputs])
 
     @classmethod
     def is_compatible(cls, model: ModelProto, device: str = "CPU", **kwargs: Any) -> bool:
@@ -96,6 +113,22 @@ class Backend(base.Backend):
         return name in ("cpu", "auto") or any(
             gpu.device in (name, f"{name}:0") and not gpu.problem for gpu in tenweld.info().gpus
         )
+
+
+def _narrow_type(port: ValueInfoProto) -> np.dtype[Any] | None:
+    """The port's element type, if a model takes or gives its codes instead."""
+    number = port.type.tensor_type.elem_type
+    return helper.tensor_dtype_to_np_dtype(number) if number > TensorProto.BFLOAT16 else None
+
+
+def _to_codes(array: np.ndarray[Any, Any], dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:
+    if array.dtype != dtype:
+        return array
+    return array.astype(np.int8) if dtype.name.startswith("int") else array.view(np.uint8)
+
+
+def _from_codes(codes: np.ndarray[Any, Any], dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:
+    return codes.astype(dtype) if codes.dtype == np.int8 else codes.view(dtype)
 
 
 def _by_name(names: list[str], inputs: Any) -> Mapping[str, Any]:

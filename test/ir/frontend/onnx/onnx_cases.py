@@ -12,6 +12,8 @@ FIRST, LAST = -(2**63), 2**63 - 1
 
 # How a node gets its operands. "fixed": all are inputs. "symbolic": arrays are inputs whose
 # dimensions are named, and lists (shapes, axes) are constants. "constant": all are constants.
+# Two more have one input, with named dimensions: the first operand in "weights", and the second in
+# "indices".
 FORMS = ["fixed", "symbolic", "constant"]
 
 
@@ -26,7 +28,11 @@ def floats(elements):
 
 
 def case(op, *operands, opset=20, outputs=1, expect=None, **attributes):
-    """One node. An operand is an array, a list of integers, or None where it is left out."""
+    """One node. An operand is an array, a list of integers, or None where it is left out.
+
+    `op` has its domain in front, unless that is the standard one. An attribute that is named like
+    a parameter here takes the suffix `_attribute`.
+    """
     return pytest.param((op, operands, opset, outputs, expect, attributes), id=f"{op}-{opset}")
 
 
@@ -49,17 +55,23 @@ def node_model(spec, form):
             continue
         is_list = isinstance(operand, list)
         array = np.array(operand, np.int64 if is_list else None)
-        if form == "constant" or (form == "symbolic" and is_list):
+        only_input = {"constant": "", "weights": "x0", "indices": "x1"}.get(form, name)
+        if name != only_input or (form != "fixed" and is_list):
             initializers.append(numpy_helper.from_array(array, name))
             continue
-        shape = [f"n{n}" if form == "symbolic" and n != 1 else n for n in array.shape]
+        shape = [f"n{n}" if form != "fixed" and n != 1 else n for n in array.shape]
         dtype = helper.np_dtype_to_tensor_dtype(array.dtype)
         inputs.append(helper.make_tensor_value_info(name, dtype, shape))
         feeds[name] = array
     results = [f"y{n}" for n in range(outputs)]
-    node = helper.make_node(op, names, results, name="n", **attributes)
+    domain, _, op = op.rpartition(".")
+    attributes = {key.removesuffix("_attribute"): value for key, value in attributes.items()}
+    node = helper.make_node(op, names, results, name="n", domain=domain, **attributes)
     declared = [helper.make_empty_tensor_value_info(name) for name in results]
-    return finish(helper.make_graph([node], "g", inputs, declared, initializers), opset), feeds
+    model = finish(helper.make_graph([node], "g", inputs, declared, initializers), opset)
+    if domain:
+        model.opset_import.add(domain=domain, version=1)
+    return model, feeds
 
 
 def reference(model, feeds):

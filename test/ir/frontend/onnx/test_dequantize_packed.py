@@ -5,8 +5,9 @@ import re
 import numpy as np
 import pytest
 from layer_cases import check_specified
-from onnx import TensorProto, defs
-from onnx_cases import case, node_model
+from onnx import TensorProto, defs, helper
+from onnx.reference import ReferenceEvaluator
+from onnx_cases import case, node_model, values
 
 import tenweld
 
@@ -63,6 +64,37 @@ def test_constant_weights(rows, device):
     check_specified(seeded("iq2_xs", rows), "constant", device)
 
 
+PLANAR = ["q4_0", "q8_0", "q2_k", "q4_k", "q5_k", "q6_k"]
+
+
+@pytest.mark.devices("cpu")
+@pytest.mark.parametrize(
+    ("name", "rows"), [(name, 40) for name in PLANAR] + [("q4_k", 0), ("q4_0", 1)]
+)
+def test_constant_weights_become_planes(name, rows, device):
+    check_specified(seeded(name, rows), "constant", device)
+
+
+def product_with(name, columns, depth):
+    elements, size = FORMATS[name]
+    # No f16 of such bytes is large, infinite or NaN.
+    data = np.random.default_rng(0).integers(0, 256, columns * depth // elements * size, np.uint8)
+    model, _ = node_model(node(data & 0xAF, f"gguf:{name}", [columns, depth]), "constant")
+    model.graph.node.append(helper.make_node("Gemm", ["x", "y0"], ["y"], transB=1))
+    model.graph.input.append(helper.make_tensor_value_info("x", TensorProto.FLOAT, ["n", depth]))
+    model.graph.output[0].name = "y"
+    return model
+
+
+@pytest.mark.opencl_sample(1)
+@pytest.mark.parametrize("name", ["q4_0", "q8_0", "q4_k", "q6_k"])
+def test_a_product_reads_the_planes(name, device):
+    model, feeds = product_with(name, 21, 512), {"x": values(3, 512)}
+    (expected,) = ReferenceEvaluator(model).run(None, feeds)
+    actual = device.compile(model).run(feeds)["y"]
+    np.testing.assert_allclose(actual, expected, atol=1e-5 * abs(expected).max())
+
+
 BLOCK = np.zeros(18, np.uint8)
 
 
@@ -79,6 +111,7 @@ BLOCK = np.zeros(18, np.uint8)
         (node(BLOCK, "gguf:q4_0", [32], output_dtype=TensorProto.INT8), "needs a float"),
     ],
 )
-def test_refusal(spec, message):
+@pytest.mark.parametrize("form", ["fixed", "constant"])
+def test_refusal(spec, message, form):
     with pytest.raises(tenweld.Error, match=message):
-        tenweld.compile(node_model(spec, "fixed")[0])
+        tenweld.compile(node_model(spec, form)[0])

@@ -286,7 +286,7 @@ def test_a_long_chain_in_reverse_order():
 def test_every_blocker_is_listed(tmp_path):
     model = parse(
         """g (string[2] h, seq(float[2]) s, float[2] x) => (y) {
-        a = Unique(x)  b = com.example.Magic(a)  c = Cast<to = 17>(b)  d = Softmax<beta = 2>(c)
+        a = Unique(x)  b = com.example.Magic(a)  c = Cast<to = 14>(b)  d = Softmax<beta = 2>(c)
         e = Gelu(d)  y = Neg(e) }""",
         opset=17,
     )
@@ -304,7 +304,7 @@ def test_every_blocker_is_listed(tmp_path):
             'node "encoder/unique" (Unique, opset 17) is not supported: '
             "the shape of its result depends on the values in a tensor",
             'node "Magic_b" (com.example.Magic, opset 3) is not supported',
-            'node "Cast_c" (Cast, opset 17) is not supported with to = float8e4m3fn',
+            'node "Cast_c" (Cast, opset 17) is not supported with to = complex64',
             'node "Softmax_d" (Softmax, opset 17) is not supported with the attribute "beta"',
             'node "Gelu_e" (Gelu, opset 17) is not supported; export with opset 20 or later',
         ]

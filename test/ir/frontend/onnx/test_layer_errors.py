@@ -30,7 +30,7 @@ ONE = floats(1)
         refused('not supported with mode = "wrap"', "Pad", C, [1, 1], mode="wrap", opset=13),
         refused("a size for each of 4 axes, not [2]", "CenterCropPad", X, [2]),
         refused("the shape [4] for the scale, not f32[3]", "QuantizeLinear", X, C[:3]),
-        refused("a zero point of i8, not u8", "DequantizeLinear", BYTES, ONE, np.uint8(0)),
+        refused("i8 for the zero point, not u8", "DequantizeLinear", BYTES, ONE, np.uint8(0)),
         refused("with f32 as the quantised type", "MatMulInteger", X, X),
         refused(
             'needs the attribute "q_num_heads"',
