@@ -15,6 +15,17 @@ static int64_t registerBits(Val value) {
   return fills ? bytes * CHAR_BIT : 0;
 }
 
+Val pinned(Val value) {
+  if (registerBits(value) == 0)
+    return value;
+  emit::Emitter &e = value.emitter();
+  auto empty = e.create<LLVM::InlineAsmOp>(value.value().getType(), value.value(), "",
+                                           e.conventions.isArm ? "=w,0" : "=v,0",
+                                           /*has_side_effects=*/true, /*is_align_stack=*/false,
+                                           LLVM::TailCallKind::None, nullptr, nullptr);
+  return {e, empty.getResult(0), value.dtype()};
+}
+
 Val addByteDots(Val sums, Val lhs, Val rhs) {
   const emit::Conventions &cpu = sums.emitter().conventions;
   int64_t bits = cpu.hasByteDot ? registerBits(sums) : 0;
@@ -66,19 +77,7 @@ Val wordDots(Val lhs, Val rhs) {
   return everyOther(0) + everyOther(1);
 }
 
-Val addWordDots(Val sums, Val lhs, Val rhs) {
-  Val total = sums + wordDots(lhs, rhs);
-  if (registerBits(total) == 0)
-    return total;
-  // LLVM would turn a chain of integer sums into a tree, whose branches do not fit the registers.
-  // An empty piece of assembly keeps each sum where it is.
-  emit::Emitter &e = sums.emitter();
-  auto pinned = e.create<LLVM::InlineAsmOp>(total.value().getType(), total.value(), "",
-                                            e.conventions.isArm ? "=w,0" : "=v,0",
-                                            /*has_side_effects=*/true, /*is_align_stack=*/false,
-                                            LLVM::TailCallKind::None, nullptr, nullptr);
-  return {e, pinned.getResult(0), DType::I32};
-}
+Val addWordDots(Val sums, Val lhs, Val rhs) { return pinned(sums + wordDots(lhs, rhs)); }
 
 std::pair<Val, Val> splitBytes(Val bytes) {
   Val words = reinterpret(bytes, bytes.dtype() == DType::I8 ? DType::I16 : DType::U16);

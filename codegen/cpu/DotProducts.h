@@ -7,6 +7,11 @@
 
 namespace tw::cpu {
 
+/// `value`, computed before any that is pinned later. LLVM would otherwise turn a chain of integer
+/// sums into a tree, or put off steps while their operands pile up, and spill. It is an empty piece
+/// of assembly, and does nothing for a vector that is not one register.
+emit::Val pinned(emit::Val value);
+
 /// Adds four products of bytes to each i32 of `sums`. The instruction is `vpdpbusd` for u8 and i8,
 /// and `sdot` or `udot` for two operands of one type.
 emit::Val addByteDots(emit::Val sums, emit::Val lhs, emit::Val rhs);

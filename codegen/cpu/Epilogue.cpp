@@ -34,6 +34,17 @@ Epilogue::Row Epilogue::row(const Point &point, Val row) const {
   return result;
 }
 
+void Epilogue::finishRows(const Point &point, Val first, Val count, const Span &columns,
+                          int64_t lanes, Ptr sums, int64_t stride) const {
+  frame.emitter.loop(0, count, 1, [&](Val number) {
+    Row results = row(point, first + number);
+    forEachWideVector(columns, lanes, vectorsAtOnce(), [&](const Lanes &range) {
+      results.finish(range,
+                     (sums + (number * stride + range.first - columns.begin)).load(range.count));
+    });
+  });
+}
+
 bool Epilogue::isCheap() const {
   // A bias, a residual and a hard swish. Between bytes, the casts and scales come on top.
   size_t mostOps = product.isInteger() ? 32 : 12;

@@ -33,6 +33,9 @@ public:
 
   /// `point` binds the batch.
   Row row(const Point &point, Val row) const;
+  /// Finishes `count` rows from `first` on, whose `sums` are in memory and `stride` apart.
+  void finishRows(const Point &point, Val first, Val count, const Span &columns, int64_t lanes,
+                  Ptr sums, int64_t stride) const;
 
   /// Several vectors of sums are narrowed to bytes faster together than one by one.
   bool storesBytes() const;

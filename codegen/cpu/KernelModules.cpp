@@ -1,6 +1,7 @@
 #include "codegen/cpu/KernelModules.h"
 
 #include "codegen/cpu/Ranges.h"
+#include "codegen/cpu/lowbit/LowBitProducts.h"
 #include "ir/dialect/Symbols.h"
 #include "ir/support/Error.h"
 #include "ir/support/Try.h"
@@ -123,6 +124,8 @@ Expected<mlir::OwningOpRef<ModuleOp>> KernelModules::generate(KernelOp kernel) {
       needs = emitWinograd(frame, *stencil, cast<WinogradScheduleAttr>(schedule));
     else if (products && isa<ProductScheduleAttr>(schedule))
       needs = emitProducts(frame, *products, cast<ProductScheduleAttr>(schedule));
+    else if (auto lowBit = dyn_cast<LowBitScheduleAttr>(schedule))
+      needs = emitLowBitProducts(frame, lowBit);
     else if (window && isa<WindowScheduleAttr>(schedule))
       needs = emitWindows(frame, *window, cast<WindowScheduleAttr>(schedule));
     else if (rows && isa<RowsScheduleAttr>(schedule))

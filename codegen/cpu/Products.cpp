@@ -319,19 +319,8 @@ private:
       return;
     const Span &unfinished = isShallow() ? rest : columns;
     e.when(isLastBlock & (unfinished.size() > 0), [&] {
-      finishRows(point, firstRow, operands.rows, unfinished,
-                 operands.sums + (unfinished.begin - columns.begin));
-    });
-  }
-
-  void finishRows(const Point &point, Val firstRow, Val count, const Span &columns,
-                  Ptr sums) const {
-    e.loop(0, count, 1, [&](Val number) {
-      Epilogue::Row row = epilogue.row(point, firstRow + number);
-      forEachWideVector(columns, lanes, epilogue.vectorsAtOnce(), [&](const Lanes &range) {
-        row.finish(range,
-                   (sums + (number * blockN + range.first - columns.begin)).load(range.count));
-      });
+      epilogue.finishRows(point, firstRow, operands.rows, unfinished, lanes,
+                          operands.sums + (unfinished.begin - columns.begin), blockN);
     });
   }
 

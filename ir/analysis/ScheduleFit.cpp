@@ -3,6 +3,7 @@
 #include "ir/analysis/DotProduct.h"
 #include "ir/analysis/FlashAttention.h"
 #include "ir/analysis/KernelStructure.h"
+#include "ir/analysis/LowBitProduct.h"
 #include "ir/analysis/MmaProduct.h"
 #include "ir/analysis/Stencil.h"
 #include "ir/analysis/Walk.h"
@@ -124,6 +125,9 @@ LogicalResult verifyVariant(const KernelStructure &structure, mlir::Attribute sc
     return verifyMma(structure, mma.getTf32(), nullptr);
   if (auto wgmma = dyn_cast<GpuWgmmaScheduleAttr>(schedule))
     return verifyMma(structure, wgmma.getTf32(), wgmma);
+  if (isa<LowBitScheduleAttr>(schedule) && LowBitProduct::match(structure).empty())
+    return kernel.emitOpError() << "is not a product with weights that are quantised in blocks of "
+                                   "a multiple of 16";
   if (isa<WinogradScheduleAttr>(schedule) && !Stencil::match(structure))
     return kernel.emitOpError() << "is not a dense 3 by 3 convolution with a stride of 1";
   if (isa<WindowScheduleAttr, GpuWindowScheduleAttr>(schedule) && !Window::match(structure))

@@ -105,6 +105,24 @@ LogicalResult ProductScheduleAttr::verify(EmitError emitError, int64_t lanes, in
                        {"block_k", blockK, maxBlock}});
 }
 
+LogicalResult LowBitScheduleAttr::verify(EmitError emitError, int64_t lanes, int64_t tileM,
+                                         int64_t tileN, int64_t blockM, int64_t blockN,
+                                         int64_t blockK, int64_t fewRows, int64_t fewN, bool) {
+  // A vector is at least a register of SSE, and at most a panel of the weights.
+  constexpr int64_t narrowest = 4;
+  constexpr int64_t panel = 16;
+  constexpr int64_t wholeGroups = 32;
+  return verifyFields(emitError, lanes,
+                      {{"lanes", lanes, panel, narrowest},
+                       {"tile_m", tileM, maxUnroll},
+                       {"tile_n", tileN, 8 * std::min(lanes, maxLanes), panel},
+                       {"block_m", blockM, maxBlock},
+                       {"block_n", blockN, maxBlock},
+                       {"block_k", blockK, maxBlock, wholeGroups},
+                       {"few_rows", fewRows, maxBlock},
+                       {"few_n", fewN, maxBlock, panel}});
+}
+
 LogicalResult WinogradScheduleAttr::verify(EmitError emitError, int64_t lanes, int64_t tileM,
                                            int64_t tileN, int64_t blockM, int64_t blockK) {
   constexpr int64_t maxSide = 256;

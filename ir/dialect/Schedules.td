@@ -80,6 +80,27 @@ def Tw_ProductSchedule : Tw_Schedule<"Product", "product"> {
                         DefaultValuedParameter<"bool", "false">:$small_weights);
 }
 
+def Tw_LowBitSchedule : Tw_Schedule<"LowBit", "low_bit"> {
+  let summary = "matmuls whose weights are quantised, straight from their packed codes";
+  let description = [{
+    A task computes at most `block_m` by `block_n` results. In a call with at most `few_rows` rows it
+    takes only `few_n` columns, and decodes their weights in registers as they stream from memory.
+
+    With more rows of floats, a task decodes `block_k` rows of its weights at a time into scratch
+    memory, and multiplies by them in register tiles of `tile_m` by `tile_n`. Rows that are quantised
+    too are multiplied as integers, in such tiles and straight from the codes. `dot_product` is as in
+    `#tw.product`. Without it, x86 uses `pmaddubsw` for codes so narrow that it cannot saturate.
+
+    ```mlir
+    #tw.low_bit<lanes = 16, tile_m = 8, tile_n = 32, block_m = 64, block_n = 64, block_k = 576,
+                few_rows = 8, few_n = 32, dot_product = true>
+    ```
+  }];
+  let parameters = (ins "int64_t":$lanes, "int64_t":$tile_m, "int64_t":$tile_n, "int64_t":$block_m,
+                        "int64_t":$block_n, "int64_t":$block_k, "int64_t":$few_rows,
+                        "int64_t":$few_n, "bool":$dot_product);
+}
+
 def Tw_WinogradSchedule : Tw_Schedule<"Winograd", "winograd"> {
   let summary = "a 3 by 3 convolution with a quarter of the multiplications";
   let description = [{

@@ -9,6 +9,10 @@ namespace tw {
 using enum Optimization;
 
 void addSimplifyPasses(mlir::OpPassManager &passes, const Target &target, Optimizations enabled) {
+  if (target.precision == Precision::Int4)
+    passes.addPass(createQuantizeToInt4());
+  if (!target.gpu)
+    passes.addPass(createQuantizeActivations());
   passes.addPass(createRefineMeans());
   bool isSigned = target.leftByteType() == DType::I8;
   if (enabled.has(IntegerProducts))

@@ -27,6 +27,25 @@ def Gradient : Tw_Pass<"tw-gradient"> {
   ];
 }
 
+def QuantizeToInt4 : Tw_Pass<"tw-quantize-to-int4"> {
+  let summary = "Quantise the weights of matmuls to 4 bits, in blocks of 32";
+  let description = [{
+    The pass implements `--precision int4`, and runs only for that. Each block gets a zero point,
+    and the scale with the least squared error among a few. A tied embedding gets 8 bits, and
+    weights that are small or not finite stay as they are. The matmuls are marked
+    `tw.may_quantize`.
+  }];
+}
+
+def QuantizeActivations : Tw_Pass<"tw-quantize-activations"> {
+  let summary = "Quantise in blocks the left operand of each matmul that is marked `tw.may_quantize`";
+  let description = [{
+    The pass runs only for a CPU, and only where the right operand is a quantised weight. A
+    MatMulNBits with an `accuracy_level` of 4 has that mark. The blocks are no longer than the
+    weight's, and each becomes i8 with a scale that takes its largest magnitude to 127.
+  }];
+}
+
 def RefineMeans : Tw_Pass<"tw-refine-means"> {
   let summary = "Correct a mean that is subtracted from its elements";
   let description = [{

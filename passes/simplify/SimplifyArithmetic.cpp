@@ -11,6 +11,7 @@
 
 #include "ir/dialect/Loops.h"
 #include "passes/pipeline/Passes.h"
+#include "passes/simplify/Rewriter.h"
 
 #include <cmath>
 
@@ -33,6 +34,8 @@ public:
       return dtypeOf(inputs[0]) == dtypeOf(op) ? inputs[0] : nullptr;
     case Fn::Add:
       return real ? nullptr : besideSplat(0); // -0.0 + 0.0 is 0.0.
+    case Fn::Sub:
+      return lessNarrowZeroPoints();
     case Fn::Mul:
       if (Value normalized = timesReciprocalOfTotal())
         return normalized;
@@ -110,6 +113,21 @@ private:
         return other == total.getInput() ? overTotal(total) : productOverTotal(other, total);
     }
     return nullptr;
+  }
+
+  /// A few zero points are folded into i32. As bytes again, they show a generator their range.
+  Value lessNarrowZeroPoints() {
+    MapOp widened = definedByMap(inputs[0], Fn::Cast);
+    DType byte = dtypeOf(widened ? widened.getInputs().front() : inputs[0]);
+    if (!isByte(byte) || dtypeOf(op) != DType::I32 || !isConstantFormula(inputs[0]) ||
+        !isConstantView(inputs[1]) || splatOf(inputs[1]))
+      return nullptr;
+    Value narrow = map(Fn::Cast, typeOf(inputs[1]).withDtype(byte), inputs[1]);
+    std::optional<Tensor> bytes = computeConstant(narrow);
+    if (!bytes || numbersOf(narrow) != numbersOf(inputs[1]))
+      return nullptr;
+    Value zeros = map(Fn::Cast, typeOf(inputs[1]), createConstant(builder, op.getLoc(), *bytes));
+    return map(Fn::Sub, op.getType(), {inputs[0], zeros});
   }
 
   Value smallPower(bool isExact) {

@@ -37,6 +37,8 @@ struct Subject {
 };
 
 mlir::Attribute scheduleForCpu(const Subject &subject);
+/// A `#tw.low_bit` if all of the kernel's products have quantised weights, and otherwise `plain`.
+mlir::Attribute preferLowBit(const Subject &subject, ProductScheduleAttr plain);
 mlir::Attribute scheduleForGpu(const Subject &subject, const GpuTarget &gpu);
 
 // For NVIDIA's tensor cores. Each gives null for a kernel that does not suit.

@@ -43,7 +43,7 @@ public:
         stencil && repays(*stencil) && hasSuitableWeights(*stencil))
       return forStencil(*stencil);
     if (auto products = Product::match(structure))
-      return forProducts(*products);
+      return preferLowBit(subject, forProducts(*products));
     if (std::optional<Window> window = Window::match(structure);
         window && window->isSmall(structure))
       return WindowScheduleAttr::get(context, streamingLanes(), window->across ? sumsInFlight : 1,
@@ -127,7 +127,7 @@ private:
                                 : target.hasBf16Dot);
   }
 
-  mlir::Attribute forProducts(ArrayRef<Product> products) const {
+  ProductScheduleAttr forProducts(ArrayRef<Product> products) const {
     const Product &first = products.front();
     DType dtype = dtypeOf(first.lhs);
     int64_t lanes = target.lanesOf(dtype);

@@ -90,3 +90,22 @@ tw.graph(%scores: f32[n, n], %shift: f32[n, 1], %values: f32[n, n]) {
   %10 = tw.map div %9, %8 : f32[n, n], f32[n] -> f32[n, n]
   tw.output ["a", "b"] %5, %10 : f32[n, n], f32[n, n]
 }
+
+// -----
+
+// A weight's zero points become bytes again, unless one does not fit.
+// CHECK:      tw.graph(%zeros
+// CHECK:        %[[BYTES:.+]] = tw.constant u8[2] = [1, 255]
+// CHECK-NEXT:   %[[WIDE:.+]] = tw.map cast %[[BYTES]] : u8[2] -> i32[2]
+// CHECK-NEXT:   tw.map sub %{{.+}}, %[[WIDE]]
+// CHECK:        %[[KEPT:.+]] = tw.constant i32[2] = [1, 256]
+// CHECK-NEXT:   tw.map sub %{{.+}}, %[[KEPT]]
+tw.graph(%zeros: f32) {
+  %codes = tw.constant u8[2] = [3, 4]
+  %0 = tw.map cast %codes : u8[2] -> i32[2]
+  %fit = tw.constant i32[2] = [1, 255]
+  %1 = tw.map sub %0, %fit : i32[2]
+  %large = tw.constant i32[2] = [1, 256]
+  %2 = tw.map sub %0, %large : i32[2]
+  tw.output ["a", "b"] %1, %2 : i32[2], i32[2]
+}
