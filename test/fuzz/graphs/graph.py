@@ -9,6 +9,7 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -102,6 +103,11 @@ class Graph:
         names = ", ".join(f'"y{n}"' for n in range(len(self.outputs)))
         lines.append(f"tw.output [{names}] {listed(self.outputs)}")
         return "\n  ".join([f"tw.graph({', '.join(inputs)}) {{", *lines]) + "\n}\n"
+
+    def save(self, stem: Path, remarks: str = "") -> Path:
+        path = stem.with_suffix(".mlir")
+        path.write_text(remarks + self.text())
+        return path
 
     def inputs(self) -> dict[str, np.ndarray]:
         given = {v.name[1:]: v.data for v in self.needed_for(self.outputs) if not v.text}

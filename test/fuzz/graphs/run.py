@@ -1,8 +1,10 @@
-"""Checks random graphs against NumPy, and shrinks each failure to a small IR file and its inputs.
+"""Checks random graphs against NumPy, and shrinks each failure to a small file and its inputs.
 
     python test/fuzz/graphs/run.py --count 10000 --keep failures
     python test/fuzz/graphs/run.py --device opencl-pocl7
+    python test/fuzz/graphs/run.py --first -1000
 
+A negative seed gives a quantised ONNX model, and any other a graph in the IR.
 It tests the build that the suite does: the one in `build/`, or in TENWELD_BUILD_DIR.
 """
 
@@ -31,6 +33,8 @@ import devices
 import tenweld
 from fuzz.graphs import bounds, hostile
 from fuzz.graphs.graph import Graph
+from fuzz.graphs.quantized_graph import QuantizedGraph
+from fuzz.graphs.quantized_model import QuantizedModel
 from fuzz.graphs.random_graph import RandomGraph
 
 SECONDS = 120
@@ -45,10 +49,9 @@ def what_runs(seed: int, device: str) -> str:
     return devices.what_runs(arch_for(seed, device)) if device == "cpu" else device
 
 
-def compile_graph(graph: Graph, device: str, arch: str) -> tenweld.Model:
+def compile_graph(graph: Graph | QuantizedModel, device: str, arch: str) -> tenweld.Model:
     with tempfile.TemporaryDirectory() as folder:
-        path, kernels = Path(folder, "graph.mlir"), Path(folder, "kernels.mlir")
-        path.write_text(graph.text())
+        path, kernels = graph.save(Path(folder, "graph")), Path(folder, "kernels.mlir")
         if devices.runs_here(arch):
             return tenweld.compile(path, device=device, arch=arch, threads=2)
         # LLVM splits the vectors that are too wide for this processor.
@@ -67,7 +70,7 @@ def poison_for(expected: bounds.Bounds) -> np.ndarray:
 
 
 @np.errstate(all="ignore")
-def problem_with(graph: Graph, device: str, arch: str) -> str | None:
+def problem_with(graph: Graph | QuantizedModel, device: str, arch: str) -> str | None:
     inputs = {name: hostile.before_guard_page(data) for name, data in graph.inputs().items()}
     expected = graph.evaluate(graph.outputs)
     outputs = {f"y{n}": hostile.before_guard_page(poison_for(b)) for n, b in enumerate(expected)}
@@ -81,9 +84,15 @@ def problem_with(graph: Graph, device: str, arch: str) -> str | None:
     return None
 
 
-def variant(seed: int, outputs: Sequence[int] = (), cuts: Sequence[int] = ()) -> Graph:
+def graph_for(seed: int) -> Graph | QuantizedModel:
+    return RandomGraph(seed) if seed >= 0 else QuantizedGraph(-seed)
+
+
+def variant(
+    seed: int, outputs: Sequence[int] = (), cuts: Sequence[int] = ()
+) -> Graph | QuantizedModel:
     """The seed's graph, or the part of it between some of its steps."""
-    graph = RandomGraph(seed)
+    graph = graph_for(seed)
     ends = [graph.values[step] for step in outputs] or graph.outputs
     return graph.shortened(ends, [graph.values[step] for step in cuts])
 
@@ -149,17 +158,17 @@ def check_seed(worker: Worker, seed: int, keep: Path) -> str | None:
     first = worker.problem_with(seed)
     if not first:
         return None
-    edits = shrink(len(RandomGraph(seed).values), functools.partial(worker.problem_with, seed))
+    edits = shrink(len(graph_for(seed).values), functools.partial(worker.problem_with, seed))
     problem = worker.problem_with(seed, *edits) or f"only at times: {first}"
-    graph, path = variant(seed, *edits), keep / f"{seed}.mlir"
+    graph = variant(seed, *edits)
     heading = f"seed {seed}, on {what_runs(seed, worker.device)}"
     remarks = [heading, f"sizes {graph.sizes}", *problem.splitlines()]
-    report = "".join(f"// {remark}\n" for remark in remarks) + graph.text()
+    comments = "".join(f"// {remark}\n" for remark in remarks)
     keep.mkdir(parents=True, exist_ok=True)
-    path.write_text(report)
+    path = graph.save(keep / str(seed), comments)
     np.savez(path.with_suffix(".npz"), **graph.inputs())
     # A weight's line can be very long.
-    return "".join(f"{line[:200]}\n" for line in report.splitlines())
+    return "".join(f"{line[:200]}\n" for line in (comments + graph.text()).splitlines())
 
 
 def main() -> int:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from fuzz.graphs import bounds
+from fuzz.graphs import bounds, quantized_bounds
 from fuzz.graphs.bounds import departure, exactly
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -68,3 +68,18 @@ def test_a_half_may_stay_in_f32_until_it_is_stored():
     difference = bounds.mapped("sub", bounds.mapped("add", x, exactly(1, "bf16")), x)
     results = [departure(f32(n).astype(bounds.DTYPES["bf16"]), difference) for n in (0, 1, 2)]
     assert [not result for result in results] == [True, True, False]
+
+
+def test_only_a_near_tie_may_become_either_code():
+    x = exactly(f32(2.5, 2.501, 300), "f32")
+    codes = quantized_bounds.quantized(x, np.float32(1), np.uint8(10))
+    assert not departure(f32(12, 13, 255), codes)
+    assert not departure(f32(13, 13, 255), codes)
+    for wrong in [f32(14, 13, 255), f32(12, 12, 255), f32(12, 13, 254)]:
+        assert departure(wrong, codes)
+
+
+def test_a_sum_of_bytes_does_not_saturate():
+    x, weights = exactly([[255, 255]], "f32"), np.array([[127], [127]])
+    sums = quantized_bounds.integer_sums(quantized_bounds.matmul, x, weights)
+    assert (sums.low.item(), sums.high.item()) == (64770, 64770)

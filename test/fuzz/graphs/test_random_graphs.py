@@ -9,6 +9,7 @@ import pytest
 
 from commands import emit
 from fuzz.graphs import bounds, run
+from fuzz.graphs.quantized_graph import QuantizedGraph
 from fuzz.graphs.random_graph import RandomGraph
 
 
@@ -21,7 +22,7 @@ def worker_for():
 
 
 @pytest.mark.opencl_sample(8)
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", range(-50, 150))
 def test_random_graph(seed, device, worker_for, tmp_path, record_property):
     if device.is_cpu:
         record_property("runs", run.what_runs(seed, device.name))
@@ -68,3 +69,21 @@ def test_a_failure_shrinks_to_the_op_that_causes_it(graphs):
     assert "tw.map erf" in small.text()
     assert len(small.text().splitlines()) < 12
     assert not run.problem_with(small, "cpu", "native")
+
+
+@pytest.fixture(scope="module")
+def quantized_graphs():
+    return [QuantizedGraph(seed) for seed in range(1, 151)]
+
+
+def test_the_quantised_graphs_have_every_form(quantized_graphs):
+    ops = {node.op_type for graph in quantized_graphs for node in graph.model().graph.node}
+    assert ops >= {"Conv", "Gemm", "MatMul", "MaxPool", "AveragePool", "MatMulNBits", "QGemm"}
+    assert ops >= {"ConvInteger", "MatMulInteger", "DynamicQuantizeMatMul", "MatMulIntegerToFloat"}
+    assert ops >= {f"QLinear{op}" for op in ["Add", "AveragePool", "Conv", "MatMul"]}
+
+
+def test_nearly_every_code_and_integer_sum_is_one_number(quantized_graphs):
+    results = [known for graph in quantized_graphs for known in graph.evaluate(graph.outputs)]
+    for dtype in ["u8", "i8", "i32"]:
+        assert np.mean([k.is_unknown.mean() for k in results if k.dtype == dtype]) < 0.05
