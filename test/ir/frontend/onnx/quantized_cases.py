@@ -75,7 +75,7 @@ def check_expected(spec, form, device):
 
 def check_refused(spec, message):
     with pytest.raises(tenweld.ModelError) as error:
-        tenweld.compile(node_model(spec.values[0], "weights")[0])
+        tenweld.compile(node_model(spec.values[0], "constant")[0])
     assert f'node "n" ({spec.values[0][0]}, opset ' in str(error.value)
     assert message in str(error.value)
 

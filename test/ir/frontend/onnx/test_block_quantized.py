@@ -53,7 +53,10 @@ def bnb4(kind, codebook):
     return contrib(
         "MatMulBnb4",
         *(x, weights[::2] << 4 | weights[1::2], scale),
-        **{"K": 33, "N": 7, "block_size": 16, "quant_type": kind},
+        K=33,
+        N=7,
+        block_size=16,
+        quant_type=kind,
         expect=np.float32(x @ matrix.T),
     )
 
@@ -75,7 +78,9 @@ def gathered(dtype, bits, shape, gather_axis=0, quantize_axis=1, has_zeros=True)
     return contrib(
         "GatherBlockQuantized",
         *(table, INDICES, scale, *[zero] * has_zeros),
-        **{"block_size": 16, "gather_axis": gather_axis, "quantize_axis": quantize_axis},
+        block_size=16,
+        gather_axis=gather_axis,
+        quantize_axis=quantize_axis,
         **({"bits": bits} if dtype == np.uint8 else {}),
         expect=np.float32(numbers.take(INDICES, gather_axis)),
     )
@@ -142,7 +147,7 @@ def test_only_accuracy_level_4_lets_activations_be_quantised(level, count, tmp_p
 @pytest.mark.parametrize("index", [19, -20])
 def test_an_index_out_of_range_names_the_node(row, index):
     model, _ = node_model(gathered(ml_dtypes.int4, 4, (19, row)).values[0], "indices")
-    with pytest.raises(tenweld.Error, match='node "n".*out of range'):
+    with pytest.raises(tenweld.Error, match=r'node "n".*out of range'):
         tenweld.compile(model).run({"x1": np.full_like(INDICES, index)})
 
 

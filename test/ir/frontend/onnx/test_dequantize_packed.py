@@ -8,6 +8,7 @@ from layer_cases import check_specified
 from onnx import TensorProto, defs, helper
 from onnx.reference import ReferenceEvaluator
 from onnx_cases import case, node_model, values
+from quantized_cases import stored_bytes
 
 import tenweld
 
@@ -93,6 +94,12 @@ def test_a_product_reads_the_planes(name, device):
     (expected,) = ReferenceEvaluator(model).run(None, feeds)
     actual = device.compile(model).run(feeds)["y"]
     np.testing.assert_allclose(actual, expected, atol=1e-5 * abs(expected).max())
+
+
+@pytest.mark.parametrize("name", ["q4_0", "q4_k", "q6_k"])
+def test_planes_are_as_small_as_blocks(name, tmp_path):
+    model = product_with(name, 512, 1024)
+    assert stored_bytes(model, tmp_path) < 1.15 * model.ByteSize()
 
 
 BLOCK = np.zeros(18, np.uint8)

@@ -97,9 +97,10 @@ def test_powers_of_two(mode, device):
 
 @pytest.mark.parametrize("name", ["INT4", "UINT2", "FLOAT8E5M2", "FLOAT4E2M1"])
 def test_views_and_functions_keep_an_encoding(name, device):
+    number = getattr(TensorProto, name)
     model = onnx.parser.parse_model(f"""<ir_version: 11, opset_import: ["" : 25, "local" : 1]>
         g (float[n, 12] x) => (y) <int64[3] shape = {{0, 3, 4}}> {{
-            q = QuantizeLinear<axis = 1, block_size = 4, output_dtype = {getattr(TensorProto, name)}>(x, s)
+            q = QuantizeLinear<axis = 1, block_size = 4, output_dtype = {number}>(x, s)
             r = Reshape(q, shape)  t = local.Turn(r)  y = DequantizeLinear(t, half) }}
         <domain: "local", opset_import: ["" : 25]> Turn (x) => (y) {{ y = Transpose(x) }}""")
     with_constants(model, s=10 * scales(5, 3), half=floats(0.5))

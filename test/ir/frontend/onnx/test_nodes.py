@@ -15,7 +15,9 @@ FOLDER = Path(__file__).resolve().parents[4] / ".venv" / "onnx-node-cases"
 TYPES = {
     getattr(TensorProto, name)
     for name in ["FLOAT16", "BFLOAT16", "FLOAT", "DOUBLE", "BOOL"]
-    + [f"{sign}INT{bits}" for sign in ["", "U"] for bits in [8, 16, 32, 64]]
+    + [f"{sign}INT{bits}" for sign in ["", "U"] for bits in [2, 4, 8, 16, 32, 64]]
+    + [f"FLOAT8{form}" for form in ["E4M3FN", "E4M3FNUZ", "E5M2", "E5M2FNUZ", "E8M0"]]
+    + ["FLOAT4E2M1", "FLOAT6E2M3", "FLOAT6E3M2"]
 }
 # These have no one right answer.
 RANDOM = ("random", "bernoulli", "training_dropout")
@@ -88,6 +90,9 @@ def load_tensors(folder, role):
 def assert_close(actual, expected):
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
     if expected.dtype.name not in TOLERANCES:
+        # NumPy takes two NaNs for equal only in its own types.
+        if expected.dtype.name.startswith("float"):
+            actual, expected = actual.astype(float), expected.astype(float)
         np.testing.assert_array_equal(actual, expected)
         return
     rtol, atol = TOLERANCES[expected.dtype.name]
@@ -101,8 +106,8 @@ def run_onnx_runtime(folder, inputs):
 
 
 def test_the_counts():
-    assert len(CASES) == 1902, f"./dev setup puts the cases in {FOLDER}"
-    assert len(SUPPORTED) >= 1850
+    assert len(CASES) == 2066, f"./dev setup puts the cases in {FOLDER}"
+    assert len(SUPPORTED) >= 2014
 
 
 @pytest.mark.opencl_sample(20)

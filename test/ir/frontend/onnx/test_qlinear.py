@@ -106,7 +106,9 @@ CASES = [
     contrib(
         "QGemm",
         *(A[0].T.copy(), *A[1:], B[0].T.copy(), *B[1:], SUM_BIAS),
-        **{"transA": 1, "transB": 1, "alpha": 0.5},
+        transA=1,
+        transB=1,
+        alpha=0.5,
         expect=np.float32(GEMM / 2),
     ),
     contrib(
@@ -159,7 +161,9 @@ def lstm(is_per_column, hidden=6):
     return contrib(
         "DynamicQuantizeLSTM",
         *(x, w, r, bias, *[None] * 4, *parameters * 2),
-        **{"direction": "bidirectional", "hidden_size": hidden, "outputs": 3},
+        direction="bidirectional",
+        hidden_size=hidden,
+        outputs=3,
         expect=[np.float32(y), *np.float32(last)],
     )
 
