@@ -39,6 +39,13 @@ static bool leadsLoops(const Node &node) {
   return unused.empty() || node.indices().empty() || unused.front() > node.indices().list().back();
 }
 
+/// True of a product's operand, and of a row that is quantised to become one.
+static bool feedsProduct(const Node *node) {
+  const Draft &draft = *node->draft;
+  return node->role == Role::Operand ||
+         (draft.anchor == Anchor::Rows && isByte(dtypeOf(draft.root->getResult(0))));
+}
+
 /// True of a reduction that needs a kernel of its own to be shared out along the axes that it
 /// reduces. A kernel that goes on along a row gives all of it to one thread, or one group of them.
 static bool needsSplitting(ReduceOp op) {
@@ -58,7 +65,30 @@ static bool needsSplitting(ReduceOp op) {
   return rows && length.asConstant().value_or(fewRows * longRow) / longRow >= *rows;
 }
 
+/// The maps that need a reduction which comes later than any product that they need. A norm's
+/// result is one, and cannot be the epilogue of the product before the norm.
+static llvm::DenseSet<Value> findMapsOfReductions(mlir::Block &body) {
+  llvm::DenseMap<Value, Operation *> latest;
+  llvm::DenseSet<Value> found;
+  for (Operation &op : body) {
+    if (isa<ReduceOp, MatmulOp, ConvOp>(op))
+      latest[op.getResult(0)] = &op;
+    if (!isa<MapOp, ApplyOp, ReshapeOp>(op))
+      continue;
+    Operation *last = nullptr;
+    for (Value operand : op.getOperands())
+      if (Operation *other = latest.lookup(operand);
+          other && (!last || last->isBeforeInBlock(other)))
+        last = other;
+    latest[op.getResult(0)] = last;
+    if (llvm::isa_and_present<ReduceOp>(last))
+      found.insert(op.getResult(0));
+  }
+  return found;
+}
+
 const std::deque<Draft> &Planner::plan() {
+  followReductions = findMapsOfReductions(body);
   for (Value output : body.back().getOperands())
     graphOutputs.insert(stripReshapes(output));
   for (Operation &op : llvm::reverse(body))
@@ -116,8 +146,8 @@ Obstacle Planner::obstacleToJoining(Operation *op, ArrayRef<Node *> uses) {
   if (producers.isVirtual(value))
     return {};
   if (isa<ViewOp>(op))
-    return unless(llvm::none_of(uses, [](Node *node) { return node->role == Role::Operand; }) ||
-                      !isa<ReshapeOp>(op) || !producers.regroupsProduct(value),
+    return unless(llvm::none_of(uses, feedsProduct) || !isa<ReshapeOp>(op) ||
+                      !producers.regroupsProduct(value),
                   "the next product would need divisions to read it through its views");
   auto canRepeat = [&](Node *node) {
     return node->role == Role::Plain && node->draft->nodes.size() < maxNodesInKernel &&
@@ -206,12 +236,27 @@ Obstacle Planner::obstacleToAnchoring(Operation *op, const Node &node) const {
                 "the next kernel does not run along the rows that it reduces");
 }
 
-/// A map that must be stored needs no kernel of its own if the first kernel to read it visits each
-/// element once: that one stores it as a second result. Behind a product it is an epilogue instead.
+/// True if `node` is computed once for each element of its value, and for each row of its kernel's
+/// stores, as the scale of a quantised row is.
+static bool isOnceForEachRow(const Node &node) {
+  const Draft &draft = *node.draft;
+  ArrayRef<Expr> stored = draft.stores.front().position;
+  ArrayRef<Expr> whole = shapeOf(draft.stores.front().result);
+  ArrayRef<Expr> shape = shapeOf(node.value);
+  if (shape.size() != whole.size() || isa<ScatterOp>(draft.root))
+    return false;
+  size_t kept = llvm::mismatch(shape, whole).first - shape.begin();
+  return product(shape.drop_front(kept)) == 1 && product(whole.drop_front(kept)).asConstant() > 1 &&
+         ArrayRef(node.position).take_front(kept) == stored.take_front(kept);
+}
+
+/// A map that must be stored needs no kernel of its own if the first kernel to read it computes
+/// each element once: that one stores it as a second result. Behind a product it is an epilogue
+/// instead.
 Node *Planner::findHost(Operation *op, ArrayRef<Node *> uses) const {
   Value value = op->getResult(0);
   if (!rules.joins || !isElementwise(op) || uses.empty() || readAsBuffer.contains(value) ||
-      producers.followsProduct(value))
+      (producers.followsProduct(value) && !followReductions.contains(value)))
     return nullptr;
   Node *host = *llvm::min_element(uses, [](Node *lhs, Node *rhs) {
     return lhs->draft->root->isBeforeInBlock(rhs->draft->root);
@@ -222,9 +267,10 @@ Node *Planner::findHost(Operation *op, ArrayRef<Node *> uses) const {
   bool coversValue =
       host->position == draft.stores.front().position &&
       shapeOf(value) == shapeOf(scatter ? scatter.getUpdates() : draft.stores.front().result);
+  bool isStatistic = followReductions.contains(value) && isOnceForEachRow(*host);
   bool fits = draft.anchor <= Anchor::Rows && !isa<ConcatOp, PadOp>(draft.root) &&
               draft.nodes.size() < maxNodesInKernel;
-  return isAlone && coversValue && fits ? host : nullptr;
+  return isAlone && (coversValue || isStatistic) && fits ? host : nullptr;
 }
 
 } // namespace tw::fusion

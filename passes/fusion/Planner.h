@@ -55,6 +55,8 @@ private:
   llvm::DenseMap<Value, SmallVector<Node *, 1>> pending;
   /// Values that need a buffer whatever their users are.
   llvm::DenseSet<Value> graphOutputs, readAsBuffer;
+  /// The maps behind a reduction, up to the next product.
+  llvm::DenseSet<Value> followReductions;
   /// The ops between the products of an attention kernel, and its softmax by its result.
   llvm::DenseSet<Operation *> attentionChains;
   llvm::DenseMap<Value, AttentionPattern> softmaxes;

@@ -38,6 +38,28 @@ tw.graph(%norm: f32[n, 8, 3], %r: f32[n, 8, 3]) {
 
 // -----
 
+// What is computed from a row's reduction, and needed later too, is a further result of the kernel
+// that reduces. So is a norm's result, although a product comes before the norm.
+// CHECK:      tw.graph(%statistic
+// CHECK-NEXT:   tw.launch @product
+// CHECK-NEXT:   %{{.+}}:3 = tw.launch @reduce({{.*}} -> f32[n, 8], f32[n, 1], f32[n, 8]
+// CHECK-NEXT:   tw.launch @product
+// CHECK-NEXT:   tw.output
+tw.graph(%statistic: f32[n, 8], %w: f32[8, 8]) {
+  %0 = tw.matmul %statistic, %w : f32[n, 8], f32[8, 8] -> f32[n, 8]
+  %1 = tw.reduce add %0 over [1] : f32[n, 8] -> f32[n, 1]
+  %normed = tw.map div %0, %1 : f32[n, 8], f32[n, 1] -> f32[n, 8]
+  %2 = tw.reduce max %normed over [1] : f32[n, 8] -> f32[n, 1]
+  %scale = tw.map sqrt %2 : f32[n, 1]
+  %3 = tw.map div %normed, %scale : f32[n, 8], f32[n, 1] -> f32[n, 8]
+  %4 = tw.matmul %3, %w : f32[n, 8], f32[8, 8] -> f32[n, 8]
+  %5 = tw.map mul %4, %scale : f32[n, 8], f32[n, 1] -> f32[n, 8]
+  %6 = tw.map add %5, %normed : f32[n, 8]
+  tw.output ["y"] %6 : f32[n, 8]
+}
+
+// -----
+
 // A reduction over a leading axis would be repeated for each row, so it is stored.
 // CHECK:      tw.graph(%columns
 // CHECK-NEXT:   %0 = tw.launch @reduce(%columns) : f32[n, 8] -> f32[1, 8]
