@@ -39,7 +39,8 @@ typedef struct tw_compile_options {
   bool ahead_of_time;
   /* "f32" or null runs the model in the types that it declares. "bf16" and "f16" narrow the f32
    * operands of matmuls and the stored activations; inputs and outputs keep their types. "tf32"
-   * lets a matmul round its operands to a 10-bit mantissa, which happens on CUDA. */
+   * lets a matmul round its operands to a 10-bit mantissa, which happens on CUDA. "int8"
+   * quantises both operands of each product with a weight, and "int4" the weights of matmuls. */
   const char *precision;
 } tw_compile_options;
 

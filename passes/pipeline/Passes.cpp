@@ -8,11 +8,17 @@ namespace tw {
 
 using enum Optimization;
 
-void addSimplifyPasses(mlir::OpPassManager &passes, const Target &target, Optimizations enabled) {
+void addQuantizingPasses(mlir::OpPassManager &passes, const Target &target) {
+  if (target.precision == Precision::Int8)
+    passes.addPass(createQuantizeProducts());
   if (target.precision == Precision::Int4)
     passes.addPass(createQuantizeToInt4());
   if (!target.gpu)
     passes.addPass(createQuantizeActivations());
+}
+
+void addSimplifyPasses(mlir::OpPassManager &passes, const Target &target, Optimizations enabled) {
+  addQuantizingPasses(passes, target);
   passes.addPass(createRefineMeans());
   bool isSigned = target.leftByteType() == DType::I8;
   if (enabled.has(IntegerProducts))

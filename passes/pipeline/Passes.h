@@ -16,6 +16,9 @@ namespace tw {
 
 std::unique_ptr<mlir::Pass> createTile(const Target &target, Optimizations enabled);
 
+/// The passes that quantise a graph, and so change its results by more than a rounding. The next
+/// pipeline starts with them. They leave a graph alone that they have already rewritten.
+void addQuantizingPasses(mlir::OpPassManager &passes, const Target &target);
 /// From any graph to a simpler one. The target decides only how quantised products are written.
 void addSimplifyPasses(mlir::OpPassManager &passes, const Target &target,
                        Optimizations enabled = {});

@@ -27,6 +27,16 @@ def Gradient : Tw_Pass<"tw-gradient"> {
   ];
 }
 
+def QuantizeProducts : Tw_Pass<"tw-quantize-products"> {
+  let summary = "Quantise the weights of matmuls by channel, and their activations by row";
+  let description = [{
+    The pass implements `--precision int8`, and runs only for that. Each operand becomes bytes that
+    are dequantised again, as in a quantised file. A tensor that several matmuls read is quantised
+    once. Weights that are small or not finite stay as they are.
+    [Precision](precision.md#int8) has the rules.
+  }];
+}
+
 def QuantizeToInt4 : Tw_Pass<"tw-quantize-to-int4"> {
   let summary = "Quantise the weights of matmuls to 4 bits, in blocks of 32";
   let description = [{

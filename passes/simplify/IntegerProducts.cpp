@@ -51,7 +51,9 @@ private:
   bool hasParametersOutsideSum() const {
     size_t left = shapeOf(lhs.codes).size();
     size_t right = shapeOf(rhs.codes).size();
-    auto ofRows = [&](size_t axis) { return conv ? axis == 0 : axis != left - 1; };
+    // Where a convolution's windows are the pixels themselves, each pixel is a row.
+    bool readsWindows = shapeOf(lhs.codes).drop_back() != shapeOf(result).drop_back();
+    auto ofRows = [&](size_t axis) { return conv && readsWindows ? axis == 0 : axis != left - 1; };
     auto ofColumns = [&](size_t axis) { return conv ? axis == right - 1 : axis != right - 2; };
     return variesOnly(lhs.zero, left, ofRows) && variesOnly(lhs.scale, left, ofRows) &&
            variesOnly(rhs.zero, right, ofColumns) && variesOnly(rhs.scale, right, ofColumns);
@@ -174,9 +176,10 @@ private:
                             shapeOf(result));
   }
 
-  /// Two scales become one factor, unless that would be as large as the result.
+  /// Two scales become one factor, unless that would be as large as the result. The right one
+  /// comes first, since the sums times a huge activation's scale could overflow.
   Value scaled(Value sums) {
-    SmallVector<Value, 2> scales{lhs.scale, rhs.scale};
+    SmallVector<Value, 2> scales{rhs.scale, lhs.scale};
     llvm::erase(scales, Value());
     if (scales.size() == 2 && (shapeOf(lhs.scale).empty() || shapeOf(rhs.scale).empty()))
       scales = {rewriter.map(Fn::Mul, scales)};

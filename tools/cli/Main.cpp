@@ -137,9 +137,8 @@ CLI::App &addCommand(CLI::App &program, Options &options, Command command, const
                  "x86-64-v2, -v3 or -v4, or aarch64, with features such as x86-64-v4+vnni+bf16; "
                  "sm_80 or later for CUDA; or native (the default)")
       ->type_name("ARCH");
-  app.add_option(
-         "--precision", options.precision,
-         "Of products' operands and stored activations: f32 (the default), tf32, bf16 or f16")
+  app.add_option("--precision", options.precision,
+                 "Of products' operands: f32 (the default), tf32, bf16, f16, int8 or int4")
       ->type_name("TYPE");
   app.add_option("--disable", options.disable,
                  "Optimisations to turn off, such as fuse,tile or all")

@@ -34,7 +34,8 @@ def compile(
             the CPU or the first GPU for each run.
         dims: Named dimensions that have one size in every run.
         precision: None or "f32" runs the model in the types that it declares. "tf32", "bf16" and
-            "f16" narrow the operands of products and the stored activations.
+            "f16" narrow the operands of products and the stored activations. "int8" quantises
+            both operands of each product with a weight, and "int4" only the weights of matmuls.
         arch: "x86-64-v2", "x86-64-v3" or "x86-64-v4", with any features, as in "x86-64-v4+vnni",
             or for CUDA "sm_80" or a later one. By default, what suits the device. With
             `ahead_of_time`, also "aarch64". A list of x86 architectures, or "x86-64-all", puts
