@@ -2,8 +2,11 @@
 // A .twm file has no graph, so it is checked for damage, and run.
 
 #include "codegen/driver/Bridge.h"
+#include "codegen/driver/Device.h"
+#include "ir/dialect/Context.h"
 #include "ir/interpreter/Interpreter.h"
 #include "ir/support/Try.h"
+#include "passes/pipeline/Passes.h"
 #include "runtime/file/Reader.h"
 #include "tools/cli/Commands.h"
 #include "tools/cli/Culprit.h"
@@ -26,6 +29,8 @@ struct Reference {
   SmallVector<Tensor> outputs;
   /// The coarser of f16 and bf16, if the graph has either. Its errors reach outputs of any type.
   std::optional<DType> half;
+  /// If `--precision` quantises the graph, its outputs before that.
+  SmallVector<Tensor> unquantized;
 };
 
 void noteType(std::optional<DType> &half, DType dtype) {
@@ -33,11 +38,19 @@ void noteType(std::optional<DType> &half, DType dtype) {
     half = dtype;
 }
 
-Expected<Reference> referenceFor(StringRef path, const Specialization &fixed,
+/// Quantising changes a model on purpose, so the compiled model is held to the quantised graph.
+Expected<Reference> referenceFor(const Options &options, const Specialization &fixed,
                                  const NamedTensors &inputs) {
-  Progress progress("interpreting " + path.str());
-  Reference reference{TW_TRY(Instance::load(path, fixed, inputs))};
+  Progress progress("interpreting " + options.model);
+  Reference reference{TW_TRY(Instance::load(options.model, fixed, inputs))};
   ModuleOp module = *reference.instance.module;
+  jit::Device device = TW_TRY(jit::Device::open(options.device, options.arch, options.precision));
+  if (llvm::is_contained({Precision::Int8, Precision::Int4}, device.target().precision))
+    reference.unquantized = TW_TRY(interpret(module, reference.instance.inputs));
+  mlir::PassManager passes(module.getContext());
+  addQuantizingPasses(passes, device.target());
+  TW_TRY(catchDiagnostics(module.getContext(), ErrorKind::Internal,
+                          [&] { return passes.run(module); }));
   reference.outputs = TW_TRY(interpret(module, reference.instance.inputs));
   module.walk([&](MapOp op) { noteType(reference.half, dtypeOf(op.getInputs().back())); });
   return reference;
@@ -104,34 +117,76 @@ Options onLastDevice(Options options) {
   return options;
 }
 
-/// The interpreter's run when it takes the compiled model's side at ties.
-Expected<FollowedRun> followModel(const Options &options, const Reference &reference,
-                                  const Tolerance &tolerance) {
-  const Instance &instance = reference.instance;
-  mlir::OwningOpRef<ModuleOp> exposed = exposeRoundings(instance.module.get());
-  if (!exposed)
-    return FollowedRun{reference.outputs};
-  SmallVector<Tensor> theirs = TW_TRY(instance.compileAndRun(options, *exposed));
-  Progress progress("looking for roundings that flip at a tie");
-  return followRoundings(instance.module.get(), instance.inputs, theirs, tolerance.relative);
+/// What is left of the differences when ties may round either way.
+struct Allowance {
+  FollowedRun followed;
+  SmallVector<Verdict> verdicts;
+};
+
+SmallVector<Verdict> judgeAll(ArrayRef<Tensor> actual, ArrayRef<Tensor> expected,
+                              const Tolerance &tolerance) {
+  SmallVector<Verdict> verdicts;
+  for (auto [output, reference] : llvm::zip_equal(actual, expected))
+    verdicts.push_back(judge(output, reference, tolerance));
+  return verdicts;
 }
 
-/// Returns how many outputs differ.
-size_t reportOutputs(ArrayRef<std::string> names, ArrayRef<Tensor> actual,
-                     ArrayRef<Tensor> expected, const Tolerance &tolerance, json::Object &report) {
+Expected<Allowance> allowForTies(const Options &options, const Reference &reference,
+                                 ArrayRef<Tensor> actual, const Tolerance &tolerance) {
+  const Instance &instance = reference.instance;
+  ModuleOp module = instance.module.get();
+  mlir::OwningOpRef<ModuleOp> exposed = exposeRoundings(module);
+  if (!exposed)
+    return Allowance{{reference.outputs}, judgeAll(actual, reference.outputs, tolerance)};
+  SmallVector<Tensor> theirs = TW_TRY(instance.compileAndRun(options, *exposed));
+  Progress progress("looking for roundings that flip at a tie");
+  FollowedRun followed =
+      TW_TRY(followRoundings(module, instance.inputs, theirs, tolerance.relative));
+  SmallVector<Verdict> verdicts = judgeAll(actual, followed.outputs, tolerance);
+
+  // Further outputs can change what is fused, so the first compilation may have met other ties than
+  // the second. If the second is right, the first need only be as near as ties allow.
+  SmallVector<Tensor> flipped;
+  for (auto [number, verdict] : llvm::enumerate(verdicts)) {
+    if (verdict.agrees || !judge(theirs[number], followed.outputs[number], tolerance).agrees)
+      continue;
+    if (flipped.empty())
+      flipped = TW_TRY(flipAllTies(module, instance.inputs, tolerance.relative));
+    if (isWithinReachOfTies(actual[number], reference.outputs[number], flipped[number]))
+      verdict = {
+          true,
+          fmt::format("{} agrees as far as ties allow, worst error {:.3g}",
+                      formatType(actual[number]),
+                      Distance::between(actual[number], reference.outputs[number]).worstError)};
+  }
+  return Allowance{std::move(followed), std::move(verdicts)};
+}
+
+size_t countFailures(ArrayRef<Verdict> verdicts) {
+  return llvm::count_if(verdicts, [](const Verdict &verdict) { return !verdict.agrees; });
+}
+
+void reportOutputs(ArrayRef<std::string> names, ArrayRef<Tensor> actual, ArrayRef<Verdict> verdicts,
+                   ArrayRef<Tensor> unquantized, json::Object &report) {
   json::Array entries;
-  size_t failures = 0;
-  for (auto [name, output, reference] : llvm::zip_equal(names, actual, expected)) {
-    Verdict verdict = judge(output, reference, tolerance);
+  for (auto [number, name, output, verdict] : llvm::enumerate(names, actual, verdicts)) {
     printLine("{}: {}", name, verdict.text);
     json::Object entry = describeTensor(name, output);
     entry["agrees"] = verdict.agrees;
     entry["verdict"] = verdict.text;
+    if (!unquantized.empty() && formatType(output) == formatType(unquantized[number])) {
+      auto [relative, worst, cosine] = Distance::between(output, unquantized[number]);
+      printLine("  distance from the unquantised model: {:.3g} of its norm, cosine {:.5f}, worst "
+                "error {:.3g}",
+                relative, cosine, worst);
+      auto finite = [](double x) { return std::isfinite(x) ? json::Value(x) : nullptr; };
+      entry["distance"] = json::Object{{"relative_error", finite(relative)},
+                                       {"cosine", finite(cosine)},
+                                       {"worst_error", finite(worst)}};
+    }
     entries.push_back(std::move(entry));
-    failures += verdict.agrees ? 0 : 1;
   }
   report["outputs"] = std::move(entries);
-  return failures;
 }
 
 void reportCulprit(Expected<Culprit> culprit, json::Object &report) {
@@ -154,7 +209,7 @@ Error checkCommand(const Options &options, const Specialization &fixed, json::Ob
   if (isCompiled)
     return checkRuns(model, inputs, report);
 
-  Expected<Reference> expected = referenceFor(options.model, fixed, inputs);
+  Expected<Reference> expected = referenceFor(options, fixed, inputs);
   SmallVector<Tensor> actual;
   if (!expected) {
     // If the inputs are at fault, the model says so in the words that `run` uses.
@@ -180,20 +235,24 @@ Error checkCommand(const Options &options, const Specialization &fixed, json::Ob
     tolerance.relative = relativeToleranceOf(*half);
 
   Options used = onLastDevice(options);
-  FollowedRun followed{expected->outputs};
+  SmallVector<Verdict> strict = judgeAll(actual, expected->outputs, tolerance);
+  Allowance allowance{{expected->outputs}, strict};
   bool repeats = true;
-  if (!allAgree(actual, expected->outputs, tolerance)) {
+  if (countFailures(strict) > 0) {
     repeats = TW_TRY(isRepeatable(actual, run));
     // If this search fails, the interpreter's own outputs stand.
-    llvm::consumeError(followModel(used, *expected, tolerance).moveInto(followed));
+    llvm::consumeError(allowForTies(used, *expected, actual, tolerance).moveInto(allowance));
   }
-  // IR text is what the compiler itself is tested with, and there a flip stays a difference.
-  bool excusesFlips = repeats && expected->instance.source.onnxModel();
+  const FollowedRun &followed = allowance.followed;
+  // IR text is what the compiler itself is tested with, and there a flip stays a difference, unless
+  // `--precision` has added the roundings.
+  bool excusesFlips =
+      repeats && (expected->instance.source.onnxModel() || !expected->unquantized.empty());
+  ArrayRef<Verdict> verdicts = excusesFlips ? allowance.verdicts : strict;
   SmallVector<std::string> names = model.outputNames();
-  size_t failures = reportOutputs(
-      names, actual, excusesFlips ? followed.outputs : expected->outputs, tolerance, report);
-  bool flipsExplainAll =
-      repeats && followed.flips > 0 && allAgree(actual, followed.outputs, tolerance);
+  reportOutputs(names, actual, verdicts, expected->unquantized, report);
+  size_t failures = countFailures(verdicts);
+  bool flipsExplainAll = repeats && countFailures(allowance.verdicts) == 0;
   if (followed.flips > 0 && (excusesFlips || flipsExplainAll)) {
     printLine("roundings that flip at a tie: {}; {}", followed.flips,
               excusesFlips ? "the interpreter took the compiled model's side there"

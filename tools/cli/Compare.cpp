@@ -18,7 +18,7 @@ template <typename T>
 constexpr double sentinelMagnitude = std::is_same_v<T, Float16> ? 6e4 : 1e9;
 
 template <typename T>
-double meanMagnitude(ArrayRef<T> values) {
+double meanMagnitudeOf(ArrayRef<T> values) {
   double sum = 0;
   double count = 0;
   for (T value : values) {
@@ -41,7 +41,7 @@ void record(Comparison &result, int64_t offset, double error, bool differs) {
 template <FloatElement T>
 Comparison compareAs(ArrayRef<T> actual, ArrayRef<T> expected, const Tolerance &tolerance) {
   double relative = tolerance.relative.value_or(0);
-  double absolute = tolerance.absolute.value_or(relative * meanMagnitude(expected));
+  double absolute = tolerance.absolute.value_or(relative * meanMagnitudeOf(expected));
   Comparison result;
   for (int64_t offset = 0; offset < std::ssize(expected); ++offset) {
     double got = actual[offset];
@@ -78,6 +78,55 @@ double relativeToleranceOf(DType dtype) {
   if (isHalf(dtype))
     return dtype == DType::F16 ? 1e-2 : 8e-2;
   return dtype == DType::F32 ? 1e-4 : 1e-10;
+}
+
+double meanMagnitude(const Tensor &tensor) {
+  return withCppType(tensor.dtype, [&]<typename T>(T) {
+    if constexpr (FloatElement<T>)
+      return meanMagnitudeOf<T>(tensor.elements<T>());
+    return 0.0;
+  });
+}
+
+Distance Distance::between(const Tensor &actual, const Tensor &expected) {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  Distance distance;
+  double errors = 0;
+  double products = 0;
+  double actualSquares = 0;
+  double expectedSquares = 0;
+  for (int64_t offset : llvm::seq(expected.numElements())) {
+    double got = numberAt(actual, offset);
+    double wanted = numberAt(expected, offset);
+    if (!std::isfinite(got) || !std::isfinite(wanted)) {
+      if (got != wanted && !(std::isnan(got) && std::isnan(wanted)))
+        return {infinity, infinity, 0};
+      continue;
+    }
+    distance.worstError = std::max(distance.worstError, std::abs(got - wanted));
+    errors += (got - wanted) * (got - wanted);
+    products += got * wanted;
+    actualSquares += got * got;
+    expectedSquares += wanted * wanted;
+  }
+  if (errors > 0) {
+    distance.relativeError = std::sqrt(errors / expectedSquares);
+    distance.cosine = products == 0 ? 0 : products / std::sqrt(actualSquares * expectedSquares);
+  }
+  return distance;
+}
+
+bool isWithinReachOfTies(const Tensor &actual, const Tensor &expected, const Tensor &flipped) {
+  // A flip makes others in the next layer, so in a deep model any two runs end about equally far
+  // apart. These factors leave room for chance, of which the worst element has more.
+  constexpr double normSlack = 2;
+  constexpr double worstSlack = 4;
+  if (formatType(actual) != formatType(expected) || formatType(flipped) != formatType(expected))
+    return false;
+  Distance found = Distance::between(actual, expected);
+  Distance reach = Distance::between(flipped, expected);
+  return std::isfinite(reach.worstError) && found.worstError <= worstSlack * reach.worstError &&
+         found.relativeError <= normSlack * reach.relativeError;
 }
 
 Comparison compare(const Tensor &actual, const Tensor &expected, Tolerance tolerance) {

@@ -19,6 +19,28 @@ struct Tolerance {
 /// For results whose computation rounds to `dtype`.
 double relativeToleranceOf(DType dtype);
 
+inline double numberAt(const Tensor &tensor, int64_t offset) {
+  return readElement<double>(tensor.dtype, tensor.data.get() + offset * sizeOf(tensor.dtype));
+}
+
+/// Of a tensor of floats, without the elements that stand for a mask's "minus infinity".
+double meanMagnitude(const Tensor &tensor);
+
+/// How far one tensor is from another of its type and shape, taken as vectors. The errors are
+/// infinite if the two differ in an element that is not finite.
+struct Distance {
+  static Distance between(const Tensor &actual, const Tensor &expected);
+
+  /// The norm of the difference over that of the expected tensor.
+  double relativeError = 0;
+  double worstError = 0;
+  double cosine = 1;
+};
+
+/// True if ties can explain the distance of `actual` from `expected`. `flipped` is the result when
+/// all of them round the other way.
+bool isWithinReachOfTies(const Tensor &actual, const Tensor &expected, const Tensor &flipped);
+
 struct Comparison {
   /// How many elements do not agree.
   int64_t differences = 0;

@@ -99,6 +99,18 @@ bool roundsToIntegers(ModuleOp module, ArrayRef<Culprit::Launch> launches) {
   return rounds;
 }
 
+/// True if few elements differ, and integers by few steps. A kernel that rounds twice may turn a
+/// flip of the first rounding into several steps of the second.
+bool differsAsTiesDo(const Tensor &actual, const Tensor &expected, const Tolerance &tolerance) {
+  constexpr int64_t elementsForEachTie = 100;
+  constexpr double mostSteps = 4;
+  if (actual.shape != expected.shape)
+    return false;
+  Comparison found = compare(actual, expected, tolerance);
+  return found.differences <= llvm::divideCeilSigned(actual.numElements(), elementsForEachTie) &&
+         (isFloat(actual.dtype) || found.error <= mostSteps);
+}
+
 /// True if the kept results that are the graph's `outputs` are right.
 bool keptOutputsAgree(ArrayRef<Value> outputs, const llvm::DenseMap<Value, Tensor> &kept,
                       const Mismatch &mismatch) {
@@ -125,12 +137,14 @@ Error findDeparture(const Options &options, ModuleOp scheduled, const Mismatch &
       if (!compiled.contains(result))
         continue;
       Verdict verdict = judge(compiled[result], tensor, mismatch.tolerance);
+      bool isSlight =
+          !verdict.agrees && differsAsTiesDo(compiled[result], tensor, mismatch.tolerance);
       tensor = compiled[result];
       if (verdict.agrees)
         continue;
       // A launch that may only have met ties gives way to a later one that has no such excuse.
       std::vector<Culprit::Launch> launches = launchesOf(op);
-      bool mayBeTies = mismatch.hasFlips && roundsToIntegers(scheduled, launches);
+      bool mayBeTies = mismatch.hasFlips && isSlight && roundsToIntegers(scheduled, launches);
       if (!culprit.difference.empty() && (!culprit.mayBeTies || mayBeTies))
         continue;
       culprit.launches = std::move(launches);

@@ -1,10 +1,9 @@
 #include "tools/cli/Roundings.h"
 
 #include "ir/interpreter/Interpreter.h"
+#include "ir/interpreter/Scalar.h"
 #include "ir/support/Try.h"
 #include "tools/cli/Instance.h"
-
-#include "llvm/ADT/MapVector.h"
 
 namespace tw::cli {
 namespace {
@@ -24,40 +23,102 @@ bool isWhole(Value value, int depth = 4) {
   return isStep(op.getFn()) || (op.getFn() == Fn::Cast && !isFloat(dtypeOf(op.getInputs()[0])));
 }
 
-/// The roundings of each computed value, in the graph's order.
-llvm::MapVector<Value, SmallVector<MapOp, 1>> roundingsIn(GraphOp graph) {
-  llvm::MapVector<Value, SmallVector<MapOp, 1>> roundings;
-  for (MapOp op : graph.getBody().getOps<MapOp>())
-    if (Value operand = op.getInputs()[0]; isRounding(op) && operand.getDefiningOp())
-      roundings[operand].push_back(op);
-  return roundings;
+/// The tensor that is stored for a rounding: its result after any zero point, clamp and cast to an
+/// integer. None of those makes a difference of one step larger.
+Value quantizedFrom(MapOp rounding) {
+  Value value = rounding;
+  while (isFloat(dtypeOf(value)) && value.hasOneUse()) {
+    auto next = dyn_cast<MapOp>(*value.user_begin());
+    if (!next || shapeOf(next) != shapeOf(value))
+      break;
+    bool keepsSteps = next.getFn() == Fn::Cast
+                          ? isInteger(dtypeOf(next)) && !isRounding(next)
+                          : llvm::is_contained({Fn::Add, Fn::Min, Fn::Max}, next.getFn()) &&
+                                isWhole(next) && next.getInputs().front() == value;
+    if (!keepsSteps)
+      break;
+    value = next;
+  }
+  return value;
 }
 
-/// Gives `mine` those elements of `theirs` that `rounding` tells apart, if they all agree, and
-/// returns how many they are.
-Expected<int64_t> adoptFlips(MapOp rounding, const DimValues &dims, const Tensor &theirs,
-                             Tensor &mine, const Tolerance &tolerance) {
+/// Those of computed values, in the graph's order.
+SmallVector<MapOp> roundingsIn(GraphOp graph) {
+  return llvm::filter_to_vector(graph.getBody().getOps<MapOp>(), [](MapOp op) {
+    return isRounding(op) && op.getInputs()[0].getDefiningOp();
+  });
+}
+
+/// A rounding's own results, and those for the least and the greatest operands that would agree.
+struct Choices {
+  Tensor below, own, above;
+};
+
+Expected<Choices> choicesOf(MapOp rounding, const Tensor &operand, const DimValues &dims,
+                            std::optional<double> relative) {
+  double share = relative.value_or(relativeToleranceOf(operand.dtype));
+  double absolute = share * meanMagnitude(operand);
+  auto roundShifted = [&](double direction) -> Expected<Tensor> {
+    Tensor shifted = TW_TRY(Tensor::zeros(operand.dtype, operand.shape));
+    for (int64_t offset : llvm::seq(operand.numElements())) {
+      double number = numberAt(operand, offset);
+      if (std::isfinite(number))
+        number += direction * (absolute + share * std::abs(number));
+      interpreter::writeScalar(shifted, offset, {.real = number});
+    }
+    return evaluate(rounding, shifted, dims);
+  };
+  return Choices{TW_TRY(roundShifted(-1)), TW_TRY(roundShifted(0)), TW_TRY(roundShifted(1))};
+}
+
+/// Interprets `module`, and lets `revise` replace the tensor `placeOf(rounding)` for each rounding,
+/// which it knows by its number.
+Expected<SmallVector<Tensor>>
+interpretTies(ModuleOp module, ArrayRef<Tensor> inputs, std::optional<double> relative,
+              llvm::function_ref<Value(MapOp)> placeOf,
+              llvm::function_ref<void(size_t, const Choices &, Tensor &)> revise) {
+  DimValues dims = TW_TRY(bindInputs(graphOf(module), inputs));
+  SmallVector<MapOp> roundings = roundingsIn(graphOf(module));
+  llvm::DenseMap<Value, SmallVector<size_t, 1>> byOperand;
+  llvm::DenseMap<Value, size_t> byPlace;
+  for (auto [number, rounding] : llvm::enumerate(roundings)) {
+    byOperand[rounding.getInputs()[0]].push_back(number);
+    if (Value place = placeOf(rounding))
+      byPlace[place] = number;
+  }
+  SmallVector<Choices, 0> choices(roundings.size());
+  Error failure = Error::success();
+  auto observe = [&](Operation *op, llvm::MutableArrayRef<Tensor> results) {
+    for (auto [value, tensor] : llvm::zip_equal(op->getResults(), results)) {
+      if (auto found = byPlace.find(value); found != byPlace.end() && !failure)
+        revise(found->second, std::exchange(choices[found->second], {}), tensor);
+      for (size_t number : byOperand.lookup(value))
+        failure = llvm::joinErrors(
+            std::move(failure),
+            choicesOf(roundings[number], tensor, dims, relative).moveInto(choices[number]));
+    }
+  };
+  SmallVector<Tensor> outputs;
+  Error interpreting = interpret(module, inputs, observe).moveInto(outputs);
+  TW_TRY(llvm::joinErrors(std::move(failure), std::move(interpreting)));
+  return outputs;
+}
+
+/// How many elements of `theirs` differ from `mine`, or 0 unless all of those are ties.
+int64_t countFlips(const Choices &choices, const Tensor &mine, const Tensor &theirs) {
   if (theirs.shape != mine.shape)
     return 0;
-  Tensor myResult = TW_TRY(evaluate(rounding, mine, dims));
-  Tensor theirResult = TW_TRY(evaluate(rounding, theirs, dims));
-  Tensor adopted = TW_TRY(Tensor::copyOf(mine.dtype, mine.shape, mine.data.get()));
-  auto at = [](const Tensor &tensor, int64_t offset) {
-    return tensor.data.get() + offset * sizeOf(tensor.dtype);
-  };
-  auto numberAt = [&](const Tensor &tensor, int64_t offset) {
-    return readElement<double>(tensor.dtype, at(tensor, offset));
-  };
   int64_t flips = 0;
   for (int64_t offset : llvm::seq(mine.numElements())) {
-    if (!std::islessgreater(numberAt(myResult, offset), numberAt(theirResult, offset)))
+    double my = numberAt(mine, offset);
+    double their = numberAt(theirs, offset);
+    if (my == their || (std::isnan(my) && std::isnan(their)))
       continue;
-    std::copy_n(at(theirs, offset), sizeOf(mine.dtype), at(adopted, offset));
+    double rounded = numberAt(choices.own, offset) + (their - my);
+    if (!(numberAt(choices.below, offset) <= rounded && rounded <= numberAt(choices.above, offset)))
+      return 0;
     ++flips;
   }
-  if (compare(adopted, mine, tolerance).differences > 0)
-    return 0;
-  mine = std::move(adopted);
   return flips;
 }
 
@@ -71,41 +132,43 @@ bool isRounding(MapOp op) {
 
 mlir::OwningOpRef<ModuleOp> exposeRoundings(ModuleOp module) {
   mlir::OwningOpRef<ModuleOp> copy = module.clone();
-  auto roundings = roundingsIn(graphOf(*copy));
+  SmallVector<MapOp> roundings = roundingsIn(graphOf(*copy));
   if (roundings.empty())
     return nullptr;
   OutputOp output = graphOf(*copy).getOutput();
   auto values = llvm::to_vector_of<Value>(output.getValues());
-  llvm::append_range(values, llvm::make_first_range(roundings));
+  llvm::append_range(values, llvm::map_range(roundings, quantizedFrom));
   setOutputs(graphOf(*copy), values);
   return copy;
 }
 
 Expected<FollowedRun> followRoundings(ModuleOp module, ArrayRef<Tensor> inputs,
                                       ArrayRef<Tensor> exposed, std::optional<double> relative) {
-  DimValues dims = TW_TRY(bindInputs(graphOf(module), inputs));
-  auto roundings = roundingsIn(graphOf(module));
-  ArrayRef<Tensor> theirs = exposed.take_back(roundings.size());
+  ArrayRef<Tensor> theirs = exposed.drop_front(graphOf(module).getOutput().getValues().size());
   FollowedRun run;
-  Error failure = Error::success();
-  auto follow = [&](Operation *op, llvm::MutableArrayRef<Tensor> results) {
-    for (auto [value, tensor] : llvm::zip_equal(op->getResults(), results)) {
-      auto *found = roundings.find(value);
-      if (found == roundings.end())
-        continue;
-      for (MapOp rounding : found->second) {
-        int64_t flips = 0;
-        const Tensor &other = theirs[found - roundings.begin()];
-        failure =
-            llvm::joinErrors(std::move(failure),
-                             adoptFlips(rounding, dims, other, tensor, {relative}).moveInto(flips));
-        run.flips += flips;
-      }
+  auto follow = [&](size_t number, const Choices &choices, Tensor &mine) {
+    int64_t flips = countFlips(choices, mine, theirs[number]);
+    if (flips > 0)
+      mine = theirs[number];
+    run.flips += flips;
+  };
+  run.outputs = TW_TRY(interpretTies(module, inputs, relative, quantizedFrom, follow));
+  return run;
+}
+
+Expected<SmallVector<Tensor>> flipAllTies(ModuleOp module, ArrayRef<Tensor> inputs,
+                                          std::optional<double> relative) {
+  // Every whole number is a tie of `floor`, so flipping those would excuse too much.
+  auto placeOf = [](MapOp op) { return op.getFn() == Fn::Round ? Value(op) : Value(); };
+  auto flip = [](size_t, const Choices &choices, Tensor &result) {
+    for (int64_t offset : llvm::seq(result.numElements())) {
+      double own = numberAt(result, offset);
+      double below = numberAt(choices.below, offset);
+      double other = below < own ? below : numberAt(choices.above, offset);
+      interpreter::writeScalar(result, offset, {.real = other});
     }
   };
-  Error interpreting = interpret(module, inputs, follow).moveInto(run.outputs);
-  TW_TRY(llvm::joinErrors(std::move(failure), std::move(interpreting)));
-  return run;
+  return interpretTies(module, inputs, relative, placeOf, flip);
 }
 
 } // namespace tw::cli

@@ -2,9 +2,10 @@
 // it lies next to a tie they may round it to different integers. In a quantised model that one step
 // changes everything behind it, and no tolerance on the outputs tells it from a fault.
 //
-// So the compiled model is asked for the numbers that it rounds. Where one is within the tolerance
-// of the interpreter's and yet rounds differently, the interpreter goes on from the compiled
-// model's number. It still does the rounding itself, and the outputs keep their usual tolerance.
+// So the model is compiled again with its quantised tensors as further outputs, and is judged one
+// stretch at a time. Where the interpreter's number is within the tolerance of a tie, the compiled
+// model may be one step away, and the interpreter then goes on from the compiled model's tensor.
+// Any other difference stays, and the outputs keep their usual tolerance.
 
 #pragma once
 
@@ -15,8 +16,8 @@ namespace tw::cli {
 /// True of `round`, `floor`, `ceil`, and a cast to an integer of a float that may have a fraction.
 bool isRounding(MapOp op);
 
-/// A copy of an unfused graph whose outputs are followed by the operands of its roundings outside
-/// loops. Null if there are none.
+/// A copy of an unfused graph whose outputs are followed by the tensors that it rounds outside
+/// loops, with their zero points added. Null if there are none.
 mlir::OwningOpRef<ModuleOp> exposeRoundings(ModuleOp module);
 
 struct FollowedRun {
@@ -30,5 +31,10 @@ struct FollowedRun {
 /// `relative` is as in a `Tolerance`.
 Expected<FollowedRun> followRoundings(ModuleOp module, ArrayRef<Tensor> inputs,
                                       ArrayRef<Tensor> exposed, std::optional<double> relative);
+
+/// The interpreter's outputs if `round` goes the other way at every near tie. Their distance from
+/// the usual ones shows how far ties alone can move the outputs.
+Expected<SmallVector<Tensor>> flipAllTies(ModuleOp module, ArrayRef<Tensor> inputs,
+                                          std::optional<double> relative);
 
 } // namespace tw::cli

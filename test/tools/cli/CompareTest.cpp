@@ -24,6 +24,22 @@ TEST(Compare, ScalesWithTheOutput) {
   EXPECT_EQ(compare(floats({1e-6, 1e-8}), floats({1e-6, 0}), {}).differences, 1);
 }
 
+TEST(Compare, TiesExplainOnlyAnErrorAsSmallAsTheirs) {
+  constexpr size_t count = 100;
+  Tensor expected = floats(std::vector<float>(count, 8));
+  Tensor flipped = floats(std::vector<float>(count, 9));
+  auto explains = [&](float first, float others) {
+    std::vector<float> actual(count, others);
+    actual.front() = first;
+    return isWithinReachOfTies(floats(actual), expected, flipped);
+  };
+  EXPECT_TRUE(explains(10, 7));
+  EXPECT_FALSE(explains(11, 11));
+  EXPECT_FALSE(explains(13, 8));
+  EXPECT_FALSE(explains(nan, 8));
+  EXPECT_FALSE(isWithinReachOfTies(flipped, expected, expected));
+}
+
 TEST(Compare, IsTighterForF64) {
   auto doubles = [](double value) { return vectorOf<double>(DType::F64, {value}); };
   EXPECT_EQ(compare(floats({1.000001}), floats({1}), {}).differences, 0);

@@ -5,6 +5,7 @@ import subprocess
 
 import numpy as np
 import onnx
+import pytest
 from onnx import numpy_helper
 
 from commands import emit
@@ -100,3 +101,14 @@ def test_a_large_error_is_not_put_down_to_small_ones(tmp_path):
     assert not passed
     assert "on its own operands; the error is large" in text
     assert "add up" not in text
+
+
+def test_int8_is_held_to_the_quantised_graph_and_measured_against_f32(tmp_path):
+    nodes = "a = MatMul(x, w) b = Tanh(a) c = MatMul(b, w) d = Tanh(c) y = MatMul(d, w)"
+    w = np.random.default_rng(0).standard_normal((64, 64), np.float32) / 8
+    path = save(tmp_path / "model.onnx", f"g (float[n, 64] x) => (y) {{ {nodes} }}", w=w)
+    passed, text = check(path, "--size=n=1000", "--precision=int8", "--json")
+    assert passed
+    distance = json.loads(text)["outputs"][0]["distance"]
+    assert 0.003 < distance["relative_error"] < 0.03
+    assert distance["cosine"] == pytest.approx(1 - distance["relative_error"] ** 2 / 2, abs=1e-5)
