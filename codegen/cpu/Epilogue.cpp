@@ -78,7 +78,9 @@ void Epilogue::Row::finish(const Lanes &columns, Val sums) const {
 }
 
 void Epilogue::Row::prefetch(Val column, int64_t count) const {
-  for (Ptr start : starts)
+  // Where several tiles share a line, most prefetches would be for nothing.
+  auto isWide = [&](Ptr start) { return count * sizeOf(start.dtype()) >= cacheLineBytes / 2; };
+  for (Ptr start : llvm::make_filter_range(starts, isWide))
     for (int64_t offset = 0; offset < count; offset += cacheLineBytes / sizeOf(start.dtype()))
       (start + column + offset).prefetch();
 }

@@ -234,6 +234,8 @@ private:
     // An inline tile unrolls the last steps of a depth that it can see.
     if (std::optional<int64_t> length = stepsInRun.asConstant(); length && isShallow())
       operands.depth = e.constant(*length);
+    if (product.taps.empty())
+      operands.runs = e.constant(1);
     Val isLastBlock = depth.end >= frame.evaluate(fullDepth);
     Val tiles = (rows.size() + (tile.maxRows - 1)) / tile.maxRows;
     int64_t panels = llvm::divideCeilSigned(tileN, panelWidth);

@@ -8,6 +8,14 @@
 
 namespace tw::cpu {
 
+/// LLVM's short pipeline keeps a loop that runs once, and spills registers around it.
+static std::optional<int64_t> constantIn(Val count) {
+  llvm::APInt known;
+  return mlir::matchPattern(count.value(), mlir::m_ConstantInt(&known))
+             ? std::optional(known.getSExtValue())
+             : std::nullopt;
+}
+
 RegisterTile::RegisterTile(Emitter &e, DType dtype, int64_t lanes, int64_t rows, int64_t vectors)
     : dtype(dtype), lanes(lanes), rows(rows), vectors(vectors) {
   for (int64_t sum = 0; sum < rows * vectors; ++sum)
@@ -40,22 +48,24 @@ void RegisterTile::add(const MultiplyStep &step, llvm::function_ref<Val(int64_t)
 void RegisterTile::forEachStep(Val depth, llvm::function_ref<void(Val)> step,
                                llvm::function_ref<void(Val)> beside) {
   Emitter &e = depth.emitter();
-  Val unrolled = depth & -unroll;
-  e.loop(0, unrolled, unroll, [&](Val k) {
-    if (beside)
-      beside(k);
-    for (int64_t i = 0; i < unroll; ++i) {
-      step(k + i);
+  auto emitSteps = [&](Val first, int64_t count) {
+    if (beside && count == unroll)
+      beside(first);
+    for (int64_t i = 0; i < count; ++i) {
+      step(first + i);
       e.keepOrder(); // Or LLVM starts the next step's loads early, and spills sums to make room.
     }
-  });
-  llvm::APInt known;
-  if (!mlir::matchPattern(depth.value(), mlir::m_ConstantInt(&known)))
-    return e.loop(unrolled, depth, 1, step);
-  for (int64_t k = known.getSExtValue() & -unroll; k < known.getSExtValue(); ++k) {
-    step(e.constant(k));
-    e.keepOrder();
-  }
+  };
+  Val unrolled = depth & -unroll;
+  std::optional<int64_t> known = constantIn(depth);
+  if (known && *known / unroll == 1)
+    emitSteps(e.constant(0), unroll);
+  else
+    e.loop(0, unrolled, unroll, [&](Val k) { emitSteps(k, unroll); });
+  if (known)
+    emitSteps(unrolled, *known % unroll);
+  else
+    e.loop(unrolled, depth, 1, step);
 }
 
 Val RegisterTile::sumsOf(int64_t row) const {
@@ -85,7 +95,7 @@ RegisterTile TileFunction::multiply(const Arguments &arguments, int64_t rows,
   int64_t panelWidth = rt::panelBytes / sizeOf(step.panelType());
   RegisterTile tile(e, step.sums, lanes, rows, vectors);
   Var ahead(arguments.ahead);
-  e.loop(0, arguments.runs, 1, [&](Val run) {
+  auto addRun = [&](Val run) {
     e.keepOrder(); // The offsets are read anew for each run, and take no registers meanwhile.
     Ptr start = arguments.lhs + (arguments.runOffsets + run).load();
     auto lhsRows =
@@ -109,7 +119,11 @@ RegisterTile TileFunction::multiply(const Arguments &arguments, int64_t rows,
           (arguments.rhs.front().as(DType::U8) + ahead.get()).prefetch();
           ahead.set(ahead.get() + arguments.aheadStep);
         });
-  });
+  };
+  if (constantIn(arguments.runs) == 1)
+    addRun(e.constant(0));
+  else
+    e.loop(0, arguments.runs, 1, addRun);
   return tile;
 }
 

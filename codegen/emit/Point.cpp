@@ -2,14 +2,13 @@
 
 #include "codegen/emit/Apply.h"
 #include "codegen/emit/Math.h"
+#include "codegen/emit/Quantization.h"
 #include "codegen/emit/Scalars.h"
 #include "codegen/emit/Total.h"
-#include "ir/analysis/Quantizer.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <bit>
-#include <cmath>
 
 namespace tw::emit {
 
@@ -231,21 +230,9 @@ Val Point::foldInto(FoldOp op, Val total) {
                                : applyFn(op.getFn(), total, get(op.getInput()));
 }
 
-/// True of a float that is known to be a whole number of at most 16 bits.
-static bool isSmallInteger(Value value) {
-  if (MapOp cast = definedByMap(value, Fn::Cast))
-    return isInteger(dtypeOf(cast.getInputs().front())) &&
-           sizeOf(dtypeOf(cast.getInputs().front())) <= 2;
-  std::optional<double> constant = splatOf(value);
-  return constant && std::abs(*constant) <= UINT16_MAX && std::trunc(*constant) == *constant;
-}
-
 Val Point::computeMap(MapOp op) {
-  if (std::optional<Quantizer> quantizer = Quantizer::match(op);
-      quantizer && (!quantizer->zero || isSmallInteger(quantizer->zero))) {
-    Val zero = quantizer->zero ? get(quantizer->zero) : frame->emitter.constant(0, DType::F32);
-    return quantize(get(quantizer->steps), zero, dtypeOf(op));
-  }
+  if (Val shorter = computeQuantization(*this, op))
+    return shorter;
   // A product that varies with fewer indices than the sum may have been hoisted, and is left alone,
   // so that the sum has the same bits in every loop that computes it.
   if (op.getFn() == Fn::Add)

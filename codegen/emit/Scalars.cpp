@@ -84,17 +84,6 @@ Val keepingNan(Val lhs, Val picked) {
 
 } // namespace
 
-Val quantize(Val steps, Val zero, DType dtype) {
-  // Adding this rounds a small f32 to an integer, ties to even, which is then in the sum's low
-  // bits.
-  constexpr double shifter = 0x1.8p23;
-  double count = std::ldexp(1.0, CHAR_BIT * static_cast<int>(sizeOf(dtype)));
-  double lowest = isSignedInteger(dtype) ? -count / 2 : 0;
-  Val number = isSignedInteger(dtype) ? select(isNan(steps), -zero, steps) : steps;
-  Val clamped = minimum(maximum(number, lowest - zero), (lowest + count - 1) - zero);
-  return convert(bitcast(clamped + shifter, DType::I32) + convert(zero, DType::I32), dtype);
-}
-
 Val floorDivide(Val lhs, Val rhs) {
   return lhs / rhs - convert(signsDiffer(lhs % rhs, rhs), lhs.dtype());
 }

@@ -14,8 +14,4 @@ inline Val applyFn(Fn fn, Val lhs, Val rhs) { return applyFn(fn, {lhs, rhs}, lhs
 /// Rounds towards minus infinity. For integers, and a divisor that is neither 0 nor -1.
 Val floorDivide(Val lhs, Val rhs);
 
-/// `round(steps) + zero` of f32, cast to a `dtype` of 8 or 16 bits. `zero` must be a whole number
-/// of at most 16 bits.
-Val quantize(Val steps, Val zero, DType dtype);
-
 } // namespace tw::emit

@@ -164,6 +164,8 @@ Obstacle Planner::obstacleToJoiningOne(Operation *op, Node &node) const {
   Draft &draft = *node.draft;
   if (draft.nodes.size() >= maxNodesInKernel)
     return "the next kernel is as large as a kernel may be";
+  if (draft.anchor != Anchor::None && producers.requantizesProduct(op->getResult(0)))
+    return "the product before it needs a kernel of its own, which stores less as bytes";
   if (isElementwise(op) || isa<GatherOp>(op)) {
     // Behind a reshape, a value for each group seems to vary with the whole index that was merged.
     if (draft.anchor == Anchor::None && !isa<ConcatOp>(draft.root) && !visitsOnce(node))

@@ -14,6 +14,11 @@ public:
   /// or a dequantised tensor is. Each user computes it again, and it is never stored.
   bool isVirtual(Value value) const { return virtualCosts.contains(value); }
 
+  /// True of bytes that a product's epilogue could make.
+  bool requantizesProduct(Value value) const {
+    return isByte(dtypeOf(value)) && followsProduct(value);
+  }
+
   /// True if the value could be the epilogue of a product: only maps and reshapes lie between.
   bool followsProduct(Value value) const { return productTails.contains(value); }
 
