@@ -6,9 +6,11 @@
 //
 // A task is several short rows, or one piece of a long row. Where an input runs across the rows, a
 // task is a block of rows and columns instead, and first transposes that input's block into L1.
+// Where the rows are only two or three elements long, a vector takes that many whole rows.
 
 #include "codegen/cpu/Generators.h"
 #include "codegen/cpu/Transposition.h"
+#include "ir/analysis/Interleaving.h"
 
 #include "llvm/ADT/MapVector.h"
 
@@ -30,6 +32,9 @@ public:
         lanes(innermost ? lanes : 1) {}
 
   void emit(AddTasks addTasks) {
+    if (std::optional<unsigned> pixel =
+            lanes > 1 ? interleavedIndex(structure, part) : std::nullopt)
+      return addInterleaved(addTasks, *pixel);
     if (lanes > 1 && structure.isPlain(part))
       for (unsigned across : outer.list())
         if (SmallVector<Value> loads = loadsAlong(across); !loads.empty())
@@ -79,6 +84,49 @@ private:
       forEachPoint(frame, origin, outer, firstRow, endRow,
                    [&](Point row, Val) { storeRow(std::move(row), piece); });
     });
+  }
+
+  void addInterleaved(AddTasks addTasks, unsigned pixel) const {
+    Expr pixels = roundUp(ceilDiv(taskSize, frame.extent(column)), lanes);
+    IndexSet others = outer - IndexSet::of(pixel);
+    RowTasks rows{frame, others, pixel, pixels, max(ceilDiv(pixels, frame.extent(pixel)), 1)};
+    addTasks(rows.count(), [&](Val task) {
+      auto [piece, firstRow, endRow] = rows.shareOf(task);
+      forEachPoint(frame, Point(frame), others, firstRow, endRow, [&](Point row, Val) {
+        row.hoist(part.values());
+        Val rest = piece.end - (piece.size() & (lanes - 1));
+        frame.emitter.loop(piece.begin, rest, lanes, [&](Val first) {
+          storeInterleaved(row.along(pixel, {first, lanes, {}}));
+        });
+        frame.emitter.loop(rest, piece.end, 1, [&](Val single) {
+          row.at(pixel, single).loopOver(column, [&](Point point) { point.store(part.stores); });
+        });
+      });
+    });
+  }
+
+  void storeInterleaved(const Point &pixels) const {
+    auto width = static_cast<int32_t>(frame.extent(column).constantTerm());
+    auto count = static_cast<int32_t>(lanes);
+    auto columns = llvm::map_to_vector<0>(llvm::seq(width), [&](int32_t number) {
+      return pixels.at(column, frame.emitter.constant(number));
+    });
+    auto picks = llvm::map_to_vector(llvm::seq(width * count), [&](int32_t place) {
+      return place % width * count + place / width;
+    });
+    for (StoreOp store : part.stores) {
+      SmallVector<Val> vectors;
+      for (Point &point : columns) {
+        vectors.push_back(broadcast(point.get(store.getValue()), lanes));
+        frame.noteStored(store, vectors.back(), {});
+      }
+      auto join = [&](Val low, Val high) {
+        return permute(low, high, llvm::to_vector(llvm::seq(2 * count)));
+      };
+      (frame.buffer(store.getBuffer()) + columns.front().scalar(store.getOffset()))
+          .store(
+              permute(join(vectors[0], vectors[1]), join(vectors.back(), vectors.back()), picks));
+    }
   }
 
   void addBlocks(AddTasks addTasks, unsigned across, ArrayRef<Value> loads) {

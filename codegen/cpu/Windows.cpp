@@ -5,11 +5,28 @@
 //       for vector of channels:
 //         reduce the windows in registers, and run the epilogue
 
+#include "codegen/cpu/DotProducts.h"
 #include "codegen/cpu/Generators.h"
 #include "codegen/cpu/Iteration.h"
 #include "codegen/emit/WindowReduction.h"
 
 namespace tw::cpu {
+
+/// With VNNI, one instruction adds a product of u8 and i8. The u8 has zeros in the other three
+/// bytes of its lane, so those add nothing. It gives null for any other sum.
+static Val addByteProduct(FoldOp fold, Point &point, Val total) {
+  const emit::Conventions &cpu = total.emitter().conventions;
+  MapOp product = definedByMap(fold.getInput(), Fn::Mul);
+  if (!cpu.hasByteDot || cpu.isArm || !product || fold.getFn() != Fn::Add || total.lanes() == 1 ||
+      dtypeOf(product) != DType::I32 ||
+      dtypeOf(narrowBehind(product.getInputs()[0])) != DType::U8 ||
+      dtypeOf(narrowBehind(product.getInputs()[1])) != DType::I8)
+    return {};
+  auto bytesOf = [&](Value factor) {
+    return reinterpret(broadcast(point.get(factor), total.lanes()), dtypeOf(narrowBehind(factor)));
+  };
+  return addByteDots(total, bytesOf(product.getInputs()[0]), bytesOf(product.getInputs()[1]));
+}
 
 KernelNeeds emitWindows(Frame &frame, const Window &window, WindowScheduleAttr schedule) {
   Emitter &e = frame.emitter;
@@ -27,10 +44,13 @@ KernelNeeds emitWindows(Frame &frame, const Window &window, WindowScheduleAttr s
       Point inRow = Point(frame).at(outer, row);
       auto sweep = [&](Val begin, Val end, int64_t count) {
         e.loop(begin, end, count, [&](Val first) {
-          forEachVector(
-              Span::whole(frame, window.column), schedule.getLanes(), [&](const Lanes &lanes) {
-                storeWindows(frame, window, inRow.along(window.column, lanes), first, count);
-              });
+          forEachVector(Span::whole(frame, window.column), schedule.getLanes(),
+                        [&](const Lanes &lanes) {
+                          storeWindows(frame, window, inRow.along(window.column, lanes), first,
+                                       count, [&](Point &point, Val total) {
+                                         return addByteProduct(window.fold, point, total);
+                                       });
+                        });
         });
       };
       Val rest = piece.end - piece.size() % tile;

@@ -9,7 +9,7 @@ namespace tw::emit {
 /// Adds the taps along the last axis, unrolled, to `totals`. These belong to the windows from
 /// `first` on along `across`.
 static void addRowOfTaps(const Frame &frame, FoldOp fold, const Point &point, unsigned across,
-                         Val first, ArrayRef<Total> totals) {
+                         Val first, ArrayRef<Total> totals, FoldTap special) {
   llvm::DenseMap<Value, std::map<Expr, Val, Expr::Less>> loaded;
   SmallVector<Operation *> ops = frame.structure.slice(fold.getInput());
   unsigned lastTap = fold.getOver().back();
@@ -24,7 +24,8 @@ static void addRowOfTaps(const Frame &frame, FoldOp fold, const Point &point, un
         known = known ? known : here.get(load);
         here.set(load, known);
       }
-    return here.foldInto(fold, total);
+    Val folded = special ? special(here, total) : Val();
+    return folded ? folded : here.foldInto(fold, total);
   };
   for (int64_t number = 0; number < std::ssize(totals); ++number)
     totals[number].add(
@@ -36,7 +37,8 @@ static void addRowOfTaps(const Frame &frame, FoldOp fold, const Point &point, un
         taps);
 }
 
-void storeWindows(const Frame &frame, const Window &window, Point point, Val first, int64_t count) {
+void storeWindows(const Frame &frame, const Window &window, Point point, Val first, int64_t count,
+                  FoldTap special) {
   FoldOp fold = window.fold;
   unsigned across = frame.orUnit(window.across);
   point.hoist(window.part->values(), fold.getResult());
@@ -46,8 +48,9 @@ void storeWindows(const Frame &frame, const Window &window, Point point, Val fir
   for (int64_t number = 0; number < count; ++number)
     totals.emplace_back(fold.getFn(), broadcast(identity, point.laneCount()),
                         frame.structure.space.volume(reducedIndices(fold)));
-  point.loopOver(llvm::to_vector_of<unsigned>(fold.getOver().drop_back()),
-                 [&](const Point &row) { addRowOfTaps(frame, fold, row, across, first, totals); });
+  point.loopOver(llvm::to_vector_of<unsigned>(fold.getOver().drop_back()), [&](const Point &row) {
+    addRowOfTaps(frame, fold, row, across, first, totals, special);
+  });
   for (auto [number, total] : llvm::enumerate(totals))
     point.at(across, first + number).with(fold, total.get()).store(window.part->stores);
 }

@@ -391,7 +391,8 @@ def MergeKernels : Tw_Pass<"tw-merge-kernels"> {
   let summary = "Keep one of each set of equal kernels";
   let description = [{
     Kernels are equal if their indices, schedules and bodies are. So a model's repeated layers
-    compile once.
+    compile once. Where the kernels of a quantised model differ only in their scales, those become
+    an input.
   }];
 }
 

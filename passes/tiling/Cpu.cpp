@@ -1,6 +1,7 @@
 // Schedules for a CPU, from its vector width, its registers and its caches.
 
 #include "ir/analysis/DotProduct.h"
+#include "ir/analysis/Interleaving.h"
 #include "ir/analysis/Stencil.h"
 #include "ir/analysis/Walk.h"
 #include "passes/tiling/ChooseSchedule.h"
@@ -90,12 +91,11 @@ private:
     // So that even a small tensor is shared out, a function's loop counts as many steps.
     KernelOp(structure.kernel).walk([&](RepeatOp) { work = std::max(work, typicalExtent.cpu); });
     int64_t lanes = streamingLanes();
-    // A masked vector costs more than the few elements of, say, a pixel's colours.
-    constexpr int64_t shortestVector = 4;
     if (llvm::all_of(structure.parts, [&](const Part &part) {
           std::optional<unsigned> column =
               innermostIndex(StoreOp(part.stores.front()).getOffset(), part.indices);
-          return column && extentOr(*column, typicalExtent.cpu) < shortestVector;
+          return column && extentOr(*column, typicalExtent.cpu) < shortestVector &&
+                 !interleavedIndex(structure, part);
         }))
       lanes = 1;
     // However long the reductions are, a task has vectors enough to overlap their sums.
@@ -176,8 +176,9 @@ private:
     int64_t rowsInL2 = target.l2Bytes / 2 / (blockK * size * (widensLhs ? 2 : 1));
     int64_t blockM =
         packsLhs || rowsInL2 >= usualRows ? std::min(rowsInL2, usualRows) : rowsBeyondL2;
-    // Bytes take a register for their products, and small weights another for a vector of ones.
-    int64_t temporaries = isSmall ? 2 : static_cast<int64_t>(widensLhs);
+    // Without a dot product, bytes take a register for their products, and one more for a vector
+    // of ones or for widening the weights.
+    int64_t temporaries = first.isInteger() && !dots ? 2 : 0;
     return ProductScheduleAttr::get(context, lanes, tileRows(vectors, temporaries), tileN, blockM,
                                     blockN, blockK, prepacked, dots, isSmall);
   }

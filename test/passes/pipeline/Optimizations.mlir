@@ -27,7 +27,7 @@
 
 // RUN: not tenweld run %s --disable fusion 2>&1 | FileCheck %s --check-prefix=UNKNOWN
 // RUN: not %{opt}='disable=fusion' 2>&1 | FileCheck %s --check-prefix=UNKNOWN
-// UNKNOWN: unknown optimisation "fusion" to disable; choose sink-transposes, {{.*}} or all
+// UNKNOWN: unknown optimisation "fusion" to disable; choose integer-products, {{.*}} or all
 
 tw.graph(%x: f32[n, 64], %w: f32[64, 64]) {
   %0 = tw.matmul %x, %w : f32[n, 64], f32[64, 64] -> f32[n, 64]

@@ -4,7 +4,7 @@
 // RUN: ls %t/ir/1 %t/ir/2 | FileCheck %s --check-prefix=FILES
 // FILES:      00-input.mlir
 // FILES-NEXT: 01-tw-refine-means.mlir
-// FILES-NEXT: 02-tw-sink-transposes.mlir
+// FILES-NEXT: 02-tw-keep-bytes.mlir
 // FILES:      -cse.mlir
 // FILES:      -tw-plan-memory.mlir
 // FILES:      00-input.mlir

@@ -1,0 +1,32 @@
+// Results whose innermost axis is too short for a vector, such as a picture's colours.
+
+#pragma once
+
+#include "ir/analysis/KernelStructure.h"
+
+namespace tw {
+
+/// A masked vector costs more than a few elements do one by one.
+constexpr int64_t shortestVector = 4;
+
+/// The index that a plain part's inputs run along, if its stores interleave a few such runs: they
+/// have a short innermost index, and this one comes next.
+inline std::optional<unsigned> interleavedIndex(const KernelStructure &structure,
+                                                const Part &part) {
+  std::optional<unsigned> column =
+      innermostIndex(StoreOp(part.stores.front()).getOffset(), part.indices);
+  Expr width = column ? structure.space.extents[*column] : 0;
+  if (width.asConstant().value_or(0) < 2 || width.constantTerm() >= shortestVector ||
+      !structure.isPlain(part))
+    return std::nullopt;
+  for (unsigned index : (part.indices - IndexSet::of(*column)).list())
+    if (llvm::all_of(part.stores, [&](StoreOp store) {
+          return store.getOffset().strideOf(*column) == 1 &&
+                 store.getOffset().strideOf(index) == width &&
+                 structure.contiguityOf(store.getValue(), index) > 0;
+        }))
+      return index;
+  return std::nullopt;
+}
+
+} // namespace tw
