@@ -4,6 +4,19 @@
 
 namespace tw {
 
+Expected<Value> splitHeads(GraphBuilder &graph, Value x, int64_t heads) {
+  TW_TRY(checkRank(x, 3, "what it splits into heads"));
+  ArrayRef<Expr> shape = shapeOf(x);
+  Expr size = TW_TRY(divideEvenly(graph, shape[2], heads, "heads"));
+  return Formula(graph, x).reshape({shape[0], shape[1], heads, size}).swapAxes(1, 2);
+}
+
+Formula joinHeads(const Formula &heads) {
+  TW_TRY(checkRank(TW_TRY(heads), 4, "the heads"));
+  ArrayRef<Expr> shape = shapeOf(TW_TRY(heads));
+  return heads.swapAxes(1, 2).reshape({shape[0], shape[2], shape[1] * shape[3]});
+}
+
 Expected<Value> scaleByHeadSize(GraphBuilder &graph, Value queries) {
   DType dtype = dtypeOf(queries);
   Formula headSize(graph, graph.iota(realTypeFor(dtype), shapeOf(queries).back(), {}));
@@ -33,6 +46,10 @@ Formula scoresOf(const Formula &queries, const Formula &keys) {
 
 Formula weigh(const Formula &weights, const Formula &values) {
   return weights.times(shareHeads(values, TW_TRY(weights)));
+}
+
+Formula softCapped(const Formula &scores, double cap) {
+  return cap > 0 ? tanh(scores / cap) * cap : scores;
 }
 
 Formula ScoreMasks::asBias(const Formula &mask) const {

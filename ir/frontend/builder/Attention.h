@@ -7,12 +7,20 @@
 
 namespace tw {
 
+/// From `[batch, length, heads * size]` to `[batch, heads, length, size]`, and back.
+Expected<Value> splitHeads(GraphBuilder &graph, Value x, int64_t heads);
+Formula joinHeads(const Formula &heads);
+
 /// `queries` over the root of their last axis's size.
 Expected<Value> scaleByHeadSize(GraphBuilder &graph, Value queries);
 
 /// In these two products, several heads on the left may share one on the right.
 Formula scoresOf(const Formula &queries, const Formula &keys);
 Formula weigh(const Formula &weights, const Formula &values);
+
+/// `scores`, squeezed between `-cap` and `cap` if that is positive. This comes before the masks, so
+/// that it cannot bring a hidden key back.
+Formula softCapped(const Formula &scores, double cap);
 
 /// What the masks add to the scores.
 class ScoreMasks {

@@ -34,6 +34,11 @@ Formula perChannel(GraphBuilder &graph, Value x, Value vector, StringRef role) {
       .reshape(alongAxis(channels, typeOf(x).getRank() - 2));
 }
 
+Formula checkedIndex(GraphBuilder &graph, const Formula &index, const Expr &size) {
+  // A gather checks its indices, but would count a negative one from the end.
+  return positions(graph, size).take(select(index < 0, size, index), 0);
+}
+
 Expected<int64_t> demandSize(const Expr &size) {
   if (std::optional<int64_t> constant = size.asConstant())
     return *constant;

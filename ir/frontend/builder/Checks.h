@@ -16,6 +16,9 @@ Formula shaped(GraphBuilder &graph, Value value, ArrayRef<Expr> shape, StringRef
 /// broadcasts to `x`.
 Formula perChannel(GraphBuilder &graph, Value x, Value vector, StringRef role);
 
+/// The i64 `index` as it is. A run in which it is negative, or not below `size`, fails.
+Formula checkedIndex(GraphBuilder &graph, const Formula &index, const Expr &size);
+
 /// A size that decides the form of a decomposition. A symbolic one is an `UnknownValue`.
 Expected<int64_t> demandSize(const Expr &size);
 /// The one element of an integer tensor.

@@ -30,11 +30,15 @@ Expected<Normalized> layerNorm(GraphBuilder &graph, Value input, Value scale, Va
   return Normalized{TW_TRY(result.to(dtypeOf(input))), TW_TRY(moments.mean), TW_TRY(deviation)};
 }
 
+Formula rootMeanSquare(const Formula &input, ArrayRef<int64_t> axes, double epsilon) {
+  return sqrt(square(input.real()).mean(axes) + epsilon);
+}
+
 Expected<Value> rmsNorm(GraphBuilder &graph, Value input, Value scale, ArrayRef<int64_t> axes,
                         double epsilon) {
   TW_TRY(graph.broadcastable(scale, shapeOf(input)));
   Formula x = Formula(graph, input).real();
-  Formula normalized = x / sqrt(square(x).mean(axes) + epsilon);
+  Formula normalized = x / rootMeanSquare(x, axes, epsilon);
   DType dtype = dtypeOf(scale);
   return (normalized.to(realTypeFor(dtype)) * Formula(graph, scale).real()).to(dtype);
 }

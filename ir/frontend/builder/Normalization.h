@@ -24,6 +24,8 @@ struct Normalized {
 Expected<Normalized> layerNorm(GraphBuilder &graph, Value input, Value scale, Value bias,
                                ArrayRef<int64_t> axes, double epsilon);
 
+/// `sqrt(mean(x * x) + epsilon)`, which an RMS norm divides by.
+Formula rootMeanSquare(const Formula &input, ArrayRef<int64_t> axes, double epsilon);
 /// `scale` broadcasts to the input, and gives the result its element type.
 Expected<Value> rmsNorm(GraphBuilder &graph, Value input, Value scale, ArrayRef<int64_t> axes,
                         double epsilon);

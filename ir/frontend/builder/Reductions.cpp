@@ -1,5 +1,3 @@
-// Each of these finds an extreme first, and then reduces again.
-
 #include "ir/frontend/builder/Reductions.h"
 
 namespace tw {
@@ -9,6 +7,10 @@ Formula logSumExp(const Formula &x, ArrayRef<int64_t> axes) {
   // An infinity less itself would be NaN.
   Formula shift = select(abs(highest) < infinity, highest, 0);
   return log(exp(x - shift).sum(axes)) + shift;
+}
+
+Formula squaredDistances(const Formula &points, const Formula &others) {
+  return square(points.insertAxes(1) - others).sum(2).dropAxes(2);
 }
 
 Expected<Value> positionOfExtreme(GraphBuilder &graph, Value input, Fn fn, int64_t axis, Tie tie) {

@@ -1,4 +1,4 @@
-// Reductions that take more than one `tw.reduce`. The axes stay, with size 1.
+// Reductions that take more than a `tw.reduce`. Those that are given axes keep them, with size 1.
 
 #pragma once
 
@@ -8,6 +8,10 @@ namespace tw {
 
 /// It does not overflow, and is minus infinity over no elements.
 Formula logSumExp(const Formula &x, ArrayRef<int64_t> axes);
+
+/// `[m, n]`: from each of the m rows of one matrix to each of the n rows of another. It sums the
+/// squared differences, since a matrix product would lose a small distance between large points.
+Formula squaredDistances(const Formula &points, const Formula &others);
 
 enum class Tie : uint8_t { First, Last };
 /// Where along `axis` the `Fn::Min` or the `Fn::Max` is, as i64. As in NumPy, a NaN wins.

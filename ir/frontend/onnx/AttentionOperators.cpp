@@ -8,12 +8,9 @@
 namespace tw::onnx {
 namespace {
 
-/// Between `[batch, length, heads, size]` and `[batch, heads, length, size]`.
-constexpr std::array<int64_t, 4> swapHeads{0, 2, 1, 3};
-
 /// Input `number` as `[batch, heads, length, size]`. If it is `[batch, length, heads * size]`,
 /// `attribute` counts the heads.
-Formula splitHeads(const Call &call, size_t number, StringRef attribute) {
+Formula headsOf(const Call &call, size_t number, StringRef attribute) {
   ArrayRef<Expr> shape = shapeOf(call.input(number));
   if (shape.size() == 4)
     return call.operand(number);
@@ -21,17 +18,7 @@ Formula splitHeads(const Call &call, size_t number, StringRef attribute) {
     return invalid("needs 3 or 4 axes, not {}", typeOf(call.input(number)).str());
   if (!call.node.find(attribute))
     return invalid("needs the attribute \"{}\" for an input with 3 axes", attribute);
-  int64_t heads = call.integer(attribute);
-  Expr size = TW_TRY(divideEvenly(call.graph, shape[2], heads, "heads"));
-  return call.operand(number).reshape({shape[0], shape[1], heads, size}).transpose(swapHeads);
-}
-
-/// The inverse of `splitHeads`, in the form of the first input.
-Formula joinHeads(const Call &call, const Formula &heads) {
-  ArrayRef<Expr> shape = shapeOf(TW_TRY(heads));
-  if (call.rank() == 4)
-    return heads;
-  return heads.transpose(swapHeads).reshape({shape[0], shape[2], shape[1] * shape[3]});
+  return call.operand(number).then(splitHeads, call.integer(attribute));
 }
 
 //===------------------------------------------------------------------------------------------===//
@@ -42,7 +29,7 @@ enum AttentionInput : uint8_t { Query, Key, Values, Mask, PastKey, PastValues, K
 
 /// The keys or the values, behind those of the past.
 Formula present(const Call &call, AttentionInput current, AttentionInput past) {
-  Formula heads = splitHeads(call, current, "kv_num_heads");
+  Formula heads = headsOf(call, current, "kv_num_heads");
   return call.input(past) ? Formula::concat({call.operand(past), heads}, 2) : heads;
 }
 
@@ -100,7 +87,7 @@ Expected<Results> importAttention(const Call &call) {
   DType resultType = dtypeOf(call.input(Query));
   DType dtype =
       dtypeNumbered(call.integer("softmax_precision")) == DType::F64 ? DType::F64 : resultType;
-  Formula queries = splitHeads(call, Query, "q_num_heads").to(dtype);
+  Formula queries = headsOf(call, Query, "q_num_heads").to(dtype);
   Formula keys = present(call, Key, PastKey);
   Formula values = present(call, Values, PastValues);
 
@@ -108,16 +95,14 @@ Expected<Results> importAttention(const Call &call) {
       call.node.find("scale") ? queries * call.real("scale", 1) : queries.then(scaleByHeadSize);
   Formula scores = scoresOf(queries, keys);
   ScoreMasks biases = masksOf(call, typeOf(TW_TRY(scores)));
-  double cap = call.real("softcap", 0);
-  // The soft cap comes before the masks, so that it cannot bring a hidden key back.
-  Formula capped = cap > 0 ? tanh(scores / cap) * cap : scores;
+  Formula capped = softCapped(scores, call.real("softcap", 0));
   Formula logits = biases.addTo(capped);
   Formula weights = logits.then(softmax, ArrayRef<int64_t>(-1));
-  Formula result = weigh(weights, values);
+  Formula result = biases.zeroMaskedRows(weigh(weights, values)).to(resultType);
 
   std::array stages{scores, capped, logits, biases.zeroMaskedRows(weights)};
-  return Results({TW_TRY(joinHeads(call, biases.zeroMaskedRows(result).to(resultType))),
-                  TW_TRY(keys), TW_TRY(values), TW_TRY(stages[shownStage].to(resultType))});
+  return Results({TW_TRY(call.rank() == 4 ? result : joinHeads(result)), TW_TRY(keys),
+                  TW_TRY(values), TW_TRY(stages[shownStage].to(resultType))});
 }
 
 //===------------------------------------------------------------------------------------------===//
@@ -138,9 +123,9 @@ Formula angleTable(const Call &call, size_t number, const Expr &pairs) {
 
 Expected<Value> importRotaryEmbedding(const Call &call) {
   // The heads stay where they are, so that nothing is transposed.
-  Formula x = splitHeads(call, 0, "num_heads");
+  Formula x = headsOf(call, 0, "num_heads");
   if (call.rank() == 3)
-    x = x.transpose(swapHeads);
+    x = x.swapAxes(1, 2);
   Shape shape(shapeOf(TW_TRY(x)));
   Expr size = shape.back();
   int64_t given = call.integer("rotary_embedding_dim");

@@ -6,7 +6,14 @@ std::vector<Operator> operatorsOfOtherDomains() {
   std::vector<Operator> rows;
   for (auto *family : {
            blockQuantizedOperators,
+           featureOperators,
+           fusedAttentionOperators,
+           fusedNormOperators,
+           fusedOperators,
+           groupQueryOperators,
+           linearModelOperators,
            qlinearOperators,
+           treeOperators,
        })
     llvm::append_range(rows, family());
   return rows;

@@ -9,7 +9,14 @@ namespace tw::onnx {
 
 /// The families, each in the file of its name. Domains.cpp lists them.
 std::vector<Operator> blockQuantizedOperators();
+std::vector<Operator> featureOperators();
+std::vector<Operator> fusedAttentionOperators();
+std::vector<Operator> fusedNormOperators();
+std::vector<Operator> fusedOperators();
+std::vector<Operator> groupQueryOperators();
+std::vector<Operator> linearModelOperators();
 std::vector<Operator> qlinearOperators();
+std::vector<Operator> treeOperators();
 
 /// The rows of all those families.
 std::vector<Operator> operatorsOfOtherDomains();

@@ -121,6 +121,9 @@ private:
     if (auto found = scope.values.find(name); found != scope.values.end()) {
       if (&scope == &main)
         readNames.insert(name);
+      // If no node was passed over, then this is a classifier's label that has no tensor.
+      if (!found->second && neededValues.empty() && neededShapes.empty())
+        return invalid("\"{}\" holds text, which is not supported", name);
       return found->second;
     }
     if (const StoredTensor *initializer = scope.initializers.lookup(name))

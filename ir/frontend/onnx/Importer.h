@@ -26,11 +26,13 @@ struct Port {
 class Model {
 public:
   /// Weights stay in the file, and external data in files under its folder. If anything is
-  /// unsupported, the error has a line for each such thing. Errors start with `name`, which
-  /// defaults to the file's path.
-  static Expected<Model> read(const std::shared_ptr<InputFile> &file, StringRef name = "");
+  /// unsupported, the error has a line for each cause. Errors start with `name`, which defaults to
+  /// the file's path. If there are `outputs`, which may be any tensors of the main graph, the model
+  /// is only the nodes and inputs that they need.
+  static Expected<Model> read(const std::shared_ptr<InputFile> &file, StringRef name = "",
+                              ArrayRef<std::string> outputs = {});
   /// The same for `bytes`, which the caller keeps alive until `detach`. External data is refused.
-  static Expected<Model> read(StringRef bytes, StringRef name);
+  static Expected<Model> read(StringRef bytes, StringRef name, ArrayRef<std::string> outputs = {});
 
   /// The inputs that every call must give.
   ArrayRef<Port> inputs() const;

@@ -1,8 +1,9 @@
 // What a model must satisfy as a whole before it is imported.
 
 #include "ir/frontend/onnx/Encodings.h"
-#include "ir/frontend/onnx/Operator.h"
+#include "ir/frontend/onnx/Outputs.h"
 #include "ir/frontend/onnx/PackedPlanes.h"
+#include "ir/frontend/onnx/Refusals.h"
 #include "ir/support/InputFile.h"
 
 namespace tw::onnx {
@@ -28,24 +29,6 @@ Error prefixed(StringRef prefix, Error error) {
   return makeError(cause.kind, "{}: {}", prefix, cause.text);
 }
 
-static void findProblems(const Block &block, std::vector<std::string> &problems) {
-  for (const Node &node : block.nodes) {
-    if (std::optional<std::string> problem = node.isCall ? std::nullopt : findProblem(node))
-      problems.push_back(fmt::format("{} {}", node.describe(), *problem));
-    else
-      for (const Block &inner : node.blocks)
-        findProblems(inner, problems);
-  }
-}
-
-static Error checkSupport(const Graph &graph) {
-  std::vector<std::string> lines = graph.refusals;
-  findProblems(graph.body, lines);
-  for (std::string &line : lines)
-    line = fmt::format("{}: {}", graph.name, line);
-  return lines.empty() ? Error::success() : invalid("{}", fmt::join(lines, "\n"));
-}
-
 static Error checkPorts(const Block &body) {
   if (llvm::is_contained(body.parameters, ""))
     return invalid("an input has no name");
@@ -54,11 +37,16 @@ static Error checkPorts(const Block &body) {
   return Error::success();
 }
 
-static Expected<std::shared_ptr<const Graph>>
-readGraph(StringRef bytes, const std::shared_ptr<InputFile> &file, StringRef name) {
+static Expected<std::shared_ptr<const Graph>> readGraph(StringRef bytes,
+                                                        const std::shared_ptr<InputFile> &file,
+                                                        StringRef name,
+                                                        ArrayRef<std::string> outputs) {
   Graph graph;
   TW_TRY(prefixed(name, parseModel(bytes, file).moveInto(graph)));
   graph.name = name;
+  unzipOutputs(graph);
+  if (!outputs.empty())
+    TW_TRY(prefixed(name, selectOutputs(graph, outputs)));
   TW_TRY(prefixed(name, expandCalls(graph.body, std::exchange(graph.functions, {}))));
   TW_TRY(checkSupport(graph));
   TW_TRY(prefixed(name, checkPorts(graph.body)));
@@ -67,12 +55,14 @@ readGraph(StringRef bytes, const std::shared_ptr<InputFile> &file, StringRef nam
   return std::make_shared<const Graph>(std::move(graph));
 }
 
-Expected<Model> Model::read(const std::shared_ptr<InputFile> &file, StringRef name) {
-  return Model(TW_TRY(readGraph(file->contents(), file, name.empty() ? file->path() : name)));
+Expected<Model> Model::read(const std::shared_ptr<InputFile> &file, StringRef name,
+                            ArrayRef<std::string> outputs) {
+  return Model(
+      TW_TRY(readGraph(file->contents(), file, name.empty() ? file->path() : name, outputs)));
 }
 
-Expected<Model> Model::read(StringRef bytes, StringRef name) {
-  return Model(TW_TRY(readGraph(bytes, nullptr, name)));
+Expected<Model> Model::read(StringRef bytes, StringRef name, ArrayRef<std::string> outputs) {
+  return Model(TW_TRY(readGraph(bytes, nullptr, name, outputs)));
 }
 
 ArrayRef<Port> Model::inputs() const { return contents->inputs; }
@@ -82,7 +72,8 @@ const llvm::StringMap<std::string> &Model::placeholders() const { return content
 
 static Error detachBlobs(const Block &block) {
   for (const StoredTensor &initializer : block.initializers)
-    TW_TRY(initializer.blob->detach());
+    if (initializer.blob)
+      TW_TRY(initializer.blob->detach());
   for (const Node &node : block.nodes) {
     for (const Attribute &attribute : node.attributes)
       if (attribute.tensor.blob)

@@ -100,6 +100,16 @@ struct Function {
 /// By `Node::op` and `Node::overload`.
 using Functions = std::map<std::pair<std::string, std::string>, Function>;
 
+/// An input, output or initializer whose type is not supported.
+struct Refusal {
+  /// Which of those three it is.
+  StringRef role;
+  /// Empty if its name is not known.
+  std::string tensor;
+  /// The rest of a sentence that starts with it.
+  std::string problem;
+};
+
 struct Graph {
   /// What messages call the file.
   std::string name;
@@ -110,8 +120,7 @@ struct Graph {
   llvm::StringMap<const Encoding *> encodings;
   Block body;
   Functions functions;
-  /// A sentence for each input, output and initializer whose type is not supported.
-  std::vector<std::string> refusals;
+  std::vector<Refusal> refusals;
 };
 
 /// Parses a `ModelProto`, and checks each part by itself. `file` holds `bytes`, or is null.

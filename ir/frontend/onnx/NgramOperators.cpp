@@ -1,16 +1,10 @@
 // TfIdfVectorizer on integer tokens. It compares every n-gram of the pool with every position.
 
 #include "ir/frontend/builder/Checks.h"
-#include "ir/frontend/onnx/Operator.h"
+#include "ir/frontend/onnx/Predictions.h"
 
 namespace tw::onnx {
 namespace {
-
-template <typename T>
-Formula vectorOf(GraphBuilder &graph, DType dtype, ArrayRef<T> elements) {
-  return {graph,
-          graph.constant(TW_TRY(Tensor::copyOf(dtype, std::ssize(elements), elements.data())))};
-}
 
 /// `[rows, grams]`: how often each of the n-grams in `pool` occurs in each row of `tokens`.
 Formula countGrams(const Call &call, const Formula &tokens, ArrayRef<int64_t> pool, int64_t n) {

@@ -115,12 +115,23 @@ Expected<Results> importLayerNormalization(const Call &call) {
   Normalized norm =
       TW_TRY(layerNorm(graph, input, call.input(1), call.input(2), axes, epsilonOf(call)));
   Value inverse = TW_TRY((1 / Formula(graph, norm.deviation)).to(stash));
-  return Results({norm.result, TW_TRY(graph.cast(norm.mean, stash)), inverse});
+  // Before opset 17 the operator is ONNX Runtime's own, whose result has the type of the scale.
+  DType dtype = dtypeOf(call.input(call.node.opset < 17 ? 1 : 0));
+  return Results(
+      {TW_TRY(graph.cast(norm.result, dtype)), TW_TRY(graph.cast(norm.mean, stash)), inverse});
 }
 
 Expected<Value> importRmsNormalization(const Call &call) {
   return rmsNorm(call.graph, call.input(0), call.input(1), TW_TRY(trailingAxes(call)),
                  epsilonOf(call));
+}
+
+/// ONNX Runtime's RMSNormalization, which it puts among the standard operators.
+Expected<Results> importSimplifiedLayerNormalization(const Call &call) {
+  Results results = TW_TRY(stashing(importRmsNormalization, 1)(call));
+  Formula divisor = rootMeanSquare(call.operand(0), TW_TRY(trailingAxes(call)), epsilonOf(call));
+  results.push_back(TW_TRY((1 / divisor).to(call.elementType("stash_type", DType::F32))));
+  return results;
 }
 
 Expected<Value> importLpNormalization(const Call &call) {
@@ -186,7 +197,18 @@ std::vector<Operator> normalizationOperators() {
        3,
        stashing(importGroupNormalization, 0),
        {epsilon, groups, stash}},
-      {"LayerNormalization", 17, {2, 3}, importLayerNormalization, {epsilon, axis, stash}, {1, 3}},
+      {"SimplifiedLayerNormalization",
+       firstOpset,
+       2,
+       importSimplifiedLayerNormalization,
+       {epsilon, axis, stash},
+       {1, 2}},
+      {"LayerNormalization",
+       firstOpset,
+       {2, 3},
+       importLayerNormalization,
+       {epsilon, axis, stash},
+       {1, 3}},
       {"RMSNormalization", 23, 2, stashing(importRmsNormalization, 1), {epsilon, axis, stash}},
       {"LpNormalization", firstOpset, 1, importLpNormalization, {axis, {"p", Attribute::Int}}},
       {"MeanVarianceNormalization", 9, 1, importMeanVarianceNormalization, meanVariance},

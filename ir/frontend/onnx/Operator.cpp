@@ -6,6 +6,7 @@
 #include "ir/frontend/builder/Quantization.h"
 #include "ir/frontend/onnx/Domains.h"
 #include "ir/frontend/onnx/Encodings.h"
+#include "ir/frontend/onnx/Refusals.h"
 
 namespace tw::onnx {
 
@@ -40,27 +41,6 @@ const Operator *findOperator(const Node &node) {
     if (row.since <= node.opset)
       return &row;
   return nullptr;
-}
-
-/// Why a standard operator has no row.
-static std::optional<StringRef> reasonToRefuse(StringRef name) {
-  static const std::vector<std::pair<StringRef, std::vector<StringRef>>> refusals{
-      {"the shape of its result depends on the values in a tensor",
-       {"Compress", "NonMaxSuppression", "NonZero", "Unique"}},
-      {"it is a general loop, which an export with a fixed trip count can unroll", {"Loop"}},
-      {"it works on sequences of tensors",
-       {"ConcatFromSequence", "SequenceAt", "SequenceConstruct", "SequenceEmpty", "SequenceErase",
-        "SequenceInsert", "SequenceLength", "SequenceMap", "SplitToSequence"}},
-      {"it works on text", {"RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit"}},
-      {"images must be decoded before they reach the model", {"ImageDecoder"}},
-      {"its result is random",
-       {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform",
-        "RandomUniformLike"}},
-  };
-  for (const auto &[reason, names] : refusals)
-    if (llvm::is_contained(names, name))
-      return reason;
-  return std::nullopt;
 }
 
 static std::optional<std::string> findCountProblem(ArrayRef<std::string> names, Count count,

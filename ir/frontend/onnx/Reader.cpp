@@ -155,7 +155,7 @@ private:
         block.results.push_back(ports.outputs.back().name);
         break;
       case GraphField::Sparse:
-        graph.refusals.emplace_back("a sparse initializer is not supported");
+        graph.refusals.push_back({"initializer", "", "is sparse, which is not supported"});
         break;
       }
     }
@@ -233,8 +233,8 @@ private:
     if (StringRef(declaration.name).contains('\0'))
       throw ReadFailure("the name of {} {:?} holds a NUL character", role, declaration.name);
     if (!declaration.isTensor)
-      graph.refusals.push_back(fmt::format(
-          "{} \"{}\" is not a dense tensor, and only those are supported", role, declaration.name));
+      graph.refusals.push_back(
+          {role, declaration.name, "is not a dense tensor, and only those are supported"});
     else if (!type && declaration.elementType != 0)
       refuseType(role, declaration.name, declaration.elementType);
     if (type && type->encoding)
@@ -243,8 +243,9 @@ private:
   }
 
   void refuseType(StringRef role, StringRef name, int64_t elementType) {
-    graph.refusals.push_back(fmt::format("{} \"{}\" has the type {}, which is not supported", role,
-                                         name, elementTypeName(elementType)));
+    graph.refusals.push_back(
+        {role, name.str(),
+         fmt::format("has the type {}, which is not supported", elementTypeName(elementType))});
   }
 
   Node readNode(StringRef bytes) {

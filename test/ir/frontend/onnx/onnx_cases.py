@@ -68,9 +68,12 @@ def node_model(spec, form):
     attributes = {key.removesuffix("_attribute"): value for key, value in attributes.items()}
     node = helper.make_node(op, names, results, name="n", domain=domain, **attributes)
     declared = [helper.make_empty_tensor_value_info(name) for name in results]
-    model = finish(helper.make_graph([node], "g", inputs, declared, initializers), opset)
+    model = finish(
+        helper.make_graph([node], "g", inputs, declared, initializers),
+        20 if domain == "ai.onnx.ml" else opset,
+    )
     if domain:
-        model.opset_import.add(domain=domain, version=1)
+        model.opset_import.add(domain=domain, version=opset if domain == "ai.onnx.ml" else 1)
     return model, feeds
 
 

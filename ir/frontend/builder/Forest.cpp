@@ -1,0 +1,198 @@
+// The trees are laid out in slots: first the roots, and then two for each branch, which hold its
+// failed and its passed child. So one level of the walk is
+//
+//   slot = first[slot] + test(x[feature[slot]], threshold[slot])
+//
+// A leaf's `first` is its own slot, and its threshold is NaN, which fails every test.
+
+#include "ir/frontend/builder/Forest.h"
+
+#include <bitset>
+#include <cmath>
+
+namespace tw {
+namespace {
+
+/// A slot's integers share one word, so that one gather reads them. From the lowest bit: the
+/// feature, whether a NaN passes, the test, and the slot of the first child.
+constexpr int64_t featureBits = 28, nanBit = int64_t{1} << featureBits;
+constexpr int64_t testShift = featureBits + 1, testMask = 7, firstShift = 32;
+
+/// Up to this depth the levels are one kernel. A deeper forest is a loop with a launch for each
+/// level, which stores the slots in between. That is faster all the same, since the gathers of one
+/// walk wait for each other, and only a short kernel lets a CPU overlap those of several rows.
+constexpr int64_t maxUnrolledDepth = 6;
+
+Error checkNumbers(const Forest &forest) {
+  auto isValid = [&](Forest::Child child) {
+    return child.number >= 0 &&
+           child.number < (child.isLeaf ? forest.leaves : std::ssize(forest.branches));
+  };
+  if (forest.roots.empty() || forest.targets < 1)
+    return invalid("needs at least one tree and one target");
+  if (!llvm::all_of(forest.roots, isValid))
+    return invalid("has a root that is no node");
+  for (const Forest::Branch &branch : forest.branches) {
+    if (!isValid(branch.passed) || !isValid(branch.failed))
+      return invalid("has a branch to a node that does not exist");
+    if (branch.feature < 0 || branch.feature >= nanBit)
+      return invalid("cannot test feature {}", branch.feature);
+  }
+  for (const Forest::Vote &vote : forest.votes)
+    if (!isValid({vote.leaf, true}) || vote.target < 0 || vote.target >= forest.targets)
+      return invalid("has a weight for target {}, but {} targets", vote.target, forest.targets);
+  return Error::success();
+}
+
+/// The most tests on any path. Branches may share children, so each is visited after its parents.
+Expected<int64_t> depthOf(ArrayRef<Forest::Branch> branches) {
+  std::vector<int64_t> parents(branches.size());
+  for (const Forest::Branch &branch : branches)
+    for (Forest::Child child : {branch.passed, branch.failed})
+      if (!child.isLeaf)
+        ++parents[child.number];
+  std::vector<int64_t> level;
+  for (int64_t number : llvm::seq(std::ssize(branches)))
+    if (parents[number] == 0)
+      level.push_back(number);
+  int64_t depth = 0;
+  for (; !level.empty(); ++depth)
+    for (int64_t number : std::exchange(level, {}))
+      for (Forest::Child child : {branches[number].passed, branches[number].failed})
+        if (!child.isLeaf && --parents[child.number] == 0)
+          level.push_back(child.number);
+  if (llvm::count(parents, 0) != std::ssize(parents))
+    return invalid("has a cycle in a tree");
+  return depth;
+}
+
+struct Slots {
+  Tensor words, thresholds, leaves;
+  /// What the branches need: which tests, whether a NaN ever passes, and how many features.
+  std::bitset<Forest::Unequal> tests;
+  bool passesNan = false;
+  int64_t features = 0;
+};
+
+/// An f32 threshold is rounded to the side that leaves its test's result the same for every f32.
+float narrowed(double threshold, Forest::Test test) {
+  auto nearest = static_cast<float>(threshold);
+  if (nearest == threshold || std::isnan(threshold))
+    return nearest;
+  if (test == Forest::Equal)
+    return NAN;
+  bool roundsDown = test == Forest::AtMost || test == Forest::Above;
+  return (nearest < threshold) == roundsDown
+             ? nearest
+             : std::nextafter(nearest, roundsDown ? -INFINITY : INFINITY);
+}
+
+Expected<Slots> layOut(const Forest &forest, DType dtype) {
+  // A NaN fails every test, so inequality becomes equality with the children swapped.
+  std::vector<Forest::Branch> branches = forest.branches;
+  std::vector<Forest::Child> contents = forest.roots;
+  for (Forest::Branch &branch : branches) {
+    if (branch.test == Forest::Unequal)
+      branch = {branch.feature, Forest::Equal, branch.threshold,
+                false,          branch.failed, branch.passed};
+    contents.insert(contents.end(), {branch.failed, branch.passed});
+  }
+  int64_t count = std::ssize(contents);
+  Slots slots{TW_TRY(Tensor::zeros(DType::I64, count)), TW_TRY(Tensor::zeros(dtype, count)),
+              TW_TRY(Tensor::zeros(DType::I32, count))};
+  for (int64_t slot : llvm::seq(count)) {
+    auto [number, isLeaf] = contents[slot];
+    Forest::Branch branch = isLeaf ? Forest::Branch{.threshold = NAN} : branches[number];
+    int64_t first = isLeaf ? slot : std::ssize(forest.roots) + 2 * number;
+    slots.words.elements<int64_t>()[slot] = first << firstShift |
+                                            int64_t{branch.test} << testShift |
+                                            (branch.passesNan ? nanBit : 0) | branch.feature;
+    if (dtype == DType::F64)
+      slots.thresholds.elements<double>()[slot] = branch.threshold;
+    else
+      slots.thresholds.elements<float>()[slot] = narrowed(branch.threshold, branch.test);
+    if (isLeaf) {
+      slots.leaves.elements<int32_t>()[slot] = static_cast<int32_t>(number);
+      continue;
+    }
+    slots.tests.set(branch.test);
+    slots.passesNan |= branch.passesNan;
+    slots.features = std::max(slots.features, branch.feature + 1);
+  }
+  return slots;
+}
+
+/// Makes only the comparisons that some branch needs, which is one in nearly every model.
+Formula passes(const Slots &slots, const Formula &word, const Formula &x,
+               const Formula &threshold) {
+  std::array comparisons{x <= threshold, x<threshold, x >= threshold, x> threshold, x == threshold};
+  std::optional<Formula> result;
+  for (auto [test, comparison] : llvm::enumerate(comparisons))
+    if (slots.tests[test])
+      result = result ? select(((word >> testShift) & testMask) == test, comparison, *result)
+                      : comparison;
+  Formula passed = result.value_or(comparisons.front());
+  return slots.passesNan ? passed | ((x != x) & ((word & nanBit) != 0)) : passed;
+}
+
+/// `[rows, trees]`: the leaf that each row reaches in each tree.
+Formula walk(GraphBuilder &graph, Value x, const Forest &forest) {
+  int64_t depth = TW_TRY(depthOf(forest.branches));
+  Slots slots = TW_TRY(layOut(forest, dtypeOf(x)));
+  if (!graph.assume().atMost(slots.features, shapeOf(x)[1]))
+    return invalid("needs {} features, not {}", slots.features, typeOf(x).str());
+  Formula words(graph, graph.constant(slots.words));
+  Formula thresholds(graph, graph.constant(slots.thresholds));
+  auto descend = [&](const Formula &slot) {
+    Formula word = words.take(slot, 0);
+    Formula feature = Formula(graph, x).pick(1, word & (nanBit - 1));
+    return (word >> firstShift) +
+           passes(slots, word, feature, thresholds.take(slot, 0)).to(DType::I64);
+  };
+
+  Formula slot = positions(graph, std::ssize(forest.roots));
+  Shape shape{shapeOf(x)[0], std::ssize(forest.roots)};
+  if (depth > maxUnrolledDepth) {
+    auto step = [&](const Expr &, ArrayRef<Value> carried) -> Expected<GraphBuilder::Step> {
+      return GraphBuilder::Step{
+          {TW_TRY(descend(Formula(graph, carried.front()).to(DType::I64)).to(DType::I32))}};
+    };
+    slot = Formula(
+        graph, TW_TRY(graph.loop(depth, TW_TRY(slot.to(DType::I32).expand(shape)), step)).front());
+  } else {
+    for (int64_t level = 0; level < depth; ++level)
+      slot = descend(slot);
+  }
+  return Formula(graph, graph.constant(slots.leaves)).take(slot.expand(shape), 0);
+}
+
+double identityFor(Fn fn) {
+  if (fn == Fn::Add)
+    return 0;
+  return fn == Fn::Min ? infinity : -infinity;
+}
+
+/// `[leaves, targets]` as f64, with the identity of `fn` where a leaf has no vote.
+Expected<Tensor> weightsOf(const Forest &forest, Fn fn) {
+  Tensor weights = TW_TRY(Tensor::zeros(DType::F64, {forest.leaves, forest.targets}));
+  llvm::fill(weights.elements<double>(), identityFor(fn));
+  for (const Forest::Vote &vote : forest.votes) {
+    double &weight = weights.elements<double>()[vote.leaf * forest.targets + vote.target];
+    if (fn == Fn::Add)
+      weight += vote.weight;
+    else
+      weight = fn == Fn::Min ? std::min(weight, vote.weight) : std::max(weight, vote.weight);
+  }
+  return weights;
+}
+
+} // namespace
+
+Expected<Value> predict(GraphBuilder &graph, Value x, const Forest &forest, Fn fn) {
+  TW_TRY(checkNumbers(forest));
+  Formula weights = Formula(graph, graph.constant(TW_TRY(weightsOf(forest, fn)))).to(dtypeOf(x));
+  Formula result = weights.take(walk(graph, x, forest), 0).reduce(fn, 1).dropAxes(1);
+  return fn == Fn::Add ? result : select(result == identityFor(fn), 0, result);
+}
+
+} // namespace tw
