@@ -15,27 +15,35 @@ bool isCompiledModel(StringRef path) {
          (file && (*file)->contents().starts_with({magic.data(), magic.size()}));
 }
 
-Expected<Source> Source::open(StringRef path) {
+Error checkNoOutputs(ArrayRef<std::string> outputs) {
+  if (outputs.empty())
+    return Error::success();
+  return makeError(ErrorKind::Usage, "only an ONNX model's outputs can be chosen when compiling");
+}
+
+Expected<Source> Source::open(StringRef path, ArrayRef<std::string> outputs) {
   if (isCompiledModel(path))
     return makeError(ErrorKind::Usage, "{} is compiled already; load it, or compile its source",
                      path);
   std::shared_ptr<InputFile> file = TW_TRY(InputFile::open(path));
   if (isLfsPointer(file->contents()))
     return makeError(ErrorKind::Model, "{}: it is {}", path, lfsAdvice);
-  if (path.ends_with_insensitive(".mlir"))
+  if (path.ends_with_insensitive(".mlir")) {
+    TW_TRY(checkNoOutputs(outputs));
     return fromModules([text = file, name = path.str()](Context &context) {
       return context.parse(text->contents(), name);
     });
+  }
   Source source;
   source.name = path.str();
-  source.model = TW_TRY(onnx::Model::read(file, path));
+  source.model = TW_TRY(onnx::Model::read(file, path, outputs));
   return source;
 }
 
-Expected<Source> Source::fromOnnx(StringRef bytes) {
+Expected<Source> Source::fromOnnx(StringRef bytes, ArrayRef<std::string> outputs) {
   Source source;
   source.name = "model";
-  source.model = TW_TRY(onnx::Model::read(bytes, source.name));
+  source.model = TW_TRY(onnx::Model::read(bytes, source.name, outputs));
   return source;
 }
 

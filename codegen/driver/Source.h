@@ -15,11 +15,17 @@ struct Specialization {
   llvm::StringMap<Tensor> bindings;
   /// The optional inputs of an ONNX model that calls will give.
   llvm::StringSet<> replaced;
+  /// The tensors that replace an ONNX model's outputs, if any. They apply when the source is
+  /// opened.
+  std::vector<std::string> outputs;
 
   onnx::ImportOptions importOptions() const {
     return {.dims = dims, .bound = bindings, .replaced = replaced};
   }
 };
+
+/// The error for `outputs` with a source that is not ONNX.
+Error checkNoOutputs(ArrayRef<std::string> outputs);
 
 /// True if `path` is named like a .twm file, or starts like one.
 bool isCompiledModel(StringRef path);
@@ -27,10 +33,11 @@ bool isCompiledModel(StringRef path);
 /// Not thread-safe.
 class Source {
 public:
-  /// IR text if `path` ends in ".mlir", and otherwise ONNX.
-  static Expected<Source> open(StringRef path);
+  /// IR text if `path` ends in ".mlir", and otherwise ONNX. `outputs` are as for
+  /// `onnx::Model::read`.
+  static Expected<Source> open(StringRef path, ArrayRef<std::string> outputs = {});
   /// `bytes` must stay valid until the ONNX model is detached.
-  static Expected<Source> fromOnnx(StringRef bytes);
+  static Expected<Source> fromOnnx(StringRef bytes, ArrayRef<std::string> outputs = {});
 
   /// Gives a verified module, in the context that it is offered or in one that lives as long.
   using MakeModule = std::function<Expected<mlir::OwningOpRef<ModuleOp>>(Context &)>;

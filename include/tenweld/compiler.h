@@ -42,6 +42,11 @@ typedef struct tw_compile_options {
    * lets a matmul round its operands to a 10-bit mantissa, which happens on CUDA. "int8"
    * quantises both operands of each product with a weight, and "int4" the weights of matmuls. */
   const char *precision;
+  /* Tensors of an ONNX model, declared as outputs or not, to give in place of its outputs. Only the
+   * nodes that they need are compiled and have to be supported, and runs take only the inputs that
+   * they need. */
+  const char *const *outputs;
+  size_t output_count;
 } tw_compile_options;
 
 /* Compiles the file at `path`: IR text if the name ends in ".mlir", and otherwise ONNX. `options`

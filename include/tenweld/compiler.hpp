@@ -20,8 +20,9 @@ struct CompileOptions {
   size_t threads = 0;
   std::map<std::string, int64_t> dims{};
   std::vector<View> bindings{};
-  // NOLINTEND(readability-redundant-member-init)
   bool aheadOfTime = false;
+  std::vector<std::string> outputs{};
+  // NOLINTEND(readability-redundant-member-init)
 };
 
 namespace detail {
@@ -33,6 +34,10 @@ Model compileWith(Compile function, const CompileOptions &options, Source... sou
   for (const auto &[name, size] : options.dims)
     dims.push_back({name.c_str(), size});
   TensorArray bindings(options.bindings);
+  std::vector<const char *> outputs;
+  outputs.reserve(options.outputs.size());
+  for (const std::string &name : options.outputs)
+    outputs.push_back(name.c_str());
 
   tw_compile_options plain{};
   plain.struct_size = sizeof(plain);
@@ -45,6 +50,8 @@ Model compileWith(Compile function, const CompileOptions &options, Source... sou
   plain.bindings = bindings.data();
   plain.binding_count = options.bindings.size();
   plain.ahead_of_time = options.aheadOfTime;
+  plain.outputs = outputs.data();
+  plain.output_count = outputs.size();
   return Model(make<tw_model>(function, source..., &plain));
 }
 

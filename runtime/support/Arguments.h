@@ -4,6 +4,7 @@
 
 #include "runtime/support/Failure.h"
 
+#include <cstring>
 #include <string_view>
 
 namespace tw::rt {
@@ -34,11 +35,18 @@ Failure clearResult(Object **place, const char *name) {
 }
 
 /// Reads a struct that starts with its own size. Null stands for all zeros. A later release's
-/// struct is accepted if its new fields are zero.
+/// struct is accepted if its new fields are zero. An earlier release's has `earlierSize`, and the
+/// fields that it lacks read as zero.
 template <typename Options>
-FailureOr<Options> readOptions(const Options *given, const char *typeName) {
+FailureOr<Options> readOptions(const Options *given, const char *typeName,
+                               size_t earlierSize = sizeof(Options)) {
+  Options options{};
   if (!given)
-    return Options{};
+    return options;
+  if (given->struct_size == earlierSize) {
+    std::memcpy(&options, given, earlierSize);
+    return options;
+  }
   if (given->struct_size < sizeof(Options))
     return fail(TW_ERROR_USAGE, "set the options' struct_size to sizeof({})", typeName);
   std::string_view bytes(reinterpret_cast<const char *>(given), given->struct_size);

@@ -11,7 +11,6 @@
 #include "runtime/file/LoadedModel.h"
 
 using namespace tw;
-using jit::OpenSource;
 using rt::fail;
 using rt::Failure;
 
@@ -43,26 +42,44 @@ Failure readBindings(const tw_compile_options &options, llvm::StringMap<Tensor> 
   return nullptr;
 }
 
-Expected<std::unique_ptr<rt::Model>> compile(OpenSource open, const tw_compile_options *given) {
-  tw_compile_options options =
-      TW_TRY(jit::toExpected(rt::readOptions(given, "tw_compile_options")));
+Failure readOutputs(const tw_compile_options &options, std::vector<std::string> &outputs) {
+  TW_RT_TRY(rt::checkArray(options.outputs, options.output_count, "outputs"));
+  for (const char *name : ArrayRef(options.outputs, options.output_count)) {
+    if (!name)
+      return fail(TW_ERROR_USAGE, "an output has no name");
+    outputs.emplace_back(name);
+  }
+  return nullptr;
+}
+
+using OpenPart = llvm::function_ref<Expected<Source>(ArrayRef<std::string> outputs)>;
+
+Expected<std::unique_ptr<rt::Model>> compile(OpenPart open, const tw_compile_options *given) {
+  // The first release's struct ends before `outputs`.
+  tw_compile_options options = TW_TRY(jit::toExpected(
+      rt::readOptions(given, "tw_compile_options", offsetof(tw_compile_options, outputs))));
   Specialization fixed;
   TW_TRY(jit::toError(readDims(options, fixed.dims)));
   TW_TRY(jit::toError(readBindings(options, fixed.bindings)));
+  TW_TRY(jit::toError(readOutputs(options, fixed.outputs)));
   TW_TRY(jit::toError(rt::resolveThreads(options.threads)));
   if (!options.ahead_of_time) {
     jit::Device device = TW_TRY(jit::Device::open(options.device, options.arch, options.precision));
-    Source source = TW_TRY(open());
+    Source source = TW_TRY(open(fixed.outputs));
     return jit::JitModel::create(source, std::move(fixed), std::move(device), options.threads);
   }
 
   jit::Destination destination =
       TW_TRY(jit::Destination::parse(options.device, options.arch, options.precision));
-  Source source = TW_TRY(open());
+  Source source = TW_TRY(open(fixed.outputs));
   Context context;
   mlir::OwningOpRef<ModuleOp> module = TW_TRY(source.load(context, fixed));
   rt::Package package = TW_TRY(destination.compile(*module));
   return std::make_unique<jit::PackagedModel>(std::move(package), options.threads);
+}
+
+tw_error *compileInto(OpenPart open, const tw_compile_options *options, tw_model **model) {
+  return jit::createObject(model, "model", [&] { return compile(open, options); });
 }
 
 Error save(const rt::Model &model, StringRef path) {
@@ -79,29 +96,34 @@ Error save(const rt::Model &model, StringRef path) {
 
 } // namespace
 
-Expected<Source> jit::openFile(const char *path) {
+Expected<Source> jit::openFile(const char *path, ArrayRef<std::string> outputs) {
   if (!path)
     return makeError(ErrorKind::Usage, "the model's path is null");
-  return Source::open(path);
+  return Source::open(path, outputs);
 }
 
-Expected<Source> jit::openOnnx(const void *bytes, size_t size) {
+Expected<Source> jit::openOnnx(const void *bytes, size_t size, ArrayRef<std::string> outputs) {
   if (!bytes && size > 0)
     return makeError(ErrorKind::Usage, "the model's bytes are null");
-  return Source::fromOnnx({static_cast<const char *>(bytes), size});
+  return Source::fromOnnx({static_cast<const char *>(bytes), size}, outputs);
 }
 
 tw_error *jit::compileSource(OpenSource open, const tw_compile_options *options, tw_model **model) {
-  return createObject(model, "model", [&] { return compile(open, options); });
+  auto openWhole = [&](ArrayRef<std::string> outputs) -> Expected<Source> {
+    TW_TRY(checkNoOutputs(outputs));
+    return open();
+  };
+  return compileInto(openWhole, options, model);
 }
 
 tw_error *tw_compile_file(const char *path, const tw_compile_options *options, tw_model **model) {
-  return jit::compileSource([&] { return jit::openFile(path); }, options, model);
+  return compileInto([&](auto outputs) { return jit::openFile(path, outputs); }, options, model);
 }
 
 tw_error *tw_compile_onnx(const void *bytes, size_t size, const tw_compile_options *options,
                           tw_model **model) {
-  return jit::compileSource([&] { return jit::openOnnx(bytes, size); }, options, model);
+  return compileInto([&](auto outputs) { return jit::openOnnx(bytes, size, outputs); }, options,
+                     model);
 }
 
 tw_error *tw_model_save(const tw_model *model, const char *path) {

@@ -12,8 +12,8 @@ namespace tw::jit {
 using OpenSource = llvm::function_ref<Expected<Source>()>;
 
 /// These refuse a null pointer.
-Expected<Source> openFile(const char *path);
-Expected<Source> openOnnx(const void *bytes, size_t size);
+Expected<Source> openFile(const char *path, ArrayRef<std::string> outputs = {});
+Expected<Source> openOnnx(const void *bytes, size_t size, ArrayRef<std::string> outputs = {});
 
 /// The whole of a C function that gives the caller a new object, which `make` returns as an
 /// `Expected` of a `unique_ptr`. `name` is what an error calls the object.
@@ -28,7 +28,8 @@ tw_error *createObject(Object **result, const char *name, const Make &make) {
   });
 }
 
-/// The whole of a `tw_compile_` function. It calls `open` once the options are found to be good.
+/// The whole of a `tw_compile_` function whose source is not ONNX. It calls `open` once the options
+/// are found to be good.
 tw_error *compileSource(OpenSource open, const tw_compile_options *options, tw_model **model);
 
 } // namespace tw::jit

@@ -18,6 +18,7 @@ namespace tw::cli {
 static Error checkNothingToCompile(const Options &options) {
   for (auto [name, isGiven] : {std::pair{"--dim", !options.dims.empty()},
                                {"--bind", !options.bindings.empty()},
+                               {"--outputs", !options.outputs.empty()},
                                {"--arch", !options.arch.empty()},
                                {"--precision", !options.precision.empty()},
                                {"--disable", options.disable.has_value()},
@@ -42,6 +43,7 @@ static Error dispatch(const Options &options, json::Object &report) {
   if (options.command == Command::Check)
     ::setenv(rt::guardBytesVariable, "1", /*replace=*/0);
   Specialization fixed = TW_TRY(readSpecialization(options));
+  fixed.outputs = options.outputs;
   switch (options.command) {
   case Command::Compile:
     return compileCommand(options, fixed, report);

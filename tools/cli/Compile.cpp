@@ -59,7 +59,7 @@ Error withGraph(const Options &options, const Specialization &fixed, ArrayRef<St
                 json::Object &report, llvm::function_ref<Error(ModuleOp)> write) {
   Stopwatch elapsed;
   Progress progress("compiling " + options.model);
-  Source source = TW_TRY(Source::open(options.model));
+  Source source = TW_TRY(Source::open(options.model, fixed.outputs));
   Context context;
   mlir::OwningOpRef<ModuleOp> module = TW_TRY(source.load(context, fixed));
 

@@ -86,6 +86,10 @@ Expected<Model> Model::open(const Options &options, const Specialization &fixed)
   request.dim_count = dims.size();
   request.bindings = bindings.data();
   request.binding_count = bindings.size();
+  auto outputs =
+      llvm::map_to_vector(fixed.outputs, [](const std::string &name) { return name.c_str(); });
+  request.outputs = outputs.data();
+  request.output_count = outputs.size();
   TW_TRY(fromApi(tw_compile_file(options.model.c_str(), &request, &model)));
   return Model(model);
 }

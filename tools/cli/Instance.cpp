@@ -34,7 +34,7 @@ static Expected<mlir::OwningOpRef<ModuleOp>> importFor(Context &context, const o
 Expected<Instance> Instance::load(StringRef path, Specialization fixed,
                                   const NamedTensors &inputs) {
   Instance instance{.context = std::make_unique<Context>()};
-  instance.source = TW_TRY(Source::open(path));
+  instance.source = TW_TRY(Source::open(path, fixed.outputs));
   const std::optional<onnx::Model> &model = instance.source.onnxModel();
   if (model)
     for (const onnx::Port &port : model->optionalInputs())

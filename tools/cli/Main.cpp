@@ -131,6 +131,10 @@ CLI::App &addCommand(CLI::App &program, Options &options, Command command, const
   app.add_option("MODEL", options.model, "An .onnx, .twm or .mlir file")->required()->type_name("");
   addList(app, "--dim", options.dims, "NAME=N", "Fix a named dimension at compile time");
   addList(app, "--bind", options.bindings, "NAME=FILE.npy", "Fix an input at compile time");
+  app.add_option("--outputs", options.outputs, "Compile only what these tensors need")
+      ->type_name("NAMES")
+      ->delimiter(',')
+      ->allow_extra_args(false);
   app.add_option("--device", options.device, "cpu (the default), cuda[:N], opencl[:N] or auto")
       ->type_name("DEVICE");
   app.add_option("--arch", options.arch,

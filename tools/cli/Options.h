@@ -22,6 +22,8 @@ struct Options {
   std::optional<std::string> disable, dumpFolder;
   /// Each entry of these four is NAME=VALUE as it was typed, or among `inputs` a .npz file.
   std::vector<std::string> dims, bindings, inputs, sizes;
+  /// Tensors that replace the model's outputs.
+  std::vector<std::string> outputs;
   /// 0 for all.
   size_t threads = 0;
   /// Inputs that are not given are random if there is a seed, and missing if there is none.

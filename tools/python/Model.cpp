@@ -173,11 +173,14 @@ Model *makeModel(auto function, auto... arguments) {
 
 Model *compile(nb::handle source, bool isPath, const std::string &device, const std::string &arch,
                const std::string &precision, size_t threads, const nb::dict &dims,
-               const nb::dict &bind, bool aheadOfTime) {
+               const nb::dict &bind, const nb::list &outputs, bool aheadOfTime) {
   std::vector<tw_fixed_dim> fixed;
   for (auto [name, size] : dims)
     fixed.push_back({nb::cast<const char *>(name), nb::cast<int64_t>(size)});
   Inputs bindings(bind);
+  std::vector<const char *> names;
+  for (nb::handle name : outputs)
+    names.push_back(nb::cast<const char *>(name));
   tw_compile_options options{.struct_size = sizeof(tw_compile_options),
                              .device = device.c_str(),
                              .arch = arch.c_str(),
@@ -187,7 +190,9 @@ Model *compile(nb::handle source, bool isPath, const std::string &device, const 
                              .bindings = bindings.views.data(),
                              .binding_count = bindings.views.size(),
                              .ahead_of_time = aheadOfTime,
-                             .precision = precision.c_str()};
+                             .precision = precision.c_str(),
+                             .outputs = names.data(),
+                             .output_count = names.size()};
   if (nb::isinstance<Graph>(source))
     return makeModel(tw_compile_graph, nb::cast<const Graph &>(source).handle.get(), &options);
   auto data = nb::cast<nb::bytes>(source);

@@ -159,6 +159,11 @@ TEST_F(Jit, RefusesWrongOptions) {
   EXPECT_THAT(compile(addRows), AllOf(StartsWith("usage: "), HasSubstr("pentium")));
   options = {};
   EXPECT_THAT(compile(addRows), StartsWith("usage: set the options' struct_size"));
+  options = {.struct_size = sizeof(options), .output_count = 1};
+  EXPECT_THAT(compile(addRows), HasSubstr("the array of outputs is null"));
+  // A program that was built for the first release has a shorter struct.
+  options.struct_size = offsetof(tw_compile_options, outputs);
+  EXPECT_EQ(compile(addRows), "ok");
 }
 
 TEST_F(Jit, RefusesOnlyTheNewerOptionsThatAreSet) {

@@ -150,6 +150,7 @@ def compile(
     threads: int,
     dims: dict[str, int],
     bind: _Tensors,
+    outputs: list[str],
     ahead_of_time: bool,
     /,
 ) -> Model: ...

@@ -23,6 +23,7 @@ def compile(
     threads: int | None = None,
     *,
     bind: Mapping[str, ArrayLike] | None = None,
+    outputs: Sequence[str] | None = None,
     ahead_of_time: bool = False,
 ) -> Model:
     """Compiles a model for all sizes of its named dimensions.
@@ -42,6 +43,8 @@ def compile(
             them all into one model, which runs the best that its CPU has.
         threads: The most threads that one run uses. By default, all that the process may use.
         bind: Inputs that have one value in every run. They are inputs no longer.
+        outputs: Tensors of an ONNX model to give in place of its outputs. Only the nodes that they
+            need are compiled and have to be supported, and runs take only the inputs they need.
         ahead_of_time: The model is only for `save`, so this machine need not have its device.
     """
     data, is_path = (
@@ -60,7 +63,11 @@ def compile(
     if not listed:
         raise UsageError("arch is an empty list")
     narrowest = "f32" if precision is None else to_text("precision", precision)
-    options = (to_text("device", device), archs, narrowest, to_threads(threads), sizes, bindings)
+    if outputs is not None and not (isinstance(outputs, list | tuple) and outputs):
+        raise UsageError(f"outputs must be a list of one or more names, not {outputs!r}")
+    names = [to_text("a name in outputs", name) for name in outputs or []]
+    where = to_text("device", device)
+    options = (where, archs, narrowest, to_threads(threads), sizes, bindings, names)
     is_list = "," in archs or archs.strip() == "x86-64-all"
     if ahead_of_time or not is_list:
         return Model(
