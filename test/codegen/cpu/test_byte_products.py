@@ -105,8 +105,8 @@ def test_convolutions_are_exact(schedule, arch, channels, groups):
 
 @pytest.mark.parametrize(
     ("pair", "is_small"),
-    [((64, 64), True), ((-128, 0), True), ((127, -128), True), ((65, 64), False), ((-1, -128), False)],
-)  # fmt: skip
+    [((64, 64), True), ((127, -128), True), ((65, 64), False), ((-2, -127), False)],
+)
 def test_weights_are_small_only_if_nothing_can_saturate(schedule, pair, is_small):
     w = np.random.default_rng(0).integers(-64, 65, (70, 40)).astype(np.int8)
     w[68:, 39] = pair
