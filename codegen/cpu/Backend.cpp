@@ -1,19 +1,15 @@
 #include "codegen/cpu/Backend.h"
 
+#include "codegen/cpu/MaskedAccesses.h"
 #include "codegen/llvm/Lowering.h"
 #include "ir/support/Try.h"
 #include "passes/target/CpuFeatures.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Analysis/VectorUtils.h"
-#include "llvm/IR/IRBuilder.h"
-#include "llvm/IR/InlineAsm.h"
-#include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 
-#include <bit>
 #include <mutex>
 
 namespace tw::cpu {
@@ -55,53 +51,6 @@ Target targetNeededBy(const llvm::Module &module, const Target &target) {
   });
 }
 
-/// The same mask, passed through AVX-512's mask registers by an empty piece of assembly, so that
-/// LLVM knows nothing of its lanes.
-llvm::Value *opaque(llvm::IRBuilder<> &builder, llvm::Value *mask) {
-  // Inline assembly takes no masks of other lengths.
-  constexpr unsigned fewestLanes = 8;
-  constexpr unsigned mostLanes = 64;
-  unsigned lanes = cast<llvm::FixedVectorType>(mask->getType())->getNumElements();
-  SmallVector<llvm::Value *> pieces;
-  for (unsigned first = 0; first < lanes; first += mostLanes) {
-    unsigned used = std::min(lanes - first, mostLanes);
-    unsigned unused = std::max(std::bit_ceil(used), fewestLanes) - used;
-    llvm::Value *piece =
-        builder.CreateShuffleVector(mask, llvm::createSequentialMask(first, used, unused));
-    auto *type = llvm::FunctionType::get(piece->getType(), piece->getType(), /*isVarArg=*/false);
-    llvm::CallInst *call =
-        builder.CreateCall(llvm::InlineAsm::get(type, "", "=k,0", /*hasSideEffects=*/false), piece);
-    call->setDoesNotAccessMemory();
-    pieces.push_back(builder.CreateShuffleVector(call, llvm::createSequentialMask(0, used, 0)));
-  }
-  return pieces.size() == 1 ? pieces.front() : llvm::concatenateVectors(builder, pieces);
-}
-
-/// With AVX-512, LLVM 22 merges an integer truncation into the masked store that follows. If it
-/// then finds that one lane is set, it stores that lane's untruncated element, and so overwrites
-/// the bytes behind it. It can find that at any stage, even in one half of a vector that it splits.
-/// So no masked access to integers, which f16 and bf16 are here, shows the back end its mask.
-void hideMasks(llvm::Function &function) {
-  for (llvm::BasicBlock &block : function) {
-    llvm::DenseMap<llvm::Value *, llvm::Value *> hidden;
-    for (llvm::Instruction &instruction : block) {
-      auto *access = dyn_cast<llvm::IntrinsicInst>(&instruction);
-      bool stores = access && access->getIntrinsicID() == llvm::Intrinsic::masked_store;
-      bool loads = access && access->getIntrinsicID() == llvm::Intrinsic::masked_load;
-      if (!(stores || loads) ||
-          !(stores ? access->getArgOperand(0) : access)->getType()->isIntOrIntVectorTy())
-        continue;
-      llvm::Use &mask = access->getArgOperandUse(stores ? 2 : 1);
-      llvm::Value *&replacement = hidden[mask];
-      if (!replacement) {
-        llvm::IRBuilder<> builder(access);
-        replacement = opaque(builder, mask);
-      }
-      mask = replacement;
-    }
-  }
-}
-
 Expected<std::string> compile(llvm::Module &module, const Target &target, Artifact artifact) {
   std::unique_ptr<llvm::TargetMachine> machine = TW_TRY(machineFor(target));
   for (llvm::Function &function : module) {
@@ -113,8 +62,7 @@ Expected<std::string> compile(llvm::Module &module, const Target &target, Artifa
     function.addFnAttr("no-builtins");
   }
   optimize(module, *machine, Tidying::Vectors);
-  if (target.level() == "x86-64-v4")
-    llvm::for_each(module, hideMasks);
+  llvm::for_each(module, target.level() == "x86-64-v4" ? hideMasks : shortenMaskedAccesses);
   return emitArtifact(module, *machine, artifact);
 }
 

@@ -40,30 +40,33 @@ void LeftOperand::noteRow(const Buffers &buffers, const Point &point, Val row) c
 }
 
 /// What follows a run in its last step meets zeros in the right operand, so it can be anything.
-void LeftOperand::copyRun(Ptr from, Ptr to, const Span &along) const {
+void LeftOperand::copyRun(Val offset, Ptr to, const Span &along) const {
   Emitter &e = frame.emitter;
-  auto copy = [&](Val first, Val elements) { (to + first).store(step.packLeft(elements)); };
-  Val whole = along.size() & -copyLanes;
-  e.loop(0, whole, copyLanes, [&](Val first) { copy(first, (from + first).load(copyLanes)); });
-  // Few processors have masked loads of bytes, so a tail of a known length is loaded as it is.
-  std::optional<int64_t> known = mod(frame.extent(product.k), copyLanes).asConstant();
-  if (known == 0)
+  LoadOp load = source;
+  Ptr from = frame.buffer(load.getBuffer()) + offset;
+  auto copy = [&](Val first, Val mask) {
+    (to + first).store(step.packLeft((from + first).load(copyLanes, mask)));
+  };
+  std::optional<int64_t> length = frame.extent(product.k).asConstant();
+  Val size = length && *length <= blockK ? e.constant(*length) : along.size();
+  Val whole = size & -copyLanes;
+  if (!length || *length >= copyLanes)
+    e.loop(0, whole, copyLanes, [&](Val first) { copy(first, {}); });
+  if (exactDiv(frame.extent(product.k), copyLanes))
     return;
-  e.when(whole < along.size(), [&] {
-    if (!known)
-      return copy(whole,
-                  (from + whole).load(copyLanes, firstLanes(along.size() - whole, copyLanes)));
-    Val tail = (from + whole).load(*known);
-    auto picks = llvm::to_vector(llvm::seq<int32_t>(copyLanes));
-    std::fill(picks.begin() + *known, picks.end(), 0);
-    copy(whole, *known == 1 ? broadcast(tail, copyLanes) : permute(tail, tail, picks));
+  // Few processors have masked loads of bytes, so only the tensor's last runs use one.
+  std::optional<IndexSpace::Bounds> bounds = frame.structure.space.rangeOf(load.getOffset());
+  Val lastStart = frame.evaluate(bounds ? bounds->high + 1 - copyLanes : -1);
+  e.when(whole < size, [&] {
+    e.when(
+        offset + whole <= lastStart, [&] { copy(whole, {}); },
+        [&] { copy(whole, firstLanes(size - whole, copyLanes)); });
   });
 }
 
 Ptr LeftOperand::prepare(const Buffers &buffers, const Point &point, const Span &rows,
                          const DepthBlock &depth) const {
   LoadOp load = source;
-  Ptr start = load ? frame.buffer(load.getBuffer()) + depth.along.begin : Ptr();
   auto startOf = [&](const Point &inRun) {
     Expr offset = 0;
     for (unsigned tap : product.taps.list())
@@ -80,13 +83,13 @@ Ptr LeftOperand::prepare(const Buffers &buffers, const Point &point, const Span 
     if (!load)
       return copyBlock(frame, inRun, value, rows, depth.along, lanes, target,
                        [&](Val elements) { return step.packLeft(elements); });
-    Ptr run = start + startOf(inRun);
+    Val run = depth.along.begin + startOf(inRun);
     frame.emitter.loop(0, rows.size(), 1, [&](Val row) {
       copyRun(run + (buffers.sourceRows + row).load(), target(row, frame.emitter.constant(0)),
               depth.along);
     });
   });
-  return isPacked() ? packed : start;
+  return isPacked() ? packed : frame.buffer(load.getBuffer()) + depth.along.begin;
 }
 
 } // namespace tw::cpu

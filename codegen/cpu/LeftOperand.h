@@ -43,7 +43,8 @@ public:
   static constexpr int64_t copyLanes = 16;
 
 private:
-  void copyRun(Ptr from, Ptr to, const Span &along) const;
+  /// `offset` is where the run starts in the source.
+  void copyRun(Val offset, Ptr to, const Span &along) const;
 
   const Frame &frame;
   const Product &product;

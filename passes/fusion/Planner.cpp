@@ -87,6 +87,23 @@ static llvm::DenseSet<Value> findMapsOfReductions(mlir::Block &body) {
   return found;
 }
 
+/// A convolution's or a pool's results come a row of channels at a time, and storing them across is
+/// the job of a kernel that transposes. This is the axis of those channels, if they fill a vector.
+static std::optional<size_t> channelAxisOf(Operation *op) {
+  constexpr int64_t fewestChannels = 8;
+  auto isWide = [](Value input) { return provablyAtMost(fewestChannels, shapeOf(input).back()); };
+  if (auto conv = dyn_cast<ConvOp>(op))
+    return product(conv.getTaps()) != 1 && (conv.getResultsInGroup() != 1 || isWide(conv))
+               ? std::optional(shapeOf(conv).size() - 1)
+               : std::nullopt;
+  auto window = isa<ReduceOp>(op) ? op->getOperand(0).getDefiningOp<WindowOp>() : nullptr;
+  if (!window || window.getAxes().empty())
+    return std::nullopt;
+  int64_t last = window.getInput().getType().getRank() - 1;
+  bool keepsChannels = window.getAxes().back() != last && shapeOf(op->getResult(0))[last] != 1;
+  return keepsChannels && isWide(window.getInput()) ? std::optional(last) : std::nullopt;
+}
+
 const std::deque<Draft> &Planner::plan() {
   followReductions = findMapsOfReductions(body);
   for (Value output : body.back().getOperands())
@@ -205,12 +222,10 @@ Obstacle Planner::obstacleToAnchoring(Operation *op, const Node &node) const {
   IndexSet unused = node.loops - node.indices();
   if (!visitsOnce(node))
     return repeatedByBroadcast;
-  // A convolution's results come a row of channels at a time. Storing them across is the job of a
-  // kernel that transposes.
-  auto conv = dyn_cast<ConvOp>(op);
-  if (conv && product(conv.getTaps()) != 1 && conv.getResultsInGroup() != 1 &&
-      !node.loops.empty() && !node.position.back().indices().contains(node.loops.list().back()))
-    return "a convolution stores its channels innermost, and the next kernel does not";
+  if (std::optional<size_t> axis = channelAxisOf(op);
+      axis && !node.loops.empty() &&
+      !node.position[*axis].indices().contains(node.loops.list().back()))
+    return "a convolution or pool stores its channels innermost, and the next kernel does not";
   auto reduce = dyn_cast<ReduceOp>(op);
   if (draft.anchor == Anchor::Rows && !reduce)
     return "the next kernel reduces whole rows, and a product makes its results in tiles";
