@@ -50,7 +50,7 @@ static void forEachRow(const Tensor &tensor, llvm::function_ref<bool(const Posit
 /// `result = lhs * rhs` for row-major matrices, a row of sums at a time.
 template <typename Left, typename Right, typename T>
 static void multiplyMatrices(const Left *lhs, const Right *rhs, T *result, int64_t rows,
-                             int64_t columns, int64_t depth) {
+                             int64_t columns, int64_t depth, int64_t rhsStride) {
   using Wide = std::conditional_t<FloatElement<T>, double, uint64_t>;
   std::vector<Wide> sums;
   for (int64_t row = 0; row < rows && !isCancelled(); ++row) {
@@ -59,11 +59,24 @@ static void multiplyMatrices(const Left *lhs, const Right *rhs, T *result, int64
       // NOLINTNEXTLINE(bugprone-signed-char-misuse): an i8 is a number, and extends its sign.
       auto factor = static_cast<Wide>(lhs[row * depth + k]);
       for (int64_t column = 0; column < columns; ++column)
-        sums[column] += factor * static_cast<Wide>(rhs[k * columns + column]);
+        sums[column] += factor * static_cast<Wide>(rhs[k * rhsStride + column]);
     }
     for (int64_t column = 0; column < columns; ++column)
       result[row * columns + column] = static_cast<T>(sums[column]);
   }
+}
+
+/// Calls `visit` with an element of each of a product's two operands, and one of its result.
+template <typename Visit>
+static void withProductTypes(DType lhs, DType rhs, DType result, Visit visit) {
+  auto withByteType = [](DType dtype, auto next) {
+    dtype == DType::I8 ? next(int8_t{}) : next(uint8_t{});
+  };
+  if (lhs == result)
+    return withCppType(result, [&](auto element) { visit(element, element, element); });
+  withByteType(lhs, [&](auto left) {
+    withByteType(rhs, [&](auto right) { visit(left, right, int32_t{}); });
+  });
 }
 
 namespace {
@@ -239,19 +252,10 @@ Error TensorOpRunner::run(MatmulOp) const {
       return tensor.elements<T>().data() +
              offsetOf(batch, shape.drop_back(2)) * shape.end()[-2] * shape.back();
     };
-    auto multiply = [&](auto left, auto right, auto sum) {
+    withProductTypes(lhs.dtype, rhs.dtype, result.dtype, [&](auto left, auto right, auto sum) {
       multiplyMatrices(matrixOf(lhs, left), matrixOf(rhs, right), matrixOf(result, sum), rows,
-                       columns, depth);
-    };
-    auto withByteType = [](DType dtype, auto visit) {
-      dtype == DType::I8 ? visit(int8_t{}) : visit(uint8_t{});
-    };
-    if (lhs.dtype == result.dtype)
-      withCppType(result.dtype, [&](auto element) { multiply(element, element, element); });
-    else
-      withByteType(lhs.dtype, [&](auto left) {
-        withByteType(rhs.dtype, [&](auto right) { multiply(left, right, int32_t{}); });
-      });
+                       columns, depth, columns);
+    });
     return true;
   });
   return Error::success();
@@ -385,23 +389,40 @@ Error TensorOpRunner::run(ConvOp op) const {
   for (auto [axis, stride, dilation] : slides)
     TW_TRY(checkWindows(op, input.shape[axis + 1], result.shape[axis + 1], weights.shape[axis],
                         stride, dilation));
-  int64_t channels = weights.shape.end()[-2];
-  int64_t results = weights.shape.back();
-  return fill([&](const Position &position) {
-    Accumulator total(Fn::Add, result.dtype);
-    Position source = position;
-    source.back() = position.back() / (results / static_cast<int64_t>(op.getGroups())) * channels;
-    int64_t weight = position.back();
-    forEachPosition(ArrayRef(weights.shape).drop_back(2), [&](const Position &tap) {
-      for (auto [axis, stride, dilation] : slides)
-        source[axis + 1] = position[axis + 1] * stride + tap[axis] * dilation;
-      int64_t first = offsetOf(source, input.shape);
-      for (int64_t channel = 0; channel < channels; ++channel, weight += results)
-        total.addProduct(readScalar(input, first + channel), readScalar(weights, weight));
-      return true;
-    });
-    return total.result();
+  if (result.numElements() == 0)
+    return Error::success();
+  // Where each term of a sum lies in the input, from the start of its window and its group.
+  std::vector<int64_t> terms;
+  Position source(input.shape.size());
+  forEachPosition(ArrayRef(weights.shape).drop_back(), [&](const Position &term) {
+    for (auto [axis, stride, dilation] : slides)
+      source[axis + 1] = term[axis] * dilation;
+    source.back() = term.back();
+    terms.push_back(offsetOf(source, input.shape));
+    return true;
   });
+  int64_t results = weights.shape.back();
+  int64_t columns = results / static_cast<int64_t>(op.getGroups());
+  withProductTypes(
+      input.dtype, weights.dtype, result.dtype, [&]<typename L, typename R, typename T>(L, R, T) {
+        SmallVector<L> window(terms.size());
+        forEachRow(result, [&](const Position &pixel) {
+          source = pixel;
+          for (auto [axis, stride, dilation] : slides)
+            source[axis + 1] *= stride;
+          for (int64_t first = 0; first < results; first += columns) {
+            source.back() = first / columns * weights.shape.end()[-2];
+            int64_t start = offsetOf(source, input.shape);
+            for (auto [element, term] : llvm::zip_equal(window, terms))
+              element = input.elements<L>()[start + term];
+            multiplyMatrices(window.data(), weights.elements<R>().data() + first,
+                             result.elements<T>().data() + offsetOf(pixel, result.shape) + first, 1,
+                             columns, std::ssize(terms), results);
+          }
+          return true;
+        });
+      });
+  return Error::success();
 }
 
 } // namespace tw::interpreter
