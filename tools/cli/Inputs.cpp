@@ -163,6 +163,16 @@ void fillRandomly(Tensor &tensor, std::mt19937_64 &engine) {
   });
 }
 
+/// Optimum names the length of a decoder's mask "past_sequence_length + sequence_length".
+int64_t defaultSizeOf(StringRef name, const DimValues &sizes) {
+  int64_t sum = 0;
+  for (StringRef term : llvm::split(name, " + ")) {
+    auto found = sizes.find(term);
+    sum += std::min(found == sizes.end() ? defaultSize : found->second, INT64_MAX - sum);
+  }
+  return sum;
+}
+
 Error addRandomInputs(uint64_t seed, DimValues sizes, ArrayRef<tw_tensor_info> infos,
                       NamedTensors &inputs) {
   std::mt19937_64 engine(seed);
@@ -176,8 +186,8 @@ Error addRandomInputs(uint64_t seed, DimValues sizes, ArrayRef<tw_tensor_info> i
                        info.name);
     SmallVector<int64_t> shape;
     for (const tw_dim &dim : dimsOf(info)) {
-      if (dim.name && sizes.try_emplace(dim.name, defaultSize).second)
-        defaults.push_back(fmt::format("{}={}", dim.name, defaultSize));
+      if (dim.name && sizes.try_emplace(dim.name, defaultSizeOf(dim.name, sizes)).second)
+        defaults.push_back(fmt::format("{}={}", dim.name, sizes.lookup(dim.name)));
       if (dim.name)
         shape.push_back(sizes.lookup(dim.name));
       else

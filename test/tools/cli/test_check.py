@@ -112,3 +112,13 @@ def test_int8_is_held_to_the_quantised_graph_and_measured_against_f32(tmp_path):
     distance = json.loads(text)["outputs"][0]["distance"]
     assert 0.003 < distance["relative_error"] < 0.03
     assert distance["cosine"] == pytest.approx(1 - distance["relative_error"] ** 2 / 2, abs=1e-5)
+
+
+def test_a_dimension_named_as_a_sum_gets_that_size(tmp_path):
+    inputs = 'float["past + new"] mask, float[past] a, float[new] b'
+    nodes = "both = Concat<axis = 0>(a, b) y = Mul(both, mask)"
+    passed, text = check(
+        save(tmp_path / "m.onnx", f"g ({inputs}) => (y) {{ {nodes} }}"), "--size=new=2"
+    )
+    assert passed
+    assert "y: f32[9] agrees" in text
