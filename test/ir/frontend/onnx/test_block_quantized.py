@@ -136,11 +136,11 @@ def test_a_product_of_halves(dtype, device):
     np.testing.assert_allclose(np.float32(result), spec[4], rtol=error, atol=error)
 
 
-@pytest.mark.parametrize(("level", "count"), [(0, 0), (1, 0), (4, 1)])
-def test_only_accuracy_level_4_lets_activations_be_quantised(level, count, tmp_path):
+@pytest.mark.parametrize(("level", "is_quantized"), [(0, False), (3, False), (4, True)])
+def test_only_accuracy_level_4_lets_activations_be_quantised(level, is_quantized, tmp_path):
     model, _ = node_model(nbits(4, 64, accuracy_level=level).values[0], "weights")
     (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
-    assert emit(tmp_path / "model.onnx", "graph").count("tw.may_quantize") == count
+    assert ("tw.map round" in emit(tmp_path / "model.onnx", "graph")) == is_quantized
 
 
 @pytest.mark.parametrize("row", [48, 35])
