@@ -9,6 +9,7 @@
 
 #include <bitset>
 #include <cmath>
+#include <numeric>
 
 namespace tw {
 namespace {
@@ -44,26 +45,35 @@ Error checkNumbers(const Forest &forest) {
   return Error::success();
 }
 
-/// The most tests on any path. Branches may share children, so each is visited after its parents.
-Expected<int64_t> depthOf(ArrayRef<Forest::Branch> branches) {
-  std::vector<int64_t> parents(branches.size());
-  for (const Forest::Branch &branch : branches)
+/// For each tree, the most tests on any of its paths.
+Expected<std::vector<int64_t>> depthsOf(const Forest &forest) {
+  // Branches may share children, so each is put in order only after all its parents.
+  std::vector<int64_t> parents(forest.branches.size());
+  for (const Forest::Branch &branch : forest.branches)
     for (Forest::Child child : {branch.passed, branch.failed})
       if (!child.isLeaf)
         ++parents[child.number];
-  std::vector<int64_t> level;
-  for (int64_t number : llvm::seq(std::ssize(branches)))
+  std::vector<int64_t> order;
+  for (int64_t number : llvm::seq(std::ssize(parents)))
     if (parents[number] == 0)
-      level.push_back(number);
-  int64_t depth = 0;
-  for (; !level.empty(); ++depth)
-    for (int64_t number : std::exchange(level, {}))
-      for (Forest::Child child : {branches[number].passed, branches[number].failed})
-        if (!child.isLeaf && --parents[child.number] == 0)
-          level.push_back(child.number);
-  if (llvm::count(parents, 0) != std::ssize(parents))
+      order.push_back(number);
+  for (size_t next = 0; next < order.size(); ++next) {
+    const Forest::Branch &branch = forest.branches[order[next]];
+    for (Forest::Child child : {branch.passed, branch.failed})
+      if (!child.isLeaf && --parents[child.number] == 0)
+        order.push_back(child.number);
+  }
+  if (order.size() != parents.size())
     return invalid("has a cycle in a tree");
-  return depth;
+
+  std::vector<int64_t> heights(order.size());
+  auto heightOf = [&](Forest::Child child) { return child.isLeaf ? 0 : heights[child.number]; };
+  for (int64_t number : llvm::reverse(order))
+    heights[number] = 1 + std::max(heightOf(forest.branches[number].passed),
+                                   heightOf(forest.branches[number].failed));
+  std::vector<int64_t> depths;
+  llvm::append_range(depths, llvm::map_range(forest.roots, heightOf));
+  return depths;
 }
 
 struct Slots {
@@ -135,9 +145,44 @@ Formula passes(const Slots &slots, const Formula &word, const Formula &x,
   return slots.passesNan ? passed | ((x != x) & ((word & nanBit) != 0)) : passed;
 }
 
-/// `[rows, trees]`: the leaf that each row reaches in each tree.
+/// Takes slots, which are `[rows, trees]`, one level down.
+using Descend = llvm::function_ref<Formula(const Formula &)>;
+
+Formula descendInLoop(GraphBuilder &graph, const Formula &slot, int64_t levels, Descend descend) {
+  if (levels == 0)
+    return slot;
+  auto step = [&](const Expr &, ArrayRef<Value> carried) -> Expected<GraphBuilder::Step> {
+    return GraphBuilder::Step{{TW_TRY(descend(Formula(graph, carried.front())).to(DType::I32))}};
+  };
+  return {graph, TW_TRY(graph.loop(levels, TW_TRY(slot), step)).front()};
+}
+
+/// The last slots, from the i32 roots of trees whose `depths` descend. A group of trees drops out
+/// once its deepest has reached its leaves.
+Formula descendInGroups(GraphBuilder &graph, Formula slot, ArrayRef<int64_t> depths,
+                        Descend descend) {
+  constexpr int64_t lanes = 16;    // A group is whole vectors of the widest CPU.
+  constexpr int64_t maxGroups = 8; // Each is a kernel to compile, and more save few levels.
+  auto size =
+      static_cast<int64_t>(llvm::alignTo(llvm::divideCeil(depths.size(), maxGroups), lanes));
+  SmallVector<Formula> finished;
+  int64_t level = 0;
+  for (int64_t active = std::ssize(depths); active > 0;) {
+    int64_t rest = (active - 1) / size * size;
+    while (rest > 0 && depths[rest - size] == depths[rest])
+      rest -= size;
+    slot = descendInLoop(graph, slot, depths[rest] - level, descend);
+    level = depths[rest];
+    finished.insert(finished.begin(), slot.slice(1, rest, active - rest));
+    slot = slot.slice(1, 0, rest);
+    active = rest;
+  }
+  return Formula::concat(finished, 1);
+}
+
+/// `[rows, trees]`: the leaf that each row reaches in each tree. The deepest trees come first.
 Formula walk(GraphBuilder &graph, Value x, const Forest &forest) {
-  int64_t depth = TW_TRY(depthOf(forest.branches));
+  std::vector<int64_t> depths = TW_TRY(depthsOf(forest));
   Slots slots = TW_TRY(layOut(forest, dtypeOf(x)));
   if (!graph.assume().atMost(slots.features, shapeOf(x)[1]))
     return invalid("needs {} features, not {}", slots.features, typeOf(x).str());
@@ -150,19 +195,20 @@ Formula walk(GraphBuilder &graph, Value x, const Forest &forest) {
            passes(slots, word, feature, thresholds.take(slot, 0)).to(DType::I64);
   };
 
-  Formula slot = positions(graph, std::ssize(forest.roots));
-  Shape shape{shapeOf(x)[0], std::ssize(forest.roots)};
-  if (depth > maxUnrolledDepth) {
-    auto step = [&](const Expr &, ArrayRef<Value> carried) -> Expected<GraphBuilder::Step> {
-      return GraphBuilder::Step{
-          {TW_TRY(descend(Formula(graph, carried.front()).to(DType::I64)).to(DType::I32))}};
-    };
-    slot = Formula(
-        graph, TW_TRY(graph.loop(depth, TW_TRY(slot.to(DType::I32).expand(shape)), step)).front());
-  } else {
-    for (int64_t level = 0; level < depth; ++level)
+  Tensor roots = TW_TRY(Tensor::zeros(DType::I32, std::ssize(depths)));
+  llvm::MutableArrayRef<int32_t> order = roots.elements<int32_t>();
+  std::iota(order.begin(), order.end(), 0);
+  llvm::sort(order, [&](int32_t one, int32_t other) {
+    return std::pair(-depths[one], one) < std::pair(-depths[other], other);
+  });
+  llvm::sort(depths, std::greater());
+  Formula slot(graph, graph.constant(roots));
+  Shape shape{shapeOf(x)[0], std::ssize(depths)};
+  if (depths.front() > maxUnrolledDepth)
+    slot = descendInGroups(graph, slot.expand(shape), depths, descend);
+  else
+    for (int64_t level = 0; level < depths.front(); ++level)
       slot = descend(slot);
-  }
   return Formula(graph, graph.constant(slots.leaves)).take(slot.expand(shape), 0);
 }
 

@@ -45,12 +45,13 @@ def svm(classes, **attributes):
     )
 
 
-def trees(role, targets, modes=MODES[:1], depth=3, weight=float):
-    """Five trees. A branch's first child is sometimes a leaf, and in a deep tree always."""
-    random = np.random.default_rng(depth)
+def trees(role, targets, modes=MODES[:1], depths=(3,) * 5, weight=float):
+    """A branch's first child is sometimes a leaf, and in a deep tree always."""
+    random = np.random.default_rng(depths[0])
     nodes, votes = [], []
 
     def grow(tree, level, first):
+        depth = depths[tree]
         at = len(nodes)
         nodes.append([tree, at - first, "LEAF", 0, 0.0, 0, 0, 0])
         if level == depth:
@@ -63,7 +64,7 @@ def trees(role, targets, modes=MODES[:1], depth=3, weight=float):
         nodes[at][2:] = [*test, random.integers(2), passed, grow(tree, level + 1, first)]
         return at - first
 
-    for tree in range(5):
+    for tree in range(len(depths)):
         grow(tree, 0, len(nodes))
     names = "treeids nodeids modes featureids values missing_value_tracks_true truenodeids"
     names = [f"nodes_{name}" for name in [*names.split(), "falsenodeids"]]
@@ -168,8 +169,11 @@ LINEAR = {"coefficients": numbers(3, 4), "intercepts": numbers(3)}
         svm(2, kernel_type="POLY"),
         svm(4),
         svm(3, kernel_type="RBF", prob_a=[-2.0, -1.0, -3.0], prob_b=numbers(3)),
-        regressor(forest=trees("target", 1, MODES, depth=5), base_values=[0.5]),
-        regressor(forest=trees("target", 1, depth=12), aggregate_function="AVERAGE"),
+        regressor(forest=trees("target", 1, MODES, depths=[5] * 5), base_values=[0.5]),
+        regressor(
+            forest=trees("target", 1, depths=[n * 7 % 13 for n in range(40)]),
+            aggregate_function="AVERAGE",
+        ),
         regressor(2, aggregate_function="MIN", post_transform="SOFTMAX_ZERO"),
         regressor(forest=trees("target", 1, weight=lambda w: abs(w) / 9), post_transform="PROBIT"),
         classifier([3, 1, 8], trees("class", 3), base_values=numbers(3), post_transform="SOFTMAX"),
