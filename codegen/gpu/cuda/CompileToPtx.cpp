@@ -6,6 +6,7 @@
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "llvm/ADT/SetVector.h"
+#include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Instructions.h"
@@ -38,6 +39,27 @@ void annotateForPtx(llvm::Module &module) {
   }
 }
 
+/// PTX may store the low bits of a wider register. But if float arithmetic wrote that register, the
+/// ptxas of CUDA 13.0 converts its value instead. So narrow integers pass through a 16-bit
+/// register.
+void narrowBeforeStores(llvm::Module &module) {
+  llvm::IRBuilder<> builder(module.getContext());
+  llvm::Type *half = builder.getInt16Ty();
+  auto *identity = llvm::InlineAsm::get(llvm::FunctionType::get(half, half, /*isVarArg=*/false), "",
+                                        "=h,0", /*hasSideEffects=*/false);
+  for (llvm::Function &function : module)
+    for (llvm::Instruction &instruction : llvm::instructions(function)) {
+      auto *store = dyn_cast<llvm::StoreInst>(&instruction);
+      llvm::Type *type = store ? store->getValueOperand()->getType() : nullptr;
+      if (type != half && type != builder.getInt8Ty())
+        continue;
+      builder.SetInsertPoint(store);
+      llvm::Value *kept =
+          builder.CreateCall(identity, builder.CreateZExt(store->getValueOperand(), half));
+      store->setOperand(0, builder.CreateTrunc(kept, type));
+    }
+}
+
 /// LLVM writes the oldest version of PTX that knows the processor, which the most drivers take. But
 /// it does not read inline PTX, where a `wgmma` of signed by unsigned bytes needs version 8.4.
 StringRef featuresFor(ModuleOp module) {
@@ -61,6 +83,7 @@ Expected<std::string> compile(llvm::Module &module, StringRef arch, StringRef fe
       TW_TRY(createMachine(registerBackEnd, "nvptx64-nvidia-cuda", arch, features));
   annotateForPtx(module);
   optimize(module, *machine, Tidying::Scalars);
+  narrowBeforeStores(module);
   return emitArtifact(module, *machine, artifact);
 }
 

@@ -1,11 +1,13 @@
 """Products of i8 and u8 are exact on every GPU."""
 
+import re
+
 import numpy as np
 import pytest
 
 import tenweld
 from codegen.gpu.byte_cases import CASES, LARGE
-from commands import cli
+from commands import cli, emit
 
 GPUS = ["cuda", "opencl-c", "opencl-spirv"]
 
@@ -78,3 +80,27 @@ def test_store_with_a_range_is_refused(language, tmp_path):
     )
     error = cli("compile", tmp_path / "graph.mlir", f"--emit={language}", "-o", "-", status=1)
     assert "kernel @copy has a store with a range, which only a CPU can run" in error
+
+
+LOW_BITS = """tw.graph(%x: f32[1]) {
+  %0 = tw.map add %x, %x : f32[1]
+  %1 = tw.map bitcast %0 : f32[1] -> u32[1]
+  %2 = tw.map cast %1 : u32[1] -> TYPE[1]
+  tw.output ["y"] %2 : TYPE[1]
+}"""
+
+
+@pytest.mark.devices("cuda")
+@pytest.mark.parametrize(("dtype", "wanted"), [("u8", 0x87), ("u16", 0x4387)])
+def test_low_bits_of_a_float_are_stored_as_they_are(dtype, wanted, device, tmp_path):
+    """Quantising a scalar ends like this."""
+    (tmp_path / "graph.mlir").write_text(LOW_BITS.replace("TYPE", dtype))
+    x = np.array([0x4AC04387], np.uint32).view(np.float32)
+    assert device.compile(tmp_path / "graph.mlir").run({"x": x})["y"] == wanted
+
+
+@pytest.mark.parametrize("dtype", ["u8", "u16"])
+def test_ptx_stores_narrow_integers_from_narrow_registers(dtype, tmp_path):
+    (tmp_path / "graph.mlir").write_text(LOW_BITS.replace("TYPE", dtype))
+    ptx = emit(tmp_path / "graph.mlir", "ptx")
+    assert set(re.findall(r"st\.global\.b\d+\s.*, %([a-z]+)", ptx)) == {"rs"}
