@@ -7,7 +7,7 @@ import functools
 import os
 import statistics
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ from bench.harness.options import add_rows
 from bench.harness.report import Cells, Report, duration, judged, times, widest
 from bench.harness.timing import take_turns, timer, wall_clock
 from bench.harness.worker import Worker
+from bench.workloads.byte_operators import ByteOperator, byte_product, qdq_convolution
 from bench.workloads.models import (
     HALF_BERT_BASE,
     HALF_RESNET,
@@ -72,6 +73,7 @@ FOR_PRODUCTS = {CUBLAS: 0.9}
 FOR_ATTENTION = {FLASH: 1.3, CUDNN: 0.8}
 FOR_RESNET = {EAGER: 1.0, COMPILED: None}
 FOR_F32 = {COMPILED: 2.0, EAGER: None}
+BESIDE_CUBLAS, BESIDE_CUDNN = {CUBLAS: None}, {"cuDNN f16": None}
 
 ROWS = {
     "matmul-4096-f16": Row(matmul(4096, np.float16), FOR_PRODUCTS),
@@ -95,6 +97,24 @@ ROWS = {
     "step-32x8192x128": Row(f16_attention_step(1, 32, 8, 8192, 128), dict.fromkeys(FOR_ATTENTION)),
     "sm80-product-4096": Row(matmul(4096, np.float16), {CUBLAS: None}, arch="sm_80"),
     "sm80-flash-4x16x4096x128": Row(f16_attention(4, 16, 4096, 128), {FLASH: None}, arch="sm_80"),
+    # The sizes of a product are M, N and K. Its right operand is a weight, unless it has inputs.
+    "int8-4096": Row(byte_product(4096, 4096, 4096), {CUBLAS: 0.95}),
+    "int8-4096-inputs": Row(byte_product(4096, 4096, 4096, False, True), BESIDE_CUBLAS),
+    "int8-4001x4005x4003": Row(byte_product(4001, 4005, 4003), BESIDE_CUBLAS),
+    "int8-1001x1005x1003-inputs": Row(byte_product(1001, 1005, 1003, False, True), BESIDE_CUBLAS),
+    "int8-4096x3072x768": Row(byte_product(4096, 3072, 768, is_symbolic=True), BESIDE_CUBLAS),
+    "int8-128x1536x384": Row(byte_product(128, 1536, 384, is_symbolic=True), BESIDE_CUBLAS),
+    "int8-1x8192x4096": Row(byte_product(1, 8192, 4096, is_symbolic=True), BESIDE_CUBLAS),
+    "int8-16x8192x4096": Row(byte_product(16, 8192, 4096, is_symbolic=True), BESIDE_CUBLAS),
+    "int8-16x8192x4096-inputs": Row(byte_product(16, 8192, 4096, is_weight=False), BESIDE_CUBLAS),
+    "int8-5x777x1001": Row(byte_product(5, 777, 1001), BESIDE_CUBLAS),
+    "sm80-int8-4096": Row(byte_product(4096, 4096, 4096), BESIDE_CUBLAS, arch="sm_80"),
+    "qdq-conv-7x7-3-64": Row(qdq_convolution(32, 224, 3, 64, taps=7, stride=2), BESIDE_CUDNN),
+    "qdq-conv-1x1-64-256": Row(qdq_convolution(32, 56, 64, 256, taps=1), BESIDE_CUDNN),
+    "qdq-conv-1x1-24-144": Row(qdq_convolution(32, 56, 24, 144, taps=1), BESIDE_CUDNN),
+    "qdq-conv-3x3-64-64": Row(qdq_convolution(32, 56, 64, 64, taps=3), BESIDE_CUDNN),
+    "qdq-conv-3x3-256-256": Row(qdq_convolution(32, 14, 256, 256, taps=3), BESIDE_CUDNN),
+    "qdq-conv-3x3-512-512-one": Row(qdq_convolution(1, 7, 512, 512, taps=3), BESIDE_CUDNN),
 }
 
 
@@ -165,6 +185,48 @@ def result_cells(
         own = {}
 
 
+def compile_models(row: Row, path: Path, arrays: Arrays) -> dict[str, tenweld.Model]:
+    models = {TENWELD: tenweld.compile(path, "cuda", arch=row.arch)}
+    if sizes := named_sizes(models[TENWELD], arrays):
+        models[FIXED] = tenweld.compile(path, "cuda", sizes, arch=row.arch)
+    return models
+
+
+def enqueuer(model: tenweld.Model, inputs: Mapping[str, Any]) -> tuple[Call, Sequence[Any]]:
+    """What queues one run, and the outputs that it writes."""
+    import torch
+
+    out = {key: torch.from_dlpack(value) for key, value in model.run(inputs).items()}
+    return functools.partial(model.enqueue, inputs, out), [*out.values()]
+
+
+def describe_models(models: Iterable[tenweld.Model], arrays: Arrays) -> list[str]:
+    return ["\n".join(describe_kernels(model.profile(arrays).launches)) for model in models]
+
+
+def measure_bytes(
+    row: Row, workload: ByteOperator, folder: Path, with_kernels: bool
+) -> Iterator[Outcome | None]:
+    import torch
+
+    arrays = workload.make_inputs()
+    inputs = to_gpu(arrays)
+    models = compile_models(row, workload.onnx_files(folder)[PLAIN], arrays)
+    # The peer's call holds its operands, which the captured graph does not.
+    peer_call = workload.peer_call(torch, inputs)
+    calls = dict.fromkeys(row.targets, captured(peer_call)[0])
+
+    yield None
+    torch.backends.cudnn.benchmark = False  # The reference runs only once.
+    expected = workload.torch_function(torch, torch.Tensor.cuda)(**inputs)
+    for name, model in models.items():
+        calls[name], (output,) = enqueuer(model, inputs)
+        if (error := float((output - expected).abs().max())) > workload.tolerance:
+            raise BenchError(f"a result is {error} from the exact one")
+    lines = list(result_cells(row, median_times(calls), errors={}))
+    yield lines, describe_models(models.values(), arrays) if with_kernels else []
+
+
 def measure_calls(row: Row, folder: Path, with_kernels: bool) -> Iterator[Outcome | None]:
     import torch
 
@@ -180,13 +242,9 @@ def measure_calls(row: Row, folder: Path, with_kernels: bool) -> Iterator[Outcom
             outputs[peer] = as_tuple(results)
         # The reference's weights keep the values that they have in 16 bits.
         reference = row.workload.torch_function(torch, lambda weights: row.place(weights).double())
-    path = export.result()[PLAIN]
-    models = {TENWELD: tenweld.compile(path, "cuda", arch=row.arch)}
-    if sizes := named_sizes(models[TENWELD], arrays):
-        models[FIXED] = tenweld.compile(path, "cuda", sizes, arch=row.arch)
+    models = compile_models(row, export.result()[PLAIN], arrays)
     for name, model in models.items():
-        out = {key: torch.from_dlpack(value) for key, value in model.run(inputs).items()}
-        calls[name], outputs[name] = functools.partial(model.enqueue, inputs, out), [*out.values()]
+        calls[name], outputs[name] = enqueuer(model, inputs)
 
     yield None
     torch.backends.cudnn.benchmark = False  # The reference runs only once.
@@ -197,8 +255,7 @@ def measure_calls(row: Row, folder: Path, with_kernels: bool) -> Iterator[Outcom
     if not all(errors[name] <= allowed for name in models):
         raise BenchError(f"the errors against f64 are {errors}")
     lines = list(result_cells(row, median_times(calls), errors))
-    profiles = [model.profile(arrays).launches for model in models.values() if with_kernels]
-    yield lines, ["\n".join(describe_kernels(launches)) for launches in profiles]
+    yield lines, describe_models(models.values(), arrays) if with_kernels else []
 
 
 def measure_cold_compile(row: Row, folder: Path) -> Iterator[Outcome | None]:
@@ -233,6 +290,8 @@ def measure(name: str, folder: Path, args: argparse.Namespace) -> Iterator[Outco
     row = ROWS[name]
     if row.is_cold_compile:
         return measure_cold_compile(row, folder)
+    if isinstance(row.workload, ByteOperator):
+        return measure_bytes(row, row.workload, folder, args.kernels)
     if args.quick and len(row.targets) > 1:
         others = {peer: target for peer, target in row.targets.items() if peer != COMPILED}
         row = dataclasses.replace(row, targets=others)
