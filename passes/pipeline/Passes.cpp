@@ -20,7 +20,8 @@ void addQuantizingPasses(mlir::OpPassManager &passes, const Target &target) {
 void addSimplifyPasses(mlir::OpPassManager &passes, const Target &target, Optimizations enabled) {
   addQuantizingPasses(passes, target);
   passes.addPass(createRefineMeans());
-  bool isSigned = target.leftByteType() == DType::I8;
+  // Tensor cores take either sign, but mixing signs in a `wgmma` needs a newer driver.
+  bool isSigned = target.gpu || target.leftByteType() == DType::I8;
   if (enabled.has(IntegerProducts))
     passes.addPass(createKeepBytes({isSigned}));
   if (enabled.has(SinkTransposes))
