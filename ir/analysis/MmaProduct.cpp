@@ -129,7 +129,8 @@ Expr MmaProduct::excessDepth(const KernelStructure &structure) const {
     return 0;
   // Tensor cores truncate as they add. Over this depth that loses about as much as rounding to f16.
   constexpr int64_t deepest = 1 << 18;
-  return isSplit ? isDeep(structure)
+  // Half a step is not worth splitting, and a plain sum of so few terms is rounded less.
+  return isSplit ? isDeep(structure) + max(stepDepth() / 2 + 1 - structure.space.extents[k], 0)
                  : max(structure.space.volume(reducedIndices(dot)) - deepest, 0);
 }
 

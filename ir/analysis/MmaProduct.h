@@ -45,7 +45,7 @@ struct MmaProduct : Product {
   /// How much longer tensor cores take for a step: a split one is six products of half the depth.
   int64_t stepCost() const { return isSplit ? 3 : 1; }
 
-  /// Zero if the product is shallow enough for tensor cores, and otherwise positive.
+  /// Zero if the product's depth suits tensor cores, and otherwise positive.
   Expr excessDepth(const KernelStructure &structure) const;
 
   /// False if TMA can address the operands at no sizes.

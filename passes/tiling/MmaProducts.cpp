@@ -194,10 +194,7 @@ mlir::Attribute scheduleMmaProducts(const Subject &subject, const GpuTarget &gpu
     return nullptr;
   Expr excess = 0;
   for (const MmaProduct &product : *products) {
-    // Less than one step is not worth splitting.
-    if (product.isSplit &&
-        (!product.suitsTma() ||
-         provablyAtMost(subject.structure.space.extents[product.k], product.stepDepth() / 2)))
+    if (product.isSplit && !product.suitsTma())
       return nullptr;
     excess += product.excessDepth(subject.structure);
   }

@@ -120,7 +120,7 @@ private:
       obstacle = max(structure.space.volume(IndexSet::ofAll(choice.getOver().asArrayRef())) -
                          choice.getUpTo()[variant],
                      0);
-    // Tensor cores leave the deepest products to a last variant that does without them.
+    // Tensor cores leave products of unsuitable depths to a last variant that does without them.
     SmallVector<mlir::Attribute> variants = variantsOf(kernel.getScheduleAttr());
     auto products = llvm::TypeSwitch<mlir::Attribute, std::optional<SmallVector<MmaProduct, 1>>>(
                         variants[variant])

@@ -105,6 +105,13 @@ def test_hostile_data_at_most_doubles_the_error(case, sizes, both):
         assert name not in EXACT or split.max() == 0, name
 
 
+@pytest.mark.parametrize("depth", [4, 16])
+def test_short_depths_are_not_split(depth, both):
+    """Even where the depth is symbolic. Their plain sums are rounded too little to be matched."""
+    a, b = hostile("wide", 512, depth, 512)
+    np.testing.assert_array_equal(*(multiply(model, "mk-kn", a, b) for model in both("mk-kn")))
+
+
 @pytest.mark.parametrize("case", ["mk-kn", "mk-nk"])
 def test_two_terms_are_within_two_last_places(case, both):
     """The worst case beside a plain sum, which rounds such a result little more than once."""
