@@ -156,7 +156,8 @@ Val roundToTf32(Val value) {
   return compute(emitterOf(value), text, DType::U32, {bitcast(value, DType::F32)}).front();
 }
 
-// ptxas makes one instruction of each two conversions and their packing.
+// ptxas makes one instruction of each two conversions and their packing. It counts as an effect, so
+// that LLVM does not move the arithmetic before it into the branch around a store.
 Val saturateToBytes(Val floats, DType dtype) {
   GpuEmitter &e = emitterOf(floats);
   std::string text = fmt::format("{{ .reg .s32 low, high; cvt.rzi.s32.f32 low, $1;\n\t"
@@ -164,7 +165,7 @@ Val saturateToBytes(Val floats, DType dtype) {
                                  "cvt.pack.sat.{}.s32.b32 $0, high, low, $3; }}",
                                  typeName(dtype));
   auto packBelow = [&](int64_t lane, Val above) {
-    return compute(e, text, DType::U32, {laneOf(floats, lane), laneOf(floats, lane + 1), above})
+    return execute(e, text, {laneOf(floats, lane), laneOf(floats, lane + 1), above}, DType::U32)
         .front();
   };
   Val words = emit::fromLanes(floats.lanes() / 4, [&](int64_t number) {

@@ -88,7 +88,7 @@ def scaled(sums, bias, scale, dtype):
     if dtype not in ("i8", "u8"):
         return real.astype(np.float16 if dtype == "f16" else np.float32)
     limits = np.iinfo(DTYPES[dtype])
-    steps = np.rint(real / np.float32(0.3)) + 7
+    steps = np.rint(real / 0.25) + 7
     return np.clip(steps, limits.min, limits.max).astype(DTYPES[dtype])
 
 
@@ -101,7 +101,7 @@ def scaling(shape, columns, dtype):
     """
     if dtype not in ("i8", "u8"):
         return text + f"%y = tw.map cast %real : {real} -> {dtype}[{shape}]"
-    return f"""{text}%step = tw.constant f32 = 0.3
+    return f"""{text}%step = tw.constant f32 = 0.25
     %zero = tw.constant f32 = 7.0
     %steps = tw.map div %real, %step : {real}, f32 -> {real}
     %whole = tw.map round %steps : {real}

@@ -1,6 +1,9 @@
 #include "codegen/gpu/cuda/mma/MmaEpilogue.h"
 
 #include "codegen/gpu/cuda/Ptx.h"
+#include "ir/analysis/Quantizer.h"
+
+#include <cmath>
 
 namespace tw::gpu {
 
@@ -68,8 +71,8 @@ Epilogue::Vector Epilogue::prepare(const Block &block, Val row, Val column, Val 
   return {point, row, column, patchRow, patchColumn, turn};
 }
 
-void Epilogue::run(const Block &block, const Strips &strips,
-                   llvm::function_ref<void(Vector &)> finish, Synchronize synchronize) const {
+void Epilogue::run(const Block &block, const Strips &strips, Visit finish, Synchronize synchronize,
+                   Visit start) const {
   auto syncWarp = [&](bool) { ptx::syncWarp(e); };
   if (!synchronize)
     synchronize = syncWarp;
@@ -98,6 +101,8 @@ void Epilogue::run(const Block &block, const Strips &strips,
                [&] { write(ArrayRef(sums).slice(number * sumsInPatch, sumsInPatch)); });
       synchronize(/*isWritten=*/true);
     });
+    if (start)
+      llvm::for_each(vectors, start);
     for (Vector &vector : vectors)
       e.when((vector.row >= own.lowest) & (vector.row < rows) & (vector.column < columns),
              [&] { finish(vector); });
@@ -111,16 +116,74 @@ void Epilogue::run(const Block &block, const Strips &strips,
   });
 }
 
-void storeResults(const Blocks &blocks, Point &point, Val sums) {
+/// `round(steps) + zero`, where that is small. Adding and subtracting a number with no bits after
+/// the point rounds to even, and is four times as fast as the instruction that does.
+static Val roundAndShift(Val steps, double zero) {
+  constexpr double shifter = 0x1.8p23;
+  return steps + shifter + (zero - shifter);
+}
+
+/// Sets the product's dot, and then each cast of f32 to bytes. Requantising can take longer than
+/// the product itself, so those get CUDA's own instruction.
+static void setSums(const Blocks &blocks, Point &point, Val sums) {
   const Product &product = blocks.product;
   point.set(product.sum(), sums);
-  // Requantising can take longer than the product itself, so its cast gets CUDA's own instruction.
-  for (Operation *op : blocks.frame.structure.slice(product.part->values(), product.sum()))
-    if (MapOp cast = definedByMap(op->getResult(0), Fn::Cast);
-        cast && isByte(dtypeOf(cast)) && dtypeOf(op->getOperand(0)) == DType::F32)
-      if (Val floats = point.get(op->getOperand(0)); floats.lanes() % 4 == 0)
-        point.set(cast, ptx::saturateToBytes(floats, dtypeOf(cast)));
-  point.store(product.part->stores);
+  for (Operation *op : blocks.frame.structure.slice(product.part->values(), product.sum())) {
+    MapOp cast = definedByMap(op->getResult(0), Fn::Cast);
+    if (!cast || !isByte(dtypeOf(cast)) || dtypeOf(op->getOperand(0)) != DType::F32)
+      continue;
+    std::optional<Quantizer> quantizer = Quantizer::match(cast);
+    double zero = quantizer && quantizer->zero ? splatOf(quantizer->zero).value_or(infinity) : 0;
+    Val floats = quantizer && std::abs(zero) <= UINT8_MAX && std::trunc(zero) == zero
+                     ? roundAndShift(point.get(quantizer->steps), zero)
+                     : point.get(op->getOperand(0));
+    if (floats.lanes() % 4 == 0)
+      point.set(cast, ptx::saturateToBytes(floats, dtypeOf(cast)));
+  }
+}
+
+void Epilogue::prefetch(const Block &block, Val row, int64_t width) const {
+  constexpr int64_t lineBytes = 128, threadsInRow = warpThreads / patchRows;
+  const Frame &frame = blocks.frame;
+  const MmaProduct &product = blocks.product;
+  Point point = block.point.at(
+      blocks.m, minimum(row + widen(lane % patchRows), frame.evaluate(blocks.rows - 1)));
+  for (Operation *op : frame.structure.slice(product.part->values(), product.sum())) {
+    auto load = dyn_cast<LoadOp>(op);
+    if (!load || load.getOffset().strideOf(product.n) != 1 ||
+        (load.getOffset().indices() & product.rows).empty())
+      continue;
+    int64_t line = lineBytes / sizeOf(dtypeOf(load));
+    for (int64_t first = 0; first < width; first += threadsInRow * line) {
+      Val column =
+          minimum(block.column + minimum(first + widen(lane / patchRows) * line, width - 1),
+                  frame.evaluate(blocks.columns - 1));
+      ptx::execute(
+          e, "prefetch.global.L2 [$0];",
+          {frame.buffer(load.getBuffer()) + point.at(product.n, column).scalar(load.getOffset())});
+    }
+  }
+}
+
+void Epilogue::store(const Block &block, const Strips &strips) const {
+  const Product &product = blocks.product;
+  auto isHarmless = [](Operation *op) {
+    auto map = dyn_cast<MapOp>(op);
+    return isa<LoadOp, ConstantOp>(op) || (map && !map.canFail());
+  };
+  // Products of bytes spend much of their time here. With no branch between a round's vectors, the
+  // arithmetic of each hides the latency of the others.
+  if (product.isInteger() &&
+      llvm::all_of(blocks.frame.structure.slice(product.part->values(), product.sum()), isHarmless))
+    return run(
+        block, strips, [&](Vector &vector) { vector.point.store(product.part->stores); }, nullptr,
+        [&](Vector &vector) { setSums(blocks, vector.point, read(vector)); });
+  run(block, strips, [&](Vector &vector) { storeResults(blocks, vector.point, read(vector)); });
+}
+
+void storeResults(const Blocks &blocks, Point &point, Val sums) {
+  setSums(blocks, point, sums);
+  point.store(blocks.product.part->stores);
 }
 
 } // namespace tw::gpu

@@ -38,15 +38,21 @@ public:
   /// Waits for all who use the warp's patch, when it has been written or else when it has been
   /// read.
   using Synchronize = llvm::function_ref<void(bool isWritten)>;
+  using Visit = llvm::function_ref<void(Vector &)>;
   using Load = llvm::function_ref<Val(Ptr address, int64_t lanes)>;
 
   /// `patches` is shared memory with a patch of sums for each warp.
   Epilogue(ThreadGroup &group, const Blocks &blocks, Ptr patches);
 
-  /// Calls `finish` for each vector that lies inside the product. Without `synchronize`, the warp
-  /// alone uses its patch.
-  void run(const Block &block, const Strips &strips, llvm::function_ref<void(Vector &)> finish,
-           Synchronize synchronize = nullptr) const;
+  /// Asks the L2 cache for what the formula loads for each result of the strip that starts at
+  /// `row`.
+  void prefetch(const Block &block, Val row, int64_t width) const;
+  /// Runs the product's stores on the sums as they are.
+  void store(const Block &block, const Strips &strips) const;
+  /// Calls `finish` for each vector that lies inside the product, and before that `start` for every
+  /// vector. Without `synchronize`, the warp alone uses its patch.
+  void run(const Block &block, const Strips &strips, Visit finish,
+           Synchronize synchronize = nullptr, Visit start = nullptr) const;
   /// The vector's sums, in pieces that `load` gets from the patch, if it is given.
   Val read(const Vector &vector, Load load = nullptr) const;
 

@@ -167,15 +167,17 @@ private:
       Val first = block.row + firstRow() + strip * stripRows;
       return Epilogue::Rows{first, first};
     };
-    epilogue.run(
-        block, {sums, block.column + firstColumn(), rowsOf}, [&](Epilogue::Vector &vector) {
-          Val total = epilogue.read(vector);
-          Val row = block.matrix * frame.evaluate(blocks.rows) + vector.row;
-          Val element = row * frame.evaluate(blocks.columns) + vector.column;
-          e.when(
-              ne(frame.evaluate(isSplit), 0), [&] { partialOf(job, piece, element).store(total); },
-              [&] { storeResults(blocks, vector.point, total); });
-        });
+    Epilogue::Strips strips{sums, block.column + firstColumn(), rowsOf};
+    if (isSplit == 0)
+      return epilogue.store(block, strips);
+    epilogue.run(block, strips, [&](Epilogue::Vector &vector) {
+      Val total = epilogue.read(vector);
+      Val row = block.matrix * frame.evaluate(blocks.rows) + vector.row;
+      Val element = row * frame.evaluate(blocks.columns) + vector.column;
+      e.when(
+          ne(frame.evaluate(isSplit), 0), [&] { partialOf(job, piece, element).store(total); },
+          [&] { storeResults(blocks, vector.point, total); });
+    });
   }
 
   ThreadGroup &group;

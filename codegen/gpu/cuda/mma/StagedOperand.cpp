@@ -19,7 +19,8 @@ StagedOperand::StagedOperand(ThreadGroup &group, const MmaOperand &operand, Poin
     Val line = thread / chunksInLine | first;
     Val own = operand.isAlongDepth ? line : line / lineElements * lineElements | along;
     Val depth = operand.isAlongDepth ? along : line % lineElements;
-    chunks.push_back({widen(own), widen(depth), offsetOf(own, depth)});
+    Point start = this->point.along(place.own, inside(place.own, place.first + widen(own), 1));
+    chunks.push_back({widen(own), widen(depth), offsetOf(own, depth), start});
   }
 }
 
@@ -36,14 +37,34 @@ Val StagedOperand::offsetOf(Val own, Val depth) const {
   return line * lineBytes | (byte ^ line % chunksInLine * ptx::copyBytes);
 }
 
+Lanes StagedOperand::inside(unsigned index, Val position, int64_t lanes) const {
+  Expr end = operand.isOneRun ? roundUp(frame.extent(index), lanes) : frame.extent(index);
+  return {minimum(position, frame.evaluate(end - lanes)), lanes};
+}
+
 Point StagedOperand::pointOf(const Chunk &chunk, Val begin, int64_t shift, int64_t lanes) const {
-  auto inside = [&](unsigned index, Val position, bool isAlong) -> Lanes {
-    int64_t count = isAlong ? lanes : 1;
-    Expr end = operand.isOneRun ? roundUp(frame.extent(index), count) : frame.extent(index);
-    return {minimum(position + (isAlong ? shift : 0), frame.evaluate(end - count)), count};
-  };
-  return point.along(place.own, inside(place.own, place.first + chunk.own, !operand.isAlongDepth))
-      .along(place.depth, inside(place.depth, begin + chunk.depth, operand.isAlongDepth));
+  Val depth = begin + chunk.depth;
+  if (operand.isAlongDepth)
+    return chunk.line.along(place.depth, inside(place.depth, depth + shift, lanes));
+  return point.along(place.own, inside(place.own, place.first + chunk.own + shift, lanes))
+      .along(place.depth, inside(place.depth, depth, 1));
+}
+
+// Where a load's offset is a sum of the line's and the depth's, the lines share the second part,
+// and an element then takes one addition.
+Val StagedOperand::read(const Chunk &chunk, Val begin, int64_t shift, int64_t lanes) const {
+  Point here = pointOf(chunk, begin, shift, lanes);
+  auto load = operand.value.getDefiningOp<LoadOp>();
+  if (!load || lanes > 1 || !operand.isAlongDepth)
+    return here.get(operand.value);
+  IndexSet depth = frame.membersOf(place.depth);
+  Expr start = load.getOffset();
+  for (unsigned index : depth.list())
+    start = start.withIndex(index, 0);
+  Expr rest = load.getOffset() - start;
+  if (!depth.includes(rest.indices()))
+    return here.get(operand.value);
+  return (frame.buffer(load.getBuffer()) + chunk.line.scalar(start) + here.scalar(rest)).load();
 }
 
 void StagedOperand::copyDirectly(Ptr to, Val begin) const {
@@ -70,15 +91,24 @@ void StagedOperand::copyThroughRegisters(Ptr to, Val begin) const {
   SmallVector<Val> pieces;
   for (const Chunk &chunk : chunks)
     for (int64_t shift = 0; shift < chunkElements; shift += lanes)
-      pieces.push_back(select(begin + chunk.depth + (operand.isAlongDepth ? shift : 0) < depth,
-                              pointOf(chunk, begin, shift, lanes).get(operand.value), 0));
+      pieces.push_back(broadcast(read(chunk, begin, shift, lanes), lanes));
   for (int64_t first = 0; const Chunk &chunk : chunks) {
+    Val elements = emit::fromLanes(chunkElements, [&](int64_t lane) {
+      return laneOf(pieces[(first + lane) / lanes], lane % lanes);
+    });
+    // The bytes past the depth are cleared a word at a time.
+    Val left = minimum(maximum(depth - (begin + chunk.depth), 0), chunkElements);
+    Val bits = convert(operand.isAlongDepth ? left : minimum(left, 1) * chunkElements, DType::I32) *
+               (CHAR_BIT * sizeOf(dtype));
+    constexpr int64_t wordBits = 32;
+    Val mask = emit::fromLanes(ptx::copyBytes / sizeOf(DType::U32), [&](int64_t word) {
+      Val kept = convert(minimum(maximum(bits - word * wordBits, 0), wordBits), DType::U64);
+      return convert((constantLike(kept, 1) << kept) - 1, DType::U32);
+    });
     (to + chunk.offset)
-        .as(dtype)
+        .as(DType::U32)
         .aligned(ptx::copyBytes)
-        .store(emit::fromLanes(chunkElements, [&](int64_t lane) {
-          return laneOf(pieces[(first + lane) / lanes], lane % lanes);
-        }));
+        .store(reinterpret(elements, DType::U32) & mask);
     first += chunkElements;
   }
 }

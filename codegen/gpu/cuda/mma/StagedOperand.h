@@ -33,14 +33,20 @@ private:
   struct Chunk {
     /// In elements from the step's corner, and in bytes from the start of its memory.
     Val own, depth, offset;
+    /// Binds `own`. Finding a pixel takes divisions, which this keeps out of the steps.
+    Point line;
   };
 
   /// The line that an element is in, and its byte in the line before the swizzle.
   template <typename Number>
   std::pair<Number, Number> locate(Number own, Number depth) const;
   Val offsetOf(Val own, Val depth) const;
+  /// `lanes` neighbours from `position`, moved inside the extent of `index`.
+  Lanes inside(unsigned index, Val position, int64_t lanes) const;
   /// The point `shift` elements into a chunk, for `lanes` neighbours, moved inside the operand.
   Point pointOf(const Chunk &chunk, Val begin, int64_t shift, int64_t lanes) const;
+  /// The operand at that point.
+  Val read(const Chunk &chunk, Val begin, int64_t shift, int64_t lanes) const;
   void copyDirectly(Ptr to, Val begin) const;
   void copyThroughRegisters(Ptr to, Val begin) const;
 
@@ -53,7 +59,7 @@ private:
   int64_t lineElements, chunkElements;
   /// The extent of the innermost index along the lines.
   Expr run;
-  SmallVector<Chunk> chunks;
+  SmallVector<Chunk, 0> chunks;
 };
 
 } // namespace tw::gpu

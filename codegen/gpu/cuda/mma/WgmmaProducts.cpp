@@ -25,8 +25,10 @@ using ptx::warpThreads;
 /// One copy brings a panel: 64 rows or columns of an operand, one step deep.
 constexpr int64_t panelSide = 64;
 constexpr int64_t panelBytes = panelSide * MmaProduct::stepBytes;
-/// Three warpgroups start with 168 registers in each thread, and share them out like this.
-constexpr int64_t producerRegisters = 56, consumerRegisters = 224;
+/// The producer's warpgroup gives up all but these. Three warpgroups start with 168 registers in
+/// each thread, and two groups of two start with 128, which leaves the consumers so many.
+constexpr int64_t producerRegisters = 56, registersOfTwoConsumers = 224,
+                  registersOfOneConsumer = 200;
 /// The shared memory of a multiprocessor exceeds a group's limit by what each group costs besides.
 constexpr int64_t groupOverheadBytes = 1024;
 /// The steps of its weights that a small product asks for before the earlier launch has ended.
@@ -130,18 +132,24 @@ public:
   }
 
 private:
-  bool sharesRegisters() const { return schedule.getWarpgroups() > 1; }
+  /// The groups that run at once on a multiprocessor.
+  int64_t countGroups() const {
+    int64_t bytesOfTwo = 2 * group.launch.sharedBytes + groupOverheadBytes;
+    return schedule.getWarpgroups() == 1 && bytesOfTwo <= e.target.dynamicSharedBytes ? 2 : 1;
+  }
+
+  bool sharesRegisters() const {
+    return schedule.getWarpgroups() > 1 || (split && countGroups() > 1);
+  }
 
   void describeLaunch() {
     KernelPlan::Stage &launch = group.launch;
-    bool twoFit = !sharesRegisters() &&
-                  2 * launch.sharedBytes + groupOverheadBytes <= e.target.dynamicSharedBytes;
-    fitGroups(e, twoFit ? 2 : 1);
+    fitGroups(e, countGroups());
     launch.clusterSize = pieces;
     // The groups that share a block meet at barriers, which a producer with more to do would hold
     // up. So they take one block each.
     if (pieces == 1)
-      launch.groupsPerUnit = twoFit ? 2 : 1;
+      launch.groupsPerUnit = countGroups();
     for (const Job &job : jobs)
       if (schedule.getConstantRhs())
         launch.earlyInputs.push_back(job.right.view.buffer);
@@ -262,7 +270,9 @@ private:
 
   void consume() {
     if (sharesRegisters())
-      ptx::setRegisters(e, consumerRegisters, /*isMore=*/true);
+      ptx::setRegisters(
+          e, schedule.getWarpgroups() > 1 ? registersOfTwoConsumers : registersOfOneConsumer,
+          /*isMore=*/true);
     group.awaitEarlierLaunch();
     int64_t threads = consumerWarps * warpThreads;
     storePlainParts(group, frame.task() * threads + group.thread, groupCount(e) * threads);
@@ -271,6 +281,11 @@ private:
 
     Var position(e.constant(0, DType::U32));
     visitBlocks([&](const Job &job, const Block &block, const StepRange &steps) {
+      // The sums of bytes are ready before a residual could come from memory.
+      if (job.blocks.product.isInteger())
+        for (int64_t panel = 0; panel < blockM / schedule.getWarpgroups() / panelSide; ++panel)
+          Epilogue(group, job.blocks, patches)
+              .prefetch(block, rowsOf(job, block, e.constant(panel)).first, blockN);
       finish(job, block, multiply(job.blocks.product, position.get(), steps.count));
       position.set(position.get() + steps.count);
     });
@@ -322,14 +337,18 @@ private:
     return sums;
   }
 
+  /// The warp's rows in one of its warpgroup's panels.
+  Epilogue::Rows rowsOf(const Job &job, const Block &block, Val panel) const {
+    Val row = block.row + firstRow() + panel * panelSide;
+    return {startOfPanel(job, row) + warp % warpsInWarpgroup * Epilogue::patchRows, row};
+  }
+
   void finish(const Job &job, const Block &block, ArrayRef<Registers> sums) const {
     Epilogue epilogue(group, job.blocks, patches);
-    auto rowsOf = [&](Val panel) {
-      Val row = block.row + firstRow() + panel * panelSide;
-      return Epilogue::Rows{startOfPanel(job, row) + warp % warpsInWarpgroup * Epilogue::patchRows,
-                            row};
-    };
-    Epilogue::Strips strips{sums, block.column, rowsOf};
+    auto rowsInPanel = [&](Val panel) { return rowsOf(job, block, panel); };
+    Epilogue::Strips strips{sums, block.column, rowsInPanel};
+    if (pieces == 1 && !split)
+      return epilogue.store(block, strips);
     auto store = [&](Point &point, Val total) {
       storeResults(job.blocks, point,
                    split ? replaceNonFinite(job.blocks.product, point, total) : total);

@@ -94,8 +94,9 @@ def test_operands_beyond_tma_use_mma(assembled, case):
     assert "wgmma" not in ptx
 
 
-# A convolution's smallest blocks have only 128 registers, and spill a few of them.
-@pytest.mark.parametrize(("case", "schedule"), [("merged", None), ("conv-3x3", "wide-split")])
+@pytest.mark.parametrize(
+    ("case", "schedule"), [("merged", None), ("conv-3x3", "split"), ("conv-3x3", "wide-split")]
+)
 def test_hopper_splits_f32_into_bf16(assembled, case, schedule):
     ptx = assembled(case, "f32", "sm_90a", schedule)
     # A slot is given back to TMA only behind a fence that follows its loads.
