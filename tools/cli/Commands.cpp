@@ -43,7 +43,6 @@ static Error dispatch(const Options &options, json::Object &report) {
   if (options.command == Command::Check)
     ::setenv(rt::guardBytesVariable, "1", /*replace=*/0);
   Specialization fixed = TW_TRY(readSpecialization(options));
-  fixed.outputs = options.outputs;
   switch (options.command) {
   case Command::Compile:
     return compileCommand(options, fixed, report);

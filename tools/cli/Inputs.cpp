@@ -109,7 +109,7 @@ Expected<DimValues> readSizes(const Options &options, ArrayRef<StringRef> free) 
   auto isFree = [&](StringRef name) { return llvm::is_contained(free, name); };
   if (llvm::all_of(sizes.keys(), isFree) || isCompiledModel(options.model))
     return sizes;
-  Source source = TW_TRY(Source::open(options.model));
+  Source source = TW_TRY(Source::open(options.model, options.outputs));
   DimValues expanded = sizes;
   if (const std::optional<onnx::Model> &model = source.onnxModel()) {
     for (const auto &[name, placeholder] : model->placeholders()) {
@@ -208,7 +208,7 @@ Error addRandomInputs(uint64_t seed, DimValues sizes, ArrayRef<tw_tensor_info> i
 } // namespace
 
 Expected<Specialization> readSpecialization(const Options &options) {
-  Specialization fixed;
+  Specialization fixed{.outputs = options.outputs};
   fixed.dims = TW_TRY(parseSizes("--dim", options.dims));
   for (StringRef entry : options.bindings) {
     auto [name, path] = entry.split('=');
