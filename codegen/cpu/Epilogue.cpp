@@ -85,13 +85,14 @@ void Epilogue::Row::prefetch(Val column, int64_t count) const {
       (start + column + offset).prefetch();
 }
 
-bool Epilogue::storesBytes() const {
-  return llvm::any_of(product.part->values(), [](Value value) { return isByte(dtypeOf(value)); });
+bool Epilogue::narrowsInPairs() const {
+  return frame.emitter.conventions.vectorBytes < cacheLineBytes &&
+         llvm::any_of(product.part->values(), [](Value value) { return isByte(dtypeOf(value)); });
 }
 
 int64_t Epilogue::vectorsAtOnce() const {
   return std::max<int64_t>(vectorsToInterleave(frame.structure.slice(product.part->values(), dot)),
-                           storesBytes() ? 2 : 1);
+                           narrowsInPairs() ? 2 : 1);
 }
 
 } // namespace tw::cpu

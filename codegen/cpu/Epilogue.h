@@ -37,8 +37,8 @@ public:
   void finishRows(const Point &point, Val first, Val count, const Span &columns, int64_t lanes,
                   Ptr sums, int64_t stride) const;
 
-  /// Several vectors of sums are narrowed to bytes faster together than one by one.
-  bool storesBytes() const;
+  /// True if it stores bytes, without AVX-512. Two vectors of sums are then narrowed together.
+  bool narrowsInPairs() const;
   int64_t vectorsAtOnce() const;
   /// True if it is only a few instructions, and so can be unrolled over a whole register tile.
   bool isCheap() const;

@@ -110,6 +110,16 @@ void forKnownCount(Val count, int64_t most, llvm::function_ref<void(int64_t)> bo
       eq(count, most), [&] { body(most); }, [&] { forKnownCount(count, most - 1, body); });
 }
 
+// The word has the key in its upper half, and a bit for each piece in its lower half.
+void Memo::unlessHeld(Val key, Val piece, llvm::function_ref<void()> prepare) const {
+  Val held = select(eq(word.load() >> mostPieces, key), word.load(), key << mostPieces);
+  Val bit = 1 << piece;
+  word.emitter().when(eq(held & bit, 0), [&] {
+    prepare();
+    word.store(held | bit);
+  });
+}
+
 void Memo::unlessHeld(Val key, llvm::function_ref<void()> prepare) const {
   word.emitter().when(ne(word.load(), key + 1), [&] {
     prepare();

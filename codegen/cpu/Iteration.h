@@ -83,6 +83,9 @@ public:
 
   /// Runs `prepare`, unless the last call had the same `key`, which is not negative.
   void unlessHeld(Val key, llvm::function_ref<void()> prepare) const;
+  /// The same for one of `mostPieces` pieces, which are all kept until the key changes.
+  void unlessHeld(Val key, Val piece, llvm::function_ref<void()> prepare) const;
+  static constexpr int64_t mostPieces = 32;
   /// For when something else overwrites what was prepared.
   void forget() const { word.store(word.emitter().constant(0)); }
 

@@ -64,32 +64,43 @@ void LeftOperand::copyRun(Val offset, Ptr to, const Span &along) const {
   });
 }
 
-Ptr LeftOperand::prepare(const Buffers &buffers, const Point &point, const Span &rows,
-                         const DepthBlock &depth) const {
-  LoadOp load = source;
-  auto startOf = [&](const Point &inRun) {
-    Expr offset = 0;
-    for (unsigned tap : product.taps.list())
-      offset += load.getOffset().strideOf(tap).value_or(0) * Expr::index(tap);
-    return inRun.scalar(offset);
-  };
-  Ptr packed = buffers.packed.as(step.lhs);
+LeftOperand::Buffers LeftOperand::from(Buffers buffers, Val row) const {
+  buffers.packed = buffers.packed + row * rowStride;
+  return buffers;
+}
+
+Val LeftOperand::startOfRun(const Point &point) const {
+  Expr offset = 0;
+  for (unsigned tap : product.taps.list())
+    offset += LoadOp(source).getOffset().strideOf(tap).value_or(0) * Expr::index(tap);
+  return point.scalar(offset);
+}
+
+Ptr LeftOperand::noteRuns(const Buffers &buffers, const Point &point,
+                          const DepthBlock &depth) const {
   depth.forEachRun(point, [&](const Point &inRun, Val number) {
-    if (!isPacked())
-      return (buffers.runOffsets + number).store(startOf(inRun));
-    Val done = number * depth.steps * step.depth();
-    (buffers.runOffsets + number).store(done);
-    auto target = [&](Val row, Val k) { return packed + (row * rowStride + done + k); };
-    if (!load)
-      return copyBlock(frame, inRun, value, rows, depth.along, lanes, target,
-                       [&](Val elements) { return step.packLeft(elements); });
-    Val run = depth.along.begin + startOf(inRun);
-    frame.emitter.loop(0, rows.size(), 1, [&](Val row) {
-      copyRun(run + (buffers.sourceRows + row).load(), target(row, frame.emitter.constant(0)),
-              depth.along);
+    (buffers.runOffsets + number)
+        .store(isPacked() ? number * depth.steps * step.depth() : startOfRun(inRun));
+  });
+  return isPacked() ? buffers.packed.as(step.lhs)
+                    : frame.buffer(LoadOp(source).getBuffer()) + depth.along.begin;
+}
+
+void LeftOperand::pack(const Buffers &buffers, const Point &point, const Span &rows,
+                       const DepthBlock &depth) const {
+  Emitter &e = frame.emitter;
+  depth.forEachRun(point, [&](const Point &inRun, Val number) {
+    Ptr packed = buffers.packed.as(step.lhs) + number * depth.steps * step.depth();
+    if (!source)
+      return copyBlock(
+          frame, inRun, value, rows, depth.along, lanes,
+          [&](Val row, Val k) { return packed + (row * rowStride + k); },
+          [&](Val elements) { return step.packLeft(elements); });
+    Val run = depth.along.begin + startOfRun(inRun);
+    e.loop(0, rows.size(), 1, [&](Val row) {
+      copyRun(run + (buffers.sourceRows + row).load(), packed + row * rowStride, depth.along);
     });
   });
-  return isPacked() ? packed : frame.buffer(load.getBuffer()) + depth.along.begin;
 }
 
 } // namespace tw::cpu

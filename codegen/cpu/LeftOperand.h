@@ -36,13 +36,21 @@ public:
   /// `point` is at the start of the task's `row`th row.
   void noteRow(const Buffers &buffers, const Point &point, Val row) const;
   /// Returns what the offsets of the rows and the runs count from.
-  Ptr prepare(const Buffers &buffers, const Point &point, const Span &rows,
-              const DepthBlock &depth) const;
+  Ptr noteRuns(const Buffers &buffers, const Point &point, const DepthBlock &depth) const;
+  void pack(const Buffers &buffers, const Point &point, const Span &rows,
+            const DepthBlock &depth) const;
+
+  /// True if packing writes no rows but those that it is given, so that others can lie beside them.
+  bool packsRowByRow() const { return frame.structure.contiguityOf(value, product.k) >= 0; }
+  /// The same buffers, with the packed rows starting at `row`.
+  Buffers from(Buffers buffers, Val row) const;
 
   /// A block that is a piece of a run has a multiple of this many narrow elements.
   static constexpr int64_t copyLanes = 16;
 
 private:
+  /// Where the run at `point` starts in a row of the source.
+  Val startOfRun(const Point &point) const;
   /// `offset` is where the run starts in the source.
   void copyRun(Val offset, Ptr to, const Span &along) const;
 

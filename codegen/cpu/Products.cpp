@@ -85,6 +85,10 @@ public:
       rhsKey = firstTask + task * frame.evaluate(columnBlocks) + columnBlock;
       Span columns = Span::block(frame, product.n, columnBlock, blockN);
       Span rows = rowsOf(rowBlock * frame.evaluate(cuts) + cut, rowBlocks * cuts);
+      lhsKey = firstTask + task * frame.evaluate(rowBlocks) + rowBlock;
+      lhsPiece = cut;
+      if (keepsLhs())
+        buffers.lhs = lhs.from(shared.lhs, rows.begin - rowsOf(rowBlock, rowBlocks).begin);
       Point point = Point(frame).at(product.batch, task);
       point.hoist(product.part->values(), product.sum());
       locateRows(point, rows);
@@ -105,7 +109,9 @@ private:
     pieces = frame.evaluate(cuts);
     if (!weights || columnBlocks == 1)
       return {cut, columnBlock};
-    Val sharesRows = frame.lengthOf(m) >= frame.evaluate(fullDepth);
+    int64_t resultSize = sizeOf(dtypeOf(product.part->values().front()));
+    Val sharesRows =
+        frame.lengthOf(m) * resultSize >= frame.evaluate(fullDepth * sizeOf(step.panelType()));
     Val number = columnBlock * pieces + cut;
     Val column = takeCoordinate(frame, number, columnBlocks);
     piece = select(sharesRows, 0, piece);
@@ -127,8 +133,8 @@ private:
   /// Where there are few blocks, each one's rows are cut into pieces for different tasks. Those
   /// that one thread runs in a row share the right operand, so cutting costs little.
   Expr piecesOfBlock(const Expr &blocks, const Expr &rows) const {
-    constexpr int64_t wantedTasks = 32;    // A few for each of many threads.
-    constexpr int64_t leastWork = 1 << 16; // Multiply-adds, in about two microseconds.
+    constexpr int64_t wantedTasks = Memo::mostPieces; // A few for each of many threads.
+    constexpr int64_t leastWork = 1 << 16;            // Multiply-adds, in about two microseconds.
     // What each piece does with the right operand takes this many tiles to repay.
     constexpr int64_t forFetching = 4;
     constexpr int64_t forPacking = 16;
@@ -142,6 +148,12 @@ private:
   bool hasOneDepthBlock() const {
     return provablyAtMost(fullDepth, blockK / step.depth()) &&
            (product.taps.empty() || fullDepth.asConstant());
+  }
+
+  /// True if a thread packs a block of rows once, for all the blocks of columns that it runs.
+  bool keepsLhs() const {
+    return weights && lhs.isPacked() && lhs.packsRowByRow() && hasOneDepthBlock() &&
+           product.isDeep(structure) == 0;
   }
 
   bool hasTail() const { return !exactDiv(frame.extent(product.n), tileN); }
@@ -205,6 +217,15 @@ private:
     return weights + (point.scalar(matrix * matrixSize) + k * panelWidth);
   }
 
+  void packLhs(const Point &point, const Span &rows, const DepthBlock &depth) const {
+    auto pack = [&] { lhs.pack(buffers.lhs, point, rows, depth); };
+    if (keepsLhs())
+      return memo.unlessHeld(lhsKey, lhsPiece, pack);
+    if (weights)
+      memo.forget();
+    pack();
+  }
+
   void packRhs(const Point &point, const Span &columns, const DepthBlock &depth) const {
     auto pack = [&] {
       depth.forEachRun(point, [&](const Point &inRun, Val number) {
@@ -223,9 +244,11 @@ private:
 
   void emitBlock(const Point &point, const Span &rows, const Span &columns,
                  const DepthBlock &depth) {
+    if (lhs.isPacked())
+      packLhs(point, rows, depth);
     Operands operands{.runs = depth.runs.size(),
                       .depth = depth.steps,
-                      .lhs = lhs.prepare(buffers.lhs, point, rows, depth),
+                      .lhs = lhs.noteRuns(buffers.lhs, point, depth),
                       .runOffsets = buffers.lhs.runOffsets,
                       .sumStride = e.constant(blockN),
                       .resumes = depth.begin > 0,
@@ -307,7 +330,7 @@ private:
         return tile.call(stripAt(column));
       RegisterTile sums =
           tile.multiply(stripAt(column), tileM, [&](int64_t row) { return rowOffsets[row]; });
-      if (epilogue.storesBytes() && llvm::isPowerOf2_64(tile.vectors))
+      if (epilogue.narrowsInPairs() && llvm::isPowerOf2_64(tile.vectors))
         for (auto [number, row] : llvm::enumerate(results))
           row.finish({column, tileN, {}}, sums.sumsOf(static_cast<int64_t>(number)));
       else
@@ -345,8 +368,9 @@ private:
   DeepSums deepSums;
   Buffers buffers;
   Ptr weights;
-  /// Equal for the tasks that have the same right operand.
-  Val rhsKey;
+  /// Equal for the tasks that have the same right operand, and for those with the same block of
+  /// rows. `lhsPiece` says which piece of that block this task has.
+  Val rhsKey, lhsKey, lhsPiece;
   /// This task's position among the neighbouring tasks that share its columns, and their number.
   Val piece, pieces;
 };

@@ -144,6 +144,11 @@ private:
     // floats with AVX2 and 6 by 64 with AVX-512.
     int64_t columns = extentOr(first.n, typicalExtent.cpu);
     int64_t vectors = std::min(target.vectorRegisters / 8, llvm::divideCeilSigned(columns, lanes));
+    // Bytes are multiplied so fast that a narrower last strip shows, so three vectors may be
+    // better.
+    if (dots && first.isInteger() && vectors == 4 && columns % (4 * lanes) != 0 &&
+        columns % (3 * lanes) == 0)
+      vectors = 3;
     int64_t tileN = vectors * lanes;
 
     // A block of the right operand fills a quarter of L2, beside the next one. It is as deep as
