@@ -71,8 +71,8 @@ Formula qlinearConv(const Call &call) {
   StringRef role = "the scale of the weights";
   Formula weightScale = perTensorOrAxis(scaleIn(call, WScale, role), shapeOf(call.input(W)).front(),
                                         call.rank() - 2, role);
-  Scaling output = perTensor(call, YScale, call.inputType(YZero), "the result");
-  return requantized(sums, perTensor(call, XScale, call.inputType(X), "the input").scale,
+  Scaling output = perTensor(call, YScale, YZero, call.inputType(YZero), "the result");
+  return requantized(sums, perTensor(call, XScale, XZero, call.inputType(X), "the input").scale,
                      weightScale, output.scale, output.zero, dtypeOf(call.input(YZero)));
 }
 

@@ -1,8 +1,9 @@
-// ONNX Runtime's operators on quantised tensors, other than products. Each dequantises its
-// operands, applies the standard operator to the floats, and quantises the result.
+// ONNX Runtime's operators on quantised tensors, other than plain products. Each dequantises its
+// operands and applies the operator for floats. Most then quantise the result.
 
 #include "ir/frontend/onnx/Domains.h"
 #include "ir/frontend/onnx/Scales.h"
+#include "ir/frontend/onnx/StandardForms.h"
 #include "ir/frontend/onnx/WindowAttributes.h"
 
 namespace tw::onnx {
@@ -21,13 +22,14 @@ Formula dequantize(const Call &call, Quantized operand, DType dtype) {
   if (!isByte(dtype) || dtypeOf(call.input(operand.number)) != dtype)
     return invalid("needs operands that are all u8 or all i8, but {} is {}", operand.name,
                    typeOf(call.input(operand.number)).str());
-  return dequantizedAs(call.operand(operand.number), nullptr,
-                       perTensor(call, operand.number + 1, {dtype}, operand.name), DType::F32);
+  return dequantizedAs(
+      call.operand(operand.number), nullptr,
+      perTensor(call, operand.number + 1, operand.number + 2, {dtype}, operand.name), DType::F32);
 }
 
 /// The result's scale and zero point are the inputs `scale` and `scale + 1`.
 Formula quantize(const Call &call, const Formula &result, size_t scale, DType dtype) {
-  Scaling scaling = perTensor(call, scale, {dtype}, "the result");
+  Scaling scaling = perTensor(call, scale, scale + 1, {dtype}, "the result");
   return quantized(result / scaling.scale.real(), scaling.zero, dtype);
 }
 
@@ -92,6 +94,51 @@ Formula importNhwcMaxPool(const Call &call) {
   });
 }
 
+Expected<Results> importQAttention(const Call &call) {
+  enum : uint8_t {
+    Input,
+    Weights,
+    Bias,
+    InputScale,
+    WeightScale,
+    Mask,
+    InputZero,
+    WeightZero,
+    Past
+  };
+  DType dtype = dtypeOf(call.input(InputScale));
+  Scaling whole = perTensor(call, InputScale, InputZero, call.inputType(Input), "the input");
+  Value input = TW_TRY(dequantizedAs(call.operand(Input), nullptr, whole, dtype));
+  Scaling columns =
+      scalingIn(call, WeightScale, WeightZero, call.inputType(Weights), "the weights");
+  columns = columns.map([&](const Formula &parameter) {
+    return perLine(parameter, call.input(Weights), Side::Right, "a scale or a zero point");
+  });
+  Value weights = TW_TRY(dequantizedAs(call.operand(Weights), nullptr, columns, dtype));
+  return call.as("com.microsoft.Attention", 1,
+                 {input, weights, call.input(Bias), call.input(Mask), call.input(Past)});
+}
+
+/// The inputs are EmbedLayerNormalization's. The scales of its five tables follow them, and then
+/// the zero points.
+Expected<Results> importQEmbedLayerNormalization(const Call &call) {
+  constexpr size_t firstTable = 2;
+  constexpr size_t tables = 5;
+  constexpr size_t firstScale = 8;
+  SmallVector<Value> operands(ArrayRef(call.inputs).take_front(firstScale));
+  for (size_t table : llvm::seq(tables)) {
+    size_t number = firstTable + table;
+    size_t scale = firstScale + table;
+    if (!call.input(number))
+      continue;
+    TW_TRY(checkGiven(call, scale));
+    Scaling scaling = perTensor(call, scale, scale + tables, call.inputType(number),
+                                fmt::format("input {}", number));
+    operands[number] = TW_TRY(dequantizedAs(call.operand(number), nullptr, scaling, DType::F32));
+  }
+  return call.as("com.microsoft.EmbedLayerNormalization", 1, operands);
+}
+
 } // namespace
 
 std::vector<Operator> qlinearOperators() {
@@ -118,6 +165,23 @@ std::vector<Operator> qlinearOperators() {
       {"com.microsoft.QLinearConcat", 1, {5, Count::any}, importConcat, {required(axis)}},
       {"com.microsoft.NhwcMaxPool", 1, 1, importNhwcMaxPool,
        slideRules(/*needsKernelShape=*/true, {ceilMode})},
+      {"com.microsoft.QAttention",
+       1,
+       {5, 9},
+       importQAttention,
+       {required({"num_heads", Attribute::Int}),
+        {"scale", Attribute::Float},
+        {"mask_filter_value", Attribute::Float},
+        integerChoice("unidirectional", {0, 1}),
+        integerChoice("do_rotary", {0}),
+        integerChoice("past_present_share_buffer", {0})},
+       {1, 2}},
+      {"com.microsoft.QEmbedLayerNormalization",
+       1,
+       {18, 18, {1, 4, 7, 10, 15}},
+       importQEmbedLayerNormalization,
+       {{"epsilon", Attribute::Float}},
+       {1, 2}},
   };
 }
 

@@ -114,7 +114,7 @@ Formula dequantizedMatrix(const Call &call, size_t matrix, Side side) {
 
 Expected<Results> importQLinearMatMul(const Call &call) {
   ElementType type = call.inputType(7);
-  Scaling output = perTensor(call, 6, type, "Y");
+  Scaling output = perTensor(call, 6, 7, type, "Y");
   Formula codes = withMatrices(call, 3, [&](const Call &matrices) {
     if (llvm::any_of(call.encodings, llvm::identity{})) {
       Formula result = dequantizedMatrix(matrices, 0, Side::Left)
@@ -163,7 +163,7 @@ Formula importQGemm(const Call &call) {
     if (call.flag(attribute))
       matrices.inputs[number] = TW_TRY(call.operand(number).swapAxes(0, 1));
   }
-  Scaling left = perTensor(call, AScale, call.inputType(A), "A");
+  Scaling left = perTensor(call, AScale, AZero, call.inputType(A), "A");
   Formula sums = centered(matrices.operand(A), left.zero)
                      .times(centeredMatrix(matrices, B, BZero, Side::Right));
   if (call.input(Bias))
@@ -175,7 +175,7 @@ Formula importQGemm(const Call &call) {
     return invalid("needs both a scale and a zero point for Y, or neither");
   if (!call.input(YScale))
     return sums.real() * (leftScale.real() * rightScale.real());
-  Scaling output = perTensor(call, YScale, call.inputType(YZero), "Y");
+  Scaling output = perTensor(call, YScale, YZero, call.inputType(YZero), "Y");
   return requantized(sums, leftScale, rightScale, output.scale, output.zero,
                      dtypeOf(call.input(YZero)));
 }

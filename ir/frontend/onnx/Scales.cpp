@@ -41,9 +41,9 @@ Scaling scalingIn(const Call &call, size_t scale, size_t zero, ElementType type,
           zeroIn(call, zero, type, fmt::format("the zero point of {}", tensor))};
 }
 
-Scaling perTensor(const Call &call, size_t scale, ElementType type, StringRef tensor) {
+Scaling perTensor(const Call &call, size_t scale, size_t zero, ElementType type, StringRef tensor) {
   std::string role = fmt::format("the scale and the zero point of {}", tensor);
-  return scalingIn(call, scale, scale + 1, type, tensor).map([&](const Formula &parameter) {
+  return scalingIn(call, scale, zero, type, tensor).map([&](const Formula &parameter) {
     return perTensorOrAxis(parameter, 1, 0, role);
   });
 }

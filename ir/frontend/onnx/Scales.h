@@ -33,8 +33,8 @@ Formula scaleIn(const Call &call, size_t number, StringRef role);
 std::optional<Formula> zeroIn(const Call &call, size_t number, ElementType type, StringRef role);
 /// The inputs `scale` and `zero`, for a tensor of `type` that is called `tensor`.
 Scaling scalingIn(const Call &call, size_t scale, size_t zero, ElementType type, StringRef tensor);
-/// The same for the inputs `scale` and `scale + 1`, which must have one element each.
-Scaling perTensor(const Call &call, size_t scale, ElementType type, StringRef tensor);
+/// The same as scalars. Each input must have one element.
+Scaling perTensor(const Call &call, size_t scale, size_t zero, ElementType type, StringRef tensor);
 
 /// One element as a scalar, or a vector of `count` along an axis that `trailingAxes` axes follow.
 Formula perTensorOrAxis(const Formula &parameter, const Expr &count, int64_t trailingAxes,

@@ -59,7 +59,37 @@ CONVOLVED = np.einsum(
 )
 GEMM = real(*A) @ real(*B) + real(SUM_BIAS, A[1] * B[1])
 
+
+def attention():
+    """Two heads of size 4. The second sequence has two tokens."""
+    x = codes(2, 3, 7), floats(0.011), A[2]
+    weights, bias = (codes(7, 24, dtype=np.int8, bits=7), scales(24)), values(24)
+    q, k, v = (real(*x) @ real(*weights) + bias).reshape(2, 3, 3, 2, 4).transpose(2, 0, 3, 1, 4)
+    scores = q @ k.swapaxes(2, 3) / 2
+    scores[1, ..., 2] = -np.inf
+    result = (softmax(scores, 3) @ v).swapaxes(1, 2).reshape(2, 3, 8)
+    operands = x[0], weights[0], bias, x[1], weights[1], np.int32([3, 2]), x[2]
+    return contrib("QAttention", *operands, num_heads=2, expect=np.float32(result))
+
+
+def embedding():
+    tokens, segments = np.int32([[3, 8, 0], [1, 1, 4]]), np.int32([[0, 0, 1], [0, 1, 1]])
+    tables = [codes(9, 6), codes(5, 6), codes(2, 6), codes(6), codes(6, bits=7)]
+    factors, zeros = scales(5), codes(5)
+    words, places, parts, gamma, beta = map(real, tables, factors, zeros)
+    x = words[tokens] + places[:3] + parts[segments]
+    result = (x - x.mean(2, keepdims=True)) / x.std(2, keepdims=True) * gamma + beta
+    return contrib(
+        "QEmbedLayerNormalization",
+        *(tokens, segments, *tables, np.int32([[1, 1, 1], [1, 1, 0]]), *factors, *zeros),
+        outputs=2,
+        expect=[np.float32(result), np.int32([3, 2])],
+    )
+
+
 CASES = [
+    attention(),
+    embedding(),
     qlinear("QLinearAdd", X + ROW, Y, real(*X) + real(*ROW)),
     contrib(
         "QLinearAdd",
