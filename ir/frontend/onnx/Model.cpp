@@ -1,7 +1,7 @@
 // What a model must satisfy as a whole before it is imported.
 
 #include "ir/frontend/onnx/Encodings.h"
-#include "ir/frontend/onnx/Outputs.h"
+#include "ir/frontend/onnx/GraphOutputs.h"
 #include "ir/frontend/onnx/PackedPlanes.h"
 #include "ir/frontend/onnx/Refusals.h"
 #include "ir/support/InputFile.h"

@@ -1,7 +1,7 @@
 #include "ir/frontend/onnx/Refusals.h"
 
+#include "ir/frontend/onnx/GraphOutputs.h"
 #include "ir/frontend/onnx/Operator.h"
-#include "ir/frontend/onnx/Outputs.h"
 
 #include "llvm/ADT/SetVector.h"
 

@@ -1,4 +1,4 @@
-#include "ir/frontend/onnx/Outputs.h"
+#include "ir/frontend/onnx/GraphOutputs.h"
 
 #include "ir/frontend/builder/GraphBuilder.h"
 
