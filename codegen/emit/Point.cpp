@@ -276,20 +276,45 @@ void Point::update(UpdateOp op) {
   });
 }
 
+/// The `count` consecutive fields from bit `first` on, each at the bottom of a u32 and with other
+/// bits above it. They must span whole bytes, though they need not start on one.
+static Val readFieldRun(Ptr bytes, Val first, int64_t bits, int64_t count) {
+  constexpr int64_t wordBits = CHAR_BIT * sizeof(uint32_t);
+  auto byteWith = [&](Val bit) { return bytes + (bit >> std::countr_zero(unsigned{CHAR_BIT})); };
+  int64_t span = std::min(count * bits, wordBits);
+  DType whole = span == wordBits ? DType::U32 : (span == CHAR_BIT ? DType::U8 : DType::U16);
+  SmallVector<Val> words;
+  for (int64_t start = 0; start < count * bits; start += span) {
+    // The last field's byte is a further one only if the run starts within a byte.
+    Val word = convert(byteWith(first + start).as(whole).load(), DType::U64) |
+               convert(byteWith(first + (start + span - 1)).load(), DType::U64) << span;
+    words.push_back(convert(word >> bitcast(first & (CHAR_BIT - 1), DType::U64), DType::U32));
+  }
+  Val shifts = bytes.emitter().laneNumbers(count, DType::U32) * bits & (span - 1);
+  return fromLanes(count, [&](int64_t lane) { return words[lane * bits / span]; }) >> shifts;
+}
+
 Val Point::computeField(FieldOp op) const {
   auto bits = static_cast<int64_t>(op.getBits());
-  Val first = vector(op.getOffset()) * bits;
   Ptr bytes = frame->buffer(op.getBuffer()).as(DType::U8);
-  auto byteWith = [&](Val bit) {
-    return convert(bytes.gather(bit >> std::countr_zero(unsigned{CHAR_BIT}), maskFor(bit)),
-                   DType::U32);
-  };
-  Val word = byteWith(first);
-  if (CHAR_BIT % bits != 0)
-    word = word | byteWith(first + (bits - 1)) << CHAR_BIT;
   // With the field at the top of a word, one shift clears what is above it or extends its sign.
   int64_t spare = CHAR_BIT * sizeOf(DType::U32) - bits;
-  Val top = word << (spare - convert(first & (CHAR_BIT - 1), DType::U32));
+  Val top;
+  if (laneIndex && op.getOffset().strideOf(*laneIndex) == 1 && !lanes.mask &&
+      CHAR_BIT % bits == 0 && lanes.count * bits >= CHAR_BIT &&
+      !frame->emitter.conventions.splitsVectors) {
+    top = readFieldRun(bytes, scalar(op.getOffset()) * bits, bits, lanes.count) << spare;
+  } else {
+    Val first = vector(op.getOffset()) * bits;
+    auto byteWith = [&](Val bit) {
+      return convert(bytes.gather(bit >> std::countr_zero(unsigned{CHAR_BIT}), maskFor(bit)),
+                     DType::U32);
+    };
+    Val word = byteWith(first);
+    if (CHAR_BIT % bits != 0)
+      word = word | byteWith(first + (bits - 1)) << CHAR_BIT;
+    top = word << (spare - convert(first & (CHAR_BIT - 1), DType::U32));
+  }
   return convert((dtypeOf(op) == DType::I8 ? bitcast(top, DType::I32) : top) >> spare, dtypeOf(op));
 }
 

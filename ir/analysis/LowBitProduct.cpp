@@ -54,7 +54,7 @@ SmallVector<LowBitProduct, 1> LowBitProduct::match(const KernelStructure &struct
 
 LoadOp LowBitProduct::contiguousLhs(const KernelStructure &structure) const {
   auto load = lhs.getDefiningOp<LoadOp>();
-  if (!load || weight.depth % group != 0)
+  if (!load)
     return nullptr;
   Expr rowStart = load.getOffset() - depthPosition(structure, *this);
   return (rowStart.indices() & reducedIndices(dot)).empty() ? load : nullptr;

@@ -12,7 +12,7 @@ struct LowBitProduct : Product {
   static SmallVector<LowBitProduct, 1> match(const KernelStructure &structure);
 
   int64_t groups() const { return llvm::divideCeilSigned(weight.depth, group); }
-  /// The left operand, if it is a load whose rows are contiguous runs of whole groups.
+  /// The left operand, if it is a load whose rows are contiguous.
   LoadOp contiguousLhs(const KernelStructure &structure) const;
 
   QuantizedWeight weight;

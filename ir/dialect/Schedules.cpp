@@ -115,7 +115,7 @@ LogicalResult LowBitScheduleAttr::verify(EmitError emitError, int64_t lanes, int
   return verifyFields(emitError, lanes,
                       {{"lanes", lanes, panel, narrowest},
                        {"tile_m", tileM, maxUnroll},
-                       {"tile_n", tileN, 8 * std::min(lanes, maxLanes), panel},
+                       {"tile_n", tileN, 8 * std::min(lanes, maxLanes), lanes},
                        {"block_m", blockM, maxBlock},
                        {"block_n", blockN, maxBlock},
                        {"block_k", blockK, maxBlock, wholeGroups},

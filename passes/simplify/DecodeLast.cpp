@@ -74,6 +74,15 @@ public:
     }
     if (llvm::isa_and_present<ReshapeOp>(op) && hasRows(op->getOperand(0)))
       return rewriter.reshape(gather(op->getOperand(0)), result);
+    if (auto slice = llvm::dyn_cast_if_present<SliceOp>(op);
+        slice && hasRows(slice.getInput()) && slice.getSteps().front() == 1) {
+      Shape starts(leading.size(), 0);
+      SmallVector<int64_t> steps(leading.size(), 1);
+      llvm::append_range(starts, slice.getStarts().drop_front());
+      llvm::append_range(steps, slice.getSteps().drop_front());
+      return rewriter.create<SliceOp>(dtypeOf(table), result, gather(slice.getInput()), starts,
+                                      steps);
+    }
     if (auto unpack = llvm::dyn_cast_if_present<UnpackOp>(op))
       if (std::optional<Expr> rowBytes =
               exactDiv(unpack.getInput().getType().getNumElements(), rows)) {

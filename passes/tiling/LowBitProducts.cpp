@@ -9,9 +9,6 @@ namespace tw::tiling {
 /// tasks leave one thread waiting for the other at the end of a small product.
 constexpr int64_t streamedBytes = 12 << 10;
 
-/// Up to this many rows, decoding floats again for each four rows costs less than storing them.
-constexpr int64_t fewRows = 8;
-
 mlir::Attribute preferLowBit(const Subject &subject, ProductScheduleAttr plain) {
   SmallVector<LowBitProduct, 1> products = LowBitProduct::match(subject.structure);
   auto hasConstantWeights = [&](const LowBitProduct &product) {
@@ -26,16 +23,24 @@ mlir::Attribute preferLowBit(const Subject &subject, ProductScheduleAttr plain) 
   const LowBitProduct &first = products.front();
   int64_t depth = first.weight.depth;
   int64_t lanes = plain.getLanes();
-  int64_t panelBytes = depth * panelColumns * first.weight.bits() / CHAR_BIT;
+  int64_t panelBytes = first.groups() * first.group * panelColumns * first.weight.bits() / CHAR_BIT;
   int64_t fewN = std::max<int64_t>(streamedBytes / panelBytes, 1) * panelColumns;
+  // Up to this many rows, decoding floats again for each four rows costs less than storing them.
+  // With narrower vectors, the loads of the rows' elements set the pace.
+  int64_t fewRows = first.activations || lanes == panelColumns ? 8 : 4;
   if (!first.activations) {
+    // The plain generator reads a convolution's windows where they are, which gains more than
+    // packed codes do. With one block, the depth has several indices only for the rows' sake.
+    bool isContiguous = first.contiguousLhs(subject.structure);
+    if (!isContiguous && first.directLhs() && first.weight.blockSize == depth)
+      return plain;
     // Rows that must be copied are copied whole, so a block has fewer of them.
     constexpr int64_t copiedRows = 128;
-    int64_t blockM = first.contiguousLhs(subject.structure) ? plain.getBlockM() : copiedRows;
+    int64_t blockM = isContiguous ? plain.getBlockM() : copiedRows;
     constexpr int64_t wholeGroups = 32;
-    return LowBitScheduleAttr::get(
-        subject.context(), lanes, plain.getTileM(), alignUp(plain.getTileN(), panelColumns), blockM,
-        plain.getBlockN(), alignUp(plain.getBlockK(), wholeGroups), fewRows, fewN, false);
+    return LowBitScheduleAttr::get(subject.context(), lanes, plain.getTileM(), plain.getTileN(),
+                                   blockM, plain.getBlockN(),
+                                   alignUp(plain.getBlockK(), wholeGroups), fewRows, fewN, false);
   }
 
   // Half of the registers hold sums. Two vectors of columns halve the loads of activations.
@@ -46,7 +51,7 @@ mlir::Attribute preferLowBit(const Subject &subject, ProductScheduleAttr plain) 
   constexpr int64_t blockN = 64;
   int64_t blockM = std::clamp(target.l2Bytes / 4 / depth / tileM * tileM, 2 * tileM, mostRows);
   return LowBitScheduleAttr::get(subject.context(), lanes, tileM, tileN, blockM, blockN,
-                                 alignUp(depth, longestGroup), fewRows, fewN, target.hasByteDot);
+                                 longestGroup, fewRows, fewN, target.hasByteDot);
 }
 
 } // namespace tw::tiling

@@ -43,12 +43,17 @@ WeightPanel WeightFormat::advance(const WeightPanel &panel, Val groups,
           panel.zeros + parameters, panel.offsets + parameters};
 }
 
-void WeightFormat::prefetch(const WeightPanel &here) const {
-  // A core reads this many bytes in about twice the memory's latency.
+int64_t WeightFormat::groupsAhead() const {
+  // A core reads this many bytes in about twice the memory's latency. On Zen 3, half or twice as
+  // many do as well.
   constexpr int64_t distance = 4096;
+  return llvm::divideCeilSigned(distance, groupBytes());
+}
+
+void WeightFormat::prefetch(const WeightPanel &here) const {
   for (int64_t line = 0; line < groupBytes(); line += cacheLineBytes)
-    (here.codes + (distance + line)).prefetch();
-  (here.scales + distance / groupBytes() * panelColumns).prefetch();
+    (here.codes + line).prefetch();
+  here.scales.prefetch();
 }
 
 /// Where codes do not straddle bytes, the flip is done on the whole word.

@@ -39,7 +39,9 @@ struct WeightFormat {
   int64_t groupBytes() const { return group * panelColumns * bits / CHAR_BIT; }
   /// Moves `panel` on by some groups. The next panel follows the last group of this one.
   WeightPanel advance(const WeightPanel &panel, Val groups, const emit::Operand &column = 0) const;
-  /// Asks for the codes and the scales that lie a fixed distance after one group's.
+  /// How far ahead of the group that it reads a tile prefetches.
+  int64_t groupsAhead() const;
+  /// Asks for one group's codes and scales.
   void prefetch(const WeightPanel &group) const;
 
   /// The codes of one step as bytes, for `lanes` columns. Each has `bias` added.

@@ -21,6 +21,7 @@
 #include "codegen/cpu/lowbit/Operands.h"
 
 #include <deque>
+#include <numeric>
 
 namespace tw::cpu {
 namespace {
@@ -39,11 +40,15 @@ public:
   LowBitGenerator(Frame &frame, const LowBitProduct &product, LowBitScheduleAttr schedule,
                   KernelNeeds &needs)
       : frame(frame), e(frame.emitter), product(product), schedule(schedule), needs(needs),
-        m(frame.join(product.rows)), tileM(schedule.getTileM()), tileN(schedule.getTileN()),
-        blockM(alignUp(schedule.getBlockM(), tileM)), blockN(alignUp(schedule.getBlockN(), tileN)),
-        blockK(schedule.getBlockK()), hasFewRows(isAtMost(frame.extent(m), schedule.getFewRows())),
-        weight(frame, product, blockN, needs), lhs(frame, product, weight.format, schedule),
-        epilogue(frame, product, blockM) {}
+        m(frame.join(product.rows)), tileM(schedule.getTileM()),
+        tileN(alignUp(schedule.getTileN(), product.activations ? panelColumns : 1)),
+        blockM(alignUp(schedule.getBlockM(), tileM)),
+        blockN(alignUp(schedule.getBlockN(), std::lcm(tileN, panelColumns))),
+        blockK(schedule.getBlockK()), fewN(std::min(schedule.getFewN(), blockN)),
+        hasFewRows(isAtMost(frame.extent(m), schedule.getFewRows())),
+        weight(frame, product, blockN, needs),
+        lhs(frame, product, weight.format, schedule, hasFewRows), epilogue(frame, product, blockM) {
+  }
 
   Expr lhsBytes() const { return lhs.bytesFor(min(frame.extent(m), blockM)); }
   bool isPreparedLike(const LowBitGenerator &other) const { return lhs.isPreparedLike(other.lhs); }
@@ -56,25 +61,23 @@ public:
             frame.allocate(DType::I64, 1)};
   }
 
-  /// `kind` is one of `kinds` numbers, and equal for the products that are prepared alike.
-  void emit(const Buffers &shared, TaskList &tasks, Memo memo, int64_t kind, int64_t kinds) {
+  /// The tasks for each block of rows.
+  Expr blocksAcross() const { return frame.structure.space.volume(product.batch) * columnBlocks(); }
+
+  /// `kind` is one of `kinds` numbers, and equal for the products that are prepared alike. Those
+  /// must cut their rows alike too, so `allAcross` sums `blocksAcross` over the whole kernel.
+  void emit(const Buffers &shared, TaskList &tasks, Memo memo, int64_t kind, int64_t kinds,
+            const Expr &allAcross) {
     buffers = shared;
     const KernelStructure &structure = frame.structure;
-    auto choose = [&](const Expr &forFew, const Expr &forMany) {
-      return hasFewRows * forFew + (1 - hasFewRows) * forMany;
-    };
-    int64_t fewN = std::min(schedule.getFewN(), blockN);
-    Expr columnBlocks =
-        choose(ceilDiv(frame.extent(product.n), fewN), ceilDiv(frame.extent(product.n), blockN));
-    Expr rowBlocks = rowBlocksBeside(columnBlocks * structure.space.volume(product.batch));
-    Expr rowsInBlock = roundUp(ceilDiv(frame.extent(m), max(rowBlocks, 1)), tileM);
-    rowBlocks = ceilDiv(frame.extent(m), max(rowsInBlock, 1));
+    Expr rowsInBlock = roundUp(ceilDiv(frame.extent(m), max(rowBlocksBeside(allAcross), 1)), tileM);
+    Expr rowBlocks = ceilDiv(frame.extent(m), max(rowsInBlock, 1));
 
     // A thread runs neighbouring tasks, so those share their rows.
     IndexSet ofRows = product.batch & structure.indicesOf(product.lhs);
     Expr matrices = structure.space.volume(product.batch - ofRows);
-    tasks.add(structure.space.volume(product.batch) * rowBlocks * columnBlocks, [&](Val task) {
-      Span columns = Span::block(frame, product.n, takeCoordinate(frame, task, columnBlocks),
+    tasks.add(rowBlocks * blocksAcross(), [&](Val task) {
+      Span columns = Span::block(frame, product.n, takeCoordinate(frame, task, columnBlocks()),
                                  choose(fewN, blockN));
       Point point = Point(frame).at(product.batch - ofRows, takeCoordinate(frame, task, matrices));
       Val key = task * kinds + kind;
@@ -82,7 +85,11 @@ public:
       for (unsigned index : ofRows.list())
         point = point.at(index, takeCoordinate(frame, task, frame.extent(index)));
       point.hoist(product.part->values(), product.sum());
-      memo.unlessHeld(key, [&] { lhs.prepare(point, rows, buffers.lhs); });
+      memo.unlessHeld(key, [&] {
+        // No task before this one has asked for its first weights.
+        weight.prefetchStart(point, columns.begin);
+        lhs.prepare(point, rows, buffers.lhs);
+      });
       forEachPoint(
           frame, point, product.rows, rows.begin, rows.end,
           [&](const Point &row, Val number) { epilogue.noteRow(row, number - rows.begin); });
@@ -98,10 +105,18 @@ private:
     WeightPanel weights;
   };
 
+  Expr choose(const Expr &forFewRows, const Expr &forMany) const {
+    return hasFewRows * forFewRows + (1 - hasFewRows) * forMany;
+  }
+
+  Expr columnBlocks() const {
+    return choose(ceilDiv(frame.extent(product.n), fewN), ceilDiv(frame.extent(product.n), blockN));
+  }
+
   /// Where there are few other tasks, the rows are cut more finely than they need be.
   Expr rowBlocksBeside(const Expr &others) const {
-    constexpr int64_t wantedTasks = 16; // A few for each of several threads.
-    constexpr int64_t fewestRows = 48;  // They repay decoding the weights once more.
+    constexpr int64_t wantedTasks = 8; // A few for each of two or more threads.
+    constexpr int64_t fewestRows = 24; // Decoding the weights again adds a sixth to these.
     return max(ceilDiv(frame.extent(m), blockM),
                min(ceilDiv(wantedTasks, others), floorDiv(frame.extent(m), fewestRows)));
   }
@@ -178,7 +193,7 @@ private:
           TileFunction::Arguments arguments{.rows = count,
                                             .runs = e.constant(1),
                                             .depth = length,
-                                            .lhs = lhs.floatsIn(buffers.lhs),
+                                            .lhs = lhs.floatsIn(buffers.lhs, /*areFew=*/false),
                                             .rowOffsets = buffers.lhs.rowOffsets + first,
                                             .runOffsets = buffers.runOffset,
                                             .sums = sums + column,
@@ -211,7 +226,7 @@ private:
   LowBitScheduleAttr schedule;
   KernelNeeds &needs;
   unsigned m;
-  int64_t tileM, tileN, blockM, blockN, blockK;
+  int64_t tileM, tileN, blockM, blockN, blockK, fewN;
   /// 1 or 0.
   Expr hasFewRows;
   PackedWeight weight;
@@ -229,14 +244,18 @@ KernelNeeds emitLowBitProducts(Frame &frame, LowBitScheduleAttr schedule) {
   Memo memo(frame);
   std::deque<LowBitGenerator> generators;
   Expr lhsBytes = 0;
-  for (const LowBitProduct &product : products)
+  Expr allAcross = 0;
+  for (const LowBitProduct &product : products) {
     lhsBytes = max(lhsBytes, generators.emplace_back(frame, product, schedule, needs).lhsBytes());
+    allAcross += generators.back().blocksAcross();
+  }
   Buffers buffers = generators.front().allocate(lhsBytes);
   for (LowBitGenerator &generator : generators) {
     auto alike = llvm::find_if(generators, [&](const LowBitGenerator &other) {
       return &other == &generator || generator.isPreparedLike(other);
     });
-    generator.emit(buffers, tasks, memo, alike - generators.begin(), std::ssize(generators));
+    generator.emit(buffers, tasks, memo, alike - generators.begin(), std::ssize(generators),
+                   allAcross);
   }
   addPlainParts(frame, tasks, schedule.getLanes());
   needs.tasks = tasks.size();

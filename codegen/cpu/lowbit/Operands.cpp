@@ -139,26 +139,40 @@ void PackedWeight::storeParameters(Point point, Val column, const WeightPanel &t
 WeightPanel PackedWeight::prepare(const Point &point, const Span &columns) const {
   Emitter &e = frame.emitter;
   int64_t groups = product.groups();
-  auto groupsBefore = [&](Val column) { return column / panelColumns * groups; };
+
   if (!formulas.empty())
     e.loop(columns.begin, columns.end, panelColumns, [&](Val column) {
       bool isWhole = weight.view.n.size % panelColumns == 0;
       Lanes lanes{column, panelColumns,
                   isWhole ? Val() : firstLanes(columns.end - column, panelColumns)};
       Point inPanel = point.along(product.n, lanes);
-      WeightPanel first = format.advance(panels, groupsBefore(column - columns.begin));
+      WeightPanel first = format.advance(panels, (column - columns.begin) / panelColumns * groups);
       e.loop(0, groups, 1, [&](Val group) {
         storeParameters(inPanel.at(reducedIndices(product.dot), group * product.group), column,
                         format.advance(first, group));
       });
     });
 
-  WeightPanel first = panels;
-  Val matrix = point.scalar(weight.view.matrix * (panelsOf(weight.view) * groups));
-  first.codes = format.advance(panels, matrix + groupsBefore(columns.begin)).codes;
+  return panelAt(point, columns.begin);
+}
+
+WeightPanel PackedWeight::panelAt(const Point &point, Val column) const {
+  WeightPanel panel = panels;
+  Val number = point.scalar(weight.view.matrix * panelsOf(weight.view)) + column / panelColumns;
+  panel.codes = format.advance(panels, number * product.groups()).codes;
   if (directScale)
-    first.scales = rowOf(*directScale, point, columns.begin, e.constant(0)).as(format.scaleType);
-  return first;
+    panel.scales =
+        rowOf(*directScale, point, column, frame.emitter.constant(0)).as(format.scaleType);
+  return panel;
+}
+
+void PackedWeight::prefetchStart(const Point &point, Val column) const {
+  Emitter &e = frame.emitter;
+  for (const Packed &parameter : parameters)
+    rowOf(parameter, point, column, e.constant(0)).prefetch();
+  WeightPanel first = panelAt(point, column);
+  e.loop(0, std::min(format.groupsAhead(), product.groups()), 1,
+         [&](Val group) { format.prefetch(format.advance(first, group)); });
 }
 
 //===------------------------------------------------------------------------------------------===//
@@ -166,15 +180,16 @@ WeightPanel PackedWeight::prepare(const Point &point, const Span &columns) const
 //===------------------------------------------------------------------------------------------===//
 
 LowBitRows::LowBitRows(Frame &frame, const LowBitProduct &product, const WeightFormat &format,
-                       LowBitScheduleAttr schedule)
+                       LowBitScheduleAttr schedule, const Expr &hasFewRows)
     : frame(frame), product(product), schedule(schedule), weightZero(format.zero),
-      direct(product.contiguousLhs(frame.structure)) {}
+      hasFewRows(hasFewRows), direct(product.contiguousLhs(frame.structure)) {}
 
 Expr LowBitRows::bytesFor(const Expr &rows) const {
   if (product.activations)
     return roundUp(rows, schedule.getTileM()) * product.groups() *
            ActivationRecord::bytesFor(product.group);
-  return direct ? 0 : roundUp(rows, schedule.getLanes()) * rowStride() * sizeOf(DType::F32);
+  Expr copied = copies(false) ? rows : rows * (copies(true) ? hasFewRows : 0);
+  return roundUp(copied, schedule.getLanes()) * rowStride() * sizeOf(DType::F32);
 }
 
 static bool isSameFormula(Value lhs, Value rhs) {
@@ -244,8 +259,19 @@ void LowBitRows::prepare(const Point &point, const Span &rows, const Buffers &bu
             storeRecord(row, *operand, e.constant(whole), records, depth % product.group);
         });
 
+  if (copies(true) == copies(false))
+    return prepareFloats(point, rows, buffers, /*areFew=*/true);
+  e.when(
+      ne(frame.evaluate(hasFewRows), 0), [&] { prepareFloats(point, rows, buffers, true); },
+      [&] { prepareFloats(point, rows, buffers, false); });
+}
+
+void LowBitRows::prepareFloats(const Point &point, const Span &rows, const Buffers &buffers,
+                               bool areFew) const {
+  Emitter &e = frame.emitter;
+  int64_t depth = product.weight.depth;
   Ptr copy = buffers.rows.as(DType::F32);
-  if (!direct)
+  if (copies(areFew))
     e.loop(0, frame.evaluate(frame.structure.space.volume(product.taps)), 1, [&](Val run) {
       Val done = run * frame.lengthOf(product.k);
       copyBlock(frame, point.at(product.taps, run), product.lhs, rows,
@@ -253,18 +279,18 @@ void LowBitRows::prepare(const Point &point, const Span &rows, const Buffers &bu
                 [&](Val row, Val k) { return copy + (row * rowStride() + done + k); });
     });
   Point start = point.at(reducedIndices(product.dot), e.constant(0));
-  forEachPoint(frame, start, product.rows, rows.begin, rows.end,
-               [&](const Point &here, Val number) {
-                 Val row = number - rows.begin;
-                 Val offset = direct ? here.scalar(LoadOp(direct).getOffset()) : row * rowStride();
-                 (buffers.rowOffsets + row).store(offset);
-                 if (depth < paddedDepth())
-                   (copy + offset + depth).store(e.constant(0, DType::F32, paddedDepth() - depth));
-               });
+  forEachPoint(
+      frame, start, product.rows, rows.begin, rows.end, [&](const Point &here, Val number) {
+        Val row = number - rows.begin;
+        Val offset = copies(areFew) ? row * rowStride() : here.scalar(LoadOp(direct).getOffset());
+        (buffers.rowOffsets + row).store(offset);
+        if (copies(areFew) && depth < paddedDepth())
+          (copy + offset + depth).store(e.constant(0, DType::F32, paddedDepth() - depth));
+      });
 }
 
-Ptr LowBitRows::floatsIn(const Buffers &buffers) const {
-  return direct ? frame.buffer(LoadOp(direct).getBuffer()) : buffers.rows.as(DType::F32);
+Ptr LowBitRows::floatsIn(const Buffers &buffers, bool areFew) const {
+  return copies(areFew) ? buffers.rows.as(DType::F32) : frame.buffer(LoadOp(direct).getBuffer());
 }
 
 SmallVector<Ptr> LowBitRows::forTile(const Buffers &buffers, Val first, Val within,
@@ -272,7 +298,8 @@ SmallVector<Ptr> LowBitRows::forTile(const Buffers &buffers, Val first, Val with
   if (product.activations)
     return {recordsOf(buffers, first, within)};
   return llvm::map_to_vector(llvm::seq(count), [&](int64_t row) {
-    return floatsIn(buffers) + (buffers.rowOffsets + (first + within + row)).load();
+    return floatsIn(buffers, /*areFew=*/true) +
+           (buffers.rowOffsets + (first + within + row)).load();
   });
 }
 

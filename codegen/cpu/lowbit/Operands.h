@@ -18,6 +18,9 @@ public:
   /// `point` binds the batch. Returns the first panel of `columns`, which the others follow.
   WeightPanel prepare(const Point &point, const Span &columns) const;
 
+  /// Asks for the weights that lie too near to `column` for the tiles' own prefetching.
+  void prefetchStart(const Point &point, Val column) const;
+
   WeightFormat format;
 
 private:
@@ -30,6 +33,7 @@ private:
   /// Where a parameter's row starts in the panel that starts at `column`.
   Ptr rowOf(const Packed &parameter, const Point &point, Val column, Val row) const;
   Val read(const Packed &parameter, const Point &point, Val column) const;
+  WeightPanel panelAt(const Point &point, Val column) const;
   void storeParameters(Point point, Val column, const WeightPanel &target) const;
 
   Frame &frame;
@@ -43,8 +47,9 @@ private:
   WeightPanel panels;
 };
 
-/// A task's rows of the left operand. Floats are read where they are if each row is a run of whole
-/// groups, and otherwise from a padded copy. Quantised rows become records, a tile at a time.
+/// A task's rows of the left operand. Floats are read where they are if each row is contiguous, and
+/// otherwise from a copy. Few rows are also copied to pad them to whole groups. Quantised rows
+/// become records, a tile at a time.
 class LowBitRows {
 public:
   /// Scratch memory that all of a kernel's products share.
@@ -53,7 +58,7 @@ public:
   };
 
   LowBitRows(Frame &frame, const LowBitProduct &product, const WeightFormat &format,
-             LowBitScheduleAttr schedule);
+             LowBitScheduleAttr schedule, const Expr &hasFewRows);
 
   Expr bytesFor(const Expr &rows) const;
   /// True if what `other` prepares would serve this product too.
@@ -62,7 +67,7 @@ public:
   void prepare(const Point &point, const Span &rows, const Buffers &buffers) const;
 
   /// What the floats' `rowOffsets` count from.
-  Ptr floatsIn(const Buffers &buffers) const;
+  Ptr floatsIn(const Buffers &buffers, bool areFew) const;
   /// The argument of a `LowBitTile` for `count` rows. `first` starts a whole tile, and the rows
   /// start `within` that.
   SmallVector<Ptr> forTile(const Buffers &buffers, Val first, Val within, int64_t count) const;
@@ -71,6 +76,11 @@ private:
   int64_t paddedDepth() const { return product.groups() * product.group; }
   /// A copied row's spare vector takes the tail of its last run.
   int64_t rowStride() const { return paddedDepth() + schedule.getLanes(); }
+  bool copies(bool areFew) const {
+    return !direct || (areFew && product.weight.depth < paddedDepth());
+  }
+  void prepareFloats(const Point &point, const Span &rows, const Buffers &buffers,
+                     bool areFew) const;
   Ptr recordsOf(const Buffers &buffers, Val first, Val within) const;
   void storeRecord(const Point &row, const QuantizedOperand &operand, Val group, Ptr records,
                    int64_t length) const;
@@ -79,6 +89,7 @@ private:
   const LowBitProduct &product;
   LowBitScheduleAttr schedule;
   std::optional<int64_t> weightZero;
+  Expr hasFewRows;
   LoadOp direct;
 };
 

@@ -180,7 +180,7 @@ void LowBitTile::define(Emitter &e) const {
     e.loop(0, groups, 1, [&](Val group) {
       SmallVector<WeightPanel> vectors;
       for (int64_t panel = 0; panel < panels; ++panel) {
-        format.prefetch(format.advance(weights, groups * panel + group));
+        format.prefetch(format.advance(weights, groups * panel + group + format.groupsAhead()));
         for (int64_t column = 0; column < panelColumns; column += lanes)
           vectors.push_back(format.advance(weights, groups * panel + group, column));
       }
@@ -210,7 +210,7 @@ void DecodeFunction::call(Val groups, const WeightPanel &weights, Ptr decoded) c
 void DecodeFunction::define(Emitter &e) const {
   defineWith(e, name(), format, 0, [&](Val groups, const WeightPanel &weights, Ptr decoded) {
     e.loop(0, groups, 1, [&](Val group) {
-      format.prefetch(format.advance(weights, group));
+      format.prefetch(format.advance(weights, group + format.groupsAhead()));
       e.loop(0, panelColumns, lanes, [&](Val column) {
         Ptr first = decoded + (group * (format.group * panelColumns) + column);
         format.forEachWeight(format.advance(weights, group, column), lanes,

@@ -139,7 +139,7 @@ class Case:
     def inputs(self, rows):
         rng = np.random.default_rng(rows)
         x = rng.normal(size=(rows, self.depth)).astype(np.float32)
-        x[-1, :32] = 0
+        x[1:2, : self.block] = 0
         return {"x": x, "bias": rng.normal(size=self.columns).astype(np.float32)}
 
     def check(self, y, w, x, bias):
@@ -226,10 +226,42 @@ def test_neon_agrees_with_numpy(name, cpu, arch, source, aarch64_runner, tmp_pat
         case.check(y, w, **inputs)
 
 
+@pytest.mark.parametrize("name", ["nibbles", "nibbles-integers"])
+def test_merged_products_of_different_widths_share_their_rows(name, tmp_path):
+    case = CASES[name]
+    text, w = case.build()
+    mark = "{tw.may_quantize}" if case.quantizes else ""
+    (tmp_path / "graph.mlir").write_text(f"""{text[: text.index("tw.output")]}
+      %some = tw.slice %w from [0, 3] by [1, 1] : f32[96, 85] -> f32[96, 20]
+      %z = tw.matmul %x, %some {mark} : f32[m, 96], f32[96, 20] -> f32[m, 20]
+      tw.output ["y", "z"] %y, %z : f32[m, 85], f32[m, 20]
+    }}""")
+    assert "@products" in emit(tmp_path / "graph.mlir", "kernels")
+    model = tenweld.compile(tmp_path / "graph.mlir", threads=3)
+    for rows in ROWS:
+        inputs = case.inputs(rows)
+        outputs = model.run(inputs)
+        case.check(outputs["y"], w, **inputs)
+        case.check(outputs["z"], w[:, 3:23], inputs["x"], 0)
+
+
+@pytest.mark.parametrize("bits", [2, 4])
+def test_blocks_that_suit_no_tile_are_decoded_by_the_plain_product(bits, source):
+    """Each row of the codes starts within a byte, and is read a vector at a time."""
+    case = Case(bits=bits, block=5, depth=35, signed=True, depth_first=True)
+    path, w = source(case)
+    model = tenweld.compile(path)
+    for rows in (1, 9):
+        inputs = case.inputs(rows)
+        case.check(model.run(inputs)["y"], w, **inputs)
+
+
 def test_sums_of_the_largest_integers_do_not_saturate(tmp_path):
     """The codes of the activations are given, so they can be -128."""
     x, w, y = "[m, 64]", "[64, 32]", "f32[m, 32]"
-    (tmp_path / "graph.mlir").write_text(f"""tw.graph(%codes: i8[m, 2, 32], %scales: f32[m, 2, 1]) {{
+    (
+        tmp_path / "graph.mlir"
+    ).write_text(f"""tw.graph(%codes: i8[m, 2, 32], %scales: f32[m, 2, 1]) {{
       %0 = tw.map cast %codes : i8[m, 2, 32] -> f32[m, 2, 32]
       %1 = tw.map mul %0, %scales : f32[m, 2, 32], f32[m, 2, 1] -> f32[m, 2, 32]
       %x = tw.reshape %1 : f32[m, 2, 32] -> f32{x}
@@ -244,7 +276,9 @@ def test_sums_of_the_largest_integers_do_not_saturate(tmp_path):
     codes = np.repeat(np.int8([-128, 127, -128, 1, -127]), 64).reshape(-1, 2, 32)
     inputs = {"codes": codes, "scales": np.ones((5, 2, 1), np.float32)}
     expected = np.broadcast_to(codes[:, :1, 0] * 64.0 * 7.5, (5, 32))
-    np.testing.assert_array_equal(tenweld.compile(tmp_path / "graph.mlir").run(inputs)["y"], expected)
+    np.testing.assert_array_equal(
+        tenweld.compile(tmp_path / "graph.mlir").run(inputs)["y"], expected
+    )
 
 
 def test_an_infinite_activation_gives_what_the_plain_sum_does(source):
