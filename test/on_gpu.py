@@ -31,6 +31,7 @@ STEPS = {
     "sanitize": 120,
     "bench": 180,
     "tensor-cores": 400,
+    "gpu-weights": 180,
     "calls": 45,
     "models": 180,
 }
@@ -112,6 +113,7 @@ def command_of(step, args):
         "sanitize": pytest(["cuda"], "sanitizer"),
         "bench": [*bench, "gpu", *shlex.split(args.bench)],
         "tensor-cores": [*bench, "tensor-cores"],
+        "gpu-weights": [*bench, "gpu-weights"],
         "calls": [*bench, "calls"],
         "models": [
             *bench,

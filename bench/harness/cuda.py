@@ -1,6 +1,7 @@
 """Timing on an NVIDIA GPU: its clock, CUDA graphs, and the times of Tenweld's own launches."""
 
-from collections.abc import Sequence
+import statistics
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,14 @@ import numpy as np
 import tenweld
 from bench import Arrays, BenchError, Call
 from bench.harness.report import duration
+from bench.harness.timing import take_turns, timer
 
 # The GPU spins while work is queued: at first for about 2 ms, and at most for 2 s.
 SHORTEST_SPIN, LONGEST_SPIN = 1 << 22, 1 << 32
+ROUNDS = 15
+TURN_SECONDS = 5e-3
+# Few enough that the driver's queue takes them all without waiting for the GPU.
+MOST_CALLS = 40
 
 Launches = Sequence[tenweld.Launch]
 
@@ -36,6 +42,18 @@ class GpuClock:
                 return float(start.elapsed_time(end)) / 1e3
             self.spin *= 2
         raise BenchError("a call waits for the GPU, so its time would include the host's")
+
+
+def median_times(calls: Mapping[str, Call], most_calls: int = MOST_CALLS) -> dict[str, float]:
+    """Taking turns gives all of the engines the same clock rates and temperature."""
+    clocks = {name: GpuClock() for name in calls}
+
+    def sample(count: int, rounds: int) -> dict[str, float]:
+        turns = {name: timer(call, count, clocks[name]) for name, call in calls.items()}
+        return {name: statistics.median(each) for name, each in take_turns(turns, rounds).items()}
+
+    fastest = min(sample(2, rounds=1).values())
+    return sample(max(2, min(round(TURN_SECONDS / fastest), most_calls)), ROUNDS)
 
 
 def captured(function: Call) -> tuple[Call, Any]:

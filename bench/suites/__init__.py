@@ -17,4 +17,5 @@ SUITES = {
     "calls": "what a call costs apart from its kernels",
     "gpu": "single kernels through CUDA and OpenCL, beside PyTorch",
     "tensor-cores": "products, attention and models in 16 bits through CUDA, beside PyTorch",
+    "gpu-weights": "products with weights of 2, 4 and 8 bits through CUDA, beside cuBLAS",
 }

@@ -5,7 +5,6 @@ import contextlib
 import dataclasses
 import functools
 import os
-import statistics
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,11 +16,11 @@ from ml_dtypes import bfloat16
 
 import tenweld
 from bench import Arrays, BenchError, Call
-from bench.harness.cuda import GpuClock, captured, describe_kernels, to_gpu
+from bench.harness.cuda import captured, describe_kernels, median_times, to_gpu
 from bench.harness.machine import describe_gpu
 from bench.harness.options import add_rows
 from bench.harness.report import Cells, Report, duration, judged, times, widest
-from bench.harness.timing import take_turns, timer, wall_clock
+from bench.harness.timing import wall_clock
 from bench.harness.worker import Worker
 from bench.workloads.byte_operators import ByteOperator, byte_product, qdq_convolution
 from bench.workloads.models import (
@@ -40,10 +39,6 @@ TENWELD = "Tenweld"
 # Tenweld with the model's named dimensions fixed at compile time, as torch.compile has them.
 FIXED = "With fixed dimensions"
 
-ROUNDS = 15
-TURN_SECONDS = 5e-3
-# Few enough that the driver's queue takes them all without waiting for the GPU.
-MOST_CALLS = 40
 # How many times the error of the most accurate peer Tenweld's may be.
 ERROR_FACTOR = 2
 # The rows get ready at once, and each would otherwise start a thread for every core.
@@ -153,18 +148,6 @@ def named_sizes(model: tenweld.Model, inputs: Arrays) -> dict[str, int]:
         for dimension, size in zip(info.shape or (), inputs[info.name].shape, strict=True)
         if isinstance(dimension, str)
     }
-
-
-def median_times(calls: Mapping[str, Call]) -> dict[str, float]:
-    """Taking turns gives all of the engines the same clock rates and temperature."""
-    clocks = {name: GpuClock() for name in calls}
-
-    def sample(count: int, rounds: int) -> dict[str, float]:
-        turns = {name: timer(call, count, clocks[name]) for name, call in calls.items()}
-        return {name: statistics.median(each) for name, each in take_turns(turns, rounds).items()}
-
-    fastest = min(sample(2, rounds=1).values())
-    return sample(max(2, min(round(TURN_SECONDS / fastest), MOST_CALLS)), ROUNDS)
 
 
 def result_cells(

@@ -1,5 +1,6 @@
 // Which kernels each schedule suits.
 
+#include "ir/analysis/DecodedProduct.h"
 #include "ir/analysis/DotProduct.h"
 #include "ir/analysis/FlashAttention.h"
 #include "ir/analysis/KernelStructure.h"
@@ -78,6 +79,17 @@ LogicalResult verifyMma(const KernelStructure &structure, bool tf32, GpuWgmmaSch
   return success();
 }
 
+LogicalResult verifyQuantized(const KernelStructure &structure, GpuQuantizedScheduleAttr schedule) {
+  KernelOp kernel = structure.kernel;
+  auto products = DecodedProduct::match(structure);
+  if (!products)
+    return kernel.emitOpError() << "is not a matrix product with a weight of 2, 4 or 8 bits in "
+                                   "blocks of 16, 32 or a multiple of 64";
+  if (schedule.getWgmma() && llvm::any_of(*products, std::mem_fn(&MmaProduct::isSplit)))
+    return kernel.emitOpError() << "has rows of f32, which wgmma cannot multiply with its weight";
+  return success();
+}
+
 LogicalResult verifyFlash(const KernelStructure &structure, GpuFlashScheduleAttr schedule) {
   KernelOp kernel = structure.kernel;
   std::optional<FlashAttention> attention = FlashAttention::match(structure, schedule.getTf32());
@@ -128,6 +140,8 @@ LogicalResult verifyVariant(const KernelStructure &structure, mlir::Attribute sc
   if (isa<LowBitScheduleAttr>(schedule) && LowBitProduct::match(structure).empty())
     return kernel.emitOpError() << "is not a product with weights that are quantised in blocks of "
                                    "a multiple of 16";
+  if (auto quantized = dyn_cast<GpuQuantizedScheduleAttr>(schedule))
+    return verifyQuantized(structure, quantized);
   if (isa<WinogradScheduleAttr>(schedule) && !Stencil::match(structure))
     return kernel.emitOpError() << "is not a dense 3 by 3 convolution with a stride of 1";
   if (isa<WindowScheduleAttr, GpuWindowScheduleAttr>(schedule) && !Window::match(structure))

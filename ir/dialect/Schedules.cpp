@@ -209,6 +209,29 @@ LogicalResult GpuWgmmaScheduleAttr::verify(EmitError emitError, int64_t blockM, 
   return verifyRing(emitError, stages);
 }
 
+LogicalResult GpuQuantizedScheduleAttr::verify(EmitError emitError, int64_t blockM, int64_t blockN,
+                                               int64_t warps, int64_t teams, int64_t stages,
+                                               bool wgmma) {
+  // What one instruction takes, and the most sums that the registers of one group can hold.
+  constexpr int64_t rows = 8, columns = 16, warpsInWarpgroup = 4;
+  constexpr int64_t mostWarps = 16, mostPanels = 4, mostSumsInWarp = 4096, mostSums = 32768;
+  if (failed(verifyPowersOfTwo(emitError, {{"block_m", blockM, maxMmaBlock, rows},
+                                           {"warps", warps, mostWarps},
+                                           {"teams", teams, warps}})) ||
+      failed(verifyRing(emitError, stages)))
+    return mlir::failure();
+  int64_t inTeam = warps / teams;
+  if (failed(verifyPowersOfTwo(
+          emitError, {{"block_n", blockN, inTeam * mostPanels * columns, inTeam * columns}})))
+    return mlir::failure();
+  if (blockM * blockN > std::min(inTeam * mostSumsInWarp, mostSums / teams))
+    return emitError() << "a block must have at most " << mostSumsInWarp
+                       << " results for each warp of a team, and " << mostSums << " in all teams";
+  if (wgmma && (inTeam < warpsInWarpgroup || stages < 3))
+    return emitError() << "wgmma needs at least 4 warps in a team, and at least 3 stages";
+  return success();
+}
+
 LogicalResult GpuFlashScheduleAttr::verify(EmitError emitError, bool wgmma, int64_t warps,
                                            int64_t blockQueries, int64_t blockKeys, int64_t stages,
                                            int64_t splits, bool) {

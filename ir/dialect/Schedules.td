@@ -247,6 +247,27 @@ def Tw_GpuWgmmaSchedule : Tw_Schedule<"GpuWgmma", "gpu_wgmma"> {
                         "int64_t":$stages, "int64_t":$splits, "bool":$constant_rhs, "bool":$tf32);
 }
 
+def Tw_GpuQuantizedSchedule : Tw_Schedule<"GpuQuantized", "gpu_quantized"> {
+  let summary = "matmuls on tensor cores whose weights have 2, 4 or 8 bits, decoded in registers";
+  let description = [{
+    A thread block of `warps` warps computes `block_m` rows by `block_n` columns. The warps form
+    `teams` teams, which split K and add their sums in order. The warps of a team split the columns.
+    Shared memory holds `stages` steps for each team, each 64 elements along K. With `wgmma`, a team
+    is one or more warpgroups; otherwise the warps use `mma.sync`. The weights and their scales are
+    packed at compile time, in one layout for all such schedules. Rows of f32 keep their accuracy.
+
+    ```mlir
+    #tw.gpu_quantized<block_m = 16, block_n = 64, warps = 8, teams = 8, stages = 3, wgmma = false>
+    ```
+  }];
+  let parameters = (ins "int64_t":$block_m, "int64_t":$block_n, "int64_t":$warps,
+                        "int64_t":$teams, "int64_t":$stages, "bool":$wgmma);
+  let extraClassDeclaration = [{
+    /// A panel is the 16 columns that a warp multiplies in one instruction.
+    int64_t getPanelsInWarp() const { return getBlockN() / 16 / (getWarps() / getTeams()); }
+  }];
+}
+
 def Tw_GpuFlashSchedule : Tw_Schedule<"GpuFlash", "gpu_flash"> {
   let summary = "attention on tensor cores, with the scores in registers";
   let description = [{

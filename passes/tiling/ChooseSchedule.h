@@ -45,6 +45,7 @@ mlir::Attribute scheduleForGpu(const Subject &subject, const GpuTarget &gpu);
 /// `plain` is the schedule without tensor cores, for the calls that are too deep for them.
 mlir::Attribute scheduleMmaProducts(const Subject &subject, const GpuTarget &gpu,
                                     mlir::Attribute plain);
+mlir::Attribute scheduleQuantizedProducts(const Subject &subject, const GpuTarget &gpu);
 mlir::Attribute scheduleFlashAttention(const Subject &subject, const GpuTarget &gpu);
 
 /// A `#tw.gpu_choice`, without the schedules that a constant volume of `over` rules out. Those

@@ -42,6 +42,9 @@ public:
     if (std::optional<Attention> attention = Attention::match(structure))
       if (std::optional<Blocks> blocks = fit(small, dtypeOf(attention->q), true))
         return GpuAttentionScheduleAttr::get(context, blocks->block, blocks->depth, blocks->tile);
+    if (mlir::Attribute quantized =
+            usesTensorCores ? scheduleQuantizedProducts(subject, target) : nullptr)
+      return quantized;
     mlir::Attribute plainProduct;
     if (auto products = Product::match(structure))
       if (std::optional<Blocks> blocks = forProduct(products->front()))

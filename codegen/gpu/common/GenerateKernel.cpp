@@ -91,9 +91,10 @@ public:
                        "minimum and the maximum with tw.reduce",
                        kernel.getSymName());
     SmallVector<mlir::Attribute> variants = variantsOf(kernel.getScheduleAttr());
-    for (auto [variant, schedule] : llvm::enumerate(variants)) {
+    SmallVector<Generator, 0> generators = TW_TRY(findGenerators(variants));
+    for (auto [variant, generator] : llvm::enumerate(generators)) {
       size_t first = plan.stages.size();
-      Expr scratchBytes = TW_TRY(addStages(schedule, variant));
+      Expr scratchBytes = TW_TRY(addStages(generator, variant));
       auto stages = llvm::MutableArrayRef(plan.stages).drop_front(first);
       Expr obstacle = obstacleTo(variant, stages);
       if (variant + 1 == variants.size() && obstacle != 0)
@@ -137,21 +138,38 @@ private:
     return obstacle;
   }
 
+  /// It also settles which inputs are packed, since each variant's function takes them all.
+  Expected<SmallVector<Generator, 0>> findGenerators(ArrayRef<mlir::Attribute> variants) {
+    SmallVector<Generator, 0> generators;
+    for (mlir::Attribute schedule : variants) {
+      bool usesWgmma = llvm::TypeSwitch<mlir::Attribute, bool>(schedule)
+                           .Case<GpuFlashScheduleAttr, GpuQuantizedScheduleAttr>(
+                               [](auto known) { return known.getWgmma(); })
+                           .Default(isa<GpuWgmmaScheduleAttr>(schedule));
+      if (usesWgmma && !e.target.hasWgmma)
+        return makeError(ErrorKind::Model,
+                         "kernel @{} is scheduled for wgmma, which only sm_90a has",
+                         kernel.getSymName());
+      std::optional<Generator> generator = generatorFor(e, structure, schedule);
+      if (!generator)
+        return makeError(ErrorKind::Model,
+                         "kernel @{} is scheduled for tensor cores, which only CUDA can use",
+                         kernel.getSymName());
+      if (!generator->packedInputs.empty())
+        plan.packedInputs = generator->packedInputs;
+      if (generators.empty() || generator->unreadInputs.empty())
+        plan.unreadInputs = generator->unreadInputs;
+      generators.push_back(std::move(*generator));
+    }
+    return generators;
+  }
+
   /// Returns the bytes of scratch memory that they share.
-  Expected<Expr> addStages(mlir::Attribute schedule, size_t variant) {
-    auto flash = dyn_cast<GpuFlashScheduleAttr>(schedule);
-    if ((flash ? flash.getWgmma() : isa<GpuWgmmaScheduleAttr>(schedule)) && !e.target.hasWgmma)
-      return makeError(ErrorKind::Model, "kernel @{} is scheduled for wgmma, which only sm_90a has",
-                       kernel.getSymName());
-    std::optional<Generator> generator = generatorFor(e, structure, schedule);
-    if (!generator)
-      return makeError(ErrorKind::Model,
-                       "kernel @{} is scheduled for tensor cores, which only CUDA can use",
-                       kernel.getSymName());
-    unsigned buffers = kernel.getBody()->getNumArguments();
+  Expected<Expr> addStages(const Generator &generator, size_t variant) {
+    unsigned buffers = kernel.getBody()->getNumArguments() + plan.packedInputs.size();
     Expr scratchBytes;
     int stage = 0;
-    for (int64_t groupSize : generator->groupSizes) {
+    for (int64_t groupSize : generator.groupSizes) {
       KernelPlan::Stage launch{.entry = entryName(kernel, number, variant, stage),
                                .groupSize = groupSize,
                                .isFirst = stage == 0};
@@ -160,7 +178,7 @@ private:
                [&] {
                  Frame frame(e, structure, readArguments(e, buffers, symbols));
                  ThreadGroup group(e, frame, launch);
-                 launch.tasks = generator->emit(group, stage++);
+                 launch.tasks = generator.emit(group, stage++);
                  if (!launch.startsEarly)
                    e.atStart([&] { group.awaitEarlierLaunch(); });
                  scratchBytes = max(scratchBytes, frame.scratchBytes());

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "codegen/emit/Emitter.h"
+#include "codegen/executable/KernelPlan.h"
 #include "ir/analysis/KernelStructure.h"
 #include "passes/target/Target.h"
 
@@ -30,6 +31,9 @@ struct Generator {
   SmallVector<int64_t, 2> groupSizes;
   /// Emits what one thread of a stage does, and returns the number of groups.
   std::function<Expr(ThreadGroup &group, int stage)> emit;
+  /// See `KernelPlan`. All variants of a kernel that pack its inputs pack them alike.
+  SmallVector<KernelPlan::PackedInput, 1> packedInputs;
+  SmallVector<unsigned, 1> unreadInputs;
 };
 
 /// Vectors have up to 8 lanes, and stand for that many scalars of one thread.
@@ -78,7 +82,7 @@ public:
   virtual Val claim(Ptr word, Val value) = 0;
   /// Waits for the launch before this one, where launches overlap. Returns true if they do.
   virtual bool awaitEarlierLaunch() { return false; }
-  /// The generator of a `#tw.gpu_mma`, `#tw.gpu_wgmma` or `#tw.gpu_flash`, if the back end has one.
+  /// The generator of a schedule for tensor cores, if the back end has one.
   virtual std::optional<Generator> tensorCoreGenerator(const KernelStructure &structure,
                                                        mlir::Attribute schedule) {
     return std::nullopt;

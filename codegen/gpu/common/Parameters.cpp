@@ -143,12 +143,14 @@ void fitParameters(GpuEmitter &e, ArrayRef<KernelOp> kernels, llvm::StringMap<Ke
   for (auto function : e.kernels().getOps<LLVM::LLVMFuncOp>())
     if (!function.isExternal())
       unfitted[function.getName()] = function;
-  for (KernelOp kernel : kernels)
-    for (KernelPlan::Stage &stage : plans[kernel.getSymName()].stages) {
-      ParameterFitter(e, unfitted.at(stage.entry), kernel.getBody()->getNumArguments(), stage)
-          .run();
+  for (KernelOp kernel : kernels) {
+    KernelPlan &plan = plans[kernel.getSymName()];
+    unsigned buffers = kernel.getBody()->getNumArguments() + plan.packedInputs.size();
+    for (KernelPlan::Stage &stage : plan.stages) {
+      ParameterFitter(e, unfitted.at(stage.entry), buffers, stage).run();
       unfitted.erase(stage.entry);
     }
+  }
   for (auto &entry : unfitted)
     entry.second.erase();
 }

@@ -4,6 +4,7 @@
 #include "codegen/gpu/cuda/Ptx.h"
 #include "codegen/gpu/cuda/attention/Flash.h"
 #include "codegen/gpu/cuda/mma/Products.h"
+#include "codegen/gpu/cuda/mma/QuantizedProducts.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
@@ -60,6 +61,9 @@ public:
         return Generator{
             {groupSizeOf(wgmma, products->front().isSplit)},
             [=](ThreadGroup &group, int) { return emitWgmmaProducts(group, *products, wgmma); }};
+    if (auto quantized = dyn_cast<GpuQuantizedScheduleAttr>(schedule))
+      if (auto products = DecodedProduct::match(structure))
+        return quantizedGenerator(structure, *products, quantized);
     return std::nullopt;
   }
 

@@ -206,12 +206,13 @@ Failure CudaQueue::launchIn(Stream target, const std::shared_ptr<CudaModule> &mo
                             const LaunchList &list) {
   CurrentContext current = TW_RT_TRY(gpu.enter());
   auto launchEach = [&]() -> Failure {
-    // The first launch never starts early: it follows the caller's own work, which may not allow
-    // that.
-    for (const LaunchList::Entry &entry : list.entries)
-      TW_RT_TRY(isCancelled()
-                    ? cancelled()
-                    : launchOne(target, *module, list, entry, &entry != list.entries.data()));
+    // A graph cannot overlap the work before it, so the launches that stand for one do not either.
+    // A single kernel may: it waits for that work to end before it touches anything but weights.
+    for (const LaunchList::Entry &entry : list.entries) {
+      bool mayStartEarly = list.entries.size() == 1 || &entry != list.entries.data();
+      TW_RT_TRY(isCancelled() ? cancelled()
+                              : launchOne(target, *module, list, entry, mayStartEarly));
+    }
     return nullptr;
   };
   if (list.isPart || list.entries.size() == 1 || list.entries.size() > maxLaunches)

@@ -94,6 +94,52 @@ tw.kernel @k(%a: f16) -> (%y: f32) over [8, 8, 8]
 
 // -----
 
+// expected-error @+2 {{block_n must be a multiple of 128}}
+tw.kernel @k(%a: f16) -> (%y: f32) over [8, 8, 8]
+    schedule #tw.gpu_quantized<block_m = 8, block_n = 64, warps = 8, teams = 1, stages = 3, wgmma = false> {
+}
+
+// -----
+
+// expected-error @+2 {{a block must have at most 4096 results for each warp of a team}}
+tw.kernel @k(%a: f16) -> (%y: f32) over [8, 8, 8]
+    schedule #tw.gpu_quantized<block_m = 128, block_n = 64, warps = 8, teams = 8, stages = 3, wgmma = false> {
+}
+
+// -----
+
+// expected-error @+2 {{wgmma needs at least 4 warps in a team, and at least 3 stages}}
+tw.kernel @k(%a: f16) -> (%y: f32) over [8, 8, 8]
+    schedule #tw.gpu_quantized<block_m = 8, block_n = 64, warps = 8, teams = 4, stages = 3, wgmma = true> {
+}
+
+// -----
+
+// expected-error @+1 {{is not a matrix product with a weight of 2, 4 or 8 bits}}
+tw.kernel @k(%a: f32, %b: f32) -> (%y: f32) over [8, 8, 64]
+    schedule #tw.gpu_quantized<block_m = 8, block_n = 16, warps = 1, teams = 1, stages = 3, wgmma = false> {
+  %0 = tw.load %a[64 * d0 + d2] : f32
+  %1 = tw.load %b[64 * d1 + d2] : f32
+  %2 = tw.dot %0, %1 over [2] : f32
+  tw.store %2, %y[8 * d0 + d1] : f32
+}
+
+// -----
+
+// expected-error @+1 {{has rows of f32, which wgmma cannot multiply with its weight}}
+tw.kernel @k(%a: f32, %b: i8, %s: f32) -> (%y: f32) over [8, 8, 64]
+    schedule #tw.gpu_quantized<block_m = 8, block_n = 64, warps = 4, teams = 1, stages = 3, wgmma = true> {
+  %0 = tw.load %a[64 * d0 + d2] : f32
+  %1 = tw.load %b[64 * d1 + d2] : i8
+  %2 = tw.map cast %1 : i8 -> f32
+  %3 = tw.load %s[d1] : f32
+  %4 = tw.map mul %2, %3 : f32
+  %5 = tw.dot %0, %4 over [2] : f32
+  tw.store %5, %y[8 * d0 + d1] : f32
+}
+
+// -----
+
 // expected-error @+2 {{a choice needs more schedules than limits}}
 tw.kernel @k(%a: f16) -> (%y: f32) over [8, 8, 8]
     schedule #tw.gpu_choice<over = [0], up_to = [4], schedules = [#tw.gpu_loops<lanes = 1, threads = 32>]> {

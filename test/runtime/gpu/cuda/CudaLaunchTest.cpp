@@ -45,6 +45,14 @@ TEST_F(CudaLaunches, CarryTheirAttributes) {
   EXPECT_EQ(fake.calls["cuGraphLaunch"], 2);
 }
 
+TEST_F(CudaLaunches, OfASingleKernelOverlapTheWorkBefore) {
+  executable.launches.pop_back();
+  executable.launches[0].cuda.startsEarly = true;
+  ASSERT_EQ(load(), "ok");
+  ASSERT_EQ(runModel(model, {integers("ids", {3}, validIds(3, 0))}).outcome, "ok");
+  EXPECT_TRUE(fake.launches.at("lookUp").startsEarly);
+}
+
 TEST_F(CudaLaunches, StartEarlyOnlyIfTheKernelWaits) {
   ASSERT_EQ(load(), "ok");
   for (int call = 0; call < 2; ++call) {

@@ -92,6 +92,40 @@ def test_a_run_waits_its_turn_and_the_host_does_not(torch, compile_text, device)
     assert_array_equal(copy.cpu().numpy(), np.linalg.matrix_power(matrix(64), 3))
 
 
+# It lets the next launch start at once, and writes a millisecond later.
+LATE_WRITER = """
+extern "C" __global__ void write_late(float *x, float value) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+  for (long long start = clock64(); clock64() - start < 2000000;) {}
+  x[threadIdx.x] = value;
+}
+"""
+
+
+@pytest.mark.parametrize("is_behind_copy", [False, True])
+def test_a_single_kernel_waits_for_the_callers_work(is_behind_copy, compile_text):
+    cupy = pytest.importorskip("cupy")
+    model = compile_text(
+        """tw.graph(%x: f32[64]) {
+          %0 = tw.map neg %x : f32[64]
+          tw.output ["y"] %0 : f32[64]
+        }"""
+    )
+    write_late, stream = cupy.RawKernel(LATE_WRITER, "write_late"), cupy.cuda.Stream()
+    with stream:
+        written = cupy.zeros(64, np.float32)
+        x = written.copy() if is_behind_copy else written
+        results = [cupy.zeros(64, np.float32) for _ in range(8)]
+        for value, y in enumerate(results):
+            write_late((1,), (64,), (written, np.float32(value)))
+            if is_behind_copy:
+                x.data.copy_from_device_async(written.data, x.nbytes, stream)
+            model.enqueue({"x": x}, {"y": y}, stream)
+        assert_array_equal(cupy.stack(results).get().T, np.tile(-np.arange(8), (64, 1)))
+
+
 def test_a_dropped_run_keeps_its_inputs_and_model(torch, compile_text, device):
     model, stream = compile_text(CUBE), torch.cuda.Stream()
     out, x = empty_outputs(torch, model, 64), torch.from_numpy(matrix(64)).cuda()
