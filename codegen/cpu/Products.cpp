@@ -174,9 +174,9 @@ private:
     // are known to be a small share.
     constexpr int64_t deeper = 1024;
     constexpr int64_t manyRows = 256;
-    int64_t deepest = frame.extent(m).asConstant().value_or(0) >= manyRows ? deeper : shallow;
-    return fullDepth.asConstant().value_or(INT64_MAX) <=
-               std::min(deepest / step.halves(), blockK / step.depth()) &&
+    bool hasManyRows = frame.extent(m).asConstant().value_or(0) >= manyRows;
+    int64_t deepest = hasManyRows ? deeper * step.depth() / step.halves() : shallow;
+    return fullDepth.asConstant().value_or(INT64_MAX) <= std::min(deepest, blockK) / step.depth() &&
            !product.rows.empty() && epilogue.isCheap();
   }
 
@@ -284,6 +284,9 @@ private:
       ofTile.ahead = ofTile.ahead + turn % panels * panelDepth() * rt::panelBytes +
                      minimum(turn / panels * share, groupBytes - share) *
                          ((depth.end - depth.begin) / RegisterTile::unroll);
+      if (weights) // The next strip is far enough ahead, and near enough to stay in L2.
+        ofTile.ahead = select(count <= TileFunction::fewRows,
+                              panels * panelDepth() * rt::panelBytes, ofTile.ahead);
       emitTileOfRows(point, row, columns, depth, ofTile);
     });
   }

@@ -93,6 +93,7 @@ RegisterTile TileFunction::multiply(const Arguments &arguments, int64_t rows,
                                     llvm::function_ref<Val(int64_t)> rowOffset) const {
   Emitter &e = arguments.rows.emitter();
   int64_t panelWidth = rt::panelBytes / sizeOf(step.panelType());
+  int64_t vectorsInPanel = std::max<int64_t>(panelWidth / lanes, 1);
   RegisterTile tile(e, step.sums, lanes, rows, vectors);
   Var ahead(arguments.ahead);
   auto addRun = [&](Val run) {
@@ -105,6 +106,8 @@ RegisterTile TileFunction::multiply(const Arguments &arguments, int64_t rows,
     RegisterTile::forEachStep(
         arguments.depth,
         [&](Val k) {
+          for (int64_t vector = 0; rows <= fewRows && vector < vectors; vector += vectorsInPanel)
+            ((rhs[vector] + k * panelWidth).as(DType::U8) + arguments.ahead).prefetch();
           for (int64_t half = 0; half < step.halves(); ++half) {
             if (half > 0)
               e.keepOrder(); // There are no registers to keep the first half's loads in.
@@ -116,6 +119,8 @@ RegisterTile TileFunction::multiply(const Arguments &arguments, int64_t rows,
           }
         },
         [&](Val) {
+          if (rows <= fewRows)
+            return;
           (arguments.rhs.front().as(DType::U8) + ahead.get()).prefetch();
           ahead.set(ahead.get() + arguments.aheadStep);
         });

@@ -52,9 +52,13 @@ struct TileFunction {
     emit::Ptr sums;
     emit::Val sumStride, resumes;
     /// The tile prefetches from `ahead` bytes after the first of `rhs`, and advances by
-    /// `aheadStep` for each unrolled group. There are no registers for a second such stream.
+    /// `aheadStep` for each unrolled group. There are no registers for a second such stream,
+    /// except in a tile of `fewRows`. That one prefetches `ahead` bytes after each line it reads.
     emit::Val ahead, aheadStep;
   };
+
+  /// With so few rows, a tile waits for its weights to come from memory.
+  static constexpr int64_t fewRows = 3;
 
   std::string name() const;
   void define(emit::Emitter &emitter) const;

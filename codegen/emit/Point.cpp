@@ -2,7 +2,7 @@
 
 #include "codegen/emit/Apply.h"
 #include "codegen/emit/Math.h"
-#include "codegen/emit/Quantization.h"
+#include "codegen/emit/Rounding.h"
 #include "codegen/emit/Scalars.h"
 #include "codegen/emit/Total.h"
 

@@ -22,8 +22,9 @@ typedef struct tw_compile_options {
   /* "cpu" (the default, if null); "cuda" or "opencl", with ":1" for a second device; or "auto",
    * which picks the CPU or the first GPU for each run. A named device never falls back. */
   const char *device;
-  /* "x86-64-v2", "x86-64-v3" or "x86-64-v4" for the devices "cpu" and "auto", and "sm_80" or later
-   * for CUDA. "native" or null picks the architecture that suits the device. */
+  /* "x86-64-v2", "x86-64-v3" or "x86-64-v4" for the devices "cpu" and "auto", with any features, as
+   * in "x86-64-v4+vnni+bf16"; and "sm_80" or later for CUDA. "native" or null picks the
+   * architecture that suits the device. */
   const char *arch;
   /* The maximum number of threads for one run, or 0 for as many as the process can run at once. */
   size_t threads;
@@ -34,8 +35,8 @@ typedef struct tw_compile_options {
   const tw_tensor *bindings;
   size_t binding_count;
   /* Compiles only for `tw_model_save`, and opens no device, so this machine need not have `device`
-   * or `arch`. `arch` may then also be "aarch64", or a list such as "x86-64-v4,x86-64-v3". The
-   * model describes its inputs and outputs, but cannot run. */
+   * or `arch`. `arch` may then also be "aarch64", a list such as "x86-64-v4,x86-64-v3", or
+   * "x86-64-all". The model describes its inputs and outputs, but cannot run. */
   bool ahead_of_time;
   /* "f32" or null runs the model in the types that it declares. "bf16" and "f16" narrow the f32
    * operands of matmuls and the stored activations; inputs and outputs keep their types. "tf32"

@@ -199,21 +199,22 @@ def FoldScales : Tw_Pass<"tw-fold-scales"> {
 def FoldRequantization : Tw_Pass<"tw-fold-requantization"> {
   let summary = "Fold the constants between one quantised tensor and the next";
   let description = [{
-    A bias that is a whole number of scales joins a product's integer sums. Where scaled integers
-    are quantised again, the division by the new scale joins their own scales. A value within a few
-    ULP of a tie may then round the other way.
+    A bias that is a whole number of scales joins a product's integer sums. Where a sum of scaled
+    integers is quantised again, the division by the new scale joins their own scales, unless it is
+    by a round number. A value within a few ULP of a tie may then round the other way.
 
     ```mlir
     // tenweld-opt --tw-fold-requantization --tw-fold-constants --tw-remove-dead-code
-    tw.graph(%sums: i32[n]) {
-      %scale = tw.constant f32 = 0.75
-      %next = tw.constant f32 = 6.0
-      %0 = tw.map cast %sums : i32[n] -> f32[n]
-      %1 = tw.map mul %0, %scale : f32[n], f32 -> f32[n]
-      %2 = tw.map div %1, %next : f32[n], f32 -> f32[n]
-      %3 = tw.map round %2 : f32[n]
-      %4 = tw.map cast %3 : f32[n] -> u8[n]
-      tw.output ["y"] %4 : u8[n]
+    tw.graph(%a: u8[n, 64], %b: i8[64, 8]) {
+      %scale = tw.constant f32 = 0.01
+      %next = tw.constant f32 = 0.08
+      %sums = tw.matmul %a, %b : u8[n, 64], i8[64, 8] -> i32[n, 8]
+      %0 = tw.map cast %sums : i32[n, 8] -> f32[n, 8]
+      %1 = tw.map mul %0, %scale : f32[n, 8], f32 -> f32[n, 8]
+      %2 = tw.map div %1, %next : f32[n, 8], f32 -> f32[n, 8]
+      %3 = tw.map round %2 : f32[n, 8]
+      %4 = tw.map cast %3 : f32[n, 8] -> u8[n, 8]
+      tw.output ["y"] %4 : u8[n, 8]
     }
     ```
   }];

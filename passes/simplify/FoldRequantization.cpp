@@ -5,7 +5,8 @@
 //   %2 = cast(round(%1 / %next))      =>   %2 = cast(round(%1))
 //
 // Both forms round a few times, so a value within a few ULP of a tie may land on either side of it.
-// Floats that do not come from integers keep their division.
+// The division stays where a program may count on its ties: after floats that do not come from
+// integers, after a single scaled integer, and by a round number such as 10 or 255.
 
 #include "ir/analysis/Quantizer.h"
 #include "ir/dialect/Loops.h"
@@ -114,6 +115,20 @@ Value joinOffsets(MapOp op) {
                       {inner->first, rewriter.map(Fn::Add, {inner->second, outer->second})});
 }
 
+/// True of a product's integer sums, with whatever is added to them.
+bool isSumOfProducts(Value sums) {
+  for (int steps = 0; steps < 4 && sums.getDefiningOp<MapOp>(); ++steps)
+    sums = sums.getDefiningOp()->getOperand(0);
+  return llvm::isa_and_present<MatmulOp, ConvOp, ReduceOp>(stripReshapes(sums).getDefiningOp());
+}
+
+/// True of a number with at most half of the digits of an f32. A measured scale has them all.
+bool isRound(double number) {
+  int exponent = 0;
+  double digits = std::ldexp(std::frexp(number, &exponent), FLT_MANT_DIG / 2);
+  return digits == std::trunc(digits);
+}
+
 /// Divides a formula of scaled integers by changing its constants.
 class Divider {
 public:
@@ -123,22 +138,26 @@ public:
   Value divided(Value value) {
     if (isModerate(value))
       return rewriter.map(Fn::Div, {value, divisor});
-    if (auto scaled = withConstant(value, Fn::Mul);
-        scaled && integerBehind(scaled->first) &&
-        sizeOf(dtypeOf(integerBehind(scaled->first))) <= 4)
-      return isModerate(scaled->second)
-                 ? rewriter.cloneWith(value.getDefiningOp(),
-                                      {scaled->first, divided(scaled->second)})
-                 : nullptr;
+    auto scaled = withConstant(value, Fn::Mul);
+    if (Value integers = scaled ? integerBehind(scaled->first) : nullptr) {
+      if (sizeOf(dtypeOf(integers)) > sizeOf(DType::I32) || !isModerate(scaled->second))
+        return nullptr;
+      terms += isSumOfProducts(integers) ? 2 : 1;
+      return rewriter.cloneWith(value.getDefiningOp(), {scaled->first, divided(scaled->second)});
+    }
     Operation *op = value.getDefiningOp();
     if (!op || (!value.hasOneUse() && !isa<ViewOp>(op)) || --opsLeft < 0)
       return nullptr;
+    terms += isa<ReduceOp>(op) ? 1 : 0;
     SmallVector<Value> operands(op->getOperands());
     for (Value &operand : llvm::MutableArrayRef(operands).take_front(scaledOperands(op)))
       if (!(operand = divided(operand)))
         return nullptr;
     return scaledOperands(op) > 0 ? rewriter.cloneWith(op, operands) : nullptr;
   }
+
+  /// True if what was divided is a sum of several integers.
+  bool hasSum() const { return terms > 1; }
 
 private:
   /// How many of its first operands must be divided, for the result of `op` to be.
@@ -157,6 +176,7 @@ private:
   Value divisor;
   /// A bias, a residual, a clip and a pool fit.
   int opsLeft = 16;
+  int terms = 0;
 };
 
 /// The only user of `value`, if that is a map of `fn`.
@@ -170,13 +190,14 @@ void foldDivision(MapOp op) {
   std::optional<Quantizer> quantizer = Quantizer::match(op);
   MapOp quotient = quantizer ? definedByMap(quantizer->steps, Fn::Div) : nullptr;
   Value divisor = quotient ? quotient.getInputs().back() : nullptr;
-  if (!divisor || !splatOf(divisor) || !isModerateDivisor(divisor) ||
+  std::optional<double> scale = divisor ? splatOf(divisor) : std::nullopt;
+  if (!scale || isRound(*scale) || !isModerateDivisor(divisor) ||
       (quantizer->zero && !isModerate(quantizer->zero)))
     return;
   Rewriter rewriter(op);
-  Value steps = Divider(op, rewriter.splat(*splatOf(divisor), DType::F32))
-                    .divided(quotient.getInputs().front());
-  if (!steps || steps.getType() != quotient.getType())
+  Divider divider(op, rewriter.splat(*scale, DType::F32));
+  Value steps = divider.divided(quotient.getInputs().front());
+  if (!steps || !divider.hasSum() || steps.getType() != quotient.getType())
     return;
   Value zero = quantizer->zero ? quantizer->zero : rewriter.splat(0, DType::F32);
   // No step is NaN, so a change of sign that follows is no more than another zero point.

@@ -157,3 +157,19 @@ def test_a_weight_stays_as_small_as_it_came(check, tmp_path, signature, body, sh
     assert kernels.count("tw.launch") <= 3
     tenweld.compile(model.SerializeToString()).save(tmp_path / "model.twm")
     assert (tmp_path / "model.twm").stat().st_size < w.nbytes + 80_000
+
+
+@pytest.mark.parametrize(("times", "other", "over"), [(7, 0, 6), (3, 7, 10), (0.05, 0, 0.1)])
+def test_arithmetic_on_pixels_keeps_its_ties(device, times, other, over):
+    factors = {name: np.float32(n) for name, n in {"p": times, "q": other, "d": over}.items()}
+    total = "b = Cast<to = 1>(z)  r = Mul(b, q)  sum = Add(l, r)" if other else "sum = Identity(l)"
+    model = model_of(
+        "(uint8[n] x, uint8[n] z) => (uint8[] y)",
+        f"""a = Cast<to = 1>(x)  l = Mul(a, p)  {total}
+        steps = Div(sum, d)  whole = Round(steps)  y = Cast<to = 2>(whole)""",
+        **factors,
+    )
+    x, z = np.arange(200, dtype=np.uint8), random_bytes(np.uint8, 200)
+    actual = device.compile(model.SerializeToString()).run({"x": x, "z": z})["y"]
+    expected = np.rint((x * factors["p"] + z * factors["q"]) / factors["d"])
+    np.testing.assert_array_equal(actual, expected)

@@ -1,4 +1,4 @@
-#include "codegen/emit/Quantization.h"
+#include "codegen/emit/Rounding.h"
 
 #include "ir/analysis/Quantizer.h"
 
