@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import os
 import statistics
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -104,7 +105,8 @@ class Measurer:
     def can_run(self, label: str, session: Session, calls: Mapping[str, Arrays]) -> bool:
         try:
             return bool(self.outputs(label, session, list(calls.values())))
-        except BenchError:
+        except BenchError as error:
+            print(str(error).partition("Traceback")[0], file=sys.stderr)
             return False
 
     def time(self, sessions: Mapping[str, Session], inputs: Arrays) -> Timings:
