@@ -145,13 +145,18 @@ Expected<Allowance> allowForTies(const Options &options, const Reference &refere
   SmallVector<Verdict> verdicts = judgeAll(actual, followed.outputs, tolerance);
 
   // Further outputs can change what is fused, so the first compilation may have met other ties than
-  // the second. If the second is right, the first need only be as near as ties allow.
+  // the second. If the second is right, the first passes if each of its launches is right
+  // too, and its outputs are as near as ties allow.
   SmallVector<Tensor> flipped;
   for (auto [number, verdict] : llvm::enumerate(verdicts)) {
     if (verdict.agrees || !judge(theirs[number], followed.outputs[number], tolerance).agrees)
       continue;
-    if (flipped.empty())
+    if (flipped.empty()) {
+      if (!TW_TRY(launchesAgreeButForTies(
+              options, {instance, tolerance, actual, reference.outputs, followed.outputs})))
+        break;
       flipped = TW_TRY(flipAllTies(module, instance.inputs, tolerance.relative));
+    }
     if (isWithinReachOfTies(actual[number], reference.outputs[number], flipped[number]))
       verdict = {
           true,

@@ -184,6 +184,16 @@ Expected<Culprit> Culprit::find(const Options &options, const Mismatch &mismatch
   return culprit;
 }
 
+Expected<bool> launchesAgreeButForTies(const Options &options, Mismatch mismatch) {
+  jit::Device device = TW_TRY(jit::Device::open(options.device, options.arch, options.precision));
+  mlir::OwningOpRef<ModuleOp> module = mismatch.instance.copy();
+  TW_TRY(runPasses(*module, device.target(), {}));
+  mismatch.hasFlips = true;
+  Culprit culprit;
+  TW_TRY(findDeparture(options, *module, mismatch, culprit));
+  return culprit.difference.empty() || culprit.mayBeTies;
+}
+
 StringRef Culprit::remainingCause() const {
   if (!isRepeatable)
     return "the fault did not show in the run that was searched";

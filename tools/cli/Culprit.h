@@ -52,6 +52,9 @@ struct Culprit {
   StringRef remainingCause() const;
 };
 
+/// True if each launch agrees with the interpreter on its own operands, but for a few roundings.
+Expected<bool> launchesAgreeButForTies(const Options &options, Mismatch mismatch);
+
 void printCulprit(const Culprit &culprit);
 json::Object toJson(const Culprit &culprit);
 
