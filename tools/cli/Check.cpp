@@ -44,6 +44,8 @@ Expected<Reference> referenceFor(const Options &options, const Specialization &f
   Progress progress("interpreting " + options.model);
   Reference reference{TW_TRY(Instance::load(options.model, fixed, inputs))};
   ModuleOp module = *reference.instance.module;
+  // This comes first, since the 16-bit scales that quantising adds round nothing at run time.
+  module.walk([&](MapOp op) { noteType(reference.half, dtypeOf(op.getInputs().back())); });
   jit::Device device = TW_TRY(jit::Device::open(options.device, options.arch, options.precision));
   if (llvm::is_contained({Precision::Int8, Precision::Int4}, device.target().precision))
     reference.unquantized = TW_TRY(interpret(module, reference.instance.inputs));
@@ -52,7 +54,6 @@ Expected<Reference> referenceFor(const Options &options, const Specialization &f
   TW_TRY(catchDiagnostics(module.getContext(), ErrorKind::Internal,
                           [&] { return passes.run(module); }));
   reference.outputs = TW_TRY(interpret(module, reference.instance.inputs));
-  module.walk([&](MapOp op) { noteType(reference.half, dtypeOf(op.getInputs().back())); });
   return reference;
 }
 
