@@ -3,8 +3,8 @@
 // CHECK-LABEL: tw.graph(%scaled:
 // CHECK:      %[[SUMS:.*]] = tw.matmul %scaled, %{{.*}} : u8[m, 2], i8[2, 2] -> i32[m, 2]
 // CHECK-NEXT: %[[REAL:.*]] = tw.map cast %[[SUMS]] : i32[m, 2] -> f32[m, 2]
-// CHECK-NEXT: %[[ROWS:.*]] = tw.map mul %[[REAL]], %rows
-// CHECK-NEXT: tw.map mul %[[ROWS]], %columns
+// CHECK-NEXT: %[[SCALED:.*]] = tw.map mul %[[REAL]], %columns
+// CHECK-NEXT: tw.map mul %[[SCALED]], %rows
 tw.graph(%scaled: u8[m, 2], %rows: f32[m, 1], %columns: f32[2]) {
   %w = tw.constant i8[2, 2] = [1, 2, 3, 4]
   %0 = tw.map cast %scaled : u8[m, 2] -> f32[m, 2]
