@@ -7,6 +7,10 @@ namespace tw {
 /// A sum of floats is unrolled over its group, which is therefore no longer than this.
 constexpr int64_t usualGroup = 32;
 
+/// The groups' sums are added one after another. Beyond this depth, which is more than any language
+/// model has, that would round too much, and the plain generator takes more care.
+constexpr int64_t greatestDepth = 1 << 16;
+
 int64_t groupFor(int64_t blockSize, int64_t depth) {
   int64_t longest = blockSize >= depth ? longestGroup : std::gcd(blockSize, longestGroup);
   return std::max(std::gcd(longest, depth), std::min(longest, usualGroup));
@@ -34,8 +38,7 @@ SmallVector<LowBitProduct, 1> LowBitProduct::match(const KernelStructure &struct
   SmallVector<LowBitProduct, 1> matched;
   for (const Product &product : *products) {
     std::optional<QuantizedWeight> weight = QuantizedWeight::match(structure, product);
-    // The sums of a very deep product need the care that the plain generator takes.
-    if (!weight || !canPack(weight->view) || product.isDeep(structure) != 0 ||
+    if (!weight || !canPack(weight->view) || weight->depth > greatestDepth ||
         !fillsWords(*weight, groupFor(weight->blockSize, weight->depth)))
       return {};
     matched.push_back({product, *weight, QuantizedOperand::match(structure, product, product.lhs)});

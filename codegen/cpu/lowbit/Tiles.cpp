@@ -178,22 +178,22 @@ void LowBitTile::define(Emitter &e) const {
     for (int64_t row = 0; row < rows; ++row)
       (sums + row * sumStride).store(e.constant(0, DType::F32, panels * panelColumns));
     e.loop(0, groups, 1, [&](Val group) {
-      SmallVector<WeightPanel> vectors;
-      for (int64_t panel = 0; panel < panels; ++panel) {
+      for (int64_t panel = 0; panel < panels; ++panel)
         format.prefetch(format.advance(weights, groups * panel + group + format.groupsAhead()));
-        for (int64_t column = 0; column < panelColumns; column += lanes)
-          vectors.push_back(format.advance(weights, groups * panel + group, column));
+      if (recordsInGroup == 0) {
+        auto lhs = llvm::map_to_vector(llvm::seq(rows), [&](int64_t row) {
+          return e.pointerArgument(Lhs + row, DType::F32) + group * format.group;
+        });
+        return e.loop(0, panelColumns, lanes, [&](Val column) {
+          addFloats(*this, format.advance(weights, group, column), lhs, sums + column);
+        });
       }
-      if (recordsInGroup > 0) {
-        int64_t stride = recordsInGroup * ActivationRecord::bytesFor(format.group);
-        return IntegerSums(*this, vectors, e.pointerArgument(Lhs, DType::I8) + group * stride)
-            .addTo(sums);
-      }
-      auto lhs = llvm::map_to_vector(llvm::seq(rows), [&](int64_t row) {
-        return e.pointerArgument(Lhs + row, DType::F32) + group * format.group;
-      });
-      for (auto [number, vector] : llvm::enumerate(vectors))
-        addFloats(*this, vector, lhs, sums + number * lanes);
+      SmallVector<WeightPanel> vectors;
+      for (int64_t column = 0; column < panels * panelColumns; column += lanes)
+        vectors.push_back(format.advance(weights, groups * (column / panelColumns) + group,
+                                         column % panelColumns));
+      int64_t stride = recordsInGroup * ActivationRecord::bytesFor(format.group);
+      IntegerSums(*this, vectors, e.pointerArgument(Lhs, DType::I8) + group * stride).addTo(sums);
     });
   };
   defineWith(e, name(), format, recordsInGroup > 0 ? 1 : rows, body);

@@ -29,6 +29,7 @@ struct LowBitTile {
   void call(Val groups, const WeightPanel &weights, Ptr sums, ArrayRef<Ptr> lhs) const;
 
   WeightFormat format;
+  /// A tile of floats has one panel.
   int64_t lanes, rows, panels;
   /// From one row of f32 sums to the next.
   int64_t sumStride;

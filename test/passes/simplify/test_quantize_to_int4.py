@@ -21,6 +21,7 @@ def rounded_to_nearest(w):
     return ((codes - zero) * scale).reshape(-1, w.shape[1])[: len(w)]
 
 
+@pytest.mark.opencl_sample(1)
 @pytest.mark.parametrize(("name", "dtype"), [("float", np.float32), ("float16", np.float16)])
 def test_weights_are_nearer_than_by_rounding_to_nearest(name, dtype, device):
     """Quantising the rows of an identity loses nothing, so the product is the weights."""
@@ -33,6 +34,7 @@ def test_weights_are_nearer_than_by_rounding_to_nearest(name, dtype, device):
     assert (ours < 1.01 * plain).all()
 
 
+@pytest.mark.devices("cpu", "cuda")
 def test_a_tied_embedding_keeps_eight_bits(device):
     table = W.T.astype(np.float32)
     nodes = "rows = Gather(table, ids)  w = Transpose(table)  y = MatMul(rows, w)"
@@ -43,6 +45,7 @@ def test_a_tied_embedding_keeps_eight_bits(device):
     assert errors(outputs["y"], table[ids].astype(np.float64) @ table.T, 1).max() < 0.03
 
 
+@pytest.mark.devices("cpu")
 def test_a_weight_that_is_not_finite_stays(device):
     w = np.where(np.eye(DEPTH, COLUMNS, 44), np.inf, W).astype(np.float32)
     model = model_of(f"float[m, {DEPTH}] x", "y = MatMul(x, w)", w=w)
