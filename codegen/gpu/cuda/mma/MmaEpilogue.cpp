@@ -54,21 +54,28 @@ Val Epilogue::read(const Vector &vector, Load load) const {
 }
 
 // A vector outside the product loads what the nearest one inside does, so no load needs a branch.
-Epilogue::Vector Epilogue::prepare(const Block &block, Val row, Val column, Val turn) const {
+SmallVector<Epilogue::Vector, 0> Epilogue::locateRound(const Block &block, Val firstRow,
+                                                       Val round) const {
+  SmallVector<Vector, 0> vectors;
+  for (int64_t number = 0; number < vectorsInRound; ++number) {
+    Val turn = round * vectorsInRound + number;
+    Val element = narrow(turn) * (warpThreads * lanes) | lane * lanes;
+    Val row = firstRow + widen(element / patchColumns);
+    Point point = block.point.at(blocks.m, minimum(row, blocks.frame.evaluate(blocks.rows - 1)));
+    vectors.push_back({point, row, {}, element / patchColumns, element % patchColumns, turn});
+  }
+  return vectors;
+}
+
+void Epilogue::startLoads(Vector &vector, Val firstColumn) const {
   const Frame &frame = blocks.frame;
   const MmaProduct &product = blocks.product;
-  Val element = narrow(turn) * (warpThreads * lanes) | lane * lanes;
-  Val patchRow = element / patchColumns;
-  Val patchColumn = element % patchColumns;
-  row = row + widen(patchRow);
-  column = column + widen(patchColumn);
-  Point point =
-      block.point.at(blocks.m, minimum(row, frame.evaluate(blocks.rows - 1)))
-          .along(product.n, {minimum(column, frame.evaluate(blocks.columns - lanes)), lanes, {}});
+  vector.column = firstColumn + widen(vector.patchColumn);
+  vector.point = vector.point.along(
+      product.n, {minimum(vector.column, frame.evaluate(blocks.columns - lanes)), lanes, {}});
   for (Operation *op : frame.structure.slice(product.part->values(), product.sum()))
     if (auto load = dyn_cast<LoadOp>(op))
-      point.get(load);
-  return {point, row, column, patchRow, patchColumn, turn};
+      vector.point.get(load);
 }
 
 void Epilogue::run(const Block &block, const Strips &strips, Visit finish, Synchronize synchronize,
@@ -88,12 +95,12 @@ void Epilogue::run(const Block &block, const Strips &strips, Visit finish, Synch
   if (int64_t width = strips.sums.front().width(); width % patchColumns != 0)
     columns = minimum(columns, strips.column + width);
 
-  auto runRound = [&](Val strip, Val panel, Val round) {
+  auto runRound = [&](Val strip, Val panel, Val round, SmallVector<Vector, 0> vectors) {
     Rows own = strips.rowsOf(strip);
-    SmallVector<Vector, 0> vectors;
-    for (int64_t number = 0; number < vectorsInRound; ++number)
-      vectors.push_back(prepare(block, own.first, strips.column + panel * patchColumns,
-                                round * vectorsInRound + number));
+    if (vectors.empty())
+      vectors = locateRound(block, own.first, round);
+    for (Vector &vector : vectors)
+      startLoads(vector, strips.column + panel * patchColumns);
     e.when(eq(round, 0), [&] {
       // Registers cannot be chosen at run time.
       for (int64_t number = 0; number < patches; ++number)
@@ -107,10 +114,14 @@ void Epilogue::run(const Block &block, const Strips &strips, Visit finish, Synch
       e.when((vector.row >= own.lowest) & (vector.row < rows) & (vector.column < columns),
              [&] { finish(vector); });
   };
+  int64_t rounds = sumsInPatch / lanes / vectorsInRound;
   repeat(e, std::ssize(strips.sums), [&](Val strip) {
+    // Finding a row's pixel may take divisions, so the strip's patches share that where they can.
+    SmallVector<Vector, 0> located;
+    if (rounds == 1)
+      located = locateRound(block, strips.rowsOf(strip).first, e.constant(0));
     repeat(e, across, [&](Val panel) {
-      repeat(e, sumsInPatch / lanes / vectorsInRound,
-             [&](Val round) { runRound(strip, panel, round); });
+      repeat(e, rounds, [&](Val round) { runRound(strip, panel, round, located); });
       synchronize(/*isWritten=*/false);
     });
   });

@@ -59,7 +59,10 @@ public:
 private:
   Ptr addressOf(Val row, Val column) const;
   void write(ArrayRef<Val> sums) const;
-  Vector prepare(const Block &block, Val row, Val column, Val turn) const;
+  /// The thread's vectors in one round of a patch. They have their rows, but no columns yet.
+  SmallVector<Vector, 0> locateRound(const Block &block, Val firstRow, Val round) const;
+  /// Gives a vector its column in the patch that starts at `firstColumn`, and loads its operands.
+  void startLoads(Vector &vector, Val firstColumn) const;
 
   GpuEmitter &e;
   const Blocks &blocks;
