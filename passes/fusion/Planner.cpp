@@ -20,6 +20,9 @@ constexpr Obstacle repeatedByProduct =
     "it is an operand of a product, which would compute it again for each block of results";
 constexpr Obstacle repeatedByBroadcast = "the next kernel would compute each element many times";
 
+/// Fewer channels than this do not fill a vector.
+constexpr int64_t fewestChannels = 8;
+
 static Obstacle unless(bool isAllowed, Obstacle obstacle) { return isAllowed ? "" : obstacle; }
 
 static unsigned divisionsIn(const Node &node) {
@@ -90,7 +93,6 @@ static llvm::DenseSet<Value> findMapsOfReductions(mlir::Block &body) {
 /// A convolution's or a pool's results come a row of channels at a time, and storing them across is
 /// the job of a kernel that transposes. This is the axis of those channels, if they fill a vector.
 static std::optional<size_t> channelAxisOf(Operation *op) {
-  constexpr int64_t fewestChannels = 8;
   auto isWide = [](Value input) { return provablyAtMost(fewestChannels, shapeOf(input).back()); };
   if (auto conv = dyn_cast<ConvOp>(op))
     return product(conv.getTaps()) != 1 && (conv.getResultsInGroup() != 1 || isWide(conv))
@@ -102,6 +104,15 @@ static std::optional<size_t> channelAxisOf(Operation *op) {
   int64_t last = window.getInput().getType().getRank() - 1;
   bool keepsChannels = window.getAxes().back() != last && shapeOf(op->getResult(0))[last] != 1;
   return keepsChannels && isWide(window.getInput()) ? std::optional(last) : std::nullopt;
+}
+
+/// True if the innermost loop runs over only a few of many channels, as after DepthToSpace. Those
+/// few would be all the columns of a product.
+static bool interleavesChannels(const Node &node) {
+  unsigned innermost = node.loops.list().back();
+  IndexSet channel = node.position.back().indices();
+  return channel.contains(innermost) && channel.size() > 1 &&
+         provablyAtMost(node.draft->space.extents[innermost], fewestChannels - 1);
 }
 
 const std::deque<Draft> &Planner::plan() {
@@ -226,6 +237,8 @@ Obstacle Planner::obstacleToAnchoring(Operation *op, const Node &node) const {
       axis && !node.loops.empty() &&
       !node.position[*axis].indices().contains(node.loops.list().back()))
     return "a convolution or pool stores its channels innermost, and the next kernel does not";
+  if (isa<ConvOp>(op) && !node.loops.empty() && interleavesChannels(node))
+    return "the next kernel spreads a convolution's channels over pixels, a few at a time";
   auto reduce = dyn_cast<ReduceOp>(op);
   if (draft.anchor == Anchor::Rows && !reduce)
     return "the next kernel reduces whole rows, and a product makes its results in tiles";

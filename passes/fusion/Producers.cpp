@@ -1,6 +1,6 @@
 #include "passes/fusion/Producers.h"
 
-#include "ir/analysis/KernelStructure.h"
+#include "ir/analysis/Costs.h"
 #include "ir/analysis/Quantizer.h"
 
 namespace tw::fusion {
@@ -14,11 +14,6 @@ constexpr int maxDecodingCost = 128;
 constexpr int longestChain = 32;
 /// Joining heads takes two or three views, and each further one may double a position's divisions.
 constexpr int longestRegrouping = 8;
-
-/// True of functions that take an instruction or two.
-static bool isCheap(Fn fn) {
-  return !isTranscendental(fn) && !llvm::is_contained({Fn::Div, Fn::Mod, Fn::Rem, Fn::Sqrt}, fn);
-}
 
 static bool hasSameSize(Value lhs, Value rhs) {
   return typeOf(lhs).getNumElements() == typeOf(rhs).getNumElements();

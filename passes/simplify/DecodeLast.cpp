@@ -20,17 +20,28 @@ namespace {
 
 bool isDecoded(Value value) { return isConstantFormula(value) && !isConstantView(value); }
 
-Value transposed(Value value, ArrayRef<int64_t> permutation, Rewriter &rewriter) {
-  if (typeOf(value).getNumElements() == 1)
-    return rewriter.reshape(value, {});
+/// `view` applied to `value`, or rather to the tensors that maps compute `value` from.
+Value viewBeforeMaps(Operation *view, Value value, Rewriter &rewriter) {
   auto map = value.getDefiningOp<MapOp>();
   if (!map)
-    return rewriter.transpose(rewriter.withRank(value, permutation.size()), permutation);
-  auto operands = llvm::map_to_vector(
-      map.getInputs(), [&](Value input) { return transposed(input, permutation, rewriter); });
-  Shape shape(
-      shapeOf(rewriter.transpose(rewriter.withRank(value, permutation.size()), permutation)));
-  return rewriter.cloneWith(map, operands, dtypeOf(map), shape);
+    return rewriter.cloneWith(view, value);
+  auto operands = llvm::map_to_vector(map.getInputs(), [&](Value input) {
+    if (shapeOf(input) == shapeOf(map))
+      return viewBeforeMaps(view, input, rewriter);
+    return typeOf(input).getNumElements() == 1 ? rewriter.reshape(input, {})
+                                               : rewriter.follow(view, input);
+  });
+  return llvm::is_contained(operands, Value())
+             ? rewriter.cloneWith(view, value)
+             : rewriter.cloneWith(map, operands, dtypeOf(map), shapeOf(view->getResult(0)));
+}
+
+/// The same weights, with their last views in front of the maps.
+Value withLayoutFirst(Value weights, Rewriter &rewriter) {
+  Operation *view = weights.getDefiningOp();
+  return isa<ReshapeOp, TransposeOp, SliceOp>(view)
+             ? viewBeforeMaps(view, withLayoutFirst(view->getOperand(0), rewriter), rewriter)
+             : weights;
 }
 
 /// Takes whole rows from each tensor that a table is computed from.
@@ -117,12 +128,9 @@ struct DecodeLast : impl::DecodeLastBase<DecodeLast> {
         if (auto gather = dyn_cast<GatherOp>(op);
             gather && isDecoded(gather.getData()) && RowGatherer::takesRows(gather))
           gather.replaceAllUsesWith(RowGatherer(gather).gather(gather.getData()));
-        auto conv = dyn_cast<ConvOp>(op);
-        auto layout = conv ? conv.getWeights().getDefiningOp<TransposeOp>() : nullptr;
-        if (layout && isDecoded(layout) && layout.getType().getNumElements() != 1) {
-          Rewriter rewriter(layout);
-          layout.replaceAllUsesWith(
-              transposed(layout.getInput(), layout.getPermutation(), rewriter));
+        if (auto conv = dyn_cast<ConvOp>(op); conv && isDecoded(conv.getWeights())) {
+          Rewriter rewriter(conv);
+          conv.getWeightsMutable().assign(withLayoutFirst(conv.getWeights(), rewriter));
         }
       }
     removeDeadCode(getOperation());

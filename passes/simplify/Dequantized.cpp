@@ -1,7 +1,5 @@
 #include "passes/simplify/Dequantized.h"
 
-#include "llvm/ADT/TypeSwitch.h"
-
 namespace tw {
 namespace {
 
@@ -28,7 +26,8 @@ public:
     if (!inner)
       return std::nullopt;
     for (Value *parameter : {&inner->zero, &inner->scale})
-      if (*parameter && !shapeOf(*parameter).empty() && !(*parameter = follow(op, *parameter)))
+      if (*parameter && !shapeOf(*parameter).empty() &&
+          !(*parameter = rewriter.follow(op, *parameter)))
         return std::nullopt;
     SmallVector<Value, 2> operands{inner->codes};
     if (pad && inner->zero && !shapeOf(inner->zero).empty())
@@ -77,49 +76,6 @@ private:
           return inner;
         }
     return std::nullopt;
-  }
-
-  /// What a parameter of the input of `op` is for its result, or null if that takes more than
-  /// views.
-  Value follow(Operation *op, Value parameter) {
-    ArrayRef<Expr> from = shapeOf(op->getOperand(0));
-    ArrayRef<Expr> to = shapeOf(op->getResult(0));
-    parameter = rewriter.withRank(parameter, from.size());
-    auto isUntouched = [&](auto touches) {
-      return llvm::none_of(llvm::seq(from.size()), [&](size_t axis) {
-        return shapeOf(parameter)[axis] != 1 && (from[axis] != to[axis] || touches(axis));
-      });
-    };
-    return llvm::TypeSwitch<Operation *, Value>(op)
-        .Case([&](TransposeOp op) { return rewriter.transpose(parameter, op.getPermutation()); })
-        .Case([&](ReshapeOp) { return followReshape(parameter, from, to); })
-        .Case([&](SliceOp op) {
-          return isUntouched([&](size_t axis) { return op.getSteps()[axis] != 1; }) ? parameter
-                                                                                    : nullptr;
-        })
-        .Case(
-            [&](PadOp) { return isUntouched([](size_t) { return false; }) ? parameter : nullptr; })
-        .Default(parameter);
-  }
-
-  /// The axes that the reshape leaves alone stay as they are. If the parameter varies along one of
-  /// the others, it must vary along all of them.
-  Value followReshape(Value parameter, ArrayRef<Expr> from, ArrayRef<Expr> to) {
-    size_t front = llvm::mismatch(from, to).first - from.begin();
-    size_t back = 0;
-    while (front + back < std::min(from.size(), to.size()) &&
-           from.rbegin()[back] == to.rbegin()[back])
-      ++back;
-    auto middle = [&](ArrayRef<Expr> shape) { return shape.drop_front(front).drop_back(back); };
-    ArrayRef<Expr> own = shapeOf(parameter);
-    bool varies = product(middle(own)) != 1;
-    if (varies && middle(own) != middle(from))
-      return nullptr;
-    Shape shape(own.take_front(front));
-    for (const Expr &size : middle(to))
-      shape.push_back(varies ? size : 1);
-    llvm::append_range(shape, own.take_back(back));
-    return rewriter.reshape(parameter, shape);
   }
 
   Rewriter &rewriter;

@@ -9,12 +9,14 @@
 // place. A long run of positions stays a formula too, which shows attention the keys that
 // a mask hides. An op that fails is left to fail at run time.
 
+#include "ir/analysis/Costs.h"
 #include "ir/dialect/FunctionBodies.h"
 #include "ir/dialect/Symbols.h"
 #include "ir/interpreter/Interpreter.h"
 #include "ir/interpreter/Scalar.h"
 #include "ir/support/Error.h"
 #include "passes/pipeline/Passes.h"
+#include "passes/simplify/Rewriter.h"
 
 namespace tw {
 
@@ -76,14 +78,38 @@ std::optional<std::string> uniformElement(Operation *op) {
   return std::nullopt;
 }
 
-/// A weight may reach its convolution through the few maps that decode it.
-bool holdsTaps(Value value, int mapsLeft = 8) {
+/// True if `value` reaches the weights of a convolution that `suits`, through the few ops that may
+/// decode and arrange a weight.
+bool feedsConvolution(Value value, bool throughViews, llvm::function_ref<bool(ConvOp)> suits,
+                      int opsLeft = 16) {
   return llvm::any_of(value.getUsers(), [&](Operation *user) {
+    if (isa<MapOp>(user) || (throughViews && isa<ViewOp>(user)))
+      return opsLeft > 0 && isConstantFormula(user->getResult(0)) &&
+             feedsConvolution(user->getResult(0), throughViews, suits, opsLeft - 1);
     auto conv = dyn_cast<ConvOp>(user);
-    if (isa<MapOp>(user))
-      return mapsLeft > 0 && holdsTaps(user->getResult(0), mapsLeft - 1);
-    return conv && conv.getWeights() == value && product(conv.getTaps()) != 1;
+    return conv && conv.getWeights() == value && product(conv.getTaps()) != 1 && suits(conv);
   });
+}
+
+bool holdsTaps(Value value) {
+  return feedsConvolution(value, /*throughViews=*/false, [](ConvOp) { return true; });
+}
+
+/// True if kernels can do what `op` does to a weight as they read it. A depthwise convolution
+/// cannot unpack its few weights a vector at a time, so it gets them as bytes.
+bool decodesCheaply(Operation *op) {
+  auto isDepthwise = [](ConvOp conv) { return conv.getResultsInGroup() == 1; };
+  if (isa<UnpackOp>(op))
+    return !feedsConvolution(op->getResult(0), /*throughViews=*/true, isDepthwise);
+  auto map = dyn_cast<MapOp>(op);
+  return isa<ViewOp>(op) || (map && isCheap(map.getFn()));
+}
+
+Value copyFormula(Value value, OpBuilder &builder) {
+  Operation *op = value.getDefiningOp();
+  auto operands = llvm::map_to_vector(op->getOperands(),
+                                      [&](Value operand) { return copyFormula(operand, builder); });
+  return cloneOnto(builder, op, typeOf(value), operands);
 }
 
 /// A product in a loop can pack only the weights that it sees.
@@ -91,8 +117,8 @@ void copyConstantsInto(LoopOp loop) {
   auto builder = OpBuilder::atBlockBegin(&loop.getBody());
   for (auto [input, argument] : llvm::drop_begin(
            llvm::zip_equal(loop.getInputs(), loop.getBody().getArguments()), loop.getNumResults()))
-    if (llvm::isa_and_present<ConstantOp, WeightOp>(input.getDefiningOp()) && !argument.use_empty())
-      argument.replaceAllUsesWith(builder.clone(*input.getDefiningOp())->getResult(0));
+    if ((input.getDefiningOp<ConstantOp>() || isConstantFormula(input)) && !argument.use_empty())
+      argument.replaceAllUsesWith(copyFormula(input, builder));
 }
 
 /// How a value that does not depend on the inputs is written.
@@ -135,7 +161,8 @@ private:
       formula.weightBytes += known.lookup(operand).weightBytes;
     }
     bool isLarge = staticSize(result) > smallTensor;
-    bool widens = isLarge && formula.weightBytes > 0 && bytesOf(result) > formula.weightBytes;
+    bool widens = isLarge && formula.weightBytes > 0 && bytesOf(result) > formula.weightBytes &&
+                  decodesCheaply(op);
     bool isFreeView = isa<ViewOp>(op) && isLarge && !holdsTaps(result);
     if (isa<ConstantOp, WeightOp>(op))
       known[result] = stored(result);

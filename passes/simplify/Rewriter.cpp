@@ -4,6 +4,8 @@
 #include "ir/dialect/Symbols.h"
 #include "passes/pipeline/Passes.h"
 
+#include "llvm/ADT/TypeSwitch.h"
+
 namespace tw {
 
 Value Rewriter::map(Fn fn, ArrayRef<Value> operands) {
@@ -53,6 +55,58 @@ Value Rewriter::cloneWith(Operation *op, ArrayRef<Value> operands, DType dtype,
                           ArrayRef<Expr> shape) {
   return cloneOnto(builder, op, TensorType::get(builder.getContext(), dtype, Shape(shape)),
                    operands);
+}
+
+Value Rewriter::follow(Operation *op, Value parameter) {
+  ArrayRef<Expr> from = shapeOf(op->getOperand(0));
+  ArrayRef<Expr> to = shapeOf(op->getResult(0));
+  parameter = withRank(parameter, from.size());
+  auto unlessTouched = [&](auto touches) {
+    bool isTouched = llvm::any_of(llvm::seq(from.size()), [&](size_t axis) {
+      return shapeOf(parameter)[axis] != 1 && (from[axis] != to[axis] || touches(axis));
+    });
+    return isTouched ? nullptr : parameter;
+  };
+  return llvm::TypeSwitch<Operation *, Value>(op)
+      .Case([&](TransposeOp op) { return transpose(parameter, op.getPermutation()); })
+      .Case([&](ReshapeOp) { return followReshape(parameter, from, to); })
+      .Case([&](SliceOp op) {
+        return unlessTouched([&](size_t axis) { return op.getSteps()[axis] != 1; });
+      })
+      .Case([&](PadOp) { return unlessTouched([](size_t) { return false; }); })
+      .Default(parameter);
+}
+
+/// The fewest leading axes of each shape that have equally many elements, or else all of them.
+static std::pair<size_t, size_t> firstGroup(ArrayRef<Expr> from, ArrayRef<Expr> to) {
+  for (size_t left = 1; left < from.size(); ++left)
+    for (size_t right = 1; right < to.size(); ++right)
+      if (Expr count = product(from.take_front(left));
+          count != 0 && count == product(to.take_front(right)))
+        return {left, right};
+  return {from.size(), to.size()};
+}
+
+// A reshape turns groups of axes into other groups. A parameter that varies within a group is
+// spread over all of it.
+Value Rewriter::followReshape(Value parameter, ArrayRef<Expr> from, ArrayRef<Expr> to) {
+  ArrayRef<Expr> own = shapeOf(parameter);
+  Shape spread;
+  Shape shape;
+  while (!from.empty() || !to.empty()) {
+    auto [left, right] = firstGroup(from, to);
+    bool varies = product(own.take_front(left)) != 1;
+    for (const Expr &size : from.take_front(left))
+      spread.push_back(varies ? size : 1);
+    for (const Expr &size : to.take_front(right))
+      shape.push_back(varies ? size : 1);
+    own = own.drop_front(left);
+    from = from.drop_front(left);
+    to = to.drop_front(right);
+  }
+  if (shapeOf(parameter) != ArrayRef(spread))
+    parameter = create<BroadcastOp>(dtypeOf(parameter), spread, parameter);
+  return reshape(parameter, shape);
 }
 
 Value Rewriter::rebias(Value bytes, DType dtype) {

@@ -31,10 +31,15 @@ public:
     return cloneWith(op, operands, dtypeOf(operands.front()), shapeOf(op->getResult(0)));
   }
   Value cloneWith(Operation *op, ArrayRef<Value> operands, DType dtype, ArrayRef<Expr> shape);
+  /// `parameter` broadcasts to the input of `op`, which is a reshape, transpose, slice, broadcast
+  /// or pad. This is the same for the result of `op`, or null if that takes more than views.
+  Value follow(Operation *op, Value parameter);
   /// The bytes of type `dtype` that lie as far above its lowest value as `bytes` do above theirs.
   Value rebias(Value bytes, DType dtype);
 
 private:
+  Value followReshape(Value parameter, ArrayRef<Expr> from, ArrayRef<Expr> to);
+
   OpBuilder builder;
   Location location;
 };

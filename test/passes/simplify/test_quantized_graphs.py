@@ -142,6 +142,7 @@ def test_quantising_rounds_ties_to_even_and_saturates(device, zero):
     [
         ("(int64[n] x)", "y = Gather(real, x)", (3000, 64)),
         ("(float[n, 64, 5, 5] x)", "y = Conv(x, real)", (300, 64, 3, 3)),
+        ("(float[n, 64, 5, 5] x)", "y = ConvTranspose<strides = [2, 2]>(x, real)", (64, 150, 4, 4)),
     ],
 )
 @pytest.mark.parametrize(
@@ -155,6 +156,7 @@ def test_a_weight_stays_as_small_as_it_came(check, tmp_path, signature, body, sh
     x = rng.integers(-9, 9, 5) if "Gather" in body else rng.normal(size=(2, 64, 5, 5)).astype("f")
     kernels = check(model, {"x": x})
     assert kernels.count("tw.launch") <= 3
+    assert ("prepacked = true" in kernels) == ("Cast" in widening and "Conv" in body)
     tenweld.compile(model.SerializeToString()).save(tmp_path / "model.twm")
     assert (tmp_path / "model.twm").stat().st_size < w.nbytes + 80_000
 
@@ -173,3 +175,17 @@ def test_arithmetic_on_pixels_keeps_its_ties(device, times, other, over):
     actual = device.compile(model.SerializeToString()).run({"x": x, "z": z})["y"]
     expected = np.rint((x * factors["p"] + z * factors["q"]) / factors["d"])
     np.testing.assert_array_equal(actual, expected)
+
+
+def test_a_transposed_convolution_with_a_scale_for_each_channel_multiplies_bytes(check):
+    model = model_of(
+        "(uint8[n, 6, h, w] x) => (float[] y)",
+        """a = DequantizeLinear(x, s, z)  b = DequantizeLinear<axis = 1>(w_q, w_s)
+        y = ConvTranspose<strides = [2, 2], pads = [1, 1, 1, 1]>(a, b)""",
+        s=np.float32(0.031),
+        z=np.uint8(97),
+        w_q=random_bytes(np.int8, 6, 5, 4, 4),
+        w_s=np.linspace(1, 2, 5, dtype=np.float32),
+    )
+    kernels = check(model, {"x": random_bytes(np.uint8, 2, 6, 3, 7)})
+    assert any("tw.dot" in line and "i32" in line for line in kernels.splitlines())
