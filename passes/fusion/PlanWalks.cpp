@@ -15,6 +15,11 @@ bool Planner::canWalk(Operation *op, const Node &node) {
   const Draft &draft = *node.draft;
   if (draft.anchor != Draft::Anchor::None || isa<ConcatOp, PadOp>(draft.root))
     return false;
+  // A walk stores at each of its steps, so it has no place for a value of a whole row.
+  if (llvm::any_of(draft.stores, [&](const Draft::Store &store) {
+        return indicesIn(store.position) != indicesIn(draft.stores.front().position);
+      }))
+    return false;
   IndexSet unused = node.loops;
   for (auto [coordinate, size] : llvm::zip_equal(node.position, shapeOf(op->getResult(0)))) {
     if (size == 1 && coordinate == 0)

@@ -273,7 +273,7 @@ static bool isOnceForEachRow(const Node &node) {
   ArrayRef<Expr> stored = draft.stores.front().position;
   ArrayRef<Expr> whole = shapeOf(draft.stores.front().result);
   ArrayRef<Expr> shape = shapeOf(node.value);
-  if (shape.size() != whole.size() || isa<ScatterOp>(draft.root))
+  if (shape.size() != whole.size() || draft.anchor == Anchor::Walk || isa<ScatterOp>(draft.root))
     return false;
   size_t kept = llvm::mismatch(shape, whole).first - shape.begin();
   return product(shape.drop_front(kept)) == 1 && product(whole.drop_front(kept)).asConstant() > 1 &&

@@ -135,6 +135,15 @@ Dequantized quantizeRows(Rewriter &rewriter, Value x, ArrayRef<int64_t> axes) {
   return {rewriter.convert(shifted, DType::U8), zero, scale};
 }
 
+/// True of a gather, and of a cast whose live users are all gathers.
+bool onlyGathers(Operation *op) {
+  auto isDead = [](Operation *user) { return isa<ViewOp>(user) && user->use_empty(); };
+  return isa<GatherOp>(op) ||
+         (op->getNumResults() == 1 && behindCast(op->getResult(0)) != op->getResult(0) &&
+          llvm::all_of(op->getUsers(),
+                       [&](Operation *user) { return isa<GatherOp>(user) || isDead(user); }));
+}
+
 Error quantizeProducts(GraphOp graph) {
   // By the tensor, and by how many axes a row has.
   llvm::DenseMap<std::pair<Value, size_t>, Value> activations;
@@ -162,13 +171,14 @@ Error quantizeProducts(GraphOp graph) {
     op.erase();
   }
 
-  // A weight's other users, such as an embedding that is tied to the last product, read the codes
-  // too, so that no float copy is kept.
+  // An embedding that is tied to the last product reads the codes too, so that no float copy is
+  // kept. Any other user of a weight sees it as it was.
   for (auto &[matrix, quantized] : weights) {
     Rewriter rewriter(matrix.weight);
     Value whole = dequantizeMatrix(rewriter, quantized, matrix.isTransposed);
-    matrix.weight.replaceAllUsesWith(
-        rewriter.reshape(rewriter.convert(whole, dtypeOf(matrix.weight)), shapeOf(matrix.weight)));
+    matrix.weight.getResult().replaceUsesWithIf(
+        rewriter.reshape(rewriter.convert(whole, dtypeOf(matrix.weight)), shapeOf(matrix.weight)),
+        [](mlir::OpOperand &use) { return onlyGathers(use.getOwner()); });
   }
   return Error::success();
 }

@@ -1,6 +1,7 @@
 """Graphs that are too long for a file test, or that must be run to be judged."""
 
 import numpy as np
+import pytest
 
 import tenweld
 from commands import cli, emit
@@ -55,3 +56,25 @@ def test_kernels_with_equal_divisions_read_back(tmp_path):
     path = write_graph(tmp_path, "%a: i32[n], %b: i32[n]", lines)
     cli("compile", path, "--emit=kernels", "-o", tmp_path / "k.mlir")
     assert tenweld.compile(tmp_path / "k.mlir").run({"a": [9], "b": [2]})["y"].tolist() == [[8]]
+
+
+@pytest.mark.parametrize("scans_first", [True, False])
+def test_a_scan_does_not_store_a_statistic_of_its_rows(tmp_path, scans_first):
+    def scale(name):
+        return f"tw.map mul {name}, %s : f32[m, 40], f32[m, 1] -> f32[m, 40]"
+
+    def scan(name):
+        return f"tw.scan add {name} along 1 : f32[m, 40]"
+
+    first, second = (scan, scale) if scans_first else (scale, scan)
+    (tmp_path / "graph.mlir").write_text(f"""tw.graph(%x: f32[m, 40]) {{
+      %sums = tw.reduce add %x over [1] : f32[m, 40] -> f32[m, 1]
+      %s = tw.map mul %sums, %sums : f32[m, 1]
+      %0 = {first("%x")}
+      %1 = {second("%0")}
+      tw.output ["y", "s"] %1, %s : f32[m, 40], f32[m, 1]
+    }}""")
+    x = np.random.default_rng(0).integers(-3, 4, (5, 40)).astype(np.float32)
+    y, s = tenweld.compile(tmp_path / "graph.mlir").run({"x": x}).values()
+    np.testing.assert_array_equal(s, x.sum(1, keepdims=True) ** 2)
+    np.testing.assert_array_equal(y, x.cumsum(1) * s)

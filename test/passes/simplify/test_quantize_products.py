@@ -93,3 +93,10 @@ def test_each_image_has_its_own_scale(device, taps, stride):
     windows = np.lib.stride_tricks.sliding_window_view(padded, (taps, taps), (2, 3))
     expected = np.einsum("nchwij,mcij->nmhw", windows[:, :, ::stride, ::stride], w)
     assert_quantised(errors(y, expected, 1))
+
+
+def test_what_is_no_product_sees_the_weight_as_it_was():
+    inputs = f"float[m, {DEPTH}] x, float[{DEPTH}, {COLUMNS}] t"
+    source = model_of(inputs, "y = MatMul(x, w)  same = Equal(w, t)", "y, same", w=W)
+    model = tenweld.compile(source, precision="int8")
+    assert model.run({"x": np.ones((1, DEPTH), np.float32), "t": W})["same"].all()
