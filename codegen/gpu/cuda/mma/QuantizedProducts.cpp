@@ -107,7 +107,6 @@ private:
   }
 
   /// Calls `body` with each step's stage, and with a function that starts to copy a later step.
-  /// The loop has no branch, since ptxas would then wait for each `wgmma` as soon as it starts.
   void forEachStep(llvm::function_ref<void(Val, llvm::function_ref<void()>)> body) const {
     Var current(e.constant(0, DType::U32));
     Var spare(e.constant(lead(), DType::U32));
@@ -117,12 +116,11 @@ private:
                      {narrow(done) + stepsOfOverlap >= steps.count});
       Val isWanted = narrow(done) + lead() < steps.count;
       Val later = steps.begin + narrow(done) + lead();
-      SmallVector<Val> fetched;
+      SmallVector<Val> fetched = rows.fetch(later);
       body(current.get(), [&] {
         weight.copy(weightSlot(spare.get()), later, isWanted);
         rows.copy(rowsSlot(spare.get()), later, isWanted);
         ptx::commitCopies(e);
-        fetched = rows.fetch(later);
       });
       rows.put(rowsSlot(spare.get()), fetched);
       for (const Var &stage : {current, spare})
@@ -154,10 +152,11 @@ private:
         for (auto [sum, registers] : llvm::zip_equal(sums, decoded))
           sum.set(ptx::wgmma(product.dtype, registers, lines, sum.get()));
         ptx::wgmmaCommit(e);
-        if (slice == 0)
-          copyLater();
         ptx::wgmmaWait(e, 1);
       }
+      // ptxas may branch around the copies. Between the slices, that would make it wait for each
+      // `wgmma` as soon as it starts.
+      copyLater();
     });
     ptx::wgmmaWait(e, 0);
     for (const Registers &sum : sums)

@@ -41,7 +41,9 @@ StagedRows::StagedRows(ThreadGroup &group, const DecodedProduct &product, const 
     Val row = team.thread / chunksInLine + first;
     Point point =
         block.point.at(blocks.m, block.row + widen(direct ? row : minimum(row, rows - 1)));
-    chunks.push_back({point, row < rows, row < height, offsetOf(row, team.thread % chunksInLine)});
+    Val offset =
+        offsetOf(team.thread / chunksInLine + first % instructionRows, team.thread % chunksInLine);
+    chunks.push_back({point, first, row < rows, row < height, offset});
   }
 }
 
@@ -51,6 +53,12 @@ Val StagedRows::offsetOf(Val row, Val chunk) const {
   return (row * chunksInLine + (chunk ^ swizzle)) * ptx::copyBytes;
 }
 
+// The swizzle repeats after eight rows, so chunks that far apart share their offset's register.
+Ptr StagedRows::placeOf(Ptr slot, const Chunk &chunk) const {
+  return slot + chunk.offset +
+         product.bytesOfRows(chunk.distance / instructionRows * instructionRows);
+}
+
 void StagedRows::copy(Ptr slot, Val step, Val isWanted) const {
   if (!direct)
     return;
@@ -58,17 +66,26 @@ void StagedRows::copy(Ptr slot, Val step, Val isWanted) const {
   int64_t end = product.weight.depth;
   Val position = step * depthOfStep + along;
   Val bytes = select(position < end, constantLike(position, ptx::copyBytes), 0);
+  bool isRagged = end % depthOfStep != 0;
+  Expr start = load.getOffset() - depthPosition(frame.structure, product);
+  auto sourceOf = [&](const Chunk &chunk) {
+    Ptr line = frame.buffer(load.getBuffer()) + chunk.row.scalar(start);
+    return isRagged ? line + widen(minimum(position, end - chunkElements))
+                    : line + widen(along) + widen(step) * depthOfStep;
+  };
+  // Rows that lie evenly need the registers of only one address.
+  std::optional<Expr> stride =
+      product.rows.size() == 1 ? start.strideOf(product.rows.list().front()) : std::nullopt;
   for (const Chunk &chunk : chunks) {
-    Ptr line = frame.buffer(load.getBuffer()) +
-               chunk.row.scalar(load.getOffset() - depthPosition(frame.structure, product));
-    Ptr to = slot + chunk.offset;
-    if (end % depthOfStep == 0)
-      ptx::execute(e, "@$2 cp.async.cg.shared.global [$0], [$1], 16;",
-                   {to, line + widen(along) + widen(step) * depthOfStep, isWanted & chunk.exists});
-    else
-      ptx::execute(e, "@$2 cp.async.cg.shared.global [$0], [$1], 16, $3;",
-                   {to, line + widen(minimum(position, end - chunkElements)),
-                    isWanted & chunk.exists, bytes});
+    Ptr source = stride && stride->asConstant()
+                     ? sourceOf(chunks.front()) + stride->constantTerm() * chunk.distance
+                     : sourceOf(chunk);
+    SmallVector<ptx::Argument> arguments{placeOf(slot, chunk), source, isWanted & chunk.exists};
+    if (isRagged)
+      arguments.emplace_back(bytes);
+    ptx::execute(
+        e, fmt::format("@$2 cp.async.cg.shared.global [$0], [$1], 16{};", isRagged ? ", $3" : ""),
+        arguments);
   }
 }
 
@@ -97,13 +114,12 @@ SmallVector<Val> StagedRows::fetch(Val step) const {
 void StagedRows::put(Ptr slot, ArrayRef<Val> fetched) const {
   for (size_t number = 0; number < fetched.size(); ++number)
     e.when(chunks[number].isInBlock, [&] {
-      (slot + chunks[number].offset).as(dtype).aligned(ptx::copyBytes).store(fetched[number]);
+      placeOf(slot, chunks[number]).as(dtype).aligned(ptx::copyBytes).store(fetched[number]);
     });
 }
 
 SmallVector<StagedRows::Parts, 4> StagedRows::load(Ptr slot, int64_t row, int64_t first,
                                                    int64_t count) const {
-  // The swizzle repeats after eight rows.
   Ptr lines = slot + product.bytesOfRows(row);
   int64_t chunksInSlice = DecodedProduct::instructionDepth / chunkElements;
   SmallVector<Parts, 4> slices;

@@ -39,10 +39,13 @@ private:
   /// What a thread copies in each step.
   struct Chunk {
     Point row;
+    /// The rows from the thread's first chunk to this one.
+    int64_t distance;
     Val exists, isInBlock, offset;
   };
 
   Val offsetOf(Val row, Val chunk) const;
+  Ptr placeOf(Ptr slot, const Chunk &chunk) const;
 
   GpuEmitter &e;
   const Frame &frame;
