@@ -106,6 +106,17 @@ private:
   Val firstRow() const { return group.thread / ptx::warpThreads / warpsAcross * warpRows; }
   Val firstColumn() const { return group.thread / ptx::warpThreads % warpsAcross * warpColumns; }
 
+  /// An operand that passes through registers takes longer than the arithmetic. So where the depth
+  /// fills little of its last step, as in a convolution of three channels, that step is shorter.
+  int64_t bytesInLastStep(const Job &job) const {
+    const MmaProduct &product = job.blocks.product;
+    std::optional<int64_t> depth = frame.extent(job.depth).asConstant();
+    int64_t rest = depth.value_or(0) * sizeOf(product.dtype) % MmaProduct::stepBytes;
+    if (rest == 0 || (product.left.view && product.left.view->misalignment() == 0))
+      return MmaProduct::stepBytes;
+    return std::max<int64_t>(static_cast<int64_t>(llvm::PowerOf2Ceil(rest)), ptx::depthBytes);
+  }
+
   /// The warp's sums, for each strip of its rows.
   SmallVector<Registers, 4> multiply(const Job &job, const Block &block,
                                      const StepRange &steps) const {
@@ -114,6 +125,13 @@ private:
                        {job.blocks.m, job.depth, block.row, blockM});
     StagedOperand right(group, product.right, block.point,
                         {product.n, job.depth, block.column, blockN});
+    int64_t lastBytes = bytesInLastStep(job);
+    StagedOperand lastLeft(group, product.left, block.point,
+                           {job.blocks.m, job.depth, block.row, blockM, lastBytes});
+    auto isWhole = [&](Val step) {
+      return job.steps == 1 ? e.constant(false, DType::Bool)
+                            : widen(steps.begin) + step < frame.evaluate(job.steps - 1);
+    };
     SmallVector<Registers, 4> sums;
     for (int64_t row = 0; row < warpRows; row += stripRows)
       sums.emplace_back(warpColumns / 2, e.constant(0, sumType));
@@ -126,14 +144,19 @@ private:
       e.barrier();
       e.when(ahead < widen(steps.count), [&] {
         Val begin = widen(steps.begin + narrow(ahead)) * product.stepDepth();
-        left.copy(leftSlot(ahead), begin);
+        if (lastBytes == MmaProduct::stepBytes)
+          left.copy(leftSlot(ahead), begin);
+        else
+          e.when(
+              isWhole(ahead), [&] { left.copy(leftSlot(ahead), begin); },
+              [&] { lastLeft.copy(leftSlot(ahead), begin); });
         right.copy(rightSlot(ahead), begin);
       });
       ptx::commitCopies(e);
       Val step = ahead - (stages - 1);
-      e.when(step >= 0, [&] {
-        for (int64_t depth = 0; depth < product.stepDepth();
-             depth += ptx::depthBytes / sizeOf(product.dtype)) {
+      auto multiplyBytes = [&](int64_t begin, int64_t end) {
+        for (int64_t byte = begin; byte < end; byte += ptx::depthBytes) {
+          int64_t depth = byte / sizeOf(product.dtype);
           SmallVector<Val> columns;
           for (int64_t column = 0; column < warpColumns; column += stripRows)
             columns.append(right.load(rightSlot(step), firstColumn(), column, depth));
@@ -141,6 +164,10 @@ private:
             multiplyStrip({product.dtype, dtypeOf(product.right.value)}, sums[row / stripRows],
                           columns, left.load(leftSlot(step), firstRow(), row, depth));
         }
+      };
+      e.when(step >= 0, [&] {
+        multiplyBytes(0, lastBytes);
+        e.when(isWhole(step), [&] { multiplyBytes(lastBytes, MmaProduct::stepBytes); });
       });
     });
     e.barrier();

@@ -14,9 +14,12 @@ StagedOperand::StagedOperand(ThreadGroup &group, const MmaOperand &operand, Poin
       chunkElements(ptx::copyBytes / sizeOf(dtype)),
       run(frame.extent(frame.innermostOf(operand.isAlongDepth ? place.depth : place.own))) {
   Val thread = narrow(group.thread);
-  Val along = thread % chunksInLine * chunkElements;
-  for (int64_t first = 0; first < place.side; first += group.size / chunksInLine) {
-    Val line = thread / chunksInLine | first;
+  int64_t across = operand.isAlongDepth
+                       ? std::max(place.bytes / ptx::copyBytes, group.size / place.side)
+                       : chunksInLine;
+  Val along = thread % across * chunkElements;
+  for (int64_t first = 0; first < place.side; first += group.size / across) {
+    Val line = thread / across | first;
     Val own = operand.isAlongDepth ? line : line / lineElements * lineElements | along;
     Val depth = operand.isAlongDepth ? along : line % lineElements;
     Point start = this->point.along(place.own, inside(place.own, place.first + widen(own), 1));

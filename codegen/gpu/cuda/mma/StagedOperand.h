@@ -16,6 +16,8 @@ public:
     unsigned own, depth;
     Val first;
     int64_t side;
+    /// A power of two. Lines along the depth need hold only so many of a step's bytes.
+    int64_t bytes = MmaProduct::stepBytes;
   };
 
   StagedOperand(ThreadGroup &group, const MmaOperand &operand, Point point, Place place);
