@@ -1,5 +1,6 @@
 // `If` and optional values. Both are decided at import, so a graph holds only the branch taken.
 
+#include "ir/frontend/onnx/ImportState.h"
 #include "ir/frontend/onnx/Operator.h"
 
 namespace tw::onnx {
@@ -40,15 +41,20 @@ Expected<Results> importIf(const Call &call) {
   return llvm::make_error<UnknownValue>();
 }
 
-/// An optional that holds a tensor is that tensor.
-Expected<Value> importElement(const Call &call) {
-  if (!call.input(0))
-    return invalid("is not supported without an element");
+/// An optional that holds something is that thing.
+Expected<Value> importOptional(const Call &call) {
+  return call.input(0) ? call.input(0) : call.state->add(std::nullopt);
+}
+
+Expected<Value> importGetElement(const Call &call) {
+  if (call.state->isEmptyOptional(call.input(0)))
+    return invalid("its optional is empty");
   return call.input(0);
 }
 
 Expected<Value> importHasElement(const Call &call) {
-  return call.graph.scalar(DType::Bool, call.input(0) ? 1 : 0);
+  bool hasElement = call.input(0) && !call.state->isEmptyOptional(call.input(0));
+  return call.graph.scalar(DType::Bool, hasElement ? 1 : 0);
 }
 
 } // namespace
@@ -62,9 +68,10 @@ std::vector<Operator> controlOperators() {
        {required({"then_branch", Attribute::Subgraph}),
         required({"else_branch", Attribute::Subgraph})},
        {1, Count::any}},
-      movingElements({"Optional", 15, {0, 1}, importElement, {{"type", Attribute::Type}}}),
-      movingElements({"OptionalGetElement", 15, 1, importElement}),
-      withEncodings({"OptionalHasElement", 15, {0, 1}, importHasElement}),
+      withContainers(
+          movingElements({"Optional", 15, {0, 1}, importOptional, {{"type", Attribute::Type}}})),
+      withContainers(movingElements({"OptionalGetElement", 15, 1, importGetElement})),
+      withContainers(withEncodings({"OptionalHasElement", 15, {0, 1}, importHasElement})),
   };
 }
 

@@ -6,6 +6,7 @@
 #include "ir/frontend/onnx/Encodings.h"
 #include "ir/frontend/onnx/ImportInputs.h"
 #include "ir/frontend/onnx/ImportInto.h"
+#include "ir/frontend/onnx/ImportState.h"
 #include "ir/frontend/onnx/Operator.h"
 #include "ir/support/CancellationPoint.h"
 
@@ -41,7 +42,7 @@ struct Scope {
 class Importer {
 public:
   Importer(GraphBuilder &graph, const Graph &model, ArrayRef<Input> inputs)
-      : model(model), inputs(inputs), graph(graph), main(model.body, nullptr) {
+      : model(model), inputs(inputs), graph(graph), main(model.body, nullptr), state(graph) {
     for (const Port &port : model.inputs)
       main.encodings[port.name] = model.encodings.lookup(port.name);
   }
@@ -49,7 +50,7 @@ public:
   Expected<Imported> run() {
     for (const Input &input : inputs)
       TW_TRY(prefixed(fmt::format("input \"{}\"", input.name), importInput(input)));
-    Results outputs = TW_TRY(importBlock(model.body, main));
+    Results outputs = TW_TRY(importMain());
 
     Imported result;
     for (const Input &input : inputs) {
@@ -81,7 +82,7 @@ public:
           {stored->name, stored->type().dtype, Shape(stored->shape.begin(), stored->shape.end())},
           value));
     }
-    return llvm::to_vector_of<Value>(TW_TRY(importBlock(model.body, main)));
+    return llvm::to_vector_of<Value>(TW_TRY(importMain()));
   }
 
 private:
@@ -131,6 +132,15 @@ private:
     return lookup(name, *scope.outer);
   }
 
+  Expected<Results> importMain() {
+    Results outputs = TW_TRY(importBlock(model.body, main));
+    for (auto [name, value] : llvm::zip_equal(model.body.results, outputs))
+      if (state.isContainer(value))
+        return invalid("output \"{}\" is {}, and a model's outputs must be tensors", name,
+                       state.describe(value));
+    return outputs;
+  }
+
   Expected<Results> importBlock(const Block &block, Scope &scope) {
     for (const Node &node : block.nodes)
       if (Error error = llvm::handleErrors(importNode(node, scope),
@@ -154,7 +164,7 @@ private:
       choseBranch |= node.blocks.size() > 1;
       return importWith(block, given, {}, &scope);
     };
-    Call call{graph, node, {}, importSubgraph};
+    Call call{graph, node, {}, importSubgraph, {}, &state};
     for (const std::string &name : node.inputs) {
       call.inputs.push_back(name.empty() ? Value() : TW_TRY(lookup(name, scope)));
       if (!call.inputs.back() && !name.empty())
@@ -182,7 +192,7 @@ private:
   }
 
   Error note(const UnknownValue &need) {
-    if (isGuest)
+    if (isGuest || (state.isTentative && need.inputs.empty()))
       return invalid("needs {} for what decides a shape or an axis",
                      need.inputs.empty() ? "fixed sizes"
                                          : "a constant, not an input or a given weight,");
@@ -238,6 +248,7 @@ private:
   /// The inputs that the graph takes, by position.
   SmallVector<const Input *> arguments;
   Scope main;
+  ImportState state;
   llvm::StringSet<> neededValues, neededShapes;
   /// The names of `main` that an imported node or an output has used.
   llvm::StringSet<> readNames;

@@ -6,6 +6,7 @@
 #include "ir/frontend/builder/Quantization.h"
 #include "ir/frontend/onnx/Domains.h"
 #include "ir/frontend/onnx/Encodings.h"
+#include "ir/frontend/onnx/ImportState.h"
 #include "ir/frontend/onnx/Refusals.h"
 
 namespace tw::onnx {
@@ -18,16 +19,15 @@ namespace tw::onnx {
 static ArrayRef<Operator> versionsOf(StringRef name) {
   static const llvm::StringMap<std::vector<Operator>> table = [] {
     llvm::StringMap<std::vector<Operator>> rows;
-    for (auto *family : {activationOperators,    attentionOperators,     bitOperators,
-                         controlOperators,       convolutionOperators,   elementwiseOperators,
-                         indexingOperators,      lossOperators,          matrixOperators,
-                         ngramOperators,         normalizationOperators, orderOperators,
-                         packedOperators,        padOperators,           poolOperators,
-                         productOperators,       quantizationOperators,  recurrentOperators,
-                         reductionOperators,     resizeOperators,        samplingOperators,
-                         scanOperators,          scatterOperators,       shapeOperators,
-                         signalOperators,        sourceOperators,        stateOperators,
-                         operatorsOfOtherDomains})
+    for (auto *family :
+         {activationOperators,  attentionOperators,     bitOperators,       controlOperators,
+          convolutionOperators, elementwiseOperators,   indexingOperators,  loopOperators,
+          lossOperators,        matrixOperators,        ngramOperators,     normalizationOperators,
+          orderOperators,       packedOperators,        padOperators,       poolOperators,
+          productOperators,     quantizationOperators,  recurrentOperators, reductionOperators,
+          resizeOperators,      samplingOperators,      scanOperators,      scatterOperators,
+          sequenceOperators,    shapeOperators,         signalOperators,    sourceOperators,
+          stateOperators,       operatorsOfOtherDomains})
       for (Operator &row : family())
         rows[row.name].push_back(std::move(row));
     return rows;
@@ -66,6 +66,8 @@ static std::optional<std::string> findAttributeProblem(const Attribute &attribut
   for (const AttributeRule &one : row.attributes)
     if (one.name == attribute.name && one.since <= opset)
       rule = &one;
+  if (!rule && row.ignoresOtherAttributes)
+    return std::nullopt;
   if (!rule)
     return fmt::format("is not supported with the attribute \"{}\"", attribute.name);
   if (!attribute.reference.empty())
@@ -109,6 +111,9 @@ Expected<Results> importOperator(const Call &call) {
     if (encoding && !row.takesEncodings)
       return invalid("is not defined on {}; cast or dequantise input {} first",
                      call.inputType(number).name(), number);
+  for (auto [number, input] : llvm::enumerate(call.inputs))
+    if (call.state && call.state->isContainer(input) && !row.takesContainers)
+      return invalid("needs a tensor as input {}, not {}", number, call.state->describe(input));
   return row.import(call);
 }
 
@@ -217,6 +222,16 @@ Operator only(bool (*accepts)(DType), Operator row) {
 
 Operator withEncodings(Operator row) {
   row.takesEncodings = true;
+  return row;
+}
+
+Operator withContainers(Operator row) {
+  row.takesContainers = true;
+  return row;
+}
+
+Operator ignoringOtherAttributes(Operator row) {
+  row.ignoresOtherAttributes = true;
   return row;
 }
 

@@ -11,6 +11,8 @@
 
 namespace tw::onnx {
 
+class ImportState;
+
 /// A value for each output that the node names.
 struct Results : SmallVector<Value> {
   Results(Value only) : SmallVector<Value>({only}) {} // NOLINT(google-explicit-constructor)
@@ -68,6 +70,8 @@ struct Call {
   /// Imports one of the node's subgraphs in its place, with a value for each of its parameters.
   llvm::function_ref<Expected<Results>(const Block &, ArrayRef<Value>)> importSubgraph;
   SmallVector<const Encoding *> encodings;
+  /// Null in a node that another operator's function has made up, which takes only tensors.
+  ImportState *state = nullptr;
 };
 
 struct AttributeRule {
@@ -123,6 +127,10 @@ struct Operator {
   Count outputs = 1;
   /// Whether inputs may hold the codes of an encoding, such as int4 or float8.
   bool takesEncodings = false;
+  /// Whether inputs may be sequences or empty optionals. See ImportState.h.
+  bool takesContainers = false;
+  /// Whether an attribute that has no rule is passed over, and not an error.
+  bool ignoresOtherAttributes = false;
 };
 
 /// `row`, for first inputs of some types only.
@@ -131,6 +139,10 @@ Operator only(bool (*accepts)(DType), Operator row);
 Operator withEncodings(Operator row);
 /// `row`, whose results hold elements of its first input, and so keep that input's encoding.
 Operator movingElements(Operator row);
+/// `row`, whose function takes sequences and empty optionals.
+Operator withContainers(Operator row);
+/// `row`, for an operator whose schema in ONNX Runtime allows unchecked attributes.
+Operator ignoringOtherAttributes(Operator row);
 
 /// The standard families, each in the file of its name. Domains.h has the others.
 std::vector<Operator> activationOperators();
@@ -140,6 +152,7 @@ std::vector<Operator> controlOperators();
 std::vector<Operator> convolutionOperators();
 std::vector<Operator> elementwiseOperators();
 std::vector<Operator> indexingOperators();
+std::vector<Operator> loopOperators();
 std::vector<Operator> lossOperators();
 std::vector<Operator> matrixOperators();
 std::vector<Operator> ngramOperators();
@@ -156,6 +169,7 @@ std::vector<Operator> resizeOperators();
 std::vector<Operator> samplingOperators();
 std::vector<Operator> scanOperators();
 std::vector<Operator> scatterOperators();
+std::vector<Operator> sequenceOperators();
 std::vector<Operator> shapeOperators();
 std::vector<Operator> signalOperators();
 std::vector<Operator> sourceOperators();

@@ -234,7 +234,8 @@ private:
       throw ReadFailure("the name of {} {:?} holds a NUL character", role, declaration.name);
     if (!declaration.isTensor)
       graph.refusals.push_back(
-          {role, declaration.name, "is not a dense tensor, and only those are supported"});
+          {role, declaration.name,
+           "is not a dense tensor, and only those are supported as inputs and outputs"});
     else if (!type && declaration.elementType != 0)
       refuseType(role, declaration.name, declaration.elementType);
     if (type && type->encoding)

@@ -12,10 +12,6 @@ std::optional<StringRef> reasonToRefuse(StringRef op) {
   static const std::vector<std::pair<StringRef, std::vector<StringRef>>> refusals{
       {"the shape of its result depends on the values in a tensor",
        {"Compress", "NonMaxSuppression", "NonZero", "Unique", "com.microsoft.Unique"}},
-      {"it is a general loop, which an export with a fixed trip count can unroll", {"Loop"}},
-      {"it works on sequences of tensors",
-       {"ConcatFromSequence", "SequenceAt", "SequenceConstruct", "SequenceEmpty", "SequenceErase",
-        "SequenceInsert", "SequenceLength", "SequenceMap", "SplitToSequence"}},
       {"it works on text; turn that into numbers before it reaches the model",
        {"RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit",
         "ai.onnx.ml.CategoryMapper", "com.microsoft.Tokenizer"}},

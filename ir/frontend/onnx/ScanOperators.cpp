@@ -1,7 +1,7 @@
 // Scan: a subgraph as the step of a counted loop.
 
 #include "ir/frontend/builder/Checks.h"
-#include "ir/frontend/onnx/Operator.h"
+#include "ir/frontend/onnx/Steps.h"
 
 namespace tw::onnx {
 namespace {
@@ -12,15 +12,6 @@ Expected<SmallVector<int64_t>> oneForEach(const Call &call, StringRef attribute,
   if (numbers.size() != count)
     return invalid("needs {} numbers in {}, but has {}", count, attribute, numbers.size());
   return numbers;
-}
-
-/// `stack` with its first axis moved to `axis`.
-Expected<Value> moveSteps(GraphBuilder &graph, Value stack, int64_t axis) {
-  int64_t rank = typeOf(stack).getRank();
-  axis = TW_TRY(checkAxis(axis, rank));
-  auto order = llvm::to_vector(llvm::seq<int64_t>(1, rank));
-  order.insert(order.begin() + axis, 0);
-  return graph.transpose(stack, order);
 }
 
 Expected<Results> scan(const Call &call, ArrayRef<Value> inputs, StringRef directionsName) {
@@ -45,29 +36,27 @@ Expected<Results> scan(const Call &call, ArrayRef<Value> inputs, StringRef direc
     if (!call.graph.assume().equal(shapeOf(input)[axis], steps))
       return invalid("needs {} steps along axis {} of {}", steps.str(), axis, typeOf(input).str());
 
-  bool isPassedOver = false;
-  auto step = [&](const Expr &counter, ArrayRef<Value> carried) -> Expected<GraphBuilder::Step> {
+  auto step = [&](const Expr &counter,
+                  ArrayRef<Value> carried) -> Expected<std::optional<GraphBuilder::Step>> {
     SmallVector<Value> arguments(carried);
     for (auto [input, axis, direction] : llvm::zip_equal(scanned, axes, directions))
       arguments.push_back(TW_TRY(
           Formula(call.graph, input).at(axis, direction == 0 ? counter : steps - 1 - counter)));
-    Results results = TW_TRY(call.importSubgraph(body, arguments));
-    call.graph.setNode(call.node.name);
-    isPassedOver = llvm::is_contained(results, Value());
-    if (isPassedOver)
-      return GraphBuilder::Step{SmallVector<Value>(carried), {}};
-    return GraphBuilder::Step{{results.begin(), results.end() - stacks},
-                              {results.end() - stacks, results.end()}};
+    std::optional<Results> results = TW_TRY(importStep(call, arguments));
+    if (!results)
+      return std::nullopt;
+    return GraphBuilder::Step{{results->begin(), results->end() - stacks},
+                              {results->end() - stacks, results->end()}};
   };
-  SmallVector<Value> results = TW_TRY(call.graph.loop(steps, states, step));
-  if (isPassedOver)
-    return Results(SmallVector<Value>(body.results.size()));
+  std::optional<Results> results = TW_TRY(importLoop(call, steps, states, step));
+  if (!results)
+    return passedOver(call);
   for (auto [stack, axis, direction] :
-       llvm::zip_equal(llvm::drop_begin(results, states.size()), stackAxes, stackDirections)) {
+       llvm::zip_equal(llvm::drop_begin(*results, states.size()), stackAxes, stackDirections)) {
     Formula whole(call.graph, stack);
     stack = TW_TRY((direction == 0 ? whole : whole.reversed(0)).then(moveSteps, axis));
   }
-  return Results(results);
+  return std::move(*results);
 }
 
 Expected<Results> importScan(const Call &call) {

@@ -151,7 +151,7 @@ std::vector<Operator> shapeOperators() {
   AttributeRule blockSize = required({"blocksize", Attribute::Int});
   AttributeRule mode = choice("mode", {"DCR", "CRD"});
   std::vector<Operator> rows{
-      {"Identity", firstOpset, 1, importIdentity},
+      withContainers({"Identity", firstOpset, 1, importIdentity}),
       {"Reshape", firstOpset, 2, importReshape, {since(14, {"allowzero", Attribute::Int})}},
       {"Flatten", firstOpset, 1, importFlatten, {{"axis", Attribute::Int}}},
       {"Unsqueeze", firstOpset, 1, importUnsqueeze, {required({"axes", Attribute::Ints})}},

@@ -60,7 +60,7 @@ def refused(message, *node, **attributes):
         refused("cannot index f32[2, 3] with i64[1]", "GatherElements", X, [0]),
         refused("not supported with stash_type = string", "LayerNormalization", X, X, stash_type=8),
         refused("not supported in training mode", "Dropout", X, None, np.array(True)),
-        refused("not supported without an element", "Optional"),
+        refused("needs a sequence as input 0, not f32[2, 3]", "SequenceLength", X),
         refused("is not defined on i32", "Elu", INTEGERS),
         refused("cannot broadcast f32[2, 3] to [3]", "PRelu", X[0], X),
         refused("needs two tensors of one type", "SwiGLU", X, X[0], opset=28),

@@ -300,7 +300,7 @@ def test_every_blocker_is_listed(tmp_path):
         f"{path}: {line}"
         for line in [
             'input "h" has the type string, which is not supported',
-            'input "s" is not a dense tensor, and only those are supported',
+            'input "s" is not a dense tensor, and only those are supported as inputs and outputs',
             'node "encoder/unique" (Unique, opset 17) is not supported: '
             "the shape of its result depends on the values in a tensor",
             'node "Magic_b" (com.example.Magic, opset 3) is not supported',

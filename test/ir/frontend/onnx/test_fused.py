@@ -61,6 +61,7 @@ CONVOLVED = last(run_reference(case("Conv", IMAGE, FILTERS, strides=[2, 1]))[0])
         fused("BiasSplitGelu", X, BIAS, expect=(X + BIAS)[..., :4] * gelu(X + BIAS)[..., 4:]),
         fused("BiasAdd", X, BIAS, 2 * X, expect=3 * X + BIAS),
         fused("BiasDropout", X, BIAS, 2 * X, expect=3 * X + BIAS),
+        fused("BiasDropout", X, BIAS, unknown=1, expect=X + BIAS),
         fused("BiasSoftmax", X, SKIP, axis=2, is_inner_broadcast=0, expect=softmax(X + SKIP)),
         fused(
             "BiasSoftmax", X, X[:, :1], axis=2, is_inner_broadcast=1, expect=softmax(X + X[:, :1])
@@ -82,6 +83,9 @@ CONVOLVED = last(run_reference(case("Conv", IMAGE, FILTERS, strides=[2, 1]))[0])
         fused("Trilu", X, upper=0),
         case("LayerNormalization", X, GAMMA, BETA, opset=12, outputs=3),
         case("SimplifiedLayerNormalization", X, GAMMA, opset=14, outputs=2, epsilon=0.1),
+        case("LayerNormalization", X, GAMMA, BETA, opset=12, epsion=0.5),
+        case("LayerNormalization", X, GAMMA, BETA, opset=17, epsion=0.5),
+        case("SimplifiedLayerNormalization", X, GAMMA, opset=14, epsion=0.5),
         fused("SkipLayerNormalization", X, SKIP, GAMMA, BETA, BIAS, epsilon=0.1),
         fused("SkipSimplifiedLayerNormalization", X, SKIP[0], GAMMA, BIAS),
         fused(

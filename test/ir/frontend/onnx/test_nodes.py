@@ -25,10 +25,8 @@ RANDOM = ("random", "bernoulli", "training_dropout")
 REFUSED = {
     "Compress",
     "ImageDecoder",
-    "Loop",
     "NonMaxSuppression",
     "NonZero",
-    "SequenceEmpty",
     "Unique",
 }
 # Relative and absolute, by the type's name.
@@ -107,7 +105,7 @@ def run_onnx_runtime(folder, inputs):
 
 def test_the_counts():
     assert len(CASES) == 2066, f"./dev setup puts the cases in {FOLDER}"
-    assert len(SUPPORTED) >= 2014
+    assert len(SUPPORTED) >= 2019
 
 
 @pytest.mark.opencl_sample(20)
