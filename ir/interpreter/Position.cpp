@@ -2,6 +2,8 @@
 
 #include "ir/interpreter/Position.h"
 
+#include "ir/support/CancellationPoint.h"
+
 namespace tw::interpreter {
 
 static int64_t floorOfQuotient(int64_t lhs, int64_t rhs) {
@@ -76,6 +78,24 @@ void sweep(Position &position, ArrayRef<int64_t> axes, ArrayRef<int64_t> extents
            llvm::function_ref<bool()> visit) {
   if (llvm::all_of(axes, [&](int64_t axis) { return extents[axis] > 0; }))
     sweepNonEmpty(position, axes, extents, visit);
+}
+
+bool isCancelled() { return llvm::errorToBool(checkNotCancelled()); }
+
+void forEachPosition(ArrayRef<int64_t> shape, llvm::function_ref<bool(const Position &)> visit) {
+  Position position(shape.size());
+  sweep(position, llvm::to_vector(llvm::seq<int64_t>(std::ssize(shape))), shape,
+        [&, visits = 0U]() mutable {
+          constexpr unsigned visitsPerPoll = 64;
+          return visit(position) && (++visits % visitsPerPoll != 0 || !isCancelled());
+        });
+}
+
+void forEachRow(const Tensor &tensor, llvm::function_ref<bool(const Position &)> visit) {
+  Position starts(tensor.shape);
+  if (!starts.empty())
+    starts.back() = std::min<int64_t>(starts.back(), 1);
+  forEachPosition(starts, visit);
 }
 
 } // namespace tw::interpreter

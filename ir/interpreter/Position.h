@@ -24,4 +24,12 @@ std::optional<int64_t> coordinateOf(int64_t index, int64_t size);
 void sweep(Position &position, ArrayRef<int64_t> axes, ArrayRef<int64_t> extents,
            llvm::function_ref<bool()> visit);
 
+bool isCancelled();
+/// Visits the positions of `shape` in row-major order, for as long as `visit` returns true and the
+/// compilation is not cancelled.
+void forEachPosition(ArrayRef<int64_t> shape, llvm::function_ref<bool(const Position &)> visit);
+/// Visits the first position of each row. Constant folding runs maps and transposes over whole
+/// weights, so those find their operands once a row.
+void forEachRow(const Tensor &tensor, llvm::function_ref<bool(const Position &)> visit);
+
 } // namespace tw::interpreter
