@@ -219,7 +219,8 @@ def Tw_GpuMmaSchedule : Tw_Schedule<"GpuMma", "gpu_mma"> {
     A thread block of `warps` warps computes a tile of `block_m` by `block_n` results. Shared memory
     holds `stages` steps of the operands, each 128 bytes along K. If the tiles are too few to fill
     the GPU, K is split among up to `splits` thread blocks, and a second stage adds their sums in
-    order. With `tf32` the operands are rounded to that type; otherwise they must be f16 or bf16.
+    order. With `tf32` the operands are rounded to that type; otherwise they must be f16, bf16 or
+    bytes.
 
     ```mlir
     #tw.gpu_mma<block_m = 64, block_n = 64, warps = 4, stages = 3, splits = 1, tf32 = false>
@@ -293,8 +294,8 @@ def Tw_GpuChoiceSchedule : Tw_Schedule<"GpuChoice", "gpu_choice"> {
     Each call multiplies the extents of the indices `over`, and runs the first of `schedules` that
     fits. A schedule fits if that count is within its entry in `up_to` (if any), and if TMA (if
     used) can address the operands at the call's sizes. The last schedule always fits. If the last
-    is a `#tw.gpu_product`, it also replaces the tensor cores whenever K exceeds 262144,
-    or 16384 for f32 at full accuracy.
+    is a `#tw.gpu_product`, it also replaces the tensor cores whenever K exceeds 262144 for
+    floats. For f32 at full accuracy, it does so above 16384 and up to 16.
 
     ```mlir
     #tw.gpu_choice<over = [0], up_to = [4096], schedules = [

@@ -90,6 +90,18 @@ static llvm::DenseSet<Value> findMapsOfReductions(mlir::Block &body) {
   return found;
 }
 
+/// The windows that `op` reduces, perhaps after it has multiplied them by weights; or null.
+static WindowOp windowsBehind(Operation *op) {
+  constexpr int longestChain = 4; // A transpose, a cast, a zero point and the weights.
+  if (!isa<ReduceOp>(op))
+    return nullptr;
+  Operation *source = op->getOperand(0).getDefiningOp();
+  for (int steps = 0; steps < longestChain && llvm::isa_and_present<MapOp, TransposeOp>(source);
+       ++steps)
+    source = source->getOperand(0).getDefiningOp();
+  return llvm::dyn_cast_if_present<WindowOp>(source);
+}
+
 /// A convolution's or a pool's results come a row of channels at a time, and storing them across is
 /// the job of a kernel that transposes. This is the axis of those channels, if they fill a vector.
 static std::optional<size_t> channelAxisOf(Operation *op) {
@@ -98,21 +110,26 @@ static std::optional<size_t> channelAxisOf(Operation *op) {
     return product(conv.getTaps()) != 1 && (conv.getResultsInGroup() != 1 || isWide(conv))
                ? std::optional(shapeOf(conv).size() - 1)
                : std::nullopt;
-  auto window = isa<ReduceOp>(op) ? op->getOperand(0).getDefiningOp<WindowOp>() : nullptr;
-  if (!window || window.getAxes().empty())
+  WindowOp window = windowsBehind(op);
+  if (!window || window.getAxes().empty() || !isWide(window.getInput()) ||
+      window.getAxes().back() == window.getInput().getType().getRank() - 1)
     return std::nullopt;
-  int64_t last = window.getInput().getType().getRank() - 1;
-  bool keepsChannels = window.getAxes().back() != last && shapeOf(op->getResult(0))[last] != 1;
-  return keepsChannels && isWide(window.getInput()) ? std::optional(last) : std::nullopt;
+  // The reduced taps may come before the channels or after them.
+  ArrayRef<Expr> shape = shapeOf(op->getResult(0));
+  while (!shape.empty() && shape.back() == 1)
+    shape = shape.drop_back();
+  bool keepsChannels = !shape.empty() && shape.back() == shapeOf(window.getInput()).back();
+  return keepsChannels ? std::optional(shape.size() - 1) : std::nullopt;
 }
 
-/// True if the innermost loop runs over only a few of many channels, as after DepthToSpace. Those
-/// few would be all the columns of a product.
-static bool interleavesChannels(const Node &node) {
+/// True if the innermost loop runs over only a few of a product's columns, as after DepthToSpace.
+/// The product would take those few for all of its columns, and pad its weights to whole panels.
+static bool interleavesColumns(const Node &node) {
+  constexpr int64_t panelColumns = 16;
   unsigned innermost = node.loops.list().back();
-  IndexSet channel = node.position.back().indices();
-  return channel.contains(innermost) && channel.size() > 1 &&
-         provablyAtMost(node.draft->space.extents[innermost], fewestChannels - 1);
+  IndexSet column = node.position.back().indices();
+  return column.contains(innermost) && column.size() > 1 &&
+         provablyAtMost(node.draft->space.extents[innermost], panelColumns - 1);
 }
 
 const std::deque<Draft> &Planner::plan() {
@@ -237,8 +254,8 @@ Obstacle Planner::obstacleToAnchoring(Operation *op, const Node &node) const {
       axis && !node.loops.empty() &&
       !node.position[*axis].indices().contains(node.loops.list().back()))
     return "a convolution or pool stores its channels innermost, and the next kernel does not";
-  if (isa<ConvOp>(op) && !node.loops.empty() && interleavesChannels(node))
-    return "the next kernel spreads a convolution's channels over pixels, a few at a time";
+  if (isa<ConvOp, MatmulOp>(op) && !node.loops.empty() && interleavesColumns(node))
+    return "the next kernel takes a product's columns only a few at a time";
   auto reduce = dyn_cast<ReduceOp>(op);
   if (draft.anchor == Anchor::Rows && !reduce)
     return "the next kernel reduces whole rows, and a product makes its results in tiles";
@@ -251,8 +268,7 @@ Obstacle Planner::obstacleToAnchoring(Operation *op, const Node &node) const {
 
   // Row programs store no border.
   if (isa<PadOp>(draft.root))
-    return unless(draft.anchor == Anchor::None && unused.empty() &&
-                      reduce.getInput().getDefiningOp<WindowOp>(),
+    return unless(draft.anchor == Anchor::None && unused.empty() && windowsBehind(op),
                   "the next kernel pads its result, which a reduction of rows cannot");
 
   // The loops that a reduction's result does not vary with become the ones that it runs over.

@@ -154,24 +154,18 @@ private:
     auto axes = llvm::to_vector(llvm::seq<int64_t>(1, rank - 1));
     Value windows = rewriter.create<WindowOp>(dtypeOf(lhs.codes), shape, lhs.codes, axes,
                                               conv.getStrides(), conv.getDilations());
-    // The channels go last again, where the weights have them.
+    // The taps go first, as in the weights, so that the channels are last again.
     auto order = llvm::to_vector(llvm::seq(std::ssize(shape)));
-    std::rotate(order.begin() + rank - 1, order.begin() + rank, order.end());
+    std::rotate(order.begin(), order.begin() + rank, order.end());
     Dequantized pixels{rewriter.transpose(windows, order), lhs.zero};
-    if (lhs.zero) {
-      Shape images(shape.size(), 1);
-      images.front() = typeOf(lhs.zero).getNumElements();
-      pixels.zero = rewriter.reshape(lhs.zero, images);
-    }
     Shape weights(taps);
+    weights.append(rank - 1, 1);
     weights.push_back(shapeOf(result).back());
-    Dequantized factors{rewriter.reshape(rhs.codes, weights),
-                        rewriter.reshape(rhs.zero, typeOf(rhs.zero).getNumElements())};
+    Dequantized factors{rewriter.reshape(rhs.codes, weights), rhs.zero};
     Value terms = rewriter.map(Fn::Mul, {pixels.centered(rewriter), factors.centered(rewriter)});
-    Shape reduced(shapeOf(terms));
-    auto tapAxes = llvm::to_vector(llvm::seq(rank - 1, std::ssize(shape) - 1));
-    for (int64_t axis : tapAxes)
-      reduced[axis] = 1;
+    Shape reduced(taps.size(), 1);
+    llvm::append_range(reduced, shapeOf(result));
+    auto tapAxes = llvm::to_vector(llvm::seq(std::ssize(taps)));
     return rewriter.reshape(rewriter.create<ReduceOp>(DType::I32, reduced, Fn::Add, terms, tapAxes),
                             shapeOf(result));
   }

@@ -34,7 +34,7 @@ Value sourceOf(Value value) {
 
 /// How many elements share a scale, if `value` is integers times scales. With a zero point that is
 /// a float, or with an offset, it is not.
-std::optional<int64_t> blockSizeOf(Value value) {
+std::optional<Expr> blockSizeOf(Value value) {
   MapOp scaled = definedByMap(sourceOf(value), Fn::Mul);
   if (!scaled)
     return std::nullopt;
@@ -44,8 +44,7 @@ std::optional<int64_t> blockSizeOf(Value value) {
     if (cast && isInteger(dtypeOf(cast.getInputs().front())) &&
         integers.getType() == scaled.getType())
       return floorDiv(scaled.getType().getNumElements(),
-                      typeOf(scaled.getInputs()[1 - side]).getNumElements())
-          .asConstant();
+                      typeOf(scaled.getInputs()[1 - side]).getNumElements());
   }
   return std::nullopt;
 }
@@ -88,7 +87,7 @@ void rewrite(MatmulOp op) {
       arithmeticTypeOf(dtypeOf(op)) != DType::F32 || blockSizeOf(op.getLhs()))
     return;
   int64_t depth = shapeOf(op.getLhs()).back().constantTerm();
-  int64_t group = groupFor(blockSizeOf(op.getRhs()).value_or(1), depth);
+  int64_t group = groupFor(blockSizeOf(op.getRhs()).value_or(1).constantTerm(), depth);
   if (std::min(depth, group) < shortestGroup)
     return;
   Rewriter rewriter(op);

@@ -78,3 +78,22 @@ def test_a_scan_does_not_store_a_statistic_of_its_rows(tmp_path, scans_first):
     y, s = tenweld.compile(tmp_path / "graph.mlir").run({"x": x}).values()
     np.testing.assert_array_equal(s, x.sum(1, keepdims=True) ** 2)
     np.testing.assert_array_equal(y, x.cumsum(1) * s)
+
+
+def test_a_product_keeps_its_columns_together(tmp_path):
+    w = np.random.default_rng(0).integers(-3, 4, (64, 512)).astype(np.float32)
+    (tmp_path / "w").write_bytes(w.tobytes())
+    (tmp_path / "graph.mlir").write_text("""tw.graph(%x: f32[m, 64]) {
+      %w = tw.weight f32[64, 512] = "w" at 0
+      %0 = tw.matmul %x, %w : f32[m, 64], f32[64, 512] -> f32[m, 512]
+      %1 = tw.reshape %0 : f32[m, 512] -> f32[m, 256, 2]
+      %2 = tw.transpose %1 [1, 0, 2] : f32[m, 256, 2] -> f32[256, m, 2]
+      tw.output ["y"] %2 : f32[256, m, 2]
+    }""")
+    model = tenweld.compile(tmp_path / "graph.mlir")
+    x = w.T[:5].copy()
+    expected = (x @ w).reshape(5, 256, 2).swapaxes(0, 1)
+    np.testing.assert_array_equal(model.run({"x": x})["y"], expected)
+    # Panels of two columns would be eight times as large.
+    model.save(tmp_path / "model.twm")
+    assert (tmp_path / "model.twm").stat().st_size < 1.5 * w.nbytes
