@@ -161,7 +161,8 @@ private:
     Shape weights(taps);
     weights.append(rank - 1, 1);
     weights.push_back(shapeOf(result).back());
-    Dequantized factors{rewriter.reshape(rhs.codes, weights), rhs.zero};
+    // Constant folding would leave the weights in the file's layout, since no convolution is left.
+    Dequantized factors{rewriter.folded(rewriter.reshape(rhs.codes, weights)), rhs.zero};
     Value terms = rewriter.map(Fn::Mul, {pixels.centered(rewriter), factors.centered(rewriter)});
     Shape reduced(taps.size(), 1);
     llvm::append_range(reduced, shapeOf(result));

@@ -29,6 +29,11 @@ Value Rewriter::splat(double value, DType dtype, ArrayRef<Expr> shape) {
                      value);
 }
 
+Value Rewriter::folded(Value value) {
+  std::optional<Tensor> tensor = isConstantFormula(value) ? computeConstant(value) : std::nullopt;
+  return tensor ? createConstant(builder, location, *tensor) : value;
+}
+
 Value Rewriter::reshape(Value value, ArrayRef<Expr> shape) {
   return shapeOf(value) == shape ? value : create<ReshapeOp>(dtypeOf(value), shape, value);
 }

@@ -21,6 +21,8 @@ public:
   Value map(Fn fn, ArrayRef<Value> operands);
   Value convert(Value value, DType dtype);
   Value splat(double value, DType dtype, ArrayRef<Expr> shape = {});
+  /// A constant with the elements of `value`, if that is a constant formula, and otherwise `value`.
+  Value folded(Value value);
   Value reshape(Value value, ArrayRef<Expr> shape);
   /// Adds leading axes of size 1.
   Value withRank(Value value, size_t rank);
