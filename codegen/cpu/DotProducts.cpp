@@ -43,11 +43,15 @@ Val addByteDots(Val sums, Val lhs, Val rhs) {
   return addWordDots(addWordDots(sums, evenLeft, evenRight), oddLeft, oddRight);
 }
 
+/// One of the names of an instruction for registers of 128, 256 and 512 bits.
+static StringRef byWidth(int64_t bits, ArrayRef<StringRef> names) {
+  return names[llvm::Log2_64(bits / 128)];
+}
+
 Val bytePairDots(Val lhs, Val rhs) {
   if (int64_t bits = lhs.emitter().conventions.isArm ? 0 : registerBits(lhs)) {
-    StringRef name = bits == 128   ? "llvm.x86.ssse3.pmadd.ub.sw.128"
-                     : bits == 256 ? "llvm.x86.avx2.pmadd.ub.sw"
-                                   : "llvm.x86.avx512.pmaddubs.w.512";
+    StringRef name = byWidth(bits, {"llvm.x86.ssse3.pmadd.ub.sw.128", "llvm.x86.avx2.pmadd.ub.sw",
+                                    "llvm.x86.avx512.pmaddubs.w.512"});
     return intrinsic(name, DType::I16, lhs.lanes() / 2, {lhs, rhs});
   }
   auto [evenLeft, oddLeft] = splitBytes(lhs);
@@ -63,9 +67,8 @@ Val addSmallByteDots(Val sums, Val lhs, Val rhs) {
 Val wordDots(Val lhs, Val rhs) {
   auto lanes = static_cast<int32_t>(lhs.lanes() / 2);
   if (int64_t bits = lhs.emitter().conventions.isArm ? 0 : registerBits(lhs)) {
-    StringRef name = bits == 128   ? "llvm.x86.sse2.pmadd.wd"
-                     : bits == 256 ? "llvm.x86.avx2.pmadd.wd"
-                                   : "llvm.x86.avx512.pmaddw.d.512";
+    StringRef name = byWidth(
+        bits, {"llvm.x86.sse2.pmadd.wd", "llvm.x86.avx2.pmadd.wd", "llvm.x86.avx512.pmaddw.d.512"});
     return intrinsic(name, DType::I32, lanes, {lhs, rhs});
   }
   Val products = convert(lhs, DType::I32) * convert(rhs, DType::I32);

@@ -70,7 +70,8 @@ void shortenMaskedAccesses(llvm::Function &function) {
   for (llvm::Instruction &instruction : llvm::make_early_inc_range(llvm::instructions(function))) {
     auto *access = dyn_cast<llvm::IntrinsicInst>(&instruction);
     bool stores = access && access->getIntrinsicID() == llvm::Intrinsic::masked_store;
-    if (!stores && !(access && access->getIntrinsicID() == llvm::Intrinsic::masked_load))
+    bool loads = access && access->getIntrinsicID() == llvm::Intrinsic::masked_load;
+    if (!stores && !loads)
       continue;
     auto *type =
         cast<llvm::FixedVectorType>((stores ? access->getArgOperand(0) : access)->getType());

@@ -282,7 +282,8 @@ static Val readFieldRun(Ptr bytes, Val first, int64_t bits, int64_t count) {
   constexpr int64_t wordBits = CHAR_BIT * sizeof(uint32_t);
   auto byteWith = [&](Val bit) { return bytes + (bit >> std::countr_zero(unsigned{CHAR_BIT})); };
   int64_t span = std::min(count * bits, wordBits);
-  DType whole = span == wordBits ? DType::U32 : (span == CHAR_BIT ? DType::U8 : DType::U16);
+  DType narrow = span == CHAR_BIT ? DType::U8 : DType::U16;
+  DType whole = span == wordBits ? DType::U32 : narrow;
   SmallVector<Val> words;
   for (int64_t start = 0; start < count * bits; start += span) {
     // The last field's byte is a further one only if the run starts within a byte.

@@ -71,7 +71,7 @@ static std::optional<DecodedProduct> matchOne(const KernelStructure &structure,
                                               const Product &plain) {
   std::optional<QuantizedWeight> weight = QuantizedWeight::match(structure, plain);
   if (!weight || !llvm::is_contained({2, 4, 8}, weight->bits()) || weight->view.n.size == 0 ||
-      !(weight->blockSize == weight->depth || dividesIntoSteps(weight->blockSize)))
+      (weight->blockSize != weight->depth && !dividesIntoSteps(weight->blockSize)))
     return std::nullopt;
 
   // Where the weight stays an f32, so do the rows.

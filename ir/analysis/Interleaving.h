@@ -15,7 +15,9 @@ inline std::optional<unsigned> interleavedIndex(const KernelStructure &structure
                                                 const Part &part) {
   std::optional<unsigned> column =
       innermostIndex(StoreOp(part.stores.front()).getOffset(), part.indices);
-  Expr width = column ? structure.space.extents[*column] : 0;
+  if (!column)
+    return std::nullopt;
+  Expr width = structure.space.extents[*column];
   if (width.asConstant().value_or(0) < 2 || width.constantTerm() >= shortestVector ||
       !structure.isPlain(part))
     return std::nullopt;

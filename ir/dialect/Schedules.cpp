@@ -213,8 +213,13 @@ LogicalResult GpuQuantizedScheduleAttr::verify(EmitError emitError, int64_t bloc
                                                int64_t warps, int64_t teams, int64_t stages,
                                                bool wgmma) {
   // What one instruction takes, and the most sums that the registers of one group can hold.
-  constexpr int64_t rows = 8, columns = 16, warpsInWarpgroup = 4;
-  constexpr int64_t mostWarps = 16, mostPanels = 4, mostSumsInWarp = 4096, mostSums = 32768;
+  constexpr int64_t rows = 8;
+  constexpr int64_t columns = 16;
+  constexpr int64_t warpsInWarpgroup = 4;
+  constexpr int64_t mostWarps = 16;
+  constexpr int64_t mostPanels = 4;
+  constexpr int64_t mostSumsInWarp = 4096;
+  constexpr int64_t mostSums = 32768;
   if (failed(verifyPowersOfTwo(emitError, {{"block_m", blockM, maxMmaBlock, rows},
                                            {"warps", warps, mostWarps},
                                            {"teams", teams, warps}})) ||

@@ -25,10 +25,13 @@ public:
     std::optional<Dequantized> inner = match(op->getOperand(0));
     if (!inner)
       return std::nullopt;
-    for (Value *parameter : {&inner->zero, &inner->scale})
-      if (*parameter && !shapeOf(*parameter).empty() &&
-          !(*parameter = rewriter.follow(op, *parameter)))
+    for (Value *parameter : {&inner->zero, &inner->scale}) {
+      if (!*parameter || shapeOf(*parameter).empty())
+        continue;
+      *parameter = rewriter.follow(op, *parameter);
+      if (!*parameter)
         return std::nullopt;
+    }
     SmallVector<Value, 2> operands{inner->codes};
     if (pad && inner->zero && !shapeOf(inner->zero).empty())
       return std::nullopt;

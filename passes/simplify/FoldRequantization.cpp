@@ -78,9 +78,12 @@ double boundOf(Value sums) {
 /// `cast(sums) * scale + bias`, where the bias is a whole number of scales, as quantisers make it.
 Value addBiasToSums(MapOp op) {
   auto biased = withConstant(op, Fn::Add);
-  auto scaled =
-      biased && biased->first.hasOneUse() ? withConstant(biased->first, Fn::Mul) : std::nullopt;
-  Value sums = scaled && scaled->first.hasOneUse() ? integerBehind(scaled->first) : nullptr;
+  if (!biased || !biased->first.hasOneUse())
+    return nullptr;
+  auto scaled = withConstant(biased->first, Fn::Mul);
+  if (!scaled || !scaled->first.hasOneUse())
+    return nullptr;
+  Value sums = integerBehind(scaled->first);
   if (!sums || dtypeOf(op) != DType::F32 || shapeOf(sums) != shapeOf(op) ||
       std::isinf(boundOf(sums)))
     return nullptr;
@@ -138,8 +141,8 @@ public:
   Value divided(Value value) {
     if (isModerate(value))
       return rewriter.map(Fn::Div, {value, divisor});
-    auto scaled = withConstant(value, Fn::Mul);
-    if (Value integers = scaled ? integerBehind(scaled->first) : nullptr) {
+    if (auto scaled = withConstant(value, Fn::Mul); scaled && integerBehind(scaled->first)) {
+      Value integers = integerBehind(scaled->first);
       if (sizeOf(dtypeOf(integers)) > sizeOf(DType::I32) || !isModerate(scaled->second))
         return nullptr;
       terms += isSumOfProducts(integers) ? 2 : 1;
@@ -150,9 +153,11 @@ public:
       return nullptr;
     terms += isa<ReduceOp>(op) ? 1 : 0;
     SmallVector<Value> operands(op->getOperands());
-    for (Value &operand : llvm::MutableArrayRef(operands).take_front(scaledOperands(op)))
-      if (!(operand = divided(operand)))
+    for (Value &operand : llvm::MutableArrayRef(operands).take_front(scaledOperands(op))) {
+      operand = divided(operand);
+      if (!operand)
         return nullptr;
+    }
     return scaledOperands(op) > 0 ? rewriter.cloneWith(op, operands) : nullptr;
   }
 
@@ -188,7 +193,9 @@ MapOp usedByMap(Value value, Fn fn) {
 
 void foldDivision(MapOp op) {
   std::optional<Quantizer> quantizer = Quantizer::match(op);
-  MapOp quotient = quantizer ? definedByMap(quantizer->steps, Fn::Div) : nullptr;
+  if (!quantizer)
+    return;
+  MapOp quotient = definedByMap(quantizer->steps, Fn::Div);
   Value divisor = quotient ? quotient.getInputs().back() : nullptr;
   std::optional<double> scale = divisor ? splatOf(divisor) : std::nullopt;
   if (!scale || isRound(*scale) || !isModerateDivisor(divisor) ||
@@ -203,13 +210,12 @@ void foldDivision(MapOp op) {
   // No step is NaN, so a change of sign that follows is no more than another zero point.
   MapOp last = op;
   MapOp flip = isByte(dtypeOf(op)) ? usedByMap(op, Fn::Xor) : nullptr;
+  double flipped = flip ? splatOf(flip.getInputs().back()).value_or(0) : 0;
   if (MapOp twin = usedByMap(flip ? flip.getResult() : Value(), Fn::Cast);
       twin && twin.getType() != op.getType() && shapeOf(twin) == shapeOf(op) &&
-      isByte(dtypeOf(twin)) &&
-      std::abs(splatOf(flip.getInputs().back()).value_or(0)) == -INT8_MIN) {
+      isByte(dtypeOf(twin)) && std::abs(flipped) == -INT8_MIN) {
     last = twin;
-    zero = rewriter.map(Fn::Sub,
-                        {zero, rewriter.splat(*splatOf(flip.getInputs().back()), DType::F32)});
+    zero = rewriter.map(Fn::Sub, {zero, rewriter.splat(flipped, DType::F32)});
   }
   last.replaceAllUsesWith(rewriter.convert(
       rewriter.map(Fn::Add, {rewriter.map(Fn::Round, steps), zero}), dtypeOf(last)));

@@ -35,9 +35,11 @@ size_t movedOperands(Operation *op) {
 /// A copy of such an op, with `replacement` of each operand that it moves. Null if one of those is.
 Value moveOthers(Operation *op, Rewriter &rewriter, llvm::function_ref<Value(Value)> replacement) {
   SmallVector<Value> operands(op->getOperands());
-  for (Value &operand : llvm::MutableArrayRef(operands).take_front(movedOperands(op)))
-    if (!(operand = replacement(operand)))
+  for (Value &operand : llvm::MutableArrayRef(operands).take_front(movedOperands(op))) {
+    operand = replacement(operand);
+    if (!operand)
       return nullptr;
+  }
   return rewriter.cloneWith(op, operands);
 }
 
@@ -52,7 +54,9 @@ public:
   /// Gives what to use in place of `bytes`, or null.
   static Value hoist(Value bytes) {
     std::optional<Quantizer> quantizer = Quantizer::match(bytes);
-    MapOp quotient = quantizer ? definedByMap(quantizer->steps, Fn::Div) : nullptr;
+    if (!quantizer)
+      return nullptr;
+    MapOp quotient = definedByMap(quantizer->steps, Fn::Div);
     if (!quotient || !isByte(dtypeOf(bytes)) ||
         shapeOf(quotient.getInputs().front()) != shapeOf(bytes))
       return nullptr;
@@ -60,7 +64,7 @@ public:
     std::optional<double> zero = quantizer->zero ? numberOf(quantizer->zero) : 0;
     // Within these limits no dequantised byte overflows, or is too small to be quantised back.
     constexpr double largestScale = 0x1p100;
-    if (!scale || !zero || !(*scale >= 1 / largestScale && *scale <= largestScale))
+    if (!scale || !zero || std::isnan(*scale) || *scale < 1 / largestScale || *scale > largestScale)
       return nullptr;
     return Hoister(bytes, *scale, *zero).quantized(quotient.getInputs().front(), /*isMoved=*/false);
   }

@@ -57,7 +57,8 @@ public:
 
     // Each variant costs time to compile, so it has to beat the one for fewer rows by this factor
     // and these nanoseconds.
-    constexpr double factor = 1.05, gain = 1500;
+    constexpr double factor = 1.05;
+    constexpr double gain = 1500;
     // The last size stands for all above it.
     constexpr std::array<int64_t, 9> sizes{8, 16, 32, 64, 128, 256, 512, 1024, 4096};
     Candidate current = bestFor(sizes.front());

@@ -43,7 +43,8 @@ Failure readBindings(const tw_compile_options &options, llvm::StringMap<Tensor> 
 }
 
 Failure readOutputs(const tw_compile_options &options, std::vector<std::string> &outputs) {
-  TW_RT_TRY(rt::checkArray(options.outputs, options.output_count, "outputs"));
+  TW_RT_TRY(
+      rt::checkArray(static_cast<const void *>(options.outputs), options.output_count, "outputs"));
   for (const char *name : ArrayRef(options.outputs, options.output_count)) {
     if (!name)
       return fail(TW_ERROR_USAGE, "an output has no name");

@@ -130,7 +130,9 @@ json::Object showFile(const rt::Package &package, const Options &options) {
   json::Array targets;
   for (const rt::Executable &executable : package.executables) {
     std::string target = rt::targetOf(executable);
-    int64_t code = std::ssize(executable.code ? executable.code->bytes : executable.image->bytes);
+    int64_t code = executable.code ? std::ssize(executable.code->bytes) : 0;
+    if (executable.image)
+      code = std::ssize(executable.image->bytes);
     int64_t weights = weightBytesOf(executable);
     std::vector<std::string> devices = devicesTaking(executable, package);
     if (!options.json)

@@ -115,7 +115,9 @@ int64_t countFlips(const Choices &choices, const Tensor &mine, const Tensor &the
     if (my == their || (std::isnan(my) && std::isnan(their)))
       continue;
     double rounded = numberAt(choices.own, offset) + (their - my);
-    if (!(numberAt(choices.below, offset) <= rounded && rounded <= numberAt(choices.above, offset)))
+    bool isChoice =
+        numberAt(choices.below, offset) <= rounded && rounded <= numberAt(choices.above, offset);
+    if (!isChoice)
       return 0;
     ++flips;
   }

@@ -15,9 +15,10 @@ static uint32_t repeated(uint32_t field, int64_t bits) {
 }
 
 std::string WeightFormat::name() const {
+  const char *storedZero = hasWholeZero ? "whole" : "real";
   return fmt::format("b{}.g{}.{}.z{}.{}{}{}", bits, group, bias,
-                     zero ? std::to_string(*zero) : (hasWholeZero ? "whole" : "real"),
-                     nameOf(scaleType), hasOffset ? ".offset" : "",
+                     zero ? std::to_string(*zero) : storedZero, nameOf(scaleType),
+                     hasOffset ? ".offset" : "",
                      isHalf(roundedTo) ? ".to_" + nameOf(roundedTo).str() : "");
 }
 

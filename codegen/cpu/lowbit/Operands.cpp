@@ -16,7 +16,7 @@ static WeightFormat formatOf(const LowBitProduct &product, bool isArm) {
   int64_t topBit = int64_t{1} << (weight.bits() - 1);
   // `sdot` takes signed bytes, which narrower unsigned codes are as well.
   bool wantsSigned = isArm && product.activations && weight.bits() == CHAR_BIT;
-  int64_t bias = weight.isSigned() == wantsSigned ? 0 : (wantsSigned ? -topBit : topBit);
+  int64_t bias = (weight.isSigned() ? topBit : 0) - (wantsSigned ? topBit : 0);
   std::optional<int64_t> zero = weight.constantZero();
   return {.bits = weight.bits(),
           .group = product.group,
@@ -180,9 +180,9 @@ void PackedWeight::prefetchStart(const Point &point, Val column) const {
 //===------------------------------------------------------------------------------------------===//
 
 LowBitRows::LowBitRows(Frame &frame, const LowBitProduct &product, const WeightFormat &format,
-                       LowBitScheduleAttr schedule, const Expr &hasFewRows)
+                       LowBitScheduleAttr schedule, Expr hasFewRows)
     : frame(frame), product(product), schedule(schedule), weightZero(format.zero),
-      hasFewRows(hasFewRows), direct(product.contiguousLhs(frame.structure)) {}
+      hasFewRows(std::move(hasFewRows)), direct(product.contiguousLhs(frame.structure)) {}
 
 Expr LowBitRows::bytesFor(const Expr &rows) const {
   if (product.activations)

@@ -58,7 +58,7 @@ public:
   };
 
   LowBitRows(Frame &frame, const LowBitProduct &product, const WeightFormat &format,
-             LowBitScheduleAttr schedule, const Expr &hasFewRows);
+             LowBitScheduleAttr schedule, Expr hasFewRows);
 
   Expr bytesFor(const Expr &rows) const;
   /// True if what `other` prepares would serve this product too.

@@ -100,13 +100,13 @@ private:
   /// How many steps `bytePairDots` can add up in 16 bits without saturating or wrapping, whatever
   /// the activations are. It is 8 for codes of 4 bits, and 0 where pairs are not used.
   int64_t stepsInPairs() const {
-    int64_t largestPair = 2 * llvm::maskTrailingOnes<uint32_t>(format.bits) * -int64_t{INT8_MIN};
+    int64_t largestPair = -int64_t{INT8_MIN} * 2 * llvm::maskTrailingOnes<uint32_t>(format.bits);
     return tile.dotProduct || e.conventions.isArm ? 0 : INT16_MAX / largestPair;
   }
 
   void forEachSum(llvm::function_ref<void(int64_t row, int64_t vector, Val &)> visit) {
-    for (auto [number, sum] : llvm::enumerate(sums))
-      visit(number / vectors.size(), number % vectors.size(), sum);
+    for (int64_t number : llvm::seq<int64_t>(std::ssize(sums)))
+      visit(number / std::ssize(vectors), number % std::ssize(vectors), sums[number]);
   }
 
   ActivationRecord recordOf(int64_t row) const {

@@ -11,7 +11,9 @@ namespace tw::cpu {
 /// the weights' zero point out of the sum. That is minus the sum of the codes, times the zero point
 /// if the format has a constant one.
 struct ActivationRecord {
-  static int64_t bytesFor(int64_t group) { return group + sizeof(float) + sizeof(int32_t); }
+  static int64_t bytesFor(int64_t group) {
+    return group + int64_t{sizeof(float) + sizeof(int32_t)};
+  }
 
   Ptr scale() const { return (codes + group).as(DType::F32); }
   Ptr correction() const { return (scale() + 1).as(DType::I32); }

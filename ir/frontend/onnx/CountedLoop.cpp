@@ -91,11 +91,11 @@ public:
     if (plan.steps && plan.steps->asConstant() && leavesShort && plan.steps != 0 &&
         provablyAtMost(*plan.steps, shortLoop))
       return std::nullopt;
-    if (isMasked()) {
-      if (!loop.limit || loop.limit->constantTerm() > longLoop)
-        return invalid("its number of steps follows neither from constants nor from shapes");
+    std::optional<Expr> steps = isMasked() ? loop.limit : plan.steps;
+    if (!steps || (isMasked() && steps->constantTerm() > longLoop))
+      return invalid("its number of steps follows neither from constants nor from shapes");
+    if (isMasked())
       plan.inductions.assign(loop.initial.size(), std::nullopt);
-    }
 
     SmallVector<Value> initial;
     for (auto [value, induction] : llvm::zip_equal(loop.initial, plan.inductions))
@@ -103,12 +103,13 @@ public:
         initial.push_back(value);
     if (isMasked())
       initial.push_back(loop.condition);
-    std::optional<Results> results = TW_TRY(importLoop(
-        call, isMasked() ? *loop.limit : *plan.steps, initial,
-        [&](const Expr &counter, ArrayRef<Value> carried) { return buildStep(counter, carried); }));
+    std::optional<Results> results =
+        TW_TRY(importLoop(call, *steps, initial, [&](const Expr &counter, ArrayRef<Value> carried) {
+          return buildStep(counter, carried);
+        }));
     if (!results)
       return passedOver(call);
-    return TW_TRY(outputsOf(ArrayRef<Value>(*results).take_front(initial.size()),
+    return TW_TRY(outputsOf(*steps, ArrayRef<Value>(*results).take_front(initial.size()),
                             ArrayRef<Value>(*results).drop_front(initial.size())));
   }
 
@@ -181,10 +182,11 @@ private:
     };
     for (const auto &[name, number] : numbers) {
       std::optional<Expr> next = knownInteger(step->carried[number]);
-      if (next && isInvariant(*next - Expr::symbol(name)))
-        plan.inductions[number]->stride = *next - Expr::symbol(name) + trialOffset;
+      std::optional<Induction> &induction = plan.inductions[number];
+      if (induction && next && isInvariant(*next - Expr::symbol(name)))
+        induction->stride = *next - Expr::symbol(name) + trialOffset;
       else
-        plan.inductions[number].reset();
+        induction.reset();
     }
     std::optional<Expr> truth = knownTruth(step->condition);
     bool isKnown = truth.has_value();
@@ -271,11 +273,11 @@ private:
     return Error::success();
   }
 
-  Expected<Results> outputsOf(ArrayRef<Value> tensors, ArrayRef<Value> stacks) {
+  Expected<Results> outputsOf(const Expr &steps, ArrayRef<Value> tensors, ArrayRef<Value> stacks) {
     SmallVector<Value> outputs;
     for (auto [first, induction] : llvm::zip_equal(loop.initial, plan.inductions)) {
       if (induction) {
-        outputs.push_back(TW_TRY(integerLike(first, induction->at(*plan.steps))));
+        outputs.push_back(TW_TRY(integerLike(first, induction->at(steps))));
       } else if (std::optional<Sequence> sequence = state.sequence(first)) {
         Sequence added{.stack = stacks.consume_front()};
         outputs.push_back(state.add(TW_TRY(chained(graph, {*sequence, added}))));

@@ -93,12 +93,14 @@ Formula importLabelEncoder(const Call &call) {
     values = values.reversed(0);
   }
   DType dtype = dtypeOf(TW_TRY(values));
-  Formula fallback =
-      call.node.find("default_tensor") ? tableOf(call, "default_tensor").reshape({1})
-      : isFloat(dtype)
-          ? filled(graph, dtype, call.real("default_float", -0.0), {1})
-          : vectorOf<int64_t>(graph, DType::I64, call.integer("default_int64", -1)).to(dtype);
-  return Formula::concat({fallback, values}, 0)
+  auto fallback = [&]() -> Formula {
+    if (call.node.find("default_tensor"))
+      return tableOf(call, "default_tensor").reshape({1});
+    if (isFloat(dtype))
+      return filled(graph, dtype, call.real("default_float", -0.0), {1});
+    return vectorOf<int64_t>(graph, DType::I64, call.integer("default_int64", -1)).to(dtype);
+  };
+  return Formula::concat({fallback(), values}, 0)
       .take(positionAmong(call, call.operand(0), keys) + 1, 0);
 }
 

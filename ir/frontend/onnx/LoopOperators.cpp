@@ -139,16 +139,16 @@ Expected<Results> importAnyForm(const Call &call) {
   bool isShort = loop.limit && loop.limit->asConstant() && provablyAtMost(*loop.limit, shortLoop);
   if (isShort) {
     Expected<std::optional<Results>> unrolled = unroll(loop, whyNotUnrolled);
-    if (unrolled && *unrolled)
-      return std::move(**unrolled);
+    if (std::optional<Results> results = unrolled ? *unrolled : std::nullopt)
+      return std::move(*results);
     // A counted loop may do without what unrolling needs to know.
     TW_TRY(llvm::handleErrors(unrolled.takeError(), [](const UnknownValue &) {}));
     assume.truncate(guards);
   }
 
   Expected<std::optional<Results>> counted = importCounted(loop, /*leavesShort=*/!isShort);
-  if (counted && *counted)
-    return std::move(**counted);
+  if (std::optional<Results> results = counted ? *counted : std::nullopt)
+    return std::move(*results);
   std::string whyNotCounted = counted ? "it is short" : takeError(counted.takeError()).text;
   TW_TRY(checkNotCancelled());
   assume.truncate(guards);

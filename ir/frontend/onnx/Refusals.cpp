@@ -69,6 +69,7 @@ public:
 
   std::vector<std::string> lines() const {
     std::vector<std::string> lines;
+    lines.reserve(causes.size());
     for (const auto &[sentence, noun, count] : causes)
       lines.push_back(count == 1 ? sentence
                                  : fmt::format("{} ({} such {}s)", sentence, count, noun));

@@ -134,7 +134,8 @@ Expected<Forest> indexedForest(const Call &call) {
   for (int64_t leaf : llvm::seq(forest.leaves))
     forest.votes.push_back({leaf, targets[leaf], weights[leaf]});
   for (auto [at, mode] : llvm::enumerate(modes)) {
-    if (!(mode >= 0 && mode <= memberMode))
+    bool isKnown = mode >= 0 && mode <= memberMode;
+    if (!isKnown)
       return invalid("is not supported with the mode {}", mode);
     forest.branches.push_back({nodes.features[at],
                                static_cast<Forest::Test>(static_cast<int>(mode)),

@@ -23,12 +23,12 @@ constexpr Cpu zen4{.leaf1Ecx = 0x7ef8320b,
                    .extendedLeaf1Ecx = 0x75c237ff,
                    .savedState = 0xe7};
 
-Cpu flipped(Cpu cpu, uint32_t Cpu::*word, uint32_t bits) {
+constexpr Cpu flipped(Cpu cpu, uint32_t Cpu::*word, uint32_t bits) {
   cpu.*word ^= bits;
   return cpu;
 }
 
-const Cpu everything = flipped(zen4, &Cpu::leaf7Subleaf1Eax, avxVnni);
+constexpr Cpu everything = flipped(zen4, &Cpu::leaf7Subleaf1Eax, avxVnni);
 
 std::string choiceOf(const Cpu &cpu, std::initializer_list<const char *> archs) {
   Package package;

@@ -154,7 +154,8 @@ static void setSums(const Blocks &blocks, Point &point, Val sums) {
 }
 
 void Epilogue::prefetch(const Block &block, Val row, int64_t width) const {
-  constexpr int64_t lineBytes = 128, threadsInRow = warpThreads / patchRows;
+  constexpr int64_t lineBytes = 128;
+  constexpr int64_t threadsInRow = warpThreads / patchRows;
   const Frame &frame = blocks.frame;
   const MmaProduct &product = blocks.product;
   Point point = block.point.at(

@@ -130,6 +130,7 @@ private:
 
   std::vector<Panel> loadPanels(Val stage) const {
     std::vector<Panel> loaded;
+    loaded.reserve(panels);
     for (int64_t panel = 0; panel < panels; ++panel)
       loaded.emplace_back(weight, weightSlot(stage), panel, matrix);
     return loaded;
@@ -336,7 +337,8 @@ Expr emitProducts(ThreadGroup &group, ArrayRef<DecodedProduct> products,
 /// The inputs that the kernel reads for nothing but the weights' packed tiles.
 SmallVector<unsigned, 1> findUnreadInputs(const KernelStructure &structure,
                                           ArrayRef<DecodedProduct> products) {
-  SmallVector<Value> roots, dots;
+  SmallVector<Value> roots;
+  SmallVector<Value> dots;
   for (const Part &part : structure.parts)
     roots.append(part.values());
   llvm::DenseSet<Operation *> packed;

@@ -224,7 +224,7 @@ SmallVector<Val> StagedWeight::Panel::integers(int64_t slice) {
     return registers;
   int64_t bits = product.weight.bits();
   // The codes in this many low bits of a half can stay where they are.
-  int64_t reach = std::max<int64_t>(std::bit_floor<uint64_t>(fractionBitsOf(product.dtype)), bits);
+  int64_t reach = std::max<int64_t>(std::bit_floor<uint32_t>(fractionBitsOf(product.dtype)), bits);
   for (int64_t number = 0; number < registersInSlice; ++number) {
     int64_t bit = (slice * registersInSlice + number) * bits;
     int64_t shift = bit % reach;
