@@ -4,9 +4,9 @@
 #include "ir/interpreter/Interpreter.h"
 #include "ir/interpreter/OrderedOps.h"
 #include "ir/interpreter/Position.h"
-#include "ir/interpreter/Products.h"
 #include "ir/interpreter/RunFunction.h"
 #include "ir/interpreter/Scalar.h"
+#include "ir/interpreter/TensorProducts.h"
 #include "ir/support/CancellationPoint.h"
 #include "ir/support/Try.h"
 

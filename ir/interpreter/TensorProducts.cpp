@@ -1,4 +1,4 @@
-#include "ir/interpreter/Products.h"
+#include "ir/interpreter/TensorProducts.h"
 
 #include "ir/interpreter/Position.h"
 
