@@ -1,7 +1,9 @@
 #include "codegen/driver/Headroom.h"
 
 #include "codegen/driver/NoUnwinding.h"
+#include "codegen/llvm/Lowering.h"
 #include "ir/support/CancellationPoint.h"
+#include "ir/support/ParallelWork.h"
 #include "runtime/support/LargeStack.h"
 
 #include <sys/mman.h>
@@ -19,6 +21,7 @@ rt::Failure withHeadroom(llvm::function_ref<rt::Failure()> body) {
                     headroomMegabytes);
   ::munmap(probe, bytes);
   cancellationPoll = rt::isCancelled;
+  threadRunner = runOnThreads;
   return rt::withLargeStack([&] {
     rt::Failure failure;
     callWithoutUnwinding([&] { failure = body(); });

@@ -53,8 +53,7 @@ Expected<std::unique_ptr<llvm::Module>> lowerToLlvm(ModuleOp module, llvm::LLVMC
   return result;
 }
 
-/// Runs `work` on this thread and on as many others as there are cores and jobs for.
-static void runOnThreads(size_t jobs, llvm::function_ref<void()> work) {
+void runOnThreads(size_t jobs, llvm::function_ref<void()> work) {
   size_t threads = 0;
   threads = rt::resolveThreads(threads) ? 1 : std::min(jobs, threads);
   // If the system refuses a thread, fewer will do.

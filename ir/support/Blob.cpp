@@ -46,6 +46,7 @@ llvm::Expected<Bytes> Blob::read() {
     TW_TRY(fetch(bytes.get()));
     fetch = nullptr;
     plain = std::move(bytes);
+    isPrivate = true;
   }
   return plain;
 }
@@ -95,6 +96,8 @@ llvm::Expected<std::shared_ptr<Blob>> Blob::derived(llvm::StringRef key, Derive 
   return made;
 }
 
-llvm::Error Blob::detach() { return lossless ? llvm::Error::success() : own().takeError(); }
+llvm::Error Blob::detach() {
+  return lossless || isPrivate ? llvm::Error::success() : own().takeError();
+}
 
 } // namespace tw

@@ -36,6 +36,8 @@ public:
     filePath = std::move(path);
     fileOffset = offset;
   }
+  /// Promises that nobody else can change or free the bytes, so that `detach` need not copy them.
+  void markAsPrivate() { isPrivate = true; }
 
   /// The bytes wherever they are now, at any alignment. For use while compiling.
   llvm::Expected<Bytes> read();
@@ -62,6 +64,7 @@ private:
   std::string filePath;
   int64_t fileOffset = 0;
 
+  bool isPrivate = false;
   /// Null once the bytes have been fetched.
   Fetch fetch;
   /// The plain bytes, unless they have yet to be fetched or `lossless` stands in for them.

@@ -2,6 +2,7 @@
 
 #include "ir/support/CancellationPoint.h"
 #include "ir/support/Error.h"
+#include "ir/support/ParallelWork.h"
 #include "ir/support/Try.h"
 
 #include "llvm/ADT/ScopeExit.h"
@@ -15,6 +16,8 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include <mutex>
 
 namespace tw {
 namespace {
@@ -73,7 +76,22 @@ llvm::Expected<std::shared_ptr<InputFile>> InputFile::openAndRead(llvm::StringRe
     file->pages.reset(static_cast<char *>(start), [size](char *all) { ::munmap(all, size); });
     file->pagesSize = size;
   }
-  TW_TRY(file->read(0, size, file->pages.get()));
+  // Most of the time goes into the system's clearing of new pages, which each core can do.
+  std::mutex mutex;
+  llvm::Error failure = llvm::Error::success();
+  forEachInParallel(
+      std::max<int64_t>(llvm::divideCeilSigned(size, bytesPerRead), 1), [&](size_t piece) {
+        int64_t offset = static_cast<int64_t>(piece) * bytesPerRead;
+        llvm::Error error =
+            file->read(offset, std::min(size - offset, bytesPerRead), file->pages.get() + offset);
+        std::scoped_lock lock(mutex);
+        if (failure)
+          llvm::consumeError(std::move(error));
+        else
+          failure = std::move(error);
+      });
+  if (failure)
+    return failure;
   return file;
 }
 
@@ -120,6 +138,10 @@ llvm::Expected<std::shared_ptr<Blob>> InputFile::blobAt(int64_t offset, int64_t 
     };
     blob =
         Blob::inMemory(Bytes(reinterpret_cast<std::byte *>(pages.get()) + offset, release), size);
+    // A smaller weight is copied, so that it does not keep the rest of the file in memory.
+    constexpr int64_t worthKeeping = int64_t{128} << 10;
+    if (size >= worthKeeping)
+      blob->markAsPrivate();
   }
   blob->setOrigin(path(), offset);
   return blob;

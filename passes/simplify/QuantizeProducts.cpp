@@ -144,7 +144,17 @@ bool onlyGathers(Operation *op) {
                        [&](Operation *user) { return isa<GatherOp>(user) || isDead(user); }));
 }
 
+WeightEncoding encodingOf(const ConstantMatrix &matrix) {
+  return {.bits = CHAR_BIT, .blockSize = matrix.depth};
+}
+
 Error quantizeProducts(GraphOp graph) {
+  SmallVector<std::pair<ConstantMatrix, WeightEncoding>> ahead;
+  for (Operation &op : graph.getBody())
+    if (std::optional<ConstantMatrix> matrix = weightToQuantize(&op))
+      ahead.emplace_back(*matrix, encodingOf(*matrix));
+  quantizeAhead(ahead);
+
   // By the tensor, and by how many axes a row has.
   llvm::DenseMap<std::pair<Value, size_t>, Value> activations;
   SmallVector<std::pair<ConstantMatrix, QuantizedMatrix>> weights;
@@ -154,7 +164,7 @@ Error quantizeProducts(GraphOp graph) {
       continue;
     OpBuilder builder(matrix->weight);
     std::optional<QuantizedMatrix> quantized =
-        TW_TRY(quantize(builder, *matrix, {.bits = CHAR_BIT, .blockSize = matrix->depth}));
+        TW_TRY(quantize(builder, *matrix, encodingOf(*matrix)));
     if (!quantized)
       continue;
     weights.emplace_back(*matrix, *quantized);

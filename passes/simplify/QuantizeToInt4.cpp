@@ -52,10 +52,22 @@ SmallVector<GatherOp> lookupsOf(ConstantMatrix matrix) {
   return lookups;
 }
 
+WeightEncoding encodingOf(ConstantMatrix matrix) {
+  // A scale needs the range of its weights, but little precision: the codes are fitted to it.
+  DType scaleType = dtypeOf(matrix.weight) == DType::F16 ? DType::F16 : DType::BF16;
+  return {lookupsOf(matrix).empty() ? 4 : CHAR_BIT, blockSize, scaleType};
+}
+
 Error quantizeWeights(ModuleOp module) {
   SmallVector<MatmulOp> matmuls;
   for (mlir::Block *body : bodiesOf(module))
     llvm::append_range(matmuls, body->getOps<MatmulOp>());
+  SmallVector<std::pair<ConstantMatrix, WeightEncoding>> ahead;
+  for (MatmulOp op : matmuls)
+    if (std::optional<ConstantMatrix> matrix = ConstantMatrix::behind(op.getRhs()))
+      ahead.emplace_back(*matrix, encodingOf(*matrix));
+  quantizeAhead(ahead);
+
   // By the weight, and the depth and the direction that it is read with.
   std::map<std::tuple<Operation *, int64_t, bool>, Value> dequantized;
   for (MatmulOp op : matmuls) {
@@ -69,11 +81,9 @@ Error quantizeWeights(ModuleOp module) {
     Value &rows = dequantized[{matrix->weight, matrix->depth, matrix->isTransposed}];
     if (!rows) {
       SmallVector<GatherOp> lookups = lookupsOf(*matrix);
-      // A scale needs the range of its weights, but little precision: the codes are fitted to it.
-      DType scaleType = dtypeOf(matrix->weight) == DType::F16 ? DType::F16 : DType::BF16;
       OpBuilder atWeight(matrix->weight);
-      std::optional<QuantizedMatrix> quantized = TW_TRY(
-          quantize(atWeight, *matrix, {lookups.empty() ? 4 : CHAR_BIT, blockSize, scaleType}));
+      std::optional<QuantizedMatrix> quantized =
+          TW_TRY(quantize(atWeight, *matrix, encodingOf(*matrix)));
       if (!quantized)
         continue;
       rows = dequantize(*matrix, *quantized);

@@ -2,9 +2,11 @@
 
 #include "ir/expr/IndexSpace.h"
 #include "ir/support/Error.h"
+#include "ir/support/ParallelWork.h"
 #include "ir/support/Try.h"
 
 #include <cmath>
+#include <map>
 
 namespace tw {
 namespace {
@@ -169,6 +171,32 @@ private:
   std::vector<Floats> block;
 };
 
+/// All are null if an element is not finite, and `zeros` is for 8 bits.
+struct EncodedBlobs {
+  BlobRef codes, scales, zeros;
+};
+
+/// It touches no IR, and no blob but the matrix's.
+Expected<EncodedBlobs> encodeMatrix(ConstantMatrix matrix, WeightEncoding encoding) {
+  Quantizer quantizer(matrix, encoding);
+  // The codes are asked for first, so one run makes all parts.
+  auto blobOf = [&](StringRef part, const Tensor &tensor) {
+    std::string key = fmt::format("{} {} {} {} {} {}", part, encoding.bits, encoding.blockSize,
+                                  nameOf(encoding.scaleType), matrix.depth, matrix.isTransposed);
+    return matrix.weight.getBlob()->derived(key, [&](const std::byte *plain) -> Expected<BlobRef> {
+      if (!quantizer.codes.data && !TW_TRY(quantizer.run(plain)))
+        return nullptr;
+      return Blob::inMemory(tensor.data, tensor.numBytes());
+    });
+  };
+  EncodedBlobs blobs{TW_TRY(blobOf("codes", quantizer.codes))};
+  if (blobs.codes)
+    blobs.scales = TW_TRY(blobOf("scales", quantizer.scales));
+  if (blobs.codes && encoding.bits != CHAR_BIT)
+    blobs.zeros = TW_TRY(blobOf("zeros", quantizer.zeros));
+  return blobs;
+}
+
 } // namespace
 
 std::optional<ConstantMatrix> ConstantMatrix::behind(Value rhs) {
@@ -201,20 +229,23 @@ std::optional<ConstantMatrix> ConstantMatrix::behind(Value rhs) {
   return ConstantMatrix{weight, depth, columns, offset == n * depth + k};
 }
 
+void quantizeAhead(ArrayRef<std::pair<ConstantMatrix, WeightEncoding>> matrices) {
+  // A blob is for one thread at a time. The largest come first, so that the threads end together.
+  llvm::DenseSet<Blob *> seen;
+  std::multimap<int64_t, size_t, std::greater<>> bySize;
+  for (auto [number, entry] : llvm::enumerate(matrices))
+    if (Blob *blob = WeightOp(entry.first.weight).getBlob().get(); seen.insert(blob).second)
+      bySize.emplace(blob->size(), number);
+  auto order = llvm::to_vector(llvm::make_second_range(bySize));
+  forEachInParallel(order.size(), [&](size_t job) {
+    // `quantize` meets the same error again, and reports it.
+    llvm::consumeError(std::apply(encodeMatrix, matrices[order[job]]).takeError());
+  });
+}
+
 Expected<std::optional<QuantizedMatrix>> quantize(OpBuilder &builder, ConstantMatrix matrix,
                                                   WeightEncoding encoding) {
-  Quantizer quantizer(matrix, encoding);
-  // The codes are asked for first, so one run makes all parts.
-  auto blobOf = [&](StringRef part, const Tensor &tensor) {
-    std::string key = fmt::format("{} {} {} {} {} {}", part, encoding.bits, encoding.blockSize,
-                                  nameOf(encoding.scaleType), matrix.depth, matrix.isTransposed);
-    return matrix.weight.getBlob()->derived(key, [&](const std::byte *plain) -> Expected<BlobRef> {
-      if (!quantizer.codes.data && !TW_TRY(quantizer.run(plain)))
-        return nullptr;
-      return Blob::inMemory(tensor.data, tensor.numBytes());
-    });
-  };
-  BlobRef codes = TW_TRY(blobOf("codes", quantizer.codes));
+  auto [codes, scaleBytes, zeroPoints] = TW_TRY(encodeMatrix(matrix, encoding));
   if (!codes)
     return std::nullopt;
 
@@ -226,17 +257,16 @@ Expected<std::optional<QuantizedMatrix>> quantize(OpBuilder &builder, ConstantMa
   auto weightOf = [&](const BlobRef &blob, TensorType type) -> Value {
     return WeightOp::create(builder, location, type, blob);
   };
-  Value scales =
-      weightOf(TW_TRY(blobOf("scales", quantizer.scales)), typeFor(encoding.scaleType, blocks, 1));
+  Value scales = weightOf(scaleBytes, typeFor(encoding.scaleType, blocks, 1));
   if (encoding.bits == CHAR_BIT)
     return QuantizedMatrix{weightOf(codes, typeFor(DType::I8, blocks, encoding.blockSize)), scales};
 
+  Quantizer quantizer(matrix, encoding);
   auto unpack = [&](Value bytes, int64_t rows, int64_t length) -> Value {
     return UnpackOp::create(builder, location, typeFor(DType::U8, rows, length), bytes,
                             encoding.bits);
   };
-  Value zeros = unpack(weightOf(TW_TRY(blobOf("zeros", quantizer.zeros)),
-                                typeFor(DType::U8, quantizer.zeroBytes(), 1)),
+  Value zeros = unpack(weightOf(zeroPoints, typeFor(DType::U8, quantizer.zeroBytes(), 1)),
                        2 * quantizer.zeroBytes(), 1);
   return QuantizedMatrix{unpack(weightOf(codes, typeFor(DType::U8, blocks, quantizer.blockBytes())),
                                 blocks, encoding.blockSize),

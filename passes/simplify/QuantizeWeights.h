@@ -41,4 +41,7 @@ struct QuantizedMatrix {
 Expected<std::optional<QuantizedMatrix>> quantize(OpBuilder &builder, ConstantMatrix matrix,
                                                   WeightEncoding encoding);
 
+/// Does the arithmetic of those calls of `quantize` in advance, on all cores.
+void quantizeAhead(ArrayRef<std::pair<ConstantMatrix, WeightEncoding>> matrices);
+
 } // namespace tw
