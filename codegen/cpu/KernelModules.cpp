@@ -55,11 +55,59 @@ static emit::Frame::Arguments readArguments(emit::Emitter &e, const Symbols &sym
   return arguments;
 }
 
-KernelModules::KernelModules(ArrayRef<KernelOp> kernels, ArrayRef<std::string> symbols,
-                             const Target &target)
-    : kernels(kernels), target(target) {
+/// The packed `tables` are the first extra buffers of a launch. They stand in for their inputs, and
+/// the generator's own extra buffers come after them.
+static emit::Frame frameFor(emit::Emitter &e, const KernelStructure &structure,
+                            const Symbols &symbols, ArrayRef<KernelPlan::PackedInput> tables) {
+  mlir::Block *body = KernelOp(structure.kernel).getBody();
+  int64_t own = body->getNumArguments();
+  emit::Frame::Arguments arguments = readArguments(e, symbols);
+  arguments.buffer = [given = arguments.buffer, own, tables](int64_t position, DType dtype) {
+    for (auto [number, table] : llvm::enumerate(tables))
+      if (table.input == position)
+        return given(own + static_cast<int64_t>(number), dtype);
+    return given(position < own ? position : position + std::ssize(tables), dtype);
+  };
+  emit::Frame frame(e, structure, std::move(arguments));
+  for (const KernelPlan::PackedInput &table : tables) {
+    Value buffer = body->getArgument(table.input);
+    frame.packedTables[buffer] = std::bind_front(readPacked, frame.buffer(buffer), table.layout);
+  }
+  return frame;
+}
+
+KernelModules::KernelModules(ModuleOp module, ArrayRef<KernelOp> kernels,
+                             ArrayRef<std::string> symbols, const Target &target)
+    : tiedTables(findTiedTables(module)), target(target) {
+  auto readsTiedTable = [&](KernelOp kernel) {
+    return llvm::any_of(
+        tiedTables, [&](const TiedTable &table) { return table.reader == kernel.getSymName(); });
+  };
+  for (bool isLate : {false, true})
+    for (KernelOp kernel : kernels)
+      if (readsTiedTable(kernel) == isLate)
+        waiting.push_back(kernel);
   for (auto [position, symbol] : llvm::enumerate(symbols))
     symbolPositions[symbol] = static_cast<int64_t>(position);
+}
+
+std::string KernelModules::describeTables() const {
+  std::string text;
+  for (const auto &[reader, product, readerInput, productInput, dtype, bytes] : tiedTables)
+    text += fmt::format("{} {} {} {} {}\n", reader, readerInput, product, productInput, bytes);
+  return text;
+}
+
+SmallVector<KernelPlan::PackedInput, 1> KernelModules::packedTablesOf(KernelOp kernel) const {
+  SmallVector<KernelPlan::PackedInput, 1> tables;
+  for (const TiedTable &table : tiedTables) {
+    auto plan = plans.find(table.product);
+    if (table.reader != kernel.getSymName() || plan == plans.end())
+      continue;
+    if (const rt::PackLayout *layout = table.layoutIn(plan->second))
+      tables.push_back({table.readerInput, *layout});
+  }
+  return tables;
 }
 
 Expected<mlir::OwningOpRef<ModuleOp>> KernelModules::generate(KernelOp kernel) {
@@ -82,6 +130,7 @@ Expected<mlir::OwningOpRef<ModuleOp>> KernelModules::generate(KernelOp kernel) {
                      kernel.getSymName(), rt::panelBytes);
 
   emit::Emitter emitter(context, conventionsOf(target));
+  SmallVector<KernelPlan::PackedInput, 1> tables = packedTablesOf(kernel);
   KernelPlan &plan = plans[kernel.getSymName()];
   KernelNeeds needs;
   Ranges ranges(kernel, target.lanesOf(DType::F32));
@@ -94,7 +143,7 @@ Expected<mlir::OwningOpRef<ModuleOp>> KernelModules::generate(KernelOp kernel) {
     std::string entry = (prefix + kernel.getSymName()).str();
     using enum emit::Emitter::Parameter;
     emitter.function(entry, {Pointer, Pointer, Integer, Pointer, Pointer}, [&] {
-      emit::Frame frame(emitter, structure, readArguments(emitter, symbols));
+      emit::Frame frame = frameFor(emitter, structure, symbols, tables);
       plan.stages.push_back({entry, body(frame)});
       plan.scratchBytes = max(plan.scratchBytes, frame.scratchBytes());
     });
@@ -141,8 +190,11 @@ Expected<mlir::OwningOpRef<ModuleOp>> KernelModules::generate(KernelOp kernel) {
       ranges.combine(frame, memoryOfRanges(frame));
       return Expr(1);
     });
-  plan.packedInputs = needs.packedInputs;
+  plan.packedInputs = tables;
+  plan.packedInputs.append(needs.packedInputs);
   plan.unreadInputs = needs.unreadInputs;
+  for (const KernelPlan::PackedInput &table : tables)
+    plan.unreadInputs.push_back(table.input);
   plan.sharedBytes =
       ranges.empty() ? needs.sharedBytes : needs.sharedBytes + max(ranges.sharedBytes(), 1);
   functions.merge(needs.functions);
@@ -150,8 +202,11 @@ Expected<mlir::OwningOpRef<ModuleOp>> KernelModules::generate(KernelOp kernel) {
 }
 
 Expected<mlir::OwningOpRef<ModuleOp>> KernelModules::next() {
-  if (!kernels.empty())
-    return generate(kernels.consume_front());
+  if (!waiting.empty()) {
+    KernelOp kernel = waiting.front();
+    waiting.pop_front();
+    return generate(kernel);
+  }
   if (functions.empty())
     return nullptr;
   emit::Emitter emitter(context, conventionsOf(target));
@@ -160,7 +215,7 @@ Expected<mlir::OwningOpRef<ModuleOp>> KernelModules::next() {
 }
 
 Expected<llvm::StringMap<KernelPlan>> KernelModules::takePlans() {
-  while (!kernels.empty())
+  while (!waiting.empty())
     TW_TRY(next());
   return std::move(plans);
 }

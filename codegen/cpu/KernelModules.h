@@ -3,7 +3,10 @@
 #pragma once
 
 #include "codegen/cpu/Generators.h"
+#include "codegen/cpu/TiedTables.h"
 #include "passes/target/Target.h"
+
+#include <deque>
 
 namespace tw::cpu {
 
@@ -12,10 +15,14 @@ namespace tw::cpu {
 /// hundred times the memory of its machine code.
 class KernelModules {
 public:
-  /// `symbols` are the graph's. `kernels` and `target` must outlive this.
-  KernelModules(ArrayRef<KernelOp> kernels, ArrayRef<std::string> symbols, const Target &target);
+  /// `symbols` are the graph's. `kernels` are some of `module`'s, and they and `target` must
+  /// outlive this.
+  KernelModules(ModuleOp module, ArrayRef<KernelOp> kernels, ArrayRef<std::string> symbols,
+                const Target &target);
 
-  size_t kernelsLeft() const { return kernels.size(); }
+  size_t kernelsLeft() const { return waiting.size(); }
+  /// All that the code depends on beside the kernels, the symbols and the target.
+  std::string describeTables() const;
   /// Null after the last. Fails if an edited schedule does not suit the packed layout.
   Expected<mlir::OwningOpRef<ModuleOp>> next();
   /// Those of all kernels, whether or not their modules were asked for.
@@ -23,8 +30,12 @@ public:
 
 private:
   Expected<mlir::OwningOpRef<ModuleOp>> generate(KernelOp kernel);
+  /// The inputs of `kernel` whose lookups read the packed weight of a product.
+  SmallVector<KernelPlan::PackedInput, 1> packedTablesOf(KernelOp kernel) const;
 
-  ArrayRef<KernelOp> kernels;
+  SmallVector<TiedTable> tiedTables;
+  /// Those that read a tied table come last, when the product has decided on its layout.
+  std::deque<KernelOp> waiting;
   const Target &target;
   mlir::MLIRContext *context = nullptr;
   llvm::StringMap<int64_t> symbolPositions;

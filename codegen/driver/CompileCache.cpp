@@ -53,11 +53,12 @@ std::string describe(const Target &target) {
                      dynamicSharedBytes, multiprocessors);
 }
 
-/// The graph and every option have had their effect on the kernels by now, so none can be missed.
-std::string keyOf(ModuleOp module, ArrayRef<std::string> symbols, const Target &target) {
+/// Every option has had its effect on the kernels by now, so none can be missed.
+std::string keyOf(ModuleOp module, ArrayRef<std::string> symbols, const Target &target,
+                  StringRef more) {
   std::string text;
   llvm::raw_string_ostream os(text);
-  os << describe(target) << '\n';
+  os << describe(target) << '\n' << more.size() << ' ' << more;
   for (const std::string &symbol : symbols)
     os << symbol.size() << ' ' << symbol << '\n';
   for (auto kernel : module.getOps<KernelOp>())
@@ -182,11 +183,12 @@ void Cache::dropOldest() const {
 
 Expected<Artifacts> compileCached(ModuleOp module, ArrayRef<std::string> symbols,
                                   const Target &target,
-                                  llvm::function_ref<Expected<Artifacts>()> compile) {
+                                  llvm::function_ref<Expected<Artifacts>()> compile,
+                                  StringRef more) {
   std::optional<Cache> cache = TW_TRY(Cache::open());
   if (!cache)
     return compile();
-  std::string key = keyOf(module, symbols, target);
+  std::string key = keyOf(module, symbols, target, more);
   if (std::optional<Artifacts> found = cache->find(key))
     return std::move(*found);
   Expected<Artifacts> artifacts = compile();

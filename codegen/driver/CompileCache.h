@@ -15,12 +15,13 @@ namespace tw {
 using Artifacts = std::vector<std::string>;
 
 /// The result of `compile` for the scheduled kernels of `module`, from the cache if it is there. It
-/// must depend on nothing else but `symbols` and `target`.
+/// must depend on nothing else but `symbols`, `target` and what `more` describes.
 ///
 /// Any number of threads and processes may share the folder. Trouble with it only means compiling.
 /// TENWELD_CACHE_DIR and TENWELD_CACHE_MB are read on each call.
 Expected<Artifacts> compileCached(ModuleOp module, ArrayRef<std::string> symbols,
                                   const Target &target,
-                                  llvm::function_ref<Expected<Artifacts>()> compile);
+                                  llvm::function_ref<Expected<Artifacts>()> compile,
+                                  StringRef more = {});
 
 } // namespace tw

@@ -51,22 +51,22 @@ Expected<std::string> textOf(ModuleOp module, ArrayRef<KernelOp> kernels, const 
   if (target.gpu)
     return TW_TRY(generateForGpu(module, kernels, *target.gpu, target.name))
         .emitter->compile(stage == Stage::Llvm);
-  cpu::KernelModules modules(kernels, kernelSymbolsOf(graphOf(module)), target);
+  cpu::KernelModules modules(module, kernels, kernelSymbolsOf(graphOf(module)), target);
   Artifact artifact = stage == Stage::Llvm ? Artifact::LlvmIr : Artifact::Assembly;
   return llvm::join(TW_TRY(cpu::compileModules(modules, target, artifact)).artifacts, "\n");
 }
 
 Expected<rt::Executable> executableForCpu(ModuleOp module, const Target &target) {
-  SmallVector<KernelOp> kernels = kernelsOf(module);
   SmallVector<std::string> symbols = kernelSymbolsOf(graphOf(module));
-  cpu::KernelModules modules(kernels, symbols, target);
+  cpu::KernelModules modules(module, kernelsOf(module), symbols, target);
   // The cache keeps the name of the architecture that the objects need, after the objects.
   auto compile = [&]() -> Expected<Artifacts> {
     cpu::CompiledModules compiled = TW_TRY(cpu::compileModules(modules, target, Artifact::Object));
     compiled.artifacts.push_back(compiled.arch);
     return std::move(compiled.artifacts);
   };
-  Artifacts objects = TW_TRY(compileCached(module, symbols, target, compile));
+  Artifacts objects =
+      TW_TRY(compileCached(module, symbols, target, compile, modules.describeTables()));
   llvm::StringMap<KernelPlan> plans = TW_TRY(modules.takePlans());
   rt::Executable executable = TW_TRY(buildExecutable(graphOf(module), plans));
   executable.arch = objects.back();

@@ -66,6 +66,8 @@ public:
 
   /// Set by a back end that finds ranges.
   std::function<void(StoreOp, Val value, Val mask)> extendRange;
+  /// For each buffer that a back end keeps in another layout: reads the elements at plain offsets.
+  llvm::SmallDenseMap<Value, std::function<Val(Val offsets, Val mask)>, 1> packedTables;
   Emitter &emitter;
   const KernelStructure &structure;
 

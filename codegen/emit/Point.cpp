@@ -321,6 +321,10 @@ Val Point::computeField(FieldOp op) const {
 
 Val Point::computeLookup(LookupOp op) {
   auto [shift, valid] = resolveIndices(op);
+  if (auto readPacked = frame->packedTables.lookup(op.getBuffer())) {
+    Val offsets = shift + vector(op.getOffset());
+    return readPacked(offsets, both(maskFor(offsets), valid));
+  }
   Ptr base = frame->buffer(op.getBuffer());
   if (shift.lanes() == 1)
     return read(base + shift, op.getOffset(), valid, op.getStrides());

@@ -78,8 +78,7 @@ def test_a_tied_embedding_keeps_no_float_copy(dtype, tmp_path):
     assert y.dtype == dtype
     assert_quantised(errors(y, table[ids].astype(np.float64) @ table.T.astype(np.float64), 2))
     model.save(tmp_path / "model.twm")
-    # The gather and the product each have the bytes in their own layout.
-    assert (tmp_path / "model.twm").stat().st_size < 2.3 * table.size
+    assert (tmp_path / "model.twm").stat().st_size < 1.15 * table.size
 
 
 @pytest.mark.parametrize(("taps", "stride"), [(1, 1), (1, 2), (3, 1), (3, 2)])
