@@ -64,7 +64,7 @@ static emit::Frame frameFor(emit::Emitter &e, const KernelStructure &structure,
   emit::Frame::Arguments arguments = readArguments(e, symbols);
   arguments.buffer = [given = arguments.buffer, own, tables](int64_t position, DType dtype) {
     for (auto [number, table] : llvm::enumerate(tables))
-      if (table.input == position)
+      if (std::cmp_equal(table.input, position))
         return given(own + static_cast<int64_t>(number), dtype);
     return given(position < own ? position : position + std::ssize(tables), dtype);
   };
