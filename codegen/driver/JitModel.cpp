@@ -29,6 +29,10 @@ static bool hasNamesakes(const rt::Signature &signature) {
   return namesakesDiffer(signature, [next = 0](size_t, size_t) mutable { return next++; });
 }
 
+static bool hasGuesses(const rt::Executable &executable) {
+  return !llvm::all_of(executable.guards, std::mem_fn(&rt::Guard::isFinal));
+}
+
 /// Another thread's compilation may take long, so this wait can be cancelled.
 static Expected<std::unique_lock<std::timed_mutex>> waitForTurn(std::timed_mutex &mutex) {
   std::unique_lock lock(mutex, std::defer_lock);
@@ -70,7 +74,7 @@ Expected<std::unique_ptr<JitModel>> JitModel::create(const Source &source, Speci
 
   // Only an ONNX model is compiled again. In IR text the author wrote the guards, so a call that
   // fails one is an error.
-  if (onnxModel && (!model->general || !model->general->executable->guards.empty() ||
+  if (onnxModel && (!model->general || hasGuesses(*model->general->executable) ||
                     hasNamesakes(model->signature) || !model->optionalInputs().empty())) {
     TW_TRY(onnxModel->detach());
     model->retained = source;
@@ -117,9 +121,9 @@ Expected<rt::ProgramRef> JitModel::specializeFor(const onnx::Model &model, Input
         continue;
       if (!input->data && rt::bytesOf(*input) != 0)
         return makeError(ErrorKind::Input,
-                         "the values of input \"{}\" decide a shape, so they must be given, and "
-                         "in the host's memory",
-                         name);
+                         "the values of input \"{}\" decide a rank or an axis of {}, so they must "
+                         "be given, and in the host's memory",
+                         name, questions.neededBy);
       key.pinValue(inputs, index);
       options.values[name] = TW_TRY(toTensor(*input));
     }
@@ -128,6 +132,7 @@ Expected<rt::ProgramRef> JitModel::specializeFor(const onnx::Model &model, Input
   onnx::ImportOptions options = fixed.importOptions();
   if (sizing == Sizing::ByAxis)
     options.namesakes = onnx::Namesakes::None;
+  options.guessesSizes = sizing != Sizing::Concrete;
   if (sizing == Sizing::Concrete)
     for (size_t index : llvm::seq(inputs.size()))
       giveShape(index, options);
@@ -208,6 +213,7 @@ Expected<JitModel *> JitModel::addVariant(const Source &source, const Choice &ch
     if (isGiven)
       wider.replaced.insert(input.name);
   std::unique_ptr<JitModel> variant = TW_TRY(create(source, std::move(wider), compiler, threads));
+  variant->seed = seed;
   std::scoped_lock lock(variantsMutex);
   return (variants[choice] = std::move(variant)).get();
 }

@@ -91,12 +91,14 @@ Expected<Source::General> Source::loadGeneral(Context &context, const Specializa
   general.module = std::move(imported.module);
   if (!imported.neededValues.empty())
     general.dependence =
-        fmt::format("{}: the graph depends on the values of input \"{}\"; give them with --bind",
-                    name, fmt::join(imported.neededValues, "\", \""));
+        fmt::format("{}: the graph depends on the values of input \"{}\", which decide a rank or "
+                    "an axis of {}; give them with --bind",
+                    name, fmt::join(imported.neededValues, "\", \""), imported.neededBy);
   else if (!general.module)
-    general.dependence = fmt::format("{}: the graph depends on the shape of input \"{}\"; fix its "
-                                     "dimensions with --dim, or its values with --bind",
-                                     name, fmt::join(imported.neededShapes, "\", \""));
+    general.dependence =
+        fmt::format("{}: the graph depends on the shape of input \"{}\", at {}; fix its "
+                    "dimensions with --dim, or its values with --bind",
+                    name, fmt::join(imported.neededShapes, "\", \""), imported.neededBy);
   return general;
 }
 

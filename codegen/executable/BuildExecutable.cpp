@@ -1,302 +1,247 @@
+// Follows a graph's bodies in order. Launches.cpp sees to each launch.
+
 #include "codegen/executable/BuildExecutable.h"
 
-#include "codegen/executable/SizeTable.h"
-#include "codegen/executable/Spills.h"
-#include "ir/analysis/KernelStructure.h"
-#include "ir/analysis/Storages.h"
-#include "ir/dialect/FunctionBodies.h"
+#include "codegen/executable/Launches.h"
+#include "codegen/executable/StretchList.h"
 #include "ir/dialect/Loops.h"
+#include "ir/dialect/Steps.h"
+#include "ir/dialect/Symbols.h"
 #include "ir/support/Error.h"
 #include "ir/support/Try.h"
 
-#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/TypeSwitch.h"
-
-#include <set>
 
 namespace tw {
 namespace {
 
-std::string nodeOf(Location location) { return llvm::join(sourceNodes(location), ", "); }
-
-/// Two operations for each step of each dot.
-Expr countFlops(const KernelStructure &structure) {
-  Expr flops = 0;
-  for (auto dot : KernelOp(structure.kernel).getBody()->getOps<DotOp>())
-    flops += 2 * structure.space.volume(structure.indicesOf(dot) | reducedIndices(dot));
-  return flops;
-}
-
-/// The indices with which a kernel's access to a buffer runs.
-IndexSet loopsAround(Operation *access, const KernelStructure &structure) {
-  if (auto update = dyn_cast<UpdateOp>(access))
-    return update.getOffset().indices() | IndexSet::ofAll(update.getOver());
-  auto store = dyn_cast<StoreOp>(access);
-  return store ? store.getOffset().indices() : structure.indicesOf(access->getResult(0));
-}
-
-/// Of a table, only the rows that are looked up count.
-Expr countBytes(const KernelStructure &structure, ArrayRef<Value> tensors) {
-  Expr bytes = 0;
-  for (auto [buffer, tensor] :
-       llvm::zip_equal(KernelOp(structure.kernel).getBody()->getArguments(), tensors)) {
-    Expr touched = 0;
-    for (Operation *user : buffer.getUsers())
-      touched += structure.space.volume(loopsAround(user, structure));
-    bytes += min(touched, typeOf(tensor).getNumElements()) * sizeOf(dtypeOf(tensor));
-  }
-  return bytes;
-}
-
-std::string keyOf(const rt::PackLayout &layout) {
-  std::string key =
-      fmt::format("{} {} {}x{} {}", layout.elementBits, layout.offset, layout.tile.depth,
-                  layout.tile.width, fmt::join(layout.tile.order, ","));
-  for (const rt::PackLayout::Axis &axis : llvm::concat<const rt::PackLayout::Axis>(
-           layout.batch, std::array{layout.runs, layout.k, layout.n}))
-    key += fmt::format(" {}:{}", axis.size, axis.stride);
-  return key;
-}
+static_assert(rt::Read::limit == beyondAnySize);
 
 class ExecutableBuilder {
 public:
-  ExecutableBuilder(GraphOp graph, rt::Executable &executable)
-      : graph(graph), executable(executable), sizes(executable), symbols(graph->getParentOp()) {}
+  ExecutableBuilder(GraphOp graph, const llvm::StringMap<KernelPlan> &plans,
+                    rt::Executable &executable)
+      : graph(graph), plans(plans), executable(executable), sizes(executable),
+        launches(graph, executable, sizes, storages), stretches(executable) {}
 
-  void addSignature() {
+  Error build() {
     llvm::append_range(executable.symbols, kernelSymbolsOf(graph));
-    auto describe = [&](mlir::ArrayAttr names, mlir::ValueRange values, rt::BufferRef::Kind kind) {
-      std::vector<rt::TensorSpec> specs;
-      for (auto [name, value] :
-           llvm::zip_equal(names.getAsValueRange<mlir::StringAttr>(), values)) {
-        buffers.try_emplace(storages.of(value),
-                            rt::BufferRef{kind, static_cast<uint32_t>(specs.size())});
-        specs.push_back({name.str(), static_cast<tw_dtype>(dtypeOf(value)), {}});
-        for (const Expr &dim : shapeOf(value))
-          specs.back().dims.push_back(sizes.refer(dim));
-      }
-      return specs;
-    };
-    executable.inputs =
-        describe(graph.getInputNames(), graph.getBody().getArguments(), rt::BufferRef::Input);
-    executable.outputs = describe(graph.getOutput().getNames(), graph.getOutput().getValues(),
-                                  rt::BufferRef::Output);
-    for (auto guard : graph.getBody().getOps<GuardOp>())
-      executable.guards.push_back({sizes.refer(guard.getLhs()), sizes.refer(guard.getRhs()),
-                                   guard.getRelation() == Relation::Eq, guard.getCondition(),
-                                   nodeOf(guard.getLoc())});
+    executable.inputs = describe(graph.getInputNames(), graph.getBody().getArguments());
+    for (auto [number, input] : llvm::enumerate(graph.getBody().getArguments()))
+      launches.place(input, {rt::BufferRef::Input, static_cast<uint32_t>(number)});
+    // A caller can ask for these sizes before a run.
+    for (Value output : graph.getOutput().getValues())
+      for (const Expr &dim : shapeOf(output))
+        if (!changesInCall(dim, graph))
+          sizes.refer(dim);
+    bool isWhole = !hasSteps(graph.getBody());
     for (const Expr &bytes : graph.getArena().value_or(ArrayRef<Expr>()))
-      executable.slots.push_back(sizes.refer(bytes));
-  }
+      executable.slots.push_back(sizes.refer(isWhole ? bytes : 0));
 
-  Error addLaunches(mlir::Block &body, const llvm::StringMap<KernelPlan> &plans) {
-    for (Operation &op : body) {
-      if (auto launch = dyn_cast<LaunchOp>(op))
-        TW_TRY(addLaunch(launch, plans.at(launch.getKernel())));
-      if (auto loop = dyn_cast<LoopOp>(op))
-        TW_TRY(addLoop(loop, plans));
-    }
+    TW_TRY(addFinalBody(graph.getBody(), llvm::to_vector_of<Value>(graph.getOutput().getValues())));
+    executable.outputs = executable.stretches.back().outputs.value_or(executable.outputs);
+    if (isWhole)
+      executable.stretches.clear();
+    else
+      for (rt::TensorSpec &output : executable.outputs)
+        output.dims.clear();
     return Error::success();
   }
 
 private:
-  Error addLoop(LoopOp op, const llvm::StringMap<KernelPlan> &plans) {
+  std::vector<rt::TensorSpec> describe(mlir::ArrayAttr names, mlir::ValueRange values) {
+    std::vector<rt::TensorSpec> specs;
+    for (auto [name, value] : llvm::zip_equal(names.getAsValueRange<mlir::StringAttr>(), values)) {
+      specs.push_back({name.str(), static_cast<tw_dtype>(dtypeOf(value)), {}});
+      for (const Expr &dim : shapeOf(value))
+        specs.back().dims.push_back(sizes.refer(dim));
+    }
+    return specs;
+  }
+
+  rt::SizeRef symbol(StringRef name) { return sizes.refer(Expr::symbol(name)); }
+
+  void addGuards(ArrayRef<GuardOp> guards) {
+    for (GuardOp guard : guards)
+      executable.guards.push_back({sizes.refer(guard.getLhs()), sizes.refer(guard.getRhs()),
+                                   guard.getRelation() == Relation::Eq, guard.getCondition(),
+                                   nodeOf(guard.getLoc()), guard.getIsFinal()});
+  }
+
+  /// Adds the ops of `body` before `end`.
+  Error addOps(mlir::Block &body, Operation *end) {
+    GuardsByStep guards = guardsByStep(body);
+    addGuards(guards.lookup(nullptr));
+    for (Operation &op : llvm::make_range(body.begin(), end->getIterator())) {
+      TW_TRY(llvm::TypeSwitch<Operation *, Error>(&op)
+                 .Case([&](LaunchOp launch) {
+                   return launches.add(launch, plans.at(launch.getKernel()));
+                 })
+                 .Case<LoopOp, ReadOp, LetOp, DrawOp, BranchOp, IterateOp, ExtendOp>(
+                     [&](auto typed) { return add(typed); })
+                 .Default([](Operation *) { return Error::success(); }));
+      addGuards(guards.lookup(&op));
+    }
+    return Error::success();
+  }
+
+  /// A call ends in `body`, whose values `outputs` are the graph's.
+  Error addFinalBody(mlir::Block &body, ArrayRef<Value> outputs) {
+    if (BranchOp branch = tailBranchOf(body)) {
+      TW_TRY(addOps(body, branch));
+      return addSides(branch, [&](mlir::Block &side) {
+        return addFinalBody(side, llvm::map_to_vector(outputs, [&](Value output) {
+                              return side.back().getOperand(
+                                  cast<mlir::OpResult>(output).getResultNumber());
+                            }));
+      });
+    }
+    for (auto [number, output] : llvm::enumerate(outputs))
+      launches.place(output, {rt::BufferRef::Output, static_cast<uint32_t>(number)});
+    TW_TRY(addOps(body, &body.back()));
+    stretches.finish(describe(graph.getOutput().getNames(), outputs));
+    return Error::success();
+  }
+
+  Expected<rt::Swap> swapOf(Value first, Value second) {
+    return rt::Swap{TW_TRY(launches.bufferOf(first)).index,
+                    TW_TRY(launches.bufferOf(second)).index};
+  }
+
+  Error add(LoopOp op) {
     auto begin = static_cast<uint32_t>(executable.launches.size());
-    TW_TRY(addLaunches(op.getBody(), plans));
+    TW_TRY(addOps(op.getBody(), op.getYield()));
     rt::Loop loop{begin, static_cast<uint32_t>(executable.launches.size()),
-                  sizes.refer(op.getSteps()), sizes.refer(Expr::symbol(op.getCounter()))};
+                  sizes.refer(op.getSteps()), symbol(op.getCounter())};
     for (auto [current, next] : storages.swapsOf(op))
-      loop.swaps.push_back({buffers.at(current).index, buffers.at(next).index});
+      loop.swaps.push_back(TW_TRY(swapOf(current, next)));
     executable.loops.push_back(std::move(loop));
     return Error::success();
   }
 
-  Error addLaunch(LaunchOp op, const KernelPlan &plan) {
-    auto kernel = symbols.lookup<KernelOp>(op.getKernel());
-    KernelStructure structure(kernel);
-    auto tensors = llvm::to_vector_of<Value>(llvm::concat<Value>(op.getInputs(), op.getOutputs()));
-    TW_TRY(guardAccesses(op, structure, tensors));
-
-    SmallVector<std::string> nodes = sourceNodes(op.getLoc());
-    rt::Launch launch{nullptr, kernel.getSymName().str(), {nodes.begin(), nodes.end()}};
-    launch.scratchBytes = sizes.refer(plan.scratchBytes);
-    for (auto [site, fallible] : llvm::enumerate(kernel.getFallibleOps()))
-      launch.faultSites.push_back({op.getBlame()
-                                       ? cast<mlir::StringAttr>(op.getBlameAttr()[site]).str()
-                                       : nodeOf(op.getLoc()),
-                                   isa<MapOp>(fallible) ? causeOf(fallible).str() : ""});
-
-    for (auto [result, slot] : llvm::zip_equal(op.getOutputs(), op.getSlotsAttr().asArrayRef()))
-      if (slot != LaunchOp::noSlot)
-        buffers[storages.of(result)] = {rt::BufferRef::Slot, static_cast<uint32_t>(slot)};
-    for (auto [position, tensor] : llvm::enumerate(tensors)) {
-      rt::BufferRef &buffer = launch.buffers.emplace_back();
-      if (!llvm::is_contained(plan.unreadInputs, position))
-        buffer = TW_TRY(bufferOf(storages.of(tensor)));
-    }
-    for (const auto &[input, layout] : plan.packedInputs)
-      launch.buffers.push_back(TW_TRY(packedBufferOf(op, tensors[input], layout)));
-    if (plan.sharedBytes != 0) {
-      launch.buffers.push_back(
-          {rt::BufferRef::Slot, static_cast<uint32_t>(executable.slots.size())});
-      executable.slots.push_back(sizes.refer(plan.sharedBytes));
-    }
-    return addStages(op, plan, structure, tensors, std::move(launch));
-  }
-
-  /// `launch` has what the stages have in common.
-  Error addStages(LaunchOp op, const KernelPlan &plan, const KernelStructure &structure,
-                  ArrayRef<Value> tensors, rt::Launch launch) {
-    for (const KernelPlan::Stage &stage : plan.stages) {
-      for (unsigned input : stage.earlyInputs)
-        if (!blobOf(tensors[input]))
-          return makeError(ErrorKind::Model,
-                           "kernel @{} has a constant right operand, but is not given a weight",
-                           op.getKernel());
-      Expr isChosen = stage.isChosen.value_or(1);
-      Expr credit = stage.isFirst ? isChosen * timesRun(op) : 0;
-      launch.flops = sizes.refer(countFlops(structure) * credit);
-      launch.bytes = sizes.refer(countBytes(structure, tensors) * credit);
-      launch.entry = stage.entry;
-      launch.tasks = sizes.refer(stage.tasks * isChosen);
-      launch.groupSize = stage.groupSize;
-      launch.isVariant = stage.isChosen.has_value();
-      launch.cuda = cudaPartOf(stage);
-      if (stage.groupSize > 0)
-        launch.parameters = stage.parameters;
-      if (stage.spill.parameters.empty()) {
-        executable.launches.push_back(launch);
-        continue;
-      }
-      auto bufferBytes =
-          llvm::map_to_vector(tensors, [](Value tensor) { return typeOf(tensor).getNumBytes(); });
-      llvm::append_range(executable.launches,
-                         launchesWithSpill(stage, launch, bufferBytes, op.getInputs().size(),
-                                           plan.scratchBytes, sizes));
-    }
-    return Error::success();
-  }
-
-  rt::CudaLaunch cudaPartOf(const KernelPlan::Stage &stage) {
-    rt::CudaLaunch cuda{.sharedBytes = stage.sharedBytes,
-                        .groupsPerUnit = stage.groupsPerUnit,
-                        .startsEarly = stage.startsEarly};
-    if (stage.clusterSize != 1)
-      cuda.clusterSize = sizes.refer(stage.clusterSize);
-    for (const auto &[view, box, pixels] : stage.tensorMaps) {
-      rt::TensorMap map{view.buffer,
-                        static_cast<tw_dtype>(view.dtype),
-                        sizes.refer(view.offset),
-                        {},
-                        static_cast<uint32_t>(pixels)};
-      for (auto [axis, side] : llvm::zip_equal(view.axes, box))
-        map.axes.push_back({sizes.refer(axis.extent), sizes.refer(axis.stride), sizes.refer(side)});
-      cuda.tensorMaps.push_back(std::move(map));
-    }
-    return cuda;
-  }
-
-  /// An edited kernel can hold any offset. Each access whose range is known exactly is proved
-  /// to stay inside its tensor, or is checked on each call.
-  Error guardAccesses(LaunchOp op, const KernelStructure &structure, ArrayRef<Value> tensors) {
-    for (auto [buffer, tensor] :
-         llvm::zip_equal(KernelOp(structure.kernel).getBody()->getArguments(), tensors))
-      for (Operation *access : buffer.getUsers()) {
-        auto store = dyn_cast<StoreOp>(access);
-        Expr offset = store && store.getRange() == buffer ? 1 : indexMapOf(access).value_or(0);
-        std::optional<IndexSpace::Bounds> bounds = structure.space.rangeOf(offset);
-        if (!bounds)
-          continue;
-        Expr runs = structure.space.volume(offset.indices()) * timesRun(op);
-        llvm::TypeSwitch<Operation *>(access).Case<LookupOp, UpdateOp>([&](auto indexed) {
-          for (auto [size, stride] : llvm::zip_equal(indexed.getSizes(), indexed.getStrides())) {
-            bounds->low += (size - 1) * min(stride, 0);
-            bounds->high += (size - 1) * max(stride, 0);
-            runs *= size;
-          }
-        });
-        if (auto field = dyn_cast<FieldOp>(access))
-          bounds->high =
-              ceilDiv((bounds->high + 1) * static_cast<int64_t>(field.getBits()), CHAR_BIT) - 1;
-        for (const Expr &excess :
-             {-bounds->low, bounds->high + 1 - typeOf(tensor).getNumElements()})
-          for (const Expr &extreme : extremesOf(excess, op))
-            TW_TRY(guardExcess(op, tensor, extreme, runs));
-      }
-    return Error::success();
-  }
-
-  /// `excess` must not be positive, unless `runs` is zero.
-  Error guardExcess(LaunchOp op, Value tensor, const Expr &excess, const Expr &runs) {
-    Expr checked = excess * min(runs, 1);
-    if (provablyAtMost(excess, 0) || provablyAtMost(checked, 0) || !guarded.insert(checked).second)
+  /// The launch that updates the result claims its memory.
+  static Error add(ExtendOp op) {
+    auto launch = op->hasOneUse() ? dyn_cast<LaunchOp>(*op->user_begin()) : nullptr;
+    if (launch && launch.getTarget() == op)
       return Error::success();
-    std::string condition =
-        fmt::format("kernel @{} stays inside its {}", op.getKernel(), typeOf(tensor).str());
-    if (checked.asConstant())
-      return makeError(ErrorKind::Model, "kernel @{} reaches outside its {}", op.getKernel(),
-                       typeOf(tensor).str());
-    executable.guards.push_back(
-        {sizes.refer(checked), sizes.refer(0), false, condition, nodeOf(op.getLoc())});
+    return makeError(ErrorKind::Model, "only a scatter may use the result of a tw.extend");
+  }
+
+  void define(StringRef name, const Expr &value) {
+    stretches.goOn({.assignments = {{symbol(name), sizes.refer(value)}}});
+  }
+
+  Error add(LetOp op) {
+    define(op.getName(), op.getValue());
     return Error::success();
   }
 
-  /// Null for a value that is not a constant.
-  static BlobRef blobOf(Value tensor) {
-    if (auto weight = tensor.getDefiningOp<WeightOp>())
-      return weight.getBlob();
-    auto constant = tensor.getDefiningOp<ConstantOp>();
-    if (!constant)
-      return nullptr;
-    return Blob::inMemory(
-        Bytes(Bytes(), reinterpret_cast<const std::byte *>(constant.getBytes().data())),
-        std::ssize(constant.getBytes()));
+  Error add(DrawOp op) {
+    stretches.atStart().draws.push_back({symbol(op.getName()), op.getRepeatable()});
+    return Error::success();
   }
 
-  rt::BufferRef addWeight(Bytes bytes, int64_t size) {
-    executable.weights.push_back({std::move(bytes), size});
-    return rt::BufferRef{rt::BufferRef::Weight,
-                         static_cast<uint32_t>(executable.weights.size() - 1)};
-  }
-
-  Expected<rt::BufferRef> bufferOf(Value tensor) {
-    if (!buffers.contains(tensor)) {
-      BlobRef blob = blobOf(tensor);
-      buffers[tensor] = addWeight(TW_TRY(blob->own()), blob->size());
+  Error add(ReadOp op) {
+    TensorType type = typeOf(op.getInput());
+    if (BlobRef blob = LaunchBuilder::blobOf(storages.of(op.getInput()))) {
+      define(op.getName(), op.valueIn(TW_TRY(blob->read()).get()));
+      return Error::success();
     }
-    return buffers[tensor];
+    rt::BufferRef buffer = TW_TRY(launches.bufferOf(op.getInput()));
+    stretches.atStart().reads.push_back(
+        {symbol(op.getName()), buffer, static_cast<tw_dtype>(type.getDtype()),
+         static_cast<uint32_t>(op.getElement()),
+         static_cast<uint32_t>(type.getNumBytes().constantTerm()), op.getNegated()});
+    return Error::success();
   }
 
-  Expected<rt::BufferRef> packedBufferOf(LaunchOp op, Value tensor, const rt::PackLayout &layout) {
-    BlobRef blob = blobOf(tensor);
-    if (!blob || !layout.fitsIn(blob->size()))
-      return makeError(ErrorKind::Model,
-                       "kernel @{} is prepacked, but is not given a weight of its size",
-                       op.getKernel());
-    Blob::Convert restore;
-    if (layout.isLossless(blob->size()))
-      restore = [layout](const std::byte *from, std::byte *to) { rt::unpack(layout, from, to); };
-    auto pack = [&](const std::byte *from, std::byte *to) { rt::pack(layout, from, to); };
-    Bytes packed = TW_TRY(blob->packed(keyOf(layout), layout.packedBytes(), pack, restore));
-    return addWeight(std::move(packed), layout.packedBytes());
+  template <typename Op>
+  void placeResults(Op op) {
+    for (auto [result, slot] : llvm::zip_equal(op.getOutputs(), op.getSlotsAttr().asArrayRef()))
+      launches.place(result, {rt::BufferRef::Slot, static_cast<uint32_t>(slot)});
+  }
+
+  /// The jump that gives the dimensions and the results of `step` these values.
+  Expected<rt::Jump> handOver(StepOp step, ArrayRef<Expr> values, mlir::ValueRange tensors) {
+    rt::Jump jump{};
+    for (auto [name, value] : llvm::zip_equal(step.getDefined(), values))
+      jump.assignments.push_back({symbol(name), sizes.refer(value)});
+    for (auto [result, tensor] : llvm::zip_equal(step->getResults(), tensors))
+      if (typeOf(tensor).getNumElements() != 0 && storages.of(tensor) != result)
+        jump.swaps.push_back(TW_TRY(swapOf(result, tensor)));
+    return jump;
+  }
+
+  /// Adds a body of a step, and gives the jump that leaves it.
+  Expected<rt::Jump> addYielding(mlir::Block &body) {
+    auto yield = cast<YieldOp>(body.back());
+    TW_TRY(addOps(body, yield));
+    return handOver(cast<StepOp>(body.getParentOp()), yield.getYieldedSizes(), yield.getValues());
+  }
+
+  /// Opens the stretch that a jump of `fork` leads to, and calls `addBody`, which must end its last
+  /// stretch.
+  Error addPath(uint32_t fork, size_t jump, llvm::function_ref<Error()> addBody) {
+    rt::SizeRef mark = sizes.mark();
+    stretches.open();
+    stretches.land(fork, jump);
+    TW_TRY(addBody());
+    sizes.forget(mark);
+    launches.forgetGuards();
+    return Error::success();
+  }
+
+  Error addSides(BranchOp op, llvm::function_ref<Error(mlir::Block &)> addSide) {
+    uint32_t fork = stretches.leave(std::vector<rt::Jump>(2), sizes.refer(op.getCondition()));
+    for (mlir::Region &side : op->getRegions())
+      TW_TRY(addPath(fork, side.getRegionNumber(), [&] { return addSide(side.front()); }));
+    return Error::success();
+  }
+
+  Error add(BranchOp op) {
+    placeResults(op);
+    SmallVector<uint32_t> ends;
+    TW_TRY(addSides(op, [&](mlir::Block &side) -> Error {
+      rt::Jump jump = TW_TRY(addYielding(side));
+      ends.push_back(stretches.leave({std::move(jump)}));
+      return Error::success();
+    }));
+    stretches.open();
+    for (uint32_t end : ends)
+      stretches.land(end);
+    return Error::success();
+  }
+
+  Error add(IterateOp op) {
+    placeResults(op);
+    uint32_t test = stretches.goOn(
+        TW_TRY(handOver(op, op.getStarts(), op.getInputs().take_front(op.getNumCarried()))));
+    stretches.leave(std::vector<rt::Jump>(2), sizes.refer(op.getCondition()));
+    TW_TRY(addPath(test, 0, [&]() -> Error {
+      rt::Jump back = TW_TRY(addYielding(op.getBody()));
+      back.target = test;
+      stretches.leave({std::move(back)});
+      return Error::success();
+    }));
+    stretches.open();
+    stretches.land(test, 1);
+    return Error::success();
   }
 
   GraphOp graph;
+  const llvm::StringMap<KernelPlan> &plans;
   rt::Executable &executable;
   SizeTable sizes;
-  mlir::SymbolTable symbols;
   Storages storages;
-  llvm::DenseMap<Value, rt::BufferRef> buffers;
-  std::set<Expr, Expr::Less> guarded;
+  LaunchBuilder launches;
+  StretchList stretches;
 };
 
 } // namespace
 
 Expected<rt::Executable> buildExecutable(GraphOp graph, const llvm::StringMap<KernelPlan> &plans) {
   rt::Executable executable;
-  ExecutableBuilder builder(graph, executable);
-  builder.addSignature();
-  TW_TRY(builder.addLaunches(graph.getBody(), plans));
+  TW_TRY(ExecutableBuilder(graph, plans, executable).build());
   return executable;
 }
 

@@ -8,8 +8,7 @@ using rt::SizeOp;
 using rt::SizeRef;
 
 SizeRef SizeTable::append(SizeOp op) {
-  auto [entry, isNew] = known.try_emplace({op.kind, op.lhs, op.rhs, op.constant},
-                                          executable.symbols.size() + executable.sizeOps.size());
+  auto [entry, isNew] = known.try_emplace({op.kind, op.lhs, op.rhs, op.constant}, mark());
   if (isNew)
     executable.sizeOps.push_back(op);
   return entry->second;

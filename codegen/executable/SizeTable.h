@@ -18,6 +18,13 @@ public:
   rt::SizeRef refer(const Expr &expr);
   rt::SizeRef sum(rt::SizeRef lhs, rt::SizeRef rhs) { return append({rt::SizeOp::Add, lhs, rhs}); }
 
+  /// `forget` keeps later sizes from using those that were appended since `mark`, as it must
+  /// for the sizes of a body that may not run.
+  rt::SizeRef mark() const { return executable.symbols.size() + executable.sizeOps.size(); }
+  void forget(rt::SizeRef since) {
+    std::erase_if(known, [&](const auto &entry) { return entry.second >= since; });
+  }
+
 private:
   rt::SizeRef refer(const Expr::Atom &atom);
   rt::SizeRef append(rt::SizeOp op);

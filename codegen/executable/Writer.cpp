@@ -47,7 +47,8 @@ class Encoder {
     for (const T &part : parts)
       stored.push_back(encode(part));
     // The schema has these as structs, which a vector holds in place.
-    if constexpr (llvm::is_one_of<T, rt::SizeOp, rt::BufferRef, rt::Parameter, rt::Loop::Swap,
+    if constexpr (llvm::is_one_of<T, rt::SizeOp, rt::BufferRef, rt::Parameter, rt::Swap, rt::Claim,
+                                  rt::Read, rt::Draw, rt::Jump::Assignment,
                                   rt::TensorMap::Axis>::value)
       return builder.CreateVectorOfStructs(stored);
     else
@@ -98,9 +99,10 @@ private:
   }
 
   Offset<index::Guard> encode(const rt::Guard &guard) {
-    const auto &[lhs, rhs, isEquality, condition, node] = guard;
+    const auto &[lhs, rhs, isEquality, condition, node, isFinal] = guard;
     auto storedCondition = encode(condition);
-    return index::CreateGuard(builder, lhs, rhs, isEquality, storedCondition, encode(node));
+    return index::CreateGuard(builder, lhs, rhs, isEquality, storedCondition, encode(node),
+                              isFinal);
   }
 
   static index::BufferRef encode(const rt::BufferRef &buffer) {
@@ -145,9 +147,15 @@ private:
     return {kind, position};
   }
 
+  static index::Claim encode(const rt::Claim &claim) {
+    const auto &[slot, bytes, keepsContents] = claim;
+    return {slot, bytes, keepsContents};
+  }
+
   Offset<index::Launch> encode(const rt::Launch &launch) {
     const auto &[function, kernel, nodes, buffers, faultSites, tasks, scratchBytes, flops, bytes,
-                 entry, groupSize, isVariant, cuda, parameters] = launch;
+                 entry, groupSize, isVariant, cuda, parameters, claims] = launch;
+    auto storedClaims = claims.empty() ? 0 : encodeEach(claims);
     auto storedParameters = parameters ? encodeEach(*parameters) : 0;
     auto storedCuda = encode(cuda);
     auto storedKernel = encode(kernel);
@@ -157,10 +165,10 @@ private:
     return index::CreateLaunch(builder, storedKernel, storedNodes, storedBuffers, storedSites,
                                tasks, scratchBytes, flops, bytes, encode(entry),
                                machineCode ? machineCode->entries.at(entry) : 0, groupSize,
-                               isVariant, storedCuda, storedParameters);
+                               isVariant, storedCuda, storedParameters, storedClaims);
   }
 
-  static index::Swap encode(const rt::Loop::Swap &swap) {
+  static index::Swap encode(const rt::Swap &swap) {
     const auto &[current, next] = swap;
     return {current, next};
   }
@@ -170,13 +178,50 @@ private:
     return index::CreateLoop(builder, begin, end, steps, counter, encodeEach(swaps));
   }
 
+  static index::Span encode(const rt::Span &span) {
+    const auto &[sizeOps, guards, launches, loops] = span;
+    auto range = [](rt::Range positions) { return index::Range(positions.begin, positions.end); };
+    return {range(sizeOps), range(guards), range(launches), range(loops)};
+  }
+
+  static index::Read encode(const rt::Read &read) {
+    const auto &[symbol, buffer, dtype, element, bufferBytes, isNegated] = read;
+    return {symbol, encode(buffer), dtype, element, bufferBytes, isNegated};
+  }
+
+  static index::Draw encode(const rt::Draw &draw) {
+    const auto &[symbol, isRepeatable] = draw;
+    return {symbol, isRepeatable};
+  }
+
+  static index::Assignment encode(const rt::Jump::Assignment &assignment) {
+    const auto &[symbol, value] = assignment;
+    return {symbol, value};
+  }
+
+  Offset<index::Jump> encode(const rt::Jump &jump) {
+    const auto &[target, assignments, swaps] = jump;
+    auto storedAssignments = encodeEach(assignments);
+    return index::CreateJump(builder, target, storedAssignments, encodeEach(swaps));
+  }
+
+  Offset<index::Stretch> encode(const rt::Stretch &stretch) {
+    const auto &[reads, draws, span, outputs, jumps, condition] = stretch;
+    auto storedReads = encodeEach(reads);
+    auto storedDraws = encodeEach(draws);
+    index::Span storedSpan = encode(span);
+    auto storedOutputs = outputs ? encodeEach(*outputs) : 0;
+    return index::CreateStretch(builder, storedReads, storedDraws, &storedSpan, storedOutputs,
+                                encodeEach(jumps), condition);
+  }
+
   Offset<index::Function> encode(const std::pair<const std::string, uint64_t> &function) {
     return index::CreateFunction(builder, encode(function.first), function.second);
   }
 
   Offset<index::Executable> encode(const rt::Executable &executable) {
     const auto &[symbols, sizeOps, inputs, outputs, guards, slots, ownWeights, launches, loops,
-                 code, image, arch] = executable;
+                 stretches, code, image, arch] = executable;
     machineCode = code ? &*code : nullptr;
     auto language = index::Language::MachineCode;
     StringRef codeBytes = code ? StringRef(code->bytes) : "";
@@ -195,11 +240,12 @@ private:
     auto storedWeights = encodeEach(ownWeights);
     auto storedLaunches = encodeEach(launches);
     auto storedLoops = encodeEach(loops);
+    auto storedStretches = stretches.empty() ? 0 : encodeEach(stretches);
     auto storedFunctions = code ? encodeEach(code->entries) : 0;
     return index::CreateExecutable(builder, language, encode(arch), &codeSection, storedSymbols,
                                    storedSizeOps, storedInputs, storedOutputs, storedGuards,
                                    storedSlots, storedWeights, storedLaunches, storedLoops,
-                                   storedFunctions);
+                                   storedFunctions, storedStretches);
   }
 
   Data &data;

@@ -155,20 +155,26 @@ TW_API size_t tw_model_threads(const tw_model *model);
  * model owns the text. */
 TW_API const char *tw_model_device(const tw_model *model);
 
+/* Makes the model's random operators start the sequence of numbers that belongs to `seed`. Each run
+ * differs from the one before, but the same runs after the same seed give the same numbers, on any
+ * number of threads. Without a seed, each model has a sequence of its own. */
+TW_API void tw_model_set_seed(tw_model *model, uint64_t seed);
+
 /* A callback that supplies the memory for output number `index`. It sets `*data` to `bytes`
  * writable bytes at any alignment (null will do for 0 bytes) and returns true, or returns false to
  * fail the run with TW_ERROR_USAGE. `output` has the name, type and shape, and is valid only during
  * the call. The caller still owns the memory, which must not overlap an input or another output.
  *
- * The callback is called on the thread that runs the model, once for each output in order, after
- * the inputs' shapes were checked and before any kernel runs. It must not throw. */
+ * The callback is called on the thread that runs the model, once for each output in order, as soon
+ * as all sizes are known. That is before any kernel runs, unless the model computes a size or a
+ * condition from data. It must not throw. */
 typedef bool (*tw_output_allocator)(void *user, size_t index, const tw_tensor *output, size_t bytes,
                                     void **data);
 
 /* Runs the model, and returns when the outputs are written. `user` is passed to `allocate`. After a
  * failure the outputs' contents are undefined, but the model stays usable.
  *
- * A call with the same shapes as an earlier call allocates no memory. The caller's floating-point
+ * A call with the same sizes as earlier calls allocates no memory. The caller's floating-point
  * state has no effect on the results, and is the same afterwards. */
 TW_API tw_error *tw_model_run(tw_model *model, const tw_tensor *inputs, size_t input_count,
                               tw_output_allocator allocate, void *user);
@@ -187,8 +193,10 @@ TW_API tw_error *tw_model_run_into(tw_model *model, const tw_tensor *inputs, siz
 /* The names, types and shapes of a run's outputs. This object may outlive its model. */
 typedef struct tw_shapes tw_shapes;
 
-/* Checks the inputs as a run does, and compiles if a run would, but runs nothing. An input's `data`
- * may be null unless a shape depends on its values. On success the caller frees `*shapes`. */
+/* Checks the inputs as a run does, and compiles if a run would. It runs nothing, unless the model
+ * computes an output's size from data, as NonZero does: then it runs the part that leads to that
+ * size. An input's `data` may be null unless that part needs it. On success the caller frees
+ * `*shapes`. */
 TW_API tw_error *tw_model_output_shapes(tw_model *model, const tw_tensor *inputs,
                                         size_t input_count, tw_shapes **shapes);
 /* Returns an output's name, type and shape, owned by `shapes`, or null for a bad index. */
@@ -222,8 +230,9 @@ typedef struct tw_pending tw_pending;
  * `tw_pending_wait`, and keep the memory of the inputs and outputs until the run is done.
  *
  * Each input and output may lie on the model's GPU or on the host. Kernels use the GPU's memory in
- * place if it is aligned to 16 bytes; other memory is copied in the stream. An input whose values
- * determine a shape must lie on the host, and is read during this call.
+ * place if it is aligned to 16 bytes; other memory is copied in the stream. If a size or a
+ * condition comes from the GPU's memory, this call waits for it. An input whose values determine a
+ * rank or an axis must lie on the host.
  *
  * Wrong types, shapes and pointers fail here. Wrong values, such as an index out of range, and
  * failures of the running GPU are reported by `tw_pending_wait`. */

@@ -111,6 +111,9 @@ public:
   std::string_view device() const { return tw_model_device(get()); }
   std::optional<std::string_view> gpu() const { return detail::orNone(tw_model_gpu(get())); }
 
+  /// Starts the sequence of random numbers that belongs to `seed`.
+  void setSeed(uint64_t seed) const { tw_model_set_seed(get(), seed); }
+
   /// Returns the names, types and shapes that a run's outputs would have, as views without data.
   std::vector<View> outputShapes(List<View> inputs) const {
     detail::Handle<tw_shapes, tw_shapes_free> shapes(detail::make<tw_shapes>(

@@ -5,14 +5,17 @@ namespace tw {
 /// Null if `value` has memory of its own.
 static Value sharedWith(Value value) {
   if (auto argument = dyn_cast<mlir::BlockArgument>(value)) {
-    auto loop = dyn_cast<LoopOp>(argument.getOwner()->getParentOp());
-    return loop ? loop.getInputs()[argument.getArgNumber()] : nullptr;
+    Operation *owner = argument.getOwner()->getParentOp();
+    unsigned number = argument.getArgNumber();
+    if (isa<IterateOp>(owner) && number < owner->getNumResults())
+      return owner->getResult(number);
+    return isa<ControlOp>(owner) ? owner->getOperand(number) : nullptr;
   }
   Operation *op = value.getDefiningOp();
   unsigned number = cast<mlir::OpResult>(value).getResultNumber();
   if (auto launch = dyn_cast<LaunchOp>(op))
     return number == 0 ? launch.getTarget() : nullptr;
-  return isa<ReshapeOp, LoopOp>(op) ? op->getOperand(number) : nullptr;
+  return isa<ReshapeOp, ExtendOp, LoopOp>(op) ? op->getOperand(number) : nullptr;
 }
 
 Value Storages::of(Value value) {

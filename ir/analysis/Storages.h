@@ -11,7 +11,9 @@ namespace tw {
 class Storages {
 public:
   /// The value in whose memory `value` lives. It looks through reshapes, through a launch's `into`,
-  /// and from a loop's arguments and results to its operands.
+  /// from a body's arguments to the operands, and from a `tw.loop`'s results to its operands. The
+  /// results of a branch or a `tw.iterate` have memory of their own, in which the loop carries
+  /// them.
   Value of(Value value);
   /// The storage of each carried value that has elements and is not updated in place, and that of
   /// its successor. The two change places after each step.

@@ -8,7 +8,7 @@ std::optional<StridedView> StridedView::of(Operation *access, ArrayRef<unsigned>
   auto kernel = access->getParentOfType<KernelOp>();
   Expr whole = indexMapOf(access).value_or(0);
   GraphOp graph = graphOf(kernel->getParentOfType<ModuleOp>());
-  if (whole.strideOf(indices.front()) != 1 || (graph && namesCounter(whole, graph)))
+  if (whole.strideOf(indices.front()) != 1 || (graph && changesInCall(whole, graph)))
     return std::nullopt;
   auto store = dyn_cast<StoreOp>(access);
   Value buffer = store ? store.getBuffer() : cast<LoadOp>(access).getBuffer();

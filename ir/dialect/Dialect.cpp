@@ -109,7 +109,7 @@ llvm::DenseSet<Value> findExactValues(mlir::Block &body) {
     auto map = dyn_cast<MapOp>(op);
     bool passesOn = op.getNumResults() == 1 && !isa<MatmulOp, ConvOp, DotOp>(op) &&
                     isFloat(dtypeOf(op.getResult(0))) && exact.contains(op.getResult(0));
-    if (passesOn || isa<ApplyOp, LaunchOp, LoopOp, YieldOp, SortOp, OrderOp>(op) ||
+    if (passesOn || isa<ApplyOp, LaunchOp, ControlOp, YieldOp, SortOp, OrderOp>(op) ||
         (map && map.isDiscontinuous()))
       exact.insert_range(op.getOperands());
   }

@@ -74,37 +74,6 @@ SmallVector<std::string> GraphOp::getSymbols() {
   return {symbols.begin(), symbols.end()};
 }
 
-static LogicalResult verifySymbols(Operation *op, ArrayRef<Expr> exprs,
-                                   llvm::function_ref<bool(StringRef)> isKnown) {
-  std::optional<std::string> unknown;
-  for (const Expr &expr : exprs) {
-    if (!expr.indices().empty() && !isa<IotaOp>(op) && !isa<KernelOp>(op->getParentOp()))
-      return op->emitOpError() << "cannot use an index, as in " << expr.str();
-    expr.walk([&](const Expr::Atom &atom) {
-      if (atom.kind == Expr::Atom::Symbol && !isKnown(atom.name))
-        unknown = atom.name;
-    });
-  }
-  if (unknown)
-    return op->emitOpError() << "uses the dimension \"" << *unknown << "\", which no input has";
-  return success();
-}
-
-/// `all` has the loops' counters besides the dimensions.
-static LogicalResult verifySymbols(Operation *op, const llvm::StringSet<> &dims,
-                                   const llvm::StringSet<> &all) {
-  if (auto loop = dyn_cast<LoopOp>(op); loop && dims.contains(loop.getCounter()))
-    return op->emitOpError() << "cannot count with the dimension \"" << loop.getCounter() << '"';
-  auto isDimension = [&](StringRef name) { return dims.contains(name); };
-  auto isInReach = [&](StringRef name) {
-    auto loop = dyn_cast<LoopOp>(op->getParentOp());
-    return (isa<KernelOp>(op->getParentOp()) ? all : dims).contains(name) ||
-           (loop && isa<IotaOp, SliceOp>(op) && name == loop.getCounter());
-  };
-  return success(succeeded(verifySymbols(op, exprsInTypes(op), isDimension)) &&
-                 succeeded(verifySymbols(op, exprsInAttributes(op), isInReach)));
-}
-
 static LogicalResult verifyOps(mlir::Block &body) {
   for (Operation &op : body) {
     if (!isa_and_present<TwDialect>(op.getDialect()))
@@ -136,14 +105,7 @@ LogicalResult GraphOp::verifyRegions() {
   for (mlir::Block *body : bodiesOf(*this))
     if (failed(verifyOps(*body)))
       return failure();
-
-  llvm::StringSet<> dims(llvm::from_range, getSymbols());
-  llvm::StringSet<> all(llvm::from_range, kernelSymbolsOf(*this));
-  mlir::WalkResult walk = getParentOp().getBodyRegion().walk([&](Operation *op) {
-    return failed(verifySymbols(op, dims, all)) ? mlir::WalkResult::interrupt()
-                                                : mlir::WalkResult::advance();
-  });
-  return failure(walk.wasInterrupted());
+  return verifySymbols(*this);
 }
 
 LogicalResult OutputOp::verify() { return expectUniqueNames(*this, getNames(), getNumOperands()); }

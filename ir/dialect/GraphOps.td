@@ -20,7 +20,7 @@ def Tw_GraphOp : Tw_Op<"graph", [IsolatedFromAbove, HasParent<"::mlir::ModuleOp"
   let summary = "a model: named inputs, a list of ops, and named outputs";
   let description = [{
     A dimension of an input is a constant or a name. Every name that the graph uses is the
-    dimension of some input, and each call gives it a size.
+    dimension of some input, which each call gives a size, or is defined by a step.
 
     ```mlir
     tw.graph("input.1" %x: f32[batch, 4], %bias: f32[4]) {
@@ -61,11 +61,12 @@ def Tw_OutputOp : Tw_Op<"output", [Terminator, HasParent<"GraphOp">]> {
   let hasVerifier = 1;
 }
 
-def Tw_GuardOp : Tw_Op<"guard", [HasParent<"GraphOp">]> {
-  let summary = "an assumption about dimensions, checked before each call";
+def Tw_GuardOp : Tw_Op<"guard", [Tw_InBody]> {
+  let summary = "an assumption about dimensions, checked as soon as they are known";
   let description = [{
     The relation is `eq` or `le`. When a call breaks a guard, the JIT imports an ONNX model again
-    for that call's sizes. Any other kind of model reports the guard as an error.
+    for that call's sizes, unless the guard is `final`. Any other kind of model reports the guard as
+    an error.
 
     ```mlir
     tw.graph(%x: f32[seq]) {
@@ -74,8 +75,11 @@ def Tw_GuardOp : Tw_Op<"guard", [HasParent<"GraphOp">]> {
     }
     ```
   }];
-  let arguments = (ins Tw_ExprAttr:$lhs, Tw_Relation:$relation, Tw_ExprAttr:$rhs);
-  let assemblyFormat = "custom<Expr>($lhs) $relation custom<Expr>($rhs) attr-dict";
+  let arguments = (ins Tw_ExprAttr:$lhs, Tw_Relation:$relation, Tw_ExprAttr:$rhs,
+                       UnitAttr:$isFinal);
+  let assemblyFormat = [{
+    custom<Expr>($lhs) $relation custom<Expr>($rhs) (`final` $isFinal^)? attr-dict
+  }];
   let extraClassDeclaration = [{
     /// "seq <= 512"
     std::string getCondition();

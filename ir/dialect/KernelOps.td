@@ -52,7 +52,7 @@ def Tw_KernelOp : Tw_Op<"kernel", [IsolatedFromAbove, Symbol, NoTerminator, Sing
 }
 
 def Tw_LaunchOp : Tw_Op<"launch", [Pure, AttrSizedOperandSegments,
-                                   ParentOneOf<["GraphOp", "LoopOp"]>,
+                                   ParentOneOf<["GraphOp", "LoopOp", "BranchOp", "IterateOp"]>,
                                    DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "runs a kernel";
   let description = [{

@@ -60,11 +60,16 @@ LogicalResult LoopOp::verifyRegions() {
   return success();
 }
 
+static void addBodies(mlir::Block &body, SmallVector<mlir::Block *> &bodies) {
+  for (ControlOp op : body.getOps<ControlOp>())
+    for (mlir::Region &region : op->getRegions())
+      addBodies(region.front(), bodies);
+  bodies.push_back(&body);
+}
+
 SmallVector<mlir::Block *> bodiesOf(GraphOp graph) {
   SmallVector<mlir::Block *> bodies;
-  for (auto loop : graph.getBody().getOps<LoopOp>())
-    bodies.push_back(&loop.getBody());
-  bodies.push_back(&graph.getBody());
+  addBodies(graph.getBody(), bodies);
   return bodies;
 }
 
@@ -76,9 +81,16 @@ SmallVector<mlir::Block *> bodiesOf(ModuleOp module) {
 SmallVector<std::string> kernelSymbolsOf(GraphOp graph) {
   SmallVector<std::string> symbols = graph.getSymbols();
   llvm::StringSet<> seen(llvm::from_range, symbols);
-  for (auto loop : graph.getBody().getOps<LoopOp>())
-    if (seen.insert(loop.getCounter()).second)
-      symbols.push_back(loop.getCounter().str());
+  auto add = [&](StringRef name) {
+    if (seen.insert(name).second)
+      symbols.push_back(name.str());
+  };
+  for (mlir::Block *body : bodiesOf(graph)) {
+    for (StepOp step : body->getOps<StepOp>())
+      llvm::for_each(step.getDefined(), add);
+    for (LoopOp loop : body->getOps<LoopOp>())
+      add(loop.getCounter());
+  }
   return symbols;
 }
 

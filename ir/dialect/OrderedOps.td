@@ -80,7 +80,7 @@ def Tw_SortOp : Tw_TensorOp<"sort"> {
   }];
 }
 
-def Tw_LoopOp : Tw_Op<"loop", [Pure, IsolatedFromAbove, HasParent<"GraphOp">]> {
+def Tw_LoopOp : Tw_Op<"loop", [Pure, IsolatedFromAbove, Tw_InBody, Tw_ControlInterface]> {
   let summary = "runs its body `steps` times";
   let description = [{
     The body sees only its arguments. The `carry` arguments start as the loop's first operands, take
@@ -110,6 +110,7 @@ def Tw_LoopOp : Tw_Op<"loop", [Pure, IsolatedFromAbove, HasParent<"GraphOp">]> {
   let extraClassDeclaration = [{
     mlir::Block &getBody() { return getRegion().front(); }
     YieldOp getYield();
+    unsigned getNumCarried() { return getNumResults(); }
     /// What the carried values start as.
     mlir::OperandRange getInitial() { return getInputs().take_front(getNumResults()); }
     mlir::Block::BlockArgListType getCarried() {
@@ -118,14 +119,23 @@ def Tw_LoopOp : Tw_Op<"loop", [Pure, IsolatedFromAbove, HasParent<"GraphOp">]> {
   }];
 }
 
-def Tw_YieldOp : Tw_Op<"yield", [Terminator,
-                                 ParentOneOf<["LoopOp", "ApplyOp", "IfOp", "RepeatOp"]>]> {
+def Tw_YieldOp : Tw_Op<"yield", [Terminator, ParentOneOf<[
+    "LoopOp", "BranchOp", "IterateOp", "ApplyOp", "IfOp", "RepeatOp"]>]> {
   let summary = "what a loop carries to its next step, or what a function or a branch gives";
   let description = [{
-    This op ends the body of a `tw.loop`, `tw.apply`, `tw.if` or `tw.repeat`.
+    This op ends the body of a `tw.loop`, `tw.branch`, `tw.iterate`, `tw.apply`, `tw.if` or
+    `tw.repeat`. After `with` come the values of the dimensions that the op around it defines.
   }];
-  let arguments = (ins Variadic<Tw_Tensor>:$values);
-  let assemblyFormat = "$values attr-dict `:` custom<Tensors>(type($values))";
+  let arguments = (ins Variadic<Tw_Tensor>:$values, OptionalAttr<Tw_ExprsAttr>:$sizes);
+  let assemblyFormat = [{
+    $values (`with` custom<Exprs>($sizes)^)? attr-dict `:` custom<Tensors>(type($values))
+  }];
+  let builders = [
+    OpBuilder<(ins "mlir::ValueRange":$values), [{ build($_builder, $_state, values, nullptr); }]>
+  ];
+  let extraClassDeclaration = [{
+    llvm::ArrayRef<Expr> getYieldedSizes() { return getSizes().value_or(llvm::ArrayRef<Expr>()); }
+  }];
 }
 
 } // Tw_OrderedGroup

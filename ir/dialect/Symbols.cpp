@@ -2,6 +2,14 @@
 
 namespace tw {
 
+void forEachSymbol(ArrayRef<Expr> exprs, llvm::function_ref<void(StringRef)> visit) {
+  for (const Expr &expr : exprs)
+    expr.walk([&](const Expr::Atom &atom) {
+      if (atom.kind == Expr::Atom::Symbol)
+        visit(atom.name);
+    });
+}
+
 Shape exprsInTypes(Operation *op) {
   Shape exprs;
   for (mlir::Type type : op->getResultTypes())
@@ -24,22 +32,17 @@ Shape exprsInAttributes(Operation *op) {
 bool usesSymbol(Operation *op, std::optional<StringRef> name) {
   bool found = false;
   for (const Shape &exprs : {exprsInTypes(op), exprsInAttributes(op)})
-    for (const Expr &expr : exprs)
-      expr.walk([&](const Expr::Atom &atom) {
-        found |= atom.kind == Expr::Atom::Symbol && name.value_or(atom.name) == atom.name;
-      });
+    forEachSymbol(exprs, [&](StringRef used) { found |= name.value_or(used) == used; });
   return found;
 }
 
-bool namesCounter(const Expr &expr, GraphOp graph) {
+bool changesInCall(const Expr &expr, GraphOp graph) {
   auto isDimension = [&](const Expr &symbol) {
     return llvm::any_of(graph.getBody().getArguments(),
                         [&](Value input) { return llvm::is_contained(shapeOf(input), symbol); });
   };
   bool found = false;
-  expr.walk([&](const Expr::Atom &atom) {
-    found |= atom.kind == Expr::Atom::Symbol && !isDimension(Expr::symbol(atom.name));
-  });
+  forEachSymbol(expr, [&](StringRef name) { found |= !isDimension(Expr::symbol(name)); });
   return found;
 }
 

@@ -6,14 +6,19 @@
 
 namespace tw {
 
+void forEachSymbol(ArrayRef<Expr> exprs, llvm::function_ref<void(StringRef)> visit);
+
 /// Those of its results.
 Shape exprsInTypes(Operation *op);
 Shape exprsInAttributes(Operation *op);
 /// True if one of either has the symbol `name`, or without a name, any symbol.
 bool usesSymbol(Operation *op, std::optional<StringRef> name = std::nullopt);
 
-/// True if `expr` has a symbol that is no dimension of the graph's inputs, and so counts the steps
-/// of a loop.
-bool namesCounter(const Expr &expr, GraphOp graph);
+/// True if `expr` has a symbol that is no dimension of the graph's inputs, and so changes while a
+/// call runs.
+bool changesInCall(const Expr &expr, GraphOp graph);
+
+/// Reports the first use of a dimension, in the graph or in a kernel, where it is not known.
+LogicalResult verifySymbols(GraphOp graph);
 
 } // namespace tw

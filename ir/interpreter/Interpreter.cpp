@@ -3,11 +3,15 @@
 #include "ir/interpreter/Interpreter.h"
 
 #include "ir/analysis/Means.h"
+#include "ir/dialect/Steps.h"
 #include "ir/interpreter/Faults.h"
 #include "ir/interpreter/Launch.h"
 #include "ir/interpreter/Position.h"
 #include "ir/interpreter/Scalar.h"
+#include "ir/support/CancellationPoint.h"
 #include "ir/support/Try.h"
+
+#include "llvm/ADT/TypeSwitch.h"
 
 namespace tw {
 
@@ -30,13 +34,15 @@ static Error bindInput(StringRef name, TensorType type, const Tensor &input, Dim
   return Error::success();
 }
 
-static Error checkGuard(GuardOp guard, const DimValues &dims) {
-  int64_t lhs = valueOf(guard.getLhs(), dims);
-  int64_t rhs = valueOf(guard.getRhs(), dims);
-  if (guard.getRelation() == Relation::Eq ? lhs == rhs : lhs <= rhs)
-    return Error::success();
-  return makeError(ErrorKind::Input, "{} needs {}, but the two sides are {} and {}",
-                   describe(guard), guard.getCondition(), lhs, rhs);
+static Error checkGuards(ArrayRef<GuardOp> guards, const DimValues &dims) {
+  for (GuardOp guard : guards) {
+    int64_t lhs = valueOf(guard.getLhs(), dims);
+    int64_t rhs = valueOf(guard.getRhs(), dims);
+    if (guard.getRelation() == Relation::Eq ? lhs != rhs : lhs > rhs)
+      return makeError(ErrorKind::Input, "{} needs {}, but the two sides are {} and {}",
+                       describe(guard), guard.getCondition(), lhs, rhs);
+  }
+  return Error::success();
 }
 
 Expected<DimValues> bindInputs(GraphOp graph, ArrayRef<Tensor> inputs) {
@@ -48,8 +54,7 @@ Expected<DimValues> bindInputs(GraphOp graph, ArrayRef<Tensor> inputs) {
        llvm::zip_equal(graph.getInputNames().getAsValueRange<mlir::StringAttr>(),
                        graph.getBody().getArguments(), inputs))
     TW_TRY(bindInput(name, typeOf(argument), input, dims));
-  for (GuardOp guard : graph.getBody().getOps<GuardOp>())
-    TW_TRY(checkGuard(guard, dims));
+  TW_TRY(checkGuards(guardsByStep(graph.getBody()).lookup(nullptr), dims));
   return dims;
 }
 
@@ -83,26 +88,9 @@ private:
   llvm::DenseMap<Value, Entry> live;
 };
 
-} // namespace
-
-static Expected<SmallVector<Tensor>> runBody(mlir::Block &body, ArrayRef<Tensor> arguments,
-                                             const DimValues &dims,
-                                             ResultObserver observe = nullptr);
-
-static Expected<SmallVector<Tensor>> runLoop(LoopOp loop, ArrayRef<Tensor> operands,
-                                             DimValues dims) {
-  SmallVector<Tensor> arguments(operands);
-  for (int64_t step = 0, steps = valueOf(loop.getSteps(), dims); step < steps; ++step) {
-    dims[loop.getCounter()] = step;
-    llvm::copy(TW_TRY(runBody(loop.getBody(), arguments, dims)), arguments.begin());
-  }
-  arguments.truncate(loop.getNumResults());
-  return arguments;
-}
-
 /// A mean is rounded once, so that of equal values is that value. A compiled model makes it so
 /// wherever it subtracts the mean.
-static void writeMeans(ReduceOp sum, const Tensor &input, const Tensor &result) {
+void writeMeans(ReduceOp sum, const Tensor &input, const Tensor &result) {
   Position position(input.shape.size());
   auto kept = llvm::to_vector(llvm::seq(std::ssize(position)));
   llvm::erase_if(kept, [&](int64_t axis) { return llvm::is_contained(sum.getAxes(), axis); });
@@ -118,45 +106,119 @@ static void writeMeans(ReduceOp sum, const Tensor &input, const Tensor &result) 
   });
 }
 
-static Expected<SmallVector<Tensor>> runOp(Operation &op, ArrayRef<Tensor> operands,
-                                           const DimValues &dims) {
-  if (auto launch = dyn_cast<LaunchOp>(op))
-    return runLaunch(launch, operands, dims);
-  if (auto loop = dyn_cast<LoopOp>(op))
-    return runLoop(loop, operands, dims);
-  Tensor result = TW_TRY(evaluate(&op, operands, dims));
-  return SmallVector<Tensor>{std::move(result)};
-}
+/// One call.
+class Run {
+public:
+  explicit Run(DimValues &dims) : dims(dims) {}
 
-static Expected<SmallVector<Tensor>> runBody(mlir::Block &body, ArrayRef<Tensor> arguments,
-                                             const DimValues &dims, ResultObserver observe) {
-  LiveTensors tensors;
-  tensors.define(body.getArguments(), arguments);
-  // The inputs of the sums that a later op divides into a mean.
-  llvm::DenseMap<Operation *, Tensor> averaged;
-  llvm::DenseMap<Operation *, int> meansLeft;
-  for (Operation &op : body)
-    if (ReduceOp sum = sumBehindMean(&op))
-      ++meansLeft[sum];
+  Expected<SmallVector<Tensor>> runBody(mlir::Block &body, ArrayRef<Tensor> arguments,
+                                        ResultObserver observe = nullptr) {
+    LiveTensors tensors;
+    tensors.define(body.getArguments(), arguments);
+    // The inputs of the sums that a later op divides into a mean.
+    llvm::DenseMap<Operation *, Tensor> averaged;
+    llvm::DenseMap<Operation *, int> meansLeft;
+    for (Operation &op : body)
+      if (ReduceOp sum = sumBehindMean(&op))
+        ++meansLeft[sum];
 
-  for (Operation &op : body.without_terminator()) {
-    if (isa<GuardOp>(op))
-      continue;
-    SmallVector<Tensor> operands = tensors.takeOperands(op);
-    if (meansLeft.contains(&op))
-      averaged[&op] = operands.front();
-    SmallVector<Tensor> results = TW_TRY(runOp(op, operands, dims));
-    if (ReduceOp sum = sumBehindMean(&op)) {
-      writeMeans(sum, averaged[sum], results.front());
-      if (--meansLeft[sum] == 0)
-        averaged.erase(sum);
+    GuardsByStep guards = guardsByStep(body);
+    TW_TRY(checkGuards(guards.lookup(nullptr), dims));
+    for (Operation &op : body.without_terminator()) {
+      if (isa<GuardOp>(op))
+        continue;
+      SmallVector<Tensor> operands = tensors.takeOperands(op);
+      if (meansLeft.contains(&op))
+        averaged[&op] = operands.front();
+      SmallVector<Tensor> results = TW_TRY(runOp(&op, operands));
+      TW_TRY(checkGuards(guards.lookup(&op), dims));
+      if (ReduceOp sum = sumBehindMean(&op)) {
+        writeMeans(sum, averaged[sum], results.front());
+        if (--meansLeft[sum] == 0)
+          averaged.erase(sum);
+      }
+      if (observe)
+        observe(&op, results);
+      tensors.define(op.getResults(), results);
     }
-    if (observe)
-      observe(&op, results);
-    tensors.define(op.getResults(), results);
+    return tensors.takeOperands(body.back());
   }
-  return tensors.takeOperands(body.back());
-}
+
+private:
+  using Results = Expected<SmallVector<Tensor>>;
+
+  Results runOp(Operation *op, ArrayRef<Tensor> operands) {
+    return llvm::TypeSwitch<Operation *, Results>(op)
+        .Case([&](LaunchOp launch) { return runLaunch(launch, operands, dims); })
+        .Case<LoopOp, BranchOp, IterateOp, ExtendOp>([&](auto op) { return run(op, operands); })
+        .Case([&](ReadOp read) {
+          return define(read.getName(), read.valueIn(operands[0].data.get()));
+        })
+        .Case([&](LetOp let) { return define(let.getName(), valueOf(let.getValue(), dims)); })
+        .Case([&](DrawOp draw) { return define(draw.getName(), draws++); })
+        .Default([&](Operation *) -> Results {
+          return SmallVector<Tensor>{TW_TRY(evaluate(op, operands, dims))};
+        });
+  }
+
+  Results define(StringRef name, int64_t value) {
+    dims[name] = std::max<int64_t>(value, 0);
+    return SmallVector<Tensor>();
+  }
+
+  /// All of `sizes` are evaluated before any dimension changes.
+  void defineAll(StepOp step, ArrayRef<Expr> sizes) {
+    auto values = llvm::map_to_vector(sizes, [&](const Expr &size) { return valueOf(size, dims); });
+    for (auto [name, value] : llvm::zip_equal(step.getDefined(), values))
+      dims[name] = std::max<int64_t>(value, 0);
+  }
+
+  Results runAndDefine(mlir::Block &body, ArrayRef<Tensor> arguments) {
+    SmallVector<Tensor> results = TW_TRY(runBody(body, arguments));
+    defineAll(cast<StepOp>(body.getParentOp()), cast<YieldOp>(body.back()).getYieldedSizes());
+    return results;
+  }
+
+  Results run(LoopOp loop, ArrayRef<Tensor> operands) {
+    SmallVector<Tensor> arguments(operands);
+    for (int64_t step = 0, steps = valueOf(loop.getSteps(), dims); step < steps; ++step) {
+      dims[loop.getCounter()] = step;
+      llvm::copy(TW_TRY(runBody(loop.getBody(), arguments)), arguments.begin());
+    }
+    arguments.truncate(loop.getNumResults());
+    return arguments;
+  }
+
+  Results run(BranchOp branch, ArrayRef<Tensor> operands) {
+    bool isTaken = valueOf(branch.getCondition(), dims) != 0;
+    return runAndDefine((isTaken ? branch.getTaken() : branch.getOtherwise()).front(), operands);
+  }
+
+  Results run(IterateOp loop, ArrayRef<Tensor> operands) {
+    SmallVector<Tensor> arguments(operands);
+    defineAll(loop, loop.getStarts());
+    while (valueOf(loop.getCondition(), dims) != 0) {
+      TW_TRY(checkNotCancelled());
+      llvm::copy(TW_TRY(runAndDefine(loop.getBody(), arguments)), arguments.begin());
+    }
+    arguments.truncate(loop.getNumResults());
+    return arguments;
+  }
+
+  Results run(ExtendOp extend, ArrayRef<Tensor> operands) const {
+    auto shape =
+        llvm::map_to_vector(shapeOf(extend), [&](const Expr &dim) { return valueOf(dim, dims); });
+    Tensor result = TW_TRY(Tensor::zeros(operands[0].dtype, shape));
+    std::copy_n(operands[0].data.get(), std::min(operands[0].numBytes(), result.numBytes()),
+                result.elements<std::byte>().data());
+    return SmallVector<Tensor>{std::move(result)};
+  }
+
+  DimValues &dims;
+  int64_t draws = 0;
+};
+
+} // namespace
 
 Expected<SmallVector<Tensor>> interpret(ModuleOp module, ArrayRef<Tensor> inputs,
                                         ResultObserver observe) {
@@ -164,7 +226,7 @@ Expected<SmallVector<Tensor>> interpret(ModuleOp module, ArrayRef<Tensor> inputs
   if (!graph)
     return makeError(ErrorKind::Model, "the module has no tw.graph");
   DimValues dims = TW_TRY(bindInputs(graph, inputs));
-  return runBody(graph.getBody(), inputs, dims, observe);
+  return Run(dims).runBody(graph.getBody(), inputs, observe);
 }
 
 } // namespace tw

@@ -11,7 +11,7 @@
 //   }
 //   %1 = tw.launch @reduce(%x) : f32[n, 64] -> f32[n, 64]
 //
-// Afterwards a graph holds only guards, constants, launches, loops of them, and reshapes that give
+// Afterwards a graph holds only guards, constants, launches, steps, loops, and reshapes that give
 // a result its shape. Each output that has elements is a launch's result, and no two are the same.
 // fusion/Planner.cpp has the rules.
 
@@ -121,7 +121,7 @@ void replaceEmptyResults(mlir::Block &body) {
     if (typeOf(scatter.getUpdates()).getNumElements() == 0)
       scatter.replaceAllUsesWith(scatter.getData());
   for (Operation &op : body) {
-    if (op.getNumResults() != 1 || isa<LaunchOp>(op) ||
+    if (op.getNumResults() != 1 || isa<LaunchOp, StepOp>(op) ||
         typeOf(op.getResult(0)).getNumElements() != 0)
       continue;
     OpBuilder builder(&op);

@@ -35,8 +35,18 @@ private:
   std::map<Expr, int64_t, Expr::Less> leastOffsets;
 };
 
-void guardBody(GraphOp graph, mlir::Block &body, Slacks &slacks) {
-  OpBuilder builder(graph.getOutput());
+/// Guards the views of `body` and of the bodies inside it. `slacks` hold whenever it runs.
+void guardBody(mlir::Block &body, Slacks &slacks) {
+  for (auto guard : body.getOps<GuardOp>()) {
+    slacks.add(guard.getRhs() - guard.getLhs());
+    if (guard.getRelation() == Relation::Eq)
+      slacks.add(guard.getLhs() - guard.getRhs());
+  }
+  for (auto loop : body.getOps<LoopOp>())
+    guardBody(loop.getBody(), slacks);
+  // A counted loop has no guards of its own.
+  Operation *owner = body.getParentOp();
+  OpBuilder builder(isa<LoopOp>(owner) ? &owner->getBlock()->back() : &body.back());
   auto require = [&](Operation *op, const Expr &lhs, const Expr &rhs, const Expr &unlessZero) {
     Expr scale = min(unlessZero * timesRun(op), 1);
     if (slacks.imply(rhs - lhs) || slacks.imply((rhs - lhs) * scale) ||
@@ -84,19 +94,21 @@ void guardBody(GraphOp graph, mlir::Block &body, Slacks &slacks) {
   for (auto conv : body.getOps<ConvOp>())
     requireWindows(conv, llvm::to_vector(llvm::seq<int64_t>(1, conv.getType().getRank() - 1)),
                    conv.getTaps());
+  for (auto extend : body.getOps<ExtendOp>())
+    require(extend, typeOf(extend.getInput()).getNumElements(), extend.getType().getNumElements(),
+            1);
+  for (StepOp step : body.getOps<StepOp>())
+    for (mlir::Region &region : step->getRegions()) {
+      Slacks inside = slacks;
+      guardBody(region.front(), inside);
+    }
 }
 
 } // namespace
 
 void guardViews(GraphOp graph) {
   Slacks slacks;
-  for (auto guard : graph.getBody().getOps<GuardOp>()) {
-    slacks.add(guard.getRhs() - guard.getLhs());
-    if (guard.getRelation() == Relation::Eq)
-      slacks.add(guard.getLhs() - guard.getRhs());
-  }
-  for (mlir::Block *body : bodiesOf(graph))
-    guardBody(graph, *body, slacks);
+  guardBody(graph.getBody(), slacks);
 }
 
 } // namespace tw::fusion

@@ -142,10 +142,10 @@ const std::deque<Draft> &Planner::plan() {
 }
 
 void Planner::visit(Operation *op) {
-  if (isa<LaunchOp, LoopOp>(op))
+  if (isa<LaunchOp, ControlOp, ReadOp, ExtendOp>(op))
     for (Value input : op->getOperands())
       readAsBuffer.insert(stripReshapes(input));
-  if (op->getNumResults() != 1 || isa<LaunchOp, LoopOp, WeightOp>(op))
+  if (op->getNumResults() != 1 || isa<LaunchOp, ControlOp, ExtendOp, WeightOp>(op))
     return;
 
   Value value = op->getResult(0);
@@ -172,7 +172,9 @@ void Planner::visit(Operation *op) {
 
 Obstacle Planner::whyStored(Value value) const {
   if (readAsBuffer.contains(value))
-    return "a convolution, pool, gather, scatter or loop needs all of it in memory";
+    return "a convolution, pool, gather, scatter, loop, branch or size needs all of it in memory";
+  if (isa<BranchOp>(body.getParentOp()))
+    return "it is a result of the branch";
   return isa<YieldOp>(body.back()) ? "the loop's next step needs it in memory"
                                    : "it is an output of the model";
 }

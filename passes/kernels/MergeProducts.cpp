@@ -7,6 +7,7 @@
 // Each product keeps its own width, weight and epilogue, so no weight is copied.
 
 #include "ir/analysis/QuantizedWeight.h"
+#include "ir/dialect/Loops.h"
 #include "passes/kernels/Reindex.h"
 #include "passes/pipeline/Passes.h"
 
@@ -104,16 +105,22 @@ bool isReadyAt(LaunchOp launch, LaunchOp first) {
 }
 
 /// In the order of their first launches.
-SmallVector<Group, 0> findGroups(GraphOp graph, const mlir::SymbolTable &symbols) {
+SmallVector<Group, 0> findGroups(mlir::Block &body, const mlir::SymbolTable &symbols) {
   SmallVector<Group, 0> groups;
   // A launch that is not ready at the latest group is not ready at an earlier one.
   llvm::DenseMap<std::pair<Value, ExprsAttr>, size_t> latest;
-  for (auto launch : graph.getBody().getOps<LaunchOp>()) {
+  for (Operation &op : body) {
+    // A launch may use the dimensions that a step defines.
+    if (isa<StepOp>(op))
+      latest.clear();
+    auto launch = dyn_cast<LaunchOp>(op);
+    if (!launch)
+      continue;
     auto candidate = Candidate::match(launch, symbols.lookup<KernelOp>(launch.getKernel()));
     if (!candidate)
       continue;
-    auto [entry, isNew] = latest.try_emplace(
-        {candidate->shared, ExprsAttr::get(graph.getContext(), candidate->access)});
+    auto [entry, isNew] =
+        latest.try_emplace({candidate->shared, ExprsAttr::get(op.getContext(), candidate->access)});
     size_t &number = entry->second;
     if (isNew || groups[number].size() == maxMerged ||
         !isReadyAt(launch, groups[number].front().launch)) {
@@ -141,7 +148,7 @@ void hoistConstants(ArrayRef<Group> groups) {
 
 void merge(ArrayRef<Candidate> group, mlir::SymbolTable &symbols) {
   Candidate first = group.front();
-  OpBuilder builder(first.launch->getParentOp());
+  OpBuilder builder(first.launch->getParentOfType<GraphOp>());
   auto body = std::make_unique<mlir::Block>();
   llvm::MapVector<Value, Value> inputs;
   SmallVector<Value> results;
@@ -191,14 +198,13 @@ void merge(ArrayRef<Candidate> group, mlir::SymbolTable &symbols) {
 
 struct MergeProducts : impl::MergeProductsBase<MergeProducts> {
   void runOnOperation() override {
-    GraphOp graph = graphOf(getOperation());
-    if (!graph)
-      return;
     mlir::SymbolTable symbols(getOperation());
-    SmallVector<Group, 0> groups = findGroups(graph, symbols);
-    hoistConstants(groups);
-    for (const Group &group : groups)
-      merge(group, symbols);
+    for (mlir::Block *body : bodiesOf(getOperation())) {
+      SmallVector<Group, 0> groups = findGroups(*body, symbols);
+      hoistConstants(groups);
+      for (const Group &group : groups)
+        merge(group, symbols);
+    }
     removeDeadCode(getOperation());
   }
 };

@@ -11,7 +11,11 @@
 // result that is written `into` a tensor stays in that tensor's slot.
 
 #include "ir/analysis/Storages.h"
+#include "ir/dialect/Loops.h"
+#include "ir/dialect/Steps.h"
 #include "passes/pipeline/Passes.h"
+
+#include "llvm/ADT/TypeSwitch.h"
 
 #include <list>
 #include <map>
@@ -70,15 +74,18 @@ private:
 class Planner {
 public:
   Planner(GraphOp graph, bool reuses) : reuses(reuses) {
-    for (Value output : graph.getOutput().getValues())
-      slots[storages.of(output)] = LaunchOp::noSlot;
-    // The two sides of a swap never give up their slots, whose memory changes places.
-    for (auto loop : graph.getBody().getOps<LoopOp>())
-      for (auto [current, next] : storages.swapsOf(loop)) {
-        Expr bytes = max(typeOf(current).getNumBytes(), typeOf(next).getNumBytes());
-        slots[current] = arena.take(bytes);
-        slots[next] = arena.take(bytes);
-      }
+    for (mlir::Block *body : bodiesOf(graph)) {
+      if (givesOutputs(*body))
+        for (Value output : body->back().getOperands())
+          slots[storages.of(output)] = LaunchOp::noSlot;
+      // The two sides of a swap never give up their slots, whose memory changes places.
+      for (auto loop : body->getOps<LoopOp>())
+        for (auto [current, next] : storages.swapsOf(loop)) {
+          Expr bytes = max(typeOf(current).getNumBytes(), typeOf(next).getNumBytes());
+          slots[current] = arena.take(bytes);
+          slots[next] = arena.take(bytes);
+        }
+    }
   }
 
   void plan(mlir::Block &body) {
@@ -89,10 +96,8 @@ public:
 
     llvm::DenseSet<Value> live;
     for (Operation &op : body) {
-      if (auto loop = dyn_cast<LoopOp>(op))
-        plan(loop.getBody());
-      if (auto launch = dyn_cast<LaunchOp>(op))
-        launch.setSlots(llvm::map_to_vector(launch.getOutputs(), [&](Value result) {
+      llvm::TypeSwitch<Operation *>(&op).Case<LaunchOp, BranchOp, IterateOp>([&](auto writer) {
+        writer.setSlots(llvm::map_to_vector(writer.getOutputs(), [&](Value result) {
           auto [slot, isNew] = slots.try_emplace(storages.of(result));
           if (isNew) {
             slot->second = arena.take(typeOf(result).getNumBytes());
@@ -100,6 +105,9 @@ public:
           }
           return slot->second;
         }));
+      });
+      for (mlir::Region &region : op.getRegions())
+        plan(region.front());
       // Only now, since a kernel's results must not overlap its inputs or each other.
       for (Value used : llvm::concat<Value>(op.getOperands(), op.getResults()))
         if (Value value = storages.of(used);

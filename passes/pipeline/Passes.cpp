@@ -45,6 +45,7 @@ void addSimplifyPasses(mlir::OpPassManager &passes, const Target &target, Optimi
   // Not in kernels, whose launches count their fallible ops.
   if (enabled.has(Cse))
     passes.addNestedPass<GraphOp>(mlir::createCSEPass());
+  passes.addPass(createHoistSizes());
   passes.addPass(createRemoveDeadCode());
 }
 

@@ -256,6 +256,15 @@ def FoldViews : Tw_Pass<"tw-fold-views"> {
   }];
 }
 
+def HoistSizes : Tw_Pass<"tw-hoist-sizes"> {
+  let summary = "Find the sizes that need only a few numbers before any other work";
+  let description = [{
+    A step that defines a dimension moves to the start of its body, if only tensors of a few
+    elements lead to it. A GPU then waits for all such sizes at once, and the work after them fuses
+    and writes the outputs as it does in a graph without steps.
+  }];
+}
+
 def RemoveDeadCode : Tw_Pass<"tw-remove-dead-code"> {
   let summary = "Remove ops and kernels that no output needs";
   let description = [{
@@ -267,7 +276,7 @@ def Fuse : Tw_Pass<"tw-fuse"> {
   let summary = "Turn the graph's ops into kernels and their launches";
   let description = [{
     The pass makes as few kernels as it can without repeating work, by [these rules](#fusion-rules).
-    Afterwards a graph holds only guards, constants, launches, loops of launches, and reshapes that
+    Afterwards a graph holds only guards, constants, launches, steps, loops, and reshapes that
     give a result its shape.
 
     ```mlir

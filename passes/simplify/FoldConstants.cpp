@@ -112,11 +112,11 @@ Value copyFormula(Value value, OpBuilder &builder) {
   return cloneOnto(builder, op, typeOf(value), operands);
 }
 
-/// A product in a loop can pack only the weights that it sees.
-void copyConstantsInto(LoopOp loop) {
-  auto builder = OpBuilder::atBlockBegin(&loop.getBody());
+/// A product in a loop or a branch can pack only the weights that it sees.
+void copyConstantsInto(mlir::Block &body, ControlOp owner) {
+  auto builder = OpBuilder::atBlockBegin(&body);
   for (auto [input, argument] : llvm::drop_begin(
-           llvm::zip_equal(loop.getInputs(), loop.getBody().getArguments()), loop.getNumResults()))
+           llvm::zip_equal(owner->getOperands(), body.getArguments()), owner.getNumCarried()))
     if ((input.getDefiningOp<ConstantOp>() || isConstantFormula(input)) && !argument.use_empty())
       argument.replaceAllUsesWith(copyFormula(input, builder));
 }
@@ -138,11 +138,14 @@ public:
 
 private:
   void visit(Operation *op) {
-    if (auto loop = dyn_cast<LoopOp>(op)) {
-      copyConstantsInto(loop);
-      return fold(loop.getBody());
+    if (auto control = dyn_cast<ControlOp>(op)) {
+      for (mlir::Region &region : op->getRegions()) {
+        copyConstantsInto(region.front(), control);
+        fold(region.front());
+      }
+      return;
     }
-    if (op->getNumResults() != 1 || isa<LaunchOp>(op))
+    if (op->getNumResults() != 1 || isa<LaunchOp, ExtendOp>(op))
       return;
     Value result = op->getResult(0);
     if (std::optional<std::string> element =

@@ -6,6 +6,7 @@
 //   %2 = tw.map mul %1, %scale          %3 = tw.map mul %bias, %scale
 //                                       %4 = tw.map add %2, %3
 
+#include "ir/dialect/Loops.h"
 #include "ir/interpreter/Scalar.h"
 #include "passes/pipeline/Passes.h"
 
@@ -90,8 +91,8 @@ void fold(MapOp map) {
 
 struct FoldScales : impl::FoldScalesBase<FoldScales> {
   void runOnOperation() override {
-    for (auto graph : getOperation().getOps<GraphOp>())
-      for (MapOp map : llvm::make_early_inc_range(graph.getBody().getOps<MapOp>()))
+    for (mlir::Block *body : bodiesOf(getOperation()))
+      for (MapOp map : llvm::make_early_inc_range(body->getOps<MapOp>()))
         if (hasRoomForScales(dtypeOf(map)) && followsConvolution(map, 2))
           fold(map);
     removeDeadCode(getOperation());

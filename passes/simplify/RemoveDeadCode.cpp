@@ -6,6 +6,8 @@
 //
 // Inputs and guards stay: they are part of what a caller sees.
 
+#include "ir/dialect/Loops.h"
+#include "ir/dialect/Steps.h"
 #include "passes/pipeline/Passes.h"
 
 namespace tw {
@@ -13,6 +15,7 @@ namespace tw {
 #define GEN_PASS_DEF_REMOVEDEADCODE
 #include "passes/pipeline/Passes.h.inc"
 
+/// For a function of scalars, whose ops may have effects.
 static void removeUnusedOps(mlir::Block &body) {
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body))) {
     if (mlir::isOpTriviallyDead(&op)) {
@@ -21,18 +24,15 @@ static void removeUnusedOps(mlir::Block &body) {
     }
     for (mlir::Region &region : op.getRegions())
       removeUnusedOps(region.front());
-    if (auto loop = dyn_cast<LoopOp>(op))
-      for (unsigned read : llvm::reverse(llvm::seq(op.getNumResults(), op.getNumOperands())))
-        if (loop.getBody().getArgument(read).use_empty()) {
-          loop.getBody().eraseArgument(read);
-          op.eraseOperand(read);
-        }
   }
 }
 
 void removeDeadCode(ModuleOp module) {
   if (GraphOp graph = graphOf(module))
-    removeUnusedOps(graph.getBody());
+    eraseUnusedOps(graph);
+  for (mlir::Block *body : bodiesOf(module))
+    for (ApplyOp apply : body->getOps<ApplyOp>())
+      removeUnusedOps(apply.getBody());
   llvm::DenseSet<StringRef> launched;
   module.walk([&](LaunchOp launch) { launched.insert(launch.getKernel()); });
   for (KernelOp kernel : llvm::make_early_inc_range(module.getOps<KernelOp>()))

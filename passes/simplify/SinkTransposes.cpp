@@ -6,6 +6,7 @@
 //   %2 = tw.map max %1, %zero                =>   %2 = tw.transpose %1 [0, 3, 1, 2]
 
 #include "ir/dialect/FunctionBodies.h"
+#include "ir/dialect/Loops.h"
 #include "passes/pipeline/Passes.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -145,12 +146,12 @@ private:
 
 struct SinkTransposes : impl::SinkTransposesBase<SinkTransposes> {
   void runOnOperation() override {
-    for (auto graph : getOperation().getOps<GraphOp>()) {
+    for (mlir::Block *body : bodiesOf(getOperation())) {
       llvm::DenseSet<Value> sinking;
-      for (Operation &op : llvm::make_early_inc_range(graph.getBody())) {
+      for (Operation &op : llvm::make_early_inc_range(*body)) {
         if (isa<TransposeOp>(op) && op.getOperand(0).getDefiningOp<ConvOp>())
           sinking.insert(op.getResult(0));
-        if (op.getNumResults() != 1)
+        if (op.getNumResults() != 1 || isa<ControlOp>(op))
           continue;
         for (Value operand : op.getOperands()) {
           if (!sinking.contains(operand))

@@ -119,6 +119,10 @@ const tw_tensor_info *tw_model_output(const tw_model *model, size_t index) {
 size_t tw_model_threads(const tw_model *model) { return unwrap(model).threads; }
 const char *tw_model_device(const tw_model *model) { return unwrap(model).deviceName.c_str(); }
 
+void tw_model_set_seed(tw_model *model, uint64_t seed) {
+  static_cast<Model *>(model)->seed->set(seed);
+}
+
 tw_error *tw_model_run(tw_model *model, const tw_tensor *inputs, size_t input_count,
                        tw_output_allocator allocate, void *user) {
   return atBoundary([&] { return run(model, inputs, input_count, {allocate, user}); });

@@ -1,5 +1,5 @@
-// A compiled model as the runtime sees it: a signature, guards, and a list of launches. It is plain
-// data, immutable once built, and shared by all calls.
+// A compiled model as the runtime sees it: a signature, guards, a list of launches, and perhaps
+// the stretches that order them. It is plain data, immutable once built, and shared by all calls.
 
 #pragma once
 
@@ -10,6 +10,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -36,7 +37,7 @@ struct TensorSpec {
   std::vector<SizeRef> dims;
 };
 
-/// An assumption about the inputs' dimensions.
+/// An assumption about dimensions.
 struct Guard {
   SizeRef lhs, rhs;
   /// `lhs == rhs`, or else `lhs <= rhs`.
@@ -45,6 +46,8 @@ struct Guard {
   std::string condition;
   /// The node that needs it, if one is known.
   std::string node;
+  /// No other executable would accept a call that fails it.
+  bool isFinal = false;
 };
 
 /// A kernel's status word. A kernel that meets a fault sets it unless it is set, and goes on
@@ -124,6 +127,8 @@ struct BufferRef {
   /// `None` passes a null pointer, for a buffer that the kernel does not use.
   enum Kind : uint8_t { None, Input, Output, Weight, Slot };
 
+  bool operator==(const BufferRef &) const = default;
+
   Kind kind = None;
   uint32_t index = 0;
 };
@@ -168,7 +173,21 @@ struct CudaLaunch {
   std::vector<TensorMap> tensorMaps;
 };
 
+/// In an executable with stretches each slot has memory of its own, which grows when a launch
+/// claims more than it has.
+struct Claim {
+  uint32_t slot;
+  SizeRef bytes;
+  /// Otherwise growing loses the slot's contents.
+  bool keepsContents = false;
+};
+
 struct Launch {
+  /// For a message: `node "Add_1"`, or else `kernel "map"`.
+  std::string describe() const {
+    return nodes.empty() ? "kernel \"" + kernel + '"' : "node \"" + nodes.back() + '"';
+  }
+
   /// Null until the code is loaded, and on a GPU.
   KernelFunction function;
   std::string kernel;
@@ -191,35 +210,109 @@ struct Launch {
   /// Absent on a CPU. On a GPU it is absent in a file of version 3, whose kernels take each buffer,
   /// the scratch memory, the status, the earlier sites and each symbol.
   std::optional<std::vector<Parameter>> parameters;
+  /// They hold even if the launch has no tasks.
+  std::vector<Claim> claims;
+};
+
+/// Two slots whose memory changes places.
+struct Swap {
+  uint32_t current, next;
 };
 
 /// A run of launches that is repeated. LaunchOrder.h follows it.
 struct Loop {
-  /// Two slots of one size, whose memory changes places after each step.
-  struct Swap {
-    uint32_t current, next;
-  };
-
   /// Positions in `Executable::launches`; `end` is left out.
   uint32_t begin, end;
   SizeRef steps;
   /// The symbol that kernels read the step's number from. No other size depends on it.
   SizeRef counter;
+  /// After each step. The two slots of each have one size.
   std::vector<Swap> swaps;
 };
 
+/// Positions in a list; `end` is left out.
+struct Range {
+  template <typename T>
+  std::span<const T> of(const std::vector<T> &list) const {
+    return std::span(list).subspan(begin, end - begin);
+  }
+
+  uint32_t begin = 0, end = 0;
+};
+
+/// A part of each of these lists of an executable.
+struct Span {
+  Range sizeOps, guards, launches, loops;
+};
+
+/// Sets a symbol to one element of a buffer, clamped to between 0 and `limit`.
+struct Read {
+  static constexpr int64_t limit = int64_t{1} << 61;
+
+  SizeRef symbol;
+  /// An input or a slot.
+  BufferRef buffer;
+  /// i64, i32 or bool.
+  tw_dtype dtype;
+  uint32_t element, bufferBytes;
+  bool isNegated;
+};
+
+/// Sets a symbol to the call's next random key. See Draws.h.
+struct Draw {
+  SizeRef symbol;
+  bool isRepeatable;
+};
+
+/// The way from one stretch to another. It hands over the values of a branch or a loop.
+struct Jump {
+  struct Assignment {
+    /// A negative value gives 0.
+    SizeRef symbol, value;
+  };
+
+  /// A position in `Executable::stretches`. It is never 0.
+  uint32_t target;
+  std::vector<Assignment> assignments;
+  std::vector<Swap> swaps;
+};
+
+/// Launches whose sizes are all known before the first of them: a basic block. A call that enters
+/// it reads and draws, evaluates the sizes, checks the guards, launches, and jumps.
+struct Stretch {
+  std::vector<Read> reads;
+  std::vector<Draw> draws;
+  Span span;
+  /// Present where there is no jump. Only such a stretch writes the outputs.
+  std::optional<std::vector<TensorSpec>> outputs;
+  /// Of two, the first is taken unless the condition is 0.
+  std::vector<Jump> jumps;
+  SizeRef condition = 0;
+};
+
 struct Executable {
-  /// The inputs' named dimensions, and then the loops' counters.
+  /// What follows from the inputs' shapes alone: everything, unless there are stretches.
+  Span firstSpan() const {
+    auto all = [](const auto &list) { return Range{0, static_cast<uint32_t>(list.size())}; };
+    return stretches.empty() ? Span{all(sizeOps), all(guards), all(launches), all(loops)}
+                             : stretches.front().span;
+  }
+
+  /// The inputs' named dimensions, and then those that are set as the call runs.
   std::vector<std::string> symbols;
   std::vector<SizeOp> sizeOps;
+  /// With stretches, the last one of a call has the outputs' dimensions, and these have none.
   std::vector<TensorSpec> inputs, outputs;
   std::vector<Guard> guards;
-  /// The bytes in each slot of a call's arena. Each slot starts on a cache line.
+  /// The bytes in each slot of a call's arena, or 0 where launches claim them. Each slot starts on
+  /// a cache line.
   std::vector<SizeRef> slots;
   std::vector<Weight> weights;
   std::vector<Launch> launches;
   /// In order. No two share a launch.
   std::vector<Loop> loops;
+  /// Empty if every size is known before the first launch. A call starts with the first.
+  std::vector<Stretch> stretches;
   std::optional<MachineCode> code;
   /// Takes the place of `code` on a GPU.
   std::optional<GpuImage> image;

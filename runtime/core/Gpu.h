@@ -89,12 +89,13 @@ struct LaunchList {
     return std::span(arguments).subspan(entry.firstArgument, entry.argumentCount);
   }
 
-  /// The symbols' sizes. With the module, they decide everything but the memory's handles.
+  /// The symbols' sizes. With the module and the first entry's launch, they decide everything but
+  /// the memory's handles.
   std::span<const int64_t> shape;
   /// All the sizes that follow from them.
   std::span<const int64_t> sizes;
   std::vector<Entry> entries;
-  /// The entries are only some of the call's, so `shape` does not decide them.
+  /// The list is unlikely to come again, or `shape` does not decide its entries.
   bool isPart = false;
   /// For each entry, the kernel's parameters and then the buffer of each of its tensor maps.
   std::vector<uint64_t> arguments;
@@ -186,8 +187,12 @@ struct GpuWorkspace {
 
   std::vector<Port> inputs, outputs;
   std::vector<std::unique_ptr<GpuMemory>> slots;
-  /// Each slot's handle while a call lists its launches. Loops swap them.
-  std::vector<uint64_t> slotHandles;
+  /// Which of `slots` each slot has while a call lists its launches. Loops and branches swap them.
+  std::vector<uint32_t> slotPlaces;
+  /// Memory that has been outgrown, but that listed launches may still use.
+  std::vector<std::unique_ptr<GpuMemory>> outgrown;
+  /// On the host: the buffer that a size is read from.
+  std::vector<std::byte> fetched;
   /// For each launch, the number of fault sites in the launches before it.
   std::vector<uint64_t> earlierSites;
   /// The `Fault` is all zeros between calls.

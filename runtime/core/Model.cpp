@@ -31,8 +31,10 @@ Failure Model::run(std::span<const tw_tensor> inputs, const Request &request) {
   if (enqueueing)
     TW_RT_TRY(locateInputs(enqueueing->streams, signature, lease.workspace));
   lease.workspace.outputs.clear();
+  lease.workspace.obtainedBytes.clear();
   Route route;
-  Failure failure = dispatch({request, lease.workspace, threads, route});
+  Draws draws(*seed);
+  Failure failure = dispatch({request, lease.workspace, threads, route, draws});
   if (!failure && !request.shapes)
     threadsLastRoute = std::move(route);
   return failure;

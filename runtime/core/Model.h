@@ -25,6 +25,8 @@ public:
   const Signature signature;
   const size_t threads;
   const std::string deviceName;
+  /// Never null. A model that stands in for another shares that one's.
+  std::shared_ptr<Seed> seed = std::make_shared<Seed>();
 
 private:
   /// The workspace's inputs fit the signature, and are in its order.

@@ -42,41 +42,83 @@ Failure checkDisjoint(const Executable &executable, const Workspace &workspace, 
   return nullptr;
 }
 
-Failure sizeOutputs(const Executable &executable, Workspace &workspace) {
+/// The outputs' shapes if the inputs' shapes alone decide them, and otherwise null.
+const std::vector<TensorSpec> *earlyOutputsOf(const Executable &executable) {
+  auto isInputDim = [&](SizeRef size) {
+    return std::ranges::any_of(executable.inputs, [&](const TensorSpec &input) {
+      return std::ranges::count(input.dims, size) > 0;
+    });
+  };
+  size_t symbols = executable.symbols.size();
+  auto isEarly = [&](SizeRef size) {
+    return size < symbols ? isInputDim(size) : size - symbols < executable.firstSpan().sizeOps.end;
+  };
+  const std::vector<TensorSpec> *found = nullptr;
+  for (const Stretch &stretch : executable.stretches) {
+    if (!stretch.outputs)
+      continue;
+    if (found &&
+        !std::ranges::equal(*found, *stretch.outputs, {}, &TensorSpec::dims, &TensorSpec::dims))
+      return nullptr;
+    found = &*stretch.outputs;
+  }
+  bool areEarly = found && std::ranges::all_of(*found, [&](const TensorSpec &spec) {
+                    return std::ranges::all_of(spec.dims, isEarly);
+                  });
+  return areEarly ? found : nullptr;
+}
+
+} // namespace
+
+Failure sizeOutputs(const Executable &executable, std::span<const TensorSpec> specs,
+                    Workspace &workspace) {
+  workspace.outputSpecs = specs;
   workspace.outputBytes.clear();
-  for (const TensorSpec &spec : executable.outputs) {
+  for (const TensorSpec &spec : specs) {
     std::optional<int64_t> bytes = bytesOf(describeOutput(spec, workspace));
     if (!bytes)
-      return impossibleSize(executable, workspace.sizes);
+      return absurdSize(executable, workspace.sizes, spec.name, spec.dims, -1, 0);
     workspace.outputBytes.push_back(*bytes);
   }
   return nullptr;
 }
 
-} // namespace
-
 Failure Program::run(const Call &call) const {
   Workspace &workspace = call.workspace;
   TW_RT_TRY(evaluateSizes(*executable, workspace.inputs, workspace.sizes));
-  TW_RT_TRY(sizeOutputs(*executable, workspace));
+  call.draws.rewind();
+  if (executable->stretches.empty())
+    TW_RT_TRY(sizeOutputs(*executable, executable->outputs, workspace));
   if (!call.shapes)
     return execute(call);
+  if (const std::vector<TensorSpec> *specs = earlyOutputsOf(*executable))
+    TW_RT_TRY(sizeOutputs(*executable, *specs, workspace));
+  else if (!executable->stretches.empty())
+    TW_RT_TRY(execute(call));
   for (size_t index = 0; index < executable->outputs.size(); ++index)
-    call.shapes->add(describeOutput(executable->outputs[index], workspace),
+    call.shapes->add(describeOutput(workspace.outputSpecs[index], workspace),
                      workspace.outputBytes[index]);
   return nullptr;
 }
 
 Failure obtainOutputs(const Executable &executable, const Call &call) {
   Workspace &workspace = call.workspace;
-  for (size_t index = workspace.outputs.size(); index < executable.outputs.size(); ++index) {
-    tw_tensor output = describeOutput(executable.outputs[index], workspace);
+  for (size_t index = 0; index < executable.outputs.size(); ++index) {
+    tw_tensor output = describeOutput(workspace.outputSpecs[index], workspace);
     int64_t bytes = workspace.outputBytes[index];
+    // Another device may have rounded the data behind a size differently.
+    if (index < workspace.outputs.size()) {
+      if (workspace.obtainedBytes[index] == bytes)
+        continue;
+      return fail(TW_ERROR_SYSTEM, "output \"{}\" changed its size when the run started again",
+                  output.name);
+    }
     void *data = nullptr;
     if (!call.allocate(call.user, index, &output, bytes, &data) || (!data && bytes > 0))
       return fail(TW_ERROR_USAGE, "the caller gave no memory for output \"{}\", which is {}",
                   output.name, typeTextOf(output));
     workspace.outputs.push_back(data);
+    workspace.obtainedBytes.push_back(bytes);
     TW_RT_TRY(checkDisjoint(executable, workspace, index));
   }
   return nullptr;

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "runtime/core/Draws.h"
 #include "runtime/core/Executable.h"
 #include "runtime/core/Workspace.h"
 
@@ -47,6 +48,7 @@ struct Call : Request {
   Workspace &workspace;
   size_t threads;
   Route &route;
+  Draws &draws;
 };
 
 /// Thread-safe.
@@ -57,7 +59,7 @@ public:
   virtual ~Program() = default;
 
   /// Runs on the workspace's inputs, which must fit the executable's. A guard fails before the call
-  /// has any effect, so the same call can be tried on another program.
+  /// has its outputs, so the same call can be tried on another program.
   Failure run(const Call &call) const;
 
   /// The GPU that it can run on, if any.
@@ -72,12 +74,16 @@ public:
   const std::shared_ptr<const Executable> executable;
 
 private:
-  /// The guards hold, and the workspace has the executable's sizes and `outputBytes`.
+  /// The workspace has the sizes of the first span, whose guards hold. Without stretches, the
+  /// outputs are sized too. With them, a call for the shapes ends once it has sized the outputs.
   virtual Failure execute(const Call &call) const = 0;
 };
 
 using ProgramRef = std::shared_ptr<const Program>;
 
+/// Sets the workspace's `outputSpecs` and `outputBytes`.
+Failure sizeOutputs(const Executable &executable, std::span<const TensorSpec> specs,
+                    Workspace &workspace);
 /// Asks the caller for the outputs that this call does not have yet.
 Failure obtainOutputs(const Executable &executable, const Call &call);
 

@@ -41,40 +41,56 @@ static bool apply(const SizeOp &op, const int64_t *sizes, int64_t &result) {
   return false;
 }
 
-/// "batch is 2 and seq is 513", for the symbols that `isWanted` marks.
+/// "batch is 2 and seq is 513", for the symbols that `wanted` follow from.
 static std::string describeSymbols(const Executable &executable, std::span<const int64_t> sizes,
-                                   const std::vector<bool> &isWanted) {
+                                   std::span<const SizeRef> wanted) {
+  std::vector<bool> isUsed(sizes.size());
+  for (SizeRef size : wanted)
+    isUsed[size] = true;
+  for (size_t position = executable.sizeOps.size(); position-- > 0;) {
+    const SizeOp &op = executable.sizeOps[position];
+    if (isUsed[executable.symbols.size() + position] && op.kind != SizeOp::Constant)
+      isUsed[op.lhs] = isUsed[op.rhs] = true;
+  }
   std::vector<std::string> parts;
   for (size_t symbol = 0; symbol < executable.symbols.size(); ++symbol)
-    if (isWanted[symbol])
+    if (isUsed[symbol])
       parts.push_back(fmt::format("{} is {}", executable.symbols[symbol], sizes[symbol]));
   return fmt::to_string(fmt::join(parts, " and "));
 }
 
 static Failure failedGuard(const Executable &executable, const Guard &guard,
                            std::span<const int64_t> sizes) {
-  std::vector<bool> isUsed(sizes.size());
-  isUsed[guard.lhs] = isUsed[guard.rhs] = true;
-  for (size_t position = executable.sizeOps.size(); position-- > 0;) {
-    const SizeOp &op = executable.sizeOps[position];
-    if (isUsed[executable.symbols.size() + position] && op.kind != SizeOp::Constant)
-      isUsed[op.lhs] = isUsed[op.rhs] = true;
-  }
-  std::string actual = describeSymbols(executable, sizes, isUsed);
+  std::string actual = describeSymbols(executable, sizes, {{guard.lhs, guard.rhs}});
   Failure failure = fail(TW_ERROR_INPUT, "{} needs {}, {}",
                          guard.node.empty() ? "the model" : fmt::format("node \"{}\"", guard.node),
                          guard.condition, actual.empty() ? "which is false" : "but " + actual);
-  failure->isFailedGuard = true;
+  failure->isFailedGuard = !guard.isFinal;
   return failure;
 }
 
-Failure impossibleSize(const Executable &executable, std::span<const int64_t> sizes) {
-  std::vector<bool> isDimension(sizes.size(), true);
-  for (const Loop &loop : executable.loops)
-    isDimension[loop.counter] = false;
-  std::string actual = describeSymbols(executable, sizes, isDimension);
+static Failure impossibleSize(const Executable &executable, std::span<const int64_t> sizes,
+                              std::span<const SizeRef> causes) {
+  std::string actual = describeSymbols(executable, sizes, causes);
   return fail(TW_ERROR_INPUT, "a size in the model is negative or overflows 64 bits{}",
               actual.empty() ? "" : " when " + actual);
+}
+
+Failure impossibleSize(const Executable &executable, std::span<const int64_t> sizes) {
+  std::vector<SizeRef> dims;
+  for (const TensorSpec &input : executable.inputs)
+    dims.insert(dims.end(), input.dims.begin(), input.dims.end());
+  return impossibleSize(executable, sizes, dims);
+}
+
+Failure absurdSize(const Executable &executable, std::span<const int64_t> sizes,
+                   std::string_view owner, std::span<const SizeRef> parts, int64_t bytes,
+                   int64_t memoryBytes) {
+  if (bytes < 0)
+    return impossibleSize(executable, sizes, parts);
+  std::string actual = describeSymbols(executable, sizes, parts);
+  return fail(TW_ERROR_INPUT, "{} needs {} bytes{}, but the device has {}", owner, bytes,
+              actual.empty() ? "" : " when " + actual, memoryBytes);
 }
 
 /// The error for an axis whose symbol an earlier axis has given the size `first`.
@@ -108,26 +124,40 @@ static Failure bindSymbols(const Executable &executable, std::span<const tw_tens
         return unequalSizes(executable, spec, axis, before, size);
     }
   }
+  std::ranges::replace(symbols, unbound, 0);
   return nullptr;
 }
 
 Failure evaluateSizes(const Executable &executable, std::span<const tw_tensor *const> inputs,
                       std::vector<int64_t> &sizes) {
-  size_t next = executable.symbols.size();
-  sizes.resize(next + executable.sizeOps.size());
-  TW_RT_TRY(bindSymbols(executable, inputs, std::span(sizes).first(next)));
-  for (const Loop &loop : executable.loops)
-    sizes[loop.counter] = 0;
-  for (const SizeOp &op : executable.sizeOps)
-    if (apply(op, sizes.data(), sizes[next++]))
-      return impossibleSize(executable, sizes);
+  size_t symbols = executable.symbols.size();
+  sizes.resize(symbols + executable.sizeOps.size());
+  // What a call never reaches counts as nothing.
+  if (!executable.stretches.empty())
+    std::ranges::fill(sizes, 0);
+  TW_RT_TRY(bindSymbols(executable, inputs, std::span(sizes).first(symbols)));
+  return evaluateSpan(executable, executable.firstSpan(), sizes);
+}
 
-  for (const Guard &guard : executable.guards) {
+Failure evaluateSpan(const Executable &executable, const Span &span, std::vector<int64_t> &sizes) {
+  // A guard says more than an overflow does, so one that the sizes so far decide comes first.
+  size_t known = executable.symbols.size() + span.sizeOps.begin;
+  const SizeOp *overflowing = nullptr;
+  for (const SizeOp &op : span.sizeOps.of(executable.sizeOps)) {
+    if (apply(op, sizes.data(), sizes[known])) {
+      overflowing = &op;
+      break;
+    }
+    ++known;
+  }
+  for (const Guard &guard : span.guards.of(executable.guards)) {
     int64_t lhs = sizes[guard.lhs];
     int64_t rhs = sizes[guard.rhs];
-    if (guard.isEquality ? lhs != rhs : lhs > rhs)
+    if ((guard.isEquality ? lhs != rhs : lhs > rhs) && std::max(guard.lhs, guard.rhs) < known)
       return failedGuard(executable, guard, sizes);
   }
+  if (overflowing)
+    return impossibleSize(executable, sizes, {{overflowing->lhs, overflowing->rhs}});
   return nullptr;
 }
 

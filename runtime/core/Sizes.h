@@ -10,9 +10,11 @@
 
 namespace tw::rt {
 
-/// Fills in the table of sizes and checks the guards. `inputs` must fit the executable's.
+/// Starts the table of sizes, and evaluates the first span. `inputs` must fit the executable's.
 Failure evaluateSizes(const Executable &executable, std::span<const tw_tensor *const> inputs,
                       std::vector<int64_t> &sizes);
+/// Fills in the span's sizes and checks its guards.
+Failure evaluateSpan(const Executable &executable, const Span &span, std::vector<int64_t> &sizes);
 
 struct LaunchMaxima {
   int64_t tasks = 0, scratchBytes = 0;
@@ -30,5 +32,9 @@ inline LaunchMaxima maximaOf(std::span<const Launch> launches, std::span<const i
 
 /// The error for inputs from which a size follows that is negative or does not fit 64 bits.
 Failure impossibleSize(const Executable &executable, std::span<const int64_t> sizes);
+/// The error for a tensor of `owner`, whose size follows from `parts` and does not fit the memory.
+Failure absurdSize(const Executable &executable, std::span<const int64_t> sizes,
+                   std::string_view owner, std::span<const SizeRef> parts, int64_t bytes,
+                   int64_t memoryBytes);
 
 } // namespace tw::rt

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <cstring>
 #include <utility>
 
 namespace tw::rt {
@@ -27,6 +28,19 @@ Failure Arena::reserve(int64_t bytes) {
   if (isHuge)
     ::madvise(memory.get(), rounded, MADV_HUGEPAGE);
   capacity = static_cast<int64_t>(rounded);
+  return nullptr;
+}
+
+Failure Arena::claim(int64_t bytes, bool keepsContents) {
+  if (bytes <= capacity)
+    return nullptr;
+  int64_t wanted = grownSize(capacity, bytes);
+  if (!keepsContents || capacity == 0)
+    return reserve(wanted);
+  Arena larger;
+  TW_RT_TRY(larger.reserve(wanted));
+  std::memcpy(larger.data(), data(), capacity);
+  *this = std::move(larger);
   return nullptr;
 }
 

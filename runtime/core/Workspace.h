@@ -4,6 +4,7 @@
 
 #include "runtime/core/PendingRun.h"
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdlib>
@@ -13,12 +14,20 @@ namespace tw::rt {
 
 constexpr int64_t cacheLineBytes = 64;
 
+/// What memory of `capacity` bytes grows to when `bytes` are claimed.
+inline int64_t grownSize(int64_t capacity, int64_t bytes) {
+  return std::max(bytes, capacity + capacity / 2);
+}
+
 /// Uninitialised memory that starts on a cache line and only grows.
 class Arena {
 public:
   /// Growing loses the contents.
   Failure reserve(int64_t bytes);
+  /// Leaves room when it grows again, since a loop may ask for a little more at each step.
+  Failure claim(int64_t bytes, bool keepsContents);
   std::byte *data() const { return memory.get(); }
+  int64_t size() const { return capacity; }
 
 private:
   struct Free {
@@ -37,12 +46,17 @@ struct Workspace {
   std::vector<tw_tensor> inputCopies;
   /// What a `SizeRef` indexes.
   std::vector<int64_t> sizes;
-  /// The shape of one output.
+  /// The shape of one output, or any other few sizes.
   std::vector<int64_t> shape;
   /// Those that the caller has given so far.
   std::vector<void *> outputs;
+  std::vector<int64_t> obtainedBytes;
+  std::span<const TensorSpec> outputSpecs;
   std::vector<int64_t> outputBytes;
-  std::vector<int64_t> slotOffsets;
+  /// Each slot's offset in `arena`, or its position in `claimedSlots`.
+  std::vector<int64_t> slotPlaces;
+  /// The slots of an executable with stretches, which are not in `arena`.
+  std::vector<Arena> claimedSlots;
   /// The arguments of one launch.
   std::vector<void *> buffers;
   /// The slots, and then each thread's scratch.

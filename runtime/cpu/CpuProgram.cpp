@@ -3,14 +3,18 @@
 #include "runtime/core/LaunchOrder.h"
 #include "runtime/core/Profile.h"
 #include "runtime/core/Sizes.h"
+#include "runtime/core/Stretches.h"
 #include "runtime/cpu/ThreadPool.h"
 #include "runtime/support/FloatState.h"
+
+#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
 #include <chrono>
 #include <cstring>
 #include <mutex>
+#include <numeric>
 
 namespace tw::rt {
 namespace {
@@ -51,7 +55,12 @@ bool addLines(int64_t &total, int64_t bytes) {
          !__builtin_add_overflow(total, bytes / cacheLineBytes * cacheLineBytes, &total);
 }
 
-class Execution {
+int64_t physicalMemoryBytes() {
+  static const int64_t bytes = int64_t{::sysconf(_SC_PHYS_PAGES)} * ::sysconf(_SC_PAGESIZE);
+  return bytes;
+}
+
+class Execution final : StretchRunner {
 public:
   Execution(const Executable &executable, const Call &call)
       : executable(executable), call(call), workspace(call.workspace), sizes(workspace.sizes) {}
@@ -61,10 +70,26 @@ public:
   Failure rehearse();
 
 private:
+  FailureOr<const void *> fetch(BufferRef buffer, int64_t) override {
+    return static_cast<const void *>(addressOf(buffer));
+  }
+  Failure launch(const Span &span) override;
+  void exchange(Swap swap) override {
+    std::swap(workspace.slotPlaces[swap.current], workspace.slotPlaces[swap.next]);
+  }
+  Arena &claimedSlot(uint32_t slot) const {
+    return workspace.claimedSlots[workspace.slotPlaces[slot]];
+  }
+
+  Failure runWhole();
+  Failure runStretches();
   Failure layOutArena();
+  /// Puts the scratch memory for the launches of `span` into the arena, after the slots.
+  Failure reserveArena(const Span &span);
   void *addressOf(BufferRef buffer) const;
   Failure runLaunch(const Launch &launch);
-  Failure timeLaunches();
+  /// Also times the launch, if the call is profiled.
+  Failure runLaunchAt(size_t position);
 
   const Executable &executable;
   const Call &call;
@@ -78,14 +103,18 @@ private:
 };
 
 Failure Execution::layOutArena() {
-  workspace.slotOffsets.clear();
+  workspace.slotPlaces.clear();
   for (SizeRef slot : executable.slots) {
-    workspace.slotOffsets.push_back(slotBytes);
+    workspace.slotPlaces.push_back(slotBytes);
     if (!addLines(slotBytes, sizes[slot]))
       return impossibleSize(executable, sizes);
   }
+  return reserveArena(executable.firstSpan());
+}
 
-  LaunchMaxima most = maximaOf(executable.launches, sizes);
+Failure Execution::reserveArena(const Span &span) {
+  LaunchMaxima most = maximaOf(span.launches.of(executable.launches), sizes);
+  scratchBytes = 0;
   threads = std::min(static_cast<int64_t>(call.threads), most.tasks);
   int64_t total = 0;
   if (!addLines(scratchBytes, most.scratchBytes) ||
@@ -103,7 +132,9 @@ void *Execution::addressOf(BufferRef buffer) const {
   case BufferRef::Weight:
     return const_cast<std::byte *>(executable.weights[buffer.index].data.get());
   case BufferRef::Slot:
-    return workspace.arena.data() + workspace.slotOffsets[buffer.index];
+    return executable.stretches.empty()
+               ? workspace.arena.data() + workspace.slotPlaces[buffer.index]
+               : claimedSlot(buffer.index).data();
   case BufferRef::None:
     break;
   }
@@ -143,33 +174,59 @@ Failure Execution::runLaunch(const Launch &launch) {
   return faults.toFailure(launch);
 }
 
-Failure Execution::timeLaunches() {
-  std::vector<double> seconds(executable.launches.size());
-  Failure failure =
-      forEachLaunch(executable, workspace.sizes, workspace.slotOffsets, [&](size_t position) {
-        auto start = std::chrono::steady_clock::now();
-        Failure fault = runLaunch(executable.launches[position]);
-        std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-        seconds[position] += time.count();
-        return fault;
-      });
-  call.profile->add(executable, sizes, seconds);
+Failure Execution::runLaunchAt(size_t position) {
+  if (!call.profile)
+    return runLaunch(executable.launches[position]);
+  auto start = std::chrono::steady_clock::now();
+  Failure failure = runLaunch(executable.launches[position]);
+  std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+  call.profile->tallies[position].seconds += time.count();
   return failure;
 }
 
-Failure Execution::run() {
-  TW_RT_TRY(layOutArena());
-  if (call.profile)
-    call.profile->arenaBytes = slotBytes;
-
-  TW_RT_TRY(obtainOutputs(executable, call));
-  call.route.device = "cpu";
-
+Failure Execution::launch(const Span &span) {
+  TW_RT_TRY(reserveArena(span));
+  auto claimAndRun = [&](size_t position) -> Failure {
+    for (Claim claim : executable.launches[position].claims)
+      TW_RT_TRY(claimedSlot(claim.slot).claim(sizes[claim.bytes], claim.keepsContents));
+    return runLaunchAt(position);
+  };
   DefaultFloatState floatState;
+  return forEachLaunch(executable, span, workspace.sizes, workspace.slotPlaces, claimAndRun);
+}
+
+Failure Execution::runStretches() {
+  std::vector<Arena> &slots = workspace.claimedSlots;
+  slots.resize(std::max(slots.size(), executable.slots.size()));
+  workspace.slotPlaces.resize(executable.slots.size());
+  std::iota(workspace.slotPlaces.begin(), workspace.slotPlaces.end(), 0);
+  TW_RT_TRY(follow(executable, call, physicalMemoryBytes()));
   if (call.profile)
-    return timeLaunches();
-  return forEachLaunch(executable, workspace.sizes, workspace.slotOffsets,
-                       [&](size_t position) { return runLaunch(executable.launches[position]); });
+    for (const Arena &slot : slots)
+      slotBytes += slot.size();
+  return nullptr;
+}
+
+Failure Execution::runWhole() {
+  TW_RT_TRY(layOutArena());
+  TW_RT_TRY(obtainOutputs(executable, call));
+  if (call.profile)
+    call.profile->count(executable, executable.firstSpan(), sizes);
+  DefaultFloatState floatState;
+  return forEachLaunch(executable, executable.firstSpan(), workspace.sizes, workspace.slotPlaces,
+                       [&](size_t position) { return runLaunchAt(position); });
+}
+
+Failure Execution::run() {
+  call.route.device = "cpu";
+  if (call.profile)
+    call.profile->start(executable);
+  TW_RT_TRY(executable.stretches.empty() ? runWhole() : runStretches());
+  if (call.profile) {
+    call.profile->finish(executable);
+    call.profile->arenaBytes = slotBytes;
+  }
+  return nullptr;
 }
 
 Failure Execution::rehearse() {
@@ -184,7 +241,7 @@ Failure Execution::rehearse() {
     return fits ? start + guardBytes : 0;
   };
   for (size_t slot = 0; slot < executable.slots.size(); ++slot)
-    workspace.slotOffsets[slot] = place(GuardedArea::ofSlot(slot, sizes[executable.slots[slot]]));
+    workspace.slotPlaces[slot] = place(GuardedArea::ofSlot(slot, sizes[executable.slots[slot]]));
   std::vector<int64_t> outputOffsets(executable.outputs.size());
   for (size_t index = 0; index < outputOffsets.size(); ++index)
     outputOffsets[index] =
@@ -217,7 +274,8 @@ Failure Execution::rehearse() {
   };
   DefaultFloatState floatState;
   workspace.outputs.swap(outputs);
-  Failure failure = forEachLaunch(executable, workspace.sizes, workspace.slotOffsets, runAndCheck);
+  Failure failure = forEachLaunch(executable, executable.firstSpan(), workspace.sizes,
+                                  workspace.slotPlaces, runAndCheck);
   workspace.outputs.swap(outputs);
   return failure;
 }
@@ -225,7 +283,7 @@ Failure Execution::rehearse() {
 } // namespace
 
 Failure CpuProgram::execute(const Call &call) const {
-  if (hasGuardBytes) [[unlikely]]
+  if (hasGuardBytes && executable->stretches.empty()) [[unlikely]]
     TW_RT_TRY(Execution(*executable, call).rehearse());
   return Execution(*executable, call).run();
 }

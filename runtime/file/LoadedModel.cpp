@@ -1,6 +1,5 @@
 #include "runtime/file/LoadedModel.h"
 
-#include "runtime/core/Profile.h"
 #include "runtime/cpu/CpuProgram.h"
 #include "runtime/file/BestExecutable.h"
 #include "runtime/gpu/GpuProgram.h"
@@ -84,14 +83,13 @@ Failure LoadedModel::loadProgram(const Package &package, std::string_view name, 
 }
 
 Failure LoadedModel::dispatch(const Call &call) {
-  if (!mapped || !usesCpu || call.enqueueing || call.shapes)
+  if (!mapped || !usesCpu || call.enqueueing ||
+      (call.shapes && program->executable->stretches.empty()))
     return program->run(call);
   if (mapped->isUnchanged()) {
     Failure failure = program->run(call);
     if (mapped->isUnchanged())
       return failure;
-    if (call.profile)
-      call.profile->launches.clear();
   }
   const LoadedModel *same = TW_RT_TRY(findCopy());
   return same->program->run(call);

@@ -9,9 +9,12 @@
 namespace tw::rt {
 namespace {
 
+/// A list that an older version lacks is empty.
 template <typename T, typename Convert>
 auto decodeEach(const flatbuffers::Vector<T> *stored, const Convert &convert) {
   std::vector<std::decay_t<decltype(convert(stored->Get(0)))>> result;
+  if (!stored)
+    return result;
   result.reserve(stored->size());
   for (auto element : *stored)
     result.push_back(convert(element));
@@ -45,8 +48,8 @@ SizeOp decodeSizeOp(const index::SizeOp *op) {
 }
 
 Guard decodeGuard(const index::Guard *guard) {
-  return {guard->lhs(), guard->rhs(), guard->is_equality(), guard->condition()->str(),
-          guard->node()->str()};
+  return {guard->lhs(),         guard->rhs(),     guard->is_equality(), guard->condition()->str(),
+          guard->node()->str(), guard->is_final()};
 }
 
 BufferRef decodeBuffer(const index::BufferRef *buffer) {
@@ -78,6 +81,10 @@ std::optional<std::vector<Parameter>> decodeParameters(const index::Launch *laun
   });
 }
 
+Claim decodeClaim(const index::Claim *claim) {
+  return {claim->slot(), claim->bytes(), claim->keeps_contents()};
+}
+
 Launch decodeLaunch(const index::Launch *launch) {
   return {.kernel = launch->kernel()->str(),
           .nodes = decodeEach(launch->nodes(), decodeText),
@@ -91,14 +98,36 @@ Launch decodeLaunch(const index::Launch *launch) {
           .groupSize = launch->group_size(),
           .isVariant = launch->is_variant(),
           .cuda = decodeCudaLaunch(launch->cuda()),
-          .parameters = decodeParameters(launch)};
+          .parameters = decodeParameters(launch),
+          .claims = decodeEach(launch->claims(), decodeClaim)};
 }
+
+Swap decodeSwap(const index::Swap *swap) { return {swap->current(), swap->next()}; }
 
 Loop decodeLoop(const index::Loop *loop) {
   return {loop->begin(), loop->end(), loop->steps(), loop->counter(),
-          decodeEach(loop->swaps(), [](const index::Swap *swap) {
-            return Loop::Swap{swap->current(), swap->next()};
-          })};
+          decodeEach(loop->swaps(), decodeSwap)};
+}
+
+Span decodeSpan(const index::Span &span) {
+  auto decode = [](const index::Range &range) { return Range{range.begin(), range.end()}; };
+  return {decode(span.size_ops()), decode(span.guards()), decode(span.launches()),
+          decode(span.loops())};
+}
+
+Read decodeRead(const index::Read *read) {
+  return {read->symbol(),  decodeBuffer(&read->buffer()), read->dtype(),
+          read->element(), read->buffer_bytes(),          read->is_negated()};
+}
+
+Draw decodeDraw(const index::Draw *draw) { return {draw->symbol(), draw->is_repeatable()}; }
+
+Jump decodeJump(const index::Jump *jump) {
+  auto decodeAssignment = [](const index::Assignment *assignment) {
+    return Jump::Assignment{assignment->symbol(), assignment->value()};
+  };
+  return {jump->target(), decodeEach(jump->assignments(), decodeAssignment),
+          decodeEach(jump->swaps(), decodeSwap)};
 }
 
 /// `shapes` has one for each port.
@@ -111,6 +140,18 @@ decodeSpecs(std::span<const TensorInfo> ports,
     specs.push_back({port.name, port.dtype, decodeEach(shape->dims(), std::identity())});
   }
   return specs;
+}
+
+/// A wrong number of outputs gives none, which the validator finds.
+Stretch decodeStretch(const index::Stretch &stored, std::span<const TensorInfo> outputs) {
+  Stretch stretch{.reads = decodeEach(stored.reads(), decodeRead),
+                  .draws = decodeEach(stored.draws(), decodeDraw),
+                  .span = decodeSpan(*stored.span()),
+                  .jumps = decodeEach(stored.jumps(), decodeJump),
+                  .condition = stored.condition()};
+  if (stored.outputs() && stored.outputs()->size() == outputs.size())
+    stretch.outputs = decodeSpecs(outputs, *stored.outputs());
+  return stretch;
 }
 
 class Reader {
@@ -238,6 +279,9 @@ Failure Reader::readExecutable(const index::Executable &stored, Executable &exec
   executable.slots = decodeEach(stored.slots(), std::identity());
   executable.launches = decodeEach(stored.launches(), decodeLaunch);
   executable.loops = decodeEach(stored.loops(), decodeLoop);
+  executable.stretches = decodeEach(stored.stretches(), [&](const index::Stretch *stretch) {
+    return decodeStretch(*stretch, package.outputs);
+  });
   return readCode(stored, executable);
 }
 

@@ -24,6 +24,8 @@ public:
       return "a launch refers to something that is not there";
     if (!checkAll(executable.loops) || !loopsAreInOrder())
       return "a loop refers to something that is not there";
+    if (!checkAll(executable.stretches))
+      return "a stretch refers to something that is not there";
     return nullptr;
   }
 
@@ -115,16 +117,56 @@ private:
     bool canStart =
         code ? code->entries.at(launch.entry) < code->bytes.size() : launch.groupSize > 0;
     return canStart && check(launch.tasks) && check(launch.scratchBytes) && check(launch.flops) &&
-           check(launch.bytes) && check(launch.cuda, launch) && checkAll(launch.buffers);
+           check(launch.bytes) && check(launch.cuda, launch) && checkAll(launch.buffers) &&
+           checkAll(launch.claims);
   }
 
-  bool check(Loop::Swap swap) const {
+  bool check(Claim claim) const {
+    return claim.slot < executable.slots.size() && check(claim.bytes);
+  }
+
+  bool check(Swap swap) const {
     return std::max(swap.current, swap.next) < executable.slots.size();
   }
 
   bool check(const Loop &loop) const {
     return loop.begin <= loop.end && loop.end <= executable.launches.size() && check(loop.steps) &&
-           loop.counter < executable.symbols.size() && checkAll(loop.swaps);
+           isSymbol(loop.counter) && checkAll(loop.swaps);
+  }
+
+  bool isSymbol(SizeRef size) const { return size < executable.symbols.size(); }
+
+  bool check(const Read &read) const {
+    bool isInteger = read.dtype == TW_I64 || read.dtype == TW_I32 || read.dtype == TW_BOOL;
+    bool isReadable = read.buffer.kind == BufferRef::Input || read.buffer.kind == BufferRef::Slot;
+    return isSymbol(read.symbol) && isInteger && isReadable && check(read.buffer) &&
+           read.element < read.bufferBytes / tw_dtype_size(read.dtype);
+  }
+
+  bool check(Draw draw) const { return isSymbol(draw.symbol); }
+
+  bool check(Jump::Assignment assignment) const {
+    return isSymbol(assignment.symbol) && check(assignment.value);
+  }
+
+  bool check(const Jump &jump) const {
+    return jump.target > 0 && jump.target < executable.stretches.size() &&
+           checkAll(jump.assignments) && checkAll(jump.swaps);
+  }
+
+  bool check(const Span &span) const {
+    auto fits = [](Range range, const auto &list) {
+      return range.begin <= range.end && range.end <= list.size();
+    };
+    return fits(span.sizeOps, executable.sizeOps) && fits(span.guards, executable.guards) &&
+           fits(span.launches, executable.launches) && fits(span.loops, executable.loops);
+  }
+
+  bool check(const Stretch &stretch) const {
+    bool ends = stretch.outputs ? stretch.jumps.empty() && checkAll(*stretch.outputs)
+                                : !stretch.jumps.empty() && check(stretch.condition);
+    return ends && check(stretch.span) && checkAll(stretch.reads) && checkAll(stretch.draws) &&
+           checkAll(stretch.jumps);
   }
 
   const Package &package;

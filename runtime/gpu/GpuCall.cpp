@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 namespace tw::rt {
 
@@ -21,6 +22,18 @@ Failure GpuCall::reserve(std::unique_ptr<GpuMemory> &memory, int64_t bytes) {
   return nullptr;
 }
 
+Failure GpuCall::claim(std::unique_ptr<GpuMemory> &memory, int64_t bytes, bool keepsContents) {
+  if (!memory || memory->bytes >= bytes)
+    return reserve(memory, bytes);
+  int64_t limit = std::max(bytes, gpu.info.maxAllocationBytes);
+  std::unique_ptr<GpuMemory> larger =
+      TW_RT_TRY(gpu.allocate(std::min(grownSize(memory->bytes, bytes), limit)));
+  if (keepsContents)
+    TW_RT_TRY(copyOnDevice(*larger, *memory));
+  device.outgrown.push_back(std::exchange(memory, std::move(larger)));
+  return nullptr;
+}
+
 Failure GpuCall::bind(GpuWorkspace::Port &port, const void *data, int64_t bytes, bool isOnGpu) {
   port.data = const_cast<void *>(data);
   port.handle = std::bit_cast<uint64_t>(data);
@@ -29,17 +42,11 @@ Failure GpuCall::bind(GpuWorkspace::Port &port, const void *data, int64_t bytes,
     return nullptr;
   TW_RT_TRY(reserve(port.staging, bytes));
   port.handle = port.staging->handle;
-  port.bytesToCopy = bytes;
+  port.bytesToCopy = data ? bytes : 0;
   return nullptr;
 }
 
-Failure GpuCall::bindPorts() {
-  device.inputs.resize(executable.inputs.size());
-  for (size_t index = 0; index < executable.inputs.size(); ++index) {
-    const tw_tensor &input = *workspace.inputs[index];
-    bool isOnGpu = input.data != call.hostInputs()[index]->data;
-    TW_RT_TRY(bind(device.inputs[index], input.data, bytesOf(input).value_or(0), isOnGpu));
-  }
+Failure GpuCall::bindOutputs() {
   device.outputs.resize(executable.outputs.size());
   for (size_t index = 0; index < executable.outputs.size(); ++index) {
     const void *data = workspace.outputs[index];
@@ -53,13 +60,28 @@ Failure GpuCall::bindPorts() {
   return nullptr;
 }
 
-Failure GpuCall::reserveMemory() {
-  TW_RT_TRY(bindPorts());
+Failure GpuCall::prepare() {
+  device.inputs.resize(executable.inputs.size());
+  for (size_t index = 0; index < executable.inputs.size(); ++index) {
+    const tw_tensor &input = *workspace.inputs[index];
+    bool isOnGpu = input.data != call.hostInputs()[index]->data;
+    TW_RT_TRY(bind(device.inputs[index], input.data, bytesOf(input).value_or(0), isOnGpu));
+  }
   device.slots.resize(std::max(device.slots.size(), executable.slots.size()));
   for (size_t index = 0; index < executable.slots.size(); ++index)
     TW_RT_TRY(reserve(device.slots[index], sizes[executable.slots[index]]));
+  device.slotPlaces.resize(executable.slots.size());
+  std::iota(device.slotPlaces.begin(), device.slotPlaces.end(), 0);
+  std::span<const Launch> first = executable.firstSpan().launches.of(executable.launches);
+  TW_RT_TRY(reserve(device.scratch, maximaOf(first, sizes).scratchBytes));
 
-  TW_RT_TRY(reserve(device.scratch, maximaOf(executable.launches, sizes).scratchBytes));
+  device.earlierSites.assign(1, 0);
+  for (const Launch &launch : executable.launches)
+    device.earlierSites.push_back(device.earlierSites.back() + launch.faultSites.size());
+  device.list.shape = std::span(sizes).first(executable.symbols.size());
+  device.list.sizes = sizes;
+  device.list.isPart = false;
+  clearList();
   if (device.queue)
     return nullptr;
   TW_RT_TRY(reserve(device.fault, sizeof(Fault)));
@@ -67,6 +89,12 @@ Failure GpuCall::reserveMemory() {
   static constexpr Fault noFault;
   TW_RT_TRY(device.queue->upload(*device.fault, &noFault, sizeof(Fault)));
   return device.queue->finish();
+}
+
+const GpuMemory *GpuCall::memoryOf(BufferRef buffer) const {
+  if (buffer.kind == BufferRef::Slot)
+    return device.slots[device.slotPlaces[buffer.index]].get();
+  return buffer.kind == BufferRef::Input ? device.inputs[buffer.index].staging.get() : nullptr;
 }
 
 uint64_t GpuCall::handleOf(BufferRef buffer) const {
@@ -78,7 +106,7 @@ uint64_t GpuCall::handleOf(BufferRef buffer) const {
   case BufferRef::Weight:
     return program.weights[buffer.index]->handle;
   case BufferRef::Slot:
-    return device.slotHandles[buffer.index];
+    return memoryOf(buffer)->handle;
   case BufferRef::None:
     break;
   }
@@ -103,6 +131,9 @@ uint64_t GpuCall::argumentFor(Parameter parameter, size_t position) const {
 
 Failure GpuCall::listLaunch(size_t position) {
   const Launch &launch = executable.launches[position];
+  for (Claim wanted : launch.claims)
+    TW_RT_TRY(claim(device.slots[device.slotPlaces[wanted.slot]], sizes[wanted.bytes],
+                    wanted.keepsContents));
   int64_t groups = sizes[launch.tasks];
   if (const CudaLaunch &cuda = launch.cuda; cuda.groupsPerUnit > 0) {
     int64_t cluster = cuda.clusterSize ? std::max<int64_t>(sizes[*cuda.clusterSize], 1) : 1;
@@ -133,20 +164,16 @@ Failure GpuCall::listLaunch(size_t position) {
   return nullptr;
 }
 
-Failure GpuCall::listLaunches() {
-  LaunchList &list = device.list;
-  list.shape = std::span(sizes).first(executable.symbols.size());
-  list.sizes = sizes;
-  list.entries.clear();
-  list.arguments.clear();
-  device.slotHandles.clear();
-  for (size_t index = 0; index < executable.slots.size(); ++index)
-    device.slotHandles.push_back(device.slots[index]->handle);
-  device.earlierSites.assign(1, 0);
-  for (const Launch &launch : executable.launches)
-    device.earlierSites.push_back(device.earlierSites.back() + launch.faultSites.size());
-  return forEachLaunch(executable, workspace.sizes, device.slotHandles,
+Failure GpuCall::listLaunches(const Span &span) {
+  int64_t scratchBytes = maximaOf(span.launches.of(executable.launches), sizes).scratchBytes;
+  TW_RT_TRY(claim(device.scratch, scratchBytes, /*keepsContents=*/false));
+  return forEachLaunch(executable, span, workspace.sizes, device.slotPlaces,
                        [&](size_t position) { return listLaunch(position); });
+}
+
+void GpuCall::clearList() {
+  device.list.entries.clear();
+  device.list.arguments.clear();
 }
 
 Failure GpuCall::uploadInputs() {

@@ -7,18 +7,26 @@
 
 namespace tw::rt {
 
-/// The base of an ordinary run and of a rehearsal. The call's sizes and outputs must be known.
+/// The base of an ordinary run and of a rehearsal.
 class GpuCall {
 public:
   GpuCall(const GpuProgram &program, const Call &call)
       : program(program), executable(*program.executable), gpu(program.owner), call(call),
         workspace(call.workspace), sizes(workspace.sizes), device(workspace.gpu) {}
+  virtual ~GpuCall() = default;
 
 protected:
-  /// Gives the inputs, outputs, slots and scratch area memory on the device, and makes the queue.
-  Failure reserveMemory();
-  /// Fills in `device.list` with the launches and their arguments.
-  Failure listLaunches();
+  /// Gives the inputs and the slots memory on the device, makes the queue, and empties the list.
+  Failure prepare();
+  /// The call must have its outputs.
+  Failure bindOutputs();
+  /// Adds the launches of `span` and their arguments to `device.list`, with memory for their claims
+  /// and their scratch area.
+  Failure listLaunches(const Span &span);
+  void clearList();
+  /// The memory of a slot, or of an input that is copied. Otherwise null.
+  const GpuMemory *memoryOf(BufferRef buffer) const;
+  uint64_t handleOf(BufferRef buffer) const;
   Failure uploadInputs();
   /// Waits for the queue, and gives `submitted` or else the wait's own failure. It waits even after
   /// a failure, since copies may be under way in the host's memory.
@@ -31,15 +39,21 @@ protected:
   Workspace &workspace;
   const std::vector<int64_t> &sizes;
   GpuWorkspace &device;
-  /// Whether any launch in the list has a fault site.
+  /// Whether any launch that has been listed has a fault site.
   bool canFault = false;
 
 private:
+  /// Copies `from` to the start of `to`, after the launches that are listed. Only a call with
+  /// stretches has anything to keep.
+  virtual Failure copyOnDevice(const GpuMemory & /*to*/, const GpuMemory & /*from*/) {
+    return nullptr;
+  }
+
   /// Each tensor has an allocation of its own, so only a tensor has to fit the device's limit.
   Failure reserve(std::unique_ptr<GpuMemory> &memory, int64_t bytes);
+  /// The same while listed launches may use `memory`.
+  Failure claim(std::unique_ptr<GpuMemory> &memory, int64_t bytes, bool keepsContents);
   Failure bind(GpuWorkspace::Port &port, const void *data, int64_t bytes, bool isOnGpu);
-  Failure bindPorts();
-  uint64_t handleOf(BufferRef buffer) const;
   uint64_t argumentFor(Parameter parameter, size_t position) const;
   Failure listLaunch(size_t position);
 };

@@ -21,7 +21,7 @@ struct GuardedMemory {
   std::unique_ptr<GpuMemory> displaced, whole;
 };
 
-class Rehearsal : GpuCall {
+class Rehearsal final : GpuCall {
 public:
   using GpuCall::GpuCall;
 
@@ -63,7 +63,8 @@ Failure Rehearsal::launchAndCheck(const LaunchList::Entry &entry) {
 }
 
 Failure Rehearsal::run() {
-  TW_RT_TRY(reserveMemory());
+  TW_RT_TRY(prepare());
+  TW_RT_TRY(bindOutputs());
   for (size_t slot = 0; slot < executable.slots.size(); ++slot)
     TW_RT_TRY(guard(device.slots[slot], GuardedArea::ofSlot(slot, sizes[executable.slots[slot]])));
   for (size_t index = 0; index < device.outputs.size(); ++index) {
@@ -74,7 +75,7 @@ Failure Rehearsal::run() {
   }
   int64_t scratchBytes = maximaOf(executable.launches, sizes).scratchBytes;
   TW_RT_TRY(guard(device.scratch, GuardedArea::ofScratch(scratchBytes)));
-  TW_RT_TRY(listLaunches());
+  TW_RT_TRY(listLaunches(executable.firstSpan()));
   TW_RT_TRY(finishAfter(uploadInputs()));
   for (const LaunchList::Entry &entry : device.list.entries)
     TW_RT_TRY(launchAndCheck(entry));

@@ -1,6 +1,7 @@
 #include "runtime/gpu/Router.h"
 
 #include "runtime/core/Signature.h"
+#include "runtime/core/Stretches.h"
 #include "runtime/cpu/Ceilings.h"
 #include "runtime/gpu/Roofline.h"
 
@@ -29,6 +30,11 @@ double countLaunches(const Executable &executable, std::span<const int64_t> size
   return count;
 }
 
+bool readsFromDevice(const Stretch &stretch) {
+  return std::ranges::any_of(stretch.reads,
+                             [](const Read &read) { return read.buffer.kind == BufferRef::Slot; });
+}
+
 } // namespace
 
 tw_ceilings Router::cpuThread() {
@@ -42,7 +48,14 @@ tw_ceilings Router::cpuThread() {
 }
 
 bool Router::isWorthGpu(const Executable &executable, const Call &call) const {
-  const Workspace &workspace = call.workspace;
+  Workspace &workspace = call.workspace;
+  // Only the work whose sizes are known by now counts.
+  double waits = 1;
+  if (!executable.stretches.empty()) {
+    workspace.outputBytes.clear();
+    foresee(executable, call);
+    waits += static_cast<double>(std::ranges::count_if(executable.stretches, readsFromDevice));
+  }
   double transferred = 0;
   for (const tw_tensor *input : workspace.inputs)
     transferred += static_cast<double>(bytesOf(*input).value_or(0));
@@ -50,7 +63,7 @@ bool Router::isWorthGpu(const Executable &executable, const Call &call) const {
     transferred += static_cast<double>(bytes);
   // Kernels fall short of the peak rates by a similar share on both devices, and near the point
   // where the choice flips, either device is good.
-  double onGpu = gpuCallSeconds + transferred / transferBytesPerSecond +
+  double onGpu = waits * gpuCallSeconds + transferred / transferBytesPerSecond +
                  gpuLaunchSeconds * countLaunches(executable, workspace.sizes) +
                  Roofline{gpu.info.flopsPerSecond, gpu.info.bytesPerSecond}.secondsFor(
                      executable.launches, workspace.sizes);
@@ -78,7 +91,7 @@ private:
     // The CPU can neither read the GPU's memory nor wait its turn in a stream.
     if (call.enqueueing)
       return tryGpu(call);
-    if (router.isWorthGpu(*executable, call)) {
+    if (!call.shapes && router.isWorthGpu(*executable, call)) {
       Failure failure = tryGpu(call);
       // The CPU would refuse the caller's mistake too.
       if (!failure || failure->kind != TW_ERROR_SYSTEM)

@@ -62,7 +62,7 @@ tw_error *tw_graph_combine_dims(tw_graph *graph, const char *function, tw_dim lh
       return invalid("needs a positive divisor for a dimension, not {}", right.str());
     Expr combined = row->apply(left, right);
     if (!isManageable(combined))
-      return llvm::make_error<UnknownValue>();
+      return llvm::make_error<UnknownValue>(combined);
     *result = graph->dimNames.describe(combined);
     return Error::success();
   });

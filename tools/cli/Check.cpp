@@ -211,6 +211,7 @@ Error checkCommand(const Options &options, const Specialization &fixed, json::Ob
   if (isCompiled)
     TW_TRY(verifyFile(options.model));
   Model model = TW_TRY(Model::open(options, fixed));
+  model.seed = 0;
   NamedTensors inputs = TW_TRY(gatherInputs(options, model));
   if (isCompiled)
     return checkRuns(model, inputs, report);

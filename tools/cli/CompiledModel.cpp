@@ -73,7 +73,7 @@ Expected<Model> Model::open(const Options &options, const Specialization &fixed)
                             .device = options.device.c_str(),
                             .threads = options.threads};
     TW_TRY(fromApi(tw_load_file(options.model.c_str(), &request, &model)));
-    return Model(model);
+    return Model(model, options.seed);
   }
 
   Progress progress("compiling " + options.model);
@@ -91,7 +91,7 @@ Expected<Model> Model::open(const Options &options, const Specialization &fixed)
   request.outputs = outputs.data();
   request.output_count = outputs.size();
   TW_TRY(fromApi(tw_compile_file(options.model.c_str(), &request, &model)));
-  return Model(model);
+  return Model(model, options.seed);
 }
 
 Expected<Model> Model::compile(const Options &options, ModuleOp module) {
@@ -103,7 +103,7 @@ Expected<Model> Model::compile(const Options &options, ModuleOp module) {
   tw_compile_options request = requestFor(options);
   tw_model *model = nullptr;
   TW_TRY(fromApi(jit::compileSource(open, &request, &model)));
-  return Model(model);
+  return Model(model, 0);
 }
 
 SmallVector<tw_tensor_info> Model::inputs() const { return listAll(handle.get(), tw_model_input); }
@@ -123,6 +123,8 @@ Error Model::run(const NamedTensors &inputs, SmallVector<Tensor> &outputs, tw_pr
   SmallVector<tw_tensor, 8> views = viewsOf(inputs);
   outputs.resize(tw_model_output_count(handle.get()));
   OutputBuffers buffers{outputs};
+  if (seed)
+    tw_model_set_seed(handle.get(), *seed);
   tw_error *error = profile ? tw_model_profile(handle.get(), views.data(), views.size(),
                                                OutputBuffers::allocate, &buffers, profile)
                             : tw_model_run(handle.get(), views.data(), views.size(),

@@ -31,8 +31,11 @@ public:
   Error run(const NamedTensors &inputs, SmallVector<Tensor> &outputs,
             tw_profile **profile = nullptr);
 
+  /// Every run starts from this seed, if there is one. The interpreter's is 0.
+  std::optional<uint64_t> seed;
+
 private:
-  explicit Model(tw_model *model) : handle(model, tw_model_free) {}
+  Model(tw_model *model, std::optional<uint64_t> seed) : seed(seed), handle(model, tw_model_free) {}
 
   std::unique_ptr<tw_model, decltype(&tw_model_free)> handle;
   /// Only the first time is reported.

@@ -64,19 +64,20 @@ SmallVector<Value> exposeResults(GraphOp graph) {
   llvm::SetVector<Value> results;
   llvm::DenseSet<Value> overwritten;
   for (Operation &op : graph.getBody()) {
-    if (isa<LaunchOp, LoopOp>(op))
+    if (isa<LaunchOp, ControlOp>(op))
       results.insert_range(op.getResults());
     if (auto launch = dyn_cast<LaunchOp>(op); launch && launch.getTarget())
       overwritten.insert(stripReshapes(launch.getTarget()));
-    if (auto loop = dyn_cast<LoopOp>(op))
-      overwritten.insert_range(llvm::map_range(loop.getInitial(), stripReshapes));
+    if (auto loop = dyn_cast<ControlOp>(op))
+      overwritten.insert_range(
+          llvm::map_range(op.getOperands().take_front(loop.getNumCarried()), stripReshapes));
   }
   results.remove_if([&](Value result) { return overwritten.contains(result); });
   setOutputs(graph, results.getArrayRef());
   return results.takeVector();
 }
 
-/// `op` itself, or those in it if it is a loop.
+/// `op` itself, or those in it if it is a loop or a branch.
 std::vector<Culprit::Launch> launchesOf(Operation *op) {
   auto module = op->getParentOfType<ModuleOp>();
   std::vector<Culprit::Launch> launches;
@@ -148,7 +149,7 @@ Error findDeparture(const Options &options, ModuleOp scheduled, const Mismatch &
       if (!culprit.difference.empty() && (!culprit.mayBeTies || mayBeTies))
         continue;
       culprit.launches = std::move(launches);
-      culprit.isLoop = isa<LoopOp>(op);
+      culprit.isLoop = isa<ControlOp>(op);
       culprit.result = number;
       culprit.difference = verdict.text;
       culprit.mayBeTies = mayBeTies;

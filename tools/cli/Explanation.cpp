@@ -45,7 +45,8 @@ std::string labelOf(Operation *op) {
   return op->getName().stripDialect().str();
 }
 
-/// A graph as a list of steps. Constants are left out, and a loop's body is listed once.
+/// A graph as a list of steps. Constants are left out, and the body of a loop or a branch is listed
+/// once.
 class Flow {
 public:
   Flow(GraphOp graph, bool isFused) : isFused(isFused) {
@@ -88,13 +89,15 @@ private:
 
   void addBody(mlir::Block &body) {
     for (Operation &op : body.without_terminator()) {
-      if (auto loop = dyn_cast<LoopOp>(op)) {
-        alias(loop.getBody().getArguments(), op.getOperands());
-        addBody(loop.getBody());
-        alias(op.getResults(), loop.getBody().back().getOperands());
-      } else if (isFused && isa<ReshapeOp>(op)) {
+      if (isa<ControlOp>(op)) {
+        for (mlir::Region &region : op.getRegions()) {
+          alias(region.getArguments(), op.getOperands());
+          addBody(region.front());
+          alias(op.getResults(), region.front().back().getOperands());
+        }
+      } else if (isFused && isa<ReshapeOp, ExtendOp>(op)) {
         alias(op.getResults(), op.getOperands());
-      } else if (!isa<ConstantOp, WeightOp, GuardOp>(op)) {
+      } else if (!isa<ConstantOp, WeightOp, GuardOp, StepOp>(op)) {
         addWork(&op);
       }
     }
@@ -216,6 +219,12 @@ Expected<Explanation> Explanation::of(const Instance &instance, const Target &ta
   Explanation result{.target = target.name.empty() ? "OpenCL" : target.name,
                      .kernels = gatherKernels(after, instance.dims),
                      .lifetimes = gatherLifetimes(graph, after, instance.dims)};
+  result.dependence = instance.dependence;
+  graph.walk([&](StepOp step) {
+    if (isa<ReadOp, ControlOp>(*step))
+      for (const std::string &node : sourceNodes(step.getLoc()))
+        addOnce(result.deciders, node);
+  });
   result.before = std::move(before.steps);
   result.after = std::move(after.steps);
   for (const std::string &symbol : graph.getSymbols())

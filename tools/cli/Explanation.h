@@ -57,6 +57,10 @@ struct Explanation {
   std::string model, target;
   /// "batch = 1"
   std::vector<std::string> sizes;
+  /// Why new inputs may compile the model again, if they may.
+  std::string dependence;
+  /// The nodes that find a size from data, branch or loop. Such sizes count as 0 in the figures.
+  std::vector<std::string> deciders;
   /// The simplified graph, and the launch list.
   std::vector<Step> before, after;
   /// In the order of their first launches.

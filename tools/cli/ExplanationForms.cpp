@@ -84,6 +84,11 @@ void printExplanation(const Explanation &explanation) {
   printLine("kernels   {}, in {}", explanation.kernels.size(), countLaunches(launches));
   printLine("saved     {} of reading and writing", formatBytes(saved));
   printLine("arena     {}", formatBytes(llvm::sum_of(explanation.slots)));
+  if (!explanation.deciders.empty())
+    printLine("data      decides sizes or steps at {}; such sizes count as 0 above",
+              fmt::join(explanation.deciders, ", "));
+  if (!explanation.dependence.empty())
+    printLine("again     new inputs may compile again: {}", explanation.dependence);
   for (const Explanation::Kernel &kernel : explanation.kernels)
     printKernel(kernel, explanation.after[kernel.launches.front()]);
 }
@@ -93,6 +98,8 @@ json::Object toJson(const Explanation &explanation) {
       {"model", json::fixUTF8(explanation.model)},
       {"target", explanation.target},
       {"sizes", textsOf(explanation.sizes)},
+      {"dependence", json::fixUTF8(explanation.dependence)},
+      {"deciders", textsOf(explanation.deciders)},
       {"before", json::Array(llvm::map_range(explanation.before, describeStep))},
       {"after", json::Array(llvm::map_range(explanation.after, describeStep))},
       {"kernels", json::Array(llvm::map_range(explanation.kernels, describeKernel))},

@@ -40,7 +40,14 @@ Expected<Instance> Instance::load(StringRef path, Specialization fixed,
     for (const onnx::Port &port : model->optionalInputs())
       if (inputs.contains(port.name))
         fixed.replaced.insert(port.name);
-  Error error = adopt(instance, instance.source.load(*instance.context, fixed), inputs);
+  auto adoptGeneral = [&]() -> Error {
+    Source::General general = TW_TRY(instance.source.loadGeneral(*instance.context, fixed));
+    instance.dependence = general.dependence;
+    if (!general.module)
+      return makeError(ErrorKind::Model, "{}", general.dependence);
+    return adopt(instance, std::move(general.module), inputs);
+  };
+  Error error = adoptGeneral();
   if (error && model) {
     llvm::consumeError(std::move(error));
     error = adopt(instance, importFor(*instance.context, *model, fixed, inputs), inputs);

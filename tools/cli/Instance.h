@@ -7,7 +7,7 @@
 namespace tw::cli {
 
 struct Instance {
-  /// The graph is symbolic, unless these inputs decide a shape or break one of its guards.
+  /// The graph is symbolic, unless these inputs decide a rank or break one of its guards.
   static Expected<Instance> load(StringRef path, Specialization fixed, const NamedTensors &inputs);
 
   mlir::OwningOpRef<ModuleOp> copy() const { return module.get().clone(); }
@@ -21,6 +21,8 @@ struct Instance {
   /// In the graph's order.
   SmallVector<Tensor> inputs;
   DimValues dims;
+  /// Why no one graph serves all inputs, if none does.
+  std::string dependence;
 };
 
 /// Makes `values` the graph's outputs, named by their numbers.

@@ -189,7 +189,9 @@ void addCommands(CLI::App &program, Options &options) {
       ->type_name("NAME");
 
   CLI::App &run = addCommand(program, options, Command::Run, "run", "Run a model", runExamples);
-  addRunOptions(run, options, "Make the inputs that are not given random, from this seed");
+  addRunOptions(
+      run, options,
+      "The seed of random operators, and of random values for the inputs that are not given");
   run.add_option("--output-dir", options.outputFolder,
                  "Write each output to DIR/NAME.npy instead of printing it")
       ->type_name("DIR");

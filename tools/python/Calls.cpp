@@ -52,21 +52,27 @@ void initializeCalls() {
   ::pthread_atfork(nullptr, nullptr, [] { callsUnderWay = 0; });
 }
 
-ReleasedCall::ReleasedCall() {
+ReleasedCall::ReleasedCall(nb::handle isCancelled)
+    : isCancelled(isCancelled.is_none() ? nb::handle() : isCancelled) {
   ++callsUnderWay;
   tw_set_cancel_check(shouldStop, this);
   thread = PyEval_SaveThread();
 }
 
 bool ReleasedCall::shouldStop(void *user) {
-  // Handlers run on the main thread alone, so no other thread need wait for the lock.
-  if (::syscall(SYS_gettid) != ::getpid())
-    return isExiting;
   auto &self = *static_cast<ReleasedCall *>(user);
+  // Handlers run on the main thread alone, so no other thread need wait for the lock to see them.
+  if (::syscall(SYS_gettid) != ::getpid() && (isExiting || !self.isCancelled))
+    return isExiting;
   takeLockBack(self.thread);
-  self.hasHandlerRaised = PyErr_CheckSignals() != 0;
+  int answer = PyErr_CheckSignals();
+  if (answer == 0 && self.isCancelled) {
+    nb::object truth = nb::steal(PyObject_CallNoArgs(self.isCancelled.ptr()));
+    answer = truth ? PyObject_IsTrue(truth.ptr()) : -1;
+  }
+  self.hasHandlerRaised = answer < 0;
   PyEval_SaveThread();
-  return self.hasHandlerRaised;
+  return answer != 0;
 }
 
 ErrorHandle ReleasedCall::finish(ErrorHandle error) const {

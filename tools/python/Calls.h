@@ -40,10 +40,11 @@ using ErrorHandle = Owned<tw_error, tw_error_free>;
 void initializeCalls();
 
 /// One call of the C API without the interpreter's lock. Python's signal handlers run during a long
-/// one, and an exception from a handler cancels it.
+/// one, and an exception from a handler cancels it. So does a true result of `isCancelled`, unless
+/// that is null or None.
 class ReleasedCall {
 public:
-  ReleasedCall();
+  explicit ReleasedCall(nb::handle isCancelled);
   ReleasedCall(const ReleasedCall &) = delete;
   ReleasedCall &operator=(const ReleasedCall &) = delete;
 
@@ -53,14 +54,15 @@ public:
 private:
   static bool shouldStop(void *user);
 
+  nb::handle isCancelled;
   PyThreadState *thread;
   bool hasHandlerRaised = false;
 };
 
 /// Lets other Python threads run during `call`, which does not throw.
 template <typename Call>
-ErrorHandle callReleased(const Call &call) {
-  ReleasedCall released;
+ErrorHandle callReleased(const Call &call, nb::handle isCancelled = {}) {
+  ReleasedCall released(isCancelled);
   return released.finish(ErrorHandle(call()));
 }
 

@@ -99,21 +99,24 @@ public:
     return results;
   }
 
-  nb::dict run(const nb::dict &named, const nb::dict &out) {
+  void setSeed(uint64_t seed) { tw_model_set_seed(handle.get(), seed); }
+
+  nb::dict run(const nb::dict &named, const nb::dict &out, nb::handle isCancelled) {
     Outputs outputs(outputNames, out);
-    return call(tw_model_run, Inputs(named), outputs);
+    return call(tw_model_run, Inputs(named), outputs, isCancelled);
   }
 
   nb::object runIfPlain(nb::handle named, nb::handle out) {
     if (!arePlain(named, inputTypes, false) || !(out.is_none() || arePlain(out, outputTypes, true)))
       return nb::none();
-    return run(nb::borrow<nb::dict>(named), out.is_none() ? nothing : nb::borrow<nb::dict>(out));
+    return run(nb::borrow<nb::dict>(named), out.is_none() ? nothing : nb::borrow<nb::dict>(out),
+               {});
   }
 
   nb::tuple profile(const nb::dict &named) {
     Outputs outputs(outputNames, nothing);
     tw_profile *profile = nullptr;
-    call(tw_model_profile, Inputs(named), outputs, &profile);
+    call(tw_model_profile, Inputs(named), outputs, {}, &profile);
     Owned<tw_profile, tw_profile_free> owner(profile);
     nb::list launches;
     for (size_t index = 0; index < tw_profile_launch_count(profile); ++index)
@@ -121,12 +124,13 @@ public:
     return nb::make_tuple(launches, tw_profile_arena_bytes(profile));
   }
 
-  Pending *enqueue(const nb::dict &named, const nb::dict &out, uintptr_t stream) {
+  Pending *enqueue(const nb::dict &named, const nb::dict &out, uintptr_t stream,
+                   nb::handle isCancelled) {
     Inputs inputs(named);
     Outputs outputs(outputNames, out, handle.get());
     tw_pending *pending = nullptr;
-    nb::dict results =
-        call(tw_model_enqueue, inputs, outputs, std::bit_cast<void *>(stream), &pending);
+    nb::dict results = call(tw_model_enqueue, inputs, outputs, isCancelled,
+                            std::bit_cast<void *>(stream), &pending);
     return new Pending(pending, std::move(inputs), std::move(outputs), std::move(results));
   }
 
@@ -152,11 +156,14 @@ private:
 
   /// `function` is `tw_model_run`, or one that takes the `rest` besides.
   template <typename Function, typename... Rest>
-  nb::dict call(Function function, const Inputs &inputs, Outputs &outputs, Rest... rest) {
-    ErrorHandle error = callReleased([&] {
-      return function(handle.get(), inputs.views.data(), inputs.views.size(), Outputs::allocate,
-                      &outputs, rest...);
-    });
+  nb::dict call(Function function, const Inputs &inputs, Outputs &outputs, nb::handle isCancelled,
+                Rest... rest) {
+    ErrorHandle error = callReleased(
+        [&] {
+          return function(handle.get(), inputs.views.data(), inputs.views.size(), Outputs::allocate,
+                          &outputs, rest...);
+        },
+        isCancelled);
     outputs.explainRefusal(outputNames);
     check(error);
     return outputs.takeResults(outputNames);
@@ -226,10 +233,11 @@ void bindModels(nb::module_ &module) {
       .def("compilations", &Model::compilations)
       .def("save", &Model::save)
       .def("output_shapes", &Model::outputShapes)
-      .def("run", &Model::run)
+      .def("set_seed", &Model::setSeed)
+      .def("run", &Model::run, nb::arg(), nb::arg(), nb::arg().none())
       .def("run_if_plain", &Model::runIfPlain, nb::arg().none(), nb::arg().none())
       .def("profile", &Model::profile)
-      .def("enqueue", &Model::enqueue);
+      .def("enqueue", &Model::enqueue, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
   module.def("compile", compile);
   module.def("load", load);
 }

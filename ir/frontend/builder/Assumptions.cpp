@@ -2,6 +2,8 @@
 
 #include "ir/frontend/builder/Assumptions.h"
 
+#include "llvm/Support/SaveAndRestore.h"
+
 namespace tw {
 
 Expr saturate(const Expr &value) {
@@ -27,7 +29,8 @@ void Assumptions::assume(Relation relation, const Expr &lhs, const Expr &rhs) {
       bool secondIsConstant = second.asConstant().has_value();
       return firstIsConstant != secondIsConstant ? secondIsConstant : Expr::Less()(first, second);
     });
-  guards.try_emplace({relation, ExprsAttr::get(location.getContext(), sides)}, location);
+  guards.try_emplace({relation, ExprsAttr::get(location.getContext(), sides)}, location,
+                     !isGuess && data.areIn(lhs - rhs));
 }
 
 void Assumptions::truncate(size_t count) {
@@ -44,7 +47,7 @@ static bool isPolynomial(const Expr &value) {
 bool Assumptions::equal(const Expr &lhs, const Expr &rhs) {
   if (lhs == rhs)
     return true;
-  if (areNamesApart && isPolynomial(lhs - rhs))
+  if (areNamesApart && isPolynomial(lhs - rhs) && !data.areIn(lhs - rhs))
     return false;
   if ((lhs - rhs).asConstant() || provablyAtMost(lhs + 1, rhs) || provablyAtMost(rhs + 1, lhs))
     return false;
@@ -68,17 +71,31 @@ bool Assumptions::atMost(const Expr &lhs, const Expr &rhs) {
   return true;
 }
 
+bool Assumptions::guessEqual(const Expr &lhs, const Expr &rhs) {
+  llvm::SaveAndRestore guessing(isGuess, true);
+  return (guessesData || !data.areIn(lhs - rhs)) && equal(lhs, rhs);
+}
+
+bool Assumptions::guessAtMost(const Expr &lhs, const Expr &rhs) {
+  llvm::SaveAndRestore guessing(isGuess, true);
+  return (guessesData || !data.areIn(lhs - rhs)) && atMost(lhs, rhs);
+}
+
 std::optional<Expr> Assumptions::unify(const Expr &lhs, const Expr &rhs) {
   if (!equal(lhs, rhs))
     return std::nullopt;
   if (lhs.asConstant() || rhs.asConstant())
     return lhs.asConstant() ? lhs : rhs;
+  if (data.areIn(lhs) != data.areIn(rhs))
+    return data.areIn(lhs) ? rhs : lhs;
   // The choice ignores the operands' order, so that the whole graph settles on one form.
   return Expr::Less()(lhs, rhs) ? lhs : rhs;
 }
 
 Expr Assumptions::fromEnd(const Expr &index, const Expr &size) {
   Expr position = saturate(index);
+  if (data.areIn(position))
+    return position + size * min(max(-position, 0), 1);
   bool isNegative = provablyAtMost(position, 0) ? atMost(position, -1) : !atMost(0, position);
   return isNegative ? position + size : position;
 }
@@ -94,6 +111,8 @@ static Expr withNoEmptyAxis(const Expr &value) {
 
 /// Assumes `lhs <= rhs` if ordinary use will bear it out.
 bool Assumptions::assumeOrdinary(const Expr &lhs, const Expr &rhs, Limit expectation) {
+  if (data.areIn(lhs) || data.areIn(rhs))
+    return false;
   if (provablyAtMost(withNoEmptyAxis(rhs), withNoEmptyAxis(lhs)) &&
       !provablyAtMost(withNoEmptyAxis(lhs), withNoEmptyAxis(rhs)))
     return false;
@@ -114,10 +133,10 @@ Expr Assumptions::limitBelow(const Expr &value, const Expr &limit, Limit expecta
   return assumeOrdinary(limit, value, expectation) ? value : max(value, limit);
 }
 
-void Assumptions::createGuards(OpBuilder &builder) const {
-  for (const auto &[guard, node] : guards) {
+void Assumptions::createGuards(OpBuilder &builder, size_t first) const {
+  for (const auto &[guard, origin] : llvm::drop_begin(guards, first)) {
     ArrayRef<Expr> sides = guard.second.getValues();
-    GuardOp::create(builder, node, sides[0], guard.first, sides[1]);
+    GuardOp::create(builder, origin.first, sides[0], guard.first, sides[1], origin.second);
   }
 }
 

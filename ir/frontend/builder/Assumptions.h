@@ -2,14 +2,12 @@
 
 #pragma once
 
-#include "ir/dialect/Dialect.h"
+#include "ir/dialect/Steps.h"
+#include "ir/frontend/builder/DataSizes.h"
 
 #include "llvm/ADT/MapVector.h"
 
 namespace tw {
-
-/// No axis is this long, and the sum of two such numbers does not overflow.
-constexpr int64_t beyondAnySize = int64_t{1} << 61;
 
 /// Limits a constant to `beyondAnySize` either way. Files write "to the end" as the largest
 /// integer.
@@ -25,6 +23,9 @@ public:
   /// names for one size often differ, but in a graph that a person writes that is a mistake.
   void keepNamesApart() { areNamesApart = true; }
 
+  /// From now on nothing is guessed about sizes from data.
+  void stopGuessing() { guessesData = false; }
+
   /// `truncate` forgets what was assumed since `size` gave `count`.
   size_t size() const { return guards.size(); }
   void truncate(size_t count);
@@ -33,6 +34,15 @@ public:
   [[nodiscard]] bool equal(const Expr &lhs, const Expr &rhs);
   [[nodiscard]] bool atMost(const Expr &lhs, const Expr &rhs);
   [[nodiscard]] bool sameShape(ArrayRef<Expr> lhs, ArrayRef<Expr> rhs);
+
+  /// The same for a relation that a valid call may break, in which case the graph is built again.
+  /// They are also false for sizes from data after `stopGuessing`.
+  [[nodiscard]] bool guessEqual(const Expr &lhs, const Expr &rhs);
+  [[nodiscard]] bool guessAtMost(const Expr &lhs, const Expr &rhs);
+  /// True if a broadcast must allow for `size` to be 1, though it is not the constant 1.
+  bool mayStretch(const Expr &size) const {
+    return guessesData ? data.areIn(size, DataSizes::Stretchy) : data.areIn(size);
+  }
 
   /// Assumes that two sizes are equal, and gives the form to use for both.
   std::optional<Expr> unify(const Expr &lhs, const Expr &rhs);
@@ -43,19 +53,23 @@ public:
   enum class Limit : uint8_t { Respected, MayBeReached };
   /// `min(value, limit)` and `max(value, limit)`. They assume that the limit has no effect where it
   /// is `Respected`, or where only an empty input could reach it, which keeps shapes polynomials.
+  /// They assume nothing about sizes from data.
   Expr limitAbove(const Expr &value, const Expr &limit, Limit expectation);
   Expr limitBelow(const Expr &value, const Expr &limit, Limit expectation);
 
-  void createGuards(OpBuilder &builder) const;
+  /// Those that were assumed since `size` gave `first`.
+  void createGuards(OpBuilder &builder, size_t first = 0) const;
+
+  DataSizes data;
 
 private:
   void assume(Relation relation, const Expr &lhs, const Expr &rhs);
   bool assumeOrdinary(const Expr &lhs, const Expr &rhs, Limit expectation);
 
   Location location;
-  bool areNamesApart = false;
-  /// The pair of sides, and the first node that needed it.
-  llvm::MapVector<std::pair<Relation, ExprsAttr>, mlir::LocationAttr> guards;
+  bool areNamesApart = false, guessesData = true, isGuess = false;
+  /// The pair of sides, the first node that needed it, and whether the guard is final.
+  llvm::MapVector<std::pair<Relation, ExprsAttr>, std::pair<mlir::LocationAttr, bool>> guards;
 };
 
 } // namespace tw

@@ -42,11 +42,11 @@ Formula checkedIndex(GraphBuilder &graph, const Formula &index, const Expr &size
 Expected<int64_t> demandSize(const Expr &size) {
   if (std::optional<int64_t> constant = size.asConstant())
     return *constant;
-  return llvm::make_error<UnknownValue>();
+  return llvm::make_error<UnknownValue>(size);
 }
 
 Expected<Expr> demandInteger(GraphBuilder &graph, Value value, StringRef role) {
-  KnownValues::Elements elements = TW_TRY(graph.known().demandElements(value));
+  KnownValues::Elements elements = TW_TRY(graph.measure(value));
   if (elements.size() != 1)
     return invalid("needs one integer for {}, not {}", role, typeOf(value).str());
   return saturate(elements.front());
@@ -60,9 +60,11 @@ Expected<SmallVector<double>> demandNumbers(GraphBuilder &graph, Value value) {
   return numbers;
 }
 
-Expected<Expr> divideEvenly(GraphBuilder &graph, const Expr &size, int64_t parts, StringRef role) {
-  if (parts < 1 || !graph.assume().equal(floorDiv(size, parts) * parts, size))
-    return invalid("cannot divide {} into {} {}", size.str(), parts, role);
+Expected<Expr> divideEvenly(GraphBuilder &graph, const Expr &size, const Expr &parts,
+                            StringRef role) {
+  if (!graph.assume().atMost(1, parts) ||
+      !graph.assume().equal(floorDiv(size, parts) * parts, size))
+    return invalid("cannot divide {} into {} {}", size.str(), parts.str(), role);
   return floorDiv(size, parts);
 }
 

@@ -21,13 +21,14 @@ Formula checkedIndex(GraphBuilder &graph, const Formula &index, const Expr &size
 
 /// A size that decides the form of a decomposition. A symbolic one is an `UnknownValue`.
 Expected<int64_t> demandSize(const Expr &size);
-/// The one element of an integer tensor.
+/// The one element of an integer tensor, which may come from data.
 Expected<Expr> demandInteger(GraphBuilder &graph, Value value, StringRef role);
 /// The elements of any tensor.
 Expected<SmallVector<double>> demandNumbers(GraphBuilder &graph, Value value);
 
 /// The size of each of `parts` equal parts of `size`. `role` names the parts: "groups".
-Expected<Expr> divideEvenly(GraphBuilder &graph, const Expr &size, int64_t parts, StringRef role);
+Expected<Expr> divideEvenly(GraphBuilder &graph, const Expr &size, const Expr &parts,
+                            StringRef role);
 /// What a -1 stands for when `input` is reshaped, if the other sizes multiply to `others`.
 std::optional<Expr> remainingSize(GraphBuilder &graph, Value input, const Expr &others);
 

@@ -79,13 +79,11 @@ Error GraphBuilder::complete(GraphOp target, ArrayRef<StringRef> names, ArrayRef
   builder.setInsertionPointToEnd(&target.getBody());
   target.setInputNamesAttr(builder.getArrayAttr(inputNames));
   OutputOp::create(builder, target.getLoc(), builder.getStrArrayAttr(names), outputs);
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(target.getBody())))
-    if (!isa<OutputOp, GuardOp>(op) && op.use_empty())
-      op.erase();
-  if (llvm::any_of(llvm::make_pointer_range(target.getBody()), isDraft))
-    return invalid("an output needs an element, a branch or a loop outside a function of scalars");
   builder.setInsertionPointToStart(&target.getBody());
   assumptions.createGuards(builder);
+  eraseUnusedOps(target);
+  if (llvm::any_of(llvm::make_pointer_range(target.getBody()), isDraft))
+    return invalid("an output needs an element, a branch or a loop outside a function of scalars");
   return catchDiagnostics(builder.getContext(), ErrorKind::Internal,
                           [&] { return mlir::verify(target->getParentOp()); });
 }
@@ -110,6 +108,7 @@ void GraphBuilder::adopt(mlir::OwningOpRef<ModuleOp> finished) {
   graph = graphOf(*module);
   inputNames = llvm::to_vector(graph.getInputNames());
   graph.getOutput().erase();
+  graph.walk([&](StepOp step) { publish(step); });
   builder.setInsertionPointToEnd(&graph.getBody());
 }
 
@@ -119,7 +118,7 @@ Expected<TensorType> GraphBuilder::checkType(DType dtype, ArrayRef<Expr> shape) 
   int64_t elements = 1;
   for (const Expr &dim : shape) {
     if (!isManageable(dim))
-      return llvm::make_error<UnknownValue>();
+      return llvm::make_error<UnknownValue>(dim);
     if (!assumptions.atMost(0, dim))
       return invalid("a tensor cannot have the shape {}", toString(shape));
     // Zeros are left out, so that the strides of an empty tensor do not overflow either.

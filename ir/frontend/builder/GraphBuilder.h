@@ -66,6 +66,24 @@ public:
   /// An i64 vector of at most `maxRank` elements.
   Expected<Value> vector(ArrayRef<Expr> elements);
 
+  /// The elements of an integer tensor. Those that follow neither from constants nor from shapes
+  /// are read as the graph runs. Without `isSigned`, the caller knows that none is negative.
+  Expected<KnownValues::Elements> measure(Value value, bool isSigned = true);
+  /// The same for elements that must be sizes.
+  Expected<Shape> measureSizes(Value value);
+  /// `value` in a form that suits a shape. A run fails if data makes it negative or absurd.
+  Expected<Expr> asSize(const Expr &value);
+  /// `value`, which is not negative, or a new name for it if data makes it a long formula.
+  Expr named(const Expr &value);
+  /// A new name for `value`, or for 0 if that is negative.
+  Expr rename(const Expr &value);
+  /// `input`, with `named` sizes.
+  Expected<Value> withShortSizes(Value input);
+  /// The key of a random generator, which is new each time that the current body runs.
+  Expected<Expr> draw(bool isRepeatable);
+  /// The inputs whose values would settle `need`. If there are none, it needs their sizes.
+  Expected<SmallVector<unsigned>> inputsBehind(const UnknownValue &need);
+
   /// Any function but the casts. Two different dimensions are assumed equal unless one is 1.
   Expected<Value> map(Fn fn, ArrayRef<Value> operands);
   Expected<Value> cast(Value input, DType dtype);
@@ -124,8 +142,41 @@ public:
   /// The last carried values, and then the stacks, whose first axis counts the steps.
   Expected<SmallVector<Value>> loop(const Expr &steps, ArrayRef<Value> initial,
                                     BuildStep buildStep);
+  /// True inside a step of `loop`, where nothing can be measured or drawn, and nothing may branch
+  /// or loop.
+  bool isInCountedLoop() const { return isInLoop; }
+
+  using BuildSide = llvm::function_ref<Expected<SmallVector<Value>>(bool isTaken)>;
+  /// The results of the side that `condition` chooses. The sides may differ in sizes only.
+  Expected<SmallVector<Value>> branch(const Expr &condition, BuildSide buildSide);
+
+  /// A step of an open loop also says whether another follows: it does unless `more` is 0.
+  struct Turn : Step {
+    Expr more;
+  };
+  /// It is called again whenever a carried size turns out to change. `counter` may stand anywhere.
+  using BuildTurn =
+      llvm::function_ref<Expected<Turn>(const Expr &counter, ArrayRef<Value> carried)>;
+  /// As `loop`, but the first step is taken unless `starts` is 0.
+  Expected<SmallVector<Value>> iterate(const Expr &starts, ArrayRef<Value> initial,
+                                       BuildTurn buildTurn);
+  /// False for a value of a body that has ended.
+  bool isInReach(Value value) const;
 
 private:
+  class Body;
+  class OpenLoop;
+
+  Error checkCanStep() const;
+  /// Without a `hint`, the name is that of the node.
+  std::string nameSize(StringRef hint, DataSizes::Kind kind);
+  template <typename Op, typename... Args>
+  Expr define(StringRef hint, DataSizes::Kind kind, Args &&...args);
+  /// Makes the dimensions of a finished step usable.
+  void publish(StepOp step);
+  Expected<KnownValues::Elements> read(Value value, bool isSigned);
+  std::optional<KnownValues::Elements> measureOperands(Operation *op);
+
   Error complete(GraphOp target, ArrayRef<StringRef> names, ArrayRef<Value> outputs);
   Expected<TensorType> checkType(DType dtype, ArrayRef<Expr> shape);
   template <typename Op, typename... Args>
@@ -133,6 +184,7 @@ private:
   Value materialize(TensorType type, KnownValues::Contents contents);
   Value createElements(TensorType type, ArrayRef<Expr> elements);
 
+  std::optional<Expr> broadcastSizes(const Expr &lhs, const Expr &rhs);
   std::optional<Shape> broadcastShapes(ArrayRef<Expr> lhs, ArrayRef<Expr> rhs);
   Expected<Shape> broadcastTogether(llvm::MutableArrayRef<Value> operands);
   Expected<Value> conform(Value input, ArrayRef<Expr> shape);
@@ -144,6 +196,9 @@ private:
   SmallVector<mlir::Attribute> inputNames;
   Assumptions assumptions;
   KnownValues knownValues;
+  /// What has been measured and named, in the bodies that have not ended.
+  llvm::MapVector<Value, KnownValues::Elements> measured;
+  llvm::MapVector<ExprAttr, Expr> lets;
   bool isInLoop = false;
 };
 

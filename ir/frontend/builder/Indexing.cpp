@@ -37,25 +37,41 @@ Expected<Value> dropAxes(GraphBuilder &graph, Value input, ArrayRef<int64_t> axe
 
 /// The first position and the number of elements that `range` picks from an axis of `size`. An end
 /// is clamped only on the side where the result is not empty anyway.
-static std::pair<Expr, Expr> resolve(Assumptions &assume, const AxisRange &range,
+static std::pair<Expr, Expr> resolve(GraphBuilder &graph, const AxisRange &range, bool isForward,
                                      const Expr &size) {
+  Assumptions &assume = graph.assume();
   // A bound computed from dimensions, as in `table[:seq]`, is meant to fit. A number, as in
   // `tokens[:512]`, is often there to cut.
   using enum Assumptions::Limit;
   auto startLimit = range.start.asConstant() ? MayBeReached : Respected;
   auto endLimit = range.end.asConstant() ? MayBeReached : Respected;
-  Expr start = assume.limitBelow(assume.fromEnd(range.start, size), 0, startLimit);
+  Expr start = graph.named(assume.limitBelow(assume.fromEnd(range.start, size), 0, startLimit));
   Expr end = assume.fromEnd(range.end, size);
   Expr extent;
-  if (range.step > 0) {
+  if (isForward) {
     extent = assume.limitAbove(end, size, endLimit) - start;
   } else {
     start = assume.limitAbove(start, size - 1, startLimit);
     extent = start - assume.limitBelow(end, -1, endLimit);
   }
-  extent = assume.limitBelow(extent, 0, MayBeReached);
-  int64_t stride = std::abs(range.step);
-  return {start, stride == beyondAnySize ? min(extent, 1) : ceilDiv(extent, stride)};
+  extent = graph.named(assume.limitBelow(extent, 0, MayBeReached));
+  Expr stride = max(range.step, -range.step);
+  return {start, stride == beyondAnySize ? min(extent, 1) : ceilDiv(extent, max(stride, 1))};
+}
+
+/// A step that is no number cannot be a view's, so this gathers.
+static Expected<Value> sliceByAnyStep(GraphBuilder &graph, Value input, const AxisRange &range) {
+  const Expr &size = shapeOf(input)[range.axis];
+  if (!graph.assume().atMost(1, max(range.step, -range.step)))
+    return invalid("the step along axis {} is 0", range.axis);
+  auto [first, forward] = resolve(graph, range, /*isForward=*/true, size);
+  auto [last, backward] = resolve(graph, range, /*isForward=*/false, size);
+  Expr isForward = min(max(range.step, 0), 1);
+  Expr count = graph.named(isForward * forward + (1 - isForward) * backward);
+  Expr start = graph.named(max(isForward * first + (1 - isForward) * last, 0));
+  return take(graph, input,
+              TW_TRY(graph.iota(DType::I64, start + Expr::index(0) * range.step, count)),
+              range.axis);
 }
 
 Expected<Value> sliceRanges(GraphBuilder &graph, Value input, ArrayRef<AxisRange> ranges) {
@@ -67,9 +83,14 @@ Expected<Value> sliceRanges(GraphBuilder &graph, Value input, ArrayRef<AxisRange
   for (auto [axis, range] : llvm::zip_equal(axes, ranges)) {
     if (range.step == 0)
       return invalid("the step along axis {} is 0", axis);
+    if (!range.step.asConstant()) {
+      input = TW_TRY(sliceByAnyStep(graph, input, {axis, range.start, range.end, range.step}));
+      shape[axis] = shapeOf(input)[axis];
+      continue;
+    }
     int64_t step = saturate(range.step).constantTerm();
     auto [start, count] =
-        resolve(graph.assume(), {axis, range.start, range.end, step}, shape[axis]);
+        resolve(graph, {axis, range.start, range.end, step}, step > 0, shape[axis]);
     shape[axis] = count;
     starts[axis] = count == 0 ? 0 : start;
     steps[axis] = provablyAtMost(count, 1) ? 1 : step;

@@ -17,7 +17,7 @@ struct AxisRange {
   int64_t axis;
   Expr start;
   Expr end;
-  int64_t step;
+  Expr step;
 };
 Expected<Value> sliceRanges(GraphBuilder &graph, Value input, ArrayRef<AxisRange> ranges);
 /// Consecutive parts whose `sizes` add up to the axis.

@@ -8,21 +8,23 @@
 #include "ir/support/Error.h"
 #include "ir/support/Try.h"
 
-#include "llvm/ADT/SetVector.h"
-
 namespace tw {
 
 char UnknownValue::ID;
 
 void UnknownValue::log(llvm::raw_ostream &os) const {
-  os << "a shape or an axis depends on the inputs' " << (inputs.empty() ? "sizes" : "values");
+  os << "a rank or an axis depends on the inputs";
+}
+
+int64_t countAtoms(const Expr &value) {
+  int64_t atoms = 0;
+  value.walk([&](const Expr::Atom &) { ++atoms; });
+  return atoms;
 }
 
 bool isManageable(const Expr &value) {
   constexpr int64_t maxAtoms = 48; // A convolution's output size takes about four.
-  int64_t atoms = 0;
-  value.walk([&](const Expr::Atom &) { ++atoms; });
-  return atoms <= maxAtoms;
+  return countAtoms(value) <= maxAtoms;
 }
 
 bool KnownValues::isTracked(TensorType type) {
@@ -78,7 +80,7 @@ Expected<KnownValues::Contents> KnownValues::compute(Operation *op) {
   if (isTracked(type) && lists.size() == op->getNumOperands())
     if (std::optional<Elements> elements = foldSymbolically(op, lists, assumptions))
       return contentsOf(type, *elements);
-  return llvm::make_error<UnknownValue>();
+  return llvm::make_error<UnknownValue>(op->getResult(0));
 }
 
 std::optional<KnownValues::Contents> KnownValues::fold(Operation *op) {
@@ -106,31 +108,45 @@ static Error checkAffordable(ArrayRef<Operation *> ops) {
   return Error::success();
 }
 
-Error KnownValues::demand(ArrayRef<Value> values) {
-  llvm::SetVector<Value> missing;
-  SmallVector<Operation *> ops;
-  SmallVector<unsigned> inputs;
-  missing.insert_range(values);
-  for (size_t next = 0; next < missing.size(); ++next) {
-    Value current = missing[next];
-    if (!current || known.contains(current))
-      continue;
-    Operation *op = current.getDefiningOp();
-    if (isa<LoopOp>(op ? op : current.getParentBlock()->getParentOp()))
-      return makeError(ErrorKind::Model, "a shape or an axis depends on what a loop computes");
-    if (op) {
-      ops.push_back(op);
-      missing.insert_range(op->getOperands());
-    } else {
-      inputs.push_back(cast<mlir::BlockArgument>(current).getArgNumber());
-    }
-  }
-  if (!inputs.empty())
-    return llvm::make_error<UnknownValue>(std::move(inputs));
+bool KnownValues::isConstant(Operation *op) const {
+  auto found = op->getNumResults() == 1 ? known.find(op->getResult(0)) : known.end();
+  return found != known.end() && std::holds_alternative<Tensor>(found->second);
+}
 
-  TW_TRY(checkAffordable(ops));
-  llvm::sort(ops, [](Operation *lhs, Operation *rhs) { return lhs->isBeforeInBlock(rhs); });
-  for (Operation *op : ops)
+std::optional<SmallVector<Operation *>> KnownValues::missingOps(Value value) {
+  SmallVector<Operation *> ops;
+  llvm::DenseSet<Value> seen;
+  // Each op is with the number of its operands that have been visited.
+  SmallVector<std::pair<Operation *, unsigned>> path;
+  for (Value next = value; next || !path.empty();) {
+    if (next && !known.contains(next) && seen.insert(next).second) {
+      Operation *op = next.getDefiningOp();
+      if (!op || isa<ControlOp>(op) || opaque.contains(next)) {
+        for (Operation *user : llvm::make_first_range(path))
+          opaque.insert(user->getResult(0));
+        return std::nullopt;
+      }
+      path.emplace_back(op, 0);
+    }
+    next = nullptr;
+    if (path.empty())
+      break;
+    if (auto &[op, visited] = path.back(); visited < op->getNumOperands())
+      next = op->getOperand(visited++);
+    else
+      ops.push_back(path.pop_back_val().first);
+  }
+  return ops;
+}
+
+bool KnownValues::mayBeComputed(Value value) { return missingOps(value).has_value(); }
+
+Error KnownValues::demand(Value value) {
+  std::optional<SmallVector<Operation *>> ops = missingOps(value);
+  if (!ops)
+    return llvm::make_error<UnknownValue>(value);
+  TW_TRY(checkAffordable(*ops));
+  for (Operation *op : *ops)
     record(op->getResult(0), TW_TRY(compute(op)));
   return Error::success();
 }
@@ -139,15 +155,20 @@ Expected<Tensor> KnownValues::demandTensor(Value value) {
   TW_TRY(demand(value));
   if (const auto *tensor = std::get_if<Tensor>(&known.at(value)))
     return *tensor;
-  return llvm::make_error<UnknownValue>();
+  return llvm::make_error<UnknownValue>(value);
+}
+
+Error KnownValues::checkList(Value value) {
+  // The longest real list has one size for each part of a split.
+  constexpr int64_t maxElements = 1 << 16;
+  TensorType type = typeOf(value);
+  if (isFloat(type.getDtype()) || type.getNumElements().constantTerm() > maxElements)
+    return makeError(ErrorKind::Model, "needs a short list of integers, not {}", type.str());
+  return Error::success();
 }
 
 Expected<KnownValues::Elements> KnownValues::demandElements(Value value) {
-  constexpr int64_t maxElements =
-      1 << 16; // The longest real list has one size for each part of a split.
-  TensorType type = typeOf(value);
-  if (!isInteger(type.getDtype()) || type.getNumElements().constantTerm() > maxElements)
-    return makeError(ErrorKind::Model, "needs a short list of integers, not {}", type.str());
+  TW_TRY(checkList(value));
   TW_TRY(demand(value));
   return elementsOf(known.at(value));
 }

@@ -14,16 +14,18 @@ class UnknownValue : public llvm::ErrorInfo<UnknownValue> {
 public:
   static char ID;
 
-  UnknownValue() = default;
-  explicit UnknownValue(SmallVector<unsigned> inputs) : inputs(std::move(inputs)) {}
+  explicit UnknownValue(Value value) : value(value) {}
+  explicit UnknownValue(Expr size) : size(std::move(size)) {}
 
   void log(llvm::raw_ostream &os) const override;
   std::error_code convertToErrorCode() const override { return llvm::inconvertibleErrorCode(); }
 
-  /// The inputs whose values it needs. If there are none, it needs the sizes of the dimensions.
-  SmallVector<unsigned> inputs;
+  /// What must be a constant. `GraphBuilder::inputsBehind` tells what would make it one.
+  Value value;
+  Expr size;
 };
 
+int64_t countAtoms(const Expr &value);
 /// False for an expression so long that further arithmetic on it could take exponential time.
 bool isManageable(const Expr &value);
 
@@ -47,18 +49,28 @@ public:
   /// The elements of a recorded value of a tracked type.
   std::optional<Elements> lookup(Value value) const;
 
+  /// True if `op` has one result, whose elements are recorded as numbers.
+  bool isConstant(Operation *op) const;
+  /// False if `value` depends on an input's elements, a loop or a branch.
+  bool mayBeComputed(Value value);
+  /// Fails unless `value` is integers or bools, and not too many to be a list of sizes.
+  static Error checkList(Value value);
+
   /// These compute whatever a value depends on, and fail with `UnknownValue` if that is not enough.
-  /// Demanding several at once finds all the inputs that they need. Null ones are skipped.
-  Error demand(ArrayRef<Value> values);
   Expected<Tensor> demandTensor(Value value);
-  /// `value` must hold integers.
   Expected<Elements> demandElements(Value value);
 
 private:
   Expected<Contents> compute(Operation *op);
+  /// The ops that `value` needs and whose results are not recorded, each after its operands'.
+  /// Nothing if one of them cannot be computed.
+  std::optional<SmallVector<Operation *>> missingOps(Value value);
+  Error demand(Value value);
 
   Assumptions &assumptions;
   llvm::DenseMap<Value, Contents> known;
+  /// Values that are known not to be computable.
+  llvm::DenseSet<Value> opaque;
 };
 
 } // namespace tw

@@ -4,65 +4,12 @@
 #include "ir/frontend/builder/GraphBuilder.h"
 
 #include "ir/dialect/Symbols.h"
+#include "ir/frontend/builder/Captures.h"
 
-#include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/ScopeExit.h"
 
 namespace tw {
 namespace {
-
-/// True of a constant's bytes as i32, less their zero point if they have one.
-bool isCenteredWeight(Value value) {
-  if (MapOp difference = definedByMap(value, Fn::Sub))
-    return llvm::all_of(difference.getInputs(), [](Value input) {
-      return definedByMap(input, Fn::Cast) && isCenteredWeight(input);
-    });
-  MapOp cast = definedByMap(value, Fn::Cast);
-  if (!cast || dtypeOf(value) != DType::I32 || !isByte(dtypeOf(cast.getInputs().front())))
-    return false;
-  Value bytes = cast.getInputs().front();
-  while (bytes.getDefiningOp<ViewOp>())
-    bytes = bytes.getDefiningOp()->getOperand(0);
-  return llvm::isa_and_present<ConstantOp, WeightOp>(bytes.getDefiningOp());
-}
-
-/// Closes a body over the values that it uses from outside.
-class Captures {
-public:
-  Captures(mlir::Block &body, SmallVector<Value> &operands)
-      : body(body), operands(operands), builder(OpBuilder::atBlockBegin(&body)) {}
-
-  /// Constants and views cost nothing, and kernels do better where they can see them. A product
-  /// of bytes must see its weights' bytes too.
-  Value inside(Value value) {
-    if (value.getParentBlock() == &body)
-      return value;
-    SmallVector<Operation *> chain;
-    for (Value source = value; source && !copies.contains(source);) {
-      Operation *op = source.getDefiningOp();
-      if (llvm::isa_and_present<ConstantOp, WeightOp, IotaOp, ViewOp>(op)) {
-        chain.push_back(op);
-        source = isa<ViewOp>(op) ? op->getOperand(0) : Value();
-      } else if (isCenteredWeight(source)) {
-        for (Value operand : op->getOperands())
-          inside(operand);
-        builder.clone(*op, copies);
-      } else {
-        operands.push_back(source);
-        copies.map(source, body.addArgument(source.getType(), source.getLoc()));
-      }
-    }
-    for (Operation *op : llvm::reverse(chain))
-      builder.clone(*op, copies);
-    return copies.lookup(value);
-  }
-
-private:
-  mlir::Block &body;
-  SmallVector<Value> &operands;
-  OpBuilder builder;
-  mlir::IRMapping copies;
-};
 
 /// Moves those of `ops` that use `counter`, or a value of `body`, to its end.
 void moveChanging(llvm::iterator_range<mlir::Block::iterator> ops, StringRef counter,
@@ -81,7 +28,7 @@ Expected<SmallVector<Value>> GraphBuilder::loop(const Expr &steps, ArrayRef<Valu
   if (std::exchange(isInLoop, true))
     return invalid("a loop inside a loop is not supported");
   std::string counter = "step";
-  while (llvm::is_contained(graph.getSymbols(), counter))
+  while (llvm::is_contained(graph.getSymbols(), counter) || assumptions.data.find(counter))
     counter += '_';
 
   // Whatever happens, this op takes what was built of the step, so no value is ever freed that
@@ -105,7 +52,7 @@ Expected<SmallVector<Value>> GraphBuilder::loop(const Expr &steps, ArrayRef<Valu
   };
   auto build = [&]() -> Expected<Step> {
     llvm::scope_exit close([&] {
-      moveChanging({std::next(draft->getIterator()), graph.getBody().end()}, counter, body);
+      moveChanging({std::next(draft->getIterator()), draft->getBlock()->end()}, counter, body);
       // A move would make the graph forget the order of all its ops.
       draft->remove();
       builder.insert(draft);
@@ -125,10 +72,7 @@ Expected<SmallVector<Value>> GraphBuilder::loop(const Expr &steps, ArrayRef<Valu
 
   auto end = OpBuilder::atBlockEnd(&body);
   auto types = llvm::to_vector(YieldOp::create(end, node, step.carried).getOperandTypes());
-  Captures captures(body, operands);
-  for (Operation *op : llvm::to_vector(llvm::make_pointer_range(body)))
-    for (mlir::OpOperand &operand : op->getOpOperands())
-      operand.set(captures.inside(operand.get()));
+  closeBodies(&body, operands);
   auto op = LoopOp::create(builder, node, types, counter, steps, operands);
   op.getRegion().takeBody(draft.getRegion());
   return llvm::to_vector_of<Value>(op.getResults());

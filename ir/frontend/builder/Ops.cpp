@@ -74,6 +74,24 @@ Expected<Value> GraphBuilder::vector(ArrayRef<Expr> elements) {
 // Broadcasting
 //===------------------------------------------------------------------------------------------===//
 
+/// 1 if `size` is 1, and otherwise 0.
+static Expr isOne(const Expr &size) { return min(size, 1) - min(max(size - 1, 0), 1); }
+
+/// Neither size is the constant 1.
+std::optional<Expr> GraphBuilder::broadcastSizes(const Expr &lhs, const Expr &rhs) {
+  bool left = assumptions.mayStretch(lhs);
+  bool right = assumptions.mayStretch(rhs);
+  if (lhs == rhs || (!left && !right))
+    return assumptions.guessEqual(lhs, rhs) ? assumptions.unify(lhs, rhs) : std::nullopt;
+  Expr stretches = max(left ? isOne(lhs) : 0, right ? isOne(rhs) : 0);
+  if (!assumptions.guessEqual((1 - stretches) * (lhs - rhs), 0) &&
+      !assumptions.equal((1 - stretches) * (lhs - rhs), 0))
+    return std::nullopt;
+  if (left != right)
+    return left ? rhs : lhs;
+  return named(lhs + (rhs - lhs) * isOne(lhs));
+}
+
 std::optional<Shape> GraphBuilder::broadcastShapes(ArrayRef<Expr> lhs, ArrayRef<Expr> rhs) {
   if (lhs.size() < rhs.size())
     std::swap(lhs, rhs);
@@ -81,7 +99,7 @@ std::optional<Shape> GraphBuilder::broadcastShapes(ArrayRef<Expr> lhs, ArrayRef<
   for (auto [dim, other] : llvm::zip(llvm::reverse(result), llvm::reverse(rhs))) {
     if (other == 1)
       continue;
-    std::optional<Expr> common = dim == 1 ? other : assumptions.unify(dim, other);
+    std::optional<Expr> common = dim == 1 ? other : broadcastSizes(dim, other);
     if (!common)
       return std::nullopt;
     dim = *common;
@@ -96,9 +114,21 @@ Expected<Value> GraphBuilder::retype(Value input, ArrayRef<Expr> shape) {
 /// Respells each dimension of `input` that does not stretch as the one in `shape`.
 Expected<Value> GraphBuilder::conform(Value input, ArrayRef<Expr> shape) {
   Shape respelled(shapeOf(input));
-  for (auto [dim, target] : llvm::zip(llvm::reverse(respelled), llvm::reverse(shape)))
+  for (auto [axis, target] :
+       llvm::zip(llvm::reverse(llvm::seq(std::ssize(respelled))), llvm::reverse(shape))) {
+    Expr &dim = respelled[axis];
+    if (dim != target && assumptions.mayStretch(dim)) {
+      Shape stretched(shapeOf(input));
+      stretched[axis] = target;
+      Value index = TW_TRY(iota(DType::I64, Expr::index(0) * (1 - isOne(dim)),
+                                alongAxis(target, std::ssize(stretched) - 1 - axis)));
+      auto axes = llvm::to_vector(llvm::seq(std::ssize(stretched)));
+      axes[axis] = GatherOp::indexed;
+      input = TW_TRY(gather(input, index, axes, stretched));
+    }
     if (dim != 1)
       dim = target;
+  }
   return retype(input, respelled);
 }
 
@@ -119,7 +149,10 @@ Expected<Shape> GraphBuilder::broadcastTogether(llvm::MutableArrayRef<Value> ope
 Expected<Value> GraphBuilder::broadcastable(Value input, ArrayRef<Expr> shape) {
   bool fits = shapeOf(input).size() <= shape.size();
   for (auto [dim, target] : llvm::zip(llvm::reverse(shapeOf(input)), llvm::reverse(shape)))
-    fits = fits && (dim == 1 || assumptions.equal(dim, target));
+    fits = fits && (dim == 1 ||
+                    (assumptions.mayStretch(dim)
+                         ? assumptions.equal((1 - isOne(dim)) * (dim - target), 0)
+                         : assumptions.guessEqual(dim, target) || assumptions.equal(dim, target)));
   if (!fits)
     return invalid("cannot broadcast {} to {}", typeOf(input).str(), toString(shape));
   return conform(input, shape);

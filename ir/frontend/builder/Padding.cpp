@@ -18,6 +18,8 @@ Formula sourceOf(const Formula &position, const Expr &size, Border border) {
 Expected<Value> padFromBorder(GraphBuilder &graph, Value input, Border border,
                               ArrayRef<Expr> before, ArrayRef<Expr> after) {
   auto cutBy = [&](const Expr &count) {
+    if (graph.assume().data.areIn(count))
+      return max(-count, 0);
     return provablyAtMost(count, 0) || !graph.assume().atMost(0, count) ? -count : Expr(0);
   };
   int64_t rank = typeOf(input).getRank();
@@ -25,10 +27,11 @@ Expected<Value> padFromBorder(GraphBuilder &graph, Value input, Border border,
   SmallVector<int64_t> axes;
   SmallVector<Formula> indices;
   for (int64_t axis : llvm::seq(rank)) {
-    Expr start = cutBy(before[axis]);
-    Expr size = shapeOf(input)[axis] - start - cutBy(after[axis]);
-    Expr padded = shapeOf(input)[axis] + before[axis] + after[axis];
-    if (!graph.assume().atMost(size == padded ? 0 : 1, size))
+    Expr start = graph.named(cutBy(before[axis]));
+    Expr size = TW_TRY(graph.asSize(shapeOf(input)[axis] - start - cutBy(after[axis])));
+    Expr padded = TW_TRY(graph.asSize(shapeOf(input)[axis] + before[axis] + after[axis]));
+    Expr fewest = graph.assume().data.areIn(padded) ? min(padded, 1) : 1;
+    if (!graph.assume().atMost(size == padded ? 0 : fewest, size))
       return invalid("has no elements to pad with along axis {} of {}", axis, typeOf(input).str());
     kept = kept.slice(axis, start, size);
     if (size == padded)

@@ -68,7 +68,7 @@ Error pullBack(Sweep &sweep, BroadcastOp op, const Formula &g) {
 
 static bool movesWithCounter(SliceOp op) {
   return llvm::any_of(op.getStarts(), [&](const Expr &start) {
-    return namesCounter(start, op->getParentOfType<GraphOp>());
+    return changesInCall(start, op->getParentOfType<GraphOp>());
   });
 }
 

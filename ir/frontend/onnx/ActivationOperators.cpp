@@ -97,18 +97,6 @@ Formula importShrink(const Call &call) {
   return select(real < -threshold, x + shift, select(real > threshold, x - shift, 0)).to(dtype);
 }
 
-/// Passes its input on, with a mask that keeps everything. The mask is a bool from opset 10 on.
-Expected<Results> importDropout(const Call &call) {
-  auto isZero = [&](size_t number) -> Expected<bool> {
-    Value truth = TW_TRY(call.operand(number).to(DType::Bool).reshape({}));
-    return TW_TRY(demandNumbers(call.graph, truth)).front() == 0;
-  };
-  if (call.input(2) && !TW_TRY(isZero(2)) && !(call.input(1) && TW_TRY(isZero(1))))
-    return invalid("is not supported in training mode, where its result is random");
-  DType maskType = call.node.opset < 10 ? call.dtype() : DType::Bool;
-  return Results({call.input(0), TW_TRY(filled(call.graph, maskType, 1, call.shape()))});
-}
-
 } // namespace
 
 std::vector<Operator> activationOperators() {
@@ -133,8 +121,6 @@ std::vector<Operator> activationOperators() {
       geluRow,
       gated("GeGLU", 29, geluRow),
       {"Shrink", 9, 1, importShrink, {{"bias", Attribute::Float}, {"lambd", Attribute::Float}}},
-      {"Dropout", firstOpset, 1, importDropout, {{"ratio", Attribute::Float}}, {1, 2}},
-      {"Dropout", 12, {1, 3}, importDropout, {{"seed", Attribute::Int}}, {1, 2}},
 
       plain<tan>("Tan", firstOpset),
       plain<asin>("Asin", firstOpset),

@@ -112,6 +112,7 @@ Formula importPack(const Call &call) {
 Formula importUnpack(const Call &call) {
   Packing packing = TW_TRY(packingOf(call, call.dtype()));
   Expr count = TW_TRY(demandInteger(call.graph, call.input(1), "the count"));
+  count = TW_TRY(call.graph.asSize(count));
   Formula words = call.operand(0).swapAxes(packing.axis, -1).to(DType::I64);
   Expr length = shapeOf(TW_TRY(words)).back();
   constexpr int64_t maxCount = beyondAnySize / 64; // Its bits can be counted without overflow.

@@ -1,7 +1,11 @@
-// `If` and optional values. Both are decided at import, so a graph holds only the branch taken.
+// `If` and optional values. Whether an optional is empty is decided at import. So is an `If` whose
+// condition is a constant, or whose branches differ in a rank.
 
-#include "ir/frontend/onnx/ImportState.h"
-#include "ir/frontend/onnx/Operator.h"
+#include "ir/frontend/onnx/Handover.h"
+#include "ir/frontend/onnx/Steps.h"
+#include "ir/support/CancellationPoint.h"
+
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace tw::onnx {
 namespace {
@@ -14,6 +18,40 @@ bool usualValueOf(const Expr &truth) {
   }) != 0;
 }
 
+Expected<Results> importSide(const Call &call, bool isTaken) {
+  auto isChosen = [&](const Block &branch) {
+    return branch.attribute == (isTaken ? "then_branch" : "else_branch");
+  };
+  return call.importSubgraph(*llvm::find_if(call.node.blocks, isChosen), {});
+}
+
+/// Both sides, as a `tw.branch`. If that fails in one side alone, `broken` says which.
+Expected<Results> importBoth(const Call &call, const Expr &truth, std::optional<bool> &broken) {
+  llvm::SaveAndRestore tentative(call.state->isTentative, true);
+  Handover handover(call.graph, *call.state);
+  std::optional<SmallVector<const Encoding *, 1>> encodings;
+  bool isPassedOver = false;
+  auto buildSide = [&](bool isTaken) -> Expected<SmallVector<Value>> {
+    broken = isTaken;
+    Results results = TW_TRY(importSide(call, isTaken));
+    broken.reset();
+    isPassedOver = llvm::is_contained(results, Value());
+    if (isPassedOver || std::exchange(encodings, results.encodings).value_or(results.encodings) !=
+                            results.encodings)
+      return invalid("its branches give different types");
+    return handover.pack(results);
+  };
+  Expected<SmallVector<Value>> tensors =
+      handover.settle([&] { return call.graph.branch(truth, buildSide); });
+  if (isPassedOver) {
+    llvm::consumeError(tensors.takeError());
+    return passedOver(call);
+  }
+  Results results(handover.unpack(TW_TRY(std::move(tensors))));
+  results.encodings = encodings.value_or(results.encodings);
+  return results;
+}
+
 Expected<Results> importIf(const Call &call) {
   TensorType type = typeOf(call.input(0));
   if (type.getDtype() != DType::Bool || !call.graph.assume().equal(type.getNumElements(), 1))
@@ -23,22 +61,22 @@ Expected<Results> importIf(const Call &call) {
       return invalid("its {} needs no inputs and {} outputs, but has {} and {}", branch.attribute,
                      call.node.outputs.size(), branch.parameters.size(), branch.results.size());
 
-  Value number = TW_TRY(call.operand(0).reshape({}).to(DType::I64));
-  Expr truth = TW_TRY(call.graph.known().demandElements(number)).front();
-  bool holds = usualValueOf(truth);
-  if (!call.graph.assume().equal(truth, holds ? 1 : 0))
-    return llvm::make_error<UnknownValue>();
-  Expected<Results> results = call.importSubgraph(
-      *llvm::find_if(call.node.blocks,
-                     [&](const Block &branch) {
-                       return branch.attribute == (holds ? "then_branch" : "else_branch");
-                     }),
-      {});
-  if (results || truth.asConstant())
-    return results;
-  // The branch was a guess, and the condition may be there to keep these shapes out of it.
-  llvm::consumeError(results.takeError());
-  return llvm::make_error<UnknownValue>();
+  Value condition = TW_TRY(call.operand(0).reshape({}));
+  Expr truth = TW_TRY(call.graph.measure(condition)).front();
+  if (truth.asConstant())
+    return importSide(call, truth != 0);
+  std::optional<bool> broken;
+  if (auto results = llvm::expectedToOptional(importBoth(call, truth, broken)))
+    return std::move(*results);
+  TW_TRY(checkNotCancelled());
+
+  // One side must do. A call that takes the other compiles again.
+  bool followsSizes = call.graph.known().lookup(condition).has_value();
+  bool holds = broken ? !*broken : usualValueOf(truth);
+  if ((broken || followsSizes) && call.graph.assume().guessEqual(truth, holds ? 1 : 0))
+    if (auto results = llvm::expectedToOptional(importSide(call, holds)))
+      return std::move(*results);
+  return llvm::make_error<UnknownValue>(truth);
 }
 
 /// An optional that holds something is that thing.

@@ -5,7 +5,6 @@
 //
 // The trial only suggests this plan. The import that counts checks it again.
 
-#include "ir/dialect/Symbols.h"
 #include "ir/frontend/onnx/Loop.h"
 
 #include "llvm/Support/SaveAndRestore.h"
@@ -70,15 +69,6 @@ std::optional<Expr> stepsWhile(const Expr &truth, const Expr &start) {
   return start * (max(ceilDiv(margin->withIndex(0, 0), fall), 0) + 1);
 }
 
-/// True unless `op` runs without an error on any values, at any step.
-bool mayFail(Operation *op, const Expr &counter) {
-  if (auto map = dyn_cast<MapOp>(op))
-    return !isFloat(dtypeOf(op->getResult(0))) &&
-           llvm::is_contained({Fn::Div, Fn::Mod, Fn::Rem, Fn::Pow}, map.getFn());
-  return isa<GatherOp, ScatterOp, ApplyOp>(op) ||
-         (isa<SliceOp>(op) && usesSymbol(op, counter.asSymbol()));
-}
-
 class CountedLoop {
 public:
   explicit CountedLoop(const Loop &loop)
@@ -91,32 +81,25 @@ public:
     if (plan.steps && plan.steps->asConstant() && leavesShort && plan.steps != 0 &&
         provablyAtMost(*plan.steps, shortLoop))
       return std::nullopt;
-    std::optional<Expr> steps = isMasked() ? loop.limit : plan.steps;
-    if (!steps || (isMasked() && steps->constantTerm() > longLoop))
+    if (!plan.steps)
       return invalid("its number of steps follows neither from constants nor from shapes");
-    if (isMasked())
-      plan.inductions.assign(loop.initial.size(), std::nullopt);
+    const Expr &steps = *plan.steps;
 
     SmallVector<Value> initial;
     for (auto [value, induction] : llvm::zip_equal(loop.initial, plan.inductions))
       if (!induction && !state.isContainer(value))
         initial.push_back(value);
-    if (isMasked())
-      initial.push_back(loop.condition);
     std::optional<Results> results =
-        TW_TRY(importLoop(call, *steps, initial, [&](const Expr &counter, ArrayRef<Value> carried) {
+        TW_TRY(importLoop(call, steps, initial, [&](const Expr &counter, ArrayRef<Value> carried) {
           return buildStep(counter, carried);
         }));
     if (!results)
       return passedOver(call);
-    return TW_TRY(outputsOf(*steps, ArrayRef<Value>(*results).take_front(initial.size()),
+    return TW_TRY(outputsOf(steps, ArrayRef<Value>(*results).take_front(initial.size()),
                             ArrayRef<Value>(*results).drop_front(initial.size())));
   }
 
 private:
-  /// A masked loop runs for its whole trip count, and keeps its values once the condition fails.
-  bool isMasked() const { return !plan.steps; }
-
   /// The value of a single integer, if it follows from constants, dimensions and the counter.
   std::optional<Expr> knownInteger(Value value) const {
     TensorType type = typeOf(value);
@@ -131,13 +114,9 @@ private:
     return graph.iota(dtypeOf(model), value, shapeOf(model));
   }
 
-  std::optional<Expr> knownTruth(Value condition) const {
-    return llvm::expectedToOptional(loop.truthOf(condition));
-  }
-
   /// `truth` is the body's condition, if that is known.
   std::optional<Expr> countSteps(const std::optional<Expr> &truth, const Expr &counter) const {
-    std::optional<Expr> start = knownTruth(loop.condition);
+    std::optional<Expr> start = loop.knownTruth(loop.condition);
     if (start == 0 || loop.limit == 0)
       return 0;
     if (!start || !truth)
@@ -188,7 +167,7 @@ private:
       else
         induction.reset();
     }
-    std::optional<Expr> truth = knownTruth(step->condition);
+    std::optional<Expr> truth = loop.knownTruth(step->condition);
     bool isKnown = truth.has_value();
     Expr stepped = truth.value_or(0).rewrite([&](const Expr::Atom &atom) -> std::optional<Expr> {
       if (!numbers.contains(atom.name))
@@ -218,7 +197,6 @@ private:
 
   Expected<std::optional<GraphBuilder::Step>> buildStep(const Expr &counter,
                                                         ArrayRef<Value> carried) {
-    NewOps ops(graph);
     SmallVector<Value> arguments;
     const Value *tensor = carried.begin();
     for (auto [first, induction] : llvm::zip_equal(loop.initial, plan.inductions)) {
@@ -248,29 +226,9 @@ private:
     }
     built.stacked.append(step->scanned);
 
-    if (isMasked())
-      TW_TRY(mask(built, carried, step->condition, ops, counter));
-    else if (countSteps(knownTruth(step->condition), counter) != plan.steps)
+    if (countSteps(loop.knownTruth(step->condition), counter) != plan.steps)
       return invalid("its number of steps follows neither from constants nor from shapes");
     return built;
-  }
-
-  /// The last of `carried` tells whether the step takes effect.
-  Error mask(GraphBuilder::Step &step, ArrayRef<Value> carried, Value condition, const NewOps &ops,
-             const Expr &counter) {
-    if (!step.stacked.empty())
-      return invalid("the length of what it collects depends on its condition");
-    if (llvm::any_of(ops, [&](Operation &op) { return mayFail(&op, counter); }))
-      return invalid("its body indexes or divides integers, so it cannot run on after its "
-                     "condition fails");
-    Formula isRunning(graph, carried.back());
-    for (auto [next, old] : llvm::zip_first(step.carried, carried)) {
-      if (state.isContainer(next) || !graph.assume().sameShape(shapeOf(next), shapeOf(old)))
-        return invalid("a step turns {} into {}", typeOf(old).str(), state.describe(next));
-      next = TW_TRY(select(isRunning, next, old));
-    }
-    step.carried.push_back(TW_TRY(isRunning & condition));
-    return Error::success();
   }
 
   Expected<Results> outputsOf(const Expr &steps, ArrayRef<Value> tensors, ArrayRef<Value> stacks) {

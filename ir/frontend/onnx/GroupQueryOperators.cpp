@@ -43,6 +43,7 @@ struct Layout {
 Expected<Layout> layoutOf(const Call &call) {
   GraphBuilder &graph = call.graph;
   Expr total = TW_TRY(demandInteger(graph, call.input(TotalLength), "total_sequence_length"));
+  total = TW_TRY(graph.asSize(total));
   Expr past = 0;
   if (call.input(PastKey)) {
     TW_TRY(checkRank(call.input(PastKey), 4, "past_key"));

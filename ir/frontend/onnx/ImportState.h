@@ -6,26 +6,9 @@
 
 #pragma once
 
-#include "ir/frontend/builder/GraphBuilder.h"
+#include "ir/frontend/onnx/Sequence.h"
 
 namespace tw::onnx {
-
-/// Either a list of tensors, or any number of equal tensors along the first axis of `stack`.
-struct Sequence {
-  Expr length() const { return stack ? shapeOf(stack).front() : Expr(std::ssize(items)); }
-
-  SmallVector<Value> items;
-  Value stack;
-  /// Inside a `tw.loop`, the handle of the carried sequence whose unknown tensors precede `items`.
-  Value earlier;
-};
-
-/// The tensors of `sequence`. A symbolic length is an `UnknownValue`.
-Expected<SmallVector<Value>> itemsOf(GraphBuilder &graph, const Sequence &sequence);
-/// The tensors of `sequence` along a new first axis. It assumes that their shapes are equal.
-Expected<Value> stackOf(GraphBuilder &graph, const Sequence &sequence);
-/// The tensors of `parts`, one part after another.
-Expected<Sequence> chained(GraphBuilder &graph, ArrayRef<Sequence> parts);
 
 class ImportState {
 public:
@@ -44,9 +27,13 @@ public:
 
   /// The nodes that were imported as the steps of loops.
   int64_t repeatedNodes = 0;
-  /// True while a body is imported with a symbolic counter, which unrolling can replace. A node
-  /// that needs fixed sizes then fails, so that the model is not specialised for nothing.
+  /// True while a body is imported in a form that another can replace. A node that needs fixed
+  /// sizes then fails, so that the model is not specialised for nothing.
   bool isTentative = false;
+  /// The random nodes so far, each of which has a stream of its own.
+  uint64_t randomNodes = 0;
+  /// For a tensor, the offsets of its elements that are not zero.
+  llvm::DenseMap<Value, Value> offsetsOf;
 
 private:
   GraphBuilder &graph;

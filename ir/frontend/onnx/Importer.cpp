@@ -52,7 +52,7 @@ public:
       TW_TRY(prefixed(fmt::format("input \"{}\"", input.name), importInput(input)));
     Results outputs = TW_TRY(importMain());
 
-    Imported result;
+    Imported result{.neededBy = neededBy};
     for (const Input &input : inputs) {
       if (neededValues.contains(input.name))
         result.neededValues.push_back(input.name.str());
@@ -105,6 +105,7 @@ private:
       // This hides the initializer of an optional input.
       main.values[input.name] = Value();
       neededShapes.insert(input.name);
+      neededBy = "its declaration, which has no rank";
       return Error::success();
     }
     graph.setNode(input.name);
@@ -119,7 +120,9 @@ private:
 
   /// `name` must be defined.
   Expected<Value> lookup(StringRef name, Scope &scope) {
-    if (auto found = scope.values.find(name); found != scope.values.end()) {
+    // An initializer that a branch or a loop has imported is imported again after that body.
+    if (auto found = scope.values.find(name);
+        found != scope.values.end() && (!found->second || graph.isInReach(found->second))) {
       if (&scope == &main)
         readNames.insert(name);
       // If no node was passed over, then this is a classifier's label that has no tensor.
@@ -143,8 +146,8 @@ private:
 
   Expected<Results> importBlock(const Block &block, Scope &scope) {
     for (const Node &node : block.nodes)
-      if (Error error = llvm::handleErrors(importNode(node, scope),
-                                           [&](const UnknownValue &need) { return note(need); }))
+      if (Error error = llvm::handleErrors(
+              importNode(node, scope), [&](const UnknownValue &need) { return note(need, node); }))
         return prefixed(node.describe(), std::move(error));
     Results results(ArrayRef<Value>{});
     for (const std::string &name : block.results) {
@@ -174,8 +177,9 @@ private:
     Results results =
         TW_TRY(node.isCall ? importWith(node.blocks.front(), call.inputs, call.encodings, nullptr)
                            : importOperator(call));
+    graph.setNode(node.name);
     for (auto [name, value] : llvm::zip_first(node.outputs, results))
-      scope.values[name] = value;
+      scope.values[name] = value ? TW_TRY(graph.withShortSizes(value)) : value;
     for (auto [name, encoding] : llvm::zip(node.outputs, results.encodings))
       scope.encodings[name] = encoding;
     return Error::success();
@@ -191,14 +195,17 @@ private:
     return importBlock(body, scope);
   }
 
-  Error note(const UnknownValue &need) {
-    if (isGuest || (state.isTentative && need.inputs.empty()))
-      return invalid("needs {} for what decides a shape or an axis",
-                     need.inputs.empty() ? "fixed sizes"
-                                         : "a constant, not an input or a given weight,");
-    for (unsigned argument : need.inputs)
+  Error note(const UnknownValue &need, const Node &node) {
+    SmallVector<unsigned> sources = TW_TRY(graph.inputsBehind(need));
+    if (isGuest || (state.isTentative && sources.empty()))
+      return invalid("needs {} for what decides a rank or an axis",
+                     sources.empty() ? "fixed sizes"
+                                     : "a constant, not an input or a given weight,");
+    if (neededBy.empty())
+      neededBy = node.describe();
+    for (unsigned argument : sources)
       neededValues.insert(arguments[argument]->name);
-    if (need.inputs.empty())
+    if (sources.empty())
       for (const Input *input : arguments)
         if (input->shape && !llvm::all_of(*input->shape, std::mem_fn(&Expr::asConstant)))
           neededShapes.insert(input->name);
@@ -250,6 +257,7 @@ private:
   Scope main;
   ImportState state;
   llvm::StringSet<> neededValues, neededShapes;
+  std::string neededBy;
   /// The names of `main` that an imported node or an output has used.
   llvm::StringSet<> readNames;
   bool choseBranch = false;
@@ -262,6 +270,8 @@ private:
 Expected<Imported> import(Context &context, const Model &model, const ImportOptions &options) {
   SmallVector<Input> inputs = TW_TRY(applyOptions(model, options));
   GraphBuilder graph(context.get());
+  if (!options.guessesSizes)
+    graph.assume().stopGuessing();
   Expected<Imported> result = Importer(graph, model.graph(), inputs).run();
   if (!result)
     return prefixed(model.graph().name, result.takeError());

@@ -81,20 +81,24 @@ struct ImportOptions {
   /// Optional inputs that join the signature, behind the others, in place of their initializers.
   llvm::StringSet<> replaced;
   Namesakes namesakes = Namesakes::Named;
+  /// Whether to guess that a size from data does not broadcast, which gives faster kernels.
+  bool guessesSizes = true;
 };
 
 /// A verified module, or what must be known first. Once that is given, more may be asked for.
 struct Imported {
   /// Null if either list has an entry.
   mlir::OwningOpRef<ModuleOp> module;
-  /// Inputs whose values decide a shape or an axis, in the graph's order.
+  /// Inputs whose values decide a rank or an axis, in the graph's order.
   SmallVector<std::string> neededValues;
   /// Inputs that declare no rank, or whose dimensions decide something that must be a number.
   SmallVector<std::string> neededShapes;
+  /// The first node that needs either: `node "Squeeze_3" (Squeeze, opset 13)`.
+  std::string neededBy;
 };
 
-/// Where every input's shape is concrete the module has no guards, and what would have failed one
-/// is an `ErrorKind::Model` that names the node.
+/// Where every input's shape is concrete the module guards only sizes from data, and what would
+/// have failed another guard is an `ErrorKind::Model` that names the node.
 Expected<Imported> import(Context &context, const Model &model, const ImportOptions &options = {});
 
 } // namespace tw::onnx

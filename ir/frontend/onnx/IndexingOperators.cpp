@@ -7,14 +7,12 @@ namespace tw::onnx {
 namespace {
 
 Expected<Value> importSlice(const Call &call) {
-  TW_TRY(call.graph.known().demand(ArrayRef(call.inputs).drop_front()));
   Shape starts = TW_TRY(call.list("starts", 1));
   Shape ends = TW_TRY(call.list("ends", 2));
   size_t count = starts.size();
   auto firstAxes = llvm::to_vector(llvm::seq(std::ssize(starts)));
   SmallVector<int64_t> axes = TW_TRY(call.constantList("axes", 3, firstAxes));
-  SmallVector<int64_t> steps =
-      TW_TRY(call.constantList("steps", 4, SmallVector<int64_t>(count, 1)));
+  Shape steps = TW_TRY(call.list("steps", 4, Shape(count, 1)));
   if (ends.size() != count || axes.size() != count || steps.size() != count)
     return invalid("has {} starts, {} ends, {} axes and {} steps", count, ends.size(), axes.size(),
                    steps.size());
@@ -29,6 +27,8 @@ Expected<Results> importSplit(const Call &call) {
   int64_t count = std::ssize(call.node.outputs);
   bool hasSizes = call.node.find("split") || call.input(1);
   Shape sizes = TW_TRY(call.list("split", 1));
+  for (Expr &size : sizes)
+    size = TW_TRY(call.graph.asSize(size));
   const Attribute *declared = call.node.find("num_outputs");
   if (hasSizes && declared)
     return invalid("has both a list of sizes and num_outputs");
@@ -87,7 +87,7 @@ Formula importTrilu(const Call &call) {
 Formula importOneHot(const Call &call) {
   int64_t axis = TW_TRY(checkAxis(call.integer("axis", -1), call.rank() + 1));
   Value scalar = TW_TRY(call.operand(1).reshape({}).to(DType::I64));
-  Expr depth = TW_TRY(call.graph.known().demandElements(scalar)).front();
+  Expr depth = TW_TRY(call.graph.measureSizes(scalar)).front();
   Formula index = call.operand(0).to(DType::I64).insertAxes(axis);
   if (call.node.opset >= 11 && call.dtype() != DType::U64)
     index = select(index < 0, index + depth, index);

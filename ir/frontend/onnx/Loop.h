@@ -18,8 +18,8 @@ struct Loop {
 
   /// Imports step number `counter`. It gives nothing if the step was passed over.
   Expected<std::optional<Step>> step(const Expr &counter, ArrayRef<Value> carried) const;
-  /// A scalar condition as 0 or 1, in terms of the dimensions.
-  Expected<Expr> truthOf(Value scalar) const;
+  /// A scalar condition as 0 or 1, if it follows from constants and dimensions.
+  std::optional<Expr> knownTruth(Value scalar) const;
 
   const Call &call;
   /// The trip count, which is not negative. Absent if only the condition ends the loop.
@@ -33,9 +33,6 @@ struct Loop {
 /// Loops of up to this many steps unroll even if they need not. That covers a loop over the axes of
 /// a tensor, whose results are often shapes.
 constexpr int64_t shortLoop = maxRank;
-/// The most steps that a loop is unrolled to, or runs for after its condition has failed. Beyond
-/// this, compiling or running takes many seconds.
-constexpr int64_t longLoop = 1024;
 
 /// `loop` as a `tw.loop`. The error tells why it cannot be one. There is no result if the loop
 /// turns out to be short and `leavesShort` is true.

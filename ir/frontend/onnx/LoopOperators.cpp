@@ -2,13 +2,15 @@
 //
 //  1. A short loop unrolls.
 //  2. A loop whose steps are alike and can be counted is a `tw.loop`. See CountedLoop.cpp.
-//  3. Any other loop unrolls, if need be once the inputs' sizes are known.
-//
-// What remains needs a loop that tests its condition at run time, and `importGeneral` refuses it.
+//  3. A loop of a few dozen steps that are known unrolls, since its sizes are then fixed.
+//  4. A loop whose values keep their ranks is a `tw.iterate`.
+//  5. Any other loop unrolls once the inputs that decide its steps are known.
 
 #include "ir/frontend/builder/Checks.h"
 #include "ir/frontend/onnx/Loop.h"
 #include "ir/support/CancellationPoint.h"
+
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace tw::onnx {
 
@@ -37,47 +39,28 @@ Expected<std::optional<Loop::Step>> Loop::step(const Expr &counter, ArrayRef<Val
               SmallVector<Value>(values.drop_front(carried.size()))};
 }
 
-Expected<Expr> Loop::truthOf(Value scalar) const {
-  Value number = TW_TRY(call.graph.cast(scalar, DType::I64));
-  return TW_TRY(call.graph.known().demandElements(number)).front();
+std::optional<Expr> Loop::knownTruth(Value scalar) const {
+  auto elements = llvm::expectedToOptional(call.graph.known().demandElements(scalar));
+  return elements ? std::optional(elements->front()) : std::nullopt;
 }
 
 namespace {
 
-/// Whether `condition` holds, or nothing if that depends on data. Only inputs of a few integers are
-/// asked for, since the model is compiled again for each of their values.
-Expected<std::optional<bool>> decide(const Loop &loop, Value condition) {
-  Expected<Expr> truth = loop.truthOf(condition);
-  if (truth)
-    return TW_TRY(demandSize(*truth)) != 0;
-  mlir::Block &graph = *loop.call.graph.unchecked().getInsertionBlock();
-  TW_TRY(llvm::handleErrors(
-      truth.takeError(),
-      [&](const UnknownValue &need) -> Error {
-        bool isFewIntegers = llvm::all_of(need.inputs, [&](unsigned input) {
-          return KnownValues::isTracked(typeOf(graph.getArgument(input)));
-        });
-        return isFewIntegers ? llvm::make_error<UnknownValue>(need) : Error(Error::success());
-      },
-      [](const CompileError &) {}));
-  return std::nullopt;
-}
+/// The most steps that a loop unrolls to by choice, and where nothing else will do. Beyond the
+/// second, compiling takes many seconds.
+constexpr int64_t mediumLoop = 32;
+constexpr int64_t longLoop = 1024;
 
-/// Gives nothing, and sets `obstacle`, if the loop cannot be unrolled.
-Expected<std::optional<Results>> unroll(const Loop &loop, std::string &obstacle) {
+Expected<Results> unroll(const Loop &loop, int64_t mostSteps) {
   const Call &call = loop.call;
   int64_t limit = TW_TRY(demandSize(loop.limit.value_or(beyondAnySize)));
   Loop::Step last{loop.condition, SmallVector<Value>(loop.initial), {}};
   SmallVector<Sequence, 1> scanned(call.node.outputs.size() - loop.initial.size());
   for (int64_t counter : llvm::seq(limit)) {
-    std::optional<bool> holds = TW_TRY(decide(loop, last.condition));
-    if (holds == false)
+    if (TW_TRY(demandNumbers(call.graph, last.condition)).front() == 0)
       break;
-    if (!holds || counter == longLoop) {
-      obstacle = holds ? fmt::format("it has more than {} steps", longLoop)
-                       : "its condition depends on data";
-      return std::nullopt;
-    }
+    if (counter == mostSteps)
+      return invalid("it has more than {} steps", mostSteps);
     std::optional<Loop::Step> step = TW_TRY(loop.step(counter, last.carried));
     if (!step)
       return passedOver(call);
@@ -87,13 +70,30 @@ Expected<std::optional<Results>> unroll(const Loop &loop, std::string &obstacle)
   }
   Results results(last.carried);
   for (const Sequence &sequence : scanned) {
-    if (sequence.items.empty()) {
-      obstacle = "it has no step that would give the shapes of its scan outputs";
-      return std::nullopt;
-    }
+    if (sequence.items.empty())
+      return invalid("it has no step that would give the shapes of its scan outputs");
     results.push_back(TW_TRY(stackOf(call.graph, sequence)));
   }
   return results;
+}
+
+Expected<Results> importOpen(const Loop &loop) {
+  const Call &call = loop.call;
+  llvm::SaveAndRestore tentative(call.state->isTentative, true);
+  auto goesOn = [&](Value condition, const Expr &steps) -> Expected<Expr> {
+    Expr truth = TW_TRY(call.graph.measure(condition)).front();
+    return loop.limit ? min(truth, max(*loop.limit - steps, 0)) : truth;
+  };
+  auto turn = [&](const Expr &counter,
+                  ArrayRef<Value> carried) -> Expected<std::optional<GraphBuilder::Turn>> {
+    std::optional<Loop::Step> step = TW_TRY(loop.step(counter, carried));
+    if (!step)
+      return std::nullopt;
+    return GraphBuilder::Turn{{step->carried, step->scanned},
+                              TW_TRY(goesOn(step->condition, counter + 1))};
+  };
+  return TW_TRY(importOpenLoop(call, TW_TRY(goesOn(loop.condition, 0)), loop.initial, turn))
+      .value_or(passedOver(call));
 }
 
 /// The trip count. Exporters write the largest integer for "none".
@@ -106,7 +106,7 @@ Expected<std::optional<Expr>> limitOf(const Call &call) {
   Expr count = TW_TRY(demandInteger(call.graph, call.input(0), "the trip count"));
   if (count == beyondAnySize)
     return std::nullopt;
-  return max(count, 0);
+  return call.graph.named(max(count, 0));
 }
 
 Expected<Loop> loopOf(const Call &call) {
@@ -125,37 +125,47 @@ Expected<Loop> loopOf(const Call &call) {
   return Loop{call, TW_TRY(limitOf(call)), condition, initial};
 }
 
-Expected<Results> importGeneral(StringRef whyNotUnrolled, StringRef whyNotCounted) {
-  return invalid("is not supported: it cannot be unrolled, since {}; and it cannot be a counted "
-                 "loop, since {}",
-                 whyNotUnrolled, whyNotCounted);
-}
-
 Expected<Results> importAnyForm(const Call &call) {
   Loop loop = TW_TRY(loopOf(call));
   Assumptions &assume = call.graph.assume();
   size_t guards = assume.size();
-  std::string whyNotUnrolled;
-  bool isShort = loop.limit && loop.limit->asConstant() && provablyAtMost(*loop.limit, shortLoop);
-  if (isShort) {
-    Expected<std::optional<Results>> unrolled = unroll(loop, whyNotUnrolled);
-    if (std::optional<Results> results = unrolled ? *unrolled : std::nullopt)
-      return std::move(*results);
-    // A counted loop may do without what unrolling needs to know.
-    TW_TRY(llvm::handleErrors(unrolled.takeError(), [](const UnknownValue &) {}));
+  // Gives nothing, and leaves no guard behind, if the form does not fit.
+  auto attempt = [&]<typename T>(Expected<T> form) -> std::optional<Results> {
+    if (form)
+      return std::move(*form);
+    llvm::consumeError(form.takeError());
     assume.truncate(guards);
-  }
+    call.graph.setNode(call.node.name);
+    return std::nullopt;
+  };
+  auto hasAtMost = [&](int64_t steps) {
+    return loop.limit && loop.limit->asConstant() && provablyAtMost(*loop.limit, steps);
+  };
 
-  Expected<std::optional<Results>> counted = importCounted(loop, /*leavesShort=*/!isShort);
-  if (std::optional<Results> results = counted ? *counted : std::nullopt)
+  std::optional<Results> results;
+  if (hasAtMost(shortLoop))
+    results = attempt(unroll(loop, shortLoop));
+  // A GPU's driver is given all the steps of a counted loop at once, so data must not count them.
+  if (!results && !assume.data.areIn(loop.limit.value_or(0), DataSizes::PositivePart))
+    results = attempt(importCounted(loop, /*leavesShort=*/!hasAtMost(shortLoop)));
+  if (!results && (!loop.limit || hasAtMost(mediumLoop)))
+    results = attempt(unroll(loop, mediumLoop));
+  if (results)
     return std::move(*results);
-  std::string whyNotCounted = counted ? "it is short" : takeError(counted.takeError()).text;
   TW_TRY(checkNotCancelled());
-  assume.truncate(guards);
 
-  if (std::optional<Results> unrolled = TW_TRY(unroll(loop, whyNotUnrolled)))
-    return std::move(*unrolled);
-  return importGeneral(whyNotUnrolled, whyNotCounted);
+  Expected<Results> open = importOpen(loop);
+  if (open)
+    return open;
+  assume.truncate(guards);
+  call.graph.setNode(call.node.name);
+  Expected<Results> unrolled = unroll(loop, longLoop);
+  if (unrolled || unrolled.errorIsA<UnknownValue>()) {
+    llvm::consumeError(open.takeError());
+    return unrolled;
+  }
+  llvm::consumeError(unrolled.takeError());
+  return open;
 }
 
 } // namespace

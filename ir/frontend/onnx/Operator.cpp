@@ -20,14 +20,14 @@ static ArrayRef<Operator> versionsOf(StringRef name) {
   static const llvm::StringMap<std::vector<Operator>> table = [] {
     llvm::StringMap<std::vector<Operator>> rows;
     for (auto *family :
-         {activationOperators,  attentionOperators,     bitOperators,       controlOperators,
-          convolutionOperators, elementwiseOperators,   indexingOperators,  loopOperators,
-          lossOperators,        matrixOperators,        ngramOperators,     normalizationOperators,
-          orderOperators,       packedOperators,        padOperators,       poolOperators,
-          productOperators,     quantizationOperators,  recurrentOperators, reductionOperators,
-          resizeOperators,      samplingOperators,      scanOperators,      scatterOperators,
-          sequenceOperators,    shapeOperators,         signalOperators,    sourceOperators,
-          stateOperators,       operatorsOfOtherDomains})
+         {activationOperators,  attentionOperators,    bitOperators,      controlOperators,
+          convolutionOperators, elementwiseOperators,  indexingOperators, loopOperators,
+          lossOperators,        matrixOperators,       ngramOperators,    normalizationOperators,
+          orderOperators,       packedOperators,       padOperators,      poolOperators,
+          productOperators,     quantizationOperators, randomOperators,   recurrentOperators,
+          reductionOperators,   resizeOperators,       samplingOperators, scanOperators,
+          scatterOperators,     selectionOperators,    sequenceOperators, shapeOperators,
+          signalOperators,      sourceOperators,       stateOperators,    operatorsOfOtherDomains})
       for (Operator &row : family())
         rows[row.name].push_back(std::move(row));
     return rows;
@@ -167,7 +167,7 @@ Expected<int64_t> Call::axis(int64_t fallback) const {
 Expected<Shape> Call::list(StringRef attribute, size_t number, ArrayRef<Expr> fallback) const {
   if (const Attribute *found = node.find(attribute))
     return llvm::to_vector_of<Expr, 4>(found->integers);
-  return input(number) ? graph.known().demandElements(input(number)) : Shape(fallback);
+  return input(number) ? graph.measure(input(number)) : Shape(fallback);
 }
 
 Expected<SmallVector<int64_t>> Call::constantList(StringRef attribute, size_t number,

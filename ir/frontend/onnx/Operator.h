@@ -54,7 +54,7 @@ struct Call {
   Expected<int64_t> axis(int64_t fallback = 0) const;
 
   /// A list of integers that is an attribute in older opsets and an input in newer ones. It is
-  /// `fallback` if the node has neither.
+  /// `fallback` if the node has neither. Its elements may come from data.
   Expected<Shape> list(StringRef attribute, size_t number, ArrayRef<Expr> fallback = {}) const;
   /// The same, for a list whose elements must be numbers and not named dimensions.
   Expected<SmallVector<int64_t>> constantList(StringRef attribute, size_t number,
@@ -163,12 +163,14 @@ std::vector<Operator> padOperators();
 std::vector<Operator> poolOperators();
 std::vector<Operator> productOperators();
 std::vector<Operator> quantizationOperators();
+std::vector<Operator> randomOperators();
 std::vector<Operator> recurrentOperators();
 std::vector<Operator> reductionOperators();
 std::vector<Operator> resizeOperators();
 std::vector<Operator> samplingOperators();
 std::vector<Operator> scanOperators();
 std::vector<Operator> scatterOperators();
+std::vector<Operator> selectionOperators();
 std::vector<Operator> sequenceOperators();
 std::vector<Operator> shapeOperators();
 std::vector<Operator> signalOperators();

@@ -41,7 +41,8 @@ Expected<Results> importTopK(const Call &call) {
   int64_t axis = call.integer("axis", -1);
   Expr count =
       call.input(1) ? TW_TRY(demandInteger(call.graph, call.input(1), "k")) : call.integer("k");
-  Value indices = TW_TRY(call.graph.sort(call.input(0), axis, count, call.flag("largest", true)));
+  Value indices = TW_TRY(call.graph.sort(call.input(0), axis, TW_TRY(call.graph.asSize(count)),
+                                         call.flag("largest", true)));
   return Results({TW_TRY(takeAlongAxis(call.graph, call.input(0), indices, axis)), indices});
 }
 

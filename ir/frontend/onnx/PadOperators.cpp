@@ -43,7 +43,7 @@ Expected<Value> importPad(const Call &call) {
 /// If the sizes differ by an odd number, the extra element is added or removed at the end.
 Expected<Value> importCenterCropPad(const Call &call) {
   SmallVector<int64_t> axes = TW_TRY(paddedAxes(call));
-  Shape sizes = TW_TRY(call.graph.known().demandElements(call.input(1)));
+  Shape sizes = TW_TRY(call.graph.measureSizes(call.input(1)));
   if (sizes.size() != axes.size())
     return invalid("needs a size for each of {} axes, not {}", axes.size(), toString(sizes));
   Formula cropped = call.operand(0);

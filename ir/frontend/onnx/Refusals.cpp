@@ -10,17 +10,12 @@ namespace tw::onnx {
 std::optional<StringRef> reasonToRefuse(StringRef op) {
   // A name that ends in a dot stands for a domain.
   static const std::vector<std::pair<StringRef, std::vector<StringRef>>> refusals{
-      {"the shape of its result depends on the values in a tensor",
-       {"Compress", "NonMaxSuppression", "NonZero", "Unique", "com.microsoft.Unique"}},
       {"it works on text; turn that into numbers before it reaches the model",
        {"RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit",
         "ai.onnx.ml.CategoryMapper", "com.microsoft.Tokenizer"}},
       {"it works on maps; export with a tensor as the input",
        {"ai.onnx.ml.CastMap", "ai.onnx.ml.DictVectorizer"}},
       {"images must be decoded before they reach the model", {"ImageDecoder"}},
-      {"its result is random",
-       {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform",
-        "RandomUniformLike"}},
       {"it generates a whole text; export the encoder and the decoder as models of their own, and "
        "call the decoder in a loop",
        {"com.microsoft.BeamSearch", "com.microsoft.GreedySearch", "com.microsoft.Sampling",

@@ -2,6 +2,7 @@
 // rounding error picks the wrong neighbour, and sizes may be symbolic.
 
 #include "ir/frontend/builder/Checks.h"
+#include "ir/frontend/builder/Selection.h"
 #include "ir/frontend/builder/Taps.h"
 #include "ir/frontend/onnx/Operator.h"
 
@@ -39,34 +40,79 @@ Scale fractionOf(float scale) {
   return {up[1], down[1]};
 }
 
-Expected<ResizedAxis> scaledBy(int64_t axis, const Expr &from, float given) {
-  constexpr float limit = 1 << 24; // Products of positions and the fraction's terms fit in i64.
-  if (std::isnan(given) || given < 1 / limit || given > limit)
-    return invalid("cannot resize by a scale of {}", given);
-  Scale scale = fractionOf(given);
-  if (given * static_cast<double>(scale.down.constantTerm()) ==
-      static_cast<double>(scale.up.constantTerm()))
-    return ResizedAxis{axis, from, floorDiv(from * scale.up, scale.down), scale};
-  float size = static_cast<float>(TW_TRY(demandSize(from))) * given;
-  return ResizedAxis{axis, from, static_cast<int64_t>(std::min(size, 0x1p61F)), scale};
+/// The same for a scale from data. Each step finds one more convergent, until one rounds to it.
+Expected<Scale> fractionOf(GraphBuilder &graph, const Formula &scale) {
+  // The terms grow at least as Fibonacci's numbers do, and their product stays under 2^24.
+  constexpr int64_t mostTerms = 20;
+  enum { Rest, Up, LastUp, Down, LastDown };
+  auto step = [&](const Expr &, ArrayRef<Value> carried) -> Expected<GraphBuilder::Step> {
+    auto at = [&](size_t part) { return Formula(graph, carried[part]); };
+    Formula isDone = (at(Up) / at(Down)).to(DType::F32) == scale;
+    Formula term = floor(at(Rest));
+    SmallVector<Formula> next{1 / (at(Rest) - term), term * at(Up) + at(LastUp), at(Up),
+                              term * at(Down) + at(LastDown), at(Down)};
+    for (auto [part, value] : llvm::enumerate(next))
+      value = select(isDone, at(part), value);
+    return GraphBuilder::Step{TW_TRY(valuesOf(next)), {}};
+  };
+  auto number = [&](double value) { return filled(graph, DType::F64, value); };
+  SmallVector<Value> last = TW_TRY(graph.loop(
+      mostTerms,
+      TW_TRY(valuesOf({scale.to(DType::F64), number(1), number(0), number(0), number(1)})), step));
+  return Scale{TW_TRY(countIn(graph, Formula(graph, last[Up]).to(DType::I64))),
+               TW_TRY(countIn(graph, Formula(graph, last[Down]).to(DType::I64)))};
 }
 
-/// Gives all axes the least or the greatest of their scales.
-Error keepAspectRatio(llvm::MutableArrayRef<ResizedAxis> axes, bool takesLeast) {
+/// `factor` is an f32 scalar.
+Expected<ResizedAxis> scaledBy(GraphBuilder &graph, int64_t axis, const Expr &from,
+                               const Formula &factor) {
+  constexpr double limit = 1 << 24; // Products of positions and the fraction's terms fit in i64.
+  auto known = llvm::expectedToOptional(demandNumbers(graph, TW_TRY(factor)));
+  Formula isValid = (factor >= 1 / limit) & (factor <= limit);
+  if (!graph.assume().equal(TW_TRY(graph.measure(TW_TRY(isValid))).front(), 1))
+    return invalid("cannot resize by a scale of {}",
+                   known ? static_cast<float>(known->front()) : 0);
+  Scale scale =
+      known ? fractionOf(static_cast<float>(known->front())) : TW_TRY(fractionOf(graph, factor));
+  if (known && known->front() * static_cast<double>(scale.down.constantTerm()) ==
+                   static_cast<double>(scale.up.constantTerm()))
+    return ResizedAxis{axis, from, floorDiv(from * scale.up, scale.down), scale};
+  Formula size = min(factor * from, double{beyondAnySize}).to(DType::I64);
+  return ResizedAxis{axis, from, TW_TRY(countIn(graph, size)), scale};
+}
+
+/// One of the scales. Those of the batch and the channels are often constants beside computed ones.
+Formula scaleAt(GraphBuilder &graph, Value scales, int64_t position) {
+  if (auto concat = scales.getDefiningOp<ConcatOp>(); concat && shapeOf(scales).size() == 1)
+    for (Value part : concat.getInputs()) {
+      std::optional<int64_t> count = shapeOf(part).front().asConstant();
+      if (position < count)
+        return scaleAt(graph, part, position);
+      position -= count.value_or(0);
+    }
+  return Formula(graph, scales).reshape({typeOf(scales).getNumElements()}).at(0, position);
+}
+
+/// Gives all axes the least or the greatest of their scales. Empty axes have none.
+void keepAspectRatio(GraphBuilder &graph, llvm::MutableArrayRef<ResizedAxis> axes,
+                     bool takesLeast) {
   std::optional<Scale> common;
   for (const ResizedAxis &axis : axes) {
-    TW_TRY(demandSize(axis.to));
-    if (TW_TRY(demandSize(axis.from)) == 0)
+    if (axis.from == 0)
       continue;
-    if (!common ||
-        provablyAtMost(axis.scale.up * common->down, common->up * axis.scale.down) == takesLeast)
-      common = axis.scale;
+    auto [up, down] = common.value_or(axis.scale);
+    Expr excess = axis.scale.up * down - up * axis.scale.down;
+    Expr isBetter = min(max(takesLeast ? -excess : excess, 0), 1);
+    auto choose = [&](const Expr &old, const Expr &own) {
+      return isBetter.asConstant() ? old + isBetter * (own - old)
+                                   : graph.rename(old + isBetter * (own - old));
+    };
+    common = {choose(up, axis.scale.up), choose(down, axis.scale.down)};
   }
   for (ResizedAxis &axis : axes) {
     axis.scale = common.value_or(axis.scale);
     axis.to = floorDiv(2 * axis.from * axis.scale.up + axis.scale.down, 2 * axis.scale.down);
   }
-  return Error::success();
 }
 
 /// Upsample, and Resize before opset 11, take only scales and have no choice of positions.
@@ -92,15 +138,19 @@ Expected<SmallVector<ResizedAxis>> resizedAxes(const Call &call) {
 
   SmallVector<ResizedAxis> result;
   if (!sizes) {
-    SmallVector<double> factors = fixedScales ? llvm::to_vector_of<double>(fixedScales->reals)
-                                              : TW_TRY(demandNumbers(call.graph, scales));
-    if (factors.size() != axes.size())
-      return invalid("needs {} scales, not {}", axes.size(), factors.size());
-    for (auto [axis, factor] : llvm::zip_equal(axes, factors))
-      result.push_back(TW_TRY(scaledBy(axis, shape[axis], static_cast<float>(factor))));
+    if (fixedScales)
+      scales = TW_TRY(call.graph.constant(TW_TRY(
+          Tensor::copyOf(DType::F32, std::ssize(fixedScales->reals), fixedScales->reals.data()))));
+    if (Expr count = typeOf(scales).getNumElements();
+        !call.graph.assume().equal(count, std::ssize(axes)))
+      return invalid("needs {} scales, not {}", axes.size(), count.str());
+    for (auto [position, axis] : llvm::enumerate(axes))
+      result.push_back(TW_TRY(
+          scaledBy(call.graph, axis, shape[axis],
+                   scaleAt(call.graph, scales, static_cast<int64_t>(position)).to(DType::F32))));
     return result;
   }
-  Shape targets = TW_TRY(call.graph.known().demandElements(sizes));
+  Shape targets = TW_TRY(call.graph.measureSizes(sizes));
   if (targets.size() != axes.size())
     return invalid("needs {} sizes, not {}", axes.size(), targets.size());
   for (auto [axis, target] : llvm::zip_equal(axes, targets)) {
@@ -111,7 +161,7 @@ Expected<SmallVector<ResizedAxis>> resizedAxes(const Call &call) {
         {axis, shape[axis], target, multiple ? Scale{*multiple, 1} : Scale{target, shape[axis]}});
   }
   if (StringRef policy = call.text("keep_aspect_ratio_policy", "stretch"); policy != "stretch")
-    TW_TRY(keepAspectRatio(result, policy == "not_larger"));
+    keepAspectRatio(call.graph, result, policy == "not_larger");
   return result;
 }
 
@@ -216,7 +266,7 @@ private:
 
   StringRef roundingOf(const ResizedAxis &axis) const {
     if (isOldForm(call))
-      return provablyAtMost(axis.scale.down, axis.scale.up) ? "floor" : "ceil";
+      return "by_scale";
     return call.text("nearest_mode", "round_prefer_floor");
   }
 
@@ -227,11 +277,13 @@ private:
     SmallVector<const ResizedAxis *> repeated;
     for (const ResizedAxis *axis : changed) {
       auto [step, start, divisor] = lineOf(*axis, coordinateMode(call));
-      start += llvm::StringSwitch<Expr>(roundingOf(*axis))
-                   .Case("floor", 0)
-                   .Case("ceil", divisor - 1)
-                   .Case("round_prefer_ceil", floorDiv(divisor, 2))
-                   .Default(floorDiv(divisor - 1, 2));
+      start +=
+          llvm::StringSwitch<Expr>(roundingOf(*axis))
+              .Case("floor", 0)
+              .Case("by_scale", (divisor - 1) * min(max(axis->scale.down - axis->scale.up, 0), 1))
+              .Case("ceil", divisor - 1)
+              .Case("round_prefer_ceil", floorDiv(divisor, 2))
+              .Default(floorDiv(divisor - 1, 2));
       const Expr &copies = axis->scale.up;
       if (!crops && axis->to == copies * axis->from && divisor == copies * step &&
           start.isNonNegative() && provablyAtMost(start + 1, step)) {

@@ -68,7 +68,7 @@ Expected<Value> importGridSample(const Call &call) {
 }
 
 Expected<Value> importAffineGrid(const Call &call) {
-  Shape sizes = TW_TRY(call.graph.known().demandElements(call.input(1)));
+  Shape sizes = TW_TRY(call.graph.measureSizes(call.input(1)));
   if (sizes.size() != 4 && sizes.size() != 5)
     return invalid("needs 4 or 5 sizes, not {}", toString(sizes));
   int64_t rank = std::ssize(sizes) - 2;
@@ -129,9 +129,8 @@ Expected<Value> importMaxRoiPool(const Call &call) {
 /// Each pixel gathers from the blocks that cover it, so nothing is scattered.
 Expected<Value> importCol2Im(const Call &call) {
   TW_TRY(checkRank(call.input(0), 3, "the input"));
-  TW_TRY(call.graph.known().demand({call.input(1), call.input(2)}));
-  Shape image = TW_TRY(call.graph.known().demandElements(call.input(1)));
-  Shape block = TW_TRY(call.graph.known().demandElements(call.input(2)));
+  Shape image = TW_TRY(call.graph.measureSizes(call.input(1)));
+  Shape block = TW_TRY(call.graph.measureSizes(call.input(2)));
   size_t rank = image.size();
   if (rank == 0 || block.size() != rank)
     return invalid("cannot cover an image of {} with blocks of {}", toString(image),
@@ -141,8 +140,7 @@ Expected<Value> importCol2Im(const Call &call) {
   for (auto [slide, size] : llvm::zip_equal(slides, image))
     counts.push_back(slide.windowsIn(size));
   ArrayRef<Expr> shape = call.shape();
-  Expr channels = TW_TRY(divideEvenly(call.graph, shape[1], TW_TRY(demandSize(product(block))),
-                                      "elements of a block"));
+  Expr channels = TW_TRY(divideEvenly(call.graph, shape[1], product(block), "elements of a block"));
   Shape flat{shape[0], channels, product(block) * product(counts)};
   flat.append(rank - 1, 1);
   Formula columns =

@@ -1,4 +1,4 @@
-// Scan: a subgraph as the step of a counted loop.
+// Scan: a subgraph as the step of a loop.
 
 #include "ir/frontend/builder/Checks.h"
 #include "ir/frontend/onnx/Steps.h"
@@ -48,7 +48,14 @@ Expected<Results> scan(const Call &call, ArrayRef<Value> inputs, StringRef direc
     return GraphBuilder::Step{{results->begin(), results->end() - stacks},
                               {results->end() - stacks, results->end()}};
   };
-  std::optional<Results> results = TW_TRY(importLoop(call, steps, states, step));
+  auto turn = [&](const Expr &counter,
+                  ArrayRef<Value> carried) -> Expected<std::optional<GraphBuilder::Turn>> {
+    std::optional<GraphBuilder::Step> built = TW_TRY(step(counter, carried));
+    return built ? std::optional(GraphBuilder::Turn{*built, steps - counter - 1}) : std::nullopt;
+  };
+  auto counted = llvm::expectedToOptional(importLoop(call, steps, states, step));
+  std::optional<Results> results =
+      counted ? std::move(*counted) : TW_TRY(importOpenLoop(call, steps, states, turn));
   if (!results)
     return passedOver(call);
   for (auto [stack, axis, direction] :

@@ -127,7 +127,7 @@ Expected<Shape> unpooledShape(const Call &call) {
 Expected<Value> importMaxUnpool(const Call &call) {
   TW_TRY(checkSameShape(call, call.input(1), call.input(0)));
   Shape smallest = TW_TRY(unpooledShape(call));
-  Shape shape = TW_TRY(call.list("output_shape", 2, smallest));
+  Shape shape = call.input(2) ? TW_TRY(call.graph.measureSizes(call.input(2))) : smallest;
   if (shape.size() != smallest.size())
     return invalid("needs an output_shape of {} axes, not {}", smallest.size(), toString(shape));
   Expr count = typeOf(call.input(0)).getNumElements();

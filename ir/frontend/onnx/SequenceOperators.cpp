@@ -53,15 +53,6 @@ Expected<Expr> positionIn(const Call &call, const Sequence &sequence, size_t num
   return position;
 }
 
-/// The tensors from `start` up to `end`, which is left out.
-Expected<Sequence> partOf(GraphBuilder &graph, const Sequence &sequence, const Expr &start,
-                          const Expr &end) {
-  if (sequence.stack)
-    return Sequence{.stack = TW_TRY(Formula(graph, sequence.stack).slice(0, start, end - start))};
-  return Sequence{SmallVector<Value>(
-      ArrayRef(sequence.items).slice(TW_TRY(demandSize(start)), TW_TRY(demandSize(end - start))))};
-}
-
 /// `sequence` with `inserted` in place of `erased` tensors, at the position in input `number`.
 Expected<Value> splice(const Call &call, const Sequence &sequence, size_t number, int64_t erased,
                        const Sequence &inserted) {
@@ -99,17 +90,33 @@ Expected<Value> importAt(const Call &call) {
   GraphBuilder &graph = call.graph;
   Sequence sequence = TW_TRY(sequenceInput(call));
   Value index = TW_TRY(tensorInput(call, 1));
-  // Among equal tensors the position is only an index, which may come from data.
+  // In a stack the position is only an index, which may come from data.
   std::optional<KnownValues::Elements> known = graph.known().lookup(index);
   bool isConstant = known && llvm::all_of(*known, std::mem_fn(&Expr::asConstant));
+  auto rankOf = [](Value item) { return shapeOf(item).size(); };
   if (sequence.stack || (!isConstant && !sequence.items.empty() &&
-                         llvm::all_equal(llvm::map_range(sequence.items, typeOf))))
-    return take(graph, TW_TRY(stackOf(graph, sequence)), TW_TRY(graph.reshape(index, {})), 0);
+                         llvm::all_equal(llvm::map_range(sequence.items, rankOf))))
+    return itemAt(graph, sequence, index);
   return sequence.items[TW_TRY(demandSize(TW_TRY(positionIn(call, sequence, 1, 1))))];
 }
 
 Expected<Value> importLength(const Call &call) {
   return call.graph.iota(DType::I64, TW_TRY(sequenceInput(call)).length(), {});
+}
+
+/// Parts of `size`, of which the last may turn out to be short.
+Expected<Sequence> splitUnevenly(const Call &call, int64_t axis, const Expr &size) {
+  GraphBuilder &graph = call.graph;
+  const Expr &total = call.shape()[axis];
+  Expr count = graph.named(ceilDiv(total, size));
+  Formula start = positions(graph, count) * size;
+  Formula index = min(start.insertAxes(1) + positions(graph, size), total - 1);
+  auto order = llvm::to_vector(llvm::seq(call.rank() + 1));
+  std::rotate(order.begin(), order.begin() + axis, order.begin() + axis + 1);
+  Sequence sequence{.stack = TW_TRY(call.operand(0).take(index, axis).transpose(order))};
+  sequence.extents.resize(call.rank());
+  sequence.extents[axis] = TW_TRY(min(total - start, size));
+  return sequence;
 }
 
 Expected<Value> importSplit(const Call &call) {
@@ -126,10 +133,8 @@ Expected<Value> importSplit(const Call &call) {
     return invalid("cannot split into parts of size {}", size.str());
   Expr total = call.shape()[axis];
   Expr count = floorDiv(total, size);
-  if (!total.asConstant() && !graph.assume().equal(count * size, total))
-    return llvm::make_error<UnknownValue>();
-  if (total.asConstant())
-    TW_TRY(demandSize(size));
+  if (count * size != total && !(total.asConstant() && size.asConstant()))
+    return call.state->add(TW_TRY(splitUnevenly(call, axis, TW_TRY(graph.asSize(size)))));
   Sequence sequence;
   if (count != 0) {
     Shape shape(call.shape());
@@ -155,18 +160,13 @@ Expected<Value> importConcat(const Call &call) {
   Sequence sequence = TW_TRY(sequenceInput(call));
   int64_t axis = call.integer("axis");
   bool addsAxis = call.flag("new_axis");
-  if (!sequence.stack) {
-    if (addsAxis)
-      for (Value &item : sequence.items)
-        item = TW_TRY(insertAxes(graph, item, axis));
-    return graph.concat(sequence.items, axis);
-  }
-  if (addsAxis)
-    return moveSteps(graph, sequence.stack, axis);
-  Shape shape(shapeOf(sequence.stack).drop_front());
-  axis = TW_TRY(checkAxis(axis, std::ssize(shape)));
-  shape[axis] *= sequence.length();
-  return graph.reshape(TW_TRY(moveSteps(graph, sequence.stack, axis)), shape);
+  if (!addsAxis)
+    return concatOf(graph, sequence, axis);
+  if (sequence.stack)
+    return moveSteps(graph, TW_TRY(stackOf(graph, sequence)), axis);
+  for (Value &item : sequence.items)
+    item = TW_TRY(insertAxes(graph, item, axis));
+  return graph.concat(sequence.items, axis);
 }
 
 /// The body's results for the tensors at `position`. An input that is no sequence is passed whole.
@@ -177,7 +177,8 @@ Expected<std::optional<Results>> mapOne(const Call &call, const Expr &position) 
     if (sequence && !sequence->stack && position.asConstant())
       argument = sequence->items[position.constantTerm()];
     else if (sequence)
-      argument = TW_TRY(Formula(call.graph, stackOf(call.graph, *sequence)).at(0, position));
+      argument =
+          TW_TRY(itemAt(call.graph, *sequence, TW_TRY(call.graph.iota(DType::I64, position, {}))));
   }
   return importStep(call, arguments);
 }
@@ -198,6 +199,25 @@ Expected<Results> mapInLoop(const Call &call, const Expr &length) {
   return std::move(*stacks);
 }
 
+/// For results that differ in size.
+Expected<Results> mapInOpenLoop(const Call &call, const Expr &length) {
+  auto step = [&](const Expr &counter,
+                  ArrayRef<Value> carried) -> Expected<std::optional<GraphBuilder::Turn>> {
+    std::optional<Results> results = TW_TRY(mapOne(call, counter));
+    if (!results)
+      return std::nullopt;
+    GraphBuilder::Turn turn{{}, length - counter - 1};
+    for (auto [sofar, result] : llvm::zip_equal(carried, *results)) {
+      TW_TRY(checkTensor(call, result));
+      turn.carried.push_back(call.state->add(TW_TRY(
+          chained(call.graph, {call.state->sequence(sofar).value_or(Sequence()), {{result}}}))));
+    }
+    return turn;
+  };
+  SmallVector<Value> none(call.node.outputs.size(), call.state->add(Sequence()));
+  return TW_TRY(importOpenLoop(call, length, none, step)).value_or(passedOver(call));
+}
+
 Expected<Results> importMap(const Call &call) {
   const Block &body = call.node.blocks.front();
   if (body.parameters.size() != call.inputs.size() ||
@@ -216,15 +236,16 @@ Expected<Results> importMap(const Call &call) {
   if (!length.asConstant() || !isShort(length))
     if (std::optional<Results> results = llvm::expectedToOptional(mapInLoop(call, length)))
       return std::move(*results);
+  if (!length.asConstant())
+    return mapInOpenLoop(call, length);
 
   SmallVector<Sequence, 1> outputs(body.results.size());
-  for (int64_t position : llvm::seq(TW_TRY(demandSize(length)))) {
+  for (int64_t position : llvm::seq(length.constantTerm())) {
     std::optional<Results> results = TW_TRY(mapOne(call, position));
     if (!results)
       return passedOver(call);
     for (auto [output, result] : llvm::zip_equal(outputs, *results)) {
-      if (call.state->isContainer(result))
-        return invalid("needs a tensor from its body, not {}", call.state->describe(result));
+      TW_TRY(checkTensor(call, result));
       output.items.push_back(result);
     }
   }

@@ -9,48 +9,81 @@ namespace {
 
 Expected<Value> importIdentity(const Call &call) { return call.input(0); }
 
-/// Assumes that a size which depends on dimensions never takes one of Reshape's special values.
-/// `copied` is what a 0 stands for, if it stands for anything.
-bool assumeLiteral(Assumptions &assume, const Expr &size, const std::optional<Expr> &copied) {
+/// 1 if `value` is positive, and otherwise 0.
+Expr isPositive(const Expr &value) { return min(max(value, 0), 1); }
+
+/// `size` as one of Reshape's sizes, which is not the constant -1. `copied` is what a 0 stands for,
+/// if it stands for anything. `decidesEmptiness` if the input is empty whenever `size` is 0, and no
+/// size is inferred.
+std::optional<Expr> literalSize(GraphBuilder &graph, const Expr &size,
+                                const std::optional<Expr> &copied, bool decidesEmptiness) {
+  if (size == 0 && copied)
+    return copied;
   // Where a size of 0 makes the copied dimension 0 too, the two meanings agree.
   bool zeroIsLiteral = copied && (*copied == 0 || exactDiv(*copied, size));
-  return assume.atMost(zeroIsLiteral ? 0 : 1, size);
+  if (!graph.assume().data.areIn(size))
+    return graph.assume().atMost(zeroIsLiteral ? 0 : 1, size) ? std::optional(size) : std::nullopt;
+  // In the last case, the copied dimension could only make the reshape fail.
+  if (!copied || zeroIsLiteral || decidesEmptiness)
+    return size;
+  return size + *copied * (1 - isPositive(size) - isPositive(-size));
+}
+
+/// Replaces a -1 that data may put anywhere in `shape`.
+Error inferFromData(GraphBuilder &graph, Value input, Shape &shape) {
+  Shape inferred;
+  for (Expr &size : shape) {
+    inferred.push_back(graph.assume().data.areIn(size) ? graph.named(isPositive(-size)) : 0);
+    size = TW_TRY(graph.asSize(size + 2 * inferred.back()));
+  }
+  if (!graph.assume().atMost(llvm::sum_of(inferred, Expr(0)), 1))
+    return invalid("can infer only one size");
+  Expr rest = graph.rename(floorDiv(typeOf(input).getNumElements(), product(shape)));
+  for (auto [size, isInferred] : llvm::zip_equal(shape, inferred))
+    if (isInferred != 0)
+      size = graph.rename(size + isInferred * (rest - 1));
+  return Error::success();
 }
 
 Expected<Value> importReshape(const Call &call) {
+  GraphBuilder &graph = call.graph;
   Value input = call.input(0);
-  Shape target = TW_TRY(call.graph.known().demandElements(call.input(1)));
+  Shape target = TW_TRY(graph.measure(call.input(1)));
   auto mismatch = [&] {
     return invalid("cannot reshape {} to {}", typeOf(input).str(), toString(target));
   };
   if (std::ssize(target) > maxRank)
-    return call.graph.reshape(input, target);
+    return graph.reshape(input, target);
 
   Shape shape = target;
-  Expr *inferred = nullptr;
+  Expr *inferred = llvm::find(shape, Expr(-1));
+  bool mayHideOne = false;
   for (auto [axis, size] : llvm::enumerate(shape)) {
     std::optional<Expr> copied;
     if (call.flag("allowzero"))
       copied = 0;
     else if (axis < shapeOf(input).size())
       copied = shapeOf(input)[axis];
-
-    if (size == -1 && !inferred) {
-      inferred = &size;
-      size = 1;
-    } else if (size == 0 && copied) {
-      size = *copied;
-    } else if (!assumeLiteral(call.graph.assume(), size, copied)) {
+    bool decidesEmptiness = inferred == shape.end() && size != 0 &&
+                            exactDiv(typeOf(input).getNumElements(), size).has_value();
+    std::optional<Expr> literal =
+        &size == inferred ? Expr(1) : literalSize(graph, size, copied, decidesEmptiness);
+    if (!literal)
       return mismatch();
-    }
+    mayHideOne |= graph.assume().data.areIn(size, DataSizes::NegativePart);
+    size = *literal;
   }
-  if (inferred) {
-    std::optional<Expr> size = remainingSize(call.graph, input, product(shape));
+  if (mayHideOne && inferred == shape.end())
+    TW_TRY(inferFromData(graph, input, shape));
+  for (Expr &size : shape)
+    size = graph.named(TW_TRY(graph.asSize(size)));
+  if (inferred != shape.end()) {
+    std::optional<Expr> size = remainingSize(graph, input, product(shape));
     if (!size)
       return mismatch();
     *inferred = *size;
   }
-  return call.graph.reshape(input, shape);
+  return graph.reshape(input, shape);
 }
 
 Expected<Value> importFlatten(const Call &call) {
@@ -66,6 +99,12 @@ Expected<Value> importUnsqueeze(const Call &call) {
   return insertAxes(call.graph, call.input(0), TW_TRY(call.constantList("axes", 1)));
 }
 
+bool assumeNotOne(Assumptions &assume, const Expr &size) {
+  if (!assume.data.areIn(size))
+    return assume.atMost(2, size);
+  return assume.guessAtMost(2 * min(size, 1), size);
+}
+
 Expected<Value> importSqueeze(const Call &call) {
   SmallVector<int64_t> axes = TW_TRY(call.constantList("axes", 1));
   if (!axes.empty())
@@ -74,8 +113,8 @@ Expected<Value> importSqueeze(const Call &call) {
   for (auto [axis, size] : llvm::enumerate(call.shape())) {
     if (size == 1)
       axes.push_back(static_cast<int64_t>(axis));
-    else if (!size.asConstant() && !call.graph.assume().atMost(2, size))
-      return llvm::make_error<UnknownValue>();
+    else if (!size.asConstant() && !assumeNotOne(call.graph.assume(), size))
+      return llvm::make_error<UnknownValue>(size);
   }
   return dropAxes(call.graph, call.input(0), axes);
 }
@@ -86,7 +125,19 @@ Expected<Value> importTranspose(const Call &call) {
 }
 
 Expected<Value> importExpand(const Call &call) {
-  return call.graph.expand(call.input(0), TW_TRY(call.graph.known().demandElements(call.input(1))));
+  Assumptions &assume = call.graph.assume();
+  Shape shape = TW_TRY(call.graph.measure(call.input(1)));
+  // A number from a tensor is often a 1 that leaves its axis alone.
+  for (auto [size, own] : llvm::zip(llvm::reverse(shape), llvm::reverse(call.shape())))
+    if (own != 1 && !assume.mayStretch(own) && assume.data.areIn(size, DataSizes::NegativePart)) {
+      Expr gap = min(max(size - 1, 1 - size), max(size - own, own - size));
+      if (!(own.asConstant() ? assume.equal(gap, 0) : assume.guessEqual(gap, 0)))
+        return invalid("cannot broadcast {} with {}", typeOf(call.input(0)).str(), toString(shape));
+      size = 1;
+    }
+  for (Expr &size : shape)
+    size = TW_TRY(call.graph.asSize(size));
+  return call.graph.expand(call.input(0), shape);
 }
 
 Expected<Value> importConcat(const Call &call) {
@@ -94,7 +145,7 @@ Expected<Value> importConcat(const Call &call) {
 }
 
 Formula importTile(const Call &call) {
-  Shape repeats = TW_TRY(call.graph.known().demandElements(call.input(1)));
+  Shape repeats = TW_TRY(call.graph.measureSizes(call.input(1)));
   Shape shape(call.shape());
   if (repeats.size() != shape.size())
     return invalid("cannot repeat {} by {}", typeOf(call.input(0)).str(), toString(repeats));

@@ -24,7 +24,7 @@ Expected<Expr> demandPositive(const Call &call, size_t number, StringRef role) {
   Expr value = TW_TRY(demandInteger(call.graph, call.input(number), role));
   if (!call.graph.assume().atMost(1, value))
     return invalid("needs a positive {}, not {}", role, value.str());
-  return value;
+  return call.graph.asSize(value);
 }
 
 /// The length of a one-sided spectrum. The rest of a real signal's spectrum mirrors it.
@@ -69,7 +69,6 @@ Expected<Value> importStft(const Call &call) {
   Value window = call.input(2);
   if (window)
     TW_TRY(checkRank(window, 1, "the window"));
-  TW_TRY(call.graph.known().demand({call.input(1), call.input(3)}));
   Expr step = TW_TRY(demandPositive(call, 1, "frame_step"));
   const Expr &samples = call.shape()[1];
   Expr length = window ? shapeOf(window).front() : samples;
@@ -91,6 +90,7 @@ DType outputType(const Call &call) { return call.elementType("output_datatype", 
 /// A sum of cosines, with a coefficient for each number of periods from 0 up.
 Expected<Value> cosineWindow(const Call &call, ArrayRef<double> coefficients) {
   Expr size = TW_TRY(demandInteger(call.graph, call.input(0), "the size"));
+  size = TW_TRY(call.graph.asSize(size));
   Formula turns = positions(call.graph, size, 0, realTypeFor(outputType(call))) /
                   (call.flag("periodic", true) ? size : size - 1);
   Formula sum = filled(call.graph, realTypeFor(outputType(call)), coefficients.front());
@@ -110,34 +110,28 @@ Expected<Value> importHammingWindow(const Call &call) {
 }
 
 /// The spectrum's bins at which `bands` triangles start, peak and end.
-Expected<Value> melCorners(const Call &call, int64_t bands, int64_t length) {
-  std::array<double, 3> hertz{};
-  for (auto [number, value] : llvm::enumerate(hertz))
-    value = TW_TRY(demandNumbers(call.graph, TW_TRY(call.operand(number + 2).reshape({})))).front();
-  auto [rate, lowest, highest] = hertz;
-  if (bool isOrdered = 0 <= lowest && lowest <= highest && highest <= rate / 2 && rate > 0;
-      !isOrdered)
-    return invalid("needs edges from 0 to half the sample rate of {}, not {} and {}", rate, lowest,
-                   highest);
+Formula melCorners(const Call &call, const Expr &bands, const Expr &length) {
+  auto hertz = [&](size_t number) { return call.operand(number).reshape({}).to(DType::F64); };
+  Formula rate = hertz(2);
+  Formula lowest = hertz(3);
+  Formula highest = hertz(4);
+  Formula isOrdered = (lowest >= 0) & (lowest <= highest) & (highest <= rate / 2) & (rate > 0);
+  if (!call.graph.assume().equal(TW_TRY(call.graph.measure(TW_TRY(isOrdered))).front(), 1))
+    return invalid("needs edges in order, from 0 to half the sample rate");
 
   // Mels are proportional to this logarithm.
   constexpr double knee = 700;
-  double start = std::log1p(lowest / knee);
-  double step = (std::log1p(highest / knee) - start) / static_cast<double>(bands + 2);
-  Tensor corners = TW_TRY(Tensor::zeros(DType::I64, {bands + 2}));
-  for (auto [number, corner] : llvm::enumerate(corners.elements<int64_t>())) {
-    double frequency = knee * std::expm1(start + step * static_cast<double>(number));
-    corner = static_cast<int64_t>(static_cast<double>(length + 1) * frequency / rate);
-  }
-  return call.graph.constant(corners);
+  Formula start = Formula::map(Fn::Log1p, {lowest / knee});
+  Formula step = (Formula::map(Fn::Log1p, {highest / knee}) - start) / (bands + 2);
+  Formula mels = start + step * positions(call.graph, bands + 2, 0, DType::F64);
+  return floor((length + 1) * (knee * Formula::map(Fn::Expm1, {mels})) / rate);
 }
 
 Expected<Value> importMelWeightMatrix(const Call &call) {
-  TW_TRY(call.graph.known().demand(call.inputs));
-  int64_t bands = TW_TRY(demandSize(TW_TRY(demandPositive(call, 0, "num_mel_bins"))));
-  int64_t length = TW_TRY(demandSize(TW_TRY(demandPositive(call, 1, "dft_length"))));
+  Expr bands = TW_TRY(demandPositive(call, 0, "num_mel_bins"));
+  Expr length = TW_TRY(demandPositive(call, 1, "dft_length"));
   DType dtype = realTypeFor(outputType(call));
-  Formula corners = Formula(call.graph, melCorners(call, bands, length)).to(dtype);
+  Formula corners = melCorners(call, bands, length).to(dtype);
   Formula start = corners.slice(0, 0, bands);
   Formula peak = corners.slice(0, 1, bands);
   Formula end = corners.slice(0, 2, bands);

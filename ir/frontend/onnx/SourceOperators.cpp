@@ -37,7 +37,7 @@ Expected<Results> importConstantOfShape(const Call &call) {
   if (typeOf(value).getNumElements() != 1)
     return invalid("needs one element as its value, not {}", typeOf(value).str());
   Tensor element = TW_TRY(call.graph.known().demandTensor(value));
-  Shape shape = TW_TRY(call.graph.known().demandElements(call.input(0)));
+  Shape shape = TW_TRY(call.graph.measureSizes(call.input(0)));
   return Results(TW_TRY(call.graph.fill(element, shape)),
                  attribute ? attribute->tensor.type().encoding : nullptr);
 }
@@ -65,45 +65,85 @@ Formula importEyeLike(const Call &call) {
   return (diagonal == call.integer("k")).to(dtype);
 }
 
-Expected<Value> integerRange(const Call &call, const Expr &start, const Expr &limit,
-                             const Expr &delta) {
-  int64_t step = TW_TRY(demandSize(saturate(delta)));
-  if (step == 0)
-    return invalid("the step is 0");
-  for (const Expr &operand : {start, limit, delta})
+/// The number of elements from `start` up to `limit`.
+Expected<Expr> countOfRange(GraphBuilder &graph, const Expr &start, const Expr &limit,
+                            const Expr &step) {
+  for (const Expr &operand : {start, limit, step})
     if (saturate(operand) != operand)
       return invalid("{} is too large for a range", operand.str());
-  Expr extent = call.graph.assume().limitBelow(step > 0 ? limit - start : start - limit, 0,
-                                               Assumptions::Limit::MayBeReached);
-  return call.graph.iota(call.dtype(), start + Expr::index(0) * step,
-                         ceilDiv(extent, std::abs(step)));
+  if (!graph.assume().atMost(1, max(step, -step)))
+    return invalid("the step is 0");
+  std::optional<int64_t> fixed = step.asConstant();
+  if (!fixed)
+    return graph.asSize(max(-floorDiv(start - limit, step), 0));
+  Expr extent = *fixed > 0 ? limit - start : start - limit;
+  if (graph.assume().data.areIn(extent, DataSizes::NegativePart))
+    extent = graph.named(extent);
+  extent = graph.assume().limitBelow(extent, 0, Assumptions::Limit::MayBeReached);
+  return graph.asSize(ceilDiv(extent, std::abs(*fixed)));
 }
 
-Expected<Value> realRange(const Call &call, double start, double limit, double delta) {
-  double count = std::max(std::ceil((limit - start) / delta), 0.0);
-  if (delta == 0 || std::isnan(count) || count >= static_cast<double>(beyondAnySize))
-    return invalid("cannot count from {} to {} in steps of {}", start, limit, delta);
-  DType dtype = call.dtype();
-  Formula steps = positions(call.graph, static_cast<int64_t>(count), 0, arithmeticTypeOf(dtype));
-  return (steps * delta + start).to(dtype);
+Formula integerRange(const Call &call, const Expr &start, const Expr &limit, const Expr &step) {
+  GraphBuilder &graph = call.graph;
+  Expr count = TW_TRY(countOfRange(graph, start, limit, step));
+  return {graph, graph.iota(call.dtype(), start + Expr::index(0) * step, count)};
 }
 
-Expected<Value> importRange(const Call &call) {
+/// A float scalar that is a whole number, or an integer that was cast.
+std::optional<Expr> wholeNumberIn(GraphBuilder &graph, Value value) {
+  // f32 holds every integer up to this.
+  constexpr double mostExact = 1 << 24;
+  if (auto numbers = llvm::expectedToOptional(demandNumbers(graph, value))) {
+    double number = numbers->front();
+    if (number != std::floor(number) || std::abs(number) > mostExact)
+      return std::nullopt;
+    return static_cast<int64_t>(number);
+  }
+  MapOp cast = definedByMap(stripReshapes(value), Fn::Cast);
+  if (!cast || sizeOf(dtypeOf(value)) < sizeOf(DType::F32))
+    return std::nullopt;
+  Value source = cast.getInputs().front();
+  auto elements = llvm::expectedToOptional(graph.measure(source));
+  if (!elements || !graph.assume().guessAtMost(max(elements->front(), -elements->front()),
+                                               static_cast<int64_t>(mostExact)))
+    return std::nullopt;
+  return elements->front();
+}
+
+Formula realRange(const Call &call) {
+  GraphBuilder &graph = call.graph;
+  auto scalar = [&](size_t number, DType dtype) {
+    return call.operand(number).reshape({}).to(dtype);
+  };
+  // A count of whole numbers keeps its relation to the sizes that it comes from.
+  auto whole = llvm::map_to_vector(call.inputs, [&](Value x) { return wholeNumberIn(graph, x); });
+  Expr count;
+  if (whole[0] && whole[1] && whole[2]) {
+    count = TW_TRY(countOfRange(graph, *whole[0], *whole[1], *whole[2]));
+  } else {
+    Formula steps = ceil((scalar(1, DType::F64) - scalar(0, DType::F64)) / scalar(2, DType::F64));
+    Formula isCountable = (scalar(2, DType::F64) != 0) & (steps < double{beyondAnySize});
+    count = TW_TRY(graph.measure(TW_TRY(select(isCountable, max(steps, 0), -1).to(DType::I64))))
+                .front();
+    if (count == -1)
+      return invalid("cannot count from its start to its limit in such steps");
+    count = TW_TRY(graph.asSize(count));
+  }
+  DType real = arithmeticTypeOf(call.dtype());
+  return (positions(graph, count, 0, real) * scalar(2, real) + scalar(0, real)).to(call.dtype());
+}
+
+Formula importRange(const Call &call) {
   DType dtype = call.dtype();
   for (Value input : call.inputs)
     if (dtypeOf(input) != dtype || typeOf(input).getNumElements() != 1)
       return invalid("needs three scalars of one type, but has {}", typeOf(input).str());
-  TW_TRY(call.graph.known().demand(call.inputs));
+  if (isFloat(dtype))
+    return realRange(call);
   Shape integers;
-  SmallVector<double> reals;
-  for (Value input : call.inputs) {
-    if (isFloat(dtype))
-      reals.append(TW_TRY(demandNumbers(call.graph, input)));
-    else
-      integers.append(TW_TRY(call.graph.known().demandElements(input)));
-  }
-  return isFloat(dtype) ? realRange(call, reals[0], reals[1], reals[2])
-                        : integerRange(call, integers[0], integers[1], integers[2]);
+  for (Value input : call.inputs)
+    integers.append(TW_TRY(call.graph.measure(input)));
+  return integerRange(call, integers[0], integers[1], integers[2]);
 }
 
 } // namespace

@@ -1,9 +1,9 @@
-// Imports a body as a step, and holds it to the rules of `tw.loop`.
+// Imports a body as a step, of a `tw.loop`, whose rules it holds it to, or of a `tw.iterate`.
 
 #include "ir/frontend/onnx/Steps.h"
 
 #include "ir/dialect/Symbols.h"
-#include "ir/frontend/onnx/ImportState.h"
+#include "ir/frontend/onnx/Handover.h"
 
 namespace tw::onnx {
 
@@ -38,6 +38,12 @@ Results passedOver(const Call &call) {
   return Results(SmallVector<Value>(call.node.outputs.size()));
 }
 
+Error checkTensor(const Call &call, Value value) {
+  if (call.state->isContainer(value))
+    return invalid("needs a tensor from its body, not {}", call.state->describe(value));
+  return Error::success();
+}
+
 Expr withStepAsIndex(const Expr &expr, const Expr &counter) {
   return expr.rewrite([&](const Expr::Atom &atom) -> std::optional<Expr> {
     if (atom.kind == Expr::Atom::Symbol && atom.name == counter.asSymbol())
@@ -45,6 +51,23 @@ Expr withStepAsIndex(const Expr &expr, const Expr &counter) {
     return std::nullopt;
   });
 }
+
+namespace {
+
+/// Finds the ops that were built since it was made.
+class NewOps {
+public:
+  /// The graph must hold an op already, as it does in a step.
+  explicit NewOps(GraphBuilder &graph) : last(&graph.unchecked().getInsertionBlock()->back()) {}
+
+  mlir::Block::iterator begin() const { return std::next(last->getIterator()); }
+  mlir::Block::iterator end() const { return last->getBlock()->end(); }
+
+private:
+  Operation *last;
+};
+
+} // namespace
 
 /// Only an iota may use the counter, and the start of a slice that moves evenly.
 static Error checkCounterUse(Operation *op, const Expr &counter) {
@@ -91,9 +114,9 @@ static Error eliminateCounter(GraphBuilder &graph, size_t kept, const Expr &coun
   mlir::Block guards;
   OpBuilder builder(graph.unchecked().getContext());
   builder.setInsertionPointToEnd(&guards);
-  graph.assume().createGuards(builder);
+  graph.assume().createGuards(builder, kept);
   graph.assume().truncate(kept);
-  for (Operation &guard : llvm::drop_begin(guards, kept))
+  for (Operation &guard : guards)
     TW_TRY(assumeAtEachStep(graph.assume(), cast<GuardOp>(guard), counter, steps));
   graph.assume().setLocation(graph.node());
   return Error::success();
@@ -111,8 +134,7 @@ Expected<std::optional<Results>> importLoop(const Call &call, const Expr &steps,
     if (isPassedOver)
       return GraphBuilder::Step{SmallVector<Value>(carried), {}};
     for (Value value : llvm::concat<Value>(built->carried, built->stacked))
-      if (call.state->isContainer(value))
-        return invalid("needs a tensor from its body, not {}", call.state->describe(value));
+      TW_TRY(checkTensor(call, value));
     for (Operation &op : ops)
       TW_TRY(checkCounterUse(&op, counter));
     TW_TRY(eliminateCounter(graph, guards, counter, steps));
@@ -127,6 +149,28 @@ Expected<std::optional<Results>> importLoop(const Call &call, const Expr &steps,
   if (isPassedOver)
     return std::nullopt;
   return Results(*results);
+}
+
+Expected<std::optional<Results>> importOpenLoop(const Call &call, const Expr &starts,
+                                                ArrayRef<Value> initial, ImportTurn step) {
+  Handover handover(call.graph, *call.state);
+  bool isPassedOver = false;
+  auto build = [&](const Expr &counter, ArrayRef<Value> carried) -> Expected<GraphBuilder::Turn> {
+    std::optional<GraphBuilder::Turn> turn = TW_TRY(step(counter, handover.unpack(carried)));
+    isPassedOver = !turn;
+    if (isPassedOver)
+      return GraphBuilder::Turn{{SmallVector<Value>(carried), {}}, 0};
+    for (Value value : turn->stacked)
+      TW_TRY(checkTensor(call, value));
+    turn->carried = TW_TRY(handover.pack(turn->carried));
+    return std::move(*turn);
+  };
+  SmallVector<Value> results = TW_TRY(handover.settle([&]() -> Expected<SmallVector<Value>> {
+    return call.graph.iterate(starts, TW_TRY(handover.pack(initial)), build);
+  }));
+  if (isPassedOver)
+    return std::nullopt;
+  return Results(handover.unpack(results));
 }
 
 Expected<Value> moveSteps(GraphBuilder &graph, Value stack, int64_t axis) {

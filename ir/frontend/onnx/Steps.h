@@ -11,6 +11,9 @@ Expected<std::optional<Results>> importStep(const Call &call, ArrayRef<Value> ar
 /// What a node gives when a step was passed over.
 Results passedOver(const Call &call);
 
+/// Fails if a body gives a sequence or an empty optional as `value`.
+Error checkTensor(const Call &call, Value value);
+
 /// As `GraphBuilder::BuildStep`, but it gives nothing if the step was passed over.
 using ImportStep = llvm::function_ref<Expected<std::optional<GraphBuilder::Step>>(
     const Expr &counter, ArrayRef<Value> carried)>;
@@ -20,18 +23,11 @@ using ImportStep = llvm::function_ref<Expected<std::optional<GraphBuilder::Step>
 Expected<std::optional<Results>> importLoop(const Call &call, const Expr &steps,
                                             ArrayRef<Value> initial, ImportStep step);
 
-/// Finds the ops that were built since it was made.
-class NewOps {
-public:
-  /// The graph must hold an op already, as it does in a step.
-  explicit NewOps(GraphBuilder &graph) : last(&graph.unchecked().getInsertionBlock()->back()) {}
-
-  mlir::Block::iterator begin() const { return std::next(last->getIterator()); }
-  mlir::Block::iterator end() const { return last->getBlock()->end(); }
-
-private:
-  Operation *last;
-};
+using ImportTurn = llvm::function_ref<Expected<std::optional<GraphBuilder::Turn>>(
+    const Expr &counter, ArrayRef<Value> carried)>;
+/// As `GraphBuilder::iterate`, but the carried values may be sequences.
+Expected<std::optional<Results>> importOpenLoop(const Call &call, const Expr &starts,
+                                                ArrayRef<Value> initial, ImportTurn step);
 
 /// `expr` with the loop index `d0` in place of the symbol `counter`.
 Expr withStepAsIndex(const Expr &expr, const Expr &counter);

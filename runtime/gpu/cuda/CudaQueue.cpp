@@ -15,8 +15,9 @@ constexpr size_t maxLaunches = 1 << 15;
 
 /// Launches with one module and one shape.
 struct Replay {
-  Replay(std::shared_ptr<CudaModule> module, std::span<const int64_t> shape)
-      : module(std::move(module)), shape(shape.begin(), shape.end()) {}
+  Replay(std::shared_ptr<CudaModule> module, const LaunchList &list)
+      : module(std::move(module)), shape(list.shape.begin(), list.shape.end()),
+        firstLaunch(list.entries.front().launch), launches(list.entries.size()) {}
   Replay(const Replay &) = delete;
   Replay &operator=(const Replay &) = delete;
   ~Replay() {
@@ -27,6 +28,8 @@ struct Replay {
 
   std::shared_ptr<CudaModule> module;
   std::vector<int64_t> shape;
+  /// A call that reads sizes from the device has several lists.
+  size_t firstLaunch, launches;
   /// Null until the shape comes a second time: a graph costs more to make than one call saves.
   Graph graph = nullptr;
   GraphExec exec = nullptr;
@@ -148,8 +151,9 @@ Failure CudaQueue::launchTimed(GpuModule &loaded, const LaunchList &list,
   }
   // An idle GPU would pass each event at once and then wait for the launch to reach it. An untimed
   // run keeps it busy while the timed one is queued, and writes the same results.
-  for (const LaunchList::Entry &entry : list.entries)
-    TW_RT_TRY(launchOne(stream, module, list, entry));
+  if (!list.isPart)
+    for (const LaunchList::Entry &entry : list.entries)
+      TW_RT_TRY(launchOne(stream, module, list, entry));
   for (size_t index = 0; index <= count; ++index) {
     TW_RT_TRY(gpu.check(driver.cuEventRecord(events[index], stream), "record an event"));
     TW_RT_TRY(index < count ? launchOne(stream, module, list, list.entries[index]) : finish());
@@ -215,14 +219,15 @@ Failure CudaQueue::launchIn(Stream target, const std::shared_ptr<CudaModule> &mo
     }
     return nullptr;
   };
-  if (list.isPart || list.entries.size() == 1 || list.entries.size() > maxLaunches)
+  if (list.isPart || list.entries.size() <= 1 || list.entries.size() > maxLaunches)
     return launchEach();
 
   auto found = std::ranges::find_if(replays, [&](const Replay &replay) {
-    return replay.module == module && std::ranges::equal(replay.shape, list.shape);
+    return replay.module == module && replay.firstLaunch == list.entries.front().launch &&
+           replay.launches == list.entries.size() && std::ranges::equal(replay.shape, list.shape);
   });
   if (found == replays.end()) {
-    replays.emplace_front(module, list.shape);
+    replays.emplace_front(module, list);
     if (replays.size() > maxShapes)
       replays.pop_back();
     return launchEach();

@@ -18,7 +18,15 @@ import sys as _sys
 from tenweld import _layers, _native, _ops
 from tenweld._elementwise import elementwise
 from tenweld._elementwise.control import cond, while_loop
-from tenweld._errors import Error, InputError, InternalError, ModelError, ResourceError, UsageError
+from tenweld._errors import (
+    CancelledError,
+    Error,
+    InputError,
+    InternalError,
+    ModelError,
+    ResourceError,
+    UsageError,
+)
 from tenweld._grad import grad, gradients, stop_gradient, value_and_grad
 from tenweld._jit import Jitted, jit
 from tenweld._jit.graph import Dim, Graph, Value
@@ -43,6 +51,7 @@ from tenweld._model.pending import GpuArray, Pending
 from tenweld._ops import *  # noqa: F403
 
 __all__ = [
+    "CancelledError",
     "Ceilings",
     "Cpu",
     "Dim",

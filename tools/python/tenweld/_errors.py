@@ -29,5 +29,9 @@ class InternalError(Error):
     """A bug in Tenweld."""
 
 
-# Indexed by `tw_error_kind`. A cancelled call raises the exception that cancelled it instead.
-BY_KIND = (ModelError, InputError, UsageError, ResourceError, InternalError, Error)
+class CancelledError(Error):
+    """The run stopped because its `cancel` event was set."""
+
+
+# Indexed by `tw_error_kind`. A call that a signal handler stops raises the handler's exception.
+BY_KIND = (ModelError, InputError, UsageError, ResourceError, InternalError, CancelledError)

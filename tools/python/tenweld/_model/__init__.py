@@ -7,6 +7,7 @@ import operator
 import os
 import sys
 import tempfile
+import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,8 +16,8 @@ from typing import Any
 import numpy as np
 
 from tenweld import _native
-from tenweld._arguments import list_choices, to_dict
-from tenweld._errors import InputError, UsageError
+from tenweld._arguments import list_choices, to_dict, to_integer
+from tenweld._errors import CancelledError, InputError, UsageError
 from tenweld._model.arrays import Array, dtype_named, to_input, to_out
 from tenweld._model.dlpack import DEFAULT_STREAM, is_on_gpu, to_capsule, to_stream
 from tenweld._model.pending import Flight, Flights, GpuArray, Pending
@@ -76,6 +77,7 @@ class Model:
         }
         self._output_dtypes = {info.name: info.dtype for info in self._outputs}
         self._flights = Flights()
+        self._seed: int | None = None
 
     @property
     def inputs(self) -> tuple[TensorInfo, ...]:
@@ -107,16 +109,28 @@ class Model:
         """How many times the model has been compiled so far."""
         return self._native.compilations()
 
+    def set_seed(self, seed: int) -> None:
+        """Starts the sequence of random numbers that belongs to `seed`.
+
+        Each run differs from the one before, but the same runs after the same seed give the same
+        numbers, on any number of threads.
+        """
+        self._seed = to_integer("seed", seed, lowest=0)
+        self._native.set_seed(self._seed)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a .twm file for `tenweld.load`. An old file stays until the new one is whole."""
         self._native.save(to_path(path))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds the .twm file, and so gives a loaded model."""
+        """A pickle holds the .twm file, and so gives a loaded model, at the start of its seed."""
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "model.twm")
             self.save(path)
-            return load_model, (path.read_bytes(), False, *self._load_options)
+            return load_model, (path.read_bytes(), False, *self._load_options), self._seed
+
+    def __setstate__(self, seed: int) -> None:
+        self.set_seed(seed)
 
     def __copy__(self) -> "Model":
         return self
@@ -126,10 +140,10 @@ class Model:
         return self
 
     def output_shapes(self, inputs: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
-        """The shapes that a run's outputs would have. Nothing is run.
+        """The shapes that a run's outputs would have.
 
         Each input is a shape, as a tuple, or else what `run` takes. One whose values decide a
-        shape needs those.
+        shape needs those, and then the part of the model that leads to that shape is run.
         """
         described: dict[str, object] = {}
         for name, value in to_dict("inputs", inputs).items():
@@ -143,27 +157,38 @@ class Model:
         return self._native.output_shapes(described)
 
     def run(
-        self, inputs: Mapping[str, Any], out: Mapping[str, Any] | None = None
+        self,
+        inputs: Mapping[str, Any],
+        out: Mapping[str, Any] | None = None,
+        *,
+        cancel: threading.Event | None = None,
     ) -> dict[str, Any]:
         """Runs the model, and returns its outputs in the graph's order.
 
         An input is converted to its dtype. A float is rounded, an integer must fit, and an array of
         floats never becomes one of integers.
-        `out` gives arrays to write some or all of the outputs into.
+        `out` gives arrays to write some or all of the outputs into. Another thread can set `cancel`
+        to stop a long run, which then raises `CancelledError`.
 
         The outputs are NumPy arrays. If any tensor is on a GPU, this is `enqueue(...).wait()`.
         """
-        outputs = self._native.run_if_plain(inputs, out)
+        outputs = self._native.run_if_plain(inputs, out) if cancel is None else None
         if outputs is not None:
             return outputs
         arrays = to_dict("inputs", inputs)
         buffers = {} if out is None else to_dict("out", out)
         if any(map(is_on_gpu, [*arrays.values(), *buffers.values()])):
-            return self.enqueue(arrays, buffers).wait()
-        return self._native.run(self._to_inputs(arrays), self._to_out(buffers)) | buffers
+            return self.enqueue(arrays, buffers, cancel=cancel).wait()
+        tensors = self._to_inputs(arrays)
+        return self._native.run(tensors, self._to_out(buffers), _to_check(cancel)) | buffers
 
     def enqueue(
-        self, inputs: Mapping[str, Any], out: Mapping[str, Any] | None = None, stream: Any = None
+        self,
+        inputs: Mapping[str, Any],
+        out: Mapping[str, Any] | None = None,
+        stream: Any = None,
+        *,
+        cancel: threading.Event | None = None,
     ) -> Pending:
         """Puts a run into a CUDA stream, and returns without waiting for it.
 
@@ -171,7 +196,8 @@ class Model:
         place. The outputs that are not in `out` are new `GpuArray`s. `stream` is a stream of
         PyTorch or CuPy, or a handle; by default, CUDA's default stream.
 
-        Wrong values, and failures of the running GPU, are raised by the result's `wait`.
+        Wrong values, and failures of the running GPU, are raised by the result's `wait`. Where
+        the GPU computes a size or a condition, this call waits for it, and `cancel` can stop it.
         """
         handle = to_stream(stream)
         buffers = {} if out is None else to_dict("out", out)
@@ -181,7 +207,9 @@ class Model:
             else self._to_input(name, value)
             for name, value in to_dict("inputs", inputs).items()
         }
-        native = self._native.enqueue(tensors, self._to_out(buffers, handle), handle)
+        native = self._native.enqueue(
+            tensors, self._to_out(buffers, handle), handle, _to_check(cancel)
+        )
         flight = Flight(native)
         outputs = {
             name: buffers[name] if name in buffers else GpuArray(flight, *result)
@@ -219,6 +247,16 @@ class Model:
 def load_model(source: bytes, is_path: bool, device: str, threads: int) -> Model:
     """Stored pickles call this function, so its name and parameters must stay as they are."""
     return Model(_native.load(source, is_path, device, threads), threads, device)
+
+
+def _to_check(cancel: threading.Event | None) -> object:
+    if cancel is None:
+        return None
+    if not callable(getattr(cancel, "is_set", None)):
+        raise UsageError(f"cancel must be a threading.Event, not {cancel!r}")
+    if cancel.is_set():
+        raise CancelledError("the call was cancelled")
+    return cancel.is_set
 
 
 def _to_shape(name: str, sizes: tuple[Any, ...]) -> list[int]:

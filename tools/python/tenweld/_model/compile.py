@@ -24,6 +24,7 @@ def compile(
     *,
     bind: Mapping[str, ArrayLike] | None = None,
     outputs: Sequence[str] | None = None,
+    seed: int | None = None,
     ahead_of_time: bool = False,
 ) -> Model:
     """Compiles a model for all sizes of its named dimensions.
@@ -45,6 +46,7 @@ def compile(
         bind: Inputs that have one value in every run. They are inputs no longer.
         outputs: Tensors of an ONNX model to give in place of its outputs. Only the nodes that they
             need are compiled and have to be supported, and runs take only the inputs they need.
+        seed: Makes the sequence of runs of a model with random operators repeatable.
         ahead_of_time: The model is only for `save`, so this machine need not have its device.
     """
     data, is_path = (
@@ -70,14 +72,13 @@ def compile(
     options = (where, archs, narrowest, to_threads(threads), sizes, bindings, names)
     is_list = "," in archs or archs.strip() == "x86-64-all"
     if ahead_of_time or not is_list:
-        return Model(
-            _native.compile(data, is_path, *options, bool(ahead_of_time)), to_threads(threads)
-        )
+        native = _native.compile(data, is_path, *options, bool(ahead_of_time))
+        return _seeded(Model(native, to_threads(threads)), seed)
     # Only a file can hold several architectures.
     with tempfile.TemporaryDirectory() as folder:
         path = os.path.join(folder, "model.twm")
         Model(_native.compile(data, is_path, *options, True)).save(path)
-        return load(path, threads)
+        return load(path, threads, seed=seed)
 
 
 def load(
@@ -85,6 +86,7 @@ def load(
     threads: int | None = None,
     *,
     device: str | None = None,
+    seed: int | None = None,
 ) -> Model:
     """Loads a .twm file. It holds code: trust it as you would a shared library.
 
@@ -93,10 +95,17 @@ def load(
             the model lives. One above 8 MiB is mapped, and runs fail once it is overwritten.
         threads: The most threads that one run uses. By default, all that the process may use.
         device: One that the file has code for. By default, the one that it was compiled for.
+        seed: As for `compile`. The file holds none.
     """
     if isinstance(source, bytes | bytearray | memoryview):
         data, is_path = bytes(source), False
     else:
         data, is_path = to_path(source), True
     name = "" if device is None else to_text("device", device)
-    return load_model(data, is_path, name, to_threads(threads))
+    return _seeded(load_model(data, is_path, name, to_threads(threads)), seed)
+
+
+def _seeded(model: Model, seed: int | None) -> Model:
+    if seed is not None:
+        model.set_seed(seed)
+    return model

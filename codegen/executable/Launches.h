@@ -1,0 +1,55 @@
+// Turns a graph's launches into an executable's, with their buffers, weights and bounds checks.
+
+#pragma once
+
+#include "codegen/executable/KernelPlan.h"
+#include "codegen/executable/SizeTable.h"
+#include "ir/analysis/KernelStructure.h"
+#include "ir/analysis/Storages.h"
+
+#include <set>
+
+namespace tw {
+
+/// The source nodes of a location, as errors name them.
+std::string nodeOf(Location location);
+
+class LaunchBuilder {
+public:
+  /// The executable must have its symbols.
+  LaunchBuilder(GraphOp graph, rt::Executable &executable, SizeTable &sizes, Storages &storages);
+
+  /// Says where `tensor` is, unless that is known.
+  void place(Value tensor, rt::BufferRef buffer) {
+    buffers.try_emplace(storages.of(tensor), buffer);
+  }
+  /// A constant becomes a weight. Any other tensor must have been placed or written.
+  Expected<rt::BufferRef> bufferOf(Value tensor);
+  /// Null for a value that is not a constant.
+  static BlobRef blobOf(Value tensor);
+
+  Error add(LaunchOp op, const KernelPlan &plan);
+  /// Forgets which bounds are checked, at the end of a body that may not run.
+  void forgetGuards() { guarded.clear(); }
+
+private:
+  Error addStages(LaunchOp op, const KernelPlan &plan, const KernelStructure &structure,
+                  ArrayRef<Value> tensors, rt::Launch launch);
+  std::vector<rt::Claim> claimsOf(LaunchOp op);
+  rt::CudaLaunch cudaPartOf(const KernelPlan::Stage &stage);
+  Error guardAccesses(LaunchOp op, const KernelStructure &structure, ArrayRef<Value> tensors);
+  Error guardExcess(LaunchOp op, Value tensor, const Expr &excess, const Expr &runs);
+  rt::BufferRef addWeight(Bytes bytes, int64_t size);
+  Expected<rt::BufferRef> packedBufferOf(LaunchOp op, Value tensor, const rt::PackLayout &layout);
+
+  rt::Executable &executable;
+  SizeTable &sizes;
+  Storages &storages;
+  mlir::SymbolTable symbols;
+  /// Whether launches claim their slots' memory.
+  const bool claims;
+  llvm::DenseMap<Value, rt::BufferRef> buffers;
+  std::set<Expr, Expr::Less> guarded;
+};
+
+} // namespace tw

@@ -1,0 +1,76 @@
+#include "ir/frontend/builder/Selection.h"
+
+#include "ir/frontend/builder/Scatters.h"
+
+namespace tw {
+
+Expected<Expr> countIn(GraphBuilder &graph, const Formula &count) {
+  return TW_TRY(graph.measure(TW_TRY(count), /*isSigned=*/false)).front();
+}
+
+/// `size` elements, of which the one at each of `places` is its position among them.
+static Formula inverseOf(GraphBuilder &graph, const Formula &places, const Expr &size) {
+  Value indices = TW_TRY(places);
+  return filled(graph, DType::I64, 0, size)
+      .then(putAlongAxis, indices, TW_TRY(positions(graph, shapeOf(indices).front())), 0,
+            std::nullopt);
+}
+
+Expected<Value> offsetsOfTrue(GraphBuilder &graph, Value mask) {
+  Formula isTrue = Formula(graph, mask).reshape({typeOf(mask).getNumElements()});
+  Formula ones = isTrue.to(DType::I64);
+  Expr count = TW_TRY(countIn(graph, ones.sum(0)));
+  // The false elements all go to one spare place at the end.
+  Formula earlier = ones.then(&GraphBuilder::scan, Fn::Add, 0, /*isExclusive=*/true);
+  return inverseOf(graph, select(isTrue, earlier, count), count + 1).slice(0, 0, count);
+}
+
+/// The order of the rows of a matrix. Stable sorts by each column, from the last, give it.
+static Formula orderOfRows(GraphBuilder &graph, const Formula &rows) {
+  ArrayRef<Expr> shape = shapeOf(TW_TRY(rows));
+  auto orderOf = [&](const Formula &keys) {
+    return keys.then(&GraphBuilder::sort, 0, shape[0], /*isDescending=*/false);
+  };
+  if (shape[1] == 1)
+    return orderOf(rows.dropAxes(1));
+  auto step = [&](const Expr &counter, ArrayRef<Value> carried) -> Expected<GraphBuilder::Step> {
+    Formula order(graph, carried.front());
+    Formula keys = rows.at(1, shape[1] - 1 - counter).take(order, 0);
+    return GraphBuilder::Step{{TW_TRY(order.take(orderOf(keys), 0))}, {}};
+  };
+  return {graph, TW_TRY(graph.loop(shape[1], TW_TRY(positions(graph, shape[0])), step)).front()};
+}
+
+Expected<Groups> groupEqualSlices(GraphBuilder &graph, Value input, int64_t axis, bool isSorted) {
+  Shape others(shapeOf(input));
+  Expr length = std::exchange(others[axis], 1);
+  auto axes = llvm::to_vector(llvm::seq(std::ssize(others)));
+  std::rotate(axes.begin(), axes.begin() + axis, axes.begin() + axis + 1);
+  Formula rows = Formula(graph, input).transpose(axes).reshape({length, product(others)});
+  if (dtypeOf(input) == DType::Bool)
+    rows = rows.to(DType::U8);
+
+  Formula order = orderOfRows(graph, rows);
+  Formula place = positions(graph, length);
+  Formula row = rows.take(order, 0);
+  Formula previous = rows.take(order.take(max(place - 1, 0), 0), 0);
+  Formula differs = (row != previous) & ((row == row) | (previous == previous));
+  Formula isFirst = differs.reduce(Fn::Max, 1).dropAxes(1) | (place == 0);
+
+  Formula starts = isFirst.then(offsetsOfTrue);
+  Expr count = shapeOf(TW_TRY(starts)).front();
+  Formula ends = Formula::concat({starts, Formula(graph, graph.iota(DType::I64, length, {1}))}, 0);
+  Formula counts = ends.slice(0, 1, count) - starts;
+  Formula firsts = order.take(starts, 0);
+  Formula group = isFirst.to(DType::I64).then(&GraphBuilder::scan, Fn::Add, 0, false) - 1;
+  Formula members = group.take(inverseOf(graph, order, length), 0);
+  if (!isSorted) {
+    Formula arrival = firsts.then(&GraphBuilder::sort, 0, count, /*isDescending=*/false);
+    members = inverseOf(graph, arrival, count).take(members, 0);
+    firsts = firsts.take(arrival, 0);
+    counts = counts.take(arrival, 0);
+  }
+  return Groups{TW_TRY(firsts), TW_TRY(counts), TW_TRY(members)};
+}
+
+} // namespace tw
