@@ -75,6 +75,11 @@ Error LaunchBuilder::add(LaunchOp op, const KernelPlan &plan) {
   auto kernel = symbols.lookup<KernelOp>(op.getKernel());
   KernelStructure structure(kernel);
   auto tensors = llvm::to_vector_of<Value>(llvm::concat<Value>(op.getInputs(), op.getOutputs()));
+  std::vector<rt::Assignment> arguments;
+  for (auto [name, expr] : llvm::zip_equal(op.getParameterNames(), op.getParameterValues())) {
+    rt::SizeRef value = sizes.refer(expr);
+    arguments.push_back({sizes.bind(name, value), value});
+  }
   TW_TRY(guardAccesses(op, structure, tensors));
 
   SmallVector<std::string> nodes = sourceNodes(op.getLoc());
@@ -107,6 +112,7 @@ Error LaunchBuilder::add(LaunchOp op, const KernelPlan &plan) {
   size_t first = executable.launches.size();
   TW_TRY(addStages(op, plan, structure, tensors, std::move(launch)));
   executable.launches[first].claims = std::move(needed);
+  executable.launches[first].arguments = std::move(arguments);
   return Error::success();
 }
 
@@ -167,6 +173,10 @@ rt::CudaLaunch LaunchBuilder::cudaPartOf(const KernelPlan::Stage &stage) {
 /// to stay inside its tensor, or is checked on each call.
 Error LaunchBuilder::guardAccesses(LaunchOp op, const KernelStructure &structure,
                                    ArrayRef<Value> tensors) {
+  SmallVector<StringRef> parameters = op.getParameterNames();
+  auto inGraph = [&](const Expr &expr) {
+    return parameters.empty() ? expr : withSymbols(expr, parameters, op.getParameterValues());
+  };
   for (auto [buffer, tensor] :
        llvm::zip_equal(KernelOp(structure.kernel).getBody()->getArguments(), tensors))
     for (Operation *access : buffer.getUsers()) {
@@ -187,8 +197,8 @@ Error LaunchBuilder::guardAccesses(LaunchOp op, const KernelStructure &structure
         bounds->high =
             ceilDiv((bounds->high + 1) * static_cast<int64_t>(field.getBits()), CHAR_BIT) - 1;
       for (const Expr &excess : {-bounds->low, bounds->high + 1 - typeOf(tensor).getNumElements()})
-        for (const Expr &extreme : extremesOf(excess, op))
-          TW_TRY(guardExcess(op, tensor, extreme, runs));
+        for (const Expr &extreme : extremesOf(inGraph(excess), op))
+          TW_TRY(guardExcess(op, tensor, extreme, inGraph(runs)));
     }
   return Error::success();
 }

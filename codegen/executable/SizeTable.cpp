@@ -14,13 +14,21 @@ SizeRef SizeTable::append(SizeOp op) {
   return entry->second;
 }
 
+SizeRef SizeTable::placeOf(llvm::StringRef symbol) {
+  if (symbols.empty())
+    for (auto [position, name] : llvm::enumerate(executable.symbols))
+      symbols[name] = position;
+  return symbols.at(symbol);
+}
+
+SizeRef SizeTable::bind(llvm::StringRef name, SizeRef value) {
+  bound[name] = value;
+  return placeOf(name);
+}
+
 SizeRef SizeTable::refer(const Expr::Atom &atom) {
-  if (atom.isLeaf()) {
-    if (symbols.empty())
-      for (auto [position, name] : llvm::enumerate(executable.symbols))
-        symbols[name] = position;
-    return symbols.at(atom.name);
-  }
+  if (atom.isLeaf())
+    return bound.contains(atom.name) ? bound.lookup(atom.name) : placeOf(atom.name);
   SizeOp::Kind kind = atom.kind == Expr::Atom::Min ? SizeOp::Min : SizeOp::Max;
   if (atom.isDivision())
     kind = atom.kind == Expr::Atom::Mod ? SizeOp::Mod : SizeOp::FloorDiv;

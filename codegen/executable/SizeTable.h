@@ -17,6 +17,8 @@ public:
   /// Where the value of `expr`, which has no index, will be.
   rt::SizeRef refer(const Expr &expr);
   rt::SizeRef sum(rt::SizeRef lhs, rt::SizeRef rhs) { return append({rt::SizeOp::Add, lhs, rhs}); }
+  /// Makes the symbol `name` stand for `value` in later expressions. Gives the symbol's own place.
+  rt::SizeRef bind(llvm::StringRef name, rt::SizeRef value);
 
   /// `forget` keeps later sizes from using those that were appended since `mark`, as it must
   /// for the sizes of a body that may not run.
@@ -27,10 +29,11 @@ public:
 
 private:
   rt::SizeRef refer(const Expr::Atom &atom);
+  rt::SizeRef placeOf(llvm::StringRef symbol);
   rt::SizeRef append(rt::SizeOp op);
 
   rt::Executable &executable;
-  llvm::StringMap<rt::SizeRef> symbols;
+  llvm::StringMap<rt::SizeRef> symbols, bound;
   std::map<std::tuple<rt::SizeOp::Kind, rt::SizeRef, rt::SizeRef, int64_t>, rt::SizeRef> known;
 };
 

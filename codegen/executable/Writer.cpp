@@ -48,8 +48,7 @@ class Encoder {
       stored.push_back(encode(part));
     // The schema has these as structs, which a vector holds in place.
     if constexpr (llvm::is_one_of<T, rt::SizeOp, rt::BufferRef, rt::Parameter, rt::Swap, rt::Claim,
-                                  rt::Read, rt::Draw, rt::Jump::Assignment,
-                                  rt::TensorMap::Axis>::value)
+                                  rt::Read, rt::Draw, rt::Assignment, rt::TensorMap::Axis>::value)
       return builder.CreateVectorOfStructs(stored);
     else
       return builder.CreateVector(stored);
@@ -154,7 +153,8 @@ private:
 
   Offset<index::Launch> encode(const rt::Launch &launch) {
     const auto &[function, kernel, nodes, buffers, faultSites, tasks, scratchBytes, flops, bytes,
-                 entry, groupSize, isVariant, cuda, parameters, claims] = launch;
+                 entry, groupSize, isVariant, cuda, parameters, claims, arguments] = launch;
+    auto storedArguments = arguments.empty() ? 0 : encodeEach(arguments);
     auto storedClaims = claims.empty() ? 0 : encodeEach(claims);
     auto storedParameters = parameters ? encodeEach(*parameters) : 0;
     auto storedCuda = encode(cuda);
@@ -162,10 +162,10 @@ private:
     auto storedNodes = encodeEach(nodes);
     auto storedBuffers = encodeEach(buffers);
     auto storedSites = encodeEach(faultSites);
-    return index::CreateLaunch(builder, storedKernel, storedNodes, storedBuffers, storedSites,
-                               tasks, scratchBytes, flops, bytes, encode(entry),
-                               machineCode ? machineCode->entries.at(entry) : 0, groupSize,
-                               isVariant, storedCuda, storedParameters, storedClaims);
+    return index::CreateLaunch(
+        builder, storedKernel, storedNodes, storedBuffers, storedSites, tasks, scratchBytes, flops,
+        bytes, encode(entry), machineCode ? machineCode->entries.at(entry) : 0, groupSize,
+        isVariant, storedCuda, storedParameters, storedClaims, storedArguments);
   }
 
   static index::Swap encode(const rt::Swap &swap) {
@@ -194,7 +194,7 @@ private:
     return {symbol, isRepeatable};
   }
 
-  static index::Assignment encode(const rt::Jump::Assignment &assignment) {
+  static index::Assignment encode(const rt::Assignment &assignment) {
     const auto &[symbol, value] = assignment;
     return {symbol, value};
   }

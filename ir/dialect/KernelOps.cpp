@@ -103,7 +103,15 @@ SmallVector<Operation *> KernelOp::getFallibleOps() {
 // Launches
 //===------------------------------------------------------------------------------------------===//
 
+SmallVector<StringRef> LaunchOp::getParameterNames() {
+  if (!getParametersAttr())
+    return {};
+  return llvm::to_vector(getParametersAttr().getAsValueRange<mlir::StringAttr>());
+}
+
 LogicalResult LaunchOp::verifySymbolUses(mlir::SymbolTableCollection &symbols) {
+  if (getParameterNames().size() != getParameterValues().size())
+    return emitOpError() << "needs a value for each of its parameters";
   auto kernel = symbols.lookupNearestSymbolFrom<KernelOp>(*this, getKernelAttr());
   if (!kernel)
     return emitOpError() << "names no kernel";

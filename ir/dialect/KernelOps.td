@@ -62,6 +62,9 @@ def Tw_LaunchOp : Tw_Op<"launch", [Pure, AttrSizedOperandSegments,
     is launched `into` a tensor, which gives the first result its initial contents. Fusion ensures
     that nothing else needs that tensor, so the result reuses its memory.
 
+    A kernel may also use names that are no dimensions of the graph. Each launch then gives them
+    values, as in `with ["p0"] = [2 * n]`.
+
     ```mlir
     tw.kernel @negate(%in0: f32) -> (%out0: f32) over [n] {
       %0 = tw.load %in0[d0] : f32
@@ -77,10 +80,13 @@ def Tw_LaunchOp : Tw_Op<"launch", [Pure, AttrSizedOperandSegments,
   }];
   let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<Tw_Tensor>:$inputs,
                        Optional<Tw_Tensor>:$target, OptionalAttr<StrArrayAttr>:$blame,
-                       OptionalAttr<DenseI64ArrayAttr>:$slots);
+                       OptionalAttr<DenseI64ArrayAttr>:$slots,
+                       OptionalAttr<StrArrayAttr>:$parameters,
+                       OptionalAttr<Tw_ExprsAttr>:$arguments);
   let results = (outs Variadic<Tw_Tensor>:$outputs);
   let assemblyFormat = [{
-    $kernel `(` $inputs `)` (`blame` $blame^)? (`slots` $slots^)? attr-dict `:`
+    $kernel `(` $inputs `)` (`with` $parameters^ `=` custom<Exprs>($arguments))?
+    (`blame` $blame^)? (`slots` $slots^)? attr-dict `:`
     custom<Tensors>(type($inputs)) `->` custom<Tensors>(type($outputs))
     `` custom<Target>($target, type($target), ref(type($outputs)))
   }];
@@ -88,11 +94,16 @@ def Tw_LaunchOp : Tw_Op<"launch", [Pure, AttrSizedOperandSegments,
     OpBuilder<(ins "mlir::TypeRange":$outputs, "llvm::StringRef":$kernel,
                    "mlir::ValueRange":$inputs, "mlir::ArrayAttr":$blame,
                    "mlir::DenseI64ArrayAttr":$slots),
-              [{ build($_builder, $_state, outputs, kernel, inputs, nullptr, blame, slots); }]>
+              [{ build($_builder, $_state, outputs, kernel, inputs, nullptr, blame, slots, nullptr,
+                       nullptr); }]>
   ];
   let extraClassDeclaration = [{
     /// The entry of `slots` for a result that is written to the caller's buffer.
     static constexpr int64_t noSlot = -1;
+    llvm::SmallVector<llvm::StringRef> getParameterNames();
+    llvm::ArrayRef<Expr> getParameterValues() {
+      return getArguments().value_or(llvm::ArrayRef<Expr>());
+    }
   }];
 }
 

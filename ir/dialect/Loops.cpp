@@ -90,6 +90,8 @@ SmallVector<std::string> kernelSymbolsOf(GraphOp graph) {
       llvm::for_each(step.getDefined(), add);
     for (LoopOp loop : body->getOps<LoopOp>())
       add(loop.getCounter());
+    for (LaunchOp launch : body->getOps<LaunchOp>())
+      llvm::for_each(launch.getParameterNames(), add);
   }
   return symbols;
 }

@@ -13,8 +13,8 @@ SmallVector<mlir::Block *> bodiesOf(GraphOp graph);
 /// The same for a module, which may have no graph.
 SmallVector<mlir::Block *> bodiesOf(ModuleOp module);
 
-/// What a kernel may name: the graph's dimensions, and then those of its steps and its loops'
-/// counters.
+/// What a kernel may name: the graph's dimensions, and then those of its steps, its loops' counters
+/// and its launches' parameters.
 SmallVector<std::string> kernelSymbolsOf(GraphOp graph);
 
 /// The values of `expr` at the first and the last step of the loop around `op`, between which all

@@ -61,8 +61,10 @@ void SymbolUses::forEach(Operation *op, llvm::function_ref<void(StringRef)> visi
     kernel->walk([&](Operation *inner) {
       forEachSymbol(exprsInAttributes(inner), [&](StringRef name) { entry->second.insert(name); });
     });
+  SmallVector<StringRef> parameters = launch.getParameterNames();
   for (StringRef name : entry->second.keys())
-    visit(name);
+    if (!llvm::is_contained(parameters, name))
+      visit(name);
 }
 
 namespace {

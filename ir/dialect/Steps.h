@@ -37,7 +37,8 @@ bool givesOutputs(mlir::Block &body);
 /// they are.
 class SymbolUses {
 public:
-  /// Visits those in the attributes and result types of `op`, and for a launch those in its kernel.
+  /// Visits those in the attributes and result types of `op`, and for a launch those in its kernel
+  /// other than its parameters.
   void forEach(Operation *op, llvm::function_ref<void(StringRef)> visit);
 
 private:

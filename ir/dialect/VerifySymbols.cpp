@@ -28,9 +28,10 @@ LogicalResult verifyKnown(Operation *op, ArrayRef<Expr> exprs,
 
 class Verifier {
 public:
-  explicit Verifier(GraphOp graph)
+  /// `symbols` is the number of all that a kernel may name.
+  Verifier(GraphOp graph, size_t symbols)
       : known(llvm::from_range, graph.getSymbols()), taken(known),
-        checksLaunches(hasSteps(graph.getBody())) {}
+        checksLaunches(symbols > known.size()) {}
 
   LogicalResult verifyBody(mlir::Block &body) {
     for (Operation &op : body)
@@ -65,7 +66,11 @@ private:
              (loop && isa<IotaOp, SliceOp, LaunchOp>(op) && name == loop.getCounter());
     };
     Shape exprs = exprsInAttributes(op);
-    if (checksLaunches && isa<LaunchOp>(op))
+    auto launch = dyn_cast<LaunchOp>(op);
+    for (StringRef name : launch ? launch.getParameterNames() : SmallVector<StringRef>())
+      if (isInReach(name))
+        return op->emitOpError() << "cannot give a value to the dimension \"" << name << '"';
+    if (launch && checksLaunches)
       uses.forEach(op, [&](StringRef name) { exprs.push_back(Expr::symbol(name)); });
     return success(succeeded(verify(op, exprsInTypes(op))) &&
                    succeeded(verifyKnown(op, exprs, isInReach)) && succeeded(verifyBodies(op)));
@@ -86,7 +91,7 @@ private:
 
   /// The names that an op may use here, and those that have been defined anywhere so far.
   llvm::StringSet<> known, taken;
-  /// Without steps, every dimension is known at every launch.
+  /// The inputs' dimensions are known at every launch.
   const bool checksLaunches;
   SymbolUses uses;
 };
@@ -105,7 +110,7 @@ LogicalResult verifySymbols(GraphOp graph) {
             .wasInterrupted())
       return failure();
   return success(succeeded(verifyAnywhere(graph)) &&
-                 succeeded(Verifier(graph).verifyBody(graph.getBody())));
+                 succeeded(Verifier(graph, all.size()).verifyBody(graph.getBody())));
 }
 
 } // namespace tw

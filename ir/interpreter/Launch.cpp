@@ -374,7 +374,11 @@ Expected<SmallVector<Tensor>> runLaunch(LaunchOp launch, ArrayRef<Tensor> operan
                 buffers[inputs.size()].data.get());
   auto kernel =
       mlir::SymbolTable::lookupNearestSymbolFrom<KernelOp>(launch, launch.getKernelAttr());
-  TW_TRY(KernelRunner(launch, kernel, buffers, dims).run());
+  DimValues own = dims;
+  for (auto [name, value] :
+       llvm::zip_equal(launch.getParameterNames(), launch.getParameterValues()))
+    own[name] = valueOf(value, dims);
+  TW_TRY(KernelRunner(launch, kernel, buffers, own).run());
   return SmallVector<Tensor>(ArrayRef(buffers).drop_front(inputs.size()));
 }
 

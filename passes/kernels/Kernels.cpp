@@ -8,6 +8,24 @@ llvm::StringMap<SmallVector<LaunchOp, 1>> launchesOf(ModuleOp module) {
   return launches;
 }
 
+using Equivalence = mlir::OperationEquivalence;
+
+bool KernelsEqual::operator()(KernelOp lhs, KernelOp rhs) const {
+  return lhs.getExtentsAttr() == rhs.getExtentsAttr() && lhs.getNumInputs() == rhs.getNumInputs() &&
+         lhs.getScheduleAttr() == rhs.getScheduleAttr() &&
+         Equivalence::isRegionEquivalentTo(&lhs.getRegion(), &rhs.getRegion(),
+                                           Equivalence::IgnoreLocations);
+}
+
+size_t KernelHash::operator()(KernelOp kernel) const {
+  llvm::hash_code hash = llvm::hash_combine(kernel.getExtentsAttr(), kernel.getScheduleAttr());
+  for (Operation &op : *kernel.getBody())
+    hash = llvm::hash_combine(hash, Equivalence::computeHash(&op, Equivalence::ignoreHashValue,
+                                                             Equivalence::ignoreHashValue,
+                                                             Equivalence::IgnoreLocations));
+  return hash;
+}
+
 Value castAfter(Value value, DType dtype) {
   OpBuilder builder(value.getContext());
   builder.setInsertionPointAfterValue(value);

@@ -9,6 +9,14 @@ namespace tw {
 /// By the name of their kernel.
 llvm::StringMap<SmallVector<LaunchOp, 1>> launchesOf(ModuleOp module);
 
+/// Kernels are equal if their indices, schedules and bodies are.
+struct KernelsEqual {
+  bool operator()(KernelOp lhs, KernelOp rhs) const;
+};
+struct KernelHash {
+  size_t operator()(KernelOp kernel) const;
+};
+
 /// Casts `value` right behind its definition, where all of its users can see the result.
 Value castAfter(Value value, DType dtype);
 

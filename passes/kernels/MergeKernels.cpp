@@ -4,9 +4,11 @@
 //   %1 = tw.launch @map_0(%0)     =>    %1 = tw.launch @map(%0)
 //
 // Kernels are equal if their indices, schedules and bodies are. Those that stay are numbered again.
-// The layers of a quantised model also differ in their scales, which then become an input.
+// The layers of a quantised model also differ in their scales, which then become an input. Sizes
+// from data and offsets that differ become parameters.
 
 #include "passes/kernels/Kernels.h"
+#include "passes/kernels/ShareSizes.h"
 #include "passes/pipeline/Passes.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -19,29 +21,6 @@ namespace tw {
 #include "passes/pipeline/Passes.h.inc"
 
 namespace {
-
-using Equivalence = mlir::OperationEquivalence;
-
-struct KernelHash {
-  size_t operator()(KernelOp kernel) const {
-    llvm::hash_code hash = llvm::hash_combine(kernel.getExtentsAttr(), kernel.getScheduleAttr());
-    for (Operation &op : *kernel.getBody())
-      hash = llvm::hash_combine(hash, Equivalence::computeHash(&op, Equivalence::ignoreHashValue,
-                                                               Equivalence::ignoreHashValue,
-                                                               Equivalence::IgnoreLocations));
-    return hash;
-  }
-};
-
-struct KernelsEqual {
-  bool operator()(KernelOp lhs, KernelOp rhs) const {
-    return lhs.getExtentsAttr() == rhs.getExtentsAttr() &&
-           lhs.getNumInputs() == rhs.getNumInputs() &&
-           lhs.getScheduleAttr() == rhs.getScheduleAttr() &&
-           Equivalence::isRegionEquivalentTo(&lhs.getRegion(), &rhs.getRegion(),
-                                             Equivalence::IgnoreLocations);
-  }
-};
 
 /// The constants that only multiply or divide, in a kernel that turns i32 sums into floats.
 /// Attention and the operands of a product keep theirs, since their generators look for them.
@@ -136,6 +115,7 @@ StringRef stemOf(StringRef name) {
 
 struct MergeKernels : impl::MergeKernelsBase<MergeKernels> {
   void runOnOperation() override {
+    passSizesAsParameters(getOperation());
     passScalesAsInputs(getOperation());
     std::unordered_map<KernelOp, mlir::StringAttr, KernelHash, KernelsEqual> distinct;
     llvm::DenseMap<mlir::StringAttr, mlir::StringAttr> renamed;

@@ -173,6 +173,11 @@ struct CudaLaunch {
   std::vector<TensorMap> tensorMaps;
 };
 
+struct Assignment {
+  /// A negative value gives 0.
+  SizeRef symbol, value;
+};
+
 /// In an executable with stretches each slot has memory of its own, which grows when a launch
 /// claims more than it has.
 struct Claim {
@@ -212,6 +217,8 @@ struct Launch {
   std::optional<std::vector<Parameter>> parameters;
   /// They hold even if the launch has no tasks.
   std::vector<Claim> claims;
+  /// For the symbols that are the kernel's own parameters. No size follows from those.
+  std::vector<Assignment> arguments;
 };
 
 /// Two slots whose memory changes places.
@@ -266,11 +273,6 @@ struct Draw {
 
 /// The way from one stretch to another. It hands over the values of a branch or a loop.
 struct Jump {
-  struct Assignment {
-    /// A negative value gives 0.
-    SizeRef symbol, value;
-  };
-
   /// A position in `Executable::stretches`. It is never 0.
   uint32_t target;
   std::vector<Assignment> assignments;

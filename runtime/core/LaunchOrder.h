@@ -5,19 +5,24 @@
 #include "runtime/core/Executable.h"
 #include "runtime/support/Failure.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace tw::rt {
 
 /// Calls `run` with the position of each launch of `span` in turn, until it fails. As it goes it
-/// counts the loops' steps in `sizes`, and swaps entries of `slots`, which says where each slot's
-/// memory is. The counters must be 0, and are so again afterwards.
+/// counts the loops' steps and sets the kernels' parameters in `sizes`, and swaps entries of
+/// `slots`, which says where each slot's memory is. The counters must be 0, and are so again
+/// afterwards.
 template <typename Place, typename Run>
 Failure forEachLaunch(const Executable &executable, const Span &span, std::vector<int64_t> &sizes,
                       std::vector<Place> &slots, Run run) {
   auto runRange = [&](size_t begin, size_t end) -> Failure {
-    for (size_t position = begin; position < end; ++position)
+    for (size_t position = begin; position < end; ++position) {
+      for (Assignment argument : executable.launches[position].arguments)
+        sizes[argument.symbol] = std::max<int64_t>(sizes[argument.value], 0);
       TW_RT_TRY(run(position));
+    }
     return nullptr;
   };
   size_t done = span.launches.begin;

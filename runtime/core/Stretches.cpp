@@ -44,7 +44,7 @@ const Jump *jumpFrom(const Stretch &stretch, std::span<const int64_t> sizes) {
 /// All values are taken before any symbol changes.
 void assign(const Jump &jump, Workspace &workspace) {
   workspace.shape.clear();
-  for (Jump::Assignment assignment : jump.assignments)
+  for (Assignment assignment : jump.assignments)
     workspace.shape.push_back(std::max<int64_t>(workspace.sizes[assignment.value], 0));
   for (size_t position = 0; position < jump.assignments.size(); ++position)
     workspace.sizes[jump.assignments[position].symbol] = workspace.shape[position];

@@ -81,6 +81,10 @@ std::optional<std::vector<Parameter>> decodeParameters(const index::Launch *laun
   });
 }
 
+Assignment decodeAssignment(const index::Assignment *assignment) {
+  return {assignment->symbol(), assignment->value()};
+}
+
 Claim decodeClaim(const index::Claim *claim) {
   return {claim->slot(), claim->bytes(), claim->keeps_contents()};
 }
@@ -99,7 +103,8 @@ Launch decodeLaunch(const index::Launch *launch) {
           .isVariant = launch->is_variant(),
           .cuda = decodeCudaLaunch(launch->cuda()),
           .parameters = decodeParameters(launch),
-          .claims = decodeEach(launch->claims(), decodeClaim)};
+          .claims = decodeEach(launch->claims(), decodeClaim),
+          .arguments = decodeEach(launch->arguments(), decodeAssignment)};
 }
 
 Swap decodeSwap(const index::Swap *swap) { return {swap->current(), swap->next()}; }
@@ -123,9 +128,6 @@ Read decodeRead(const index::Read *read) {
 Draw decodeDraw(const index::Draw *draw) { return {draw->symbol(), draw->is_repeatable()}; }
 
 Jump decodeJump(const index::Jump *jump) {
-  auto decodeAssignment = [](const index::Assignment *assignment) {
-    return Jump::Assignment{assignment->symbol(), assignment->value()};
-  };
   return {jump->target(), decodeEach(jump->assignments(), decodeAssignment),
           decodeEach(jump->swaps(), decodeSwap)};
 }

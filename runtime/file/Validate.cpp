@@ -118,7 +118,7 @@ private:
         code ? code->entries.at(launch.entry) < code->bytes.size() : launch.groupSize > 0;
     return canStart && check(launch.tasks) && check(launch.scratchBytes) && check(launch.flops) &&
            check(launch.bytes) && check(launch.cuda, launch) && checkAll(launch.buffers) &&
-           checkAll(launch.claims);
+           checkAll(launch.claims) && checkAll(launch.arguments);
   }
 
   bool check(Claim claim) const {
@@ -145,7 +145,7 @@ private:
 
   bool check(Draw draw) const { return isSymbol(draw.symbol); }
 
-  bool check(Jump::Assignment assignment) const {
+  bool check(Assignment assignment) const {
     return isSymbol(assignment.symbol) && check(assignment.value);
   }
 

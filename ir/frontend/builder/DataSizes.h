@@ -6,6 +6,8 @@
 
 #include "ir/dialect/Dialect.h"
 
+#include <map>
+
 namespace tw {
 
 class DataSizes {
@@ -49,6 +51,9 @@ public:
   /// `leave` puts the symbols that were added since `size` gave `count` out of reach.
   size_t size() const { return order.size(); }
   void leave(size_t count);
+
+  /// What some sizes are unless a bound cuts them short, as that of `x[i : i + 1]` is.
+  std::map<Expr, int64_t, Expr::Less> usual;
 
 private:
   bool has(const Expr &expr, llvm::function_ref<bool(const Symbol &)> matches) const;

@@ -117,7 +117,9 @@ Expected<TensorType> GraphBuilder::checkType(DType dtype, ArrayRef<Expr> shape) 
     return invalid("a tensor has {} axes, and at most {} are supported", shape.size(), maxRank);
   int64_t elements = 1;
   for (const Expr &dim : shape) {
-    if (!isManageable(dim))
+    // A long size that can be `named` will not grow further.
+    constexpr int64_t mostAtomsToName = 1024;
+    if (!isManageable(dim) && !(canBeNamed(dim) && countAtoms(dim) <= mostAtomsToName))
       return llvm::make_error<UnknownValue>(dim);
     if (!assumptions.atMost(0, dim))
       return invalid("a tensor cannot have the shape {}", toString(shape));

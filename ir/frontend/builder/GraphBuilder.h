@@ -75,6 +75,9 @@ public:
   Expected<Expr> asSize(const Expr &value);
   /// `value`, which is not negative, or a new name for it if data makes it a long formula.
   Expr named(const Expr &value);
+  /// From now on `named` also shortens formulas of the inputs' dimensions. That hides their
+  /// relations, so it is for graphs whose formulas would otherwise grow too long.
+  void nameAllLongSizes() { namesAll = true; }
   /// A new name for `value`, or for 0 if that is negative.
   Expr rename(const Expr &value);
   /// `input`, with `named` sizes.
@@ -168,6 +171,9 @@ private:
   class OpenLoop;
 
   Error checkCanStep() const;
+  bool canBeNamed(const Expr &size) const {
+    return !isInLoop && (namesAll || assumptions.data.areIn(size));
+  }
   /// Without a `hint`, the name is that of the node.
   std::string nameSize(StringRef hint, DataSizes::Kind kind);
   template <typename Op, typename... Args>
@@ -199,7 +205,7 @@ private:
   /// What has been measured and named, in the bodies that have not ended.
   llvm::MapVector<Value, KnownValues::Elements> measured;
   llvm::MapVector<ExprAttr, Expr> lets;
-  bool isInLoop = false;
+  bool isInLoop = false, namesAll = false;
 };
 
 } // namespace tw

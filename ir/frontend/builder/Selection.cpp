@@ -18,11 +18,10 @@ static Formula inverseOf(GraphBuilder &graph, const Formula &places, const Expr 
 
 Expected<Value> offsetsOfTrue(GraphBuilder &graph, Value mask) {
   Formula isTrue = Formula(graph, mask).reshape({typeOf(mask).getNumElements()});
-  Formula ones = isTrue.to(DType::I64);
-  Expr count = TW_TRY(countIn(graph, ones.sum(0)));
+  Formula sofar = isTrue.to(DType::I64).then(&GraphBuilder::scan, Fn::Add, 0, false);
+  Expr count = TW_TRY(countIn(graph, max(sofar.reduce(Fn::Max, 0), 0)));
   // The false elements all go to one spare place at the end.
-  Formula earlier = ones.then(&GraphBuilder::scan, Fn::Add, 0, /*isExclusive=*/true);
-  return inverseOf(graph, select(isTrue, earlier, count), count + 1).slice(0, 0, count);
+  return inverseOf(graph, select(isTrue, sofar - 1, count), count + 1).slice(0, 0, count);
 }
 
 /// The order of the rows of a matrix. Stable sorts by each column, from the last, give it.

@@ -83,8 +83,17 @@ Expected<KnownValues::Elements> GraphBuilder::measure(Value value, bool isSigned
       return elements;
     llvm::consumeError(elements.takeError());
   }
-  if (!typeOf(value).getStaticShape())
-    return llvm::make_error<UnknownValue>(typeOf(value).getNumElements());
+  if (!typeOf(value).getStaticShape()) {
+    Shape shape(shapeOf(value));
+    for (Expr &dim : shape) {
+      auto usual = assumptions.data.usual.find(dim);
+      if (!dim.asConstant() &&
+          (usual == assumptions.data.usual.end() || !assumptions.guessEqual(dim, usual->second)))
+        return llvm::make_error<UnknownValue>(dim);
+      dim = dim.asConstant() ? dim : usual->second;
+    }
+    return measured[value] = TW_TRY(measure(TW_TRY(retype(value, shape)), isSigned));
+  }
   std::optional<KnownValues::Elements> elements =
       isSigned ? measureOperands(value.getDefiningOp()) : std::nullopt;
   return measured[value] = elements ? std::move(*elements) : TW_TRY(read(value, isSigned));
@@ -112,7 +121,7 @@ Expr GraphBuilder::named(const Expr &value) {
   constexpr int64_t mostAtoms = 12;
   const DataSizes &data = assumptions.data;
   bool isSigned = data.areIn(value, DataSizes::NegativePart);
-  if (!data.areIn(value) || isInLoop || (!isSigned && countAtoms(value) <= mostAtoms))
+  if (!canBeNamed(value) || (!isSigned && countAtoms(value) <= mostAtoms))
     return value;
   // Of the two parts of a number, one is 0.
   if (Expr positive = data.without(value, DataSizes::NegativePart);

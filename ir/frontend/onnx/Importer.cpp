@@ -269,10 +269,19 @@ private:
 
 Expected<Imported> import(Context &context, const Model &model, const ImportOptions &options) {
   SmallVector<Input> inputs = TW_TRY(applyOptions(model, options));
-  GraphBuilder graph(context.get());
-  if (!options.guessesSizes)
-    graph.assume().stopGuessing();
-  Expected<Imported> result = Importer(graph, model.graph(), inputs).run();
+  auto attempt = [&](bool namesLongSizes) {
+    GraphBuilder graph(context.get());
+    if (!options.guessesSizes)
+      graph.assume().stopGuessing();
+    if (namesLongSizes)
+      graph.nameAllLongSizes();
+    return Importer(graph, model.graph(), inputs).run();
+  };
+  Expected<Imported> result = attempt(/*namesLongSizes=*/false);
+  if (result && !result->neededShapes.empty())
+    if (auto named = llvm::expectedToOptional(attempt(/*namesLongSizes=*/true));
+        named && named->neededShapes.empty())
+      return std::move(*named);
   if (!result)
     return prefixed(model.graph().name, result.takeError());
   return result;

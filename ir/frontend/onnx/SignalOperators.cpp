@@ -65,6 +65,12 @@ Expected<Value> importDft(const Call &call) {
 }
 
 Expected<Value> importStft(const Call &call) {
+  // ONNX Runtime takes a real signal without its last axis too.
+  if (call.rank() == 2) {
+    SmallVector<Value> operands = call.inputs;
+    operands.front() = TW_TRY(call.operand(0).insertAxes(2));
+    return TW_TRY(call.as("STFT", call.node.opset, operands)).front();
+  }
   TW_TRY(checkRank(call.input(0), 3, "the signal"));
   Value window = call.input(2);
   if (window)

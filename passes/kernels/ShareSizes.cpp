@@ -1,0 +1,180 @@
+#include "passes/kernels/ShareSizes.h"
+
+#include "ir/analysis/KernelStructure.h"
+#include "ir/dialect/Loops.h"
+#include "ir/dialect/Schedules.h"
+#include "ir/dialect/Steps.h"
+#include "ir/dialect/Symbols.h"
+#include "passes/kernels/Kernels.h"
+
+#include "mlir/IR/AttrTypeSubElements.h"
+#include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <numeric>
+#include <unordered_map>
+
+namespace tw {
+namespace {
+
+/// A fixed start tells LLVM and a GPU's generators more, so it is given up only for this many
+/// kernels.
+constexpr size_t fewestSharers = 4;
+/// No access is wider than this many elements, so a larger alignment says no more.
+constexpr int64_t widestAccess = 64;
+
+void renameSymbols(KernelOp kernel, ArrayRef<StringRef> names, ArrayRef<Expr> values) {
+  auto rename = [&](const Expr &expr) { return withSymbols(expr, names, values); };
+  mlir::AttrTypeReplacer replacer;
+  replacer.addReplacement(
+      [&](ExprAttr attr) { return ExprAttr::get(attr.getContext(), rename(attr.getValue())); });
+  replacer.addReplacement([&](ExprsAttr attr) {
+    return ExprsAttr::get(attr.getContext(), llvm::map_to_vector<4>(attr.getValues(), rename));
+  });
+  if (!names.empty())
+    replacer.recursivelyReplaceElementsIn(kernel);
+}
+
+void moveAccesses(Value buffer, const Expr &distance) {
+  for (Operation *user : buffer.getUsers())
+    llvm::TypeSwitch<Operation *>(user).Case<LoadOp, LookupOp, StoreOp>(
+        [&](auto access) { access.setOffset(access.getOffset() + distance); });
+}
+
+/// The least constant in the offsets at which `buffer` is accessed, or 0 if those must stay.
+int64_t startIn(Value buffer) {
+  std::optional<int64_t> least;
+  for (Operation *user : buffer.getUsers()) {
+    auto store = dyn_cast<StoreOp>(user);
+    if (!isa<LoadOp, LookupOp, StoreOp>(user) || (store && store.getRange()))
+      return 0;
+    int64_t start = indexMapOf(user).value_or(0).constantTerm();
+    least = std::min(least.value_or(start), start);
+  }
+  return std::max<int64_t>(least.value_or(0), 0);
+}
+
+/// A kernel with its numbers taken out, so that it can be compared with others.
+struct Stripped {
+  KernelOp kernel;
+  Shape sizes;
+  /// One for each buffer.
+  SmallVector<int64_t> starts;
+};
+
+class Sharer {
+public:
+  explicit Sharer(GraphOp graph)
+      : launches(launchesOf(graph.getParentOp())), taken(llvm::from_range, kernelSymbolsOf(graph)) {
+    graph.walk([&](StepOp step) { defined.insert_range(step.getDefined()); });
+  }
+
+  /// Nothing for a kernel that has parameters already.
+  std::optional<Stripped> strip(KernelOp kernel) {
+    ArrayRef<LaunchOp> users = launches[kernel.getSymName()];
+    if (llvm::any_of(users, [](LaunchOp launch) { return launch.getParametersAttr(); }))
+      return std::nullopt;
+    Stripped stripped{kernel};
+    llvm::SetVector<StringRef> names;
+    if (!defined.empty())
+      kernel.walk<mlir::WalkOrder::PreOrder>([&](Operation *op) {
+        forEachSymbol(exprsInAttributes(op), [&](StringRef name) {
+          if (auto found = defined.find(name);
+              found != defined.end() && names.insert(found->first()))
+            stripped.sizes.push_back(Expr::symbol(name));
+        });
+      });
+    renameSymbols(kernel, names.getArrayRef(), parameters(names.size()));
+
+    // The generators of products and windows look at where their operands lie.
+    bool isPlain =
+        llvm::none_of(*kernel.getBody(), llvm::IsaPred<DotOp>) &&
+        llvm::isa_and_present<LoopsScheduleAttr, RowsScheduleAttr, WalkScheduleAttr,
+                              GpuLoopsScheduleAttr, GpuRowsScheduleAttr, GpuWalkScheduleAttr>(
+            kernel.getScheduleAttr());
+    for (Value buffer : kernel.getBody()->getArguments()) {
+      stripped.starts.push_back(isPlain ? startIn(buffer) : 0);
+      if (stripped.starts.back() != 0)
+        moveAccesses(buffer, -stripped.starts.back());
+    }
+    return stripped;
+  }
+
+  /// Gives the kernels of `group` parameters for what differs among them, and the rest back.
+  void restore(ArrayRef<Stripped> group) {
+    const Stripped &first = group.front();
+    bool sharesSizes =
+        llvm::any_of(group, [&](const Stripped &other) { return other.sizes != first.sizes; });
+    // For each buffer, what all starts are multiples of; 0 if they stay constants.
+    SmallVector<int64_t> units(first.starts.size());
+    for (auto [buffer, unit] : llvm::enumerate(units)) {
+      llvm::SmallDenseSet<int64_t> starts;
+      for (const Stripped &member : group)
+        starts.insert(member.starts[buffer]);
+      if (starts.size() >= fewestSharers)
+        unit =
+            std::accumulate(starts.begin(), starts.end(), widestAccess, std::gcd<int64_t, int64_t>);
+    }
+    for (const Stripped &member : group)
+      restore(member, sharesSizes, units);
+  }
+
+private:
+  void restore(Stripped member, bool sharesSizes, ArrayRef<int64_t> units) {
+    if (!sharesSizes)
+      renameSymbols(member.kernel, namesOf(member.sizes.size()), member.sizes);
+    Shape values = sharesSizes ? member.sizes : Shape();
+    for (auto [buffer, start, unit] :
+         llvm::zip_equal(member.kernel.getBody()->getArguments(), member.starts, units)) {
+      if (unit != 0)
+        values.push_back(start / unit);
+      if (unit != 0 || start != 0)
+        moveAccesses(buffer, unit != 0 ? unit * parameters(values.size()).back() : start);
+    }
+    if (values.empty())
+      return;
+    mlir::Builder builder(member.kernel.getContext());
+    for (LaunchOp launch : launches[member.kernel.getSymName()]) {
+      launch.setParametersAttr(builder.getStrArrayAttr(namesOf(values.size())));
+      launch.setArgumentsAttr(ExprsAttr::get(builder.getContext(), values));
+    }
+  }
+
+  /// The names of the first `count` parameters, which no dimension has.
+  ArrayRef<StringRef> namesOf(size_t count) {
+    while (names.size() < count)
+      if (auto [entry, isNew] = taken.insert(fmt::format("p{}", nextName++)); isNew)
+        names.push_back(entry->first());
+    return ArrayRef(names).take_front(count);
+  }
+
+  Shape parameters(size_t count) { return llvm::map_to_vector<4>(namesOf(count), Expr::symbol); }
+
+  llvm::StringMap<SmallVector<LaunchOp, 1>> launches;
+  llvm::StringSet<> taken, defined;
+  SmallVector<StringRef> names;
+  unsigned nextName = 0;
+};
+
+} // namespace
+
+void passSizesAsParameters(ModuleOp module) {
+  GraphOp graph = graphOf(module);
+  if (!graph)
+    return;
+  Sharer sharer(graph);
+  std::unordered_map<KernelOp, size_t, KernelHash, KernelsEqual> numbers;
+  SmallVector<SmallVector<Stripped, 0>> groups;
+  for (KernelOp kernel : module.getOps<KernelOp>()) {
+    std::optional<Stripped> stripped = sharer.strip(kernel);
+    if (!stripped)
+      continue;
+    size_t number = numbers.try_emplace(kernel, groups.size()).first->second;
+    groups.resize(std::max(groups.size(), number + 1));
+    groups[number].push_back(std::move(*stripped));
+  }
+  for (ArrayRef<Stripped> group : groups)
+    sharer.restore(group);
+}
+
+} // namespace tw
