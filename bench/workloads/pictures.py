@@ -1,4 +1,6 @@
-"""Real photographs, as an ImageNet classifier takes them. They are scikit-image's samples."""
+"""Real photographs, as classifiers and detectors take them. They are scikit-image's samples."""
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,15 +14,24 @@ SIDE = 224
 MEAN, DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 
 
-def crops(names: list[str], each: int) -> list[NDArray[np.float32]]:
-    """`each` seeded square crops of every picture, in batches of one."""
+def opened(name: str) -> Any:
     from PIL import Image
 
-    folder = Packages("pictures").folder() / "skimage" / "data"
+    return Image.open(Packages("pictures").folder() / "skimage" / "data" / name).convert("RGB")
+
+
+def photograph(name: str, height: int, width: int) -> NDArray[np.float32]:
+    """The whole picture as a detector takes it: channels first, from 0 to 1."""
+    pixels = np.asarray(opened(name).resize((width, height)), np.float32) / 255
+    return np.ascontiguousarray(pixels.transpose(2, 0, 1), np.float32)
+
+
+def crops(names: list[str], each: int) -> list[NDArray[np.float32]]:
+    """`each` seeded square crops of every picture, in batches of one."""
     rng = np.random.default_rng(0)
     batches = []
     for name in names:
-        picture = Image.open(folder / name).convert("RGB")
+        picture = opened(name)
         for _ in range(each):
             side = int(min(picture.size) * rng.uniform(0.6, 1))
             left, top = (int(rng.integers(extent - side + 1)) for extent in picture.size)

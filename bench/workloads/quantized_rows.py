@@ -9,7 +9,7 @@ from typing import Protocol
 from bench import Arrays
 from bench.workloads import models, pictures
 from bench.workloads.decoding import left_padded
-from bench.workloads.sources import GenaiExport, Published, Quantized, Source
+from bench.workloads.sources import GenaiExport, Published, Rewritten, Source
 from bench.workloads.texts import SENTENCES, tokenized
 
 CROPS_OF_EACH_PICTURE = 6
@@ -62,7 +62,7 @@ def classifier(name: str, original: Source, form: str) -> WholeModel:
     def samples(each: int = CROPS_OF_EACH_PICTURE) -> list[Arrays]:
         return [{"pixel_values": crop} for crop in pictures.crops(pictures.HELD_OUT, each)]
 
-    source = Quantized(name, original, form)
+    source = Rewritten(name, original, form)
     return WholeModel(source, original, lambda: {"1×224×224": samples(1)[0]}, samples)
 
 
@@ -98,7 +98,7 @@ FILES: dict[str, Row] = {
         for name, original in CLASSIFIERS.items()
     },
     **{
-        f"smollm2-{form}": smollm(Quantized("smollm2", models.SMOLLM_BY_OPTIMUM.source, form))
+        f"smollm2-{form}": smollm(Rewritten("smollm2", models.SMOLLM_BY_OPTIMUM.source, form))
         for form in ("dynamic", "nbits", "nbits-level4", "int4-qdq")
     },
     "smollm2-genai-int4": smollm(GenaiExport(models.SMOLLM_NAME, "int4")),

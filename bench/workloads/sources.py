@@ -58,14 +58,15 @@ def run_module(*command: str | Path, environment: Mapping[str, str] = os.environ
 class Published:
     repository: str
     file_name: str = "model.onnx"
+    folder: str = "onnx"
 
     def file(self) -> Path:
-        return Path(hf_hub_download(self.repository, f"onnx/{self.file_name}"))
+        return Path(hf_hub_download(self.repository, f"{self.folder}/{self.file_name}"))
 
 
 @dataclasses.dataclass(frozen=True)
 class TorchExport:
-    """What a script in bench/workloads/exports writes with the peers' PyTorch."""
+    """What a script in bench/workloads/exports writes with the peers' packages."""
 
     name: str
     script: str
@@ -127,20 +128,21 @@ class OptimumExport:
 
 
 @dataclasses.dataclass(frozen=True)
-class Quantized:
-    """What ONNX Runtime's tools make of an f32 file. `form` is one of quantizers.py's."""
+class Rewritten:
+    """What ONNX Runtime's tools make of an f32 file. `form` is one of the module `tools`'s."""
 
     name: str
     original: Source
     form: str
+    tools: str = "quantizers"
 
     def file(self) -> Path:
-        def quantize(folder: Path) -> None:
+        def rewrite(folder: Path) -> None:
             arguments = (folder / "model.onnx", self.original.file(), self.form)
-            run_module("bench.workloads.quantizers", *arguments)
+            run_module(f"bench.workloads.{self.tools}", *arguments)
 
         name = f"{self.name}-{self.form}-{metadata.version('onnxruntime')}"
-        return cached_folder(name, quantize) / "model.onnx"
+        return cached_folder(name, rewrite) / "model.onnx"
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,6 +10,7 @@
 // on one side of zero. Without one, BERT's sentence embeddings are twice as far from f32's.
 
 #include "ir/dialect/Context.h"
+#include "ir/dialect/Loops.h"
 #include "ir/support/Try.h"
 #include "passes/pipeline/Passes.h"
 #include "passes/simplify/Dequantized.h"
@@ -148,9 +149,9 @@ WeightEncoding encodingOf(const ConstantMatrix &matrix) {
   return {.bits = CHAR_BIT, .blockSize = matrix.depth};
 }
 
-Error quantizeProducts(GraphOp graph) {
+Error quantizeProducts(mlir::Block &body) {
   SmallVector<std::pair<ConstantMatrix, WeightEncoding>> ahead;
-  for (Operation &op : graph.getBody())
+  for (Operation &op : body)
     if (std::optional<ConstantMatrix> matrix = weightToQuantize(&op))
       ahead.emplace_back(*matrix, encodingOf(*matrix));
   quantizeAhead(ahead);
@@ -158,7 +159,7 @@ Error quantizeProducts(GraphOp graph) {
   // By the tensor, and by how many axes a row has.
   llvm::DenseMap<std::pair<Value, size_t>, Value> activations;
   SmallVector<std::pair<ConstantMatrix, QuantizedMatrix>> weights;
-  for (Operation &op : llvm::make_early_inc_range(graph.getBody())) {
+  for (Operation &op : llvm::make_early_inc_range(body)) {
     std::optional<ConstantMatrix> matrix = weightToQuantize(&op);
     if (!matrix)
       continue;
@@ -195,10 +196,14 @@ Error quantizeProducts(GraphOp graph) {
 
 struct QuantizeProducts : impl::QuantizeProductsBase<QuantizeProducts> {
   void runOnOperation() override {
-    GraphOp graph = graphOf(getOperation());
-    if (Error error = graph ? quantizeProducts(graph) : Error::success()) {
-      reportError(getOperation().getLoc(), std::move(error));
-      return signalPassFailure();
+    for (mlir::Block *body : bodiesOf(getOperation())) {
+      // A recurrent layer would add up the errors of all its steps.
+      if (isa<LoopOp>(body->getParentOp()))
+        continue;
+      if (Error error = quantizeProducts(*body)) {
+        reportError(getOperation().getLoc(), std::move(error));
+        return signalPassFailure();
+      }
     }
     removeDeadCode(getOperation());
   }

@@ -101,8 +101,7 @@ Failure checkForeseeable(const Executable &executable, const Stretch &stretch, c
 
 } // namespace
 
-Failure StretchRunner::read(const Executable &executable, const Stretch &stretch,
-                            const Call &call) {
+Failure StretchRunner::read(const Stretch &stretch, const Call &call) {
   const void *elements = nullptr;
   const Read *previous = nullptr;
   for (const Read &read : stretch.reads) {
@@ -149,7 +148,7 @@ Failure StretchRunner::follow(const Executable &executable, const Call &call, in
     stretch = next;
     if (call.shapes)
       TW_RT_TRY(checkForeseeable(executable, *stretch, call));
-    TW_RT_TRY(read(executable, *stretch, call));
+    TW_RT_TRY(read(*stretch, call));
     for (Draw draw : stretch->draws)
       sizes[draw.symbol] = call.shapes ? 0 : call.draws.next(draw.isRepeatable);
     TW_RT_TRY(evaluateSpan(executable, stretch->span, sizes));

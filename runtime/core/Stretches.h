@@ -27,7 +27,7 @@ private:
   /// Called before a jump back, after which sizes get new values.
   virtual Failure prepareToRepeat() { return nullptr; }
 
-  Failure read(const Executable &executable, const Stretch &stretch, const Call &call);
+  Failure read(const Stretch &stretch, const Call &call);
 };
 
 /// Evaluates the sizes that the inputs on the host decide, up to the first loop or failure. It

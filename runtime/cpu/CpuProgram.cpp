@@ -62,8 +62,9 @@ int64_t physicalMemoryBytes() {
 
 class Execution final : StretchRunner {
 public:
-  Execution(const Executable &executable, const Call &call)
-      : executable(executable), call(call), workspace(call.workspace), sizes(workspace.sizes) {}
+  Execution(const Executable &executable, const Call &call, bool hasGuardBytes)
+      : executable(executable), call(call), workspace(call.workspace), sizes(workspace.sizes),
+        margin(hasGuardBytes ? guardBytes : 0) {}
 
   Failure run();
   /// See GuardBytes.h. The caller's outputs are not written.
@@ -90,11 +91,15 @@ private:
   Failure runLaunch(const Launch &launch);
   /// Also times the launch, if the call is profiled.
   Failure runLaunchAt(size_t position);
+  /// Also checks the guard bytes of the slots that the launch claims.
+  Failure runGuardedAt(size_t position);
 
   const Executable &executable;
   const Call &call;
   Workspace &workspace;
   const std::vector<int64_t> &sizes;
+  /// The guard bytes on each side of a claimed slot.
+  const int64_t margin;
   Cancellation *const cancellation = Cancellation::current();
   /// The total size of the slots, and the size of one thread's scratch memory.
   int64_t slotBytes = 0, scratchBytes = 0;
@@ -134,7 +139,7 @@ void *Execution::addressOf(BufferRef buffer) const {
   case BufferRef::Slot:
     return executable.stretches.empty()
                ? workspace.arena.data() + workspace.slotPlaces[buffer.index]
-               : claimedSlot(buffer.index).data();
+               : claimedSlot(buffer.index).data() + margin;
   case BufferRef::None:
     break;
   }
@@ -184,12 +189,23 @@ Failure Execution::runLaunchAt(size_t position) {
   return failure;
 }
 
+Failure Execution::runGuardedAt(size_t position) {
+  auto areaOf = [&](Claim claim) { return GuardedArea::ofSlot(claim.slot, sizes[claim.bytes]); };
+  for (Claim claim : executable.launches[position].claims)
+    areaOf(claim).writePatterns(claimedSlot(claim.slot).data());
+  Failure fault = runLaunchAt(position);
+  for (Claim claim : executable.launches[position].claims)
+    TW_RT_TRY(areaOf(claim).checkPatterns(claimedSlot(claim.slot).data(), executable, position));
+  return fault;
+}
+
 Failure Execution::launch(const Span &span) {
   TW_RT_TRY(reserveArena(span));
   auto claimAndRun = [&](size_t position) -> Failure {
     for (Claim claim : executable.launches[position].claims)
-      TW_RT_TRY(claimedSlot(claim.slot).claim(sizes[claim.bytes], claim.keepsContents));
-    return runLaunchAt(position);
+      TW_RT_TRY(
+          claimedSlot(claim.slot).claim(sizes[claim.bytes] + 2 * margin, claim.keepsContents));
+    return margin > 0 ? runGuardedAt(position) : runLaunchAt(position);
   };
   DefaultFloatState floatState;
   return forEachLaunch(executable, span, workspace.sizes, workspace.slotPlaces, claimAndRun);
@@ -284,8 +300,8 @@ Failure Execution::rehearse() {
 
 Failure CpuProgram::execute(const Call &call) const {
   if (hasGuardBytes && executable->stretches.empty()) [[unlikely]]
-    TW_RT_TRY(Execution(*executable, call).rehearse());
-  return Execution(*executable, call).run();
+    TW_RT_TRY(Execution(*executable, call, hasGuardBytes).rehearse());
+  return Execution(*executable, call, hasGuardBytes).run();
 }
 
 } // namespace tw::rt

@@ -4,7 +4,8 @@
     python test/fuzz/graphs/run.py --device opencl-pocl7
     python test/fuzz/graphs/run.py --first -1000
 
-A negative seed gives a quantised ONNX model, and any other a graph in the IR.
+A negative seed gives a quantised ONNX model. One from 1,000,000 on gives an ONNX model with sizes
+from data, branches and loops, and any other a graph in the IR.
 It tests the build that the suite does: the one in `build/`, or in TENWELD_BUILD_DIR.
 """
 
@@ -32,6 +33,7 @@ if __name__ == "__main__":
 import devices
 import tenweld
 from fuzz.graphs import bounds, hostile
+from fuzz.graphs.dynamic_graph import DynamicGraph
 from fuzz.graphs.graph import Graph
 from fuzz.graphs.quantized_graph import QuantizedGraph
 from fuzz.graphs.quantized_model import QuantizedModel
@@ -39,6 +41,9 @@ from fuzz.graphs.random_graph import RandomGraph
 
 SECONDS = 120
 LEVELS = ["x86-64-v3", "x86-64-v2", "x86-64-v4"]
+FIRST_DYNAMIC = 1_000_000
+
+AnyGraph = Graph | QuantizedModel | DynamicGraph
 
 
 def arch_for(seed: int, device: str) -> str:
@@ -49,7 +54,7 @@ def what_runs(seed: int, device: str) -> str:
     return devices.what_runs(arch_for(seed, device)) if device == "cpu" else device
 
 
-def compile_graph(graph: Graph | QuantizedModel, device: str, arch: str) -> tenweld.Model:
+def compile_graph(graph: AnyGraph, device: str, arch: str) -> tenweld.Model:
     with tempfile.TemporaryDirectory() as folder:
         path, kernels = graph.save(Path(folder, "graph")), Path(folder, "kernels.mlir")
         if devices.runs_here(arch):
@@ -69,28 +74,39 @@ def poison_for(expected: bounds.Bounds) -> np.ndarray:
     return np.asarray(poison).astype(bounds.DTYPES[expected.dtype])
 
 
+def problem_with(graph: AnyGraph, device: str, arch: str) -> str | None:
+    runs = [graph, *(graph.reruns() if isinstance(graph, DynamicGraph) else [])]
+    try:
+        model = compile_graph(graph, device, arch)
+        for number, each in enumerate(runs):
+            if problem := problem_in_run(model, each):
+                return f"{problem}, in rerun {number}" if number else problem
+    except tenweld.Error as error:
+        return str(error)
+    return f"it was compiled {model.compilations} times" if model.compilations > 1 else None
+
+
 @np.errstate(all="ignore")
-def problem_with(graph: Graph | QuantizedModel, device: str, arch: str) -> str | None:
+def problem_in_run(model: tenweld.Model, graph: AnyGraph) -> str | None:
     inputs = {name: hostile.before_guard_page(data) for name, data in graph.inputs().items()}
     expected = graph.evaluate(graph.outputs)
     outputs = {f"y{n}": hostile.before_guard_page(poison_for(b)) for n, b in enumerate(expected)}
-    try:
-        compile_graph(graph, device, arch).run(inputs, outputs)
-    except tenweld.Error as error:
-        return str(error)
+    model.run(inputs, outputs)
     for (name, actual), right in zip(outputs.items(), expected, strict=True):
         if departure := bounds.departure(actual, right):
             return f"{name} {departure}"
     return None
 
 
-def graph_for(seed: int) -> Graph | QuantizedModel:
+def graph_for(seed: int) -> AnyGraph:
+    if seed >= FIRST_DYNAMIC:
+        return DynamicGraph(seed)
     return RandomGraph(seed) if seed >= 0 else QuantizedGraph(-seed)
 
 
 def variant(
     seed: int, outputs: Sequence[int] = (), cuts: Sequence[int] = ()
-) -> Graph | QuantizedModel:
+) -> AnyGraph:
     """The seed's graph, or the part of it between some of its steps."""
     graph = graph_for(seed)
     ends = [graph.values[step] for step in outputs] or graph.outputs

@@ -9,6 +9,7 @@ import pytest
 
 from commands import emit
 from fuzz.graphs import bounds, run
+from fuzz.graphs.dynamic_graph import DynamicGraph
 from fuzz.graphs.quantized_graph import QuantizedGraph
 from fuzz.graphs.random_graph import RandomGraph
 
@@ -22,7 +23,7 @@ def worker_for():
 
 
 @pytest.mark.opencl_sample(8)
-@pytest.mark.parametrize("seed", range(-50, 150))
+@pytest.mark.parametrize("seed", [*range(-50, 150), *range(run.FIRST_DYNAMIC, run.FIRST_DYNAMIC + 50)])
 def test_random_graph(seed, device, worker_for, tmp_path, record_property):
     if device.is_cpu:
         record_property("runs", run.what_runs(seed, device.name))
@@ -87,3 +88,12 @@ def test_nearly_every_code_and_integer_sum_is_one_number(quantized_graphs):
     results = [known for graph in quantized_graphs for known in graph.evaluate(graph.outputs)]
     for dtype in ["u8", "i8", "i32"]:
         assert np.mean([k.is_unknown.mean() for k in results if k.dtype == dtype]) < 0.05
+
+
+def test_the_dynamic_graphs_have_every_form_and_some_empty_results():
+    graphs = [DynamicGraph(run.FIRST_DYNAMIC + seed) for seed in range(50)]
+    ops = set(re.findall(r"= (\w+)", "".join(graph.text() for graph in graphs)))
+    assert ops >= {"If", "Loop", "SequenceInsert", "NonZero", "Compress", "Unique", "TopK"}
+    assert ops >= {"Range", "Slice", "Expand", "Pad", "Tile"}
+    runs = [each for graph in graphs for each in graph.reruns()]
+    assert 0.1 < np.mean([each.evaluate(each.outputs)[0].low.size == 0 for each in runs]) < 0.5

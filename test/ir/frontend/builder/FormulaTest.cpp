@@ -39,7 +39,7 @@ TEST_F(FormulaTest, TheFirstErrorIsPassedOn) {
 }
 
 TEST_F(FormulaTest, ANeedToKnowMoreStaysOne) {
-  Expected<Value> result = Formula(llvm::make_error<UnknownValue>()) + positions(graph, 2);
+  Expected<Value> result = Formula(llvm::make_error<UnknownValue>(Value())) + positions(graph, 2);
   EXPECT_TRUE(result.errorIsA<UnknownValue>());
   llvm::consumeError(result.takeError());
 }

@@ -1,6 +1,7 @@
-"""ONNX's Loop: unrolled, counted, masked or refused."""
+"""ONNX's Loop: unrolled, counted, open or refused."""
 
 import re
+import threading
 
 import numpy as np
 import pytest
@@ -123,9 +124,9 @@ def test_a_short_loop_computes_a_shape():
         ),
     ],
 )
-def test_steps_that_differ_unroll_for_each_size(body, expect):
+def test_steps_that_differ(body, expect):
     compiled = tenweld.compile(model(f"y = Loop(n, yes) <body = b (i, c) => (c, r) {{ {body} }}>"))
-    assert check(compiled, lambda x: [expect(x)], [2, 18, 2]) == 2
+    assert check(compiled, lambda x: [expect(x)], [2, 18, 2]) == 1
 
 
 def test_a_last_chunk_that_is_short():
@@ -135,7 +136,7 @@ def test_a_last_chunk_that_is_short():
             rows = Slice(x, start, end)  sum = ReduceSum<keepdims = 0>(rows, front)
             next = Add(v, sum) }>"""
     compiled = tenweld.compile(model(nodes))
-    assert check(compiled, lambda x: [x.sum(0) + floats([1, 2, 3])], [0, 2, 40, 5, 35]) == 3
+    assert check(compiled, lambda x: [x.sum(0) + floats([1, 2, 3])], [0, 2, 40, 5, 35]) == 1
 
 
 def test_an_index_beyond_the_tensor_names_the_node():
@@ -153,12 +154,13 @@ def test_an_integer_input_bounds_the_loop():
     for bound in [3, 5000]:
         feeds = {"x": values(1, 3), "bound": np.int64(bound)}
         assert_same(compiled.run(feeds), [np.arange(bound)])
+    assert compiled.compilations == 1
 
 
 HALVE = "next = Mul(v, half)  top = ReduceMax<keepdims = 0>(next)  more = Greater(top, half)"
 
 
-@pytest.mark.parametrize(("count", "limit"), [("three", 3), ("twenty", 20)])
+@pytest.mark.parametrize(("count", "limit"), [("three", 3), ("twenty", 20), ("most", 99)])
 def test_a_condition_on_data_keeps_the_last_values(count, limit, device):
     nodes = f"""y, steps = Loop({count}, go, x, zero) <body = b (i, c, v, k) => (more, next, j) {{
         {HALVE}  j = Add(k, one) }}>"""
@@ -176,28 +178,35 @@ def test_a_condition_on_data_keeps_the_last_values(count, limit, device):
     assert compiled.compilations == 1
 
 
+def test_a_condition_on_data_decides_the_length_of_a_scan_output(device):
+    nodes = f"z, y = Loop(most, yes, x) <body = b (i, c, v) => (more, next, v) {{ {HALVE} }}>"
+    compiled = device.compile(model(nodes))
+    for steps in 1, 60, 4:
+        x = floats([[0, 2.0 ** (steps - 1), -1]])
+        assert_same(compiled.run({"x": x}), [np.stack([x / 2**step for step in range(steps)])])
+
+
+def test_a_carried_value_grows_for_many_steps(device):
+    nodes = "y = Loop(many, yes, x) <body = b (i, c, v) => (c, u) { u = Concat<axis = 0>(v, x) }>"
+    assert check(device.compile(model(nodes)), lambda x: [np.tile(x, (2001, 1))], [0, 2]) == 1
+
+
+def test_an_endless_loop_is_cancelled_from_another_thread(device):
+    nodes = 'y = Loop("", go, x) <body = b (i, c, v) => (c, u) { u = Neg(v) }>'
+    compiled = device.compile(model(nodes, inputs="float[n, 3] x, bool go"))
+    x, stop = values(2, 3), threading.Event()
+    threading.Timer(0.1, stop.set).start()
+    with pytest.raises(tenweld.CancelledError):
+        compiled.run({"x": x, "go": np.array(True)}, cancel=stop)
+    assert_same(compiled.run({"x": x, "go": np.array(False)}), [x])
+
+
 @pytest.mark.parametrize(
     ("nodes", "message"),
     [
         (
-            f"y = Loop(most, yes, x) <body = b (i, c, v) => (more, next) {{ {HALVE} }}>",
-            'node "Loop_y" (Loop, opset 20): is not supported: it cannot be unrolled, since its '
-            "condition depends on data; and it cannot be a counted loop, since its number of steps "
-            "follows neither from constants nor from shapes",
-        ),
-        (
-            f"z, y = Loop(three, yes, x) <body = b (i, c, v) => (more, next, v) {{ {HALVE} }}>",
-            "the length of what it collects depends on its condition",
-        ),
-        (
-            f"""y = Loop(twenty, yes, x) <body = b (i, c, u) => (more, next) {{
-                row = Gather(x, i)  v = Add(u, row)  {HALVE} }}>""",
-            "cannot run on after its condition fails",
-        ),
-        ('y = Loop("", "", x) <body = b (i, c, v) => (c, v) {}>', "it has more than 1024 steps"),
-        (
-            "y = Loop(many, yes, x) <body = b (i, c, v) => (c, u) { u = Concat<axis = 0>(v, x) }>",
-            "a step turns f32[2, 3] into f32[4, 3]",
+            "y = Loop(many, yes, x) <body = b (i, c, v) => (c, u) { u = Cast<to = 7>(v) }>",
+            "a step turns f32[2, 3] into i64[2, 3]",
         ),
         ("y = Loop(two, x) <body = b (i, c) => (c, x) {}>", "needs one bool as its condition"),
         ("y = Loop(two, yes) <body = b (i, c) => (x, x) {}>", "needs one bool as its condition"),

@@ -19,16 +19,10 @@ TYPES = {
     + [f"FLOAT8{form}" for form in ["E4M3FN", "E4M3FNUZ", "E5M2", "E5M2FNUZ", "E8M0"]]
     + ["FLOAT4E2M1", "FLOAT6E2M3", "FLOAT6E3M2"]
 }
-# These have no one right answer.
+# These have no one right answer, so test_random.py checks their distributions.
 RANDOM = ("random", "bernoulli", "training_dropout")
 # A case is refused if and only if it has one of these operators, and the error must name it.
-REFUSED = {
-    "Compress",
-    "ImageDecoder",
-    "NonMaxSuppression",
-    "NonZero",
-    "Unique",
-}
+REFUSED = {"ImageDecoder"}
 # Relative and absolute, by the type's name.
 TOLERANCES = {
     "float64": (1e-3, 1e-5),
@@ -56,11 +50,10 @@ FOLLOWS_THE_REFERENCE = {
 }
 
 
-def is_selected(name, graph):
-    return (
-        not any(word in name for word in RANDOM)
-        and all(node.domain in ("", "ai.onnx") for node in graph.node)
-        and all(port.type.tensor_type.elem_type in TYPES for port in [*graph.input, *graph.output])
+def is_selected(graph):
+    """All but those for training, or with strings, sequences or optionals in their signature."""
+    return all(node.domain != "ai.onnx.preview.training" for node in graph.node) and all(
+        port.type.tensor_type.elem_type in TYPES for port in [*graph.input, *graph.output]
     )
 
 
@@ -70,7 +63,7 @@ def find_cases():
     return {
         name.removeprefix("test_"): REFUSED & {node.op_type for node in graph.node}
         for name, graph in graphs
-        if is_selected(name, graph)
+        if is_selected(graph)
     }
 
 
@@ -120,7 +113,10 @@ def test_node(name, device):
         if name in FOLLOWS_ONNX_RUNTIME:
             results = run_onnx_runtime(folder, inputs)
         for actual, expected in zip(model.run(inputs), results, strict=True):
-            assert_close(actual, expected)
+            if any(word in name for word in RANDOM) and "zero_ratio" not in name:
+                assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+            else:
+                assert_close(actual, expected)
 
 
 @pytest.mark.parametrize("name", sorted(FOLLOWS_ONNX_RUNTIME | FOLLOWS_THE_REFERENCE))
