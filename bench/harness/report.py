@@ -51,6 +51,10 @@ def misses(ratio: float, target: float | None) -> bool:
     return ratio < (target or 1)
 
 
+def limited(text: str, is_met: bool) -> str:
+    return text if is_met else f"**{text}, missed**"
+
+
 def judged(ratio: float, target: float | None = None) -> str:
     text = f"{ratio:.2f}×"
     return f"**{text}{', missed' if target else ''}**" if misses(ratio, target) else text

@@ -11,6 +11,7 @@ SUITES = {
     "cpu": "models and operators beside ONNX Runtime, PyTorch and OpenVINO",
     "verify": "checks whole models against ONNX Runtime at several shapes; also --verify",
     "quantized": "quantised files beside ONNX Runtime and OpenVINO, and --precision",
+    "files": "speech, detection, scikit-learn and optimised files beside ONNX Runtime",
     "traced": "tenweld.jit beside NumPy and PyTorch",
     "gradients": "the error and the time of gradients, beside PyTorch's",
     "scaling": "the time and the memory to compile ever larger graphs",

@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 
 import tenweld
-from bench import ROOT, Call
+from bench import Call
+from bench.harness.c_programs import build_c
 from bench.harness.machine import describe_cpu, describe_gpu
 from bench.harness.report import Report, duration
 from bench.harness.timing import repeat, timer
 
-LIBRARIES = Path(tenweld.__file__).parents[2] / "lib"
 SETS = 21
 
 SUM = """tw.graph(%a: f32[n, 4], %b: f32[n, 4]) {
@@ -44,10 +44,7 @@ def seconds(call: Call, calls_in_set: int) -> float:
 
 def time_cpu(path: Path) -> Iterator[tuple[str, float]]:
     path.write_text(SUM)
-    program = path.with_name("call_cost")
-    linking = [f"-L{LIBRARIES}", f"-Wl,-rpath,{LIBRARIES}", "-ltenweld", "-o", str(program)]
-    source = Path(__file__).with_name("call_cost.c")
-    subprocess.run(["cc", "-O2", f"-I{ROOT / 'include'}", source, *linking], check=True)
+    program = build_c(Path(__file__).with_name("call_cost.c"), path.parent, "tenweld")
     times = subprocess.check_output([program, path]).split()
     yield "From C", statistics.median(map(float, times))
 

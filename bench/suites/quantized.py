@@ -20,7 +20,7 @@ from bench.harness.checks import relative_distance
 from bench.harness.cold_start import compile_and_save
 from bench.harness.contest import Field, Timings
 from bench.harness.options import add_rows, add_threads
-from bench.harness.report import DETAILS, Cells, Report, duration, judged, megabytes, times, widest
+from bench.harness.report import DETAILS, Cells, Report, duration, judged, limited, megabytes, times, widest
 from bench.harness.sessions import Session
 from bench.workloads.quantized_rows import CONVERTED, FILES, Converted, Row
 from bench.workloads.quantized_shapes import SHAPES
@@ -56,10 +56,6 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add_rows(parser, [*FILES, *CONVERTED, *SHAPES], groups)
     add_threads(parser)
     parser.add_argument("--no-openvino", action="store_true", help="it is slow to load a decoder")
-
-
-def limited(text: str, is_met: bool) -> str:
-    return text if is_met else f"**{text}, missed**"
 
 
 def bytes_of(onnx_file: Path) -> int:

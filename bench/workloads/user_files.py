@@ -89,7 +89,14 @@ def classical(name: str, target: float = 1) -> UserFile:
 
 KOKORO = Published("onnx-community/Kokoro-82M-v1.0-ONNX")
 KOKORO_SIZES = [(40,), (1,), (7,), (23,), (64,)]
-KOKORO_CUTS: list[str] = []
+# The phonemes' durations are rounded. The pitch is summed into phases of thousands of radians, whose
+# sines lose most of their digits. And the phases of their spectrum jump between -pi and pi.
+KOKORO_CUTS = [
+    "/encoder/Div_output_0",
+    "/decoder/decoder/generator/Transpose_output_0",
+    "/decoder/decoder/generator/m_source/l_sin_gen/Transpose_3_output_0",
+    "/decoder/decoder/generator/STFT_output_0",
+]
 PICTURE_SIZES = [(480, 640), (320, 320), (301, 451), (97, 233), (613, 400)]
 BATCH_SIZES = [(1, 224, 224), (2, 256, 320), (1, 97, 131), (3, 64, 64), (1, 448, 250)]
 TOKEN_SIZES = [(1, 128), (128, 0), (1, 0), (17, 0), (1, 511)]

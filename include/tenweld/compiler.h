@@ -66,7 +66,7 @@ TW_API tw_error *tw_compile_onnx(const void *bytes, size_t size, const tw_compil
  * contents until the new file is complete, and may be the file that the model was loaded from.
  *
  * A loaded model never compiles, so inputs that break an assumption fail its run. Saving fails if a
- * shape depends on the values of an input; put that input in `bindings`. */
+ * rank or an axis depends on the values of an input; put that input in `bindings`. */
 TW_API tw_error *tw_model_save(const tw_model *model, const char *path);
 
 /* Describes an ONNX input that has an initializer, which a run may override by name, or returns

@@ -39,7 +39,11 @@ private:
 };
 
 bool GraphBuilder::isInReach(Value value) const {
-  return value.getParentRegion()->isAncestor(builder.getInsertionBlock()->getParent());
+  // The ops of a `tw.loop`'s step are built beside the loop, and use its body's arguments there.
+  mlir::Region *region = value.getParentRegion();
+  if (isInLoop && isa<mlir::BlockArgument>(value) && isa<LoopOp>(region->getParentOp()))
+    return true;
+  return region->isAncestor(builder.getInsertionBlock()->getParent());
 }
 
 static void yield(mlir::Block &body, Location node, ArrayRef<Value> values, ArrayRef<Expr> sizes) {

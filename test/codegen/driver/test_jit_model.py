@@ -29,20 +29,20 @@ def model_of(nodes, inputs, **constants):
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)])
 
 
-def reshaped_product():
-    """y = reshape(x @ WEIGHT, shape), where an input's values decide the shape."""
+def summed_product():
+    """y = sum(x @ WEIGHT, axes), where an input's values decide the axis."""
     nodes = [
         helper.make_node("MatMul", ["x", "w"], ["product"]),
-        helper.make_node("Reshape", ["product", "shape"], ["y"], name="final/Reshape"),
+        helper.make_node("ReduceSum", ["product", "axes"], ["y"], name="final/Sum", keepdims=0),
     ]
-    shape = helper.make_tensor_value_info("shape", TensorProto.INT64, [2])
-    return model_of(nodes, [floats("x", ["rows", 40]), shape], w=WEIGHT)
+    axes = helper.make_tensor_value_info("axes", TensorProto.INT64, [1])
+    return model_of(nodes, [floats("x", ["rows", 40]), axes], w=WEIGHT)
 
 
-def check_reshaped_product(model, rows, shape):
+def check_summed_product(model, rows, axis):
     x = ramp(rows, 40)
-    y = model.run({"x": x, "shape": np.array(shape)})["y"]
-    np.testing.assert_array_equal(y, (x @ WEIGHT).reshape(shape), strict=True)
+    y = model.run({"x": x, "axes": np.array([axis])})["y"]
+    np.testing.assert_array_equal(y, (x @ WEIGHT).sum(axis), strict=True)
 
 
 def product_of_sum():
@@ -60,35 +60,35 @@ def check_product_of_sum(model, m, n):
 
 
 def test_only_new_values_compile():
-    model = tenweld.compile(reshaped_product())
+    model = tenweld.compile(summed_product())
     assert model.compilations == 0
-    assert [info.shape for info in model.inputs] == [("rows", 40), (2,)]
+    assert [info.shape for info in model.inputs] == [("rows", 40), (1,)]
     assert model.outputs == (tenweld.TensorInfo("y", np.dtype(np.float32), None),)
-    for rows, shape, compilations in [(2, [-1, 8], 1), (5, [-1, 8], 1), (2, [-1, 3], 2)]:
-        check_reshaped_product(model, rows, shape)
+    for rows, axis, compilations in [(2, 1, 1), (5, 1, 1), (2, 0, 2)]:
+        check_summed_product(model, rows, axis)
         assert model.compilations == compilations
-    check_reshaped_product(model, 7, [-1, 8])
+    check_summed_product(model, 7, 1)
     assert model.compilations == 2
 
 
 def test_a_bound_value_compiles_at_once():
-    model = tenweld.compile(reshaped_product(), bind={"shape": np.array([-1, 8])})
+    model = tenweld.compile(summed_product(), bind={"axes": np.array([1])})
     assert model.compilations == 1
     x = ramp(3, 40)
-    np.testing.assert_array_equal(model.run({"x": x})["y"], (x @ WEIGHT).reshape(-1, 8))
+    np.testing.assert_array_equal(model.run({"x": x})["y"], (x @ WEIGHT).sum(1))
 
 
 def test_a_bad_value_names_its_node_and_does_no_harm():
-    model = tenweld.compile(reshaped_product())
-    with pytest.raises(tenweld.Error, match="final/Reshape"):
-        model.run({"x": ramp(2, 40), "shape": np.array([-1, -1])})
-    check_reshaped_product(model, 2, [6, 8])
+    model = tenweld.compile(summed_product())
+    with pytest.raises(tenweld.Error, match="final/Sum"):
+        model.run({"x": ramp(2, 40), "axes": np.array([2])})
+    check_summed_product(model, 2, 0)
 
 
 def test_a_wrong_input_is_refused_before_compiling():
-    model = tenweld.compile(reshaped_product())
-    with pytest.raises(tenweld.InputError, match=r"expected i64\[2\], but got i64\[3\]"):
-        model.run({"x": ramp(2, 40), "shape": np.array([1, 6, 8])})
+    model = tenweld.compile(summed_product())
+    with pytest.raises(tenweld.InputError, match=r"expected i64\[1\], but got i64\[3\]"):
+        model.run({"x": ramp(2, 40), "axes": np.array([1, 6, 8])})
     assert model.compilations == 0
 
 
@@ -126,9 +126,9 @@ def test_the_cache_drops_what_was_used_longest_ago():
 
 
 def test_threads_share_one_compilation_of_each_value():
-    model = tenweld.compile(reshaped_product())
+    model = tenweld.compile(summed_product())
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda n: check_reshaped_product(model, n, [-1, 1 + n % 3]), range(1, 49)))
+        list(pool.map(lambda n: check_summed_product(model, n, n % 3 - 1), range(1, 49)))
     assert model.compilations == 3
 
 
@@ -136,7 +136,7 @@ def test_threads_share_one_compilation_of_each_value():
 @pytest.mark.parametrize(
     ("build", "check", "arguments"),
     [
-        (reshaped_product, check_reshaped_product, (2, [6, 8])),
+        (summed_product, check_summed_product, (2, 0)),
         (product_of_sum, check_product_of_sum, (3, 1)),
     ],
 )

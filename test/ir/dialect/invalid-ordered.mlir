@@ -62,7 +62,7 @@ tw.graph(%x: f32[n]) {
 
 tw.graph(%x: f32[n]) {
   %0 = tw.loop t below n carry(%a = %x: f32[n]) {
-    // expected-error @+1 {{uses the dimension "t", which no input has}}
+    // expected-error @+1 {{uses the dimension "t", which no input or earlier step has}}
     %1 = tw.slice %a from [0] by [1] : f32[n] -> f32[t]
     tw.yield %a : f32[n]
   }

@@ -33,7 +33,7 @@ tw.graph(%x: f32[n, 4]) {
 // -----
 
 tw.graph(%x: f32[n, 4]) {
-  // expected-error @+1 {{uses the dimension "m", which no input has}}
+  // expected-error @+1 {{uses the dimension "m", which no input or earlier step has}}
   %0 = tw.iota m : i64
   tw.output ["y"] %x : f32[n, 4]
 }

@@ -11,7 +11,7 @@
 // FILES:      00-input.mlir
 // FILES-NEXT: 01-tw-quantize-activations.mlir
 // FILES-NEXT: 02-tw-refine-means.mlir
-// FILES-NEXT: 03-tw-remove-dead-code.mlir
+// FILES-NEXT: 03-tw-hoist-sizes.mlir
 
 // RUN: cat %t/ir/1/00-input.mlir %t/ir/1/*-tw-fuse.mlir | FileCheck %s
 // CHECK:      tw.weight u8[4] = elided
