@@ -21,6 +21,7 @@ PASS_EXAMPLE = re.compile(r"```mlir\n// (tenweld-opt .*?)\n(.*?)```", re.DOTALL)
 # Each `Tw_<name>Group` of the ops, in the order in which a reader needs them.
 GROUPS = [
     *["Graph", "Source", "Arithmetic", "View", "Movement", "Window", "Ordered", "Function"],
+    "Step",
     *["Kernel", "Body", "Walk"],
 ]
 

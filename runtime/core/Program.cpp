@@ -77,7 +77,8 @@ Failure sizeOutputs(const Executable &executable, std::span<const TensorSpec> sp
   for (const TensorSpec &spec : specs) {
     std::optional<int64_t> bytes = bytesOf(describeOutput(spec, workspace));
     if (!bytes)
-      return absurdSize(executable, workspace.sizes, spec.name, spec.dims, -1, 0);
+      return absurdSize(executable, workspace.sizes, fmt::format("output \"{}\"", spec.name),
+                        spec.dims, -1, 0);
     workspace.outputBytes.push_back(*bytes);
   }
   return nullptr;

@@ -70,24 +70,40 @@ static Failure failedGuard(const Executable &executable, const Guard &guard,
 }
 
 static Failure impossibleSize(const Executable &executable, std::span<const int64_t> sizes,
-                              std::span<const SizeRef> causes) {
+                              std::string_view owner, std::span<const SizeRef> causes) {
   std::string actual = describeSymbols(executable, sizes, causes);
-  return fail(TW_ERROR_INPUT, "a size in the model is negative or overflows 64 bits{}",
+  return fail(TW_ERROR_INPUT, "a size in {} is negative or overflows 64 bits{}", owner,
               actual.empty() ? "" : " when " + actual);
+}
+
+/// The first launch whose memory or work follows from `size`.
+static std::string describeUser(const Executable &executable, size_t size) {
+  size_t symbols = executable.symbols.size();
+  std::vector<bool> follows(symbols + executable.sizeOps.size());
+  follows[size] = true;
+  for (size_t later = size + 1; later < follows.size(); ++later) {
+    const SizeOp &op = executable.sizeOps[later - symbols];
+    follows[later] = op.kind != SizeOp::Constant && (follows[op.lhs] || follows[op.rhs]);
+  }
+  auto user = std::ranges::find_if(executable.launches, [&](const Launch &launch) {
+    return follows[launch.tasks] || follows[launch.bytes] ||
+           std::ranges::any_of(launch.claims, [&](Claim claim) { return follows[claim.bytes]; });
+  });
+  return user == executable.launches.end() ? "the model" : user->describe();
 }
 
 Failure impossibleSize(const Executable &executable, std::span<const int64_t> sizes) {
   std::vector<SizeRef> dims;
   for (const TensorSpec &input : executable.inputs)
     dims.insert(dims.end(), input.dims.begin(), input.dims.end());
-  return impossibleSize(executable, sizes, dims);
+  return impossibleSize(executable, sizes, "the model", dims);
 }
 
 Failure absurdSize(const Executable &executable, std::span<const int64_t> sizes,
                    std::string_view owner, std::span<const SizeRef> parts, int64_t bytes,
                    int64_t memoryBytes) {
   if (bytes < 0)
-    return impossibleSize(executable, sizes, parts);
+    return impossibleSize(executable, sizes, owner, parts);
   std::string actual = describeSymbols(executable, sizes, parts);
   return fail(TW_ERROR_INPUT, "{} needs {} bytes{}, but the device has {}", owner, bytes,
               actual.empty() ? "" : " when " + actual, memoryBytes);
@@ -157,7 +173,8 @@ Failure evaluateSpan(const Executable &executable, const Span &span, std::vector
       return failedGuard(executable, guard, sizes);
   }
   if (overflowing)
-    return impossibleSize(executable, sizes, {{overflowing->lhs, overflowing->rhs}});
+    return impossibleSize(executable, sizes, describeUser(executable, known),
+                          {{overflowing->lhs, overflowing->rhs}});
   return nullptr;
 }
 

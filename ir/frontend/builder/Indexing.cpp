@@ -43,8 +43,9 @@ static std::pair<Expr, Expr> resolve(GraphBuilder &graph, const AxisRange &range
   // A bound computed from dimensions, as in `table[:seq]`, is meant to fit. A number, as in
   // `tokens[:512]`, is often there to cut.
   using enum Assumptions::Limit;
-  auto startLimit = range.start.asConstant() ? MayBeReached : Respected;
-  auto endLimit = range.end.asConstant() ? MayBeReached : Respected;
+  bool isFromData = assume.data.areIn(range.end - range.start);
+  auto startLimit = isFromData || range.start.asConstant() ? MayBeReached : Respected;
+  auto endLimit = isFromData || range.end.asConstant() ? MayBeReached : Respected;
   Expr start = graph.named(assume.limitBelow(assume.fromEnd(range.start, size), 0, startLimit));
   Expr end = assume.fromEnd(range.end, size);
   Expr extent;

@@ -3,6 +3,7 @@
 #include "ir/frontend/builder/Attention.h"
 #include "ir/frontend/builder/Checks.h"
 #include "ir/frontend/builder/Layers.h"
+#include "ir/frontend/onnx/ImportState.h"
 #include "ir/frontend/onnx/Operator.h"
 
 namespace tw::onnx {
@@ -105,6 +106,36 @@ Expected<Results> importAttention(const Call &call) {
                   TW_TRY(values), TW_TRY(stages[shownStage].to(resultType))});
 }
 
+/// `x`, after the subgraph in `attribute` if the node has one.
+Formula modified(const Call &call, StringRef attribute, const Formula &x) {
+  auto body = llvm::find_if(call.node.blocks,
+                            [&](const Block &block) { return block.attribute == attribute; });
+  if (body == call.node.blocks.end())
+    return x;
+  if (body->parameters.size() != 1 || body->results.size() != 1)
+    return invalid("its {} needs one input and one output", attribute);
+  Value given = TW_TRY(x);
+  Results results = TW_TRY(call.importSubgraph(*body, given));
+  call.graph.setNode(call.node.name);
+  Value result = results.front();
+  if (!result || call.state->isContainer(result) || dtypeOf(result) != dtypeOf(given))
+    return invalid("its {} must give {}, from constants for what decides a rank or an axis",
+                   attribute, typeOf(given).str());
+  return shaped(call.graph, result, shapeOf(given), fmt::format("what its {} gives", attribute));
+}
+
+Formula importFlexAttention(const Call &call) {
+  for (Value input : call.inputs)
+    TW_TRY(checkRank(input, 4, "each input"));
+  DType dtype = call.elementType("softmax_precision", realTypeFor(call.dtype()));
+  Formula queries = call.operand(Query).to(dtype);
+  queries =
+      call.node.find("scale") ? queries * call.real("scale", 1) : queries.then(scaleByHeadSize);
+  Formula scores = modified(call, "score_mod", scoresOf(queries, call.operand(Key)));
+  Formula weights = modified(call, "prob_mod", scores.then(softmax, ArrayRef<int64_t>(-1)));
+  return weigh(weights, call.operand(Values)).to(call.dtype());
+}
+
 //===------------------------------------------------------------------------------------------===//
 // Rotary embeddings
 //===------------------------------------------------------------------------------------------===//
@@ -169,6 +200,14 @@ std::vector<Operator> attentionOperators() {
   return {
       only(isFloat, {"Attention", 23, {3, 6}, importAttention, attributes, {1, 4}}),
       only(isFloat, {"Attention", 24, {3, 7}, importAttention, attributes, {1, 4}}),
+      only(isFloat, {"ai.onnx.preview.FlexAttention",
+                     1,
+                     3,
+                     importFlexAttention,
+                     {{"scale", Attribute::Float},
+                      {"score_mod", Attribute::Subgraph},
+                      {"prob_mod", Attribute::Subgraph},
+                      elementType("softmax_precision")}}),
       only(isFloat, {"RotaryEmbedding",
                      23,
                      {3, 4},

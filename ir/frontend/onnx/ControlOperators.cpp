@@ -2,7 +2,7 @@
 // condition is a constant, or whose branches differ in a rank.
 
 #include "ir/frontend/onnx/Handover.h"
-#include "ir/frontend/onnx/Steps.h"
+#include "ir/frontend/onnx/LoopBody.h"
 #include "ir/support/CancellationPoint.h"
 
 #include "llvm/Support/SaveAndRestore.h"

@@ -216,6 +216,13 @@ private:
         if (typeOf(next) != typeOf(argument) || knownInteger(next) != induction->at(counter + 1))
           return invalid("a carried integer does not grow evenly");
       } else if (!state.isContainer(argument)) {
+        // The sizes must be alike for reasons that the body has given. A valid loop may change
+        // them.
+        size_t guards = graph.assume().size();
+        if (state.isContainer(next) ||
+            !graph.assume().sameShape(shapeOf(next), shapeOf(argument)) ||
+            graph.assume().size() != guards)
+          return invalid("a step turns {} into {}", typeOf(argument).str(), state.describe(next));
         built.carried.push_back(next);
       } else {
         std::optional<Sequence> grown = state.sequence(next);

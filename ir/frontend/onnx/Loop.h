@@ -3,7 +3,7 @@
 #pragma once
 
 #include "ir/frontend/onnx/ImportState.h"
-#include "ir/frontend/onnx/Steps.h"
+#include "ir/frontend/onnx/LoopBody.h"
 
 namespace tw::onnx {
 

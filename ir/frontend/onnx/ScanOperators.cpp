@@ -1,7 +1,7 @@
 // Scan: a subgraph as the step of a loop.
 
 #include "ir/frontend/builder/Checks.h"
-#include "ir/frontend/onnx/Steps.h"
+#include "ir/frontend/onnx/LoopBody.h"
 
 namespace tw::onnx {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "ir/frontend/builder/Checks.h"
 #include "ir/frontend/builder/Selection.h"
-#include "ir/frontend/onnx/Steps.h"
+#include "ir/frontend/onnx/LoopBody.h"
 
 namespace tw::onnx {
 

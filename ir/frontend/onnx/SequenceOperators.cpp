@@ -3,7 +3,7 @@
 #include "ir/frontend/builder/Checks.h"
 #include "ir/frontend/builder/Indexing.h"
 #include "ir/frontend/onnx/ImportState.h"
-#include "ir/frontend/onnx/Steps.h"
+#include "ir/frontend/onnx/LoopBody.h"
 
 namespace tw::onnx {
 namespace {

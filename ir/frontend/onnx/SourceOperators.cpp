@@ -126,7 +126,7 @@ Formula realRange(const Call &call) {
     count = TW_TRY(graph.measure(TW_TRY(select(isCountable, max(steps, 0), -1).to(DType::I64))))
                 .front();
     if (count == -1)
-      return invalid("cannot count from its start to its limit in such steps");
+      return invalid("needs a step that is not 0, and a finite number of steps");
     count = TW_TRY(graph.asSize(count));
   }
   DType real = arithmeticTypeOf(call.dtype());

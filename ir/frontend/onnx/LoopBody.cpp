@@ -1,6 +1,6 @@
 // Imports a body as a step, of a `tw.loop`, whose rules it holds it to, or of a `tw.iterate`.
 
-#include "ir/frontend/onnx/Steps.h"
+#include "ir/frontend/onnx/LoopBody.h"
 
 #include "ir/dialect/Symbols.h"
 #include "ir/frontend/onnx/Handover.h"
