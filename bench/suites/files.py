@@ -95,7 +95,10 @@ def staged(row: UserFile, calls: list[Arrays], folder: Path, threads: int) -> Ca
     tensors = [outputs[-len(row.cuts) :] for outputs in peer_outputs(exposed, calls, threads)]
     samples = {name: [each[number] for each in tensors] for number, name in enumerate(row.cuts)}
     for number, inputs in enumerate(calls):
-        calls[number] = {**inputs, **{stages.GIVEN + name: samples[name][number] for name in samples}}
+        calls[number] = {
+            **inputs,
+            **{stages.GIVEN + name: samples[name][number] for name in samples},
+        }
 
     def cut(file: Path) -> Path:
         stages.expose(file, [*row.cuts], exposed)

@@ -20,7 +20,17 @@ from bench.harness.checks import relative_distance
 from bench.harness.cold_start import compile_and_save
 from bench.harness.contest import Field, Timings
 from bench.harness.options import add_rows, add_threads
-from bench.harness.report import DETAILS, Cells, Report, duration, judged, limited, megabytes, times, widest
+from bench.harness.report import (
+    DETAILS,
+    Cells,
+    Report,
+    duration,
+    judged,
+    limited,
+    megabytes,
+    times,
+    widest,
+)
 from bench.harness.sessions import Session
 from bench.workloads.quantized_rows import CONVERTED, FILES, Converted, Row
 from bench.workloads.quantized_shapes import SHAPES

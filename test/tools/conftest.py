@@ -63,16 +63,27 @@ def reshape(tmp_path):
 
 
 @pytest.fixture
+def summing(tmp_path):
+    """A model that is compiled for each value of its input `axes`."""
+    return save(
+        tmp_path / "summing.onnx",
+        [helper.make_node("ReduceSum", ["x", "axes"], ["y"])],
+        [("x", TensorProto.FLOAT, [2, 3]), ("axes", TensorProto.INT64, [1])],
+        [("y", TensorProto.FLOAT, [None, None])],
+    )
+
+
+@pytest.fixture
 def unsupported(tmp_path):
     """A model, and a pattern for each line that its error must have."""
     path = save(
         tmp_path / "unsupported.onnx",
         [
-            helper.make_node("NonZero", ["x"], ["a"], name="first"),
+            helper.make_node("Magic", ["x"], ["a"], name="first"),
             helper.make_node("Neg", ["x"], ["b"], name="fine"),
-            helper.make_node("Unique", ["b"], ["c"], name="second"),
+            helper.make_node("StringSplit", ["b"], ["c"], name="second"),
         ],
         [("x", TensorProto.FLOAT, [2, 2, 2])],
         [("a", TensorProto.FLOAT, None), ("c", TensorProto.FLOAT, None)],
     )
-    return path, [r'"first" \(NonZero, opset 17\)', r'"second" \(Unique, opset 17\)']
+    return path, [r'"first" \(Magic, opset 17\)', r'"second" \(StringSplit, opset 17\)']

@@ -99,7 +99,7 @@ Expected<SmallVector<Value>> GraphBuilder::branch(const Expr &condition, BuildSi
       while (number < names.size() && (sizes[0][number] != dim || sizes[1][number] != other))
         ++number;
       if (number == names.size()) {
-        names.push_back(nameSize("", kindOf(dim, other, assumptions.data)));
+        names.push_back(nameSize(nodeName(), kindOf(dim, other, assumptions.data)));
         sizes[0].push_back(dim);
         sizes[1].push_back(other);
       }
@@ -135,7 +135,7 @@ public:
     SmallVector<Value> next;
     {
       Body inside(graph, body);
-      counter = carrySize(0, DataSizes::Plain);
+      counter = carrySize(0, DataSizes::Plain, ".step");
       more = carrySize(starts, DataSizes::Plain);
       addArguments();
       Turn turn = TW_TRY(buildTurn(counter, llvm::to_vector_of<Value>(body.getArguments())));
@@ -170,8 +170,8 @@ private:
                              firstSizes, condition, inputs, nullptr);
   }
 
-  Expr carrySize(const Expr &first, DataSizes::Kind kind) {
-    names.push_back(graph.nameSize("", kind));
+  Expr carrySize(const Expr &first, DataSizes::Kind kind, StringRef suffix = "") {
+    names.push_back(graph.nameSize(graph.nodeName() + suffix.str(), kind));
     firstSizes.push_back(first);
     return Expr::symbol(names.back());
   }

@@ -78,8 +78,8 @@ public:
   /// From now on `named` also shortens formulas of the inputs' dimensions. That hides their
   /// relations, so it is for graphs whose formulas would otherwise grow too long.
   void nameAllLongSizes() { namesAll = true; }
-  /// A new name for `value`, or for 0 if that is negative.
-  Expr rename(const Expr &value);
+  /// A new name for `value`, or for 0 if that is negative. It is the node's name and `suffix`.
+  Expr rename(const Expr &value, StringRef suffix = "");
   /// `input`, with `named` sizes.
   Expected<Value> withShortSizes(Value input);
   /// The key of a random generator, which is new each time that the current body runs.
@@ -174,7 +174,7 @@ private:
   bool canBeNamed(const Expr &size) const {
     return !isInLoop && (namesAll || assumptions.data.areIn(size));
   }
-  /// Without a `hint`, the name is that of the node.
+  std::string nodeName() const;
   std::string nameSize(StringRef hint, DataSizes::Kind kind);
   template <typename Op, typename... Args>
   Expr define(StringRef hint, DataSizes::Kind kind, Args &&...args);

@@ -16,10 +16,12 @@ Error GraphBuilder::checkCanStep() const {
                   : Error(Error::success());
 }
 
-std::string GraphBuilder::nameSize(StringRef hint, DataSizes::Kind kind) {
+std::string GraphBuilder::nodeName() const {
   SmallVector<std::string> nodes = sourceNodes(location);
-  if (hint.empty())
-    hint = nodes.empty() ? "size" : StringRef(nodes.front());
+  return nodes.empty() ? "size" : nodes.front();
+}
+
+std::string GraphBuilder::nameSize(StringRef hint, DataSizes::Kind kind) {
   return assumptions.data.add(hint, kind, graph);
 }
 
@@ -131,11 +133,12 @@ Expr GraphBuilder::named(const Expr &value) {
   return rename(value);
 }
 
-Expr GraphBuilder::rename(const Expr &value) {
+Expr GraphBuilder::rename(const Expr &value, StringRef suffix) {
   auto [entry, isNew] = lets.try_emplace(ExprAttr::get(builder.getContext(), value));
   if (isNew) {
     bool isStretchy = assumptions.data.areIn(value, DataSizes::Stretchy);
-    entry->second = define<LetOp>("", isStretchy ? DataSizes::Stretchy : DataSizes::Plain, value);
+    entry->second = define<LetOp>(nodeName() + suffix.str(),
+                                  isStretchy ? DataSizes::Stretchy : DataSizes::Plain, value);
   }
   return entry->second;
 }

@@ -96,7 +96,13 @@ static Error assumeAtEachStep(Assumptions &assume, GuardOp guard, const Expr &co
   std::optional<Expr> stride = excess.strideOf(0);
   auto holdsAt = [&](const Expr &step) {
     Expr value = excess.withIndex(0, step);
-    return (!isEquation && provablyAtMost(value, 0)) || holds(value * min(steps, 1), 0);
+    if (!isEquation && provablyAtMost(value, 0))
+      return true;
+    // With a rounded number of steps it would hold for some sizes only, as where the last chunk of
+    // a tensor may be short.
+    bool isRounded = false;
+    value.walk([&](const Expr::Atom &atom) { isRounded |= atom.kind == Expr::Atom::FloorDiv; });
+    return !isRounded && holds(value * min(steps, 1), 0);
   };
   assume.setLocation(guard.getLoc());
   bool fits = excess.indices().empty()

@@ -39,9 +39,9 @@ Error inferFromData(GraphBuilder &graph, Value input, Shape &shape) {
   if (!graph.assume().atMost(llvm::sum_of(inferred, Expr(0)), 1))
     return invalid("can infer only one size");
   Expr rest = graph.rename(floorDiv(typeOf(input).getNumElements(), product(shape)));
-  for (auto [size, isInferred] : llvm::zip_equal(shape, inferred))
+  for (auto [axis, size, isInferred] : llvm::enumerate(shape, inferred))
     if (isInferred != 0)
-      size = graph.rename(size + isInferred * (rest - 1));
+      size = graph.rename(size + isInferred * (rest - 1), fmt::format("[{}]", axis));
   return Error::success();
 }
 

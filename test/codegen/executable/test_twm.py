@@ -4,6 +4,7 @@ import resource
 import signal
 import struct
 
+import re
 import numpy as np
 import onnx
 import onnx.parser
@@ -129,20 +130,20 @@ def test_failed_guard_and_fault_are_in_the_users_terms(twm, path):
         model.run({"ids": np.array([500])})
 
 
-def test_input_that_decides_a_shape_must_be_bound(path, tmp_path):
+def test_input_that_decides_an_axis_must_be_bound(path, tmp_path):
     text = """<ir_version: 10, opset_import: ["": 17]>
-        g (float[6] x, int64[2] shape) => (float[?, ?] y) { y = Reshape(x, shape) }"""
-    source = tmp_path / "reshape.onnx"
+        g (float[2, 2] x, int64[1] axes) => (float[?, ?] y) { y = ReduceSum(x, axes) }"""
+    source = tmp_path / "sum.onnx"
     onnx.save(onnx.parser.parse_model(text), source)
-    message = 'depends on the values of input "shape"; give them with --bind'
-    assert message in cli("compile", source, "-o", path, status=1)
+    message = 'depends on the values of input "axes".*give them with --bind'
+    assert re.search(message, cli("compile", source, "-o", path, status=1))
     with pytest.raises(tenweld.ModelError, match=message):
         tenweld.compile(source).save(path)
     assert not path.exists()
 
-    np.save(tmp_path / "shape.npy", [3, 2])
-    cli("compile", source, f"--bind=shape={tmp_path}/shape.npy", "-o", path)
-    assert "y: f32[3, 2] = [[1, 2], [3, 4], [5, 6]]" in cli("run", path, "--input=x=[1,2,3,4,5,6]")
+    np.save(tmp_path / "axes.npy", [1])
+    cli("compile", source, f"--bind=axes={tmp_path}/axes.npy", "-o", path)
+    assert "y: f32[2, 1] = [[3], [7]]" in cli("run", path, "--input=x=[[1,2],[3,4]]")
 
 
 def test_saving_over_a_loaded_file_harms_no_model(lookup, make_lookup, twm, path):

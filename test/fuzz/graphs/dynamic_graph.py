@@ -190,7 +190,9 @@ class DynamicGraph:
         weights = np.random.default_rng(self.seed).integers(-2, 3, (self.width, self.width))
         right = self.constant(weights, np.float32)
         if kind == 3:
-            right = self.node("MatMul", np.matmul, self.node("Transpose", np.transpose, other), other)
+            right = self.node(
+                "MatMul", np.matmul, self.node("Transpose", np.transpose, other), other
+            )
         return self.small(self.node("MatMul", np.matmul, x, right))
 
     def selection(self, x: str) -> str:
@@ -224,7 +226,9 @@ class DynamicGraph:
         if kind == 0:
             return self.short(joined(x, self.random.choice(self.visible)))
         if kind == 1:
-            return self.short(self.node("Tile", np.tile, x, joined(self.size(), self.constant([1]))))
+            return self.short(
+                self.node("Tile", np.tile, x, joined(self.size(), self.constant([1])))
+            )
         if kind == 2:
             pads = joined(self.size(), self.constant([0]), self.size(), self.constant([0]))
             return self.node("Pad", lambda x, pads: np.pad(x, pads.reshape(2, 2).T), x, pads)

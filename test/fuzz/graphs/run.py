@@ -104,9 +104,7 @@ def graph_for(seed: int) -> AnyGraph:
     return RandomGraph(seed) if seed >= 0 else QuantizedGraph(-seed)
 
 
-def variant(
-    seed: int, outputs: Sequence[int] = (), cuts: Sequence[int] = ()
-) -> AnyGraph:
+def variant(seed: int, outputs: Sequence[int] = (), cuts: Sequence[int] = ()) -> AnyGraph:
     """The seed's graph, or the part of it between some of its steps."""
     graph = graph_for(seed)
     ends = [graph.values[step] for step in outputs] or graph.outputs

@@ -23,7 +23,9 @@ def worker_for():
 
 
 @pytest.mark.opencl_sample(8)
-@pytest.mark.parametrize("seed", [*range(-50, 150), *range(run.FIRST_DYNAMIC, run.FIRST_DYNAMIC + 50)])
+@pytest.mark.parametrize(
+    "seed", [*range(-50, 150), *range(run.FIRST_DYNAMIC, run.FIRST_DYNAMIC + 50)]
+)
 def test_random_graph(seed, device, worker_for, tmp_path, record_property):
     if device.is_cpu:
         record_property("runs", run.what_runs(seed, device.name))

@@ -85,15 +85,17 @@ def test_compile_prints_the_stage(options, pattern, embedding):
     assert re.search(pattern, cli("compile", embedding, *options, "-o", "-"))
 
 
-def test_an_input_that_decides_a_shape(reshape, tmp_path):
+def test_an_input_that_decides_a_shape(reshape):
     inputs = ["--input=x=[1, 2, 3, 4, 5, 6]", "--input=shape=[3, -1]"]
     assert cli("run", reshape, *inputs) == "y: f32[3, 2] = [[1, 2], [3, 4], [5, 6]]\n"
     assert "y: f32[3, 2] agrees" in cli("check", reshape, *inputs)
 
-    command = ["compile", reshape, "--emit=graph", "-o", "-"]
-    assert re.search(r'"shape".*--bind', cli(*command, status=1))
-    np.save(tmp_path / "shape.npy", np.array([2, 3]))
-    assert "f32[2, 3]" in cli(*command, "--bind=shape=shape.npy", cwd=tmp_path)
+
+def test_an_input_that_decides_an_axis(summing, tmp_path):
+    command = ["compile", summing, "--emit=graph", "-o", "-"]
+    assert re.search(r'"axes".*--bind', cli(*command, status=1))
+    np.save(tmp_path / "axes.npy", np.array([1]))
+    assert "f32[2, 1]" in cli(*command, "--bind=axes=axes.npy", cwd=tmp_path)
 
 
 @pytest.mark.parametrize("target", ["external.onnx", "link", "weights.bin"])

@@ -119,9 +119,9 @@ def test_attention_has_the_nodes_of_its_softmax(tmp_path):
     assert (launch["label"], launch["names"]) == ("attention", list("swnzy"))
 
 
-def test_a_graph_that_depends_on_its_inputs_is_explained_for_them(reshape):
-    report = json.loads(cli("explain", reshape, "--input=shape=[2, 3]", "--json"))
-    assert [step["type"] for step in report["after"][-2:]] == ["f32[2, 3]"] * 2
+def test_a_graph_that_depends_on_its_inputs_is_explained_for_them(summing):
+    report = json.loads(cli("explain", summing, "--input=axes=[1]", "--json"))
+    assert [step["type"] for step in report["after"][-2:]] == ["f32[2, 1]"] * 2
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ def test_what_is_supported(device):
     assert backend.supports_device(device.name.upper())
     assert not backend.supports_device("CUDA:99")
     assert backend.is_compatible(MODEL, device.name)
-    assert not backend.is_compatible(parse("g (float[2] x) => (y) { y = NonZero(x) }"), device.name)
+    assert not backend.is_compatible(parse("g (float[2] x) => (y) { y = Magic(x) }"), device.name)
 
 
 def test_the_package_itself_needs_no_onnx():

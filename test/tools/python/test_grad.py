@@ -183,7 +183,7 @@ def test_weights_of_an_imported_model(net, device):
         ({"x": X}, {}, tw.ModelError, r'"x" must be f32\[batch, 3\], not f32\[3\]'),
         ({"x": X[None]}, {"b": X}, tw.ModelError, r'"b" must be f32\[40\], not f32\[3\]'),
         ({"x": X[None]}, {"c": X}, tw.UsageError, 'no input or weight "c"'),
-        ({"x": X[None]}, {"shape": np.ones(3, int)}, tw.ModelError, "needs a constant"),
+        ({"x": X[None]}, {"shape": np.ones(3, int)}, tw.InputError, '"Reshape_y" needs'),
     ],
 )
 def test_mistakes_with_a_module(net, inputs, weights, error, message):

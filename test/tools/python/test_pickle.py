@@ -32,12 +32,12 @@ def test_a_pickle_keeps_what_was_asked_for(embedding, tmp_path):
     assert (restored.device, restored.threads) == ("cpu", 1)
 
 
-def test_a_model_that_compiles_as_it_runs_is_copied_but_not_pickled(reshape):
-    model = tenweld.compile(reshape)
-    with pytest.raises(tenweld.ModelError, match=r'cannot save .*"shape"'):
+def test_a_model_that_compiles_as_it_runs_is_copied_but_not_pickled(summing):
+    model = tenweld.compile(summing)
+    with pytest.raises(tenweld.ModelError, match=r'cannot save .*"axes"'):
         pickle.dumps(model)
-    inputs = {"x": np.arange(6), "shape": [3, 2]}
-    assert copy.deepcopy(model).run(inputs)["y"].tolist() == [[0, 1], [2, 3], [4, 5]]
+    inputs = {"x": np.arange(6).reshape(2, 3), "axes": [1]}
+    assert copy.deepcopy(model).run(inputs)["y"].tolist() == [[3], [12]]
 
 
 @tenweld.jit

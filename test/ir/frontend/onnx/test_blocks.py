@@ -40,7 +40,8 @@ def test_an_input_decides_between_branches_that_use_outer_names(device):
             (NO, NO, [-x.T, floats([1, 2, 3, 5])]),
         ]:
             assert_same(compiled.run({"c": c, "d": d, "x": x}), expected)
-    assert compiled.compilations == 3
+    # Only `c` decides a rank.
+    assert compiled.compilations == 2
 
 
 def test_an_input_of_the_other_branch_may_be_a_placeholder():
@@ -77,7 +78,7 @@ def test_a_guessed_branch_that_makes_no_sense_is_no_error():
                    else_branch = e () => (b) { b = Neg(x) }> }""")
     compiled = tenweld.compile(model)
     assert_same(compiled.run({"x": floats([1, 2])}), [floats([-1, -2])])
-    with pytest.raises(tenweld.Error, match=r'"If_y".*"Gather_a".*out of range'):
+    with pytest.raises(tenweld.Error, match=r'"If_y" needs .*, but n is 3'):
         compiled.run({"x": floats([1, 2, 3])})
 
 
@@ -162,7 +163,7 @@ def test_a_fault_names_the_call_and_the_node():
         ("y = f.F(x, x)", "F (a) => (b) { b = Neg(a) }", "has 2 inputs and 1 outputs, but its"),
         ("y = f.F(x)", "F (a) => (b) { b = Add(a, x) }", 'uses "x", which nothing defines'),
         ("y = f.F(x)", "F (a, b) => (b) { c = Neg(a) }", 'nothing defines the output "b"'),
-        ("y = f.F(x)", "F (a) => (b) { b = NonZero(a) }", '"F_y/NonZero_b" (NonZero, opset 20) is'),
+        ("y = f.F(x)", "F (a) => (b) { b = Magic(a) }", '"F_y/Magic_b" (Magic, opset 20) is'),
         ("y = Elu<alpha: float = @a>(x)", None, 'refers to the attribute "a" outside a function'),
         (
             "y = If(x) <then_branch = t () => (x) {}, else_branch = e () => (x) {}>",

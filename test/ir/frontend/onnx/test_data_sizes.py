@@ -118,7 +118,7 @@ FILL = model("v = ConstantOfShape(k)  y = Exp(v)", "int64[2] k")
 @pytest.mark.parametrize("size", [(-1, 2), (2**62, 1), (2**30, 2**30), (2**39, 2**39), (2**38, 1)])
 def test_a_negative_or_absurd_size_names_its_node_and_the_model_still_runs(size, device):
     compiled = device.compile(FILL)
-    with pytest.raises(tenweld.InputError, match=r'ConstantOfShape_v|output "y"'):
+    with pytest.raises(tenweld.InputError, match=r'ConstantOfShape_v|Exp_y|output "y"'):
         compiled.run({"k": integers(*size)})
     assert_same(compiled.run({"k": integers(2, 3)}), [np.ones((2, 3), np.float32)])
     assert compiled.compilations == 1
@@ -161,7 +161,9 @@ def test_threads_share_a_model(device):
     compiled = device.compile(model(SELECTIONS["masked-select"][0]))
     arrays = [values(rows, 3) for rows in range(0, 400, 3)]
     with ThreadPoolExecutor(4) as pool:
-        for x, outputs in zip(arrays, pool.map(lambda x: compiled.run({"x": x}), arrays), strict=True):
+        for x, outputs in zip(
+            arrays, pool.map(lambda x: compiled.run({"x": x}), arrays), strict=True
+        ):
             assert_same(outputs, [np.exp(x[x > 0])])
 
 

@@ -59,7 +59,6 @@ def refused(message, *node, **attributes):
         refused("cannot index f32[2, 3] with i64[3]", "GatherND", X, [0, 0, 0]),
         refused("cannot index f32[2, 3] with i64[1]", "GatherElements", X, [0]),
         refused("not supported with stash_type = string", "LayerNormalization", X, X, stash_type=8),
-        refused("not supported in training mode", "Dropout", X, None, np.array(True)),
         refused("needs a sequence as input 0, not f32[2, 3]", "SequenceLength", X),
         refused("is not defined on i32", "Elu", INTEGERS),
         refused("cannot broadcast f32[2, 3] to [3]", "PRelu", X[0], X),
@@ -83,7 +82,7 @@ def refused(message, *node, **attributes):
         refused("needs matrices, not f32[3]", "Trilu", X[0]),
         refused("cannot have the shape [-2]", "OneHot", [0], [-2], [0, 1]),
         refused("the step is 0", "Range", np.int64(0), np.int64(1), np.int64(0)),
-        refused("cannot count from 0 to inf", "Range", floats(0), floats(np.inf), floats(1)),
+        refused("a finite number of steps", "Range", floats(0), floats(np.inf), floats(1)),
     ],
 )
 def test_bad_node(spec, message):

@@ -286,12 +286,12 @@ def test_a_long_chain_in_reverse_order():
 def test_every_blocker_is_listed(tmp_path):
     model = parse(
         """g (string[2] h, seq(float[2]) s, float[2] x) => (y) {
-        a = Unique(x)  b = com.example.Magic(a)  c = Cast<to = 14>(b)  d = Softmax<beta = 2>(c)
+        a = Rare(x)  b = com.example.Magic(a)  c = Cast<to = 14>(b)  d = Softmax<beta = 2>(c)
         e = Gelu(d)  y = Neg(e) }""",
         opset=17,
     )
     model.opset_import.add(domain="com.example", version=3)
-    model.graph.node[0].name = "encoder/unique"
+    model.graph.node[0].name = "encoder/rare"
     path = tmp_path / "model.onnx"
     onnx.save(model, path)
     with pytest.raises(tenweld.ModelError) as raised:
@@ -301,8 +301,7 @@ def test_every_blocker_is_listed(tmp_path):
         for line in [
             'input "h" has the type string, which is not supported',
             'input "s" is not a dense tensor, and only those are supported as inputs and outputs',
-            'node "encoder/unique" (Unique, opset 17) is not supported: '
-            "the shape of its result depends on the values in a tensor",
+            'node "encoder/rare" (Rare, opset 17) is not supported',
             'node "Magic_b" (com.example.Magic, opset 3) is not supported',
             'node "Cast_c" (Cast, opset 17) is not supported with to = complex64',
             'node "Softmax_d" (Softmax, opset 17) is not supported with the attribute "beta"',

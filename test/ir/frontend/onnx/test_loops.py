@@ -143,7 +143,7 @@ def test_an_index_beyond_the_tensor_names_the_node():
     nodes = "y = Loop(twenty, yes) <body = b (i, c) => (c, r) { r = Gather(x, i) }>"
     compiled = tenweld.compile(model(nodes))
     assert check(compiled, lambda x: [x[:20]], [20, 30]) == 1
-    with pytest.raises(tenweld.Error, match='"Gather_r" needs 20 <= n, but n is 19'):
+    with pytest.raises(tenweld.Error, match='"Gather_r" needs .* 18, but Loop_y.step is 19'):
         compiled.run({"x": values(19, 3)})
 
 

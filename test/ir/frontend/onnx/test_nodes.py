@@ -97,8 +97,8 @@ def run_onnx_runtime(folder, inputs):
 
 
 def test_the_counts():
-    assert len(CASES) == 2066, f"./dev setup puts the cases in {FOLDER}"
-    assert len(SUPPORTED) >= 2019
+    assert len(CASES) == 2166, f"./dev setup puts the cases in {FOLDER}"
+    assert len(SUPPORTED) >= 2157
 
 
 @pytest.mark.opencl_sample(20)

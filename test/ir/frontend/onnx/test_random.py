@@ -16,7 +16,9 @@ MARGIN = 5 / math.sqrt(COUNT)
 
 
 def model(nodes, outputs="y", inputs="float[n] x"):
-    return parse(f"g ({inputs}) => ({outputs}) <bool yes = {{1}}, float r = {{0.25}}> {{ {nodes} }}")
+    return parse(
+        f"g ({inputs}) => ({outputs}) <bool yes = {{1}}, float r = {{0.25}}> {{ {nodes} }}"
+    )
 
 
 NORMAL = model("y = RandomNormalLike(x)")

@@ -52,7 +52,7 @@ def model(nodes, outputs="y", inputs="float[n, 3] x"):
         (
             "s = SplitToSequence(x, three)  y = SequenceAt(s, last)",
             lambda x: x[(len(x) - 1) // 3 * 3 :],
-            3,
+            1,
         ),
         (
             """s = SplitToSequence<keepdims = 0>(x)  a = SequenceAt(s, zero)

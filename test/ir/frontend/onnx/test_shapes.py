@@ -148,14 +148,14 @@ def test_values_that_decide_a_shape():
         {"x": values(size), "rows": np.int64([rows]), "columns": np.int64([-1])}
         for size, rows in [(6, 2), (8, 2), (6, 3)]
     ]
-    assert check_runs(model, *runs) == 2
+    assert check_runs(model, *runs) == 1
 
 
-def test_a_shape_computed_in_floats_compiles_for_each_size():
+def test_a_shape_computed_in_floats_compiles_once():
     model = matrix_model(
         "f = Cast<to = 1>(s)  r = Sqrt(f)  t = Cast<to = 7>(r)  y = ConstantOfShape(t)"
     )
-    assert check_runs(model, *matrices([(4, 9), (1, 17), (4, 9)])) == 2
+    assert check_runs(model, *matrices([(4, 9), (1, 17), (4, 9)])) == 1
 
 
 def test_an_input_without_a_rank():

@@ -65,11 +65,10 @@ def test_a_placeholder_still_names_all_its_axes(tmp_path):
 
 
 def test_a_file_that_needs_its_placeholders_equal_still_compiles_ahead_of_time(tmp_path):
-    # Resize must know the size that it scales by 0.7, and that is 3 only if the batches are equal.
-    model = parse("""g (float[n, 3] a, float[n] b) => (y)
-        <int64[1] rest = {-1}, float[2] scales = {1, 0.7}> {
-        batch = Shape(b)  shape = Concat<axis = 0>(batch, rest)
-        rows = Reshape(a, shape)  y = Resize(rows, "", scales) }""")
+    # The size that decides a rank is 3 only if the batches are equal.
+    model = parse("""g (float[n, 3] a, float[n] b) => (y) <int64[1] rest = {-1}, int64[1] one = {1}> {
+        batch = Shape(b)  shape = Concat<axis = 0>(batch, rest)  rows = Reshape(a, shape)
+        width = Shape<start = 1>(rows)  ones = Expand(one, width)  y = Expand(rows, ones) }""")
     model = renamed(model, "?")
     feeds = {"a": values(2, 3), "b": values(2)}
     loaded = ahead_of_time(model, tmp_path)

@@ -186,12 +186,11 @@ def test_faults_come_at_the_wait(torch, embedding, table, device):
         assert_array_equal(torch.from_dlpack(run.wait()["rows"]).cpu().numpy()[0, 0], table[index])
 
 
-def test_values_that_decide_a_shape_stay_on_the_host(torch, reshape, device):
+def test_values_that_decide_a_shape_may_be_anywhere(torch, reshape, device):
     model, x = device.compile(reshape), torch.arange(6.0, device="cuda")
-    y = model.run({"x": x, "shape": torch.tensor([2, 3])})["y"]
-    assert torch.equal(torch.from_dlpack(y), x.view(2, 3))
-    with pytest.raises(tenweld.InputError, match='"shape" decide a shape'):
-        model.run({"x": x, "shape": torch.tensor([2, 3], device="cuda")})
+    for place in "cpu", "cuda":
+        y = model.run({"x": x, "shape": torch.tensor([2, 3], device=place)})["y"]
+        assert torch.equal(torch.from_dlpack(y), x.view(2, 3))
 
 
 def test_refusals(torch, compile_text, device):

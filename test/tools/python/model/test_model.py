@@ -75,10 +75,10 @@ def test_new_sizes_do_not_compile(model, table):
     assert model.compilations == 1
 
 
-def test_new_values_that_decide_a_shape_compile(reshape):
-    model = tenweld.compile(reshape)
-    for shape, compilations in [((2, 3), 1), ((6, 1), 2), ((2, 3), 2)]:
-        assert model.run({"x": SCALE[:6], "shape": shape})["y"].shape == shape
+def test_new_values_that_decide_an_axis_compile(summing):
+    model = tenweld.compile(summing)
+    for axis, shape, compilations in [(0, (1, 3), 1), (1, (2, 1), 2), (0, (1, 3), 2)]:
+        assert model.run({"x": np.ones((2, 3)), "axes": [axis]})["y"].shape == shape
         assert model.compilations == compilations
 
 
@@ -258,7 +258,7 @@ def test_output_shapes(model, reshape):
 
     reshaping = tenweld.compile(reshape)
     assert reshaping.output_shapes({"x": (6,), "shape": [-1, 2]}) == {"y": (3, 2)}
-    with pytest.raises(tenweld.InputError, match='input "shape" decide a shape'):
+    with pytest.raises(tenweld.InputError, match='only after a run.* input "shape"'):
         reshaping.output_shapes({"x": (6,), "shape": (2,)})
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import onnx
 import pytest
 
 import tenweld
@@ -105,23 +106,34 @@ def check_streams_and_lifetimes(reshape):
     assert held() is None
 
 
-def check_values_that_decide_a_shape(reshape, identity):
-    shape = tenweld.compile(identity, "cuda").enqueue({"x": [2, 3]}).wait()["y"]
-    model = tenweld.compile(reshape, "cuda")
+def check_values_that_decide_an_axis(summing, identity):
+    axes = tenweld.compile(identity, "cuda").enqueue({"x": [1]}).wait()["y"]
+    model, x = tenweld.compile(summing, "cuda"), np.ones((2, 3))
     for call in (model.run, model.output_shapes):
-        with pytest.raises(tenweld.InputError, match='"shape" decide a shape'):
-            call({"x": [0] * 6, "shape": shape})
-        assert model.enqueue({"x": [0] * 6, "shape": [2, 3]}).wait()["y"].shape == (2, 3)
+        with pytest.raises(tenweld.InputError, match='"axes" decide a rank or an axis'):
+            call({"x": x, "axes": axes})
+        assert model.enqueue({"x": x, "axes": [1]}).wait()["y"].shape == (2, 1)
 
 
-def test_with_the_fake_driver(embedding, reshape, tmp_path):
+def check_a_loop_whose_value_grows():
+    text = """<ir_version: 10, opset_import: ["": 20]> g (float[n] x, int64 steps) => (y) {
+        y = Loop(steps, "", x) <body = b (i, c, v) => (c, u) { u = Concat<axis = 0>(v, v) }> }"""
+    model = tenweld.compile(onnx.parser.parse_model(text), "cuda")
+    for steps in 3, 0, 12, 3:
+        inputs = {"x": np.ones(5), "steps": steps}
+        assert model.run(inputs)["y"].shape == (5 << steps,)
+        assert model.enqueue(inputs).wait()["y"].shape == (5 << steps,)
+    assert model.compilations == 1
+
+
+def test_with_the_fake_driver(embedding, reshape, summing, tmp_path):
     identity = tmp_path / "identity.mlir"
-    identity.write_text('tw.graph(%x: i64[2]) { tw.output ["y"] %x : i64[2] }')
+    identity.write_text('tw.graph(%x: i64[1]) { tw.output ["y"] %x : i64[1] }')
     driver = Path(tenweld.__file__).parents[2] / "test" / "fake-cuda"
     if not driver.is_dir():
         pytest.skip("this build has no fake driver")
     environment = {**os.environ, "LD_LIBRARY_PATH": str(driver)}
-    command = [sys.executable, __file__, embedding, reshape, identity]
+    command = [sys.executable, __file__, embedding, reshape, summing, identity]
     subprocess.run(command, env=environment, check=True)
 
 
@@ -136,4 +148,5 @@ if __name__ == "__main__":
     check_outputs(sys.argv[1])
     check_jit()
     check_streams_and_lifetimes(sys.argv[2])
-    check_values_that_decide_a_shape(*sys.argv[2:])
+    check_values_that_decide_an_axis(*sys.argv[3:])
+    check_a_loop_whose_value_grows()
