@@ -10,12 +10,15 @@ def for_transformers(source: str, output: str) -> None:
 
 
 def extended(source: str, output: str) -> None:
+    import onnx
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
     options.optimized_model_filepath = output
-    onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+    # From a path, the new file would refer to the old one's external data.
+    model = onnx.load(source).SerializeToString()
+    onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@
 // A task is several short rows, or one piece of a long row. Where an input runs across the rows, a
 // task is a block of rows and columns instead, and first transposes that input's block into L1.
 // Where the rows are only two or three elements long, a vector takes that many whole rows.
+// Where lookups are contiguous along another index, the rows run along that, and stores scatter.
 
 #include "codegen/cpu/Generators.h"
 #include "codegen/cpu/Transposition.h"
@@ -27,11 +28,16 @@ class PartGenerator {
 public:
   PartGenerator(Frame &frame, const Part &part, int64_t lanes, const Expr &taskSize)
       : frame(frame), structure(frame.structure), part(part), taskSize(roundUp(taskSize, lanes)),
-        innermost(innermostIndex(StoreOp(part.stores.front()).getOffset(), part.indices)),
+        alongLookups(structure.indexAlongLookups(part)),
+        innermost(alongLookups
+                      ? alongLookups
+                      : innermostIndex(StoreOp(part.stores.front()).getOffset(), part.indices)),
         column(frame.orUnit(innermost)), outer(part.indices - IndexSet::of(column)),
         lanes(innermost ? lanes : 1) {}
 
   void emit(AddTasks addTasks) {
+    if (alongLookups)
+      return addRows(addTasks);
     if (std::optional<unsigned> pixel =
             lanes > 1 ? interleavedIndex(structure, part) : std::nullopt)
       return addInterleaved(addTasks, *pixel);
@@ -183,7 +189,7 @@ private:
   const KernelStructure &structure;
   const Part &part;
   Expr taskSize;
-  std::optional<unsigned> innermost;
+  std::optional<unsigned> alongLookups, innermost;
   unsigned column;
   IndexSet outer;
   int64_t lanes;

@@ -80,10 +80,36 @@ SmallVector<Operation *> KernelStructure::reductionsIn(ArrayRef<Value> roots,
 
 int KernelStructure::contiguityOf(Value value, unsigned index) const {
   int balance = 0;
-  for (Operation *op : slice(value))
-    if (isa<LoadOp, FieldOp, LookupOp>(op) && indicesOf(op->getResult(0)).contains(index))
-      balance += indexMapOf(op).value_or(0).strideOf(index) == 1 ? 1 : -1;
+  for (Operation *op : slice(value)) {
+    if (!isa<LoadOp, FieldOp, LookupOp>(op) || !indicesOf(op->getResult(0)).contains(index))
+      continue;
+    int gathering = isa<LookupOp>(op) ? -2 : -1;
+    balance += indexMapOf(op).value_or(0).strideOf(index) == 1 ? 1 : gathering;
+  }
   return balance;
+}
+
+std::optional<unsigned> KernelStructure::indexAlongLookups(const Part &part) const {
+  // One scattered store costs about as much as two gathers.
+  constexpr int64_t fewestLookups = 3;
+  std::optional<unsigned> innermost =
+      innermostIndex(StoreOp(part.stores.front()).getOffset(), part.indices);
+  SmallVector<Operation *> ops = slice(part.values());
+  for (unsigned index : part.indices.list()) {
+    auto gains = [&](Operation *op) {
+      auto lookup = dyn_cast<LookupOp>(op);
+      auto follows = [&](unsigned one) {
+        return llvm::any_of(lookup.getIndices(),
+                            [&](Value value) { return indicesOf(value).contains(one); });
+      };
+      return lookup && lookup.getOffset().strideOf(index) == 1 && !follows(index) &&
+             follows(innermost.value_or(index));
+    };
+    if (!provablyAtMost(space.volume(IndexSet::of(index)), 4) &&
+        llvm::count_if(ops, gains) >= fewestLookups)
+      return index;
+  }
+  return std::nullopt;
 }
 
 std::optional<unsigned> innermostIndex(const Expr &offset, IndexSet indices) {

@@ -47,8 +47,11 @@ public:
   /// The ops of that slice that reduce.
   SmallVector<Operation *> reductionsIn(ArrayRef<Value> roots, ArrayRef<Value> leaves = {}) const;
   /// Of the loads behind `value` that vary with `index`, how many more step by one element than
-  /// not.
+  /// not. A lookup that does not counts twice, and so outweighs the load of its indices.
   int contiguityOf(Value value, unsigned index) const;
+  /// The index along which several lookups read runs of memory, if along the index that `part` is
+  /// stored by they would gather.
+  std::optional<unsigned> indexAlongLookups(const Part &part) const;
   /// True of a part without a reduction, such as the border around a padded result.
   bool isPlain(const Part &part) const { return reductionsIn(part.values()).empty(); }
 

@@ -49,6 +49,10 @@ void Planner::expandWalk(Operation *op, Node &node) {
 void Planner::startScatter(ScatterOp op, Draft &draft) {
   draft.anchor = Draft::Anchor::Walk;
   readAsBuffer.insert(op.getData());
+  // A walk's order is fixed, so it would compute these against their grain.
+  if (auto transpose = op.getUpdates().getDefiningOp<TransposeOp>();
+      transpose && transpose.getInput().getDefiningOp<MapOp>())
+    readAsBuffer.insert(transpose);
   Shape position = draft.space.addAll(shapeOf(op.getUpdates()));
   IndexSet loops = draft.allIndices();
   draft.stores.push_back(

@@ -47,6 +47,8 @@ void addSimplifyPasses(mlir::OpPassManager &passes, const Target &target, Optimi
     passes.addNestedPass<GraphOp>(mlir::createCSEPass());
   passes.addPass(createHoistSizes());
   passes.addPass(createRemoveDeadCode());
+  if (enabled.has(ReuseMemory))
+    passes.addPass(createGrowInPlace());
 }
 
 void addKernelPasses(mlir::OpPassManager &passes, const Target &target, Optimizations enabled,

@@ -256,6 +256,14 @@ def FoldViews : Tw_Pass<"tw-fold-views"> {
   }];
 }
 
+def GrowInPlace : Tw_Pass<"tw-grow-in-place"> {
+  let summary = "Add rows to a loop's carried tensor without copying the earlier ones";
+  let description = [{
+    Where a step of a `tw.iterate` uses a carried tensor only to put rows behind it, the concat
+    becomes a `tw.extend` and a scatter. A loop that collects its results so takes linear time.
+  }];
+}
+
 def HoistSizes : Tw_Pass<"tw-hoist-sizes"> {
   let summary = "Find the sizes that need only a few numbers before any other work";
   let description = [{

@@ -116,6 +116,18 @@ void viewSwappedHalves(ConcatOp op) {
   op.getResult().replaceAllUsesWith(ReshapeOp::create(builder, location, type, swapped));
 }
 
+/// A lookup in a transposed weight, as in a tied embedding, would copy all of it for a few rows.
+void readUntransposed(GatherOp op) {
+  auto transpose = op.getData().getDefiningOp<TransposeOp>();
+  if (!transpose || !transpose.getInput().getDefiningOp<WeightOp>() || op.getIndices().size() != 1)
+    return;
+  SmallVector<int64_t> axes(op.getAxes());
+  for (auto [source, axis] : llvm::zip_equal(transpose.getPermutation(), op.getAxes()))
+    axes[source] = axis;
+  op.setAxes(axes);
+  op.getDataMutable().assign(transpose.getInput());
+}
+
 void shrink(MapOp op) {
   OpBuilder builder(op);
   TensorType type = op.getType();
@@ -149,6 +161,8 @@ struct FoldViews : impl::FoldViewsBase<FoldViews> {
           shrink(map);
         if (auto concat = dyn_cast<ConcatOp>(op))
           viewSwappedHalves(concat);
+        if (auto gather = dyn_cast<GatherOp>(op))
+          readUntransposed(gather);
         bool isIdentity =
             llvm::TypeSwitch<Operation *, bool>(&op)
                 .Case<ReshapeOp, BroadcastOp>([](auto op) { return foldShapeOnly(op); })

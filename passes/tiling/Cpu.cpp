@@ -83,6 +83,21 @@ private:
     return llvm::divideCeilSigned(extent, llvm::divideCeilSigned(extent, limit));
   }
 
+  /// True if one lookup finds the place of another for each element, as in the walk down a tree. A
+  /// processor overlaps such chains of plain loads better than it does gathers.
+  bool followsPointers() const {
+    auto isOfEachElement = [&](Operation *op) {
+      auto lookup = dyn_cast<LookupOp>(op);
+      return lookup && llvm::any_of(lookup.getIndices(), [&](Value index) {
+               return structure.indicesOf(index) == structure.parts.front().indices;
+             });
+    };
+    return llvm::any_of(KernelOp(structure.kernel).getBody()->getOps<LookupOp>(), [&](LookupOp op) {
+      return llvm::any_of(structure.slice(llvm::to_vector_of<Value>(op.getIndices())),
+                          isOfEachElement);
+    });
+  }
+
   mlir::Attribute forLoops() const {
     int64_t work = 1;
     for (Operation &op : *KernelOp(structure.kernel).getBody())
@@ -91,11 +106,15 @@ private:
     // So that even a small tensor is shared out, a function's loop counts as many steps.
     KernelOp(structure.kernel).walk([&](RepeatOp) { work = std::max(work, typicalExtent.cpu); });
     int64_t lanes = streamingLanes();
+    if (followsPointers()) {
+      lanes = 1;
+      work = std::max(work, typicalExtent.cpu / 4);
+    }
     if (llvm::all_of(structure.parts, [&](const Part &part) {
           std::optional<unsigned> column =
               innermostIndex(StoreOp(part.stores.front()).getOffset(), part.indices);
           return column && extentOr(*column, typicalExtent.cpu) < shortestVector &&
-                 !interleavedIndex(structure, part);
+                 !interleavedIndex(structure, part) && !structure.indexAlongLookups(part);
         }))
       lanes = 1;
     // However long the reductions are, a task has vectors enough to overlap their sums.

@@ -7,6 +7,7 @@
 
 #include "ir/frontend/builder/Forest.h"
 
+#include <bit>
 #include <bitset>
 #include <cmath>
 #include <numeric>
@@ -14,10 +15,11 @@
 namespace tw {
 namespace {
 
-/// A slot's integers share one word, so that one gather reads them. From the lowest bit: the
-/// feature, whether a NaN passes, the test, and the slot of the first child.
-constexpr int64_t featureBits = 28, nanBit = int64_t{1} << featureBits;
-constexpr int64_t testShift = featureBits + 1, testMask = 7, firstShift = 32;
+/// A slot's integers share one word, so that one gather reads them. From the lowest bit: whether a
+/// NaN passes, the test, the feature, and the slot of the first child. If they leave room, an f32
+/// threshold is the word's upper half.
+constexpr int64_t nanBit = 1, testShift = 1, testMask = 7, featureShift = 4, halfWord = 32;
+constexpr int64_t maxFeatures = int64_t{1} << (halfWord - featureShift);
 
 /// Up to this depth the levels are one kernel. A deeper forest is a loop with a launch for each
 /// level, which stores the slots in between. That is faster all the same, since the gathers of one
@@ -36,7 +38,7 @@ Error checkNumbers(const Forest &forest) {
   for (const Forest::Branch &branch : forest.branches) {
     if (!isValid(branch.passed) || !isValid(branch.failed))
       return invalid("has a branch to a node that does not exist");
-    if (branch.feature < 0 || branch.feature >= nanBit)
+    if (branch.feature < 0 || branch.feature >= maxFeatures)
       return invalid("cannot test feature {}", branch.feature);
   }
   for (const Forest::Vote &vote : forest.votes)
@@ -82,6 +84,8 @@ struct Slots {
   std::bitset<Forest::Unequal> tests;
   bool passesNan = false;
   int64_t features = 0;
+  int64_t firstShift = 0;
+  bool wordsHoldThresholds = false;
 };
 
 /// An f32 threshold is rounded to the side that leaves its test's result the same for every f32.
@@ -110,14 +114,21 @@ Expected<Slots> layOut(const Forest &forest, DType dtype) {
   int64_t count = std::ssize(contents);
   Slots slots{TW_TRY(Tensor::zeros(DType::I64, count)), TW_TRY(Tensor::zeros(dtype, count)),
               TW_TRY(Tensor::zeros(DType::I32, count))};
+  for (const Forest::Branch &branch : branches)
+    slots.features = std::max(slots.features, branch.feature + 1);
+  slots.firstShift = featureShift + llvm::Log2_64_Ceil(std::max<int64_t>(slots.features, 1));
+  slots.wordsHoldThresholds =
+      dtype == DType::F32 && slots.firstShift + llvm::Log2_64_Ceil(count) < halfWord;
   for (int64_t slot : llvm::seq(count)) {
     auto [number, isLeaf] = contents[slot];
     Forest::Branch branch = isLeaf ? Forest::Branch{.threshold = NAN} : branches[number];
     int64_t first = isLeaf ? slot : std::ssize(forest.roots) + 2 * number;
-    slots.words.elements<int64_t>()[slot] = first << firstShift |
-                                            int64_t{branch.test} << testShift |
-                                            (branch.passesNan ? nanBit : 0) | branch.feature;
-    if (dtype == DType::F64)
+    int64_t &word = slots.words.elements<int64_t>()[slot];
+    word = first << slots.firstShift | branch.feature << featureShift |
+           int64_t{branch.test} << testShift | (branch.passesNan ? nanBit : 0);
+    if (slots.wordsHoldThresholds)
+      word |= int64_t{std::bit_cast<int32_t>(narrowed(branch.threshold, branch.test))} << halfWord;
+    else if (dtype == DType::F64)
       slots.thresholds.elements<double>()[slot] = branch.threshold;
     else
       slots.thresholds.elements<float>()[slot] = narrowed(branch.threshold, branch.test);
@@ -127,7 +138,6 @@ Expected<Slots> layOut(const Forest &forest, DType dtype) {
     }
     slots.tests.set(branch.test);
     slots.passesNan |= branch.passesNan;
-    slots.features = std::max(slots.features, branch.feature + 1);
   }
   return slots;
 }
@@ -190,9 +200,14 @@ Formula walk(GraphBuilder &graph, Value x, const Forest &forest) {
   Formula thresholds(graph, graph.constant(slots.thresholds));
   auto descend = [&](const Formula &slot) {
     Formula word = words.take(slot, 0);
-    Formula feature = Formula(graph, x).pick(1, word & (nanBit - 1));
-    return (word >> firstShift) +
-           passes(slots, word, feature, thresholds.take(slot, 0)).to(DType::I64);
+    Formula threshold = thresholds.take(slot, 0);
+    if (slots.wordsHoldThresholds) {
+      threshold = (word >> halfWord).to(DType::I32).bitcast(DType::F32);
+      word = word & INT32_MAX;
+    }
+    Formula feature = (word & ((int64_t{1} << slots.firstShift) - 1)) >> featureShift;
+    Formula passed = passes(slots, word, Formula(graph, x).pick(1, feature), threshold);
+    return (word >> slots.firstShift) + passed.to(DType::I64);
   };
 
   Tensor roots = TW_TRY(Tensor::zeros(DType::I32, std::ssize(depths)));
@@ -237,7 +252,9 @@ Expected<Tensor> weightsOf(const Forest &forest, Fn fn) {
 Expected<Value> predict(GraphBuilder &graph, Value x, const Forest &forest, Fn fn) {
   TW_TRY(checkNumbers(forest));
   Formula weights = Formula(graph, graph.constant(TW_TRY(weightsOf(forest, fn)))).to(dtypeOf(x));
-  Formula result = weights.take(walk(graph, x, forest), 0).reduce(fn, 1).dropAxes(1);
+  // In f64, classes with as many votes as each other tie, whichever trees the votes come from.
+  Formula votes = weights.take(walk(graph, x, forest), 0);
+  Formula result = votes.to(DType::F64).reduce(fn, 1).dropAxes(1).to(dtypeOf(x));
   return fn == Fn::Add ? result : select(result == identityFor(fn), 0, result);
 }
 

@@ -56,25 +56,33 @@ Formula binSize(const Side &side, const RegionSampling &sampling) {
   return max(side.end - side.start, sampling.leastSize) / side.bins;
 }
 
+/// The taps of all of a bin's samples along one side, for a result of `[R, row bins, column bins,
+/// C]`.
+Taps binTaps(GraphBuilder &graph, const Regions &regions, const RegionSampling &sampling,
+             int64_t number) {
+  Side side(graph, regions, number);
+  Formula size = binSize(side, sampling);
+  Formula sample = positions(graph, sampling.samples, 2, side.dtype) + 0.5;
+  Formula position = side.start + side.bin * size + sample * size / sampling.samples;
+  Taps taps = sampleTaps(graph, position, side.pixels);
+  auto inOneAxis = [&](const std::optional<Formula> &table) {
+    return table->reshape({2 * sampling.samples, shapeOf(regions.boxes)[0], side.bins})
+        .insertAxes({3 - number, 4});
+  };
+  return {inOneAxis(taps.index), inOneAxis(taps.weight), inOneAxis(taps.counts)};
+}
+
+/// With the channels last, each tap is a run of memory.
 Formula alignFixed(GraphBuilder &graph, const Regions &regions, const RegionSampling &sampling) {
-  // [R, C, row bins, column bins, row samples, column samples]
-  SmallVector<Taps> taps;
-  for (int64_t number : {0, 1}) {
-    Side side(graph, regions, number);
-    Formula size = binSize(side, sampling);
-    Formula sample = positions(graph, sampling.samples, 0, side.dtype) + 0.5;
-    Formula position = (side.start + side.bin * size).insertAxes(2) +
-                       sample * size.insertAxes(2) / sampling.samples;
-    taps.push_back(
-        sampleTaps(graph, position.insertAxes({1, 3 - number, 5 - number}), side.pixels));
-  }
-  Formula images = Formula(graph, regions.images).insertAxes({4, 5});
-  Formula image = Formula(graph, regions.imageOfBox).insertAxes({1, 2, 3, 4, 5});
-  Formula samples = foldTaps(sampling.fn, taps, [&](ArrayRef<Formula> at) {
-    return images.pick({0, 2, 3}, {image, at[0], at[1]}).real();
+  Formula images = Formula(graph, regions.images).transpose({0, 2, 3, 1});
+  Formula image = Formula(graph, regions.imageOfBox).insertAxes({1, 2, 3});
+  std::array taps{binTaps(graph, regions, sampling, 0), binTaps(graph, regions, sampling, 1)};
+  Formula pooled = foldTaps(sampling.fn, taps, [&](ArrayRef<Formula> at) {
+    return images.pick({0, 1, 2}, {image, at[0], at[1]}).real();
   });
-  return (sampling.fn == Fn::Add ? samples.mean({4, 5}) : samples.reduce(Fn::Max, {4, 5}))
-      .dropAxes({4, 5});
+  if (sampling.fn == Fn::Add)
+    pooled = pooled / sampling.samples / sampling.samples;
+  return pooled.transpose({0, 3, 1, 2});
 }
 
 /// Works out the weight of each pixel in each bin. However large a box is, its samples lie more
