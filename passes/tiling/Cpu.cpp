@@ -83,33 +83,25 @@ private:
     return llvm::divideCeilSigned(extent, llvm::divideCeilSigned(extent, limit));
   }
 
-  /// True if one lookup finds the place of another for each element, as in the walk down a tree. A
-  /// processor overlaps such chains of plain loads better than it does gathers.
-  bool followsPointers() const {
-    auto isOfEachElement = [&](Operation *op) {
-      auto lookup = dyn_cast<LookupOp>(op);
-      return lookup && llvm::any_of(lookup.getIndices(), [&](Value index) {
-               return structure.indicesOf(index) == structure.parts.front().indices;
-             });
-    };
-    return llvm::any_of(KernelOp(structure.kernel).getBody()->getOps<LookupOp>(), [&](LookupOp op) {
-      return llvm::any_of(structure.slice(llvm::to_vector_of<Value>(op.getIndices())),
-                          isOfEachElement);
-    });
+  /// The lookups that find another place for each element.
+  int64_t countGathers() const {
+    return llvm::count_if(KernelOp(structure.kernel).getBody()->getOps<LookupOp>(),
+                          [&](LookupOp op) {
+                            return llvm::any_of(op.getIndices(), [&](Value index) {
+                              return structure.indicesOf(index) == structure.parts.front().indices;
+                            });
+                          });
   }
 
   mlir::Attribute forLoops() const {
-    int64_t work = 1;
+    constexpr int64_t costOfGather = 16; // In streamed elements.
+    int64_t work = 1 + costOfGather * countGathers();
     for (Operation &op : *KernelOp(structure.kernel).getBody())
       for (unsigned index : reducedIndices(&op).list())
         work = std::max(work, extentOr(index, typicalExtent.cpu));
     // So that even a small tensor is shared out, a function's loop counts as many steps.
     KernelOp(structure.kernel).walk([&](RepeatOp) { work = std::max(work, typicalExtent.cpu); });
     int64_t lanes = streamingLanes();
-    if (followsPointers()) {
-      lanes = 1;
-      work = std::max(work, typicalExtent.cpu / 4);
-    }
     if (llvm::all_of(structure.parts, [&](const Part &part) {
           std::optional<unsigned> column =
               innermostIndex(StoreOp(part.stores.front()).getOffset(), part.indices);

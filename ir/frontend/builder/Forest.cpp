@@ -159,7 +159,7 @@ Formula passes(const Slots &slots, const Formula &word, const Formula &x,
 using Descend = llvm::function_ref<Formula(const Formula &)>;
 
 Formula descendInLoop(GraphBuilder &graph, const Formula &slot, int64_t levels, Descend descend) {
-  if (levels == 0)
+  if (levels <= 0)
     return slot;
   auto step = [&](const Expr &, ArrayRef<Value> carried) -> Expected<GraphBuilder::Step> {
     return GraphBuilder::Step{{TW_TRY(descend(Formula(graph, carried.front())).to(DType::I32))}};
@@ -167,8 +167,8 @@ Formula descendInLoop(GraphBuilder &graph, const Formula &slot, int64_t levels, 
   return {graph, TW_TRY(graph.loop(levels, TW_TRY(slot), step)).front()};
 }
 
-/// The last slots, from the i32 roots of trees whose `depths` descend. A group of trees drops out
-/// once its deepest has reached its leaves.
+/// The last slots, from the i32 slots below the roots of trees whose `depths` descend. A group of
+/// trees drops out once its deepest has reached its leaves.
 Formula descendInGroups(GraphBuilder &graph, Formula slot, ArrayRef<int64_t> depths,
                         Descend descend) {
   constexpr int64_t lanes = 16;    // A group is whole vectors of the widest CPU.
@@ -176,13 +176,14 @@ Formula descendInGroups(GraphBuilder &graph, Formula slot, ArrayRef<int64_t> dep
   auto size =
       static_cast<int64_t>(llvm::alignTo(llvm::divideCeil(depths.size(), maxGroups), lanes));
   SmallVector<Formula> finished;
-  int64_t level = 0;
+  // The first level is cheap, since each tree's test is the same for all rows.
+  int64_t level = 1;
   for (int64_t active = std::ssize(depths); active > 0;) {
     int64_t rest = (active - 1) / size * size;
     while (rest > 0 && depths[rest - size] == depths[rest])
       rest -= size;
     slot = descendInLoop(graph, slot, depths[rest] - level, descend);
-    level = depths[rest];
+    level = std::max(level, depths[rest]);
     finished.insert(finished.begin(), slot.slice(1, rest, active - rest));
     slot = slot.slice(1, 0, rest);
     active = rest;
@@ -220,7 +221,7 @@ Formula walk(GraphBuilder &graph, Value x, const Forest &forest) {
   Formula slot(graph, graph.constant(roots));
   Shape shape{shapeOf(x)[0], std::ssize(depths)};
   if (depths.front() > maxUnrolledDepth)
-    slot = descendInGroups(graph, slot.expand(shape), depths, descend);
+    slot = descendInGroups(graph, descend(slot).to(DType::I32).expand(shape), depths, descend);
   else
     for (int64_t level = 0; level < depths.front(); ++level)
       slot = descend(slot);
