@@ -84,8 +84,8 @@ def Tw_DrawOp : Tw_DefineOp<"draw"> {
     ```mlir
     tw.draw "first"
     tw.draw "second"
-    %0 = tw.iota second - first : i64
-    // %0: i64 = 1
+    %0 = tw.iota second - first : i64[1]
+    // %0: i64[1] = [1]
     ```
   }];
   let arguments = (ins StrAttr:$name, UnitAttr:$repeatable);

@@ -27,6 +27,9 @@ def title(example):
 def test_an_example_has_the_values_that_it_claims(example, tmp_path):
     claims = CLAIM.findall(example)
     values, types, _ = (", ".join(column) for column in zip(*claims, strict=True))
+    # A claim gives the size that the run finds, and the graph has a name for it.
+    if re.search(r"tw\.(read|let|branch|iterate)", example):
+        types = re.findall(rf"^ *{values} = .* (\w+\[\w+\])(?: {{)?$", example, re.MULTILINE)[0]
     names = ", ".join(f'"{value}"' for value, *_ in claims)
     path = tmp_path / "example.mlir"
     path.write_text(f"tw.graph() {{\n{example}tw.output [{names}] {values} : {types}\n}}")

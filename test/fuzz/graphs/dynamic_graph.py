@@ -161,7 +161,7 @@ class DynamicGraph:
         return "k" if kind == "input" else self.constant([self.random.randint(-1, 3)])
 
     def size(self) -> str:
-        return self.node("Max", np.maximum, self.integer(), self.constant([0]))
+        return self.node("Abs", np.abs, self.integer())
 
     def condition(self, x: str | None = None) -> str:
         least = self.constant([self.random.randint(-3, 2)])
@@ -213,7 +213,11 @@ class DynamicGraph:
             return x[first : end[0] : step[0]]
 
         step = self.constant([self.random.choice([1, 1, 2, -1])])
-        return self.node("Slice", part, x, self.integer(), self.integer(), self.constant([0]), step)
+        start = self.integer()
+        # Two unrelated bounds would leave most slices empty.
+        end = self.node("Add", np.add, start, self.node("Mul", np.multiply, self.size(), step))
+        end = self.random.choice([end, end, self.integer()])
+        return self.node("Slice", part, x, start, end, self.constant([0]), step)
 
     def resized(self, x: str) -> str:
         def joined(*parts: str) -> str:

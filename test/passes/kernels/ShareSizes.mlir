@@ -23,8 +23,8 @@ tw.kernel @third(%x: f32) -> (%y: f32) over [n] {
 tw.graph(%x: f32[1], %k: i64[2], %size: bool[n]) {
   tw.read "a" = %k[0] : i64[2]
   tw.read "b" = %k[1] : i64[2]
-  %0 = tw.launch @first(%x) : (f32[1]) -> f32[a]
-  %1 = tw.launch @second(%x) : (f32[1]) -> f32[b]
-  %2 = tw.launch @third(%x) : (f32[1]) -> f32[n]
+  %0 = tw.launch @first(%x) : f32[1] -> f32[a]
+  %1 = tw.launch @second(%x) : f32[1] -> f32[b]
+  %2 = tw.launch @third(%x) : f32[1] -> f32[n]
   tw.output ["u", "v", "w"] %0, %1, %2 : f32[a], f32[b], f32[n]
 }

@@ -72,3 +72,15 @@ tw.graph(%rotated: f32[n, 8]) {
   %4 = tw.concat %1, %1 along 1 : f32[n, 4], f32[n, 4] -> f32[n, 8]
   tw.output ["y", "twice"] %3, %4 : f32[n, 8], f32[n, 8]
 }
+
+// -----
+
+// CHECK-LABEL: tw.graph(%ids
+// CHECK:         %[[TABLE:.*]] = tw.weight
+// CHECK:         tw.gather %[[TABLE]][%ids] axes [1, -1] : u8[2, 3], i64[n, 1] -> u8[n, 2]
+tw.graph(%ids: i64[n, 1]) {
+  %0 = tw.weight u8[2, 3] = "010203040506"
+  %1 = tw.transpose %0 [1, 0] : u8[2, 3] -> u8[3, 2]
+  %2 = tw.gather %1[%ids] axes [-1, 1] : u8[3, 2], i64[n, 1] -> u8[n, 2]
+  tw.output ["y"] %2 : u8[n, 2]
+}

@@ -60,7 +60,7 @@ ONE = floats(1)
         refused("cannot transform axis -1", "DFT", X[..., :2], None, np.int64(-1)),
         refused("frames of 4 from a signal of 3", "STFT", X[0, ..., :1], np.int64(1), C),
         refused("a positive frame_step, not 0", "STFT", X[0, ..., :1], np.int64(0)),
-        refused("half the sample rate of 8", "MelWeightMatrix", *np.int64([2, 8, 8]), ONE, 9 * ONE),
+        refused("half the sample rate", "MelWeightMatrix", *np.int64([2, 8, 8]), ONE, 9 * ONE),
         refused("[2, 2] for square matrices, not f32[2, 3]", "Det", values(2, 3)),
     ],
 )

@@ -226,3 +226,23 @@ def test_loops_that_multiply_without_end_are_refused():
         nodes = f'y{depth} = Loop(three, "") <body = b (i, c) => (c, y{depth - 1}) {{ {nodes} }}>'
     with pytest.raises(tenweld.ModelError, match="loops unroll to more than"):
         tenweld.compile(model(nodes, "y10"))
+
+
+def test_one_element_that_a_step_slices_out_broadcasts(device):
+    nodes = """go = Less(zero, n)  column = Gather<axis = 1>(x, zero)
+        y = Loop(n, go, w) <body = b (i, c, v) => (more, next) {
+            start = Unsqueeze(i, front)  end = Add(start, step)  factor = Slice(column, start, end)
+            next = Add(v, factor)  top = ReduceMax<keepdims = 0>(next)
+            limit = Constant<value_float = 1000.0>()  more = Less(top, limit) }>"""
+    compiled = device.compile(model(nodes))
+    assert check(compiled, lambda x: [floats([1, 2, 3]) + x[:, 0].sum()]) == 1
+
+
+def test_a_step_adds_any_number_of_rows(device):
+    nodes = """y = Loop(n, yes, x) <body = b (i, c, v) => (c, next) {
+        end = Unsqueeze(i, front)  rows = Slice(x, front, end)  next = Concat<axis = 0>(v, rows, x) }>"""
+
+    def expect(x):
+        return [np.concatenate([x, *(part for i in range(len(x)) for part in (x[:i], x))])]
+
+    assert check(device.compile(model(nodes)), expect) == 1

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from layer_cases import run_node
 from onnx import TensorProto, helper, numpy_helper
 from onnx_cases import case, check_node, floats, node_model, reference, values
 
@@ -257,3 +258,29 @@ def test_labels_of_text_are_bytes_and_only_the_predicted_one_is_refused():
     model.graph.output[0].ClearField("type")
     with pytest.raises(tenweld.ModelError, match='"y0" holds text'):
         tenweld.compile(model)
+
+
+def test_classes_with_equal_votes_tie_and_the_first_wins(device):
+    # Each of 100 stumps gives 0.01 to class 1 if its own feature is set, and otherwise to class 2.
+    rng, stumps = np.random.default_rng(0), np.arange(100)
+    x = floats([rng.permutation(stumps % 2) for _ in range(200)])
+    spec = ml(
+        "TreeEnsembleClassifier",
+        x,
+        outputs=2,
+        classlabels_int64s=[0, 1, 2],
+        nodes_treeids=stumps.repeat(3).tolist(),
+        nodes_nodeids=[0, 1, 2] * 100,
+        nodes_featureids=stumps.repeat(3).tolist(),
+        nodes_modes=["BRANCH_GT", "LEAF", "LEAF"] * 100,
+        nodes_values=[0.5] * 300,
+        nodes_truenodeids=[1, 0, 0] * 100,
+        nodes_falsenodeids=[2, 0, 0] * 100,
+        class_treeids=stumps.repeat(2).tolist(),
+        class_nodeids=[1, 2] * 100,
+        class_ids=[1, 2] * 100,
+        class_weights=[0.01] * 200,
+    )
+    labels, scores = run_node(spec, device)
+    np.testing.assert_array_equal(scores[:, 1], scores[:, 2])
+    assert (labels == 1).all()

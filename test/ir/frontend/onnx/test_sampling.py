@@ -42,6 +42,7 @@ def roi_align(image=X, **attributes):
         case("AffineGrid", values(2, 2, 3), [2, 1, 3, 4], align_corners=1),
         roi_align(opset=10, sampling_ratio=2, spatial_scale=0.5),
         roi_align(sampling_ratio=3, mode="max"),
+        roi_align(values(2, 21, *X.shape[2:]), sampling_ratio=2),
         roi_align(),
         roi_align(mode="max", opset=10),
         roi_align(-np.abs(X), mode="max"),
