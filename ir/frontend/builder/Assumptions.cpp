@@ -117,7 +117,7 @@ static Expr withNoEmptyAxis(const Expr &value) {
 
 /// Assumes `lhs <= rhs` if ordinary use will bear it out.
 bool Assumptions::assumeOrdinary(const Expr &lhs, const Expr &rhs, Limit expectation) {
-  if (data.areIn(lhs) || data.areIn(rhs))
+  if (expectation == Limit::Unknown || data.areIn(lhs) || data.areIn(rhs))
     return false;
   if (provablyAtMost(withNoEmptyAxis(rhs), withNoEmptyAxis(lhs)) &&
       !provablyAtMost(withNoEmptyAxis(lhs), withNoEmptyAxis(rhs)))

@@ -48,10 +48,10 @@ public:
   Expr fromEnd(const Expr &index, const Expr &size);
 
   /// Whether a value is expected to stay within its limit in ordinary use.
-  enum class Limit : uint8_t { Respected, MayBeReached };
+  enum class Limit : uint8_t { Respected, MayBeReached, Unknown };
   /// `min(value, limit)` and `max(value, limit)`. They assume that the limit has no effect where it
   /// is `Respected`, or where only an empty input could reach it, which keeps shapes polynomials.
-  /// They assume nothing about sizes from data.
+  /// They assume nothing where it is `Unknown`, or about sizes from data.
   Expr limitAbove(const Expr &value, const Expr &limit, Limit expectation);
   Expr limitBelow(const Expr &value, const Expr &limit, Limit expectation);
 

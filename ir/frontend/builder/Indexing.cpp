@@ -43,9 +43,17 @@ static std::pair<Expr, Expr> resolve(GraphBuilder &graph, const AxisRange &range
   // A bound computed from dimensions, as in `table[:seq]`, is meant to fit. A number, as in
   // `tokens[:512]`, is often there to cut.
   using enum Assumptions::Limit;
-  bool isFromData = assume.data.areIn(range.end - range.start);
-  auto startLimit = isFromData || range.start.asConstant() ? MayBeReached : Respected;
-  auto endLimit = isFromData || range.end.asConstant() ? MayBeReached : Respected;
+  // One that comes from data or from a remainder may be anything.
+  bool isWild = assume.data.areIn(range.start) || assume.data.areIn(range.end);
+  for (const Expr &bound : {range.start, range.end})
+    bound.walk([&](const Expr::Atom &atom) { isWild |= atom.kind == Expr::Atom::Mod; });
+  auto limitOf = [&](const Expr &bound) {
+    if (isWild)
+      return Unknown;
+    return bound.asConstant() ? MayBeReached : Respected;
+  };
+  auto startLimit = limitOf(range.start);
+  auto endLimit = limitOf(range.end);
   Expr start = graph.named(assume.limitBelow(assume.fromEnd(range.start, size), 0, startLimit));
   Expr end = assume.fromEnd(range.end, size);
   Expr extent;
@@ -55,7 +63,7 @@ static std::pair<Expr, Expr> resolve(GraphBuilder &graph, const AxisRange &range
     start = assume.limitAbove(start, size - 1, startLimit);
     extent = start - assume.limitBelow(end, -1, endLimit);
   }
-  extent = graph.named(assume.limitBelow(extent, 0, MayBeReached));
+  extent = graph.named(assume.limitBelow(extent, 0, isWild ? Unknown : MayBeReached));
   Expr stride = max(range.step, -range.step);
   return {start, stride == beyondAnySize ? min(extent, 1) : ceilDiv(extent, max(stride, 1))};
 }

@@ -17,6 +17,8 @@ static Formula inverseOf(GraphBuilder &graph, const Formula &places, const Expr 
 }
 
 Expected<Value> offsetsOfTrue(GraphBuilder &graph, Value mask) {
+  if (typeOf(mask).getNumElements() == 0)
+    return positions(graph, 0);
   Formula isTrue = Formula(graph, mask).reshape({typeOf(mask).getNumElements()});
   Formula sofar = isTrue.to(DType::I64).then(&GraphBuilder::scan, Fn::Add, 0, false);
   Expr count = TW_TRY(countIn(graph, max(sofar.reduce(Fn::Max, 0), 0)));
