@@ -98,9 +98,9 @@ std::optional<Expr> Assumptions::unify(const Expr &lhs, const Expr &rhs) {
   return Expr::Less()(lhs, rhs) ? lhs : rhs;
 }
 
-Expr Assumptions::fromEnd(const Expr &index, const Expr &size) {
+Expr Assumptions::fromEnd(const Expr &index, const Expr &size, bool mayChangeSign) {
   Expr position = saturate(index);
-  if (data.areIn(position))
+  if (mayChangeSign || data.areIn(position))
     return position + size * min(max(-position, 0), 1);
   bool isNegative = provablyAtMost(position, 0) ? atMost(position, -1) : !atMost(0, position);
   return isNegative ? position + size : position;

@@ -45,7 +45,7 @@ public:
   /// Assumes that two sizes are equal, and gives the form to use for both.
   std::optional<Expr> unify(const Expr &lhs, const Expr &rhs);
   /// `index`, plus `size` if it is negative.
-  Expr fromEnd(const Expr &index, const Expr &size);
+  Expr fromEnd(const Expr &index, const Expr &size, bool mayChangeSign = false);
 
   /// Whether a value is expected to stay within its limit in ordinary use.
   enum class Limit : uint8_t { Respected, MayBeReached, Unknown };

@@ -145,9 +145,9 @@ public:
   /// The last carried values, and then the stacks, whose first axis counts the steps.
   Expected<SmallVector<Value>> loop(const Expr &steps, ArrayRef<Value> initial,
                                     BuildStep buildStep);
-  /// True inside a step of `loop`, where nothing can be measured or drawn, and nothing may branch
+  /// Fails inside a step of `loop`, where nothing can be measured or drawn, and nothing may branch
   /// or loop.
-  bool isInCountedLoop() const { return isInLoop; }
+  Error checkCanStep() const;
 
   using BuildSide = llvm::function_ref<Expected<SmallVector<Value>>(bool isTaken)>;
   /// The results of the side that `condition` chooses. The sides may differ in sizes only.
@@ -170,7 +170,6 @@ private:
   class Body;
   class OpenLoop;
 
-  Error checkCanStep() const;
   bool canBeNamed(const Expr &size) const {
     return !isInLoop && (namesAll || assumptions.data.areIn(size));
   }

@@ -54,8 +54,9 @@ static std::pair<Expr, Expr> resolve(GraphBuilder &graph, const AxisRange &range
   };
   auto startLimit = limitOf(range.start);
   auto endLimit = limitOf(range.end);
-  Expr start = graph.named(assume.limitBelow(assume.fromEnd(range.start, size), 0, startLimit));
-  Expr end = assume.fromEnd(range.end, size);
+  Expr start =
+      graph.named(assume.limitBelow(assume.fromEnd(range.start, size, isWild), 0, startLimit));
+  Expr end = assume.fromEnd(range.end, size, isWild);
   Expr extent;
   if (isForward) {
     extent = assume.limitAbove(end, size, endLimit) - start;

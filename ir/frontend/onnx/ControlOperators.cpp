@@ -65,6 +65,8 @@ Expected<Results> importIf(const Call &call) {
   Expr truth = TW_TRY(call.graph.measure(condition)).front();
   if (truth.asConstant())
     return importSide(call, truth != 0);
+  // The loop around it then takes its open form.
+  TW_TRY(call.graph.checkCanStep());
   std::optional<bool> broken;
   if (auto results = llvm::expectedToOptional(importBoth(call, truth, broken)))
     return std::move(*results);

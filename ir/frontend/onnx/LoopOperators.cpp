@@ -153,6 +153,7 @@ Expected<Results> importAnyForm(const Call &call) {
   if (results)
     return std::move(*results);
   TW_TRY(checkNotCancelled());
+  TW_TRY(call.graph.checkCanStep());
 
   Expected<Results> open = importOpen(loop);
   if (open)

@@ -79,11 +79,16 @@ def problem_with(graph: AnyGraph, device: str, arch: str) -> str | None:
     try:
         model = compile_graph(graph, device, arch)
         for number, each in enumerate(runs):
-            if problem := problem_in_run(model, each):
+            before = model.compilations
+            problem = problem_in_run(model, each)
+            # The importer may guess that an input is not empty.
+            if model.compilations > before and all(x.size for x in each.inputs().values()):
+                problem = "it was compiled again"
+            if problem:
                 return f"{problem}, in rerun {number}" if number else problem
     except tenweld.Error as error:
         return str(error)
-    return f"it was compiled {model.compilations} times" if model.compilations > 1 else None
+    return None
 
 
 @np.errstate(all="ignore")
