@@ -219,7 +219,7 @@ def run(args: argparse.Namespace, report: Report) -> None:
     packages = ["onnxruntime", *([] if args.no_openvino else ["openvino"])]
     features = f"{'With' if machine.has_vnni() else 'No'} VNNI, "
     features += f"and {'with' if machine.has_bf16() else 'no'} bf16."
-    report.section("Quantised models")
+    report.section("Quantised models" if machine.has_vnni() else "Quantised models without VNNI")
     report.text(
         f"`./dev bench quantized`: {machine.describe_cpu(packages, args.threads)} {features}"
     )
