@@ -8,11 +8,11 @@
 #include <stdlib.h>
 #include <tenweld/runtime.h>
 
-enum { mostTensors = 256, mostAxes = 16 };
+enum { MostTensors = 256, MostAxes = 16 };
 
 typedef struct {
   size_t rank, bytes;
-  int64_t shape[mostAxes];
+  int64_t shape[MostAxes];
   void *data;
 } Tensor;
 
@@ -43,9 +43,9 @@ static bool readInput(const tw_tensor_info *info, Tensor *tensor) {
 }
 
 static bool runOnce(tw_model *model) {
-  static Tensor given[mostTensors];
-  static Tensor outputs[mostTensors];
-  static tw_tensor inputs[mostTensors];
+  static Tensor given[MostTensors];
+  static Tensor outputs[MostTensors];
+  static tw_tensor inputs[MostTensors];
   size_t count = tw_model_input_count(model);
   for (size_t index = 0; index < count; ++index) {
     const tw_tensor_info *info = tw_model_input(model, index);
@@ -70,7 +70,7 @@ int main(int argc, char **argv) {
     return 2;
   tw_model *model = NULL;
   check(tw_load_file(argv[1], NULL, &model));
-  if (tw_model_input_count(model) > mostTensors || tw_model_output_count(model) > mostTensors)
+  if (tw_model_input_count(model) > MostTensors || tw_model_output_count(model) > MostTensors)
     return 2;
   while (runOnce(model)) {
   }

@@ -89,8 +89,8 @@ def classical(name: str, target: float = 1) -> UserFile:
 
 KOKORO = Published("onnx-community/Kokoro-82M-v1.0-ONNX")
 KOKORO_SIZES = [(40,), (1,), (7,), (23,), (64,)]
-# The phonemes' durations are rounded. The pitch is summed into phases of thousands of radians, whose
-# sines lose most of their digits. And the phases of their spectrum jump between -pi and pi.
+# The phonemes' durations are rounded. The pitch is summed into phases of thousands of radians,
+# whose sines lose most of their digits. And the phases of their spectrum jump between -pi and pi.
 KOKORO_CUTS = [
     "/encoder/Div_output_0",
     "/decoder/decoder/generator/Transpose_output_0",

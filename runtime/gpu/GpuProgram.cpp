@@ -13,6 +13,7 @@ namespace {
 
 /// Runs a call in the workspace's queue and waits for it, or puts it into the caller's stream. It
 /// lists launches until it needs a result, so it waits only for sizes that the device computes.
+// NOLINTNEXTLINE(misc-multiple-inheritance): the second base has no state.
 class GpuExecution final : GpuCall, StretchRunner {
 public:
   using GpuCall::GpuCall;

@@ -18,7 +18,7 @@ def calibrate(model: Any, run: Callable[[], object]) -> None:
     norms = [each for each in model.modules() if isinstance(each, torch.nn.BatchNorm2d)]
     for norm in norms:
         norm.momentum = 1.0
-        # Small gains and positive biases keep a deep, untrained net from magnifying rounding errors.
+        # Small gains and positive biases keep an untrained net from magnifying rounding errors.
         norm.weight.data.uniform_(0.2, 0.6)
         norm.bias.data.normal_(0.5, 0.2)
         norm.train()

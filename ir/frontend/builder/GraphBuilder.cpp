@@ -119,7 +119,7 @@ Expected<TensorType> GraphBuilder::checkType(DType dtype, ArrayRef<Expr> shape) 
   for (const Expr &dim : shape) {
     // A long size that can be `named` will not grow further.
     constexpr int64_t mostAtomsToName = 1024;
-    if (!isManageable(dim) && !(canBeNamed(dim) && countAtoms(dim) <= mostAtomsToName))
+    if (!isManageable(dim) && (!canBeNamed(dim) || countAtoms(dim) > mostAtomsToName))
       return llvm::make_error<UnknownValue>(dim);
     if (!assumptions.atMost(0, dim))
       return invalid("a tensor cannot have the shape {}", toString(shape));

@@ -101,8 +101,8 @@ Expected<Value> sliceRanges(GraphBuilder &graph, Value input, ArrayRef<AxisRange
     int64_t step = saturate(range.step).constantTerm();
     auto [start, count] =
         resolve(graph, {axis, range.start, range.end, step}, step > 0, shape[axis]);
-    if (auto span = (range.end - range.start).asConstant(); span > 0 && step == 1)
-      graph.assume().data.usual.emplace(count, *span);
+    if (int64_t span = (range.end - range.start).asConstant().value_or(0); span > 0 && step == 1)
+      graph.assume().data.usual.emplace(count, span);
     shape[axis] = count;
     starts[axis] = count == 0 ? 0 : start;
     steps[axis] = provablyAtMost(count, 1) ? 1 : step;

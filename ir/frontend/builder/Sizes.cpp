@@ -185,8 +185,9 @@ Expected<SmallVector<unsigned>> GraphBuilder::inputsBehind(const UnknownValue &n
   forEachSymbol(need.size, addSymbol);
   if (need.value)
     addValue(need.value);
-  for (size_t next = 0; next < ops.size(); ++next) {
-    Operation *op = ops[next];
+  size_t next = 0;
+  while (next < ops.size()) {
+    Operation *op = ops[next++];
     if (knownValues.isConstant(op))
       continue;
     if (isa<DrawOp>(op))

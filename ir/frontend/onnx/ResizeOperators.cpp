@@ -44,7 +44,7 @@ Scale fractionOf(float scale) {
 Expected<Scale> fractionOf(GraphBuilder &graph, const Formula &scale) {
   // The terms grow at least as Fibonacci's numbers do, and their product stays under 2^24.
   constexpr int64_t mostTerms = 20;
-  enum { Rest, Up, LastUp, Down, LastDown };
+  enum : uint8_t { Rest, Up, LastUp, Down, LastDown };
   auto step = [&](const Expr &, ArrayRef<Value> carried) -> Expected<GraphBuilder::Step> {
     auto at = [&](size_t part) { return Formula(graph, carried[part]); };
     Formula isDone = (at(Up) / at(Down)).to(DType::F32) == scale;
@@ -77,7 +77,7 @@ Expected<ResizedAxis> scaledBy(GraphBuilder &graph, int64_t axis, const Expr &fr
   if (known && known->front() * static_cast<double>(scale.down.constantTerm()) ==
                    static_cast<double>(scale.up.constantTerm()))
     return ResizedAxis{axis, from, floorDiv(from * scale.up, scale.down), scale};
-  Formula size = min(factor * from, double{beyondAnySize}).to(DType::I64);
+  Formula size = min(factor * from, static_cast<double>(beyondAnySize)).to(DType::I64);
   return ResizedAxis{axis, from, TW_TRY(countIn(graph, size)), scale};
 }
 

@@ -116,13 +116,16 @@ Formula realRange(const Call &call) {
     return call.operand(number).reshape({}).to(dtype);
   };
   // A count of whole numbers keeps its relation to the sizes that it comes from.
-  auto whole = llvm::map_to_vector(call.inputs, [&](Value x) { return wholeNumberIn(graph, x); });
+  Shape whole;
+  for (Value input : call.inputs)
+    if (std::optional<Expr> number = wholeNumberIn(graph, input))
+      whole.push_back(*number);
   Expr count;
-  if (whole[0] && whole[1] && whole[2]) {
-    count = TW_TRY(countOfRange(graph, *whole[0], *whole[1], *whole[2]));
+  if (whole.size() == call.inputs.size()) {
+    count = TW_TRY(countOfRange(graph, whole[0], whole[1], whole[2]));
   } else {
     Formula steps = ceil((scalar(1, DType::F64) - scalar(0, DType::F64)) / scalar(2, DType::F64));
-    Formula isCountable = (scalar(2, DType::F64) != 0) & (steps < double{beyondAnySize});
+    Formula isCountable = (scalar(2, DType::F64) != 0) & (steps < static_cast<double>(beyondAnySize));
     count = TW_TRY(graph.measure(TW_TRY(select(isCountable, max(steps, 0), -1).to(DType::I64))))
                 .front();
     if (count == -1)

@@ -1,10 +1,10 @@
 """.twm files: writing them, loading them, and what damage to them does."""
 
+import re
 import resource
 import signal
 import struct
 
-import re
 import numpy as np
 import onnx
 import onnx.parser

@@ -275,7 +275,7 @@ class DynamicGraph:
         )
 
     def loop(self, x: str) -> str:
-        """It gives the carried matrix, followed by a row from each step or by all their matrices."""
+        """It gives the carried matrix, and then a row from each step or all their matrices."""
         counter, truth, carried, earlier = (self.fresh() for _ in range(4))
         count = self.random.choice([self.constant(12), self.scalar(self.integer())])
         start = self.condition() if self.random.random() < 0.5 else '""'

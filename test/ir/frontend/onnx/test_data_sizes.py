@@ -105,7 +105,8 @@ def test_suppression(is_centred, least, device, tmp_path):
         }
 
     source = model(
-        f"y = NonMaxSuppression<center_point_box = {is_centred}>(boxes, scores, most, half, {least})",
+        f"y = NonMaxSuppression<center_point_box = {is_centred}>"
+        f"(boxes, scores, most, half, {least})",
         "float[b, n, 4] boxes, float[b, c, n] scores, int64[1] most, float[1] least",
     )
     sizes = [(1, 1, 500, 2**63 - 1), (2, 3, 129, 7), (1, 2, 0, 5), (1, 1, 9, 0), (3, 1, 1, 1)]

@@ -143,7 +143,7 @@ def test_an_index_beyond_the_tensor_names_the_node():
     nodes = "y = Loop(twenty, yes) <body = b (i, c) => (c, r) { r = Gather(x, i) }>"
     compiled = tenweld.compile(model(nodes))
     assert check(compiled, lambda x: [x[:20]], [20, 30]) == 1
-    with pytest.raises(tenweld.Error, match='"Gather_r" needs .* 18, but Loop_y.step is 19'):
+    with pytest.raises(tenweld.Error, match=r'"Gather_r" needs .* 18, but Loop_y.step is 19'):
         compiled.run({"x": values(19, 3)})
 
 
@@ -240,7 +240,8 @@ def test_one_element_that_a_step_slices_out_broadcasts(device):
 
 def test_a_step_adds_any_number_of_rows(device):
     nodes = """y = Loop(n, yes, x) <body = b (i, c, v) => (c, next) {
-        end = Unsqueeze(i, front)  rows = Slice(x, front, end)  next = Concat<axis = 0>(v, rows, x) }>"""
+        end = Unsqueeze(i, front)  rows = Slice(x, front, end)
+        next = Concat<axis = 0>(v, rows, x) }>"""
 
     def expect(x):
         return [np.concatenate([x, *(part for i in range(len(x)) for part in (x[:i], x))])]

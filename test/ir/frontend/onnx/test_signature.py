@@ -66,7 +66,8 @@ def test_a_placeholder_still_names_all_its_axes(tmp_path):
 
 def test_a_file_that_needs_its_placeholders_equal_still_compiles_ahead_of_time(tmp_path):
     # The size that decides a rank is 3 only if the batches are equal.
-    model = parse("""g (float[n, 3] a, float[n] b) => (y) <int64[1] rest = {-1}, int64[1] one = {1}> {
+    model = parse("""g (float[n, 3] a, float[n] b) => (y)
+        <int64[1] rest = {-1}, int64[1] one = {1}> {
         batch = Shape(b)  shape = Concat<axis = 0>(batch, rest)  rows = Reshape(a, shape)
         width = Shape<start = 1>(rows)  ones = Expand(one, width)  y = Expand(rows, ones) }""")
     model = renamed(model, "?")

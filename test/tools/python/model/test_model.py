@@ -258,7 +258,7 @@ def test_output_shapes(model, reshape):
 
     reshaping = tenweld.compile(reshape)
     assert reshaping.output_shapes({"x": (6,), "shape": [-1, 2]}) == {"y": (3, 2)}
-    with pytest.raises(tenweld.InputError, match='only after a run.* input "shape"'):
+    with pytest.raises(tenweld.InputError, match=r'only after a run.* input "shape"'):
         reshaping.output_shapes({"x": (6,), "shape": (2,)})
 
 
