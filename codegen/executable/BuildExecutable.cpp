@@ -99,7 +99,28 @@ private:
     for (auto [number, output] : llvm::enumerate(outputs))
       launches.place(output, {rt::BufferRef::Output, static_cast<uint32_t>(number)});
     TW_TRY(addOps(body, &body.back()));
+    if (&body == &graph.getBody())
+      TW_TRY(addGrowths(outputs));
     stretches.finish(describe(graph.getOutput().getNames(), outputs));
+    return Error::success();
+  }
+
+  Error addGrowths(ArrayRef<Value> outputs) {
+    const DimValues plain{{GraphOp::room, 0}};
+    for (auto [number, input] : llvm::enumerate(graph.getExtends().value_or(ArrayRef<int64_t>()))) {
+      if (input < 0)
+        continue;
+      ArrayRef<Expr> shape = number < outputs.size() ? shapeOf(outputs[number]) : ArrayRef<Expr>();
+      const Expr *rows =
+          llvm::find_if(shape, [&](const Expr &dim) { return dim.withDims(plain) != dim; });
+      if (rows == shape.end() || input >= std::ssize(executable.inputs) ||
+          executable.inputs[input].dims.size() != shape.size())
+        return makeError(ErrorKind::Model, "output {} cannot extend input {}", number, input);
+      executable.room = symbol(GraphOp::room);
+      executable.growths.push_back({static_cast<uint32_t>(input), static_cast<uint32_t>(number),
+                                    static_cast<uint32_t>(rows - shape.begin()),
+                                    sizes.refer(rows->withDims(plain))});
+    }
     return Error::success();
   }
 

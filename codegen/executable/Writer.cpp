@@ -48,7 +48,8 @@ class Encoder {
       stored.push_back(encode(part));
     // The schema has these as structs, which a vector holds in place.
     if constexpr (llvm::is_one_of<T, rt::SizeOp, rt::BufferRef, rt::Parameter, rt::Swap, rt::Claim,
-                                  rt::Read, rt::Draw, rt::Assignment, rt::TensorMap::Axis>::value)
+                                  rt::Read, rt::Draw, rt::Assignment, rt::Growth, rt::Takeover,
+                                  rt::TensorMap::Axis>::value)
       return builder.CreateVectorOfStructs(stored);
     else
       return builder.CreateVector(stored);
@@ -178,6 +179,16 @@ private:
     return index::CreateLoop(builder, begin, end, steps, counter, encodeEach(swaps));
   }
 
+  static index::Growth encode(rt::Growth growth) {
+    auto [input, output, axis, length] = growth;
+    return {input, output, axis, length};
+  }
+
+  static index::Takeover encode(rt::Takeover takeover) {
+    auto [input, output, copy] = takeover;
+    return {input, output, copy};
+  }
+
   static index::Span encode(const rt::Span &span) {
     const auto &[sizeOps, guards, launches, loops] = span;
     auto range = [](rt::Range positions) { return index::Range(positions.begin, positions.end); };
@@ -221,7 +232,7 @@ private:
 
   Offset<index::Executable> encode(const rt::Executable &executable) {
     const auto &[symbols, sizeOps, inputs, outputs, guards, slots, ownWeights, launches, loops,
-                 stretches, code, image, arch] = executable;
+                 stretches, growths, room, takeovers, code, image, arch] = executable;
     machineCode = code ? &*code : nullptr;
     auto language = index::Language::MachineCode;
     StringRef codeBytes = code ? StringRef(code->bytes) : "";
@@ -241,11 +252,13 @@ private:
     auto storedLaunches = encodeEach(launches);
     auto storedLoops = encodeEach(loops);
     auto storedStretches = stretches.empty() ? 0 : encodeEach(stretches);
+    auto storedGrowths = growths.empty() ? 0 : encodeEach(growths);
+    auto storedTakeovers = takeovers.empty() ? 0 : encodeEach(takeovers);
     auto storedFunctions = code ? encodeEach(code->entries) : 0;
-    return index::CreateExecutable(builder, language, encode(arch), &codeSection, storedSymbols,
-                                   storedSizeOps, storedInputs, storedOutputs, storedGuards,
-                                   storedSlots, storedWeights, storedLaunches, storedLoops,
-                                   storedFunctions, storedStretches);
+    return index::CreateExecutable(
+        builder, language, encode(arch), &codeSection, storedSymbols, storedSizeOps, storedInputs,
+        storedOutputs, storedGuards, storedSlots, storedWeights, storedLaunches, storedLoops,
+        storedFunctions, storedStretches, storedGrowths, room, storedTakeovers);
   }
 
   Data &data;

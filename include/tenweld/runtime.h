@@ -190,6 +190,9 @@ typedef struct tw_buffer {
 TW_API tw_error *tw_model_run_into(tw_model *model, const tw_tensor *inputs, size_t input_count,
                                    const tw_buffer *outputs, size_t output_count);
 
+/* The launches of one run, with their times. This object may outlive its model. */
+typedef struct tw_profile tw_profile;
+
 /* The names, types and shapes of a run's outputs. This object may outlive its model. */
 typedef struct tw_shapes tw_shapes;
 
@@ -212,6 +215,47 @@ TW_API const char *tw_last_run_device(void);
 /* If that run fell back from the GPU of an "auto" model to the CPU, returns the GPU's error, which
  * is valid until this thread's next run. Otherwise returns null. */
 TW_API const char *tw_last_run_fallback(void);
+
+/* States ---------------------------------------------------------------------------------------*/
+
+/* Tensors that stay on a model's device from one run to the next, such as a decoder's cache. A
+ * state is for one thread at a time. Any number may share a model, which must outlive them. */
+typedef struct tw_state tw_state;
+
+typedef struct tw_state_pair {
+  const char *input;
+  /* The output that gives the input its next value, or null if the input keeps the value that
+   * `tw_state_set` gives it. */
+  const char *output;
+} tw_state_pair;
+
+/* Each input starts as zeros, with the sizes that the first run's inputs give its dimensions, and
+ * with no rows along the one axis that they leave open. On success the caller frees `*state`. */
+TW_API tw_error *tw_state_create(tw_model *model, const tw_state_pair *pairs, size_t pair_count,
+                                 tw_state **state);
+/* Accepts null. */
+TW_API void tw_state_free(tw_state *state);
+
+/* Like `tw_model_run` and `tw_model_profile`, without the state's inputs and outputs. `allocate` is
+ * given each other output's index in the model. After a failure the state is as it was. */
+TW_API tw_error *tw_state_run(tw_state *state, const tw_tensor *inputs, size_t input_count,
+                              tw_output_allocator allocate, void *user);
+TW_API tw_error *tw_state_profile(tw_state *state, const tw_tensor *inputs, size_t input_count,
+                                  tw_output_allocator allocate, void *user, tw_profile **profile);
+
+/* Makes the state as it was when it was created, and frees its tensors. */
+TW_API void tw_state_reset(tw_state *state);
+/* On success the caller frees `*copy`. */
+TW_API tw_error *tw_state_copy(const tw_state *state, tw_state **copy);
+/* Keeps the first `length` rows of each tensor along the axis that grows. It fails if an output
+ * feeds a tensor that has not grown, since that one's earlier value is gone. */
+TW_API tw_error *tw_state_truncate(tw_state *state, int64_t length);
+
+/* Copies `tensor`, which is on the host and is named after an input, into the state. */
+TW_API tw_error *tw_state_set(tw_state *state, const tw_tensor *tensor);
+/* Copies the value of `input` into the host's memory that `allocate` gives for index 0. */
+TW_API tw_error *tw_state_get(const tw_state *state, const char *input,
+                              tw_output_allocator allocate, void *user);
 
 /* Device memory and streams --------------------------------------------------------------------*/
 
@@ -346,9 +390,6 @@ TW_API const tw_missing_api *tw_machine_missing(const tw_machine *machine, size_
 TW_API void tw_machine_free(tw_machine *machine);
 
 /* Measuring ------------------------------------------------------------------------------------*/
-
-/* The launches of one run, with their times. This object may outlive its model. */
-typedef struct tw_profile tw_profile;
 
 typedef struct tw_launch_info {
   const char *kernel;

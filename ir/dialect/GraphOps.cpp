@@ -71,6 +71,8 @@ SmallVector<std::string> GraphOp::getSymbols() {
     for (const Expr &dim : shapeOf(input))
       if (std::optional<StringRef> symbol = dim.asSymbol())
         symbols.insert(*symbol);
+  if (getExtends())
+    symbols.insert(room);
   return {symbols.begin(), symbols.end()};
 }
 
@@ -111,6 +113,8 @@ LogicalResult GraphOp::verifyRegions() {
 LogicalResult OutputOp::verify() { return expectUniqueNames(*this, getNames(), getNumOperands()); }
 
 std::string GuardOp::getCondition() {
+  if (auto reason = (*this)->getAttrOfType<mlir::StringAttr>("tw.reason"))
+    return reason.str();
   return getLhs().str() + (getRelation() == Relation::Eq ? " == " : " <= ") + getRhs().str();
 }
 

@@ -31,14 +31,20 @@ def Tw_GraphOp : Tw_Op<"graph", [IsolatedFromAbove, HasParent<"::mlir::ModuleOp"
 
     An input's quoted name may be left out if it matches the value's name, as for `%bias`. The
     `arena` attribute is the memory plan: the size in bytes of each slot for launches' results.
+
+    Fusion adds `extends` if outputs only add rows to inputs. It gives the input of each output, or
+    -1. Such a graph has one more dimension, `tw.room`, which is 0 in a plain call. A state makes it
+    positive: each of those outputs then has that many rows, and already holds its input's rows.
   }];
-  let arguments = (ins StrArrayAttr:$inputNames, OptionalAttr<Tw_ExprsAttr>:$arena);
+  let arguments = (ins StrArrayAttr:$inputNames, OptionalAttr<Tw_ExprsAttr>:$arena,
+                       OptionalAttr<DenseI64ArrayAttr>:$extends);
   let regions = (region SizedRegion<1>:$region);
   let hasCustomAssemblyFormat = 1;
   let hasRegionVerifier = 1;
   let extraClassDeclaration = [{
     mlir::Block &getBody() { return getRegion().front(); }
     OutputOp getOutput();
+    static constexpr llvm::StringLiteral room = "tw.room";
     /// The named dimensions, in the order in which the inputs first use them.
     llvm::SmallVector<std::string> getSymbols();
   }];

@@ -30,6 +30,15 @@ LogicalResult ScatterOp::verify() {
   for (Value index : getIndices())
     if (dtypeOf(index) != DType::I64 || !broadcastsTo(shapeOf(index), shape))
       return emitOpError() << "needs i64 indices that broadcast to " << toString(shape);
+  if (std::optional<uint64_t> run = getAlong()) {
+    ArrayRef<Expr> starts = shapeOf(getIndices().front());
+    bool fits = getIndices().size() == 1 && *run < shape.size() && starts.size() == shape.size() &&
+                getAxes().size() == shape.size() && starts[*run] == 1;
+    for (auto [place, axis] : llvm::enumerate(getAxes()))
+      fits &= place == *run ? axis == GatherOp::indexed : std::cmp_equal(axis, place);
+    if (!fits)
+      return emitOpError() << "needs one start for each run along axis " << *run;
+  }
   return success();
 }
 

@@ -23,6 +23,9 @@ def Tw_ScatterOp : Tw_TensorOp<"scatter", [AllTypesMatch<["data", "result"]>]> {
     coordinate. Each update replaces its element, or is combined with it by `add`, `mul`, `min` or
     `max`. Updates of one element take effect in row-major order.
 
+    With `along`, the one index is the start of a run along that axis, so it must leave room for the
+    updates, and no two of them collide.
+
     ```mlir
     %table = tw.constant i32[3, 2] = 0
     %ids = tw.constant i64[2, 1] = [2, 2]
@@ -33,9 +36,10 @@ def Tw_ScatterOp : Tw_TensorOp<"scatter", [AllTypesMatch<["data", "result"]>]> {
     ```
   }];
   let arguments = (ins OptionalAttr<Tw_Fn>:$fn, Tw_Tensor:$data, Tw_Tensor:$updates,
-                       Variadic<Tw_Tensor>:$indices, DenseI64ArrayAttr:$axes);
+                       Variadic<Tw_Tensor>:$indices, DenseI64ArrayAttr:$axes,
+                       OptionalAttr<I64Attr>:$along);
   let assemblyFormat = [{
-    ($fn^)? $updates `to` $data `[` $indices `]` `axes` $axes attr-dict `:`
+    ($fn^)? $updates `to` $data `[` $indices `]` `axes` $axes (`along` $along^)? attr-dict `:`
     custom<Tensor>(type($updates)) `,` custom<Tensors>(type($indices)) `->`
     custom<Tensor>(type($result))
   }];

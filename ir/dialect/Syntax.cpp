@@ -149,6 +149,12 @@ ParseResult GraphOp::parse(OpAsmParser &parser, mlir::OperationState &state) {
   if (parser.parseCommaSeparatedList(AsmParser::Delimiter::Paren, parseInput) ||
       (succeeded(parser.parseOptionalKeyword("arena")) && parseExprs(parser, properties.arena)))
     return failure();
+  if (succeeded(parser.parseOptionalKeyword("extends"))) {
+    properties.extends =
+        dyn_cast_if_present<mlir::DenseI64ArrayAttr>(mlir::DenseI64ArrayAttr::parse(parser, {}));
+    if (!properties.extends)
+      return failure();
+  }
   properties.inputNames = parser.getBuilder().getArrayAttr(names);
   return parser.parseRegion(*state.addRegion(), inputs);
 }
@@ -167,6 +173,8 @@ void GraphOp::print(OpAsmPrinter &printer) {
   printer << ") ";
   if (std::optional<ArrayRef<Expr>> arena = getArena())
     printer << "arena " << toString(*arena) << ' ';
+  if (std::optional<ArrayRef<int64_t>> inputs = getExtends())
+    printer << "extends [" << *inputs << "] ";
   printer.printRegion(getRegion(), /*printEntryBlockArgs=*/false);
 }
 

@@ -50,6 +50,8 @@ Expected<DimValues> bindInputs(GraphOp graph, ArrayRef<Tensor> inputs) {
     return makeError(ErrorKind::Input, "the model takes {} inputs, not {}",
                      graph.getBody().getNumArguments(), inputs.size());
   DimValues dims;
+  if (graph.getExtends())
+    dims[GraphOp::room] = 0;
   for (auto [name, argument, input] :
        llvm::zip_equal(graph.getInputNames().getAsValueRange<mlir::StringAttr>(),
                        graph.getBody().getArguments(), inputs))

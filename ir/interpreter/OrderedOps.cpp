@@ -41,12 +41,14 @@ Error scatter(ScatterOp op, ArrayRef<Tensor> operands, const Tensor &result) {
                           ? readScalar(*indices, offsetOf(position, indices->shape)).integer
                           : position[axis];
       indices += axis == GatherOp::indexed ? 1 : 0;
-      std::optional<int64_t> coordinate = coordinateOf(index, size);
+      bool isRun = op.getAlong() == target.size();
+      int64_t limit = isRun ? size - updates.shape[target.size()] + 1 : size;
+      std::optional<int64_t> coordinate = coordinateOf(index, limit);
       if (!coordinate) {
-        fault = indexOutOfRange(describe(op), index, size);
+        fault = indexOutOfRange(describe(op), index, limit);
         return false;
       }
-      target.push_back(*coordinate);
+      target.push_back(*coordinate + (isRun ? position[target.size()] : 0));
     }
     int64_t offset = offsetOf(target, result.shape);
     writeScalar(result, offset,

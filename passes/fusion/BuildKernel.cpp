@@ -168,6 +168,10 @@ private:
   void emitUpdate(ScatterOp op, ArrayRef<Expr> position, Value value, Value buffer,
                   ArrayRef<Value> indices) {
     auto [offset, sizes, strides] = addressOf(op, position);
+    if (std::optional<uint64_t> run = op.getAlong()) {
+      offset += position[*run] * strides.front();
+      sizes.front() += 1 - shapeOf(op.getUpdates())[*run];
+    }
     IndexSet over = draft.allIndices() - offset.indices();
     UpdateOp::create(builder, op.getLoc(), op.getFnAttr(), value, buffer, offset, indices, sizes,
                      strides, llvm::to_vector_of<int64_t>(over.list()));

@@ -1,6 +1,7 @@
 // How the planner starts a kernel, and what an op that joins one needs of its operands.
 
 #include "passes/fusion/Planner.h"
+#include "passes/fusion/Room.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -33,8 +34,7 @@ void Planner::startConcat(ConcatOp op, Draft &draft) {
   Shape position = draft.space.addAll(shape);
   IndexSet shared = draft.allIndices();
   std::map<Expr, Expr, Expr::Less> indexOfLength;
-  Expr start = 0;
-  for (Value input : op.getInputs()) {
+  for (auto [input, start] : llvm::zip_equal(op.getInputs(), startsOf(op))) {
     const Expr &length = shapeOf(input)[op.getAxis()];
     if (length == 0)
       continue;
@@ -44,7 +44,6 @@ void Planner::startConcat(ConcatOp op, Draft &draft) {
     Node *source = need(draft, input, position, Role::Plain, shared | along.indices());
     along += start;
     draft.stores.push_back({op, position, source});
-    start += length;
   }
 }
 

@@ -23,6 +23,7 @@
 #include "passes/fusion/Notes.h"
 #include "passes/fusion/Ownership.h"
 #include "passes/fusion/Planner.h"
+#include "passes/fusion/Room.h"
 #include "passes/pipeline/Passes.h"
 
 namespace tw {
@@ -155,8 +156,12 @@ struct Fuse : impl::FuseBase<Fuse> {
     for (mlir::Block *body : bodiesOf(module))
       replaceEmptyResults(*body);
     removeDeadCode(module);
-    if (GraphOp graph = graphOf(module))
+    if (GraphOp graph = graphOf(module)) {
       fusion::guardViews(graph);
+      fusion::makeRoom(graph);
+      if (graph.getExtends())
+        removeDeadCode(module);
+    }
     for (mlir::Block *body : bodiesOf(module)) {
       nestWideConcats(*body);
       nestWidePads(*body);

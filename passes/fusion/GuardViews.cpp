@@ -69,9 +69,9 @@ void guardBody(mlir::Block &body, Slacks &slacks) {
       }
     }
   for (auto scatter : body.getOps<ScatterOp>())
-    for (auto [axis, limit] : llvm::zip_equal(scatter.getAxes(), shapeOf(scatter)))
-      if (axis != GatherOp::indexed)
-        require(scatter, shapeOf(scatter.getUpdates())[axis], limit, 1);
+    for (auto [place, axis, limit] : llvm::enumerate(scatter.getAxes(), shapeOf(scatter)))
+      if (bool isRun = scatter.getAlong() == place; isRun || axis != GatherOp::indexed)
+        require(scatter, shapeOf(scatter.getUpdates())[isRun ? place : axis], limit, 1);
   for (auto sort : body.getOps<SortOp>())
     require(sort, shapeOf(sort)[sort.getAxis()], shapeOf(sort.getInput())[sort.getAxis()], 1);
   for (auto pad : body.getOps<PadOp>())

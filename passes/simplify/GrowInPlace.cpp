@@ -1,7 +1,8 @@
 // Lets a loop add rows to a carried tensor without copying the earlier ones at each step.
 //
 //   %1 = tw.concat %carried, %rows along 0    =>    %0 = tw.extend %carried
-//                                                   %1 = tw.scatter %rows to %0[the new rows]
+//                                                   %1 = tw.scatter %rows to %0[the old length]
+//                                                   along 0
 
 #include "ir/dialect/Steps.h"
 #include "passes/pipeline/Passes.h"
@@ -26,12 +27,11 @@ void grow(Value before, mlir::OpOperand &after) {
   Value longer = ExtendOp::create(builder, location, type, before);
   Expr start = shapeOf(before).front();
   for (Value rows : concat.getInputs().drop_front()) {
-    Shape column(type.getRank(), 1);
-    column.front() = shapeOf(rows).front();
-    Value index = IotaOp::create(builder, location, type.withDtype(DType::I64).withShape(column),
-                                 start + Expr::index(0));
-    longer = ScatterOp::create(builder, location, type, nullptr, longer, rows, index, axes);
-    start += column.front();
+    TensorType single = type.withDtype(DType::I64).withShape(Shape(type.getRank(), 1));
+    Value index = IotaOp::create(builder, location, single, start);
+    longer = ScatterOp::create(builder, location, type, nullptr, longer, rows, index, axes,
+                               builder.getI64IntegerAttr(0));
+    start += shapeOf(rows).front();
   }
   after.set(longer);
   concat.erase();

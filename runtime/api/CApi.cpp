@@ -1,4 +1,4 @@
-// The functions of tenweld/runtime.h, except those in Load.cpp and Machine.cpp.
+// The functions of tenweld/runtime.h, except those in Load.cpp, Machine.cpp and States.cpp.
 
 #include "tenweld/runtime.h"
 
@@ -14,7 +14,6 @@ using namespace tw::rt;
 
 // NOLINTBEGIN(readability-identifier-naming): the C API names the parameters.
 
-struct tw_profile : Profile {};
 struct tw_shapes : Shapes {};
 struct tw_gpu_memory {
   std::unique_ptr<GpuMemory> memory;

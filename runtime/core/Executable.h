@@ -292,6 +292,22 @@ struct Stretch {
   SizeRef condition = 0;
 };
 
+/// An output that only adds rows to an input. In a call whose `Executable::room` is positive, it
+/// has that many rows unless `length` is more, and its memory must hold the input's rows already.
+struct Growth {
+  uint32_t input, output, axis;
+  SizeRef length;
+};
+
+/// An output that may be given the memory of an input of its size.
+struct Takeover {
+  static constexpr uint32_t noLaunch = UINT32_MAX;
+
+  uint32_t input, output;
+  /// The launch that copies the input into the output, and then has nothing to do.
+  uint32_t copy = noLaunch;
+};
+
 struct Executable {
   /// What follows from the inputs' shapes alone: everything, unless there are stretches.
   Span firstSpan() const {
@@ -315,6 +331,10 @@ struct Executable {
   std::vector<Loop> loops;
   /// Empty if every size is known before the first launch. A call starts with the first.
   std::vector<Stretch> stretches;
+  std::vector<Growth> growths;
+  /// A symbol, if there are growths. It is 0 unless a state holds all of them.
+  SizeRef room = 0;
+  std::vector<Takeover> takeovers;
   std::optional<MachineCode> code;
   /// Takes the place of `code` on a GPU.
   std::optional<GpuImage> image;

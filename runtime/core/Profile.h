@@ -60,3 +60,5 @@ private:
 };
 
 } // namespace tw::rt
+
+struct tw_profile : tw::rt::Profile {};

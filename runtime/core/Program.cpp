@@ -3,6 +3,7 @@
 #include "runtime/core/Shapes.h"
 #include "runtime/core/Signature.h"
 #include "runtime/core/Sizes.h"
+#include "runtime/core/State.h"
 
 #include <algorithm>
 
@@ -12,8 +13,9 @@ namespace {
 bool overlap(const void *first, int64_t firstBytes, const void *second, int64_t secondBytes) {
   auto firstStart = reinterpret_cast<uintptr_t>(first);
   auto secondStart = reinterpret_cast<uintptr_t>(second);
-  return std::max(firstStart, secondStart) <
-         std::min(firstStart + firstBytes, secondStart + secondBytes);
+  return first && second &&
+         std::max(firstStart, secondStart) <
+             std::min(firstStart + firstBytes, secondStart + secondBytes);
 }
 
 /// Valid until the next call.
@@ -86,7 +88,10 @@ Failure sizeOutputs(const Executable &executable, std::span<const TensorSpec> sp
 
 Failure Program::run(const Call &call) const {
   Workspace &workspace = call.workspace;
-  TW_RT_TRY(evaluateSizes(*executable, workspace.inputs, workspace.sizes));
+  if (call.state && &forStates() != this)
+    return forStates().run(call);
+  int64_t room = call.state ? TW_RT_TRY(call.state->layOutFor(*executable, gpu())) : 0;
+  TW_RT_TRY(evaluateSizes(*executable, workspace.inputs, workspace.sizes, room));
   call.draws.rewind();
   if (executable->stretches.empty())
     TW_RT_TRY(sizeOutputs(*executable, executable->outputs, workspace));
@@ -104,6 +109,8 @@ Failure Program::run(const Call &call) const {
 
 Failure obtainOutputs(const Executable &executable, const Call &call) {
   Workspace &workspace = call.workspace;
+  if (call.state)
+    TW_RT_TRY(call.state->expectOutputs(executable, workspace));
   for (size_t index = 0; index < executable.outputs.size(); ++index) {
     tw_tensor output = describeOutput(workspace.outputSpecs[index], workspace);
     int64_t bytes = workspace.outputBytes[index];
@@ -115,6 +122,11 @@ Failure obtainOutputs(const Executable &executable, const Call &call) {
                   output.name);
     }
     void *data = nullptr;
+    if (const Storage *kept = call.state ? call.state->output(index) : nullptr) {
+      workspace.outputs.push_back(kept->onHost());
+      workspace.obtainedBytes.push_back(bytes);
+      continue;
+    }
     if (!call.allocate(call.user, index, &output, bytes, &data) || (!data && bytes > 0))
       return fail(TW_ERROR_USAGE, "the caller gave no memory for output \"{}\", which is {}",
                   output.name, typeTextOf(output));

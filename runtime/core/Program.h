@@ -10,6 +10,7 @@ namespace tw::rt {
 
 class Profile;
 class Shapes;
+class State;
 
 /// Where a call ran.
 struct Route {
@@ -37,6 +38,8 @@ struct Request {
   Shapes *shapes = nullptr;
   /// Null if the call returns when the outputs are written.
   const Enqueueing *enqueueing = nullptr;
+  /// Null unless a state holds some of the inputs and outputs.
+  State *state = nullptr;
 };
 
 struct Call : Request {
@@ -74,6 +77,8 @@ public:
   const std::shared_ptr<const Executable> executable;
 
 private:
+  /// The program that runs the calls of a state, which stays on one device.
+  virtual const Program &forStates() const { return *this; }
   /// The workspace has the sizes of the first span, whose guards hold. Without stretches, the
   /// outputs are sized too. With them, a call for the shapes ends once it has sized the outputs.
   virtual Failure execute(const Call &call) const = 0;

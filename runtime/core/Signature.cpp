@@ -110,11 +110,14 @@ static Failure checkType(const tw_tensor &input, const TensorInfo &info,
 Failure Signature::match(std::span<const tw_tensor> given, bool needsData,
                          std::vector<const tw_tensor *> &ordered) const {
   TW_RT_TRY(order(given, ordered));
-  for (size_t index = 0; index < numInputs; ++index) {
-    TW_RT_TRY(checkWellFormed(*ordered[index], tensors[index].name, needsData));
-    TW_RT_TRY(checkType(*ordered[index], tensors[index], dimViews[index]));
-  }
+  for (size_t index = 0; index < numInputs; ++index)
+    TW_RT_TRY(check(index, *ordered[index], needsData));
   return nullptr;
+}
+
+Failure Signature::check(size_t index, const tw_tensor &given, bool needsData) const {
+  TW_RT_TRY(checkWellFormed(given, tensors[index].name, needsData));
+  return checkType(given, tensors[index], dimViews[index]);
 }
 
 } // namespace tw::rt

@@ -43,6 +43,8 @@ public:
   /// share a name are left to the executable, which knows which of the inputs it reads.
   Failure match(std::span<const tw_tensor> given, bool needsData,
                 std::vector<const tw_tensor *> &ordered) const;
+  /// The same for the input at `index`.
+  Failure check(size_t index, const tw_tensor &given, bool needsData = true) const;
 
 private:
   Failure order(std::span<const tw_tensor> given, std::vector<const tw_tensor *> &ordered) const;

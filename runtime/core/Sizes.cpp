@@ -62,9 +62,13 @@ static std::string describeSymbols(const Executable &executable, std::span<const
 static Failure failedGuard(const Executable &executable, const Guard &guard,
                            std::span<const int64_t> sizes) {
   std::string actual = describeSymbols(executable, sizes, {{guard.lhs, guard.rhs}});
-  Failure failure = fail(TW_ERROR_INPUT, "{} needs {}, {}",
+  // A condition in words names no size.
+  bool isRelation = guard.condition.find('=') != std::string::npos || !guard.isFinal;
+  Failure failure = fail(TW_ERROR_INPUT, "{} needs {}",
                          guard.node.empty() ? "the model" : fmt::format("node \"{}\"", guard.node),
-                         guard.condition, actual.empty() ? "which is false" : "but " + actual);
+                         guard.condition);
+  if (isRelation)
+    failure->message += actual.empty() ? ", which is false" : ", but " + actual;
   failure->isFailedGuard = !guard.isFinal;
   return failure;
 }
@@ -145,13 +149,15 @@ static Failure bindSymbols(const Executable &executable, std::span<const tw_tens
 }
 
 Failure evaluateSizes(const Executable &executable, std::span<const tw_tensor *const> inputs,
-                      std::vector<int64_t> &sizes) {
+                      std::vector<int64_t> &sizes, int64_t room) {
   size_t symbols = executable.symbols.size();
   sizes.resize(symbols + executable.sizeOps.size());
   // What a call never reaches counts as nothing.
   if (!executable.stretches.empty())
     std::ranges::fill(sizes, 0);
   TW_RT_TRY(bindSymbols(executable, inputs, std::span(sizes).first(symbols)));
+  if (room > 0)
+    sizes[executable.room] = room;
   return evaluateSpan(executable, executable.firstSpan(), sizes);
 }
 

@@ -12,7 +12,7 @@ namespace tw::rt {
 
 /// Starts the table of sizes, and evaluates the first span. `inputs` must fit the executable's.
 Failure evaluateSizes(const Executable &executable, std::span<const tw_tensor *const> inputs,
-                      std::vector<int64_t> &sizes);
+                      std::vector<int64_t> &sizes, int64_t room = 0);
 /// Fills in the span's sizes and checks its guards.
 Failure evaluateSpan(const Executable &executable, const Span &span, std::vector<int64_t> &sizes);
 

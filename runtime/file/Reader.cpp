@@ -114,6 +114,14 @@ Loop decodeLoop(const index::Loop *loop) {
           decodeEach(loop->swaps(), decodeSwap)};
 }
 
+Growth decodeGrowth(const index::Growth *growth) {
+  return {growth->input(), growth->output(), growth->axis(), growth->length()};
+}
+
+Takeover decodeTakeover(const index::Takeover *takeover) {
+  return {takeover->input(), takeover->output(), takeover->copy()};
+}
+
 Span decodeSpan(const index::Span &span) {
   auto decode = [](const index::Range &range) { return Range{range.begin(), range.end()}; };
   return {decode(span.size_ops()), decode(span.guards()), decode(span.launches()),
@@ -284,6 +292,9 @@ Failure Reader::readExecutable(const index::Executable &stored, Executable &exec
   executable.stretches = decodeEach(stored.stretches(), [&](const index::Stretch *stretch) {
     return decodeStretch(*stretch, package.outputs);
   });
+  executable.growths = decodeEach(stored.growths(), decodeGrowth);
+  executable.room = stored.room();
+  executable.takeovers = decodeEach(stored.takeovers(), decodeTakeover);
   return readCode(stored, executable);
 }
 

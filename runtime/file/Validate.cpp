@@ -26,6 +26,8 @@ public:
       return "a loop refers to something that is not there";
     if (!checkAll(executable.stretches))
       return "a stretch refers to something that is not there";
+    if (!checkAll(executable.growths) || !checkAll(executable.takeovers))
+      return "an output continues an input that is not there";
     return nullptr;
   }
 
@@ -119,6 +121,16 @@ private:
     return canStart && check(launch.tasks) && check(launch.scratchBytes) && check(launch.flops) &&
            check(launch.bytes) && check(launch.cuda, launch) && checkAll(launch.buffers) &&
            checkAll(launch.claims) && checkAll(launch.arguments);
+  }
+
+  bool check(Growth growth) const {
+    return growth.input < executable.inputs.size() && growth.output < executable.outputs.size() &&
+           growth.axis < executable.inputs[growth.input].dims.size() && check(growth.length) &&
+           isSymbol(executable.room);
+  }
+
+  bool check(Takeover takeover) const {
+    return takeover.input < executable.inputs.size() && takeover.output < executable.outputs.size();
   }
 
   bool check(Claim claim) const {

@@ -3,6 +3,7 @@
 #include "runtime/core/LaunchOrder.h"
 #include "runtime/core/Signature.h"
 #include "runtime/core/Sizes.h"
+#include "runtime/core/State.h"
 
 #include <algorithm>
 #include <bit>
@@ -46,11 +47,20 @@ Failure GpuCall::bind(GpuWorkspace::Port &port, const void *data, int64_t bytes,
   return nullptr;
 }
 
+void GpuCall::bind(GpuWorkspace::Port &port, const GpuMemory &memory) {
+  port.handle = memory.handle;
+  port.bytesToCopy = 0;
+}
+
 Failure GpuCall::bindOutputs() {
   device.outputs.resize(executable.outputs.size());
   for (size_t index = 0; index < executable.outputs.size(); ++index) {
     const void *data = workspace.outputs[index];
     int64_t bytes = workspace.outputBytes[index];
+    if (const Storage *kept = call.state ? call.state->output(index) : nullptr) {
+      bind(device.outputs[index], *kept->onGpu());
+      continue;
+    }
     bool isOnGpu = false;
     if (call.enqueueing && bytes > 0)
       isOnGpu = TW_RT_TRY(call.enqueueing->streams.isOnGpu(data, bytes, "output",
@@ -63,6 +73,10 @@ Failure GpuCall::bindOutputs() {
 Failure GpuCall::prepare() {
   device.inputs.resize(executable.inputs.size());
   for (size_t index = 0; index < executable.inputs.size(); ++index) {
+    if (const Storage *kept = call.state ? call.state->input(index) : nullptr) {
+      bind(device.inputs[index], *kept->onGpu());
+      continue;
+    }
     const tw_tensor &input = *workspace.inputs[index];
     bool isOnGpu = input.data != call.hostInputs()[index]->data;
     TW_RT_TRY(bind(device.inputs[index], input.data, bytesOf(input).value_or(0), isOnGpu));
@@ -94,7 +108,10 @@ Failure GpuCall::prepare() {
 const GpuMemory *GpuCall::memoryOf(BufferRef buffer) const {
   if (buffer.kind == BufferRef::Slot)
     return device.slots[device.slotPlaces[buffer.index]].get();
-  return buffer.kind == BufferRef::Input ? device.inputs[buffer.index].staging.get() : nullptr;
+  if (buffer.kind != BufferRef::Input)
+    return nullptr;
+  const Storage *kept = call.state ? call.state->input(buffer.index) : nullptr;
+  return kept ? kept->onGpu() : device.inputs[buffer.index].staging.get();
 }
 
 uint64_t GpuCall::handleOf(BufferRef buffer) const {

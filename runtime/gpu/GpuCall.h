@@ -54,6 +54,7 @@ private:
   /// The same while listed launches may use `memory`.
   Failure claim(std::unique_ptr<GpuMemory> &memory, int64_t bytes, bool keepsContents);
   Failure bind(GpuWorkspace::Port &port, const void *data, int64_t bytes, bool isOnGpu);
+  static void bind(GpuWorkspace::Port &port, const GpuMemory &memory);
   uint64_t argumentFor(Parameter parameter, size_t position) const;
   Failure listLaunch(size_t position);
 };

@@ -87,6 +87,8 @@ public:
   }
 
 private:
+  const Program &forStates() const override { return onGpu ? *onGpu : *onCpu; }
+
   Failure execute(const Call &call) const override {
     // The CPU can neither read the GPU's memory nor wait its turn in a stream.
     if (call.enqueueing)

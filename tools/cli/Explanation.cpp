@@ -228,7 +228,8 @@ Expected<Explanation> Explanation::of(const Instance &instance, const Target &ta
   result.before = std::move(before.steps);
   result.after = std::move(after.steps);
   for (const std::string &symbol : graph.getSymbols())
-    result.sizes.push_back(fmt::format("{} = {}", symbol, instance.dims.lookup(symbol)));
+    if (symbol != GraphOp::room)
+      result.sizes.push_back(fmt::format("{} = {}", symbol, instance.dims.lookup(symbol)));
   for (const Expr &bytes : graph.getArena().value_or(ArrayRef<Expr>()))
     result.slots.push_back(evaluate(bytes, instance.dims));
   mlir::SymbolTable symbols(*module);

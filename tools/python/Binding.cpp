@@ -10,6 +10,7 @@ NB_MODULE(_native, module) {
   nb::set_leak_warnings(false);
   tw::python::numpy::initialize();
   tw::python::initializeCalls();
+  tw::python::bindStates(module);
   tw::python::bindModels(module);
   tw::python::bindMachine(module);
   tw::python::bindGraphs(module);

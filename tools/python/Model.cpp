@@ -4,6 +4,7 @@
 #include "tools/python/GraphHandles.h"
 #include "tools/python/NumPy.h"
 #include "tools/python/Outputs.h"
+#include "tools/python/State.h"
 
 #include <nanobind/stl/string.h>
 
@@ -99,24 +100,37 @@ public:
     return results;
   }
 
+  State *makeState(const nb::dict &named) const {
+    std::vector<tw_state_pair> pairs;
+    for (auto [input, output] : named)
+      pairs.push_back({nb::cast<const char *>(input),
+                       output.is_none() ? nullptr : nb::cast<const char *>(output)});
+    return new State{nb::find(this),
+                     Owned<tw_state, tw_state_free>(callForObject<tw_state>(
+                         tw_state_create, handle.get(), pairs.data(), pairs.size()))};
+  }
+
   void setSeed(uint64_t seed) { tw_model_set_seed(handle.get(), seed); }
 
-  nb::dict run(const nb::dict &named, const nb::dict &out, nb::handle isCancelled) {
+  /// `state` is null for a plain call, here and below.
+  nb::dict run(const nb::dict &named, const nb::dict &out, nb::handle isCancelled, State *state) {
     Outputs outputs(outputNames, out);
-    return call(tw_model_run, Inputs(named), outputs, isCancelled);
+    return state ? call(tw_state_run, state->handle.get(), Inputs(named), outputs, isCancelled)
+                 : call(tw_model_run, handle.get(), Inputs(named), outputs, isCancelled);
   }
 
-  nb::object runIfPlain(nb::handle named, nb::handle out) {
+  nb::object runIfPlain(nb::handle named, nb::handle out, State *state) {
     if (!arePlain(named, inputTypes, false) || !(out.is_none() || arePlain(out, outputTypes, true)))
       return nb::none();
-    return run(nb::borrow<nb::dict>(named), out.is_none() ? nothing : nb::borrow<nb::dict>(out),
-               {});
+    return run(nb::borrow<nb::dict>(named), out.is_none() ? nothing : nb::borrow<nb::dict>(out), {},
+               state);
   }
 
-  nb::tuple profile(const nb::dict &named) {
+  nb::tuple profile(const nb::dict &named, State *state) {
     Outputs outputs(outputNames, nothing);
     tw_profile *profile = nullptr;
-    call(tw_model_profile, Inputs(named), outputs, {}, &profile);
+    state ? call(tw_state_profile, state->handle.get(), Inputs(named), outputs, {}, &profile)
+          : call(tw_model_profile, handle.get(), Inputs(named), outputs, {}, &profile);
     Owned<tw_profile, tw_profile_free> owner(profile);
     nb::list launches;
     for (size_t index = 0; index < tw_profile_launch_count(profile); ++index)
@@ -129,7 +143,7 @@ public:
     Inputs inputs(named);
     Outputs outputs(outputNames, out, handle.get());
     tw_pending *pending = nullptr;
-    nb::dict results = call(tw_model_enqueue, inputs, outputs, isCancelled,
+    nb::dict results = call(tw_model_enqueue, handle.get(), inputs, outputs, isCancelled,
                             std::bit_cast<void *>(stream), &pending);
     return new Pending(pending, std::move(inputs), std::move(outputs), std::move(results));
   }
@@ -156,11 +170,11 @@ private:
 
   /// `function` is `tw_model_run`, or one that takes the `rest` besides.
   template <typename Function, typename... Rest>
-  nb::dict call(Function function, const Inputs &inputs, Outputs &outputs, nb::handle isCancelled,
-                Rest... rest) {
+  nb::dict call(Function function, auto *runner, const Inputs &inputs, Outputs &outputs,
+                nb::handle isCancelled, Rest... rest) {
     ErrorHandle error = callReleased(
         [&] {
-          return function(handle.get(), inputs.views.data(), inputs.views.size(), Outputs::allocate,
+          return function(runner, inputs.views.data(), inputs.views.size(), Outputs::allocate,
                           &outputs, rest...);
         },
         isCancelled);
@@ -234,9 +248,12 @@ void bindModels(nb::module_ &module) {
       .def("save", &Model::save)
       .def("output_shapes", &Model::outputShapes)
       .def("set_seed", &Model::setSeed)
-      .def("run", &Model::run, nb::arg(), nb::arg(), nb::arg().none())
-      .def("run_if_plain", &Model::runIfPlain, nb::arg().none(), nb::arg().none())
-      .def("profile", &Model::profile)
+      .def("run", &Model::run, nb::arg(), nb::arg(), nb::arg().none(),
+           nb::arg().none() = nb::none())
+      .def("run_if_plain", &Model::runIfPlain, nb::arg().none(), nb::arg().none(),
+           nb::arg().none() = nb::none())
+      .def("profile", &Model::profile, nb::arg(), nb::arg().none() = nb::none())
+      .def("make_state", &Model::makeState)
       .def("enqueue", &Model::enqueue, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
   module.def("compile", compile);
   module.def("load", load);

@@ -96,7 +96,7 @@ nb::dict Outputs::takeResults(Names names) {
     Output &output = outputs[index];
     if (output.given)
       results[names[index]] = output.givenValue;
-    else
+    else if (output.start)
       results[names[index]] = onGpuOf ? output.takeFromGpu(onGpuOf) : output.takeFromHost();
   }
   return results;

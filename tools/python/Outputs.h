@@ -23,7 +23,8 @@ public:
 
   /// Raises an exception if `allocate` has refused.
   void explainRefusal(Names names) const;
-  /// The outputs that are not the caller's own are in the forms that `_native.pyi` states.
+  /// The outputs that are not the caller's own are in the forms that `_native.pyi` states. Those
+  /// that a state has kept are left out.
   nb::dict takeResults(Names names);
 
 private:

@@ -2,6 +2,7 @@
 
 #include "ir/frontend/builder/Assumptions.h"
 
+#include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace tw {
@@ -29,8 +30,8 @@ void Assumptions::assume(Relation relation, const Expr &lhs, const Expr &rhs) {
       bool secondIsConstant = second.asConstant().has_value();
       return firstIsConstant != secondIsConstant ? secondIsConstant : Expr::Less()(first, second);
     });
-  guards.try_emplace({relation, ExprsAttr::get(location.getContext(), sides)}, location,
-                     !isGuess && data.areIn(lhs - rhs));
+  guards.try_emplace({relation, ExprsAttr::get(location.getContext(), sides)},
+                     Origin{location, !isGuess && data.areIn(lhs - rhs), reason});
 }
 
 void Assumptions::truncate(size_t count) {
@@ -45,6 +46,7 @@ static bool isPolynomial(const Expr &value) {
 }
 
 bool Assumptions::equal(const Expr &lhs, const Expr &rhs) {
+  llvm::scope_exit forget([&] { reason = ""; });
   if (lhs == rhs)
     return true;
   if (areNamesApart && isPolynomial(lhs - rhs) && !data.areIn(lhs - rhs))
@@ -61,6 +63,7 @@ bool Assumptions::sameShape(ArrayRef<Expr> lhs, ArrayRef<Expr> rhs) {
 }
 
 bool Assumptions::atMost(const Expr &lhs, const Expr &rhs) {
+  llvm::scope_exit forget([&] { reason = ""; });
   if (lhs.asConstant() && rhs.asConstant())
     return lhs.constantTerm() <= rhs.constantTerm();
   if (provablyAtMost(saturate(lhs), saturate(rhs)))
@@ -142,7 +145,10 @@ Expr Assumptions::limitBelow(const Expr &value, const Expr &limit, Limit expecta
 void Assumptions::createGuards(OpBuilder &builder, size_t first) const {
   for (const auto &[guard, origin] : llvm::drop_begin(guards, first)) {
     ArrayRef<Expr> sides = guard.second.getValues();
-    GuardOp::create(builder, origin.first, sides[0], guard.first, sides[1], origin.second);
+    auto op =
+        GuardOp::create(builder, origin.node, sides[0], guard.first, sides[1], origin.isFinal);
+    if (!origin.reason.empty())
+      op->setDiscardableAttr("tw.reason", builder.getStringAttr(origin.reason));
   }
 }
 

@@ -30,6 +30,12 @@ public:
   size_t size() const { return guards.size(); }
   void truncate(size_t count);
 
+  /// Words for what the next `equal` or `atMost` needs, for the error of a run that breaks it.
+  /// They must be a literal.
+  Assumptions &because(StringRef need) {
+    reason = need;
+    return *this;
+  }
   /// These assume a relation unless the forms decide it. False means that it can never hold.
   [[nodiscard]] bool equal(const Expr &lhs, const Expr &rhs);
   [[nodiscard]] bool atMost(const Expr &lhs, const Expr &rhs);
@@ -66,8 +72,15 @@ private:
 
   Location location;
   bool areNamesApart = false, guessesData = true, isGuess = false;
-  /// The pair of sides, the first node that needed it, and whether the guard is final.
-  llvm::MapVector<std::pair<Relation, ExprsAttr>, std::pair<mlir::LocationAttr, bool>> guards;
+  StringRef reason;
+  struct Origin {
+    /// The first that needed the guard.
+    mlir::LocationAttr node;
+    bool isFinal;
+    StringRef reason;
+  };
+  /// By the pair of sides.
+  llvm::MapVector<std::pair<Relation, ExprsAttr>, Origin> guards;
 };
 
 } // namespace tw

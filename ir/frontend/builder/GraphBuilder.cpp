@@ -54,7 +54,7 @@ GraphBuilder::GraphBuilder(mlir::MLIRContext *context)
   static Numberer numberer;
   builder.setListener(&numberer);
   builder.setInsertionPointToEnd(module->getBody());
-  graph = GraphOp::create(builder, location, builder.getArrayAttr({}), ExprsAttr());
+  graph = GraphOp::create(builder, location, builder.getArrayAttr({}), ExprsAttr(), nullptr);
   builder.createBlock(&graph.getRegion());
 }
 

@@ -129,6 +129,8 @@ public:
   /// The caller sees to `axes`. Scatters.h has the checked forms.
   Expected<Value> scatter(std::optional<Fn> fn, Value data, Value updates, ArrayRef<Value> indices,
                           ArrayRef<int64_t> axes);
+  /// `data`, with `rows` from position `starts` on along `axis`. All three have one rank.
+  Expected<Value> overwrite(Value data, Value rows, Value starts, int64_t axis);
 
   Expected<Value> scan(Value input, Fn fn, int64_t axis, bool isExclusive);
   /// The coordinates of the first `count` elements in order.

@@ -72,7 +72,7 @@ static std::pair<Expr, Expr> resolve(GraphBuilder &graph, const AxisRange &range
 /// A step that is no number cannot be a view's, so this gathers.
 static Expected<Value> sliceByAnyStep(GraphBuilder &graph, Value input, const AxisRange &range) {
   const Expr &size = shapeOf(input)[range.axis];
-  if (!graph.assume().atMost(1, max(range.step, -range.step)))
+  if (!graph.assume().because("a step that is not 0").atMost(1, max(range.step, -range.step)))
     return invalid("the step along axis {} is 0", range.axis);
   auto [first, forward] = resolve(graph, range, /*isForward=*/true, size);
   auto [last, backward] = resolve(graph, range, /*isForward=*/false, size);

@@ -388,7 +388,18 @@ Expected<Value> GraphBuilder::scatter(std::optional<Fn> fn, Value data, Value up
     operands.push_back(TW_TRY(broadcastable(index, shapeOf(updates))));
   return create<ScatterOp>(dtypeOf(data), shapeOf(data),
                            fn ? FnAttr::get(builder.getContext(), *fn) : nullptr, data, updates,
-                           operands, axes);
+                           operands, axes, nullptr);
+}
+
+Expected<Value> GraphBuilder::overwrite(Value data, Value rows, Value starts, int64_t axis) {
+  TW_TRY(checkSameDtype({data, rows}));
+  Shape shape(shapeOf(rows));
+  shape[axis] = 1;
+  auto axes = llvm::to_vector(llvm::seq(std::ssize(shape)));
+  axes[axis] = GatherOp::indexed;
+  return create<ScatterOp>(dtypeOf(data), shapeOf(data), nullptr, data, rows,
+                           TW_TRY(broadcastable(starts, shape)), axes,
+                           builder.getI64IntegerAttr(axis));
 }
 
 Expected<Value> GraphBuilder::scan(Value input, Fn fn, int64_t axis, bool isExclusive) {

@@ -8,6 +8,13 @@ Expected<Expr> countIn(GraphBuilder &graph, const Formula &count) {
   return TW_TRY(graph.measure(TW_TRY(count), /*isSigned=*/false)).front();
 }
 
+Error require(GraphBuilder &graph, const Formula &truth, StringRef need) {
+  Expr holds = TW_TRY(graph.measure(TW_TRY(truth))).front();
+  if (graph.assume().because(need).equal(holds, 1))
+    return Error::success();
+  return invalid("needs {}", need);
+}
+
 /// `size` elements, of which the one at each of `places` is its position among them.
 static Formula inverseOf(GraphBuilder &graph, const Formula &places, const Expr &size) {
   Value indices = TW_TRY(places);

@@ -8,6 +8,8 @@ namespace tw {
 
 /// The one element of an integer tensor that is never negative, as a size.
 Expected<Expr> countIn(GraphBuilder &graph, const Formula &count);
+/// Fails, now or in a run, unless the one bool in `truth` holds. `need` is a literal that says why.
+Error require(GraphBuilder &graph, const Formula &truth, StringRef need);
 
 /// The row-major offsets of the true elements of `mask`, as an ascending i64 vector.
 Expected<Value> offsetsOfTrue(GraphBuilder &graph, Value mask);

@@ -113,7 +113,8 @@ Expected<Expr> GraphBuilder::asSize(const Expr &value) {
   if (!data.areIn(value, DataSizes::PositivePart) && !data.areIn(value, DataSizes::NegativePart))
     return value;
   Expr size = named(value);
-  if (!assumptions.atMost(size, value) || !assumptions.atMost(size, absurdSize))
+  if (!assumptions.because("a size that is not negative").atMost(size, value) ||
+      !assumptions.because("a size of at most 2^40").atMost(size, absurdSize))
     return invalid("{} cannot be a size", value.str());
   return size;
 }

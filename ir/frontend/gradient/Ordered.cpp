@@ -88,6 +88,8 @@ static Shares throughProduct(Sweep &sweep, ScatterOp op, const Paths &paths, con
 }
 
 Error pullBack(Sweep &sweep, ScatterOp op, const Formula &g) {
+  if (op.getAlong())
+    return invalid("a gradient cannot pass through the update of a cache");
   Paths paths(sweep.graph, op);
   auto share = [&]() -> Shares {
     std::optional<Fn> fn = op.getFn();

@@ -135,18 +135,16 @@ Formula updatedCache(const Call &call, Input past, const Formula &added, const L
   shape[0] = call.shape()[0];
   shape[2] = length;
   Formula fresh = shaped(graph, TW_TRY(added), shape, "the heads of the keys and the values");
-  // Each part of the cache is computed where it is stored, so the old one is read just once.
-  auto part = [&](const Expr &first, const Expr &count, const std::optional<Formula> &old) {
-    Formula row = positions(graph, count, 1) + first - layout.before.insertAxes({2, 3});
-    Formula rows = select(row < length, fresh.pick(2, clamp(row, 0, length - 1)), 0);
-    return old ? select(row < 0, *old, rows) : rows;
-  };
-  if (!call.input(past))
-    return part(0, layout.capacity, std::nullopt);
-  const Expr &kept = shape[2] = shapeOf(call.input(PastKey))[2];
-  return Formula::concat({part(0, kept, shaped(graph, call.input(past), shape, "the past")),
-                          part(kept, layout.capacity - kept, std::nullopt)},
-                         2);
+  Formula before = layout.before.insertAxes({2, 3});
+  shape[2] = call.input(past) ? shapeOf(call.input(PastKey))[2] : 0;
+  Formula old = call.input(past) ? shaped(graph, call.input(past), shape, "the past")
+                                 : filled(graph, dtypeOf(TW_TRY(fresh)), 0, shape);
+  old = select(positions(graph, shape[2], 1) < before, old, 0);
+  // The padding behind a sequence of few queries may reach beyond the cache.
+  Expr rows = layout.capacity + (call.input(QueryCounts) ? length : 0);
+  return extended(graph, old, 2, rows)
+      .then(&GraphBuilder::overwrite, TW_TRY(fresh), TW_TRY(before), 2)
+      .slice(2, 0, layout.capacity);
 }
 
 Formula logitsOf(const Call &call, const Formula &queries, const Formula &keys,

@@ -10,6 +10,8 @@
 
 namespace tw::onnx {
 
+struct Node;
+
 class ImportState {
 public:
   explicit ImportState(GraphBuilder &graph) : graph(graph) {}
@@ -32,6 +34,8 @@ public:
   bool isTentative = false;
   /// The random nodes so far, each of which has a stream of its own.
   uint64_t randomNodes = 0;
+  /// For each random node that has a seed.
+  llvm::DenseMap<const Node *, uint64_t> timesImported;
   /// For a tensor, the offsets of its elements that are not zero.
   llvm::DenseMap<Value, Value> offsetsOf;
 

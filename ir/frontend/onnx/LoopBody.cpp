@@ -84,8 +84,9 @@ static Error checkCounterUse(Operation *op, const Expr &counter) {
   return invalid("a position does not move by the same amount at each step");
 }
 
-/// Assumes `guard` for all steps. One that is linear in the counter holds throughout if it holds at
-/// the first step and the last.
+/// Assumes `guard`, or else proves it for all steps. One that is linear in the counter holds
+/// throughout if it holds at the first step and the last. A guard on the counter is often a guess,
+/// such as that a slice is not cut short, so the loop had better take a form that needs none.
 static Error assumeAtEachStep(Assumptions &assume, GuardOp guard, const Expr &counter,
                               const Expr &steps) {
   bool isEquation = guard.getRelation() == Relation::Eq;
@@ -96,13 +97,7 @@ static Error assumeAtEachStep(Assumptions &assume, GuardOp guard, const Expr &co
   std::optional<Expr> stride = excess.strideOf(0);
   auto holdsAt = [&](const Expr &step) {
     Expr value = excess.withIndex(0, step);
-    if (!isEquation && provablyAtMost(value, 0))
-      return true;
-    // With a rounded number of steps it would hold for some sizes only, as where the last chunk of
-    // a tensor may be short.
-    bool isRounded = false;
-    value.walk([&](const Expr::Atom &atom) { isRounded |= atom.kind == Expr::Atom::FloorDiv; });
-    return !isRounded && holds(value * min(steps, 1), 0);
+    return provablyAtMost(value, 0) || provablyAtMost(value * min(steps, 1), 0);
   };
   assume.setLocation(guard.getLoc());
   bool fits = excess.indices().empty()

@@ -10,13 +10,16 @@
 namespace tw::onnx {
 namespace {
 
-/// A node with a seed has the same sequence in every process, and in every node of that seed.
+/// A node with a seed has the same sequence in every process, and in every node of that seed. The
+/// steps of an unrolled loop import one node several times, and each gets another stream.
 Expected<RandomBits> bitsOf(const Call &call, ArrayRef<Expr> shape) {
   const Attribute *seed = call.node.find("seed");
   uint64_t stream = 2 * call.state->randomNodes++;
-  if (seed)
-    stream = 1 + 2 * (seed->kind == Attribute::Int ? static_cast<uint64_t>(seed->integer)
-                                                   : std::bit_cast<uint32_t>(seed->real));
+  if (seed) {
+    uint64_t number = seed->kind == Attribute::Int ? static_cast<uint64_t>(seed->integer)
+                                                   : std::bit_cast<uint32_t>(seed->real);
+    stream = 1 + 2 * (number + (call.state->timesImported[&call.node]++ << 32));
+  }
   return RandomBits(call.graph, TW_TRY(call.graph.draw(seed != nullptr)), stream, shape);
 }
 

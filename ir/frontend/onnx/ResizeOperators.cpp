@@ -69,7 +69,8 @@ Expected<ResizedAxis> scaledBy(GraphBuilder &graph, int64_t axis, const Expr &fr
   constexpr double limit = 1 << 24; // Products of positions and the fraction's terms fit in i64.
   auto known = llvm::expectedToOptional(demandNumbers(graph, TW_TRY(factor)));
   Formula isValid = (factor >= 1 / limit) & (factor <= limit);
-  if (!graph.assume().equal(TW_TRY(graph.measure(TW_TRY(isValid))).front(), 1))
+  Expr holds = TW_TRY(graph.measure(TW_TRY(isValid))).front();
+  if (!graph.assume().because("scales that are positive and finite").equal(holds, 1))
     return invalid("cannot resize by a scale of {}",
                    known ? static_cast<float>(known->front()) : 0);
   Scale scale =

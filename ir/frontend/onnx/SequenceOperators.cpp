@@ -2,6 +2,7 @@
 
 #include "ir/frontend/builder/Checks.h"
 #include "ir/frontend/builder/Indexing.h"
+#include "ir/frontend/builder/Selection.h"
 #include "ir/frontend/onnx/ImportState.h"
 #include "ir/frontend/onnx/LoopBody.h"
 
@@ -104,25 +105,44 @@ Expected<Value> importLength(const Call &call) {
   return call.graph.iota(DType::I64, TW_TRY(sequenceInput(call)).length(), {});
 }
 
-/// Parts of `size`, of which the last may turn out to be short.
-Expected<Sequence> splitUnevenly(const Call &call, int64_t axis, const Expr &size) {
-  GraphBuilder &graph = call.graph;
-  const Expr &total = call.shape()[axis];
-  Expr count = graph.named(ceilDiv(total, size));
-  Formula start = positions(graph, count) * size;
-  Formula index = min(start.insertAxes(1) + positions(graph, size), total - 1);
+/// Parts of `lengths` from `starts`, none of which is longer than `widest`.
+Expected<Sequence> splitUnevenly(const Call &call, int64_t axis, const Formula &starts,
+                                 const Formula &lengths, const Expr &widest) {
+  Formula index = min(starts.insertAxes(1) + positions(call.graph, widest), call.shape()[axis] - 1);
   auto order = llvm::to_vector(llvm::seq(call.rank() + 1));
   std::rotate(order.begin(), order.begin() + axis, order.begin() + axis + 1);
   Sequence sequence{.stack = TW_TRY(call.operand(0).take(index, axis).transpose(order))};
   sequence.extents.resize(call.rank());
-  sequence.extents[axis] = TW_TRY(min(total - start, size));
+  sequence.extents[axis] = TW_TRY(lengths);
   return sequence;
+}
+
+/// The last part may turn out to be short.
+Expected<Sequence> splitBySize(const Call &call, int64_t axis, const Expr &size) {
+  const Expr &total = call.shape()[axis];
+  Formula starts = positions(call.graph, call.graph.named(ceilDiv(total, size))) * size;
+  return splitUnevenly(call, axis, starts, min(total - starts, size), size);
+}
+
+/// For lengths whose number is not fixed.
+Expected<Sequence> splitByLengths(const Call &call, int64_t axis) {
+  GraphBuilder &graph = call.graph;
+  Formula lengths = call.operand(1).to(DType::I64);
+  const Expr &total = call.shape()[axis];
+  Formula isValid = (lengths.sum(0) == total) & (lengths.reduce(Fn::Min, 0) >= 0);
+  TW_TRY(require(graph, isValid, "lengths that are not negative, and add up to the axis"));
+  Expr widest = TW_TRY(countIn(graph, max(lengths.reduce(Fn::Max, 0), 0)));
+  Formula starts = lengths.then(&GraphBuilder::scan, Fn::Add, 0, /*isExclusive=*/true);
+  return splitUnevenly(call, axis, starts, lengths, widest);
 }
 
 Expected<Value> importSplit(const Call &call) {
   GraphBuilder &graph = call.graph;
   Value input = call.input(0);
   int64_t axis = TW_TRY(call.axis());
+  if (call.input(1) && shapeOf(call.input(1)).size() == 1 &&
+      !typeOf(call.input(1)).getStaticShape())
+    return call.state->add(TW_TRY(splitByLengths(call, axis)));
   Shape sizes = TW_TRY(call.list("split", 1, Expr(1)));
   if (call.input(1) && typeOf(call.input(1)).getRank() > 0)
     return call.state->add(Sequence{TW_TRY(split(graph, input, axis, sizes))});
@@ -134,12 +154,13 @@ Expected<Value> importSplit(const Call &call) {
   Expr total = call.shape()[axis];
   Expr count = floorDiv(total, size);
   if (count * size != total && !(total.asConstant() && size.asConstant()))
-    return call.state->add(TW_TRY(splitUnevenly(call, axis, TW_TRY(graph.asSize(size)))));
+    return call.state->add(TW_TRY(splitBySize(call, axis, TW_TRY(graph.asSize(size)))));
   Sequence sequence;
   if (count != 0) {
     Shape shape(call.shape());
     shape[axis] = count;
-    if (call.input(1) || call.flag("keepdims", true))
+    // PyTorch's `unbind` gives a split of 1, and relies on ONNX Runtime to drop the axis.
+    if (size != 1 || call.flag("keepdims", true))
       shape.insert(shape.begin() + axis + 1, size);
     auto order = llvm::to_vector(llvm::seq(std::ssize(shape)));
     std::rotate(order.begin(), order.begin() + axis, order.begin() + axis + 1);

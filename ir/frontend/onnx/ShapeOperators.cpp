@@ -36,7 +36,9 @@ Error inferFromData(GraphBuilder &graph, Value input, Shape &shape) {
     inferred.push_back(graph.assume().data.areIn(size) ? graph.named(isPositive(-size)) : 0);
     size = TW_TRY(graph.asSize(size + 2 * inferred.back()));
   }
-  if (!graph.assume().atMost(llvm::sum_of(inferred, Expr(0)), 1))
+  if (!graph.assume()
+           .because("a shape with at most one -1")
+           .atMost(llvm::sum_of(inferred, Expr(0)), 1))
     return invalid("can infer only one size");
   Expr rest = graph.rename(floorDiv(typeOf(input).getNumElements(), product(shape)));
   for (auto [axis, size, isInferred] : llvm::enumerate(shape, inferred))
@@ -128,16 +130,23 @@ Expected<Value> importExpand(const Call &call) {
   Assumptions &assume = call.graph.assume();
   Shape shape = TW_TRY(call.graph.measure(call.input(1)));
   // A number from a tensor is often a 1 that leaves its axis alone.
-  for (auto [size, own] : llvm::zip(llvm::reverse(shape), llvm::reverse(call.shape())))
-    if (own != 1 && !assume.mayStretch(own) && assume.data.areIn(size, DataSizes::NegativePart)) {
-      Expr gap = min(max(size - 1, 1 - size), max(size - own, own - size));
-      if (!(own.asConstant() ? assume.equal(gap, 0) : assume.guessEqual(gap, 0)))
-        return invalid("cannot broadcast {} with {}", typeOf(call.input(0)).str(), toString(shape));
-      size = 1;
+  Formula input = call.operand(0);
+  for (auto [size, own] : llvm::zip(llvm::reverse(shape), llvm::reverse(call.shape()))) {
+    if (own == 1 || assume.mayStretch(own) || !assume.data.areIn(size, DataSizes::NegativePart))
+      continue;
+    Expr gap = min(max(size - 1, 1 - size), max(size - own, own - size));
+    Expr isOne = own.asConstant() ? Expr(0) : isPositive(own) - isPositive(own - 1);
+    if (!assume.because("a shape that its input broadcasts to").equal(gap * (1 - isOne), 0))
+      return invalid("cannot broadcast {} with {}", typeOf(call.input(0)).str(), toString(shape));
+    if (isOne != 0) {
+      Expr rows = call.graph.rename(own + isOne * (TW_TRY(call.graph.asSize(size)) - 1));
+      input = input.take(positions(call.graph, rows) * (1 - isOne), &own - call.shape().begin());
     }
+    size = 1;
+  }
   for (Expr &size : shape)
     size = TW_TRY(call.graph.asSize(size));
-  return call.graph.expand(call.input(0), shape);
+  return input.expand(shape);
 }
 
 Expected<Value> importConcat(const Call &call) {

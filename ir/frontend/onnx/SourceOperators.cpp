@@ -1,6 +1,7 @@
 // Operators that make a tensor from attributes and shapes, without reading another's elements.
 
 #include "ir/frontend/builder/Checks.h"
+#include "ir/frontend/builder/Selection.h"
 #include "ir/frontend/onnx/Encodings.h"
 #include "ir/frontend/onnx/Operator.h"
 
@@ -71,7 +72,7 @@ Expected<Expr> countOfRange(GraphBuilder &graph, const Expr &start, const Expr &
   for (const Expr &operand : {start, limit, step})
     if (saturate(operand) != operand)
       return invalid("{} is too large for a range", operand.str());
-  if (!graph.assume().atMost(1, max(step, -step)))
+  if (!graph.assume().because("a step that is not 0").atMost(1, max(step, -step)))
     return invalid("the step is 0");
   std::optional<int64_t> fixed = step.asConstant();
   if (!fixed)
@@ -125,12 +126,11 @@ Formula realRange(const Call &call) {
     count = TW_TRY(countOfRange(graph, whole[0], whole[1], whole[2]));
   } else {
     Formula steps = ceil((scalar(1, DType::F64) - scalar(0, DType::F64)) / scalar(2, DType::F64));
-    Formula isCountable = (scalar(2, DType::F64) != 0) & (steps < static_cast<double>(beyondAnySize));
-    count = TW_TRY(graph.measure(TW_TRY(select(isCountable, max(steps, 0), -1).to(DType::I64))))
+    Formula isCountable =
+        (scalar(2, DType::F64) != 0) & (steps < static_cast<double>(beyondAnySize));
+    TW_TRY(require(graph, isCountable, "a step that is not 0, and a finite number of steps"));
+    count = TW_TRY(graph.measureSizes(TW_TRY(select(isCountable, max(steps, 0), 0).to(DType::I64))))
                 .front();
-    if (count == -1)
-      return invalid("needs a step that is not 0, and a finite number of steps");
-    count = TW_TRY(graph.asSize(count));
   }
   DType real = arithmeticTypeOf(call.dtype());
   return (positions(graph, count, 0, real) * scalar(2, real) + scalar(0, real)).to(call.dtype());

@@ -1,8 +1,8 @@
 // RUN: tenweld-opt %s --split-input-file --tw-grow-in-place | FileCheck %s
 
 // CHECK:      %[[LONGER:.*]] = tw.extend %{{.*}} : f32[m, 3] -> f32[m + 2, 3]
-// CHECK-NEXT: %[[ROWS:.*]] = tw.iota {{d0 \+ m|m \+ d0}} : i64[2, 1]
-// CHECK-NEXT: tw.scatter %{{.*}} to %[[LONGER]][%[[ROWS]]] axes [-1, 1]
+// CHECK-NEXT: %[[ROWS:.*]] = tw.iota m : i64[1, 1]
+// CHECK-NEXT: tw.scatter %{{.*}} to %[[LONGER]][%[[ROWS]]] axes [-1, 1] along 0
 tw.graph(%x: f32[2, 3]) {
   %0 = tw.iterate ["m"] from [2] while max(9 - m, 0) carry(%a = %x: f32[2, 3])
       read(%b = %x: f32[2, 3]) -> f32[m, 3] {

@@ -48,6 +48,7 @@ from tenweld._model import Launch, Model, Profile, TensorInfo
 from tenweld._model.compile import compile, load
 from tenweld._model.opencl import run_opencl
 from tenweld._model.pending import GpuArray, Pending
+from tenweld._model.state import State
 from tenweld._ops import *  # noqa: F403
 
 __all__ = [
@@ -72,6 +73,7 @@ __all__ = [
     "Pending",
     "Profile",
     "ResourceError",
+    "State",
     "TensorInfo",
     "UsageError",
     "Value",

@@ -11,17 +11,20 @@ import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tenweld import _native
-from tenweld._arguments import list_choices, to_dict, to_integer
+from tenweld._arguments import list_choices, to_dict, to_integer, to_text
 from tenweld._errors import CancelledError, InputError, UsageError
 from tenweld._model.arrays import Array, dtype_named, to_input, to_out
 from tenweld._model.dlpack import DEFAULT_STREAM, is_on_gpu, to_capsule, to_stream
 from tenweld._model.pending import Flight, Flights, GpuArray, Pending
 from tenweld._model.sources import to_path
+
+if TYPE_CHECKING:
+    from tenweld._model.state import State
 
 
 @dataclass(frozen=True)
@@ -180,7 +183,7 @@ class Model:
         if any(map(is_on_gpu, [*arrays.values(), *buffers.values()])):
             return self.enqueue(arrays, buffers, cancel=cancel).wait()
         tensors = self._to_inputs(arrays)
-        return self._native.run(tensors, self._to_out(buffers), _to_check(cancel)) | buffers
+        return self._native.run(tensors, self._to_out(buffers), to_check(cancel)) | buffers
 
     def enqueue(
         self,
@@ -208,7 +211,7 @@ class Model:
             for name, value in to_dict("inputs", inputs).items()
         }
         native = self._native.enqueue(
-            tensors, self._to_out(buffers, handle), handle, _to_check(cancel)
+            tensors, self._to_out(buffers, handle), handle, to_check(cancel)
         )
         flight = Flight(native)
         outputs = {
@@ -220,7 +223,24 @@ class Model:
 
     def profile(self, inputs: Mapping[str, Any]) -> Profile:
         """Runs the model once, timing each launch. The inputs are on the host."""
-        launches, arena_bytes = self._native.profile(self._to_inputs(to_dict("inputs", inputs)))
+        return self._profile(inputs, None)
+
+    def state(self, pairs: Mapping[str, str | None]) -> "State":
+        """A new state, which feeds each input in `pairs` from an output of the run before.
+
+        An input that is paired with None keeps the value that it is set to.
+        """
+        from tenweld._model.state import State
+
+        names = {
+            to_text("a name in pairs", name): None if output is None else to_text(f'pairs["{name}"]', output)
+            for name, output in to_dict("pairs", pairs).items()
+        }
+        return State(self, names, self._native.make_state(names))
+
+    def _profile(self, inputs: Mapping[str, Any], state: _native.State | None) -> Profile:
+        tensors = self._to_inputs(to_dict("inputs", inputs))
+        launches, arena_bytes = self._native.profile(tensors, state)
         return Profile(tuple(Launch(*launch) for launch in launches), arena_bytes)
 
     def _dtype_of(self, name: str) -> np.dtype[Any]:
@@ -249,7 +269,7 @@ def load_model(source: bytes, is_path: bool, device: str, threads: int) -> Model
     return Model(_native.load(source, is_path, device, threads), threads, device)
 
 
-def _to_check(cancel: threading.Event | None) -> object:
+def to_check(cancel: threading.Event | None) -> object:
     if cancel is None:
         return None
     if not callable(getattr(cancel, "is_set", None)):

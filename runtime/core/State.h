@@ -1,0 +1,87 @@
+// What a `tw_state` is: tensors that one call of a model leaves for the next.
+//
+// A tensor that only gains rows stays in one place, with room for more, and a call writes only
+// behind its end. Any other has two places, which a call reads and writes in turn. Either way a
+// call that fails has not touched what the state held.
+
+#pragma once
+
+#include "runtime/core/Model.h"
+#include "runtime/core/Storage.h"
+
+struct tw_state {};
+
+namespace tw::rt {
+
+/// For one thread at a time. The model must outlive it.
+class State final : public tw_state {
+public:
+  using Owned = std::unique_ptr<State>;
+
+  static FailureOr<Owned> create(Model &model, std::span<const tw_state_pair> pairs);
+  explicit State(Model &model);
+
+  /// `given` are the model's other inputs. `request` is asked for its other outputs.
+  Failure run(std::span<const tw_tensor> given, Request request);
+
+  void reset();
+  FailureOr<Owned> copy() const;
+  Failure truncate(int64_t length);
+  /// `tensor` is named after an input.
+  Failure set(const tw_tensor &tensor);
+  Failure get(const char *name, tw_output_allocator allocate, void *user) const;
+
+  // These are for the program that runs a call.
+
+  /// Brings the tensors to `gpu`, or the host, in the form that `executable` needs. Gives its room.
+  FailureOr<int64_t> layOutFor(const Executable &executable, Gpu *gpu);
+  /// Prepares for the outputs that `workspace` has sized. It fails if they do not fit, and `run`
+  /// then tries again with more room.
+  Failure expectOutputs(const Executable &executable, const Workspace &workspace);
+  /// Null for those that the caller gives.
+  const Storage *input(size_t index) const;
+  const Storage *output(size_t index) const;
+
+private:
+  struct Entry {
+    /// With `rows` along `axis`, or with no gaps if that is 0.
+    Rows layout(int64_t rows) const;
+
+    size_t input;
+    std::optional<size_t> output;
+    tw_dtype dtype;
+    /// Until it is, each call derives `shape` from its inputs.
+    bool isSet = false;
+    std::vector<int64_t> shape, nextShape;
+    /// The axis that grows, once that is known.
+    std::optional<size_t> axis;
+    /// The rows that `current` has along `axis`, or 0 if it has no gaps.
+    int64_t room = 0;
+    /// `next` is unused while there is room.
+    Storage current, next;
+  };
+
+  Failure add(const tw_state_pair &pair);
+  FailureOr<size_t> find(const char *name) const;
+  Failure order(std::span<const tw_tensor> given);
+  /// The size of the given inputs' dimension `name`.
+  std::optional<int64_t> sizeNamed(const char *name) const;
+  Failure deriveShape(Entry &entry);
+  Failure move(Entry &entry, Gpu *gpu, int64_t rows);
+  void commit();
+
+  Model &model;
+  std::vector<Entry> entries;
+  /// Positions in `entries`.
+  std::vector<std::optional<size_t>> ofInput, ofOutput;
+  /// All of the current call's, in the model's order.
+  std::vector<tw_tensor> inputs;
+  /// For each entry, whether the current call lets it grow in place.
+  std::vector<bool> growing;
+  Gpu *device = nullptr;
+  /// The rows that each growing tensor should have room for.
+  int64_t room = 0;
+  bool isOutgrown = false;
+};
+
+} // namespace tw::rt
