@@ -5,6 +5,6 @@
 tenweld_precompile(tenweld_runtime_pch <fmt/format.h>)
 target_link_libraries(tenweld_runtime_pch PRIVATE fmt::fmt-header-only Threads::Threads)
 
-tenweld_part(support core cpu gpu gpu/cuda gpu/opencl file api)
+tenweld_part(support core cpu gpu gpu/cuda gpu/opencl file generation api)
 # The libraries that are installed are made from this archive, in tools/libraries.
 set_target_properties(tenweld_runtime PROPERTIES OUTPUT_NAME tenweld_runtime_internal)

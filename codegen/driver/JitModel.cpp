@@ -62,7 +62,8 @@ Expected<std::unique_ptr<JitModel>> JitModel::create(const Source &source, Speci
   Context context;
   auto [module, dependence] = TW_TRY(source.loadGeneral(context, fixed));
 
-  std::optional<onnx::Model> onnxModel = source.onnxModel();
+  // An import for one call's inputs would lack the sampler.
+  std::optional<onnx::Model> onnxModel = fixed.generates ? std::nullopt : source.onnxModel();
   auto model = std::make_unique<JitModel>(
       onnxModel && !module ? TW_TRY(signatureOf(*onnxModel, fixed)) : signatureOf(graphOf(*module)),
       onnxModel && fixed.replaced.empty() ? optionalInputsOf(*onnxModel, fixed)

@@ -1,5 +1,6 @@
 #include "codegen/driver/Source.h"
 
+#include "codegen/driver/Sampler.h"
 #include "codegen/driver/Specialize.h"
 #include "ir/support/InputFile.h"
 #include "ir/support/LfsPointer.h"
@@ -81,6 +82,14 @@ static Expected<onnx::Imported> importGeneral(Context &context, const onnx::Mode
 }
 
 Expected<Source::General> Source::loadGeneral(Context &context, const Specialization &fixed) const {
+  if (fixed.generates) {
+    Specialization plain = fixed;
+    plain.generates = false;
+    Expected<mlir::OwningOpRef<ModuleOp>> module = withSampler(TW_TRY(load(context, plain)));
+    if (!module)
+      return prefixed(name, module.takeError());
+    return General{std::move(*module)};
+  }
   General general;
   if (!model) {
     general.module = TW_TRY(makeModule(context));

@@ -18,6 +18,8 @@ struct Specialization {
   /// The tensors that replace an ONNX model's outputs, if any. They apply when the source is
   /// opened.
   std::vector<std::string> outputs;
+  /// The model is a decoder, and is to pick its next token. See Sampler.h.
+  bool generates = false;
 
   onnx::ImportOptions importOptions() const {
     return {.dims = dims, .bound = bindings, .replaced = replaced};

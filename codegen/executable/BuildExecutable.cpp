@@ -4,6 +4,7 @@
 
 #include "codegen/executable/Launches.h"
 #include "codegen/executable/StretchList.h"
+#include "ir/analysis/Updates.h"
 #include "ir/dialect/Loops.h"
 #include "ir/dialect/Steps.h"
 #include "ir/dialect/Symbols.h"
@@ -75,6 +76,7 @@ private:
     for (Operation &op : llvm::make_range(body.begin(), end->getIterator())) {
       TW_TRY(llvm::TypeSwitch<Operation *, Error>(&op)
                  .Case([&](LaunchOp launch) {
+                   firstLaunches[launch] = executable.launches.size();
                    return launches.add(launch, plans.at(launch.getKernel()));
                  })
                  .Case<LoopOp, ReadOp, LetOp, DrawOp, BranchOp, IterateOp, ExtendOp>(
@@ -99,8 +101,10 @@ private:
     for (auto [number, output] : llvm::enumerate(outputs))
       launches.place(output, {rt::BufferRef::Output, static_cast<uint32_t>(number)});
     TW_TRY(addOps(body, &body.back()));
-    if (&body == &graph.getBody())
+    if (&body == &graph.getBody()) {
       TW_TRY(addGrowths(outputs));
+      addTakeovers(outputs);
+    }
     stretches.finish(describe(graph.getOutput().getNames(), outputs));
     return Error::success();
   }
@@ -122,6 +126,22 @@ private:
                                     sizes.refer(rows->withDims(plain))});
     }
     return Error::success();
+  }
+
+  void addTakeovers(ArrayRef<Value> outputs) {
+    mlir::SymbolTable kernels(graph->getParentOp());
+    for (auto [number, output] : llvm::enumerate(outputs))
+      for (mlir::BlockArgument input : inputsUpdatedBy(storages.of(output), kernels)) {
+        auto writer = storages.of(output).getDefiningOp<LaunchOp>();
+        if (lastReaderOf(input) != writer)
+          continue;
+        rt::Takeover takeover{input.getArgNumber(), static_cast<uint32_t>(number)};
+        ArrayRef<KernelPlan::Stage> stages = plans.at(writer.getKernel()).stages;
+        if (isCopy(kernels.lookup<KernelOp>(writer.getKernel())) && stages.size() == 1 &&
+            stages.front().spill.parameters.empty())
+          takeover.copy = firstLaunches.lookup(writer);
+        executable.takeovers.push_back(takeover);
+      }
   }
 
   Expected<rt::Swap> swapOf(Value first, Value second) {
@@ -256,6 +276,8 @@ private:
   Storages storages;
   LaunchBuilder launches;
   StretchList stretches;
+  /// Positions in the executable's launches.
+  llvm::DenseMap<Operation *, uint32_t> firstLaunches;
 };
 
 } // namespace

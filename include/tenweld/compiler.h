@@ -6,7 +6,7 @@
 
 /* NOLINTBEGIN(modernize-*, readability-identifier-naming): this is C. */
 
-#include "tenweld/runtime.h"
+#include "tenweld/generate.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -48,6 +48,8 @@ typedef struct tw_compile_options {
    * they need. */
   const char *const *outputs;
   size_t output_count;
+  /* The model is a decoder for `tw_generator_create`: it gives its next token, not its logits. */
+  bool generates;
 } tw_compile_options;
 
 /* Compiles the file at `path`: IR text if the name ends in ".mlir", and otherwise ONNX. `options`
@@ -61,6 +63,13 @@ TW_API tw_error *tw_compile_file(const char *path, const tw_compile_options *opt
 /* Like `tw_compile_file`, but for an ONNX model in memory, which cannot have external data. */
 TW_API tw_error *tw_compile_onnx(const void *bytes, size_t size, const tw_compile_options *options,
                                  tw_model **model);
+
+/* Makes a generator from a decoder's ONNX file, from a .twm file that was compiled with
+ * `generates`, or from a folder as Optimum or onnxruntime-genai writes it. The stop tokens and the
+ * length of the context come from the JSON files beside the model. On success the caller frees
+ * `*generator`. */
+TW_API tw_error *tw_compile_generator(const char *path, const tw_compile_options *options,
+                                      tw_generator **generator);
 
 /* Writes a compiled or loaded model as a .twm file, for `tw_load_file`. `path` keeps its old
  * contents until the new file is complete, and may be the file that the model was loaded from.

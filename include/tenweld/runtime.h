@@ -165,6 +165,9 @@ TW_API void tw_model_set_seed(tw_model *model, uint64_t seed);
  * fail the run with TW_ERROR_USAGE. `output` has the name, type and shape, and is valid only during
  * the call. The caller still owns the memory, which must not overlap an input or another output.
  *
+ * But it may be exactly the memory of an input of the same size. That input is then updated in
+ * place where the kernels allow it, and is otherwise copied first, or refused in a stream.
+ *
  * The callback is called on the thread that runs the model, once for each output in order, as soon
  * as all sizes are known. That is before any kernel runs, unless the model computes a size or a
  * condition from data. It must not throw. */

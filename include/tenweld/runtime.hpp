@@ -130,7 +130,7 @@ public:
 
   template <Allocator Function>
   void run(List<View> inputs, Function allocate) const {
-    call(tw_model_run, inputs, allocate);
+    call(tw_model_run, get(), inputs, allocate);
   }
 
   /// Runs into one buffer for each output, in the model's order. A repeated call allocates nothing.
@@ -144,7 +144,7 @@ public:
     Outputs outputs;
     Append allocate{outputs};
     tw_profile *profile = nullptr;
-    call(tw_model_profile, inputs, allocate, &profile);
+    call(tw_model_profile, get(), inputs, allocate, &profile);
     return Profile(profile);
   }
 
@@ -152,7 +152,7 @@ public:
   template <Allocator Function>
   Pending enqueue(List<View> inputs, Function allocate, void *stream = nullptr) const {
     tw_pending *pending = nullptr;
-    call(tw_model_enqueue, inputs, allocate, stream, &pending);
+    call(tw_model_enqueue, get(), inputs, allocate, stream, &pending);
     return Pending(pending);
   }
 
@@ -162,6 +162,8 @@ public:
   }
 
 private:
+  friend class State;
+
   struct Append {
     void *operator()(size_t, const tw_tensor &output, size_t) const {
       return outputs.emplace_back(View(output)).buffer().data;
@@ -171,14 +173,14 @@ private:
 
   /// Calls a C function whose parameters start like `tw_model_run`'s. No exception unwinds C code.
   template <typename Run, typename Function, typename... Rest>
-  void call(Run function, List<View> inputs, Function &allocate, Rest... rest) const {
-    struct State {
+  static void call(Run function, auto runner, List<View> inputs, Function &allocate, Rest... rest) {
+    struct Context {
       Function &allocate;
       std::exception_ptr thrown;
     } state{allocate, nullptr};
     tw_output_allocator forward = [](void *user, size_t index, const tw_tensor *output,
                                      size_t bytes, void **data) noexcept {
-      auto &own = *static_cast<State *>(user);
+      auto &own = *static_cast<Context *>(user);
       try {
         *data = own.allocate(index, *output, bytes);
       } catch (...) {
@@ -186,7 +188,7 @@ private:
       }
       return !own.thrown;
     };
-    tw_error *error = function(get(), detail::TensorArray(inputs).data(), inputs.size(), forward,
+    tw_error *error = function(runner, detail::TensorArray(inputs).data(), inputs.size(), forward,
                                &state, rest...);
     if (state.thrown) {
       tw_error_free(error);
@@ -196,6 +198,54 @@ private:
   }
 
   detail::Handle<tw_model, tw_model_free> handle;
+};
+
+/// Tensors that one run leaves for the next. It is for one thread at a time, and the model must
+/// outlive it.
+class State {
+public:
+  /// Each pair names an input, and the output that feeds it.
+  State(const Model &model, List<tw_state_pair> pairs)
+      : handle(detail::make<tw_state>(tw_state_create, model.get(), pairs.data(), pairs.size())) {}
+  State(const State &other) : handle(detail::make<tw_state>(tw_state_copy, other.get())) {}
+  State(State &&) = default;
+  State &operator=(State other) {
+    std::swap(handle, other.handle);
+    return *this;
+  }
+  ~State() = default;
+  tw_state *get() const { return handle.get(); }
+
+  /// Takes the model's other inputs, and returns its other outputs. A failure changes nothing.
+  Outputs run(List<View> inputs) const {
+    Outputs outputs;
+    run(inputs, Model::Append{outputs});
+    return outputs;
+  }
+  template <Allocator Function>
+  void run(List<View> inputs, Function allocate) const {
+    Model::call(tw_state_run, get(), inputs, allocate);
+  }
+
+  void reset() const { tw_state_reset(get()); }
+  void truncate(int64_t length) const { check(tw_state_truncate(get(), length)); }
+  /// Copies in a tensor that is named after an input.
+  void set(const View &tensor) const {
+    tw_tensor plain = tensor.get();
+    check(tw_state_set(get(), &plain));
+  }
+  /// Copies an input's value out.
+  Tensor value(const char *input) const {
+    auto read = [input](tw_state *state, const tw_tensor *, size_t, tw_output_allocator allocate,
+                        void *user) { return tw_state_get(state, input, allocate, user); };
+    Outputs outputs;
+    Model::Append allocate{outputs};
+    Model::call(read, get(), {}, allocate);
+    return std::move(outputs.front());
+  }
+
+private:
+  detail::Handle<tw_state, tw_state_free> handle;
 };
 
 /// The fields are those of `tw_load_options`, and an empty string stands for null.

@@ -18,6 +18,8 @@ void addQuantizingPasses(mlir::OpPassManager &passes, const Target &target) {
 }
 
 void addSimplifyPasses(mlir::OpPassManager &passes, const Target &target, Optimizations enabled) {
+  if (enabled.has(FoldViews))
+    passes.addPass(createNarrowResults());
   addQuantizingPasses(passes, target);
   passes.addPass(createRefineMeans());
   // Tensor cores take either sign, but mixing signs in a `wgmma` needs a newer driver.
@@ -70,6 +72,8 @@ void addKernelPasses(mlir::OpPassManager &passes, const Target &target, Optimiza
   passes.addPass(createTile(target, enabled));
   if (enabled.has(MergeKernels))
     passes.addPass(createMergeKernels());
+  if (enabled.has(ReuseMemory))
+    passes.addPass(createSinkUpdates());
   passes.addPass(createPlanMemory({enabled.has(ReuseMemory)}));
 }
 

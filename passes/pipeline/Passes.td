@@ -256,6 +256,25 @@ def FoldViews : Tw_Pass<"tw-fold-views"> {
   }];
 }
 
+def NarrowResults : Tw_Pass<"tw-narrow-results"> {
+  let summary = "Compute only the rows of a product that a slice or a gather keeps";
+  let description = [{
+    A slice along one axis, or a gather of one position, moves up through the ops that treat those
+    rows apart and have no other user. So a decoder finds the logits of its last token alone, and a
+    classifier that reads the first token skips the others in most of its last layer. It moves only
+    if that narrows a matmul, and never past an op that can fail.
+  }];
+}
+
+def SinkUpdates : Tw_Pass<"tw-sink-updates"> {
+  let summary = "Write an output that updates an input after that input's last reader";
+  let description = [{
+    A launch that makes an output element by element from an input of its type moves behind the other
+    launches that read the input. A caller may then give the output that input's memory, as a
+    training step does with its weights.
+  }];
+}
+
 def GrowInPlace : Tw_Pass<"tw-grow-in-place"> {
   let summary = "Add rows to a loop's carried tensor without copying the earlier ones";
   let description = [{

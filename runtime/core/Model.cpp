@@ -32,6 +32,7 @@ Failure Model::run(std::span<const tw_tensor> inputs, const Request &request) {
     TW_RT_TRY(locateInputs(enqueueing->streams, signature, lease.workspace));
   lease.workspace.outputs.clear();
   lease.workspace.obtainedBytes.clear();
+  lease.workspace.overwrites.clear();
   Route route;
   Draws draws(*seed);
   Failure failure = dispatch({request, lease.workspace, threads, route, draws});

@@ -26,7 +26,9 @@ tw_tensor describeOutput(const TensorSpec &spec, Workspace &workspace) {
   return {spec.name.c_str(), spec.dtype, spec.dims.size(), workspace.shape.data(), nullptr};
 }
 
-Failure checkDisjoint(const Executable &executable, const Workspace &workspace, size_t index) {
+/// An output may have exactly the memory of an input, and must not otherwise overlap anything.
+Failure checkDisjoint(const Executable &executable, const Call &call, size_t index) {
+  Workspace &workspace = call.workspace;
   auto overlapsOutput = [&](const void *data, int64_t bytes) {
     return overlap(workspace.outputs[index], workspace.outputBytes[index], data, bytes);
   };
@@ -34,10 +36,20 @@ Failure checkDisjoint(const Executable &executable, const Workspace &workspace, 
     return fail(TW_ERROR_INPUT, "the memory for output \"{}\" overlaps {} \"{}\"",
                 executable.outputs[index].name, role, other.name);
   };
-  for (size_t input = 0; input < workspace.inputs.size(); ++input)
-    if (overlapsOutput(workspace.inputs[input]->data,
-                       bytesOf(*workspace.inputs[input]).value_or(0)))
+  for (size_t input = 0; input < workspace.inputs.size(); ++input) {
+    const void *data = workspace.inputs[input]->data;
+    int64_t bytes = bytesOf(*workspace.inputs[input]).value_or(0);
+    if (!overlapsOutput(data, bytes))
+      continue;
+    auto found = std::ranges::find_if(executable.takeovers, [&](const Takeover &takeover) {
+      return takeover.input == input && takeover.output == index;
+    });
+    const Takeover *takeover = found == executable.takeovers.end() ? nullptr : &*found;
+    if (data != workspace.outputs[index] || bytes != workspace.outputBytes[index] ||
+        (call.enqueueing && !takeover))
       return clash("input", executable.inputs[input]);
+    workspace.overwrites.push_back({input, takeover});
+  }
   for (size_t other = 0; other < index; ++other)
     if (overlapsOutput(workspace.outputs[other], workspace.outputBytes[other]))
       return clash("output", executable.outputs[other]);
@@ -132,7 +144,7 @@ Failure obtainOutputs(const Executable &executable, const Call &call) {
                   output.name, typeTextOf(output));
     workspace.outputs.push_back(data);
     workspace.obtainedBytes.push_back(bytes);
-    TW_RT_TRY(checkDisjoint(executable, workspace, index));
+    TW_RT_TRY(checkDisjoint(executable, call, index));
   }
   return nullptr;
 }

@@ -39,6 +39,13 @@ private:
 };
 
 struct Workspace {
+  /// True if the launch at `position` would only copy an input onto itself.
+  bool skips(size_t position) const {
+    return std::ranges::any_of(overwrites, [&](Overwrite each) {
+      return each.takeover && each.takeover->copy == position;
+    });
+  }
+
   /// The inputs, in the order of the model or of the executable that is about to run.
   std::vector<const tw_tensor *> inputs;
   /// For `Call::hostInputs`: they point to `inputCopies`.
@@ -51,6 +58,15 @@ struct Workspace {
   /// Those that the caller has given so far.
   std::vector<void *> outputs;
   std::vector<int64_t> obtainedBytes;
+  /// The outputs that were given the memory of an input.
+  struct Overwrite {
+    size_t input;
+    /// Null if the kernels need the input after they have written the output.
+    const Takeover *takeover;
+  };
+  std::vector<Overwrite> overwrites;
+  /// On the CPU, for each of `overwrites` without a takeover: a copy of the input.
+  std::vector<Arena> savedInputs;
   std::span<const TensorSpec> outputSpecs;
   std::vector<int64_t> outputBytes;
   /// Each slot's offset in `arena`, or its position in `claimedSlots`.

@@ -2,6 +2,7 @@
 
 #include "runtime/core/LaunchOrder.h"
 #include "runtime/core/Profile.h"
+#include "runtime/core/Signature.h"
 #include "runtime/core/Sizes.h"
 #include "runtime/core/Stretches.h"
 #include "runtime/cpu/ThreadPool.h"
@@ -75,6 +76,7 @@ private:
     return static_cast<const void *>(addressOf(buffer));
   }
   Failure launch(const Span &span) override;
+  Failure takeOutputs() override;
   void exchange(Swap swap) override {
     std::swap(workspace.slotPlaces[swap.current], workspace.slotPlaces[swap.next]);
   }
@@ -128,9 +130,28 @@ Failure Execution::reserveArena(const Span &span) {
   return workspace.arena.reserve(total);
 }
 
+/// Saves each input that an output is about to overwrite too early.
+Failure Execution::takeOutputs() {
+  std::vector<Arena> &saved = workspace.savedInputs;
+  saved.resize(std::max(saved.size(), workspace.overwrites.size()));
+  for (size_t number = 0; number < workspace.overwrites.size(); ++number) {
+    auto [index, takeover] = workspace.overwrites[number];
+    if (takeover)
+      continue;
+    const tw_tensor &input = *workspace.inputs[index];
+    int64_t bytes = bytesOf(input).value_or(0);
+    TW_RT_TRY(saved[number].reserve(bytes));
+    std::memcpy(saved[number].data(), input.data, bytes);
+  }
+  return nullptr;
+}
+
 void *Execution::addressOf(BufferRef buffer) const {
   switch (buffer.kind) {
   case BufferRef::Input:
+    for (size_t number = 0; number < workspace.overwrites.size(); ++number)
+      if (auto [input, takeover] = workspace.overwrites[number]; input == buffer.index && !takeover)
+        return workspace.savedInputs[number].data();
     return const_cast<void *>(workspace.inputs[buffer.index]->data);
   case BufferRef::Output:
     return workspace.outputs[buffer.index];
@@ -180,6 +201,8 @@ Failure Execution::runLaunch(const Launch &launch) {
 }
 
 Failure Execution::runLaunchAt(size_t position) {
+  if (workspace.skips(position))
+    return nullptr;
   if (!call.profile)
     return runLaunch(executable.launches[position]);
   auto start = std::chrono::steady_clock::now();
@@ -226,6 +249,7 @@ Failure Execution::runStretches() {
 Failure Execution::runWhole() {
   TW_RT_TRY(layOutArena());
   TW_RT_TRY(obtainOutputs(executable, call));
+  TW_RT_TRY(takeOutputs());
   if (call.profile)
     call.profile->count(executable, executable.firstSpan(), sizes);
   DefaultFloatState floatState;

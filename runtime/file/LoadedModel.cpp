@@ -90,6 +90,9 @@ Failure LoadedModel::dispatch(const Call &call) {
     Failure failure = program->run(call);
     if (mapped->isUnchanged())
       return failure;
+    if (!call.workspace.overwrites.empty())
+      return fail(TW_ERROR_SYSTEM, "{} changed during a run that overwrote an input",
+                  mapped->file->path);
   }
   const LoadedModel *same = TW_RT_TRY(findCopy());
   return same->program->run(call);

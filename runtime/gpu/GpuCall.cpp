@@ -94,7 +94,7 @@ Failure GpuCall::prepare() {
     device.earlierSites.push_back(device.earlierSites.back() + launch.faultSites.size());
   device.list.shape = std::span(sizes).first(executable.symbols.size());
   device.list.sizes = sizes;
-  device.list.isPart = false;
+  device.list.isPart = !workspace.overwrites.empty() && call.enqueueing;
   clearList();
   if (device.queue)
     return nullptr;
@@ -160,7 +160,8 @@ Failure GpuCall::listLaunch(size_t position) {
   if (groups > gpu.info.maxGroups)
     return gpu.failed(fmt::format("kernel \"{}\" needs {} groups, but the limit is {}",
                                   launch.kernel, groups, gpu.info.maxGroups));
-  if (groups <= 0)
+  if (groups <= 0 ||
+      (workspace.skips(position) && handleOf(launch.buffers[0]) == handleOf(launch.buffers[1])))
     return nullptr;
   LaunchList &list = device.list;
   size_t first = list.arguments.size();

@@ -95,8 +95,8 @@ private:
       return tryGpu(call);
     if (!call.shapes && router.isWorthGpu(*executable, call)) {
       Failure failure = tryGpu(call);
-      // The CPU would refuse the caller's mistake too.
-      if (!failure || failure->kind != TW_ERROR_SYSTEM)
+      // The CPU would refuse the caller's mistake too, and an overwritten input may be gone.
+      if (!failure || failure->kind != TW_ERROR_SYSTEM || !call.workspace.overwrites.empty())
         return failure;
       call.route.fallback = std::move(failure);
     }

@@ -56,10 +56,8 @@ Failure readOutputs(const tw_compile_options &options, std::vector<std::string> 
 using OpenPart = llvm::function_ref<Expected<Source>(ArrayRef<std::string> outputs)>;
 
 Expected<std::unique_ptr<rt::Model>> compile(OpenPart open, const tw_compile_options *given) {
-  // The first release's struct ends before `outputs`.
-  tw_compile_options options = TW_TRY(jit::toExpected(
-      rt::readOptions(given, "tw_compile_options", offsetof(tw_compile_options, outputs))));
-  Specialization fixed;
+  tw_compile_options options = TW_TRY(jit::toExpected(jit::readCompileOptions(given)));
+  Specialization fixed{.generates = options.generates};
   TW_TRY(jit::toError(readDims(options, fixed.dims)));
   TW_TRY(jit::toError(readBindings(options, fixed.bindings)));
   TW_TRY(jit::toError(readOutputs(options, fixed.outputs)));
@@ -96,6 +94,16 @@ Error save(const rt::Model &model, StringRef path) {
 }
 
 } // namespace
+
+rt::FailureOr<tw_compile_options> jit::readCompileOptions(const tw_compile_options *given) {
+  // The first release's struct ends before `outputs`.
+  return rt::readOptions(given, "tw_compile_options", offsetof(tw_compile_options, outputs));
+}
+
+Expected<std::unique_ptr<rt::Model>> jit::compileOpened(const Source &source,
+                                                        const tw_compile_options &options) {
+  return compile([&](auto) { return source; }, &options);
+}
 
 Expected<Source> jit::openFile(const char *path, ArrayRef<std::string> outputs) {
   if (!path)

@@ -4,12 +4,17 @@
 
 #include "codegen/driver/Bridge.h"
 #include "codegen/driver/Headroom.h"
+#include "runtime/core/Model.h"
 #include "runtime/support/Arguments.h"
 #include "tenweld/compiler.h"
 
 namespace tw::jit {
 
 using OpenSource = llvm::function_ref<Expected<Source>()>;
+
+rt::FailureOr<tw_compile_options> readCompileOptions(const tw_compile_options *given);
+Expected<std::unique_ptr<rt::Model>> compileOpened(const Source &source,
+                                                   const tw_compile_options &options);
 
 /// These refuse a null pointer.
 Expected<Source> openFile(const char *path, ArrayRef<std::string> outputs = {});

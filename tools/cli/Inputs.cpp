@@ -208,7 +208,7 @@ Error addRandomInputs(uint64_t seed, DimValues sizes, ArrayRef<tw_tensor_info> i
 } // namespace
 
 Expected<Specialization> readSpecialization(const Options &options) {
-  Specialization fixed{.outputs = options.outputs};
+  Specialization fixed{.outputs = options.outputs, .generates = options.generates};
   fixed.dims = TW_TRY(parseSizes("--dim", options.dims));
   for (StringRef entry : options.bindings) {
     auto [name, path] = entry.split('=');

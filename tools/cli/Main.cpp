@@ -180,6 +180,8 @@ void addCommands(CLI::App &program, Options &options) {
   compile.add_option("--emit", options.emit, llvm::join(kinds, ", ") + " (default: twm)")
       ->type_name("KIND")
       ->check(oneOf(kinds));
+  compile.add_flag("--generate", options.generates,
+                   "Make a decoder give its next token, for a generator");
   compile.add_option("-o,--output", options.output, "The file to write, or - for standard output")
       ->required()
       ->type_name("OUT");

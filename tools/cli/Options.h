@@ -24,6 +24,8 @@ struct Options {
   std::vector<std::string> dims, bindings, inputs, sizes;
   /// Tensors that replace the model's outputs.
   std::vector<std::string> outputs;
+  /// The model is a decoder for a generator.
+  bool generates = false;
   /// 0 for all.
   size_t threads = 0;
   /// Inputs that are not given are random if there is a seed, and missing if there is none.

@@ -12,6 +12,7 @@ NB_MODULE(_native, module) {
   tw::python::initializeCalls();
   tw::python::bindStates(module);
   tw::python::bindModels(module);
+  tw::python::bindGenerators(module);
   tw::python::bindMachine(module);
   tw::python::bindGraphs(module);
   tw::python::bindTransforms(module);

@@ -8,6 +8,7 @@ namespace tw::python {
 
 void bindModels(nb::module_ &module);
 void bindStates(nb::module_ &module);
+void bindGenerators(nb::module_ &module);
 void bindMachine(nb::module_ &module);
 void bindGraphs(nb::module_ &module);
 void bindTransforms(nb::module_ &module);

@@ -40,15 +40,9 @@ bool Outputs::allocate(void *user, size_t index, const tw_tensor *tensor, size_t
   return !output.isRefused;
 }
 
-// It aligns by hand, because malloc reuses a freed block of the same size and aligned_alloc may
-// not.
 void Outputs::Output::reserveOnHost(size_t bytes) {
-  constexpr size_t cacheLine = 64;
-  size_t space = bytes + cacheLine;
-  hostMemory.reset(std::malloc(space));
+  hostMemory.reset(allocateBlock(bytes));
   start = hostMemory.get();
-  if (start)
-    std::align(cacheLine, bytes, start, space);
 }
 
 void Outputs::Output::reserveOnGpu(tw_model *model, size_t bytes) {
@@ -75,7 +69,7 @@ void Outputs::explainRefusal(Names names) const {
 }
 
 nb::object Outputs::Output::takeFromHost() {
-  return numpy::wrap(start, dtype, shape, nb::capsule(hostMemory.release(), freeOnHost));
+  return numpy::wrap(start, dtype, shape, nb::capsule(hostMemory.release(), freeBlock));
 }
 
 nb::object Outputs::Output::takeFromGpu(tw_model *model) {

@@ -2,9 +2,9 @@
 
 #pragma once
 
+#include "tools/python/Blocks.h"
 #include "tools/python/Tensors.h"
 
-#include <cstdlib>
 #include <optional>
 
 namespace tw::python {
@@ -28,8 +28,6 @@ public:
   nb::dict takeResults(Names names);
 
 private:
-  static void freeOnHost(void *block) noexcept { std::free(block); }
-
   struct Output {
     void reserveOnHost(size_t bytes);
     void reserveOnGpu(tw_model *model, size_t bytes);
@@ -38,7 +36,7 @@ private:
 
     std::optional<Tensor> given;
     nb::object givenValue;
-    Owned<void, freeOnHost> hostMemory;
+    Owned<void, freeBlock> hostMemory;
     Owned<tw_gpu_memory, tw_gpu_memory_free> gpuMemory;
     ErrorHandle gpuError;
     void *start = nullptr;

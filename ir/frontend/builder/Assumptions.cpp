@@ -84,12 +84,6 @@ bool Assumptions::guessAtMost(const Expr &lhs, const Expr &rhs) {
   return (guessesData || !data.areIn(lhs - rhs)) && atMost(lhs, rhs);
 }
 
-bool Assumptions::mayStretch(const Expr &size) const {
-  auto usual = data.usual.find(size);
-  bool isUsuallyOne = usual != data.usual.end() && usual->second == 1;
-  return guessesData && !isUsuallyOne ? data.areIn(size, DataSizes::Stretchy) : data.areIn(size);
-}
-
 std::optional<Expr> Assumptions::unify(const Expr &lhs, const Expr &rhs) {
   if (!equal(lhs, rhs))
     return std::nullopt;

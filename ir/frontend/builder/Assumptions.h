@@ -46,7 +46,7 @@ public:
   [[nodiscard]] bool guessEqual(const Expr &lhs, const Expr &rhs);
   [[nodiscard]] bool guessAtMost(const Expr &lhs, const Expr &rhs);
   /// True if a broadcast must allow for `size` to be 1, though it is not the constant 1.
-  bool mayStretch(const Expr &size) const;
+  bool mayStretch(const Expr &size) const { return data.areIn(size); }
 
   /// Assumes that two sizes are equal, and gives the form to use for both.
   std::optional<Expr> unify(const Expr &lhs, const Expr &rhs);

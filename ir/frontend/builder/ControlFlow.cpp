@@ -56,12 +56,6 @@ static bool haveOneForm(Value first, Value second) {
   return dtypeOf(first) == dtypeOf(second) && shapeOf(first).size() == shapeOf(second).size();
 }
 
-static DataSizes::Kind kindOf(const Expr &first, const Expr &second, const DataSizes &data) {
-  bool isStretchy = first == 1 || second == 1 || data.areIn(first, DataSizes::Stretchy) ||
-                    data.areIn(second, DataSizes::Stretchy);
-  return isStretchy ? DataSizes::Stretchy : DataSizes::Plain;
-}
-
 void GraphBuilder::publish(StepOp step) {
   for (StringRef name : step.getDefined()) {
     assumptions.data[name].step = step;
@@ -99,7 +93,7 @@ Expected<SmallVector<Value>> GraphBuilder::branch(const Expr &condition, BuildSi
       while (number < names.size() && (sizes[0][number] != dim || sizes[1][number] != other))
         ++number;
       if (number == names.size()) {
-        names.push_back(nameSize(nodeName(), kindOf(dim, other, assumptions.data)));
+        names.push_back(nameSize(nodeName(), DataSizes::Plain));
         sizes[0].push_back(dim);
         sizes[1].push_back(other);
       }
@@ -122,8 +116,8 @@ Expected<SmallVector<Value>> GraphBuilder::branch(const Expr &condition, BuildSi
 /// One try at a loop's body, with a guess at which sizes change from step to step.
 class GraphBuilder::OpenLoop {
 public:
-  /// For each axis of each carried value, the kind of its size if that changes.
-  using Changes = SmallVector<SmallVector<std::optional<DataSizes::Kind>, 4>, 0>;
+  /// For each axis of each carried value, whether its size changes.
+  using Changes = SmallVector<SmallVector<bool, 4>, 0>;
 
   OpenLoop(GraphBuilder &graph, ArrayRef<Value> initial, Changes &changes)
       : graph(graph), operands(initial), changes(changes), draft(create(1, {})),
@@ -135,8 +129,8 @@ public:
     SmallVector<Value> next;
     {
       Body inside(graph, body);
-      counter = carrySize(0, DataSizes::Plain, ".step");
-      more = carrySize(starts, DataSizes::Plain);
+      counter = carrySize(0, ".step");
+      more = carrySize(starts);
       addArguments();
       Turn turn = TW_TRY(buildTurn(counter, llvm::to_vector_of<Value>(body.getArguments())));
       graph.setNode(draft.getLoc());
@@ -170,18 +164,18 @@ private:
                              firstSizes, condition, inputs, nullptr);
   }
 
-  Expr carrySize(const Expr &first, DataSizes::Kind kind, StringRef suffix = "") {
-    names.push_back(graph.nameSize(graph.nodeName() + suffix.str(), kind));
+  Expr carrySize(const Expr &first, StringRef suffix = "") {
+    names.push_back(graph.nameSize(graph.nodeName() + suffix.str(), DataSizes::Plain));
     firstSizes.push_back(first);
     return Expr::symbol(names.back());
   }
 
   void addArguments() {
-    for (auto [first, kinds] : llvm::zip_equal(operands, changes)) {
+    for (auto [first, axes] : llvm::zip_equal(operands, changes)) {
       Shape shape(shapeOf(first));
-      for (auto [dim, kind] : llvm::zip_equal(shape, kinds))
-        if (kind)
-          dim = carrySize(dim, *kind);
+      for (auto [dim, varies] : llvm::zip_equal(shape, axes))
+        if (varies)
+          dim = carrySize(dim);
       body.addArgument(typeOf(first).withShape(shape), draft.getLoc());
     }
   }
@@ -189,14 +183,14 @@ private:
   /// False if a size changes that was thought not to.
   Expected<bool> followShapes(ArrayRef<Value> carried) {
     bool isSettled = true;
-    for (auto [before, after, kinds] : llvm::zip_equal(body.getArguments(), carried, changes)) {
+    for (auto [before, after, axes] : llvm::zip_equal(body.getArguments(), carried, changes)) {
       if (!haveOneForm(before, after))
         return invalid("a step turns {} into {}", typeOf(before).str(), typeOf(after).str());
-      for (auto [dim, next, kind] : llvm::zip_equal(shapeOf(before), shapeOf(after), kinds)) {
-        if (kind) {
+      for (auto [dim, next, varies] : llvm::zip_equal(shapeOf(before), shapeOf(after), axes)) {
+        if (varies) {
           nextSizes.push_back(next);
         } else if (dim != next) {
-          kind = kindOf(dim, next, graph.assumptions.data);
+          varies = true;
           isSettled = false;
         }
       }
@@ -211,7 +205,7 @@ private:
       if (isInvariant(dim))
         continue;
       nextSizes.push_back(dim);
-      Expr own = std::exchange(dim, carrySize(0, DataSizes::Plain));
+      Expr own = std::exchange(dim, carrySize(0));
       if (!graph.assumptions.equal(min(counter, 1) * own, min(counter, 1) * dim))
         return invalid("its steps give results of different shapes");
     }

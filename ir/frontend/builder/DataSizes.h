@@ -15,8 +15,6 @@ public:
   enum Kind : uint8_t {
     /// The size of some axis, or the number of a step.
     Plain,
-    /// A size that is 1 on some path, and so may be there to broadcast.
-    Stretchy,
     /// A number that is read from a tensor is its positive part less its negative part.
     PositivePart,
     NegativePart

@@ -84,8 +84,11 @@ std::optional<Expr> GraphBuilder::broadcastSizes(const Expr &lhs, const Expr &rh
   if (lhs == rhs || (!left && !right))
     return assumptions.guessEqual(lhs, rhs) ? assumptions.unify(lhs, rhs) : std::nullopt;
   Expr stretches = max(left ? isOne(lhs) : 0, right ? isOne(rhs) : 0);
-  if (!assumptions.guessEqual((1 - stretches) * (lhs - rhs), 0) &&
-      !assumptions.equal((1 - stretches) * (lhs - rhs), 0))
+  // An input's dimension may turn out to be 1 as well.
+  Expr gap = (1 - stretches) * (lhs - rhs);
+  bool isExact = (left || lhs.asConstant()) && (right || rhs.asConstant());
+  if ((isExact || !assumptions.guessEqual(gap, 0)) &&
+      !assumptions.because("shapes that broadcast together").equal(gap, 0))
     return std::nullopt;
   if (left != right)
     return left ? rhs : lhs;

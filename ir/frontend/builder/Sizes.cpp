@@ -136,11 +136,8 @@ Expr GraphBuilder::named(const Expr &value) {
 
 Expr GraphBuilder::rename(const Expr &value, StringRef suffix) {
   auto [entry, isNew] = lets.try_emplace(ExprAttr::get(builder.getContext(), value));
-  if (isNew) {
-    bool isStretchy = assumptions.data.areIn(value, DataSizes::Stretchy);
-    entry->second = define<LetOp>(nodeName() + suffix.str(),
-                                  isStretchy ? DataSizes::Stretchy : DataSizes::Plain, value);
-  }
+  if (isNew)
+    entry->second = define<LetOp>(nodeName() + suffix.str(), DataSizes::Plain, value);
   return entry->second;
 }
 

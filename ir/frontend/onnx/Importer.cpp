@@ -271,7 +271,7 @@ Expected<Imported> import(Context &context, const Model &model, const ImportOpti
   SmallVector<Input> inputs = TW_TRY(applyOptions(model, options));
   auto attempt = [&](bool namesLongSizes) {
     GraphBuilder graph(context.get());
-    if (!options.guessesSizes || getenv("EXACT"))
+    if (!options.guessesSizes)
       graph.assume().stopGuessing();
     if (namesLongSizes)
       graph.nameAllLongSizes();

@@ -140,11 +140,16 @@ Expected<Value> importSplit(const Call &call) {
   GraphBuilder &graph = call.graph;
   Value input = call.input(0);
   int64_t axis = TW_TRY(call.axis());
-  if (call.input(1) && shapeOf(call.input(1)).size() == 1 &&
-      !typeOf(call.input(1)).getStaticShape())
+  Value lengths = call.input(1);
+  bool isList = lengths && typeOf(lengths).getRank() > 0;
+  bool isOpen = isList && typeOf(lengths).getRank() == 1 && !typeOf(lengths).getStaticShape();
+  // PyTorch's `repeat_interleave` splits by a list of ones.
+  bool areOnes = isOpen && splatOf(lengths) == 1 &&
+                 graph.assume().equal(shapeOf(lengths).front(), call.shape()[axis]);
+  if (isOpen && !areOnes)
     return call.state->add(TW_TRY(splitByLengths(call, axis)));
-  Shape sizes = TW_TRY(call.list("split", 1, Expr(1)));
-  if (call.input(1) && typeOf(call.input(1)).getRank() > 0)
+  Shape sizes = areOnes ? Shape{1} : TW_TRY(call.list("split", 1, Expr(1)));
+  if (isList && !areOnes)
     return call.state->add(Sequence{TW_TRY(split(graph, input, axis, sizes))});
 
   // The parts have one size, except that the last may be short.
@@ -160,7 +165,7 @@ Expected<Value> importSplit(const Call &call) {
     Shape shape(call.shape());
     shape[axis] = count;
     // PyTorch's `unbind` gives a split of 1, and relies on ONNX Runtime to drop the axis.
-    if (size != 1 || call.flag("keepdims", true))
+    if (isList || size != 1 || call.flag("keepdims", true))
       shape.insert(shape.begin() + axis + 1, size);
     auto order = llvm::to_vector(llvm::seq(std::ssize(shape)));
     std::rotate(order.begin(), order.begin() + axis, order.begin() + axis + 1);

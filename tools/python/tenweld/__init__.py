@@ -46,6 +46,7 @@ from tenweld._machine import (
 )
 from tenweld._model import Launch, Model, Profile, TensorInfo
 from tenweld._model.compile import compile, load
+from tenweld._model.generator import Generator
 from tenweld._model.opencl import run_opencl
 from tenweld._model.pending import GpuArray, Pending
 from tenweld._model.state import State
@@ -57,6 +58,7 @@ __all__ = [
     "Cpu",
     "Dim",
     "Error",
+    "Generator",
     "Gpu",
     "GpuArray",
     "Graph",

@@ -94,20 +94,24 @@ def _bounds(tensor: Tensor) -> tuple[int, int]:
 
 
 def keep_apart(targets: Sequence[OutArray], inputs: Sequence[Tensor]) -> None:
-    """A kernel may write before another has read, so a target that overlaps an input is staged."""
+    """A kernel may write before another has read, so a target that overlaps an input is staged.
+
+    The runtime itself sees to one on the host that has exactly the memory of an input.
+    """
     extents: list[tuple[tuple[int, int], OutArray | None]] = [
         *((_bounds(tensor), None) for tensor in inputs),
         *((_bounds(target.tensor), target) for target in targets),
     ]
     extents.sort(key=lambda extent: extent[0])
-    reaching: list[tuple[int, OutArray | None]] = []
+    reaching: list[tuple[tuple[int, int], OutArray | None]] = []
     for (start, end), target in extents:
         if start == end:
             continue
-        reaching = [earlier for earlier in reaching if earlier[0] > start]
-        for _, other in reaching:
+        reaching = [earlier for earlier in reaching if earlier[0][1] > start]
+        for bounds, other in reaching:
             if target and other and _collide(target.tensor, other.tensor):
                 raise UsageError(f"{other.what} and {target.what} overlap")
             for each in filter(None, (target, other)):
-                each.is_direct = False
-        reaching.append((end, target))
+                if bounds != (start, end) or (target and other) or isinstance(each.tensor, GpuTensor):
+                    each.is_direct = False
+        reaching.append(((start, end), target))
