@@ -14,6 +14,7 @@ GROUPS = [
     ["_jit"],
     ["_ops", "_layers", "_grad"],
     ["_elementwise"],
+    ["_session", "onnxruntime"],
     ["", "__main__", "backend"],
 ]
 RANKS = {name: rank for rank, group in enumerate(GROUPS) for name in group}

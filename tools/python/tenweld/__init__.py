@@ -10,6 +10,7 @@ outputs = model.run({"input_ids": ids})
 #   _jit/                                    tracing
 #   _ops, _layers, _grad                     functions of tensors, which are written with tracing
 #   _elementwise/                            scalar functions
+#   _session/                                ONNX Runtime's interface
 # A pickle names the module of each class and function in it, so a module that goes away
 # joins the list at the end of this file.
 
@@ -49,6 +50,7 @@ from tenweld._model.compile import compile, load
 from tenweld._model.opencl import run_opencl
 from tenweld._model.pending import GpuArray, Pending
 from tenweld._ops import *  # noqa: F403
+from tenweld._session import InferenceSession, replace_onnxruntime
 
 __all__ = [
     "CancelledError",
@@ -59,6 +61,7 @@ __all__ = [
     "Gpu",
     "GpuArray",
     "Graph",
+    "InferenceSession",
     "InputError",
     "InternalError",
     "Jitted",
@@ -85,6 +88,7 @@ __all__ = [
     "last_run",
     "load",
     "measure_ceilings",
+    "replace_onnxruntime",
     "run_opencl",
     "stop_gradient",
     "tree_map",
