@@ -13,6 +13,7 @@ GROUPS = [
     ["_model"],
     ["_jit"],
     ["_ops", "_layers", "_grad"],
+    ["_numpy"],
     ["_elementwise"],
     ["", "__main__", "backend"],
 ]

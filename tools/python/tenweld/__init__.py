@@ -9,13 +9,14 @@ outputs = model.run({"input_ids": ids})
 #   _model/                                  running
 #   _jit/                                    tracing
 #   _ops, _layers, _grad                     functions of tensors, which are written with tracing
+#   _numpy/                                  NumPy's own functions on values
 #   _elementwise/                            scalar functions
 # A pickle names the module of each class and function in it, so a module that goes away
 # joins the list at the end of this file.
 
 import sys as _sys
 
-from tenweld import _layers, _native, _ops
+from tenweld import _layers, _native, _numpy, _ops  # noqa: F401 (_numpy registers itself)
 from tenweld._elementwise import elementwise
 from tenweld._elementwise.control import cond, while_loop
 from tenweld._errors import (

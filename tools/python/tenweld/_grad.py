@@ -67,8 +67,8 @@ def _differentiate(
             given[number] = tree_map(
                 lambda leaf: graph._apply(_native.variable, lift(leaf)), args[number]
             )
-        # A function that changes its dicts or lists must not change which values these are.
-        inputs = [tree_map(lambda leaf: leaf, given[number]) for number in numbers]
+        # A function that changes its arguments must not change which values these are.
+        inputs = [tree_map(Value.copy, given[number]) for number in numbers]
         result = function(*given, **kwargs)
         if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
             raise UsageError(f"with has_aux the function must return a pair, not {result!r}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import inspect
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
@@ -15,7 +16,7 @@ from tenweld._arguments import is_several, to_integer, to_list, to_text
 from tenweld._errors import ModelError, UsageError
 from tenweld._jit import operation
 from tenweld._jit.context import lift, traced_graph
-from tenweld._jit.graph import BY_NUMPY_FUNCTION, Axes, DimLike, ShapeLike, Value, to_dim, to_dims
+from tenweld._jit.graph import Axes, DimLike, ShapeLike, Value, to_dim, to_dims
 
 # fmt: off
 __all__ = [
@@ -124,6 +125,7 @@ def _method(method: Callable[..., Value]) -> Callable[..., Any]:
 
     function.__name__ = function.__qualname__ = method.__name__
     function.__doc__ = f"As `numpy.{method.__name__}`."
+    function.__dict__["__signature__"] = inspect.signature(method)
     return operation(function)
 
 
@@ -194,7 +196,9 @@ def outer(x: Any, y: Any) -> Any:
 @operation
 def einsum(subscripts: str, *operands: Any) -> Any:
     equation = to_text("subscripts", subscripts)
-    return traced_graph()._apply(_native.einsum, equation, [lift(each) for each in operands])
+    graph, values = traced_graph(), [lift(each) for each in operands]
+    result = graph._promoting(lambda x: graph._apply(_native.einsum, equation, x), values)
+    return values[0]._view_or_copy(result) if len(values) == 1 and result.ndim else result
 
 
 # New tensors. Unlike NumPy's, `zeros` and `ones` are float32 by default.
@@ -213,7 +217,8 @@ def arange(
 
 @operation
 def full(shape: ShapeLike, fill_value: Any, dtype: DTypeLike | None = None) -> Any:
-    return broadcast_to(fill_value if dtype is None else astype(fill_value, dtype), shape)
+    fill = lift(fill_value)
+    return fill.astype(fill.dtype if dtype is None else dtype)._broadcast(shape).copy()
 
 
 def zeros(shape: ShapeLike, dtype: DTypeLike = np.float32) -> Any:
@@ -227,7 +232,7 @@ def ones(shape: ShapeLike, dtype: DTypeLike = np.float32) -> Any:
 @operation
 def full_like(x: Any, fill_value: Any, dtype: DTypeLike | None = None) -> Any:
     x = lift(x)
-    return full(x.shape, fill_value, x.dtype if dtype is None else dtype)
+    return full(x.shape, fill_value, x.dtype if dtype is None else dtype)._detached()
 
 
 def zeros_like(x: Any, dtype: DTypeLike | None = None) -> Any:
@@ -289,7 +294,8 @@ def expand_dims(x: Any, axis: int | Sequence[int]) -> Any:
 
 @operation
 def broadcast_to(x: Any, shape: ShapeLike) -> Any:
-    return traced_graph()._apply(_native.broadcast_to, lift(x), to_dims(shape))
+    dims = to_dims(shape)
+    return lift(x)._view(lambda base: base._broadcast(dims))
 
 
 @operation
@@ -307,13 +313,14 @@ def repeat(x: Any, repeats: DimLike, axis: int | None = None) -> Any:
     before, size, after = x.shape[:at], x.shape[at], x.shape[at + 1 :]
     count = x.graph._dim(to_dim(repeats))
     copies = broadcast_to(expand_dims(x, at + 1), (*before, size, count, *after))
-    return copies.reshape((*before, size * count, *after))
+    return copies.reshape((*before, size * count, *after)).copy()
 
 
 @operation
 def concatenate(arrays: Sequence[Any], axis: int = 0) -> Any:
+    graph, at = traced_graph(), to_integer("axis", axis)
     parts = [lift(each) for each in arrays]
-    return traced_graph()._apply(_native.concatenate, parts, to_integer("axis", axis))
+    return graph._promoting(lambda x: graph._apply(_native.concatenate, x, at), parts)
 
 
 @operation
@@ -333,8 +340,19 @@ def split(x: Any, indices_or_sections: int | Sequence[DimLike], axis: int = 0) -
     size = x.shape[at]
     if isinstance(size, int) and size % count:
         raise ModelError(f"split: cannot divide axis {axis} of {x!r} into {count} equal parts")
-    sections = x.reshape((*x.shape[:at], count, size // count, *x.shape[at + 1 :]))
+    sections = x._reshaped((*x.shape[:at], count, size // count, *x.shape[at + 1 :]), is_view=True)
     return [sections[(*leading, section)] for section in range(count)]
+
+
+def pairs_for(x: Value, what: str, given: Any) -> list[list[Any]]:
+    """For each axis, what NumPy's `pad` takes `given` to mean before and after it."""
+    listed = [to_list(each) for each in to_list(given)]
+    if len(listed) == 2 and not builtins.any(map(is_several, given)):
+        listed = [to_list(given)]
+    pairs = [each * 2 if len(each) == 1 else each for each in listed]
+    if len(pairs) not in (1, x.ndim) or builtins.any(len(pair) != 2 for pair in pairs):
+        raise UsageError(f"{what} must have one or two numbers for each axis, not {given!r}")
+    return pairs * (x.ndim if len(pairs) == 1 else 1)
 
 
 @operation
@@ -343,13 +361,7 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any 
     if mode != "constant":
         raise UsageError(f'pad has only the mode "constant", not {mode!r}')
     x = lift(x)
-    given = [to_dims(each) for each in to_list(pad_width)]
-    if len(given) == 2 and not builtins.any(map(is_several, pad_width)):
-        given = [to_dims(pad_width)]
-    pairs = [each * 2 if len(each) == 1 else each for each in given]
-    if builtins.any(len(pair) != 2 for pair in pairs):
-        raise UsageError(f"pad_width must have one or two widths for an axis, not {pad_width!r}")
-    widths = [width for pair in pairs * (x.ndim if len(pairs) == 1 else 1) for width in pair]
+    widths = [to_dim(width) for pair in pairs_for(x, "pad_width", pad_width) for width in pair]
     return x.graph._apply(_native.pad, x, widths, lift(constant_values))
 
 
@@ -382,22 +394,3 @@ def put_along_axis(
     function = None if combine is None else to_text("combine", combine)
     at = to_integer("axis", axis)
     return traced_graph()._apply(_native.put_along_axis, *operands, at, function)
-
-
-BY_NUMPY_FUNCTION |= {
-    **{getattr(np, name): globals()[name] for name in set(__all__) & set(dir(np))},
-    np.amax: max,
-    np.amin: min,
-    np.around: round,
-    np.clip: lambda x, a_min=None, a_max=None, *, min=None, max=None: clip(
-        x, min if a_min is None else a_min, max if a_max is None else a_max
-    ),
-    np.copy: Value.copy,
-    np.linalg.norm: norm,
-    np.matrix_transpose: lambda x: x.mT,
-    np.ndim: lambda x: x.ndim,
-    np.shape: lambda x: x.shape,
-    np.size: lambda x: x.size,
-}
-# NumPy's works in place, which a value does not allow.
-del BY_NUMPY_FUNCTION[np.put_along_axis]

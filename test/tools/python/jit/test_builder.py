@@ -95,13 +95,7 @@ def test_types_combine_as_in_numpy():
         assert x.sum().dtype == np.ones(3, x.dtype).sum().dtype
         assert x.mean().dtype == np.ones(3, x.dtype).mean().dtype
         for y in values:
-            expected = np.result_type(x.dtype, y.dtype)
-            has_f64 = np.float64 in (x.dtype, y.dtype)
-            if expected.kind == "f" and {x.dtype.kind, y.dtype.kind} & {"i", "u"} and not has_f64:
-                with pytest.raises(tenweld.ModelError, match=r"cannot combine .* astype"):
-                    x * y
-            else:
-                assert (x * y).dtype == expected
+            assert (x * y).dtype == np.result_type(x.dtype, y.dtype)
 
 
 @pytest.mark.devices("cpu", "cuda")
@@ -320,7 +314,6 @@ MISTAKES = {
     r"add: cannot broadcast f32\[2, 3\] and f32\[4\]": lambda v: v.x + v.four,
     r"multiply: cannot broadcast f32\[n\] and f32\[m\]": lambda v: v.n * v.m,
     r"subtract: cannot broadcast f32\[n\] and f32\[4\]": lambda v: v.n - v.four,
-    r"add: cannot combine f32 with i32.*f32\[2, 3\] and i32\[3\]": lambda v: v.x + v.ints,
     r"bitwise_and: is not defined on f32.*f32\[2, 3\]": lambda v: v.x & v.x,
     r"add: the number 3000000000 does not fit in i32": lambda v: v.ints + 3_000_000_000,
     r"remainder: the number 18446744073709551616 does not fit": lambda v: v.ints % 2**64,
@@ -339,7 +332,7 @@ MISTAKES = {
     r"take: needs integers as indices, not f32\[4\]": lambda v: v.x[v.four],
     r"cannot index Value\(float32, \(4,\)\) with \(0, 0\)": lambda v: v.four[0, 0],
     r"slice: the step along axis 0 is 0": lambda v: v.x[::0],
-    r"pad: cannot store f64 in i32\[3\]": lambda v: np.pad(v.ints, 1, constant_values=0.5),
+    r"pad: cannot store f64 in i32\[3\]": lambda v: tenweld.pad(v.ints, 1, constant_values=0.5),
     r"softmax: is not defined on i32": lambda v: tenweld.softmax(v.ints),
     r"layer_norm: cannot broadcast f32\[4\] to \[2, 3\]": lambda v: tenweld.layer_norm(v.x, v.four),
     r"conv: cannot convolve f32\[1, 2, 3\] with f32\[1, 4, 1\]": lambda v: tenweld.conv(
@@ -354,14 +347,12 @@ MISUSES = {
     "Python cannot branch on it": lambda v: 1 if v.x.sum() > 0 else 0,
     "n is not known before a run": lambda v: range(v.n.shape[0]),
     "belongs to another graph": lambda v: v.x + tenweld.Graph().input("x", "float32", ()),
-    "never changes": lambda v: v.x.__setitem__(0, 1),
+    "never changes": lambda v: v.x.sum().__setitem__((), 1),
     "write `a = a . x`, not `a .= x`": lambda v: np.zeros(4, "f").__iadd__(v.four),
     r"a size must be a 64-bit integer, not array": lambda v: v.x.reshape([np.arange(2)]),
-    "a mask as an index": lambda v: v.x[v.x > 0],
+    "a single truth value cannot be an index": lambda v: v.x[True],
     "numpy.linalg.inv is not supported": lambda v: np.linalg.inv(v.x),
-    "numpy.put_along_axis is not supported": lambda v: np.put_along_axis(v.four, v.ints, 0, 0),
-    "hypot: the function must be one of add, subtract": lambda v: np.hypot(v.x, v.x),
-    "where: needs 3 operands, not 1": lambda v: np.where(v.x),
+    "where: needs 3 operands, not 1": lambda v: tenweld.where(v.x),
     'input: the name "x" is taken': lambda v: v.x.graph.input("x", "float32", ()),
     "None is no number or array": lambda v: v.x + None,
     "complex64 is not supported": lambda v: v.x.astype(np.complex64),

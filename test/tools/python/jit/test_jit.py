@@ -75,7 +75,7 @@ def test_it_traces_once_for_each_signature():
 
 
 def test_the_cache_drops_what_was_used_longest_ago():
-    negate, traces = counting(lambda x: -x, cache_size=2)
+    negate, traces = counting(lambda x: -x, cache_size=2, dynamic=False)
     for size in [1, 2, 1, 3, 1, 2]:
         assert_array_equal(negate(np.ones(size)), -np.ones(size))
     assert [x.shape for (x,) in traces] == [(1,), (2,), (3,), (2,)]
@@ -215,8 +215,8 @@ def test_refusals():
     pair(x, out=(memory[:4, ::2], memory[:4, 1::2]))
     assert_array_equal(memory[:4], np.stack([x, -x], -1).reshape(4, 8))
 
-    with pytest.raises(tenweld.InputError, match="x has the dtype complex64"):
-        pair(x.astype(np.complex64))
+    with pytest.raises(tenweld.InputError, match="x has the dtype object"):
+        pair(x.astype(object))
     with pytest.raises(tenweld.UsageError, match="must return an array"):
         tenweld.jit(lambda x: None)(x)
     leaked = []

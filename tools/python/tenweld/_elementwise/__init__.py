@@ -15,6 +15,7 @@ from tenweld._errors import UsageError
 from tenweld._jit import Jitted
 from tenweld._jit.context import lift, traced_graph
 from tenweld._jit.tree import flatten, tree_map, unflatten
+from tenweld._jit.views import Rules, following
 
 
 def elementwise(function: Callable[..., Any]) -> Jitted:
@@ -36,7 +37,8 @@ def elementwise(function: Callable[..., Any]) -> Jitted:
             raise UsageError("an elementwise function needs a positional argument")
         operands = [lift(leaf) for leaf in leaves]
         elements = [graph._apply(_native.element, operand) for operand in operands]
-        results = scalar_function(*unflatten(structure, elements), **kwargs)
+        with following(Rules.SCALAR):
+            results = scalar_function(*unflatten(structure, elements), **kwargs)
         if results is None:
             raise UsageError("an elementwise function must return a value on every path")
         return tree_map(

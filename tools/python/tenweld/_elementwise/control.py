@@ -12,6 +12,7 @@ from tenweld._errors import UsageError
 from tenweld._jit.context import graph_of, lift, traced_graph
 from tenweld._jit.graph import Dim, Value
 from tenweld._jit.tree import flatten, match, unflatten
+from tenweld._jit.views import Rules, following
 
 _State = TypeVar("_State")
 
@@ -50,7 +51,10 @@ def cond(
     """`if_true(*operands) if condition else if_false(*operands)`, inside `elementwise`."""
     if not is_traced(condition):
         return if_true(*operands) if condition else if_false(*operands)
-    return choose(condition, if_true(*operands), if_false(*operands), "the second side's result")
+    with following(Rules.SCALAR):
+        return choose(
+            condition, if_true(*operands), if_false(*operands), "the second side's result"
+        )
 
 
 def while_loop(
@@ -68,8 +72,9 @@ def while_loop(
     types = firsts = [lift(leaf) for leaf in leaves]
     while True:
         carried = [graph._apply(_native.element, each) for each in types]
-        goes_on = lift(condition(unflatten(structure, carried)))
-        stepped = match(structure, step(unflatten(structure, carried)), "a step's result")
+        with following(Rules.SCALAR):
+            goes_on = lift(condition(unflatten(structure, carried)))
+            stepped = match(structure, step(unflatten(structure, carried)), "a step's result")
         nexts = [lift(leaf) for leaf in stepped]
         types = [graph._map("where", True, *pair) for pair in zip(nexts, carried, strict=True)]
         if [each.dtype for each in types] == [each.dtype for each in carried]:

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from contextvars import ContextVar
 
+from tenweld._jit.complex import Complex
 from tenweld._jit.graph import Dim, Graph, Value
 
 _traced: ContextVar[Graph | None] = ContextVar("traced", default=None)
@@ -12,7 +13,7 @@ _traced: ContextVar[Graph | None] = ContextVar("traced", default=None)
 def graph_of(*operands: object) -> Graph | None:
     """The graph of the first symbolic operand, or else the one that is being traced, if any."""
     for operand in operands:
-        if isinstance(operand, Value | Dim):
+        if isinstance(operand, Value | Dim | Complex):
             return operand.graph
     return _traced.get()
 

@@ -6,12 +6,15 @@ holds dimensions, and arithmetic on either adds to the graph.
 
 from __future__ import annotations
 
+import functools
 import inspect
 import math
 import numbers
+import operator
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from types import FrameType
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -20,6 +23,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from tenweld import _native
 from tenweld._arguments import to_integer, to_integers, to_list, to_text
 from tenweld._errors import InputError, ModelError, NotKnownError, UsageError
+from tenweld._jit.views import Cell, Rules, View, current_rules
 from tenweld._model.arrays import dtype_named, to_binding, to_dtype_number, view_of
 from tenweld._model.dlpack import is_foreign
 from tenweld._model.sources import FileSource, GraphSource, read_source
@@ -30,8 +34,14 @@ Axes: TypeAlias = "int | Sequence[int] | None"
 
 _DIM_FUNCTIONS = {"add", "subtract", "multiply", "floor_divide", "remainder", "minimum", "maximum"}
 
-# What stands in when one of NumPy's functions meets a value. `tenweld._ops` registers them.
-BY_NUMPY_FUNCTION: dict[object, Callable[..., Any]] = {}
+_COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
+
+# It is in the name of each size that a function such as `nonzero` finds in a run.
+FOUND = "found"
+
+# `tenweld._numpy` fills this with what NumPy's protocols lead to. The keys are
+# "__array_function__", "__array_ufunc__", "__array_namespace__", "__getitem__" and "__setitem__".
+PROTOCOLS: dict[str, Callable[..., Any]] = {}
 
 
 class Graph(GraphSource):
@@ -42,8 +52,20 @@ class Graph(GraphSource):
     graph.output("y", tenweld.softmax(x * 2))
     """
 
+    # In a trace of `jit`, the names of the inputs' dimensions, none of which is below 2.
+    _traced_names: frozenset[str] | None = None
+    # Whether Python code has asked for something that only a run knows.
+    _was_asked = False
+    # Whether the traced functions see a stand-in for the module `numpy`.
+    _has_namespace = False
+
     def __init__(self) -> None:
         self._native = _native.create_graph()
+
+    @functools.cached_property
+    def _nonzeros(self) -> dict[_native.Value, _native.Value]:
+        """For each mask that has been an index, the coordinates at which it is true."""
+        return {}
 
     @classmethod
     def _around(cls, native: _native.Graph) -> Graph:
@@ -130,10 +152,34 @@ class Graph(GraphSource):
             if not is_real and not 0 <= operand < 2**64:
                 raise ModelError(f"{function}: the number {operand} does not fit in 64 bits")
             values[at] = self.lift(float(operand) if is_real else operand)
-        return self._apply(_native.map, function, [values[at] for at in range(len(operands))])
+        listed = [values[at] for at in range(len(operands))]
+        kinds = [each.dtype.kind for each in listed]
+        if function in _COMPARISONS and sorted(kinds) == ["i", "u"]:
+            signed, unsigned = listed[kinds.index("i")], listed[kinds.index("u")]
+            if unsigned.dtype == np.uint64 and not signed._is_number():
+                # No type holds both. A negative integer and a u64 compare as 0 and 1 do.
+                listed[kinds.index("i")] = signed.clip(0).astype(np.uint64)
+                listed[kinds.index("u")] = self._map("where", signed < 0, 1, unsigned)
+        truths, rest = (listed[:1], listed[1:]) if function == "where" else ([], listed)
+        return self._promoting(lambda x: self._apply(_native.map, function, truths + x), rest)
+
+    def _promoting(self, build: Callable[[list[Value]], Value], operands: list[Value]) -> Value:
+        """Adds the promotions that the C API leaves out, such as that of i32 and f32 to f64."""
+        try:
+            return build(operands)
+        except ModelError:
+            dtypes = {each.dtype for each in operands if not each._is_number()}
+            if len(dtypes) < 2:
+                raise
+        # NumPy has no bf16. Beside an integer it counts as the f32 that it is a part of.
+        dtype = np.result_type(*(np.float32 if each.kind == "V" else each for each in dtypes))
+        return build([each if each._is_number() else each.astype(dtype) for each in operands])
 
     def _dim(self, dim: int | str) -> int | Dim:
-        return Dim(self, dim) if isinstance(dim, str) else dim
+        if not isinstance(dim, str):
+            return dim
+        stands_for_int = self._traced_names is not None or f"_{FOUND}" in dim
+        return (_Size if stands_for_int else Dim)(self, dim)
 
     def _combine_dims(self, function: str, lhs: object, rhs: object) -> Any:
         return self._dim(self._native.combine_dims(function, to_dim(lhs), to_dim(rhs)))
@@ -144,16 +190,30 @@ def _is_huge(operand: object) -> bool:
     return isinstance(operand, int) and not -sys.maxsize - 1 <= operand <= sys.maxsize
 
 
+def is_complex(operand: object) -> bool:
+    dtype = getattr(operand, "dtype", None)
+    return type(operand) is complex or (isinstance(dtype, np.dtype) and dtype.kind == "c")
+
+
+def kind_of(dtype: np.dtype[Any]) -> str:
+    """As `dtype.kind`, but bf16 is a float too."""
+    return "f" if dtype.kind == "V" else dtype.kind
+
+
 def _to_native(argument: Any) -> Any:
     if isinstance(argument, list):
         return [_to_native(each) for each in argument]
     return argument._native if isinstance(argument, Value) else argument
 
 
+def _is_ours(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__package__")).partition(".")[0] == "tenweld"
+
+
 def _find_caller() -> bytes:
     """The line outside this package that is being run, for a run's errors: "model.py:12"."""
     frame = inspect.currentframe()
-    while frame and str(frame.f_globals.get("__package__")).partition(".")[0] == "tenweld":
+    while frame and _is_ours(frame):
         frame = frame.f_back
     if not frame:
         return b""
@@ -171,15 +231,41 @@ def to_dims(shape: object) -> list[int | str]:
     return [to_dim(dim) for dim in to_list(shape)]
 
 
-def _operator(function: str, *, reflected: bool = False) -> Callable[[Any, Any], Any]:
-    def method(self: _Symbolic, other: Any) -> Any:
-        return self._combine(function, (other, self) if reflected else (self, other))
+def _operator(function: str, *, reflected: bool = False) -> Callable[[_Symbolic, Any], Value]:
+    def method(self: _Symbolic, other: Any) -> Value:
+        result: Value = self._combine(function, (other, self) if reflected else (self, other))
+        return result
 
     return method
 
 
-def _both(function: str) -> tuple[Callable[[Any, Any], Any], Callable[[Any, Any], Any]]:
+def _both(function: str) -> tuple[Callable[[_Symbolic, Any], Value], ...]:
     return _operator(function), _operator(function, reflected=True)
+
+
+def _closed(function: str) -> tuple[Any, Any]:
+    """The operators that give a dimension if they are given dimensions and integers."""
+    return _operator(function), _operator(function, reflected=True)
+
+
+def _in_place(function: Callable[[Any, Any], Any]) -> Callable[[Value, Any], Value]:
+    def method(self: Value, other: Any) -> Value:
+        result: Value = function(self, other)
+        # What has no axis is a scalar in NumPy, and never changes.
+        if not self.ndim or current_rules() is not Rules.NUMPY:
+            return result
+        self._store(result)
+        return self
+
+    return method
+
+
+def _as_method(function: Callable[..., Any]) -> Callable[..., Value]:
+    def method(self: Value, /, *args: Any, **kwargs: Any) -> Value:
+        result: Value = function(self, *args, **kwargs)
+        return result
+
+    return method
 
 
 class _Symbolic:
@@ -188,12 +274,7 @@ class _Symbolic:
     __slots__ = ("graph",)
     graph: Graph
 
-    __add__, __radd__ = _both("add")
-    __sub__, __rsub__ = _both("subtract")
-    __mul__, __rmul__ = _both("multiply")
     __truediv__, __rtruediv__ = _both("divide")
-    __floordiv__, __rfloordiv__ = _both("floor_divide")
-    __mod__, __rmod__ = _both("remainder")
     __pow__, __rpow__ = _both("power")
     __lt__ = _operator("less")
     __le__ = _operator("less_equal")
@@ -201,31 +282,43 @@ class _Symbolic:
     __ge__ = _operator("greater_equal")
 
     def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
+        self.graph._was_asked = True
         raise NotKnownError(
             f"{self!r} is not known before a run, so Python cannot branch on it or convert it; "
             "choose with tenweld.where or in a tenweld.elementwise function, or make an argument "
             "of jit static with static_argnames"
         )
 
-    __bool__ = __int__ = __float__ = __index__ = __array__ = _refuse
+    __bool__ = __int__ = __float__ = __index__ = _refuse
+
+    def __array__(self, *args: object, **kwargs: object) -> NoReturn:
+        self.graph._was_asked = True
+        raise NotKnownError(
+            f"{self!r} is not known before a run, so a NumPy array cannot hold it or be indexed "
+            "by it; make that array a value with like=, as in np.zeros(3, like=x) or "
+            "np.asarray(table, like=x)"
+        )
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
-        if "out" in options:
-            raise UsageError(
-                "a NumPy array cannot hold a graph's values; write `a = a + x`, not `a += x`, and "
-                f"give numpy.{ufunc.__name__} no out="
-            )
-        if method != "__call__" or options:
-            raise UsageError(f"numpy.{ufunc.__name__} on a graph's values takes only operands")
-        if ufunc is np.matmul:
-            return self.graph._apply(_native.matmul, *map(self.graph.lift, operands))
-        return self._combine(ufunc.__name__, operands)
+        if method == "__call__" and not options and _is_of_dims(ufunc.__name__, operands):
+            return self.graph._combine_dims(ufunc.__name__, *operands)
+        return PROTOCOLS["__array_ufunc__"](self.graph, ufunc, method, operands, options)
 
     def _combine(self, function: str, operands: Sequence[Any]) -> Any:
-        is_integral = all(isinstance(each, numbers.Integral | Dim) for each in operands)
-        if is_integral and function in _DIM_FUNCTIONS:
+        if _is_of_dims(function, operands):
             return self.graph._combine_dims(function, *operands)
+        is_count = isinstance(self, Dim) or (isinstance(self, Value) and not self.ndim)
+        if function == "multiply" and is_count and any(type(x) in (list, tuple) for x in operands):
+            self._refuse()  # Python would repeat the sequence.
+        if any(map(is_complex, operands)):
+            return self.__array_ufunc__(getattr(np, function), "__call__", *operands)
         return self.graph._map(function, *operands)
+
+
+def _is_of_dims(function: str, operands: Sequence[Any]) -> bool:
+    return function in _DIM_FUNCTIONS and all(
+        isinstance(each, Dim | numbers.Integral) for each in operands
+    )
 
 
 class Dim(_Symbolic):
@@ -239,6 +332,12 @@ class Dim(_Symbolic):
     def __init__(self, graph: Graph, name: str) -> None:
         self.graph = graph
         self.name = name
+
+    __add__, __radd__ = _closed("add")
+    __sub__, __rsub__ = _closed("subtract")
+    __mul__, __rmul__ = _closed("multiply")
+    __floordiv__, __rfloordiv__ = _closed("floor_divide")
+    __mod__, __rmod__ = _closed("remainder")
 
     def __neg__(self) -> Any:
         return self * -1
@@ -256,17 +355,134 @@ class Dim(_Symbolic):
         return self.name
 
 
-class Value(_Symbolic):
-    """A tensor in a graph. It has the operators and methods of a NumPy array, and never changes."""
+class _Size(Dim):
+    """A dimension in the place of an `int` of NumPy's. It gives no answer that a run may belie."""
 
-    __slots__ = ("_native", "dtype", "shape")
+    __slots__ = ()
+
+    def __eq__(self, other: object) -> Any:
+        if isinstance(other, Dim | str) and self.name == to_dim(other):
+            return True
+        if not isinstance(other, Dim | numbers.Real):
+            return NotImplemented
+        is_named = self.name in (self.graph._traced_names or ())
+        if is_named and isinstance(other, int) and other < 2:
+            return False
+        return self._combine("equal", (self, other))
+
+    def _combine(self, function: str, operands: Sequence[Any]) -> Any:
+        # Python's truth values add up as integers, and its powers of integers never wrap.
+        is_power = function == "power" and not isinstance(operands[1], float)
+        if (is_power or function in _COMPARISONS) and Value not in map(type, operands):
+            self.graph._was_asked = True
+        return super()._combine(function, operands)
+
+    def __ne__(self, other: object) -> Any:
+        is_equal = self.__eq__(other)
+        return is_equal if is_equal is NotImplemented else np.logical_not(is_equal)
+
+    def __hash__(self) -> int:
+        self._refuse()
+
+    def __repr__(self) -> str:
+        self.graph._was_asked = True
+        return self.name
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """`isinstance` asks this before it says that a size is no `int`."""
+        frame = sys._getframe(1)
+        while frame.f_back and frame.f_globals.get("__name__") == "abc":
+            frame = frame.f_back
+        self.graph._was_asked |= not _is_ours(frame)
+        return type(self)
+
+
+class Value(_Symbolic):
+    """A tensor in a graph. It has the operators and methods of a NumPy array.
+
+    An assignment adds a new tensor to the graph, which the value and its views stand for from then.
+    """
+
+    __slots__ = ("_cell", "_is_dense", "dtype", "shape")
 
     def __init__(self, graph: Graph, native: _native.Value) -> None:
         self.graph = graph
-        self._native = native
+        self._cell = Cell(native)
         _, dtype, dims = native.info()
         self.dtype: np.dtype[Any] = dtype_named(dtype)
         self.shape: tuple[Any, ...] = tuple(map(graph._dim, dims))
+        # Whether NumPy's array would be C-contiguous for certain.
+        self._is_dense = len(dims) < 2
+
+    @property
+    def _native(self) -> _native.Value:
+        return self._cell.read()
+
+    def _is_number(self) -> bool:
+        """Whether it takes its partner's type, as a Python number does. The C API decides that."""
+        if self.ndim or self.dtype not in (np.int64, np.float64):
+            return False
+        try:
+            half = self.graph.constant(np.float16(0))
+            return bool(self.graph._apply(_native.map, "add", [self, half]).dtype == np.float16)
+        except ModelError:
+            return False
+
+    # Views and changes
+
+    def _detached(self) -> Value:
+        """A copy, whose layout in NumPy is not known."""
+        return Value(self.graph, self._native)
+
+    def _view(
+        self, get: Callable[[Value], Value], put: Callable[[Value, Value], Value] | None = None
+    ) -> Value:
+        """`get(self)` as a view. `put(base, view)` gives the base with a changed view in it."""
+        graph = self.graph
+
+        def lower(function: Callable[..., Value]) -> Callable[..., _native.Value]:
+            return lambda *natives: function(*(Value(graph, each) for each in natives))._native
+
+        return self._sharing(get(self), View(self._cell, lower(get), put and lower(put)))
+
+    def _view_or_copy(self, result: Value) -> Value:
+        """After a change to either of `self` and `result`, the other cannot be read."""
+        return self._sharing(result, View(self._cell, None, None))
+
+    def _sharing(self, result: Value, view: View) -> Value:
+        shared = result._detached()
+        if self.ndim:
+            shared._cell, shared._is_dense = Cell(result._native, view), False
+        return shared
+
+    def _store(self, result: Value) -> None:
+        """Takes the result of an operation, as NumPy's `out=` does."""
+        kinds = "buifc"
+        if kinds.index(kind_of(result.dtype)) > kinds.index(kind_of(self.dtype)):
+            raise ModelError(
+                f"cannot store {result.dtype} in {self!r} in place; write `a = a + b`, not `a += b`"
+            )
+        self._cell.write(result.astype(self.dtype)._broadcast(self.shape)._native)
+
+    def _broadcast(self, shape: ShapeLike) -> Value:
+        return self.graph._apply(_native.broadcast_to, self, to_dims(shape))
+
+    def copy(self) -> Value:
+        copied = self._detached()
+        copied._is_dense = True
+        return copied
+
+    __copy__ = _detached
+
+    def __deepcopy__(self, memo: object) -> Value:
+        return self._detached()
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def sort(self, axis: int = -1, kind: str | None = None) -> None:
+        self[...] = np.sort(self, to_integer("axis", axis))
 
     @property
     def ndim(self) -> int:
@@ -281,19 +497,38 @@ class Value(_Symbolic):
 
     # Arithmetic
 
+    __add__, __radd__ = _both("add")
+    __sub__, __rsub__ = _both("subtract")
+    __mul__, __rmul__ = _both("multiply")
+    __floordiv__, __rfloordiv__ = _both("floor_divide")
+    __mod__, __rmod__ = _both("remainder")
     __and__, __rand__ = _both("bitwise_and")
     __or__, __ror__ = _both("bitwise_or")
     __xor__, __rxor__ = _both("bitwise_xor")
     __lshift__, __rlshift__ = _both("left_shift")
     __rshift__, __rrshift__ = _both("right_shift")
-    __eq__ = _operator("equal")
-    __ne__ = _operator("not_equal")
+    __eq__ = _operator("equal")  # type: ignore[assignment]
+    __ne__ = _operator("not_equal")  # type: ignore[assignment]
+
+    __iadd__ = _in_place(operator.add)
+    __isub__ = _in_place(operator.sub)
+    __imul__ = _in_place(operator.mul)
+    __itruediv__ = _in_place(operator.truediv)
+    __ifloordiv__ = _in_place(operator.floordiv)
+    __imod__ = _in_place(operator.mod)
+    __ipow__ = _in_place(operator.pow)
+    __imatmul__ = _in_place(operator.matmul)
+    __iand__ = _in_place(operator.and_)
+    __ior__ = _in_place(operator.or_)
+    __ixor__ = _in_place(operator.xor)
+    __ilshift__ = _in_place(operator.lshift)
+    __irshift__ = _in_place(operator.rshift)
 
     def __neg__(self) -> Value:
         return self.graph._map("negative", self)
 
     def __pos__(self) -> Value:
-        return self
+        return self._detached()
 
     def __abs__(self) -> Value:
         return self.graph._map("absolute", self)
@@ -308,7 +543,13 @@ class Value(_Symbolic):
         return other // self, other % self
 
     def __matmul__(self, other: Any) -> Value:
-        return self.graph._apply(_native.matmul, self, self.graph.lift(other))
+        if is_complex(other):
+            product: Value = self._combine("matmul", (self, other))
+            return product
+        graph, operands = self.graph, [self, self.graph.lift(other)]
+        if self.dtype == operands[1].dtype == np.bool_:
+            return self.astype(np.float32) @ operands[1] > 0
+        return graph._promoting(lambda x: graph._apply(_native.matmul, *x), operands)
 
     def dot(self, operand: Any, /) -> Value:
         other = self.graph.lift(operand)
@@ -319,35 +560,53 @@ class Value(_Symbolic):
         *batch, depth, width = other.shape
         columns = other.transpose(-2, *range(len(batch)), -1)
         products = self @ columns.reshape(depth, math.prod(batch) * width)
-        return products.reshape((*self.shape[:-1], *batch, width))
+        return products.reshape((*self.shape[:-1], *batch, width))._detached()
 
     def __rmatmul__(self, other: Any) -> Value:
         return self.graph.lift(other) @ self
 
-    def astype(self, dtype: DTypeLike) -> Value:
-        return self.graph._apply(_native.cast, self, to_dtype_number(dtype))
-
-    def copy(self) -> Value:
-        return self
+    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Value:
+        cast = self.graph._apply(_native.cast, self, to_dtype_number(dtype))
+        return self if not copy and self.ndim and cast.dtype == self.dtype else cast
 
     def round(self, decimals: int = 0) -> Value:
         """Ties go to even."""
-        if to_integer("decimals", decimals, lowest=0) == 0 or self.dtype.kind in "iub":
+        digits = to_integer("decimals", decimals)
+        if digits < 0:
+            return ((self / 10.0**-digits).round() * 10.0**-digits).astype(self.dtype)
+        if digits == 0 or self.dtype.kind in "iub":
             return self.graph._map("rint", self)
-        rounded: Value = (self * 10.0**decimals).round() / 10.0**decimals
-        return rounded
+        return (self * 10.0**digits).round() / 10.0**digits
 
-    __round__ = round
+    def __round__(self, digits: int | None = None) -> Value:
+        self.graph._was_asked = True  # Python's own floats round otherwise, and to integers.
+        return self.round(digits or 0)
 
     def clip(self, min: Any = None, max: Any = None) -> Value:
-        raised = self if min is None else self.graph._map("clip_below", self, min)
+        raised = +self if min is None else self.graph._map("clip_below", self, min)
         return raised if max is None else self.graph._map("clip_above", raised, max)
 
+    @property
+    def real(self) -> Value:
+        return self
+
+    @property
+    def imag(self) -> Value:
+        return self._view(lambda x: x.graph.lift(np.zeros((), x.dtype))._broadcast(x.shape))
+
+    def conj(self) -> Value:
+        return self
+
+    conjugate = conj
+
     def __array_function__(self, function: Any, types: object, args: Any, kwargs: Any) -> Any:
-        if function not in BY_NUMPY_FUNCTION:
-            name = f"{function.__module__}.{function.__name__}"
-            raise UsageError(f"{name} is not supported on a graph's values")
-        return BY_NUMPY_FUNCTION[function](*args, **kwargs)
+        return PROTOCOLS["__array_function__"](self.graph, function, args, kwargs)
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        return PROTOCOLS["__array_namespace__"](self.graph)
+
+    device = "cpu"  # The only device that NumPy's functions take.
+    item = tolist = _Symbolic._refuse
 
     # Shapes and indexing
 
@@ -359,26 +618,50 @@ class Value(_Symbolic):
                 raise ModelError(f"axis {each} is out of range for {self!r}")
         return [each % self.ndim for each in axes]
 
-    def reshape(self, *shape: ShapeLike) -> Value:
+    def _reshaped(self, shape: ShapeLike, *, is_view: bool) -> Value:
+        """`is_view` says that NumPy gives a view whatever the layout."""
+        dims = to_dims(shape)
+
+        def get(x: Value) -> Value:
+            return x.graph._apply(_native.reshape, x, dims)
+
+        if not (is_view or self._is_dense):
+            return self._view_or_copy(get(self))
+        view = self._view(get, lambda base, new: new.reshape(base.shape))
+        view._is_dense = self._is_dense
+        return view
+
+    def reshape(self, *shape: ShapeLike, order: str = "C") -> Value:
         dims = to_dims(shape[0] if len(shape) == 1 else shape)
-        return self.graph._apply(_native.reshape, self, dims)
+        if order == "F":
+            return self.T.reshape(dims[::-1]).T
+        if order != "C":
+            raise UsageError(f'order must be "C" or "F", not {order!r}')
+        old, new = ([size for size in each if size != 1] for each in (to_dims(self.shape), dims))
+        return self._reshaped(dims, is_view=len(old) < 2 or old == new)
 
-    def ravel(self) -> Value:
-        return self.reshape(self.size)
+    def ravel(self, order: str = "C") -> Value:
+        if order != "C":
+            return self._view_or_copy(self.reshape(self.size, order=order))
+        return self._reshaped(self.size, is_view=False)
 
-    flatten = ravel
+    def flatten(self, order: str = "C") -> Value:
+        return self.ravel(order).copy()
 
     def squeeze(self, axis: Axes = None) -> Value:
-        ones = [each for each, size in enumerate(self.shape) if size == 1]
-        dropped = ones if axis is None else self._axes(axis)
-        if not set(dropped) <= set(ones):
+        ones = (each for each, size in enumerate(self.shape) if size == 1)
+        dropped = list(ones) if axis is None else self._axes(axis)
+        if any(to_dim(self.shape[each]) != 1 for each in dropped):
             raise ModelError(f"squeeze: axis {axis} of {self!r} does not have size 1")
         return self.reshape([size for each, size in enumerate(self.shape) if each not in dropped])
 
     def transpose(self, *axes: Axes) -> Value:
         order = axes[0] if len(axes) == 1 else axes or None
         listed = self._axes(None)[::-1] if order is None else to_integers("an axis", order)
-        return self.graph._apply(_native.transpose, self, listed)
+        return self._view(
+            lambda x: x.graph._apply(_native.transpose, x, listed),
+            lambda base, new: new.transpose(np.argsort(base._axes(listed)).tolist()),
+        )
 
     def swapaxes(self, axis1: int, axis2: int) -> Value:
         first, second = self._axes((axis1, axis2))
@@ -394,13 +677,20 @@ class Value(_Symbolic):
         return self.swapaxes(-1, -2)
 
     def __getitem__(self, key: Any) -> Value:
-        return _index(self, key)
+        item: Value = PROTOCOLS["__getitem__"](self, key)
+        return item
 
-    def __setitem__(self, key: Any, value: Any) -> NoReturn:
-        raise UsageError(
-            "a graph's value never changes; make a new one with tenweld.where or "
-            "tenweld.put_along_axis, and write a result in place with jit's out="
-        )
+    def __setitem__(self, key: Any, value: Any) -> None:
+        PROTOCOLS["__setitem__"](self, key, value)
+
+    take = _as_method(np.take)
+    repeat = _as_method(np.repeat)
+    diagonal = _as_method(np.diagonal)
+    trace = _as_method(np.trace)
+    searchsorted = _as_method(np.searchsorted)
+
+    def nonzero(self) -> tuple[Value, ...]:
+        return tuple(map(self.graph.lift, np.nonzero(self)))
 
     def __len__(self) -> int:
         if not self.shape:
@@ -453,77 +743,57 @@ class Value(_Symbolic):
     def argmax(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
         return self._reduce("argmax", axis, keepdims)
 
-    def var(self, axis: Axes = None, *, keepdims: bool = False, ddof: int = 0) -> Value:
+    def var(
+        self,
+        axis: Axes = None,
+        *,
+        keepdims: bool = False,
+        ddof: float = 0,
+        correction: float | None = None,
+    ) -> Value:
+        """`correction` is the Array API's name for `ddof`."""
         variance = self._reduce("var", axis, keepdims)
-        if ddof == 0:
+        lost = ddof if correction is None else correction
+        if lost == 0:
             return variance
         count = self.graph.lift(math.prod(self.shape[each] for each in self._axes(axis)))
-        scaled: Value = variance * (count / (count - ddof).clip(0))
-        return scaled
+        return variance * (count / (count - lost).clip(0))
 
-    def std(self, axis: Axes = None, *, keepdims: bool = False, ddof: int = 0) -> Value:
-        return self.var(axis, keepdims=keepdims, ddof=ddof)._root()
+    def std(
+        self,
+        axis: Axes = None,
+        *,
+        keepdims: bool = False,
+        ddof: float = 0,
+        correction: float | None = None,
+    ) -> Value:
+        return self.var(axis, keepdims=keepdims, ddof=ddof, correction=correction)._root()
 
     def _root(self) -> Value:
         """The square root of a sum of squares. As with `abs`, the gradient at 0 is 0."""
         return self.graph._map("where", self == 0, 0, self.graph._map("sqrt", self))
 
-    def _scan(self, function: str, axis: int | None) -> Value:
+    def _scan(self, function: str, axis: int | None, dtype: DTypeLike | None) -> Value:
         if axis is None:
-            return self.ravel()._scan(function, 0)
+            return self.ravel()._scan(function, 0, dtype)
+        if dtype is not None:
+            return self.astype(dtype)._scan(function, axis, None).astype(dtype)
         return self.graph._apply(_native.scan, function, self, to_integer("axis", axis))
 
-    def cumsum(self, axis: int | None = None) -> Value:
-        return self._scan("cumsum", axis)
+    def cumsum(self, axis: int | None = None, dtype: DTypeLike | None = None) -> Value:
+        return self._scan("cumsum", axis, dtype)
 
-    def cumprod(self, axis: int | None = None) -> Value:
-        return self._scan("cumprod", axis)
+    def cumprod(self, axis: int | None = None, dtype: DTypeLike | None = None) -> Value:
+        return self._scan("cumprod", axis, dtype)
 
-    def argsort(self, axis: int = -1, *, descending: bool = False) -> Value:
-        return self.graph._apply(_native.argsort, self, to_integer("axis", axis), bool(descending))
-
-
-def _is_index(item: object) -> bool:
-    return not (item is None or item is Ellipsis or isinstance(item, slice))
-
-
-def _slice(x: Value, axis: int, item: slice) -> Value:
-    start, stop = (None if bound is None else to_dim(bound) for bound in (item.start, item.stop))
-    step = 1 if item.step is None else to_integer("a slice's step", item.step)
-    return x.graph._apply(_native.slice, x, axis, start, stop, step)
-
-
-def _index(x: Value, key: Any) -> Value:
-    """NumPy's indexing, as slices and gathers."""
-    items = [
-        x.graph.lift(item) if _is_index(item) else item
-        for item in (key if isinstance(key, tuple) else (key,))
-    ]
-    places = [place for place, item in enumerate(items) if _is_index(item)]
-    indices = [items[place] for place in places]
-    if any(each.dtype == np.bool_ for each in indices):
-        raise UsageError("a mask as an index gives a shape that no graph knows; use tenweld.where")
-    untouched = x.ndim - sum(item is not None and item is not Ellipsis for item in items)
-    if untouched < 0 or sum(item is Ellipsis for item in items) > 1:
-        raise ModelError(f"cannot index {x!r} with {key!r}")
-
-    axes = []
-    axis = 0
-    for item in items:
-        if item is None:
-            x = x.reshape((*x.shape[:axis], 1, *x.shape[axis:]))
-        elif isinstance(item, slice):
-            x = _slice(x, axis, item)
-        elif item is not Ellipsis:
-            axes.append(axis)
-        axis += untouched if item is Ellipsis else 1
-
-    if all(each.ndim == 0 for each in indices):
-        for axis, each in reversed(list(zip(axes, indices, strict=True))):
-            x = x.graph._apply(_native.take, x, [each], axis)
-        return x
-    if places[-1] - places[0] < len(places):
-        return x.graph._apply(_native.take, x, indices, axes[0])
-    # The shape of indices that stand apart comes first.
-    x = x.transpose(axes + [axis for axis in range(x.ndim) if axis not in axes])
-    return x.graph._apply(_native.take, x, indices, 0)
+    def argsort(
+        self,
+        axis: int | None = -1,
+        kind: str | None = None,
+        *,
+        stable: bool | None = None,
+        descending: bool = False,
+    ) -> Value:
+        """The sort is stable, which suits every `kind`."""
+        x, at = (self.ravel(), 0) if axis is None else (self, to_integer("axis", axis))
+        return self.graph._apply(_native.argsort, x, at, bool(descending))
