@@ -9,7 +9,7 @@ from typing import Any
 from tenweld import _native
 from tenweld._arguments import to_integers
 from tenweld._errors import UsageError
-from tenweld._jit import Jitted, operation
+from tenweld._jit import Jitted, untyped_operation
 from tenweld._jit.context import lift, traced_graph
 from tenweld._jit.graph import Value
 from tenweld._jit.out import Tensor
@@ -31,7 +31,7 @@ def gradients(output: Value, inputs: Any, cotangent: Any = None) -> Any:
     return unflatten(structure, graph._apply_many(_native.gradients, output, weights, leaves))
 
 
-@operation
+@untyped_operation
 def stop_gradient(tree: Any) -> Any:
     """The same values, through which no gradient flows."""
     return tree_map(lambda leaf: traced_graph()._apply(_native.stop_gradient, lift(leaf)), tree)

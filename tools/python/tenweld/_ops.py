@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 from tenweld import _native
 from tenweld._arguments import is_several, to_integer, to_list, to_text
 from tenweld._errors import ModelError, UsageError
-from tenweld._jit import operation
+from tenweld._jit import Operation, operation, untyped_operation
 from tenweld._jit.context import lift, traced_graph
 from tenweld._jit.graph import Axes, DimLike, ShapeLike, Value, to_dim, to_dims
 
@@ -40,7 +40,7 @@ __all__ = [
 # Functions of each position
 
 
-def _elementwise(name: str) -> Callable[..., Any]:
+def _elementwise(name: str) -> Operation[...]:
     def function(*operands: Any) -> Value:
         return traced_graph()._map(name, *operands)
 
@@ -119,7 +119,7 @@ right_shift = _elementwise("right_shift")
 # The methods of a value
 
 
-def _method(method: Callable[..., Value]) -> Callable[..., Any]:
+def _method(method: Callable[..., Value]) -> Operation[...]:
     def function(x: Any, /, *args: Any, **kwargs: Any) -> Value:
         return method(lift(x), *args, **kwargs)
 
@@ -193,7 +193,7 @@ def outer(x: Any, y: Any) -> Any:
     return ravel(x)[:, None] * ravel(y)
 
 
-@operation
+@untyped_operation
 def einsum(subscripts: str, *operands: Any) -> Any:
     equation = to_text("subscripts", subscripts)
     graph, values = traced_graph(), [lift(each) for each in operands]
@@ -204,7 +204,7 @@ def einsum(subscripts: str, *operands: Any) -> Any:
 # New tensors. Unlike NumPy's, `zeros` and `ones` are float32 by default.
 
 
-@operation
+@untyped_operation
 def arange(
     start: DimLike, stop: DimLike | None = None, step: int = 1, dtype: DTypeLike = np.int64
 ) -> Any:
@@ -215,7 +215,7 @@ def arange(
     return graph._apply(_native.arange, graph._native, *bounds).astype(dtype)
 
 
-@operation
+@untyped_operation
 def full(shape: ShapeLike, fill_value: Any, dtype: DTypeLike | None = None) -> Any:
     fill = lift(fill_value)
     return fill.astype(fill.dtype if dtype is None else dtype)._broadcast(shape).copy()
@@ -235,10 +235,12 @@ def full_like(x: Any, fill_value: Any, dtype: DTypeLike | None = None) -> Any:
     return full(x.shape, fill_value, x.dtype if dtype is None else dtype)._detached()
 
 
+@operation
 def zeros_like(x: Any, dtype: DTypeLike | None = None) -> Any:
     return full_like(x, 0, dtype)
 
 
+@operation
 def ones_like(x: Any, dtype: DTypeLike | None = None) -> Any:
     return full_like(x, 1, dtype)
 
@@ -328,7 +330,7 @@ def stack(arrays: Sequence[Any], axis: int = 0) -> Any:
     return concatenate([expand_dims(each, axis) for each in arrays], axis)
 
 
-@operation
+@untyped_operation
 def split(x: Any, indices_or_sections: int | Sequence[DimLike], axis: int = 0) -> Any:
     x = lift(x)
     (at,) = x._axes(to_integer("axis", axis))

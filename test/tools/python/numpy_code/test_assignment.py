@@ -96,7 +96,7 @@ def test_statements():
     def cast(x, n):
         n[0] = 2.9
         n[1:3] = x[0, :2] * 9
-        n[3:] = [[True]]
+        n[3:] = x[:1, :1] > 0
         x += n
         x[0] = [1, n[0], 3, 4]
         return x, n
@@ -135,7 +135,7 @@ def with_numpys_own_arrays(x):
     for row in range(3):
         total += np.array([x[row], 1])
         grid[row, 0] = x[row]
-    return total, grid, make_steps(x)
+    return total, grid, make_steps(x), np.max([x, -x], 0), x * [x[0], 1, 2, 3]
 
 
 def test_new_arrays_can_be_assigned_to():

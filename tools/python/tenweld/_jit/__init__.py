@@ -397,6 +397,14 @@ class Operation(Protocol[_Rest]):
         self, x: Value | Dim | Sequence[Value], /, *args: _Rest.args, **kwargs: _Rest.kwargs
     ) -> Value: ...
     @overload
+    def __call__(  # type: ignore[overload-overlap]
+        self, x: ArrayLike, y: Value | Dim, /, *args: Any, **kwargs: Any
+    ) -> Value: ...
+    @overload
+    def __call__(  # type: ignore[overload-overlap]
+        self, x: ArrayLike, y: ArrayLike, z: Value | Dim, /, *args: Any, **kwargs: Any
+    ) -> Value: ...
+    @overload
     def __call__(self, x: ArrayLike, /, *args: _Rest.args, **kwargs: _Rest.kwargs) -> Array: ...
 
 
@@ -411,6 +419,6 @@ def untyped_operation(function: Callable[_Rest, Any]) -> Callable[_Rest, Any]:
 
     @functools.wraps(function)
     def call(*args: _Rest.args, **kwargs: _Rest.kwargs) -> Any:
-        return jitted(*args, **kwargs)  # type: ignore[arg-type]
+        return jitted(*args, **kwargs)
 
     return call

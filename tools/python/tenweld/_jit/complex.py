@@ -129,7 +129,7 @@ def to_complex(graph: Graph, operand: Any, dtype: DTypeLike | None = None) -> Co
     wanted = np.result_type(real.dtype, np.complex64) if dtype is None else np.dtype(dtype)
     if wanted not in (np.complex64, np.complex128):
         raise UsageError(f"{wanted} is not supported")
-    part = np.finfo(wanted).dtype
+    part = np.float32 if wanted == np.complex64 else np.float64
     return Complex(real.astype(part), (imag[0] if imag else real.imag).astype(part))
 
 

@@ -126,6 +126,11 @@ class Graph(GraphSource):
             raise UsageError(f"{operand!r} belongs to another graph, or to a trace that has ended")
         if isinstance(operand, Value):
             return operand
+        if is_complex(operand):
+            raise UsageError(f"{operand!r} is complex, which is not supported here")
+        if isinstance(operand, list | tuple) and holds_symbols(operand):
+            stacked: Value = PROTOCOLS["__array_function__"](self, np.array, [operand], {})
+            return stacked
         if isinstance(operand, bool | np.generic) or not isinstance(operand, int | float | Dim):
             return self.constant(operand)
         if isinstance(operand, Dim) or (isinstance(operand, int) and operand.bit_length() < 64):
@@ -188,6 +193,13 @@ class Graph(GraphSource):
 def _is_huge(operand: object) -> bool:
     """An integer beyond int64, which is a float beside floats and can otherwise only be a u64."""
     return isinstance(operand, int) and not -sys.maxsize - 1 <= operand <= sys.maxsize
+
+
+def holds_symbols(item: object) -> bool:
+    """Whether `item` belongs to a graph, or is a list or tuple with something in it that does."""
+    if isinstance(item, list | tuple):
+        return any(map(holds_symbols, item))
+    return isinstance(getattr(item, "graph", None), Graph)
 
 
 def is_complex(operand: object) -> bool:
@@ -296,7 +308,7 @@ class _Symbolic:
         raise NotKnownError(
             f"{self!r} is not known before a run, so a NumPy array cannot hold it or be indexed "
             "by it; make that array a value with like=, as in np.zeros(3, like=x) or "
-            "np.asarray(table, like=x)"
+            "np.asarray(table, like=x), and cast with astype"
         )
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
@@ -531,7 +543,7 @@ class Value(_Symbolic):
         return self._detached()
 
     def __abs__(self) -> Value:
-        return self.graph._map("absolute", self)
+        return +self if self.dtype == np.bool_ else self.graph._map("absolute", self)
 
     def __invert__(self) -> Value:
         return self.graph._map("invert", self)
@@ -572,9 +584,11 @@ class Value(_Symbolic):
     def round(self, decimals: int = 0) -> Value:
         """Ties go to even."""
         digits = to_integer("decimals", decimals)
+        if self.dtype == np.bool_:
+            return self.astype(np.float16)
         if digits < 0:
             return ((self / 10.0**-digits).round() * 10.0**-digits).astype(self.dtype)
-        if digits == 0 or self.dtype.kind in "iub":
+        if digits == 0 or self.dtype.kind in "iu":
             return self.graph._map("rint", self)
         return (self * 10.0**digits).round() / 10.0**digits
 

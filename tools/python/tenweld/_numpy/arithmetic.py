@@ -14,8 +14,7 @@ from tenweld._jit.graph import Value
 from tenweld._model.arrays import to_dtype_number
 from tenweld._numpy import onnx
 from tenweld._numpy.indexing import as_elements, nonzero
-from tenweld._numpy.table import array, common, implements, is_float, real
-from tenweld._ops import where
+from tenweld._numpy.table import array, common, implements, is_float, real, where
 
 
 def _of_floats(*ufuncs: np.ufunc) -> Callable[[Callable[..., Value]], Callable[..., Value]]:
@@ -109,7 +108,7 @@ _of_floats(np.fabs)(abs)
 _of_floats(np.deg2rad, np.radians)(lambda x: x * (math.pi / 180))
 _of_floats(np.rad2deg, np.degrees)(lambda x: x * (180 / math.pi))
 _of_floats(np.rint)(_ops.rint)
-implements(np.absolute)(lambda x: +lift(x) if lift(x).dtype == np.bool_ else abs(lift(x)))
+implements(np.absolute)(lambda x: abs(lift(x)))
 implements(np.positive, np.conjugate)(lambda x: +lift(x))
 implements(np.divmod)(lambda x, y: divmod(lift(x), y))
 implements(np.float_power)(lambda x, y: lift(x).astype(np.float64) ** lift(y).astype(np.float64))
@@ -143,7 +142,7 @@ def clip(
 
 @implements(np.where)
 def choose(condition: Any, *choices: Any) -> Value | tuple[Value, ...]:
-    return array(where(condition, *choices)) if choices else nonzero(condition)
+    return array(_ops.where(condition, *choices)) if choices else nonzero(condition)
 
 
 @implements(np.select)
@@ -180,7 +179,7 @@ def nan_to_num(
 @implements(np.isclose)
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Value:
     x, y = lift(a), lift(b) * 1.0
-    is_near = (abs(x - y) <= atol + rtol * abs(y)) & _ops.isfinite(y) | (x == y)
+    is_near: Value = (abs(x - y) <= atol + rtol * abs(y)) & _ops.isfinite(y) | (x == y)
     return is_near | (x != x) & (y != y) if equal_nan else is_near
 
 

@@ -10,7 +10,7 @@ from tenweld._jit.complex import Complex, to_complex
 from tenweld._jit.context import lift, traced_graph
 from tenweld._jit.graph import Dim, Value, is_complex
 from tenweld._jit.tree import flatten, unflatten
-from tenweld._numpy.table import FUNCTIONS, array, implements, newer
+from tenweld._numpy.table import FUNCTIONS, array, implements, newer, where
 
 # These treat the real and the imaginary parts of their first argument apart.
 _LINEAR = {
@@ -47,21 +47,17 @@ _multiply = _bilinear(Value.__mul__)
 def _divide(a: Complex, b: Complex) -> Complex:
     """Smith's method, which divides by the larger part first so that no square overflows."""
     is_wide = abs(b.real) >= abs(b.imag)
-    large, small = _choose(is_wide, b.real, b.imag), _choose(is_wide, b.imag, b.real)
-    first, second = _choose(is_wide, a.real, a.imag), _choose(is_wide, a.imag, a.real)
-    ratio = _choose(large == 0, 0, small / large)
-    scale = _choose(large == 0, 0, large + small * ratio)
+    large, small = where(is_wide, b.real, b.imag), where(is_wide, b.imag, b.real)
+    first, second = where(is_wide, a.real, a.imag), where(is_wide, a.imag, a.real)
+    ratio = where(large == 0, 0, small / large)
+    scale = where(large == 0, 0, large + small * ratio)
     imag = (second - first * ratio) / scale
-    return Complex((first + second * ratio) / scale, _choose(is_wide, imag, -imag))
-
-
-def _choose(condition: Any, first: Any, second: Any) -> Value:
-    return traced_graph()._map("where", condition, first, second)
+    return Complex((first + second * ratio) / scale, where(is_wide, imag, -imag))
 
 
 def _exp(z: Complex) -> Complex:
     size = lift(np.exp(z.real))
-    return Complex(size * np.cos(z.imag), _choose(z.imag == 0, z.imag, size * np.sin(z.imag)))
+    return Complex(size * np.cos(z.imag), where(z.imag == 0, z.imag, size * np.sin(z.imag)))
 
 
 _UFUNCS: dict[Any, Callable[..., Any]] = {
@@ -101,7 +97,7 @@ def call_ufunc(
 def call_function(name: str, function: Any, args: Sequence[Any], options: dict[str, Any]) -> Any:
     if function is np.where and len(args) == 3 and not is_complex(args[0]):
         a, b = common(args[1:])
-        return Complex(_choose(args[0], a.real, b.real), _choose(args[0], a.imag, b.imag))
+        return Complex(where(args[0], a.real, b.real), where(args[0], a.imag, b.imag))
     has_more = any(map(is_complex, flatten((args[1:], options))[0]))
     is_other = options.keys() & {"dtype", "initial", "prepend", "append"}
     if function not in _LINEAR or not args or has_more or is_other:
@@ -110,8 +106,8 @@ def call_function(name: str, function: Any, args: Sequence[Any], options: dict[s
     # A single array keeps its own parts, so that the result can be a view of them.
     operands = leaves if structure is None else common(leaves)
     parts = [
-        FUNCTIONS[function](unflatten(structure, [pick(x) for x in operands]), *args[1:], **options)
-        for pick in (lambda z: z.real, lambda z: z.imag)
+        FUNCTIONS[function](unflatten(structure, arrays), *args[1:], **options)
+        for arrays in ([z.real for z in operands], [z.imag for z in operands])
     ]
     if parts[0].dtype != operands[0].real.dtype:
         raise _refusal(name)

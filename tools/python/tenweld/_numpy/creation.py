@@ -1,6 +1,5 @@
 """New arrays. NumPy leads most of these here only if they are given `like=` a value."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -10,40 +9,35 @@ from tenweld._arguments import to_integer
 from tenweld._errors import UsageError
 from tenweld._jit.complex import Complex, to_complex
 from tenweld._jit.context import lift, traced_graph
-from tenweld._jit.graph import Dim, Graph, Value, is_complex
-from tenweld._jit.tree import flatten
+from tenweld._jit.graph import Dim, Graph, Value, holds_symbols, is_complex
 from tenweld._numpy.dispatch import call_function
 from tenweld._numpy.indexing import as_elements
-from tenweld._numpy.table import array, check_choice, implements, real
+from tenweld._numpy.table import FUNCTIONS, array, check_choice, implements, real, where
 
 # What the stand-in for `numpy` always makes as a value, since the function may assign to it.
 _BUFFERS = [
     *("empty", "empty_like", "eye", "full", "full_like", "identity", "ones", "ones_like"),
     *("zeros", "zeros_like"),
 ]
-# What it makes as a value only from values.
-_CONVERSIONS = ["arange", "array", "asanyarray", "asarray", "ascontiguousarray", "linspace"]
-
-
-def _is_symbolic(tree: Any) -> bool:
-    return any(isinstance(leaf, Value | Dim | Complex) for leaf in flatten(tree)[0])
 
 
 class Namespace:
     """The module `numpy`, but its new arrays are values. It is the Array API's namespace too."""
 
     def __init__(self, graph: Graph) -> None:
-        for name in _BUFFERS + _CONVERSIONS:
-            setattr(self, name, functools.partial(self._make, graph, name))
-
-    @staticmethod
-    def _make(graph: Graph, name: str, /, *args: Any, like: Any = None, **kwargs: Any) -> Any:
-        if name in _BUFFERS or _is_symbolic((args, kwargs, like)):
-            return call_function(graph, getattr(np, name), args, kwargs)
-        return getattr(np, name)(*args, **kwargs)
+        self._graph = graph
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(np, name)
+        found = getattr(np, name)
+        if isinstance(found, np.ufunc) or not callable(found) or found not in FUNCTIONS:
+            return found
+
+        def function(*args: Any, like: Any = None, **kwargs: Any) -> Any:
+            if name in _BUFFERS or holds_symbols([*args, *kwargs.values(), like]):
+                return call_function(self._graph, found, args, kwargs)
+            return found(*args, **kwargs)
+
+        return function
 
 
 def _is_complex_type(dtype: Any) -> bool:
@@ -104,7 +98,7 @@ def eye(
     device: Any = None,
 ) -> Value:
     check_choice("order", order, "C")
-    ones = _ops.arange(N if M is None else M) - _ops.arange(N)[:, None] == k
+    ones: Value = _ops.arange(N if M is None else M) - _ops.arange(N)[:, None] == k
     return ones.astype(dtype or float).copy()
 
 
@@ -115,7 +109,7 @@ def identity(n: Any, dtype: Any = float) -> Value:
 
 @implements(np.asarray, np.asanyarray, view=True, complex=True)
 def asarray(a: Any, dtype: Any = None, *, copy: bool | None = None, device: Any = None) -> Any:
-    if not _is_symbolic(a):
+    if not holds_symbols(a):
         a = np.asarray(a, dtype)
     if is_complex(a) or _is_complex_type(dtype):
         z = a if isinstance(a, Complex) else to_complex(traced_graph(), a)
@@ -142,9 +136,9 @@ implements(np.copy)(lambda a: array(a))
 def arange(
     start: Any, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: Any = None
 ) -> Value:
-    if not _is_symbolic((start, stop, step)):
+    if not holds_symbols((start, stop, step)):
         return lift(np.arange(start, stop, step, dtype=dtype))
-    return _ops.arange(start, stop, step, dtype or np.int64)
+    return lift(_ops.arange(start, stop, step, dtype or np.int64))
 
 
 @implements(np.linspace)
@@ -164,12 +158,12 @@ def linspace(
     offsets = places.astype(span.dtype) * (span / lift(steps).astype(span.dtype))
     # The choice keeps the product from fusing with the sum, so that the points are NumPy's to the
     # last bit. The edges of a histogram's bins depend on that.
-    points = _ops.where(places == 0, 0, offsets) + start
+    points = where(places == 0, 0, offsets) + start
     if endpoint:
-        points = _ops.where(places == steps, stop, points)
+        points = where(places == steps, stop, points)
     if dtype is not None and np.dtype(dtype).kind in "iu":
         points = _ops.floor(points)
-    return points.astype(dtype or span.dtype)
+    return lift(points).astype(dtype or span.dtype)
 
 
 @implements(np.meshgrid, view=True)

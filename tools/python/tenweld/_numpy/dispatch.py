@@ -107,7 +107,6 @@ def _apply(ufunc: np.ufunc, *operands: Any, dtype: Any = None, **options: Any) -
         return complex_numbers.call_ufunc(_name(ufunc), ufunc, operands, dtype, options)
     if ufunc not in FUNCTIONS:
         raise UsageError(f"{_name(ufunc)} is not supported on a graph's values")
-    operands = tuple(array(x) if isinstance(x, list | tuple) else x for x in operands)
     if dtype is not None:
         if np.dtype(dtype).kind == "b":
             raise UsageError(f"{_name(ufunc)} on a graph's values takes no dtype=bool")

@@ -14,7 +14,16 @@ from tenweld._jit.complex import Complex, to_complex
 from tenweld._jit.context import traced_graph
 from tenweld._jit.graph import Value, is_complex
 from tenweld._numpy import onnx
-from tenweld._numpy.table import along, array, axis_of, check_choice, implements, real
+from tenweld._numpy.table import (
+    along,
+    arange,
+    array,
+    axis_of,
+    check_choice,
+    implements,
+    real,
+    where,
+)
 
 # The DFT of a prime factor is a product with a matrix, which for this one takes 512 MB in f64.
 _LONGEST_FACTOR = 4096
@@ -81,11 +90,9 @@ def irfft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Val
     at, length = axis_of(z.real, axis), _length(z.real, axis, n, lambda size: 2 * size - 2)
     half = z.map(lambda part: along(part, at, None, length // 2 + 1))
     # Each frequency also stands for its mirror image, unless it is its own.
-    places = _ops.arange(half.shape[at])[(..., *[None] * (z.ndim - at - 1))]
+    places = arange(half.shape[at])[(..., *[None] * (z.ndim - at - 1))]
     is_own = (places == 0) | (places * 2 == length)
-    doubled = Complex(
-        _ops.where(is_own, half.real, half.real * 2), _ops.where(is_own, 0, half.imag * 2)
-    )
+    doubled = Complex(where(is_own, half.real, half.real * 2), where(is_own, 0, half.imag * 2))
     result = ifft(doubled, length, at, norm).real
     return result.astype(np.float16) if a.dtype == np.float16 else result
 

@@ -9,9 +9,18 @@ from tenweld import _native, _ops
 from tenweld._arguments import to_integer
 from tenweld._errors import ModelError, UsageError
 from tenweld._jit.context import lift, tracing
-from tenweld._jit.graph import Value, is_complex, kind_of, to_dim, to_dims
+from tenweld._jit.graph import Value, holds_symbols, is_complex, kind_of, to_dim, to_dims
 from tenweld._numpy import onnx
-from tenweld._numpy.table import along, array, axis_of, check_choice, common, implements
+from tenweld._numpy.table import (
+    along,
+    arange,
+    array,
+    axis_of,
+    check_choice,
+    common,
+    implements,
+    where,
+)
 
 _COMBINATIONS = "add", "subtract", "multiply", "minimum", "maximum"
 
@@ -146,21 +155,15 @@ def as_elements(value: Any, dtype: np.dtype[Any]) -> Value:
     """`value` as an assignment casts it. A Python number must fit an integer type."""
     if is_complex(value):
         raise UsageError(f"an array of {dtype} cannot hold complex numbers; take their .real")
-    if isinstance(value, int | float | list | tuple) and not _holds_values(value):
+    if isinstance(value, int | float | list | tuple) and not holds_symbols(value):
         try:
             return lift(np.array(value, dtype))
         except (OverflowError, ValueError) as error:
             raise ModelError(f"cannot store {value!r} as {dtype}: {error}") from None
-    new = array(value) if isinstance(value, list | tuple) else lift(value)
+    new = lift(value)
     if dtype.kind in "iu" and new.dtype == np.int64 and new._is_number():
         return common(new, np.zeros((), dtype))[0]
     return new.astype(dtype)
-
-
-def _holds_values(item: Any) -> bool:
-    if isinstance(item, list | tuple):
-        return any(map(_holds_values, item))
-    return hasattr(item, "graph")
 
 
 def _spread(new: Value, shape: tuple[Any, ...]) -> Value:
@@ -182,11 +185,11 @@ def _replace(x: Value, steps: list[tuple[int, Any]], new: Value) -> Value:
         item = slice(item, item + 1 or None)
     if isinstance(item, slice) and item.step in (None, 1):
         part = _replace(_slice(x, axis, item), rest, new)
-        before = along(x, axis, None, item.start or 0)
+        before = along(x, axis, None, 0 if item.start is None else item.start)
         after = along(x, axis, before.shape[axis] + part.shape[axis])
         return _ops.concatenate([before, part, after], axis).reshape(x.shape)
     if isinstance(item, slice):
-        places, old = _slice(_ops.arange(x.shape[axis]), 0, item), _slice(x, axis, item)
+        places, old = _slice(arange(x.shape[axis]), 0, item), _slice(x, axis, item)
     else:
         places, old = item[None], _ops.take(x, item[None], axis)
     places = places[(..., *[None] * (x.ndim - axis - 1))][(None,) * axis]
@@ -208,7 +211,7 @@ def _is_whole(item: slice) -> bool:
 
 def _scatter(x: Value, items: list[Any], new: Value, combine: str | None = None) -> Value:
     """Indexing the positions of the elements tells where each new one goes."""
-    places = _read(_ops.arange(x.size).reshape(x.shape), items)
+    places = _read(arange(x.size).reshape(x.shape), items)
     updates = _spread(new, places.shape).ravel()
     return _ops.put_along_axis(x.ravel(), places.ravel(), updates, combine=combine).reshape(x.shape)
 
@@ -222,7 +225,7 @@ def _write(x: Value, items: list[Any], new: Value) -> Value:
         # One number goes to all the places, so their count need not be found.
         axis, mask = indices[0]
         spread = _fitted(mask, x.shape[axis:])[(..., *[None] * (x.ndim - axis - mask.ndim))]
-        return _ops.where(spread, new, x)
+        return where(spread, new, x)
     return _scatter(x, items, new)
 
 
@@ -242,7 +245,7 @@ def _target(x: Any, value: Any) -> Value:
     """The array that a function writes `value` into."""
     if not isinstance(x, Value):
         lift(value).__array__()
-    return x  # type: ignore[no-any-return]
+    return x
 
 
 def combine_at(ufunc: np.ufunc, a: Any, key: Any, value: Any) -> None:
@@ -273,7 +276,7 @@ def fill_diagonal(a: Any, val: Any) -> None:
     x = _target(a, val)
     if x.ndim != 2:
         raise UsageError(f"fill_diagonal on a graph's values needs a matrix, not {x!r}")
-    places = _ops.arange(np.minimum(*x.shape))
+    places = arange(np.minimum(*x.shape))
     x[places, places] = val
 
 
@@ -291,4 +294,4 @@ def take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") 
 @implements(np.take_along_axis)
 def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Value:
     x = array(arr)
-    return _ops.take_along_axis(x.ravel() if axis is None else x, indices, axis or 0)
+    return _ops.take_along_axis(x.ravel() if axis is None else x, array(indices), axis or 0)

@@ -5,14 +5,15 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from tenweld import _ops
 from tenweld._arguments import is_several, to_integer
 from tenweld._errors import ModelError, UsageError
+from tenweld._jit.context import lift
 from tenweld._jit.graph import Axes, Value, to_dims
 from tenweld._numpy import onnx
-from tenweld._numpy.table import array, check_choice, common, implements, newer, real
+from tenweld._numpy.shapes import windows
+from tenweld._numpy.table import arange, array, check_choice, common, implements, newer, real, where
 
 implements(np.linalg.matmul)(_ops.matmul)
 implements(np.linalg.outer)(_ops.outer)
@@ -24,7 +25,7 @@ implements(*newer("vecmat"))(lambda x1, x2: (array(x1)[..., None, :] @ x2)[..., 
 
 @implements(np.einsum, view=True)
 def einsum(subscripts: str, /, *operands: Any, optimize: Any = False) -> Value:
-    return _ops.einsum(subscripts, *operands)
+    return lift(_ops.einsum(subscripts, *operands))
 
 
 @implements(np.vecdot, np.linalg.vecdot)
@@ -89,15 +90,17 @@ def _square(name: str, a: Any) -> Value:
 
 @implements(np.linalg.det)
 def det(a: Any) -> Value:
-    return onnx.call("Det", [real(_square("det", a))])[0]
+    x = real(_square("det", a))
+    # NumPy too eliminates in f64, whatever the type.
+    return onnx.call("Det", [x.astype(np.float64)])[0].astype(x.dtype)
 
 
 @implements(np.linalg.matrix_power, view=True)
 def matrix_power(a: Any, n: int) -> Value:
     x = _square("matrix_power", a)
     if to_integer("matrix_power's exponent", n, lowest=0) == 0:
-        places = _ops.arange(x.shape[-1])
-        return _ops.full(x.shape, places == places[:, None], x.dtype)
+        places = arange(x.shape[-1])
+        return lift(_ops.full(x.shape, places == places[:, None], x.dtype))
     factors = [x] if n & 1 else []
     for bit in range(1, int(n).bit_length()):
         x = x @ x
@@ -114,7 +117,7 @@ def vector_norm(x: Any, /, *, axis: Axes = None, keepdims: bool = False, ord: An
     if isinstance(ord, str | Value):
         raise UsageError(f"a vector norm's ord must be a number that is known now, not {ord!r}")
     if ord == 2:
-        return _ops.norm(x if x.dtype.kind != "c" else abs(x), None, axis, keepdims)
+        return _ops.norm(lift(x if x.dtype.kind != "c" else abs(x)), None, axis, keepdims)
     sizes = _magnitudes(x)
     if ord in (np.inf, -np.inf):
         return sizes._reduce("max" if ord > 0 else "min", axis, keepdims).clip(0)
@@ -134,7 +137,7 @@ def norm(x: Any, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> 
     if len(axes) != 2 or ord not in (1, -1, np.inf, -np.inf):
         raise UsageError(f"the norm of ord={ord!r} along {len(axes)} axes is not supported")
     sums = _magnitudes(x).sum(axes[abs(ord) != 1], keepdims=True)
-    return sums._reduce("max" if ord > 0 else "min", axes, keepdims)
+    return sums._reduce("max" if ord > 0 else "min", axes, keepdims).clip(0)
 
 
 @implements(np.linalg.matrix_norm, complex=True)
@@ -154,10 +157,10 @@ def _slide(x: Value, taps: Value, mode: str) -> Value:
     check_choice("a convolution's mode", mode, "full", "same", "valid")
     more = taps.size - 1
     sides = {"full": (more, more), "same": (taps.size // 2, more // 2), "valid": (0, 0)}[mode]
-    windows = sliding_window_view(_ops.pad(x, sides), taps.size)
+    stretches = windows(_ops.pad(x, sides), taps.size)
     # The padding takes no part, not even as 0 times an infinite tap.
-    is_inside = sliding_window_view(_ops.pad(_ops.ones(x.size, np.bool_), sides), taps.size)
-    return _ops.where(is_inside, windows * taps, False).sum(-1, x.dtype)
+    is_inside = windows(_ops.pad(_ops.ones(x.size, np.bool_), sides), taps.size)
+    return where(is_inside, stretches * taps, False).sum(-1, x.dtype)
 
 
 @implements(np.convolve)

@@ -10,9 +10,14 @@ from tenweld._errors import ModelError, UsageError
 from tenweld._jit.graph import Dim, Value, to_dim
 from tenweld._numpy import onnx
 from tenweld._numpy.indexing import as_elements
-from tenweld._numpy.table import array, check_choice, implements, is_float
+from tenweld._numpy.table import arange, array, check_choice, implements
 
-_STATISTICS = {"maximum": np.max, "minimum": np.min, "mean": np.mean, "median": np.median}
+_STATISTICS: dict[str, Any] = {
+    "maximum": np.max,
+    "minimum": np.min,
+    "mean": np.mean,
+    "median": np.median,
+}
 _COPIES = "edge", "reflect", "wrap"
 
 
@@ -49,7 +54,7 @@ def pad(
     for axis, (before, after) in enumerate(widths):
         size = x.shape[axis]
         if mode == "symmetric":
-            places = _ops.arange(-before, size + after) % (2 * size)
+            places = arange(-before, size + after) % (2 * size)
             x = _ops.take(x, _ops.minimum(places, 2 * size - 1 - places), axis)
         elif mode == "constant":
             pair = _ops.pairs_for(x, "constant_values", fill)[axis]
@@ -58,6 +63,6 @@ def pad(
             if to_dim(size) == 0:
                 raise ModelError(f"pad: axis {axis} of {x!r} has no element to take a {mode} of")
             found = _STATISTICS[mode](x, axis=axis, keepdims=True)
-            found = (found if is_float(x) else found.round()).astype(x.dtype)
+            found = (found.round() if x.dtype.kind in "iu" else found).astype(x.dtype)
             x = _between(x, axis, widths[axis], [found, found])
     return x

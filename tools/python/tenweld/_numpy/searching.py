@@ -12,21 +12,30 @@ from tenweld._jit.context import lift
 from tenweld._jit.graph import Dim, Value, to_dim
 from tenweld._numpy import onnx
 from tenweld._numpy.indexing import nonzero
-from tenweld._numpy.table import array, check_choice, common, demanding, implements, real
-from tenweld._ops import where
+from tenweld._numpy.table import (
+    array,
+    check_choice,
+    common,
+    demanding,
+    implements,
+    real,
+    where,
+)
 
 # A binary search along a named dimension takes this many steps, enough for any real array.
 _MOST_HALVINGS = 36
 
 implements(np.flatnonzero)(lambda a: nonzero(array(a).ravel())[0])
 implements(np.argwhere)(lambda a: _ops.stack(nonzero(a), 1))
-implements(np.extract)(lambda condition, arr: compress(array(condition).ravel(), arr))
 
 
 @implements(np.compress)
 def compress(condition: Any, a: Any, axis: int | None = None) -> Value:
     (places,) = nonzero(condition)
     return _ops.take(array(a), places, axis)
+
+
+implements(np.extract)(lambda condition, arr: compress(array(condition).ravel(), arr))
 
 
 @implements(np.count_nonzero)
@@ -64,7 +73,9 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Valu
         raise ModelError(f"searchsorted needs a vector to search in, not {table!r}")
     table = table if sorter is None else table[sorter]
     size = table.shape[0]
-    count = _ops.zeros(keys.shape, np.int64)
+    # One more element gives a search in an empty table something to read.
+    table = _ops.pad(table, (0, 1)) if isinstance(size, Dim) else table
+    count: Value = _ops.zeros(keys.shape, np.int64)
     # `count` elements are known to come before the key. NaN is the greatest, as in a sort.
     for bit in reversed(range(_MOST_HALVINGS if isinstance(size, Dim) else size.bit_length())):
         tried = count + 2**bit
@@ -112,8 +123,8 @@ def isin(
 ) -> Value:
     x, table = array(element), sort(test_elements, None)
     # The added element is never compared, and lets the search go past the end.
-    padded, place = _ops.pad(table, (0, 1)), searchsorted(table, x)
-    return ((padded[place] == x) & (place < table.size)) ^ bool(invert)
+    padded, place = lift(_ops.pad(table, (0, 1))), searchsorted(table, x)
+    return ((padded[place] == x) & (place < lift(table.size))) ^ bool(invert)
 
 
 def _unique(ar: Any, equal_nan: bool) -> list[Value]:
@@ -170,7 +181,8 @@ implements(np.unique_inverse)(lambda x: UniqueInverse(*_unique(x, False)[::2]))
 
 
 def _tally(places: Value, weights: Value, size: Any) -> Value:
-    return _ops.put_along_axis(_ops.zeros(size, weights.dtype), places, weights, combine="add")
+    zeros: Value = _ops.zeros(size, weights.dtype)
+    return _ops.put_along_axis(zeros, places, weights, combine="add")
 
 
 @implements(np.bincount)
@@ -199,12 +211,13 @@ def histogram(
         raise UsageError(f"histogram on a graph's values needs a count or edges, not {bins!r}")
     else:
         low, high = (x.min(), x.max()) if range is None else map(lift, range)
+        dtype = real(common(x, low, high)[0]).dtype
         is_empty = range is None and _ops.equal(lift(x.size), 0)
         low, high = where(is_empty, 0, low), where(is_empty, 1, high)
         margin = where(low == high, 0.5, 0.0).astype(real(low).dtype)
         count = to_integer("bins", bins, lowest=1)
         edges = lift(np.linspace(low - margin, high + margin, count + 1))
-        edges = edges.astype(real(common(x, low, high)[0]).dtype)
+        edges = edges.astype(dtype)
         is_valid = _ops.isfinite(edges[1:]) & (edges[1:] > edges[:-1])
         edges = demanding(edges, is_valid, "histogram's range must be finite and hold its bins")
     count = edges.size - 1

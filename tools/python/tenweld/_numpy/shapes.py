@@ -14,7 +14,7 @@ from tenweld._errors import ModelError, UsageError
 from tenweld._jit.context import lift, tracing
 from tenweld._jit.graph import Dim, Value, to_dim
 from tenweld._numpy import onnx
-from tenweld._numpy.table import along, array, axis_of, demanding, implements, newer
+from tenweld._numpy.table import along, arange, array, axis_of, demanding, implements, newer, where
 
 implements(np.matrix_transpose, np.linalg.matrix_transpose, view=True)(lambda x: x.mT)
 implements(np.fliplr, view=True)(lambda m: _ops.flip(m, 1))
@@ -112,7 +112,7 @@ def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Value
         count = to_integer("the number of sections", cuts, lowest=1)
         size, longer = divmod(int(x.shape[axis_of(x, axis)]), count)
         cuts = [each * size + min(each, longer) for each in range(1, count)]
-    return _ops.split(x, cuts, axis)
+    return list(_ops.split(x, cuts, axis))
 
 
 def _splitting(axis: Callable[[Value], int]) -> Callable[..., list[Value]]:
@@ -148,7 +148,7 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> Value:
     at = axis_of(x, axis or 0)
     if not isinstance(repeats, Value):
         if not is_several(repeats):
-            return _ops.repeat(x, repeats, at)
+            return lift(_ops.repeat(x, repeats, at))
         return _ops.take(x, np.repeat(np.arange(int(x.shape[at])), repeats), at)
     if repeats.dtype.kind not in "biu":
         raise ModelError(f"repeat needs integers as counts, not {repeats!r}")
@@ -157,7 +157,7 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> Value:
     (places,) = onnx.call("Range", [array(0), ends.max().clip(0), array(1)])
     # Each run of copies starts where those before it have ended.
     starts = _ops.put_along_axis(_ops.zeros(places.size + 1, np.int64), ends, 1, combine="add")
-    return _ops.take(x, starts.cumsum()[places], at)
+    return _ops.take(x, lift(starts).cumsum()[places], at)
 
 
 @implements(np.roll)
@@ -173,7 +173,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Value:
         if to_dim(size) == 0:
             continue
         if isinstance(step, Value) or isinstance(size, Dim):
-            x = _ops.take(x, (_ops.arange(size) - lift(step).astype(np.int64)) % size, at)
+            x = _ops.take(x, (arange(size) - lift(step).astype(np.int64)) % size, at)
         else:
             cut = -to_integer("shift", step) % size
             x = concatenate([along(x, at, cut), along(x, at, None, cut)], at)
@@ -196,7 +196,7 @@ def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
 
     def get(x: Value) -> Value:
         corner = _ops.moveaxis(x, (axis1, axis2), (-2, -1))[..., row:, column:]
-        places = _ops.arange(np.minimum(*corner.shape[-2:]), dtype=np.int64)
+        places = arange(np.minimum(*corner.shape[-2:]))
         return corner[..., places, places]
 
     return array(a)._view(lambda x: _in_graph(get, x))
@@ -219,8 +219,8 @@ def diag(v: Any, k: int = 0) -> Value:
     if x.ndim != 1:
         raise ModelError(f"diag needs a vector or a matrix, not {x!r}")
     columns = _ops.pad(x, (max(k, 0), max(-k, 0)))
-    places = _ops.arange(columns.size)
-    return _ops.where(places - places[:, None] == k, columns, False)
+    places = arange(columns.size)
+    return where(places - places[:, None] == k, columns, False)
 
 
 @implements(sliding_window_view, view=True)
@@ -235,7 +235,7 @@ def windows(x: Any, window_shape: Any, axis: Any = None) -> Value:
             count = result.shape[at] - size + 1
             if isinstance(count, int) and count < 1:
                 raise ModelError(f"a window of {size} does not fit axis {at} of {given!r}")
-            places = _ops.arange(count)[:, None] + _ops.arange(size)
+            places = arange(count)[:, None] + arange(size)
             result = _ops.moveaxis(_ops.take(result, places, at), at + 1, -1)
         return result
 

@@ -23,8 +23,8 @@ from tenweld._numpy.table import (
     is_float,
     newer,
     real,
+    where,
 )
-from tenweld._ops import where
 
 # Reductions with NumPy's `where=` and `initial=`
 
@@ -232,19 +232,24 @@ def _quantile(
     check_choice("a quantile's method", method, "linear", "midpoint", *_ROUNDINGS)
     ranked, given = _Ranked(a, axis, keepdims, skips_nan), array(q)
     demand = f"q must lie between 0 and {whole}"
-    shares = real(demanding(given, (given >= 0) & (given <= whole), demand)).ravel() / whole
-    places = (ranked.count - 1) * shares.astype(np.float64)
+    if array(a).dtype == np.bool_:
+        raise ModelError("a quantile is not defined on bool")
+    shares = demanding(given, (given >= 0) & (given <= whole), demand).ravel()
+    shares = shares if whole == 1 else shares / whole
+    places = (ranked.count - 1).astype(shares.dtype if is_float(shares) else np.int64) * shares
+    if method == "linear" and not is_float(shares):
+        method = "lower"  # The quantiles 0 and 1 are elements, and keep their type.
     if method in _ROUNDINGS:
         return ranked.finish(ranked.at(_ROUNDINGS[method](places)), given.shape)
     below = _ops.floor(places)
     share = places - below if method == "linear" else where(places == below, 0.0, 0.5)
     is_number = not isinstance(q, list | tuple) and lift(q)._is_number()
-    dtype = real(a).dtype if is_number else np.result_type(real(a).dtype, shares.dtype)
+    dtype = real(a).dtype if is_number else np.result_type(array(a).dtype, real(shares).dtype)
     low, high = real(ranked.at(below)), real(ranked.at(below + 1))
     # Going from the nearer end keeps the result between the two.
     from_low = low + (high - low) * share.astype(dtype)
     from_high = high - (high - low) * (1 - share).astype(dtype)
-    return ranked.finish(where(share < 0.5, from_low, from_high), given.shape)
+    return ranked.finish(where(share < 0.5, from_low, from_high).astype(dtype), given.shape)
 
 
 implements(np.median)(functools.partial(_median, False))
@@ -297,7 +302,8 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Value:
     if x is not None:
         is_line = array(x).ndim == 1
         widths = diff(x)[(..., *[None] * (heights.ndim - at - 1))] if is_line else diff(x, 1, axis)
-    return ((along(heights, at, 1) + along(heights, at, None, -1)) * widths / 2.0).sum(axis)
+    sides = along(heights, at, 1) + along(heights, at, None, -1)
+    return (sides * lift(widths) / 2.0).sum(axis)
 
 
 # Covariances

@@ -8,7 +8,7 @@ import numpy as np
 from tenweld import _native, _ops
 from tenweld._errors import UsageError
 from tenweld._jit.context import lift, traced_graph
-from tenweld._jit.graph import Value, kind_of
+from tenweld._jit.graph import Value, holds_symbols, kind_of
 
 # For each function and ufunc of NumPy's, the one that stands in. It takes NumPy's parameters.
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
@@ -44,9 +44,7 @@ def newer(*names: str) -> list[Any]:
 
 def array(operand: Any) -> Value:
     """As `np.asarray`: a Python number has a type of its own, and a list may hold values."""
-    if isinstance(operand, list | tuple) and any(
-        not isinstance(each, int | float) for each in operand
-    ):
+    if isinstance(operand, list | tuple) and holds_symbols(operand):
         return _ops.stack([array(each) for each in operand])
     value = lift(operand)
     return value if value.ndim else value.astype(value.dtype)
@@ -62,6 +60,14 @@ def common(*operands: Any) -> list[Value]:
     # `where` also checks that a number fits.
     fitted = [each if each.ndim else graph._map("where", True, each, blank) for each in values]
     return [each.astype(blank.dtype) for each in fitted]
+
+
+def where(condition: Any, first: Any, second: Any) -> Value:
+    return traced_graph()._map("where", condition, first, second)
+
+
+def arange(*bounds: Any) -> Value:
+    return lift(_ops.arange(*bounds))
 
 
 def is_float(x: Value) -> bool:
