@@ -351,7 +351,7 @@ MISUSES = {
     "write `a = a . x`, not `a .= x`": lambda v: np.zeros(4, "f").__iadd__(v.four),
     r"a size must be a 64-bit integer, not array": lambda v: v.x.reshape([np.arange(2)]),
     "a single truth value cannot be an index": lambda v: v.x[True],
-    "numpy.linalg.inv is not supported": lambda v: np.linalg.inv(v.x),
+    "numpy.linalg.svd is not supported": lambda v: np.linalg.svd(v.x),
     "where: needs 3 operands, not 1": lambda v: tenweld.where(v.x),
     'input: the name "x" is taken': lambda v: v.x.graph.input("x", "float32", ()),
     "None is no number or array": lambda v: v.x + None,

@@ -68,7 +68,7 @@ def test_the_second_model_serves_all_sizes(device, function, models):
         lambda x: x * len(f"{x.shape[0]}"),
         lambda x: np.hstack([x[0, 0], [1] * x.shape[0]]),
         lambda x: x * ((x.shape[0] > 2) + (x.shape[0] > 3)),
-        lambda x: x * np.maximum(x.shape[0], 5),
+        lambda x: ((x > 0).astype("i1") * 99 * np.maximum(x.shape[0], 5)).astype("f4"),
         lambda x: x[:5].squeeze() + x[5:6].squeeze().sum(),
     ],
     ids=range(12),

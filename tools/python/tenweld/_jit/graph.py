@@ -174,7 +174,8 @@ class Graph(GraphSource):
             return build(operands)
         except ModelError:
             dtypes = {each.dtype for each in operands if not each._is_number()}
-            if len(dtypes) < 2:
+            kinds = {kind_of(each) for each in dtypes} - {"b"}
+            if len(kinds) < 2:
                 raise
         # NumPy has no bf16. Beside an integer it counts as the f32 that it is a part of.
         dtype = np.result_type(*(np.float32 if each.kind == "V" else each for each in dtypes))
@@ -385,9 +386,16 @@ class _Size(Dim):
     def _combine(self, function: str, operands: Sequence[Any]) -> Any:
         # Python's truth values add up as integers, and its powers of integers never wrap.
         is_power = function == "power" and not isinstance(operands[1], float)
-        if (is_power or function in _COMPARISONS) and Value not in map(type, operands):
+        is_unlike = is_power or function in _COMPARISONS
+        # With one of NumPy's integers the result has that type, whereas a dimension has none.
+        is_typed = any(isinstance(each, np.integer) for each in operands)
+        if is_typed or (is_unlike and Value not in map(type, operands)):
             self.graph._was_asked = True
         return super()._combine(function, operands)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        self.graph._was_asked |= _is_of_dims(ufunc.__name__, operands)
+        return super().__array_ufunc__(ufunc, method, *operands, **options)
 
     def __ne__(self, other: object) -> Any:
         is_equal = self.__eq__(other)

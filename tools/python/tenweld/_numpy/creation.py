@@ -154,7 +154,7 @@ def linspace(
     count = num if isinstance(num, Dim) else to_integer("num", num, lowest=0)
     span = real(lift(stop) - start)
     places = _ops.arange(count)[(..., *[None] * span.ndim)]
-    steps = np.maximum(count - 1, 1) if endpoint else count
+    steps = span.graph._combine_dims("maximum", count - 1, 1) if endpoint else count
     offsets = places.astype(span.dtype) * (span / lift(steps).astype(span.dtype))
     # The choice keeps the product from fusing with the sum, so that the points are NumPy's to the
     # last bit. The edges of a histogram's bins depend on that.

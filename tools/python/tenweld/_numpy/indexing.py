@@ -18,6 +18,7 @@ from tenweld._numpy.table import (
     axis_of,
     check_choice,
     common,
+    diagonal_places,
     implements,
     where,
 )
@@ -276,7 +277,7 @@ def fill_diagonal(a: Any, val: Any) -> None:
     x = _target(a, val)
     if x.ndim != 2:
         raise UsageError(f"fill_diagonal on a graph's values needs a matrix, not {x!r}")
-    places = arange(np.minimum(*x.shape))
+    places = diagonal_places(x)
     x[places, places] = val
 
 

@@ -13,7 +13,20 @@ from tenweld._jit.context import lift
 from tenweld._jit.graph import Axes, Value, to_dims
 from tenweld._numpy import onnx
 from tenweld._numpy.shapes import windows
-from tenweld._numpy.table import arange, array, check_choice, common, implements, newer, real, where
+from tenweld._numpy.table import (
+    arange,
+    array,
+    check_choice,
+    common,
+    demanding,
+    implements,
+    newer,
+    real,
+    where,
+)
+
+# Each row adds a few kernels to the graph, and so to the time that compiling takes.
+_LARGEST_SYSTEM = 64
 
 implements(np.linalg.matmul)(_ops.matmul)
 implements(np.linalg.outer)(_ops.outer)
@@ -93,6 +106,39 @@ def det(a: Any) -> Value:
     x = real(_square("det", a))
     # NumPy too eliminates in f64, whatever the type.
     return onnx.call("Det", [x.astype(np.float64)])[0].astype(x.dtype)
+
+
+@implements(np.linalg.solve)
+def solve(a: Any, b: Any) -> Value:
+    """Gauss-Jordan elimination with partial pivoting, unrolled over the columns."""
+    x, y = real(_square("solve", a)), real(b)
+    if y.ndim == 1:
+        return solve(x, y[:, None])[..., 0]
+    size = int(x.shape[-1])
+    if y.ndim < 2 or y.shape[-2] != size:
+        raise ModelError(f"solve: the right-hand side {y!r} does not fit {x!r}")
+    if size > _LARGEST_SYSTEM:
+        raise UsageError(f"solve and inv take at most {_LARGEST_SYSTEM} rows, not {size}")
+    batch = (x.sum((-2, -1)) + y.sum((-2, -1))).shape
+    parts = [each._broadcast((*batch, *each.shape[-2:])).astype(np.float64) for each in (x, y)]
+    # Each step drops the column that it has cleared, so the solution is what remains.
+    rest, rows = _ops.concatenate(parts, -1), arange(size)[:, None]
+    is_regular = lift(True)
+    for step in range(size):
+        best = abs(rest[..., step:, :1]).argmax(-2, keepdims=True) + step
+        chosen = _ops.take_along_axis(rest, best, -2)
+        is_regular = is_regular & (chosen[..., :1] != 0)
+        scaled = chosen[..., 1:] / chosen[..., :1]
+        rest = where(rows == best, rest[..., step : step + 1, :], rest)
+        rest = where(rows == step, scaled, rest[..., 1:] - rest[..., :1] * scaled)
+    solution = demanding(rest, is_regular, "the matrix must not be singular")
+    return solution.astype(np.result_type(x.dtype, y.dtype))
+
+
+@implements(np.linalg.inv)
+def inv(a: Any) -> Value:
+    x = real(_square("inv", a))
+    return solve(x, np.eye(int(x.shape[-1]), dtype=x.dtype))
 
 
 @implements(np.linalg.matrix_power, view=True)

@@ -14,7 +14,17 @@ from tenweld._errors import ModelError, UsageError
 from tenweld._jit.context import lift, tracing
 from tenweld._jit.graph import Dim, Value, to_dim
 from tenweld._numpy import onnx
-from tenweld._numpy.table import along, arange, array, axis_of, demanding, implements, newer, where
+from tenweld._numpy.table import (
+    along,
+    arange,
+    array,
+    axis_of,
+    demanding,
+    diagonal_places,
+    implements,
+    newer,
+    where,
+)
 
 implements(np.matrix_transpose, np.linalg.matrix_transpose, view=True)(lambda x: x.mT)
 implements(np.fliplr, view=True)(lambda m: _ops.flip(m, 1))
@@ -196,7 +206,7 @@ def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
 
     def get(x: Value) -> Value:
         corner = _ops.moveaxis(x, (axis1, axis2), (-2, -1))[..., row:, column:]
-        places = arange(np.minimum(*corner.shape[-2:]))
+        places = diagonal_places(corner)
         return corner[..., places, places]
 
     return array(a)._view(lambda x: _in_graph(get, x))

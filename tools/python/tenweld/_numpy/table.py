@@ -70,6 +70,11 @@ def arange(*bounds: Any) -> Value:
     return lift(_ops.arange(*bounds))
 
 
+def diagonal_places(x: Value) -> Value:
+    """The positions on the diagonal of the last two axes."""
+    return arange(x.graph._combine_dims("minimum", *x.shape[-2:]))
+
+
 def is_float(x: Value) -> bool:
     return kind_of(x.dtype) == "f"
 
