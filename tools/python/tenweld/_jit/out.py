@@ -112,6 +112,10 @@ def keep_apart(targets: Sequence[OutArray], inputs: Sequence[Tensor]) -> None:
             if target and other and _collide(target.tensor, other.tensor):
                 raise UsageError(f"{other.what} and {target.what} overlap")
             for each in filter(None, (target, other)):
-                if bounds != (start, end) or (target and other) or isinstance(each.tensor, GpuTensor):
+                if (
+                    bounds != (start, end)
+                    or (target and other)
+                    or isinstance(each.tensor, GpuTensor)
+                ):
                     each.is_direct = False
         reaching.append(((start, end), target))

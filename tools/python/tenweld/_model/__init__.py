@@ -233,7 +233,9 @@ class Model:
         from tenweld._model.state import State
 
         names = {
-            to_text("a name in pairs", name): None if output is None else to_text(f'pairs["{name}"]', output)
+            to_text("a name in pairs", name): None
+            if output is None
+            else to_text(f'pairs["{name}"]', output)
             for name, output in to_dict("pairs", pairs).items()
         }
         return State(self, names, self._native.make_state(names))

@@ -51,7 +51,9 @@ class Generator:
 
         The arguments are those of `generate_batch`.
         """
-        steps = self.generate_batch([prompt_ids], max_new_tokens, stop_tokens, temperature, **options)
+        steps = self.generate_batch(
+            [prompt_ids], max_new_tokens, stop_tokens, temperature, **options
+        )
         return (token for (token,) in steps if token is not None)
 
     def generate_batch(
@@ -98,7 +100,9 @@ class Generator:
         return _steps(generation, cancel)
 
 
-def _steps(generation: _native.Generation, cancel: threading.Event | None) -> Iterator[list[int | None]]:
+def _steps(
+    generation: _native.Generation, cancel: threading.Event | None
+) -> Iterator[list[int | None]]:
     while max(tokens := generation.next(to_check(cancel))) >= 0:
         yield [token if token >= 0 else None for token in tokens]
 

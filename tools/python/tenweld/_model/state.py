@@ -19,7 +19,9 @@ class State:
     value out, and `state[name] = value` copies one in.
     """
 
-    def __init__(self, model: Model, pairs: Mapping[str, str | None], native: _native.State) -> None:
+    def __init__(
+        self, model: Model, pairs: Mapping[str, str | None], native: _native.State
+    ) -> None:
         self._model, self._pairs, self._native = model, pairs, native
         self._turn = threading.Lock()
 

@@ -1,0 +1,207 @@
+"""Tensors that one run leaves for the next, and outputs that take over an input's memory."""
+
+import copy
+import resource
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import onnx
+import pytest
+from decoders import CACHES, FORMS, VOCABULARY, Reference, build, feeds
+from numpy.testing import assert_allclose, assert_array_equal
+
+import tenweld
+
+IDS = np.random.default_rng(0).integers(0, VOCABULARY, (2, 90))
+RECURRENT = """g (float[batch, 3] x, float[batch, 3] h, int64 i) => (y, next) {
+    half = Constant<value_float = 0.5>()  old = Mul(h, half)  next = Add(old, x)
+    y = Gather<axis = 1>(next, i) }"""
+X = np.arange(6, dtype=np.float32).reshape(2, 3)
+
+
+def parse(text):
+    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 24]> {text}')
+
+
+def step(state, text, start, end, ids=IDS):
+    return state.run(feeds(text, ids[:, start:end], start))["logits"]
+
+
+def close(actual, expected):
+    assert_allclose(actual, expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.fixture(params=FORMS.values(), ids=FORMS)
+def text(request):
+    return request.param
+
+
+def test_a_cache_grows_in_pieces(text, device, tmp_path):
+    compiled = device.compile(build(text))
+    compiled.save(tmp_path / "model.twm")
+    logits, *caches = Reference(text).run(IDS)
+    for model in compiled, tenweld.load(tmp_path / "model.twm"):
+        state = model.state(CACHES)
+        for start, end in [(0, 3), (3, 4), (4, 5), (5, 60), (60, 61), (61, 90)]:
+            close(step(state, text, start, end), logits[:, start:end])
+        for name, cache in zip(CACHES, caches, strict=True):
+            close(state[name], cache)
+    assert compiled.compilations == 1
+
+
+def test_a_step_moves_no_more_cache_than_attention_reads(text):
+    state = tenweld.compile(build(text)).state(CACHES)
+    ids = np.zeros((1, 601), np.int64)
+    step(state, text, 0, 600, ids)
+    launches = state.profile(feeds(text, ids[:, 600:], 600)).launches
+    one_cache = state["past_key_values.0.key"].nbytes
+    assert [each.kernel for each in launches if each.bytes >= one_cache] == ["attention"]
+
+
+@pytest.mark.parametrize("held", [1, 2])
+def test_reset_copy_and_truncate(text, held, device):
+    # With one of the caches left to the caller, the other cannot grow in place.
+    pairs, others = (dict(part) for part in ([*CACHES.items()][:held], [*CACHES.items()][held:]))
+    logits, *caches = Reference(text).run(IDS)
+
+    def check(state, start, end):
+        given = feeds(text, IDS[:, start:end], start) | dict.fromkeys(
+            others, caches[1][:, :, :start]
+        )
+        close(state.run(given)["logits"], logits[:, start:end])
+
+    state = device.compile(build(text)).state(pairs)
+    check(state, 0, 20)
+    twin = copy.copy(state)
+    state.truncate(7)
+    close(state["past_key_values.0.key"], caches[0][:, :, :7])
+    check(state, 7, 9)
+    check(twin, 20, 22)
+    twin.truncate(0)
+    check(twin, 0, 2)
+    with pytest.raises(tenweld.UsageError, match="from 9 rows to 10"):
+        state.truncate(10)
+    state.reset()
+    check(state, 0, 5)
+    for name, cache in zip(pairs, caches, strict=False):
+        state[name] = cache[:, :, :30]
+    check(state, 30, 33)
+
+
+def test_a_failed_or_cancelled_run_leaves_the_state(text, device):
+    state = device.compile(build(text)).state(CACHES)
+    step(state, text, 0, 5)
+    with pytest.raises(tenweld.InputError, match="out of range"):
+        step(state, text, 5, 80, IDS + VOCABULARY)
+    stop = threading.Event()
+    stop.set()
+    with pytest.raises(tenweld.CancelledError):
+        state.run(feeds(text, IDS[:, 5:6], 5), cancel=stop)
+    close(step(state, text, 5, 9), Reference(text).run(IDS)[0][:, 5:9])
+
+
+def test_threads_share_a_model(text):
+    model = tenweld.compile(build(text))
+
+    def decode(shift):
+        state, ids = model.state(CACHES), (IDS + shift) % VOCABULARY
+        return ids, np.hstack([step(state, text, start, start + 1, ids) for start in range(90)])
+
+    for ids, logits in ThreadPoolExecutor(4).map(decode, range(8)):
+        close(logits, Reference(text).run(ids)[0])
+
+
+def test_states_that_are_dropped_give_their_memory_back():
+    model = tenweld.compile(
+        parse("g (float[n] log, float[m] x) => (next) { next = Concat<axis = 0>(log, x) }")
+    )
+    x = np.ones(1 << 18, np.float32)
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    for _ in range(1000):
+        assert model.state({"log": "next"}).run({"x": x}) == {}
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 100_000
+
+
+def test_a_recurrent_state_starts_as_zeros_and_outlasts_a_fault(device):
+    state = device.compile(parse(RECURRENT)).state({"h": "next"})
+    assert_array_equal(state.run({"x": X, "i": 1})["y"], X[:, 1])
+    with pytest.raises(tenweld.InputError, match="index 3"):
+        state.run({"x": X + 9, "i": 3})
+    assert_array_equal(state.run({"x": X, "i": 1})["y"], 1.5 * X[:, 1])
+    assert_array_equal(state["h"], 1.5 * X)
+    with pytest.raises(tenweld.UsageError, match='"h" has not grown'):
+        state.truncate(1)
+
+
+def test_an_input_without_an_output_keeps_its_value(device):
+    state = device.compile(parse(RECURRENT)).state({"h": None})
+    with pytest.raises(tenweld.UsageError, match="set it first"):
+        state.run({"x": X, "i": 0})
+    state["h"] = 2 * X
+    for _ in range(2):
+        assert_array_equal(state.run({"x": X, "i": 0})["next"], 2 * X)
+
+
+def test_mistakes():
+    model = tenweld.compile(parse(RECURRENT))
+    for pairs, message in [
+        ({"g": "next"}, 'no input "g"'),
+        ({"h": "z"}, 'no output "z"'),
+        ({"h": "next", "x": "next"}, '"next" is in the state twice'),
+        ({"h": "y"}, r'"y" is f32\[batch\], and cannot feed input "h"'),
+    ]:
+        with pytest.raises(tenweld.UsageError, match=message):
+            model.state(pairs)
+    state = model.state({"h": "next"})
+    with pytest.raises(tenweld.InputError, match='"h" is held by the state'):
+        state.run({"x": X, "h": X, "i": 0})
+    with pytest.raises(tenweld.InputError, match='"i" is missing'):
+        state.run({"x": X})
+    with pytest.raises(tenweld.InputError, match='"h" has the wrong shape'):
+        state["h"] = X.T
+    with pytest.raises(tenweld.UsageError, match="no value before a run"):
+        state["h"]
+
+
+UPDATES = {
+    "map": ("y = Mul(w, x)", lambda w, x: w * x),
+    "product": ("g = MatMul(x, x)  y = Sub(w, g)", lambda w, x: w - x @ x),
+    "read-later": ("y = Neg(w)  z = MatMul(w, x)", lambda w, x: -w),
+    "transposed": ("y = Transpose(w)", lambda w, x: w.T),
+    "factor": ("g = MatMul(w, x)  y = Add(w, g)", lambda w, x: w + w @ x),
+    "norm": ("m = ReduceMax(w)  y = Sub(w, m)", lambda w, x: w - w.max()),
+}
+
+
+@pytest.mark.parametrize(("nodes", "expect"), UPDATES.values(), ids=UPDATES)
+def test_an_output_may_have_the_memory_of_an_input(nodes, expect, device):
+    outputs = "y, z" if "z =" in nodes else "y"
+    model = device.compile(parse(f"g (float[n, n] w, float[n, n] x) => ({outputs}) {{ {nodes} }}"))
+    w, x = np.float32(np.random.default_rng(0).integers(-3, 4, (2, 301, 301)))
+    expected, product = expect(w, x), w @ x
+    results = model.run({"w": w, "x": x}, out={"y": w})
+    assert_array_equal(w, expected)
+    assert_array_equal(results.get("z", product), product)
+
+
+def test_a_scatter_into_its_own_input_writes_only_the_new_rows(device):
+    model = device.compile(
+        parse("""g (float[2, 50, 4] cache, float[2, n, 4] new, int64[2] at) => (y) {
+            y = TensorScatter(cache, new, at) }""")
+    )
+    cache, new = np.ones((2, 50, 4), np.float32), np.zeros((2, 3, 4), np.float32)
+    expected = cache.copy()
+    expected[0, 7:10] = expected[1, 47:] = 0
+    model.run({"cache": cache, "new": new, "at": [7, 47]}, out={"y": cache})
+    assert_array_equal(cache, expected)
+
+
+def test_a_large_output_gets_the_memory_of_one_that_was_dropped():
+    model = tenweld.compile(parse("g (float[n] x) => (y) { y = Neg(x) }"))
+    x = np.ones(10 << 20, np.float32)
+    model.run({"x": x})
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    kept = model.run({"x": x})["y"]
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before < 15
+    assert not np.shares_memory(kept, model.run({"x": x})["y"])
