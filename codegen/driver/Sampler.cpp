@@ -63,7 +63,7 @@ Expected<mlir::OwningOpRef<ModuleOp>> withSampler(mlir::OwningOpRef<ModuleOp> de
     return invalid("a decoder needs an output \"logits\"");
   // GroupQueryAttention writes each sequence's keys behind as many as its mask has ones.
   bool padsRight = op.walk([](ScatterOp write) {
-                       return mlir::WalkResult(failure(write.getAlong().has_value()));
+                       return mlir::WalkResult(llvm::failure(write.getAlong().has_value()));
                      }).wasInterrupted();
 
   GraphBuilder graph(decoder->getContext());

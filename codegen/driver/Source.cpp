@@ -2,6 +2,7 @@
 
 #include "codegen/driver/Sampler.h"
 #include "codegen/driver/Specialize.h"
+#include "ir/frontend/onnx/ModelData.h"
 #include "ir/support/InputFile.h"
 #include "ir/support/LfsPointer.h"
 #include "ir/support/Try.h"
@@ -87,7 +88,7 @@ Expected<Source::General> Source::loadGeneral(Context &context, const Specializa
     plain.generates = false;
     Expected<mlir::OwningOpRef<ModuleOp>> module = withSampler(TW_TRY(load(context, plain)));
     if (!module)
-      return prefixed(name, module.takeError());
+      return onnx::prefixed(name, module.takeError());
     return General{std::move(*module)};
   }
   General general;

@@ -168,7 +168,7 @@ UPDATES = {
     "map": ("y = Mul(w, x)", lambda w, x: w * x),
     "product": ("g = MatMul(x, x)  y = Sub(w, g)", lambda w, x: w - x @ x),
     "read-later": ("y = Neg(w)  z = MatMul(w, x)", lambda w, x: -w),
-    "transposed": ("y = Transpose(w)", lambda w, x: w.T),
+    "transposed": ("y = Transpose(w)", lambda w, x: w.T.copy()),
     "factor": ("g = MatMul(w, x)  y = Add(w, g)", lambda w, x: w + w @ x),
     "norm": ("m = ReduceMax(w)  y = Sub(w, m)", lambda w, x: w - w.max()),
 }
