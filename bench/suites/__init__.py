@@ -12,6 +12,7 @@ SUITES = {
     "verify": "checks whole models against ONNX Runtime at several shapes; also --verify",
     "quantized": "quantised files beside ONNX Runtime and OpenVINO, and --precision",
     "files": "speech, detection, scikit-learn and optimised files beside ONNX Runtime",
+    "generate": "tenweld.Generator beside onnxruntime-genai, and Whisper beside ONNX Runtime",
     "clients": "fastembed, Piper and RapidOCR, end to end, with and without Tenweld",
     "traced": "tenweld.jit beside NumPy and PyTorch",
     "gradients": "the error and the time of gradients, beside PyTorch's",
