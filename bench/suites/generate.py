@@ -13,13 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench import BenchError
-from bench.harness import machine
+from bench.harness import generators, machine
 from bench.harness.contest import Field
 from bench.harness.options import add_rows, add_threads
 from bench.harness.report import DETAILS, Cells, Report, duration, judged, limited, megabytes, times
 from bench.harness.worker import in_fresh_process
-from bench.workloads import generators, models
-from bench.workloads.sources import GenaiExport
+from bench.workloads import models
+from bench.workloads.sources import GenaiExport, Packages
 from bench.workloads.texts import SENTENCES, tokenized
 
 ROUNDS, NEW_TOKENS = 5, 33
@@ -76,6 +76,7 @@ def compared(
 
 def decoder_lines(field: Field, precision: str, threads: int) -> Iterator[Cells]:
     folder = GenaiExport(models.SMOLLM_NAME, precision).file().parent
+    genai = functools.partial(generators.with_genai, Packages("genai").folder())
     (text,) = tokenized(models.SMOLLM_NAME, [" ".join(SENTENCES)])
     for length, (for_prompt, for_token) in TARGETS[precision].items():
         prompt = np.resize(text["input_ids"], length).tolist()
@@ -83,7 +84,7 @@ def decoder_lines(field: Field, precision: str, threads: int) -> Iterator[Cells]
             label: functools.partial(engine, folder, threads, prompt, NEW_TOKENS)
             for label, engine in {
                 TENWELD: generators.with_tenweld,
-                PEER: generators.with_genai,
+                PEER: genai,
             }.items()
         }
         runs = take_turns(field, starts, must_agree=precision == "fp32")

@@ -377,16 +377,17 @@ KernelNeeds emitAttention(Frame &frame, const Attention &matched, AttentionSched
 
   TaskList tasks(frame);
   Memo memo(frame);
+  KernelNeeds needs;
   if (areFew != 0)
-    tasks.add(areFew * heads * queries,
-              [&](Val task) { emitOneQuery(frame, attention, schedule.getLanes(), task); });
+    needs = addSingleQueries(frame, tasks, attention, schedule.getLanes(), areFew);
   if (areFew != 1) {
     Expr size = AttentionGenerator::queriesInBlock(attention, schedule);
     tasks.add((1 - areFew) * heads * ceilDiv(queries, size), [&](Val task) {
       AttentionGenerator(frame, attention, schedule, memo).emit(task, size);
     });
   }
-  return {tasks.size()};
+  needs.tasks = tasks.size();
+  return needs;
 }
 
 } // namespace tw::cpu

@@ -7,6 +7,9 @@
 //     weights = exp(scores - largest so far)
 //     output  = output, rescaled to the new largest, + weights · values
 //   divide by the sum of the weights, and run the epilogue
+//
+// Where several heads share many keys, a task takes only a piece of the keys. The heads then read
+// that piece in turn while it is in the cache, and a second stage joins the pieces.
 
 #include "codegen/cpu/Generators.h"
 #include "codegen/cpu/Transposition.h"
@@ -18,6 +21,8 @@ namespace {
 
 /// Enough to hide the reductions across lanes that each block ends with.
 constexpr int64_t blockKeys = 256;
+/// A piece's keys and values fit in L2, at the usual sizes of a head.
+constexpr int64_t pieceKeys = 2 * blockKeys;
 /// Sums in flight, which keep both multipliers busy.
 constexpr int64_t vectorsAtOnce = 8;
 
@@ -32,17 +37,59 @@ public:
         scores(frame.allocate(dtype, blockKeys)) {}
 
   void emit(Point point) {
-    point.hoist(attention.formula(), attention.dotOfScores());
-    e.loop(0, columns.end, lanes, [&](Val column) { (output + column).store(zeros(lanes)); });
-    e.loop(0, frame.evaluate(ceilDiv(attention.keyCount(), blockKeys)), 1, [&](Val number) {
-      Span keys = Span::block(frame, attention.key, number, blockKeys);
-      addValues(point, keys, exponentiate(keys, computeScores(point, keys)));
+    addKeys(point, e.constant(0), frame.evaluate(attention.keyCount()));
+    finish(point);
+  }
+
+  /// The elements that a piece leaves: a vector with its largest score and its sum, and its output.
+  static Expr partialSize(const Frame &frame, const Attention &attention, int64_t lanes) {
+    return roundUp(frame.extent(attention.column), lanes) + lanes;
+  }
+
+  void emitPiece(Point point, Val piece, Ptr partial) {
+    Val first = piece * pieceKeys;
+    addKeys(point, first, minimum(first + pieceKeys, frame.evaluate(attention.keyCount())));
+    partial.store(largest.get());
+    (partial + 1).store(total.get());
+    e.loop(0, columns.end, lanes,
+           [&](Val column) { (partial + lanes + column).store((output + column).load(lanes)); });
+  }
+
+  void emitJoin(Point point, Val pieces, Ptr partials) {
+    auto partialOf = [&](Val piece) {
+      return partials + piece * frame.evaluate(partialSize(frame, attention, lanes));
+    };
+    e.loop(0, pieces, 1,
+           [&](Val piece) { largest.set(maximum(partialOf(piece).load(), largest.get())); });
+    clearOutput();
+    e.loop(0, pieces, 1, [&](Val piece) {
+      Ptr partial = partialOf(piece);
+      Val weight = expOfNonPositive(partial.load() - shiftFor(largest.get()));
+      total.set(mulAdd((partial + 1).load(), weight, total.get()));
+      e.loop(0, columns.end, lanes, [&](Val column) {
+        Ptr sum = output + column;
+        sum.store(mulAdd((partial + lanes + column).load(lanes), weight, sum.load(lanes)));
+      });
     });
     finish(point);
   }
 
 private:
   Val zeros(int64_t count) const { return e.constant(0, dtype, count); }
+
+  void clearOutput() const {
+    e.loop(0, columns.end, lanes, [&](Val column) { (output + column).store(zeros(lanes)); });
+  }
+
+  /// `begin` is that of a block.
+  void addKeys(Point &point, Val begin, Val end) const {
+    point.hoist(attention.formula(), attention.dotOfScores());
+    clearOutput();
+    e.loop(begin, end, blockKeys, [&](Val first) {
+      Span keys{attention.key, first, minimum(first + blockKeys, end)};
+      addValues(point, keys, exponentiate(keys, computeScores(point, keys)));
+    });
+  }
 
   /// Returns the largest score so far. A NaN reaches the sum through its own weight.
   Val computeScores(const Point &point, const Span &keys) const {
@@ -113,11 +160,47 @@ private:
 
 } // namespace
 
-void emitOneQuery(Frame &frame, const Attention &matched, int64_t lanes, Val number) {
+KernelNeeds addSingleQueries(Frame &frame, TaskList &tasks, const Attention &matched, int64_t lanes,
+                             const Expr &areFew) {
   AttentionLayout attention(frame.structure, matched);
-  Val position = takeCoordinate(frame, number, attention.queryCount());
-  QueryGenerator(frame, attention, lanes)
-      .emit(Point(frame).at(attention.heads(), number).at(frame.orUnit(attention.query), position));
+  unsigned query = frame.orUnit(attention.query);
+  Expr queries = attention.queryCount();
+  Expr rows = areFew * attention.headCount() * queries;
+  IndexSet group = attention.heads() & attention.groupedRows();
+  Expr isWhole = group.empty() ? 1 : isAtMost(attention.keyCount(), pieceKeys);
+  tasks.add(isWhole * rows, [&](Val task) {
+    Val position = takeCoordinate(frame, task, queries);
+    QueryGenerator(frame, attention, lanes)
+        .emit(Point(frame).at(attention.heads(), task).at(query, position));
+  });
+  if (isWhole == 1)
+    return {};
+
+  // The partial results lie by shared head, then by the head in its group, by query, and by piece.
+  Expr pieces = ceilDiv(attention.keyCount(), pieceKeys);
+  Expr members = frame.structure.space.volume(group);
+  Expr size = QueryGenerator::partialSize(frame, attention, lanes);
+  auto locate = [=](Frame &stage, Val row) {
+    Ptr partials = stage.extraBuffer(0, dtypeOf(attention.q)) + row * stage.evaluate(pieces * size);
+    Val position = takeCoordinate(stage, row, queries);
+    Point point = Point(stage).at(group, takeCoordinate(stage, row, members));
+    return std::pair(point.at(attention.heads() - group, row).at(query, position), partials);
+  };
+  rows *= 1 - isWhole;
+  tasks.add(rows * pieces, [&](Val task) {
+    Val reader = takeCoordinate(frame, task, members * queries);
+    Val piece = takeCoordinate(frame, task, pieces);
+    auto [point, partials] = locate(frame, task * frame.evaluate(members * queries) + reader);
+    QueryGenerator(frame, attention, lanes)
+        .emitPiece(point, piece, partials + piece * frame.evaluate(size));
+  });
+  KernelNeeds needs{.sharedBytes = rows * pieces * size * sizeOf(dtypeOf(attention.q))};
+  needs.nextStage = [=](Frame &next) {
+    auto [point, partials] = locate(next, next.task());
+    QueryGenerator(next, attention, lanes).emitJoin(point, next.evaluate(pieces), partials);
+    return rows;
+  };
+  return needs;
 }
 
 } // namespace tw::cpu

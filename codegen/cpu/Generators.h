@@ -54,7 +54,8 @@ KernelNeeds emitWinograd(emit::Frame &frame, const Stencil &stencil, WinogradSch
 
 KernelNeeds emitAttention(emit::Frame &frame, const Attention &attention,
                           AttentionScheduleAttr schedule);
-/// The `number`th of all heads' queries, on its own.
-void emitOneQuery(emit::Frame &frame, const Attention &attention, int64_t lanes, emit::Val number);
+/// Adds tasks that take one query at a time, if `areFew` is 1. The result has any second stage.
+KernelNeeds addSingleQueries(emit::Frame &frame, emit::TaskList &tasks, const Attention &matched,
+                             int64_t lanes, const Expr &areFew);
 
 } // namespace tw::cpu

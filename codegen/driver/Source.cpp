@@ -1,6 +1,6 @@
 #include "codegen/driver/Source.h"
 
-#include "codegen/driver/Sampler.h"
+#include "codegen/driver/AddSampler.h"
 #include "codegen/driver/Specialize.h"
 #include "ir/frontend/onnx/ModelData.h"
 #include "ir/support/InputFile.h"

@@ -18,7 +18,7 @@ struct Specialization {
   /// The tensors that replace an ONNX model's outputs, if any. They apply when the source is
   /// opened.
   std::vector<std::string> outputs;
-  /// The model is a decoder, and is to pick its next token. See Sampler.h.
+  /// The model is a decoder, and is to pick its next token. See AddSampler.h.
   bool generates = false;
 
   onnx::ImportOptions importOptions() const {

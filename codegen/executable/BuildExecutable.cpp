@@ -130,10 +130,22 @@ private:
 
   void addTakeovers(ArrayRef<Value> outputs) {
     mlir::SymbolTable kernels(graph->getParentOp());
+    // A run that fails must spare its inputs, so they are overwritten only after the last launch
+    // that can. The exception is the update of a cache, whose new rows held nothing.
+    Operation *lastFallible = nullptr;
+    graph.walk([&](LaunchOp launch) {
+      auto isRisk = [](Operation *op) {
+        auto update = dyn_cast<UpdateOp>(op);
+        return !update || !update->hasAttr(writesRun);
+      };
+      if (llvm::any_of(kernels.lookup<KernelOp>(launch.getKernel()).getFallibleOps(), isRisk))
+        lastFallible = graph.getBody().findAncestorOpInBlock(*launch);
+    });
     for (auto [number, output] : llvm::enumerate(outputs))
       for (mlir::BlockArgument input : inputsUpdatedBy(storages.of(output), kernels)) {
         auto writer = storages.of(output).getDefiningOp<LaunchOp>();
-        if (lastReaderOf(input) != writer)
+        if (lastReaderOf(input) != writer ||
+            (lastFallible && !lastFallible->isBeforeInBlock(writer)))
           continue;
         rt::Takeover takeover{input.getArgNumber(), static_cast<uint32_t>(number)};
         ArrayRef<KernelPlan::Stage> stages = plans.at(writer.getKernel()).stages;

@@ -5,7 +5,7 @@
 #define TENWELD_COMPILER_HPP
 
 #include "tenweld/compiler.h"
-#include "tenweld/runtime.hpp"
+#include "tenweld/generate.hpp"
 
 #include <map>
 
@@ -22,13 +22,14 @@ struct CompileOptions {
   std::vector<View> bindings{};
   bool aheadOfTime = false;
   std::vector<std::string> outputs{};
+  bool generates = false;
   // NOLINTEND(readability-redundant-member-init)
 };
 
 namespace detail {
 
-template <typename Compile, typename... Source>
-Model compileWith(Compile function, const CompileOptions &options, Source... source) {
+template <typename Result = tw_model, typename Compile, typename... Source>
+Result *compileWith(Compile function, const CompileOptions &options, Source... source) {
   std::vector<tw_fixed_dim> dims;
   dims.reserve(options.dims.size());
   for (const auto &[name, size] : options.dims)
@@ -52,19 +53,26 @@ Model compileWith(Compile function, const CompileOptions &options, Source... sou
   plain.ahead_of_time = options.aheadOfTime;
   plain.outputs = outputs.data();
   plain.output_count = outputs.size();
-  return Model(make<tw_model>(function, source..., &plain));
+  plain.generates = options.generates;
+  return make<Result>(function, source..., &plain);
 }
 
 } // namespace detail
 
 /// Compiles IR text if the name ends in ".mlir", and otherwise ONNX.
 inline Model compile(const std::filesystem::path &path, const CompileOptions &options = {}) {
-  return detail::compileWith(tw_compile_file, options, path.c_str());
+  return Model(detail::compileWith(tw_compile_file, options, path.c_str()));
 }
 
 /// Compiles an ONNX model in memory, which cannot have external data.
 inline Model compile(std::span<const std::byte> onnx, const CompileOptions &options = {}) {
-  return detail::compileWith(tw_compile_onnx, options, onnx.data(), onnx.size());
+  return Model(detail::compileWith(tw_compile_onnx, options, onnx.data(), onnx.size()));
+}
+
+/// Takes a decoder's file or a folder, as `tw_compile_generator` does.
+inline Generator compileGenerator(const std::filesystem::path &path,
+                                  const CompileOptions &options = {}) {
+  return Generator(detail::compileWith<tw_generator>(tw_compile_generator, options, path.c_str()));
 }
 
 /// Writes a .twm file, for `load`.

@@ -263,7 +263,7 @@ private:
 
 /// Compiles a graph. The model does not depend on the graph afterwards.
 inline Model compile(const Graph &graph, const CompileOptions &options = {}) {
-  return detail::compileWith(tw_compile_graph, options, graph.get());
+  return Model(detail::compileWith(tw_compile_graph, options, graph.get()));
 }
 
 } // namespace tenweld

@@ -6,6 +6,9 @@
 
 namespace tw {
 
+/// Marks a `tw.update` that writes one run of rows, as that of a cache does.
+constexpr llvm::StringLiteral writesRun = "tw.run";
+
 /// The graph's inputs of `result`'s size, of which its launch reads each element once, and only to
 /// make that element of `result`. Empty unless `result` is that of a launch in the graph's own
 /// body.

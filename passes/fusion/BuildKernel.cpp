@@ -1,6 +1,7 @@
 // Writes a finished draft as IR.
 
 #include "ir/analysis/KernelStructure.h"
+#include "ir/analysis/Updates.h"
 #include "ir/dialect/FunctionBodies.h"
 #include "passes/fusion/Draft.h"
 #include "passes/kernels/Reindex.h"
@@ -173,8 +174,11 @@ private:
       sizes.front() += 1 - shapeOf(op.getUpdates())[*run];
     }
     IndexSet over = draft.allIndices() - offset.indices();
-    UpdateOp::create(builder, op.getLoc(), op.getFnAttr(), value, buffer, offset, indices, sizes,
-                     strides, llvm::to_vector_of<int64_t>(over.list()));
+    auto update =
+        UpdateOp::create(builder, op.getLoc(), op.getFnAttr(), value, buffer, offset, indices,
+                         sizes, strides, llvm::to_vector_of<int64_t>(over.list()));
+    if (op.getAlong())
+      update->setDiscardableAttr(writesRun, builder.getUnitAttr());
   }
 
   Value emitLookup(GatherOp op, const Node &node, ArrayRef<Value> indices) {

@@ -84,6 +84,7 @@ private:
     return workspace.claimedSlots[workspace.slotPlaces[slot]];
   }
 
+  void restoreInputs() const;
   Failure runWhole();
   Failure runStretches();
   Failure layOutArena();
@@ -107,6 +108,7 @@ private:
   int64_t slotBytes = 0, scratchBytes = 0;
   /// The most threads that any launch can use.
   int64_t threads = 0;
+  bool hasSavedInputs = false;
 };
 
 Failure Execution::layOutArena() {
@@ -143,7 +145,17 @@ Failure Execution::takeOutputs() {
     TW_RT_TRY(saved[number].reserve(bytes));
     std::memcpy(saved[number].data(), input.data, bytes);
   }
+  hasSavedInputs = true;
   return nullptr;
+}
+
+void Execution::restoreInputs() const {
+  for (size_t number = 0; hasSavedInputs && number < workspace.overwrites.size(); ++number)
+    if (auto [index, takeover] = workspace.overwrites[number]; !takeover) {
+      const tw_tensor &input = *workspace.inputs[index];
+      std::memcpy(const_cast<void *>(input.data), workspace.savedInputs[number].data(),
+                  bytesOf(input).value_or(0));
+    }
 }
 
 void *Execution::addressOf(BufferRef buffer) const {
@@ -261,7 +273,10 @@ Failure Execution::run() {
   call.route.device = "cpu";
   if (call.profile)
     call.profile->start(executable);
-  TW_RT_TRY(executable.stretches.empty() ? runWhole() : runStretches());
+  if (Failure failure = executable.stretches.empty() ? runWhole() : runStretches()) {
+    restoreInputs();
+    return failure;
+  }
   if (call.profile) {
     call.profile->finish(executable);
     call.profile->arenaBytes = slotBytes;

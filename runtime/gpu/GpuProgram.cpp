@@ -136,6 +136,9 @@ Failure GpuExecution::conclude() {
   if (call.shapes)
     return wait();
   TW_RT_TRY(submit());
+  // A run that has failed must not be copied over an input.
+  if (!enqueueing && !workspace.overwrites.empty())
+    TW_RT_TRY(wait());
   for (const GpuWorkspace::Port &port : device.outputs)
     if (port.bytesToCopy > 0)
       TW_RT_TRY(download(port.data, port.handle, port.staging.get(), port.bytesToCopy));

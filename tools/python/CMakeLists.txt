@@ -43,7 +43,7 @@ set_target_properties(tenweld_launcher PROPERTIES
 
 nanobind_add_module(tenweld_python NOMINSIZE NB_DOMAIN tenweld NB_SUPPRESS_WARNINGS
   Binding.cpp Borrowed.cpp Calls.cpp Graph.cpp Machine.cpp Model.cpp NumPy.cpp Outputs.cpp
-  Blocks.cpp Generator.cpp State.cpp  Tensors.cpp Transforms.cpp)
+  OutputMemory.cpp Generator.cpp State.cpp  Tensors.cpp Transforms.cpp)
 target_link_libraries(tenweld_python PRIVATE tenweld_bundle Python::NumPy)
 add_dependencies(tenweld_python tenweld_launcher)
 set_target_properties(tenweld_python PROPERTIES

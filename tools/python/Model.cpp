@@ -4,7 +4,7 @@
 #include "tools/python/GraphHandles.h"
 #include "tools/python/NumPy.h"
 #include "tools/python/Outputs.h"
-#include "tools/python/State.h"
+#include "tools/python/StateHandle.h"
 
 #include <nanobind/stl/string.h>
 

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "tools/python/Blocks.h"
+#include "tools/python/OutputMemory.h"
 #include "tools/python/Tensors.h"
 
 #include <optional>

@@ -1,4 +1,4 @@
-#include "tools/python/State.h"
+#include "tools/python/StateHandle.h"
 
 #include "tools/python/Binding.h"
 #include "tools/python/Outputs.h"

@@ -102,16 +102,18 @@ Expected<Value> importTensorScatter(const Call &call) {
                    typeOf(call.input(0)).str(), axis);
 
   Shape shape(cache.size(), 1);
-  shape[axis] = update[axis];
-  Formula indices = positions(call.graph, update[axis]).reshape(shape);
+  Formula starts = filled(call.graph, DType::I64, 0, shape);
   if (call.input(2)) {
-    shape[axis] = 1;
     shape.front() = update.front();
-    indices = indices + call.operand(2).reshape(shape);
+    starts = call.operand(2).reshape(shape);
   }
-  if (call.text("mode") == "circular")
-    indices = indices % max(cache[axis], 1);
-  return putAlongAxis(call.graph, call.input(0), TW_TRY(indices), call.input(1), axis);
+  // A negative start is out of range, and must not count from the end.
+  if (call.text("mode") != "circular")
+    return call.graph.overwrite(call.input(0), call.input(1),
+                                TW_TRY(select(starts < 0, starts - cache[axis] - 1, starts)), axis);
+  Formula indices = starts + positions(call.graph, update[axis], call.rank() - 1 - axis);
+  return putAlongAxis(call.graph, call.input(0), TW_TRY(indices % max(cache[axis], 1)),
+                      call.input(1), axis);
 }
 
 /// The smallest input that pools to the shape of the node's.

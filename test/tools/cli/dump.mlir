@@ -3,9 +3,9 @@
 // RUN: env TENWELD_DUMP_IR=%t/ir tenweld run %s --seed 0 --disable all
 // RUN: ls %t/ir/1 %t/ir/2 | FileCheck %s --check-prefix=FILES
 // FILES:      00-input.mlir
-// FILES-NEXT: 01-tw-quantize-activations.mlir
-// FILES-NEXT: 02-tw-refine-means.mlir
-// FILES-NEXT: 03-tw-keep-bytes.mlir
+// FILES-NEXT: 01-tw-narrow-results.mlir
+// FILES-NEXT: 02-tw-quantize-activations.mlir
+// FILES-NEXT: 03-tw-refine-means.mlir
 // FILES:      -cse.mlir
 // FILES:      -tw-plan-memory.mlir
 // FILES:      00-input.mlir

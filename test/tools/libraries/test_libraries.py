@@ -9,7 +9,7 @@ from installed import SOURCES, output_of
 
 ROOT = Path(__file__).resolve().parents[3]
 SYSTEM_LIBRARIES = {"libc", "libm", "libstdc++", "libgcc_s", "ld-linux-x86-64"}
-RUNTIME_HEADERS = ["runtime.h", "opencl.h"]
+RUNTIME_HEADERS = ["runtime.h", "generate.h", "opencl.h"]
 COMPILER_HEADERS = ["compiler.h", "graph.h", "gradient.h", "elementwise.h"]
 
 

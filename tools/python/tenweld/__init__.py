@@ -46,11 +46,12 @@ from tenweld._machine import (
     last_run,
     measure_ceilings,
 )
-from tenweld._model import Launch, Model, Profile, TensorInfo
+from tenweld._model import Model, TensorInfo
 from tenweld._model.compile import compile, load
 from tenweld._model.generator import Generator
 from tenweld._model.opencl import run_opencl
 from tenweld._model.pending import GpuArray, Pending
+from tenweld._model.profile import Launch, Profile
 from tenweld._model.state import State
 from tenweld._ops import *  # noqa: F403
 from tenweld._session import InferenceSession, replace_onnxruntime

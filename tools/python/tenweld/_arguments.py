@@ -4,10 +4,11 @@ import difflib
 import numbers
 import operator
 import sys
+import threading
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from tenweld._errors import UsageError
+from tenweld._errors import CancelledError, UsageError
 
 
 def to_text(what: str, value: object) -> str:
@@ -61,3 +62,13 @@ def list_choices(typed: object, names: Collection[str]) -> str:
     listed = ", ".join(f'"{name}"' for name in names) or "none"
     near = difflib.get_close_matches(str(typed), names, n=1)
     return f'{listed}; did you mean "{near[0]}"?' if near else listed
+
+
+def to_check(cancel: threading.Event | None) -> object:
+    if cancel is None:
+        return None
+    if not callable(getattr(cancel, "is_set", None)):
+        raise UsageError(f"cancel must be a threading.Event, not {cancel!r}")
+    if cancel.is_set():
+        raise CancelledError("the call was cancelled")
+    return cancel.is_set

@@ -44,6 +44,11 @@ SELECTIONS = {
         "  t = Transpose(v)  g = MatMul(v, t)  y = Softmax(g)",
         "y",
     ),
+    "two-selections-broadcast": (
+        f"{POSITIVE}  a = NonZero(keep)  top = ReduceMax(x)  is_top = Equal(x, top)"
+        "  b = NonZero(is_top)  y = Sub(a, b)",
+        "y",
+    ),
     "unique": ("r = Floor(x)  y, at, back, count = Unique(r)", "y, at, back, count"),
     "unique-unsorted": ("r = Floor(x)  y, at, back = Unique<sorted = 0>(r)", "y, at, back"),
     "unique-rows": ("r = Floor(x)  y, at, back, count = Unique<axis = 0>(r)", "y, at, back, count"),
@@ -83,6 +88,23 @@ SIZED = {
 def test_a_size_from_an_input(nodes, sizes, device, tmp_path):
     runs = [{"x": values(6, 3), "k": integers(size)} for size in sizes]
     check(model(nodes, "float[n, 3] x, int64[1] k"), runs, device, tmp_path)
+
+
+def test_a_named_size_of_1_expands_to_a_size_from_an_input(device, tmp_path):
+    source = model("y = Expand(x, k)", "float[n, 3] x, int64[2] k")
+    runs = [{"x": values(n, 3), "k": integers(k, 3)} for n, k in [(1, 5), (4, 1), (4, 4), (1, 0)]]
+    check(source, runs, device, tmp_path)
+
+
+def test_a_split_by_any_number_of_lengths(device, tmp_path):
+    nodes = "parts = SplitToSequence(x, k)  y = SequenceAt(parts, one)"
+    runs = [{"x": values(sum(k), 3), "k": integers(*k)} for k in [(1, 2), (3, 0, 4), (2, 5, 1, 1)]]
+    check(model(nodes, "float[n, 3] x, int64[m] k"), runs, device, tmp_path)
+
+
+def test_a_split_of_1_drops_its_axis_as_pytorch_expects(device, tmp_path):
+    nodes = "rows = SplitToSequence<keepdims = 0>(x, one)  y = SequenceAt(rows, zero)"
+    check(model(nodes), [{"x": values(2, 3)}, {"x": values(99, 3)}], device, tmp_path)
 
 
 def test_a_size_that_is_computed_through_floats(device, tmp_path):

@@ -247,3 +247,24 @@ def test_a_step_adds_any_number_of_rows(device):
         return [np.concatenate([x, *(part for i in range(len(x)) for part in (x[:i], x))])]
 
     assert check(device.compile(model(nodes)), expect) == 1
+
+
+@pytest.mark.parametrize(("first", "last"), [(0, 2), (-2, 2), (-1, 0)])
+def test_a_window_that_an_end_of_the_tensor_cuts_short(first, last):
+    nodes = f"""y = Loop(n, yes, w) <body = b (i, c, v) => (c, next) {{
+        j = Unsqueeze(i, front)  a = Constant<value_int = {first}>()  b = Constant<value_int = {last}>()
+        start = Add(j, a)  end = Add(j, b)  rows = Slice(x, start, end)
+        sum = ReduceSum<keepdims = 0>(rows, front)  next = Add(v, sum) }}>"""
+
+    def expect(x):
+        return [sum((x[i + first : i + last].sum(0) for i in range(len(x))), floats([1, 2, 3]))]
+
+    assert check(tenweld.compile(model(nodes)), expect, [0, 1, 2, 7]) == 1
+
+
+@pytest.mark.parametrize("count", ["three", "twenty", "many"])
+def test_each_step_of_a_seeded_node_has_new_numbers(count):
+    nodes = f"""y = Loop({count}, yes) <body = b (i, c) => (c, r) {{
+        r = RandomUniform<shape = [3], seed = 1.0>() }}>"""
+    y = tenweld.compile(model(nodes)).run({"x": values(1, 3)})["y"]
+    assert len(np.unique(y, axis=0)) == len(y)

@@ -101,6 +101,23 @@ def test_a_failed_or_cancelled_run_leaves_the_state(text, device):
     close(step(state, text, 5, 9), Reference(text).run(IDS)[0][:, 5:9])
 
 
+@pytest.mark.parametrize("keys", [512, 513, 1500])
+def test_heads_that_share_a_long_cache(keys, device):
+    model = parse("""g (float[b, 6, q, 20] x, float[b, 2, k, 20] key, float[b, 2, k, 20] value,
+        bool[q, k] seen) => (y) { y = Attention(x, key, value, seen) }""")
+    rng = np.random.default_rng(0)
+    x, key, value = (
+        rng.standard_normal((2, h, n, 20), np.float32) for h, n in [(6, 3), (2, keys), (2, keys)]
+    )
+    # The queries see every key, only the last few, and none.
+    seen = np.arange(keys) >= [[0], [keys - 5], [keys]]
+    weights = np.exp(x @ key.repeat(3, 1).swapaxes(2, 3) / np.sqrt(20)) * seen
+    expected = weights @ value.repeat(3, 1) / np.maximum(weights.sum(3, keepdims=True), 1e-30)
+    close(
+        device.compile(model).run({"x": x, "key": key, "value": value, "seen": seen})["y"], expected
+    )
+
+
 def test_threads_share_a_model(text):
     model = tenweld.compile(build(text))
 
@@ -195,6 +212,17 @@ def test_a_scatter_into_its_own_input_writes_only_the_new_rows(device):
     expected[0, 7:10] = expected[1, 47:] = 0
     model.run({"cache": cache, "new": new, "at": [7, 47]}, out={"y": cache})
     assert_array_equal(cache, expected)
+    for start in 48, -1:
+        with pytest.raises(tenweld.InputError, match="out of range"):
+            model.run({"cache": cache, "new": new, "at": [7, start]}, out={"y": cache})
+
+
+def test_a_run_that_fails_spares_the_input_that_it_would_update(device):
+    text = "g (float[n] w, int64[2] i) => (y, z) { y = Neg(w)  z = Gather(y, i) }"
+    w = np.arange(5, dtype=np.float32)
+    with pytest.raises(tenweld.InputError, match="index 9"):
+        device.compile(parse(text)).run({"w": w, "i": [0, 9]}, out={"y": w})
+    assert_array_equal(w, np.arange(5))
 
 
 def test_a_large_output_gets_the_memory_of_one_that_was_dropped():

@@ -11,20 +11,19 @@ import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from tenweld import _native
-from tenweld._arguments import list_choices, to_dict, to_integer, to_text
-from tenweld._errors import CancelledError, InputError, UsageError
+from tenweld._arguments import list_choices, to_check, to_dict, to_integer, to_text
+from tenweld._errors import InputError, UsageError
 from tenweld._model.arrays import Array, dtype_named, to_input, to_out
 from tenweld._model.dlpack import DEFAULT_STREAM, is_on_gpu, to_capsule, to_stream
 from tenweld._model.pending import Flight, Flights, GpuArray, Pending
+from tenweld._model.profile import Launch, Profile
 from tenweld._model.sources import to_path
-
-if TYPE_CHECKING:
-    from tenweld._model.state import State
+from tenweld._model.state import State
 
 
 @dataclass(frozen=True)
@@ -37,28 +36,6 @@ class TensorInfo:
     name: str
     dtype: np.dtype[Any] | None
     shape: tuple[int | str | None, ...] | None
-
-
-@dataclass(frozen=True)
-class Launch:
-    """One launch of a kernel, and the source nodes that were fused into it.
-
-    `flops` counts the arithmetic in products, and `bytes` what is read and written.
-    """
-
-    kernel: str
-    nodes: tuple[str, ...]
-    seconds: float
-    flops: int
-    bytes: int
-
-
-@dataclass(frozen=True)
-class Profile:
-    """What one run did: its launches in order, and the memory for the values between them."""
-
-    launches: tuple[Launch, ...]
-    arena_bytes: int
 
 
 class Model:
@@ -225,13 +202,11 @@ class Model:
         """Runs the model once, timing each launch. The inputs are on the host."""
         return self._profile(inputs, None)
 
-    def state(self, pairs: Mapping[str, str | None]) -> "State":
+    def state(self, pairs: Mapping[str, str | None]) -> State:
         """A new state, which feeds each input in `pairs` from an output of the run before.
 
         An input that is paired with None keeps the value that it is set to.
         """
-        from tenweld._model.state import State
-
         names = {
             to_text("a name in pairs", name): None
             if output is None
@@ -269,16 +244,6 @@ class Model:
 def load_model(source: bytes, is_path: bool, device: str, threads: int) -> Model:
     """Stored pickles call this function, so its name and parameters must stay as they are."""
     return Model(_native.load(source, is_path, device, threads), threads, device)
-
-
-def to_check(cancel: threading.Event | None) -> object:
-    if cancel is None:
-        return None
-    if not callable(getattr(cancel, "is_set", None)):
-        raise UsageError(f"cancel must be a threading.Event, not {cancel!r}")
-    if cancel.is_set():
-        raise CancelledError("the call was cancelled")
-    return cancel.is_set
 
 
 def _to_shape(name: str, sizes: tuple[Any, ...]) -> list[int]:

@@ -11,9 +11,8 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from tenweld import _native
-from tenweld._arguments import to_dict, to_integer, to_text, to_threads
+from tenweld._arguments import to_check, to_dict, to_integer, to_text, to_threads
 from tenweld._errors import InputError, UsageError
-from tenweld._model import to_check
 from tenweld._model.arrays import to_binding
 from tenweld._model.sources import to_path
 

@@ -2,14 +2,27 @@
 
 import threading
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
-from tenweld import _native
-from tenweld._arguments import to_dict, to_integer, to_text
+from tenweld._arguments import to_check, to_dict, to_integer, to_text
 from tenweld._errors import UsageError
-from tenweld._model import Model, Profile, to_check
+from tenweld._model.arrays import Array
+from tenweld._model.profile import Profile
+from tenweld._native import Model as NativeModel
+from tenweld._native import State as NativeState
+
+
+class Model(Protocol):
+    """What a state needs of its model."""
+
+    _native: NativeModel
+
+    def _to_input(self, name: str, value: Any) -> Array: ...
+    def _to_inputs(self, inputs: dict[str, Any]) -> dict[str, object]: ...
+    def _to_out(self, out: dict[str, Any]) -> dict[str, object]: ...
+    def _profile(self, inputs: Mapping[str, Any], state: NativeState | None) -> Profile: ...
 
 
 class State:
@@ -19,9 +32,7 @@ class State:
     value out, and `state[name] = value` copies one in.
     """
 
-    def __init__(
-        self, model: Model, pairs: Mapping[str, str | None], native: _native.State
-    ) -> None:
+    def __init__(self, model: Model, pairs: Mapping[str, str | None], native: NativeState) -> None:
         self._model, self._pairs, self._native = model, pairs, native
         self._turn = threading.Lock()
 

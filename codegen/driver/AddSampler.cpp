@@ -1,4 +1,4 @@
-#include "codegen/driver/Sampler.h"
+#include "codegen/driver/AddSampler.h"
 
 #include "ir/frontend/builder/Formula.h"
 #include "runtime/generation/Sampler.h"

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.workloads.sources import Packages
+from bench.harness.engines import onnxruntime_session
 
 Stream = Iterator[int]
 
@@ -37,8 +37,8 @@ def with_tenweld(
 
 
 @functools.lru_cache(maxsize=1)
-def genai_model(folder: Path, threads: int) -> tuple[Any, Any]:
-    sys.path.insert(0, str(Packages("genai").folder()))
+def genai_model(packages: Path, folder: Path, threads: int) -> tuple[Any, Any]:
+    sys.path.insert(0, str(packages))
     import onnxruntime_genai as genai
 
     genai.disable_telemetry_events()
@@ -48,8 +48,10 @@ def genai_model(folder: Path, threads: int) -> tuple[Any, Any]:
     return genai, genai.Model(config)
 
 
-def with_genai(folder: Path, threads: int, prompt: Sequence[int], count: int) -> Stream:
-    genai, model = genai_model(folder, threads)
+def with_genai(
+    packages: Path, folder: Path, threads: int, prompt: Sequence[int], count: int
+) -> Stream:
+    genai, model = genai_model(packages, folder, threads)
     parameters = genai.GeneratorParams(model)
     # Its cache is allocated for the greatest length, so that is no more than is needed.
     length = len(prompt) + count
@@ -63,8 +65,6 @@ def with_genai(folder: Path, threads: int, prompt: Sequence[int], count: int) ->
 
 @functools.lru_cache(maxsize=1)
 def whisper_sessions(folder: Path, threads: int) -> list[Any]:
-    from bench.harness.engines import onnxruntime_session
-
     names = ["encoder_model.onnx", "decoder_model.onnx", "decoder_with_past_model.onnx"]
     return [onnxruntime_session(folder / name, threads) for name in names]
 

@@ -1,4 +1,4 @@
-#include "tools/python/Blocks.h"
+#include "tools/python/OutputMemory.h"
 
 #include <atomic>
 #include <chrono>
