@@ -40,7 +40,7 @@ X86_LEVELS = {"x86-64-v2": "SSE4.2", "x86-64-v3": "AVX2", "x86-64-v4": "AVX-512"
 # The extension that each level's features need, as `tenweld info` lists it.
 X86_FEATURES = {
     "x86-64-v3": {"vnni": "avxvnni"},
-    "x86-64-v4": {"vnni": "avx512vnni", "bf16": "avx512bf16"},
+    "x86-64-v4": {"vnni": "avx512vnni", "bf16": "avx512bf16", "amx": "amx-int8"},
 }
 
 

@@ -32,7 +32,8 @@ Expected<std::unique_ptr<llvm::TargetMachine>> machineFor(const Target &target) 
   if (target.isArm())
     extensions.push_back("+neon");
   for (const CpuFeature *feature : featuresOf(target))
-    extensions.push_back(("+" + feature->extension).str());
+    for (StringRef extension : llvm::split(feature->extensions, ' '))
+      extensions.push_back(("+" + extension).str());
   return createMachine(registerBackEnd,
                        target.isArm() ? "aarch64-unknown-linux-gnu" : "x86_64-unknown-linux-gnu",
                        target.isArm() ? "generic" : target.level(), llvm::join(extensions, ","));

@@ -13,7 +13,8 @@ static emit::Conventions conventionsOf(const Target &target) {
           .vectorBytes = target.vectorBytes,
           .isArm = target.isArm(),
           .hasByteDot = target.hasByteDot,
-          .hasBf16Dot = target.hasBf16Dot};
+          .hasBf16Dot = target.hasBf16Dot,
+          .hasMatrixTiles = target.hasMatrixTiles};
 }
 
 /// By their positions among a call's dimensions.

@@ -12,17 +12,22 @@ void DepthBlock::forEachRun(const Point &point,
 }
 
 LeftOperand::LeftOperand(const Frame &frame, const Product &product, MultiplyStep step,
-                         int64_t lanes, int64_t blockK)
+                         int64_t lanes, int64_t blockK, bool isForMatrix)
     : frame(frame), product(product), step(step), lanes(lanes), blockK(blockK),
+      isForMatrix(isForMatrix),
+      copyLanes(isForMatrix ? cacheLineBytes / sizeOf(step.lhs) : narrowLanes),
       value(step.kind == MultiplyStep::MulAdd ? product.lhs : narrowBehind(product.lhs)),
       source(product.directLoad(value)) {
   int64_t vector = step.kind == MultiplyStep::MulAdd ? lanes : std::max(lanes, copyLanes);
   rowStride = alignUp(blockK, vector) + vector;
+  if (isForMatrix) // An odd number of lines reaches all of L1's sets.
+    rowStride |= vector;
 }
 
 // A last step that is not whole would read past its run, and perhaps past the tensor.
 bool LeftOperand::isPacked() const {
-  return !source || dtypeOf(value) != step.lhs || !exactDiv(frame.extent(product.k), step.depth());
+  return isForMatrix || !source || dtypeOf(value) != step.lhs ||
+         !exactDiv(frame.extent(product.k), step.depth());
 }
 
 LeftOperand::Buffers LeftOperand::allocate(Frame &owner, int64_t blockM, bool packs) const {
@@ -101,6 +106,12 @@ void LeftOperand::pack(const Buffers &buffers, const Point &point, const Span &r
       copyRun(run + (buffers.sourceRows + row).load(), packed + row * rowStride, depth.along);
     });
   });
+  // A matrix register reads on to the end of a line, and zero weights do not cancel a NaN there.
+  if (isForMatrix && !product.isInteger())
+    e.loop(0, rows.size(), 1, [&](Val row) {
+      (buffers.packed.as(step.lhs) + row * rowStride + (depth.end - depth.begin) * step.depth())
+          .store(e.constant(0, step.lhs, copyLanes));
+    });
 }
 
 } // namespace tw::cpu

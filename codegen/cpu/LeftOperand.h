@@ -19,7 +19,7 @@ struct DepthBlock {
 
 /// The tile finds its rows through a table of offsets, and their runs through another. If the runs
 /// are contiguous and have the form that its step takes, it reads them where they are. Otherwise
-/// each block of them is packed first.
+/// each block of them is packed first. A `MatrixTile` always takes packed rows.
 class LeftOperand {
 public:
   /// Scratch memory for `blockM` rows and `blockK` elements of each.
@@ -28,7 +28,7 @@ public:
   };
 
   LeftOperand(const Frame &frame, const Product &product, MultiplyStep step, int64_t lanes,
-              int64_t blockK);
+              int64_t blockK, bool isForMatrix);
 
   bool isPacked() const;
   Buffers allocate(Frame &frame, int64_t blockM, bool packs) const;
@@ -45,8 +45,11 @@ public:
   /// The same buffers, with the packed rows starting at `row`.
   Buffers from(Buffers buffers, Val row) const;
 
+  /// From one packed row to the next.
+  int64_t stride() const { return rowStride; }
+
   /// A block that is a piece of a run has a multiple of this many narrow elements.
-  static constexpr int64_t copyLanes = 16;
+  static constexpr int64_t narrowLanes = 16;
 
 private:
   /// Where the run at `point` starts in a row of the source.
@@ -58,6 +61,9 @@ private:
   const Product &product;
   MultiplyStep step;
   int64_t lanes, blockK;
+  bool isForMatrix;
+  /// The elements that are copied at once.
+  int64_t copyLanes;
   /// The operand before any cast that the step makes needless.
   Value value;
   /// The load that `value` is, if its runs are contiguous.

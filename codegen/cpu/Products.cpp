@@ -12,6 +12,8 @@
 // A convolution's row is one window, which lies in memory as one run for each tap. The tile reads
 // the runs where they are, through a table of offsets for the rows and another for the runs.
 //
+// With AMX, a `MatrixTile` takes 32 packed rows through all strips, unless the call has few rows.
+//
 // The depth is counted in the tile's steps, which take one float, two bf16 or four bytes each.
 //
 // Each sum runs along the depth in an order that depends on the schedule alone.
@@ -19,6 +21,7 @@
 #include "codegen/cpu/DeepSums.h"
 #include "codegen/cpu/Epilogue.h"
 #include "codegen/cpu/LeftOperand.h"
+#include "codegen/cpu/MatrixTile.h"
 #include "codegen/cpu/Panels.h"
 
 #include <numeric>
@@ -29,7 +32,7 @@ namespace {
 /// Scratch memory that all of a kernel's products share, since a task runs only one of them.
 struct Buffers {
   LeftOperand::Buffers lhs;
-  Ptr rhs, staging, sums;
+  Ptr rhs, staging, sums, lastSteps;
 };
 
 using Operands = TileFunction::Arguments;
@@ -42,14 +45,18 @@ public:
       : frame(frame), memo(memo), structure(frame.structure), product(product), schedule(schedule),
         e(frame.emitter), step(MultiplyStep::of(product, schedule)), lanes(schedule.getLanes()),
         tileM(schedule.getTileM()), tileN(schedule.getTileN()),
-        blockM(alignUp(schedule.getBlockM(), tileM)), blockN(alignUp(schedule.getBlockN(), tileN)),
-        blockK(alignUp(schedule.getBlockK(), step.depth() > 1 ? LeftOperand::copyLanes : 1)),
+        hasMatrix(schedule.getMatrixTiles()), rowsAtOnce(hasMatrix ? MatrixTile::maxRows
+                                                         : product.rows.empty() ? 1
+                                                                                : tileM),
+        blockM(alignUp(schedule.getBlockM(), hasMatrix ? rowsAtOnce : tileM)),
+        blockN(alignUp(schedule.getBlockN(), tileN)),
+        blockK(alignUp(schedule.getBlockK(), step.depth() > 1 ? LeftOperand::narrowLanes : 1)),
         paddedK(alignUp(blockK / step.depth(), lanes) + lanes),
         panelWidth(rt::panelBytes / sizeOf(step.panelType())), m(frame.join(product.rows)),
         run(frame.join(product.taps)), stepsInRun(ceilDiv(frame.extent(product.k), step.depth())),
         fullDepth(frame.extent(run) * stepsInRun),
         tile{step, lanes, product.rows.empty() ? 1 : tileM, tileN / lanes},
-        lhs(frame, product, step, lanes, blockK), epilogue(frame, product, blockM),
+        lhs(frame, product, step, lanes, blockK, hasMatrix), epilogue(frame, product, blockM),
         deepSums(frame, product, blockM * blockN, lanes) {}
 
   bool packsLhs() const { return lhs.isPacked(); }
@@ -59,7 +66,8 @@ public:
     return {lhs.allocate(frame, blockM, packsLhs),
             frame.allocate(step.panelType(), columns * paddedK),
             frame.allocate(DType::U8, product.isInteger() ? columns * alignUp(blockK, lanes) : 0),
-            frame.allocate(step.sums, blockM * blockN)};
+            frame.allocate(step.sums, blockM * blockN),
+            frame.allocate(step.panelType(), hasMatrix ? blockN * MatrixTile::side : 0)};
   }
 
   void emit(const Buffers &shared, TaskList &tasks, KernelNeeds &needs) {
@@ -67,9 +75,11 @@ public:
     if (isThin == 1)
       return;
     buffers = shared;
-    if (!isShallow())
+    if (hasMatrix)
+      needs.share(MatrixTile{step});
+    if (usesMatrix() != 1 && !isShallow())
       needs.share(tile);
-    if (hasTail())
+    if (usesMatrix() != 1 && hasTail())
       needs.share(tailTile());
     if (schedule.getPrepacked())
       weights = prepack(frame, product, needs, step.depth()).as(step.panelType());
@@ -92,12 +102,31 @@ public:
       Point point = Point(frame).at(product.batch, task);
       point.hoist(product.part->values(), product.sum());
       locateRows(point, rows);
-      forEachDepthBlock(rows,
-                        [&](const DepthBlock &depth) { emitBlock(point, rows, columns, depth); });
+      when(usesMatrix(), [&] { MatrixTile::reserveRegisters(e); });
+      forEachDepthBlock(rows, [&](const DepthBlock &depth) {
+        if (lhs.isPacked())
+          packLhs(point, rows, depth);
+        if (!weights)
+          packRhs(point, columns, depth);
+        when(usesMatrix(), [&] { emitMatrixBlock(point, rows, columns, depth); });
+        when(1 - usesMatrix(), [&] { emitBlock(point, rows, columns, depth); });
+      });
+      when(usesMatrix(), [&] { MatrixTile::releaseRegisters(e); });
     });
   }
 
 private:
+  /// 1 in the calls that take the matrix registers, and 0 in the others.
+  Expr usesMatrix() const { return hasMatrix ? 1 - isAtMost(frame.extent(m), tileM) : 0; }
+
+  /// Emits no branch, or nothing, if `flag` is known.
+  void when(const Expr &flag, llvm::function_ref<void()> body) const {
+    if (flag == 1)
+      body();
+    else if (flag != 0)
+      e.when(ne(frame.evaluate(flag), 0), body);
+  }
+
   /// Decodes a task index into its piece of a row block and its column block, and leaves the rest
   /// of the index in `task`. A thread runs neighbouring tasks, which share their columns. If the
   /// results are larger than the weights, the tasks share their rows instead, so that the next
@@ -121,11 +150,11 @@ private:
 
   /// The `number`th of `count` runs of whole tiles, which are as even as can be.
   Span rowsOf(Val number, const Expr &count) const {
-    Expr tiles = ceilDiv(frame.extent(m), tile.maxRows);
+    Expr tiles = ceilDiv(frame.extent(m), rowsAtOnce);
     auto start = [&](Val position) {
       Val tileNumber = frame.evaluate(floorDiv(Expr::index(0) * tiles, count),
                                       [&](unsigned) { return position; });
-      return minimum(tileNumber * tile.maxRows, frame.lengthOf(m));
+      return minimum(tileNumber * rowsAtOnce, frame.lengthOf(m));
     };
     return {m, start(number), start(number + 1)};
   }
@@ -133,12 +162,13 @@ private:
   /// Where there are few blocks, each one's rows are cut into pieces for different tasks. Those
   /// that one thread runs in a row share the right operand, so cutting costs little.
   Expr piecesOfBlock(const Expr &blocks, const Expr &rows) const {
-    constexpr int64_t wantedTasks = Memo::mostPieces; // A few for each of many threads.
-    constexpr int64_t leastWork = 1 << 16;            // Multiply-adds, in about two microseconds.
+    constexpr int64_t wantedTasks = Memo::mostPieces;  // A few for each of many threads.
+    int64_t leastWork = hasMatrix ? 1 << 19 : 1 << 16; // Multiply-adds, in about two microseconds.
     // What each piece does with the right operand takes this many tiles to repay.
     constexpr int64_t forFetching = 4;
     constexpr int64_t forPacking = 16;
-    int64_t fewestRows = (weights || hasOneDepthBlock() ? forFetching : forPacking) * tile.maxRows;
+    int64_t fewestRows = alignUp(
+        (weights || hasOneDepthBlock() ? forFetching : forPacking) * tile.maxRows, rowsAtOnce);
     Expr work = rows * min(frame.extent(product.n), blockN) * fullDepth;
     return max(min(ceilDiv(wantedTasks, blocks),
                    min(floorDiv(rows, fewestRows), floorDiv(work, leastWork))),
@@ -177,7 +207,7 @@ private:
     bool hasManyRows = frame.extent(m).asConstant().value_or(0) >= manyRows;
     int64_t deepest = hasManyRows ? deeper * step.depth() / step.halves() : shallow;
     return fullDepth.asConstant().value_or(INT64_MAX) <= std::min(deepest, blockK) / step.depth() &&
-           !product.rows.empty() && epilogue.isCheap();
+           !hasMatrix && !product.rows.empty() && epilogue.isCheap();
   }
 
   /// There is one block even for a depth of zero, whose sums are zeros.
@@ -242,10 +272,58 @@ private:
     pack();
   }
 
+  /// The bytes from a block of weights to the one that comes next: these columns' next block, or
+  /// the next task's first.
+  Val toNextBlock(const DepthBlock &depth) const {
+    Val nextColumns =
+        panelDepth() * (blockN * sizeOf(step.panelType())) - depth.begin * rt::panelBytes;
+    return select(isLast(depth), nextColumns, (depth.end - depth.begin) * rt::panelBytes);
+  }
+
+  Val isLast(const DepthBlock &depth) const { return depth.end >= frame.evaluate(fullDepth); }
+
+  Ptr sumsFrom(Val row) const {
+    return hasOneDepthBlock() ? buffers.sums : buffers.sums + row * blockN;
+  }
+
+  void emitMatrixBlock(const Point &point, const Span &rows, const Span &columns,
+                       const DepthBlock &depth) const {
+    constexpr int64_t side = MatrixTile::side;
+    Val steps = depth.end - depth.begin;
+    MatrixTile::Panels rhs{
+        weights ? inPanels(weightsAt(point, depth.begin), columns.begin, panelDepth())
+                : buffers.rhs,
+        panelDepth() * panelWidth};
+    MatrixTile::Panels last = MatrixTile::lastSteps(rhs, columns.size(), steps, buffers.lastSteps);
+    // Each tile of rows, in this task and in the block's other pieces, fetches a share of the next
+    // block of weights.
+    Val tiles = (rows.size() + (rowsAtOnce - 1)) / rowsAtOnce;
+    Val share = (tiles * pieces + (side - 1)) / maximum(tiles * pieces, 1);
+    e.loop(0, tiles, 1, [&](Val number) {
+      Val row = number * rowsAtOnce;
+      Val count = minimum(rows.size() - row, rowsAtOnce);
+      Val firstLine = (piece * tiles + number) * share;
+      MatrixTile{step}.call(
+          {.rows = count,
+           .columns = columns.size(),
+           .steps = steps,
+           .lhs = buffers.lhs.packed.as(step.lhs) + row * lhs.stride(),
+           .lhsStride = e.constant(lhs.stride()),
+           .rhs = rhs,
+           .last = last,
+           .sums = sumsFrom(row),
+           .sumStride = e.constant(blockN),
+           .resumes = depth.begin > 0,
+           .ahead = toNextBlock(depth) + firstLine * rt::panelBytes,
+           .aheadLines = weights ? minimum(share, side - firstLine) : e.constant(0)});
+      e.when(isLast(depth), [&] {
+        epilogue.finishRows(point, row, count, columns, lanes, sumsFrom(row), blockN);
+      });
+    });
+  }
+
   void emitBlock(const Point &point, const Span &rows, const Span &columns,
-                 const DepthBlock &depth) {
-    if (lhs.isPacked())
-      packLhs(point, rows, depth);
+                 const DepthBlock &depth) const {
     Operands operands{.runs = depth.runs.size(),
                       .depth = depth.steps,
                       .lhs = lhs.noteRuns(buffers.lhs, point, depth),
@@ -259,26 +337,21 @@ private:
       operands.depth = e.constant(*length);
     if (product.taps.empty())
       operands.runs = e.constant(1);
-    Val isLastBlock = depth.end >= frame.evaluate(fullDepth);
     Val tiles = (rows.size() + (tile.maxRows - 1)) / tile.maxRows;
     int64_t panels = llvm::divideCeilSigned(tileN, panelWidth);
     if (weights) {
-      // What comes next is these columns' next block, or the next task's first. Each tile of rows,
-      // in this task and in the block's other pieces, fetches a share of one panel in each strip.
-      Val nextColumns =
-          panelDepth() * (blockN * sizeOf(step.panelType())) - depth.begin * rt::panelBytes;
-      operands.ahead = select(isLastBlock, nextColumns, (depth.end - depth.begin) * rt::panelBytes);
+      // Each tile of rows, in this task and in the block's other pieces, fetches a share of one
+      // panel in each strip.
+      operands.ahead = toNextBlock(depth);
       Val shares = maximum(tiles * pieces / panels, 1);
       operands.aheadStep = (shares + (groupBytes - 1)) / shares;
-    } else {
-      packRhs(point, columns, depth);
     }
 
     forEachEvenTile(rows.size(), tile.maxRows, [&](Val number, Val row, Val count) {
       Operands ofTile = operands;
       ofTile.rows = count;
       ofTile.rowOffsets = buffers.lhs.rowOffsets + row;
-      ofTile.sums = hasOneDepthBlock() ? buffers.sums : buffers.sums + row * blockN;
+      ofTile.sums = sumsFrom(row);
       Val share = operands.aheadStep;
       Val turn = piece * tiles + number;
       ofTile.ahead = ofTile.ahead + turn % panels * panelDepth() * rt::panelBytes +
@@ -320,7 +393,7 @@ private:
       rowOffsets.push_back((operands.rowOffsets + number).load());
     }
 
-    Val isLastBlock = depth.end >= frame.evaluate(fullDepth);
+    Val isLastBlock = isLast(depth);
     Span rest = columns;
     rest.multipleOf = std::gcd(columns.multipleOf, tileN);
     rest.begin = hasTail() ? columns.end - columns.size() % tileN : columns.end;
@@ -359,7 +432,11 @@ private:
   ProductScheduleAttr schedule;
   Emitter &e;
   MultiplyStep step;
-  int64_t lanes, tileM, tileN, blockM, blockN, blockK;
+  int64_t lanes, tileM, tileN;
+  bool hasMatrix;
+  /// The rows of the tile that most calls use.
+  int64_t rowsAtOnce;
+  int64_t blockM, blockN, blockK;
   /// The steps in a panel that a task packs. Its spare vector takes a run's tail.
   int64_t paddedK;
   int64_t panelWidth;

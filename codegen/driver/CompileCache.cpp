@@ -40,10 +40,10 @@ std::string digestOf(StringRef first, StringRef second) {
 
 std::string describe(const Target &target) {
   const auto &[name, vectorBytes, vectorRegisters, l1Bytes, l2Bytes, gpu, precision, hasByteDot,
-               hasBf16Dot] = target;
+               hasBf16Dot, hasMatrixTiles] = target;
   std::string text =
-      fmt::format("{} {} {} {} {} {} {} {}", name, vectorBytes, vectorRegisters, l1Bytes, l2Bytes,
-                  static_cast<int>(precision), hasByteDot, hasBf16Dot);
+      fmt::format("{} {} {} {} {} {} {} {} {}", name, vectorBytes, vectorRegisters, l1Bytes,
+                  l2Bytes, static_cast<int>(precision), hasByteDot, hasBf16Dot, hasMatrixTiles);
   if (!gpu)
     return text;
   const auto &[language, maxGroupSize, sharedBytes, parameterBytes, hasF64, capability, hasWgmma,

@@ -3,10 +3,25 @@
 #include "codegen/driver/Bridge.h"
 #include "codegen/driver/Compiler.h"
 #include "ir/support/Try.h"
+#include "passes/target/CpuFeatures.h"
+#include "runtime/cpu/Cpu.h"
 #include "runtime/cpu/CpuProgram.h"
 #include "runtime/gpu/GpuProgram.h"
 
 namespace tw::jit {
+
+/// The system may deny a process the registers of AMX, although the processor has them.
+static Expected<Target> targetOnThisCpu(StringRef arch) {
+  Target target = TW_TRY(Target::named(arch));
+  TW_TRY(target.checkRunsHere());
+  if (rt::Cpu::host().scoreOf(target.name))
+    return target;
+  if (!arch.empty() && arch != "native")
+    return makeError(ErrorKind::Usage, "the system does not let this process run {} code", arch);
+  return withFeatures(target, [&](const CpuFeature &feature) {
+    return target.*feature.flag && feature.flag != &Target::hasMatrixTiles;
+  });
+}
 
 Expected<Device> Device::open(StringRef name, StringRef arch, StringRef precision) {
   rt::DeviceName parsed = TW_TRY(deviceNamed(name));
@@ -19,10 +34,8 @@ Expected<Device> Device::open(StringRef name, StringRef arch, StringRef precisio
 
   bool usesCpu = !parsed.isGpu();
   device.canonicalName = parsed.str();
-  if (usesCpu) {
-    device.cpuTarget = TW_TRY(Target::named(arch));
-    TW_TRY(device.cpuTarget.checkRunsHere());
-  }
+  if (usesCpu)
+    device.cpuTarget = TW_TRY(targetOnThisCpu(arch));
   if (device.gpu) {
     device.gpuTarget = TW_TRY(targetOf(device.gpu->info, usesCpu ? "" : arch));
     if (usesCpu)

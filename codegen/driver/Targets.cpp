@@ -35,7 +35,7 @@ SmallVector<StringRef> listedArchs(StringRef archs) {
   for (StringRef name : typed) {
     if (name.trim() == "x86-64-all")
       names.append({"x86-64-v2", "x86-64-v3", "x86-64-v3+vnni", "x86-64-v4", "x86-64-v4+vnni",
-                    "x86-64-v4+vnni+bf16"});
+                    "x86-64-v4+vnni+bf16", "x86-64-v4+vnni+bf16+amx"});
     else
       names.push_back(name.trim());
   }

@@ -25,7 +25,7 @@ struct Conventions {
 
   // These describe a CPU. See `Target`.
   int64_t vectorBytes = 0;
-  bool isArm = false, hasByteDot = false, hasBf16Dot = false;
+  bool isArm = false, hasByteDot = false, hasBf16Dot = false, hasMatrixTiles = false;
 };
 
 /// Builds one module of functions.

@@ -55,6 +55,8 @@ LogicalResult verifyProduct(const KernelStructure &structure, const Product &pro
     return kernel.emitOpError() << "can have small weights only as prepacked i8, beside u8";
   if ((product.isInteger() || schedule.getDotProduct()) && schedule.getLanes() < bytesInStep)
     return kernel.emitOpError() << "needs at least 4 lanes for bytes or dot products";
+  if (schedule.getMatrixTiles() && (!schedule.getDotProduct() || schedule.getLanes() != 16))
+    return kernel.emitOpError() << "needs dot products and 16 lanes for matrix tiles";
   return success();
 }
 

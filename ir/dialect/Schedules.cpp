@@ -96,7 +96,7 @@ LogicalResult WindowScheduleAttr::verify(EmitError emitError, int64_t lanes, int
 
 LogicalResult ProductScheduleAttr::verify(EmitError emitError, int64_t lanes, int64_t tileM,
                                           int64_t tileN, int64_t blockM, int64_t blockN,
-                                          int64_t blockK, bool, bool, bool) {
+                                          int64_t blockK, bool, bool, bool, bool) {
   return verifyFields(emitError, lanes,
                       {{"tile_m", tileM, maxUnroll},
                        {"tile_n", tileN, 8 * std::min(lanes, maxLanes), lanes},

@@ -69,6 +69,9 @@ def Tw_ProductSchedule : Tw_Schedule<"Product", "product"> {
     `small_weights` says that no two neighbouring weights can make `vpmaddubsw` saturate, which is
     then faster. The tiling pass checks that of the weights, and otherwise chooses a new schedule.
 
+    `matrix_tiles` goes with `dot_product`. A call with more than `tile_m` rows then multiplies 32
+    rows by 32 columns at a time, in AMX's matrix registers or with a portable expansion of them.
+
     ```mlir
     #tw.product<lanes = 8, tile_m = 6, tile_n = 16, block_m = 256, block_n = 128, block_k = 256,
                 prepacked = true>
@@ -77,7 +80,8 @@ def Tw_ProductSchedule : Tw_Schedule<"Product", "product"> {
   let parameters = (ins "int64_t":$lanes, "int64_t":$tile_m, "int64_t":$tile_n, "int64_t":$block_m,
                         "int64_t":$block_n, "int64_t":$block_k, "bool":$prepacked,
                         DefaultValuedParameter<"bool", "false">:$dot_product,
-                        DefaultValuedParameter<"bool", "false">:$small_weights);
+                        DefaultValuedParameter<"bool", "false">:$small_weights,
+                        DefaultValuedParameter<"bool", "false">:$matrix_tiles);
 }
 
 def Tw_LowBitSchedule : Tw_Schedule<"LowBit", "low_bit"> {

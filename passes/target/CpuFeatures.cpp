@@ -10,10 +10,12 @@
 namespace tw {
 
 /// runtime/cpu/Cpu.cpp lists each combination, with the feature bits that it needs.
-static constexpr std::array<CpuFeature, 4> features{{
+static constexpr std::array<CpuFeature, 5> features{{
     {"x86-64-v3", "vnni", "avxvnni", "llvm.x86.avx512.vpdp", &Target::hasByteDot},
     {"x86-64-v4", "vnni", "avx512vnni", "llvm.x86.avx512.vpdp", &Target::hasByteDot},
     {"x86-64-v4", "bf16", "avx512bf16", "llvm.x86.avx512bf16.", &Target::hasBf16Dot},
+    {"x86-64-v4", "amx", "amx-int8 amx-bf16", "llvm.x86.tile llvm.x86.tdp",
+     &Target::hasMatrixTiles},
     {Target::aarch64, "dotprod", "dotprod", "llvm.aarch64.neon.sdot llvm.aarch64.neon.udot",
      &Target::hasByteDot},
 }};

@@ -14,8 +14,8 @@ struct CpuFeature {
   llvm::StringLiteral level;
   /// What follows a "+" in an architecture's name.
   llvm::StringLiteral name;
-  /// LLVM's name for the extension that has the instructions.
-  llvm::StringLiteral extension;
+  /// LLVM's names for the extensions that have the instructions, separated by spaces.
+  llvm::StringLiteral extensions;
   /// What the names of those instructions' intrinsics start with, separated by spaces.
   llvm::StringLiteral intrinsics;
   bool Target::*flag;

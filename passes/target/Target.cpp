@@ -65,18 +65,24 @@ const llvm::StringMap<bool> &hostExtensions() {
   return present;
 }
 
+llvm::StringRef findMissing(llvm::StringRef extensions, const llvm::StringMap<bool> &present) {
+  for (llvm::StringRef extension : llvm::split(extensions, ' '))
+    if (!present.lookup(extension))
+      return extension;
+  return {};
+}
+
 /// The first extension that an x86 target needs and that is not `present`, or nothing.
 llvm::StringRef findMissing(const Target &target, const llvm::StringMap<bool> &present) {
   for (const Level &level : levels) {
-    for (llvm::StringRef extension : llvm::split(level.extensions, ' '))
-      if (!present.lookup(extension))
-        return extension;
+    if (llvm::StringRef missing = findMissing(level.extensions, present); !missing.empty())
+      return missing;
     if (level.name == target.level())
       break;
   }
   for (const CpuFeature *feature : featuresOf(target))
-    if (!present.lookup(feature->extension))
-      return feature->extension;
+    if (llvm::StringRef missing = findMissing(feature->extensions, present); !missing.empty())
+      return missing;
   return {};
 }
 
@@ -106,8 +112,9 @@ Target bestTargetFor(const llvm::StringMap<bool> &extensions) {
   for (const Level &level : levels)
     if (findMissing(targetFor(level), extensions).empty())
       best = targetFor(level);
-  return withFeatures(
-      best, [&](const CpuFeature &feature) { return extensions.lookup(feature.extension); });
+  return withFeatures(best, [&](const CpuFeature &feature) {
+    return findMissing(feature.extensions, extensions).empty();
+  });
 }
 
 llvm::Expected<Target> Target::forGpu(const GpuTarget &gpu, llvm::StringRef arch) {

@@ -65,7 +65,7 @@ struct Target {
 
   /// `name` is "x86-64-v2" (SSE4.2), "x86-64-v3" (AVX2), "x86-64-v4" (AVX-512) or "aarch64" (NEON);
   /// or "native" or nothing for all that this machine's feature bits allow, with its own caches.
-  /// Features may follow a level: "+vnni" and "+bf16" on x86, and "+dotprod" on aarch64.
+  /// Features may follow a level: "+vnni", "+bf16" and "+amx" on x86, and "+dotprod" on aarch64.
   static llvm::Expected<Target> named(llvm::StringRef name);
 
   /// `arch` is for PTX: "sm_80" or a later one, or nothing for sm_80, whose code runs on them all.
@@ -95,6 +95,8 @@ struct Target {
   bool hasByteDot = false;
   /// True if one instruction sums two products of bf16 in each lane: `vdpbf16ps`.
   bool hasBf16Dot = false;
+  /// True if there are instructions that multiply whole matrices of bytes and of bf16: AMX.
+  bool hasMatrixTiles = false;
 };
 
 } // namespace tw

@@ -20,6 +20,8 @@ constexpr int64_t windowTaskSize = streamingTaskSize / 2;
 constexpr int64_t sumsInFlight = 4;
 /// Each row of a product's tile takes an address register, and x86 has few.
 constexpr int64_t maxTileRows = 8;
+/// With so few rows a product waits for its weights, whichever registers multiply them.
+constexpr int64_t rowsWithoutMatrix = 3;
 /// The caches that the blocks along a sum are cut for. Those blocks decide the order of the sum, so
 /// they must not follow this machine's caches, or a compiled file and the JIT would differ.
 constexpr int64_t usualL1Bytes = int64_t{32} << 10;
@@ -138,6 +140,41 @@ private:
                                 : target.hasBf16Dot);
   }
 
+  /// The bytes of a row of the left operand.
+  int64_t rowBytes(const Product &product) const {
+    return extentOr(product.k, typicalExtent.cpu) *
+           std::max<int64_t>(subject.volumeOr(product.taps, 1), 1) *
+           sizeOf(dtypeOf(narrowBehind(product.lhs)));
+  }
+
+  bool repaysMatrixTiles(const Product &product) const {
+    // A shallower register tile is done before matrix registers have passed their sums on.
+    constexpr int64_t fewestBytes = 64;
+    return target.hasMatrixTiles && rowBytes(product) >= fewestBytes &&
+           subject.volumeOr(product.rows, typicalExtent.cpu) > rowsWithoutMatrix;
+  }
+
+  ProductScheduleAttr forMatrixTiles(const Product &product, bool prepacked) const {
+    constexpr int64_t side = 32; // Of the four matrix registers of sums.
+    int64_t lanes = target.lanesOf(DType::F32);
+    int64_t size = sizeOf(dtypeOf(narrowBehind(product.lhs)));
+    // With the whole depth in one block, a thread packs its rows once for all columns.
+    int64_t deepest = (prepacked ? 8192 : 1024) / size;
+    int64_t run =
+        alignUp(evenBlock(extentOr(product.k, deepest), deepest), sizeOf(DType::F32) / size);
+    int64_t runs = std::max<int64_t>(subject.volumeOr(product.taps, 1), 1);
+    int64_t blockK =
+        run * (run < extentOr(product.k, deepest) ? 1 : evenBlock(runs, deepest / run));
+    // A tile's sums share L1 with its rows.
+    int64_t widest = blockK * size > 512 ? 64 : 128;
+    int64_t blockN = alignUp(evenBlock(extentOr(product.n, widest), widest), side);
+    int64_t blockM =
+        std::clamp<int64_t>(target.l2Bytes / 2 / (blockK * size) / side * side, side, 256);
+    return ProductScheduleAttr::get(context, lanes, rowsWithoutMatrix,
+                                    blockN % (2 * side) == 0 ? 2 * side : side, blockM, blockN,
+                                    blockK, prepacked, true, false, true);
+  }
+
   ProductScheduleAttr forProducts(ArrayRef<Product> products) const {
     const Product &first = products.front();
     DType dtype = dtypeOf(first.lhs);
@@ -146,6 +183,8 @@ private:
         llvm::all_of(products, [&](const Product &product) { return canPrepack(product); });
     bool dots = llvm::all_of(
         products, [&](const Product &product) { return hasDotProductFor(product, prepacked); });
+    if (dots && repaysMatrixTiles(first))
+      return forMatrixTiles(first, prepacked);
     bool isSmall = !dots && prepacked && !target.isArm() && hasSmallWeights(subject, products);
     // The operands stay narrow in the caches, unless they are floats that are widened to be packed.
     int64_t size = sizeOf(dots || first.isInteger() ? dtypeOf(narrowBehind(first.rhs)) : dtype);
@@ -196,7 +235,7 @@ private:
     // of ones or for widening the weights.
     int64_t temporaries = first.isInteger() && !dots ? 2 : 0;
     return ProductScheduleAttr::get(context, lanes, tileRows(vectors, temporaries), tileN, blockM,
-                                    blockN, blockK, prepacked, dots, isSmall);
+                                    blockN, blockK, prepacked, dots, isSmall, false);
   }
 
   /// With fewer channels the plain sum is so short that Winograd's method rounds over twice as

@@ -6,7 +6,10 @@
 #include <array>
 
 #ifdef __x86_64__
+#include <asm/prctl.h>
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #else
 #include <sys/auxv.h>
 #endif
@@ -35,13 +38,15 @@ struct Arch {
   const char *name;
   size_t level;
   /// The names of the extensions that its features need.
-  std::array<std::string_view, 2> needs{};
+  std::array<std::string_view, 4> needs{};
 };
 
 #ifdef __x86_64__
 
-/// The bits of XCR0 which say that the system saves the registers of AVX, and of AVX-512.
-constexpr uint32_t avxState = 0x06, avx512State = 0xe6;
+/// The bits of XCR0 which say that the system saves the registers of AVX, AVX-512 and AMX.
+constexpr uint32_t avxState = 0x06, avx512State = 0xe6, amxState = 0x60000;
+/// GCC and Clang have different names for these bits of CPUID.
+constexpr uint32_t amxBf16 = 1 << 22, amxInt8 = 1 << 25;
 
 /// The levels are those of the x86-64 psABI.
 constexpr auto knownExtensions = std::to_array<Extension>({
@@ -68,11 +73,17 @@ constexpr auto knownExtensions = std::to_array<Extension>({
     {4, &Cpu::leaf7Ebx, bit_AVX512VL, avx512State, "avx512vl"},
     {noLevel, &Cpu::leaf7Ecx, bit_AVX512VNNI, avx512State, "avx512vnni"},
     {noLevel, &Cpu::leaf7Subleaf1Eax, bit_AVX512BF16, avx512State, "avx512bf16"},
+    {noLevel, &Cpu::leaf7Edx, amxInt8, amxState, "amx-int8"},
+    {noLevel, &Cpu::leaf7Edx, amxBf16, amxState, "amx-bf16"},
 });
 
 /// The best first. The two encodings of VNNI are separate extensions: Zen 4 and Ice Lake have only
 /// AVX-512's, so they cannot run x86-64-v3+vnni.
 constexpr auto archs = std::to_array<Arch>({
+    {"x86-64-v4+vnni+bf16+amx", 4, {"avx512vnni", "avx512bf16", "amx-int8", "amx-bf16"}},
+    {"x86-64-v4+vnni+amx", 4, {"avx512vnni", "amx-int8", "amx-bf16"}},
+    {"x86-64-v4+bf16+amx", 4, {"avx512bf16", "amx-int8", "amx-bf16"}},
+    {"x86-64-v4+amx", 4, {"amx-int8", "amx-bf16"}},
     {"x86-64-v4+vnni+bf16", 4, {"avx512vnni", "avx512bf16"}},
     {"x86-64-v4+vnni", 4, {"avx512vnni"}},
     {"x86-64-v4+bf16", 4, {"avx512bf16"}},
@@ -100,10 +111,17 @@ Cpu readHost() {
   Cpu cpu{.leaf1Ecx = read(1).ecx,
           .leaf7Ebx = leaf7.ebx,
           .leaf7Ecx = leaf7.ecx,
+          .leaf7Edx = leaf7.edx,
           .leaf7Subleaf1Eax = leaf7.eax >= 1 ? read(7, 1).eax : 0,
           .extendedLeaf1Ecx = read(0x80000001).ecx};
   if ((cpu.leaf1Ecx & bit_OSXSAVE) != 0)
     asm volatile("xgetbv" : "=a"(cpu.savedState) : "c"(0) : "edx");
+  // Linux lets a process use AMX only once it has asked. It refuses if a thread has a signal stack
+  // that is too small for the registers.
+  constexpr int tileData = 18;
+  if ((cpu.savedState & amxState) != 0 &&
+      ::syscall(SYS_arch_prctl, ARCH_REQ_XCOMP_PERM, tileData) != 0)
+    cpu.savedState &= ~amxState;
   return cpu;
 }
 

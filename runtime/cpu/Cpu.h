@@ -32,12 +32,14 @@ struct Cpu {
 
 #ifdef __x86_64__
   /// What CPUID returns. A leaf that the processor lacks is zero.
-  uint32_t leaf1Ecx = 0, leaf7Ebx = 0, leaf7Ecx = 0, leaf7Subleaf1Eax = 0, extendedLeaf1Ecx = 0;
+  uint32_t leaf1Ecx = 0, leaf7Ebx = 0, leaf7Ecx = 0, leaf7Edx = 0, leaf7Subleaf1Eax = 0,
+           extendedLeaf1Ecx = 0;
 #else
   /// AT_HWCAP.
   uint32_t capabilities = 0;
 #endif
-  /// On x86, XCR0, which says what registers the system saves.
+  /// On x86, XCR0, which says what registers the system saves, less those that it denies this
+  /// process.
   uint32_t savedState = 0;
 };
 

@@ -14,6 +14,7 @@ from devices import runs_here
 BYTES = {"u8": np.uint8, "i8": np.int8}
 # Where this processor lacks one of these, its schedule runs with the steps' portable expansions.
 ARCHS = ["x86-64-v2", "x86-64-v3", "x86-64-v3+vnni", "x86-64-v4+vnni+bf16", "aarch64+dotprod"]
+AMX = "x86-64-v4+vnni+bf16+amx"
 
 
 def extreme_bytes(dtype, *shape, seed=0):
@@ -53,10 +54,17 @@ def matmul(left, right, k, n, result="i32"):
     }}"""
 
 
-@pytest.mark.parametrize("arch", ARCHS)
+@pytest.mark.parametrize("arch", [*ARCHS, AMX])
 @pytest.mark.parametrize(
     ("left", "right", "k", "n"),
-    [("u8", "i8", 2309, 83), ("i8", "i8", 20, 64), ("i8", "u8", 3, 5), ("u8", "u8", 272, 401)],
+    [
+        ("u8", "i8", 2309, 83),
+        ("i8", "i8", 20, 64),
+        ("i8", "u8", 3, 5),
+        ("u8", "u8", 272, 401),
+        ("i8", "u8", 128, 272),
+        ("u8", "i8", 9001, 40),
+    ],
 )
 def test_sums_with_weights_are_exact(schedule, arch, left, right, k, n):
     w = extreme_bytes(BYTES[right], k, n)
@@ -64,12 +72,12 @@ def test_sums_with_weights_are_exact(schedule, arch, left, right, k, n):
     has_instruction = (left == right) if "dotprod" in arch else (left != right and "vnni" in arch)
     assert ("dot_product = true" in kernels.read_text()) == has_instruction
     model = load(kernels, arch)
-    for rows in (1, 7, 300):
+    for rows in (1, 7, 33, 300):
         x = extreme_bytes(BYTES[left], rows, k, seed=rows)
         np.testing.assert_array_equal(model(x), x.astype(np.int64) @ w)
 
 
-@pytest.mark.parametrize("arch", ["x86-64-v3", "x86-64-v4+vnni"])
+@pytest.mark.parametrize("arch", ["x86-64-v3", "x86-64-v4+vnni", AMX])
 def test_sums_of_two_inputs_are_exact_at_every_size(schedule, arch):
     text = """tw.graph(%a: u8[b, m, k], %b: i8[b, n, k]) {
       %0 = tw.transpose %b [0, 2, 1] : i8[b, n, k] -> i8[b, k, n]
@@ -82,7 +90,7 @@ def test_sums_of_two_inputs_are_exact_at_every_size(schedule, arch):
         np.testing.assert_array_equal(model(a, b), a.astype(np.int64) @ b.swapaxes(1, 2))
 
 
-@pytest.mark.parametrize("arch", ["x86-64-v3", "x86-64-v4+vnni"])
+@pytest.mark.parametrize("arch", ["x86-64-v3", "x86-64-v4+vnni", AMX])
 @pytest.mark.parametrize(("channels", "groups"), [(3, 1), (400, 1), (12, 2), (20, 20)])
 def test_convolutions_are_exact(schedule, arch, channels, groups):
     inner, filters = channels // groups, 20
@@ -122,16 +130,29 @@ def test_weights_are_small_only_if_nothing_can_saturate(schedule, pair, is_small
     np.testing.assert_array_equal(load(kernels, "native")(x), x.astype(np.int64) @ w)
 
 
-@pytest.mark.parametrize("k", [2, 130, 4100])
-def test_bf16_pairs(schedule, k):
+@pytest.mark.parametrize("arch", ["x86-64-v4+bf16", AMX])
+@pytest.mark.parametrize("k", [2, 130, 4100, 20_000])
+def test_bf16_pairs(schedule, arch, k):
     rng = np.random.default_rng(0)
     w = rng.integers(-1, 2, (k, 70)).astype(ml_dtypes.bfloat16)
-    arch = "x86-64-v4+bf16"
     kernels = schedule(arch, matmul("bf16", "bf16", k, 70, "bf16"), w=w)
     assert "dot_product = true" in kernels.read_text()
     x = rng.integers(-3, 4, (11, k)).astype(ml_dtypes.bfloat16)
     expected = (x.astype(np.float32) @ w.astype(np.float32)).astype(ml_dtypes.bfloat16)
     np.testing.assert_array_equal(load(kernels, arch)(x), expected)
+
+
+def test_matrix_tiles_keep_a_nan_to_its_row_and_column(schedule):
+    """The depth ends within a register, whose rest lies beside other rows and other panels."""
+    k, n = 70, 48
+    w, x = np.ones((k, n), ml_dtypes.bfloat16), np.ones((40, k), ml_dtypes.bfloat16)
+    w[0, 16], w[-1, 40], x[3, 0] = np.nan, np.inf, np.nan
+    kernels = schedule(AMX, matmul("bf16", "bf16", k, n, "bf16"), w=w)
+    assert "matrix_tiles = true" in kernels.read_text()
+    model = load(kernels, AMX)
+    model(np.full_like(x, np.nan))
+    expected = x.astype(np.float32) @ w.astype(np.float32)
+    np.testing.assert_array_equal(model(x).astype(np.float32), expected)
 
 
 @pytest.mark.runs("{arch} assembly, which is read and not run")

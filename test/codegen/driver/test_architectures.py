@@ -39,7 +39,7 @@ def product_file(folder, signature, operator, weight):
 
 @pytest.fixture
 def integers(tmp_path):
-    return product_file(tmp_path, "(uint8[2, 1024] x) => (int32[] y)", "MatMulInteger", WEIGHT)
+    return product_file(tmp_path, "(uint8[rows, 1024] x) => (int32[] y)", "MatMulInteger", WEIGHT)
 
 
 def compile_for(archs, source, *options, **settings):
@@ -69,6 +69,7 @@ def test_a_file_needs_the_features_that_it_uses_also_from_the_cache(integers, tm
     [
         ("x86-64-v3+vnni", "{vex}\tvpdpbusd"),
         ("x86-64-v4+vnni", "\n\tvpdpbusd"),
+        ("x86-64-v4+vnni+amx", "\ttdpbusd"),
         ("aarch64+dotprod", "\tsdot"),
     ],
 )
@@ -90,7 +91,9 @@ def test_bf16_products_need_only_their_own_feature(tmp_path):
 
 def test_all_of_x86_shares_one_copy_of_a_weight(integers):
     file, targets = compile_for("x86-64-all", integers)
-    assert targets == "x86-64-v2, x86-64-v3, x86-64-v3+vnni, x86-64-v4, x86-64-v4+vnni"
+    assert targets == (
+        "x86-64-v2, x86-64-v3, x86-64-v3+vnni, x86-64-v4, x86-64-v4+vnni, x86-64-v4+vnni+amx"
+    )
     described = json.loads(cli("info", file, "--json"))["file"]["targets"]
     assert all(each["weight_bytes"] >= WEIGHT.nbytes for each in described)
     # The index and the padding take less than another copy would.

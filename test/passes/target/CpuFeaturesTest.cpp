@@ -40,9 +40,10 @@ TEST(CpuFeatures, MustSuitTheLevel) {
             "architecture x86-64-v2 cannot have +vnni, which is for x86-64-v3 or x86-64-v4");
   EXPECT_EQ(outcomeOf("aarch64+bf16"),
             "architecture aarch64 cannot have +bf16, which is for x86-64-v4");
-  EXPECT_EQ(outcomeOf("x86-64-v4+vnnni"), "unknown feature \"vnnni\" in architecture "
-                                          "\"x86-64-v4+vnnni\"; choose vnni, bf16, dotprod; did "
-                                          "you mean \"vnni\"?");
+  EXPECT_EQ(outcomeOf("x86-64-v4+vnnni"),
+            "unknown feature \"vnnni\" in architecture "
+            "\"x86-64-v4+vnnni\"; choose vnni, bf16, amx, dotprod; did "
+            "you mean \"vnni\"?");
   EXPECT_THAT(outcomeOf("x86-64-v4+"), testing::StartsWith("unknown feature \"\""));
   EXPECT_THAT(outcomeOf("native+vnni"), testing::HasSubstr("name a level"));
   EXPECT_THAT(outcomeOf("+vnni"), testing::StartsWith("unknown architecture"));
@@ -54,6 +55,8 @@ TEST(CpuFeatures, FollowTheProcessorsExtensions) {
   EXPECT_EQ(bestWith("avx512f avx512vnni avx512bf16"), "x86-64-v3");
   EXPECT_EQ(bestWith(avx512 + "avxvnni"), "x86-64-v4");
   EXPECT_EQ(bestWith(avx512 + "avx512vnni avx512bf16"), "x86-64-v4+vnni+bf16");
+  EXPECT_EQ(bestWith(avx512 + "avx512vnni amx-int8"), "x86-64-v4+vnni");
+  EXPECT_EQ(bestWith(avx512 + "avx512vnni amx-int8 amx-bf16"), "x86-64-v4+vnni+amx");
 }
 
 // The compiler asks LLVM, and the runtime reads CPUID itself.

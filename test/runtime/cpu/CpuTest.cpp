@@ -62,6 +62,16 @@ TEST(Cpu, AFeatureNeedsTheSystemToSaveItsRegisters) {
   EXPECT_EQ(flipped(everything, &Cpu::savedState, 0x04).extensions(), "sse4.2");
 }
 
+TEST(Cpu, AmxNeedsItsRegistersToo) {
+  Cpu denied = flipped(everything, &Cpu::leaf7Edx, 0x03400000);
+  EXPECT_STREQ(denied.bestArch(), "x86-64-v4+vnni+bf16");
+  EXPECT_THAT(denied.extensionsMissingFor("x86-64-v4+vnni+amx"),
+              ElementsAre("amx-int8", "amx-bf16"));
+  Cpu allowed = flipped(denied, &Cpu::savedState, 0x60000);
+  EXPECT_STREQ(allowed.bestArch(), "x86-64-v4+vnni+bf16+amx");
+  EXPECT_EQ(choiceOf(allowed, {"x86-64-v4+vnni", "x86-64-v4+amx"}), "x86-64-v4+amx");
+}
+
 TEST(Cpu, TakesTheHighestLevelAndThenTheMostFeatures) {
   EXPECT_EQ(choiceOf(everything, {"x86-64-v3+vnni", "x86-64-v4"}), "x86-64-v4");
   EXPECT_EQ(choiceOf(everything, {"x86-64-v3", "x86-64-v3+vnni"}), "x86-64-v3+vnni");
