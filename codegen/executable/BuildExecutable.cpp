@@ -130,30 +130,25 @@ private:
 
   void addTakeovers(ArrayRef<Value> outputs) {
     mlir::SymbolTable kernels(graph->getParentOp());
-    // A run that fails must spare its inputs, so they are overwritten only after the last launch
-    // that can. The exception is the update of a cache, whose new rows held nothing.
-    Operation *lastFallible = nullptr;
-    graph.walk([&](LaunchOp launch) {
-      auto isRisk = [](Operation *op) {
-        auto update = dyn_cast<UpdateOp>(op);
-        return !update || !update->hasAttr(writesRun);
-      };
-      if (llvm::any_of(kernels.lookup<KernelOp>(launch.getKernel()).getFallibleOps(), isRisk))
-        lastFallible = graph.getBody().findAncestorOpInBlock(*launch);
-    });
-    for (auto [number, output] : llvm::enumerate(outputs))
-      for (mlir::BlockArgument input : inputsUpdatedBy(storages.of(output), kernels)) {
-        auto writer = storages.of(output).getDefiningOp<LaunchOp>();
-        if (lastReaderOf(input) != writer ||
-            (lastFallible && !lastFallible->isBeforeInBlock(writer)))
-          continue;
-        rt::Takeover takeover{input.getArgNumber(), static_cast<uint32_t>(number)};
+    Risks risks(graph, kernels);
+    for (auto [number, output] : llvm::enumerate(outputs)) {
+      Value storage = storages.of(output);
+      for (mlir::BlockArgument input : inputsUpdatedBy(storage, kernels)) {
+        auto writer = storage.getDefiningOp<LaunchOp>();
         ArrayRef<KernelPlan::Stage> stages = plans.at(writer.getKernel()).stages;
-        if (isCopy(kernels.lookup<KernelOp>(writer.getKernel())) && stages.size() == 1 &&
-            stages.front().spill.parameters.empty())
-          takeover.copy = firstLaunches.lookup(writer);
-        executable.takeovers.push_back(takeover);
+        bool copies = isCopy(kernels.lookup<KernelOp>(writer.getKernel())) && stages.size() == 1 &&
+                      stages.front().spill.parameters.empty();
+        // A copy is skipped, so the input first changes in the launch that updates it.
+        auto update =
+            copies && storage.hasOneUse() ? dyn_cast<LaunchOp>(*storage.user_begin()) : nullptr;
+        bool isUpdated = update && update->getBlock() == writer->getBlock();
+        LaunchOp gate = risks.gateFor(isUpdated ? update : writer);
+        if (gate && lastReaderOf(input) == writer)
+          executable.takeovers.push_back(
+              {input.getArgNumber(), static_cast<uint32_t>(number), firstLaunches.lookup(gate),
+               copies ? firstLaunches.lookup(writer) : rt::Takeover::noLaunch});
       }
+    }
   }
 
   Expected<rt::Swap> swapOf(Value first, Value second) {

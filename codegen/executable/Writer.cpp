@@ -185,8 +185,8 @@ private:
   }
 
   static index::Takeover encode(rt::Takeover takeover) {
-    auto [input, output, copy] = takeover;
-    return {input, output, copy};
+    auto [input, output, gate, copy] = takeover;
+    return {input, output, gate, copy};
   }
 
   static index::Span encode(const rt::Span &span) {

@@ -1,4 +1,5 @@
 #include "ir/analysis/Updates.h"
+#include "ir/dialect/JointWrite.h"
 
 #include "ir/analysis/KernelStructure.h"
 #include "ir/dialect/Schedules.h"
@@ -59,6 +60,34 @@ Operation *lastReaderOf(Value input) {
 
 bool isCopy(KernelOp kernel) {
   return llvm::hasNItems(*kernel.getBody(), 2) && isa<LoadOp>(kernel.getBody()->front());
+}
+
+Risks::Risks(GraphOp graph, mlir::SymbolTable &kernels) {
+  llvm::DenseMap<mlir::Attribute, Operation *> firstOfGroup;
+  for (Operation &step : graph.getBody()) {
+    // Sizes from data are checked as they are found.
+    bool isRisk = isa<ReadOp, LetOp, BranchOp, IterateOp>(step);
+    mlir::Attribute group;
+    step.walk([&](LaunchOp launch) {
+      for (Operation *op : kernels.lookup<KernelOp>(launch.getKernel()).getFallibleOps()) {
+        isRisk |= group || launch != &step;
+        group = op->getDiscardableAttr(jointWrite);
+        isRisk |= !group;
+      }
+    });
+    if (isRisk || (group && firstOfGroup.try_emplace(group, &step).second)) {
+      last = &step;
+      joined.clear();
+    }
+    if (!isRisk && group && firstOfGroup.lookup(group) == last)
+      joined.insert(&step);
+  }
+}
+
+LaunchOp Risks::gateFor(LaunchOp writer) const {
+  if (joined.contains(writer))
+    return cast<LaunchOp>(last);
+  return !last || last->isBeforeInBlock(writer) ? writer : nullptr;
 }
 
 } // namespace tw

@@ -6,9 +6,6 @@
 
 namespace tw {
 
-/// Marks a `tw.update` that writes one run of rows, as that of a cache does.
-constexpr llvm::StringLiteral writesRun = "tw.run";
-
 /// The graph's inputs of `result`'s size, of which its launch reads each element once, and only to
 /// make that element of `result`. Empty unless `result` is that of a launch in the graph's own
 /// body.
@@ -19,5 +16,22 @@ Operation *lastReaderOf(Value input);
 
 /// True of a kernel that only stores what it loads.
 bool isCopy(KernelOp kernel);
+
+/// Where a call can fail. One that does must spare its inputs, so they are overwritten only later.
+class Risks {
+public:
+  Risks(GraphOp graph, mlir::SymbolTable &kernels);
+
+  /// For a launch in the graph's own body that overwrites an input: the launch, no later than that
+  /// one, which may start only once all before it have succeeded. Null if the call can fail after
+  /// the input has changed.
+  LaunchOp gateFor(LaunchOp writer) const;
+
+private:
+  /// The last op of the body that can fail where none before it has.
+  Operation *last = nullptr;
+  /// The launches that succeed or fail with `last`, if that is a joint write.
+  llvm::DenseSet<Operation *> joined;
+};
 
 } // namespace tw

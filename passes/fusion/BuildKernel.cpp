@@ -1,8 +1,8 @@
 // Writes a finished draft as IR.
 
 #include "ir/analysis/KernelStructure.h"
-#include "ir/analysis/Updates.h"
 #include "ir/dialect/FunctionBodies.h"
+#include "ir/dialect/JointWrite.h"
 #include "passes/fusion/Draft.h"
 #include "passes/kernels/Reindex.h"
 
@@ -177,8 +177,8 @@ private:
     auto update =
         UpdateOp::create(builder, op.getLoc(), op.getFnAttr(), value, buffer, offset, indices,
                          sizes, strides, llvm::to_vector_of<int64_t>(over.list()));
-    if (op.getAlong())
-      update->setDiscardableAttr(writesRun, builder.getUnitAttr());
+    if (mlir::Attribute group = op->getDiscardableAttr(jointWrite))
+      update->setDiscardableAttr(jointWrite, group);
   }
 
   Value emitLookup(GatherOp op, const Node &node, ArrayRef<Value> indices) {

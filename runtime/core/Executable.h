@@ -304,6 +304,9 @@ struct Takeover {
   static constexpr uint32_t noLaunch = UINT32_MAX;
 
   uint32_t input, output;
+  /// The input is untouched until this launch. From there on a call is not cancelled, and it can
+  /// fail only in a way that writes nothing.
+  uint32_t gate;
   /// The launch that copies the input into the output, and then has nothing to do.
   uint32_t copy = noLaunch;
 };

@@ -137,6 +137,8 @@ Failure obtainOutputs(const Executable &executable, const Call &call) {
     if (const Storage *kept = call.state ? call.state->output(index) : nullptr) {
       workspace.outputs.push_back(kept->onHost());
       workspace.obtainedBytes.push_back(bytes);
+      if (const Takeover *takeover = call.state->takeoverBy(index))
+        workspace.overwrites.push_back({takeover->input, takeover});
       continue;
     }
     if (!call.allocate(call.user, index, &output, bytes, &data) || (!data && bytes > 0))

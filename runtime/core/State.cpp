@@ -174,10 +174,17 @@ Failure State::move(Entry &entry, Gpu *gpu, int64_t rows) {
 
 FailureOr<int64_t> State::layOutFor(const Executable &executable, Gpu *gpu) {
   device = gpu;
-  auto entryOf = [&](const Growth &growth) -> Entry * {
-    std::optional<size_t> entry = ofInput[growth.input];
-    return entry && entries[*entry].output == growth.output ? &entries[*entry] : nullptr;
+  auto entryOf = [&](const auto &pair) -> Entry * {
+    std::optional<size_t> entry = ofInput[pair.input];
+    return entry && entries[*entry].output == pair.output ? &entries[*entry] : nullptr;
   };
+  for (Entry &entry : entries)
+    entry.takeover = nullptr;
+  // That pays only where it saves a copy. A later stretch could still run out of memory.
+  for (const Takeover &takeover : executable.takeovers)
+    if (Entry *entry = entryOf(takeover);
+        entry && takeover.copy != Takeover::noLaunch && executable.stretches.empty())
+      entry->takeover = &takeover;
   bool hasRoom = !executable.growths.empty() && std::ranges::all_of(executable.growths, entryOf);
   growing.assign(entries.size(), false);
   for (const Growth &growth :
@@ -186,6 +193,7 @@ FailureOr<int64_t> State::layOutFor(const Executable &executable, Gpu *gpu) {
     if (entry.axis != growth.axis)
       TW_RT_TRY(move(entry, gpu, 0));
     entry.axis = growth.axis;
+    entry.takeover = nullptr;
     growing[&entry - entries.data()] = true;
     if (entry.shape[growth.axis] >= room)
       room = roomFor(entry.shape[growth.axis]);
@@ -208,7 +216,7 @@ Failure State::expectOutputs(const Executable &executable, const Workspace &work
                   "output \"{}\" cannot feed input \"{}\", whose type or rank differs", spec.name,
                   inputs[entry.input].name);
     if (int64_t bytes = workspace.outputBytes[*entry.output];
-        entry.room == 0 && !entry.next.holds(device, bytes))
+        !entry.hasOnePlace() && !entry.next.holds(device, bytes))
       entry.next = TW_RT_TRY(Storage::allocate(device, grownSize(entry.next.size(), bytes)));
   }
   int64_t longest = 0;
@@ -232,7 +240,12 @@ const Storage *State::output(size_t index) const {
   std::optional<size_t> entry = ofOutput[index];
   if (!entry)
     return nullptr;
-  return entries[*entry].room > 0 ? &entries[*entry].current : &entries[*entry].next;
+  return entries[*entry].hasOnePlace() ? &entries[*entry].current : &entries[*entry].next;
+}
+
+const Takeover *State::takeoverBy(size_t index) const {
+  std::optional<size_t> entry = ofOutput[index];
+  return entry ? entries[*entry].takeover : nullptr;
 }
 
 void State::commit() {
@@ -240,7 +253,7 @@ void State::commit() {
     entry.isSet = true;
     if (!entry.output)
       continue;
-    if (entry.room == 0) {
+    if (!entry.hasOnePlace()) {
       std::swap(entry.current, entry.next);
       if (auto grown = std::ranges::mismatch(entry.shape, entry.nextShape).in1;
           grown != entry.shape.end())

@@ -1,8 +1,9 @@
 // What a `tw_state` is: tensors that one call of a model leaves for the next.
 //
 // A tensor that only gains rows stays in one place, with room for more, and a call writes only
-// behind its end. Any other has two places, which a call reads and writes in turn. Either way a
-// call that fails has not touched what the state held.
+// behind its end. A cache of a fixed size is updated where it is, once nothing else can fail. Any
+// other has two places, which a call reads and writes in turn. Either way a call that fails has not
+// touched what the state held.
 
 #pragma once
 
@@ -41,9 +42,12 @@ public:
   /// Null for those that the caller gives.
   const Storage *input(size_t index) const;
   const Storage *output(size_t index) const;
+  /// For an output that the state holds. Null unless it is updated in place.
+  const Takeover *takeoverBy(size_t index) const;
 
 private:
   struct Entry {
+    bool hasOnePlace() const { return room > 0 || takeover; }
     /// With `rows` along `axis`, or with no gaps if that is 0.
     Rows layout(int64_t rows) const;
 
@@ -57,8 +61,10 @@ private:
     std::optional<size_t> axis;
     /// The rows that `current` has along `axis`, or 0 if it has no gaps.
     int64_t room = 0;
-    /// `next` is unused while there is room.
+    /// `next` is unused while it has one place.
     Storage current, next;
+    /// For the current call.
+    const Takeover *takeover = nullptr;
   };
 
   Failure add(const tw_state_pair &pair);

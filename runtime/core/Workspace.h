@@ -46,6 +46,13 @@ struct Workspace {
     });
   }
 
+  /// True if the launch at `position` is the gate of an input that is overwritten.
+  bool isGate(size_t position) const {
+    return std::ranges::any_of(overwrites, [&](Overwrite each) {
+      return each.takeover && each.takeover->gate == position;
+    });
+  }
+
   /// The inputs, in the order of the model or of the executable that is about to run.
   std::vector<const tw_tensor *> inputs;
   /// For `Call::hostInputs`: they point to `inputCopies`.

@@ -103,7 +103,8 @@ private:
   const std::vector<int64_t> &sizes;
   /// The guard bytes on each side of a claimed slot.
   const int64_t margin;
-  Cancellation *const cancellation = Cancellation::current();
+  /// Null once an input may have changed.
+  Cancellation *cancellation = Cancellation::current();
   /// The total size of the slots, and the size of one thread's scratch memory.
   int64_t slotBytes = 0, scratchBytes = 0;
   /// The most threads that any launch can use.
@@ -213,8 +214,16 @@ Failure Execution::runLaunch(const Launch &launch) {
 }
 
 Failure Execution::runLaunchAt(size_t position) {
-  if (workspace.skips(position))
+  if (workspace.isGate(position)) {
+    if (cancellation && cancellation->poll())
+      return cancelled();
+    cancellation = nullptr;
+  }
+  if (workspace.skips(position)) {
+    if (call.profile)
+      call.profile->tallies[position] = {};
     return nullptr;
+  }
   if (!call.profile)
     return runLaunch(executable.launches[position]);
   auto start = std::chrono::steady_clock::now();

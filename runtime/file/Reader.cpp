@@ -119,7 +119,7 @@ Growth decodeGrowth(const index::Growth *growth) {
 }
 
 Takeover decodeTakeover(const index::Takeover *takeover) {
-  return {takeover->input(), takeover->output(), takeover->copy()};
+  return {takeover->input(), takeover->output(), takeover->gate(), takeover->copy()};
 }
 
 Span decodeSpan(const index::Span &span) {

@@ -1,6 +1,7 @@
 #include "runtime/gpu/GpuCall.h"
 
 #include "runtime/core/LaunchOrder.h"
+#include "runtime/core/Profile.h"
 #include "runtime/core/Signature.h"
 #include "runtime/core/Sizes.h"
 #include "runtime/core/State.h"
@@ -94,7 +95,7 @@ Failure GpuCall::prepare() {
     device.earlierSites.push_back(device.earlierSites.back() + launch.faultSites.size());
   device.list.shape = std::span(sizes).first(executable.symbols.size());
   device.list.sizes = sizes;
-  device.list.isPart = !workspace.overwrites.empty() && call.enqueueing;
+  device.list.isPart = mayWriteInputs();
   clearList();
   if (device.queue)
     return nullptr;
@@ -147,6 +148,8 @@ uint64_t GpuCall::argumentFor(Parameter parameter, size_t position) const {
 }
 
 Failure GpuCall::listLaunch(size_t position) {
+  if (mayWriteInputs() && workspace.isGate(position))
+    TW_RT_TRY(passGate());
   const Launch &launch = executable.launches[position];
   for (Claim wanted : launch.claims)
     TW_RT_TRY(claim(device.slots[device.slotPlaces[wanted.slot]], sizes[wanted.bytes],
@@ -160,8 +163,11 @@ Failure GpuCall::listLaunch(size_t position) {
   if (groups > gpu.info.maxGroups)
     return gpu.failed(fmt::format("kernel \"{}\" needs {} groups, but the limit is {}",
                                   launch.kernel, groups, gpu.info.maxGroups));
-  if (groups <= 0 ||
-      (workspace.skips(position) && handleOf(launch.buffers[0]) == handleOf(launch.buffers[1])))
+  bool isSkipped =
+      workspace.skips(position) && handleOf(launch.buffers[0]) == handleOf(launch.buffers[1]);
+  if (isSkipped && call.profile)
+    call.profile->tallies[position] = {};
+  if (groups <= 0 || isSkipped)
     return nullptr;
   LaunchList &list = device.list;
   size_t first = list.arguments.size();

@@ -24,6 +24,10 @@ protected:
   /// and their scratch area.
   Failure listLaunches(const Span &span);
   void clearList();
+  /// Only memory that is on the device already is overwritten there.
+  bool mayWriteInputs() const {
+    return !workspace.overwrites.empty() && (call.enqueueing || call.state);
+  }
   /// The memory of a slot, or of an input that is copied. Otherwise null.
   const GpuMemory *memoryOf(BufferRef buffer) const;
   uint64_t handleOf(BufferRef buffer) const;
@@ -48,6 +52,8 @@ private:
   virtual Failure copyOnDevice(const GpuMemory & /*to*/, const GpuMemory & /*from*/) {
     return nullptr;
   }
+  /// Comes before a launch that overwrites an input. See `Takeover::gate`.
+  virtual Failure passGate() { return nullptr; }
 
   /// Each tensor has an allocation of its own, so only a tensor has to fit the device's limit.
   Failure reserve(std::unique_ptr<GpuMemory> &memory, int64_t bytes);

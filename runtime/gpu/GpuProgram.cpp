@@ -29,6 +29,7 @@ private:
   Failure takeOutputs() override { return bindOutputs(); }
   Failure prepareToRepeat() override;
   Failure copyOnDevice(const GpuMemory &to, const GpuMemory &from) override;
+  Failure passGate() override;
 
   Failure listAll();
   /// Starts the launches that are listed. The first time, it copies the inputs before them.
@@ -53,7 +54,7 @@ private:
 Failure GpuExecution::launchTimed() {
   std::vector<double> seconds(device.list.entries.size());
   // The launches may overwrite what earlier ones have left, so they cannot run twice.
-  device.list.isPart = !executable.stretches.empty();
+  device.list.isPart = !executable.stretches.empty() || mayWriteInputs();
   TW_RT_TRY(device.queue->launchTimed(*program.module, device.list, seconds));
   for (size_t index = 0; index < seconds.size(); ++index)
     call.profile->tallies[device.list.entries[index].launch].seconds += seconds[index];
@@ -112,6 +113,18 @@ Failure GpuExecution::prepareToRepeat() {
   return ++stepsAhead < mostStepsAhead ? nullptr : wait();
 }
 
+// A kernel's fault does not stop the launches after it.
+Failure GpuExecution::passGate() {
+  if (canFault) {
+    TW_RT_TRY(submit());
+    TW_RT_TRY(wait());
+  }
+  if (isCancelled())
+    return cancelled();
+  Cancellation::adopt(nullptr);
+  return nullptr;
+}
+
 // A queue has no such command, and this happens only while a loop's results reach a new length.
 Failure GpuExecution::copyOnDevice(const GpuMemory &to, const GpuMemory &from) {
   TW_RT_TRY(submit());
@@ -157,9 +170,11 @@ Failure GpuExecution::run() {
   }
   if (call.profile)
     call.profile->start(executable);
+  Cancellation *cancellation = Cancellation::current();
   Failure failure = listAll();
   if (!failure)
     failure = conclude();
+  Cancellation::adopt(cancellation);
   // The caller then gets nothing to wait for, and copies may be under way in the host's memory.
   if (failure && hasStarted)
     enqueueing ? enqueueing->streams.finish(enqueueing->stream) : device.queue->finish();

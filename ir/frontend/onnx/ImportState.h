@@ -38,6 +38,8 @@ public:
   llvm::DenseMap<const Node *, uint64_t> timesImported;
   /// For a tensor, the offsets of its elements that are not zero.
   llvm::DenseMap<Value, Value> offsetsOf;
+  /// The different places that TensorScatters write: the indices, or null, and what bounds them.
+  SmallVector<std::pair<Value, Shape>> cacheWrites;
 
 private:
   GraphBuilder &graph;

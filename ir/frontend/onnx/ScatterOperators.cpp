@@ -1,6 +1,8 @@
 // Operators that write elements into a tensor.
 
+#include "ir/dialect/JointWrite.h"
 #include "ir/frontend/builder/Scatters.h"
+#include "ir/frontend/onnx/ImportState.h"
 #include "ir/frontend/onnx/WindowAttributes.h"
 
 #include "llvm/ADT/StringSwitch.h"
@@ -87,6 +89,24 @@ Expected<Value> importScatterND(const Call &call) {
   });
 }
 
+Expected<Value> writeAround(const Call &call, const Formula &starts, int64_t axis) {
+  Formula indices =
+      starts + positions(call.graph, shapeOf(call.input(1))[axis], call.rank() - 1 - axis);
+  return putAlongAxis(call.graph, call.input(0), TW_TRY(indices % max(call.shape()[axis], 1)),
+                      call.input(1), axis);
+}
+
+/// If one start is out of range, it stands in for all, so that the node writes nothing.
+Expected<Value> writeWithin(const Call &call, const Formula &starts, int64_t axis) {
+  Expr room = call.shape()[axis];
+  Formula lowest = starts.reduce(Fn::Min, 0);
+  Formula highest = starts.reduce(Fn::Max, 0);
+  Formula checked = select(highest > room - shapeOf(call.input(1))[axis], highest, starts);
+  // A negative start must not count from the end.
+  checked = select(lowest < 0, min(lowest, -room - 1), checked);
+  return call.graph.overwrite(call.input(0), call.input(1), TW_TRY(checked), axis);
+}
+
 Expected<Value> importTensorScatter(const Call &call) {
   ArrayRef<Expr> cache = call.shape();
   ArrayRef<Expr> update = shapeOf(call.input(1));
@@ -107,13 +127,17 @@ Expected<Value> importTensorScatter(const Call &call) {
     shape.front() = update.front();
     starts = call.operand(2).reshape(shape);
   }
-  // A negative start is out of range, and must not count from the end.
-  if (call.text("mode") != "circular")
-    return call.graph.overwrite(call.input(0), call.input(1),
-                                TW_TRY(select(starts < 0, starts - cache[axis] - 1, starts)), axis);
-  Formula indices = starts + positions(call.graph, update[axis], call.rank() - 1 - axis);
-  return putAlongAxis(call.graph, call.input(0), TW_TRY(indices % max(cache[axis], 1)),
-                      call.input(1), axis);
+  bool wraps = call.text("mode") == "circular";
+  Value result = TW_TRY(wraps ? writeAround(call, starts, axis) : writeWithin(call, starts, axis));
+  if (auto scatter = result.getDefiningOp<ScatterOp>()) {
+    std::pair place{call.input(2), wraps ? Shape() : Shape{cache[axis], update[axis]}};
+    auto &places = call.state->cacheWrites;
+    int64_t group = llvm::find(places, place) - places.begin();
+    if (group == std::ssize(places))
+      places.push_back(place);
+    scatter->setDiscardableAttr(jointWrite, OpBuilder(scatter).getI64IntegerAttr(group));
+  }
+  return result;
 }
 
 /// The smallest input that pools to the shape of the node's.

@@ -214,7 +214,48 @@ def test_a_scatter_into_its_own_input_writes_only_the_new_rows(device):
     assert_array_equal(cache, expected)
     for start in 48, -1:
         with pytest.raises(tenweld.InputError, match="out of range"):
-            model.run({"cache": cache, "new": new, "at": [7, start]}, out={"y": cache})
+            model.run({"cache": cache, "new": new, "at": [20, start]}, out={"y": cache})
+        assert_array_equal(cache, expected)
+
+
+@pytest.mark.parametrize("mode", ["linear", "circular"])
+@pytest.mark.parametrize("second", ["at", "other"])
+def test_a_state_scatters_in_place_unless_a_later_node_can_fail(device, mode, second):
+    model = device.compile(
+        parse(f"""g (float[2, 50, 4] k, float[2, 50, 4] v, float[9, 4] table, int64[2, n] ids,
+                     float[4, 4] w, int64[2] at, int64[2] other) => (k2, v2, y) {{
+            rows = Gather(table, ids)
+            new = MatMul(rows, w)
+            k2 = TensorScatter<mode = "{mode}">(k, new, at)
+            squares = Mul(new, new)
+            v2 = TensorScatter<mode = "{mode}">(v, squares, {second})
+            both = Add(k2, v2)
+            y = ReduceSum<keepdims = 0>(both) }}""")
+    )
+    state = model.state({"k": "k2", "v": "v2"})
+    table = np.arange(36, dtype=np.float32).reshape(9, 4)
+    good = {"table": table, "ids": [[1, 2], [3, 4]], "at": [0, 48], "other": [0, 48]}
+    good["w"] = np.eye(4, dtype=np.float32)
+    k = np.zeros((2, 50, 4), np.float32)
+    k[0, :2], k[1, 48:] = table[1:3], table[3:5]
+    assert state.run(good)["y"] == (k + k * k).sum()
+
+    later = good | {"at": [5, 6], "other": [5, 6]}
+    bad = [{"ids": [[1, 2], [3, 9]]}]
+    if mode == "linear":
+        bad += [{second: [5, 49]}, {second: [-1, 6]}]
+    for change in bad:
+        with pytest.raises(tenweld.InputError, match="out of range"):
+            state.run(later | change)
+        assert_array_equal(state["k"], k)
+        assert_array_equal(state["v"], k * k)
+
+    k[0, 5:7], k[1, 6:8] = table[1:3], table[3:5]
+    profile = state.profile(later)
+    assert_array_equal(state["k"], k)
+    assert_array_equal(state["v"], k * k)
+    copies = [each for each in profile.launches if each.kernel.startswith("copy")]
+    assert len(copies) == (second == "other")
 
 
 def test_a_run_that_fails_spares_the_input_that_it_would_update(device):
