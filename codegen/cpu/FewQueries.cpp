@@ -8,8 +8,8 @@
 //     output  = output, rescaled to the new largest, + weights · values
 //   divide by the sum of the weights, and run the epilogue
 //
-// Where several heads share many keys, a task takes only a piece of the keys. The heads then read
-// that piece in turn while it is in the cache, and a second stage joins the pieces.
+// Where several heads share many keys, a task takes only a piece of the keys. The heads read each
+// block of it in turn while that is in the cache, and a second stage joins the pieces.
 
 #include "codegen/cpu/Generators.h"
 #include "codegen/cpu/Transposition.h"
@@ -21,8 +21,10 @@ namespace {
 
 /// Enough to hide the reductions across lanes that each block ends with.
 constexpr int64_t blockKeys = 256;
-/// A piece's keys and values fit in L2, at the usual sizes of a head.
-constexpr int64_t pieceKeys = 2 * blockKeys;
+/// Short enough to give each of several threads a few pieces.
+constexpr int64_t pieceKeys = 256;
+/// The keys and values that several heads read in turn fit in L1, at the usual sizes of a head.
+constexpr int64_t sharedKeys = 64;
 /// Sums in flight, which keep both multipliers busy.
 constexpr int64_t vectorsAtOnce = 8;
 
@@ -37,7 +39,12 @@ public:
         scores(frame.allocate(dtype, blockKeys)) {}
 
   void emit(Point point) {
-    addKeys(point, e.constant(0), frame.evaluate(attention.keyCount()));
+    point.hoist(attention.formula(), attention.dotOfScores());
+    clearOutput();
+    Val end = frame.evaluate(attention.keyCount());
+    e.loop(0, end, blockKeys, [&](Val first) {
+      addBlock(point, {attention.key, first, minimum(first + blockKeys, end)});
+    });
     finish(point);
   }
 
@@ -46,13 +53,19 @@ public:
     return roundUp(frame.extent(attention.column), lanes) + lanes;
   }
 
-  void emitPiece(Point point, Val piece, Ptr partial) {
-    Val first = piece * pieceKeys;
-    addKeys(point, first, minimum(first + pieceKeys, frame.evaluate(attention.keyCount())));
+  /// Adds `keys` to a piece's `partial` result.
+  void emitSharedBlock(Point point, const Span &keys, Val isFirst, Ptr partial) {
+    output = partial + lanes;
+    e.when(
+        isFirst, [&] { clearOutput(); },
+        [&] {
+          largest.set(partial.load());
+          total.set((partial + 1).load());
+        });
+    point.hoist(attention.formula(), attention.dotOfScores());
+    addBlock(point, keys);
     partial.store(largest.get());
     (partial + 1).store(total.get());
-    e.loop(0, columns.end, lanes,
-           [&](Val column) { (partial + lanes + column).store((output + column).load(lanes)); });
   }
 
   void emitJoin(Point point, Val pieces, Ptr partials) {
@@ -81,14 +94,8 @@ private:
     e.loop(0, columns.end, lanes, [&](Val column) { (output + column).store(zeros(lanes)); });
   }
 
-  /// `begin` is that of a block.
-  void addKeys(Point &point, Val begin, Val end) const {
-    point.hoist(attention.formula(), attention.dotOfScores());
-    clearOutput();
-    e.loop(begin, end, blockKeys, [&](Val first) {
-      Span keys{attention.key, first, minimum(first + blockKeys, end)};
-      addValues(point, keys, exponentiate(keys, computeScores(point, keys)));
-    });
+  void addBlock(const Point &point, const Span &keys) const {
+    addValues(point, keys, exponentiate(keys, computeScores(point, keys)));
   }
 
   /// Returns the largest score so far. A NaN reaches the sum through its own weight.
@@ -187,12 +194,21 @@ KernelNeeds addSingleQueries(Frame &frame, TaskList &tasks, const Attention &mat
     return std::pair(point.at(attention.heads() - group, row).at(query, position), partials);
   };
   rows *= 1 - isWhole;
-  tasks.add(rows * pieces, [&](Val task) {
-    Val reader = takeCoordinate(frame, task, members * queries);
+  Expr readers = members * queries;
+  Expr sharedHeads = frame.structure.space.volume(attention.heads() - group);
+  tasks.add(areFew * (1 - isWhole) * sharedHeads * pieces, [&](Val task) {
+    Emitter &e = frame.emitter;
     Val piece = takeCoordinate(frame, task, pieces);
-    auto [point, partials] = locate(frame, task * frame.evaluate(members * queries) + reader);
-    QueryGenerator(frame, attention, lanes)
-        .emitPiece(point, piece, partials + piece * frame.evaluate(size));
+    Val begin = piece * pieceKeys;
+    Val end = minimum(begin + pieceKeys, frame.evaluate(attention.keyCount()));
+    e.loop(begin, end, sharedKeys, [&](Val first) {
+      e.loop(0, frame.evaluate(readers), 1, [&](Val reader) {
+        auto [point, partials] = locate(frame, task * frame.evaluate(readers) + reader);
+        QueryGenerator(frame, attention, lanes)
+            .emitSharedBlock(point, {attention.key, first, minimum(first + sharedKeys, end)},
+                             eq(first, begin), partials + piece * frame.evaluate(size));
+      });
+    });
   });
   KernelNeeds needs{.sharedBytes = rows * pieces * size * sizeOf(dtypeOf(attention.q))};
   needs.nextStage = [=](Frame &next) {

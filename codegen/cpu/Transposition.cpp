@@ -20,14 +20,19 @@ Val dotEach(const Point &point, Value lhs, Value rhs, const Span &depth, const S
   SmallVector<Var> sums;
   for (int64_t lane = 0; lane < lanes; ++lane)
     sums.emplace_back(first.emitter().constant(0, dtypeOf(lhs), lanes));
-  forEachVector(depth, lanes, [&](const Lanes &range) {
-    Val left = point.along(depth.index, range).get(lhs);
-    for (auto [lane, sum] : llvm::enumerate(sums)) {
-      Point other = point.at(others.index, minimum(first + lane, others.end - 1));
-      Val next = mulAdd(left, other.along(depth.index, range).get(rhs), sum.get());
-      sum.set(range.mask ? select(range.mask, next, sum.get()) : next);
-    }
-  });
+  // Rows that are evenly spaced need only one address.
+  auto addAll = [&](bool isWhole) {
+    forEachVector(depth, lanes, [&](const Lanes &range) {
+      Val left = point.along(depth.index, range).get(lhs);
+      for (auto [lane, sum] : llvm::enumerate(sums)) {
+        Point other =
+            point.at(others.index, isWhole ? first + lane : minimum(first + lane, others.end - 1));
+        Val next = mulAdd(left, other.along(depth.index, range).get(rhs), sum.get());
+        sum.set(range.mask ? select(range.mask, next, sum.get()) : next);
+      }
+    });
+  };
+  first.emitter().when(first + lanes <= others.end, [&] { addAll(true); }, [&] { addAll(false); });
   auto vectors = llvm::map_to_vector(sums, std::mem_fn(&Var::get));
   for (auto block = static_cast<int32_t>(vectors.size() / 2); block > 0; block /= 2)
     for (int32_t row = 0; row < block; ++row) {

@@ -96,6 +96,14 @@ llvm::Expected<std::shared_ptr<Blob>> Blob::derived(llvm::StringRef key, Derive 
   return made;
 }
 
+void Blob::dropUntilNeeded(Fetch again) {
+  if (lossless)
+    return;
+  fetch = std::move(again);
+  plain.reset();
+  isPrivate = true;
+}
+
 llvm::Error Blob::detach() {
   return lossless || isPrivate ? llvm::Error::success() : own().takeError();
 }

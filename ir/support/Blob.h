@@ -56,6 +56,9 @@ public:
   /// returns, null included, is kept for later calls.
   llvm::Expected<std::shared_ptr<Blob>> derived(llvm::StringRef key, Derive make);
 
+  /// Lets go of the plain bytes, which `again` can write without the file or the caller's memory.
+  void dropUntilNeeded(Fetch again);
+
   /// Ends the dependence on the file or the caller's memory, by a copy if no form can stand in.
   llvm::Error detach();
 

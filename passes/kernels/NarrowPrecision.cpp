@@ -13,6 +13,7 @@
 #include "ir/dialect/Context.h"
 #include "ir/support/Try.h"
 #include "passes/kernels/Kernels.h"
+#include "passes/kernels/Narrowing.h"
 #include "passes/pipeline/Passes.h"
 
 #include <cmath>
@@ -25,35 +26,6 @@ namespace tw {
 namespace {
 
 using Values = llvm::DenseSet<Value>;
-
-/// A launch, and a kernel that no other launch shares.
-struct Call {
-  /// Each tensor beside the kernel's buffer for it.
-  SmallVector<std::pair<Value, Value>> bindings() {
-    SmallVector<std::pair<Value, Value>> pairs;
-    for (Value tensor : llvm::concat<Value>(launch.getInputs(), launch.getOutputs()))
-      pairs.emplace_back(tensor, kernel.getBody()->getArgument(pairs.size()));
-    return pairs;
-  }
-
-  LaunchOp launch;
-  KernelOp kernel;
-};
-
-SmallVector<Call> separateCalls(ModuleOp module) {
-  mlir::SymbolTable symbols(module);
-  llvm::DenseSet<Operation *> taken;
-  SmallVector<Call> calls;
-  graphOf(module).walk([&](LaunchOp launch) {
-    auto kernel = symbols.lookup<KernelOp>(launch.getKernel());
-    if (!taken.insert(kernel).second) {
-      kernel = kernel.clone();
-      launch.setKernel(symbols.insert(kernel, module.getBody()->begin()));
-    }
-    calls.push_back({launch, kernel});
-  });
-  return calls;
-}
 
 /// Which values are computed from which, across kernels.
 class Dataflow {
@@ -122,10 +94,6 @@ bool storesStatistic(const KernelStructure &structure, StoreOp store) {
   });
 }
 
-bool isOperandOfProduct(Operation *access) {
-  return isa<LoadOp>(access) && llvm::all_of(access->getUsers(), llvm::IsaPred<DotOp>);
-}
-
 /// The launches' results that can be stored as `dtype`.
 Values findActivations(ArrayRef<Call> calls, DType dtype) {
   Values products;
@@ -168,20 +136,6 @@ Values findActivations(ArrayRef<Call> calls, DType dtype) {
   return narrowable;
 }
 
-void narrowBuffer(Value buffer, DType dtype) {
-  buffer.setType(BufferType::get(buffer.getContext(), dtype));
-  for (Operation *access : buffer.getUsers()) {
-    if (auto store = dyn_cast<StoreOp>(access)) {
-      store.getValueMutable().set(castAfter(store.getValue(), dtype));
-      continue;
-    }
-    Value element = access->getResult(0);
-    element.setType(typeOf(element).withDtype(dtype));
-    Value wide = castAfter(element, DType::F32);
-    element.replaceAllUsesExcept(wide, wide.getDefiningOp());
-  }
-}
-
 /// The f32 elements at `plain` as `dtype`, or null if one is too large for it.
 Expected<BlobRef> narrowElements(const std::byte *plain, int64_t count, DType dtype) {
   std::shared_ptr<std::byte> bytes = TW_TRY(allocateBytes(count * sizeOf(dtype)));
@@ -212,12 +166,8 @@ Error narrowWeights(Call call, DType dtype) {
     BlobRef narrow = TW_TRY(weight.getBlob()->derived(nameOf(dtype), [&](const std::byte *plain) {
       return narrowElements(plain, count, dtype);
     }));
-    if (!narrow)
-      continue;
-    OpBuilder builder(weight);
-    input.set(
-        WeightOp::create(builder, weight.getLoc(), weight.getType().withDtype(dtype), narrow));
-    narrowBuffer(buffer, dtype);
+    if (narrow)
+      replaceWeight(input, buffer, narrow, dtype);
   }
   return Error::success();
 }

@@ -20,6 +20,7 @@ enum class Optimization : uint8_t {
   Cse,
   Fuse,
   FuseAttention,
+  CompactWeights,
   TransposeWeights,
   MergeProducts,
   FuseRanges,

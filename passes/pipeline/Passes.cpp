@@ -60,6 +60,8 @@ void addKernelPasses(mlir::OpPassManager &passes, const Target &target, Optimiza
   passes.addPass(createWidenHalves({hasTensorCores}));
   if (target.precision == Precision::F16 || target.precision == Precision::Bf16)
     passes.addPass(createNarrowPrecision({nameOf(target.precision).str()}));
+  if (!target.gpu && enabled.has(CompactWeights))
+    passes.addPass(createCompactWeights({target.convertsF16()}));
   if (hasTensorCores && enabled.has(TensorCores)) {
     if (enabled.has(TransposeWeights))
       passes.addPass(createTransposeWeights({target.precision == Precision::Tf32}));

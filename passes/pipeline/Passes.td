@@ -343,6 +343,20 @@ def WidenHalves : Tw_Pass<"tw-widen-halves"> {
                         "Round matmul operands to their declared type, for tensor cores">];
 }
 
+def CompactWeights : Tw_Pass<"tw-compact-weights"> {
+  let summary = "Keep in 16 bits the f32 weights that lose nothing by it";
+  let description = [{
+    Many f32 files hold weights that were trained in bf16 or f16. A matmul that may have few rows
+    waits for its weights, so on a CPU it gets the narrow form if every element is exact in it.
+    The arithmetic stays in f32.
+  }];
+  let options = [
+    Option<"f16", "f16", "bool", "true", "Use f16 too, which needs an instruction to widen it">,
+    Option<"fewestBytes", "fewest-bytes", "int64_t", "2 << 20",
+           "Do nothing if all such weights are smaller together, and so stay in the caches">
+  ];
+}
+
 def NarrowPrecision : Tw_Pass<"tw-narrow-precision"> {
   let summary = "Narrow the f32 operands of matmuls, and stored activations, to 16 bits";
   let description = [{
