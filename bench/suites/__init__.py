@@ -9,6 +9,7 @@ A suite may import `harness` and `workloads`, but no other suite. It has two fun
 DEFAULT = "cpu"
 SUITES = {
     "cpu": "models and operators beside ONNX Runtime, PyTorch and OpenVINO",
+    "sweep": "small graphs of every operator family, with fixed and with named sizes",
     "verify": "checks whole models against ONNX Runtime at several shapes; also --verify",
     "quantized": "quantised files beside ONNX Runtime and OpenVINO, and --precision",
     "files": "speech, detection, scikit-learn and optimised files beside ONNX Runtime",
