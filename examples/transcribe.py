@@ -34,6 +34,8 @@ def main() -> None:
     processor = WhisperProcessor.from_pretrained(args.processor or args.folder)
     marks = ["startoftranscript", args.language, "transcribe", "notimestamps"]
     prompt = processor.tokenizer.convert_tokens_to_ids([f"<|{mark}|>" for mark in marks])
+    if processor.tokenizer.unk_token_id in prompt:
+        parser.error(f"the model has no language {args.language!r}; give a code such as en")
     generator = tenweld.Generator(args.folder)
     for start in range(0, len(samples), WINDOW):
         features = processor(

@@ -59,6 +59,14 @@ bool Epilogue::isCheap() const {
          });
 }
 
+bool Epilogue::mayWorkInPlace() const {
+  return llvm::any_of(frame.structure.slice(product.part->values(), dot), [&](Operation *op) {
+    return isa<LoadOp>(op) && llvm::any_of(product.part->stores, [&](StoreOp store) {
+             return indexMapOf(op) == store.getOffset();
+           });
+  });
+}
+
 void Epilogue::Row::finish(const Lanes &columns, Val sums) const {
   Point here = point.along(epilogue.product.n, columns);
   here.set(epilogue.dot, sums);

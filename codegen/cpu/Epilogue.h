@@ -42,6 +42,9 @@ public:
   int64_t vectorsAtOnce() const;
   /// True if it is only a few instructions, and so can be unrolled over a whole register tile.
   bool isCheap() const;
+  /// True if it loads where it stores. The two may then be the same memory, so that it must not
+  /// finish an element twice.
+  bool mayWorkInPlace() const;
 
 private:
   Ptr entry(size_t table, Val row) const { return tables + table * maxRows + row; }

@@ -406,13 +406,18 @@ private:
         return tile.call(stripAt(column));
       RegisterTile sums =
           tile.multiply(stripAt(column), tileM, [&](int64_t row) { return rowOffsets[row]; });
-      if (epilogue.narrowsInPairs() && llvm::isPowerOf2_64(tile.vectors))
-        for (auto [number, row] : llvm::enumerate(results))
-          row.finish({column, tileN, {}}, sums.sumsOf(static_cast<int64_t>(number)));
-      else
-        sums.forEach([&](int64_t row, int64_t vector, Val sum) {
-          results[row].finish({column + vector * lanes, lanes, {}}, sum);
-        });
+      for (int64_t row = 0; row < tile.maxRows; ++row) {
+        auto finish = [&] {
+          if (epilogue.narrowsInPairs() && llvm::isPowerOf2_64(tile.vectors))
+            return results[row].finish({column, tileN, {}}, sums.sumsOf(row));
+          for (int64_t vector = 0; vector < tile.vectors; ++vector)
+            results[row].finish({column + vector * lanes, lanes, {}}, sums.at(row, vector));
+        };
+        if (row > 0 && epilogue.mayWorkInPlace())
+          e.when(operands.rows > row, finish);
+        else
+          finish();
+      }
     });
     if (hasTail())
       e.when(rest.size() > 0, [&] { tailTile().call(stripAt(rest.begin)); });

@@ -82,7 +82,7 @@ Val RegisterTile::sumsOf(int64_t row) const {
 void RegisterTile::forEach(llvm::function_ref<void(int64_t, int64_t, Val)> visit) const {
   for (int64_t row = 0; row < rows; ++row)
     for (int64_t vector = 0; vector < vectors; ++vector)
-      visit(row, vector, sums[row * vectors + vector].get());
+      visit(row, vector, at(row, vector));
 }
 
 std::string TileFunction::name() const {

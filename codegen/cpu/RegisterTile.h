@@ -27,6 +27,7 @@ public:
 
   /// The sums of one row, as a single wide vector. `vectors` must be a power of two.
   emit::Val sumsOf(int64_t row) const;
+  emit::Val at(int64_t row, int64_t vector) const { return sums[row * vectors + vector].get(); }
   void forEach(llvm::function_ref<void(int64_t row, int64_t vector, emit::Val sum)> visit) const;
 
   /// Steps in a group. Four keep the loop's own instructions under a tenth of the whole.

@@ -6,6 +6,7 @@
 #include "ir/interpreter/Interpreter.h"
 #include "ir/support/CancellationPoint.h"
 #include "ir/support/Try.h"
+#include "runtime/core/State.h"
 #include "runtime/support/FloatState.h"
 
 namespace tw::jit {
@@ -151,7 +152,7 @@ rt::Failure JitModel::dispatch(const rt::Call &call) {
     return general->run(call);
 
   const onnx::Model &model = *retained->onnxModel();
-  Inputs inputs = call.hostInputs();
+  Inputs inputs = call.state ? TW_RT_TRY(call.state->readInputs()) : call.hostInputs();
   rt::ProgramRef special = cache.find(inputs, Sizing::ByName);
   auto specialize = [&](Sizing sizing) {
     return withHeadroom(

@@ -52,7 +52,8 @@ Failure State::add(const tw_state_pair &pair) {
   const Signature &signature = model.signature;
   std::optional<size_t> input = positionOf(signature.inputs(), pair.input);
   if (!input)
-    return fail(TW_ERROR_USAGE, "the model has no input \"{}\"", pair.input);
+    return fail(TW_ERROR_USAGE, "the model has no input \"{}\", or it is an optional one",
+                pair.input);
   std::optional<size_t> output;
   if (pair.output && !(output = positionOf(signature.outputs(), pair.output)))
     return fail(TW_ERROR_USAGE, "the model has no output \"{}\"", pair.output);
@@ -96,7 +97,8 @@ Failure State::order(std::span<const tw_tensor> given) {
     std::optional<size_t> index = tensor.name ? positionOf(ports, tensor.name) : next;
     ++next;
     if (!index)
-      return fail(TW_ERROR_INPUT, "a state's run takes no input \"{}\"", tensor.name);
+      return fail(TW_ERROR_INPUT, "a state's run takes no input \"{}\", and no optional ones",
+                  tensor.name);
     if (*index >= ports.size())
       return fail(TW_ERROR_INPUT, "a state's run takes {} inputs, not {}",
                   ports.size() - entries.size(), given.size());
@@ -153,6 +155,22 @@ Failure State::deriveShape(Entry &entry) {
   entry.room = 0;
   entry.current = TW_RT_TRY(Storage::allocate(nullptr, *bytes));
   return nullptr;
+}
+
+FailureOr<std::span<const tw_tensor *const>> State::readInputs() {
+  constexpr int64_t mostBytes = 256;
+  readTensors = inputs;
+  for (Entry &entry : entries) {
+    int64_t bytes = entry.layout(0).bytes;
+    entry.readBytes.resize(bytes <= mostBytes ? bytes : 0);
+    readTensors[entry.input].data = entry.readBytes.empty() ? nullptr : entry.readBytes.data();
+    if (!entry.readBytes.empty())
+      TW_RT_TRY(entry.current.read(entry.layout(entry.room), entry.readBytes.data()));
+  }
+  readPointers.clear();
+  for (const tw_tensor &tensor : readTensors)
+    readPointers.push_back(&tensor);
+  return std::span<const tw_tensor *const>(readPointers);
 }
 
 Failure State::move(Entry &entry, Gpu *gpu, int64_t rows) {
@@ -273,7 +291,7 @@ Failure State::run(std::span<const tw_tensor> given, Request request) {
   Failure failure;
   do {
     isOutgrown = false;
-    // `layOutFor` sets the data. Until then any pointer will do.
+    // `layOutFor` sets the data. Until then only `readInputs` has it.
     for (const Entry &entry : entries)
       inputs[entry.input] = {model.signature.inputs()[entry.input].name, entry.dtype,
                              entry.shape.size(), entry.shape.data(), this};

@@ -32,8 +32,11 @@ public:
   Failure set(const tw_tensor &tensor);
   Failure get(const char *name, tw_output_allocator allocate, void *user) const;
 
-  // These are for the program that runs a call.
+  // These are for the model and the program that run a call.
 
+  /// The call's inputs, for a compiler that may need their values. Those of the state have data
+  /// only if they are small, as one that decides a rank or an axis is.
+  FailureOr<std::span<const tw_tensor *const>> readInputs();
   /// Brings the tensors to `gpu`, or the host, in the form that `executable` needs. Gives its room.
   FailureOr<int64_t> layOutFor(const Executable &executable, Gpu *gpu);
   /// Prepares for the outputs that `workspace` has sized. It fails if they do not fit, and `run`
@@ -65,6 +68,7 @@ private:
     Storage current, next;
     /// For the current call.
     const Takeover *takeover = nullptr;
+    std::vector<std::byte> readBytes;
   };
 
   Failure add(const tw_state_pair &pair);
@@ -82,6 +86,9 @@ private:
   std::vector<std::optional<size_t>> ofInput, ofOutput;
   /// All of the current call's, in the model's order.
   std::vector<tw_tensor> inputs;
+  /// What `readInputs` gives.
+  std::vector<tw_tensor> readTensors;
+  std::vector<const tw_tensor *> readPointers;
   /// For each entry, whether the current call lets it grow in place.
   std::vector<bool> growing;
   Gpu *device = nullptr;

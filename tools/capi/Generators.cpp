@@ -65,7 +65,9 @@ public:
 
   Expected<std::unique_ptr<rt::Generator>> run(StringRef path) {
     bool isFolder = llvm::sys::fs::is_directory(path);
-    StringRef folder = isFolder ? path : llvm::sys::path::parent_path(path);
+    llvm::SmallString<128> folder(isFolder ? path : llvm::sys::path::parent_path(path));
+    TW_TRY(llvm::errorCodeToError(llvm::sys::fs::make_absolute(folder)));
+    llvm::sys::path::remove_dots(folder);
     rt::Generator::Settings settings;
     TW_TRY(readSettings(folder, settings));
     if (llvm::sys::path::filename(folder) == "onnx")

@@ -62,7 +62,10 @@ Expected<Layout> layoutOf(const Call &call) {
   Formula added = call.input(QueryCounts)
                       ? checkedIndex(graph, perSequence(QueryCounts), length + 1)
                       : min(after, length);
-  return Layout{total, capacity, checkedIndex(graph, after - added, past + 1), after};
+  // A GPU goes on after a check has failed, and must then not write over the cache's tokens.
+  Formula before = checkedIndex(graph, after - added, past + 1);
+  Formula isSound = (before + added) == (perSequence(LastPositions) + 1);
+  return Layout{total, capacity, select(isSound, before, past), after};
 }
 
 /// The queries, the keys and the values, each as `[batch, length, heads * size]`.

@@ -133,6 +133,7 @@ def test_an_encoder_decoder(device, tmp_path):
         ([2**70], {}, tenweld.InputError, "out of range"),
         ([], {}, tenweld.InputError, "prompt 0 is empty"),
         ("Hello", {}, tenweld.InputError, "list of token ids"),
+        (b"\1\2", {}, tenweld.InputError, "list of token ids"),
         ([1], {"temperature": -1}, tenweld.UsageError, "temperature must be 0 or more"),
         ([1], {"top_p": 0}, tenweld.UsageError, "top_p must be above 0"),
         ([1], {"top_k": 0}, tenweld.UsageError, "top_k"),
@@ -155,6 +156,15 @@ def test_bad_calls(prompt, options, error, message, tmp_path):
 def test_a_name_that_has_no_place(old, new, message, tmp_path):
     with pytest.raises(tenweld.ModelError, match=message):
         tenweld.Generator(save(tmp_path, CONCAT.replace(old, new)))
+
+
+@pytest.mark.parametrize(("place", "path"), [(".", "onnx/"), ("onnx", "model.onnx"), ("onnx", ".")])
+def test_settings_lie_above_the_folder_onnx(place, path, tmp_path, monkeypatch):
+    save(tmp_path, CONCAT, eos_token_id=Reference(CONCAT).greedy(PROMPTS[0], 1))
+    (tmp_path / "onnx").mkdir()
+    (tmp_path / "model.onnx").rename(tmp_path / "onnx" / "model.onnx")
+    monkeypatch.chdir(tmp_path / place)
+    assert list(tenweld.Generator(path).generate(PROMPTS[0], 5)) == []
 
 
 def test_a_folder_without_a_model_or_with_broken_settings(tmp_path):

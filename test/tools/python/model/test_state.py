@@ -202,6 +202,52 @@ def test_an_output_may_have_the_memory_of_an_input(nodes, expect, device):
     assert_array_equal(results.get("z", product), product)
 
 
+@pytest.mark.parametrize(
+    ("m", "k", "n"),
+    [(32, 8, 32), (1, 16, 64), (7, 64, 40), (301, 300, 48), (2, 3000, 9), (50, 20, 1)],
+)
+@pytest.mark.parametrize("is_weight", [False, True])
+def test_a_product_adds_to_its_input_once(device, m, k, n, is_weight):
+    rng = np.random.default_rng(0)
+    w, x, g = (np.float32(rng.integers(-3, 4, shape)) for shape in [(m, n), (m, k), (k, n)])
+    given = "" if is_weight else f", float[{k}, {n}] g"
+    source = parse(
+        f"f (float[{m}, {n}] w, float[{m}, {k}] x{given}) => (y) {{ p = MatMul(x, g) y = Sub(w, p) }}"
+    )
+    if is_weight:
+        source.graph.initializer.append(onnx.numpy_helper.from_array(g, "g"))
+    expected = w - x @ g
+    device.compile(source).run({"w": w, "x": x} | ({} if is_weight else {"g": g}), out={"y": w})
+    assert_array_equal(w, expected)
+
+
+def test_a_held_value_may_decide_an_axis(device):
+    text = "g (float[2, 3] x, int64[1] axes) => (y) { y = ReduceSum<keepdims = 0>(x, axes) }"
+    state = device.compile(parse(text)).state({"axes": None})
+    assert list(state) == ["axes"]
+    x = np.arange(6, dtype=np.float32).reshape(2, 3)
+    for axis in 1, 0, 1:
+        state["axes"] = [axis]
+        assert_array_equal(state.run({"x": x})["y"], x.sum(axis))
+
+
+@pytest.mark.parametrize("last", [50, -3])
+def test_a_bad_length_spares_the_tokens_in_a_cache(device, last):
+    source = onnx.parser.parse_model(
+        """<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>
+        g (float[1, s, 16] x, float[1, 1, n, 16] k, float[1, 1, n, 16] v, int32[1] last, int32 total)
+        => (y, k2, v2) {
+            y, k2, v2 = com.microsoft.GroupQueryAttention<num_heads = 1, kv_num_heads = 1>(
+                x, x, x, k, v, last, total) }"""
+    )
+    state = device.compile(source).state({"k": "k2", "v": "v2"})
+    x = np.ones((1, 3, 16), np.float32)
+    state.run({"x": x, "last": [2], "total": 3})
+    with pytest.raises(tenweld.InputError, match="out of range"):
+        state.run({"x": 2 * x[:, :1], "last": [last], "total": 4})
+    assert_array_equal(state["k"], x[None])
+
+
 def test_a_scatter_into_its_own_input_writes_only_the_new_rows(device):
     model = device.compile(
         parse("""g (float[2, 50, 4] cache, float[2, n, 4] new, int64[2] at) => (y) {

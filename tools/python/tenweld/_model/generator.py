@@ -113,6 +113,8 @@ def _to_real(what: str, value: object) -> float:
 
 
 def _to_tokens(what: str, ids: Iterable[SupportsIndex]) -> list[int]:
+    if isinstance(ids, bytes):
+        raise InputError(f"{what} must be a list of token ids, not bytes")
     try:
         tokens = [operator.index(token) for token in ids]
     except TypeError:

@@ -1,7 +1,7 @@
 """Tensors that one run of a model leaves for the next."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Protocol
 
 from numpy.typing import NDArray
@@ -86,6 +86,10 @@ class State:
         rows = to_integer("length", length, lowest=0)
         with self._turn:
             self._native.truncate(rows)
+
+    def __iter__(self) -> Iterator[str]:
+        """The names of the inputs that it holds."""
+        return iter(self._pairs)
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         with self._turn:
