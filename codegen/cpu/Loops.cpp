@@ -111,7 +111,8 @@ private:
     });
   }
 
-  void storeInterleaved(const Point &pixels) const {
+  void storeInterleaved(Point pixels) const {
+    pixels.hoist(part.values());
     auto width = static_cast<int32_t>(frame.extent(column).constantTerm());
     auto count = static_cast<int32_t>(lanes);
     auto columns = llvm::map_to_vector<0>(llvm::seq(width), [&](int32_t number) {

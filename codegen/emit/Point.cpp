@@ -102,19 +102,33 @@ Ptr Point::firstLane(Ptr base, const Expr &offset, ArrayRef<Expr> strides) const
   return address.aligned(std::min(frame->alignment(), lanes.count * sizeOf(base.dtype())));
 }
 
+/// Picks the lanes out of whole vectors. The last one overlaps, so that none reaches past a lane.
+static Val readStrided(Ptr first, int64_t stride, int64_t count) {
+  int64_t lowest = std::min<int64_t>(stride * (count - 1), 0);
+  int64_t lastStart = (std::abs(stride) - 1) * (count - 1);
+  Val result;
+  for (int64_t next = 0; next < lastStart + count; next += count) {
+    int64_t start = std::min(next, lastStart);
+    Val part = (first + (lowest + start)).load(count);
+    result = permute(
+        result ? result : part, part, llvm::map_to_vector(llvm::seq(count), [&](int64_t lane) {
+          int64_t place = stride * lane - lowest - start;
+          return static_cast<int32_t>(place >= 0 && place < count ? count + place : lane);
+        }));
+  }
+  return result;
+}
+
 Val Point::read(Ptr base, const Expr &offset, Val valid, ArrayRef<Expr> strides) const {
   if (laneIndex && offset.strideOf(*laneIndex) == 1)
     return firstLane(base, offset, strides).load(lanes.count, both(lanes.mask, valid));
-  if (laneIndex && offset.strideOf(*laneIndex) == 2 && !lanes.mask && !valid &&
-      !frame->emitter.conventions.splitsVectors) {
-    // Two vectors that overlap by one element, so that neither reaches past the last lane's.
-    auto count = static_cast<int32_t>(lanes.count);
-    Ptr first = base + scalar(offset);
-    return permute(first.load(count), (first + (count - 1)).load(count),
-                   llvm::map_to_vector(llvm::seq(count), [&](int32_t lane) {
-                     return 2 * lane + (2 * lane < count ? 0 : 1);
-                   }));
-  }
+  // Further apart, the vectors and their shuffles cost as much as the lanes one by one.
+  constexpr int64_t widestStride = 4;
+  std::optional<Expr> step = laneIndex ? offset.strideOf(*laneIndex) : std::nullopt;
+  if (int64_t stride = step.value_or(0).asConstant().value_or(0);
+      stride != 0 && stride >= -widestStride && stride <= widestStride && !lanes.mask && !valid &&
+      !frame->emitter.conventions.splitsVectors)
+    return readStrided(base + scalar(offset), stride, lanes.count);
   Val offsets = vector(offset);
   return base.gather(offsets, both(maskFor(offsets), valid));
 }

@@ -9,7 +9,7 @@ namespace tw {
 /// A masked vector costs more than a few elements do one by one.
 constexpr int64_t shortestVector = 4;
 
-/// The index that a plain part's inputs run along, if its stores interleave a few such runs: they
+/// The index that a part's inputs run along, if its stores interleave a few such runs: they
 /// have a short innermost index, and this one comes next.
 inline std::optional<unsigned> interleavedIndex(const KernelStructure &structure,
                                                 const Part &part) {
@@ -18,14 +18,19 @@ inline std::optional<unsigned> interleavedIndex(const KernelStructure &structure
   if (!column)
     return std::nullopt;
   Expr width = structure.space.extents[*column];
-  if (width.asConstant().value_or(0) < 2 || width.constantTerm() >= shortestVector ||
-      !structure.isPlain(part))
+  if (width.asConstant().value_or(0) < 2 || width.constantTerm() >= shortestVector)
+    return std::nullopt;
+  // Each of the short rows may be reduced too, as by a softmax.
+  bool reducesRows = !structure.isPlain(part);
+  if (llvm::any_of(structure.reductionsIn(part.values()), [&](Operation *op) {
+        return !isa<FoldOp>(op) || reducedIndices(op) != IndexSet::of(*column);
+      }))
     return std::nullopt;
   for (unsigned index : (part.indices - IndexSet::of(*column)).list())
     if (llvm::all_of(part.stores, [&](StoreOp store) {
           return store.getOffset().strideOf(*column) == 1 &&
                  store.getOffset().strideOf(index) == width &&
-                 structure.contiguityOf(store.getValue(), index) > 0;
+                 (reducesRows || structure.contiguityOf(store.getValue(), index) > 0);
         }))
       return index;
   return std::nullopt;

@@ -233,6 +233,17 @@ static std::optional<unsigned> longestIndex(const IndexSpace &space, IndexSet ca
   return best;
 }
 
+/// The index of `rows` along which `lhs` fills tiles best. A symbolic extent is often a batch of
+/// one, so it beats only short ones.
+static unsigned bestRowIndex(const KernelStructure &structure, Value lhs, IndexSet rows) {
+  constexpr int64_t ofSymbol = 32;
+  constexpr int64_t costOfGather = 4;
+  return std::ranges::max(llvm::to_vector(llvm::reverse(rows.list())), {}, [&](unsigned index) {
+    return static_cast<double>(structure.space.extents[index].asConstant().value_or(ofSymbol)) /
+           (structure.contiguityOf(lhs, index) > 0 ? 1 : costOfGather);
+  });
+}
+
 static std::optional<Product> matchProduct(const KernelStructure &structure, const Part &part) {
   SmallVector<Operation *> reductions = structure.reductionsIn(part.values());
   auto dot = reductions.size() == 1 ? dyn_cast<DotOp>(reductions.front()) : nullptr;
@@ -263,9 +274,8 @@ static std::optional<Product> matchProduct(const KernelStructure &structure, con
   }
   // Rows that must be transposed on their way in are read along one index.
   IndexSet rows = onlyIn(lhs, rhs);
-  if (std::optional<unsigned> longest = longestIndex(structure.space, rows);
-      longest && structure.contiguityOf(lhs, k) <= 0)
-    rows = IndexSet::of(*longest);
+  if (!rows.empty() && structure.contiguityOf(lhs, k) <= 0)
+    rows = IndexSet::of(bestRowIndex(structure, lhs, rows));
   return Product{&part, dot, lhs, rhs, part.indices - IndexSet::of(*n) - rows, rows, taps, *n, k};
 }
 

@@ -148,4 +148,14 @@ void normalizeIndices(KernelOp kernel) {
     applyTo(kernel, *change);
 }
 
+void splitRowIntoRuns(KernelOp kernel, int64_t shortestRun) {
+  KernelStructure structure(kernel);
+  std::optional<RowProgram> rows = RowProgram::match(structure);
+  auto change = rows ? splitDividedIndex(structure.space, IndexUses(kernel).exprs) : std::nullopt;
+  SmallVector<unsigned> halves =
+      change ? change->values[rows->column].indices().list() : SmallVector<unsigned>();
+  if (halves.size() == 2 && !provablyAtMost(change->space.extents[halves.back()], shortestRun - 1))
+    applyTo(kernel, *change);
+}
+
 } // namespace tw

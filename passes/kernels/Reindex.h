@@ -27,4 +27,8 @@ std::optional<Reindexing> splitDividedIndex(const IndexSpace &space, ArrayRef<Ex
 /// indices that always move as one. Equal computations then have equal bodies.
 void normalizeIndices(KernelOp kernel);
 
+/// Undoes the join of a norm's indices, for a generator that takes a row as several runs. It does
+/// not where they would be shorter than `shortestRun`.
+void splitRowIntoRuns(KernelOp kernel, int64_t shortestRun);
+
 } // namespace tw

@@ -14,6 +14,7 @@
 #include "passes/simplify/Rewriter.h"
 
 #include <cmath>
+#include <limits>
 
 namespace tw {
 
@@ -130,9 +131,24 @@ private:
     return map(Fn::Sub, op.getType(), {inputs[0], zeros});
   }
 
+  /// Unlike a square root, a power of -0 is 0, and one of minus infinity is infinity.
+  Value rootAsPower() {
+    constexpr double infinite = std::numeric_limits<double>::infinity();
+    TensorType type = typeOf(inputs[0]);
+    Value isLowest = map(Fn::Eq, type.withDtype(DType::Bool), {inputs[0], scalar(-infinite)});
+    Value root = map(Fn::Abs, type, map(Fn::Sqrt, type, inputs[0]));
+    return map(Fn::Select, type, {isLowest, scalar(infinite), root});
+  }
+
   Value smallPower(bool isExact) {
     Value base = inputs[0];
     std::optional<double> exponent = splatOf(inputs[1]);
+    if (isFloat(dtypeOf(op)) && exponent == -1)
+      return map(Fn::Div, typeOf(base), {scalar(1), base});
+    if (isFloat(dtypeOf(op)) && exponent == 0.5)
+      return rootAsPower();
+    if (isFloat(dtypeOf(op)) && exponent == -0.5 && !isHalf(dtypeOf(op)))
+      return map(Fn::Div, typeOf(base), {scalar(1), rootAsPower()});
     if (exponent != 1 && exponent != 2 && exponent != 3)
       return nullptr;
     // On the way to a decision each 16-bit value is rounded, and a cube must be rounded only once.

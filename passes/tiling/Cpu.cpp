@@ -48,11 +48,12 @@ public:
     if (auto products = Product::match(structure))
       return preferLowBit(subject, forProducts(*products));
     if (std::optional<Window> window = Window::match(structure);
-        window && window->isSmall(structure))
+        window && window->isSmall(structure) && !readsAlongTaps(*window))
       return WindowScheduleAttr::get(context, streamingLanes(), window->across ? sumsInFlight : 1,
                                      windowTaskSize);
     if (std::optional<RowProgram> rows = RowProgram::match(structure);
-        rows && (rows->sweepsWell(structure) || rows->reducesColumns(structure)))
+        rows && !isNarrow(*rows) &&
+        (rows->sweepsWell(structure) || rows->reducesColumns(structure)))
       return forRows(*rows);
     return forLoops();
   }
@@ -83,6 +84,25 @@ private:
   /// The size of equal blocks, none above `limit`, that cover `extent`.
   static int64_t evenBlock(int64_t extent, int64_t limit) {
     return llvm::divideCeilSigned(extent, llvm::divideCeilSigned(extent, limit));
+  }
+
+  /// True if a window's own rows fill vectors, while those of neighbouring windows lie far apart.
+  bool readsAlongTaps(const Window &window) const {
+    constexpr int64_t shortestRowOfTaps = 7;
+    FoldOp fold = window.fold;
+    unsigned tap = fold.getOver().back();
+    return RowProgram::match(structure) && structure.contiguityOf(fold.getInput(), tap) > 0 &&
+           structure.contiguityOf(fold.getInput(), window.column) < 0 &&
+           extentOr(tap, 1) >= shortestRowOfTaps;
+  }
+
+  /// True if the rows are so short that the lanes had better run across them.
+  bool isNarrow(const RowProgram &rows) const {
+    return rows.runs.empty() && !rows.rows.empty() &&
+           provablyAtMost(structure.space.extents[rows.column], shortestVector) &&
+           llvm::all_of(structure.parts, [&](const Part &part) {
+             return !part.indices.contains(rows.column) || interleavedIndex(structure, part);
+           });
   }
 
   /// The lookups that find another place for each element.

@@ -10,6 +10,7 @@
 
 #include "ir/dialect/Context.h"
 #include "passes/kernels/Kernels.h"
+#include "passes/kernels/Reindex.h"
 #include "passes/pipeline/Passes.h"
 #include "passes/tiling/SmallWeights.h"
 
@@ -36,6 +37,10 @@ struct Tile : impl::TileBase<Tile> {
     const std::optional<GpuTarget> &gpu = target->gpu;
     auto launches = launchesOf(getOperation());
     for (auto kernel : getOperation().getOps<KernelOp>()) {
+      // On a CPU, a division in each lane costs more than a run's last vector.
+      constexpr int64_t shortestRun = 16;
+      if (!gpu && !kernel.getScheduleAttr() && enabled.has(Optimization::Tile))
+        splitRowIntoRuns(kernel, shortestRun);
       tiling::Subject subject{KernelStructure(kernel), launches[kernel.getSymName()], *target,
                               enabled};
       if (mlir::Attribute kept = kernel.getScheduleAttr();

@@ -102,9 +102,10 @@ def layer_norm(width):
     }}"""
 
 
-@pytest.mark.parametrize("width", [3, 64, 70, 771, "width"])
-def test_layer_norm(build, width):
-    model = build(layer_norm(width), "rows")
+@pytest.mark.parametrize("width", [3, 5, 64, 70, 771, "width"])
+def test_layer_norm(build, device, width):
+    # A CPU lays its lanes across rows that are too short to fill them.
+    model = build(layer_norm(width), "loops" if width == 3 and device.name == "cpu" else "rows")
     widths = [0, 1, 7, 33, 9000] if width == "width" else [width]
     for rows, columns in itertools.product([0, 1, 300], widths):
         x, r = normal(rows, columns) + 10, normal(rows, columns)

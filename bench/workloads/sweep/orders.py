@@ -50,7 +50,7 @@ def rows() -> Iterator[Row]:
     yield argmax((500, 1000), 1)
     yield argmax((100_000, 4), 1)
     yield argmax((1, 21, 257, 257), 1)
-    yield from map(dft, [(64, 1024, 2), (500, 64, 1), (16, 1000, 1)])
+    yield from map(dft, [(64, 1024, 2), (500, 64, 1), (300, 96, 1)])
     yield stft(48_000, 400, 160)
     yield stft(44_100, 2048, 512)
     yield from (

@@ -8,8 +8,8 @@
 
 namespace tw {
 
-/// The matrix of rotations for this length takes 4 MB.
-constexpr int64_t longestSingleProduct = 512;
+/// Beyond this length, two short products and the steps between them take less time than one.
+constexpr int64_t longestSingleProduct = 128;
 
 /// `[rows, inParts, columns, form.parts]`: the share of each part of a number in each part of its
 /// product with `exp(sign * 2 pi i * row * column / length)`.
@@ -43,6 +43,7 @@ static Formula splitTransform(GraphBuilder &graph, Value signal, const Fourier &
   const Expr &batch = shapeOf(signal)[0];
   const Expr &inParts = shapeOf(signal)[2];
   Expr columns = floorDiv(form.length, rows);
+  Expr wanted = ceilDiv(form.count, rows);
   DType dtype = dtypeOf(signal);
   Formula inner = Formula(graph, graph.pad(signal, graph.scalar(dtype, 0), {0, 0, 0},
                                            {0, form.length - shapeOf(signal)[1], 0}))
@@ -54,9 +55,9 @@ static Formula splitTransform(GraphBuilder &graph, Value signal, const Fourier &
   auto share = [&](int64_t part) { return inner.slice(3, part, 1) * twiddles.at(1, part); };
   return (share(0) + share(1))
       .transpose({0, 2, 1, 3})
-      .then(fourierTransform, Fourier{columns, columns, form.sign, form.parts})
+      .then(fourierTransform, Fourier{columns, wanted, form.sign, form.parts})
       .transpose({0, 2, 1, 3})
-      .reshape({batch, form.length, form.parts})
+      .reshape({batch, wanted * rows, form.parts})
       .slice(1, 0, form.count);
 }
 

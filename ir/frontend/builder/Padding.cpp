@@ -1,4 +1,5 @@
-// Padding as one gather, with a table of positions for each padded axis.
+// Padding as gathers, with a table of positions for each padded axis. Along the last axis a gather
+// is slow, so there it makes only the borders.
 
 #include "ir/frontend/builder/Padding.h"
 
@@ -40,7 +41,19 @@ Expected<Value> padFromBorder(GraphBuilder &graph, Value input, Border border,
     indices.push_back(
         sourceOf(positions(graph, padded, rank - 1 - axis) - (before[axis] + start), size, border));
   }
-  return kept.pick(axes, indices);
+  if (axes.empty() || axes.back() != rank - 1 || !before.back().isNonNegative() ||
+      !after.back().isNonNegative())
+    return kept.pick(axes, indices);
+  Formula columns = indices.pop_back_val();
+  auto borderAt = [&](const Expr &start, const Expr &size) {
+    SmallVector<Formula> all = indices;
+    all.push_back(columns.slice(0, start, size));
+    return kept.pick(axes, all);
+  };
+  Formula middle = kept.pick(ArrayRef(axes).drop_back(), indices);
+  return Formula::concat({borderAt(0, before.back()), middle,
+                          borderAt(before.back() + shapeOf(input).back(), after.back())},
+                         rank - 1);
 }
 
 } // namespace tw

@@ -77,8 +77,16 @@ Expected<Value> convolve(GraphBuilder &graph, Value input, Value weights, ArrayR
   size_t rank = slides.size();
   input = TW_TRY(graph.broadcastable(input, inputShape));
   weights = TW_TRY(graph.broadcastable(weights, weightShape));
-  input =
-      TW_TRY(graph.transpose(TW_TRY(graph.expand(input, inputShape)), axisOrder(0, 2, rank, 1)));
+  input = TW_TRY(graph.expand(input, inputShape));
+  // A few results for each channel cannot fill a product's lanes. With each channel repeated, they
+  // are those of a depthwise convolution.
+  constexpr int64_t mostCopies = 8;
+  if (int64_t copies = weightShape[0].asConstant().value_or(0) / groups;
+      groups > 1 && weightShape[1] == 1 && copies > 1 && copies <= mostCopies) {
+    input = TW_TRY(Formula(graph, input).repeat(1, copies));
+    groups *= copies;
+  }
+  input = TW_TRY(graph.transpose(input, axisOrder(0, 2, rank, 1)));
   weights = TW_TRY(graph.transpose(weights, axisOrder({}, 2, rank, {1, 0})));
 
   Shape shape;

@@ -332,12 +332,18 @@ private:
     return taps.clamped(axis.from);
   }
 
-  /// The last axis goes first: its gathers are the slow ones, and most resizing enlarges.
+  /// The last axis has the slow gathers, so it goes where the tensor is smallest: after the axes
+  /// that shrink, and before the others.
   Formula interpolated(ArrayRef<const ResizedAxis *> changed) const {
     if (dtype == DType::Bool)
       return invalid("cannot interpolate bool");
     Formula result = call.operand(0);
-    for (const ResizedAxis *axis : llvm::reverse(changed))
+    SmallVector<const ResizedAxis *> order;
+    for (const ResizedAxis *axis : llvm::reverse(changed)) {
+      bool shrinks = provablyAtMost(axis->scale.up + 1, axis->scale.down);
+      order.insert(shrinks ? order.begin() : order.end(), axis);
+    }
+    for (const ResizedAxis *axis : order)
       result = foldTaps(Fn::Add, tapsOf(*axis), [&](ArrayRef<Formula> index) {
         return result.pick(axis->axis, index).to(realType);
       });

@@ -64,6 +64,18 @@ Expected<Value> importDft(const Call &call) {
   return (isInverse ? result / length : result).swapAxes(axis, -2).to(call.dtype());
 }
 
+/// `[batch, frames, length, parts]`. With a fixed step they are a view.
+Formula framesOf(const Call &call, const Expr &length, const Expr &step) {
+  Expr count = floorDiv(call.shape()[1] - length, step) + 1;
+  std::optional<int64_t> stride = step.asConstant();
+  if (!stride)
+    return signalOf(call).take(
+        positions(call.graph, count, 1) * step + positions(call.graph, length), 1);
+  Value signal = TW_TRY(signalOf(call));
+  Shape shape{call.shape()[0], count, shapeOf(signal).back(), length};
+  return Formula(call.graph, call.graph.window(signal, 1, *stride, 1, shape)).swapAxes(2, 3);
+}
+
 Expected<Value> importStft(const Call &call) {
   // ONNX Runtime takes a real signal without its last axis too.
   if (call.rank() == 2) {
@@ -83,8 +95,7 @@ Expected<Value> importStft(const Call &call) {
   if (!call.graph.assume().atMost(length, samples))
     return invalid("cannot take frames of {} from a signal of {}", length.str(), samples.str());
 
-  Formula starts = positions(call.graph, floorDiv(samples - length, step) + 1, 1) * step;
-  Formula frames = signalOf(call).take(starts + positions(call.graph, length), 1);
+  Formula frames = framesOf(call, length, step);
   if (window)
     frames = frames * shaped(call.graph, window, length, "the window").real().insertAxes(1);
   Fourier form{length, call.flag("onesided", true) ? oneSideOf(length) : length};
