@@ -80,12 +80,10 @@ def decoder_lines(field: Field, precision: str, threads: int) -> Iterator[Cells]
     (text,) = tokenized(models.SMOLLM_NAME, [" ".join(SENTENCES)])
     for length, (for_prompt, for_token) in TARGETS[precision].items():
         prompt = np.resize(text["input_ids"], length).tolist()
+        given = (folder, threads, prompt, NEW_TOKENS)
         starts = {
-            label: functools.partial(engine, folder, threads, prompt, NEW_TOKENS)
-            for label, engine in {
-                TENWELD: generators.with_tenweld,
-                PEER: genai,
-            }.items()
+            TENWELD: functools.partial(generators.with_tenweld, *given),
+            PEER: functools.partial(genai, *given),
         }
         runs = take_turns(field, starts, must_agree=precision == "fp32")
         yield {"What": f"prompt of {length}", **compared(runs, lambda each: each[0], for_prompt)}

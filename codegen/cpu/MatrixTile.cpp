@@ -140,7 +140,7 @@ void MatrixTile::reserveRegisters(Emitter &e) {
   if (!e.conventions.hasMatrixTiles)
     return;
   // `ldtilecfg` reads a palette, and then each register's bytes in a row and its rows.
-  enum : uint8_t { Palette, RowBytes = 16, Rows = 48, Size = 64 };
+  enum : uint8_t { Palette = 0, RowBytes = 16, Rows = 48, Size = 64 };
   std::string shapes(Size, '\0');
   shapes[Palette] = 1;
   for (size_t number = 0; number < Registers::count; ++number) {

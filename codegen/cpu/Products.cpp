@@ -45,17 +45,15 @@ public:
       : frame(frame), memo(memo), structure(frame.structure), product(product), schedule(schedule),
         e(frame.emitter), step(MultiplyStep::of(product, schedule)), lanes(schedule.getLanes()),
         tileM(schedule.getTileM()), tileN(schedule.getTileN()),
-        hasMatrix(schedule.getMatrixTiles()), rowsAtOnce(hasMatrix ? MatrixTile::maxRows
-                                                         : product.rows.empty() ? 1
-                                                                                : tileM),
+        hasMatrix(schedule.getMatrixTiles()),
+        rowsAtOnce(hasMatrix ? MatrixTile::maxRows : rowsOfTile()),
         blockM(alignUp(schedule.getBlockM(), hasMatrix ? rowsAtOnce : tileM)),
         blockN(alignUp(schedule.getBlockN(), tileN)),
         blockK(alignUp(schedule.getBlockK(), step.depth() > 1 ? LeftOperand::narrowLanes : 1)),
         paddedK(alignUp(blockK / step.depth(), lanes) + lanes),
         panelWidth(rt::panelBytes / sizeOf(step.panelType())), m(frame.join(product.rows)),
         run(frame.join(product.taps)), stepsInRun(ceilDiv(frame.extent(product.k), step.depth())),
-        fullDepth(frame.extent(run) * stepsInRun),
-        tile{step, lanes, product.rows.empty() ? 1 : tileM, tileN / lanes},
+        fullDepth(frame.extent(run) * stepsInRun), tile{step, lanes, rowsOfTile(), tileN / lanes},
         lhs(frame, product, step, lanes, blockK, hasMatrix), epilogue(frame, product, blockM),
         deepSums(frame, product, blockM * blockN, lanes) {}
 
@@ -116,6 +114,8 @@ public:
   }
 
 private:
+  int64_t rowsOfTile() const { return product.rows.empty() ? 1 : tileM; }
+
   /// 1 in the calls that take the matrix registers, and 0 in the others.
   Expr usesMatrix() const { return hasMatrix ? 1 - isAtMost(frame.extent(m), tileM) : 0; }
 

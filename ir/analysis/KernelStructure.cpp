@@ -237,7 +237,7 @@ static std::optional<unsigned> longestIndex(const IndexSpace &space, IndexSet ca
 /// one, so it beats only short ones.
 static unsigned bestRowIndex(const KernelStructure &structure, Value lhs, IndexSet rows) {
   constexpr int64_t ofSymbol = 32;
-  constexpr int64_t costOfGather = 4;
+  constexpr double costOfGather = 4;
   return std::ranges::max(llvm::to_vector(llvm::reverse(rows.list())), {}, [&](unsigned index) {
     return static_cast<double>(structure.space.extents[index].asConstant().value_or(ofSymbol)) /
            (structure.contiguityOf(lhs, index) > 0 ? 1 : costOfGather);

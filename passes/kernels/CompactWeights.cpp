@@ -96,10 +96,10 @@ struct CompactWeights : impl::CompactWeightsBase<CompactWeights> {
 
     for (auto [input, buffer] : weights) {
       Blob &wide = *input->get().getDefiningOp<WeightOp>().getBlob();
-      if (BlobRef narrow = TW_TRY(compacted<BFloat16>(wide, DType::BF16)))
-        replaceWeight(*input, buffer, narrow, DType::BF16);
-      else if (f16 && (narrow = TW_TRY(compacted<Float16>(wide, DType::F16))))
-        replaceWeight(*input, buffer, narrow, DType::F16);
+      if (BlobRef brain = TW_TRY(compacted<BFloat16>(wide, DType::BF16)))
+        replaceWeight(*input, buffer, brain, DType::BF16);
+      else if (BlobRef half = f16 ? TW_TRY(compacted<Float16>(wide, DType::F16)) : nullptr)
+        replaceWeight(*input, buffer, half, DType::F16);
     }
     removeDeadCode(getOperation());
     return Error::success();

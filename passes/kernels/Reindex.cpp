@@ -151,9 +151,12 @@ void normalizeIndices(KernelOp kernel) {
 void splitRowIntoRuns(KernelOp kernel, int64_t shortestRun) {
   KernelStructure structure(kernel);
   std::optional<RowProgram> rows = RowProgram::match(structure);
-  auto change = rows ? splitDividedIndex(structure.space, IndexUses(kernel).exprs) : std::nullopt;
-  SmallVector<unsigned> halves =
-      change ? change->values[rows->column].indices().list() : SmallVector<unsigned>();
+  if (!rows)
+    return;
+  std::optional<Reindexing> change = splitDividedIndex(structure.space, IndexUses(kernel).exprs);
+  if (!change)
+    return;
+  SmallVector<unsigned> halves = change->values[rows->column].indices().list();
   if (halves.size() == 2 && !provablyAtMost(change->space.extents[halves.back()], shortestRun - 1))
     applyTo(kernel, *change);
 }

@@ -54,8 +54,9 @@ Failure State::add(const tw_state_pair &pair) {
   if (!input)
     return fail(TW_ERROR_USAGE, "the model has no input \"{}\", or it is an optional one",
                 pair.input);
-  std::optional<size_t> output;
-  if (pair.output && !(output = positionOf(signature.outputs(), pair.output)))
+  std::optional<size_t> output =
+      pair.output ? positionOf(signature.outputs(), pair.output) : std::nullopt;
+  if (pair.output && !output)
     return fail(TW_ERROR_USAGE, "the model has no output \"{}\"", pair.output);
   if (ofInput[*input] || (output && ofOutput[*output]))
     return fail(TW_ERROR_USAGE, "\"{}\" is in the state twice",
@@ -226,6 +227,7 @@ Failure State::expectOutputs(const Executable &executable, const Workspace &work
     if (!entry.output)
       continue;
     const TensorSpec &spec = workspace.outputSpecs[*entry.output];
+    int64_t bytes = workspace.outputBytes[*entry.output];
     entry.nextShape.clear();
     for (SizeRef dim : spec.dims)
       entry.nextShape.push_back(workspace.sizes[dim]);
@@ -233,8 +235,7 @@ Failure State::expectOutputs(const Executable &executable, const Workspace &work
       return fail(TW_ERROR_INPUT,
                   "output \"{}\" cannot feed input \"{}\", whose type or rank differs", spec.name,
                   inputs[entry.input].name);
-    if (int64_t bytes = workspace.outputBytes[*entry.output];
-        !entry.hasOnePlace() && !entry.next.holds(device, bytes))
+    if (!entry.hasOnePlace() && !entry.next.holds(device, bytes))
       entry.next = TW_RT_TRY(Storage::allocate(device, grownSize(entry.next.size(), bytes)));
   }
   int64_t longest = 0;

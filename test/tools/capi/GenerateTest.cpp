@@ -63,7 +63,7 @@ TEST_F(Generating, AStateIsCopiedCutAndReset) {
   Model model = load(folder / "model.twm");
   State state(model, {{"past", "present"}});
   EXPECT_EQ(feed(state, {1, 2}), 3);
-  State fork = state;
+  State fork = state; // NOLINT(performance-unnecessary-copy-initialization): runs change it.
   EXPECT_EQ(feed(state, {3}), 6);
   EXPECT_EQ(feed(fork, {1}), 4);
   EXPECT_THROW(state.run({}), Error);

@@ -252,7 +252,8 @@ def test_a_step_adds_any_number_of_rows(device):
 @pytest.mark.parametrize(("first", "last"), [(0, 2), (-2, 2), (-1, 0)])
 def test_a_window_that_an_end_of_the_tensor_cuts_short(first, last):
     nodes = f"""y = Loop(n, yes, w) <body = b (i, c, v) => (c, next) {{
-        j = Unsqueeze(i, front)  a = Constant<value_int = {first}>()  b = Constant<value_int = {last}>()
+        j = Unsqueeze(i, front)
+        a = Constant<value_int = {first}>()  b = Constant<value_int = {last}>()
         start = Add(j, a)  end = Add(j, b)  rows = Slice(x, start, end)
         sum = ReduceSum<keepdims = 0>(rows, front)  next = Add(v, sum) }}>"""
 

@@ -18,7 +18,8 @@ NUMBERS = f"""<int64[4] heads = {{0, 0, {HEADS}, {SIZE}}}, int64[3] joined = {{0
 PROJECT = "q = MatMul(x, wq)  k = MatMul(x, wk)  v = MatMul(x, wv)"
 FINISH = "sum = Add(attended, x)  bent = Tanh(sum)  logits = MatMul(bent, head)"
 
-CONCAT = f"""g ({TOKENS}, int64[batch, length] position_ids, {PAST}) => (logits, {PRESENT}) {NUMBERS} {{
+CONCAT = f"""g ({TOKENS}, int64[batch, length] position_ids, {PAST})
+    => (logits, {PRESENT}) {NUMBERS} {{
     words = Gather(table, input_ids)  places = Gather(order, position_ids)  x = Add(words, places)
     {PROJECT}  q4 = Reshape(q, heads)  k4 = Reshape(k, heads)  v4 = Reshape(v, heads)
     qh = Transpose<perm = [0, 2, 1, 3]>(q4)  kh = Transpose<perm = [0, 2, 1, 3]>(k4)

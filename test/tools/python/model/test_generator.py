@@ -93,11 +93,13 @@ OWN, OTHER = '"present.0.decoder.key"', '"present.0.encoder.key"'
 PAST_OWN, PAST_OTHER = (name.replace("present", "past_key_values") for name in (OWN, OTHER))
 START = "axis = Constant<value_ints = [1]>()  words = Gather(table, input_ids)"
 END = "bent = Sin(x)  logits = MatMul(bent, head)"
-FIRST = f"""g ({SEEN}, float[batch, n, {WIDTH}] encoder_hidden_states) => (logits, {OWN}, {OTHER}) {{
+FIRST = f"""g ({SEEN}, float[batch, n, {WIDTH}] encoder_hidden_states)
+    => (logits, {OWN}, {OTHER}) {{
     {START}  real = Cast<to = 1>(encoder_attention_mask)  row = Unsqueeze(real, axis)
     {OTHER} = MatMul(row, encoder_hidden_states)  {OWN} = Identity(words)
     sum = ReduceSum({OWN}, axis)  x = Add(sum, {OTHER})  {END} }}"""
-LATER = f"""g ({SEEN}, float[batch, past, {WIDTH}] {PAST_OWN}, float[batch, 1, {WIDTH}] {PAST_OTHER})
+LATER = f"""g ({SEEN}, float[batch, past, {WIDTH}] {PAST_OWN},
+    float[batch, 1, {WIDTH}] {PAST_OTHER})
     => (logits, {OWN}) {{ {START}  {OWN} = Concat<axis = 1>({PAST_OWN}, words)
     sum = ReduceSum({OWN}, axis)  x = Add(sum, {PAST_OTHER})  {END} }}"""
 

@@ -211,9 +211,8 @@ def test_a_product_adds_to_its_input_once(device, m, k, n, is_weight):
     rng = np.random.default_rng(0)
     w, x, g = (np.float32(rng.integers(-3, 4, shape)) for shape in [(m, n), (m, k), (k, n)])
     given = "" if is_weight else f", float[{k}, {n}] g"
-    source = parse(
-        f"f (float[{m}, {n}] w, float[{m}, {k}] x{given}) => (y) {{ p = MatMul(x, g) y = Sub(w, p) }}"
-    )
+    nodes = "p = MatMul(x, g)  y = Sub(w, p)"
+    source = parse(f"f (float[{m}, {n}] w, float[{m}, {k}] x{given}) => (y) {{ {nodes} }}")
     if is_weight:
         source.graph.initializer.append(onnx.numpy_helper.from_array(g, "g"))
     expected = w - x @ g
@@ -235,8 +234,8 @@ def test_a_held_value_may_decide_an_axis(device):
 def test_a_bad_length_spares_the_tokens_in_a_cache(device, last):
     source = onnx.parser.parse_model(
         """<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>
-        g (float[1, s, 16] x, float[1, 1, n, 16] k, float[1, 1, n, 16] v, int32[1] last, int32 total)
-        => (y, k2, v2) {
+        g (float[1, s, 16] x, float[1, 1, n, 16] k, float[1, 1, n, 16] v,
+           int32[1] last, int32 total) => (y, k2, v2) {
             y, k2, v2 = com.microsoft.GroupQueryAttention<num_heads = 1, kv_num_heads = 1>(
                 x, x, x, k, v, last, total) }"""
     )
