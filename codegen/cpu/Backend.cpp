@@ -64,6 +64,8 @@ Expected<std::string> compile(llvm::Module &module, const Target &target, Artifa
   }
   optimize(module, *machine, Tidying::Vectors);
   llvm::for_each(module, target.level() == "x86-64-v4" ? hideMasks : shortenMaskedAccesses);
+  if (target.level() == "x86-64-v3")
+    llvm::for_each(module, hidePartlyKnownMasks);
   return emitArtifact(module, *machine, artifact);
 }
 

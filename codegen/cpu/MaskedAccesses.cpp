@@ -12,47 +12,75 @@
 
 namespace tw::cpu {
 
-/// The same mask, passed through AVX-512's mask registers by an empty piece of assembly, so that
-/// LLVM knows nothing of its lanes.
-static llvm::Value *opaque(llvm::IRBuilder<> &builder, llvm::Value *mask) {
-  // Inline assembly takes no masks of other lengths.
-  constexpr unsigned fewestLanes = 8;
-  constexpr unsigned mostLanes = 64;
-  unsigned lanes = cast<llvm::FixedVectorType>(mask->getType())->getNumElements();
+/// The same vector, passed through registers by an empty piece of assembly, so that LLVM knows
+/// nothing of its lanes. `constraint` names registers of `fewestLanes` to `mostLanes` lanes.
+static llvm::Value *opaque(llvm::IRBuilder<> &builder, llvm::Value *vector, StringRef constraint,
+                           unsigned fewestLanes, unsigned mostLanes) {
+  unsigned lanes = cast<llvm::FixedVectorType>(vector->getType())->getNumElements();
   SmallVector<llvm::Value *> pieces;
   for (unsigned first = 0; first < lanes; first += mostLanes) {
     unsigned used = std::min(lanes - first, mostLanes);
     unsigned unused = std::max(std::bit_ceil(used), fewestLanes) - used;
     llvm::Value *piece =
-        builder.CreateShuffleVector(mask, llvm::createSequentialMask(first, used, unused));
+        builder.CreateShuffleVector(vector, llvm::createSequentialMask(first, used, unused));
     auto *type = llvm::FunctionType::get(piece->getType(), piece->getType(), /*isVarArg=*/false);
-    llvm::CallInst *call =
-        builder.CreateCall(llvm::InlineAsm::get(type, "", "=k,0", /*hasSideEffects=*/false), piece);
+    llvm::CallInst *call = builder.CreateCall(
+        llvm::InlineAsm::get(type, "", constraint, /*hasSideEffects=*/false), piece);
     call->setDoesNotAccessMemory();
     pieces.push_back(builder.CreateShuffleVector(call, llvm::createSequentialMask(0, used, 0)));
   }
   return pieces.size() == 1 ? pieces.front() : llvm::concatenateVectors(builder, pieces);
 }
 
-void hideMasks(llvm::Function &function) {
+/// `replace` gets each mask with the type that is accessed, and returns another mask or null.
+static void replaceMasks(
+    llvm::Function &function,
+    llvm::function_ref<llvm::Value *(llvm::IRBuilder<> &, llvm::Value *, llvm::Type *)> replace) {
   for (llvm::BasicBlock &block : function) {
-    llvm::DenseMap<llvm::Value *, llvm::Value *> hidden;
+    llvm::DenseMap<std::pair<llvm::Value *, llvm::Type *>, llvm::Value *> replacements;
     for (llvm::Instruction &instruction : block) {
       auto *access = dyn_cast<llvm::IntrinsicInst>(&instruction);
       bool stores = access && access->getIntrinsicID() == llvm::Intrinsic::masked_store;
       bool loads = access && access->getIntrinsicID() == llvm::Intrinsic::masked_load;
-      if (!(stores || loads) ||
-          !(stores ? access->getArgOperand(0) : access)->getType()->isIntOrIntVectorTy())
+      if (!stores && !loads)
         continue;
+      llvm::Type *type = (stores ? access->getArgOperand(0) : access)->getType();
       llvm::Use &mask = access->getArgOperandUse(stores ? 2 : 1);
-      llvm::Value *&replacement = hidden[mask];
-      if (!replacement) {
-        llvm::IRBuilder<> builder(access);
-        replacement = opaque(builder, mask);
-      }
-      mask = replacement;
+      llvm::Value *&replacement = replacements[{mask, type}];
+      llvm::IRBuilder<> builder(access);
+      replacement = replacement ? replacement : replace(builder, mask, type);
+      if (replacement)
+        mask = replacement;
     }
   }
+}
+
+void hideMasks(llvm::Function &function) {
+  replaceMasks(function, [](llvm::IRBuilder<> &builder, llvm::Value *mask, llvm::Type *type) {
+    // Inline assembly takes no masks of other lengths.
+    constexpr unsigned fewestLanes = 8;
+    constexpr unsigned mostLanes = 64;
+    return type->isIntOrIntVectorTy() ? opaque(builder, mask, "=k,0", fewestLanes, mostLanes)
+                                      : nullptr;
+  });
+}
+
+void hidePartlyKnownMasks(llvm::Function &function) {
+  replaceMasks(
+      function,
+      [](llvm::IRBuilder<> &builder, llvm::Value *mask, llvm::Type *type) -> llvm::Value * {
+        constexpr unsigned registerBits = 256;
+        auto *both = dyn_cast<llvm::BinaryOperator>(mask);
+        unsigned bits = type->getScalarSizeInBits();
+        if (bits < CHAR_BIT * sizeof(float) || isa<llvm::Constant>(mask) ||
+            (type->getPrimitiveSizeInBits() <= registerBits &&
+             !(both && isa<llvm::Constant>(both->getOperand(1)))))
+          return nullptr;
+        llvm::Value *wide =
+            builder.CreateSExt(mask, llvm::VectorType::getInteger(cast<llvm::VectorType>(type)));
+        return builder.CreateIsNeg(
+            opaque(builder, wide, "=x,0", registerBits / bits / 2, registerBits / bits));
+      });
 }
 
 /// The number of lanes of a constant mask that is set in its first lanes alone, or else 0.

@@ -14,6 +14,10 @@ namespace tw::cpu {
 /// So no masked access to integers, which f16 and bf16 are here, shows the back end its mask.
 void hideMasks(llvm::Function &function);
 
+/// With AVX2, where LLVM 22 finds late that half of a mask is clear, it may load that half in full,
+/// and so read past a tensor's end. So it is not shown a mask that it could know in part.
+void hidePartlyKnownMasks(llvm::Function &function);
+
 /// Only AVX-512 has masked accesses to bytes and to 16 bits. Elsewhere LLVM moves them one by one,
 /// even where the mask is known. So the first lanes of a vector are accessed as a shorter vector.
 void shortenMaskedAccesses(llvm::Function &function);

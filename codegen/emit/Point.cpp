@@ -9,6 +9,7 @@
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <bit>
+#include <numeric>
 
 namespace tw::emit {
 
@@ -106,15 +107,19 @@ Ptr Point::firstLane(Ptr base, const Expr &offset, ArrayRef<Expr> strides) const
 static Val readStrided(Ptr first, int64_t stride, int64_t count) {
   int64_t lowest = std::min<int64_t>(stride * (count - 1), 0);
   int64_t lastStart = (std::abs(stride) - 1) * (count - 1);
-  Val result;
-  for (int64_t next = 0; next < lastStart + count; next += count) {
+  auto placeOf = [&](int64_t lane) { return static_cast<int32_t>(stride * lane - lowest); };
+  Val result = (first + lowest).load(count);
+  // Where each lane is in `result`, unless a later vector has it.
+  auto picks = llvm::map_to_vector(llvm::seq(count), placeOf);
+  if (lastStart == 0)
+    return permute(result, result, picks);
+  for (int64_t next = count; next < lastStart + count; next += count) {
     int64_t start = std::min(next, lastStart);
-    Val part = (first + (lowest + start)).load(count);
-    result = permute(
-        result ? result : part, part, llvm::map_to_vector(llvm::seq(count), [&](int64_t lane) {
-          int64_t place = stride * lane - lowest - start;
-          return static_cast<int32_t>(place >= 0 && place < count ? count + place : lane);
-        }));
+    for (int64_t lane : llvm::seq(count))
+      if (placeOf(lane) >= next)
+        picks[lane] = static_cast<int32_t>(count + std::min(placeOf(lane) - start, count - 1));
+    result = permute(result, (first + (lowest + start)).load(count), picks);
+    std::iota(picks.begin(), picks.end(), 0);
   }
   return result;
 }

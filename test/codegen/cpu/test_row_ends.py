@@ -105,3 +105,24 @@ def test_a_narrowed_row_keeps_its_neighbour_in_a_concat(narrow, length, device, 
     x = np.arange(1, 2 * length + 1, dtype=np.int32).reshape(2, length)
     z = device.compile(tmp_path / "graph.mlir").run({"x": x, "y": x + 9})["z"]
     assert z.tobytes() == np.hstack([x, x + 9]).astype(DTYPES[narrow]).tobytes()
+
+
+def test_a_looked_up_row_that_fills_half_of_a_wide_vector(tmp_path):
+    (kernels := tmp_path / "kernels.mlir").write_text(
+        """tw.kernel @k(%in0: i64, %in1: f32) -> (%out0: bool) over [n, 8]
+            schedule #tw.rows<lanes = 16, in_registers = true, accumulators = 4, task_size = 8192> {
+          %0 = tw.load %in0[d0] : i64
+          %1 = tw.lookup %in1[d1] at %0 below [n] times [8] : f32
+          %2 = tw.load %in1[8 * d0 + d1] : f32
+          %3 = tw.map ne %1, %2 : f32, f32 -> bool
+          %4 = tw.fold max %3 over [1] : bool
+          tw.store %4, %out0[d0] : bool
+        }
+        tw.graph(%i: i64[n], %x: f32[n, 8]) {
+          %0 = tw.launch @k(%i, %x) blame ["lookup"] : i64[n], f32[n, 8] -> bool[n]
+          tw.output ["y"] %0 : bool[n]
+        }"""
+    )
+    x = before_guard_page(np.eye(8, dtype=np.float32)[:3])
+    differs = tenweld.compile(kernels).run({"i": [2, 1, 0], "x": x})["y"]
+    assert differs.tolist() == [True, False, True]
