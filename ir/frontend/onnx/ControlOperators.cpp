@@ -73,6 +73,7 @@ Expected<Results> importIf(const Call &call) {
   TW_TRY(checkNotCancelled());
 
   // One side must do. A call that takes the other compiles again.
+  call.state->droppedBranches += broken ? 1 : 0;
   bool followsSizes = call.graph.known().lookup(condition).has_value();
   bool holds = broken ? !*broken : usualValueOf(truth);
   if ((broken || followsSizes) && call.graph.assume().guessEqual(truth, holds ? 1 : 0))

@@ -32,6 +32,8 @@ public:
   /// True while a body is imported in a form that another can replace. A node that needs fixed
   /// sizes then fails, so that the model is not specialised for nothing.
   bool isTentative = false;
+  /// See `Imported`.
+  int64_t droppedBranches = 0;
   /// The random nodes so far, each of which has a stream of its own.
   uint64_t randomNodes = 0;
   /// For each random node that has a seed.

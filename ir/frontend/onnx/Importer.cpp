@@ -52,7 +52,7 @@ public:
       TW_TRY(prefixed(fmt::format("input \"{}\"", input.name), importInput(input)));
     Results outputs = TW_TRY(importMain());
 
-    Imported result{.neededBy = neededBy};
+    Imported result{.neededBy = neededBy, .droppedBranches = state.droppedBranches};
     for (const Input &input : inputs) {
       if (neededValues.contains(input.name))
         result.neededValues.push_back(input.name.str());
@@ -278,9 +278,10 @@ Expected<Imported> import(Context &context, const Model &model, const ImportOpti
     return Importer(graph, model.graph(), inputs).run();
   };
   Expected<Imported> result = attempt(/*namesLongSizes=*/false);
-  if (result && !result->neededShapes.empty())
+  if (result && (!result->neededShapes.empty() || result->droppedBranches > 0))
     if (auto named = llvm::expectedToOptional(attempt(/*namesLongSizes=*/true));
-        named && named->neededShapes.empty())
+        named && named->neededShapes.empty() &&
+        (!result->neededShapes.empty() || named->droppedBranches < result->droppedBranches))
       return std::move(*named);
   if (!result)
     return prefixed(model.graph().name, result.takeError());

@@ -95,6 +95,8 @@ struct Imported {
   SmallVector<std::string> neededShapes;
   /// The first node that needs either: `node "Squeeze_3" (Squeeze, opset 13)`.
   std::string neededBy;
+  /// The branches of Ifs that could not be imported. A call that takes one compiles again.
+  int64_t droppedBranches = 0;
 };
 
 /// Where every input's shape is concrete the module guards only sizes from data, and what would

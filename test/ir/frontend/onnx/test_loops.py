@@ -263,6 +263,22 @@ def test_a_window_that_an_end_of_the_tensor_cuts_short(first, last):
     assert check(tenweld.compile(model(nodes)), expect, [0, 1, 2, 7]) == 1
 
 
+def test_long_sizes_in_a_branch():
+    nodes = """sum = ReduceSum<keepdims = 0>(x)  is = Greater(sum, half)
+        y = If(is) <else_branch = e () => (same) { same = Identity(x) },
+          then_branch = t () => (all) {
+            first = SequenceConstruct(x)  most_rows = Constant<value_ints = [30]>()
+            last, items = Loop(twenty, yes, x, first) <body = b (i, c, v, s) => (c, cut, more) {
+                longer = Concat<axis = 0>(v, x)  cut = Slice(longer, front, most_rows)
+                more = SequenceInsert(s, cut) }>
+            all = ConcatFromSequence<axis = 0>(items) }>"""
+    compiled = tenweld.compile(model(nodes))
+    for rows, value in (2, 1), (2, 0), (7, 1):
+        expected = sum(min(n * rows, 30) for n in range(1, 22)) if value else rows
+        assert len(compiled.run({"x": np.full((rows, 3), value, np.float32)})["y"]) == expected
+    assert compiled.compilations == 1
+
+
 @pytest.mark.parametrize("count", ["three", "twenty", "many"])
 def test_each_step_of_a_seeded_node_has_new_numbers(count):
     nodes = f"""y = Loop({count}, yes) <body = b (i, c) => (c, r) {{
