@@ -9,7 +9,7 @@ from bench.harness.report import Report
 from bench.suites import DEFAULT, SUITES
 
 # Any other option would leave rows out of the published tables, or change their method.
-ALLOWED_WITH_PUBLISH = {"publish", "threads", "json"}
+ALLOWED_WITH_PUBLISH = {"publish", "threads", "json", "gpu"}
 
 
 def split_suite(words: list[str]) -> tuple[str, list[str]]:

@@ -1,100 +1,129 @@
-"""Small graphs of every operator family, beside the better of ONNX Runtime and PyTorch."""
+"""Small graphs of every operator family, beside ONNX Runtime and PyTorch on a CPU, or beside
+eager PyTorch on a GPU."""
 
 import argparse
+import contextlib
 import dataclasses
 import functools
 import os
 import statistics
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import onnx
-
-from bench.harness import machine
+import tenweld
+from bench.harness import cuda, machine
 from bench.harness.contest import Entrant, Field
 from bench.harness.engines import Job
 from bench.harness.options import add_rows, add_threads
 from bench.harness.report import DETAILS, Cells, Report, duration, judged, times, widest
 from bench.workloads.sweep import FAMILIES, ROWS, row_named
-from bench.workloads.workload import PLAIN
+from bench.workloads.sweep.forms import FIXED, FORMS, files_by_form
 
 ROUNDS = 5
-MEAN_TARGET, FLOOR = 1.6, 1 / 1.5
 PEERS = ["onnxruntime", "torch"]
-FIXED, BATCH, NAMED = FORMS = ["Fixed", "Named batch", "All named"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    # Tenweld's, with fixed sizes.
+    seconds: float
+    # The better peer's time over Tenweld's, for each form.
+    ratios: dict[str, float]
+    details: str
+
+
+Measure = Callable[[str], Result]
+
+
+@contextlib.contextmanager
+def on_cpu(args: argparse.Namespace) -> Iterator[Measure]:
+    def measure(name: str) -> Result:
+        def entrant(engine: str, file: Path) -> Entrant:
+            job = Job(engine, functools.partial(row_named, name), file, args.threads)
+            return Entrant(engine, job.load)
+
+        with tempfile.TemporaryDirectory() as folder:
+            files = files_by_form(ROWS[name], Path(folder))
+            timings = field.play(
+                {form: entrant("tenweld", file) for form, file in files.items()}
+                | {peer: entrant(peer, files[FIXED]) for peer in PEERS}
+            )
+        best = min((peer for peer in PEERS if peer in timings.repeats[0]), key=timings.seconds)
+        ratios = {form: timings.ratio(best, form) for form in FORMS}
+        return Result(timings.seconds(FIXED), ratios, f"{best} {duration(timings.seconds(best))}")
+
+    with Field(ROUNDS) as field:
+        yield measure
+
+
+@contextlib.contextmanager
+def on_gpu(args: argparse.Namespace) -> Iterator[Measure]:
+    def compile_forms(name: str) -> dict[str, tenweld.Model]:
+        with tempfile.TemporaryDirectory() as folder:
+            files = files_by_form(ROWS[name], Path(folder))
+            return {form: tenweld.compile(file, "cuda") for form, file in files.items()}
+
+    # Nothing is timed before all rows are compiled.
+    with ThreadPoolExecutor() as pool:
+        compiled = {name: pool.submit(compile_forms, name) for name in args.rows}
+
+    def measure(name: str) -> Result:
+        models = compiled.pop(name).result()
+        seconds = cuda.times_beside_eager(ROWS[name], models, ROUNDS)
+        ratios = {form: seconds[cuda.EAGER] / seconds[form] for form in FORMS}
+        return Result(seconds[FIXED], ratios, f"torch {duration(seconds[cuda.EAGER])}")
+
+    yield measure
+
+
+def summary(ratios: Sequence[float], target: float, slowest: float) -> Iterator[Cells]:
+    slow = sum(each < 1 / slowest for each in ratios)
+    yield {
+        "Geometric mean": judged(statistics.geometric_mean(ratios), target),
+        "Target": times(target),
+        "Lowest row": judged(min(ratios), 1 / slowest),
+        f"Over {slowest:g} times slower": f"{slow} of {len(ratios)}",
+    }
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     add_rows(parser, ROWS, FAMILIES)
     add_threads(parser)
-
-
-def with_names(file: Path, form: str) -> Path:
-    """A copy in which sizes are names. An axis of 1 may broadcast, so it stays, unless a batch."""
-    model = onnx.load(file)
-    shapes = [each.type.tensor_type.shape.dim for each in model.graph.input]
-    batch = shapes[0][0].dim_value
-    for shape in shapes:
-        for axis, dim in enumerate(shape):
-            if axis == 0 and dim.dim_value == batch:
-                dim.dim_param = "batch"
-            elif form == NAMED and dim.dim_value > 1:
-                dim.dim_param = f"axis{axis}_{dim.dim_value}"
-    del model.graph.value_info[:]
-    model.graph.output[0].type.tensor_type.ClearField("shape")
-    onnx.save(model, copy := file.with_stem(form))
-    return copy
-
-
-@dataclasses.dataclass
-class Measurer:
-    field: Field
-    threads: int
-    ratios: list[dict[str, float]] = dataclasses.field(default_factory=list)
-
-    def lines(self, name: str) -> Iterator[Cells]:
-        def entrant(engine: str, file: Path) -> Entrant:
-            job = Job(engine, functools.partial(row_named, name), file, self.threads)
-            return Entrant(engine, job.load)
-
-        with tempfile.TemporaryDirectory() as folder:
-            fixed = ROWS[name].onnx_files(Path(folder))[PLAIN]
-            files = {FIXED: fixed} | {form: with_names(fixed, form) for form in (BATCH, NAMED)}
-            timings = self.field.play(
-                {form: entrant("tenweld", file) for form, file in files.items()}
-                | {peer: entrant(peer, fixed) for peer in PEERS}
-            )
-        best = min((peer for peer in PEERS if peer in timings.repeats[0]), key=timings.seconds)
-        self.ratios.append({form: timings.ratio(best, form) for form in FORMS})
-        yield {
-            "Tenweld": duration(timings.seconds(FIXED)),
-            **{form: judged(ratio) for form, ratio in self.ratios[-1].items()},
-            DETAILS: f"{best} {duration(timings.seconds(best))}",
-        }
-
-    def summary(self, form: str) -> Iterator[Cells]:
-        ratios = [each[form] for each in self.ratios]
-        yield {
-            "Geometric mean": judged(statistics.geometric_mean(ratios), MEAN_TARGET),
-            "Target": times(MEAN_TARGET),
-            "Lowest row": judged(min(ratios), FLOOR),
-            "Over 1.5 times slower": f"{sum(each < FLOOR for each in ratios)} of {len(ratios)}",
-        }
+    parser.add_argument("--gpu", action="store_true", help="through CUDA")
 
 
 def run(args: argparse.Namespace, report: Report) -> None:
     os.environ["TENWELD_CACHE_MB"] = "0"
-    report.section("A sweep of small graphs")
-    report.text(f"`./dev bench sweep`: {machine.describe_cpu(PEERS, args.threads)}")
+    if args.gpu:
+        contest, target, slowest = on_gpu, 1.3, 2.0
+        report.section("A sweep of small graphs on a GPU")
+        report.text(f"`./dev bench sweep --gpu`: {machine.describe_gpu(['torch'])}")
+    else:
+        contest, target, slowest = on_cpu, 1.6, 1.5
+        report.section("A sweep of small graphs")
+        report.text(f"`./dev bench sweep`: {machine.describe_cpu(PEERS, args.threads)}")
     report.text(
-        "A ratio is the better peer's time over Tenweld's. The peers always get fixed sizes, and"
-        " Tenweld's time is that for fixed sizes too. No row should be over 1.5 times slower."
+        f"A ratio is {'eager PyTorch' if args.gpu else 'the better peer'}'s time over Tenweld's."
+        " The peers always get fixed sizes, and Tenweld's time is that for fixed sizes too."
+        f" No row should be over {slowest:g} times slower."
     )
+    results: list[Result] = []
+
+    def lines(measure: Measure, name: str) -> Iterator[Cells]:
+        results.append(result := measure(name))
+        ratios = {form: judged(ratio) for form, ratio in result.ratios.items()}
+        yield {"Tenweld": duration(result.seconds), **ratios, DETAILS: result.details}
+
     columns = {"Row": widest(args.rows), "Tenweld": 9, **dict.fromkeys(FORMS, 11), DETAILS: 0}
-    with Field(ROUNDS) as field:
-        measurer = Measurer(field, args.threads)
-        report.table(columns, ((name, measurer.lines(name)) for name in args.rows))
-    if measurer.ratios:
-        titles = ["Sizes", "Geometric mean", "Target", "Lowest row", "Over 1.5 times slower"]
-        report.table(dict.fromkeys(titles, 11), ((form, measurer.summary(form)) for form in FORMS))
+    with contest(args) as measure:
+        report.table(columns, ((name, lines(measure, name)) for name in args.rows))
+    if results:
+        titles = ["Sizes", "Geometric mean", "Target", "Lowest row"]
+        summaries = {
+            form: summary([each.ratios[form] for each in results], target, slowest)
+            for form in FORMS
+        }
+        columns = dict.fromkeys([*titles, f"Over {slowest:g} times slower"], 11)
+        report.table(columns, summaries.items())

@@ -16,11 +16,18 @@ from ml_dtypes import bfloat16
 
 import tenweld
 from bench import Arrays, BenchError, Call
-from bench.harness.cuda import captured, describe_kernels, median_times, to_gpu
+from bench.harness.cuda import (
+    EAGER,
+    captured,
+    describe_kernels,
+    enqueuer,
+    median_times,
+    to_gpu,
+    until_idle,
+)
 from bench.harness.machine import describe_gpu
 from bench.harness.options import add_rows
 from bench.harness.report import Cells, Report, duration, judged, times, widest
-from bench.harness.timing import wall_clock
 from bench.harness.worker import Worker
 from bench.workloads.byte_operators import ByteOperator, byte_product, qdq_convolution
 from bench.workloads.models import (
@@ -34,7 +41,7 @@ from bench.workloads.models import (
 from bench.workloads.operators import f16_attention, f16_attention_step, linear_gelu, matmul
 from bench.workloads.workload import PLAIN, Workload
 
-CUBLAS, EAGER, COMPILED, FLASH, CUDNN = "cuBLAS", "eager", "torch.compile", "flash", "cuDNN"
+CUBLAS, COMPILED, FLASH, CUDNN = "cuBLAS", "torch.compile", "flash", "cuDNN"
 TENWELD = "Tenweld"
 # Tenweld with the model's named dimensions fixed at compile time, as torch.compile has them.
 FIXED = "With fixed dimensions"
@@ -175,14 +182,6 @@ def compile_models(row: Row, path: Path, arrays: Arrays) -> dict[str, tenweld.Mo
     return models
 
 
-def enqueuer(model: tenweld.Model, inputs: Mapping[str, Any]) -> tuple[Call, Sequence[Any]]:
-    """What queues one run, and the outputs that it writes."""
-    import torch
-
-    out = {key: torch.from_dlpack(value) for key, value in model.run(inputs).items()}
-    return functools.partial(model.enqueue, inputs, out), [*out.values()]
-
-
 def describe_models(models: Iterable[tenweld.Model], arrays: Arrays) -> list[str]:
     return ["\n".join(describe_kernels(model.profile(arrays).launches)) for model in models]
 
@@ -252,13 +251,10 @@ def measure_cold_compile(row: Row, folder: Path) -> Iterator[Outcome | None]:
     function(**inputs)  # Loading cuBLAS is no part of compiling.
     path = row.workload.onnx_files(folder)[PLAIN]
 
-    def until_first_result(compile_and_run: Call) -> float:
-        return wall_clock(lambda: (compile_and_run(), torch.cuda.synchronize()))
-
     yield None
     seconds = {
-        TENWELD: until_first_result(lambda: tenweld.compile(path, "cuda").run(inputs)),
-        COMPILED: until_first_result(lambda: as_peer(COMPILED, function)(**inputs)),
+        TENWELD: until_idle(lambda: tenweld.compile(path, "cuda").run(inputs)),
+        COMPILED: until_idle(lambda: as_peer(COMPILED, function)(**inputs)),
     }
     yield list(result_cells(row, seconds, errors={})), []
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 import transformers
 
-from bench.workloads.exports import make_parser
+from bench.workloads.exports import make_parser, settle_norms
 
 AXES = {0: "batch", 2: "height", 3: "width"}
 SEEDED = {
@@ -21,17 +21,7 @@ def load(name: str) -> Any:
         return transformers.AutoModelForImageClassification.from_pretrained(name).eval()
     torch.manual_seed(0)
     model = transformers.AutoModelForImageClassification.from_config(SEEDED[name])
-    # With a new model's statistics, the activations would shrink to nothing within a few layers.
-    # One batch at full momentum replaces them with those that the layers really see.
-    with torch.no_grad():
-        for norm in model.modules():
-            if isinstance(norm, torch.nn.BatchNorm2d):
-                norm.momentum = 1.0
-                norm.eps = 1e-5
-                norm.weight.uniform_(0.5, 1.5)
-                norm.bias.normal_(0.5, 0.5)
-        model.train()(torch.randn(2, 3, 224, 224))
-    return model.eval()
+    return settle_norms(model, lambda: torch.randn(2, 3, 224, 224))
 
 
 def main() -> None:

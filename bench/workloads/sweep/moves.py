@@ -36,6 +36,12 @@ def concat(shape: Shape, axis: int) -> Row:
     return row(f"concat-{axis}", shape, graph, lambda t, x, z: t.cat([x, z, x], axis), z=shape)
 
 
+def concat_many(shape: Shape, count: int) -> Row:
+    others = {f"z{n}": shape for n in range(1, count)}
+    graph = f"y = Concat<axis = 0>(x, {', '.join(others)})"
+    return row(f"concat-{count}", shape, graph, lambda t, **each: t.cat([*each.values()]), **others)
+
+
 def pad(shape: Shape, mode: str) -> Row:
     return row(
         f"pad-{mode}",
@@ -114,6 +120,7 @@ def rows() -> Iterator[Row]:
     yield concat((100_000, 1), 1)
     yield concat((30_000, 7), 1)
     yield concat((2, 64, 40, 40), 1)
+    yield concat_many((1, 4096), 200)
     yield from (pad((1, 32, 125, 125), mode) for mode in PAD_MODES)
     yield pad((4, 512, 7, 7), "constant")
     yield tile((50_000, 3), 1, 4)
@@ -128,6 +135,7 @@ def rows() -> Iterator[Row]:
     yield bag((1000, 16), (2048, 26))
     yield add_rows((2000, 64), 8000)
     yield add_rows((256,), 200_000)
+    yield add_rows((10_000, 64), 100_000)
     yield shuffle((1, 64, 90, 120), 2)
     yield shuffle((1, 27, 90, 120), 3)
     yield row(

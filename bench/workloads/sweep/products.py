@@ -13,6 +13,14 @@ def matmul(first: Shape, second: Shape) -> Row:
     return row(f"matmul-{dims(second)}", first, "y = MatMul(x, z)", lambda t, x, z: x @ z, z=second)
 
 
+def in_f64(size: int) -> Row:
+    def values(rng: np.random.Generator) -> Any:
+        return rng.standard_normal((size, size))
+
+    graph = "y = MatMul(x, z)"
+    return row("matmul-f64", (size, size), graph, lambda t, x, z: x @ z, values=values, z=values)
+
+
 def linear(shape: Shape, width: int) -> Row:
     return row(
         f"linear-{width}",
@@ -62,6 +70,8 @@ def rows() -> Iterator[Row]:
     yield matmul((1000, 1), (1, 1000))
     yield matmul((3, 64), (64, 20_000))
     yield matmul((131, 257), (257, 263))
+    yield matmul((1, 4096), (4096, 4096))
+    yield in_f64(512)
     yield linear((20_000, 13), 64)
     yield linear((20_000, 64), 1)
     yield linear((5000, 128), 3)

@@ -81,6 +81,7 @@ def rows() -> Iterator[Row]:
     yield softmax((1, 4, 16, 8400), 2)
     yield softmax((300, 1025), 1, "Log")
     yield cumsum((1, 200_000), 1)
+    yield cumsum((4_000_000,), 0)
     yield cumsum((1000, 501), 1)
     yield cumsum((1000, 501), 0)
     yield cumsum((100_000, 4), 1)
