@@ -46,7 +46,7 @@ public:
 
   Expr emitPieces() const {
     auto sums = llvm::map_to_vector(
-        folds, [&](FoldOp fold) { return frame.allocate(dtypeOf(fold), blockSize); });
+        folds, [&](Fold fold) { return frame.allocate(dtypeOf(fold), blockSize); });
     Expr units = frame.structure.space.volume(outer) * pieces * blocks;
     Val first = frame.task() * frame.evaluate(unitsInTask);
     Val end = minimum(first + frame.evaluate(unitsInTask), frame.evaluate(units));
@@ -78,7 +78,7 @@ public:
     Val row = frame.task();
     Span block = Span::block(frame, across, takeCoordinate(frame, row, blocks), blockSize);
     store(Point(frame).at(outer, row), block, [&](size_t number, const Lanes &range) {
-      FoldOp fold = folds[number];
+      Fold fold = folds[number];
       emit::Total total(fold.getFn(), broadcast(e.identityFor(fold), lanes), pieces);
       e.loop(0, frame.evaluate(pieces), 1,
              [&](Val piece) { total.add(partialAt(number, row, piece, range).load(lanes)); });
@@ -91,7 +91,7 @@ public:
 
 private:
   unsigned contiguousResultIndex() const {
-    Value input = FoldOp(folds.front()).getInput();
+    Value input = folds.front().op->getOperand(0);
     SmallVector<unsigned> indices = program.rows.list();
     return *llvm::max_element(llvm::reverse(indices), [&](unsigned lhs, unsigned rhs) {
       return frame.structure.contiguityOf(input, lhs) < frame.structure.contiguityOf(input, rhs);
@@ -100,7 +100,7 @@ private:
 
   Expr bytesBefore(size_t fold) const {
     int64_t bytes = 0;
-    for (FoldOp earlier : folds.take_front(fold))
+    for (Fold earlier : folds.take_front(fold))
       bytes += sizeOf(dtypeOf(earlier));
     return bytes * frame.structure.space.volume(outer) * pieces * paddedWidth;
   }
@@ -120,7 +120,7 @@ private:
     bool isLong = !provablyAtMost(pieceSize, stepsInRun);
     SmallVector<std::pair<size_t, Ptr>> settled;
     for (auto [number, fold] : llvm::enumerate(program.folds))
-      if (isLong && FoldOp(folds[number]).getFn() == Fn::Add && isFloat(dtypeOf(fold)))
+      if (isLong && folds[number].getFn() == Fn::Add && isFloat(dtypeOf(fold)))
         settled.emplace_back(number, frame.allocate(dtypeOf(fold), blockSize));
     auto forEachSum = [&](llvm::function_ref<void(Ptr total, Ptr run)> body) {
       forEachVector(block, lanes, [&](const Lanes &range) {
@@ -149,7 +149,7 @@ private:
         Point results = point.along(across, range);
         results.hoist(program.sweeps.front().roots());
         auto totals = llvm::map_to_vector(
-            folds, [&](FoldOp fold) { return Var(broadcast(e.identityFor(fold), range.count)); });
+            folds, [&](Fold fold) { return Var(broadcast(e.identityFor(fold), range.count)); });
         forEachPoint(frame, results, reduced, group, minimum(group + stepsInGroup, end),
                      [&](Point step, Val) {
                        for (auto [fold, total] : llvm::zip_equal(folds, totals))
@@ -157,7 +157,7 @@ private:
                      });
         for (auto [number, fold, total] : llvm::enumerate(folds, totals)) {
           Ptr sum = sumAt(number, range);
-          sum.store(emit::applyFn(FoldOp(fold).getFn(), sum.load(range.count), total.get()));
+          sum.store(emit::applyFn(fold.getFn(), sum.load(range.count), total.get()));
         }
       });
     });
@@ -176,7 +176,7 @@ private:
   Frame &frame;
   Emitter &e;
   const RowProgram &program;
-  ArrayRef<FoldOp> folds;
+  ArrayRef<Fold> folds;
   int64_t lanes, vectors, blockSize;
   /// The index of the results that the lanes lie along, and their other indices.
   unsigned across;

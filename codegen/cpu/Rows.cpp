@@ -32,8 +32,8 @@ struct Accumulator {
 /// The accumulators of one sweep's folds.
 class Totals {
 public:
-  Totals(Emitter &e, ArrayRef<FoldOp> folds, ArrayRef<Accumulator> accumulators) : folds(folds) {
-    for (FoldOp fold : folds) {
+  Totals(Emitter &e, ArrayRef<Fold> folds, ArrayRef<Accumulator> accumulators) : folds(folds) {
+    for (Fold fold : folds) {
       totals.emplace_back();
       for (auto [number, accumulator] : llvm::enumerate(accumulators)) {
         // Adding to -0 changes nothing, so LLVM drops it. One +0 gives a zero sum its sign.
@@ -64,8 +64,7 @@ public:
 
   /// Gives `row` the results. The last accumulator must be the narrowest.
   void finish(Point &row) const {
-    for (auto [op, vars] : llvm::zip_equal(folds, totals)) {
-      FoldOp fold = op;
+    for (auto [fold, vars] : llvm::zip_equal(folds, totals)) {
       auto combine = [&](Val a, Val b) { return emit::applyFn(fold.getFn(), a, b); };
       auto partial = llvm::map_to_vector(vars, std::mem_fn(&emit::Total::get));
       for (Val &wide : partial)
@@ -77,7 +76,7 @@ public:
   }
 
 private:
-  ArrayRef<FoldOp> folds;
+  ArrayRef<Fold> folds;
   SmallVector<SmallVector<emit::Total, 4>, 1> totals;
 };
 
@@ -120,8 +119,7 @@ public:
 
   Expr emitTotals() const {
     Point row = Point(frame).at(program.rows, frame.task());
-    for (auto [number, op] : llvm::enumerate(sweeps.front().folds)) {
-      FoldOp fold = op;
+    for (auto [number, fold] : llvm::enumerate(sweeps.front().folds)) {
       emit::Total total(fold.getFn(), e.identityFor(fold), pieces);
       Val first = frame.task() * frame.evaluate(pieces);
       e.loop(first, first + frame.evaluate(pieces), 1,
@@ -256,7 +254,7 @@ private:
     SmallVector<SmallVector<std::pair<Value, Var>>> held(sweeps.size());
     for (int64_t later = 1; later <= last; ++later)
       for (const Sweep &earlier : ArrayRef(sweeps).take_front(later))
-        for (FoldOp fold : earlier.folds)
+        for (Fold fold : earlier.folds)
           held[later].emplace_back(fold, e.identityFor(fold));
 
     auto advance = [&](Val newest, ArrayRef<int64_t> positions) {

@@ -17,7 +17,7 @@ KernelNeeds emitWalk(Frame &frame, const Walk &walk, WalkScheduleAttr schedule) 
   Expr places = min(space.volume(walk.stored), steps);
   std::optional<emit::Entries> run;
   if (auto order = dyn_cast<OrderOp>(walk.op))
-    run.emplace(frame, order, places);
+    run.emplace(frame, emit::keyTypeOf(order), places);
 
   auto takeSteps = [&](const emit::Stretch &all) {
     if (isa<PrefixOp>(walk.op)) {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "codegen/emit/Val.h"
+#include "ir/analysis/KernelStructure.h"
 
 // NOLINTBEGIN(readability-identifier-naming): the dialect's name in MLIR.
 namespace mlir::LLVM {}
@@ -32,6 +33,7 @@ struct Conventions {
 class Emitter {
 public:
   explicit Emitter(mlir::MLIRContext *context, Conventions conventions = {});
+  virtual ~Emitter() = default;
 
   mlir::OwningOpRef<ModuleOp> takeModule() { return std::move(module); }
 
@@ -52,8 +54,8 @@ public:
   Val constantFromBytes(StringRef bytes, DType dtype);
   /// What `fn` reduces no elements to.
   Val identityFor(Fn fn, DType dtype) { return constantFromBytes(identityOf(fn, dtype), dtype); }
-  /// The same for a fold or a prefix.
-  Val identityFor(auto op) { return identityFor(op.getFn(), dtypeOf(op)); }
+  Val identityFor(Fold fold) { return identityFor(fold.getFn(), dtypeOf(fold)); }
+  Val identityFor(PrefixOp op) { return identityFor(op.getFn(), dtypeOf(op)); }
   /// The vector 0, 1, 2, ...
   Val laneNumbers(int64_t lanes, DType dtype = DType::I64);
   /// A read-only array in the module.
@@ -68,6 +70,9 @@ public:
   /// Branches on a scalar bool.
   void when(Val condition, llvm::function_ref<void()> then,
             llvm::function_ref<void()> otherwise = nullptr);
+
+  /// A function of f32s for a map that `isCoarse`, or null if the target has no faster way.
+  virtual Val approximate(Fn fn, Val x) { return {}; }
 
   /// Stops LLVM from moving loads and stores past this place. It emits no instruction.
   void keepOrder();

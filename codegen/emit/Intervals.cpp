@@ -19,6 +19,14 @@ void Intervals::spread(unsigned index, Val first, Val last) {
   }
 }
 
+void Intervals::assume(Value value, Val low, Val high) {
+  intervals[value] = between(low, high);
+  for (SmallVector<Value> waiting{value}; !waiting.empty();)
+    if (Value next = waiting.pop_back_val(); followAssumed.insert(next).second)
+      for (Operation *user : next.getUsers())
+        llvm::append_range(waiting, user->getResults());
+}
+
 Interval Intervals::unknown(DType dtype) const {
   Emitter &e = frame.emitter;
   return {e.constant(0, dtype), e.constant(1, dtype),

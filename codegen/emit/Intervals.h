@@ -29,8 +29,8 @@ public:
 
   /// Lets `index`, which may be joined, run from `first` to `last`.
   void spread(unsigned index, Val first, Val last);
-  /// Gives the bounds of a value that varies with a range. They may be computed at run time.
-  void assume(Value value, Val low, Val high) { intervals[value] = between(low, high); }
+  /// Gives the bounds of a value, which may be computed at run time.
+  void assume(Value value, Val low, Val high);
 
   Interval get(Value value);
 
@@ -42,7 +42,9 @@ private:
   Interval boundIota(const Expr &expr) const;
   Interval boundSelection(MapOp op);
   Interval boundMap(MapOp op);
-  bool varies(Value value) const { return !(frame.structure.indicesOf(value) & ranged).empty(); }
+  bool varies(Value value) const {
+    return !(frame.structure.indicesOf(value) & ranged).empty() || followAssumed.contains(value);
+  }
 
   const Frame &frame;
   /// Binds the indices in `ranged` to the starts of their ranges.
@@ -51,6 +53,8 @@ private:
   /// How far each of those indices can go beyond its start.
   llvm::SmallDenseMap<unsigned, Val> reaches;
   llvm::DenseMap<Value, Interval> intervals;
+  /// The values that are assumed, and those that are computed from them.
+  llvm::DenseSet<Value> followAssumed;
 };
 
 } // namespace tw::emit

@@ -5,6 +5,7 @@
 #include "codegen/emit/Rounding.h"
 #include "codegen/emit/Scalars.h"
 #include "codegen/emit/Total.h"
+#include "ir/dialect/FunctionBodies.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -221,10 +222,8 @@ Val Point::compute(Operation *op) {
         });
       })
       .Case([&](DotOp op) {
-        return fold(op, Fn::Add, [&](Point &inner, Val total) {
-          Val lhs = inner.get(op.getLhs());
-          return mulAdd(lhs, inner.get(op.getRhs()), total);
-        });
+        return fold(op, Fn::Add,
+                    [&](Point &inner, Val total) { return inner.foldInto(Fold(op), total); });
       });
 }
 
@@ -244,9 +243,13 @@ Val Point::plus(Value value, Val addend) {
   return mulAdd(lhs, get(product.getInputs()[1]), addend);
 }
 
-Val Point::foldInto(FoldOp op, Val total) {
-  return op.getFn() == Fn::Add ? plus(op.getInput(), total)
-                               : applyFn(op.getFn(), total, get(op.getInput()));
+Val Point::foldInto(Fold fold, Val total) {
+  Value input = fold.op->getOperand(0);
+  if (auto dot = dyn_cast<DotOp>(fold.op)) {
+    Val lhs = get(input);
+    return mulAdd(lhs, get(dot.getRhs()), total);
+  }
+  return fold.getFn() == Fn::Add ? plus(input, total) : applyFn(fold.getFn(), total, get(input));
 }
 
 Val Point::computeMap(MapOp op) {
@@ -260,6 +263,8 @@ Val Point::computeMap(MapOp op) {
           contractible(term) && frame->structure.indicesOf(term) == frame->structure.indicesOf(op))
         return plus(term, get(op.getInputs()[1 - side]));
   auto operands = llvm::map_to_vector(op.getInputs(), [&](Value input) { return get(input); });
+  if (Val rough = isCoarse(op) ? frame->emitter.approximate(op.getFn(), operands.front()) : Val())
+    return rough;
   if (frame->canFail(op))
     frame->reportFault(op, both(eq(operands[1], 0), maskFor(operands[1])));
   return applyFn(op.getFn(), operands, dtypeOf(op));
@@ -281,11 +286,13 @@ std::pair<Val, Val> Point::resolveIndices(Op op) {
   return {shift, valid};
 }
 
+std::pair<Val, Val> Point::shiftOf(UpdateOp op) { return resolveIndices(op); }
+
 void Point::update(UpdateOp op) {
   Val value = broadcast(get(op.getValue()), laneCount());
   auto [shift, valid] = resolveIndices(op);
   frame->emitter.when(valid, [&] {
-    Ptr element = frame->buffer(op.getBuffer()) + (shift + scalar(op.getOffset()));
+    Ptr element = targetOf(op, shift);
     if (std::optional<Fn> fn = op.getFn()) {
       DType wide = arithmeticTypeOf(value.dtype());
       Val old = convert(element.load(laneCount(), maskFor(value)), wide);

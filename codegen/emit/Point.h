@@ -36,7 +36,7 @@ public:
   /// a plain loop for any reduction that the generator has not `set`.
   Val get(Value value);
   /// `total` with this point's element folded in, by one multiply-add where that is a product.
-  Val foldInto(FoldOp op, Val total);
+  Val foldInto(Fold fold, Val total);
   void set(Value value, Val known) { values[value] = known; }
   /// A copy of this point in which `value` is `set`.
   Point with(Value value, Val known) const;
@@ -50,6 +50,12 @@ public:
   void store(ArrayRef<StoreOp> ops);
   /// Applies a scatter's update. All lanes must have the same indices, and adjacent elements.
   void update(UpdateOp op);
+  /// How far an update's indices move its offset, and whether they are in range.
+  std::pair<Val, Val> shiftOf(UpdateOp op);
+  /// The element of the first lane, for an update with that shift.
+  Ptr targetOf(UpdateOp op, Val shift) const {
+    return frame->buffer(op.getBuffer()) + (shift + scalar(op.getOffset()));
+  }
   /// Prefetches the first lane of each load that `value` needs. The point may lie out of range.
   void prefetch(Value value) const;
 

@@ -6,11 +6,9 @@
 
 namespace tw::emit {
 
-static DType keyTypeOf(OrderOp op) {
-  return sizeOf(dtypeOf(op.getKey())) > 4 ? DType::I64 : DType::I32;
-}
+DType keyTypeOf(OrderOp op) { return sizeOf(dtypeOf(op.getKey())) > 4 ? DType::I64 : DType::I32; }
 
-static Val keyAt(Point point, OrderOp op) {
+Val keyAt(Point point, OrderOp op) {
   Val value = point.get(op.getKey());
   DType dtype = keyTypeOf(op);
   int64_t highest = dtype == DType::I64 ? INT64_MAX : INT32_MAX;
@@ -28,15 +26,8 @@ static Val keyAt(Point point, OrderOp op) {
   return op.getDescending() ? ~key : key;
 }
 
-Entries::Entries(Frame &frame, OrderOp op, const Expr &count)
-    : keys(frame.allocate(keyTypeOf(op), count)), steps(frame.allocate(DType::I64, count)) {}
-
-Entries Entries::from(Val first) const {
-  Entries rest = *this;
-  rest.keys = keys + first;
-  rest.steps = steps + first;
-  return rest;
-}
+Entries::Entries(Frame &frame, DType keyType, const Expr &count)
+    : keys(frame.allocate(keyType, count)), steps(frame.allocate(DType::I64, count)) {}
 
 void Entries::set(Operand at, const Entry &entry) const {
   (keys + at).store(entry.key);

@@ -1,4 +1,4 @@
-// Sorting on any target: one thread picks the first few of some keys, in order.
+// The keys that sorts go by, on any target, and how one thread picks the first few of them.
 
 #pragma once
 
@@ -16,13 +16,19 @@ struct Entry {
   Val key, step;
 };
 
-/// Entries in scratch memory.
+DType keyTypeOf(OrderOp op);
+Val keyAt(Point point, OrderOp op);
+
+/// Entries in memory.
 class Entries {
 public:
-  Entries(Frame &frame, OrderOp op, const Expr &count);
+  Entries(Ptr keys, Ptr steps) : keys(keys), steps(steps) {}
+  /// In scratch memory, with steps of I64.
+  Entries(Frame &frame, DType keyType, const Expr &count);
 
   /// Those from `first` on.
-  Entries from(Val first) const;
+  Entries from(Val first) const { return {keys + first, steps + first}; }
+  Val keyOf(Val at) const { return (keys + at).load(); }
   Entry get(Operand at) const { return {(keys + at).load(), (steps + at).load()}; }
   void set(Operand at, const Entry &entry) const;
 
@@ -33,7 +39,7 @@ private:
 /// Leaves the first `count` entries of `stretch` in `run`, in order. `count` is at least 1 and at
 /// most the stretch's length. Keys that cannot make it are passed over `lanes` at a time.
 void selectFirst(const Frame &frame, const Walk &walk, const Stretch &stretch, Val count,
-                 const Entries &run, int64_t lanes = 1);
+                 const Entries &run, int64_t lanes);
 
 /// Does the kernel's stores for one place of a row, which the key of `step` has.
 void storePlace(const Walk &walk, const Point &row, Val place, Val step);

@@ -18,22 +18,19 @@ void emitUpdates(const Walk &walk, const Stretch &stretch) {
   forEachStep(walk, stretch, [&](Point &point) { point.update(cast<UpdateOp>(walk.op)); });
 }
 
-Val emitPrefix(const Walk &walk, const Stretch &stretch, const Expr &mostSteps, Val before) {
+void emitPrefix(const Walk &walk, const Stretch &stretch, const Expr &mostSteps) {
   auto op = cast<PrefixOp>(walk.op);
-  // The stretch is totalled on its own, since small steps would vanish beside a large start.
   Val empty = stretch.begin.emitter().identityFor(op);
   Total total(op.getFn(), broadcast(empty, stretch.row.laneCount()), mostSteps);
-  auto soFar = [&] { return before ? applyFn(op.getFn(), before, total.get()) : total.get(); };
   forEachRun(stretch.begin, stretch.end, longestRun, total.isLong(), [&](Val begin, Val end) {
     forEachStep(walk, {stretch.row, begin, end}, [&](Point &point) {
-      Val exclusive = soFar();
+      Val exclusive = total.get();
       Val element = point.get(op.getInput());
       total.addUncounted([&](Val sum) { return applyFn(op.getFn(), sum, element); });
-      point.set(op, op.getExclusive() ? exclusive : soFar());
+      point.set(op, op.getExclusive() ? exclusive : total.get());
     });
     total.count(longestRun);
   });
-  return soFar();
 }
 
 } // namespace tw::emit

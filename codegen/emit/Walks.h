@@ -17,8 +17,7 @@ struct Stretch {
 /// At each step, applies the update and does `walk.stores`.
 void emitUpdates(const Walk &walk, const Stretch &stretch);
 
-/// Folds `stretch` into `before`, if there is one, and returns the result. At each step it does
-/// `walk.stores`.
-Val emitPrefix(const Walk &walk, const Stretch &stretch, const Expr &mostSteps, Val before = {});
+/// At each step, folds in one more element and does `walk.stores`.
+void emitPrefix(const Walk &walk, const Stretch &stretch, const Expr &mostSteps);
 
 } // namespace tw::emit

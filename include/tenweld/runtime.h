@@ -301,7 +301,8 @@ typedef struct tw_gpu_memory tw_gpu_memory;
 /* Allocates on the model's GPU, aligned to 16 bytes. On success the caller frees `*memory`. */
 TW_API tw_error *tw_model_allocate(tw_model *model, size_t bytes, tw_gpu_memory **memory);
 TW_API void *tw_gpu_memory_address(const tw_gpu_memory *memory);
-/* The driver waits for the GPU's work before it frees the memory. Accepts null. */
+/* Work that is still under way may use the memory: it is freed or given out again only after a wait
+ * for the whole GPU. The model keeps up to 160 MB of small blocks for that. Accepts null. */
 TW_API void tw_gpu_memory_free(tw_gpu_memory *memory);
 
 /* Threads --------------------------------------------------------------------------------------*/

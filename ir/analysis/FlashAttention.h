@@ -12,6 +12,8 @@ struct FlashAttention : AttentionLayout {
   /// The heads must have constant sizes. Without `tf32`, the three operands must be widened from
   /// one 16-bit type, though the queries and the keys may then be scaled.
   static std::optional<FlashAttention> match(const KernelStructure &structure, bool tf32);
+  /// As `match`, or else attention of f32 that keeps its accuracy.
+  static std::optional<FlashAttention> matchAny(const KernelStructure &structure, bool tf32);
 
   /// The same attention with each group of heads that share their keys and values as one head.
   FlashAttention withGroupedHeads() const;
@@ -28,8 +30,18 @@ struct FlashAttention : AttentionLayout {
   /// For `wgmma`: whether a multiprocessor has the registers for three warpgroups that compute, or
   /// for two groups with one each.
   bool needsFewRegisters() const {
-    return std::max(headSize, width) <= smallHeadSize && !hasKeyPosition;
+    return std::max(headSize, width) <= smallHeadSize && !isTriangular();
   }
+  /// Whether some blocks of keys may turn out to be hidden.
+  bool skipsKeys() const { return hasKeyPosition || storedMask; }
+  /// Whether that likely depends on the queries, so that late ones have the most work.
+  bool isTriangular() const {
+    return hasKeyPosition || (storedMask && storedMask->relatesPositions);
+  }
+  /// 1 in the calls that have keys enough to evaluate a stored mask beforehand, and otherwise 0.
+  Expr mapsMask() const;
+  /// Whether the formula of the scores varies with the rows, other than through the product.
+  bool maskReadsRows() const;
   /// For `wgmma`: room for two blocks of queries if they fit, so that the next can load early.
   int64_t queryStages() const { return std::max(headSize, width) <= maxHeadSize / 2 ? 2 : 1; }
   /// The number of pieces to split the keys into, where the queries alone make `groups` groups of
@@ -40,8 +52,9 @@ struct FlashAttention : AttentionLayout {
   /// else none. The axes are `inner`, the rows, and then the heads, which must not be grouped.
   SmallVector<StridedView, 3> viewsForTma() const;
 
-  /// F32 stands for tf32.
+  /// F32 stands for tf32, or for pairs of those if `isSplit`.
   DType dtype = DType::F32;
+  bool isSplit = false;
   /// The product of `q` and `k` is that of `queries` and `keys`, times the positive `scale` and the
   /// scalars in `factors`.
   double scale = 1;
@@ -50,6 +63,15 @@ struct FlashAttention : AttentionLayout {
   int64_t headSize, width;
   /// Whether a score is computed from its key's position, as under a causal mask.
   bool hasKeyPosition = false;
+
+  /// What the formula reads from memory for each key, and all heads share.
+  struct StoredMask {
+    /// Those of the batch that it varies with.
+    IndexSet indices;
+    /// Whether it compares or looks up a query's position with a key's, unlike mere padding.
+    bool relatesPositions = false;
+  };
+  std::optional<StoredMask> storedMask;
 };
 
 /// The number in `value`, if it is a positive constant so moderate that it may scale the scores

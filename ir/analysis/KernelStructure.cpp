@@ -123,8 +123,8 @@ std::optional<unsigned> innermostIndex(const Expr &offset, IndexSet indices) {
 
 SmallVector<Value> RowProgram::Sweep::roots() const {
   SmallVector<Value> values;
-  for (FoldOp fold : folds)
-    values.push_back(fold.getInput());
+  for (Fold fold : folds)
+    llvm::append_range(values, fold.op->getOperands());
   for (StoreOp store : stores)
     values.push_back(store.getValue());
   return values;
@@ -157,36 +157,36 @@ static void planSweeps(KernelOp kernel, RowProgram &program) {
       (isAlongRow ? sweep().stores : program.rowStores).push_back(store);
       continue;
     }
-    if (auto fold = dyn_cast<FoldOp>(op)) {
-      sweep().folds.push_back(fold);
-      program.folds.push_back(fold);
+    if (reduces(&op)) {
+      sweep().folds.emplace_back(&op);
+      program.folds.push_back(op.getResult(0));
       ++round;
     }
     readyAfter[op.getResult(0)] = round;
   }
 }
 
-std::optional<RowProgram> RowProgram::match(const KernelStructure &structure) {
-  SmallVector<FoldOp> folds;
+std::optional<RowProgram> RowProgram::match(const KernelStructure &structure, bool takesDots) {
+  SmallVector<Operation *> folds;
   for (Operation &op : *KernelOp(structure.kernel).getBody()) {
-    if (isa<DotOp, SoftmaxOp>(op))
+    if (isa<SoftmaxOp>(op) || (isa<DotOp>(op) && !takesDots))
       return std::nullopt;
-    if (auto fold = dyn_cast<FoldOp>(op))
-      folds.push_back(fold);
+    if (reduces(&op))
+      folds.push_back(&op);
   }
-  if (folds.empty() || folds.front().getOver().empty())
+  if (folds.empty() || reducedIndices(folds.front()).empty())
     return std::nullopt;
   IndexSet columns = reducedIndices(folds.front());
   IndexSet rows = structure.parts.front().indices - columns;
-  if (llvm::any_of(folds, [&](FoldOp fold) { return reducedIndices(fold) != columns; }) ||
+  if (llvm::any_of(folds, [&](Operation *fold) { return reducedIndices(fold) != columns; }) ||
       llvm::any_of(structure.parts, [&](const Part &part) {
         return part.indices != rows && part.indices != (rows | columns);
       }))
     return std::nullopt;
   unsigned column = columns.list().back();
   for (unsigned index : columns.list())
-    if (structure.contiguityOf(folds.front().getInput(), index) >
-        structure.contiguityOf(folds.front().getInput(), column))
+    if (structure.contiguityOf(folds.front()->getOperand(0), index) >
+        structure.contiguityOf(folds.front()->getOperand(0), column))
       column = index;
   RowProgram program{rows, column, columns - IndexSet::of(column)};
   planSweeps(structure.kernel, program);

@@ -28,6 +28,18 @@ inline bool isTranscendental(Fn fn) {
                             fn);
 }
 
+/// A `tw.fold`, or a `tw.dot` as the sum of its operands' products.
+struct Fold {
+  Fold(FoldOp fold) : op(fold) {} // NOLINT(google-explicit-constructor)
+  explicit Fold(Operation *foldOrDot) : op(foldOrDot) {}
+
+  Fn getFn() const { return isa<DotOp>(op) ? Fn::Add : cast<FoldOp>(op).getFn(); }
+  /// Its result.
+  operator Value() const { return op->getResult(0); } // NOLINT(google-explicit-constructor)
+
+  Operation *op;
+};
+
 /// Stores that run over the same indices, and so share a loop nest.
 struct Part {
   IndexSet indices;
@@ -71,14 +83,14 @@ std::optional<unsigned> innermostIndex(const Expr &offset, IndexSet indices);
 /// Every reduction is a fold over the same index, the column, once for each row. A row may lie in
 /// several runs, as a channel of a batch of images does.
 struct RowProgram {
-  static std::optional<RowProgram> match(const KernelStructure &structure);
+  static std::optional<RowProgram> match(const KernelStructure &structure, bool takesDots = false);
 
   /// One pass along a row. It computes the folds that need only earlier sweeps, and stores what can
   /// be stored by then.
   struct Sweep {
     SmallVector<Value> roots() const;
 
-    SmallVector<FoldOp, 1> folds;
+    SmallVector<Fold, 1> folds;
     SmallVector<StoreOp, 1> stores;
   };
 

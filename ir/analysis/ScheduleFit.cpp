@@ -18,9 +18,8 @@ namespace {
 /// A row in registers is unrolled, so an edited schedule must not make it too long.
 constexpr int64_t maxVectorsInRow = 64;
 
-LogicalResult verifyRows(const KernelStructure &structure, bool inRegisters, int64_t longest) {
-  KernelOp kernel = structure.kernel;
-  std::optional<RowProgram> program = RowProgram::match(structure);
+LogicalResult verifyRows(KernelOp kernel, const std::optional<RowProgram> &program,
+                         bool inRegisters, int64_t longest) {
   if (!program || (!program->runs.empty() && inRegisters))
     return kernel.emitOpError() << "is not a row program";
   if (inRegisters &&
@@ -32,13 +31,19 @@ LogicalResult verifyRows(const KernelStructure &structure, bool inRegisters, int
 
 LogicalResult verifyGpuRows(const KernelStructure &structure, GpuRowsScheduleAttr schedule) {
   KernelOp kernel = structure.kernel;
-  std::optional<RowProgram> program = RowProgram::match(structure);
-  if (program && !exactDiv(kernel.getExtents()[program->column], schedule.getLanes()))
+  std::optional<RowProgram> program = RowProgram::match(structure, /*takesDots=*/true);
+  if (program && schedule.getAcross()) {
+    if (program->rows.empty() || schedule.getInRegisters() ||
+        !exactDiv(kernel.getExtents()[program->rows.list().back()], schedule.getLanes()))
+      return kernel.emitOpError() << "can go across only a multiple of the lanes of rows, which "
+                                     "are not in registers";
+  } else if (program && !exactDiv(kernel.getExtents()[program->column], schedule.getLanes())) {
     return kernel.emitOpError() << "needs a row whose length is a multiple of the lanes";
+  }
   if (program && schedule.getSplits() > 1 &&
       (!program->isPlainReduction() || schedule.getInRegisters()))
     return kernel.emitOpError() << "can split only a plain reduction that is not in registers";
-  return verifyRows(structure, schedule.getInRegisters(),
+  return verifyRows(kernel, program, schedule.getInRegisters(),
                     maxVectorsInRow * schedule.getLanes() * schedule.getRowThreads());
 }
 
@@ -94,10 +99,10 @@ LogicalResult verifyQuantized(const KernelStructure &structure, GpuQuantizedSche
 
 LogicalResult verifyFlash(const KernelStructure &structure, GpuFlashScheduleAttr schedule) {
   KernelOp kernel = structure.kernel;
-  std::optional<FlashAttention> attention = FlashAttention::match(structure, schedule.getTf32());
+  std::optional<FlashAttention> attention = FlashAttention::matchAny(structure, schedule.getTf32());
   if (!attention)
     return kernel.emitOpError() << "is not attention of "
-                                << (schedule.getTf32() ? "f32" : "f16 or bf16")
+                                << (schedule.getTf32() ? "f32" : "f16, bf16 or f32")
                                 << " with heads of a constant size up to "
                                 << FlashAttention::maxHeadSize;
   if (schedule.getWgmma() && attention->viewsForTma().empty())
@@ -117,14 +122,12 @@ LogicalResult verifyVariant(const KernelStructure &structure, mlir::Attribute sc
   std::optional<Walk> walk = Walk::match(structure);
   if (walk.has_value() != isa<WalkScheduleAttr, GpuWalkScheduleAttr>(schedule))
     return kernel.emitOpError() << (walk ? "needs a schedule that walks" : "has nothing to walk");
-  if (auto cut = dyn_cast<GpuWalkScheduleAttr>(schedule);
-      walk && cut && cut.getPieces() > 1 && isa<UpdateOp>(walk->op))
-    return kernel.emitOpError() << "cannot cut the walk of an update into pieces";
   if (auto rows = dyn_cast<RowsScheduleAttr>(schedule))
-    return verifyRows(structure, rows.getInRegisters(), maxVectorsInRow * rows.getLanes());
+    return verifyRows(kernel, RowProgram::match(structure), rows.getInRegisters(),
+                      maxVectorsInRow * rows.getLanes());
   if (auto rows = dyn_cast<GpuRowsScheduleAttr>(schedule))
     return verifyGpuRows(structure, rows);
-  if (isa<ProductScheduleAttr, GpuProductScheduleAttr>(schedule)) {
+  if (isa<ProductScheduleAttr, GpuProductScheduleAttr, GpuDirectScheduleAttr>(schedule)) {
     std::optional<SmallVector<Product, 1>> products = Product::match(structure);
     if (!products)
       return kernel.emitOpError() << "is not a matrix product";
@@ -161,10 +164,14 @@ LogicalResult verifySchedule(const KernelStructure &structure) {
   mlir::Attribute schedule = kernel.getScheduleAttr();
   if (!schedule)
     return success();
-  if (auto choice = dyn_cast<GpuChoiceScheduleAttr>(schedule))
+  std::optional<int64_t> unknown;
+  schedule.walk([&](GpuChoiceScheduleAttr choice) {
     for (int64_t index : choice.getOver().asArrayRef())
       if (index < 0 || index >= std::ssize(kernel.getExtents()))
-        return kernel.emitOpError() << "has no index " << index << " to choose a schedule by";
+        unknown = index;
+  });
+  if (unknown)
+    return kernel.emitOpError() << "has no index " << *unknown << " to choose a schedule by";
   return success(llvm::all_of(variantsOf(schedule), [&](mlir::Attribute variant) {
     return succeeded(verifyVariant(structure, variant));
   }));

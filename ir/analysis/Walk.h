@@ -16,6 +16,9 @@ struct Walk {
   /// elements, at every step.
   std::optional<unsigned> laneIndex(const KernelStructure &structure) const;
 
+  /// A group of `#tw.gpu_walk` sorts this many keys for each of its threads.
+  static constexpr int64_t keysInGpuThread = 4;
+
   Operation *op;
   IndexSet rows, over;
   /// What the stores run over besides the rows: the places of an order, and otherwise `over`.

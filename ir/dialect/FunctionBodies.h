@@ -27,6 +27,10 @@ void setCause(MapOp division, StringRef cause);
 bool isImplicitCast(Operation *op);
 void setImplicitCast(MapOp cast, bool isImplicit);
 
+/// A map of f32 that the model declares in 16 bits, and that needs only about 16 correct bits.
+bool isCoarse(MapOp map);
+void markCoarse(MapOp map);
+
 /// A copy of `op`, with its attributes and any body, that has the given result type and operands.
 Value cloneOnto(OpBuilder &builder, Operation *op, TensorType type, mlir::ValueRange operands);
 

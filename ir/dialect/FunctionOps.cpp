@@ -125,6 +125,12 @@ void setImplicitCast(MapOp cast, bool isImplicit) {
     cast->removeAttr(implicitName);
 }
 
+constexpr llvm::StringLiteral coarseName = "tw.coarse";
+
+bool isCoarse(MapOp map) { return map->hasAttr(coarseName) && dtypeOf(map) == DType::F32; }
+
+void markCoarse(MapOp map) { map->setAttr(coarseName, mlir::UnitAttr::get(map.getContext())); }
+
 Value cloneOnto(OpBuilder &builder, Operation *op, TensorType type, mlir::ValueRange operands) {
   Operation *copy = builder.clone(*op);
   copy->setOperands(operands);

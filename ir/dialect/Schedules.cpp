@@ -50,6 +50,13 @@ LogicalResult verifyPowersOfTwo(EmitError emitError, ArrayRef<Field> fields) {
   return verifyFields(emitError, 1, fields);
 }
 
+LogicalResult verifyThreadTile(EmitError emitError, int64_t lanes, int64_t tile, int64_t threads) {
+  if (failed(verifyFields(emitError, 1, {{"tile", tile, maxWindows}})))
+    return mlir::failure();
+  return verifyPowersOfTwo(emitError,
+                           {{"lanes", lanes, maxGpuLanes}, {"threads", threads, maxGpuThreads}});
+}
+
 LogicalResult verifyGpuBlocks(EmitError emitError, int64_t block, int64_t blockK, int64_t tile) {
   constexpr int64_t maxTile = 8;
   constexpr int64_t maxThreadsAcross = 32;
@@ -153,7 +160,7 @@ LogicalResult GpuLoopsScheduleAttr::verify(EmitError emitError, int64_t lanes, i
 }
 
 LogicalResult GpuRowsScheduleAttr::verify(EmitError emitError, int64_t lanes, int64_t threads,
-                                          int64_t rowThreads, bool, int64_t splits) {
+                                          int64_t rowThreads, bool, int64_t splits, bool) {
   return verifyPowersOfTwo(emitError, {{"lanes", lanes, maxGpuLanes},
                                        {"threads", threads, maxGpuThreads},
                                        {"row_threads", rowThreads, threads},
@@ -162,9 +169,12 @@ LogicalResult GpuRowsScheduleAttr::verify(EmitError emitError, int64_t lanes, in
 
 LogicalResult GpuWindowScheduleAttr::verify(EmitError emitError, int64_t lanes, int64_t tile,
                                             int64_t threads) {
-  return verifyPowersOfTwo(emitError, {{"lanes", lanes, maxGpuLanes},
-                                       {"tile", tile, maxWindows},
-                                       {"threads", threads, maxGpuThreads}});
+  return verifyThreadTile(emitError, lanes, tile, threads);
+}
+
+LogicalResult GpuDirectScheduleAttr::verify(EmitError emitError, int64_t lanes, int64_t tile,
+                                            int64_t threads) {
+  return verifyThreadTile(emitError, lanes, tile, threads);
 }
 
 LogicalResult GpuProductScheduleAttr::verify(EmitError emitError, int64_t block, int64_t blockK,
@@ -259,14 +269,16 @@ LogicalResult GpuChoiceScheduleAttr::verify(EmitError emitError, mlir::DenseI64A
   if (upTo.size() >= static_cast<int64_t>(schedules.size()))
     return emitError() << "a choice needs more schedules than limits";
   for (mlir::Attribute schedule : schedules)
-    if (!isForGpu(schedule) || isa<GpuChoiceScheduleAttr>(schedule))
-      return emitError() << "a choice is among a GPU's plain schedules, unlike " << schedule;
+    if (!isForGpu(schedule))
+      return emitError() << "a choice is among a GPU's schedules, unlike " << schedule;
   return success();
 }
 
-LogicalResult GpuWalkScheduleAttr::verify(EmitError emitError, int64_t threads, int64_t pieces) {
-  return verifyPowersOfTwo(emitError,
-                           {{"threads", threads, maxGpuThreads}, {"pieces", pieces, maxPieces}});
+LogicalResult GpuWalkScheduleAttr::verify(EmitError emitError, int64_t threads, int64_t pieces,
+                                          int64_t rowThreads) {
+  return verifyPowersOfTwo(emitError, {{"threads", threads, maxGpuThreads},
+                                       {"pieces", pieces, maxPieces},
+                                       {"row_threads", rowThreads, threads}});
 }
 
 bool isForGpu(mlir::Attribute schedule) {
@@ -274,9 +286,26 @@ bool isForGpu(mlir::Attribute schedule) {
 }
 
 SmallVector<mlir::Attribute> variantsOf(mlir::Attribute schedule) {
-  if (auto choice = dyn_cast<GpuChoiceScheduleAttr>(schedule))
-    return SmallVector<mlir::Attribute>(choice.getSchedules().getValue());
-  return {schedule};
+  auto choice = dyn_cast<GpuChoiceScheduleAttr>(schedule);
+  if (!choice)
+    return {schedule};
+  SmallVector<mlir::Attribute> variants;
+  for (mlir::Attribute member : choice.getSchedules())
+    variants.append(variantsOf(member));
+  return variants;
+}
+
+Shape excessesOf(mlir::Attribute schedule, const IndexSpace &space) {
+  auto choice = dyn_cast<GpuChoiceScheduleAttr>(schedule);
+  if (!choice)
+    return {0};
+  ArrayRef<int64_t> limits = choice.getUpTo().asArrayRef();
+  Expr size = space.volume(IndexSet::ofAll(choice.getOver().asArrayRef()));
+  Shape excesses;
+  for (auto [number, member] : llvm::enumerate(choice.getSchedules()))
+    for (const Expr &inner : excessesOf(member, space))
+      excesses.push_back(number < limits.size() ? inner + max(size - limits[number], 0) : inner);
+  return excesses;
 }
 
 } // namespace tw

@@ -152,7 +152,8 @@ def Tw_WalkSchedule : Tw_Schedule<"Walk", "walk"> {
 def Tw_GpuLoopsSchedule : Tw_Schedule<"GpuLoops", "gpu_loops"> {
   let summary = "one vector of results for each thread, which runs any kernel";
   let description = [{
-    Each thread stores `lanes` results, which total at most 16 bytes.
+    Each thread stores `lanes` results, which total at most 16 bytes. Where rows do not start on
+    such vectors, a thread takes up to four results that lie far apart instead.
 
     ```mlir
     #tw.gpu_loops<lanes = 4, threads = 256>
@@ -166,15 +167,17 @@ def Tw_GpuRowsSchedule : Tw_Schedule<"GpuRows", "gpu_rows"> {
   let description = [{
     With `in_registers` the row is read once; otherwise each pass reads it again. A plain reduction
     with few rows splits each row into up to `splits` chunks for different threads, and a second
-    stage combines their results. With one thread for each row, neighbouring threads take
-    neighbouring results, which suits the sums of a matrix's columns.
+    stage combines their results. With `across`, the lanes and neighbouring threads take
+    neighbouring rows, which suits the sums of a matrix's columns. A matmul with few rows or
+    columns can have this schedule too, with a row for each of its results.
 
     ```mlir
     #tw.gpu_rows<lanes = 4, threads = 256, row_threads = 32, in_registers = true, splits = 1>
     ```
   }];
   let parameters = (ins "int64_t":$lanes, "int64_t":$threads, "int64_t":$row_threads,
-                        "bool":$in_registers, "int64_t":$splits);
+                        "bool":$in_registers, "int64_t":$splits,
+                        DefaultValuedParameter<"bool", "false">:$across);
 }
 
 def Tw_GpuWindowSchedule : Tw_Schedule<"GpuWindow", "gpu_window"> {
@@ -202,6 +205,19 @@ def Tw_GpuProductSchedule : Tw_Schedule<"GpuProduct", "gpu_product"> {
     ```
   }];
   let parameters = (ins "int64_t":$block, "int64_t":$block_k, "int64_t":$tile);
+}
+
+def Tw_GpuDirectSchedule : Tw_Schedule<"GpuDirect", "gpu_direct"> {
+  let summary = "matmuls and convolutions with a small K or few columns, in registers alone";
+  let description = [{
+    A thread computes `tile` rows of `lanes` columns, and reads its operands straight from memory.
+    This suits an image's first convolution, small groups of channels, and batches of small matrices.
+
+    ```mlir
+    #tw.gpu_direct<lanes = 4, tile = 4, threads = 128>
+    ```
+  }];
+  let parameters = (ins "int64_t":$lanes, "int64_t":$tile, "int64_t":$threads);
 }
 
 def Tw_GpuAttentionSchedule : Tw_Schedule<"GpuAttention", "gpu_attention"> {
@@ -280,7 +296,7 @@ def Tw_GpuFlashSchedule : Tw_Schedule<"GpuFlash", "gpu_flash"> {
     `block_keys`. Shared memory holds `stages` such blocks. With `wgmma`, a producer warp loads them
     by TMA for one warpgroup per 64 queries. Otherwise `warps` warps share the queries, and use
     `mma.sync` and `cp.async`. The keys may be split among up to `splits` thread blocks, whose
-    results a second stage combines.
+    results a second stage combines. Operands of f32 keep their accuracy, unless `tf32` is set.
 
     ```mlir
     #tw.gpu_flash<wgmma = true, warps = 8, block_queries = 128, block_keys = 128, stages = 2,
@@ -297,9 +313,10 @@ def Tw_GpuChoiceSchedule : Tw_Schedule<"GpuChoice", "gpu_choice"> {
   let description = [{
     Each call multiplies the extents of the indices `over`, and runs the first of `schedules` that
     fits. A schedule fits if that count is within its entry in `up_to` (if any), and if TMA (if
-    used) can address the operands at the call's sizes. The last schedule always fits. If the last
-    is a `#tw.gpu_product`, it also replaces the tensor cores whenever K exceeds 262144 for
-    floats. For f32 at full accuracy, it does so above 16384 and up to 16.
+    used) can address the operands at the call's sizes. The last schedule always fits. A schedule
+    may itself be a choice. If the last is a `#tw.gpu_product`, it also replaces the tensor cores
+    whenever K exceeds 262144 for floats. For f32 at full accuracy, it does so above 16384 and up
+    to 16.
 
     ```mlir
     #tw.gpu_choice<over = [0], up_to = [4096], schedules = [
@@ -311,16 +328,19 @@ def Tw_GpuChoiceSchedule : Tw_Schedule<"GpuChoice", "gpu_choice"> {
 }
 
 def Tw_GpuWalkSchedule : Tw_Schedule<"GpuWalk", "gpu_walk"> {
-  let summary = "scatters, scans and sorts: a row for each thread";
+  let summary = "scatters, scans and sorts";
   let description = [{
-    A long row of a scan or a sort is split into up to `pieces` chunks for different threads, and a
-    second stage combines their results. Above 256 chunks, a scan has three stages.
+    A long row of a scan is split into up to `pieces` chunks, and `row_threads` threads share each.
+    A sort orders chunks of four keys for each of `threads` in shared memory, and has stages enough
+    to merge `pieces` such chunks quickly. A scatter with more than one piece sorts its updates in
+    that way, by the element that they change. With one piece, a thread takes a whole row.
 
     ```mlir
-    #tw.gpu_walk<threads = 32, pieces = 2>
+    #tw.gpu_walk<threads = 256, pieces = 1024, row_threads = 32>
     ```
   }];
-  let parameters = (ins "int64_t":$threads, "int64_t":$pieces);
+  let parameters = (ins "int64_t":$threads, "int64_t":$pieces,
+                        DefaultValuedParameter<"int64_t", "1">:$row_threads);
 }
 
 #endif // TW_SCHEDULES

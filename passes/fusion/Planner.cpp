@@ -132,6 +132,14 @@ static bool interleavesColumns(const Node &node) {
          provablyAtMost(node.draft->space.extents[innermost], panelColumns - 1);
 }
 
+/// True if `op` moves the last axis of a large table of scores that a batch shares.
+static bool turnsBias(TransposeOp op, const Node &node) {
+  constexpr int64_t smallTable = 1 << 16; // It stays in the cache, however it is read.
+  return node.role == Role::Score && !provablyAtMost(op.getType().getNumElements(), smallTable) &&
+         !node.indices().includes(node.loops) && node.indices().size() > 1 &&
+         op.getPermutation().back() != op.getType().getRank() - 1;
+}
+
 const std::deque<Draft> &Planner::plan() {
   followReductions = findMapsOfReductions(body);
   for (Value output : body.back().getOperands())
@@ -192,6 +200,9 @@ Obstacle Planner::obstacleToJoining(Operation *op, ArrayRef<Node *> uses) {
     return "a kernel reads through only so many views";
   if (producers.isVirtual(value))
     return {};
+  if (auto transpose = dyn_cast<TransposeOp>(op);
+      transpose && llvm::any_of(uses, [&](Node *node) { return turnsBias(transpose, *node); }))
+    return "attention reads its bias in runs along the keys, and more than once";
   if (isa<ViewOp>(op))
     return unless(llvm::none_of(uses, feedsProduct) || !isa<ReshapeOp>(op) ||
                       !producers.regroupsProduct(value),

@@ -131,6 +131,19 @@ std::optional<Reindexing> joinRowIndices(KernelOp kernel) {
   });
 }
 
+/// Attention has one index for its keys and one for its queries, whatever its mask divides them by.
+Shape worthSplittingFor(KernelOp kernel) {
+  SmallVector<Operation *> mask;
+  for (SoftmaxOp softmax : kernel.getOps<SoftmaxOp>())
+    mask.append(KernelStructure(kernel).slice(softmax.getInput(),
+                                              llvm::to_vector_of<Value>(kernel.getOps<DotOp>())));
+  Shape exprs;
+  for (Operation &op : *kernel.getBody())
+    if (std::optional<Expr> expr = indexMapOf(&op); expr && !llvm::is_contained(mask, &op))
+      exprs.push_back(*expr);
+  return exprs;
+}
+
 void applyTo(KernelOp kernel, const Reindexing &change) {
   for (Operation &op : *kernel.getBody())
     change.apply(&op);
@@ -140,7 +153,8 @@ void applyTo(KernelOp kernel, const Reindexing &change) {
 } // namespace
 
 void normalizeIndices(KernelOp kernel) {
-  while (auto change = splitDividedIndex(IndexSpace(kernel.getExtents()), IndexUses(kernel).exprs))
+  while (auto change =
+             splitDividedIndex(IndexSpace(kernel.getExtents()), worthSplittingFor(kernel)))
     applyTo(kernel, *change);
   while (auto change = joinTwoIndices(IndexSpace(kernel.getExtents()), IndexUses(kernel)))
     applyTo(kernel, *change);

@@ -88,10 +88,10 @@ public:
 
     // The generators of products and windows look at where their operands lie.
     bool isPlain =
-        llvm::none_of(*kernel.getBody(), llvm::IsaPred<DotOp>) &&
-        llvm::isa_and_present<LoopsScheduleAttr, RowsScheduleAttr, WalkScheduleAttr,
-                              GpuLoopsScheduleAttr, GpuRowsScheduleAttr, GpuWalkScheduleAttr>(
-            kernel.getScheduleAttr());
+        llvm::none_of(*kernel.getBody(), llvm::IsaPred<DotOp>) && kernel.getScheduleAttr() &&
+        llvm::all_of(variantsOf(kernel.getScheduleAttr()),
+                     llvm::IsaPred<LoopsScheduleAttr, RowsScheduleAttr, WalkScheduleAttr,
+                                   GpuLoopsScheduleAttr, GpuRowsScheduleAttr, GpuWalkScheduleAttr>);
     for (Value buffer : kernel.getBody()->getArguments()) {
       stripped.starts.push_back(isPlain ? startIn(buffer) : 0);
       if (stripped.starts.back() != 0)

@@ -1,5 +1,6 @@
 // Lays each weight of a product out with its depth innermost. Tensor cores transpose 16-bit
-// operands as they read them, but take bytes only this way round, and tf32 at full speed.
+// operands as they read them, but take bytes only this way round, and tf32 at full speed. And TMA
+// is slow on the other layout where a block of columns is not full.
 //
 //   %w = tw.weight f32[64, 32] = ...                 %w = tw.weight f32[32, 64] = ...
 //   %1 = tw.load %in1[d1 + 32 * d2] : f32      =>    %1 = tw.load %in1[64 * d1 + d2] : f32
@@ -39,6 +40,8 @@ struct Transposition {
   void copyElement(const std::byte *from, std::byte *to) const {
     if (size == 1)
       *to = *from;
+    else if (size == 2)
+      std::memcpy(to, from, 2);
     else
       std::memcpy(to, from, sizeof(float));
   }
@@ -101,7 +104,7 @@ Error transposeWeight(LaunchOp launch, const KernelStructure &structure, const P
   int64_t alignment = StridedView::alignment / sizeOf(dtype);
   Transposition change{sizeOf(dtype), count / (depth * columns), depth, columns,
                        alignUp(depth, alignment)};
-  // Runs of f32 that do not start on 16 bytes would gain nothing.
+  // Runs of floats that do not start on 16 bytes would gain nothing.
   if ((columns == 1 && change.pitch == depth) ||
       (!isByte(dtype) && !exactDiv(space.extents[product.k], alignment)))
     return Error::success();
@@ -116,6 +119,13 @@ Error transposeWeight(LaunchOp launch, const KernelStructure &structure, const P
   return Error::success();
 }
 
+/// A shallow product, or one of small groups, is computed in registers from rows of its weights.
+bool endsInsideBlock(const KernelStructure &structure, const Product &product) {
+  constexpr int64_t blockColumns = 64, shallow = 32;
+  return product.batch.empty() && !exactDiv(structure.space.extents[product.n], blockColumns) &&
+         !provablyAtMost(structure.space.volume(reducedIndices(product.dot)), shallow);
+}
+
 Error transposeWeights(ModuleOp module, bool tf32) {
   auto launches = launchesOf(module);
   for (auto kernel : module.getOps<KernelOp>()) {
@@ -124,12 +134,17 @@ Error transposeWeights(ModuleOp module, bool tf32) {
       continue;
     KernelStructure structure(kernel);
     auto products = MmaProduct::match(structure, /*tf32=*/false);
-    if (!products || !products->front().isInteger())
-      products = tf32 ? MmaProduct::match(structure, /*tf32=*/true) : std::nullopt;
-    if (products)
-      for (const MmaProduct &product : *products)
-        for (const MmaOperand *operand : {&product.left, &product.right})
-          TW_TRY(transposeWeight(callers.front(), structure, product, *operand));
+    if (!products)
+      products = MmaProduct::match(structure, /*tf32=*/true);
+    if (!products)
+      continue;
+    for (const MmaProduct &product : *products) {
+      bool mustTranspose = product.isInteger() || (tf32 && product.dtype == DType::F32);
+      if (mustTranspose)
+        TW_TRY(transposeWeight(callers.front(), structure, product, product.left));
+      if (mustTranspose || endsInsideBlock(structure, product))
+        TW_TRY(transposeWeight(callers.front(), structure, product, product.right));
+    }
   }
   removeDeadCode(module);
   return Error::success();

@@ -11,6 +11,7 @@
 // A value is still rounded where it is stored, where the model casts it, and where its last bit can
 // flip a decision.
 
+#include "ir/analysis/KernelStructure.h"
 #include "ir/dialect/FunctionBodies.h"
 #include "passes/kernels/Kernels.h"
 #include "passes/pipeline/Passes.h"
@@ -68,8 +69,10 @@ llvm::DenseSet<Value> findValuesToRound(mlir::Block &body) {
 
 class Widener {
 public:
-  Widener(mlir::Block &body, bool roundsOperands)
-      : exact(findValuesToRound(body)), roundsOperands(roundsOperands) {
+  // Attention moves its operands' factors to the scores, and so does not round them.
+  Widener(mlir::Block &body, bool isForCuda)
+      : exact(findValuesToRound(body)), isForCuda(isForCuda),
+        roundsOperands(isForCuda && body.getOps<SoftmaxOp>().empty()) {
     for (MapOp map : body.getOps<MapOp>())
       if (isImplicitCast(map)) {
         implicit.insert(map);
@@ -128,6 +131,9 @@ private:
       auto number = readElement<float>(dtype, constant.getBytes().data());
       constant.setBytes({reinterpret_cast<const char *>(&number), sizeof(number)});
     }
+    if (auto map = value.getDefiningOp<MapOp>();
+        map && isForCuda && isTranscendental(map.getFn()) && !mustRound(value))
+      markCoarse(map);
     value.setType(typeOf(value).withDtype(DType::F32));
   }
 
@@ -141,7 +147,7 @@ private:
 
   llvm::DenseSet<Value> exact;
   llvm::DenseSet<Operation *> implicit;
-  bool roundsOperands;
+  bool isForCuda, roundsOperands;
   /// Of the values that have been widened.
   llvm::DenseMap<Value, DType> writtenTypes;
   llvm::DenseMap<Value, Value> casts;
@@ -153,8 +159,7 @@ struct WidenHalves : impl::WidenHalvesBase<WidenHalves> {
 
   void runOnOperation() override {
     for (auto kernel : getOperation().getOps<KernelOp>()) {
-      // Attention moves its operands' factors to the scores instead.
-      Widener widener(*kernel.getBody(), roundOperands && kernel.getOps<SoftmaxOp>().empty());
+      Widener widener(*kernel.getBody(), cuda);
       for (Operation &op : llvm::make_early_inc_range(*kernel.getBody()))
         widener.visit(&op);
       widener.finish();

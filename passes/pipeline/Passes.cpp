@@ -38,6 +38,8 @@ void addSimplifyPasses(mlir::OpPassManager &passes, const Target &target, Optimi
     passes.addPass(createFoldScales());
     passes.addPass(createFoldRequantization());
   }
+  if (target.gpu && target.gpu->hasWgmma && enabled.has(TensorCores))
+    passes.addPass(createStackRows());
   if (enabled.has(FoldConstants))
     passes.addPass(createFoldConstants());
   if (enabled.has(SimplifyArithmetic))

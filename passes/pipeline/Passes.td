@@ -100,6 +100,14 @@ def KeepBytes : Tw_Pass<"tw-keep-bytes"> {
   let options = [Option<"isSigned", "signed", "bool", "false", "Make activations i8 rather than u8">];
 }
 
+def StackRows : Tw_Pass<"tw-stack-rows"> {
+  let summary = "Give a convolution of few channels windows that start on 16 bytes";
+  let description = [{
+    A copy stacks the rows of each window as further channels, so that TMA can load an image's first
+    convolution. The pass runs only for `sm_90a`, and leaves alone a window of fewer than 64 terms.
+  }];
+}
+
 def SinkTransposes : Tw_Pass<"tw-sink-transposes"> {
   let summary = "Keep the channels innermost from one convolution to the next";
   let description = [{
@@ -329,6 +337,8 @@ def WidenHalves : Tw_Pass<"tw-widen-halves"> {
   let description = [{
     Those types are then left only in loads, stores and casts, so no generator needs 16-bit
     arithmetic. A value is still rounded where its last bit can change a comparison or a rounding.
+    For CUDA, any other transcendental function is marked `tw.coarse`, which lets it use the GPU's
+    approximate instructions.
 
     ```mlir
     // tenweld-opt --tw-widen-halves
@@ -340,8 +350,8 @@ def WidenHalves : Tw_Pass<"tw-widen-halves"> {
     }
     ```
   }];
-  let options = [Option<"roundOperands", "round-operands", "bool", "false",
-                        "Round matmul operands to their declared type, for tensor cores">];
+  let options = [Option<"cuda", "cuda", "bool", "false",
+                        "Round matmul operands for tensor cores, and mark coarse functions">];
 }
 
 def CompactWeights : Tw_Pass<"tw-compact-weights"> {
@@ -380,10 +390,11 @@ def TransposeWeights : Tw_Pass<"tw-transpose-weights"> {
   let summary = "Store the weights of matmuls with the reduction dimension K innermost";
   let description = [{
     Tensor cores transpose 16-bit operands as they read them, but take i8 and u8 only in this
-    layout, and tf32 at full speed. Each line of bytes is padded to a multiple of 16. The pass runs
-    only for CUDA.
+    layout, and tf32 at full speed. Other weights are transposed if their columns do not fill the
+    last block of 64, since TMA is slow to read past the end of a line. Each line of bytes is padded
+    to a multiple of 16. The pass runs only for CUDA.
   }];
-  let options = [Option<"tf32", "tf32", "bool", "true", "Transpose f32 weights too">];
+  let options = [Option<"tf32", "tf32", "bool", "true", "Transpose all f32 weights">];
 }
 
 def AlignOperands : Tw_Pass<"tw-align-operands"> {

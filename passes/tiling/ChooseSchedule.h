@@ -48,7 +48,10 @@ mlir::Attribute scheduleMmaProducts(const Subject &subject, const GpuTarget &gpu
 mlir::Attribute scheduleQuantizedProducts(const Subject &subject, const GpuTarget &gpu);
 mlir::Attribute scheduleFlashAttention(const Subject &subject, const GpuTarget &gpu);
 
-/// A `#tw.gpu_choice`, without the schedules that a constant volume of `over` rules out. Those
+/// The number of points that `indices` span if each symbolic extent is 1.
+int64_t leastVolume(const KernelStructure &structure, IndexSet indices);
+
+/// A `#tw.gpu_choice`, without the schedules that the extents of `over` rule out. Those
 /// after the first without a limit are fallbacks, for where TMA fails or the depth is too great.
 mlir::Attribute chooseBySize(const KernelStructure &structure, IndexSet over,
                              ArrayRef<int64_t> limits, ArrayRef<mlir::Attribute> schedules);

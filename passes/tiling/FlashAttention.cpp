@@ -9,6 +9,8 @@ namespace {
 constexpr int64_t warpRows = FlashAttention::warpRows;
 /// Up to this many queries that share their keys, reading the keys takes longer than the products.
 constexpr int64_t fewRows = 32;
+/// The keys in a block of `mma.sync`.
+constexpr int64_t mmaKeys = 64;
 
 class FlashTiler {
 public:
@@ -19,7 +21,10 @@ public:
 
   mlir::Attribute choose() const {
     bool suitsTma = target.hasWgmma && !attention.viewsForTma().empty();
-    mlir::Attribute forMany = suitsTma ? withWgmma() : withMma();
+    // Its blocks of keys are twice as long, and its rows cannot come from a group of heads.
+    bool fillsWgmma =
+        !provablyAtMost(keys, mmaKeys) && !provablyAtMost(attention.queryCount(), fewRows);
+    mlir::Attribute forMany = suitsTma && fillsWgmma ? withWgmma() : withMma();
     // Where tokens attend to one another, few queries have few keys, and any schedule will do.
     if (!rows.asConstant() && exactDiv(rows, keys))
       return forMany;
@@ -34,7 +39,7 @@ private:
   mlir::Attribute make(bool wgmma, Blocks blocks, int64_t splits = 1) const {
     return GpuFlashScheduleAttr::get(KernelOp(structure.kernel).getContext(), wgmma, blocks.warps,
                                      blocks.queries, blocks.keys, blocks.stages, splits,
-                                     attention.dtype == DType::F32);
+                                     attention.dtype == DType::F32 && !attention.isSplit);
   }
 
   mlir::Attribute withWgmma() const {
@@ -67,9 +72,13 @@ private:
   /// With 32 rows a warp uses each key twice, which halves its loads from shared memory.
   mlir::Attribute withMma() const {
     constexpr int64_t warps = 4;
-    int64_t tiles = attention.width <= FlashAttention::smallHeadSize ? 2 : 1;
+    int64_t tiles =
+        attention.width <= FlashAttention::smallHeadSize && !provablyAtMost(rows, warps * warpRows)
+            ? 2
+            : 1;
     return make(
-        false, fit({.warps = warps, .queries = warps * tiles * warpRows, .keys = 64, .stages = 2}));
+        false,
+        fit({.warps = warps, .queries = warps * tiles * warpRows, .keys = mmaKeys, .stages = 2}));
   }
 
   /// Groups of one warp, with copies enough in flight to keep the memory busy.
@@ -111,6 +120,9 @@ mlir::Attribute scheduleFlashAttention(const Subject &subject, const GpuTarget &
   std::optional<FlashAttention> attention = FlashAttention::match(structure, /*tf32=*/false);
   if (!attention && subject.target.precision == Precision::Tf32)
     attention = FlashAttention::match(structure, /*tf32=*/true);
+  // As for products: other GPUs have too little to gain from three multiplications in place of one.
+  if (!attention && gpu.hasWgmma)
+    attention = FlashAttention::matchAny(structure, /*tf32=*/false);
   return attention ? FlashTiler(*attention, gpu).choose() : mlir::Attribute();
 }
 

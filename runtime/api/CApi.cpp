@@ -17,6 +17,8 @@ using namespace tw::rt;
 struct tw_shapes : Shapes {};
 struct tw_gpu_memory {
   std::unique_ptr<GpuMemory> memory;
+  tw::rt::Gpu *gpu;
+  std::weak_ptr<tw::rt::GpuMemoryPool> pool;
 };
 
 namespace {
@@ -202,8 +204,9 @@ tw_error *tw_model_allocate(tw_model *model, size_t bytes, tw_gpu_memory **memor
     TW_RT_TRY(clearResult(memory, "memory"));
     TW_RT_TRY(streamsOf(model));
     auto size = static_cast<int64_t>(std::min<size_t>(bytes, INT64_MAX));
-    std::unique_ptr<GpuMemory> allocated = TW_RT_TRY(unwrap(model).gpu()->allocate(size));
-    *memory = new tw_gpu_memory{std::move(allocated)};
+    const Model &owner = unwrap(model);
+    std::unique_ptr<GpuMemory> allocated = TW_RT_TRY(owner.gpuMemory->take(*owner.gpu(), size));
+    *memory = new tw_gpu_memory{std::move(allocated), owner.gpu(), owner.gpuMemory};
     return nullptr;
   });
 }
@@ -211,7 +214,14 @@ tw_error *tw_model_allocate(tw_model *model, size_t bytes, tw_gpu_memory **memor
 void *tw_gpu_memory_address(const tw_gpu_memory *memory) {
   return std::bit_cast<void *>(memory->memory->handle);
 }
-void tw_gpu_memory_free(tw_gpu_memory *memory) { delete memory; }
+void tw_gpu_memory_free(tw_gpu_memory *memory) {
+  std::unique_ptr<tw_gpu_memory> owned(memory);
+  if (std::shared_ptr<GpuMemoryPool> pool = memory ? memory->pool.lock() : nullptr)
+    tw_error_free(atBoundary([&]() -> Failure {
+      pool->giveBack(*memory->gpu, std::move(memory->memory));
+      return nullptr;
+    }));
+}
 
 tw_error *tw_model_profile(tw_model *model, const tw_tensor *inputs, size_t input_count,
                            tw_output_allocator allocate, void *user, tw_profile **profile) {

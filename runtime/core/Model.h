@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "runtime/core/GpuMemoryPool.h"
 #include "runtime/core/Program.h"
 #include "runtime/core/Signature.h"
 
@@ -27,6 +28,8 @@ public:
   const std::string deviceName;
   /// Never null. A model that stands in for another shares that one's.
   std::shared_ptr<Seed> seed = std::make_shared<Seed>();
+  /// For `tw_model_allocate`. Never null.
+  const std::shared_ptr<GpuMemoryPool> gpuMemory = std::make_shared<GpuMemoryPool>();
 
 private:
   /// The workspace's inputs fit the signature, and are in its order.

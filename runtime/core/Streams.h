@@ -42,6 +42,8 @@ public:
   virtual Failure launch(GpuQueue &queue, const std::shared_ptr<GpuModule> &module,
                          const LaunchList &list, StreamHandle stream) = 0;
   virtual Failure finish(StreamHandle stream) = 0;
+  /// Waits for every stream of the device.
+  virtual Failure finishAll() = 0;
   virtual FailureOr<std::unique_ptr<GpuFence>> makeFence() = 0;
 
 protected:

@@ -1,6 +1,7 @@
 // Another library's tensor with any strides, as the dense run of memory that its elements lie in.
 
 #include "tools/python/Binding.h"
+#include "tools/python/Exchange.h"
 #include "tools/python/NumPy.h"
 #include "tools/python/Tensors.h"
 
@@ -62,16 +63,6 @@ public:
 
 private:
   nb::ndarray<nb::ro> array;
-};
-
-/// DLPack's `DLManagedTensorVersioned`, whose flags nanobind does not show.
-struct VersionedTensor {
-  static constexpr uint64_t isCopiedFlag = 2;
-
-  uint32_t major, minor;
-  void *manager, *deleter;
-  uint64_t flags;
-  nb::dlpack::dltensor tensor;
 };
 
 nb::tuple peekCapsule(nb::handle capsule) {

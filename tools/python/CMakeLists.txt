@@ -42,7 +42,7 @@ set_target_properties(tenweld_launcher PROPERTIES
   OUTPUT_NAME tenweld RUNTIME_OUTPUT_DIRECTORY "${package}/bin" INSTALL_RPATH "$ORIGIN/..")
 
 nanobind_add_module(tenweld_python NOMINSIZE NB_DOMAIN tenweld NB_SUPPRESS_WARNINGS
-  Binding.cpp Borrowed.cpp Calls.cpp Graph.cpp Machine.cpp Model.cpp NumPy.cpp Outputs.cpp
+  Binding.cpp Borrowed.cpp Calls.cpp Exchange.cpp Graph.cpp Machine.cpp Model.cpp NumPy.cpp Outputs.cpp
   OutputMemory.cpp Generator.cpp State.cpp  Tensors.cpp Transforms.cpp)
 target_link_libraries(tenweld_python PRIVATE tenweld_bundle Python::NumPy)
 add_dependencies(tenweld_python tenweld_launcher)

@@ -1,6 +1,7 @@
 // Making, describing and running a model.
 
 #include "tools/python/Binding.h"
+#include "tools/python/Exchange.h"
 #include "tools/python/GraphHandles.h"
 #include "tools/python/NumPy.h"
 #include "tools/python/Outputs.h"
@@ -148,14 +149,45 @@ public:
     return new Pending(pending, std::move(inputs), std::move(outputs), std::move(results));
   }
 
+  Pending *enqueueIfPlain(nb::handle named, nb::handle out, uintptr_t stream) {
+    nb::dict inputs;
+    nb::dict outputs;
+    if (!exchangeAll(named, inputTypes, stream, false, inputs) ||
+        !(out.is_none() || exchangeAll(out, outputTypes, stream, true, outputs)) ||
+        (inputs.empty() && outputs.empty()))
+      return nullptr;
+    return enqueue(inputs, outputs, stream, {});
+  }
+
 private:
+  /// The type of the tensor that `name` stands for, or 0.
+  static tw_dtype typeIn(const nb::dict &types, nb::handle name) {
+    nb::handle type =
+        PyUnicode_CheckExact(name.ptr()) ? PyDict_GetItem(types.ptr(), name.ptr()) : nullptr;
+    return type ? nb::cast<tw_dtype>(type) : 0;
+  }
+
+  static bool exchangeAll(nb::handle tensors, const nb::dict &types, uintptr_t stream,
+                          bool areWritten, nb::dict &capsules) {
+    if (!PyDict_CheckExact(tensors.ptr()))
+      return false;
+    for (auto [name, value] : nb::borrow<nb::dict>(tensors)) {
+      tw_dtype type = typeIn(types, name);
+      nb::object capsule =
+          type != 0 ? exchangeIfPlain(value, type, stream, areWritten) : nb::object();
+      if (!capsule)
+        return false;
+      capsules[name] = capsule;
+    }
+    return true;
+  }
+
   static bool arePlain(nb::handle arrays, const nb::dict &types, bool areWritten) {
     if (!PyDict_CheckExact(arrays.ptr()))
       return false;
     for (auto [name, value] : nb::borrow<nb::dict>(arrays)) {
-      nb::handle type =
-          PyUnicode_CheckExact(name.ptr()) ? PyDict_GetItem(types.ptr(), name.ptr()) : nullptr;
-      if (!type || !numpy::isPlain(value, nb::cast<tw_dtype>(type), areWritten))
+      tw_dtype type = typeIn(types, name);
+      if (type == 0 || !numpy::isPlain(value, type, areWritten))
         return false;
     }
     return true;
@@ -254,6 +286,8 @@ void bindModels(nb::module_ &module) {
            nb::arg().none() = nb::none())
       .def("profile", &Model::profile, nb::arg(), nb::arg().none() = nb::none())
       .def("make_state", &Model::makeState)
+      .def("enqueue_if_plain", &Model::enqueueIfPlain, nb::arg().none(), nb::arg().none(),
+           nb::arg())
       .def("enqueue", &Model::enqueue, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
   module.def("compile", compile);
   module.def("load", load);

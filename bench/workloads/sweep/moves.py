@@ -152,6 +152,6 @@ def rows() -> Iterator[Row]:
         (5000,),
         "n = Constant<value_int = 100>() v = Constant<value_floats = [0.0, 1.0]>()"
         " y = OneHot(x, n, v)",
-        lambda t, x: t.zeros(5000, 100).scatter_(1, x[:, np.newaxis], 1),
+        lambda t, x: x.new_zeros(5000, 100, dtype=t.float32).scatter_(1, x[:, np.newaxis], 1),
         values=below(100, (5000,)),
     )

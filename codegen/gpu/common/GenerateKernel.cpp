@@ -51,7 +51,7 @@ std::optional<Generator> generatorFor(GpuEmitter &e, const KernelStructure &stru
     return Generator{{known.getThreads()},
                      [=](ThreadGroup &group, int) { return emitLoops(group, known); }};
   if (auto known = dyn_cast<GpuRowsScheduleAttr>(schedule))
-    if (auto rows = RowProgram::match(structure))
+    if (auto rows = RowProgram::match(structure, /*takesDots=*/true))
       return Generator{
           Sizes(known.getSplits() > 1 ? 2 : 1, known.getThreads()),
           [=](ThreadGroup &group, int stage) { return emitRows(group, *rows, known, stage); }};
@@ -60,10 +60,16 @@ std::optional<Generator> generatorFor(GpuEmitter &e, const KernelStructure &stru
       return Generator{{known.getThreads()},
                        [=](ThreadGroup &group, int) { return emitWindows(group, *window, known); }};
   if (auto known = dyn_cast<GpuWalkScheduleAttr>(schedule))
-    if (auto walk = Walk::match(structure))
-      return Generator{
-          Sizes(stagesOf(*walk, known), known.getThreads()),
-          [=](ThreadGroup &group, int stage) { return emitWalk(group, *walk, known, stage); }};
+    if (auto walk = Walk::match(structure)) {
+      if (isa<PrefixOp>(walk->op))
+        return scanGenerator(*walk, known);
+      return (isa<OrderOp>(walk->op) ? sortGenerator : scatterGenerator)(structure, *walk, known);
+    }
+  if (auto known = dyn_cast<GpuDirectScheduleAttr>(schedule))
+    if (auto products = Product::match(structure))
+      return Generator{{known.getThreads()}, [=](ThreadGroup &group, int) {
+                         return emitDirectProducts(group, *products, known);
+                       }};
   if (auto known = dyn_cast<GpuProductScheduleAttr>(schedule))
     if (auto products = Product::match(structure))
       return Generator{Sizes(stagesOf(structure, *products, known),
@@ -115,12 +121,7 @@ public:
 private:
   /// Zero in the calls that the variant suits, and otherwise positive.
   Expr obstacleTo(size_t variant, ArrayRef<KernelPlan::Stage> stages) {
-    Expr obstacle = 0;
-    if (auto choice = dyn_cast<GpuChoiceScheduleAttr>(kernel.getScheduleAttr());
-        choice && std::cmp_less(variant, choice.getUpTo().size()))
-      obstacle = max(structure.space.volume(IndexSet::ofAll(choice.getOver().asArrayRef())) -
-                         choice.getUpTo()[variant],
-                     0);
+    Expr obstacle = excessesOf(kernel.getScheduleAttr(), structure.space)[variant];
     // Tensor cores leave products of unsuitable depths to a last variant that does without them.
     SmallVector<mlir::Attribute> variants = variantsOf(kernel.getScheduleAttr());
     auto products = llvm::TypeSwitch<mlir::Attribute, std::optional<SmallVector<MmaProduct, 1>>>(

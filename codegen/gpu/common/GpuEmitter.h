@@ -48,8 +48,6 @@ public:
     int64_t mostParameters = std::numeric_limits<int64_t>::max();
   };
 
-  virtual ~GpuEmitter() = default;
-
   /// Defines a kernel for groups of `groupSize` threads. Its parameters are `pointers` global
   /// pointers, of which the first `inputs` are only read, and then `integers` i64s. No memory that
   /// it writes is reached through two of them. `name` is a C identifier.

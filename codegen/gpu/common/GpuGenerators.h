@@ -19,8 +19,11 @@ Expr countPlainResults(const Frame &frame);
 
 Expr emitWindows(ThreadGroup &group, const Window &window, GpuWindowScheduleAttr schedule);
 
-int stagesOf(const Walk &walk, GpuWalkScheduleAttr schedule);
-Expr emitWalk(ThreadGroup &group, const Walk &walk, GpuWalkScheduleAttr schedule, int stage);
+Generator scanGenerator(const Walk &walk, GpuWalkScheduleAttr schedule);
+Generator sortGenerator(const KernelStructure &structure, const Walk &walk,
+                        GpuWalkScheduleAttr schedule);
+Generator scatterGenerator(const KernelStructure &structure, const Walk &walk,
+                           GpuWalkScheduleAttr schedule);
 
 /// A split reduction has two stages.
 Expr emitRows(ThreadGroup &group, const RowProgram &program, GpuRowsScheduleAttr schedule,
@@ -30,6 +33,9 @@ int stagesOf(const KernelStructure &structure, ArrayRef<Product> products,
              GpuProductScheduleAttr schedule);
 Expr emitProducts(ThreadGroup &group, ArrayRef<Product> products, GpuProductScheduleAttr schedule,
                   int stage);
+
+Expr emitDirectProducts(ThreadGroup &group, ArrayRef<Product> products,
+                        GpuDirectScheduleAttr schedule);
 
 Expr emitAttention(ThreadGroup &group, const Attention &attention,
                    GpuAttentionScheduleAttr schedule);

@@ -8,8 +8,15 @@ namespace {
 
 /// 16 bytes of f32.
 constexpr int64_t plainLanes = 4;
+/// A shorter row gives neighbouring threads too little memory in a run.
+constexpr int64_t shortestSpreadRow = 32;
+/// A thread does at most this many of a part's stores if they share nothing, as in a concat.
+constexpr size_t mostCopies = 8;
 
 /// A part's results, as vectors in row-major order.
+///
+/// If rows do not start on whole vectors, a thread's results are spread evenly over a row instead.
+/// Its accesses still lie beside its neighbours', and it finds the row only once.
 class Vectors {
 public:
   Vectors(ThreadGroup &group, const Part &part, int64_t width)
@@ -18,14 +25,25 @@ public:
         innermostIndex(StoreOp(part.stores.front()).getOffset(), part.indices);
     column = frame.orUnit(innermost);
     lanes = innermost ? width : 1;
-    outer = part.indices - IndexSet::of(column);
+    auto startsOnVectors = [&] {
+      return part.indices.size() <= 1 || exactDiv(frame.extent(column), lanes);
+    };
+    while (lanes > plainLanes && !startsOnVectors())
+      lanes /= 2;
+    isSpread = !startsOnVectors();
+    if (isSpread && provablyAtMost(frame.extent(column), shortestSpreadRow - 1))
+      column = group.frame.join(part.indices);
+    outer = part.indices - frame.membersOf(column);
     vectorsInRow = ceilDiv(frame.extent(column), lanes);
   }
 
   Expr count() const { return frame.structure.space.volume(outer) * vectorsInRow; }
 
   void store(Val number) const {
-    Val first = (outer.empty() ? number : takeCoordinate(frame, number, vectorsInRow)) * lanes;
+    Val vector = outer.empty() ? number : takeCoordinate(frame, number, vectorsInRow);
+    if (isSpread)
+      return storeSpread(Point(frame).at(outer, number), vector);
+    Val first = vector * lanes;
     auto storeLanes = [&](Val mask) {
       Point point = Point(frame).at(outer, number).along(column, {first, lanes, mask});
       // Every load comes before the first store, so all are in flight together.
@@ -39,20 +57,48 @@ public:
   }
 
 private:
+  void storeSpread(Point row, Val first) const {
+    row.hoist(part.values());
+    SmallVector<std::pair<Point, Val>, 0> results;
+    for (int64_t lane = 0; lane < lanes; ++lane) {
+      Val position = first + frame.evaluate(lane * vectorsInRow);
+      Val isInside = lane == 0 ? e.constant(true, DType::Bool) : position < frame.lengthOf(column);
+      results.emplace_back(row.at(column, select(isInside, position, first)), isInside)
+          .first.hoist(part.values());
+    }
+    for (auto &[point, isInside] : results)
+      e.when(isInside, [&] { point.store(part.stores); });
+  }
+
   GpuEmitter &e;
   const Frame &frame;
   const Part &part;
   unsigned column;
   int64_t lanes;
+  bool isSpread;
   IndexSet outer;
   Expr vectorsInRow;
 };
 
+/// True if no two of the part's stores need the same load.
+bool storesShareNothing(const KernelStructure &structure, const Part &part) {
+  auto countLoads = [&](ArrayRef<Value> values) {
+    return llvm::count_if(structure.slice(values), llvm::IsaPred<LoadOp, LookupOp>);
+  };
+  return llvm::sum_of(llvm::map_range(part.values(), countLoads)) == countLoads(part.values());
+}
+
 void addPart(ThreadGroup &group, const Part &part, emit::TaskList &tasks, int64_t width) {
-  Vectors vectors(group, part, width);
-  tasks.add(group.groupsFor(vectors.count()), [&](Val task) {
-    group.withItem(task, vectors.count(), [&](Val number) { vectors.store(number); });
-  });
+  bool isCut = part.stores.size() > mostCopies && storesShareNothing(group.frame.structure, part);
+  size_t count = isCut ? mostCopies : part.stores.size();
+  for (size_t first = 0; first < part.stores.size(); first += count) {
+    Part piece{part.indices,
+               SmallVector<StoreOp, 1>(ArrayRef(part.stores).drop_front(first).take_front(count))};
+    Vectors vectors(group, piece, width);
+    tasks.add(group.groupsFor(vectors.count()), [&](Val task) {
+      group.withItem(task, vectors.count(), [&](Val number) { vectors.store(number); });
+    });
+  }
 }
 
 } // namespace

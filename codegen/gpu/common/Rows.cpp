@@ -1,5 +1,5 @@
 // Row programs. Some threads of a group share each row, a vector at a time in turn. Where the input
-// runs along the results instead, each thread has a row of its own.
+// runs across the rows instead, so do the lanes and neighbouring threads.
 //
 //   for each sweep:
 //     each thread folds its own vectors of the row, and stores what is ready
@@ -24,15 +24,19 @@ using Sweep = RowProgram::Sweep;
 constexpr int64_t wantedThreads = 1 << 18;
 /// A thread that reads fewer vectors spends its time on starting and on combining.
 constexpr int64_t fewestVectors = 8;
+/// Fewer pieces save less time than the second stage takes.
+constexpr int64_t fewestPieces = 4;
 
 class RowsGenerator {
 public:
   RowsGenerator(ThreadGroup &group, const RowProgram &program, GpuRowsScheduleAttr schedule)
       : group(group), frame(group.frame), e(group.e), program(program),
-        inRegisters(schedule.getInRegisters()), lanes(schedule.getLanes()),
+        inRegisters(schedule.getInRegisters()), isAcross(schedule.getAcross()),
+        lanes(isAcross ? 1 : schedule.getLanes()), rowLanes(isAcross ? schedule.getLanes() : 1),
         rowThreads(schedule.getRowThreads()), splits(schedule.getSplits()),
         run(frame.join(program.runs)), width(frame.extent(program.column)),
         rows(frame.structure.space.volume(program.rows)),
+        bundles(exactDiv(rows, rowLanes).value_or(0)),
         vectors(frame.extent(run) * floorDiv(width, lanes)), pieces(countPieces()),
         isSplit(min(pieces - 1, 1)) {
     for (Value fold : program.folds)
@@ -41,10 +45,14 @@ public:
 
   Expr emitSweeps() {
     // Neighbouring jobs are neighbouring rows, and then the next piece's.
-    Val piece = takeJob(rows * pieces);
-    Val number =
-        pieces == 1 ? std::exchange(piece, e.constant(0)) : takeCoordinate(frame, piece, rows);
+    Val piece = takeJob(bundles * pieces);
+    Val number = rowLanes * (pieces == 1 ? std::exchange(piece, e.constant(0))
+                                         : takeCoordinate(frame, piece, bundles));
     Point row = Point(frame).at(program.rows, number);
+    if (rowLanes > 1) {
+      unsigned last = program.rows.list().back();
+      row = row.along(last, {row.scalar(Expr::index(last)), rowLanes, {}});
+    }
     for (int64_t start = 0; inRegisters && start < width.constantTerm();
          start += rowThreads * lanes) {
       Val first = member * lanes + start;
@@ -57,11 +65,13 @@ public:
 
     auto leavePartials = [&] {
       for (auto [fold, partial] : llvm::zip_equal(program.folds, partials))
-        (partial + (number * frame.evaluate(pieces) + piece)).store(row.get(fold));
+        for (int64_t lane = 0; lane < rowLanes; ++lane)
+          (partial + ((number + lane) * frame.evaluate(pieces) + piece))
+              .store(laneOf(row.get(fold), lane));
     };
     inFirstThread(
         [&] { group.branch(isSplit, leavePartials, [&] { row.store(program.rowStores); }); });
-    return groupsFor(rows * pieces);
+    return groupsFor(bundles * pieces);
   }
 
   Expr emitSecondStage() {
@@ -70,14 +80,17 @@ public:
         static_cast<int64_t>(std::bit_floor(std::clamp<uint64_t>(mostPieces / 2, 1, group.size)));
     if (!rows.asConstant())
       rowThreads = std::min(rowThreads, typicalSharers);
+    isAcross = false;
     Val job = takeJob(rows);
     Point row = Point(frame).at(program.rows, job);
-    for (auto [op, partial] : llvm::zip_equal(program.sweeps.front().folds, partials)) {
-      FoldOp fold = op;
+    for (auto [fold, partial] : llvm::zip_equal(program.sweeps.front().folds, partials)) {
       Ptr ofRow = partial + job * frame.evaluate(pieces);
       emit::Total total(fold.getFn(), e.identityFor(fold), ceilDiv(mostPieces, rowThreads));
-      e.loop(member, frame.evaluate(pieces), rowThreads,
-             [&](Val piece) { total.add((ofRow + piece).load()); });
+      group.forEachInBatches(
+          member, frame.evaluate(pieces), e.constant(rowThreads), piecesAtOnce, [&](auto some) {
+            for (auto [piece, isInside] : some)
+              total.add(select(isInside, (ofRow + piece).load(), e.identityFor(fold)));
+          });
       finishFold(row, fold, total.get());
     }
     inFirstThread([&] { row.store(program.rowStores); });
@@ -88,22 +101,25 @@ private:
   /// One of the thread's vectors, and whether it lies inside the row.
   using Vector = std::pair<Point, Val>;
 
-  /// Of a row's pieces in the second stage, where the rows may be few or many: one warp.
-  static constexpr int64_t typicalSharers = 32;
+  /// Of a row's pieces in the second stage, where the rows may be few or many.
+  static constexpr int64_t typicalSharers = 64, piecesAtOnce = 4;
 
   Expr countPieces() const {
     if (splits == 1)
       return 1;
-    Expr filling = floorDiv(wantedThreads, rows * rowThreads);
-    return max(min(min(filling, floorDiv(vectors, rowThreads * fewestVectors)), splits), 1);
+    Expr filling = floorDiv(wantedThreads, bundles * rowThreads);
+    Expr count = min(filling, floorDiv(vectors, rowThreads * fewestVectors));
+    return max(min(count * min(floorDiv(count, fewestPieces), 1), splits), 1);
   }
 
   Expr groupsFor(const Expr &jobs) const { return ceilDiv(jobs, group.size / rowThreads); }
 
   /// Threads past the last job must still meet the barriers, so they repeat it and store nothing.
   Val takeJob(const Expr &jobs) {
-    Val job = frame.task() * (group.size / rowThreads) + group.thread / rowThreads;
-    member = group.thread & (rowThreads - 1);
+    int64_t inGroup = group.size / rowThreads;
+    Val job = frame.task() * inGroup +
+              (isAcross ? group.thread & (inGroup - 1) : group.thread / rowThreads);
+    member = isAcross ? group.thread / inGroup : group.thread & (rowThreads - 1);
     isReal = job < frame.evaluate(jobs);
     return minimum(job, frame.evaluate(jobs - 1));
   }
@@ -119,16 +135,20 @@ private:
     return row.at(run, number).along(program.column, {column * lanes, lanes, {}});
   }
 
-  void finishFold(Point &row, FoldOp fold, Val total) {
+  void finishFold(Point &row, Fold fold, Val total) {
     auto with = [&](Val lhs, Val rhs) { return applyFn(fold.getFn(), lhs, rhs); };
-    row.set(fold, group.combine({reduceLanes(total, with)}, rowThreads, with).front());
+    if (!isAcross)
+      return row.set(fold, group.combine({reduceLanes(total, with)}, rowThreads, with).front());
+    auto each =
+        llvm::map_to_vector(llvm::seq(rowLanes), [&](int64_t lane) { return laneOf(total, lane); });
+    row.set(fold, vectorOf(group.combine(each, rowThreads, with, group.size / rowThreads)));
   }
 
   void emitSweep(Point &row, const Sweep &sweep, Val piece) {
     row.hoist(sweep.roots(), program.folds);
     SmallVector<emit::Total, 1> totals;
-    for (FoldOp fold : sweep.folds)
-      totals.emplace_back(fold.getFn(), broadcast(e.identityFor(fold), lanes),
+    for (Fold fold : sweep.folds)
+      totals.emplace_back(fold.getFn(), broadcast(e.identityFor(fold), lanes * rowLanes),
                           ceilDiv(vectors, pieces * rowThreads));
 
     auto visit = [&](llvm::MutableArrayRef<Vector> some) {
@@ -158,17 +178,16 @@ private:
       // A thread asks for about 16 bytes before it waits for them, and twice that if it does little
       // else.
       int64_t atOnce = std::max<int64_t>(4 / lanes, 1) * (program.isPlainReduction() ? 2 : 1);
-      Val stride = frame.evaluate(pieces * rowThreads);
-      Val end = frame.evaluate(vectors);
-      e.loop(piece * rowThreads + member, end, stride * atOnce, [&](Val first) {
-        SmallVector<Vector, 0> some;
-        for (int64_t next = 0; next < atOnce; ++next) {
-          Val isInside = next == 0 ? e.constant(true, DType::Bool) : first + stride * next < end;
-          some.emplace_back(vectorAt(row, select(isInside, first + stride * next, first)),
-                            isInside);
-        }
-        visit(some);
-      });
+      if (rowLanes > 2)
+        atOnce /= 2;
+      Val first = isAcross ? member * frame.evaluate(pieces) + piece : piece * rowThreads + member;
+      group.forEachInBatches(first, frame.evaluate(vectors), frame.evaluate(pieces * rowThreads),
+                             atOnce, [&](auto numbers) {
+                               SmallVector<Vector, 0> some;
+                               for (auto [number, isInside] : numbers)
+                                 some.emplace_back(vectorAt(row, number), isInside);
+                               visit(some);
+                             });
     }
 
     for (auto [fold, total] : llvm::zip_equal(sweep.folds, totals))
@@ -179,11 +198,13 @@ private:
   Frame &frame;
   GpuEmitter &e;
   const RowProgram &program;
-  bool inRegisters;
-  int64_t lanes, rowThreads, splits;
+  bool inRegisters, isAcross;
+  /// A vector has `lanes` elements of one row, or one element of each of `rowLanes` rows.
+  int64_t lanes, rowLanes, rowThreads, splits;
   unsigned run;
-  /// `vectors` and `pieces` are those of one row. `isSplit` is 1 if there are several, or else 0.
-  Expr width, rows, vectors, pieces, isSplit;
+  /// A bundle is the rows of one vector. `vectors` and `pieces` are those of one row. `isSplit` is
+  /// 1 if there are several, or else 0.
+  Expr width, rows, bundles, vectors, pieces, isSplit;
   /// The thread's place among those of its row.
   Val member;
   Val isReal;

@@ -7,6 +7,18 @@ void ThreadGroup::withItem(Val task, const Expr &count, llvm::function_ref<void(
   e.when(number < frame.evaluate(count), [&] { body(number); });
 }
 
+void ThreadGroup::forEachInBatches(Val begin, Val end, Val stride, int64_t count,
+                                   llvm::function_ref<void(Batch)> body) const {
+  e.loop(begin, end, stride * count, [&](Val first) {
+    SmallVector<std::pair<Val, Val>> batch{{first, e.constant(true, DType::Bool)}};
+    for (int64_t next = 1; next < count; ++next) {
+      Val isInside = first + stride * next < end;
+      batch.emplace_back(select(isInside, first + stride * next, first), isInside);
+    }
+    body(batch);
+  });
+}
+
 void ThreadGroup::branch(const Expr &flag, llvm::function_ref<void()> then,
                          llvm::function_ref<void()> otherwise) const {
   if (flag.asConstant())
@@ -19,32 +31,45 @@ Ptr ThreadGroup::share(DType dtype, int64_t count) {
   return e.sharedArray(dtype, count);
 }
 
-SmallVector<Val> ThreadGroup::combine(SmallVector<Val> values, int64_t width,
-                                      llvm::function_ref<Val(Val, Val)> with) {
+Val ThreadGroup::scan(Val value, Val &before, int64_t width, Combiner with) {
+  auto takeEarlier = [&](Val other, Val isEarlier) {
+    before = select(isEarlier, with(before, other), before);
+  };
+  return meet({value}, width, 1, with, takeEarlier).front();
+}
+
+SmallVector<Val> ThreadGroup::meet(SmallVector<Val> values, int64_t width, int64_t stride,
+                                   Combiner with, llvm::function_ref<void(Val, Val)> onMeeting) {
   DType dtype = values.front().dtype();
-  int64_t distance = 1;
-  for (; distance < std::min(width, e.target.warpSize()); distance *= 2)
+  int64_t distance = stride;
+  int64_t span = width * stride;
+  for (; distance < std::min(span, e.target.warpSize()); distance *= 2)
     for (Val &value : values) {
       DType carrier = sizeOf(dtype) < 4 ? DType::I32 : dtype;
-      value = with(value, convert(e.exchange(convert(value, carrier), distance), dtype));
+      Val other = convert(e.exchange(convert(value, carrier), distance), dtype);
+      if (onMeeting)
+        onMeeting(other, ne(thread & distance, 0));
+      value = with(value, other);
     }
 
   // Beyond a warp, each round through shared memory takes two barriers, so it combines many.
   constexpr int64_t mostInRound = 16;
-  while (distance < width) {
+  while (distance < span) {
     Ptr &mailbox = mailboxes[{dtype, values.size()}];
     if (!mailbox)
       mailbox = share(dtype, size * std::ssize(values));
-    int64_t count = std::min(mostInRound, width / distance);
+    int64_t count = std::min(mostInRound, span / distance);
+    Val place = thread & ((count - 1) * distance);
     for (auto [number, value] : llvm::enumerate(values))
       (mailbox + thread + number * size).store(value);
     e.barrier();
-    for (auto [number, value] : llvm::enumerate(values)) {
-      Ptr first = mailbox + (thread & ~((count - 1) * distance)) + number * size;
-      value = first.load();
-      for (int64_t other = 1; other < count; ++other)
-        value = with(value, (first + other * distance).load());
-    }
+    for (auto [number, value] : llvm::enumerate(values))
+      for (int64_t member = 0; member < count; ++member) {
+        Val other = (mailbox + (thread - place) + (number * size + member * distance)).load();
+        if (onMeeting)
+          onMeeting(other, place > member * distance);
+        value = member == 0 ? other : with(value, other);
+      }
     e.barrier();
     distance *= count;
   }

@@ -25,6 +25,12 @@ public:
   /// In the `task`th of those, calls `body` with the number of the thread's item, if it has one.
   void withItem(Val task, const Expr &count, llvm::function_ref<void(Val)> body) const;
 
+  /// A number, and whether it is below the end. If it is not, it repeats the first of its batch.
+  using Batch = ArrayRef<std::pair<Val, Val>>;
+  /// A loop that takes `count` numbers at a time, so that their loads can be in flight together.
+  void forEachInBatches(Val begin, Val end, Val stride, int64_t count,
+                        llvm::function_ref<void(Batch)> body) const;
+
   /// Branches on a size that is 1 or 0, and emits only one side if it is a constant.
   void branch(const Expr &flag, llvm::function_ref<void()> then,
               llvm::function_ref<void()> otherwise) const;
@@ -36,10 +42,17 @@ public:
   /// comes first in a kernel whose generator does not place it.
   void awaitEarlierLaunch() { launch.startsEarly = e.awaitEarlierLaunch(); }
 
-  /// Combines each of `values`, which are scalars of one type, among each run of `width` threads.
-  /// Every thread of a run gets the same bits. The whole group must take part.
-  SmallVector<Val> combine(SmallVector<Val> values, int64_t width,
-                           llvm::function_ref<Val(Val, Val)> with);
+  using Combiner = llvm::function_ref<Val(Val, Val)>;
+  /// Combines each of `values`, which are scalars of one type, among each run of `width` threads
+  /// that lie `stride` apart. Every thread of a run gets the same bits. The whole group must take
+  /// part.
+  SmallVector<Val> combine(SmallVector<Val> values, int64_t width, Combiner with,
+                           int64_t stride = 1) {
+    return meet(std::move(values), width, stride, with, nullptr);
+  }
+  /// Combines one value in that way. It also folds those of the run's earlier threads into
+  /// `before`.
+  Val scan(Val value, Val &before, int64_t width, Combiner with);
 
   GpuEmitter &e;
   Frame &frame;
@@ -48,6 +61,11 @@ public:
   const Val thread;
 
 private:
+  /// `onMeeting` gets each partial result that a thread takes from others, and whether they come
+  /// before it.
+  SmallVector<Val> meet(SmallVector<Val> values, int64_t width, int64_t stride, Combiner with,
+                        llvm::function_ref<void(Val other, Val isEarlier)> onMeeting);
+
   int64_t sharedUsed = 0;
   /// What `combine` has shared so far, by type and number of values.
   llvm::SmallDenseMap<std::pair<DType, size_t>, Ptr> mailboxes;

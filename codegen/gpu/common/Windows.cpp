@@ -29,6 +29,9 @@ Expr emitWindows(ThreadGroup &group, const Window &window, GpuWindowScheduleAttr
       if (exactDiv(frame.extent(across), tile))
         return whole();
       Val end = frame.lengthOf(across);
+      // The last tile moves back, and stores some of the same results as the one before it.
+      if (provablyAtMost(tile, frame.extent(across)))
+        return storeWindows(frame, window, point, minimum(first, end - tile), tile);
       group.e.when(first + tile <= end, whole, [&] {
         group.e.loop(first, end, 1, [&](Val one) { storeWindows(frame, window, point, one, 1); });
       });

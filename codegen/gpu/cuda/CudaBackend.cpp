@@ -1,5 +1,6 @@
 #include "codegen/gpu/cuda/CudaBackend.h"
 
+#include "codegen/gpu/cuda/CoarseMath.h"
 #include "codegen/gpu/cuda/CompileToPtx.h"
 #include "codegen/gpu/cuda/Ptx.h"
 #include "codegen/gpu/cuda/attention/Flash.h"
@@ -33,6 +34,8 @@ public:
     return {*this, create<LLVM::ExtractValueOp>(outcome, 1), DType::Bool};
   }
 
+  Val approximate(Fn fn, Val x) override { return coarseFunction(fn, x); }
+
   // The next launch is let in only after the wait, so that no more than two hold a multiprocessor.
   bool awaitEarlierLaunch() override {
     if (target.overlapsLaunches())
@@ -43,12 +46,8 @@ public:
   std::optional<Generator> tensorCoreGenerator(const KernelStructure &structure,
                                                mlir::Attribute schedule) override {
     if (auto flash = dyn_cast<GpuFlashScheduleAttr>(schedule))
-      if (auto attention = FlashAttention::match(structure, flash.getTf32()))
-        return Generator{groupSizesFor(flash), [=](ThreadGroup &group, int stage) {
-                           return flash.getWgmma()
-                                      ? emitWgmmaAttention(group, *attention, flash)
-                                      : emitMmaAttention(group, *attention, flash, stage);
-                         }};
+      if (auto attention = FlashAttention::matchAny(structure, flash.getTf32()))
+        return flashGenerator(*attention, flash);
     if (auto mma = dyn_cast<GpuMmaScheduleAttr>(schedule))
       if (auto products = MmaProduct::match(structure, mma.getTf32()))
         return Generator{

@@ -21,6 +21,8 @@ struct PopContext {
 /// A scope guard, which makes the thread's own context current again.
 using CurrentContext = std::unique_ptr<const Driver, PopContext>;
 
+struct CudaModule;
+
 /// It works in the device's primary context, which it shares with the rest of the process.
 class CudaGpu final : public Gpu, GpuStreams {
 public:
@@ -30,6 +32,9 @@ public:
   FailureOr<std::unique_ptr<GpuQueue>> makeQueue() override;
   GpuStreams *streams() override { return this; }
   Failure finish(StreamHandle stream) override;
+
+  /// The module with the kernel that ends a run which can fault. Its users share one.
+  FailureOr<std::shared_ptr<CudaModule>> faultReporter();
 
   /// Makes the device's context current for as long as the result lives.
   FailureOr<CurrentContext> enter();
@@ -57,13 +62,15 @@ private:
   Failure copy(Address to, Address from, int64_t bytes, StreamHandle stream) override;
   Failure launch(GpuQueue &queue, const std::shared_ptr<GpuModule> &module, const LaunchList &list,
                  StreamHandle stream) override;
+  Failure finishAll() override;
   FailureOr<std::unique_ptr<GpuFence>> makeFence() override;
 
   Failure retainContext();
 
   const Device device;
   const int ordinal;
-  std::mutex retaining;
+  std::mutex retaining, loadingReporter;
+  std::weak_ptr<CudaModule> reporter;
   /// Made on first use, since that takes a fraction of a second, and never released.
   std::atomic<Context> context = nullptr;
 };

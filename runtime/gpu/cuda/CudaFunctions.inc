@@ -12,6 +12,7 @@ TW_CUDA_FUNCTION(cuDeviceTotalMem_v2, size_t *bytes, Device device);
 TW_CUDA_FUNCTION(cuDevicePrimaryCtxRetain, Context *context, Device device);
 TW_CUDA_FUNCTION(cuCtxPushCurrent_v2, Context context);
 TW_CUDA_FUNCTION(cuCtxPopCurrent_v2, Context *context);
+TW_CUDA_FUNCTION(cuCtxSynchronize, void);
 TW_CUDA_FUNCTION(cuModuleLoadDataEx, Module *module, const void *image, unsigned optionCount,
                  JitOption *options, uintptr_t *values);
 TW_CUDA_FUNCTION(cuModuleUnload, Module module);
@@ -32,7 +33,6 @@ TW_CUDA_FUNCTION(cuMemAllocHost_v2, void **memory, size_t bytes);
 TW_CUDA_FUNCTION(cuMemFreeHost, void *memory);
 TW_CUDA_FUNCTION(cuPointerGetAttributes, unsigned count, PointerAttribute *attributes,
                  void **values, Address address);
-TW_CUDA_FUNCTION(cuMemsetD8Async, Address to, unsigned char value, size_t bytes, Stream stream);
 TW_CUDA_FUNCTION(cuMemcpyAsync, Address to, Address from, size_t bytes, Stream stream);
 TW_CUDA_FUNCTION(cuMemcpyHtoDAsync_v2, Address to, const void *from, size_t bytes, Stream stream);
 TW_CUDA_FUNCTION(cuMemcpyDtoHAsync_v2, void *to, Address from, size_t bytes, Stream stream);

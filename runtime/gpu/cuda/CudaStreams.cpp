@@ -6,62 +6,6 @@
 #include <bit>
 
 namespace tw::rt::cuda {
-namespace {
-
-class CudaFence final : public GpuFence {
-public:
-  CudaFence(CudaGpu &gpu, Event event) : gpu(gpu), driver(gpu.driver), event(event) {}
-  ~CudaFence() override {
-    gpu.destroy(driver.cuEventDestroy_v2, event);
-    gpu.destroy(driver.cuMemFreeHost, hostFault);
-  }
-
-  Failure record(StreamHandle stream, const GpuMemory *fault) override {
-    hasCopiedFault = fault != nullptr;
-    CurrentContext current = TW_RT_TRY(gpu.enter());
-    return gpu.check(recordEvent(fault, streamOf(stream)), "mark the end of a run");
-  }
-
-  bool isPassed() const override {
-    FailureOr<CurrentContext> current = gpu.enter();
-    return current.failure || driver.cuEventQuery(event) != NotReady;
-  }
-
-  Failure wait() const override {
-    CurrentContext current = TW_RT_TRY(gpu.enter());
-    return gpu.check(driver.cuEventSynchronize(event), "finish its work");
-  }
-
-  Failure precede(StreamHandle stream) const override {
-    CurrentContext current = TW_RT_TRY(gpu.enter());
-    return gpu.check(driver.cuStreamWaitEvent(streamOf(stream), event, 0),
-                     "make a stream wait for a run");
-  }
-
-  Fault fault() const override {
-    return hasCopiedFault ? *static_cast<Fault *>(hostFault) : Fault();
-  }
-
-private:
-  Result recordEvent(const GpuMemory *fault, Stream stream) {
-    if (fault) {
-      if (!hostFault)
-        TW_RT_TRY(driver.cuMemAllocHost_v2(&hostFault, sizeof(Fault)));
-      TW_RT_TRY(driver.cuMemcpyDtoHAsync_v2(hostFault, fault->handle, sizeof(Fault), stream));
-      TW_RT_TRY(driver.cuMemsetD8Async(fault->handle, 0, sizeof(Fault), stream));
-    }
-    return driver.cuEventRecord(event, stream);
-  }
-
-  CudaGpu &gpu;
-  const Driver &driver;
-  Event event;
-  /// Page-locked, since a copy into other memory would make the host wait.
-  void *hostFault = nullptr;
-  bool hasCopiedFault = false;
-};
-
-} // namespace
 
 Failure CudaGpu::checkStream(StreamHandle stream) {
   CurrentContext current = TW_RT_TRY(enter());
@@ -114,11 +58,9 @@ Failure CudaGpu::finish(StreamHandle stream) {
   return check(driver.cuStreamSynchronize(streamOf(stream)), "finish its work");
 }
 
-FailureOr<std::unique_ptr<GpuFence>> CudaGpu::makeFence() {
+Failure CudaGpu::finishAll() {
   CurrentContext current = TW_RT_TRY(enter());
-  Event event = nullptr;
-  TW_RT_TRY(check(driver.cuEventCreate(&event, eventWithoutTime), "make an event"));
-  return std::make_unique<CudaFence>(*this, event);
+  return check(driver.cuCtxSynchronize(), "finish its work");
 }
 
 } // namespace tw::rt::cuda

@@ -65,7 +65,7 @@ tw.graph(%copy: f16[m, n]) {
 // -----
 
 // A product's operand is rounded only on request.
-// RUN: tenweld-opt %s --split-input-file --tw-fuse --tw-widen-halves=round-operands \
+// RUN: tenweld-opt %s --split-input-file --tw-fuse --tw-widen-halves=cuda \
 // RUN:   | FileCheck %s --check-prefix=ROUNDED
 // CHECK:        %[[NEGATED:.*]] = tw.map neg
 // CHECK:        tw.dot %[[NEGATED]],

@@ -8,13 +8,15 @@
 
 namespace tw::gpu {
 
-/// The threads in a group of each stage. Split keys have a second one.
-SmallVector<int64_t, 2> groupSizesFor(GpuFlashScheduleAttr schedule);
+struct AttentionShape;
+class KeyPieces;
+
+/// Its stages map a stored mask, attend, and join the pieces of split keys.
+Generator flashGenerator(const FlashAttention &attention, GpuFlashScheduleAttr schedule);
 
 /// Each returns the number of groups.
-Expr emitMmaAttention(ThreadGroup &group, const FlashAttention &attention,
-                      GpuFlashScheduleAttr schedule, int stage);
-Expr emitWgmmaAttention(ThreadGroup &group, const FlashAttention &attention,
-                        GpuFlashScheduleAttr schedule);
+Expr emitMmaAttention(const AttentionShape &shape, const KeyPieces &pieces,
+                      GpuFlashScheduleAttr schedule);
+Expr emitWgmmaAttention(const AttentionShape &shape, GpuFlashScheduleAttr schedule);
 
 } // namespace tw::gpu

@@ -8,6 +8,7 @@
 //     sums    = sums, rescaled, + weights · values
 //   divide by the total of the weights, and run the epilogue
 
+#include "codegen/gpu/cuda/attention/Fragment.h"
 #include "codegen/gpu/cuda/attention/KeyPieces.h"
 
 namespace tw::gpu {
@@ -176,36 +177,35 @@ private:
       scores = softmax.weigh(scores, keyBlock, isUnmasked);
       results.push_back(softmax.rescale(tileOfSums.get()));
     }
-    addValues(results, llvm::map_to_vector<2>(weights, [&](auto &row) { return asOperand(row); }),
-              stage);
+    addValues(results, weights, stage);
     for (auto [tileOfSums, result] : llvm::zip_equal(sums, results))
       tileOfSums.set(result);
   }
 
-  SmallVector<Val> rounded(SmallVector<Val> registers) const {
-    return isHalf(dtype) ? registers : llvm::map_to_vector(registers, ptx::roundToTf32);
+  Fragment fragmentOf(SmallVector<Val> registers) const {
+    return {std::move(registers), dtype, shape.isSplit};
   }
 
   /// Adds to two tiles of 8 columns, with a pair of `rhs` for each.
-  void multiply(SmallVector<Val> &results, int64_t column, ArrayRef<Val> lhs,
-                ArrayRef<Val> rhs) const {
+  static void multiply(SmallVector<Val> &results, int64_t column, const Fragment &lhs,
+                       const Fragment &rhs) {
     for (int64_t half = 0; half < 2; ++half) {
       auto tile =
           llvm::MutableArrayRef(results).slice((column / tileColumns + half) * tileSums, tileSums);
-      llvm::copy(ptx::mma(dtype, lhs, rhs.slice(2 * half, 2), tile), tile.begin());
+      llvm::copy(lhs.times(rhs, 2 * half, tile), tile.begin());
     }
   }
 
   Tiles multiplyKeys(Val stage) const {
     Tiles products(tiles, SmallVector<Val>(shape.blockKeys / tileColumns * tileSums, zero()));
     for (int64_t depth = 0; depth < shape.headSize; depth += step) {
-      Tiles lhs;
+      SmallVector<Fragment, 2> lhs;
       for (int64_t tile = 0; tile < tiles; ++tile)
-        lhs.push_back(rounded(ptx::loadMatrices(
+        lhs.push_back(fragmentOf(ptx::loadMatrices(
             queries.at(e.constant(0), firstRow + lane % 16, lane / 16 * (step / 2)) +
             queries.offsetOf(tile * warpRows, depth))));
       for (int64_t key = 0; key < shape.blockKeys; key += 2 * tileColumns) {
-        SmallVector<Val> rhs = rounded(
+        Fragment rhs = fragmentOf(
             ptx::loadMatrices(keys.at(stage, lane / 16 * 8 + lane % 8, lane / 8 % 2 * (step / 2)) +
                               keys.offsetOf(key, depth)));
         for (int64_t tile = 0; tile < tiles; ++tile)
@@ -215,34 +215,35 @@ private:
     return products;
   }
 
-  /// In tf32, `mma.sync` expects a thread's two keys to be 4 apart, but they are neighbours. A sum
-  /// may take its keys in any order, so `loadValues` reorders the values to match.
-  SmallVector<Val> asOperand(SmallVector<Val> weights) const {
-    if (isHalf(dtype))
-      return packWeights(weights, dtype);
-    for (size_t first = 0; first < weights.size(); first += tileSums)
-      std::swap(weights[first + 1], weights[first + 2]);
-    return rounded(weights);
+  /// The weights of the step from `key` on. In tf32, `mma.sync` expects a thread's two keys to be 4
+  /// apart, but they are neighbours. A sum may take its keys in any order, so `loadValues` reorders
+  /// the values to match.
+  Fragment weightsAt(ArrayRef<Val> weights, int64_t key) const {
+    ArrayRef<Val> own = weights.slice(key / 2, step / 2);
+    return fragmentOf(isHalf(dtype) ? packWeights(own, dtype)
+                                    : SmallVector<Val>{own[0], own[2], own[1], own[3]});
   }
 
-  SmallVector<Val> loadValues(Val stage, int64_t key, int64_t column) const {
+  Fragment loadValues(Val stage, int64_t key, int64_t column) const {
     if (isHalf(dtype))
-      return ptx::loadMatrices(values.at(stage, lane % 16, lane / 16 * tileColumns) +
-                                   values.offsetOf(key, column),
-                               /*isTransposed=*/true);
+      return fragmentOf(ptx::loadMatrices(values.at(stage, lane % 16, lane / 16 * tileColumns) +
+                                              values.offsetOf(key, column),
+                                          /*isTransposed=*/true));
     Ptr own = values.at(stage, lane % 4 * 2, lane / 4);
-    return rounded(llvm::map_to_vector(llvm::seq(4), [&](int64_t number) {
+    return fragmentOf(llvm::map_to_vector(llvm::seq(4), [&](int64_t number) {
       return (own + values.offsetOf(key + number % 2, column + number / 2 * tileColumns)).load();
     }));
   }
 
   void addValues(Tiles &results, const Tiles &weights, Val stage) const {
-    for (int64_t key = 0; key < shape.blockKeys; key += step)
+    for (int64_t key = 0; key < shape.blockKeys; key += step) {
+      auto lhs = llvm::map_to_vector<2>(weights, [&](auto &row) { return weightsAt(row, key); });
       for (int64_t column = 0; column < values.paddedSize(); column += 2 * tileColumns) {
-        SmallVector<Val> rhs = loadValues(stage, key, column);
+        Fragment rhs = loadValues(stage, key, column);
         for (int64_t tile = 0; tile < tiles; ++tile)
-          multiply(results[tile], column, ArrayRef(weights[tile]).slice(key / step * 4, 4), rhs);
+          multiply(results[tile], column, lhs[tile], rhs);
       }
+    }
   }
 
   const AttentionShape &shape;
@@ -260,20 +261,9 @@ private:
 
 } // namespace
 
-SmallVector<int64_t, 2> groupSizesFor(GpuFlashScheduleAttr schedule) {
-  int64_t threads = schedule.getWarps() * ptx::warpThreads;
-  if (schedule.getWgmma())
-    return {ptx::withProducer(threads)};
-  if (schedule.getSplits() > 1)
-    return {threads, KeyPieces::joiningThreads};
-  return {threads};
-}
-
-Expr emitMmaAttention(ThreadGroup &group, const FlashAttention &attention,
-                      GpuFlashScheduleAttr schedule, int stage) {
-  AttentionShape shape(group, attention.withGroupedHeads(), schedule);
-  KeyPieces pieces(shape, schedule.getSplits());
-  return stage == 0 ? MmaAttention(shape, schedule).emit(pieces) : pieces.join();
+Expr emitMmaAttention(const AttentionShape &shape, const KeyPieces &pieces,
+                      GpuFlashScheduleAttr schedule) {
+  return MmaAttention(shape, schedule).emit(pieces);
 }
 
 } // namespace tw::gpu

@@ -1,6 +1,7 @@
 #include "codegen/gpu/cuda/attention/OnlineSoftmax.h"
 
 #include "codegen/emit/Softmax.h"
+#include "codegen/gpu/cuda/CoarseMath.h"
 
 #include <numbers>
 
@@ -27,14 +28,11 @@ SmallVector<Val> inRow(ArrayRef<Val> registers, int row) {
   return picked;
 }
 
-Val instruction(StringRef text, ArrayRef<ptx::Argument> arguments) {
-  auto &e = static_cast<GpuEmitter &>(arguments.front().scalar.emitter());
-  return ptx::compute(e, text, DType::F32, arguments).front();
-}
-
-Val exp2(Val x) { return instruction("ex2.approx.ftz.f32 $0, $1;", {x}); }
 /// A NaN never wins, since it reaches the sum through its own weight.
-Val larger(Val lhs, Val rhs) { return instruction("max.f32 $0, $1, $2;", {lhs, rhs}); }
+Val larger(Val lhs, Val rhs) {
+  auto &e = static_cast<GpuEmitter &>(lhs.emitter());
+  return ptx::compute(e, "max.f32 $0, $1, $2;", DType::F32, {lhs, rhs}).front();
+}
 
 /// Reduces in two independent chains, which hides each step's latency.
 Val fold(ArrayRef<Val> values, llvm::function_ref<Val(Val, Val)> with) {
@@ -76,7 +74,7 @@ void transposeInRow(GpuEmitter &e, Val lane, llvm::MutableArrayRef<Val> words) {
 
 } // namespace
 
-Val approximateExp(Val x) { return exp2(x * log2e); }
+Val approximateExp(Val x) { return hardwareExp2(x * log2e); }
 
 SmallVector<Val> packWeights(ArrayRef<Val> weights, DType dtype) {
   return llvm::map_to_vector(llvm::seq(weights.size() / 2), [&](size_t pair) {
@@ -192,7 +190,7 @@ SmallVector<Val> OnlineSoftmax::weigh(ArrayRef<Val> products, Val keyBlock, Val 
   SmallVector<Val> weights = scores.get();
   for (auto [position, weight] : llvm::enumerate(weights)) {
     int row = rowOf(position);
-    weight = exp2(mulAdd(weight, factors[row].get() * log2e, shifts[row].get() * -log2e));
+    weight = hardwareExp2(mulAdd(weight, factors[row].get() * log2e, shifts[row].get() * -log2e));
   }
   for (int row = 0; row < rowsInThread; ++row) {
     shrinkage[row].set(approximateExp(drops[row].get()));
@@ -282,7 +280,7 @@ void OnlineSoftmax::store(ArrayRef<Val> sums) const {
 
 Normalizer::Normalizer(const AttentionShape &shape, Point point, Val total)
     : shape(shape), inRow(std::move(point)), isZero(hasZeroResult(shape.frame, shape, total)),
-      factor(instruction("rcp.approx.ftz.f32 $0, $1;", {total})) {
+      factor(hardwareReciprocal(total)) {
   inRow.hoist(shape.part().values(), shape.dotOfResult());
 }
 

@@ -31,7 +31,7 @@ static Val lastOf(Val first, int64_t size, const Expr &extent, const Frame &fram
 AttentionShape::AttentionShape(ThreadGroup &group, const FlashAttention &attention,
                                GpuFlashScheduleAttr schedule)
     : FlashAttention(attention), group(group), frame(group.frame), row(frame.join(queries.rows)),
-      blockQueries(schedule.getBlockQueries()), blockKeys(schedule.getBlockKeys()),
+      blockQueries(schedule.getBlockQueries()), blockKeys(schedule.getBlockKeys()), map(*this),
       masking(frame, attention) {
   if (Value wide = behindRounding(masking.score)) {
     rounding = dtypeOf(masking.score.getDefiningOp()->getOperand(0));
@@ -60,6 +60,14 @@ AttentionShape::AttentionShape(ThreadGroup &group, const FlashAttention &attenti
   SmallVector<Value, 1> known = ofKeys;
   known.push_back(masking.product);
   readsByScore = readsAtKey(masking.score, known);
+}
+
+Val AttentionShape::holdsUnmasked(Intervals &intervals) const {
+  Val holds = group.e.constant(unmasked.has_value(), DType::Bool);
+  if (unmasked)
+    for (auto [value, number] : unmasked->conditions)
+      holds = holds & intervals.get(value).isAlways(number);
+  return holds;
 }
 
 void KeySpan::forEach(llvm::function_ref<void(Val)> visit, int64_t step) const {
@@ -106,33 +114,42 @@ Intervals QueryBlock::intervalsOver(Val keyBlock) const {
   return intervals;
 }
 
-Val QueryBlock::isUnmasked(Val keyBlock) const {
-  Val holds = e.constant(shape.unmasked.has_value(), DType::Bool);
-  if (!shape.unmasked)
-    return holds;
-  if (shape.endsInsideBlock())
-    holds =
-        keyBlock < convert(frame.evaluate(floorDiv(shape.keyCount(), shape.blockKeys)), DType::I32);
-  auto check = [&](Intervals intervals) {
-    for (auto [value, number] : shape.unmasked->conditions)
-      holds = holds & intervals.get(value).isAlways(number);
-  };
+Val QueryBlock::computeUnmasked(Val keyBlock) const {
   if (!shape.readsByKey) {
-    check(intervalsOver(keyBlock));
-    return holds;
+    Intervals intervals = intervalsOver(keyBlock);
+    return shape.holdsUnmasked(intervals);
   }
   // Nothing bounds a stored mask, so the warp's threads share out the keys and read it.
   Val lane = shape.group.thread % ptx::warpThreads;
-  for (int64_t first = 0; first < shape.blockKeys; first += ptx::warpThreads)
-    check(intervalsAt(atKey(keyBlock, first + lane)));
+  Val holds = e.constant(true, DType::Bool);
+  for (int64_t first = 0; first < shape.blockKeys; first += ptx::warpThreads) {
+    Intervals intervals = intervalsAt(atKey(keyBlock, first + lane));
+    holds = holds & shape.holdsUnmasked(intervals);
+  }
   return holdsInWarp(e, holds);
+}
+
+Val QueryBlock::isUnmasked(Val keyBlock) const {
+  Var holds(e.constant(false, DType::Bool));
+  if (shape.unmasked)
+    shape.group.branch(
+        shape.map.isMade(), [&] { holds.set(shape.map.leavesAlone(head, number, keyBlock)); },
+        [&] { holds.set(computeUnmasked(keyBlock)); });
+  if (!shape.endsInsideBlock())
+    return holds.get();
+  Val wholeBlocks = frame.evaluate(floorDiv(shape.keyCount(), shape.blockKeys));
+  return holds.get() & (keyBlock < convert(wholeBlocks, DType::I32));
 }
 
 KeySpan QueryBlock::visiblePartOf(KeySpan all) const {
   Var first(all.end);
   Var end(all.first);
   auto examine = [&](Val keyBlock) {
-    Val isHidden = shape.masking.hidesBlock(intervalsOver(keyBlock));
+    Var verdict(e.constant(false, DType::Bool));
+    shape.group.branch(
+        shape.map.isMade(), [&] { verdict.set(shape.map.hides(head, number, keyBlock)); },
+        [&] { verdict.set(shape.masking.hidesBlock(intervalsOver(keyBlock))); });
+    Val isHidden = verdict.get();
     first.set(select(isHidden, first.get(), minimum(first.get(), keyBlock)));
     end.set(select(isHidden, end.get(), keyBlock + 1));
   };
@@ -144,7 +161,7 @@ KeySpan QueryBlock::visiblePartOf(KeySpan all) const {
 
 Val QueryBlock::mustStartOver(KeySpan span, KeySpan all, int64_t voters, Val needsAllKeys) const {
   Var verdict(e.constant(false, DType::Bool));
-  if (shape.hasKeyPosition && shape.masking.makesAssumption())
+  if (shape.skipsKeys() && shape.masking.makesAssumption())
     e.when((span.first > all.first) | (span.end < all.end),
            [&] { verdict.set(holdsInAny(e, needsAllKeys, voters)); });
   return verdict.get();
@@ -152,7 +169,7 @@ Val QueryBlock::mustStartOver(KeySpan span, KeySpan all, int64_t voters, Val nee
 
 void QueryBlock::overVisibleKeys(KeySpan all, int64_t voters,
                                  llvm::function_ref<Val(KeySpan)> attend) const {
-  KeySpan visible = shape.hasKeyPosition ? visiblePartOf(all) : all;
+  KeySpan visible = shape.skipsKeys() ? visiblePartOf(all) : all;
   Var first(visible.first);
   Var end(visible.end);
   auto goesOn = [&] {

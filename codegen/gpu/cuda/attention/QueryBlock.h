@@ -5,6 +5,7 @@
 #include "codegen/emit/Masking.h"
 #include "codegen/gpu/cuda/Ptx.h"
 #include "codegen/gpu/cuda/attention/Flash.h"
+#include "codegen/gpu/cuda/attention/MaskMap.h"
 
 namespace tw::gpu {
 
@@ -25,12 +26,15 @@ struct AttentionShape : FlashAttention {
   /// The I64 position of a block's first key.
   Val firstKeyOf(Val keyBlock) const { return knownSmall(keyBlock * blockKeys); }
   bool endsInsideBlock() const { return !exactDiv(keyCount(), blockKeys); }
+  /// Whether the conditions of `unmasked` hold throughout.
+  Val holdsUnmasked(emit::Intervals &intervals) const;
 
   ThreadGroup &group;
   Frame &frame;
   /// One index that runs over all of a head's queries.
   const unsigned row;
   const int64_t blockQueries, blockKeys;
+  MaskMap map;
 
   emit::Masking masking;
   /// The 16-bit type that the scores are declared in, if any. `masking.score` is not yet rounded.
@@ -84,6 +88,7 @@ private:
   /// Bounds over all of the block's rows, at one key or over a block of keys.
   emit::Intervals intervalsAt(const Point &point) const;
   emit::Intervals intervalsOver(Val keyBlock) const;
+  Val computeUnmasked(Val keyBlock) const;
   KeySpan visiblePartOf(KeySpan all) const;
 
   GpuEmitter &e;

@@ -176,7 +176,7 @@ private:
     auto visitAt = [&](Val head, Val block) {
       visit(QueryBlock(shape, widen(head), widen(block)));
     };
-    if (!shape.hasKeyPosition)
+    if (!shape.isTriangular())
       return e.loop(frame.task(), widen(heads * blocks), groupCount(e),
                     [&](Val task) { visitAt(narrow(task) / blocks, narrow(task) % blocks); });
 
@@ -235,7 +235,7 @@ private:
     };
     e.loopWhile(hasTask, [&] {
       QueryBlock block(shape, knownSmall(words[0].get()), knownSmall(words[1].get()));
-      KeySpan span = shape.hasKeyPosition ? KeySpan{words[2].get(), words[3].get()} : allKeys();
+      KeySpan span = shape.skipsKeys() ? KeySpan{words[2].get(), words[3].get()} : allKeys();
       OnlineSoftmax softmax(block, warp * FlashAttention::warpRows);
       Registers sums(llvm::divideCeilSigned(shape.width, step) * step / 2,
                      e.constant(0, DType::F32));
@@ -325,9 +325,7 @@ private:
 
 } // namespace
 
-Expr emitWgmmaAttention(ThreadGroup &group, const FlashAttention &attention,
-                        GpuFlashScheduleAttr schedule) {
-  AttentionShape shape(group, attention, schedule);
+Expr emitWgmmaAttention(const AttentionShape &shape, GpuFlashScheduleAttr schedule) {
   return WgmmaAttention(shape, shape.viewsForTma(), schedule).emit();
 }
 

@@ -91,7 +91,10 @@ def test_powers_of_two(mode, device):
     powers = np.ldexp(floats(1), np.arange(-127, 128))
     x = around(np.concatenate([powers, 1.5 * powers]))
     x = floats([*x, 0, np.nan])
-    expected = np.float32(onnx.numpy_helper.to_float8e8m0(x, round_mode=mode))
+    fraction, exponent = np.frexp(np.maximum(x, 2.0**-127))
+    goes_up = {"up": fraction > 0.5, "down": False, "nearest": fraction >= 0.75}[mode]
+    expected = np.ldexp(floats(1), np.minimum(exponent - 1 + goes_up, 127))
+    expected[np.isnan(x)] = np.nan
     assert_same_floats(round_trip(x, "FLOAT8E8M0", device, f', round_mode = "{mode}"'), expected)
 
 

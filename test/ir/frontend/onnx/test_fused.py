@@ -213,6 +213,7 @@ def test_group_query_attention(spec, device):
 
 
 def test_the_padding_of_a_chunk_changes_nothing(device):
+    pytest.importorskip("onnxruntime", "1.32")  # The reference needs the last of these inputs.
     chunk = group_query([6, 3], 3, 4, *[None] * 9, np.int32([2, 3]), total=7)
     model, feeds = node_model(chunk.values[0], "fixed")
     result, keys, _ = device.compile(model).run(feeds).values()

@@ -1,5 +1,7 @@
 #include "test/runtime/gpu/cuda/FakeCuda.h"
 
+#include "runtime/core/Executable.h"
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -8,6 +10,7 @@
 #include <deque>
 #include <list>
 #include <mutex>
+#include <utility>
 
 // NOLINTBEGIN(readability-identifier-naming, performance-no-int-to-ptr): NVIDIA's interface.
 
@@ -211,6 +214,18 @@ Result encode(EncodedMap *encoded, FakeCuda::TensorMap map, std::span<const uint
   return Success;
 }
 
+/// The runtime's own kernel. Its second parameter is an address of the host.
+FakeCuda::Kernel faultReporter() {
+  FakeCuda::Kernel kernel;
+  kernel.pointers = 1;
+  kernel.parameters = 2;
+  kernel.run = [](auto arguments, auto) {
+    if (auto &fault = *reinterpret_cast<Fault *>(arguments[0]); fault.site != 0)
+      *reinterpret_cast<Fault *>(arguments[1]) = std::exchange(fault, {});
+  };
+  return kernel;
+}
+
 Result run(OpaqueGraphNode node) {
   const FakeCuda::Launch &launch = fakeCuda().launches[node.function->name] = node.launch;
   if (launch.groups == 0 || launch.groups % launch.clusterSize != 0 ||
@@ -289,6 +304,10 @@ Result cuCtxPopCurrent_v2(Context *) {
   });
 }
 
+Result cuCtxSynchronize() {
+  return inContext(__func__, [] {});
+}
+
 // NOLINTBEGIN(readability-non-const-parameter): the real driver writes to `values`.
 Result cuModuleLoadDataEx(Module *module, const void *, unsigned optionCount, JitOption *options,
                           uintptr_t *values) {
@@ -305,7 +324,8 @@ Result cuModuleLoadDataEx(Module *module, const void *, unsigned optionCount, Ji
 Result cuModuleUnload(Module module) { return destroy(__func__, module); }
 Result cuModuleGetFunction(Function *function, Module module, const char *name) {
   return inContext(__func__, [&] {
-    module->functions.push_back({fakeCuda().kernels[name], name});
+    bool isReporter = std::string_view(name) == "report_fault";
+    module->functions.push_back({isReporter ? faultReporter() : fakeCuda().kernels[name], name});
     *function = &module->functions.back();
   });
 }
@@ -373,14 +393,6 @@ Result cuPointerGetAttributes(unsigned count, PointerAttribute *attributes, void
       if (attributes[index] == RangeSize)
         *static_cast<size_t *>(values[index]) = found->second.bytes.size();
     }
-  });
-}
-Result cuMemsetD8Async(Address to, unsigned char value, size_t bytes, Stream stream) {
-  return inContext(__func__, [&] {
-    return submit(stream, [=] {
-      std::byte *memory = hostAddress(to, bytes);
-      return memory && std::memset(memory, value, bytes) ? Success : InvalidValue;
-    });
   });
 }
 Result cuMemcpyAsync(Address to, Address from, size_t bytes, Stream stream) {

@@ -64,7 +64,7 @@ TEST_F(Stream, ReturnsAtOnceAndCopiesNoTensor) {
   EXPECT_EQ(job.wait(), "ok");
   EXPECT_THAT(job.results(), ElementsAre(600, 300, 200));
   EXPECT_EQ(fake.calls["cuMemcpyAsync"], 0);
-  EXPECT_EQ(fake.downloadedBytes, sizeof(Fault));
+  EXPECT_EQ(fake.downloadedBytes, 0);
   EXPECT_STREQ(tw_last_run_device(), "cuda:0");
 }
 
@@ -154,6 +154,20 @@ TEST_F(Stream, GivesEachRunItsOwnFault) {
   EXPECT_EQ(run(1), "ok");
 }
 
+TEST_F(Stream, GivesFreedMemoryOutAgainOnlyAfterWaitingForTheDevice) {
+  std::map<void *, int> waitsAtLastUse;
+  for (int round = 0; round < 1000; ++round) {
+    tw_gpu_memory *memory = nullptr;
+    ASSERT_EQ(outcomeOf(tw_model_allocate(model.get(), 100 + round % 20, &memory)), "ok");
+    int waits = fake.calls["cuCtxSynchronize"];
+    auto [last, isNew] = waitsAtLastUse.try_emplace(tw_gpu_memory_address(memory), waits);
+    EXPECT_TRUE(isNew || std::exchange(last->second, waits) < waits);
+    tw_gpu_memory_free(memory);
+  }
+  EXPECT_LT(waitsAtLastUse.size(), 100);
+  EXPECT_LT(fake.calls["cuCtxSynchronize"], 20);
+}
+
 TEST_F(Stream, CopiesUnalignedMemoryOnTheDevice) {
   for (size_t offset : {1, 8}) {
     Job job({2, 0, 1}, offset);
@@ -161,7 +175,7 @@ TEST_F(Stream, CopiesUnalignedMemoryOnTheDevice) {
     ASSERT_EQ(job.enqueue(model, stream), "ok");
     EXPECT_EQ(job.wait(), "ok");
     EXPECT_THAT(job.results(), ElementsAre(200, 600, 300));
-    EXPECT_EQ(fake.downloadedBytes, sizeof(Fault));
+    EXPECT_EQ(fake.downloadedBytes, 0);
   }
 }
 
@@ -207,7 +221,7 @@ TEST_F(Stream, RefusesWrongPointersAndStreams) {
 TEST_F(Stream, RecoversFromAFailureOfAnyCall) {
   for (const char *function : {"cuStreamGetCtx", "cuPointerGetAttributes", "cuStreamWaitEvent",
                                "cuMemAlloc_v2", "cuMemcpyAsync", "cuGraphLaunch", "cuEventCreate",
-                               "cuMemAllocHost_v2", "cuMemsetD8Async", "cuEventRecord"}) {
+                               "cuMemAllocHost_v2", "cuModuleLoadDataEx", "cuEventRecord"}) {
     SCOPED_TRACE(function);
     ASSERT_EQ(load(), "ok");
     Job earlier({1});

@@ -155,6 +155,8 @@ class Model:
         outputs = self._native.run_if_plain(inputs, out) if cancel is None else None
         if outputs is not None:
             return outputs
+        if cancel is None and (native := self._native.enqueue_if_plain(inputs, out, DEFAULT_STREAM)):
+            return self._watch(native, out or {}).wait()
         arrays = to_dict("inputs", inputs)
         buffers = {} if out is None else to_dict("out", out)
         if any(map(is_on_gpu, [*arrays.values(), *buffers.values()])):
@@ -179,7 +181,9 @@ class Model:
         Wrong values, and failures of the running GPU, are raised by the result's `wait`. Where
         the GPU computes a size or a condition, this call waits for it, and `cancel` can stop it.
         """
-        handle = to_stream(stream)
+        handle = DEFAULT_STREAM if stream is None else to_stream(stream)
+        if cancel is None and (native := self._native.enqueue_if_plain(inputs, out, handle)):
+            return self._watch(native, out or {})
         buffers = {} if out is None else to_dict("out", out)
         tensors = {
             name: to_capsule(f'input "{name}"', value, handle)
@@ -190,13 +194,7 @@ class Model:
         native = self._native.enqueue(
             tensors, self._to_out(buffers, handle), handle, to_check(cancel)
         )
-        flight = Flight(native)
-        outputs = {
-            name: buffers[name] if name in buffers else GpuArray(flight, *result)
-            for name, result in native.results().items()
-        }
-        self._flights.add(flight)
-        return Pending(flight, outputs)
+        return self._watch(native, buffers)
 
     def profile(self, inputs: Mapping[str, Any]) -> Profile:
         """Runs the model once, timing each launch. The inputs are on the host."""
@@ -214,6 +212,13 @@ class Model:
             for name, output in to_dict("pairs", pairs).items()
         }
         return State(self, names, self._native.make_state(names))
+
+    def _watch(self, native: _native.Pending, out: Mapping[str, Any]) -> Pending:
+        flight, outputs = Flight(native), native.results()
+        for name, result in outputs.items():
+            outputs[name] = out[name] if name in out else GpuArray(flight, *result)
+        self._flights.add(flight)
+        return Pending(flight, outputs)
 
     def _profile(self, inputs: Mapping[str, Any], state: _native.State | None) -> Profile:
         tensors = self._to_inputs(to_dict("inputs", inputs))

@@ -42,6 +42,13 @@ SPELLED = {
             is_seen = And(is_earlier, is_token)  bias = Where(is_seen, zero, lowest)
             scaled = Mul(product, scale)  scores = Add(scaled, bias)  {SOFTMAX}""",
     ),
+    # Several texts in one sequence, as transformers writes it: positions and ids are loaded.
+    "packed-causal": (
+        ", int64[n, 1] query_at, int64[m] key_at, int64[b, 1, n, 1] asks, int64[b, 1, 1, m] tells",
+        f"""is_earlier = LessOrEqual(key_at, query_at)  is_same = Equal(asks, tells)
+            is_seen = And(is_earlier, is_same)  bias = Where(is_seen, zero, lowest)
+            scaled = Mul(product, scale)  scores = Add(scaled, bias)  {SOFTMAX}""",
+    ),
     # The scale is known only at run time, and the result is gated.
     "gated": (
         ", T given_scale, T[b, 1, n, 1] gate",
@@ -119,6 +126,10 @@ class Case:
             inputs["counts"] = lengths.clip(0)
         elif "padded" in self.form:
             inputs["is_token"] = (np.arange(m)[::-1] < lengths[:, None]).reshape(b, 1, 1, m)
+        elif "packed" in self.form:
+            texts = np.arange(max(n, m)) // (300 // np.arange(1, b + 1)[:, None] + 1)
+            inputs["query_at"], inputs["key_at"] = np.arange(n)[:, None], np.arange(m)
+            inputs["asks"], inputs["tells"] = texts[:, None, :n, None], texts[:, None, None, :m]
         elif self.form == "gated":
             inputs["given_scale"] = np.array(-SCALE, TYPES[self.dtype])
             inputs["gate"] = normal(b, 1, n, 1)
@@ -129,6 +140,8 @@ class Case:
         seen = inputs.get("is_token", np.ones((1, m), bool))
         if self.form == "counts":
             return key <= query + inputs["counts"].reshape(-1, 1, 1, 1) - n
+        if "packed" in self.form:
+            seen = inputs["asks"] == inputs["tells"]
         if self.form == "window":
             seen = seen & (key >= query - WINDOW)
         is_causal = self.form in ["window", "capped"] or "causal" in self.form
@@ -144,7 +157,7 @@ class Case:
             scores = np.tanh(scores / CAP) * CAP
         if "bias" in inputs:
             scores += inputs["bias"].astype(np.float64)
-        fill = self.lowest() if "padded" in self.form else -np.inf
+        fill = self.lowest() if self.form in SPELLED else -np.inf
         scores = np.where(self.seen(inputs, *scores.shape[2:]), scores, fill)
         # ONNX's operator gives zeros for a row that sees no key.
         largest = scores.max(-1, keepdims=True, initial=np.finfo(np.float64).min)

@@ -109,6 +109,19 @@ def test_hidden_blocks_are_not_read(device, arch, form, queries):
     np.testing.assert_allclose(compiled(case, device, arch).run(inputs)["y"], expected, atol=4e-3)
 
 
+@pytest.mark.parametrize("form", ["padded", "packed-causal", "stored"])
+def test_blocks_that_a_stored_mask_hides_are_not_read(device, arch, form):
+    case = Case(form)
+    inputs = case.inputs(1, 256, 600)
+    if form == "padded":
+        inputs["is_token"][..., 256:] = False
+    if form == "stored":
+        inputs["bias"][:, 256:] = -np.inf
+    expected = case.result(inputs)
+    inputs["v"][:, :, 256:] = np.nan
+    np.testing.assert_allclose(compiled(case, device, arch).run(inputs)["y"], expected, atol=4e-3)
+
+
 @pytest.mark.parametrize("queries", [3, 150])
 def test_nan_and_infinity_stay_in_their_rows(device, arch, queries):
     case = Case("plain")
@@ -151,6 +164,7 @@ def test_is_as_accurate_as_pytorch(device, arch, case):
     [
         (Case("padded-causal", 40), 135),
         (Case("causal", 80), 135),
+        (Case("packed-causal", dtype="f32"), 135),
         (Case("stored", group=2), 1),
         (Case("stored", 5, 19, "f32", "tf32"), 70),
     ],

@@ -1,0 +1,29 @@
+#include "codegen/gpu/cuda/attention/Flash.h"
+
+#include "codegen/gpu/cuda/attention/KeyPieces.h"
+
+namespace tw::gpu {
+
+Generator flashGenerator(const FlashAttention &given, GpuFlashScheduleAttr schedule) {
+  FlashAttention attention = schedule.getWgmma() ? given : given.withGroupedHeads();
+  // A few rows take so little time that the map's stage would show.
+  if (schedule.getBlockQueries() < FlashAttention::warpgroupRows)
+    attention.storedMask.reset();
+  int mapStages = attention.storedMask ? 1 : 0;
+  int64_t threads = schedule.getWarps() * ptx::warpThreads;
+  SmallVector<int64_t, 2> sizes(mapStages, MaskMap::threads);
+  sizes.push_back(schedule.getWgmma() ? ptx::withProducer(threads) : threads);
+  if (schedule.getSplits() > 1)
+    sizes.push_back(KeyPieces::joiningThreads);
+  return {sizes, [=](ThreadGroup &group, int stage) {
+            AttentionShape shape(group, attention, schedule);
+            if (stage < mapStages)
+              return shape.map.make();
+            if (schedule.getWgmma())
+              return emitWgmmaAttention(shape, schedule);
+            KeyPieces pieces(shape, schedule.getSplits());
+            return stage == mapStages ? emitMmaAttention(shape, pieces, schedule) : pieces.join();
+          }};
+}
+
+} // namespace tw::gpu

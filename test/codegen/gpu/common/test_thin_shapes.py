@@ -1,0 +1,71 @@
+"""Products, convolutions and reductions that are too thin for blocks, against the interpreter."""
+
+import pytest
+
+from commands import cli
+
+pytestmark = pytest.mark.devices("cuda", "opencl-c", "opencl-spirv")
+
+
+def product(left, right, result, dtype="f32"):
+    a, b, y = (f"{dtype}[{shape}]" for shape in (left, right, result))
+    return f"""tw.graph(%a: {a}, %b: {b}) {{
+      %0 = tw.matmul %a, %b : {a}, {b} -> {y}
+      tw.output ["y"] %0 : {y}
+    }}"""
+
+
+def convolution(image, weights, result, stride=1, groups=1, dtype="f32"):
+    x, w, y = (f"{dtype}[{shape}]" for shape in (image, weights, result))
+    return f"""tw.graph(%x: {x}, %w: {w}) {{
+      %0 = tw.conv %x, %w by [{stride}, {stride}] dilated [1, 1] groups {groups} : {x}, {w} -> {y}
+      tw.output ["y"] %0 : {y}
+    }}"""
+
+
+def centred(shape, axis, reduced):
+    x, top = f"f32[{shape}]", f"f32[{reduced}]"
+    return f"""tw.graph(%x: {x}) {{
+      %0 = tw.reduce max %x over [{axis}] : {x} -> {top}
+      %1 = tw.map sub %x, %0 : {x}, {top} -> {x}
+      tw.output ["y", "top"] %1, %0 : {x}, {top}
+    }}"""
+
+
+# The graph, a part of its schedule, and sizes of `m` and `n` that reach each of its variants.
+CASES = {
+    "small-matrices": (product("m, 3, 3", "m, 3, 3", "m, 3, 3"), "gpu_direct", [(5, 1), (60_001, 1)]),
+    "any-matrices": (product("m, n, n", "m, n, n", "m, n, n"), "gpu_direct", [(7, 5), (2, 17)]),
+    "shallow": (product("m, 13", "13, n", "m, n"), "gpu_direct", [(1, 1), (7, 9), (1001, 777)]),
+    "vector": (product("m, n", "n, 200", "m, 200"), "across", [(1, 7), (1, 5001), (2, 70)]),
+    "few-columns": (product("m, 100", "100, 3", "m, 3"), "gpu_rows", [(1, 1), (203, 1)]),
+    "small-groups": (
+        convolution("m, 9, 11, 24", "3, 3, 4, 24", "m, 7, 9, 24", groups=6, dtype="f16"),
+        "gpu_direct",
+        [(1, 1), (700, 1)],
+    ),
+    "first-layer": (
+        convolution("m, 21, 23, 3", "7, 7, 3, 32", "m, 8, 9, 32", stride=2, dtype="f16"),
+        "gpu_",
+        [(1, 1), (5, 1)],
+    ),
+    "depthwise": (
+        convolution("m, 9, 13, 8", "3, 3, 1, 8", "m, 7, 11, 8", groups=8),
+        "gpu_window",
+        [(1, 1), (2000, 1)],
+    ),
+    "columns": (centred("m, n, 8", 1, "m, 1, 8"), "across", [(3, 5), (2, 33), (1, 4099)]),
+    "rows": (centred("m, n", 1, "m, 1"), "gpu_rows", [(99, 3), (9, 17), (5, 257), (5, 4097)]),
+}
+
+
+@pytest.mark.opencl_sample(5)
+@pytest.mark.parametrize("case", CASES)
+def test_agrees_with_the_interpreter(case, device, tmp_path):
+    text, schedule, sizes = CASES[case]
+    path = tmp_path / "graph.mlir"
+    path.write_text(text)
+    assert schedule in cli("compile", path, *device.options, "--emit=kernels", "-o", "-")
+    for m, n in sizes:
+        dims = [f"--size=m={m}", *([f"--size=n={n}"] if "n," in text or "n]" in text else [])]
+        cli("check", path, *device.options, *dims)
