@@ -32,6 +32,7 @@ STEPS = {
     "bench": 180,
     "sweep": 240,
     "tensor-cores": 400,
+    "gpu-models": 600,
     "gpu-weights": 180,
     "calls": 45,
     "models": 180,
@@ -115,6 +116,7 @@ def command_of(step, args):
         "bench": [*bench, "gpu", *shlex.split(args.bench)],
         "sweep": [*bench, "sweep", "--gpu"],
         "tensor-cores": [*bench, "tensor-cores"],
+        "gpu-models": [*bench, "gpu-models"],
         "gpu-weights": [*bench, "gpu-weights"],
         "calls": [*bench, "calls"],
         "models": [

@@ -21,5 +21,6 @@ SUITES = {
     "calls": "what a call costs apart from its kernels",
     "gpu": "single kernels through CUDA and OpenCL, beside PyTorch",
     "tensor-cores": "products, attention and models in 16 bits through CUDA, beside PyTorch",
+    "gpu-models": "seventeen architectures in f16 through CUDA, beside torch.compile",
     "gpu-weights": "products with weights of 2, 4 and 8 bits through CUDA, beside cuBLAS",
 }

@@ -5,6 +5,7 @@ import argparse
 import contextlib
 import dataclasses
 import functools
+import multiprocessing
 import os
 import statistics
 import tempfile
@@ -58,14 +59,22 @@ def on_cpu(args: argparse.Namespace) -> Iterator[Measure]:
         yield measure
 
 
+def compile_forms(name: str) -> dict[str, tenweld.Model]:
+    with tempfile.TemporaryDirectory() as folder:
+        files = files_by_form(ROWS[name], Path(folder))
+        return {form: tenweld.compile(file, "cuda") for form, file in files.items()}
+
+
+def fill_drivers_cache(name: str) -> None:
+    with contextlib.suppress(tenweld.Error):  # The row fails when its turn comes.
+        compile_forms(name)
+
+
 @contextlib.contextmanager
 def on_gpu(args: argparse.Namespace) -> Iterator[Measure]:
-    def compile_forms(name: str) -> dict[str, tenweld.Model]:
-        with tempfile.TemporaryDirectory() as folder:
-            files = files_by_form(ROWS[name], Path(folder))
-            return {form: tenweld.compile(file, "cuda") for form, file in files.items()}
-
-    # Nothing is timed before all rows are compiled.
+    # The driver compiles one model at a time in each process. Nothing is timed before all are done.
+    with multiprocessing.get_context("spawn").Pool() as processes:
+        processes.map(fill_drivers_cache, args.rows, chunksize=1)
     with ThreadPoolExecutor() as pool:
         compiled = {name: pool.submit(compile_forms, name) for name in args.rows}
 

@@ -265,3 +265,18 @@ def linear_gelu(
         torch=lambda torch, x, w, b: torch.nn.functional.gelu(torch.addmm(b, x, w)),
         multiply_adds=rows * width_in * width_out,
     )
+
+
+def f16_product(rows: int, columns: int, depth: int) -> Operator:
+    """By a weight."""
+
+    def halves(*shape: int) -> Operand:
+        return lambda rng: (rng.standard_normal(shape, np.float32) / 8).astype(np.float16)
+
+    return Operator(
+        inputs={"x": halves(rows, depth)},
+        constants={"w": halves(depth, columns)},
+        graph="y = MatMul(x, w)",
+        torch=lambda torch, x, w: x @ w,
+        multiply_adds=rows * columns * depth,
+    )

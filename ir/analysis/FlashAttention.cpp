@@ -37,25 +37,27 @@ static Value takeFactors(const KernelStructure &structure, Value value,
   return value;
 }
 
-static std::optional<FlashAttention::StoredMask> findStoredMask(const FlashAttention &flash) {
+static void findStoredMask(FlashAttention &flash) {
   const KernelStructure &structure = *flash.structure;
   if (flash.batch.empty() || !flash.query)
-    return std::nullopt;
+    return;
   unsigned head = flash.batch.list().back();
-  FlashAttention::StoredMask mask;
+  IndexSet masks;
+  bool relatesPositions = false;
   bool readsKeys = false;
   for (Operation *op : structure.slice(flash.formula(), flash.dotOfScores())) {
     IndexSet indices = structure.indicesOf(op->getResult(0));
     if (indices.contains(head))
       continue;
-    mask.indices |= indices & flash.batch;
+    masks |= indices & flash.batch;
     readsKeys |= isa<LoadOp, LookupOp>(op) && indices.contains(flash.key);
     auto map = dyn_cast<MapOp>(op);
     bool relates = !map || llvm::is_contained({Fn::Eq, Fn::Ne, Fn::Lt, Fn::Le}, map.getFn());
-    mask.relatesPositions |=
-        relates && indices.contains(flash.key) && indices.contains(*flash.query);
+    relatesPositions |= relates && indices.contains(flash.key) && indices.contains(*flash.query);
   }
-  return readsKeys ? std::optional(mask) : std::nullopt;
+  if (readsKeys)
+    flash.storedMask = masks;
+  flash.relatesPositions = readsKeys && relatesPositions;
 }
 
 std::optional<FlashAttention> FlashAttention::match(const KernelStructure &structure, bool tf32) {
@@ -89,9 +91,7 @@ std::optional<FlashAttention> FlashAttention::match(const KernelStructure &struc
       structure.slice(flash.softmax.getInput(), flash.scores.getResult()), [&](Operation *op) {
         return isa<IotaOp>(op) && structure.indicesOf(op->getResult(0)).contains(flash.key);
       });
-  flash.storedMask = findStoredMask(flash);
-  if (flash.mapsMask() == 0)
-    flash.storedMask.reset();
+  findStoredMask(flash);
   return flash;
 }
 
@@ -103,14 +103,6 @@ std::optional<FlashAttention> FlashAttention::matchAny(const KernelStructure &st
   if (split)
     split->isSplit = true;
   return split;
-}
-
-Expr FlashAttention::mapsMask() const {
-  if (!storedMask)
-    return 0;
-  // Padding alone is cheap to check in place, so its map pays only by the blocks that it hides.
-  int64_t fewKeys = storedMask->relatesPositions ? 128 : 256;
-  return min(max(keyCount() - fewKeys, 0), 1);
 }
 
 bool FlashAttention::maskReadsRows() const {

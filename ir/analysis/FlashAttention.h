@@ -15,6 +15,11 @@ struct FlashAttention : AttentionLayout {
   /// As `match`, or else attention of f32 that keeps its accuracy.
   static std::optional<FlashAttention> matchAny(const KernelStructure &structure, bool tf32);
 
+  FlashAttention withoutStoredMask() const {
+    FlashAttention plain = *this;
+    plain.storedMask.reset();
+    return plain;
+  }
   /// The same attention with each group of heads that share their keys and values as one head.
   FlashAttention withGroupedHeads() const;
 
@@ -35,11 +40,7 @@ struct FlashAttention : AttentionLayout {
   /// Whether some blocks of keys may turn out to be hidden.
   bool skipsKeys() const { return hasKeyPosition || storedMask; }
   /// Whether that likely depends on the queries, so that late ones have the most work.
-  bool isTriangular() const {
-    return hasKeyPosition || (storedMask && storedMask->relatesPositions);
-  }
-  /// 1 in the calls that have keys enough to evaluate a stored mask beforehand, and otherwise 0.
-  Expr mapsMask() const;
+  bool isTriangular() const { return hasKeyPosition || relatesPositions; }
   /// Whether the formula of the scores varies with the rows, other than through the product.
   bool maskReadsRows() const;
   /// For `wgmma`: room for two blocks of queries if they fit, so that the next can load early.
@@ -64,14 +65,11 @@ struct FlashAttention : AttentionLayout {
   /// Whether a score is computed from its key's position, as under a causal mask.
   bool hasKeyPosition = false;
 
-  /// What the formula reads from memory for each key, and all heads share.
-  struct StoredMask {
-    /// Those of the batch that it varies with.
-    IndexSet indices;
-    /// Whether it compares or looks up a query's position with a key's, unlike mere padding.
-    bool relatesPositions = false;
-  };
-  std::optional<StoredMask> storedMask;
+  /// If the formula reads memory for each key, and all heads share what it reads: the indices of
+  /// the batch which that varies with. Absent too where the schedule does not map the mask.
+  std::optional<IndexSet> storedMask;
+  /// Whether such a mask compares or looks up a query with a key, unlike mere padding.
+  bool relatesPositions = false;
 };
 
 /// The number in `value`, if it is a positive constant so moderate that it may scale the scores

@@ -107,6 +107,8 @@ LogicalResult verifyFlash(const KernelStructure &structure, GpuFlashScheduleAttr
                                 << FlashAttention::maxHeadSize;
   if (schedule.getWgmma() && attention->viewsForTma().empty())
     return kernel.emitOpError() << "has an operand that TMA cannot address";
+  if (schedule.getMapsMask() && !attention->storedMask)
+    return kernel.emitOpError() << "has no stored mask that its heads share";
   // `wgmma` cannot spill the sums, scores and packed weights that it works on.
   int64_t registers = attention->width / 2 + schedule.getBlockKeys() * 3 / 4;
   int64_t limit = schedule.getBlockQueries() > 2 * FlashAttention::warpgroupRows ? 128 : 200;

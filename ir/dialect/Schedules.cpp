@@ -249,7 +249,7 @@ LogicalResult GpuQuantizedScheduleAttr::verify(EmitError emitError, int64_t bloc
 
 LogicalResult GpuFlashScheduleAttr::verify(EmitError emitError, bool wgmma, int64_t warps,
                                            int64_t blockQueries, int64_t blockKeys, int64_t stages,
-                                           int64_t splits, bool) {
+                                           int64_t splits, bool, bool) {
   constexpr int64_t warpRows = 16; // The rows of one `mma.sync`.
   if (failed(wgmma ? verifyFields(emitError, 1, {{"warps", warps, 12, 4}})
                    : verifyPowersOfTwo(emitError, {{"warps", warps, 8},

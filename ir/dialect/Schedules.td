@@ -297,6 +297,8 @@ def Tw_GpuFlashSchedule : Tw_Schedule<"GpuFlash", "gpu_flash"> {
     by TMA for one warpgroup per 64 queries. Otherwise `warps` warps share the queries, and use
     `mma.sync` and `cp.async`. The keys may be split among up to `splits` thread blocks, whose
     results a second stage combines. Operands of f32 keep their accuracy, unless `tf32` is set.
+    With `maps_mask`, a first stage finds the blocks of scores that a stored mask hides or leaves
+    alone.
 
     ```mlir
     #tw.gpu_flash<wgmma = true, warps = 8, block_queries = 128, block_keys = 128, stages = 2,
@@ -305,7 +307,7 @@ def Tw_GpuFlashSchedule : Tw_Schedule<"GpuFlash", "gpu_flash"> {
   }];
   let parameters = (ins "bool":$wgmma, "int64_t":$warps, "int64_t":$block_queries,
                         "int64_t":$block_keys, "int64_t":$stages, "int64_t":$splits,
-                        "bool":$tf32);
+                        "bool":$tf32, DefaultValuedParameter<"bool", "false">:$maps_mask);
 }
 
 def Tw_GpuChoiceSchedule : Tw_Schedule<"GpuChoice", "gpu_choice"> {

@@ -49,6 +49,18 @@ static bool feedsProduct(const Node *node) {
          (draft.anchor == Anchor::Rows && isByte(dtypeOf(draft.root->getResult(0))));
 }
 
+/// True if maps and reshapes lead to `value` from a transpose that moves the last axis, as behind a
+/// convolution. The value's own last axis then does not run along memory.
+static bool isTransposed(Value value) {
+  constexpr int longestChain = 6; // Those of a norm: a reshape, a cast, a difference and a square.
+  Operation *source = value.getDefiningOp();
+  for (int steps = 0; steps < longestChain && llvm::isa_and_present<MapOp, ReshapeOp>(source);
+       ++steps)
+    source = source->getOperand(0).getDefiningOp();
+  auto transpose = llvm::dyn_cast_if_present<TransposeOp>(source);
+  return transpose && transpose.getPermutation().back() != transpose.getType().getRank() - 1;
+}
+
 /// True of a reduction that needs a kernel of its own to be shared out along the axes that it
 /// reduces. A kernel that goes on along a row gives all of it to one thread, or one group of them.
 static bool needsSplitting(ReduceOp op) {
@@ -62,7 +74,8 @@ static bool needsSplitting(ReduceOp op) {
     return false;
   Expr length = reducedCount(op);
   ArrayRef<Expr> shape = shapeOf(op.getInput());
-  if (!op.getAxes().empty() && product(shape.drop_front(op.getAxes().back() + 1)) != 1)
+  if (!op.getAxes().empty() &&
+      (product(shape.drop_front(op.getAxes().back() + 1)) != 1 || isTransposed(op.getInput())))
     return !provablyAtMost(length, longColumn);
   std::optional<int64_t> rows = op.getType().getNumElements().asConstant();
   return rows && length.asConstant().value_or(fewRows * longRow) / longRow >= *rows;
@@ -211,7 +224,8 @@ Obstacle Planner::obstacleToJoining(Operation *op, ArrayRef<Node *> uses) {
     return node->role == Role::Plain && node->draft->nodes.size() < maxNodesInKernel &&
            obstacleToComputing(*node).empty();
   };
-  if (uses.size() > 1 && Producers::isCentered(value) && llvm::all_of(uses, canRepeat))
+  if (uses.size() > 1 && (Producers::isCentered(value) || Producers::widensHalves(value)) &&
+      llvm::all_of(uses, canRepeat))
     return {};
   if (uses.size() > 1)
     return "it is read in several places, and each would compute it again";

@@ -101,6 +101,11 @@ bool Producers::isCentered(Value value) {
          !difference.getInputs()[0].hasOneUse() && !hasSameSize(difference.getInputs()[1], value);
 }
 
+bool Producers::widensHalves(Value value) {
+  MapOp cast = definedByMap(value, Fn::Cast);
+  return cast && isHalf(dtypeOf(cast.getInputs().front())) && dtypeOf(value) == DType::F32;
+}
+
 bool Producers::regroupsProduct(Value value) const {
   IndexSpace space;
   Shape position = space.addAll(shapeOf(value));

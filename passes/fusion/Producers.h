@@ -29,6 +29,8 @@ public:
   /// True if the value is a tensor that has other users, less a smaller one such as its mean.
   /// Subtracting again in each user reads no more than storing it would.
   static bool isCentered(Value value);
+  /// True of a cast from 16 bits to f32, whose operand is the smaller tensor to store.
+  static bool widensHalves(Value value);
 
   /// True if the value is a product's result with its axes regrouped, as when attention's heads are
   /// joined again. Reading through that takes divisions, but the product can store it by strides.

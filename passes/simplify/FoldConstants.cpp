@@ -10,6 +10,7 @@
 // a mask hides. An op that fails is left to fail at run time.
 
 #include "ir/analysis/Costs.h"
+#include "ir/analysis/KernelStructure.h"
 #include "ir/dialect/FunctionBodies.h"
 #include "ir/dialect/Symbols.h"
 #include "ir/interpreter/Interpreter.h"
@@ -27,6 +28,8 @@ namespace {
 
 /// A result up to this size is worth storing whatever it is made from: one page of floats.
 constexpr int64_t smallTensor = 1024;
+/// So is one up to this size, if a call would take longer to compute it than to read it.
+constexpr int64_t largeTable = 1 << 14;
 /// A value that is left as a formula is worked out anew for each user that is folded. This many ops
 /// bound the time and the stack that this takes, and are more than a real model's views.
 constexpr int64_t longestFormula = 64;
@@ -119,6 +122,15 @@ void copyConstantsInto(mlir::Block &body, ControlOp owner) {
            llvm::zip_equal(owner->getOperands(), body.getArguments()), owner.getNumCarried()))
     if ((input.getDefiningOp<ConstantOp>() || isConstantFormula(input)) && !argument.use_empty())
       argument.replaceAllUsesWith(copyFormula(input, builder));
+}
+
+/// True if maps lead from `op` to a transcendental function, as in the table of a Fourier
+/// transform.
+bool fillsTable(Operation *op, int opsLeft = 12) {
+  auto map = dyn_cast<MapOp>(op);
+  return map && opsLeft > 0 &&
+         (isTranscendental(map.getFn()) ||
+          (op->hasOneUse() && fillsTable(*op->user_begin(), opsLeft - 1)));
 }
 
 /// How a value that does not depend on the inputs is written.
@@ -216,7 +228,8 @@ private:
     // A large splat has to be written out, which is cheap only beside a weight of its size.
     if (largestSplat > operandSizes)
       return false;
-    return isa<UnpackOp>(op) || *size <= std::max(smallTensor, operandSizes);
+    return isa<UnpackOp>(op) ||
+           *size <= std::max(fillsTable(op) ? largeTable : smallTensor, operandSizes);
   }
 
   void replace(Operation *op, const Tensor &tensor) {

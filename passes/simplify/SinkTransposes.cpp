@@ -144,14 +144,34 @@ private:
   Axes order;
 };
 
+/// The ops that a convolution or a pool needs.
+llvm::DenseSet<Operation *> findOpsBeforeWindows(mlir::Block &body) {
+  llvm::DenseSet<Operation *> found;
+  for (Operation &op : llvm::reverse(body))
+    if (llvm::any_of(op.getUsers(), [&](Operation *user) {
+          return isa<ConvOp, WindowOp>(user) || found.contains(user);
+        }))
+      found.insert(&op);
+  return found;
+}
+
+/// True of a step of upsampling. At a net's edge, the smaller tensor is the one to transpose.
+bool enlarges(Operation *op) {
+  auto gather = dyn_cast<GatherOp>(op);
+  return gather && provablyAtMost(2 * typeOf(gather.getData()).getNumElements(),
+                                  gather.getType().getNumElements());
+}
+
 struct SinkTransposes : impl::SinkTransposesBase<SinkTransposes> {
   void runOnOperation() override {
     for (mlir::Block *body : bodiesOf(getOperation())) {
       llvm::DenseSet<Value> sinking;
+      llvm::DenseSet<Operation *> beforeWindows = findOpsBeforeWindows(*body);
       for (Operation &op : llvm::make_early_inc_range(*body)) {
         if (isa<TransposeOp>(op) && op.getOperand(0).getDefiningOp<ConvOp>())
           sinking.insert(op.getResult(0));
-        if (op.getNumResults() != 1 || isa<ControlOp>(op))
+        if (op.getNumResults() != 1 || isa<ControlOp>(op) ||
+            (enlarges(&op) && !beforeWindows.contains(&op)))
           continue;
         for (Value operand : op.getOperands()) {
           if (!sinking.contains(operand))

@@ -20,15 +20,18 @@ public:
         heads(attention.withGroupedHeads().headCount()), keys(attention.keyCount()) {}
 
   mlir::Attribute choose() const {
-    bool suitsTma = target.hasWgmma && !attention.viewsForTma().empty();
-    // Its blocks of keys are twice as long, and its rows cannot come from a group of heads.
-    bool fillsWgmma =
-        !provablyAtMost(keys, mmaKeys) && !provablyAtMost(attention.queryCount(), fewRows);
-    mlir::Attribute forMany = suitsTma && fillsWgmma ? withWgmma() : withMma();
+    FlashAttention unmapped = attention.withoutStoredMask();
+    FlashTiler plain(unmapped, target);
+    mlir::Attribute forMany = plain.forManyRows();
+    if (attention.storedMask) {
+      // Padding alone is cheap to check in place, so its map pays only by the blocks that it hides.
+      int64_t fewKeys = attention.relatesPositions ? 128 : 256;
+      forMany = chooseBySize(structure, attention.keys.rows, fewKeys, {forMany, forManyRows()});
+    }
     // Where tokens attend to one another, few queries have few keys, and any schedule will do.
     if (!rows.asConstant() && exactDiv(rows, keys))
       return forMany;
-    return chooseBySize(structure, attention.groupedRows(), fewRows, {forFewRows(), forMany});
+    return chooseBySize(structure, attention.groupedRows(), fewRows, {plain.forFewRows(), forMany});
   }
 
 private:
@@ -39,7 +42,16 @@ private:
   mlir::Attribute make(bool wgmma, Blocks blocks, int64_t splits = 1) const {
     return GpuFlashScheduleAttr::get(KernelOp(structure.kernel).getContext(), wgmma, blocks.warps,
                                      blocks.queries, blocks.keys, blocks.stages, splits,
-                                     attention.dtype == DType::F32 && !attention.isSplit);
+                                     attention.dtype == DType::F32 && !attention.isSplit,
+                                     attention.storedMask.has_value());
+  }
+
+  mlir::Attribute forManyRows() const {
+    // The blocks of `wgmma` have twice the keys, and their rows cannot come from a group of heads.
+    bool suitsWgmma = target.hasWgmma && !attention.viewsForTma().empty() &&
+                      !provablyAtMost(keys, mmaKeys) &&
+                      !provablyAtMost(attention.queryCount(), fewRows);
+    return suitsWgmma ? withWgmma() : withMma();
   }
 
   mlir::Attribute withWgmma() const {
@@ -72,13 +84,13 @@ private:
   /// With 32 rows a warp uses each key twice, which halves its loads from shared memory.
   mlir::Attribute withMma() const {
     constexpr int64_t warps = 4;
-    int64_t tiles =
-        attention.width <= FlashAttention::smallHeadSize && !provablyAtMost(rows, warps * warpRows)
-            ? 2
-            : 1;
+    bool hasRegisters = attention.width <= FlashAttention::smallHeadSize && !attention.isSplit;
+    int64_t tiles = hasRegisters && !provablyAtMost(rows, warps * warpRows) ? 2 : 1;
+    // Shorter blocks of f32 leave shared memory for a third group.
+    int64_t blockKeys = attention.isSplit ? mmaKeys / 2 : mmaKeys;
     return make(
         false,
-        fit({.warps = warps, .queries = warps * tiles * warpRows, .keys = mmaKeys, .stages = 2}));
+        fit({.warps = warps, .queries = warps * tiles * warpRows, .keys = blockKeys, .stages = 2}));
   }
 
   /// Groups of one warp, with copies enough in flight to keep the memory busy.

@@ -83,7 +83,9 @@ private:
                                         subject.threads(usualThreads / 2));
     };
     constexpr int64_t sumsInThread = 32;
-    int64_t tile = std::min<int64_t>({sumsInThread / lanes, 8, subject.volumeOr(product.rows, 4)});
+    int64_t height =
+        subject.volumeOr(product.rows, std::max<int64_t>(leastVolume(structure, product.rows), 4));
+    int64_t tile = std::min<int64_t>({sumsInThread / lanes, 8, height});
     return chooseBySize(structure, product.part->indices, enoughThreads * lanes * tile / 2,
                         {withTile(1), withTile(std::max<int64_t>(tile, 1))});
   }

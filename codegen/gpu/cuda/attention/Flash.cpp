@@ -6,9 +6,8 @@ namespace tw::gpu {
 
 Generator flashGenerator(const FlashAttention &given, GpuFlashScheduleAttr schedule) {
   FlashAttention attention = schedule.getWgmma() ? given : given.withGroupedHeads();
-  // A few rows take so little time that the map's stage would show.
-  if (schedule.getBlockQueries() < FlashAttention::warpgroupRows)
-    attention.storedMask.reset();
+  if (!schedule.getMapsMask())
+    attention = attention.withoutStoredMask();
   int mapStages = attention.storedMask ? 1 : 0;
   int64_t threads = schedule.getWarps() * ptx::warpThreads;
   SmallVector<int64_t, 2> sizes(mapStages, MaskMap::threads);

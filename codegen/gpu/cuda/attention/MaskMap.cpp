@@ -6,9 +6,9 @@ namespace tw::gpu {
 
 MaskMap::MaskMap(const AttentionShape &shape)
     : shape(shape), frame(shape.frame), e(shape.group.e),
-      masks(shape.storedMask.value_or(FlashAttention::StoredMask()).indices & shape.heads()),
-      made(shape.mapsMask()),
-      blocks(made * frame.structure.space.volume(masks) * shape.queryBlocks() * shape.keyBlocks()),
+      masks(shape.storedMask.value_or(IndexSet()) & shape.heads()),
+      blocks((shape.storedMask ? 1 : 0) * frame.structure.space.volume(masks) *
+             shape.queryBlocks() * shape.keyBlocks()),
       entries(frame.allocate(DType::U8, blocks)) {}
 
 Ptr MaskMap::entryOf(const Point &head, Val queryBlock, Val keyBlock) const {

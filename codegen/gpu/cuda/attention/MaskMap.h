@@ -18,12 +18,10 @@ public:
 
   explicit MaskMap(const AttentionShape &shape);
 
-  /// 1 in the calls that have keys enough for the stage to pay, and otherwise 0.
-  const Expr &isMade() const { return made; }
   /// The stage. It returns the number of groups.
   Expr make() const;
 
-  /// Only where the map `isMade`. `head` binds the indices of the heads.
+  /// Only for a shape with a `storedMask`. `head` binds the indices of the heads.
   Val hides(const Point &head, Val queryBlock, Val keyBlock) const;
   /// Whether `Masking::Unmasked` holds for all of the block's scores.
   Val leavesAlone(const Point &head, Val queryBlock, Val keyBlock) const;
@@ -40,7 +38,7 @@ private:
   GpuEmitter &e;
   /// The indices of the heads that select a mask.
   IndexSet masks;
-  Expr made, blocks;
+  Expr blocks;
   Ptr entries;
 };
 

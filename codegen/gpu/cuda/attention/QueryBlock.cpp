@@ -130,26 +130,22 @@ Val QueryBlock::computeUnmasked(Val keyBlock) const {
 }
 
 Val QueryBlock::isUnmasked(Val keyBlock) const {
-  Var holds(e.constant(false, DType::Bool));
-  if (shape.unmasked)
-    shape.group.branch(
-        shape.map.isMade(), [&] { holds.set(shape.map.leavesAlone(head, number, keyBlock)); },
-        [&] { holds.set(computeUnmasked(keyBlock)); });
+  if (!shape.unmasked)
+    return e.constant(false, DType::Bool);
+  Val holds =
+      shape.storedMask ? shape.map.leavesAlone(head, number, keyBlock) : computeUnmasked(keyBlock);
   if (!shape.endsInsideBlock())
-    return holds.get();
+    return holds;
   Val wholeBlocks = frame.evaluate(floorDiv(shape.keyCount(), shape.blockKeys));
-  return holds.get() & (keyBlock < convert(wholeBlocks, DType::I32));
+  return holds & (keyBlock < convert(wholeBlocks, DType::I32));
 }
 
 KeySpan QueryBlock::visiblePartOf(KeySpan all) const {
   Var first(all.end);
   Var end(all.first);
   auto examine = [&](Val keyBlock) {
-    Var verdict(e.constant(false, DType::Bool));
-    shape.group.branch(
-        shape.map.isMade(), [&] { verdict.set(shape.map.hides(head, number, keyBlock)); },
-        [&] { verdict.set(shape.masking.hidesBlock(intervalsOver(keyBlock))); });
-    Val isHidden = verdict.get();
+    Val isHidden = shape.storedMask ? shape.map.hides(head, number, keyBlock)
+                                    : shape.masking.hidesBlock(intervalsOver(keyBlock));
     first.set(select(isHidden, first.get(), minimum(first.get(), keyBlock)));
     end.set(select(isHidden, end.get(), keyBlock + 1));
   };

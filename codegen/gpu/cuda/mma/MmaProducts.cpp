@@ -159,10 +159,12 @@ private:
           int64_t depth = byte / sizeOf(product.dtype);
           SmallVector<Val> columns;
           for (int64_t column = 0; column < warpColumns; column += stripRows)
-            columns.append(right.load(rightSlot(step), firstColumn(), column, depth));
+            columns.append(
+                right.load(rightSlot(step), firstColumn(), column, depth, /*isRight=*/true));
           for (int64_t row = 0; row < warpRows; row += stripRows)
             multiplyStrip({product.dtype, dtypeOf(product.right.value)}, sums[row / stripRows],
-                          columns, left.load(leftSlot(step), firstRow(), row, depth));
+                          columns,
+                          left.load(leftSlot(step), firstRow(), row, depth, /*isRight=*/false));
         }
       };
       e.when(step >= 0, [&] {
@@ -174,16 +176,13 @@ private:
     return sums;
   }
 
-  /// `columns` were loaded as if they were rows, so each four serve two instructions.
   static void multiplyStrip(ptx::OperandTypes types, const Registers &strip, ArrayRef<Val> columns,
                             ArrayRef<Val> rows) {
     SmallVector<Val> before = strip.get();
     SmallVector<Val> after;
-    for (size_t tile = 0; tile < before.size() / 4; ++tile) {
-      size_t first = tile / 2 * 4 + tile % 2;
-      after.append(ptx::mma(types, rows, {columns[first], columns[first + 2]},
-                            ArrayRef(before).slice(4 * tile, 4)));
-    }
+    for (size_t tile = 0; tile < before.size() / 4; ++tile)
+      after.append(
+          ptx::mma(types, rows, columns.slice(2 * tile, 2), ArrayRef(before).slice(4 * tile, 4)));
     strip.set(after);
   }
 

@@ -131,8 +131,10 @@ void StagedOperand::copy(Ptr to, Val begin) const {
 }
 
 // The four registers are the two halves of the 16 rows, first for one half of the depth and then
-// for the other. What is known now is kept apart, so that a thread needs few addresses.
-SmallVector<Val> StagedOperand::load(Ptr from, Val base, int64_t own, int64_t depth) const {
+// for the other. A right operand has the middle two swapped, since `mma.sync` takes its pairs from
+// neighbouring registers. What is known now is kept apart, so that a thread needs few addresses.
+SmallVector<Val> StagedOperand::load(Ptr from, Val base, int64_t own, int64_t depth,
+                                     bool isRight) const {
   constexpr int64_t halfRows = 8;
   Val lane = narrow(group.thread) % ptx::warpThreads;
   auto at = [&](Val threadOwn, Val threadDepth, int64_t moreOwn = 0, int64_t moreDepth = 0) {
@@ -142,14 +144,14 @@ SmallVector<Val> StagedOperand::load(Ptr from, Val base, int64_t own, int64_t de
   };
 
   SmallVector<Val> registers;
-  Val halfDepth = lane / (2 * halfRows) * chunkElements;
+  Val halfOwn = lane / (isRight ? 2 * halfRows : halfRows) % 2 * halfRows;
+  Val halfDepth = lane / (isRight ? halfRows : 2 * halfRows) % 2 * chunkElements;
   if (operand.isAlongDepth)
-    registers = ptx::loadMatrices(at(lane % (2 * halfRows), halfDepth));
+    registers = ptx::loadMatrices(at(halfOwn | lane % halfRows, halfDepth));
   else if (isHalf(dtype))
-    registers =
-        ptx::loadMatrices(at(lane & halfRows, halfDepth | lane % halfRows), /*isTransposed=*/true);
+    registers = ptx::loadMatrices(at(halfOwn, halfDepth | lane % halfRows), /*isTransposed=*/true);
   else
-    for (int64_t number = 0; number < 4; ++number)
+    for (int64_t number : isRight ? std::array{0, 2, 1, 3} : std::array{0, 1, 2, 3})
       registers.push_back(at(lane / 4, lane % 4, number % 2 * halfRows, number / 2 * chunkElements)
                               .as(DType::U32)
                               .load());

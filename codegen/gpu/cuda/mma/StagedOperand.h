@@ -28,7 +28,7 @@ public:
   /// A warp's four registers of `mma.sync`'s left operand, for 16 rows or columns and the depth of
   /// one instruction. They start at `base + own` and `depth`, where `base` is a multiple of a power
   /// of two above `own`.
-  SmallVector<Val> load(Ptr from, Val base, int64_t own, int64_t depth) const;
+  SmallVector<Val> load(Ptr from, Val base, int64_t own, int64_t depth, bool isRight) const;
 
 private:
   /// What one thread copies at a time.

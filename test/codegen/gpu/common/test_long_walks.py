@@ -47,7 +47,17 @@ def test_sorts_are_stable(compiled, dtype, places, schedule):
         }}""",
         schedule,
     )
-    for shape in [(0, 5), (3, 0), (1, 1), (701, 3), (5, 32), (3, 33), (2, 257), (2, 2049), (1, 17_001)]:
+    for shape in [
+        (0, 5),
+        (3, 0),
+        (1, 1),
+        (701, 3),
+        (5, 32),
+        (3, 33),
+        (2, 257),
+        (2, 2049),
+        (1, 17_001),
+    ]:
         x = np.random.default_rng(shape).integers(0, 256, shape).astype(DTYPES[dtype])
         if dtype == "f32":
             x[x > 250] = np.nan
@@ -80,7 +90,16 @@ def scatter_rows(fn, dtype, width):
 def test_updates_that_collide(compiled, fn, width):
     model = compiled(scatter_rows(fn, "i64", width))
     # Segments of one update, around the length of a piece, and of many pieces.
-    for rows, count in [(4, 0), (4, 7), (900, 33), (1, 64), (1, 65), (9, 300), (70, 3001), (2, 5000)]:
+    for rows, count in [
+        (4, 0),
+        (4, 7),
+        (900, 33),
+        (1, 64),
+        (1, 65),
+        (9, 300),
+        (70, 3001),
+        (2, 5000),
+    ]:
         rng = np.random.default_rng(count)
         x, updates = rng.integers(-99, 99, (rows, width)), rng.integers(-99, 99, (count, width))
         ids = rng.integers(-rows, rows, (count, 1))
@@ -97,7 +116,9 @@ def test_up_to_32_updates_of_an_element_round_as_in_order(compiled, dtype):
     rng = np.random.default_rng(0)
     ids = rng.permutation(np.repeat(np.arange(32), np.arange(1, 33)))
     x, updates = (rng.normal(size=(n, 4)).astype(DTYPES[dtype]) for n in (32, len(ids)))
-    result = compiled(scatter_rows("add", dtype, 4)).run({"x": x, "ids": ids[:, None], "u": updates})
+    result = compiled(scatter_rows("add", dtype, 4)).run(
+        {"x": x, "ids": ids[:, None], "u": updates}
+    )
     np.add.at(x, ids, updates)
     np.testing.assert_array_equal(result["y"], x)
 

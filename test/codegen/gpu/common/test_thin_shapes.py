@@ -34,7 +34,11 @@ def centred(shape, axis, reduced):
 
 # The graph, a part of its schedule, and sizes of `m` and `n` that reach each of its variants.
 CASES = {
-    "small-matrices": (product("m, 3, 3", "m, 3, 3", "m, 3, 3"), "gpu_direct", [(5, 1), (60_001, 1)]),
+    "small-matrices": (
+        product("m, 3, 3", "m, 3, 3", "m, 3, 3"),
+        "gpu_direct",
+        [(5, 1), (60_001, 1)],
+    ),
     "any-matrices": (product("m, n, n", "m, n, n", "m, n, n"), "gpu_direct", [(7, 5), (2, 17)]),
     "shallow": (product("m, 13", "13, n", "m, n"), "gpu_direct", [(1, 1), (7, 9), (1001, 777)]),
     "vector": (product("m, n", "n, 200", "m, 200"), "across", [(1, 7), (1, 5001), (2, 70)]),

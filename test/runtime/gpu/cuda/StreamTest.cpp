@@ -221,7 +221,7 @@ TEST_F(Stream, RefusesWrongPointersAndStreams) {
 TEST_F(Stream, RecoversFromAFailureOfAnyCall) {
   for (const char *function : {"cuStreamGetCtx", "cuPointerGetAttributes", "cuStreamWaitEvent",
                                "cuMemAlloc_v2", "cuMemcpyAsync", "cuGraphLaunch", "cuEventCreate",
-                               "cuMemAllocHost_v2", "cuModuleLoadDataEx", "cuEventRecord"}) {
+                               "cuMemAllocHost_v2", "cuLaunchKernelEx", "cuEventRecord"}) {
     SCOPED_TRACE(function);
     ASSERT_EQ(load(), "ok");
     Job earlier({1});

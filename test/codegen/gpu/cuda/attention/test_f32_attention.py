@@ -1,4 +1,4 @@
-"""f32 attention on Hopper's tensor cores is as accurate as the plain kernel, on hostile data too."""
+"""f32 attention on tensor cores is as accurate as the plain kernel, on hostile data too."""
 
 import numpy as np
 import pytest

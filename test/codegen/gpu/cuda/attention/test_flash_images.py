@@ -55,7 +55,7 @@ def products(kernel):
     ids=str,
 )
 def test_hopper_has_wgmma_fed_by_tma(kernels, case, shapes):
-    (kernel,) = kernels(case, "sm_90a", n=4096)
+    kernel = kernels(case, "sm_90a", n=4096)[-1]
     assert products(kernel) == {(shape, case.dtype) for shape in shapes}
     for instruction in [TMA, "mbarrier.try_wait", "setmaxnreg", "wait_group.sync.aligned 1"]:
         assert instruction in kernel
@@ -75,7 +75,7 @@ def test_hopper_has_wgmma_fed_by_tma(kernels, case, shapes):
     ids=str,
 )
 def test_ampere_has_mma_fed_by_async_copies(kernels, case, product):
-    (kernel,) = kernels(case, "sm_80", n=4096)
+    kernel = kernels(case, "sm_80", n=4096)[-1]
     assert products(kernel) == {product}
     assert ASYNC_COPY in kernel
     assert "ldmatrix" in kernel
@@ -84,7 +84,7 @@ def test_ampere_has_mma_fed_by_async_copies(kernels, case, product):
 
 @pytest.mark.parametrize(("length", "threads"), [(512, 160), (4096, 512)])
 def test_small_heads_have_one_warpgroup_or_three(kernels, length, threads):
-    (kernel,) = kernels(Case("padded"), "sm_90a", n=length, m=length)
+    _, kernel = kernels(Case("padded"), "sm_90a", n=length, m=length)
     assert products(kernel) == {("m64n128k16", "f16"), ("m64n64k16", "f16")}
     assert f".reqntid {threads}" in kernel
 
@@ -109,11 +109,18 @@ def test_loop_over_one_block_of_keys_does_not_count_through_zero(kernels):
 
 
 def test_bert_as_exported_has_wgmma(kernels):
-    (kernel,) = kernels(TINY_BERT, "sm_90a", "f16")
+    kernel, *_ = kernels(TINY_BERT, "sm_90a", "f16")
     assert TMA in kernel
     assert products(kernel) == {("m64n128k16", "f16"), ("m64n16k16", "f16")}
 
 
-def test_f32_keeps_its_precision(kernels):
-    (kernel,) = kernels(Case("plain", dtype="f32"), "sm_90a")
-    assert not products(kernel)
+def test_a_stored_mask_is_mapped_only_for_many_keys(kernels):
+    few, mapping, many = kernels(Case("packed-causal"), "sm_90a", n=4096)
+    assert products(few) == products(many) == {("m64n128k16", "f16"), ("m64n64k16", "f16")}
+    assert not products(mapping)
+
+
+@pytest.mark.parametrize(("arch", "used"), [("sm_80", set()), ("sm_90a", {("m16n8k8", "tf32")})])
+def test_f32_is_split_on_hopper_alone(kernels, arch, used):
+    (kernel,) = kernels(Case("plain", dtype="f32"), arch, n=4096)
+    assert products(kernel) == used

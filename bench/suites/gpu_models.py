@@ -1,0 +1,31 @@
+"""Architectures in f16 through CUDA, as PyTorch exports them, beside torch.compile."""
+
+import argparse
+import statistics
+from pathlib import Path
+
+from bench.harness import gpu_rows
+from bench.harness.gpu_rows import COMPILED, TENWELD, Row, Task
+from bench.harness.machine import describe_gpu
+from bench.harness.report import Report, judged
+from bench.workloads.architectures import ARCHITECTURES, HalfArchitecture
+
+MEAN_TARGET, FLOOR = 1.5, 1.05
+ROWS = {name: Row(HalfArchitecture(name), {COMPILED: FLOOR}) for name in ARCHITECTURES}
+
+
+def measure(name: str, folder: Path, args: argparse.Namespace) -> Task:
+    return gpu_rows.measure_calls(ROWS[name], folder, args)
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    gpu_rows.add_options(parser, ROWS)
+
+
+def run(args: argparse.Namespace, report: Report) -> None:
+    report.section("Architectures on a GPU")
+    report.text(f"`./dev bench gpu-models`: {describe_gpu(['torch', 'triton', 'transformers'])}")
+    if outcomes := gpu_rows.write_table(report, ROWS, measure, args):
+        ratios = [each.seconds[COMPILED] / each.seconds[TENWELD] for each in outcomes]
+        mean = judged(statistics.geometric_mean(ratios), MEAN_TARGET)
+        report.text(f"The geometric mean is {mean}, with a target of {MEAN_TARGET}×.")
