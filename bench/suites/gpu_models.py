@@ -8,7 +8,8 @@ from bench.harness import gpu_rows
 from bench.harness.gpu_rows import COMPILED, TENWELD, Row, Task
 from bench.harness.machine import describe_gpu
 from bench.harness.report import Report, judged
-from bench.workloads.architectures import ARCHITECTURES, HalfArchitecture
+from bench.workloads.architectures import ARCHITECTURES
+from bench.workloads.half_architectures import HalfArchitecture
 
 MEAN_TARGET, FLOOR = 1.5, 1.05
 ROWS = {name: Row(HalfArchitecture(name), {COMPILED: FLOOR}) for name in ARCHITECTURES}

@@ -4,16 +4,12 @@ Their weights are seeded, and exports/architecture.py builds them. Each maps `x`
 """
 
 import dataclasses
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bench import Arrays
-from bench.workloads.sources import TorchExport
-from bench.workloads.workload import PLAIN, Place, Shape
+from bench.workloads.workload import Shape
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,35 +47,3 @@ ARCHITECTURES = {
     "wav2vec2": Input((64_000,), 8),
     "dlrm": Input((26,), 4096, is_tokens=True),
 }
-
-
-@dataclasses.dataclass(frozen=True)
-class HalfArchitecture:
-    """In f16, at its batch for a GPU."""
-
-    name: str
-
-    def make_inputs(self) -> Arrays:
-        given = ARCHITECTURES[self.name]
-        x = given.make(given.gpu_batch)
-        return {"x": x if given.is_tokens else x.astype(np.float16)}
-
-    def onnx_files(self, folder: Path) -> dict[str, Path]:
-        export = TorchExport(f"{self.name}-f16", "architecture", [self.name, "--half"])
-        return {PLAIN: export.file()}
-
-    def torch_function(self, torch: Any, place: Place) -> Callable[..., Any]:
-        from bench.workloads.exports.architecture import load
-
-        # Channels-last weights are PyTorch's fastest on tensor cores.
-        model = place(load(self.name))
-        for layer in model.modules():
-            if isinstance(layer, torch.nn.Conv2d | torch.nn.ConvTranspose2d):
-                layer.to(memory_format=torch.channels_last)
-        return lambda x: model(x)
-
-    def flops(self) -> int:
-        return 0
-
-    def constant_bytes(self) -> int:
-        return 0

@@ -65,11 +65,11 @@ Val Masking::hidesBlock(Intervals block) const {
 }
 
 bool Masking::makesAssumption() const {
-  return llvm::any_of(frame.structure.slice(score, product), [](Operation *op) {
-    Value result = op->getResult(0);
-    double number = isFloat(dtypeOf(result)) ? splatOf(result).value_or(0) : 0;
-    return std::isfinite(number) && number <= highestHidden;
-  });
+  return readsMask || llvm::any_of(frame.structure.slice(score, product), [](Operation *op) {
+           Value result = op->getResult(0);
+           double number = isFloat(dtypeOf(result)) ? splatOf(result).value_or(0) : 0;
+           return std::isfinite(number) && number <= highestHidden;
+         });
 }
 
 Val Masking::breaksAssumption(Val largest) { return largest < assumedLargest; }

@@ -57,6 +57,8 @@ struct Masking {
   /// A larger product counts as infinite, and so may be ignored behind a mask. Times any usual
   /// scale, this one vanishes beside the lowest f32, with which exporters mask.
   double largestProduct = 0x1p100;
+  /// Whether `hidesBlock` is asked about a stored mask, which may hold any such finite number.
+  bool readsMask = false;
 };
 
 } // namespace tw::emit

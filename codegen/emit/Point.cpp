@@ -4,6 +4,7 @@
 #include "codegen/emit/Math.h"
 #include "codegen/emit/Rounding.h"
 #include "codegen/emit/Scalars.h"
+#include "codegen/emit/Tasks.h"
 #include "codegen/emit/Total.h"
 #include "ir/dialect/FunctionBodies.h"
 
@@ -48,11 +49,9 @@ Point Point::at(unsigned index, Val value) const {
 Point Point::at(IndexSet indices, Val number) const {
   Point result = without(indices);
   SmallVector<unsigned> order = indices.list();
-  Shape position =
-      delinearize(Expr::index(0),
-                  llvm::map_to_vector(order, [&](unsigned index) { return frame->extent(index); }));
-  for (auto [index, coordinate] : llvm::zip_equal(order, position))
-    result.indexValues[index] = frame->evaluate(coordinate, [&](unsigned) { return number; });
+  for (unsigned index : llvm::reverse(order))
+    result.indexValues[index] =
+        index == order.front() ? number : takeCoordinate(*frame, number, frame->extent(index));
   return result;
 }
 

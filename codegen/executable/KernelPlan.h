@@ -56,6 +56,8 @@ struct KernelPlan {
   struct PackedInput {
     unsigned input;
     rt::PackLayout layout;
+    /// See SplitPacking.h.
+    bool isSplit = false;
   };
 
   llvm::SmallVector<Stage, 1> stages;

@@ -1,6 +1,7 @@
 #include "codegen/executable/Launches.h"
 
 #include "codegen/executable/Spills.h"
+#include "codegen/executable/SplitPacking.h"
 #include "ir/dialect/FunctionBodies.h"
 #include "ir/dialect/Loops.h"
 #include "ir/dialect/Steps.h"
@@ -99,8 +100,8 @@ Error LaunchBuilder::add(LaunchOp op, const KernelPlan &plan) {
     if (!llvm::is_contained(plan.unreadInputs, position))
       buffer = TW_TRY(bufferOf(tensor));
   }
-  for (const auto &[input, layout] : plan.packedInputs)
-    launch.buffers.push_back(TW_TRY(packedBufferOf(op, tensors[input], layout)));
+  for (const KernelPlan::PackedInput &packed : plan.packedInputs)
+    launch.buffers.push_back(TW_TRY(packedBufferOf(op, tensors[packed.input], packed)));
   std::vector<rt::Claim> needed = claims ? claimsOf(op) : std::vector<rt::Claim>();
   if (plan.sharedBytes != 0) {
     auto slot = static_cast<uint32_t>(executable.slots.size());
@@ -244,7 +245,8 @@ Expected<rt::BufferRef> LaunchBuilder::bufferOf(Value tensor) {
 }
 
 Expected<rt::BufferRef> LaunchBuilder::packedBufferOf(LaunchOp op, Value tensor,
-                                                      const rt::PackLayout &layout) {
+                                                      const KernelPlan::PackedInput &form) {
+  const rt::PackLayout &layout = form.layout;
   BlobRef blob = blobOf(tensor);
   if (!blob || !layout.fitsIn(blob->size()))
     return makeError(ErrorKind::Model,
@@ -252,10 +254,11 @@ Expected<rt::BufferRef> LaunchBuilder::packedBufferOf(LaunchOp op, Value tensor,
                      op.getKernel());
   Blob::Convert restore;
   if (layout.isLossless(blob->size()))
-    restore = [layout](const std::byte *from, std::byte *to) { rt::unpack(layout, from, to); };
-  auto pack = [&](const std::byte *from, std::byte *to) { rt::pack(layout, from, to); };
-  Bytes packed = TW_TRY(blob->packed(keyOf(layout), layout.packedBytes(), pack, restore));
-  return addWeight(std::move(packed), layout.packedBytes());
+    restore = std::bind_front(form.isSplit ? unpackSplit : rt::unpack, layout);
+  auto pack = std::bind_front(form.isSplit ? packSplit : rt::pack, layout);
+  int64_t bytes = form.isSplit ? splitBytesOf(layout) : layout.packedBytes();
+  std::string key = keyOf(layout) + (form.isSplit ? " split" : "");
+  return addWeight(TW_TRY(blob->packed(key, bytes, pack, restore)), bytes);
 }
 
 } // namespace tw

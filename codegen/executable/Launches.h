@@ -40,7 +40,8 @@ private:
   Error guardAccesses(LaunchOp op, const KernelStructure &structure, ArrayRef<Value> tensors);
   Error guardExcess(LaunchOp op, Value tensor, const Expr &excess, const Expr &runs);
   rt::BufferRef addWeight(Bytes bytes, int64_t size);
-  Expected<rt::BufferRef> packedBufferOf(LaunchOp op, Value tensor, const rt::PackLayout &layout);
+  Expected<rt::BufferRef> packedBufferOf(LaunchOp op, Value tensor,
+                                         const KernelPlan::PackedInput &form);
 
   rt::Executable &executable;
   SizeTable &sizes;

@@ -124,6 +124,12 @@ MmaProduct::matchForWgmma(const KernelStructure &structure, bool tf32) {
   return products || tf32 ? products : matchSplit(structure);
 }
 
+bool MmaProduct::canPrepack(const KernelStructure &structure) const {
+  LoadOp load = packableRhs(structure);
+  return isSplit && load && load == rhs.getDefiningOp() && rhs.hasOneUse() &&
+         load.getOffset().indices() == (reducedIndices(dot) | IndexSet::of(n));
+}
+
 Expr MmaProduct::excessDepth(const KernelStructure &structure) const {
   if (isInteger())
     return 0;

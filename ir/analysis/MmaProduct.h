@@ -41,12 +41,19 @@ struct MmaProduct : Product {
   /// The steps of a split right operand whose parts are in shared memory at once, and the bytes of
   /// one column's parts in a step.
   static constexpr int64_t partStages = 3, partBytes = 3 * stepBytes / 2;
+  /// What the copies of one step bring for a block.
+  static constexpr int64_t slotBytes(int64_t rows, int64_t columns, bool isPrepacked) {
+    return rows * stepBytes + columns * (isPrepacked ? partBytes : stepBytes);
+  }
 
   /// How much longer tensor cores take for a step: a split one is six products of half the depth.
   int64_t stepCost() const { return isSplit ? 3 : 1; }
 
   /// Zero if the product's depth suits tensor cores, and otherwise positive.
   Expr excessDepth(const KernelStructure &structure) const;
+
+  /// True of a split product whose right operand, if it is a weight, can be split ahead.
+  bool canPrepack(const KernelStructure &structure) const;
 
   /// False if TMA can address the operands at no sizes.
   bool suitsTma() const { return left.tmaView && right.tmaView; }

@@ -78,6 +78,9 @@ LogicalResult verifyMma(const KernelStructure &structure, bool tf32, GpuWgmmaSch
   constexpr int64_t side = 64;
   if (wgmma && !products->front().isSplit && wgmma.getBlockN() % side != 0)
     return kernel.emitOpError() << "needs a block_n that is a multiple of 64, unless it splits f32";
+  if (wgmma && wgmma.getPrepacked() &&
+      !llvm::all_of(*products, [&](const MmaProduct &each) { return each.canPrepack(structure); }))
+    return kernel.emitOpError() << "is prepacked, but does not split a matrix of constant size";
   // A thread holds two sets of sums, and the parts of its rows.
   if (products->front().isSplit &&
       (wgmma.getBlockM() != side * wgmma.getWarpgroups() || wgmma.getBlockN() > wgmma.getBlockM()))

@@ -1,5 +1,5 @@
 #include "ir/analysis/Updates.h"
-#include "ir/dialect/JointWrite.h"
+#include "ir/dialect/ScatterMarks.h"
 
 #include "ir/analysis/KernelStructure.h"
 #include "ir/dialect/Schedules.h"

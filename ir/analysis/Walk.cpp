@@ -1,5 +1,7 @@
 #include "ir/analysis/Walk.h"
 
+#include "ir/dialect/ScatterMarks.h"
+
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace tw {
@@ -33,6 +35,11 @@ std::optional<unsigned> Walk::laneIndex(const KernelStructure &structure) const 
   Expr offset = update ? update.getOffset() : StoreOp(stores.front()).getOffset();
   std::optional<unsigned> index = innermostIndex(offset, candidates);
   return index && offset.strideOf(*index) == 1 ? index : std::nullopt;
+}
+
+bool Walk::isUnordered() const {
+  auto update = dyn_cast<UpdateOp>(op);
+  return update && !update.getFn() && op->hasAttr(unorderedWrite);
 }
 
 static LogicalResult verifyUpdate(UpdateOp op, const Walk &walk, const KernelStructure &structure) {

@@ -16,6 +16,9 @@ struct Walk {
   /// elements, at every step.
   std::optional<unsigned> laneIndex(const KernelStructure &structure) const;
 
+  /// True of an update whose steps may be taken in any order, at once.
+  bool isUnordered() const;
+
   /// A group of `#tw.gpu_walk` sorts this many keys for each of its threads.
   static constexpr int64_t keysInGpuThread = 4;
 

@@ -205,7 +205,7 @@ LogicalResult GpuMmaScheduleAttr::verify(EmitError emitError, int64_t blockM, in
 
 LogicalResult GpuWgmmaScheduleAttr::verify(EmitError emitError, int64_t blockM, int64_t blockN,
                                            int64_t warpgroups, int64_t stages, int64_t splits, bool,
-                                           bool) {
+                                           bool, bool) {
   constexpr int64_t warpgroupThreads = 128;
   if (failed(verifyFields(emitError, 1, {{"warpgroups", warpgroups, 2}})) ||
       failed(verifyFields(emitError, 1,

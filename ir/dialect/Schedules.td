@@ -257,7 +257,8 @@ def Tw_GpuWgmmaSchedule : Tw_Schedule<"GpuWgmma", "gpu_wgmma"> {
     compute one tile after another. If the tiles are too few, up to `splits` thread blocks of a
     cluster split one tile's K instead. With `constant_rhs` the right operands are weights, whose
     first steps are loaded while the previous launch is still running. The other fields are those of
-    `#tw.gpu_mma`, except that without `tf32` it also takes f32 operands, at full accuracy.
+    `#tw.gpu_mma`, except that without `tf32` it also takes f32 operands, at full accuracy. With
+    `prepacked`, its f32 weights are split into their parts at compile time.
 
     ```mlir
     #tw.gpu_wgmma<block_m = 128, block_n = 256, warpgroups = 2, stages = 4, splits = 1,
@@ -265,7 +266,8 @@ def Tw_GpuWgmmaSchedule : Tw_Schedule<"GpuWgmma", "gpu_wgmma"> {
     ```
   }];
   let parameters = (ins "int64_t":$block_m, "int64_t":$block_n, "int64_t":$warpgroups,
-                        "int64_t":$stages, "int64_t":$splits, "bool":$constant_rhs, "bool":$tf32);
+                        "int64_t":$stages, "int64_t":$splits, "bool":$constant_rhs, "bool":$tf32,
+                        DefaultValuedParameter<"bool", "false">:$prepacked);
 }
 
 def Tw_GpuQuantizedSchedule : Tw_Schedule<"GpuQuantized", "gpu_quantized"> {

@@ -2,7 +2,7 @@
 
 #include "ir/analysis/KernelStructure.h"
 #include "ir/dialect/FunctionBodies.h"
-#include "ir/dialect/JointWrite.h"
+#include "ir/dialect/ScatterMarks.h"
 #include "passes/fusion/Draft.h"
 #include "passes/kernels/Reindex.h"
 
@@ -177,8 +177,9 @@ private:
     auto update =
         UpdateOp::create(builder, op.getLoc(), op.getFnAttr(), value, buffer, offset, indices,
                          sizes, strides, llvm::to_vector_of<int64_t>(over.list()));
-    if (mlir::Attribute group = op->getDiscardableAttr(jointWrite))
-      update->setDiscardableAttr(jointWrite, group);
+    for (StringRef name : {jointWrite, unorderedWrite})
+      if (mlir::Attribute mark = op->getDiscardableAttr(name))
+        update->setDiscardableAttr(name, mark);
   }
 
   Value emitLookup(GatherOp op, const Node &node, ArrayRef<Value> indices) {

@@ -77,6 +77,8 @@ struct Draft {
   std::deque<Node> nodes;
   SmallVector<Store, 1> stores;
   Anchor anchor = Anchor::None;
+  /// True if it stores the pieces of a concat, which is its root or is padded by its root.
+  bool hasPieces = false;
   /// With `Anchor::Rows`, what all its reductions keep and run over.
   IndexSet rows, columns;
   /// If the root is a scatter.

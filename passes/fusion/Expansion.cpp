@@ -15,7 +15,7 @@ void Planner::startKernel(Operation *op, Obstacle obstacle) {
   Value value = op->getResult(0);
   Draft &draft = drafts.emplace_back(Draft{op, obstacle});
   if (auto concat = dyn_cast<ConcatOp>(op))
-    return startConcat(concat, draft);
+    return startConcat(concat, draft, Shape(shapeOf(value).size(), 0));
   if (auto pad = dyn_cast<PadOp>(op))
     return startPad(pad, draft);
   if (auto scatter = dyn_cast<ScatterOp>(op))
@@ -27,12 +27,14 @@ void Planner::startKernel(Operation *op, Obstacle obstacle) {
   expand(*node);
 }
 
-/// Each piece is a store of its own. Pieces of one length share their loops.
-void Planner::startConcat(ConcatOp op, Draft &draft) {
+/// Each piece is a store of its own, from `corner` of the root's result on. Pieces of one length
+/// share their loops.
+void Planner::startConcat(ConcatOp op, Draft &draft, ArrayRef<Expr> corner) {
+  draft.hasPieces = true;
   Shape shape(op.getType().getShape());
   shape[op.getAxis()] = 1;
   Shape position = draft.space.addAll(shape);
-  IndexSet shared = draft.allIndices();
+  IndexSet shared = indicesIn(position);
   std::map<Expr, Expr, Expr::Less> indexOfLength;
   for (auto [input, start] : llvm::zip_equal(op.getInputs(), startsOf(op))) {
     const Expr &length = shapeOf(input)[op.getAxis()];
@@ -43,7 +45,10 @@ void Planner::startConcat(ConcatOp op, Draft &draft) {
     Expr &along = position[op.getAxis()] = indexOfLength[length];
     Node *source = need(draft, input, position, Role::Plain, shared | along.indices());
     along += start;
-    draft.stores.push_back({op, position, source});
+    Shape moved = position;
+    for (auto [coordinate, offset] : llvm::zip_equal(moved, corner))
+      coordinate += offset;
+    draft.stores.push_back({draft.root->getResult(0), moved, source});
   }
 }
 
@@ -57,7 +62,10 @@ void Planner::startPad(PadOp op, Draft &draft) {
   Shape interior = source;
   for (auto [coordinate, before] : llvm::zip_equal(interior, op.getBefore()))
     coordinate += before;
-  if (product(inner) != 0)
+  if (auto concat = op.getInput().getDefiningOp<ConcatOp>();
+      concat && concat->hasOneUse() && rules.joins)
+    startConcat(concat, draft, op.getBefore());
+  else if (product(inner) != 0)
     draft.stores.push_back({op, interior, need(draft, op.getInput(), source, Role::Plain, loops)});
 
   Shape position = interior;

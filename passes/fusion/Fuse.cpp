@@ -26,6 +26,8 @@
 #include "passes/fusion/Room.h"
 #include "passes/pipeline/Passes.h"
 
+#include <set>
+
 namespace tw {
 
 #define GEN_PASS_DEF_FUSE
@@ -33,16 +35,25 @@ namespace tw {
 
 namespace {
 
-/// A concat takes an index for each length among its pieces, so one of very many pieces is done in
-/// steps.
-void nestWideConcats(mlir::Block &body) {
-  constexpr size_t maxPieces = 16;
+/// A concat takes an index for each length among its pieces, so one of very many lengths or pieces
+/// is done in steps.
+void nestWideConcats(mlir::Block &body, int64_t maxPieces) {
+  constexpr size_t maxLengths = 16;
   for (ConcatOp op : llvm::to_vector(body.getOps<ConcatOp>())) {
     OpBuilder builder(op);
-    while (op.getInputs().size() > maxPieces) {
+    auto firstGroup = [&](mlir::ValueRange pieces) {
+      std::set<Expr, Expr::Less> lengths;
+      pieces = pieces.take_front(std::max<int64_t>(maxPieces, 2));
+      auto end = llvm::find_if(pieces, [&](Value piece) {
+        lengths.insert(shapeOf(piece)[op.getAxis()]);
+        return lengths.size() > maxLengths;
+      });
+      return pieces.take_front(end - pieces.begin());
+    };
+    while (firstGroup(op.getInputs()).size() < op.getInputs().size()) {
       SmallVector<Value> groups;
       for (mlir::ValueRange rest = op.getInputs(); !rest.empty();) {
-        mlir::ValueRange group = rest.take_front(maxPieces);
+        mlir::ValueRange group = firstGroup(rest);
         rest = rest.drop_front(group.size());
         Shape shape(op.getType().getShape());
         shape[op.getAxis()] = 0;
@@ -163,14 +174,14 @@ struct Fuse : impl::FuseBase<Fuse> {
         removeDeadCode(module);
     }
     for (mlir::Block *body : bodiesOf(module)) {
-      nestWideConcats(*body);
+      nestWideConcats(*body, pieces);
       nestWidePads(*body);
       readThroughPads(*body);
       fusion::copySharedValues(*body);
     }
     mlir::SymbolTable symbols(module);
     for (mlir::Block *body : bodiesOf(module)) {
-      if (Error error = fuse(*body, symbols, {join, attention}, notes)) {
+      if (Error error = fuse(*body, symbols, {join, attention, fewRows}, notes)) {
         reportError(module.getLoc(), std::move(error));
         return signalPassFailure();
       }

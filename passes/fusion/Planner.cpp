@@ -63,7 +63,7 @@ static bool isTransposed(Value value) {
 
 /// True of a reduction that needs a kernel of its own to be shared out along the axes that it
 /// reduces. A kernel that goes on along a row gives all of it to one thread, or one group of them.
-static bool needsSplitting(ReduceOp op) {
+static bool needsSplitting(ReduceOp op, const Rules &rules) {
   // A row of this length for each of the rows takes one core longer than another launch does.
   constexpr int64_t longRow = 1 << 15;
   // With symbolic lengths, which are mostly short, only so few rows are worth that risk.
@@ -78,6 +78,8 @@ static bool needsSplitting(ReduceOp op) {
       (product(shape.drop_front(op.getAxes().back() + 1)) != 1 || isTransposed(op.getInput())))
     return !provablyAtMost(length, longColumn);
   std::optional<int64_t> rows = op.getType().getNumElements().asConstant();
+  if (!rows && rules.expectsFewRows && length.asConstant())
+    rows = fewRows / 2;
   return rows && length.asConstant().value_or(fewRows * longRow) / longRow >= *rows;
 }
 
@@ -240,7 +242,7 @@ Obstacle Planner::obstacleToJoiningOne(Operation *op, Node &node) const {
     return "the product before it needs a kernel of its own, which stores less as bytes";
   if (isElementwise(op) || isa<GatherOp>(op)) {
     // Behind a reshape, a value for each group seems to vary with the whole index that was merged.
-    if (draft.anchor == Anchor::None && !isa<ConcatOp>(draft.root) && !visitsOnce(node))
+    if (draft.anchor == Anchor::None && !draft.hasPieces && !visitsOnce(node))
       draft.splitIndicesFor(node);
     return obstacleToComputing(node);
   }
@@ -252,7 +254,7 @@ Obstacle Planner::obstacleToJoiningOne(Operation *op, Node &node) const {
     return repeatedByProduct;
   if (node.role == Role::Score)
     return "attention computes only maps between its products";
-  if (isa<ConcatOp>(draft.root))
+  if (draft.hasPieces)
     return "a concat takes in no product or reduction";
   if (draft.anchor == Anchor::None)
     draft.splitIndicesFor(node);
@@ -299,7 +301,7 @@ Obstacle Planner::obstacleToAnchoring(Operation *op, const Node &node) const {
                   "the next kernel pads its result, which a reduction of rows cannot");
 
   // The loops that a reduction's result does not vary with become the ones that it runs over.
-  if (!unused.empty() && needsSplitting(reduce))
+  if (!unused.empty() && needsSplitting(reduce, rules))
     return "it reduces long rows, which only a kernel of its own can share out among threads";
   Expr length = reducedCount(reduce);
   if (draft.anchor == Anchor::Rows)

@@ -12,6 +12,7 @@ namespace tw::fusion {
 struct Rules {
   /// If not, only views and constants join their users.
   bool joins, joinsAttention;
+  bool expectsFewRows;
 };
 
 /// Walks a graph, or the body of a loop, backwards. By the time it reaches an op, every kernel has
@@ -35,7 +36,7 @@ private:
 
   // Expansion.cpp has these.
   void startKernel(Operation *op, Obstacle obstacle);
-  void startConcat(ConcatOp op, Draft &draft);
+  void startConcat(ConcatOp op, Draft &draft, ArrayRef<Expr> corner);
   void startPad(PadOp op, Draft &draft);
   Node *need(Draft &draft, Value value, Shape position, Role role, IndexSet loops);
   void expand(Node &node);

@@ -69,10 +69,10 @@ llvm::DenseSet<Value> findValuesToRound(mlir::Block &body) {
 
 class Widener {
 public:
-  // Attention moves its operands' factors to the scores, and so does not round them.
-  Widener(mlir::Block &body, bool isForCuda)
-      : exact(findValuesToRound(body)), isForCuda(isForCuda),
-        roundsOperands(isForCuda && body.getOps<SoftmaxOp>().empty()) {
+  Widener(mlir::Block &body, bool roundsOperands, bool marksCoarse)
+      : exact(findValuesToRound(body)), roundsOperands(roundsOperands) {
+    if (marksCoarse)
+      markCoarseMaps(body);
     for (MapOp map : body.getOps<MapOp>())
       if (isImplicitCast(map)) {
         implicit.insert(map);
@@ -113,6 +113,20 @@ public:
   }
 
 private:
+  /// Those of a 16-bit type, and those inside an operator that has such a result.
+  void markCoarseMaps(mlir::Block &body) const {
+    llvm::DenseSet<Operation *> inHalfOperator;
+    auto maps = llvm::to_vector(body.getOps<MapOp>());
+    for (MapOp map : llvm::reverse(maps)) {
+      bool isInside = llvm::all_of(map->getUsers(),
+                                   [&](Operation *user) { return inHalfOperator.contains(user); });
+      if (isImplicitCast(map) ? holdsHalf(map) : isInside)
+        inHalfOperator.insert(map);
+      if ((isInside || holdsHalf(map)) && isTranscendental(map.getFn()) && !mustRound(map))
+        markCoarse(map);
+    }
+  }
+
   /// True of an implicit cast of a value that the kernel has in f32. Until `finish`, it stays as
   /// one from f32 to f32.
   bool canDrop(Operation *op) const {
@@ -131,9 +145,6 @@ private:
       auto number = readElement<float>(dtype, constant.getBytes().data());
       constant.setBytes({reinterpret_cast<const char *>(&number), sizeof(number)});
     }
-    if (auto map = value.getDefiningOp<MapOp>();
-        map && isForCuda && isTranscendental(map.getFn()) && !mustRound(value))
-      markCoarse(map);
     value.setType(typeOf(value).withDtype(DType::F32));
   }
 
@@ -147,7 +158,7 @@ private:
 
   llvm::DenseSet<Value> exact;
   llvm::DenseSet<Operation *> implicit;
-  bool isForCuda, roundsOperands;
+  bool roundsOperands;
   /// Of the values that have been widened.
   llvm::DenseMap<Value, DType> writtenTypes;
   llvm::DenseMap<Value, Value> casts;
@@ -159,7 +170,9 @@ struct WidenHalves : impl::WidenHalvesBase<WidenHalves> {
 
   void runOnOperation() override {
     for (auto kernel : getOperation().getOps<KernelOp>()) {
-      Widener widener(*kernel.getBody(), cuda);
+      // Attention moves its operands' factors to the scores instead.
+      Widener widener(*kernel.getBody(), roundOperands && kernel.getOps<SoftmaxOp>().empty(),
+                      coarse);
       for (Operation &op : llvm::make_early_inc_range(*kernel.getBody()))
         widener.visit(&op);
       widener.finish();

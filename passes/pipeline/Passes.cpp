@@ -57,9 +57,14 @@ void addSimplifyPasses(mlir::OpPassManager &passes, const Target &target, Optimi
 
 void addKernelPasses(mlir::OpPassManager &passes, const Target &target, Optimizations enabled,
                      bool takesNotes) {
-  passes.addPass(createFuse({enabled.has(Fuse), enabled.has(FuseAttention), takesNotes}));
+  FuseOptions fusion{enabled.has(Fuse), enabled.has(FuseAttention), takesNotes};
+  fusion.fewRows = target.gpu.has_value();
+  // A GPU copies the pieces side by side, and their addresses may take half of its parameters.
+  if (target.gpu)
+    fusion.pieces = target.gpu->parameterBytes / 2 / static_cast<int64_t>(sizeof(void *));
+  passes.addPass(createFuse(fusion));
   bool hasTensorCores = target.gpu && target.gpu->hasTensorCores();
-  passes.addPass(createWidenHalves({hasTensorCores}));
+  passes.addPass(createWidenHalves({hasTensorCores, hasTensorCores}));
   if (target.precision == Precision::F16 || target.precision == Precision::Bf16)
     passes.addPass(createNarrowPrecision({nameOf(target.precision).str()}));
   if (!target.gpu && enabled.has(CompactWeights))

@@ -328,7 +328,10 @@ def Fuse : Tw_Pass<"tw-fuse"> {
     Option<"join", "join", "bool", "true", "Let a kernel compute more than one op">,
     Option<"attention", "attention", "bool", "true", "Make attention one kernel">,
     Option<"notes", "notes", "bool", "false",
-           "Record in each launch's location the traffic saved, and why fusion stopped there">
+           "Record in each launch's location the traffic saved, and why fusion stopped there">,
+    Option<"pieces", "pieces", "int64_t", "16", "The most pieces of a concat in one kernel">,
+    Option<"fewRows", "few-rows", "bool", "false",
+           "Expect a symbolic number of very long rows to be small, which is safer on a GPU">
   ];
 }
 
@@ -350,8 +353,11 @@ def WidenHalves : Tw_Pass<"tw-widen-halves"> {
     }
     ```
   }];
-  let options = [Option<"cuda", "cuda", "bool", "false",
-                        "Round matmul operands for tensor cores, and mark coarse functions">];
+  let options = [
+    Option<"roundOperands", "round-operands", "bool", "false",
+           "Round matmul operands to their declared type, for tensor cores">,
+    Option<"coarse", "coarse", "bool", "false", "Mark the functions that may be approximate">
+  ];
 }
 
 def CompactWeights : Tw_Pass<"tw-compact-weights"> {

@@ -67,7 +67,9 @@ private:
       constexpr int64_t longSequence = 2048;
       bool isLong =
           std::min(rows.asConstant().value_or(0), keys.asConstant().value_or(0)) >= longSequence;
-      return blocks(/*warpgroups=*/isLong ? 3 : 1, blockKeys, /*stages=*/2);
+      // Three have too few registers to skip keys.
+      int64_t most = attention.skipsKeys() ? 2 : 3;
+      return blocks(/*warpgroups=*/isLong ? most : 1, blockKeys, /*stages=*/2);
     }
     // Smaller blocks go to twice as many multiprocessors, if those would be idle.
     std::optional<int64_t> tasks =
@@ -84,10 +86,10 @@ private:
   /// With 32 rows a warp uses each key twice, which halves its loads from shared memory.
   mlir::Attribute withMma() const {
     constexpr int64_t warps = 4;
-    bool hasRegisters = attention.width <= FlashAttention::smallHeadSize && !attention.isSplit;
+    bool hasRegisters = attention.width <= FlashAttention::smallHeadSize;
     int64_t tiles = hasRegisters && !provablyAtMost(rows, warps * warpRows) ? 2 : 1;
-    // Shorter blocks of f32 leave shared memory for a third group.
-    int64_t blockKeys = attention.isSplit ? mmaKeys / 2 : mmaKeys;
+    // The parts of split operands take most of the scores' registers.
+    int64_t blockKeys = attention.isSplit ? mmaKeys / 2 / tiles : mmaKeys;
     return make(
         false,
         fit({.warps = warps, .queries = warps * tiles * warpRows, .keys = blockKeys, .stages = 2}));

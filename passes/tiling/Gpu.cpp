@@ -1,6 +1,6 @@
 // Chooses the kind of schedule for a GPU, and has the formulas for plain loops and windows.
 
-#include "passes/tiling/Gpu.h"
+#include "passes/tiling/GpuSubject.h"
 
 namespace tw::tiling {
 
@@ -14,8 +14,7 @@ int64_t GpuSubject::widestLanes() const {
   return std::min(hasHalves ? 2 * usualLanes : usualLanes, target.vectorBytes / widest);
 }
 
-int64_t GpuSubject::lanesAlong(unsigned index) const {
-  int64_t lanes = widestLanes();
+int64_t GpuSubject::lanesAlong(unsigned index, int64_t lanes) const {
   while (!exactDiv(structure.space.extents[index], lanes))
     lanes /= 2;
   return lanes;
@@ -36,9 +35,10 @@ static mlir::Attribute forLoops(const GpuSubject &subject) {
 /// Windows in a tile share their loads, and the casts and the weights that follow them.
 static mlir::Attribute forWindow(const GpuSubject &subject, const Window &window) {
   const KernelStructure &structure = subject.structure;
-  int64_t lanes = std::min(subject.lanesAlong(window.column), usualLanes);
+  int64_t lanes = subject.lanesAlong(window.column);
   auto withTile = [&](int64_t tile) {
-    return GpuWindowScheduleAttr::get(subject.context(), lanes, tile,
+    return GpuWindowScheduleAttr::get(subject.context(),
+                                      tile > 2 ? lanes : std::min(lanes, usualLanes), tile,
                                       subject.threads(usualThreads / 2));
   };
   if (!window.across)
@@ -58,7 +58,7 @@ static mlir::Attribute forWindow(const GpuSubject &subject, const Window &window
     tile = std::clamp<int64_t>(*width, 1, std::ranges::min({8, 7, 6, 5, 4}, {}, [&](int each) {
       return alignUp(*width, each);
     }));
-  return chooseBySize(structure, window.part->indices, enoughThreads * lanes * tile / 2,
+  return chooseBySize(structure, window.part->indices, enoughThreads * lanes * tile / 4,
                       {withTile(2), withTile(tile)});
 }
 

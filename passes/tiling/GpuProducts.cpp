@@ -2,7 +2,7 @@
 // product is too thin to fill their blocks.
 
 #include "ir/analysis/MmaProduct.h"
-#include "passes/tiling/Gpu.h"
+#include "passes/tiling/GpuSubject.h"
 
 namespace tw::tiling {
 namespace {
@@ -68,9 +68,11 @@ private:
         subject.usesTensorCores() ? MmaProduct::match(structure, /*tf32=*/false) : std::nullopt;
     if (onTensorCores && (product.isInteger() || onTensorCores->front().suitsTma()))
       return false;
-    // As in a convolution with small groups. Blocks would mostly multiply padding.
-    constexpr int64_t fewColumns = 16, deepestOfFew = 256;
-    return isAtMost(depth, shallow) ||
+    // Blocks would mostly multiply padding, or gather windows one element at a time.
+    constexpr int64_t deepestOfFew = 256;
+    int64_t fewColumns = product.batch.empty() ? 8 : 16;
+    bool fillsBlocks = product.taps.empty() && !isAtMost(columns, small.block / 2);
+    return isAtMost(depth, fillsBlocks ? small.depth : shallow) ||
            (isAtMost(columns, fewColumns) && isAtMost(depth, deepestOfFew));
   }
 
@@ -98,7 +100,8 @@ private:
     Blocks wanted = isLarge ? large : small;
     // Blocks that just fit the results fill the GPU as a batch, or as the pieces of a deep product.
     if (product.isDeep(structure) == 1 || !product.batch.empty())
-      while (wanted.block > wanted.depth && wanted.block / 2 >= std::max(height, width))
+      while (wanted.block > (product.batch.empty() ? 1 : 2) * wanted.depth &&
+             wanted.block / 2 >= std::max(height, width))
         wanted.block /= 2;
     mlir::Attribute plain;
     if (std::optional<Blocks> blocks = fit(wanted, subject.gpu, dtypeOf(product.lhs), false))

@@ -1,7 +1,7 @@
 // Schedules for a GPU's reductions, scans, sorts and scatters. Where the length of a row is
 // symbolic, each call chooses among a few numbers of threads for it.
 
-#include "passes/tiling/Gpu.h"
+#include "passes/tiling/GpuSubject.h"
 
 #include <cmath>
 
@@ -34,7 +34,7 @@ public:
 
 private:
   mlir::Attribute alongRowsOf(int64_t width) const {
-    int64_t lanes = subject.lanesAlong(rows.column);
+    int64_t lanes = subject.lanesAlong(rows.column, lanesOfSweeps());
     // Four vectors for each thread keep loads in flight, or three of 16-bit floats, which take
     // twice the registers once widened. Past sixteen the registers run short.
     int64_t usualVectors = lanes > usualLanes ? 3 : 4;
@@ -69,6 +69,16 @@ private:
     return GpuRowsScheduleAttr::get(subject.context(), lanes, subject.threads(),
                                     subject.threads(rowThreads), /*in_registers=*/false,
                                     splits ? splitsFor(rowThreads, lanes) : 1, /*across=*/true);
+  }
+
+  /// A row's own results may be wider than its elements, as an index is.
+  int64_t lanesOfSweeps() const {
+    int64_t widest = 2;
+    for (Operation &op : *KernelOp(structure.kernel).getBody())
+      if (indexMapOf(&op).value_or(0).indices().contains(rows.column) && !isa<IotaOp>(op))
+        widest = std::max(widest,
+                          sizeOf(dtypeOf(isa<StoreOp>(op) ? op.getOperand(0) : op.getResult(0))));
+    return std::max(subject.target.vectorBytes / widest, subject.widestLanes());
   }
 
   /// Each call works out how many pieces its own sizes need. This is their limit.
@@ -150,7 +160,7 @@ mlir::Attribute scheduleGpuWalk(const GpuSubject &subject, const Walk &walk) {
   constexpr int64_t shortRow = 32;
   mlir::Attribute whole =
       GpuWalkScheduleAttr::get(subject.context(), subject.threads(usualThreads / 2), 1, 1);
-  if (leastVolume(subject.structure, walk.rows) >= enoughThreads)
+  if (walk.isUnordered() || leastVolume(subject.structure, walk.rows) >= enoughThreads)
     return whole;
   return chooseBySize(subject.structure, walk.over, shortRow, {whole, forSort(subject, walk)});
 }

@@ -46,7 +46,7 @@ public:
       return among(sizeAt(2 * panel * panel), {smallMma(), largeMma()});
 
     SmallVector<int64_t> limits{sizeOfWave({panel, panel})};
-    SmallVector<mlir::Attribute> schedules{wgmma(blocks.back(), mostSplits)};
+    SmallVector<mlir::Attribute> schedules{forFewResults()};
     if (std::optional<int64_t> size = structure.space.volume(over).asConstant()) {
       schedules.push_back(bestFor(*size));
     } else {
@@ -137,18 +137,43 @@ private:
     return wgmma(*std::ranges::min_element(choices, {}, productOfTimes), 1);
   }
 
-  mlir::Attribute wgmma(Block block, int64_t splits) const {
-    constexpr int64_t mostStages = 8;
+  /// The smallest blocks, with the depth split. A deep product of known size waits for its
+  /// operands, so if its groups can have a multiprocessor each, they fill its shared memory.
+  mlir::Attribute forFewResults() const {
+    constexpr int64_t manySteps = 64;
+    const MmaProduct &first = products.front();
+    int64_t rows = structure.space.volume(over).asConstant().value_or(0);
+    int64_t count = llvm::divideCeilSigned(rows, panel) * blocksAcross(panel);
+    bool isAlone =
+        !isSplit && first.batch.empty() && count <= target.multiprocessors &&
+        4 * count > target.multiprocessors &&
+        leastVolume(structure, reducedIndices(first.dot)) >= manySteps * first.stepDepth();
+    return wgmma(blocks.back(), isAlone ? 2 : mostSplits, isAlone);
+  }
+
+  mlir::Attribute wgmma(Block block, int64_t splits, bool isAlone = false) const {
+    int64_t mostStages = isAlone ? 12 : 8;
     // The epilogue's patches, the barriers and what a second group costs besides.
     constexpr int64_t otherBytes = (panel * panel * sizeof(float)) + 640;
     int64_t warpgroups = block.rows / panel;
     // Groups of one warpgroup run two at a time.
-    int64_t bytes = warpgroups * (target.dynamicSharedBytes / 2 - otherBytes);
-    if (isSplit)
+    int64_t bytes = (isAlone ? 2 : warpgroups) * (target.dynamicSharedBytes / 2 - otherBytes);
+    bool prepacks = splitsAhead();
+    if (isSplit && !prepacks)
       bytes -= MmaProduct::partStages * block.columns * MmaProduct::partBytes;
-    int64_t stages = bytes / ((block.rows + block.columns) * MmaProduct::stepBytes);
+    int64_t stages = bytes / MmaProduct::slotBytes(block.rows, block.columns, prepacks);
     return GpuWgmmaScheduleAttr::get(context, block.rows, block.columns, warpgroups,
-                                     std::min(stages, mostStages), splits, hasConstantRhs(), tf32);
+                                     std::min(stages, mostStages), splits, hasConstantRhs(), tf32,
+                                     prepacks);
+  }
+
+  /// The parts replace a weight, and are half as large again. So a product keeps it in f32 if some
+  /// calls need another kernel, as one of a single row does.
+  bool splitsAhead() const {
+    return hasConstantRhs() && llvm::all_of(products, [&](const MmaProduct &product) {
+             return product.canPrepack(structure) && product.alwaysSuitsTma() &&
+                    leastVolume(structure, product.rows) > 1;
+           });
   }
 
   bool hasConstantRhs() const {
@@ -165,7 +190,9 @@ private:
   /// Three stages are what the 99 KB of the smallest GPUs hold.
   mlir::Attribute largeMma() const {
     int64_t width = blocksAcross(panel) > std::ssize(products) ? 2 * panel : panel;
-    int64_t warps = 4 * width / panel;
+    // Warps with 64 by 64 results read shared memory least, but more warps gather operands sooner.
+    int64_t warps =
+        llvm::all_of(products, std::mem_fn(&MmaProduct::alwaysSuitsTma)) ? 4 : 4 * width / panel;
     return GpuMmaScheduleAttr::get(context, 2 * panel, width, warps, /*stages=*/3, 1, tf32);
   }
 

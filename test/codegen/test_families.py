@@ -66,6 +66,8 @@ CASES = {
     "whole-sum": (total([0, 1], "1, 1"), {"m": 301, "n": 1301}),
     "product": (product("f32"), {"m": 131, "k": 37, "n": 133}),
     "aligned-product": (product("f32", 64, 256), {"m": 131}),
+    "one-row-product": (product("f32"), {"m": 1, "k": 1301, "n": 133}),
+    "shallow-product": (product("f32", 5, 19), {"m": 1301}),
     "f64-product": (product("f64"), {"m": 67, "k": 37, "n": 69}),
     "integer-product": (product("i32"), {"m": 19, "k": 37, "n": 21}),
     "attention": (attention("k", 64, 64), {"h": 2, "q": 70, "k": 133}),
@@ -73,6 +75,7 @@ CASES = {
     "causal-attention": (CAUSAL_ATTENTION, {"h": 2, "q": 150, "k": 150}),
     "convolution": (Path(__file__).parent / "cpu" / "convolution.mlir", {"n": 2, "h": 11}),
     "walks": (WALKS, {"m": 37, "n": 131}),
+    "long-walks": (WALKS, {"m": 2, "n": 9001}),
     "encoder": (TINY_BERT, {"batch": 2, "length": 19}),
 }
 

@@ -74,7 +74,7 @@ def test_product_with_weight_and_epilogue(build, tmp_path, k, n):
           %3 = tw.map abs %2 : f32[m, {n}]
           tw.output ["y"] %3 : f32[m, {n}]
         }}""",
-        "product",
+        "(product|direct)",
     )
     for m in [*range(15), 257, 600]:
         x = normal(m, k)

@@ -73,7 +73,9 @@ def test_one_module_has_every_kernel(language, entry, no_gpus):
 
     api = "cuda" if language == "ptx" else "opencl"
     kernels = emitted("--emit=kernels", f"--device={api}").count("tw.kernel @")
-    assert len(re.findall(entry, emitted(f"--emit={language}"))) == kernels > 1
+    # A kernel has a function for each of its variants and stages.
+    numbers = re.findall(entry + r"[^{]*?\bk(\d+)_", emitted(f"--emit={language}"))
+    assert len(set(numbers)) == kernels > 1
 
 
 def test_compile_refuses_the_language_of_another_device(embedding):

@@ -2,7 +2,7 @@
 // in registers, and leaves it to the cache to share operands with its neighbours.
 //
 // Neighbouring threads take the next columns, then the next group of channels, then the next row.
-// So a thread's own rows lie far apart.
+// So a thread's own rows lie far apart, and so do its columns unless rows start on whole vectors.
 
 #include "codegen/gpu/common/GpuGenerators.h"
 
@@ -10,7 +10,7 @@ namespace tw::gpu {
 namespace {
 
 /// A run along the depth is unrolled up to this length.
-constexpr int64_t longestUnrolled = 16;
+constexpr int64_t longestUnrolled = 32;
 
 class DirectProduct {
 public:
@@ -30,7 +30,7 @@ public:
   }
 
   void compute(Val number) const {
-    Val column = takeCoordinate(frame, number, ceilDiv(columns, lanes)) * lanes;
+    Val column = takeCoordinate(frame, number, ceilDiv(columns, lanes)) * (isWhole ? lanes : 1);
     Val inGroups = takeCoordinate(frame, number, frame.structure.space.volume(groups));
     Val firstRow = takeCoordinate(frame, number, tiles);
     Point matrix = Point(frame).at(groups, inGroups).at(product.batch - groups, number);
@@ -61,17 +61,28 @@ public:
         addStep(e.constant(depth));
     });
 
-    Val mask = isWhole ? Val() : firstLanes(frame.evaluate(columns) - column, lanes);
     for (int64_t row = 0; row < tile; ++row)
-      e.when(rowOf(row) < frame.lengthOf(m), [&] {
-        rows[row]
-            .along(product.n, {column, lanes, mask})
-            .with(product.sum(), sums[row].get())
+      e.when(rowOf(row) < frame.lengthOf(m), [&] { store(rows[row], column, sums[row].get()); });
+  }
+
+private:
+  Val columnOf(Val first, int64_t lane) const {
+    return first + frame.evaluate(isWhole ? lane : lane * ceilDiv(columns, lanes));
+  }
+
+  void store(const Point &row, Val column, Val sums) const {
+    if (isWhole)
+      return row.along(product.n, {column, lanes, {}})
+          .with(product.sum(), sums)
+          .store(product.part->stores);
+    for (int64_t lane = 0; lane < lanes; ++lane)
+      e.when(columnOf(column, lane) < frame.evaluate(columns), [&] {
+        row.at(product.n, columnOf(column, lane))
+            .with(product.sum(), laneOf(sums, lane))
             .store(product.part->stores);
       });
   }
 
-private:
   /// The thread's columns, at each of `depthLanes` places from `depth` on.
   SmallVector<Val> readColumns(const Point &point, Val column, Val depth) const {
     auto places = llvm::seq(depthLanes);
@@ -82,7 +93,7 @@ private:
             .get(product.rhs);
       });
     auto runs = llvm::map_to_vector(llvm::seq(lanes), [&](int64_t lane) {
-      return point.at(product.n, minimum(column + lane, frame.evaluate(columns - 1)))
+      return point.at(product.n, minimum(columnOf(column, lane), frame.evaluate(columns - 1)))
           .along(product.k, {depth, depthLanes, {}})
           .get(product.rhs);
     });

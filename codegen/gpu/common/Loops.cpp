@@ -23,6 +23,8 @@ public:
       : e(group.e), frame(group.frame), part(part) {
     std::optional<unsigned> innermost =
         innermostIndex(StoreOp(part.stores.front()).getOffset(), part.indices);
+    if (std::optional<unsigned> better = frame.structure.indexAlongLookups(part))
+      innermost = better;
     column = frame.orUnit(innermost);
     lanes = innermost ? width : 1;
     auto startsOnVectors = [&] {
@@ -31,8 +33,12 @@ public:
     while (lanes > plainLanes && !startsOnVectors())
       lanes /= 2;
     isSpread = !startsOnVectors();
-    if (isSpread && provablyAtMost(frame.extent(column), shortestSpreadRow - 1))
-      column = group.frame.join(part.indices);
+    IndexSet row = IndexSet::of(column);
+    for (SmallVector<unsigned> earlier = (part.indices - row).list();
+         isSpread && !earlier.empty() &&
+         provablyAtMost(frame.structure.space.volume(row), shortestSpreadRow - 1);)
+      row |= IndexSet::of(earlier.pop_back_val());
+    column = group.frame.join(row);
     outer = part.indices - frame.membersOf(column);
     vectorsInRow = ceilDiv(frame.extent(column), lanes);
   }
@@ -88,17 +94,39 @@ bool storesShareNothing(const KernelStructure &structure, const Part &part) {
   return llvm::sum_of(llvm::map_range(part.values(), countLoads)) == countLoads(part.values());
 }
 
+/// Finds the task's piece by bisection. Skipping each piece's code in turn would miss the
+/// instruction cache every time.
+void storePiece(ThreadGroup &group, const Part &part, int64_t width, Val piece, Val number,
+                size_t first) {
+  size_t pieces = llvm::divideCeil(part.stores.size(), mostCopies);
+  if (pieces == 1)
+    return Vectors(group, part, width).store(number);
+  auto [early, late] = std::pair(ArrayRef(part.stores).take_front(pieces / 2 * mostCopies),
+                                 ArrayRef(part.stores).drop_front(pieces / 2 * mostCopies));
+  group.e.when(
+      piece < first + pieces / 2,
+      [&] {
+        storePiece(group, {part.indices, SmallVector<StoreOp, 1>(early)}, width, piece, number,
+                   first);
+      },
+      [&] {
+        storePiece(group, {part.indices, SmallVector<StoreOp, 1>(late)}, width, piece, number,
+                   first + pieces / 2);
+      });
+}
+
 void addPart(ThreadGroup &group, const Part &part, emit::TaskList &tasks, int64_t width) {
-  bool isCut = part.stores.size() > mostCopies && storesShareNothing(group.frame.structure, part);
-  size_t count = isCut ? mostCopies : part.stores.size();
-  for (size_t first = 0; first < part.stores.size(); first += count) {
-    Part piece{part.indices,
-               SmallVector<StoreOp, 1>(ArrayRef(part.stores).drop_front(first).take_front(count))};
-    Vectors vectors(group, piece, width);
-    tasks.add(group.groupsFor(vectors.count()), [&](Val task) {
+  Vectors vectors(group, part, width);
+  Expr groups = group.groupsFor(vectors.count());
+  if (part.stores.size() <= mostCopies || !storesShareNothing(group.frame.structure, part))
+    return tasks.add(groups, [&](Val task) {
       group.withItem(task, vectors.count(), [&](Val number) { vectors.store(number); });
     });
-  }
+  tasks.add(groups * ceilDiv(std::ssize(part.stores), mostCopies), [&](Val piece) {
+    Val task = takeCoordinate(group.frame, piece, groups);
+    group.withItem(task, vectors.count(),
+                   [&](Val number) { storePiece(group, part, width, piece, number, 0); });
+  });
 }
 
 } // namespace

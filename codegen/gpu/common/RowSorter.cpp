@@ -24,14 +24,14 @@ int RowSorter::stagesFor(const Expr &steps, GpuWalkScheduleAttr schedule) {
 RowSorter::RowSorter(ThreadGroup &group, GpuWalkScheduleAttr schedule, DType keyType, Sizes sizes)
     : group(group), frame(group.frame), e(group.e), keyType(keyType), rows(std::move(sizes.rows)),
       steps(std::move(sizes.steps)), places(std::move(sizes.places)),
-      stages(stagesFor(steps, schedule)) {
+      chunkSize(entriesInThread * schedule.getThreads()), stages(stagesFor(steps, schedule)) {
   for (int stage = 0; stage < std::min(stages - 1, 2); ++stage)
     buffers.emplace_back(frame, keyType,
                          min(max(steps - spanAfter(stage), 0), 1) * rows * rowSize(stage));
 }
 
 int64_t RowSorter::spanAfter(int stage) const {
-  return stage == 0 ? entriesInThread * group.size : fanIn * spanAfter(stage - 1);
+  return stage == 0 ? chunkSize : fanIn * spanAfter(stage - 1);
 }
 
 Expr RowSorter::rowSize(int stage) const {
@@ -125,6 +125,33 @@ void RowSorter::sortShared(const Entries &tile, Val chunk) const {
               });
 }
 
+namespace {
+
+/// Counts the entries of one run that come before a key.
+struct Search {
+  Entries run;
+  Val length;
+  /// An earlier run has earlier steps, so its equal keys count too.
+  Val isEarlier;
+  Var before;
+};
+
+void bisect(ArrayRef<Search> searches, Val key, uint64_t longest) {
+  emit::Emitter &e = key.emitter();
+  e.loop(0, std::bit_width(longest), 1, [&](Val done) {
+    Val stride = narrow(e.constant(std::bit_floor(longest)) >> done);
+    for (const Search &search : searches) {
+      Val probe = search.before.get() + stride;
+      Val exists = probe <= search.length;
+      Val other = search.run.keyOf(widen(select(exists, probe - 1, 0)));
+      Val precedes = (other < key) | (eq(other, key) & search.isEarlier);
+      search.before.set(select(exists & precedes, probe, search.before.get()));
+    }
+  });
+}
+
+} // namespace
+
 Expr RowSorter::merge(int stage, Deliver deliver) const {
   int64_t span = spanAfter(stage - 1);
   Expr entries = rowSize(stage - 1);
@@ -141,25 +168,19 @@ Expr RowSorter::merge(int stage, Deliver deliver) const {
     Val merged = isLast ? e.constant(0) : own / fanIn;
     Val end = isLast ? frame.evaluate(ceilDiv(steps, span)) : (merged + 1) * fanIn;
     int64_t longest = std::min(places.asConstant().value_or(span), span);
+    int64_t atOnce = std::min(ceilDiv(steps, span).asConstant().value_or(fanIn), fanIn);
     e.loop(merged * fanIn, end, fanIn, [&](Val firstRun) {
-      SmallVector<Var, fanIn> counts;
-      for (int64_t other = 0; other < fanIn; ++other)
-        counts.emplace_back(e.constant(0));
-      e.loop(0, std::bit_width<uint64_t>(longest), 1, [&](Val done) {
-        Val stride = e.constant(std::bit_floor<uint64_t>(longest)) >> done;
-        for (auto [other, before] : llvm::enumerate(counts)) {
-          Val run = firstRun + other;
-          Val probe = before.get() + stride;
-          Val at = run * size + probe - 1;
-          Val exists = (probe <= size) & (at < frame.evaluate(entries)) & ne(run, own);
-          Val key = runs.keyOf(select(exists, at, 0));
-          // An earlier run has earlier steps.
-          Val precedes = (key < entry.key) | (eq(key, entry.key) & (run < own));
-          before.set(select(exists & precedes, probe, before.get()));
-        }
-      });
-      for (const Var &before : counts)
-        place.set(place.get() + before.get());
+      SmallVector<Search, fanIn> searches;
+      for (int64_t other = 0; other < atOnce; ++other) {
+        Val run = firstRun + other;
+        Val length = select(eq(run, own), 0,
+                            minimum(maximum(frame.evaluate(entries) - run * size, 0), size));
+        searches.push_back({runs.from(select(length > 0, run * size, 0)), narrow(length), run < own,
+                            Var(e.constant(0, DType::U32))});
+      }
+      bisect(searches, entry.key, longest);
+      for (const Search &search : searches)
+        place.set(place.get() + widen(search.before.get()));
     });
     pass(stage, row, merged, place.get(), entry, deliver);
   });

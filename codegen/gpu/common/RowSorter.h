@@ -48,6 +48,7 @@ private:
   GpuEmitter &e;
   DType keyType;
   Expr rows, steps, places;
+  int64_t chunkSize;
   int stages;
   /// The stages write these in turn.
   SmallVector<emit::Entries, 2> buffers;

@@ -103,6 +103,7 @@ private:
 
   /// Of a row's pieces in the second stage, where the rows may be few or many.
   static constexpr int64_t typicalSharers = 64, piecesAtOnce = 4;
+  static constexpr int64_t fullGroup = 512;
 
   Expr countPieces() const {
     if (splits == 1)
@@ -177,9 +178,12 @@ private:
     } else {
       // A thread asks for about 16 bytes before it waits for them, and twice that if it does little
       // else.
-      int64_t atOnce = std::max<int64_t>(4 / lanes, 1) * (program.isPlainReduction() ? 2 : 1);
+      int64_t atOnce = std::max<int64_t>(4 / lanes, 1) * (sweep.stores.empty() ? 2 : 1);
       if (rowLanes > 2)
         atOnce /= 2;
+      // A whole group on one row is all that keeps its multiprocessor busy.
+      if (rowThreads > fullGroup && atOnce < 4)
+        atOnce *= 2;
       Val first = isAcross ? member * frame.evaluate(pieces) + piece : piece * rowThreads + member;
       group.forEachInBatches(first, frame.evaluate(vectors), frame.evaluate(pieces * rowThreads),
                              atOnce, [&](auto numbers) {

@@ -16,8 +16,10 @@ namespace tw::gpu {
 namespace {
 
 constexpr int64_t pieceSize = 32;
-/// The key of an update whose index is out of range.
-constexpr int64_t nowhere = INT64_MAX;
+/// Enough to fill a large GPU. Most places start no segment, so past this a thread takes several.
+constexpr int64_t wantedThreads = 1 << 17, mostPlacesInThread = 8;
+/// Small groups, since each lasts as long as its longest segment.
+constexpr int64_t applyingThreads = 64;
 
 class SortedScatter {
 public:
@@ -30,15 +32,16 @@ public:
                   ? 4
                   : 1),
         steps(volume(walk.over)), pieces(ceilDiv(steps, pieceSize)),
-        wide(arithmeticTypeOf(dtypeOf(op.getValue()))),
-        sorter(group, schedule, DType::I64, {volume(lists), steps, steps}),
-        sorted(frame, DType::I64, volume(lists) * steps),
+        wide(arithmeticTypeOf(dtypeOf(op.getValue()))), keyType(narrowestKey()),
+        nowhere(keyType == DType::I64 ? INT64_MAX : INT32_MAX),
+        sorter(group, schedule, keyType, {volume(lists), steps, steps}),
+        sorted(frame, keyType, volume(lists) * steps),
         totals(frame.allocate(wide, op.getFn() ? volume(walk.rows) * pieces : 0)) {}
 
   Expr emitSort(int stage) {
     auto keyAt = [&](Val list, Val step) {
       auto [shift, isValid] = Point(frame).at(lists, list).at(walk.over, step).shiftOf(op);
-      return isValid ? select(isValid, shift, nowhere) : shift;
+      return convert(isValid ? select(isValid, shift, nowhere) : shift, keyType);
     };
     auto keep = [&](Val list, Val place, const emit::Entry &entry) {
       sorted.set(list * frame.evaluate(steps) + place, entry);
@@ -52,29 +55,26 @@ public:
       Val first = piece * pieceSize;
       Val key = job.entries.keyOf(first);
       e.when((piece > 0) & eq(job.entries.keyOf(maximum(first - pieceSize, 0)), key), [&] {
-        Var total(updateAt(job, first));
-        forEachInSegment(job, key, first + 1, first + pieceSize, 1, [&](Val place, Val isInside) {
-          Val next = applyFn(fn(), total.get(), updateAt(job, place));
-          total.set(select(isInside, next, total.get()));
-        });
+        Var total(updateAt(job, job.entries.get(first).step));
+        forEachInSegment(job, key, first + 1, first + pieceSize, 1,
+                         [&](Val, Val step, Val isInside) {
+                           Val next = applyFn(fn(), total.get(), updateAt(job, step));
+                           total.set(select(isInside, next, total.get()));
+                         });
         totalOf(job, piece).store(total.get());
       });
     });
   }
 
   Expr emitUpdates() {
-    return forEachJob(steps, [&](const Job &job, Val place) {
-      emit::Entry entry = job.entries.get(place);
-      Point point = job.row.at(walk.over, entry.step);
-      Val neighbour = op.getFn() ? place - 1 : place + 1;
-      Val exists = (neighbour >= 0) & (neighbour < frame.evaluate(steps));
-      Val differs = ne(job.entries.keyOf(select(exists, neighbour, place)), entry.key);
-      e.when((~exists | differs) & ne(entry.key, nowhere), [&] {
-        Ptr target = point.targetOf(op, entry.key);
-        target.store(op.getFn() ? applySegment(job, place, entry.key, target.load(lanes))
-                                : broadcast(Point(point).get(op.getValue()), lanes));
-      });
-      point.store(walk.stores);
+    Expr places = op.getFn()
+                      ? min(max(floorDiv(volume(walk.rows) * steps, lanes * wantedThreads), 1),
+                            mostPlacesInThread)
+                      : 1;
+    return forEachJob(ceilDiv(steps, places), [&](const Job &job, Val number) {
+      Val first = number * frame.evaluate(places);
+      e.loop(first, minimum(first + frame.evaluate(places), frame.evaluate(steps)), 1,
+             [&](Val place) { updateFrom(job, place); });
     });
   }
 
@@ -89,6 +89,13 @@ private:
 
   Expr volume(IndexSet indices) const { return frame.structure.space.volume(indices); }
   Fn fn() const { return UpdateOp(op).getFn().value_or(Fn::Add); }
+
+  DType narrowestKey() {
+    Expr span = 0;
+    for (auto [size, stride] : llvm::zip_equal(op.getSizes(), op.getStrides()))
+      span += size * max(stride, -stride);
+    return provablyAtMost(span, INT32_MAX) ? DType::I32 : DType::I64;
+  }
 
   IndexSet indicesOfLists() {
     IndexSet indices;
@@ -118,43 +125,59 @@ private:
     return job.totals + piece * frame.evaluate(volume(others));
   }
 
-  Val updateAt(const Job &job, Val place) {
-    Point point = job.row.at(walk.over, job.entries.get(place).step);
-    return broadcast(convert(point.get(op.getValue()), wide), lanes);
+  Val updateAt(const Job &job, Val step) {
+    return broadcast(convert(job.row.at(walk.over, step).get(op.getValue()), wide), lanes);
   }
 
-  /// Visits places from `begin` up to `end` while they have `key`. They come four at a time, so
-  /// that their loads are in flight together; one that is not inside repeats the first of its four.
+  /// Visits places from `begin` up to `end` while they have `key`. They come several at a time, so
+  /// that their loads are in flight together; one that is not inside repeats the first of those.
   void forEachInSegment(const Job &job, Val key, Val begin, Val end, int64_t stride,
-                        llvm::function_ref<void(Val place, Val isInside)> visit) const {
-    constexpr int64_t atOnce = 4;
+                        llvm::function_ref<void(Val place, Val step, Val isInside)> visit) const {
+    constexpr int64_t atOnce = 8;
     Val limit = minimum(end, frame.evaluate(steps));
-    auto belongs = [&](Val place) {
-      return (place < limit) & eq(job.entries.keyOf(minimum(place, limit - 1)), key);
-    };
+    auto entryAt = [&](Val place) { return job.entries.get(minimum(place, limit - 1)); };
+    auto belongs = [&](Val place) { return (place < limit) & eq(entryAt(place).key, key); };
     Var next(begin);
-    e.loopWhile([&] { return belongs(next.get()); },
+    Var goesOn(belongs(begin));
+    e.loopWhile([&] { return goesOn.get(); },
                 [&] {
                   Val first = next.get();
+                  next.set(first + atOnce * stride);
+                  goesOn.set(belongs(next.get()));
                   for (int64_t ahead = 0; ahead < atOnce * stride; ahead += stride) {
                     Val isInside = belongs(first + ahead);
-                    visit(select(isInside, first + ahead, first), isInside);
+                    visit(select(isInside, first + ahead, first),
+                          select(isInside, entryAt(first + ahead).step, entryAt(first).step),
+                          isInside);
                   }
-                  next.set(first + atOnce * stride);
                 });
+  }
+
+  void updateFrom(const Job &job, Val place) {
+    emit::Entry entry = job.entries.get(place);
+    Point point = job.row.at(walk.over, entry.step);
+    Val neighbour = op.getFn() ? place - 1 : place + 1;
+    Val exists = (neighbour >= 0) & (neighbour < frame.evaluate(steps));
+    Val differs = ne(job.entries.keyOf(select(exists, neighbour, place)), entry.key);
+    e.when((~exists | differs) & ne(entry.key, nowhere), [&] {
+      Ptr target = point.targetOf(op, widen(entry.key));
+      target.store(op.getFn() ? applySegment(job, place, entry.key, target.load(lanes))
+                              : broadcast(Point(point).get(op.getValue()), lanes));
+    });
+    point.store(walk.stores);
   }
 
   /// The element `old` after the updates of the segment that starts at `first`.
   Val applySegment(const Job &job, Val first, Val key, Val old) {
     Val totalled = ((first + (pieceSize - 1)) / pieceSize + 1) * pieceSize;
     Var element(convert(old, wide));
-    forEachInSegment(job, key, first, totalled, 1, [&](Val place, Val isInside) {
-      Val next = convert(applyFn(fn(), element.get(), updateAt(job, place)), old.dtype());
+    forEachInSegment(job, key, first, totalled, 1, [&](Val, Val step, Val isInside) {
+      Val next = convert(applyFn(fn(), element.get(), updateAt(job, step)), old.dtype());
       element.set(select(isInside, convert(next, wide), element.get()));
     });
     emit::Total total(fn(), element.get(), pieces);
     forEachInSegment(
-        job, key, totalled, frame.evaluate(steps), pieceSize, [&](Val place, Val isInside) {
+        job, key, totalled, frame.evaluate(steps), pieceSize, [&](Val place, Val, Val isInside) {
           Val ofPiece = totalOf(job, place / pieceSize).load(lanes);
           total.add([&](Val sum) { return select(isInside, applyFn(fn(), sum, ofPiece), sum); });
         });
@@ -172,7 +195,9 @@ private:
   std::optional<unsigned> laneIndex;
   int64_t lanes;
   Expr steps, pieces;
-  DType wide;
+  DType wide, keyType;
+  /// The key of an update whose index is out of range.
+  int64_t nowhere;
   RowSorter sorter;
   /// `[list][place]`
   emit::Entries sorted;
@@ -180,14 +205,18 @@ private:
   Ptr totals;
 };
 
-Expr emitWholeRows(ThreadGroup &group, const Walk &walk) {
+/// A thread takes a whole row, or one step where their order does not matter.
+Expr emitUnsorted(ThreadGroup &group, const Walk &walk) {
   const Frame &frame = group.frame;
   Expr rows = frame.structure.space.volume(walk.rows);
-  group.withItem(frame.task(), rows, [&](Val row) {
-    emit::emitUpdates(walk, {Point(frame).at(walk.rows, row), group.e.constant(0),
-                             frame.evaluate(frame.structure.space.volume(walk.over))});
+  Expr steps = frame.structure.space.volume(walk.over);
+  Expr threads = walk.isUnordered() ? rows * steps : rows;
+  group.withItem(frame.task(), threads, [&](Val row) {
+    Val first = walk.isUnordered() ? takeCoordinate(frame, row, steps) : group.e.constant(0);
+    emit::emitUpdates(walk, {Point(frame).at(walk.rows, row), first,
+                             walk.isUnordered() ? first + 1 : frame.evaluate(steps)});
   });
-  return group.groupsFor(rows);
+  return group.groupsFor(threads);
 }
 
 } // namespace
@@ -196,11 +225,12 @@ Generator scatterGenerator(const KernelStructure &structure, const Walk &walk,
                            GpuWalkScheduleAttr schedule) {
   if (schedule.getPieces() == 1)
     return {{schedule.getThreads()},
-            [=](ThreadGroup &group, int) { return emitWholeRows(group, walk); }};
+            [=](ThreadGroup &group, int) { return emitUnsorted(group, walk); }};
   int sorting = RowSorter::stagesFor(structure.space.volume(walk.over), schedule);
   int stages = sorting + (cast<UpdateOp>(walk.op).getFn() ? 2 : 1);
-  return {SmallVector<int64_t, 2>(stages, schedule.getThreads()),
-          [=](ThreadGroup &group, int stage) {
+  SmallVector<int64_t, 2> sizes(sorting, schedule.getThreads());
+  sizes.resize(stages, std::min(applyingThreads, schedule.getThreads()));
+  return {sizes, [=](ThreadGroup &group, int stage) {
             SortedScatter scatter(group, walk, schedule);
             if (stage < sorting)
               return scatter.emitSort(stage);

@@ -57,9 +57,7 @@ public:
             }};
     if (auto wgmma = dyn_cast<GpuWgmmaScheduleAttr>(schedule))
       if (auto products = MmaProduct::matchForWgmma(structure, wgmma.getTf32()))
-        return Generator{
-            {groupSizeOf(wgmma, products->front().isSplit)},
-            [=](ThreadGroup &group, int) { return emitWgmmaProducts(group, *products, wgmma); }};
+        return wgmmaGenerator(structure, *products, wgmma);
     if (auto quantized = dyn_cast<GpuQuantizedScheduleAttr>(schedule))
       if (auto products = DecodedProduct::match(structure))
         return quantizedGenerator(structure, *products, quantized);

@@ -251,6 +251,12 @@ void loadBox(Ptr to, Ptr map, ArrayRef<Val> corner, const Barrier &barrier, Val 
   execute(e, text + ";", arguments);
 }
 
+void loadBytes(Ptr to, Ptr from, Val bytes, const Barrier &barrier) {
+  execute(emitterOf(to),
+          "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [$0], [$1], $2, [$3];",
+          {to, from, convert(bytes, DType::U32), barrier.word});
+}
+
 void prefetchBox(Ptr map, ArrayRef<Val> corner) {
   Arguments arguments{map};
   appendCorner(arguments, corner);

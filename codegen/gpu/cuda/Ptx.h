@@ -130,6 +130,8 @@ void prefetchMap(Ptr map);
 /// Starts to copy the box at `corner`, innermost axis first. It counts its bytes on `barrier`, and
 /// gives zeros outside the tensor. A map of pixels also takes the position along its taps.
 void loadBox(Ptr to, Ptr map, ArrayRef<Val> corner, const Barrier &barrier, Val tap = {});
+/// The same for a multiple of 16 bytes that lie side by side.
+void loadBytes(Ptr to, Ptr from, Val bytes, const Barrier &barrier);
 /// Asks for a box in the L2 cache.
 void prefetchBox(Ptr map, ArrayRef<Val> corner);
 

@@ -1,5 +1,6 @@
 #include "ir/frontend/builder/Selection.h"
 
+#include "ir/dialect/ScatterMarks.h"
 #include "ir/frontend/builder/Scatters.h"
 
 namespace tw {
@@ -15,12 +16,16 @@ Error require(GraphBuilder &graph, const Formula &truth, StringRef need) {
   return invalid("needs {}", need);
 }
 
-/// `size` elements, of which the one at each of `places` is its position among them.
+/// `size` elements, of which the one at each of `places` is its position among them. A place that
+/// occurs twice must not be read.
 static Formula inverseOf(GraphBuilder &graph, const Formula &places, const Expr &size) {
   Value indices = TW_TRY(places);
-  return filled(graph, DType::I64, 0, size)
-      .then(putAlongAxis, indices, TW_TRY(positions(graph, shapeOf(indices).front())), 0,
-            std::nullopt);
+  Formula inverse = filled(graph, DType::I64, 0, size)
+                        .then(putAlongAxis, indices,
+                              TW_TRY(positions(graph, shapeOf(indices).front())), 0, std::nullopt);
+  if (auto scatter = TW_TRY(inverse).getDefiningOp<ScatterOp>())
+    scatter->setDiscardableAttr(unorderedWrite, OpBuilder(scatter).getUnitAttr());
+  return inverse;
 }
 
 Expected<Value> offsetsOfTrue(GraphBuilder &graph, Value mask) {

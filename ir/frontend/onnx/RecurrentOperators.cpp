@@ -1,6 +1,6 @@
-// RNN, GRU and LSTM. One product gives the input's share of the gates for all steps at once. Each
-// direction is then a loop that multiplies only the hidden state. Gates and states are at least
-// f32. DynamicQuantizeLSTM is an LSTM whose products multiply bytes.
+// RNN, GRU and LSTM. One product gives the input's share of the gates for all steps at once. A loop
+// then multiplies only the hidden state, for both directions side by side if they are alike. Gates
+// and cell states are at least f32. DynamicQuantizeLSTM is an LSTM whose products multiply bytes.
 
 #include "ir/frontend/builder/MathFunctions.h"
 #include "ir/frontend/onnx/Scales.h"
@@ -16,6 +16,8 @@ struct Activation {
   Formula operator()(const Formula &x) const {
     return apply(x, alpha.value_or(0), beta.value_or(0));
   }
+
+  bool operator==(const Activation &) const = default;
 
   StringRef name;
   Formula (*apply)(const Formula &x, double alpha, double beta);
@@ -100,10 +102,14 @@ enum Input : uint8_t {
 
 bool isQuantized(const Call &call) { return call.input(WScale) != nullptr; }
 
-/// What a step of one direction has to work with.
+/// What a step of one direction has to work with, or of both, which are then the first axis.
 struct Direction {
-  /// The direction's own part of an input, without the axis of the directions.
-  Formula own(Input input) const { return call.operand(input).at(0, number); }
+  /// The direction's own part of an input.
+  Formula own(Input input) const {
+    if (!isPair)
+      return call.operand(input).at(0, number);
+    return input == W || input == R ? call.operand(input) : call.operand(input).insertAxes(1);
+  }
   /// `count` gates from `first`, along the last axis.
   Formula gates(const Formula &all, int64_t first, int64_t count = 1) const {
     return all.slice(-1, first * hidden, count * hidden);
@@ -112,7 +118,7 @@ struct Direction {
   Formula project(const Formula &x, Input weights, int64_t first, int64_t count) const {
     if (!isQuantized(call))
       return x.to(dtypeOf(call.input(weights)))
-          .times(gates(own(weights).transpose({1, 0}), first, count))
+          .times(gates(own(weights).swapAxes(-1, -2), first, count))
           .real();
     // As in ONNX Runtime, one range serves all of the input's steps, and each state has its own.
     auto [codes, scale, zero] = quantizedByRange(x);
@@ -134,6 +140,7 @@ struct Direction {
 
   const Call &call;
   int64_t number;
+  bool isPair;
   Expr hidden;
   ArrayRef<Activation> activations;
 };
@@ -176,6 +183,8 @@ struct Cell {
   States (*step)(const Direction &, const Formula &, const States &);
   int64_t gates, states;
   SmallVector<StringRef, 3> activations;
+  /// If not, only products and outputs read the hidden state, so it is kept in their type.
+  bool addsHidden = false;
 };
 
 //===------------------------------------------------------------------------------------------===//
@@ -192,12 +201,15 @@ public:
     TW_TRY(checkInputs());
     SmallVector<Activation> activations = TW_TRY(activationsOf(call, cell.activations, directions));
     SmallVector<SmallVector<Formula, 2>, 3> parts(1 + cell.states);
-    for (int64_t number : llvm::seq(directions)) {
+    auto activationsOf = [&](int64_t number) {
+      return ArrayRef(activations).slice(number * cell.activations.size(), cell.activations.size());
+    };
+    bool isPair = directions == 2 && !isQuantized(call) && activationsOf(0) == activationsOf(1);
+    for (int64_t number : llvm::seq<int64_t>(isPair ? 1 : directions)) {
       SmallVector<Formula, 3> results =
-          TW_TRY(run({call, number, hidden,
-                      ArrayRef(activations).drop_front(number * cell.activations.size())}));
+          TW_TRY(run({call, number, isPair, hidden, activationsOf(number)}));
       for (auto [part, result] : llvm::zip_equal(parts, results))
-        part.push_back(result.to(dtypeOf(call.input(X))).insertAxes(-3));
+        part.push_back((isPair ? result : result.insertAxes(-3)).to(dtypeOf(call.input(X))));
     }
     SmallVector<Value> outputs;
     for (ArrayRef<Formula> part : parts) {
@@ -262,11 +274,32 @@ private:
     return Error::success();
   }
 
-  Formula initialState(Input input, int64_t direction) const {
-    Formula zero = filled(graph, call.dtype(), 0);
-    Formula state =
-        call.input(input) ? call.operand(input).at(isBatchFirst ? 1 : 0, direction) : zero;
-    return state.real().expand({batch, hidden});
+  /// A state in the type that the loop carries it in.
+  Formula carried(const Formula &state, size_t number) const {
+    return number == 0 && !cell.addsHidden ? state.to(call.dtype()) : state.real();
+  }
+
+  Formula initialState(Input input, const Direction &direction) const {
+    Formula state = filled(graph, call.dtype(), 0);
+    if (call.input(input))
+      state = isBatchFirst ? call.operand(input).swapAxes(0, 1) : call.operand(input);
+    if (direction.isPair)
+      return state.expand({2, batch, hidden});
+    return (call.input(input) ? state.at(0, direction.number) : state).expand({batch, hidden});
+  }
+
+  /// The input's share of the gates: `[steps, batch, gates]`, or for a pair
+  /// `[steps, 2, batch, gates]` with the second direction's steps reversed.
+  Formula projectInput(const Direction &direction) const {
+    auto project = [&](const Formula &x) {
+      return direction.biased(direction.project(x, W, 0, cell.gates), 0, cell.gates);
+    };
+    if (!direction.isPair)
+      return isBatchFirst ? project(call.operand(X)).swapAxes(0, 1) : project(call.operand(X));
+    Formula x = (isBatchFirst ? call.operand(X).swapAxes(0, 1) : call.operand(X)).insertAxes(0);
+    Formula both = Formula::concat({x, x.reversed(1)}, 0)
+                       .reshape({2, steps * batch, shapeOf(call.input(X)).back()});
+    return project(both).reshape({2, steps, batch, cell.gates * hidden}).swapAxes(0, 1);
   }
 
   /// The sequences' lengths, as a column. The gather makes a length that is too large an error.
@@ -278,32 +311,39 @@ private:
   /// The hidden states of all steps, and then each last state.
   Expected<SmallVector<Formula, 3>> run(const Direction &direction) const {
     bool isReversed = direction.number == 1 || call.text("direction") == "reverse";
-    int64_t time = isBatchFirst ? 1 : 0;
-    Formula projected =
-        direction.biased(direction.project(call.operand(X), W, 0, cell.gates), 0, cell.gates);
+    Formula projected = projectInput(direction);
     std::optional<Formula> ends = call.input(Lengths) ? std::optional(lengths()) : std::nullopt;
     SmallVector<Value> initial;
     for (Input input : {InitialHidden, InitialCell})
       if (std::ssize(initial) < cell.states)
-        initial.push_back(TW_TRY(initialState(input, direction.number)));
+        initial.push_back(TW_TRY(carried(initialState(input, direction), initial.size())));
 
     // Past its end a sequence gives zeros, and its states stay as they are.
-    auto step = [&](const Expr &counter, ArrayRef<Value> carried) -> Expected<GraphBuilder::Step> {
+    auto step = [&](const Expr &counter, ArrayRef<Value> states) -> Expected<GraphBuilder::Step> {
       Expr at = isReversed ? steps - 1 - counter : counter;
       States before;
-      for (Value state : carried)
+      for (Value state : states)
         before.emplace_back(graph, state);
-      States after = cell.step(direction, projected.at(time, at), before);
+      States after = cell.step(direction, projected.at(0, at), before);
+      auto withinSequence = [&](const Formula &inside, const auto &outside) {
+        if (!ends)
+          return inside;
+        Expr time = direction.isPair ? at + Expr::index(0) * (steps - 1 - 2 * at) : at;
+        Formula times(graph,
+                      graph.iota(DType::I64, time, direction.isPair ? Shape{2, 1, 1} : Shape()));
+        return select(times < *ends, inside, outside);
+      };
       GraphBuilder::Step result;
-      for (auto [next, previous] : llvm::zip_equal(after, before))
-        result.carried.push_back(TW_TRY(ends ? select(at < *ends, next, previous) : next));
-      Formula output(graph, result.carried.front());
-      result.stacked.push_back(TW_TRY(ends ? select(at < *ends, output, 0) : output));
+      for (auto [number, next] : llvm::enumerate(after))
+        result.carried.push_back(TW_TRY(withinSequence(carried(next, number), before[number])));
+      result.stacked.push_back(TW_TRY(withinSequence(Formula(graph, result.carried.front()), 0)));
       return result;
     };
     SmallVector<Value> values = TW_TRY(graph.loop(steps, initial, step));
 
     Formula stack(graph, values.pop_back_val());
+    if (direction.isPair)
+      stack = Formula::concat({stack.slice(1, 0, 1), stack.slice(1, 1, 1).reversed(0)}, 1);
     SmallVector<Formula, 3> results{isReversed ? stack.reversed(0) : stack};
     for (Value value : values) {
       Formula last(graph, value);
@@ -338,8 +378,8 @@ std::vector<Operator> recurrentOperators() {
     rows.push_back(only(isFloat, {name, opset, inputs, import, rules, outputs}));
   };
   add("RNN", firstOpset, {stepRnn, 1, 1, {"Tanh"}}, {Bias, InitialHidden + 1}, {});
-  add("GRU", firstOpset, {stepGru, 3, 1, {"Sigmoid", "Tanh"}}, {Bias, InitialHidden + 1},
-      {{"linear_before_reset", Attribute::Int}});
+  add("GRU", firstOpset, {stepGru, 3, 1, {"Sigmoid", "Tanh"}, /*addsHidden=*/true},
+      {Bias, InitialHidden + 1}, {{"linear_before_reset", Attribute::Int}});
   Cell lstm{stepLstm, 4, 2, {"Sigmoid", "Tanh", "Tanh"}};
   AttributeRule coupled{"input_forget", Attribute::Int};
   add("LSTM", firstOpset, lstm, {Bias, Peepholes + 1}, {coupled});

@@ -1,6 +1,6 @@
 // Operators that write elements into a tensor.
 
-#include "ir/dialect/JointWrite.h"
+#include "ir/dialect/ScatterMarks.h"
 #include "ir/frontend/builder/Scatters.h"
 #include "ir/frontend/onnx/ImportState.h"
 #include "ir/frontend/onnx/WindowAttributes.h"

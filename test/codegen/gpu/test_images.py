@@ -104,8 +104,8 @@ def test_layer_norm_moves_whole_vectors(emit, dtype):
 
 
 def test_product_reads_vectors_from_shared_memory(emit):
-    # The second stage only adds up the pieces of a split depth.
-    ptx = emit(PRODUCT, "ptx").read_text().split("_finish")[0]
+    # The first variant is for a single row, and a second stage only adds up a split depth.
+    ptx = emit(PRODUCT, "ptx").read_text().partition("_variant1(")[2].split("_finish")[0]
     assert instructions(ptx, r"ld\.shared") == {"ld.shared.v4.b32"}
     assert instructions(ptx, r"ld\.global") == {"ld.global.nc.v4.b32"}
     assert instructions(ptx, r"(?:fma|mul)\S*\.f32") == {"fma.rn.f32"}

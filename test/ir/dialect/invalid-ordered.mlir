@@ -118,14 +118,6 @@ tw.kernel @k(%x: i64) -> (%y: i64) over [4] {
 
 // -----
 
-// expected-error @+1 {{cannot cut the walk of an update into pieces}}
-tw.kernel @k(%x: i64) -> (%y: i64) over [4] schedule #tw.gpu_walk<threads = 32, pieces = 2> {
-  %0 = tw.load %x[d0] : i64
-  tw.update %0, %y[0] at %0 below [4] times [1] over [0] : i64
-}
-
-// -----
-
 tw.kernel @k(%x: i64) -> (%y: i64) over [4] {
   %0 = tw.load %x[d0] : i64
   tw.update %0, %y[0] at %0 below [4] times [1] over [0] : i64

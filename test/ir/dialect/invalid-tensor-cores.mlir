@@ -147,7 +147,7 @@ tw.kernel @k(%a: f16) -> (%y: f32) over [8, 8, 8]
 
 // -----
 
-// expected-error @+2 {{a choice is among a GPU's plain schedules}}
+// expected-error @+2 {{a choice is among a GPU's schedules}}
 tw.kernel @k(%a: f16) -> (%y: f32) over [8, 8, 8]
     schedule #tw.gpu_choice<over = [0], up_to = [], schedules = [#tw.loops<lanes = 1, task_size = 1>]> {
 }

@@ -65,7 +65,7 @@ tw.graph(%copy: f16[m, n]) {
 // -----
 
 // A product's operand is rounded only on request.
-// RUN: tenweld-opt %s --split-input-file --tw-fuse --tw-widen-halves=cuda \
+// RUN: tenweld-opt %s --split-input-file --tw-fuse --tw-widen-halves=round-operands \
 // RUN:   | FileCheck %s --check-prefix=ROUNDED
 // CHECK:        %[[NEGATED:.*]] = tw.map neg
 // CHECK:        tw.dot %[[NEGATED]],
@@ -77,4 +77,20 @@ tw.graph(%x: f16[m, 8], %w: f16[8, 8]) {
   %0 = tw.map neg %x : f16[m, 8]
   %1 = tw.matmul %0, %w : f16[m, 8], f16[8, 8] -> f16[m, 8]
   tw.output ["y"] %1 : f16[m, 8]
+}
+
+// -----
+
+// A function may be approximate only if its result is rounded to 16 bits, and decides nothing.
+// RUN: tenweld-opt %s --split-input-file --tw-fuse --tw-widen-halves=coarse \
+// RUN:   | FileCheck %s --check-prefix=COARSE
+// COARSE-DAG: tw.map sigmoid {{.*}}tw.coarse
+// COARSE-DAG: tw.map tanh %{{[0-9]+}} : f32
+// COARSE-DAG: tw.map erf %{{[0-9]+}} : f32
+tw.graph(%x: f16[n], %wide: f32[n]) {
+  %0 = tw.map sigmoid %x : f16[n]
+  %1 = tw.map tanh %x : f16[n]
+  %2 = tw.map floor %1 : f16[n]
+  %3 = tw.map erf %wide : f32[n]
+  tw.output ["a", "b", "c"] %0, %2, %3 : f16[n], f16[n], f32[n]
 }

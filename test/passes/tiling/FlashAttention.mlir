@@ -32,7 +32,7 @@
 // RUN: sed 's/tf32 = false/tf32 = true/' %t | not tenweld-opt 2>&1 | FileCheck %s --check-prefix=TMA
 // TMA: has an operand that TMA cannot address
 // RUN: sed 's/m, 128\]$/m, m]/' %t | not tenweld-opt 2>&1 | FileCheck %s --check-prefix=HEADS
-// HEADS: is not attention of f16 or bf16 with heads of a constant size up to 256
+// HEADS: is not attention of f16, bf16 or f32 with heads of a constant size up to 256
 
 tw.graph(%q: f16[h, n, d], %k: f16[h, m, d], %v: f16[h, m, d]) {
   %0 = tw.transpose %k [0, 2, 1] : f16[h, m, d] -> f16[h, d, m]

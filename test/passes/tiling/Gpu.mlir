@@ -29,7 +29,7 @@ tw.graph(%x: f32[2, 100001]) {
 // -----
 
 // Neighbouring threads take neighbouring columns, in many pieces.
-// CHECK: #tw.gpu_rows<lanes = 1, threads = 256, row_threads = 1, in_registers = false, splits = 16384>
+// CHECK: up_to = [32], schedules = [#tw.gpu_rows<{{.*}} splits = 1, across = true>, #tw.gpu_rows<lanes = 1, threads = 256, row_threads = 8, in_registers = false, splits = 2048, across = true>]
 tw.graph(%x: f32[n, 3]) {
   %0 = tw.reduce add %x over [0] : f32[n, 3] -> f32[1, 3]
   tw.output ["y"] %0 : f32[1, 3]
@@ -48,7 +48,8 @@ tw.graph(%x: f32[n, 512]) {
 
 // -----
 
-// CHECK: #tw.gpu_walk<threads = 128, pieces = 65536>
+// Each call chooses the threads for a row by its length.
+// CHECK: up_to = [16, 512], schedules = [#tw.gpu_walk<threads = 256, pieces = 1>, {{.*}} pieces = 1024, row_threads = 256>]
 tw.graph(%x: f32[n]) {
   %0 = tw.scan add %x along 0 : f32[n]
   tw.output ["y"] %0 : f32[n]
@@ -72,8 +73,8 @@ tw.graph(%x: f32[2048, 2048]) {
 
 // -----
 
-// Both stages of a scan take 64 steps.
-// CHECK: #tw.gpu_walk<threads = 128, pieces = 64>
+// One group scans this in four tiles, sooner than two stages would.
+// CHECK: #tw.gpu_walk<threads = 256, pieces = 1, row_threads = 256>
 tw.graph(%x: f32[4096]) {
   %0 = tw.scan add %x along 0 : f32[4096]
   tw.output ["y"] %0 : f32[4096]

@@ -32,13 +32,22 @@
 // RUN: sed s/bf16/f32/g any.mlir > f32.mlir
 // RUN: %{emit} f32.mlir --arch sm_90a --dim m=4096 --dim n=4096 | FileCheck %s --check-prefix=SPLIT
 // SPLIT: schedules = [#tw.gpu_wgmma<block_m = 128, block_n = 128, {{[^>]*}} tf32 = false>, #tw.gpu_product<
-// RUN: %{emit} f32.mlir --arch sm_90a --dim k=16 | FileCheck %s --check-prefix=PLAIN
+// RUN: %{emit} f32.mlir --arch sm_90a --dim k=16 | FileCheck %s --check-prefix=DIRECT
+// DIRECT: schedules = [#tw.gpu_direct<{{[^>]*}}>, #tw.gpu_direct<{{[^>]*}}>]
 // RUN: %{emit} f32.mlir --arch sm_90a --dim k=77 | FileCheck %s --check-prefix=PLAIN
 // RUN: %{emit} f32.mlir --arch sm_90a --dim k=32768 | FileCheck %s --check-prefix=PLAIN
 // RUN: %{emit} f32.mlir --arch sm_90 | FileCheck %s --check-prefix=PLAIN
 
+// A weight is split at compile time, unless a call may have a single row.
+// RUN: head -c 16384 /dev/zero > w.bin
+// RUN: %{emit} weight.mlir --arch sm_90a --dim m=512 | FileCheck %s --check-prefix=AHEAD
+// AHEAD: prepacked = true
+// RUN: %{emit} weight.mlir --arch sm_90a | FileCheck %s --check-prefix=SPLIT-LATE --implicit-check-not=prepacked
+// SPLIT-LATE: #tw.gpu_wgmma<
+
 // RUN: tenweld compile any.mlir --device opencl --emit kernels -o - | FileCheck %s --check-prefix=PLAIN
-// PLAIN: schedule #tw.gpu_product<
+// PLAIN-NOT: mma
+// PLAIN:     #tw.gpu_product<
 
 // Edited schedules that the device or the launch cannot run.
 // RUN: %{emit} linear.mlir --arch sm_90a --dim m=4096 > fixed.mlir
@@ -64,6 +73,13 @@
 tw.graph(%a: f16[m, 3072], %b: f16[3072, 768]) {
   %0 = tw.matmul %a, %b : f16[m, 3072], f16[3072, 768] -> f16[m, 768]
   tw.output ["y"] %0 : f16[m, 768]
+}
+
+//--- weight.mlir
+tw.graph(%a: f32[m, 64]) {
+  %w = tw.weight f32[64, 64] = "w.bin" at 0
+  %0 = tw.matmul %a, %w : f32[m, 64], f32[64, 64] -> f32[m, 64]
+  tw.output ["y"] %0 : f32[m, 64]
 }
 
 //--- any.mlir

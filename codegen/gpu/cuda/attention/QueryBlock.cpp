@@ -39,6 +39,7 @@ AttentionShape::AttentionShape(ThreadGroup &group, const FlashAttention &attenti
   }
   if (rounding == DType::F16)
     masking.largestProduct = 0x1p15; // Small enough that adding the lowest f16 hides a key.
+  masking.readsMask = storedMask.has_value();
   if (factors.empty())
     unmasked = masking.unmasked(scale);
 

@@ -40,13 +40,9 @@ int64_t Blocks::lanes() const {
 Expr countPieces(const Expr &blocks, const Expr &steps, const GpuTarget &target, int64_t limit) {
   // On an H100, adding the pieces up takes about as long as this many steps.
   constexpr int64_t fewestSteps = 8;
-  // A second group on each multiprocessor gains less than the first, so it needs longer pieces.
-  auto filling = [&](int64_t groupsOnEach) {
-    return min(floorDiv(groupsOnEach * target.multiprocessors, max(blocks, 1)),
-               floorDiv(steps, groupsOnEach * fewestSteps));
-  };
-  // Powers of two, since clusters of other sizes leave multiprocessors over.
-  Expr wanted = max(filling(1), filling(2));
+  // Powers of two, since clusters of other sizes leave multiprocessors over. A second group on each
+  // multiprocessor would cost more than it gains.
+  Expr wanted = min(floorDiv(target.multiprocessors, max(blocks, 1)), floorDiv(steps, fewestSteps));
   Expr pieces = 1;
   limit = std::min(limit, steps.asConstant().value_or(INT64_MAX) / fewestSteps);
   for (int64_t power = 2; power <= limit; power *= 2)

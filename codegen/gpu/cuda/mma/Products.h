@@ -12,8 +12,7 @@ namespace tw::gpu {
 Expr emitMmaProducts(ThreadGroup &group, ArrayRef<MmaProduct> products, GpuMmaScheduleAttr schedule,
                      int stage);
 
-int64_t groupSizeOf(GpuWgmmaScheduleAttr schedule, bool isSplit);
-Expr emitWgmmaProducts(ThreadGroup &group, ArrayRef<MmaProduct> products,
-                       GpuWgmmaScheduleAttr schedule);
+Generator wgmmaGenerator(const KernelStructure &structure,
+                         const SmallVector<MmaProduct, 1> &products, GpuWgmmaScheduleAttr schedule);
 
 } // namespace tw::gpu

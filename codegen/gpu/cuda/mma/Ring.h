@@ -33,6 +33,13 @@ public:
     }
   }
 
+  /// The same ring, with each slot's memory from this byte on.
+  Ring from(int64_t byte) const {
+    Ring rest = *this;
+    rest.memory = memory + byte;
+    return rest;
+  }
+
   /// `position` is a U32 that counts all uses of the ring from zero.
   Slot at(Val position) const {
     Val stage = position % stages;

@@ -4,15 +4,14 @@
 
 #include "codegen/gpu/cuda/mma/SplitOperands.h"
 
+#include "codegen/executable/SplitPacking.h"
+
 namespace tw::gpu {
 namespace {
 
-enum : uint8_t { High, Middle, Low, PartCount };
 /// Each register holds the same part of two floats.
-using Parts = std::array<Val, PartCount>;
+using Parts = std::array<Val, SplitPartCount>;
 
-/// Operands are multiplied by this first, so that even a denormal has parts that are normal.
-constexpr double scale = 0x1p24;
 constexpr int64_t lineBytes = MmaProduct::stepBytes, partLineBytes = lineBytes / 2;
 constexpr int64_t stepDepth = lineBytes / sizeof(float), wgmmaDepth = ptx::depthBytes / 2;
 /// A thread holds this many registers of each part of a step of the left operand.
@@ -23,8 +22,8 @@ constexpr int64_t chunkBytes = 16;
 
 Parts split(Val first, Val second) {
   Parts parts;
-  first = bitcast(first, DType::F32) * scale;
-  second = bitcast(second, DType::F32) * scale;
+  first = bitcast(first, DType::F32) * splitScale;
+  second = bitcast(second, DType::F32) * splitScale;
   for (Val &part : parts) {
     part = ptx::packHalves(first, second, DType::BF16);
     first = first - bitcast(part << 16, DType::F32);
@@ -33,16 +32,19 @@ Parts split(Val first, Val second) {
   return parts;
 }
 
+Ring ringOfParts(ThreadGroup &group, int64_t columns) {
+  int64_t bytes = columns * MmaProduct::partBytes;
+  return {group, shareDynamic(group, DType::U8, MmaProduct::partStages * bytes),
+          MmaProduct::partStages, bytes};
+}
+
 } // namespace
 
 SplitOperands::SplitOperands(ThreadGroup &group, const Ring &operands, int64_t rows,
-                             int64_t columns)
+                             int64_t columns, bool isPrepacked)
     : e(group.e), lane(narrow(group.thread) % ptx::warpThreads), operands(operands), rows(rows),
-      columns(columns),
-      parts(
-          group,
-          shareDynamic(group, DType::U8, MmaProduct::partStages * columns * MmaProduct::partBytes),
-          MmaProduct::partStages, columns * MmaProduct::partBytes),
+      columns(columns), isPrepacked(isPrepacked),
+      parts(isPrepacked ? operands.from(rows * lineBytes) : ringOfParts(group, columns)),
       turns{e, rows / (ptx::warpsInWarpgroup * warpRows)} {}
 
 void SplitOperands::arrive(const ptx::Barrier &barrier) const {
@@ -83,7 +85,7 @@ void SplitOperands::splitRight(const MmaProduct &product, Val position, Val thre
       pairs[pair] = isAlongDepth ? split(laneOf(floats[0], pair), laneOf(floats[1], pair))
                                  : split(laneOf(floats[pair / 2], pair % 2 * 2),
                                          laneOf(floats[pair / 2], pair % 2 * 2 + 1));
-    for (int64_t part = 0; part < PartCount; ++part)
+    for (int64_t part = 0; part < SplitPartCount; ++part)
       chunkAt(target.memory + (part * columns + first) * partLineBytes + to)
           .store(emit::fromLanes(4, [&](int64_t pair) { return pairs[pair][part]; }));
   };
@@ -102,7 +104,7 @@ void SplitOperands::splitRight(const MmaProduct &product, Val position, Val thre
 
 Val SplitOperands::describePart(const MmaProduct &product, Ptr slot, int64_t part,
                                 int64_t depth) const {
-  bool isAlongDepth = product.right.isAlongDepth;
+  bool isAlongDepth = hasPartsAlongDepth(product);
   return ptx::advance(
       ptx::describe(slot, partLineBytes, isAlongDepth ? 0 : stepDepth * partLineBytes),
       part * columns * partLineBytes +
@@ -113,7 +115,7 @@ std::array<SmallVector<Val>, 3> SplitOperands::splitLeft(Val position, Val warp)
   Val line = narrow(warp) * warpRows + lane % warpRows;
   Ring::Slot source = operands.at(position);
   source.awaitFull();
-  std::array<SmallVector<Val>, PartCount> left;
+  std::array<SmallVector<Val>, SplitPartCount> left;
   for (int64_t first = 0; first < registersInPart; first += 2) {
     SmallVector<Val> floats = ptx::loadMatrices(
         source.memory + (line * lineBytes + ((first | lane / warpRows) ^ (line & 7)) * chunkBytes));
@@ -123,7 +125,11 @@ std::array<SmallVector<Val>, 3> SplitOperands::splitLeft(Val position, Val warp)
   }
   for (SmallVector<Val> &registers : left)
     registers = ptx::pin(registers);
-  arrive(source.empty);
+  // A slot that has the parts too is given back after their last product.
+  if (isPrepacked)
+    ptx::fenceAsyncProxy(e);
+  else
+    arrive(source.empty);
   return left;
 }
 
@@ -152,14 +158,14 @@ Registers SplitOperands::multiply(const MmaProduct &product, Val first, Val step
         running = ptx::wgmma(
             DType::BF16, term.left.slice(depth / 4, 4),
             describePart(product, parts.at(term.position).memory, term.rightPart, depth), running,
-            {false, !product.right.isAlongDepth, std::exchange(accumulates, Val())});
+            {false, !hasPartsAlongDepth(product), std::exchange(accumulates, Val())});
     ptx::wgmmaCommit(e);
     turns.pass(warp / ptx::warpsInWarpgroup);
     ptx::wgmmaWait(e, 0);
     pending.set(ptx::pin(running));
     parts.at(terms.back().position).empty.arrive(frees);
     for (auto [number, term] : llvm::enumerate(pending.get()))
-      sums[number].set(mulAdd(term, 1 / (scale * scale), sums[number].get()));
+      sums[number].set(mulAdd(term, 1 / (splitScale * splitScale), sums[number].get()));
   };
 
   e.loop(0, widen(steps), 1, [&](Val done) {
@@ -168,31 +174,36 @@ Registers SplitOperands::multiply(const MmaProduct &product, Val first, Val step
     Val before = now - narrow(minimum(done, 1));
     auto [high, middle, low] = splitLeft(now, warp);
     SmallVector<Val> earlier = ptx::pin(earlierHigh.get());
-    parts.at(now).awaitFull();
-    add({{low, High, now},
-         {high, Low, now},
-         {middle, Middle, now},
-         {middle, High, now},
-         {high, Middle, now},
-         {earlier, High, before}},
+    if (!isPrepacked)
+      parts.at(now).awaitFull();
+    add({{low, HighPart, now},
+         {high, LowPart, now},
+         {middle, MiddlePart, now},
+         {middle, HighPart, now},
+         {high, MiddlePart, now},
+         {earlier, HighPart, before}},
         eq(lane, 0) & (done > 0));
     earlierHigh.set(ptx::pin(high));
   });
   e.when(steps > 0,
-         [&] { add({{ptx::pin(earlierHigh.get()), High, first + steps - 1}}, eq(lane, 0)); });
+         [&] { add({{ptx::pin(earlierHigh.get()), HighPart, first + steps - 1}}, eq(lane, 0)); });
   return sums;
 }
 
-Val replaceNonFinite(const Product &product, const Point &point, Val sums) {
+Val replaceNonFinite(const Product &product, const SplitWeight *weight, const Point &point,
+                     Val sums) {
   Val isFinite = abs(sums) < infinity;
   Var result(sums);
   emit::Emitter &e = sums.emitter();
   e.when(anyLane(~isFinite), [&] {
     // NaN usually fills whole rows, and then the first term shows that the sum is right as it is.
     Point first = point.at(reducedIndices(product.dot), e.constant(0));
-    Val isRight = isFinite | isNan(first.get(product.lhs) * first.get(product.rhs));
-    e.when(anyLane(~isRight),
-           [&] { result.set(select(isRight, sums, Point(point).get(product.sum()))); });
+    Val term = first.get(product.lhs);
+    Val isRight = isFinite | isNan(weight ? term : term * first.get(product.rhs));
+    e.when(anyLane(~isRight), [&] {
+      Val plain = weight ? weight->plainSums(point) : Point(point).get(product.sum());
+      result.set(select(isRight, sums, plain));
+    });
   });
   return result.get();
 }

@@ -9,6 +9,8 @@
 //     split the right operand's lines           split its own rows, in registers
 //     into a second ring                        multiply the parts, and add that to the sums
 //
+// A prepacked weight needs no such warps: its parts are copied into the first ring.
+//
 // The parts of an infinity are NaN, and huge values overflow. Either makes a sum that is not
 // finite, and the epilogue computes such a sum again in the plain way.
 
@@ -16,8 +18,8 @@
 
 #include "codegen/gpu/cuda/mma/Registers.h"
 #include "codegen/gpu/cuda/mma/Ring.h"
+#include "codegen/gpu/cuda/mma/SplitWeight.h"
 #include "codegen/gpu/cuda/mma/Turns.h"
-#include "ir/analysis/MmaProduct.h"
 
 namespace tw::gpu {
 
@@ -26,11 +28,15 @@ public:
   static constexpr int64_t splitterWarps = ptx::warpsInWarpgroup - 1;
 
   /// `operands` is the ring that TMA fills, with `rows` lines of the left operand in each slot, and
-  /// then `columns` lines of the right one.
-  SplitOperands(ThreadGroup &group, const Ring &operands, int64_t rows, int64_t columns);
+  /// then `columns` lines of the right one, or their parts.
+  SplitOperands(ThreadGroup &group, const Ring &operands, int64_t rows, int64_t columns,
+                bool isPrepacked);
 
   /// For one thread.
-  void init(int64_t consumerWarps) const { parts.init(consumerWarps, splitterWarps); }
+  void init(int64_t consumerWarps) const {
+    if (!isPrepacked)
+      parts.init(consumerWarps, splitterWarps);
+  }
   /// Splits the right operand of the step at `position` in the rings. `thread` is this thread's
   /// number among those that do so.
   void splitRight(const MmaProduct &product, Val position, Val thread) const;
@@ -42,6 +48,9 @@ public:
 private:
   /// The registers of the high, the middle and the low parts of the warp's rows in one step.
   std::array<SmallVector<Val>, 3> splitLeft(Val position, Val warp) const;
+  bool hasPartsAlongDepth(const MmaProduct &product) const {
+    return isPrepacked || product.right.isAlongDepth;
+  }
   /// The operand of `wgmma` for one of the three parts in `slot`, from `depth` on.
   Val describePart(const MmaProduct &product, Ptr slot, int64_t part, int64_t depth) const;
   /// Arrives for the whole warp, once TMA and `wgmma` are ordered after its accesses.
@@ -51,11 +60,14 @@ private:
   Val lane;
   const Ring &operands;
   int64_t rows, columns;
+  bool isPrepacked;
   Ring parts;
   Turns turns;
 };
 
 /// `sums` of a split product at `point`, with the plain sum in each lane that is not finite.
-Val replaceNonFinite(const Product &product, const Point &point, Val sums);
+/// `weight` is null unless it is prepacked.
+Val replaceNonFinite(const Product &product, const SplitWeight *weight, const Point &point,
+                     Val sums);
 
 } // namespace tw::gpu

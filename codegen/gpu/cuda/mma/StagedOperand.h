@@ -25,7 +25,7 @@ public:
   /// The whole group copies the step that starts at `begin`, or starts to. Past the depth it gives
   /// zeros, and past its own index's extent it repeats the last elements.
   void copy(Ptr to, Val begin) const;
-  /// A warp's four registers of `mma.sync`'s left operand, for 16 rows or columns and the depth of
+  /// A warp's four registers of an operand of `mma.sync`, for 16 rows or columns and the depth of
   /// one instruction. They start at `base + own` and `depth`, where `base` is a multiple of a power
   /// of two above `own`.
   SmallVector<Val> load(Ptr from, Val base, int64_t own, int64_t depth, bool isRight) const;

@@ -16,6 +16,8 @@
 #include "codegen/gpu/cuda/mma/SplitOperands.h"
 #include "runtime/core/Executable.h"
 
+#include <variant>
+
 namespace tw::gpu {
 namespace {
 
@@ -79,7 +81,8 @@ private:
 
 struct Job {
   Blocks blocks;
-  Feed left, right;
+  Feed left;
+  std::variant<Feed, SplitWeight> right;
   /// Each run along the depth starts a new step, and TMA fills its last one with zeros.
   Expr stepsInRun, steps;
 };
@@ -90,17 +93,22 @@ public:
       : group(group), frame(group.frame), e(group.e), schedule(schedule),
         blockM(schedule.getBlockM()), blockN(schedule.getBlockN()),
         consumerWarps(schedule.getWarpgroups() * warpsInWarpgroup),
-        slotBytes((blockM + blockN) * MmaProduct::stepBytes),
+        slotBytes(MmaProduct::slotBytes(blockM, blockN, schedule.getPrepacked())),
         slots(shareDynamic(group, DType::U8, schedule.getStages() * slotBytes)),
         patches(shareDynamic(group, products.front().sumType(),
                              consumerWarps * Epilogue::patchElements)),
         ring(group, slots, schedule.getStages(), slotBytes) {
     if (products.front().isSplit)
-      split.emplace(group, ring, blockM, blockN);
+      split.emplace(group, ring, blockM, blockN, schedule.getPrepacked());
     for (const MmaProduct &product : products) {
       Expr stepsInRun = ceilDiv(frame.extent(product.k), product.stepDepth());
+      auto right = [&]() -> decltype(Job::right) {
+        if (schedule.getPrepacked())
+          return SplitWeight(frame, product, std::ssize(jobs));
+        return Feed(group, product, product.right);
+      };
       jobs.push_back({Blocks(frame, product, blockM, blockN), Feed(group, product, product.left),
-                      Feed(group, product, product.right), stepsInRun,
+                      right(), stepsInRun,
                       frame.structure.space.volume(product.taps) * stepsInRun});
       blockCount += jobs.back().blocks.count();
     }
@@ -119,9 +127,10 @@ public:
     e.when(eq(group.thread, consumerWarps * warpThreads), [&] {
       for (const Job &job : jobs) {
         ptx::prefetchMap(job.left.map);
-        ptx::prefetchMap(job.right.map);
+        if (const Feed *right = std::get_if<Feed>(&job.right))
+          ptx::prefetchMap(right->map);
       }
-      ring.init(consumerWarps + (split ? SplitOperands::splitterWarps : 0));
+      ring.init(consumerWarps + (hasSplitters() ? SplitOperands::splitterWarps : 0));
       if (split)
         split->init(consumerWarps);
       ptx::publishBarriers(e);
@@ -138,8 +147,10 @@ private:
     return schedule.getWarpgroups() == 1 && bytesOfTwo <= e.target.dynamicSharedBytes ? 2 : 1;
   }
 
+  bool hasSplitters() const { return split && !schedule.getPrepacked(); }
+
   bool sharesRegisters() const {
-    return schedule.getWarpgroups() > 1 || (split && countGroups() > 1);
+    return schedule.getWarpgroups() > 1 || (hasSplitters() && countGroups() > 1);
   }
 
   void describeLaunch() {
@@ -151,8 +162,8 @@ private:
     if (pieces == 1)
       launch.groupsPerUnit = countGroups();
     for (const Job &job : jobs)
-      if (schedule.getConstantRhs())
-        launch.earlyInputs.push_back(job.right.view.buffer);
+      if (const Feed *right = std::get_if<Feed>(&job.right); right && schedule.getConstantRhs())
+        launch.earlyInputs.push_back(right->view.buffer);
   }
 
   using Visit = llvm::function_ref<void(const Job &, const Block &, const StepRange &)>;
@@ -191,18 +202,25 @@ private:
   /// The corners of the right operand's panels in one step.
   SmallVector<Point, 0> rightPanels(const Job &job, const Block &block, Val step) const {
     SmallVector<Point, 0> panels;
-    for (int64_t column = 0; column < blockN; column += job.right.width)
+    for (int64_t column = 0; column < blockN; column += std::get<Feed>(job.right).width)
       panels.push_back(
           atStep(job, block.point, step).at(job.blocks.product.n, block.column + column));
     return panels;
   }
 
   void loadRight(const Job &job, const Block &block, Val step, const Ring::Slot &slot) const {
-    Expr lines = blockM / panelSide * job.left.lines + blockN / job.right.width * job.right.lines;
-    slot.full.expect(frame.evaluate(lines * MmaProduct::stepBytes));
+    Expr lines = blockM / panelSide * job.left.lines;
     Ptr first = slot.memory + blockM * MmaProduct::stepBytes;
+    if (const auto *weight = std::get_if<SplitWeight>(&job.right)) {
+      slot.full.expect(frame.evaluate(lines * MmaProduct::stepBytes) +
+                       weight->countBytes(block.column, blockN));
+      return weight->load(first, step, block.column, blockN, slot.full);
+    }
+    const Feed &right = std::get<Feed>(job.right);
+    lines += blockN / right.width * right.lines;
+    slot.full.expect(frame.evaluate(lines * MmaProduct::stepBytes));
     for (auto [panel, corner] : llvm::enumerate(rightPanels(job, block, step)))
-      job.right.load(first + panel * job.right.width * MmaProduct::stepBytes, corner, slot.full);
+      right.load(first + panel * right.width * MmaProduct::stepBytes, corner, slot.full);
   }
 
   /// Fills the ring with weights, and has the next ones come as far as the L2 cache. It returns the
@@ -213,10 +231,10 @@ private:
       loadRight(job, block, steps.begin + narrow(done), ring.at(narrow(done)));
     });
     // A large product would only ask for the same weights many times over.
-    if (schedule.getSplits() > 1)
+    if (const Feed *right = std::get_if<Feed>(&job.right); right && schedule.getSplits() > 1)
       e.loop(widen(loaded), widen(minimum(steps.count, earlySteps)), 1, [&](Val done) {
         for (const Point &corner : rightPanels(job, block, steps.begin + narrow(done)))
-          ptx::prefetchBox(job.right.map, job.right.coordinatesOf(corner));
+          ptx::prefetchBox(right->map, right->coordinatesOf(corner));
       });
     return loaded;
   }
@@ -225,7 +243,7 @@ private:
     if (sharesRegisters())
       ptx::setRegisters(e, producerRegisters, /*isMore=*/false);
     e.when(eq(warp, consumerWarps), [&] { e.when(ptx::elect(e), [&] { fillRing(); }); });
-    if (split)
+    if (split && hasSplitters())
       e.when(warp > consumerWarps, [&] { splitRightOperands(*split); });
   }
 
@@ -350,8 +368,10 @@ private:
     if (pieces == 1 && !split)
       return epilogue.store(block, strips);
     auto store = [&](Point &point, Val total) {
-      storeResults(job.blocks, point,
-                   split ? replaceNonFinite(job.blocks.product, point, total) : total);
+      if (split)
+        total = replaceNonFinite(job.blocks.product, std::get_if<SplitWeight>(&job.right), point,
+                                 total);
+      storeResults(job.blocks, point, total);
     };
     if (pieces == 1)
       return epilogue.run(block, strips, [&](Epilogue::Vector &vector) {
@@ -395,14 +415,21 @@ private:
 
 } // namespace
 
-int64_t groupSizeOf(GpuWgmmaScheduleAttr schedule, bool isSplit) {
+Generator wgmmaGenerator(const KernelStructure &structure,
+                         const SmallVector<MmaProduct, 1> &products,
+                         GpuWgmmaScheduleAttr schedule) {
   int64_t consumers = schedule.getWarpgroups() * ptx::warpgroupThreads;
-  return isSplit ? consumers + ptx::warpgroupThreads : ptx::withProducer(consumers);
-}
-
-Expr emitWgmmaProducts(ThreadGroup &group, ArrayRef<MmaProduct> products,
-                       GpuWgmmaScheduleAttr schedule) {
-  return WgmmaGenerator(group, products, schedule).emit();
+  bool hasSplitters = products.front().isSplit && !schedule.getPrepacked();
+  Generator generator{
+      {hasSplitters ? consumers + ptx::warpgroupThreads : ptx::withProducer(consumers)},
+      [=](ThreadGroup &group, int) { return WgmmaGenerator(group, products, schedule).emit(); }};
+  if (schedule.getPrepacked())
+    for (const MmaProduct &product : products) {
+      generator.packedInputs.push_back(SplitWeight::packingOf(structure, product));
+      if (product.packableRhs(structure).getBuffer().hasOneUse())
+        generator.unreadInputs.push_back(generator.packedInputs.back().input);
+    }
+  return generator;
 }
 
 } // namespace tw::gpu

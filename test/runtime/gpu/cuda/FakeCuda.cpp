@@ -226,8 +226,11 @@ FakeCuda::Kernel faultReporter() {
   return kernel;
 }
 
+std::string launchLog;
+
 Result run(OpaqueGraphNode node) {
   const FakeCuda::Launch &launch = fakeCuda().launches[node.function->name] = node.launch;
+  launchLog += node.function->name + " " + std::to_string(launch.groups) + "\n";
   if (launch.groups == 0 || launch.groups % launch.clusterSize != 0 ||
       launch.sharedBytes > node.function->maxSharedBytes)
     return InvalidValue;
@@ -246,6 +249,13 @@ Result run(OpaqueGraphNode node) {
 
 #pragma GCC visibility push(default)
 extern "C" {
+
+/// For Python's tests: a line with the entry and the groups of each launch since the last call.
+const char *fakeTakeLaunchLog() {
+  static std::string taken;
+  taken = std::exchange(launchLog, {});
+  return taken.c_str();
+}
 
 Result cuDriverGetVersion(int *version) {
   return anywhere(__func__, [&] { *version = fakeCuda().version; });

@@ -34,7 +34,9 @@ def test_error_is_at_most_twice_the_plain_one(both, case):
     for sizes in SIZES[1:]:
         inputs = case.inputs(*sizes)
         result, exact = run_poisoned(split, inputs), case.result(inputs)
-        assert error_of(result, exact) <= 2 * error_of(plain.run(inputs)["y"], exact), sizes
+        # A query that sees one key gets its value exactly from the plain kernel.
+        allowed = 2 * max(error_of(plain.run(inputs)["y"], exact), 2.0**-24 * np.linalg.norm(exact))
+        assert error_of(result, exact) <= allowed, sizes
         assert split.run(inputs)["y"].tobytes() == result.tobytes(), sizes
 
 

@@ -84,7 +84,7 @@ def test_ampere_has_mma_fed_by_async_copies(kernels, case, product):
 
 @pytest.mark.parametrize(("length", "threads"), [(512, 160), (4096, 512)])
 def test_small_heads_have_one_warpgroup_or_three(kernels, length, threads):
-    _, kernel = kernels(Case("padded"), "sm_90a", n=length, m=length)
+    (kernel,) = kernels(Case("plain"), "sm_90a", n=length, m=length)
     assert products(kernel) == {("m64n128k16", "f16"), ("m64n64k16", "f16")}
     assert f".reqntid {threads}" in kernel
 

@@ -109,6 +109,8 @@ def rescheduled(path, kind, schedule):
             return old
         new = f"#tw.gpu_choice<over = [], up_to = [], schedules = [{schedule}, "
         new += (PLAIN if kind == "f32" else mma(64, 64, 4)) + "]>"
+        if "prepacked" in old:
+            new = new.replace("TF32", "TF32, prepacked = true", 1)
         constant = "true" if "constant_rhs = true" in old else "false"
         return new.replace("CONSTANT", constant).replace("TF32", str(kind == "tf32").lower())
 
@@ -198,6 +200,18 @@ CASES = {
         "y = Gemm<transB = 1>(x, w, b)",
         lambda x, w, b: {"y": x @ w.T + b},
         ROWS,
+    ),
+    # Never a single row, so f32 weights are split at compile time.
+    "prepacked": Case(
+        {"x": ("m", 3, 1096)},
+        {"q": (1096, 200), "k": (1096, 68), "v": (131, 1096)},
+        "y = MatMul(x, q)  z = MatMul(x, k)  t = Transpose(v)  u = MatMul(x, t)",
+        lambda x, q, k, v: {"y": x @ q, "z": x @ k, "u": x @ v.T},
+        ROWS[:-1],
+        ("y", "z", "u"),
+    ),
+    "conv-prepacked": dataclasses.replace(
+        conv(24, (72, 24, 3, 3), [(1,), (3,), (130,)], pad=1), inputs={"x": ("b", 9, 13, 24)}
     ),
     "one-row": Case(
         {"x": (1, "k"), "w": ("k", 200)},

@@ -58,7 +58,8 @@ def test_hopper_uses_wgmma_and_tma(assembled, kind, depth):
     assert len(instructions(ptx, "setmaxnreg")) == 2
     # One batch of wgmmas stays in flight while the next is started.
     assert "wgmma.wait_group.sync.aligned 1;" in ptx
-    assert instructions(ptx, r"st\.global") == {"st.global.v4.b32"}
+    products = "".join(kernel for kernel in ptx.split(".entry") if "wgmma" in kernel)
+    assert instructions(products, r"st\.global") == {"st.global.v4.b32"}
     assert "%nctaid.x" in ptx
 
 
@@ -68,8 +69,9 @@ def test_split_depth_is_added_without_atomics(assembled):
     assert not instructions(ptx, r"(?:atom|red)\.")
 
 
-def test_convolution_walks_pixels_by_tma(assembled):
-    assert PIXELS in instructions(assembled("conv-twice", "f16", "sm_90a"), r"cp\.async")
+@pytest.mark.parametrize("case", ["conv-twice", "conv-stem"])
+def test_convolution_walks_pixels_by_tma(assembled, case):
+    assert PIXELS in instructions(assembled(case, "f16", "sm_90a"), r"cp\.async")
 
 
 @pytest.mark.parametrize("schedule", ["widest", "tallest"])
@@ -87,7 +89,7 @@ def test_ampere_uses_mma_and_asynchronous_copies(assembled, kind, depth):
     assert not instructions(ptx, r"(?:atom\.|red\.|griddepcontrol)")
 
 
-@pytest.mark.parametrize("case", ["conv-stem", "computed-operand"])
+@pytest.mark.parametrize("case", ["conv-dilated", "computed-operand"])
 def test_operands_beyond_tma_use_mma(assembled, case):
     ptx = assembled(case, "f16", "sm_90a")
     assert "mma.sync" in ptx
@@ -95,7 +97,8 @@ def test_operands_beyond_tma_use_mma(assembled, case):
 
 
 @pytest.mark.parametrize(
-    ("case", "schedule"), [("merged", None), ("conv-3x3", "split"), ("conv-3x3", "wide-split")]
+    ("case", "schedule"),
+    [("merged", None), ("prepacked", None), ("conv-3x3", "split"), ("conv-3x3", "wide-split")],
 )
 def test_hopper_splits_f32_into_bf16(assembled, case, schedule):
     ptx = assembled(case, "f32", "sm_90a", schedule)

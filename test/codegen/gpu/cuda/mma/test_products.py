@@ -95,6 +95,7 @@ SANITIZED = [
     ("conv-stem", "f16", "mma-large", ["b=2", "x=9", "y=11"]),
     ("merged", "f32", "split", ["m=70"]),
     ("mk-kn", "f32", "square", ["m=300", "k=328", "n=264"]),
+    ("prepacked", "f32", "square", ["m=70"]),
     ("conv-twice", "f32", "96", ["b=2", "x=9", "y=11"]),
 ]
 # Each tool, and what it prints of a sound run.

@@ -17,12 +17,13 @@ def both(device, tmp_path, monkeypatch):
     """Compiles a case as it is by default, and without tensor cores."""
     require_hopper(device)
 
-    def compile_both(case, schedule=None):
+    def compile_both(case, schedule=None, **options):
         path = CASES[case].save("f32", tmp_path)
         edited = rescheduled(path, "f32", SPLIT_SCHEDULES[schedule]) if schedule else path
-        split = tenweld.compile(edited, device.name)
-        monkeypatch.setenv("TENWELD_DISABLE", "tensor-cores")
-        return split, tenweld.compile(path, device.name)
+        split = tenweld.compile(edited, device.name, **options)
+        with monkeypatch.context() as changed:
+            changed.setenv("TENWELD_DISABLE", "tensor-cores")
+            return split, tenweld.compile(path, device.name, **options)
 
     return compile_both
 
@@ -46,7 +47,7 @@ def test_split_products_are_as_accurate_as_plain_ones(case, both):
 
 
 @pytest.mark.parametrize("schedule", SPLIT_SCHEDULES)
-@pytest.mark.parametrize("case", ["mk-kn", "mk-nk", "merged", "conv-twice"])
+@pytest.mark.parametrize("case", ["mk-kn", "mk-nk", "merged", "conv-twice", "prepacked"])
 def test_split_products_take_any_schedule(case, schedule, both):
     check(*both(case, schedule), CASES[case])
 
@@ -135,3 +136,13 @@ def test_nan_and_infinity_come_out_as_in_a_plain_product(case, sizes, both):
     split, plain = (multiply(model, case, a, b) for model in both(case))
     assert np.isposinf(plain).any() and np.isneginf(plain).any() and np.isnan(plain).any()
     np.testing.assert_array_equal(split, plain)
+
+
+@pytest.mark.parametrize("name", ["wide", "denormal-right", "permutation", "special"])
+def test_a_weight_is_split_at_compile_time_as_it_would_be_at_the_call(name, both):
+    a, b = hostile(name.replace("special", "integers"), 136, 1032, 72)
+    if name == "special":
+        a[1, 3], a[2, 70], b[9, 4], b[11, 7], b[20, 8] = np.inf, np.nan, -np.inf, np.nan, 2.0**110
+    ahead, _ = both("mk-kn", dims={"m": len(a)}, bind={"b": b})
+    late, _ = both("mk-kn", dims={"m": len(a), "k": len(b), "n": b.shape[1]})
+    np.testing.assert_array_equal(ahead.run({"a": a})["y"], multiply(late, "mk-kn", a, b))

@@ -1,4 +1,4 @@
-// Writes that fail together.
+// What a `tw.scatter`, and then its `tw.update`, may say of itself beyond its operands.
 
 #pragma once
 
@@ -10,5 +10,9 @@ namespace tw {
 /// fails, none of them writes anything. So they can all work in place, and still leave their data
 /// whole when a call fails.
 constexpr llvm::StringLiteral jointWrite = "tw.joint";
+
+/// Marks a scatter without a function whose updates collide only in elements that nothing reads. So
+/// they may be stored in any order.
+constexpr llvm::StringLiteral unorderedWrite = "tw.unordered";
 
 } // namespace tw

@@ -35,7 +35,8 @@ struct GpuSubject : Subject {
   /// The lanes of a vector of the kernel's widest results.
   int64_t widestLanes() const;
   /// Vectors pay only if every row starts on one.
-  int64_t lanesAlong(unsigned index) const;
+  int64_t lanesAlong(unsigned index) const { return lanesAlong(index, widestLanes()); }
+  int64_t lanesAlong(unsigned index, int64_t lanes) const;
 
   const GpuTarget &gpu;
 };
