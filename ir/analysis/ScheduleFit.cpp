@@ -41,8 +41,9 @@ LogicalResult verifyGpuRows(const KernelStructure &structure, GpuRowsScheduleAtt
     return kernel.emitOpError() << "needs a row whose length is a multiple of the lanes";
   }
   if (program && schedule.getSplits() > 1 &&
-      (!program->isPlainReduction() || schedule.getInRegisters()))
-    return kernel.emitOpError() << "can split only a plain reduction that is not in registers";
+      ((!program->isPlainReduction() && schedule.getAcross()) || schedule.getInRegisters()))
+    return kernel.emitOpError() << "cannot split rows that are in registers, or go across split "
+                                   "rows more than once";
   return verifyRows(kernel, program, schedule.getInRegisters(),
                     maxVectorsInRow * schedule.getLanes() * schedule.getRowThreads());
 }

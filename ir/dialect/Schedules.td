@@ -165,9 +165,9 @@ def Tw_GpuLoopsSchedule : Tw_Schedule<"GpuLoops", "gpu_loops"> {
 def Tw_GpuRowsSchedule : Tw_Schedule<"GpuRows", "gpu_rows"> {
   let summary = "norms, softmax and reductions, with each row spread over `row_threads` threads";
   let description = [{
-    With `in_registers` the row is read once; otherwise each pass reads it again. A plain reduction
-    with few rows splits each row into up to `splits` chunks for different threads, and a second
-    stage combines their results. With `across`, the lanes and neighbouring threads take
+    With `in_registers` the row is read once; otherwise each pass reads it again. Few rows are each
+    split into up to `splits` chunks for different threads. Each pass is then a launch, and the
+    next one combines the chunks' results. With `across`, the lanes and neighbouring threads take
     neighbouring rows, which suits the sums of a matrix's columns. A matmul with few rows or
     columns can have this schedule too, with a row for each of its results.
 

@@ -181,7 +181,7 @@ struct Fuse : impl::FuseBase<Fuse> {
     }
     mlir::SymbolTable symbols(module);
     for (mlir::Block *body : bodiesOf(module)) {
-      if (Error error = fuse(*body, symbols, {join, attention, fewRows}, notes)) {
+      if (Error error = fuse(*body, symbols, {join, attention}, notes)) {
         reportError(module.getLoc(), std::move(error));
         return signalPassFailure();
       }

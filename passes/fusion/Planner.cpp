@@ -63,7 +63,7 @@ static bool isTransposed(Value value) {
 
 /// True of a reduction that needs a kernel of its own to be shared out along the axes that it
 /// reduces. A kernel that goes on along a row gives all of it to one thread, or one group of them.
-static bool needsSplitting(ReduceOp op, const Rules &rules) {
+static bool needsSplitting(ReduceOp op) {
   // A row of this length for each of the rows takes one core longer than another launch does.
   constexpr int64_t longRow = 1 << 15;
   // With symbolic lengths, which are mostly short, only so few rows are worth that risk.
@@ -78,8 +78,6 @@ static bool needsSplitting(ReduceOp op, const Rules &rules) {
       (product(shape.drop_front(op.getAxes().back() + 1)) != 1 || isTransposed(op.getInput())))
     return !provablyAtMost(length, longColumn);
   std::optional<int64_t> rows = op.getType().getNumElements().asConstant();
-  if (!rows && rules.expectsFewRows && length.asConstant())
-    rows = fewRows / 2;
   return rows && length.asConstant().value_or(fewRows * longRow) / longRow >= *rows;
 }
 
@@ -301,7 +299,7 @@ Obstacle Planner::obstacleToAnchoring(Operation *op, const Node &node) const {
                   "the next kernel pads its result, which a reduction of rows cannot");
 
   // The loops that a reduction's result does not vary with become the ones that it runs over.
-  if (!unused.empty() && needsSplitting(reduce, rules))
+  if (!unused.empty() && needsSplitting(reduce))
     return "it reduces long rows, which only a kernel of its own can share out among threads";
   Expr length = reducedCount(reduce);
   if (draft.anchor == Anchor::Rows)

@@ -12,7 +12,6 @@ namespace tw::fusion {
 struct Rules {
   /// If not, only views and constants join their users.
   bool joins, joinsAttention;
-  bool expectsFewRows;
 };
 
 /// Walks a graph, or the body of a loop, backwards. By the time it reaches an op, every kernel has

@@ -58,7 +58,6 @@ void addSimplifyPasses(mlir::OpPassManager &passes, const Target &target, Optimi
 void addKernelPasses(mlir::OpPassManager &passes, const Target &target, Optimizations enabled,
                      bool takesNotes) {
   FuseOptions fusion{enabled.has(Fuse), enabled.has(FuseAttention), takesNotes};
-  fusion.fewRows = target.gpu.has_value();
   // A GPU copies the pieces side by side, and their addresses may take half of its parameters.
   if (target.gpu)
     fusion.pieces = target.gpu->parameterBytes / 2 / static_cast<int64_t>(sizeof(void *));

@@ -329,9 +329,7 @@ def Fuse : Tw_Pass<"tw-fuse"> {
     Option<"attention", "attention", "bool", "true", "Make attention one kernel">,
     Option<"notes", "notes", "bool", "false",
            "Record in each launch's location the traffic saved, and why fusion stopped there">,
-    Option<"pieces", "pieces", "int64_t", "16", "The most pieces of a concat in one kernel">,
-    Option<"fewRows", "few-rows", "bool", "false",
-           "Expect a symbolic number of very long rows to be small, which is safer on a GPU">
+    Option<"pieces", "pieces", "int64_t", "16", "The most pieces of a concat in one kernel">
   ];
 }
 

@@ -17,11 +17,21 @@ public:
 
   /// A row's threads read it in runs.
   mlir::Attribute along() const {
-    if (length)
-      return alongRowsOf(*length);
     // Each variant is tuned for a quarter of its limit.
-    return chooseBySize(structure, reduced, {16, 256, 4096},
-                        {alongRowsOf(2), alongRowsOf(64), alongRowsOf(1024), alongRowsOf(1 << 14)});
+    mlir::Attribute whole = length ? alongRowsOf(*length)
+                                   : chooseBySize(structure, reduced, {16, 256, 4096},
+                                                  {alongRowsOf(2), alongRowsOf(64),
+                                                   alongRowsOf(1024), alongRowsOf(1 << 14)});
+    if (rows.isPlainReduction())
+      return whole;
+    // From this length on, one group takes longer than a launch for each sweep does.
+    constexpr int64_t longRow = 30'000, fewRows = 64;
+    mlir::Attribute split = GpuRowsScheduleAttr::get(
+        subject.context(), subject.lanesAlong(rows.column, lanesOfSweeps()), subject.threads(),
+        subject.threads(), /*in_registers=*/false, /*splits=*/usualThreads, /*across=*/false);
+    if (length)
+      split = chooseBySize(structure, rows.rows, fewRows, {split, whole});
+    return chooseBySize(structure, reduced, longRow, {whole, split});
   }
 
   /// Neighbouring threads take neighbouring rows, and so read neighbouring memory.

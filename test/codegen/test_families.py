@@ -62,6 +62,7 @@ CASES = {
     "odd-rows": (layer_norm(771), {"n": 5}),
     "long-rows": (layer_norm(4096), {"n": 3}),
     "symbolic-rows": (layer_norm("width"), {"n": 5, "width": 1301}),
+    "split-rows": (layer_norm("width"), {"n": 3, "width": 40_001}),
     "column-sums": (total([0], "1, n"), {"m": 1301, "n": 37}),
     "whole-sum": (total([0, 1], "1, 1"), {"m": 301, "n": 1301}),
     "product": (product("f32"), {"m": 131, "k": 37, "n": 133}),

@@ -53,7 +53,7 @@ std::optional<Generator> generatorFor(GpuEmitter &e, const KernelStructure &stru
   if (auto known = dyn_cast<GpuRowsScheduleAttr>(schedule))
     if (auto rows = RowProgram::match(structure, /*takesDots=*/true))
       return Generator{
-          Sizes(known.getSplits() > 1 ? 2 : 1, known.getThreads()),
+          Sizes(known.getSplits() > 1 ? rows->sweeps.size() + 1 : 1, known.getThreads()),
           [=](ThreadGroup &group, int stage) { return emitRows(group, *rows, known, stage); }};
   if (auto known = dyn_cast<GpuWindowScheduleAttr>(schedule))
     if (auto window = Window::match(structure))

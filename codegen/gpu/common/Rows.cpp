@@ -5,9 +5,9 @@
 //     each thread folds its own vectors of the row, and stores what is ready
 //     the row's threads combine their folds
 //
-// A plain reduction with few rows is split. That leaves each piece's folds in scratch memory, and a
-// second stage combines those in a fixed order. So there are no floating-point atomics, and every
-// run gives the same bits.
+// Few long rows are split into pieces. Each sweep is then a stage, which leaves each piece's folds
+// in scratch memory, and later stages combine those in a fixed order. So there are no
+// floating-point atomics, and every run gives the same bits.
 
 #include "codegen/emit/Scalars.h"
 #include "codegen/emit/Total.h"
@@ -38,12 +38,12 @@ public:
         rows(frame.structure.space.volume(program.rows)),
         bundles(exactDiv(rows, rowLanes).value_or(0)),
         vectors(frame.extent(run) * floorDiv(width, lanes)), pieces(countPieces()),
-        isSplit(min(pieces - 1, 1)) {
+        isSplit(isStaged() ? 1 : min(pieces - 1, 1)) {
     for (Value fold : program.folds)
-      partials.push_back(frame.allocate(dtypeOf(fold), isSplit * rows * pieces));
+      partials[fold] = frame.allocate(dtypeOf(fold), isSplit * rows * pieces);
   }
 
-  Expr emitSweeps() {
+  Expr emitSweeps(int stage) {
     // Neighbouring jobs are neighbouring rows, and then the next piece's.
     Val piece = takeJob(bundles * pieces);
     Val number = rowLanes * (pieces == 1 ? std::exchange(piece, e.constant(0))
@@ -60,13 +60,15 @@ public:
       Val clamped = mayOverhang ? minimum(first, width.constantTerm() - lanes) : first;
       registers.emplace_back(row.along(program.column, {clamped, lanes, {}}), eq(clamped, first));
     }
-    for (const Sweep &sweep : program.sweeps)
+    ArrayRef<Sweep> sweeps = program.sweeps;
+    combinePieces(row, number, sweeps.take_front(stage));
+    for (const Sweep &sweep : isStaged() ? sweeps.slice(stage, 1) : sweeps)
       emitSweep(row, sweep, piece);
 
     auto leavePartials = [&] {
-      for (auto [fold, partial] : llvm::zip_equal(program.folds, partials))
+      for (Fold fold : sweeps[stage].folds)
         for (int64_t lane = 0; lane < rowLanes; ++lane)
-          (partial + ((number + lane) * frame.evaluate(pieces) + piece))
+          (partials.at(fold) + ((number + lane) * frame.evaluate(pieces) + piece))
               .store(laneOf(row.get(fold), lane));
     };
     inFirstThread(
@@ -74,25 +76,17 @@ public:
     return groupsFor(bundles * pieces);
   }
 
-  Expr emitSecondStage() {
-    int64_t mostPieces = pieces.asConstant().value_or(splits);
+  Expr emitLastStage() {
+    if (program.rowStores.empty())
+      return 0;
     rowThreads =
-        static_cast<int64_t>(std::bit_floor(std::clamp<uint64_t>(mostPieces / 2, 1, group.size)));
+        static_cast<int64_t>(std::bit_floor(std::clamp<uint64_t>(mostPieces() / 2, 1, group.size)));
     if (!rows.asConstant())
       rowThreads = std::min(rowThreads, typicalSharers);
     isAcross = false;
     Val job = takeJob(rows);
     Point row = Point(frame).at(program.rows, job);
-    for (auto [fold, partial] : llvm::zip_equal(program.sweeps.front().folds, partials)) {
-      Ptr ofRow = partial + job * frame.evaluate(pieces);
-      emit::Total total(fold.getFn(), e.identityFor(fold), ceilDiv(mostPieces, rowThreads));
-      group.forEachInBatches(
-          member, frame.evaluate(pieces), e.constant(rowThreads), piecesAtOnce, [&](auto some) {
-            for (auto [piece, isInside] : some)
-              total.add(select(isInside, (ofRow + piece).load(), e.identityFor(fold)));
-          });
-      finishFold(row, fold, total.get());
-    }
+    combinePieces(row, job, program.sweeps);
     inFirstThread([&] { row.store(program.rowStores); });
     return isSplit * groupsFor(rows);
   }
@@ -101,14 +95,34 @@ private:
   /// One of the thread's vectors, and whether it lies inside the row.
   using Vector = std::pair<Point, Val>;
 
-  /// Of a row's pieces in the second stage, where the rows may be few or many.
+  /// Of a row's pieces in the last stage, where the rows may be few or many.
   static constexpr int64_t typicalSharers = 64, piecesAtOnce = 4;
   static constexpr int64_t fullGroup = 512;
+
+  /// A plain reduction decides in each call whether it is split. Other programs always are.
+  bool isStaged() const { return splits > 1 && !program.isPlainReduction(); }
+  int64_t mostPieces() const { return pieces.asConstant().value_or(splits); }
+
+  void combinePieces(Point &row, Val number, ArrayRef<Sweep> sweeps) {
+    for (const Sweep &sweep : sweeps)
+      for (Fold fold : sweep.folds) {
+        Ptr ofRow = partials.at(fold) + number * frame.evaluate(pieces);
+        emit::Total total(fold.getFn(), e.identityFor(fold), ceilDiv(mostPieces(), rowThreads));
+        group.forEachInBatches(
+            member, frame.evaluate(pieces), e.constant(rowThreads), piecesAtOnce, [&](auto some) {
+              for (auto [piece, isInside] : some)
+                total.add(select(isInside, (ofRow + piece).load(), e.identityFor(fold)));
+            });
+        finishFold(row, fold, total.get());
+      }
+  }
 
   Expr countPieces() const {
     if (splits == 1)
       return 1;
     Expr filling = floorDiv(wantedThreads, bundles * rowThreads);
+    if (isStaged())
+      return max(min(min(filling, floorDiv(vectors, rowThreads * fewestVectors / 4)), splits), 1);
     Expr count = min(filling, floorDiv(vectors, rowThreads * fewestVectors));
     return max(min(count * min(floorDiv(count, fewestPieces), 1), splits), 1);
   }
@@ -215,7 +229,7 @@ private:
   /// The thread's vectors of a row that stays in registers.
   SmallVector<Vector, 0> registers;
   /// For each fold of a split reduction: `[row][piece]`.
-  SmallVector<Ptr, 1> partials;
+  llvm::SmallDenseMap<Value, Ptr> partials;
 };
 
 } // namespace
@@ -223,7 +237,8 @@ private:
 Expr emitRows(ThreadGroup &group, const RowProgram &program, GpuRowsScheduleAttr schedule,
               int stage) {
   RowsGenerator generator(group, program, schedule);
-  return stage == 0 ? generator.emitSweeps() : generator.emitSecondStage();
+  return stage < std::ssize(program.sweeps) ? generator.emitSweeps(stage)
+                                            : generator.emitLastStage();
 }
 
 } // namespace tw::gpu

@@ -32,6 +32,26 @@ def centred(shape, axis, reduced):
     }}"""
 
 
+LOG_SUM = """tw.graph(%x: f32[m, n]) {
+  %0 = tw.reduce max %x over [1] : f32[m, n] -> f32[m, 1]
+  %1 = tw.map sub %x, %0 : f32[m, n], f32[m, 1] -> f32[m, n]
+  %2 = tw.map exp %1 : f32[m, n]
+  %3 = tw.reduce add %2 over [1] : f32[m, n] -> f32[m, 1]
+  %4 = tw.map log %3 : f32[m, 1]
+  tw.output ["y"] %4 : f32[m, 1]
+}"""
+
+
+def concat(count):
+    inputs = ", ".join(f"%x{n}: f32[m, n]" for n in range(count))
+    pieces = ", ".join(f"%x{n}" for n in range(count))
+    types = ", ".join(["f32[m, n]"] * count)
+    return f"""tw.graph({inputs}) {{
+      %0 = tw.concat {pieces} along 0 : {types} -> f32[{count} * m, n]
+      tw.output ["y"] %0 : f32[{count} * m, n]
+    }}"""
+
+
 # The graph, a part of its schedule, and sizes of `m` and `n` that reach each of its variants.
 CASES = {
     "small-matrices": (
@@ -60,6 +80,8 @@ CASES = {
     ),
     "columns": (centred("m, n, 8", 1, "m, 1, 8"), "across", [(3, 5), (2, 33), (1, 4099)]),
     "rows": (centred("m, n", 1, "m, 1"), "gpu_rows", [(99, 3), (9, 17), (5, 257), (5, 4097)]),
+    "long-rows": (LOG_SUM, "splits = 256", [(1, 600_001), (70, 30_001)]),
+    "wide-concat": (concat(60), "%in59", [(3, 5), (1, 4099)]),
 }
 
 
