@@ -73,7 +73,7 @@ Expr KeyPieces::join() const {
   Var total(e.constant(0, DType::F32));
   Var sums(e.constant(0, DType::F32, lanes));
   forEachRecord([&](Ptr record) {
-    Val weight = approximateExp((record + sumsSize).load() - shift);
+    Val weight = weightOf(shape, (record + sumsSize).load() - shift);
     total.set(mulAdd(weight, (record + (sumsSize + 1)).load(), total.get()));
     Val some = (record + column).aligned(lanes * sizeOf(DType::F32)).load(lanes);
     sums.set(mulAdd(weight, some, sums.get()));

@@ -182,8 +182,9 @@ private:
       tileOfSums.set(result);
   }
 
-  Fragment fragmentOf(SmallVector<Val> registers) const {
-    return {std::move(registers), dtype, shape.isSplit};
+  Fragment fragmentOf(SmallVector<Val> registers,
+                      Fragment::Split split = Fragment::Split::InTwo) const {
+    return {std::move(registers), dtype, shape.isSplit ? split : Fragment::Split::None};
   }
 
   /// Adds to two tiles of 8 columns, with a pair of `rhs` for each.
@@ -201,13 +202,15 @@ private:
     for (int64_t depth = 0; depth < shape.headSize; depth += step) {
       SmallVector<Fragment, 2> lhs;
       for (int64_t tile = 0; tile < tiles; ++tile)
-        lhs.push_back(fragmentOf(ptx::loadMatrices(
-            queries.at(e.constant(0), firstRow + lane % 16, lane / 16 * (step / 2)) +
-            queries.offsetOf(tile * warpRows, depth))));
+        lhs.push_back(fragmentOf(ptx::loadMatrices(queries.at(e.constant(0), firstRow + lane % 16,
+                                                              lane / 16 * (step / 2)) +
+                                                   queries.offsetOf(tile * warpRows, depth)),
+                                 Fragment::Split::InThree));
       for (int64_t key = 0; key < shape.blockKeys; key += 2 * tileColumns) {
         Fragment rhs = fragmentOf(
             ptx::loadMatrices(keys.at(stage, lane / 16 * 8 + lane % 8, lane / 8 % 2 * (step / 2)) +
-                              keys.offsetOf(key, depth)));
+                              keys.offsetOf(key, depth)),
+            Fragment::Split::InThree);
         for (int64_t tile = 0; tile < tiles; ++tile)
           multiply(products[tile], key, lhs[tile], rhs);
       }

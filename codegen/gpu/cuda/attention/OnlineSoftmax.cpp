@@ -74,7 +74,16 @@ void transposeInRow(GpuEmitter &e, Val lane, llvm::MutableArrayRef<Val> words) {
 
 } // namespace
 
-Val approximateExp(Val x) { return hardwareExp2(x * log2e); }
+Val weightOf(const AttentionShape &shape, Val x) {
+  if (!shape.isSplit)
+    return hardwareExp2(x * log2e);
+  // Rounding the hardware's argument loses up to six bits, which one term of a series restores.
+  constexpr double ln2 = std::numbers::ln2, upperLn2 = std::numbers::ln2_v<float>, vanishes = -128;
+  x = select(x < vanishes, vanishes, x);
+  Val power = x * log2e;
+  Val rough = hardwareExp2(power);
+  return mulAdd(rough, mulAdd(power, upperLn2 - ln2, mulAdd(power, -upperLn2, x)), rough);
+}
 
 SmallVector<Val> packWeights(ArrayRef<Val> weights, DType dtype) {
   return llvm::map_to_vector(llvm::seq(weights.size() / 2), [&](size_t pair) {
@@ -190,10 +199,13 @@ SmallVector<Val> OnlineSoftmax::weigh(ArrayRef<Val> products, Val keyBlock, Val 
   SmallVector<Val> weights = scores.get();
   for (auto [position, weight] : llvm::enumerate(weights)) {
     int row = rowOf(position);
-    weight = hardwareExp2(mulAdd(weight, factors[row].get() * log2e, shifts[row].get() * -log2e));
+    Val factor = factors[row].get();
+    weight = shape.isSplit
+                 ? weightOf(shape, mulAdd(weight, factor, -shifts[row].get()))
+                 : hardwareExp2(mulAdd(weight, factor * log2e, shifts[row].get() * -log2e));
   }
   for (int row = 0; row < rowsInThread; ++row) {
-    shrinkage[row].set(approximateExp(drops[row].get()));
+    shrinkage[row].set(weightOf(shape, drops[row].get()));
     totals[row].set(
         mulAdd(totals[row].get(), shrinkage[row].get(), fold(inRow(weights, row), std::plus())));
   }

@@ -57,8 +57,9 @@ private:
 /// Pairs of weights as the left operand of a 16-bit product.
 SmallVector<Val> packWeights(ArrayRef<Val> weights, DType dtype);
 
-/// The hardware's exponential, which is good to about 22 bits.
-Val approximateExp(Val x);
+/// The hardware's exponential of a score less the largest. It is good to about 22 bits near zero,
+/// and for split operands everywhere.
+Val weightOf(const AttentionShape &shape, Val x);
 
 /// Divides a row's weighted sums of values by the total of its weights.
 class Normalizer {

@@ -120,7 +120,9 @@ def test_a_stored_mask_is_mapped_only_for_many_keys(kernels):
     assert not products(mapping)
 
 
-@pytest.mark.parametrize(("arch", "used"), [("sm_80", set()), ("sm_90a", {("m16n8k8", "tf32")})])
+@pytest.mark.parametrize(
+    ("arch", "used"), [("sm_80", set()), ("sm_90a", {("m16n8k16", "bf16"), ("m16n8k8", "tf32")})]
+)
 def test_f32_is_split_on_hopper_alone(kernels, arch, used):
     (kernel,) = kernels(Case("plain", dtype="f32"), arch, n=4096)
     assert products(kernel) == used
