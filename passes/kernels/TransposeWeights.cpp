@@ -121,7 +121,8 @@ Error transposeWeight(LaunchOp launch, const KernelStructure &structure, const P
 
 /// A shallow product, or one of small groups, is computed in registers from rows of its weights.
 bool endsInsideBlock(const KernelStructure &structure, const Product &product) {
-  constexpr int64_t blockColumns = 64, shallow = 32;
+  constexpr int64_t blockColumns = 64;
+  constexpr int64_t shallow = 32;
   return product.batch.empty() && !exactDiv(structure.space.extents[product.n], blockColumns) &&
          !provablyAtMost(structure.space.volume(reducedIndices(product.dot)), shallow);
 }

@@ -14,7 +14,7 @@
 #include "ir/support/Try.h"
 #include "passes/pipeline/Passes.h"
 #include "passes/simplify/Dequantized.h"
-#include "passes/simplify/QuantizeWeights.h"
+#include "passes/simplify/EqualizeRows.h"
 
 #include <limits>
 
@@ -145,15 +145,43 @@ bool onlyGathers(Operation *op) {
                        [&](Operation *user) { return isa<GatherOp>(user) || isDead(user); }));
 }
 
-WeightEncoding encodingOf(const ConstantMatrix &matrix) {
-  return {.bits = CHAR_BIT, .blockSize = matrix.depth};
+/// By the left operand of matmuls. A weight that is an embedding too is left as it is.
+Expected<llvm::DenseMap<Value, std::vector<float>>> findGains(mlir::Block &body) {
+  llvm::MapVector<Value, SmallVector<ConstantMatrix>> readers;
+  llvm::DenseSet<Value> excluded;
+  for (Operation &op : body)
+    if (std::optional<ConstantMatrix> matrix = weightToQuantize(&op)) {
+      readers[op.getOperand(0)].push_back(*matrix);
+      if (isa<ConvOp>(op) || llvm::any_of(matrix->weight->getUsers(), onlyGathers))
+        excluded.insert(op.getOperand(0));
+    }
+  llvm::DenseMap<Value, std::vector<float>> gains;
+  for (auto &[lhs, matrices] : readers)
+    gains[lhs] = excluded.contains(lhs) ? std::vector<float>() : TW_TRY(findRowGains(matrices));
+  return gains;
+}
+
+Expected<Value> divideByGains(Rewriter &rewriter, Value x, ArrayRef<float> gains) {
+  if (gains.empty())
+    return x;
+  Tensor factors = TW_TRY(Tensor::zeros(DType::F32, {std::ssize(gains)}));
+  llvm::transform(gains, factors.elements<float>().begin(), [](float gain) { return 1 / gain; });
+  BlobRef blob = Blob::inMemory(factors.data, factors.numBytes());
+  return rewriter.map(Fn::Mul,
+                      {x, rewriter.create<WeightOp>(DType::F32, Shape{std::ssize(gains)}, blob)});
 }
 
 Error quantizeProducts(mlir::Block &body) {
+  auto gains = TW_TRY(findGains(body));
+  // By the op, since a left operand is replaced when its own product is.
+  llvm::DenseMap<Operation *, WeightEncoding> encodings;
   SmallVector<std::pair<ConstantMatrix, WeightEncoding>> ahead;
   for (Operation &op : body)
-    if (std::optional<ConstantMatrix> matrix = weightToQuantize(&op))
-      ahead.emplace_back(*matrix, encodingOf(*matrix));
+    if (std::optional<ConstantMatrix> matrix = weightToQuantize(&op)) {
+      encodings[&op] = {
+          .bits = CHAR_BIT, .blockSize = matrix->depth, .rowGains = gains.at(op.getOperand(0))};
+      ahead.emplace_back(*matrix, encodings[&op]);
+    }
   quantizeAhead(ahead);
 
   // By the tensor, and by how many axes a row has.
@@ -161,21 +189,24 @@ Error quantizeProducts(mlir::Block &body) {
   SmallVector<std::pair<ConstantMatrix, QuantizedMatrix>> weights;
   for (Operation &op : llvm::make_early_inc_range(body)) {
     std::optional<ConstantMatrix> matrix = weightToQuantize(&op);
-    if (!matrix)
+    if (!matrix || !encodings.contains(&op))
       continue;
+    WeightEncoding encoding = encodings.at(&op);
     OpBuilder builder(matrix->weight);
-    std::optional<QuantizedMatrix> quantized =
-        TW_TRY(quantize(builder, *matrix, encodingOf(*matrix)));
+    std::optional<QuantizedMatrix> quantized = TW_TRY(quantize(builder, *matrix, encoding));
     if (!quantized)
       continue;
-    weights.emplace_back(*matrix, *quantized);
+    if (encoding.rowGains.empty())
+      weights.emplace_back(*matrix, *quantized);
 
     Rewriter rewriter(&op);
     SmallVector<int64_t> axes = rowAxesOf(&op);
     Value &lhs = activations[{op.getOperand(0), axes.size()}];
-    if (!lhs)
-      lhs = dequantize(
-          rewriter, quantizeRows(rewriter, rewriter.convert(op.getOperand(0), DType::F32), axes));
+    if (!lhs) {
+      Value wide = rewriter.convert(op.getOperand(0), DType::F32);
+      Value even = TW_TRY(divideByGains(rewriter, wide, encoding.rowGains));
+      lhs = dequantize(rewriter, quantizeRows(rewriter, even, axes));
+    }
     Value result =
         rewriter.cloneWith(&op, {lhs, dequantizeRightOperand(rewriter, &op, *quantized)});
     op.getResult(0).replaceAllUsesWith(rewriter.convert(result, dtypeOf(op.getResult(0))));

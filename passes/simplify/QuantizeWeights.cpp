@@ -113,7 +113,8 @@ private:
         std::memcpy(&element, starts[lane] + row * step, sizeof(T));
         return static_cast<float>(element);
       };
-      block[row] = Floats{at(0), at(1), at(2), at(3)};
+      float gain = encoding.rowGains.empty() ? 1 : encoding.rowGains[first + row];
+      block[row] = Floats{at(0), at(1), at(2), at(3)} * gain;
     }
     std::fill(block.begin() + rows, block.end(), Floats{});
   }
@@ -183,6 +184,8 @@ Expected<EncodedBlobs> encodeMatrix(ConstantMatrix matrix, WeightEncoding encodi
   auto blobOf = [&](StringRef part, const Tensor &tensor) {
     std::string key = fmt::format("{} {} {} {} {} {}", part, encoding.bits, encoding.blockSize,
                                   nameOf(encoding.scaleType), matrix.depth, matrix.isTransposed);
+    key.append(reinterpret_cast<const char *>(encoding.rowGains.data()),
+               encoding.rowGains.size() * sizeof(float));
     return matrix.weight.getBlob()->derived(key, [&](const std::byte *plain) -> Expected<BlobRef> {
       if (!quantizer.codes.data && !TW_TRY(quantizer.run(plain)))
         return nullptr;

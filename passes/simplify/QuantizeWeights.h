@@ -25,6 +25,8 @@ struct WeightEncoding {
   /// The matrix's depth gives one scale for each column. With 4 bits it must be even.
   int64_t blockSize;
   DType scaleType = DType::F32;
+  /// What each row is multiplied by first, unless this is empty.
+  ArrayRef<float> rowGains;
 };
 
 /// The matrix's transpose is `(codes - zeros) * scales`, with the last two axes joined and cut to

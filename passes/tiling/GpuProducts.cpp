@@ -52,7 +52,7 @@ public:
     if (rows && !(subject.usesTensorCores() && narrowBehind(product.lhs) != product.lhs))
       chosen = chooseBySize(structure, product.rows, 1,
                             {scheduleGpuRows(subject, *rows, product.rhs), chosen});
-    constexpr int64_t tinyProduct = 16 * 16 * 16;
+    constexpr int64_t tinyProduct = int64_t{16} * 16 * 16;
     if (product.batch.empty())
       return chosen;
     return chooseBySize(structure, product.rows | columns | depth, tinyProduct, {direct(), chosen});
@@ -87,7 +87,7 @@ private:
     constexpr int64_t sumsInThread = 32;
     int64_t height =
         subject.volumeOr(product.rows, std::max<int64_t>(leastVolume(structure, product.rows), 4));
-    int64_t tile = std::min<int64_t>({sumsInThread / lanes, 8, height});
+    auto tile = std::min<int64_t>({sumsInThread / lanes, 8, height});
     return chooseBySize(structure, product.part->indices, enoughThreads * lanes * tile / 2,
                         {withTile(1), withTile(std::max<int64_t>(tile, 1))});
   }

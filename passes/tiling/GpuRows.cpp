@@ -25,7 +25,8 @@ public:
     if (rows.isPlainReduction())
       return whole;
     // From this length on, one group takes longer than a launch for each sweep does.
-    constexpr int64_t longRow = 30'000, fewRows = 64;
+    constexpr int64_t longRow = 30'000;
+    constexpr int64_t fewRows = 64;
     mlir::Attribute split = GpuRowsScheduleAttr::get(
         subject.context(), subject.lanesAlong(rows.column, lanesOfSweeps()), subject.threads(),
         subject.threads(), /*in_registers=*/false, /*splits=*/usualThreads, /*across=*/false);
@@ -114,7 +115,8 @@ mlir::Attribute forScan(const GpuSubject &subject, const Walk &walk) {
     return GpuWalkScheduleAttr::get(subject.context(), subject.threads(), pieces,
                                     subject.threads(rowThreads));
   };
-  constexpr int64_t shortRow = 64, warp = 32;
+  constexpr int64_t shortRow = 64;
+  constexpr int64_t warp = 32;
   int64_t rows = subject.volumeOr(walk.rows, warp);
   if (walk.laneIndex(structure) && rows >= warp) {
     // The second stage takes as long as there are pieces, and as long as one piece is.
@@ -139,7 +141,8 @@ mlir::Attribute forScan(const GpuSubject &subject, const Walk &walk) {
 
 /// Large chunks need fewer merges, but small ones are sorted sooner and by more groups.
 mlir::Attribute forSort(const GpuSubject &subject, const Walk &walk) {
-  constexpr int64_t typicalSteps = 1 << 22, mostChunks = 1 << 12;
+  constexpr int64_t typicalSteps = 1 << 22;
+  constexpr int64_t mostChunks = 1 << 12;
   int64_t steps = subject.volumeOr(walk.over, typicalSteps);
   int64_t threads = subject.threads(
       steps <= 8 * Walk::keysInGpuThread * usualThreads ? usualThreads : 2 * usualThreads);

@@ -185,6 +185,7 @@ private:
   static bool arePlain(nb::handle arrays, const nb::dict &types, bool areWritten) {
     if (!PyDict_CheckExact(arrays.ptr()))
       return false;
+    // NOLINTNEXTLINE(readability-use-anyofallof): nanobind's iterator is no standard one.
     for (auto [name, value] : nb::borrow<nb::dict>(arrays)) {
       tw_dtype type = typeIn(types, name);
       if (type == 0 || !numpy::isPlain(value, type, areWritten))

@@ -39,7 +39,9 @@ def concat(shape: Shape, axis: int) -> Row:
 def concat_many(shape: Shape, count: int) -> Row:
     others = {f"z{n}": shape for n in range(1, count)}
     graph = f"y = Concat<axis = 0>(x, {', '.join(others)})"
-    return row(f"concat-{count}", shape, graph, lambda t, **each: t.cat([*each.values()]), **others)
+    return row(
+        f"concat-{count}", shape, graph, lambda t, **each: t.cat([*each.values()]), None, **others
+    )
 
 
 def pad(shape: Shape, mode: str) -> Row:

@@ -104,8 +104,8 @@ private:
   GpuEmitter &e;
   const Walk &walk;
   PrefixOp op;
-  std::function<Val(Val, Val)> with = [this](Val lhs, Val rhs) {
-    return applyFn(op.getFn(), lhs, rhs);
+  std::function<Val(Val, Val)> with = [fn = op.getFn()](Val lhs, Val rhs) {
+    return applyFn(fn, lhs, rhs);
   };
   unsigned along;
   int64_t rowThreads, lanes, tile;

@@ -17,7 +17,7 @@
 // CHECK-NOT:     tw.reduce
 // CHECK:         tw.matmul %[[X]], {{.*}} -> f32[n, 34]
 // KERNELS-LABEL: tw.graph(%shared:
-// KERNELS:         tw.launch @reduce(%shared) {{.*}} -> u8[n, 32], u8[n, 1], f32[n, 1]
+// KERNELS:         tw.launch @reduce(%shared, {{.*}} -> u8[n, 32], u8[n, 1], f32[n, 1]
 // KERNELS-NOT:     tw.launch
 // KERNELS:         tw.launch @products
 // KERNELS-NOT:     tw.launch

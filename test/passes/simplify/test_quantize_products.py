@@ -45,6 +45,14 @@ def test_each_row_and_each_channel_has_its_own_scale(device):
     assert_quantised(errors(actual, expected, 0))
 
 
+def test_small_weights_that_meet_large_activations_keep_their_digits():
+    sizes = np.where(np.arange(DEPTH) % 10, 1, 50).astype(np.float32)
+    w = rng.standard_normal((DEPTH, COLUMNS), np.float32) / sizes[:, np.newaxis]
+    x = rng.standard_normal((50, DEPTH), np.float32) * sizes
+    y = tenweld.compile(linear(w), precision="int8").run({"x": x})["y"]
+    assert errors(y, x.astype(np.float64) @ w, None) < 0.04  # It is 0.17 with the rows as they are.
+
+
 def test_a_strange_row_affects_no_other(device):
     x = np.tile(rng.standard_normal(DEPTH, np.float32), (8, 1))
     x[1] = 0

@@ -13,7 +13,8 @@ constexpr uint32_t tf32Bits = 0xffffe000, bf16Bits = 0xffff0000;
 /// its sign: the low part is then the infinity, and meets only the other operand's high part, which
 /// has its sign.
 static Val highPartOf(Val x, uint32_t kept) {
-  constexpr uint32_t largestF32 = 0x7f7fffff, topOfExponent = 0x40000000;
+  constexpr uint32_t largestF32 = 0x7f7fffff;
+  constexpr uint32_t topOfExponent = 0x40000000;
   Val bits = bitcast(x, DType::U32);
   Val rounded = select(abs(x) < std::bit_cast<float>(largestF32 & kept), bits + -kept / 2, bits);
   return select(abs(x) < infinity, rounded & kept, rounded & (kept - topOfExponent));

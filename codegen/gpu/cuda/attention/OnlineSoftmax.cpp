@@ -78,7 +78,9 @@ Val weightOf(const AttentionShape &shape, Val x) {
   if (!shape.isSplit)
     return hardwareExp2(x * log2e);
   // Rounding the hardware's argument loses up to six bits, which one term of a series restores.
-  constexpr double ln2 = std::numbers::ln2, upperLn2 = std::numbers::ln2_v<float>, vanishes = -128;
+  constexpr double ln2 = std::numbers::ln2;
+  constexpr double upperLn2 = std::numbers::ln2_v<float>;
+  constexpr double vanishes = -128;
   x = select(x < vanishes, vanishes, x);
   Val power = x * log2e;
   Val rough = hardwareExp2(power);

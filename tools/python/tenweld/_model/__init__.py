@@ -155,7 +155,9 @@ class Model:
         outputs = self._native.run_if_plain(inputs, out) if cancel is None else None
         if outputs is not None:
             return outputs
-        if cancel is None and (native := self._native.enqueue_if_plain(inputs, out, DEFAULT_STREAM)):
+        if cancel is None and (
+            native := self._native.enqueue_if_plain(inputs, out, DEFAULT_STREAM)
+        ):
             return self._watch(native, out or {}).wait()
         arrays = to_dict("inputs", inputs)
         buffers = {} if out is None else to_dict("out", out)

@@ -1,0 +1,53 @@
+#include "passes/simplify/EqualizeRows.h"
+
+#include "ir/support/Try.h"
+
+#include <cmath>
+
+namespace tw {
+
+/// The norm of each row, as f64. So many columns estimate it to a few percent.
+static Expected<BlobRef> findRowNorms(ConstantMatrix matrix, const std::byte *plain) {
+  constexpr int64_t mostColumns = 512;
+  Tensor norms = TW_TRY(Tensor::zeros(DType::F64, {matrix.depth}));
+  auto sums = norms.elements<double>();
+  int64_t gap = llvm::divideCeilSigned(matrix.columns, mostColumns);
+  withCppType(dtypeOf(matrix.weight), [&]<typename T>(T element) {
+    if constexpr (FloatElement<T>)
+      for (int64_t column = 0; column < matrix.columns; column += gap)
+        for (int64_t row = 0; row < matrix.depth; ++row) {
+          int64_t offset =
+              matrix.isTransposed ? column * matrix.depth + row : row * matrix.columns + column;
+          std::memcpy(&element, plain + offset * sizeof(T), sizeof(T));
+          auto weight = static_cast<double>(element);
+          sums[row] += weight * weight;
+        }
+  });
+  for (double &sum : sums)
+    sum = std::sqrt(sum);
+  return Blob::inMemory(norms.data, norms.numBytes());
+}
+
+// With activations of equal size, the square root shares the error best between the two operands.
+Expected<std::vector<float>> findRowGains(ArrayRef<ConstantMatrix> matrices) {
+  constexpr double largestGain = 8;
+  // The geometric mean of the norms' roots.
+  std::vector<double> levels(matrices.front().depth, 1);
+  for (ConstantMatrix matrix : matrices) {
+    BlobRef norms = TW_TRY(matrix.weight.getBlob()->derived(
+        fmt::format("row norms {} {}", matrix.depth, matrix.isTransposed),
+        [&](const std::byte *plain) { return findRowNorms(matrix, plain); }));
+    Bytes bytes = TW_TRY(norms->read());
+    for (auto [row, level] : llvm::enumerate(levels))
+      level *= std::pow(reinterpret_cast<const double *>(bytes.get())[row],
+                        0.5 / static_cast<double>(matrices.size()));
+  }
+  double highest = std::ranges::max(levels);
+  std::vector<float> gains;
+  for (double level : levels)
+    gains.push_back(
+        static_cast<float>(std::isnormal(level) ? std::fmin(highest / level, largestGain) : 1));
+  return gains;
+}
+
+} // namespace tw
