@@ -6,21 +6,19 @@
 
 namespace tw {
 
-/// The norm of each row, as f64. So many columns estimate it to a few percent.
+/// The norm of each row, as f64.
 static Expected<BlobRef> findRowNorms(ConstantMatrix matrix, const std::byte *plain) {
-  constexpr int64_t mostColumns = 512;
   Tensor norms = TW_TRY(Tensor::zeros(DType::F64, {matrix.depth}));
   auto sums = norms.elements<double>();
-  int64_t gap = llvm::divideCeilSigned(matrix.columns, mostColumns);
+  auto [lines, length] = matrix.isTransposed ? std::pair(matrix.columns, matrix.depth)
+                                             : std::pair(matrix.depth, matrix.columns);
   withCppType(dtypeOf(matrix.weight), [&]<typename T>(T element) {
     if constexpr (FloatElement<T>)
-      for (int64_t column = 0; column < matrix.columns; column += gap)
-        for (int64_t row = 0; row < matrix.depth; ++row) {
-          int64_t offset =
-              matrix.isTransposed ? column * matrix.depth + row : row * matrix.columns + column;
-          std::memcpy(&element, plain + offset * sizeof(T), sizeof(T));
+      for (int64_t line = 0; line < lines; ++line)
+        for (int64_t place = 0; place < length; ++place) {
+          std::memcpy(&element, plain + (line * length + place) * sizeof(T), sizeof(T));
           auto weight = static_cast<double>(element);
-          sums[row] += weight * weight;
+          sums[matrix.isTransposed ? place : line] += weight * weight;
         }
   });
   for (double &sum : sums)
