@@ -26,8 +26,6 @@ TENWELD = "Tenweld"
 # Tenweld with the model's named dimensions fixed at compile time, as torch.compile has them.
 FIXED = "With fixed dimensions"
 
-# How many times the error of the most accurate peer Tenweld's may be.
-ERROR_FACTOR = 2
 # The rows get ready at once, and each would otherwise start a thread for every core.
 FEW_THREADS = {"OMP_NUM_THREADS": "4", "TORCHINDUCTOR_COMPILE_THREADS": "4"}
 
@@ -56,6 +54,8 @@ class Row:
     is_cold_compile: bool = False
     # With "f32" or "tf32" the weights stay in f32, and all engines multiply in that type.
     precision: str | None = None
+    # How many times the error of the most accurate peer Tenweld's may be.
+    error_factor: float = 2
 
     def place(self, weights: Any) -> Any:
         return weights.cuda() if self.precision else weights.half().cuda()
@@ -158,7 +158,7 @@ def measure_calls(row: Row, folder: Path, args: argparse.Namespace) -> Task:
     widened = {name: x.double() if x.is_floating_point() else x for name, x in inputs.items()}
     expected = as_tuple(reference(**widened))
     errors = {name: error_of(call, outputs[name], expected) for name, call in calls.items()}
-    allowed = ERROR_FACTOR * min(errors[peer] for peer in peers)
+    allowed = row.error_factor * min(errors[peer] for peer in peers)
     if not all(errors[name] <= allowed for name in models):
         raise BenchError(f"the errors against f64 are {errors}")
     seconds = median_times(calls)

@@ -12,7 +12,10 @@ from bench.workloads.architectures import ARCHITECTURES
 from bench.workloads.half_architectures import HalfArchitecture
 
 MEAN_TARGET, FLOOR = 1.5, 1.05
-ROWS = {name: Row(HalfArchitecture(name), {COMPILED: FLOOR}) for name in ARCHITECTURES}
+# The exporter folds BatchNorm into f16 weights, and that rounding counts as Tenweld's error.
+ROWS = {
+    name: Row(HalfArchitecture(name), {COMPILED: FLOOR}, error_factor=4) for name in ARCHITECTURES
+}
 
 
 def measure(name: str, folder: Path, args: argparse.Namespace) -> Task:

@@ -87,10 +87,10 @@ inline constexpr std::array atan{
 inline constexpr std::array longLog{
     0x1.9999999999996p-2, 0x1.2492492493034p-2, 0x1.c71c71c580890p-3, 0x1.745d183242fdfp-3,
     0x1.3b1362ba49c3bp-3, 0x1.1120b4fc1567ep-3, 0x1.de338b3fa0a38p-4, 0x1.eb10417389757p-4};
-/// erf x = 1 - 2^(x p(x)) for any x from 0 up, with an error of 5.9e-07.
-inline constexpr std::array coarseErf{-0x1.a0bd560000000p+0, -0x1.d646de0000000p-1,
-                                      -0x1.3077800000000p-3, 0x1.e4ccda0000000p-6,
-                                      -0x1.81e3a80000000p-9};
+/// erf x = 1 - 2^(x p(x)) from 0 up, with a relative error of 5.3e-05.
+inline constexpr std::array coarseErf{-0x1.a0b8e00000000p+0, -0x1.d6d7e80000000p-1,
+                                      -0x1.2b28880000000p-3, 0x1.c4f2d00000000p-6,
+                                      -0x1.46415e0000000p-9};
 /// 2/3 as a sum.
 inline constexpr std::array twoThirds{0x1.5555555555555p-1, 0x1.5555555555555p-55};
 /// pi / 2 as a sum. All but the last part have 33 bits.

@@ -106,10 +106,12 @@ def erf_problem(limit: float, bits: int) -> Problem:
     return Problem(lambda x: n * (1 - mp.root(mp.erfc(x), n)) / x - 1, weight, 0, mp.mpf(limit))
 
 
-# The error of erf x itself, per unit of error in p.
-COARSE_ERF = Problem(
-    lambda x: mp.log(mp.erfc(x), 2) / x, lambda x: x * mp.erfc(x) * mp.ln2, 0, mp.mpf(4)
-)
+def coarse_erf_weight(x: Real) -> Real:
+    """The error is relative to erf x and, down to f32's rounding, to the 1 - erf x in a GELU."""
+    return x * mp.erfc(x) * mp.ln2 / (mp.erf(x) * (mp.erfc(x) + mp.ldexp(1, -10)))
+
+
+COARSE_ERF = Problem(lambda x: mp.log(mp.erfc(x), 2) / x, coarse_erf_weight, 0, mp.mpf(4))
 
 
 def rounded(value: Real, bits: int) -> Real:
@@ -181,7 +183,7 @@ def main() -> None:
     print()
     print_fit("longLog", "2 atanh s = 2 s + 2/3 s^3 + s^5 p(s^2)", LONG_LOG, 8, 53)
     coarse, error = remez(COARSE_ERF, 5)
-    comment = f"erf x = 1 - 2^(x p(x)) for any x from 0 up, with an error of {float(error):.1e}."
+    comment = f"erf x = 1 - 2^(x p(x)) from 0 up, with a relative error of {float(error):.1e}."
     print_array("coarseErf", [rounded(each, 24) for each in coarse], comment)
     print_array("twoThirds", split(mp.mpf(2) / 3, [53, 53]), "2/3 as a sum.")
     half_pi = split(mp.pi / 2, [33, 33, 33, 53])

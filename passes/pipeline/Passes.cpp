@@ -58,11 +58,12 @@ void addSimplifyPasses(mlir::OpPassManager &passes, const Target &target, Optimi
 void addKernelPasses(mlir::OpPassManager &passes, const Target &target, Optimizations enabled,
                      bool takesNotes) {
   FuseOptions fusion{enabled.has(Fuse), enabled.has(FuseAttention), takesNotes};
-  // A GPU copies the pieces side by side, and their addresses may take half of its parameters.
-  if (target.gpu)
+  // A GPU copies the pieces side by side, and their addresses may take half of its parameters. But
+  // OpenCL's compilers can take a minute over such a kernel.
+  bool hasTensorCores = target.gpu && target.gpu->hasTensorCores();
+  if (hasTensorCores)
     fusion.pieces = target.gpu->parameterBytes / 2 / static_cast<int64_t>(sizeof(void *));
   passes.addPass(createFuse(fusion));
-  bool hasTensorCores = target.gpu && target.gpu->hasTensorCores();
   passes.addPass(createWidenHalves({hasTensorCores, hasTensorCores}));
   if (target.precision == Precision::F16 || target.precision == Precision::Bf16)
     passes.addPass(createNarrowPrecision({nameOf(target.precision).str()}));

@@ -5,7 +5,8 @@
 //   with one               the thread of each segment's first update applies them all
 //
 // That thread goes through at most two pieces of 32 updates one by one. An earlier stage has
-// totalled the segment's part of each further piece. No stage needs an atomic.
+// totalled the segment's part of each further piece, unless that would change more than the last
+// bits. No stage needs an atomic.
 
 #include "codegen/emit/Scalars.h"
 #include "codegen/emit/Total.h"
@@ -20,6 +21,13 @@ constexpr int64_t pieceSize = 32;
 constexpr int64_t wantedThreads = 1 << 17, mostPlacesInThread = 8;
 /// Small groups, since each lasts as long as its longest segment.
 constexpr int64_t applyingThreads = 64;
+
+/// A product of floats may overflow in another order, and a 16-bit sum stops growing in this one.
+bool totalsPieces(UpdateOp op) {
+  DType dtype = dtypeOf(op.getValue());
+  return op.getFn() && !(op.getFn() == Fn::Mul && isFloat(dtype)) &&
+         !(op.getFn() == Fn::Add && isHalf(dtype));
+}
 
 class SortedScatter {
 public:
@@ -36,7 +44,7 @@ public:
         nowhere(keyType == DType::I64 ? INT64_MAX : INT32_MAX),
         sorter(group, schedule, keyType, {volume(lists), steps, steps}),
         sorted(frame, keyType, volume(lists) * steps),
-        totals(frame.allocate(wide, op.getFn() ? volume(walk.rows) * pieces : 0)) {}
+        totals(frame.allocate(wide, totalsPieces(op) ? volume(walk.rows) * pieces : 0)) {}
 
   Expr emitSort(int stage) {
     auto keyAt = [&](Val list, Val step) {
@@ -169,12 +177,15 @@ private:
 
   /// The element `old` after the updates of the segment that starts at `first`.
   Val applySegment(const Job &job, Val first, Val key, Val old) {
-    Val totalled = ((first + (pieceSize - 1)) / pieceSize + 1) * pieceSize;
+    Val totalled = totalsPieces(op) ? ((first + (pieceSize - 1)) / pieceSize + 1) * pieceSize
+                                    : frame.evaluate(steps);
     Var element(convert(old, wide));
     forEachInSegment(job, key, first, totalled, 1, [&](Val, Val step, Val isInside) {
       Val next = convert(applyFn(fn(), element.get(), updateAt(job, step)), old.dtype());
       element.set(select(isInside, convert(next, wide), element.get()));
     });
+    if (!totalsPieces(op))
+      return convert(element.get(), old.dtype());
     emit::Total total(fn(), element.get(), pieces);
     forEachInSegment(
         job, key, totalled, frame.evaluate(steps), pieceSize, [&](Val place, Val, Val isInside) {
@@ -227,7 +238,7 @@ Generator scatterGenerator(const KernelStructure &structure, const Walk &walk,
     return {{schedule.getThreads()},
             [=](ThreadGroup &group, int) { return emitUnsorted(group, walk); }};
   int sorting = RowSorter::stagesFor(structure.space.volume(walk.over), schedule);
-  int stages = sorting + (cast<UpdateOp>(walk.op).getFn() ? 2 : 1);
+  int stages = sorting + (totalsPieces(cast<UpdateOp>(walk.op)) ? 2 : 1);
   SmallVector<int64_t, 2> sizes(sorting, schedule.getThreads());
   sizes.resize(stages, std::min(applyingThreads, schedule.getThreads()));
   return {sizes, [=](ThreadGroup &group, int stage) {

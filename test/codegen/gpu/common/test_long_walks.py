@@ -123,6 +123,16 @@ def test_up_to_32_updates_of_an_element_round_as_in_order(compiled, dtype):
     np.testing.assert_array_equal(result["y"], x)
 
 
+@pytest.mark.parametrize(
+    ("fn", "dtype", "start", "update", "result"),
+    [("mul", "f32", 0, 20, 0), ("add", "f16", 0, 1, 2048)],
+)
+def test_updates_stay_in_order_where_that_decides(compiled, fn, dtype, start, update, result):
+    x, updates = (np.full((n, 4), v, DTYPES[dtype]) for n, v in [(1, start), (5000, update)])
+    inputs = {"x": x, "ids": np.zeros((5000, 1), np.int64), "u": updates}
+    assert (compiled(scatter_rows(fn, dtype, 4)).run(inputs)["y"] == result).all()
+
+
 def test_a_sorted_scatter_reports_an_index_out_of_range(compiled):
     ids = np.zeros((100, 1), np.int64)
     ids[77] = 5

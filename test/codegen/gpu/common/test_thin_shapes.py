@@ -81,7 +81,7 @@ CASES = {
     "columns": (centred("m, n, 8", 1, "m, 1, 8"), "across", [(3, 5), (2, 33), (1, 4099)]),
     "rows": (centred("m, n", 1, "m, 1"), "gpu_rows", [(99, 3), (9, 17), (5, 257), (5, 4097)]),
     "long-rows": (LOG_SUM, "splits = 256", [(1, 600_001), (70, 30_001)]),
-    "wide-concat": (concat(60), "%in59", [(3, 5), (1, 4099)]),
+    "wide-concat": (concat(60), "%in15", [(3, 5), (1, 4099)]),
 }
 
 
