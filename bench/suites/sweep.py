@@ -45,13 +45,15 @@ def on_cpu(args: argparse.Namespace) -> Iterator[Measure]:
             job = Job(engine, functools.partial(row_named, name), file, args.threads)
             return Entrant(engine, job.load)
 
+        # ONNX Runtime's threads now and then lose updates that collide.
+        peers = ["torch"] if "ScatterND" in ROWS[name].graph else PEERS
         with tempfile.TemporaryDirectory() as folder:
             files = files_by_form(ROWS[name], Path(folder))
             timings = field.play(
                 {form: entrant("tenweld", file) for form, file in files.items()}
-                | {peer: entrant(peer, files[FIXED]) for peer in PEERS}
+                | {peer: entrant(peer, files[FIXED]) for peer in peers}
             )
-        best = min((peer for peer in PEERS if peer in timings.repeats[0]), key=timings.seconds)
+        best = min((peer for peer in peers if peer in timings.repeats[0]), key=timings.seconds)
         ratios = {form: timings.ratio(best, form) for form in FORMS}
         return Result(timings.seconds(FIXED), ratios, f"{best} {duration(timings.seconds(best))}")
 

@@ -10,16 +10,20 @@ namespace tw {
 static Expected<BlobRef> findRowNorms(ConstantMatrix matrix, const std::byte *plain) {
   Tensor norms = TW_TRY(Tensor::zeros(DType::F64, {matrix.depth}));
   auto sums = norms.elements<double>();
-  auto [lines, length] = matrix.isTransposed ? std::pair(matrix.columns, matrix.depth)
-                                             : std::pair(matrix.depth, matrix.columns);
-  withCppType(dtypeOf(matrix.weight), [&]<typename T>(T element) {
-    if constexpr (FloatElement<T>)
-      for (int64_t line = 0; line < lines; ++line)
-        for (int64_t place = 0; place < length; ++place) {
-          std::memcpy(&element, plain + (line * length + place) * sizeof(T), sizeof(T));
-          auto weight = static_cast<double>(element);
-          sums[matrix.isTransposed ? place : line] += weight * weight;
-        }
+  withCppType(dtypeOf(matrix.weight), [&]<typename T>(T) {
+    auto squareAt = [plain](int64_t offset) {
+      T element{};
+      std::memcpy(&element, plain + offset * sizeof(T), sizeof(T));
+      return static_cast<double>(element) * static_cast<double>(element);
+    };
+    // Both layouts are read in the order of memory.
+    auto [weight, depth, columns, isTransposed] = matrix;
+    for (int64_t column = 0; isTransposed && column < columns; ++column)
+      for (int64_t row = 0; row < depth; ++row)
+        sums[row] += squareAt(column * depth + row);
+    for (int64_t row = 0; !isTransposed && row < depth; ++row)
+      sums[row] = llvm::sum_of(
+          llvm::map_range(llvm::seq(row * columns, (row + 1) * columns), squareAt), 0.0);
   });
   for (double &sum : sums)
     sum = std::sqrt(sum);
