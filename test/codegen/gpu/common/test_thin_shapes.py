@@ -2,7 +2,7 @@
 
 import pytest
 
-from commands import cli
+from commands import cli, emit
 
 pytestmark = pytest.mark.devices("cuda", "opencl-c", "opencl-spirv")
 
@@ -95,3 +95,9 @@ def test_agrees_with_the_interpreter(case, device, tmp_path):
     for m, n in sizes:
         dims = [f"--size=m={m}", *([f"--size=n={n}"] if "n," in text or "n]" in text else [])]
         cli("check", path, *device.options, *dims)
+
+
+@pytest.mark.parametrize(("api", "launches"), [("cuda", 1), ("opencl", 14)])
+def test_a_wide_concat_is_one_launch_on_cuda(api, launches, tmp_path):
+    (path := tmp_path / "graph.mlir").write_text(concat(200))
+    assert emit(path, "kernels", f"--device={api}").count("tw.launch") == launches
