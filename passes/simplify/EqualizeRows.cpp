@@ -46,6 +46,7 @@ Expected<std::vector<float>> findRowGains(ArrayRef<ConstantMatrix> matrices) {
   }
   double highest = std::ranges::max(levels);
   std::vector<float> gains;
+  gains.reserve(levels.size());
   for (double level : levels)
     gains.push_back(
         static_cast<float>(std::isnormal(level) ? std::fmin(highest / level, largestGain) : 1));
