@@ -130,6 +130,10 @@ private:
     }
     bool isNibbles = encoding.bits != CHAR_BIT;
     Fit fit = isNibbles ? fitNibbles(block, low, high) : Fit{greatest(high, -low) / INT8_MAX, {}};
+    // A sum of bytes is multiplied by this scale before its row's, and must stay finite.
+    if (!isNibbles)
+      nanUnlessFinite +=
+          fit.scale * static_cast<float>(encoding.blockSize * INT8_MAX * UINT8_MAX) * 0;
     int64_t count = std::min(lanes, matrix.columns - column);
     for (int64_t lane = 0; lane < count; ++lane) {
       if (!std::isfinite(high[lane] - low[lane] + nanUnlessFinite[lane]))

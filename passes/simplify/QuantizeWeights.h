@@ -39,7 +39,8 @@ struct QuantizedMatrix {
 };
 
 /// Creates the new weights at the builder's place. It gives nothing for a matrix with an element
-/// that is not finite. The bytes are kept with the old weight's, so a second call costs nothing.
+/// that is not finite, or is huge. The bytes are kept with the old weight's, so a second call costs
+/// nothing.
 Expected<std::optional<QuantizedMatrix>> quantize(OpBuilder &builder, ConstantMatrix matrix,
                                                   WeightEncoding encoding);
 

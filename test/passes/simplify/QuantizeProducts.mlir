@@ -1,9 +1,7 @@
-// RUN: tenweld-opt %s --split-input-file --tw-quantize-products | FileCheck %s
-// RUN: tenweld-opt %s --split-input-file --tw-compile='arch=x86-64-v3 precision=int8' \
+// RUN: rm -rf %t && mkdir %t && cp %s %t/graphs.mlir && head -c 4096 /dev/zero > %t/w.bin
+// RUN: tenweld-opt %t/graphs.mlir --split-input-file --tw-quantize-products | FileCheck %s
+// RUN: tenweld-opt %t/graphs.mlir --split-input-file --tw-compile='arch=x86-64-v3 precision=int8' \
 // RUN:   | FileCheck %s --check-prefix=KERNELS
-
-// The weights are the text of this file, which must stay long enough for them. Any ASCII text reads
-// as finite bf16.
 
 // Two products share one quantisation of their left operand, and no float weight is left. One
 // kernel finds each row's range, and stores its codes, its scale and its zero point.
@@ -23,8 +21,8 @@
 // KERNELS-NOT:     tw.launch
 // KERNELS:         tw.output
 tw.graph(%shared: bf16[n, 32]) {
-  %a = tw.weight bf16[32, 33] = "QuantizeProducts.mlir" at 0
-  %b = tw.weight bf16[32, 34] = "QuantizeProducts.mlir" at 0
+  %a = tw.weight bf16[32, 33] = "w.bin" at 0
+  %b = tw.weight bf16[32, 34] = "w.bin" at 0
   %0 = tw.matmul %shared, %a : bf16[n, 32], bf16[32, 33] -> bf16[n, 33]
   %1 = tw.matmul %shared, %b : bf16[n, 32], bf16[32, 34] -> bf16[n, 34]
   tw.output ["a", "b"] %0, %1 : bf16[n, 33], bf16[n, 34]
@@ -39,7 +37,7 @@ tw.graph(%shared: bf16[n, 32]) {
 // CHECK-NEXT:    tw.matmul %alone, %keys
 // CHECK-NEXT:    tw.output
 tw.graph(%alone: bf16[n, 64], %keys: bf16[64, 64]) {
-  %w = tw.weight bf16[64, 17] = "QuantizeProducts.mlir" at 0
+  %w = tw.weight bf16[64, 17] = "w.bin" at 0
   %0 = tw.matmul %alone, %w : bf16[n, 64], bf16[64, 17] -> bf16[n, 17]
   %1 = tw.matmul %alone, %keys : bf16[n, 64], bf16[64, 64] -> bf16[n, 64]
   tw.output ["narrow", "scores"] %0, %1 : bf16[n, 17], bf16[n, 64]

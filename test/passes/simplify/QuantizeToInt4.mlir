@@ -1,9 +1,7 @@
-// RUN: tenweld-opt %s --split-input-file --tw-quantize-to-int4 | FileCheck %s
-// RUN: tenweld-opt %s --split-input-file --tw-compile='arch=x86-64-v3 precision=int4' \
+// RUN: rm -rf %t && mkdir %t && cp %s %t/graphs.mlir && head -c 8192 /dev/zero > %t/w.bin
+// RUN: tenweld-opt %t/graphs.mlir --split-input-file --tw-quantize-to-int4 | FileCheck %s
+// RUN: tenweld-opt %t/graphs.mlir --split-input-file --tw-compile='arch=x86-64-v3 precision=int4' \
 // RUN:   | FileCheck %s --check-prefix=KERNELS
-
-// The weights are the text of this file, which must stay long enough for them. Any ASCII text reads
-// as finite bf16.
 
 // A depth of 40 is two blocks. Each column has two scales, and a byte for its two zero points.
 // Both products read the one quantised copy.
@@ -16,7 +14,7 @@
 // KERNELS:         #tw.low_bit
 // KERNELS-LABEL: tw.graph(%shared:
 tw.graph(%shared: bf16[n, 40]) {
-  %w = tw.weight bf16[40, 26] = "QuantizeToInt4.mlir" at 0
+  %w = tw.weight bf16[40, 26] = "w.bin" at 0
   %0 = tw.matmul %shared, %w : bf16[n, 40], bf16[40, 26] -> bf16[n, 26]
   %1 = tw.matmul %shared, %w : bf16[n, 40], bf16[40, 26] -> bf16[n, 26]
   tw.output ["a", "b"] %0, %1 : bf16[n, 26], bf16[n, 26]
@@ -34,7 +32,7 @@ tw.graph(%shared: bf16[n, 40]) {
 // KERNELS-NOT:     -> {{(bf16|f32)}}[26,
 // KERNELS:         tw.output
 tw.graph(%ids: i64[n, 1]) {
-  %table = tw.weight bf16[26, 40] = "QuantizeToInt4.mlir" at 0
+  %table = tw.weight bf16[26, 40] = "w.bin" at 0
   %0 = tw.gather %table[%ids] axes [-1, 1] : bf16[26, 40], i64[n, 1] -> bf16[n, 40]
   %w = tw.transpose %table [1, 0] : bf16[26, 40] -> bf16[40, 26]
   %1 = tw.matmul %0, %w : bf16[n, 40], bf16[40, 26] -> bf16[n, 26]
@@ -50,7 +48,7 @@ tw.graph(%ids: i64[n, 1]) {
 // CHECK-NEXT:    tw.matmul %alone, %keys :
 // CHECK-NEXT:    tw.output
 tw.graph(%alone: bf16[n, 64], %keys: bf16[64, 64]) {
-  %w = tw.weight bf16[64, 16] = "QuantizeToInt4.mlir" at 0
+  %w = tw.weight bf16[64, 16] = "w.bin" at 0
   %0 = tw.matmul %alone, %w : bf16[n, 64], bf16[64, 16] -> bf16[n, 16]
   %1 = tw.matmul %alone, %keys : bf16[n, 64], bf16[64, 64] -> bf16[n, 64]
   tw.output ["tiny", "scores"] %0, %1 : bf16[n, 16], bf16[n, 64]

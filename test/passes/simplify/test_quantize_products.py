@@ -69,8 +69,10 @@ def test_a_strange_row_affects_no_other(device):
     assert_quantised(errors(y[[0, 6]], x[[0, 6]].astype(np.float64) @ w, 1))
 
 
-@pytest.mark.parametrize("w", [W[:, :3], np.where(np.eye(DEPTH, COLUMNS, 44), np.inf, W)])
-def test_narrow_or_infinite_weights_stay(w):
+@pytest.mark.parametrize(
+    "w", [W[:, :3], W * np.float32(1e33), np.where(np.eye(DEPTH, COLUMNS, 44), np.inf, W)]
+)
+def test_narrow_huge_or_infinite_weights_stay(w):
     x = {"x": rng.standard_normal((3, DEPTH), np.float32)}
     ours, plain = (tenweld.compile(linear(w), precision=p).run(x)["y"] for p in ("int8", "f32"))
     np.testing.assert_array_equal(ours, plain)
