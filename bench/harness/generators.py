@@ -3,7 +3,7 @@
 import functools
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from bench.harness.engines import onnxruntime_session
 
 Stream = Iterator[int]
+Start = Callable[[], Stream]
 
 
 def clocked(tokens: Stream) -> tuple[list[int], list[float]]:
@@ -61,6 +62,51 @@ def with_genai(
     for _ in range(count):
         generator.generate_next_token()
         yield int(generator.get_next_tokens()[0])
+
+
+@functools.lru_cache(maxsize=1)
+def llama_cpp_model(packages: Path, path: Path, threads: int, length: int) -> tuple[Any, Any]:
+    sys.path.insert(0, str(packages))
+    import llama_cpp
+
+    options = {"n_threads": threads, "n_threads_batch": threads, "flash_attn": True}
+    return llama_cpp, llama_cpp.Llama(str(path), n_ctx=length, verbose=False, **options)
+
+
+def with_llama_cpp(
+    packages: Path, path: Path, threads: int, prompt: Sequence[int], count: int
+) -> Stream:
+    llama_cpp, model = llama_cpp_model(packages, path, threads, len(prompt) + count)
+    model.reset()
+    tokens = list(prompt)
+    for _ in range(count):
+        model.eval(tokens)
+        logits = llama_cpp.llama_get_logits_ith(model.ctx, -1)
+        tokens = [int(np.ctypeslib.as_array(logits, [model.n_vocab()]).argmax())]
+        yield tokens[0]
+
+
+def with_static_cache(model: Any, prompt: Sequence[int], count: int) -> Start:
+    """`model` is one of transformers'. This loop costs less than its own `generate`."""
+    import torch
+    import transformers
+
+    cache = transformers.StaticCache(model.config, max_cache_len=len(prompt) + count)
+
+    def pick(tokens: Any) -> Any:
+        return model(tokens, past_key_values=cache, logits_to_keep=1).logits.argmax(-1)
+
+    step = torch.compile(pick, mode="reduce-overhead", fullgraph=True)
+
+    def start() -> Stream:
+        cache.reset()
+        token = pick(torch.tensor([prompt], device=model.device))
+        yield int(token)
+        for _ in range(count - 1):
+            token = step(token).clone()
+            yield int(token)
+
+    return start
 
 
 @functools.lru_cache(maxsize=1)

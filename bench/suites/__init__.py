@@ -22,5 +22,6 @@ SUITES = {
     "gpu": "single kernels through CUDA and OpenCL, beside PyTorch",
     "tensor-cores": "products, attention and models in 16 bits through CUDA, beside PyTorch",
     "gpu-models": "seventeen architectures in f16 through CUDA, beside torch.compile",
+    "gpu-generate": "tenweld.Generator through CUDA, beside the memory's rate and transformers",
     "gpu-weights": "products with weights of 2, 4 and 8 bits through CUDA, beside cuBLAS",
 }

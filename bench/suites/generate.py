@@ -15,15 +15,16 @@ from numpy.typing import NDArray
 from bench import BenchError
 from bench.harness import generators, machine
 from bench.harness.contest import Field
+from bench.harness.generators import Start
 from bench.harness.options import add_rows, add_threads
 from bench.harness.report import DETAILS, Cells, Report, duration, judged, limited, megabytes, times
 from bench.harness.worker import in_fresh_process
 from bench.workloads import models
-from bench.workloads.sources import GenaiExport, Packages
+from bench.workloads.sources import GenaiExport, GgufExport, Packages
 from bench.workloads.texts import SENTENCES, tokenized
 
 ROUNDS, NEW_TOKENS = 5, 33
-TENWELD, PEER = "Tenweld", "Peer"
+TENWELD, PEER, LLAMA = "Tenweld", "Peer", "llama.cpp"
 # For each precision and length of the prompt: the targets for the prompt and for a token.
 TARGETS = {
     "int4": {128: (1.3, 1.4), 2048: (1.3, 1.8)},
@@ -34,7 +35,6 @@ WHISPER_TARGET = 1.5
 WHISPER_PROMPT = [50258, 50259, 50359, 50363]
 WHISPER_END = 50257
 
-Start = Callable[[], generators.Stream]
 Run = tuple[list[int], list[float]]
 
 
@@ -65,18 +65,22 @@ def take_turns(field: Field, starts: Mapping[str, Start], must_agree: bool) -> d
 def compared(
     runs: Mapping[str, list[Run]], seconds_of: Callable[[list[float]], float], target: float
 ) -> Cells:
-    ours, theirs = ([seconds_of(each) for _, each in runs[label]] for label in (TENWELD, PEER))
-    return {
-        TENWELD: duration(statistics.median(ours)),
-        PEER: judged(float(np.median(np.divide(theirs, ours))), target),
-        "Target": times(target),
-        DETAILS: duration(statistics.median(theirs)),
+    seconds = {label: [seconds_of(each) for _, each in own] for label, own in runs.items()}
+    ours = seconds.pop(TENWELD)
+    cells = {TENWELD: duration(statistics.median(ours)), "Target": times(target)}
+    for label, theirs in seconds.items():
+        ratio = float(np.median(np.divide(theirs, ours)))
+        cells[label] = judged(ratio, target if label == PEER else None)
+    return cells | {
+        DETAILS: ", ".join(duration(statistics.median(each)) for each in seconds.values())
     }
 
 
 def decoder_lines(field: Field, precision: str, threads: int) -> Iterator[Cells]:
     folder = GenaiExport(models.SMOLLM_NAME, precision).file().parent
     genai = functools.partial(generators.with_genai, Packages("genai").folder())
+    gguf = GgufExport(models.SMOLLM_NAME, precision).file()
+    llama = functools.partial(generators.with_llama_cpp, Packages("llama").folder(), gguf, threads)
     (text,) = tokenized(models.SMOLLM_NAME, [" ".join(SENTENCES)])
     for length, (for_prompt, for_token) in TARGETS[precision].items():
         prompt = np.resize(text["input_ids"], length).tolist()
@@ -84,6 +88,7 @@ def decoder_lines(field: Field, precision: str, threads: int) -> Iterator[Cells]
         starts = {
             TENWELD: functools.partial(generators.with_tenweld, *given),
             PEER: functools.partial(genai, *given),
+            LLAMA: functools.partial(llama, prompt, NEW_TOKENS),
         }
         runs = take_turns(field, starts, must_agree=precision == "fp32")
         yield {"What": f"prompt of {length}", **compared(runs, lambda each: each[0], for_prompt)}
@@ -91,7 +96,7 @@ def decoder_lines(field: Field, precision: str, threads: int) -> Iterator[Cells]
             "What": f"token after {length}",
             **compared(runs, lambda each: statistics.mean(each[1:]), for_token),
         }
-    ours, theirs = (
+    ours, theirs, llamas = (
         in_fresh_process(label, functools.partial(peak_bytes, start))
         for label, start in starts.items()
     )
@@ -100,6 +105,7 @@ def decoder_lines(field: Field, precision: str, threads: int) -> Iterator[Cells]
         TENWELD: megabytes(ours),
         PEER: limited(f"{theirs / ours:.2f}×", ours <= theirs),
         "Target": times(1),
+        LLAMA: judged(llamas / ours, None),
         DETAILS: megabytes(theirs),
     }
 
@@ -137,13 +143,14 @@ def run(args: argparse.Namespace, report: Report) -> None:
     report.text(f"`./dev bench generate`: {machine.describe_cpu(['onnxruntime'], args.threads)}")
     report.text(
         "The peer is onnxruntime-genai 0.18 for SmolLM2-135M, and ONNX Runtime with Optimum's files"
-        " for Whisper. Each ratio is the peer's figure over Tenweld's. Peak memory is that of a"
-        " process which loads the ONNX file, reads the longer prompt and generates."
+        " for Whisper. llama.cpp is compiled for the processor, and has the same weights in Q4_0 or"
+        " f32 and a cache in f16. Each ratio is the other's figure over Tenweld's. Peak memory is that of a"
+        " process which loads the model's file, reads the longer prompt and generates."
     )
     with Field(ROUNDS) as field:
         rows = {f"smollm2-{each}": decoder_lines(field, each, args.threads) for each in TARGETS}
         if "whisper-tiny" in args.rows:
             folder = models.WHISPER_ENCODER.file().parent
             rows["whisper-tiny"] = whisper_lines(field, folder, args.threads)
-        columns = {"Row": 12, "What": 30, TENWELD: 9, PEER: 17, "Target": 0, DETAILS: 0}
+        columns = {"Row": 12, "What": 30, TENWELD: 9, PEER: 17, "Target": 0, LLAMA: 9, DETAILS: 0}
         report.table(columns, ((name, rows[name]) for name in args.rows))

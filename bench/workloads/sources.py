@@ -168,3 +168,23 @@ class GenaiExport:
 
         name = f"{Path(self.repository).name}-{self.precision}-{genai.version()}"
         return cached_folder(name, export) / "model.onnx"
+
+
+@dataclasses.dataclass(frozen=True)
+class GgufExport:
+    """The same weights for llama.cpp."""
+
+    repository: str
+    precision: str
+
+    def file(self) -> Path:
+        llama = Packages("llama")
+
+        def export(folder: Path) -> None:
+            arguments = (folder / "model.gguf", self.repository, self.precision)
+            run_module(
+                "bench.workloads.exports.to_gguf", *arguments, environment=llama.environment()
+            )
+
+        name = f"{Path(self.repository).name}-{self.precision}-{llama.version()}"
+        return cached_folder(name, export) / "model.gguf"

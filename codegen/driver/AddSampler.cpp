@@ -24,9 +24,9 @@ Formula lastLogits(GraphBuilder &graph, Value logits) {
 Formula sample(GraphBuilder &graph, const Formula &logits, const Formula &given, const Expr &sorted,
                const Expr &unsorted) {
   auto setting = [&](Setting which) { return given.slice(1, which, 1); };
-  Formula likeliest = logits.then(&GraphBuilder::sort, 1, sorted, /*isDescending=*/true);
+  Formula best = logits.then(&GraphBuilder::sort, 1, sorted, /*isDescending=*/true);
   Formula others = positions(graph, unsorted).expand({shapeOf(TW_TRY(logits))[0], unsorted});
-  Formula candidates = Formula::concat({likeliest, others}, 1);
+  Formula candidates = Formula::concat({best, others}, 1);
   Formula scores = logits.pick(1, candidates);
   Formula weights = exp((scores - scores.reduce(Fn::Max, 1)) * setting(InverseTemperature));
   Formula ends = weights.then(&GraphBuilder::scan, Fn::Add, 1, /*isExclusive=*/false);
@@ -35,6 +35,13 @@ Formula sample(GraphBuilder &graph, const Formula &logits, const Formula &given,
   // The second test keeps a point that rounds up to the end out of tokens with no chance.
   Formula isPassed = (ends <= kept * setting(RandomPoint)) & (ends < kept);
   return candidates.pick(1, isPassed.to(DType::I64).sum(1)).dropAxes(1);
+}
+
+/// The first of the likeliest tokens, as `[batch]`. NaN counts as the largest, as in a sort.
+Formula likeliest(GraphBuilder &graph, const Formula &logits) {
+  const Expr &vocabulary = shapeOf(TW_TRY(logits)).back();
+  Formula isBest = (logits == logits.reduce(Fn::Max, 1)) | (logits != logits);
+  return select(isBest, positions(graph, vocabulary), vocabulary).reduce(Fn::Min, 1).dropAxes(1);
 }
 
 } // namespace
@@ -77,7 +84,13 @@ Expected<mlir::OwningOpRef<ModuleOp>> withSampler(mlir::OwningOpRef<ModuleOp> de
       TW_TRY(graph.input(settings, DType::F32, {Expr::symbol("tenweld.batch"), SettingCount}));
   TW_TRY(graph.input(sizes, DType::U8, {sorted, unsorted, shapeOf(last)[1], padsRight ? 1 : 0, 0}));
   given = TW_TRY(graph.broadcastable(given, {batch, SettingCount}));
-  outputs.front() = TW_TRY(sample(graph, {graph, last}, {graph, given}, sorted, unsorted));
+  // A single candidate needs neither a sort nor a draw, so each call gives all rows to one side.
+  Expr drawn = batch * min(max(sorted + unsorted - 1, 0), 1);
+  auto rows = [&](Value all, const Expr &count) { return Formula(graph, all).slice(0, 0, count); };
+  outputs.front() = TW_TRY(
+      Formula::concat({sample(graph, rows(last, drawn), rows(given, drawn), sorted, unsorted),
+                       likeliest(graph, rows(last, batch - drawn))},
+                      0));
   return graph.finish(names, outputs);
 }
 

@@ -15,6 +15,7 @@
 #include "ir/dialect/Context.h"
 #include "ir/dialect/Loops.h"
 #include "ir/support/Try.h"
+#include "passes/kernels/Kernels.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -33,10 +34,21 @@ Expected<GpuKernels> generateForGpu(ModuleOp module, ArrayRef<KernelOp> kernels,
   GpuKernels result{.emitter = device.language == GpuTarget::Ptx
                                    ? gpu::makeCudaEmitter(module.getContext(), device, arch)
                                    : gpu::makeOpenClEmitter(module.getContext(), device)};
+  constexpr int64_t largestCacheBytes = int64_t{64} << 20; // An H100 has 50 MB.
+  result.emitter->streamsWeights = weightBytesOf(module) > largestCacheBytes;
   for (auto [number, kernel] : llvm::enumerate(kernels))
     result.plans[KernelOp(kernel).getSymName()] =
         TW_TRY(gpu::generateKernel(*result.emitter, kernel, number, symbols));
-  gpu::fitParameters(*result.emitter, kernels, result.plans);
+  mlir::SymbolTable table(module);
+  for (LaunchOp launch : graphOf(module).getBody().getOps<LaunchOp>())
+    if (std::optional<LaunchGroup> group = LaunchGroup::of(launch);
+        group && group->host == launch && result.plans.contains(launch.getKernel()) &&
+        !result.plans.contains(group->key())) {
+      KernelPlan plan =
+          gpu::generateGroup(*result.emitter, *group, table, result.plans.size(), symbols);
+      result.plans[group->key()] = std::move(plan);
+    }
+  gpu::fitParameters(*result.emitter, result.plans);
   return result;
 }
 

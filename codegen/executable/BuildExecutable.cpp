@@ -75,11 +75,7 @@ private:
     addGuards(guards.lookup(nullptr));
     for (Operation &op : llvm::make_range(body.begin(), end->getIterator())) {
       TW_TRY(llvm::TypeSwitch<Operation *, Error>(&op)
-                 .Case([&](LaunchOp launch) {
-                   firstLaunches[launch] = executable.launches.size();
-                   return launches.add(launch, plans.at(launch.getKernel()));
-                 })
-                 .Case<LoopOp, ReadOp, LetOp, DrawOp, BranchOp, IterateOp, ExtendOp>(
+                 .Case<LaunchOp, LoopOp, ReadOp, LetOp, DrawOp, BranchOp, IterateOp, ExtendOp>(
                      [&](auto typed) { return add(typed); })
                  .Default([](Operation *) { return Error::success(); }));
       addGuards(guards.lookup(&op));
@@ -124,7 +120,31 @@ private:
       executable.growths.push_back({static_cast<uint32_t>(input), static_cast<uint32_t>(number),
                                     static_cast<uint32_t>(rows - shape.begin()),
                                     sizes.refer(rows->withDims(plain))});
+      TW_TRY(findWrittenRows(stripReshapes(outputs[number]), executable.growths.back()));
     }
+    // Those with the same starts read them once, before the first of them is written.
+    for (rt::Growth &growth : executable.growths)
+      growth.gate = gates.lookup_or(startsOf.lookup(growth.output), growth.gate);
+    return Error::success();
+  }
+
+  /// A scatter may write over rows that the state holds, which then saves them first.
+  Error findWrittenRows(Value output, rt::Growth &growth) {
+    auto launch = output.getDefiningOp<LaunchOp>();
+    if (!launch || !launch.getTarget())
+      return Error::success();
+    growth.gate = firstLaunches.lookup(launch);
+    std::optional<WrittenRows> written = WrittenRows::of(launch, growth.axis);
+    if (!written)
+      return Error::success();
+    rt::BufferRef starts = TW_TRY(launches.bufferOf(written->starts));
+    if (starts.kind != rt::BufferRef::Slot)
+      return Error::success();
+    growth.starts = starts;
+    growth.rows = sizes.refer(written->count);
+    startsOf[growth.output] = written->starts;
+    uint32_t &first = gates.try_emplace(written->starts, growth.gate).first->second;
+    first = std::min(first, growth.gate);
     return Error::success();
   }
 
@@ -154,6 +174,17 @@ private:
   Expected<rt::Swap> swapOf(Value first, Value second) {
     return rt::Swap{TW_TRY(launches.bufferOf(first)).index,
                     TW_TRY(launches.bufferOf(second)).index};
+  }
+
+  Error add(LaunchOp op) {
+    firstLaunches[op] = executable.launches.size();
+    const KernelPlan &plan = plans.at(op.getKernel());
+    std::optional<LaunchGroup> group = LaunchGroup::of(op);
+    if (!group || plans.at(group->key()).stages.empty())
+      return launches.add(op, plan);
+    const KernelPlan &joint = plans.at(group->key());
+    TW_TRY(launches.add(op, plan, 1 - joint.stages.front().isChosen.value_or(1)));
+    return op == group->host ? launches.add(*group, joint) : Error::success();
   }
 
   Error add(LoopOp op) {
@@ -285,6 +316,9 @@ private:
   StretchList stretches;
   /// Positions in the executable's launches.
   llvm::DenseMap<Operation *, uint32_t> firstLaunches;
+  /// The tensor that says where an output's new rows start, and the first launch that uses it so.
+  llvm::DenseMap<uint32_t, Value> startsOf;
+  llvm::DenseMap<Value, uint32_t> gates;
 };
 
 } // namespace

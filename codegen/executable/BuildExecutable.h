@@ -8,8 +8,8 @@
 
 namespace tw {
 
-/// Copies or packs the weights. `plans` has each of the module's kernels by name. The launches name
-/// their entries; the caller adds the code.
+/// Copies or packs the weights. `plans` has each of the module's kernels by name, and each
+/// `LaunchGroup` by its key. The launches name their entries; the caller adds the code.
 Expected<rt::Executable> buildExecutable(GraphOp graph, const llvm::StringMap<KernelPlan> &plans);
 
 } // namespace tw

@@ -62,6 +62,8 @@ struct KernelPlan {
 
   llvm::SmallVector<Stage, 1> stages;
   Expr scratchBytes;
+  /// On a GPU, how many its functions can take: its own, the packed ones and those of prologues.
+  unsigned buffers = 0;
   llvm::SmallVector<PackedInput, 1> packedInputs;
   /// The inputs that it reads only in that form.
   llvm::SmallVector<unsigned, 1> unreadInputs;

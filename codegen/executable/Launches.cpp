@@ -72,29 +72,19 @@ std::vector<rt::Claim> LaunchBuilder::claimsOf(LaunchOp op) {
   return made;
 }
 
-Error LaunchBuilder::add(LaunchOp op, const KernelPlan &plan) {
-  auto kernel = symbols.lookup<KernelOp>(op.getKernel());
-  KernelStructure structure(kernel);
-  auto tensors = llvm::to_vector_of<Value>(llvm::concat<Value>(op.getInputs(), op.getOutputs()));
-  std::vector<rt::Assignment> arguments;
-  for (auto [name, expr] : llvm::zip_equal(op.getParameterNames(), op.getParameterValues())) {
-    rt::SizeRef value = sizes.refer(expr);
-    arguments.push_back({sizes.bind(name, value), value});
-  }
-  TW_TRY(guardAccesses(op, structure, tensors));
+static SmallVector<Value> tensorsOf(LaunchOp op) {
+  return llvm::to_vector_of<Value>(llvm::concat<Value>(op.getInputs(), op.getOutputs()));
+}
 
-  SmallVector<std::string> nodes = sourceNodes(op.getLoc());
-  rt::Launch launch{nullptr, kernel.getSymName().str(), {nodes.begin(), nodes.end()}};
-  launch.scratchBytes = sizes.refer(plan.scratchBytes);
-  for (auto [site, fallible] : llvm::enumerate(kernel.getFallibleOps()))
+Error LaunchBuilder::describe(LaunchOp op, const KernelPlan &plan, rt::Launch &launch) {
+  llvm::append_range(launch.nodes, sourceNodes(op.getLoc()));
+  for (auto [site, fallible] :
+       llvm::enumerate(symbols.lookup<KernelOp>(op.getKernel()).getFallibleOps()))
     launch.faultSites.push_back({op.getBlame()
                                      ? cast<mlir::StringAttr>(op.getBlameAttr()[site]).str()
                                      : nodeOf(op.getLoc()),
                                  isa<MapOp>(fallible) ? causeOf(fallible).str() : ""});
-
-  for (auto [result, slot] : llvm::zip_equal(op.getOutputs(), op.getSlotsAttr().asArrayRef()))
-    if (slot != LaunchOp::noSlot)
-      buffers[storages.of(result)] = {rt::BufferRef::Slot, static_cast<uint32_t>(slot)};
+  SmallVector<Value> tensors = tensorsOf(op);
   for (auto [position, tensor] : llvm::enumerate(tensors)) {
     rt::BufferRef &buffer = launch.buffers.emplace_back();
     if (!llvm::is_contained(plan.unreadInputs, position))
@@ -102,6 +92,34 @@ Error LaunchBuilder::add(LaunchOp op, const KernelPlan &plan) {
   }
   for (const KernelPlan::PackedInput &packed : plan.packedInputs)
     launch.buffers.push_back(TW_TRY(packedBufferOf(op, tensors[packed.input], packed)));
+  return Error::success();
+}
+
+Error LaunchBuilder::add(const LaunchGroup &group, const KernelPlan &plan) {
+  LaunchOp host = group.host;
+  rt::Launch launch{nullptr, host.getKernel().str()};
+  TW_TRY(describe(host, plan, launch));
+  for (LaunchOp prologue : group.prologues) {
+    launch.kernel += "+" + prologue.getKernel().str();
+    TW_TRY(describe(prologue, KernelPlan(), launch));
+  }
+  return addStages(host, plan, std::move(launch), 1);
+}
+
+Error LaunchBuilder::add(LaunchOp op, const KernelPlan &plan, const Expr &isAlone) {
+  std::vector<rt::Assignment> arguments;
+  for (auto [name, expr] : llvm::zip_equal(op.getParameterNames(), op.getParameterValues())) {
+    rt::SizeRef value = sizes.refer(expr);
+    arguments.push_back({sizes.bind(name, value), value});
+  }
+  TW_TRY(
+      guardAccesses(op, KernelStructure(symbols.lookup<KernelOp>(op.getKernel())), tensorsOf(op)));
+
+  for (auto [result, slot] : llvm::zip_equal(op.getOutputs(), op.getSlotsAttr().asArrayRef()))
+    if (slot != LaunchOp::noSlot)
+      buffers[storages.of(result)] = {rt::BufferRef::Slot, static_cast<uint32_t>(slot)};
+  rt::Launch launch{nullptr, op.getKernel().str()};
+  TW_TRY(describe(op, plan, launch));
   std::vector<rt::Claim> needed = claims ? claimsOf(op) : std::vector<rt::Claim>();
   if (plan.sharedBytes != 0) {
     auto slot = static_cast<uint32_t>(executable.slots.size());
@@ -111,30 +129,32 @@ Error LaunchBuilder::add(LaunchOp op, const KernelPlan &plan) {
       needed.push_back({slot, sizes.refer(plan.sharedBytes)});
   }
   size_t first = executable.launches.size();
-  TW_TRY(addStages(op, plan, structure, tensors, std::move(launch)));
+  TW_TRY(addStages(op, plan, std::move(launch), isAlone));
   executable.launches[first].claims = std::move(needed);
   executable.launches[first].arguments = std::move(arguments);
   return Error::success();
 }
 
 /// `launch` has what the stages have in common.
-Error LaunchBuilder::addStages(LaunchOp op, const KernelPlan &plan,
-                               const KernelStructure &structure, ArrayRef<Value> tensors,
-                               rt::Launch launch) {
+Error LaunchBuilder::addStages(LaunchOp op, const KernelPlan &plan, rt::Launch launch,
+                               const Expr &isAlone) {
+  KernelStructure structure(symbols.lookup<KernelOp>(op.getKernel()));
+  SmallVector<Value> tensors = tensorsOf(op);
+  launch.scratchBytes = sizes.refer(plan.scratchBytes);
   for (const KernelPlan::Stage &stage : plan.stages) {
     for (unsigned input : stage.earlyInputs)
       if (!blobOf(tensors[input]))
         return makeError(ErrorKind::Model,
                          "kernel @{} has a constant right operand, but is not given a weight",
                          op.getKernel());
-    Expr isChosen = stage.isChosen.value_or(1);
+    Expr isChosen = stage.isChosen.value_or(1) * isAlone;
     Expr credit = stage.isFirst ? isChosen * timesRun(op) : 0;
     launch.flops = sizes.refer(countFlops(structure) * credit);
     launch.bytes = sizes.refer(countBytes(structure, tensors) * credit);
     launch.entry = stage.entry;
     launch.tasks = sizes.refer(stage.tasks * isChosen);
     launch.groupSize = stage.groupSize;
-    launch.isVariant = stage.isChosen.has_value();
+    launch.isVariant = stage.isChosen || isAlone != 1;
     launch.cuda = cudaPartOf(stage);
     if (stage.groupSize > 0)
       launch.parameters = stage.parameters;

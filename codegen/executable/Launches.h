@@ -4,7 +4,7 @@
 
 #include "codegen/executable/KernelPlan.h"
 #include "codegen/executable/SizeTable.h"
-#include "ir/analysis/KernelStructure.h"
+#include "ir/analysis/Prologues.h"
 #include "ir/analysis/Storages.h"
 
 #include <set>
@@ -28,13 +28,17 @@ public:
   /// Null for a value that is not a constant.
   static BlobRef blobOf(Value tensor);
 
-  Error add(LaunchOp op, const KernelPlan &plan);
+  /// `isAlone` is 0 in the calls where its group runs in its place, and otherwise 1.
+  Error add(LaunchOp op, const KernelPlan &plan, const Expr &isAlone = 1);
+  /// After all of the group's launches.
+  Error add(const LaunchGroup &group, const KernelPlan &plan);
   /// Forgets which bounds are checked, at the end of a body that may not run.
   void forgetGuards() { guarded.clear(); }
 
 private:
-  Error addStages(LaunchOp op, const KernelPlan &plan, const KernelStructure &structure,
-                  ArrayRef<Value> tensors, rt::Launch launch);
+  /// Gives `launch` the nodes, the fault sites and the buffers of `op`, behind those that it has.
+  Error describe(LaunchOp op, const KernelPlan &plan, rt::Launch &launch);
+  Error addStages(LaunchOp op, const KernelPlan &plan, rt::Launch launch, const Expr &isAlone);
   std::vector<rt::Claim> claimsOf(LaunchOp op);
   rt::CudaLaunch cudaPartOf(const KernelPlan::Stage &stage);
   Error guardAccesses(LaunchOp op, const KernelStructure &structure, ArrayRef<Value> tensors);

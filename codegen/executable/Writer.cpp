@@ -180,8 +180,8 @@ private:
   }
 
   static index::Growth encode(rt::Growth growth) {
-    auto [input, output, axis, length] = growth;
-    return {input, output, axis, length};
+    auto [input, output, axis, length, gate, rows, starts] = growth;
+    return {input, output, axis, length, gate, rows, encode(starts)};
   }
 
   static index::Takeover encode(rt::Takeover takeover) {

@@ -28,7 +28,7 @@ public:
     order.insert(order.begin() + (isAlongDepth ? 0 : 1), product.k);
     llvm::append_range(order, (product.taps | product.batch).list());
     operand.view = StridedView::of(load, order);
-    if (operand.view && (isAlongDepth || transposes))
+    if (operand.view && (isAlongDepth || transposes) && dtypeOf(value) != DType::F64)
       operand.tmaView = forTma(*operand.view, operand);
     operand.isOneRun = operand.view && isAlongDepth && joinTaps(*operand.view);
     return operand;
@@ -87,17 +87,18 @@ static bool areAlike(DType one, DType other) {
   return one == other || (isByte(one) && isByte(other));
 }
 
-static std::optional<SmallVector<MmaProduct, 1>> matchAll(const KernelStructure &structure,
-                                                          bool takesF32, bool isSplit) {
+/// The operands must be of type `wide`, or without that be widened.
+static std::optional<SmallVector<MmaProduct, 1>>
+matchAll(const KernelStructure &structure, std::optional<DType> wide, bool isSplit = false) {
   std::optional<SmallVector<Product, 1>> products = Product::match(structure);
   if (!products)
     return std::nullopt;
   SmallVector<MmaProduct, 1> matched;
   for (const Product &product : *products) {
-    Value lhs = takesF32 ? product.lhs : narrowBehind(product.lhs);
-    Value rhs = takesF32 ? product.rhs : narrowBehind(product.rhs);
+    Value lhs = wide ? product.lhs : narrowBehind(product.lhs);
+    Value rhs = wide ? product.rhs : narrowBehind(product.rhs);
     DType dtype = dtypeOf(lhs);
-    if (!(takesF32 ? dtype == DType::F32 : lhs != product.lhs) || !areAlike(dtype, dtypeOf(rhs)) ||
+    if (!(wide ? dtype == wide : lhs != product.lhs) || !areAlike(dtype, dtypeOf(rhs)) ||
         (!matched.empty() && !areAlike(dtype, matched.front().dtype)))
       return std::nullopt;
     OperandMatcher operands(structure, product);
@@ -111,11 +112,17 @@ static std::optional<SmallVector<MmaProduct, 1>> matchAll(const KernelStructure 
 
 std::optional<SmallVector<MmaProduct, 1>> MmaProduct::match(const KernelStructure &structure,
                                                             bool tf32) {
-  return matchAll(structure, tf32, /*isSplit=*/false);
+  return matchAll(structure, tf32 ? std::optional(DType::F32) : std::nullopt);
 }
 
 std::optional<SmallVector<MmaProduct, 1>> MmaProduct::matchSplit(const KernelStructure &structure) {
-  return matchAll(structure, /*takesF32=*/true, /*isSplit=*/true);
+  return matchAll(structure, DType::F32, /*isSplit=*/true);
+}
+
+std::optional<SmallVector<MmaProduct, 1>> MmaProduct::matchForMma(const KernelStructure &structure,
+                                                                  bool tf32) {
+  std::optional<SmallVector<MmaProduct, 1>> products = match(structure, tf32);
+  return products || tf32 ? products : matchAll(structure, DType::F64);
 }
 
 std::optional<SmallVector<MmaProduct, 1>>
@@ -133,6 +140,8 @@ bool MmaProduct::canPrepack(const KernelStructure &structure) const {
 Expr MmaProduct::excessDepth(const KernelStructure &structure) const {
   if (isInteger())
     return 0;
+  if (dtype == DType::F64)
+    return isDeep(structure);
   // Tensor cores truncate as they add. Over this depth that loses about as much as rounding to f16.
   constexpr int64_t deepest = 1 << 18;
   // Half a step is not worth splitting, and a plain sum of so few terms is rounded less.

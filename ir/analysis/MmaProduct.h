@@ -30,6 +30,9 @@ struct MmaProduct : Product {
                                                          bool tf32);
   /// Products of f32 operands that are split into bf16 parts, and so keep their accuracy.
   static std::optional<SmallVector<MmaProduct, 1>> matchSplit(const KernelStructure &structure);
+  /// What `mma.sync` takes: as `match`, or else operands of f64.
+  static std::optional<SmallVector<MmaProduct, 1>> matchForMma(const KernelStructure &structure,
+                                                               bool tf32);
   /// What `wgmma` takes: as `match`, or else split operands.
   static std::optional<SmallVector<MmaProduct, 1>> matchForWgmma(const KernelStructure &structure,
                                                                  bool tf32);
@@ -60,11 +63,11 @@ struct MmaProduct : Product {
   /// True if it can at all sizes.
   bool alwaysSuitsTma() const;
 
-  /// F32, or I32 for bytes.
+  /// F32, or I32 for bytes, or F64.
   DType sumType() const { return dtypeOf(lhs); }
 
-  /// The left operand's type: F16, BF16, I8, U8, or F32 for tf32 and for split operands. The right
-  /// operand's may differ only in its sign.
+  /// The left operand's type: F16, BF16, I8, U8, F64, or F32 for tf32 and for split operands. The
+  /// right operand's may differ only in its sign.
   DType dtype;
   MmaOperand left, right;
   bool isSplit = false;

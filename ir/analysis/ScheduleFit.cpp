@@ -70,10 +70,10 @@ LogicalResult verifyProduct(const KernelStructure &structure, const Product &pro
 LogicalResult verifyMma(const KernelStructure &structure, bool tf32, GpuWgmmaScheduleAttr wgmma) {
   KernelOp kernel = structure.kernel;
   auto products =
-      wgmma ? MmaProduct::matchForWgmma(structure, tf32) : MmaProduct::match(structure, tf32);
+      wgmma ? MmaProduct::matchForWgmma(structure, tf32) : MmaProduct::matchForMma(structure, tf32);
   if (!products)
     return kernel.emitOpError() << "is not a matrix product of "
-                                << (tf32 ? "f32" : "f16 or bf16, or of bytes");
+                                << (tf32 ? "f32" : "f16 or bf16, or of bytes or f64");
   if (wgmma && !llvm::all_of(*products, std::mem_fn(&MmaProduct::suitsTma)))
     return kernel.emitOpError() << "has an operand that TMA cannot address";
   constexpr int64_t side = 64;

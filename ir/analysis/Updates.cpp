@@ -62,6 +62,25 @@ bool isCopy(KernelOp kernel) {
   return llvm::hasNItems(*kernel.getBody(), 2) && isa<LoadOp>(kernel.getBody()->front());
 }
 
+std::optional<WrittenRows> WrittenRows::of(LaunchOp launch, size_t axis) {
+  auto kernel =
+      mlir::SymbolTable::lookupNearestSymbolFrom<KernelOp>(launch, launch.getKernelAttr());
+  auto updates = kernel.getOps<UpdateOp>();
+  UpdateOp update = updates.empty() ? nullptr : *updates.begin();
+  ArrayRef<Expr> shape = shapeOf(launch.getOutputs().front());
+  Expr stride = stridesOf(shape)[axis];
+  if (!update || axis == 0 || launch.getParameters() || update.getStrides() != ArrayRef(stride))
+    return std::nullopt;
+  auto load = update.getIndices().front().getDefiningOp<LoadOp>();
+  if (!load || dtypeOf(load) != DType::I64)
+    return std::nullopt;
+  Value starts = stripReshapes(launch.getInputs()[positionOf(load.getBuffer())]);
+  if (typeOf(starts).getNumElements() != shape.front())
+    return std::nullopt;
+  // The index is checked against the last row at which the run can start.
+  return WrittenRows{starts, shape[axis] - update.getSizes().front() + 1};
+}
+
 Risks::Risks(GraphOp graph, mlir::SymbolTable &kernels) {
   llvm::DenseMap<mlir::Attribute, Operation *> firstOfGroup;
   for (Operation &step : graph.getBody()) {

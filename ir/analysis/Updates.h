@@ -17,6 +17,16 @@ Operation *lastReaderOf(Value input);
 /// True of a kernel that only stores what it loads.
 bool isCopy(KernelOp kernel);
 
+/// A scatter that writes a run of rows for each entry of its result's first axis.
+struct WrittenRows {
+  /// The rows lie along `axis` of the result of `launch`.
+  static std::optional<WrittenRows> of(LaunchOp launch, size_t axis);
+
+  /// A tensor with an i64 for each entry.
+  Value starts;
+  Expr count;
+};
+
 /// Where a call can fail. One that does must spare its inputs, so they are overwritten only later.
 class Risks {
 public:

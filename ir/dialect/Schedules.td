@@ -239,8 +239,8 @@ def Tw_GpuMmaSchedule : Tw_Schedule<"GpuMma", "gpu_mma"> {
     A thread block of `warps` warps computes a tile of `block_m` by `block_n` results. Shared memory
     holds `stages` steps of the operands, each 128 bytes along K. If the tiles are too few to fill
     the GPU, K is split among up to `splits` thread blocks, and a second stage adds their sums in
-    order. With `tf32` the operands are rounded to that type; otherwise they must be f16, bf16 or
-    bytes.
+    order. With `tf32` the operands are rounded to that type; otherwise they must be f16, bf16,
+    bytes or f64.
 
     ```mlir
     #tw.gpu_mma<block_m = 64, block_n = 64, warps = 4, stages = 3, splits = 1, tf32 = false>

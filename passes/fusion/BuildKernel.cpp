@@ -237,6 +237,9 @@ std::pair<LaunchOp, SmallVector<Value>> buildKernel(const Draft &draft,
   // Joining indices could change the order of a walk.
   if (draft.anchor != Draft::Anchor::Walk)
     normalizeIndices(kernel);
+  else if (auto scatter = dyn_cast<ScatterOp>(draft.root);
+           scatter && scatter.getAlong() && (*kernel.getOps<UpdateOp>().begin()).getOver().empty())
+    splitDividedIndices(kernel);
 
   built.sources.insert(draft.root);
   SmallVector<Operation *> sources = built.sources.takeVector();

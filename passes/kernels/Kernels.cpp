@@ -32,4 +32,13 @@ Value castAfter(Value value, DType dtype) {
   return MapOp::create(builder, value.getLoc(), typeOf(value).withDtype(dtype), Fn::Cast, value);
 }
 
+int64_t weightBytesOf(ModuleOp module) {
+  int64_t bytes = 0;
+  module.walk([&](Operation *op) {
+    if (isa<ConstantOp, WeightOp>(op))
+      bytes += typeOf(op->getResult(0)).getNumBytes().asConstant().value_or(0);
+  });
+  return bytes;
+}
+
 } // namespace tw

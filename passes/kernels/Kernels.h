@@ -9,6 +9,9 @@ namespace tw {
 /// By the name of their kernel.
 llvm::StringMap<SmallVector<LaunchOp, 1>> launchesOf(ModuleOp module);
 
+/// Of all its constants.
+int64_t weightBytesOf(ModuleOp module);
+
 /// Kernels are equal if their indices, schedules and bodies are.
 struct KernelsEqual {
   bool operator()(KernelOp lhs, KernelOp rhs) const;

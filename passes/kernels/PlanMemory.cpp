@@ -10,6 +10,7 @@
 // Sizes are symbolic, so one plan serves every shape. An output goes to the caller's buffer, and a
 // result that is written `into` a tensor stays in that tensor's slot.
 
+#include "ir/analysis/Prologues.h"
 #include "ir/analysis/Storages.h"
 #include "ir/dialect/Loops.h"
 #include "ir/dialect/Steps.h"
@@ -95,6 +96,7 @@ public:
         lastUser[storages.of(operand)] = &op;
 
     llvm::DenseSet<Value> live;
+    SmallVector<int64_t> spent;
     for (Operation &op : body) {
       llvm::TypeSwitch<Operation *>(&op).Case<LaunchOp, BranchOp, IterateOp>([&](auto writer) {
         writer.setSlots(llvm::map_to_vector(writer.getOutputs(), [&](Value result) {
@@ -112,7 +114,11 @@ public:
       for (Value used : llvm::concat<Value>(op.getOperands(), op.getResults()))
         if (Value value = storages.of(used);
             lastUser.lookup_or(value, &op) == &op && reuses && live.erase(value))
-          arena.release(slots[value]);
+          spent.push_back(slots[value]);
+      // A prologue may run inside its host.
+      if (!op.hasAttr(prologueName))
+        for (int64_t slot : std::exchange(spent, {}))
+          arena.release(slot);
     }
   }
 

@@ -16,7 +16,7 @@ IndexSet Reindexing::apply(IndexSet indices) const {
 void Reindexing::apply(Operation *op) const {
   auto moved = [&](const Expr &expr) { return ExprAttr::get(op->getContext(), apply(expr)); };
   llvm::TypeSwitch<Operation *>(op)
-      .Case<LoadOp, FieldOp, LookupOp, StoreOp>(
+      .Case<LoadOp, FieldOp, LookupOp, StoreOp, UpdateOp>(
           [&](auto op) { op.setOffsetAttr(moved(op.getOffset())); })
       .Case([&](IotaOp op) { op.setValueAttr(moved(op.getValue())); })
       .Case<FoldOp, DotOp, SoftmaxOp>([&](auto op) {
@@ -152,10 +152,14 @@ void applyTo(KernelOp kernel, const Reindexing &change) {
 
 } // namespace
 
-void normalizeIndices(KernelOp kernel) {
+void splitDividedIndices(KernelOp kernel) {
   while (auto change =
              splitDividedIndex(IndexSpace(kernel.getExtents()), worthSplittingFor(kernel)))
     applyTo(kernel, *change);
+}
+
+void normalizeIndices(KernelOp kernel) {
+  splitDividedIndices(kernel);
   while (auto change = joinTwoIndices(IndexSpace(kernel.getExtents()), IndexUses(kernel)))
     applyTo(kernel, *change);
   while (auto change = joinRowIndices(kernel))

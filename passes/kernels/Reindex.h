@@ -23,6 +23,9 @@ struct Reindexing {
 /// that index in two so that the division goes away.
 std::optional<Reindexing> splitDividedIndex(const IndexSpace &space, ArrayRef<Expr> exprs);
 
+/// Does so for all that a kernel divides.
+void splitDividedIndices(KernelOp kernel);
+
 /// Gives a kernel the fewest indices that need no division: splits what is divided, and joins
 /// indices that always move as one. Equal computations then have equal bodies.
 void normalizeIndices(KernelOp kernel);

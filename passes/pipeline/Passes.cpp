@@ -83,6 +83,7 @@ void addKernelPasses(mlir::OpPassManager &passes, const Target &target, Optimiza
     passes.addPass(createMergeKernels());
   if (enabled.has(ReuseMemory))
     passes.addPass(createSinkUpdates());
+  passes.addPass(createFusePrologues({hasTensorCores && enabled.has(Fuse)}));
   passes.addPass(createPlanMemory({enabled.has(ReuseMemory)}));
 }
 

@@ -284,6 +284,17 @@ def SinkUpdates : Tw_Pass<"tw-sink-updates"> {
   }];
 }
 
+def FusePrologues : Tw_Pass<"tw-fuse-prologues"> {
+  let summary = "Let the products and the attention of a step do the small launches before them";
+  let description = [{
+    For tensor cores. A norm before products, and the rotary embedding and the cache's update before
+    attention, move right before that launch and get the mark `tw.prologue`. A call with small sizes
+    then runs each such group as one launch, and any other call runs its launches one by one. Only a
+    model with a cache gets marks for symbolic sizes.
+  }];
+  let options = [Option<"marks", "marks", "bool", "true", "Without it, marks are only removed">];
+}
+
 def GrowInPlace : Tw_Pass<"tw-grow-in-place"> {
   let summary = "Add rows to a loop's carried tensor without copying the earlier ones";
   let description = [{

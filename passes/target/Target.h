@@ -24,6 +24,8 @@ struct GpuTarget {
   bool hasTensorCores() const { return language == Ptx; }
   /// OpenCL has f16 only as an extension.
   bool convertsF16() const { return language == Ptx; }
+  /// True if `mma.sync` takes 16 rows of f64, and not only 8.
+  bool hasTallF64Mma() const { return capability >= 90; }
   /// True if a launch can start before the one before it has ended.
   bool overlapsLaunches() const { return capability >= 90; }
 

@@ -34,6 +34,8 @@ struct Subject {
   ArrayRef<LaunchOp> launches;
   const Target &target;
   Optimizations enabled;
+  /// Of all the model's weights.
+  int64_t weightBytes;
 };
 
 mlir::Attribute scheduleForCpu(const Subject &subject);
@@ -48,7 +50,7 @@ mlir::Attribute scheduleMmaProducts(const Subject &subject, const GpuTarget &gpu
 mlir::Attribute scheduleQuantizedProducts(const Subject &subject, const GpuTarget &gpu);
 mlir::Attribute scheduleFlashAttention(const Subject &subject, const GpuTarget &gpu);
 
-/// The number of points that `indices` span if each symbolic extent is 1.
+/// A lower bound of the points that `indices` span, if they span any.
 int64_t leastVolume(const KernelStructure &structure, IndexSet indices);
 
 /// A `#tw.gpu_choice`, without the schedules that the extents of `over` rule out. Those

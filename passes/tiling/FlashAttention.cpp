@@ -97,7 +97,7 @@ private:
 
   /// Groups of one warp, with copies enough in flight to keep the memory busy.
   mlir::Attribute forFewRows() const {
-    constexpr int64_t groupsOnMultiprocessor = 2;
+    constexpr int64_t groupsOnMultiprocessor = 8;
     int64_t splits = groupsOnMultiprocessor * target.multiprocessors;
     bool isWhole = FlashAttention::piecesFor(heads * ceilDiv(rows, warpRows), keys, splits) == 1;
     return make(false, fit({.warps = 1, .queries = warpRows, .keys = 32, .stages = 3}),

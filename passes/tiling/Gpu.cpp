@@ -89,10 +89,17 @@ mlir::Attribute scheduleForGpu(const Subject &plain, const GpuTarget &gpu) {
   return rows ? scheduleGpuRows(subject, *rows, input) : forLoops(subject);
 }
 
+/// Unless it is 0, `64 * batch` is at least 64.
+static int64_t leastOf(const Expr &extent) {
+  if (!extent.isNonNegative() || (extent.constantTerm() == 0 && extent.terms().size() != 1))
+    return extent == 0 ? 0 : 1;
+  return extent.constantTerm() > 0 ? extent.constantTerm() : extent.terms().front().coefficient;
+}
+
 int64_t leastVolume(const KernelStructure &structure, IndexSet indices) {
   int64_t least = 1;
   for (unsigned index : indices.list())
-    least *= structure.space.extents[index].asConstant().value_or(1);
+    least *= leastOf(structure.space.extents[index]);
   return least;
 }
 

@@ -52,7 +52,7 @@ public:
     if (rows && !(subject.usesTensorCores() && narrowBehind(product.lhs) != product.lhs))
       chosen = chooseBySize(structure, product.rows, 1,
                             {scheduleGpuRows(subject, *rows, product.rhs), chosen});
-    constexpr int64_t tinyProduct = int64_t{16} * 16 * 16;
+    constexpr int64_t tinyProduct = int64_t{32} * 32 * 16;
     if (product.batch.empty())
       return chosen;
     return chooseBySize(structure, product.rows | columns | depth, tinyProduct, {direct(), chosen});
@@ -92,6 +92,15 @@ private:
                         {withTile(1), withTile(std::max<int64_t>(tile, 1))});
   }
 
+  /// Null if the device has too little room for any.
+  mlir::Attribute withBlocks(Blocks wanted) const {
+    std::optional<Blocks> blocks = fit(wanted, subject.gpu, dtypeOf(product.lhs), false);
+    if (!blocks)
+      return nullptr;
+    return GpuProductScheduleAttr::get(subject.context(), blocks->block, blocks->depth,
+                                       blocks->tile);
+  }
+
   mlir::Attribute inBlocks() const {
     int64_t height = subject.guess(product.rows);
     int64_t width = subject.guess(columns);
@@ -103,10 +112,11 @@ private:
       while (wanted.block > (product.batch.empty() ? 1 : 2) * wanted.depth &&
              wanted.block / 2 >= std::max(height, width))
         wanted.block /= 2;
-    mlir::Attribute plain;
-    if (std::optional<Blocks> blocks = fit(wanted, subject.gpu, dtypeOf(product.lhs), false))
-      plain = GpuProductScheduleAttr::get(subject.context(), blocks->block, blocks->depth,
-                                          blocks->tile);
+    mlir::Attribute plain = withBlocks(wanted);
+    // The matrices of a batch are often small.
+    if (plain && wanted.block == large.block && !product.batch.empty())
+      plain = chooseBySize(structure, product.rows | columns, large.block * large.block - 1,
+                           {withBlocks(small), plain});
     mlir::Attribute fast =
         subject.usesTensorCores() ? scheduleMmaProducts(subject, subject.gpu, plain) : nullptr;
     return fast ? fast : plain;

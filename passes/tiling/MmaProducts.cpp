@@ -167,12 +167,14 @@ private:
                                      prepacks);
   }
 
-  /// The parts replace a weight, and are half as large again. So a product keeps it in f32 if some
-  /// calls need another kernel, as one of a single row does.
+  /// A weight's parts are half as large again as it. They replace it, unless some calls need it in
+  /// f32, as one of a single row does. Only a model that is small beside the GPU keeps both.
   bool splitsAhead() const {
+    constexpr int64_t smallModelBytes = int64_t{2} << 30; // Every Hopper has at least 80 GB.
     return hasConstantRhs() && llvm::all_of(products, [&](const MmaProduct &product) {
-             return product.canPrepack(structure) && product.alwaysSuitsTma() &&
-                    leastVolume(structure, product.rows) > 1;
+             return product.canPrepack(structure) &&
+                    (subject.weightBytes <= smallModelBytes ||
+                     (product.alwaysSuitsTma() && leastVolume(structure, product.rows) > 1));
            });
   }
 
@@ -189,6 +191,9 @@ private:
 
   /// Three stages are what the 99 KB of the smallest GPUs hold.
   mlir::Attribute largeMma() const {
+    // A sum of f64 takes two registers.
+    if (products.front().dtype == DType::F64)
+      return GpuMmaScheduleAttr::get(context, 2 * panel, panel, /*warps=*/4, /*stages=*/3, 1, tf32);
     int64_t width = blocksAcross(panel) > std::ssize(products) ? 2 * panel : panel;
     // Warps with 64 by 64 results read shared memory least, but more warps gather operands sooner.
     int64_t warps =
@@ -212,7 +217,7 @@ private:
 mlir::Attribute scheduleMmaProducts(const Subject &subject, const GpuTarget &gpu,
                                     mlir::Attribute plain) {
   std::optional<SmallVector<MmaProduct, 1>> products =
-      MmaProduct::match(subject.structure, /*tf32=*/false);
+      MmaProduct::matchForMma(subject.structure, /*tf32=*/false);
   if (!products && subject.target.precision == Precision::Tf32)
     products = MmaProduct::match(subject.structure, /*tf32=*/true);
   if (!products && plain && gpu.hasWgmma)

@@ -36,13 +36,14 @@ struct Tile : impl::TileBase<Tile> {
     }
     const std::optional<GpuTarget> &gpu = target->gpu;
     auto launches = launchesOf(getOperation());
+    int64_t weightBytes = weightBytesOf(getOperation());
     for (auto kernel : getOperation().getOps<KernelOp>()) {
       // On a CPU, a division in each lane costs more than a run's last vector.
       constexpr int64_t shortestRun = 16;
       if (!gpu && !kernel.getScheduleAttr() && enabled.has(Optimization::Tile))
         splitRowIntoRuns(kernel, shortestRun);
       tiling::Subject subject{KernelStructure(kernel), launches[kernel.getSymName()], *target,
-                              enabled};
+                              enabled, weightBytes};
       if (mlir::Attribute kept = kernel.getScheduleAttr();
           kept && isForGpu(kept) == gpu.has_value() && suitsWeights(subject, kept))
         continue;

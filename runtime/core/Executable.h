@@ -295,8 +295,16 @@ struct Stretch {
 /// An output that only adds rows to an input. In a call whose `Executable::room` is positive, it
 /// has that many rows unless `length` is more, and its memory must hold the input's rows already.
 struct Growth {
+  static constexpr uint32_t noLaunch = UINT32_MAX;
+
   uint32_t input, output, axis;
   SizeRef length;
+  /// If the new rows go where data says, which may be among the input's: a launch that comes no
+  /// later than the first write, and how many rows each entry of the first axis gets.
+  uint32_t gate = noLaunch;
+  SizeRef rows = 0;
+  /// At that launch it holds an i64 for each entry, its first row. Without it, any row may change.
+  BufferRef starts{};
 };
 
 /// An output that may be given the memory of an input of its size.

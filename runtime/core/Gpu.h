@@ -95,10 +95,19 @@ struct LaunchList {
   /// All the sizes that follow from them.
   std::span<const int64_t> sizes;
   std::vector<Entry> entries;
-  /// The list is unlikely to come again, or `shape` does not decide its entries.
+  /// The list is unlikely to come again.
   bool isPart = false;
+  /// The list is likely to come again with other sizes, as the steps of a state do.
+  bool isStep = false;
   /// For each entry, the kernel's parameters and then the buffer of each of its tensor maps.
   std::vector<uint64_t> arguments;
+};
+
+/// Runs of `bytes` that lie `pitch` bytes apart, from `offset` on.
+struct Rows {
+  int64_t extent() const { return count * pitch; }
+
+  int64_t count, bytes, pitch, offset = 0;
 };
 
 /// Runs commands in order, for one thread at a time. They may use the memory that they were given,
@@ -109,6 +118,9 @@ public:
 
   virtual Failure upload(const GpuMemory &to, const void *from, int64_t bytes) = 0;
   virtual Failure download(void *to, const GpuMemory &from, int64_t bytes) = 0;
+  /// The two sides have as many runs, of one length.
+  virtual Failure copy(const GpuMemory &to, Rows written, const GpuMemory &from, Rows read) = 0;
+  virtual Failure clear(const GpuMemory &memory) = 0;
   virtual Failure launch(const std::shared_ptr<GpuModule> &module, const LaunchList &list) = 0;
   /// Also waits, and gives each entry's time by the device's clock.
   virtual Failure launchTimed(GpuModule &module, const LaunchList &list,

@@ -206,6 +206,7 @@ FailureOr<int64_t> State::layOutFor(const Executable &executable, Gpu *gpu) {
       entry->takeover = &takeover;
   bool hasRoom = !executable.growths.empty() && std::ranges::all_of(executable.growths, entryOf);
   growing.assign(entries.size(), false);
+  gates.clear();
   for (const Growth &growth :
        std::span(executable.growths).first(hasRoom ? executable.growths.size() : 0)) {
     Entry &entry = *entryOf(growth);
@@ -214,6 +215,9 @@ FailureOr<int64_t> State::layOutFor(const Executable &executable, Gpu *gpu) {
     entry.axis = growth.axis;
     entry.takeover = nullptr;
     growing[&entry - entries.data()] = true;
+    if (!onlyAppends && growth.gate != Growth::noLaunch && entry.shape[growth.axis] > 0 &&
+        !savesAt(growth.gate))
+      gates.push_back(growth.gate);
     if (entry.shape[growth.axis] >= room)
       room = roomFor(entry.shape[growth.axis]);
   }
@@ -248,6 +252,43 @@ Failure State::expectOutputs(const Executable &executable, const Workspace &work
     return nullptr;
   room = roomFor(longest);
   return fail(TW_ERROR_USAGE, "the state needs more room");
+}
+
+Failure State::saveRows(const Executable &executable, size_t position,
+                        std::span<const int64_t> sizes, const Fetch &fetch) {
+  std::vector<Storage::Move> saving;
+  std::span<const int64_t> starts;
+  for (const Growth &growth : executable.growths) {
+    if (growth.gate != position)
+      continue;
+    Entry &entry = entries[ofInput[growth.input].value_or(0)];
+    int64_t length = entry.shape[growth.axis];
+    int64_t first = 0;
+    int64_t end = length;
+    if (int64_t count = entry.shape.front(); growth.starts.kind != BufferRef::None && count > 0) {
+      if (starts.empty())
+        starts = std::span(static_cast<const int64_t *>(
+                               TW_RT_TRY(fetch(growth.starts, count * int64_t{sizeof(int64_t)}))),
+                           count);
+      first = std::clamp<int64_t>(std::ranges::min(starts), 0, length);
+      end = std::min(std::clamp(std::ranges::max(starts), first, length) + sizes[growth.rows],
+                     length);
+    }
+    if (first >= end)
+      continue;
+    Rows all = entry.layout(entry.room);
+    int64_t row = all.bytes / length;
+    Rows held{all.count, (end - first) * row, all.pitch, first * row};
+    Rows saved{held.count, held.bytes, held.bytes};
+    if (!entry.next.holds(device, saved.extent()))
+      entry.next =
+          TW_RT_TRY(Storage::allocate(device, grownSize(entry.next.size(), saved.extent())));
+    saving.push_back({&entry.next, saved, &entry.current, held});
+  }
+  TW_RT_TRY(Storage::moveAll(saving));
+  for (const auto &[to, written, from, read] : saving)
+    undoing.push_back({from, read, to, written});
+  return nullptr;
 }
 
 const Storage *State::input(size_t index) const {
@@ -296,12 +337,15 @@ Failure State::run(std::span<const tw_tensor> given, Request request) {
     for (const Entry &entry : entries)
       inputs[entry.input] = {model.signature.inputs()[entry.input].name, entry.dtype,
                              entry.shape.size(), entry.shape.data(), this};
+    undoing.clear();
     failure = model.run(inputs, request);
   } while (failure && isOutgrown);
   if (!failure)
     commit();
   else if (failure->kind == TW_ERROR_SYSTEM)
     room = roomBefore;
+  if (failure)
+    TW_RT_TRY(Storage::moveAll(undoing));
   return failure;
 }
 
@@ -355,6 +399,19 @@ Failure State::truncate(int64_t length) {
   return nullptr;
 }
 
+std::optional<size_t> State::changingAxisOf(const Entry &entry) const {
+  const tw_tensor_info &port = model.signature.inputs()[entry.input];
+  const tw_tensor_info &source = entry.output ? model.signature.outputs()[*entry.output] : port;
+  std::optional<size_t> found;
+  for (int64_t axis = 0; axis < std::min(port.rank, source.rank); ++axis) {
+    const char *name = port.dims[axis].name;
+    const char *later = source.dims[axis].name;
+    if (name && (!later || std::strcmp(name, later) != 0) && std::exchange(found, axis))
+      return std::nullopt;
+  }
+  return found;
+}
+
 Failure State::set(const tw_tensor &tensor) {
   Entry &entry = entries[TW_RT_TRY(find(tensor.name))];
   TW_RT_TRY(model.signature.check(entry.input, tensor));
@@ -362,8 +419,8 @@ Failure State::set(const tw_tensor &tensor) {
   std::vector<int64_t> shape(tensor.shape, tensor.shape + tensor.rank);
   entry.current = TW_RT_TRY(
       Storage::holding(nullptr, {1, bytes, bytes}, static_cast<const std::byte *>(tensor.data), 0));
-  if (shape.size() != entry.shape.size())
-    entry.axis.reset();
+  if (shape.size() != entry.shape.size() || !entry.axis)
+    entry.axis = changingAxisOf(entry);
   entry.shape = std::move(shape);
   entry.room = 0;
   entry.isSet = true;

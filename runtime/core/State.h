@@ -1,14 +1,17 @@
 // What a `tw_state` is: tensors that one call of a model leaves for the next.
 //
 // A tensor that only gains rows stays in one place, with room for more, and a call writes only
-// behind its end. A cache of a fixed size is updated where it is, once nothing else can fail. Any
-// other has two places, which a call reads and writes in turn. Either way a call that fails has not
-// touched what the state held.
+// behind its end, or else saves the rows that it writes over. A cache of a fixed size is updated
+// where it is, once nothing else can fail. Any other has two places, which a call reads and writes
+// in turn. Either way a call that fails leaves what the state held.
 
 #pragma once
 
 #include "runtime/core/Model.h"
 #include "runtime/core/Storage.h"
+
+#include <algorithm>
+#include <functional>
 
 struct tw_state {};
 
@@ -25,6 +28,8 @@ public:
   /// `given` are the model's other inputs. `request` is asked for its other outputs.
   Failure run(std::span<const tw_tensor> given, Request request);
 
+  /// Promises that no run writes over rows that the state holds, which spares a GPU a wait.
+  void promiseToAppend() { onlyAppends = true; }
   void reset();
   FailureOr<Owned> copy() const;
   Failure truncate(int64_t length);
@@ -42,6 +47,12 @@ public:
   /// Prepares for the outputs that `workspace` has sized. It fails if they do not fit, and `run`
   /// then tries again with more room.
   Failure expectOutputs(const Executable &executable, const Workspace &workspace);
+  /// True of the launches before which the call must let it save rows. See `Growth::gate`.
+  bool savesAt(size_t position) const { return std::ranges::count(gates, position) > 0; }
+  bool savesRows() const { return !gates.empty(); }
+  using Fetch = std::function<FailureOr<const void *>(BufferRef, int64_t bytes)>;
+  Failure saveRows(const Executable &executable, size_t position, std::span<const int64_t> sizes,
+                   const Fetch &fetch);
   /// Null for those that the caller gives.
   const Storage *input(size_t index) const;
   const Storage *output(size_t index) const;
@@ -64,7 +75,7 @@ private:
     std::optional<size_t> axis;
     /// The rows that `current` has along `axis`, or 0 if it has no gaps.
     int64_t room = 0;
-    /// `next` is unused while it has one place.
+    /// While it grows in one place, `next` has the rows that the current call may write over.
     Storage current, next;
     /// For the current call.
     const Takeover *takeover = nullptr;
@@ -77,6 +88,8 @@ private:
   /// The size of the given inputs' dimension `name`.
   std::optional<int64_t> sizeNamed(const char *name) const;
   Failure deriveShape(Entry &entry);
+  /// The one axis whose size the model's signature lets change from the input to the output.
+  std::optional<size_t> changingAxisOf(const Entry &entry) const;
   Failure move(Entry &entry, Gpu *gpu, int64_t rows);
   void commit();
 
@@ -91,6 +104,10 @@ private:
   std::vector<const tw_tensor *> readPointers;
   /// For each entry, whether the current call lets it grow in place.
   std::vector<bool> growing;
+  std::vector<size_t> gates;
+  /// The copies that undo what the current call may have written.
+  std::vector<Storage::Move> undoing;
+  bool onlyAppends = false;
   Gpu *device = nullptr;
   /// The rows that each growing tensor should have room for.
   int64_t room = 0;

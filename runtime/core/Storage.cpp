@@ -2,6 +2,8 @@
 
 #include "runtime/core/Workspace.h"
 
+#include <algorithm>
+#include <array>
 #include <cstring>
 
 namespace tw::rt {
@@ -11,7 +13,7 @@ static void copyRows(Rows rows, std::byte *to, const std::byte *from, int64_t pi
     std::memcpy(to + row * rows.pitch, from + row * pitch, rows.bytes);
 }
 
-/// Runs one copy in a queue of its own. A state copies only when it outgrows its memory.
+/// Runs copies in a queue of their own. A state seldom copies.
 static Failure transfer(Gpu &gpu, const auto &copy) {
   TW_RT_TRY(gpu.checkUsable());
   std::unique_ptr<GpuQueue> queue = TW_RT_TRY(gpu.makeQueue());
@@ -21,7 +23,27 @@ static Failure transfer(Gpu &gpu, const auto &copy) {
 }
 
 FailureOr<Storage> Storage::allocate(Gpu *gpu, int64_t bytes) {
-  return holding(gpu, {1, 0, bytes}, nullptr, 0);
+  if (!gpu)
+    return holding(nullptr, {1, 0, bytes}, nullptr, 0);
+  Storage storage = TW_RT_TRY(reserve(*gpu, bytes));
+  TW_RT_TRY(transfer(*gpu, [&](GpuQueue &queue) { return queue.clear(*storage.memory); }));
+  return storage;
+}
+
+Failure Storage::moveAll(std::span<const Move> moves) {
+  auto isEmpty = [](const Move &move) { return move.read.count == 0 || move.read.bytes == 0; };
+  if (std::ranges::all_of(moves, isEmpty))
+    return nullptr;
+  if (Gpu *gpu = moves.front().to->gpu)
+    return transfer(*gpu, [&](GpuQueue &queue) -> Failure {
+      for (const Move &move : moves)
+        if (!isEmpty(move))
+          TW_RT_TRY(queue.copy(*move.to->memory, move.written, *move.from->memory, move.read));
+      return nullptr;
+    });
+  for (const auto &[to, written, from, read] : moves)
+    copyRows(written, to->start + written.offset, from->start + read.offset, read.pitch);
+  return nullptr;
 }
 
 FailureOr<Storage> Storage::holding(Gpu *gpu, Rows rows, const std::byte *from, int64_t pitch) {
@@ -39,12 +61,17 @@ FailureOr<Storage> Storage::holding(Gpu *gpu, Rows rows, const std::byte *from, 
   return storage;
 }
 
-FailureOr<Storage> Storage::upload(Gpu &to) const {
+FailureOr<Storage> Storage::reserve(Gpu &gpu, int64_t bytes) {
   Storage storage;
-  storage.gpu = &to;
+  storage.gpu = &gpu;
   storage.bytes = bytes;
-  TW_RT_TRY(to.checkUsable());
-  storage.memory = TW_RT_TRY(to.allocate(bytes));
+  TW_RT_TRY(gpu.checkUsable());
+  storage.memory = TW_RT_TRY(gpu.allocate(bytes));
+  return storage;
+}
+
+FailureOr<Storage> Storage::upload(Gpu &to) const {
+  Storage storage = TW_RT_TRY(reserve(to, bytes));
   if (bytes > 0)
     TW_RT_TRY(
         transfer(to, [&](GpuQueue &queue) { return queue.upload(*storage.memory, start, bytes); }));
@@ -61,8 +88,13 @@ FailureOr<const std::byte *> Storage::fetch(int64_t count, Storage &spare) const
 }
 
 FailureOr<Storage> Storage::copy(Gpu *to, Rows rows, int64_t pitch) const {
+  if (to == gpu || rows.bytes == 0) {
+    Storage twin = TW_RT_TRY(allocate(to, rows.extent()));
+    TW_RT_TRY(moveAll(std::array{Move{&twin, rows, this, {rows.count, rows.bytes, pitch}}}));
+    return twin;
+  }
   Storage spare;
-  return holding(to, rows, TW_RT_TRY(fetch(rows.bytes > 0 ? rows.count * pitch : 0, spare)), pitch);
+  return holding(to, rows, TW_RT_TRY(fetch(rows.count * pitch, spare)), pitch);
 }
 
 Failure Storage::read(Rows rows, std::byte *to) const {

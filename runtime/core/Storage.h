@@ -8,13 +8,6 @@
 
 namespace tw::rt {
 
-/// Runs of `bytes` that lie `pitch` bytes apart.
-struct Rows {
-  int64_t extent() const { return count * pitch; }
-
-  int64_t count, bytes, pitch;
-};
-
 class Storage {
 public:
   /// Zeros, on the host if `gpu` is null. There, pages take no memory until they are used.
@@ -26,6 +19,16 @@ public:
   FailureOr<Storage> copy(Gpu *to, Rows rows, int64_t pitch) const;
   /// Copies `rows` of this storage, with no gaps between them.
   Failure read(Rows rows, std::byte *to) const;
+
+  /// Rows of one storage, and their place in another on the same device.
+  struct Move {
+    const Storage *to;
+    Rows written;
+    const Storage *from;
+    Rows read;
+  };
+  /// All are on one device, which it waits for once.
+  static Failure moveAll(std::span<const Move> moves);
 
   bool holds(const Gpu *device, int64_t wanted) const { return isOn(device) && wanted <= bytes; }
   bool isOn(const Gpu *device) const { return (block || memory) && gpu == device; }
@@ -41,6 +44,7 @@ private:
 
   /// The first `count` bytes, which may be in `spare`.
   FailureOr<const std::byte *> fetch(int64_t count, Storage &spare) const;
+  static FailureOr<Storage> reserve(Gpu &gpu, int64_t bytes);
   FailureOr<Storage> upload(Gpu &to) const;
 
   Gpu *gpu = nullptr;

@@ -4,6 +4,7 @@
 #include "runtime/core/Profile.h"
 #include "runtime/core/Signature.h"
 #include "runtime/core/Sizes.h"
+#include "runtime/core/State.h"
 #include "runtime/core/Stretches.h"
 #include "runtime/cpu/ThreadPool.h"
 #include "runtime/support/FloatState.h"
@@ -219,6 +220,11 @@ Failure Execution::runLaunchAt(size_t position) {
       return cancelled();
     cancellation = nullptr;
   }
+  if (call.state && call.state->savesAt(position))
+    TW_RT_TRY(
+        call.state->saveRows(executable, position, sizes, [&](BufferRef buffer, int64_t bytes) {
+          return fetch(buffer, bytes);
+        }));
   if (workspace.skips(position)) {
     if (call.profile)
       call.profile->tallies[position] = {};

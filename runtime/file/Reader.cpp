@@ -115,7 +115,13 @@ Loop decodeLoop(const index::Loop *loop) {
 }
 
 Growth decodeGrowth(const index::Growth *growth) {
-  return {growth->input(), growth->output(), growth->axis(), growth->length()};
+  return {growth->input(),
+          growth->output(),
+          growth->axis(),
+          growth->length(),
+          growth->gate(),
+          growth->rows(),
+          decodeBuffer(&growth->starts())};
 }
 
 Takeover decodeTakeover(const index::Takeover *takeover) {

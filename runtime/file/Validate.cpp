@@ -126,6 +126,8 @@ private:
   bool check(Growth growth) const {
     return growth.input < executable.inputs.size() && growth.output < executable.outputs.size() &&
            growth.axis < executable.inputs[growth.input].dims.size() && check(growth.length) &&
+           check(growth.rows) && check(growth.starts) &&
+           (growth.starts.kind == BufferRef::None || growth.starts.kind == BufferRef::Slot) &&
            isSymbol(executable.room);
   }
 

@@ -55,6 +55,7 @@ FailureOr<std::unique_ptr<Generation>> Generation::start(const Generator &genera
   if (generator.encoder)
     TW_RT_TRY(generation->encode(given, prompts));
   generation->cache = TW_RT_TRY(State::create(*generator.decoder.model, generator.pairs));
+  generation->cache->promiseToAppend();
   return generation;
 }
 
@@ -164,8 +165,8 @@ void Generation::prepareInputs(const Decoder &decoder, int64_t count, bool hasSt
       fill(count, [&](size_t row, int64_t step) { return sequences[row].tokens[length + step]; });
       break;
     case Decoder::Mask:
-      fill(length + count,
-           [&](size_t row, int64_t place) { return place >= sequences[row].padding; });
+      tensor.fillMask(port.dtype, batch, length + count,
+                      [&](size_t row) { return sequences[row].padding; });
       break;
     case Decoder::Positions:
       fill(count, [&](size_t row, int64_t step) {

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <span>
 #include <vector>
 
 namespace tw::rt {
@@ -28,20 +29,36 @@ struct HostTensor {
     return {name, dtype, shape.size(), shape.data(), bytes.data()};
   }
 
-  /// Makes it a matrix of `element(row, column)`, as `type` if that is i32 or bool, and else as
-  /// i64.
+  /// Makes it a matrix of `element(row, column)`.
   void fill(tw_dtype type, int64_t rows, int64_t columns, const auto &element) {
+    fillRows(type, rows, columns, [&]<typename T>(int64_t row, std::span<T> places) {
+      for (int64_t column = 0; column < columns; ++column)
+        places[column] = static_cast<T>(element(row, column));
+    });
+  }
+
+  /// Each row is `padding(row)` zeros, and then ones.
+  void fillMask(tw_dtype type, int64_t rows, int64_t columns, const auto &padding) {
+    fillRows(type, rows, columns, [&](int64_t row, auto places) {
+      std::fill(std::fill_n(places.begin(), std::min(padding(row), columns), 0), places.end(), 1);
+    });
+  }
+
+  /// The matrix has `type` if that is i32 or bool, and is otherwise i64.
+  void fillRows(tw_dtype type, int64_t rows, int64_t columns, const auto &fillRow) {
     dtype = type == TW_I32 || type == TW_BOOL ? type : TW_I64;
     shape.assign({rows, columns});
-    size_t size = tw_dtype_size(dtype);
-    bytes.resize(rows * columns * size);
-    std::byte *next = bytes.data();
-    for (int64_t row = 0; row < rows; ++row)
-      for (int64_t column = 0; column < columns; ++column, next += size) {
-        int64_t value = element(row, column);
-        // All targets are little-endian.
-        std::memcpy(next, &value, size);
-      }
+    bytes.resize(rows * columns * tw_dtype_size(dtype));
+    auto fillAs = [&]<typename T>(T) {
+      for (int64_t row = 0; row < rows; ++row)
+        fillRow(row, std::span(reinterpret_cast<T *>(bytes.data()) + row * columns, columns));
+    };
+    if (dtype == TW_I64)
+      fillAs(int64_t());
+    else if (dtype == TW_I32)
+      fillAs(int32_t());
+    else
+      fillAs(uint8_t());
   }
 
   tw_dtype dtype = TW_U8;

@@ -95,7 +95,8 @@ Failure GpuCall::prepare() {
     device.earlierSites.push_back(device.earlierSites.back() + launch.faultSites.size());
   device.list.shape = std::span(sizes).first(executable.symbols.size());
   device.list.sizes = sizes;
-  device.list.isPart = mayWriteInputs();
+  device.list.isPart = false;
+  device.list.isStep = call.state != nullptr;
   clearList();
   if (device.queue)
     return nullptr;
@@ -150,6 +151,8 @@ uint64_t GpuCall::argumentFor(Parameter parameter, size_t position) const {
 Failure GpuCall::listLaunch(size_t position) {
   if (mayWriteInputs() && workspace.isGate(position))
     TW_RT_TRY(passGate());
+  if (call.state && call.state->savesAt(position))
+    TW_RT_TRY(saveRows(position));
   const Launch &launch = executable.launches[position];
   for (Claim wanted : launch.claims)
     TW_RT_TRY(claim(device.slots[device.slotPlaces[wanted.slot]], sizes[wanted.bytes],

@@ -54,6 +54,8 @@ private:
   }
   /// Comes before a launch that overwrites an input. See `Takeover::gate`.
   virtual Failure passGate() { return nullptr; }
+  /// See `State::saveRows`.
+  virtual Failure saveRows(size_t /*position*/) { return nullptr; }
 
   /// Each tensor has an allocation of its own, so only a tensor has to fit the device's limit.
   Failure reserve(std::unique_ptr<GpuMemory> &memory, int64_t bytes);

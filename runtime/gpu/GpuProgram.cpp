@@ -1,6 +1,7 @@
 #include "runtime/gpu/GpuProgram.h"
 
 #include "runtime/core/Profile.h"
+#include "runtime/core/State.h"
 #include "runtime/core/Stretches.h"
 #include "runtime/gpu/GpuCall.h"
 #include "runtime/support/FloatState.h"
@@ -30,6 +31,11 @@ private:
   Failure prepareToRepeat() override;
   Failure copyOnDevice(const GpuMemory &to, const GpuMemory &from) override;
   Failure passGate() override;
+  Failure saveRows(size_t position) override {
+    return call.state->saveRows(executable, position, sizes, [&](BufferRef buffer, int64_t bytes) {
+      return fetch(buffer, bytes);
+    });
+  }
 
   Failure listAll();
   /// Starts the launches that are listed. The first time, it copies the inputs before them.
@@ -54,7 +60,8 @@ private:
 Failure GpuExecution::launchTimed() {
   std::vector<double> seconds(device.list.entries.size());
   // The launches may overwrite what earlier ones have left, so they cannot run twice.
-  device.list.isPart = !executable.stretches.empty() || mayWriteInputs();
+  device.list.isPart =
+      !executable.stretches.empty() || mayWriteInputs() || (call.state && call.state->savesRows());
   TW_RT_TRY(device.queue->launchTimed(*program.module, device.list, seconds));
   for (size_t index = 0; index < seconds.size(); ++index)
     call.profile->tallies[device.list.entries[index].launch].seconds += seconds[index];
@@ -125,14 +132,12 @@ Failure GpuExecution::passGate() {
   return nullptr;
 }
 
-// A queue has no such command, and this happens only while a loop's results reach a new length.
 Failure GpuExecution::copyOnDevice(const GpuMemory &to, const GpuMemory &from) {
   TW_RT_TRY(submit());
   if (enqueueing)
     return enqueueing->streams.copy(to.handle, from.handle, from.bytes, enqueueing->stream);
-  std::vector<std::byte> bytes(from.bytes);
-  TW_RT_TRY(finishAfter(device.queue->download(bytes.data(), from, from.bytes)));
-  return finishAfter(device.queue->upload(to, bytes.data(), from.bytes));
+  Rows whole{1, from.bytes, from.bytes};
+  return device.queue->copy(to, whole, from, whole);
 }
 
 Failure GpuExecution::listAll() {

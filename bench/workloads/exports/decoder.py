@@ -12,13 +12,31 @@ import transformers
 from bench.workloads.exports import make_parser
 
 
+def llama_1b() -> Any:
+    """Llama 3.2 1B's shape, in bf16."""
+    config = transformers.LlamaConfig(
+        vocab_size=128_256,
+        hidden_size=2048,
+        intermediate_size=8192,
+        num_hidden_layers=16,
+        num_key_value_heads=8,
+        max_position_embeddings=131_072,
+        tie_word_embeddings=True,
+    )
+    torch.manual_seed(0)
+    return transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
+
+
+SEEDED = {"llama-1b": llama_1b}
+
+
 class WithFlatCache(torch.nn.Module):  # type: ignore[misc]
     """Takes and returns the cache as tensors: each layer's keys, and then its values."""
 
-    def __init__(self, repository: str) -> None:
+    def __init__(self, name: str) -> None:
         super().__init__()
-        loader = transformers.AutoModelForCausalLM
-        self.model = loader.from_pretrained(repository, dtype=torch.float32)
+        load = transformers.AutoModelForCausalLM.from_pretrained
+        self.model = SEEDED[name]() if name in SEEDED else load(name, dtype=torch.float32)
         self.eval()
 
     def forward(
@@ -38,11 +56,12 @@ def export(decoder: WithFlatCache, path: Path) -> None:
     parts = [f"{n}.{part}" for n in range(config.num_hidden_layers) for part in ("key", "value")]
     # The exporter fixes any dimension that is 0 or 1 in its example, and joins equal ones.
     batch, length, past = 2, 3, 5
+    shape = (batch, config.num_key_value_heads, past, config.head_dim)
     example = (
         torch.ones(batch, length, dtype=torch.int64),
         torch.ones(batch, past + length, dtype=torch.int64),
         torch.arange(past, past + length).repeat(batch, 1),
-        [torch.zeros(batch, config.num_key_value_heads, past, config.head_dim) for _ in parts],
+        [torch.zeros(shape, dtype=decoder.model.dtype) for _ in parts],
     )
     torch.onnx.export(
         decoder,

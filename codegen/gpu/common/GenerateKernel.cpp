@@ -2,6 +2,7 @@
 
 #include "codegen/gpu/common/BlockProduct.h"
 #include "codegen/gpu/common/GpuGenerators.h"
+#include "codegen/gpu/common/PrologueEmitter.h"
 #include "ir/analysis/MmaProduct.h"
 #include "ir/support/Error.h"
 #include "ir/support/Try.h"
@@ -118,6 +119,18 @@ public:
     return plan;
   }
 
+  Expected<KernelPlan> runWith(const LaunchGroup &group, mlir::SymbolTable &kernels) {
+    Expr obstacle = prologues.emplace(group, kernels, structure).obstacle();
+    SmallVector<Generator, 0> generators =
+        TW_TRY(findGenerators(variantsOf(kernel.getScheduleAttr())));
+    Expr scratchBytes = TW_TRY(addStages(generators.front(), 0));
+    Expr isChosen = 1 - min(obstacle + obstacleTo(0, plan.stages), 1);
+    plan.scratchBytes = isChosen * scratchBytes;
+    for (KernelPlan::Stage &stage : plan.stages)
+      stage.isChosen = isChosen;
+    return plan;
+  }
+
 private:
   /// Zero in the calls that the variant suits, and otherwise positive.
   Expr obstacleTo(size_t variant, ArrayRef<KernelPlan::Stage> stages) {
@@ -126,7 +139,10 @@ private:
     SmallVector<mlir::Attribute> variants = variantsOf(kernel.getScheduleAttr());
     auto products = llvm::TypeSwitch<mlir::Attribute, std::optional<SmallVector<MmaProduct, 1>>>(
                         variants[variant])
-                        .Case<GpuMmaScheduleAttr, GpuWgmmaScheduleAttr>([&](auto known) {
+                        .Case([&](GpuMmaScheduleAttr known) {
+                          return MmaProduct::matchForMma(structure, known.getTf32());
+                        })
+                        .Case([&](GpuWgmmaScheduleAttr known) {
                           return MmaProduct::matchForWgmma(structure, known.getTf32());
                         })
                         .Default(std::nullopt);
@@ -167,7 +183,8 @@ private:
 
   /// Returns the bytes of scratch memory that they share.
   Expected<Expr> addStages(const Generator &generator, size_t variant) {
-    unsigned buffers = kernel.getBody()->getNumArguments() + plan.packedInputs.size();
+    unsigned own = kernel.getBody()->getNumArguments() + plan.packedInputs.size();
+    unsigned buffers = plan.buffers = own + (prologues ? prologues->countBuffers() : 0);
     Expr scratchBytes;
     int stage = 0;
     for (int64_t groupSize : generator.groupSizes) {
@@ -177,8 +194,13 @@ private:
       int64_t sharedBytes = 0;
       e.kernel(launch.entry, kernel.getNumInputs(), buffers + 2, 1 + symbols.size(), groupSize,
                [&] {
-                 Frame frame(e, structure, readArguments(e, buffers, symbols));
+                 Frame::Arguments arguments = readArguments(e, buffers, symbols);
+                 if (prologues)
+                   arguments = prologues->bind(e, arguments, own, launch.isFirst);
+                 Frame frame(e, structure, arguments);
                  ThreadGroup group(e, frame, launch);
+                 if (prologues && launch.isFirst)
+                   prologues->offerTo(group);
                  launch.tasks = generator.emit(group, stage++);
                  if (!launch.startsEarly)
                    e.atStart([&] { group.awaitEarlierLaunch(); });
@@ -211,6 +233,7 @@ private:
   KernelStructure structure;
   size_t number;
   ArrayRef<std::string> symbols;
+  std::optional<PrologueEmitter> prologues;
   KernelPlan plan;
   /// 1 in the calls that have chosen none of the variants so far, and otherwise 0.
   Expr isOpen = 1;
@@ -221,6 +244,14 @@ private:
 Expected<KernelPlan> generateKernel(GpuEmitter &emitter, KernelOp kernel, size_t number,
                                     ArrayRef<std::string> symbols) {
   return KernelGenerator(emitter, kernel, number, symbols).run();
+}
+
+KernelPlan generateGroup(GpuEmitter &emitter, const LaunchGroup &group, mlir::SymbolTable &kernels,
+                         size_t number, ArrayRef<std::string> symbols) {
+  auto host = kernels.lookup<KernelOp>(LaunchOp(group.host).getKernel());
+  return llvm::expectedToOptional(
+             KernelGenerator(emitter, host, number, symbols).runWith(group, kernels))
+      .value_or(KernelPlan());
 }
 
 } // namespace tw::gpu

@@ -4,8 +4,6 @@
 
 namespace tw::gpu {
 
-constexpr int64_t sharedAlignment = 16;
-
 GpuEmitter::GpuEmitter(mlir::MLIRContext *context, const GpuTarget &target, Traits traits)
     : Emitter(context, {.splitsVectors = true,
                         .convertsF16 = target.convertsF16(),
@@ -41,17 +39,17 @@ void GpuEmitter::atStart(llvm::function_ref<void()> body) {
   body();
 }
 
-Ptr GpuEmitter::sharedArray(DType dtype, int64_t count) {
+Ptr GpuEmitter::sharedArray(DType dtype, int64_t count, int64_t alignment) {
   OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPoint(current);
   auto array = LLVM::LLVMArrayType::get(typeFor(dtype == DType::Bool ? DType::U8 : dtype, 1),
                                         std::max<int64_t>(count, 1));
   auto global = create<LLVM::GlobalOp>(array, /*isConstant=*/false, LLVM::Linkage::Internal,
                                        fmt::format("shared_{}", sharedArrays++), mlir::Attribute(),
-                                       sharedAlignment, Shared);
+                                       alignment, Shared);
   // The address stays valid outside the loop or branch that asked for it.
   builder.setInsertionPointToStart(&current->getRegion(0).front());
-  return Ptr(*this, create<LLVM::AddressOfOp>(global), dtype).aligned(sharedAlignment);
+  return Ptr(*this, create<LLVM::AddressOfOp>(global), dtype).aligned(alignment);
 }
 
 Val GpuEmitter::exchange(Val value, int64_t distance) {

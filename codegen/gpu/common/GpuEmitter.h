@@ -59,8 +59,8 @@ public:
   /// Emits `body` before all else in the current kernel.
   void atStart(llvm::function_ref<void()> body);
 
-  /// Memory that the current kernel's group shares. It starts on 16 bytes.
-  Ptr sharedArray(DType dtype, int64_t count);
+  /// Memory that the current kernel's group shares.
+  Ptr sharedArray(DType dtype, int64_t count, int64_t alignment = 16);
   /// The scalar of the thread whose id differs by the bits of `distance`, which is below the
   /// target's warp size. The whole warp must take part.
   Val exchange(Val value, int64_t distance);
@@ -90,6 +90,10 @@ public:
 
   const GpuTarget &target;
   const Traits traits;
+  /// On CUDA, unless it is 0, `barrier` is for only so many of the group's first threads.
+  int64_t threadsAtBarrier = 0;
+  /// True if the model's weights are too many to stay in the device's cache from run to run.
+  bool streamsWeights = false;
 
 protected:
   GpuEmitter(mlir::MLIRContext *context, const GpuTarget &target, Traits traits);

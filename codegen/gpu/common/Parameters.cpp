@@ -138,19 +138,16 @@ private:
 
 } // namespace
 
-void fitParameters(GpuEmitter &e, ArrayRef<KernelOp> kernels, llvm::StringMap<KernelPlan> &plans) {
+void fitParameters(GpuEmitter &e, llvm::StringMap<KernelPlan> &plans) {
   llvm::StringMap<LLVM::LLVMFuncOp> unfitted;
   for (auto function : e.kernels().getOps<LLVM::LLVMFuncOp>())
     if (!function.isExternal())
       unfitted[function.getName()] = function;
-  for (KernelOp kernel : kernels) {
-    KernelPlan &plan = plans[kernel.getSymName()];
-    unsigned buffers = kernel.getBody()->getNumArguments() + plan.packedInputs.size();
+  for (KernelPlan &plan : llvm::make_second_range(plans))
     for (KernelPlan::Stage &stage : plan.stages) {
-      ParameterFitter(e, unfitted.at(stage.entry), buffers, stage).run();
+      ParameterFitter(e, unfitted.at(stage.entry), plan.buffers, stage).run();
       unfitted.erase(stage.entry);
     }
-  }
   for (auto &entry : unfitted)
     entry.second.erase();
 }

@@ -19,6 +19,6 @@ namespace tw::gpu {
 /// `rt::Launch::parameters` describes for version 3. This rewrites the function of each stage in
 /// `plans`, defines those that spill for it, and sets the stage's `parameters` and `spill`. It
 /// erases the functions that no stage launches.
-void fitParameters(GpuEmitter &e, ArrayRef<KernelOp> kernels, llvm::StringMap<KernelPlan> &plans);
+void fitParameters(GpuEmitter &e, llvm::StringMap<KernelPlan> &plans);
 
 } // namespace tw::gpu

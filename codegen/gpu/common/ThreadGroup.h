@@ -14,6 +14,18 @@ using emit::Lanes;
 using emit::Point;
 using emit::Var;
 
+/// What a generator must call if its launch has prologues. See ir/analysis/Prologues.h.
+struct Prologue {
+  /// So much behind a shared row may be read too.
+  static constexpr int64_t slackBytes = 256;
+
+  /// Computes the left operand of products in shared memory, where its buffer then points. The
+  /// group's first `threads` call it once the earlier launch has ended.
+  std::function<void(int64_t threads)> shareRow;
+  /// Writes the operands of attention for one head. The whole group calls it.
+  std::function<void(const Point &head)> writeHead;
+};
+
 class ThreadGroup {
 public:
   ThreadGroup(GpuEmitter &emitter, Frame &frame, KernelPlan::Stage &launch)
@@ -36,6 +48,7 @@ public:
               llvm::function_ref<void()> otherwise) const;
 
   Ptr share(DType dtype, int64_t count);
+  void countShared(int64_t bytes) { sharedUsed += bytes; }
   int64_t sharedBytes() const { return sharedUsed; }
 
   /// Where launches overlap, a thread may touch global memory only after this, but for weights. It
@@ -59,6 +72,7 @@ public:
   KernelPlan::Stage &launch;
   const int64_t size;
   const Val thread;
+  Prologue prologue;
 
 private:
   /// `onMeeting` gets each partial result that a thread takes from others, and whether they come

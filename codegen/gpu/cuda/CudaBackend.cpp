@@ -21,7 +21,9 @@ public:
   Val groupId() override { return readRegister(*this, "ctaid.x"); }
 
   void barrier() override {
-    constexpr int firstBarrier = 0;
+    constexpr int firstBarrier = 0, barrierOfFew = 1;
+    if (threadsAtBarrier > 0)
+      return ptx::namedSync(*this, barrierOfFew, threadsAtBarrier);
     callBuiltin("llvm.nvvm.barrier.cta.sync.aligned.all", {},
                 constant(firstBarrier, DType::U32).value());
   }
@@ -49,7 +51,7 @@ public:
       if (auto attention = FlashAttention::matchAny(structure, flash.getTf32()))
         return flashGenerator(*attention, flash);
     if (auto mma = dyn_cast<GpuMmaScheduleAttr>(schedule))
-      if (auto products = MmaProduct::match(structure, mma.getTf32()))
+      if (auto products = MmaProduct::matchForMma(structure, mma.getTf32()))
         return Generator{
             SmallVector<int64_t, 2>(mma.getSplits() > 1 ? 2 : 1, mma.getWarps() * ptx::warpThreads),
             [=](ThreadGroup &group, int stage) {

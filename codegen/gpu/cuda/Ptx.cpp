@@ -175,12 +175,20 @@ Val saturateToBytes(Val floats, DType dtype) {
 }
 
 SmallVector<Val> mma(OperandTypes types, ArrayRef<Val> lhs, ArrayRef<Val> rhs, ArrayRef<Val> sums) {
-  auto arguments = llvm::to_vector_of<Argument>(llvm::concat<const Val>(sums, lhs, rhs));
+  GpuEmitter &e = emitterOf(sums.front());
   DType result = sums.front().dtype();
-  std::string text = fmt::format("mma.sync.aligned.m16n8k{0}.row.col.{1}.{2} {3}, {4}, {5}, {3};",
-                                 depthBytes / sizeOf(types.lhs), productTypes(result, types),
-                                 typeName(result), listOf(0, 4), listOf(8, 4), listOf(12, 2));
-  return execute(emitterOf(sums.front()), text, arguments, SmallVector<DType>(4, result), 4);
+  size_t count = sums.size();
+  if (result == DType::F64 && count == 4 && !e.target.hasTallF64Mma()) {
+    SmallVector<Val> halves = mma(types, lhs.take_front(), rhs, sums.take_front(2));
+    halves.append(mma(types, lhs.take_back(), rhs, sums.take_back(2)));
+    return halves;
+  }
+  auto arguments = llvm::to_vector_of<Argument>(llvm::concat<const Val>(sums, lhs, rhs));
+  std::string text = fmt::format(
+      "mma.sync.aligned.m{0}n8k{1}.row.col.{2}.{3} {4}, {5}, {6}, {4};", 4 * count,
+      depthBytes / sizeOf(types.lhs), productTypes(result, types), typeName(result),
+      listOf(0, count), listOf(2 * count, lhs.size()), listOf(2 * count + lhs.size(), rhs.size()));
+  return execute(e, text, arguments, SmallVector<DType>(count, result), count);
 }
 
 SmallVector<Val> loadMatrices(Ptr row, bool isTransposed) {
@@ -191,15 +199,21 @@ SmallVector<Val> loadMatrices(Ptr row, bool isTransposed) {
 }
 
 void copyAsync(Ptr to, Ptr from, Val isInside) {
-  if (isInside)
-    copyPartAsync(to, from, select(isInside, copyBytes, 0));
-  else
-    execute(emitterOf(to), "cp.async.cg.shared.global [$0], [$1], 16;", {to, from});
+  copyPartAsync(to, from, isInside ? select(isInside, copyBytes, 0) : Val());
 }
 
-void copyPartAsync(Ptr to, Ptr from, Val bytes) {
+void copyPartAsync(Ptr to, Ptr from, Val bytes, Val condition) {
   GpuEmitter &e = emitterOf(to);
-  execute(e, "cp.async.cg.shared.global [$0], [$1], 16, $2;", {to, from, word(e, bytes)});
+  Arguments arguments{to, from};
+  if (bytes)
+    arguments.emplace_back(word(e, bytes));
+  std::string text =
+      fmt::format("cp.async.cg.shared.global [$0], [$1], 16{};", bytes ? ", $2" : "");
+  if (condition) {
+    text = fmt::format("@${} {}", arguments.size(), text);
+    arguments.emplace_back(condition);
+  }
+  execute(e, text, arguments);
 }
 
 void commitCopies(GpuEmitter &e) { execute(e, "cp.async.commit_group;"); }
@@ -235,20 +249,31 @@ void publishBarriers(GpuEmitter &e) { execute(e, "fence.mbarrier_init.release.cl
 
 void prefetchMap(Ptr map) { execute(emitterOf(map), "prefetch.tensormap [$0];", {map}); }
 
-void loadBox(Ptr to, Ptr map, ArrayRef<Val> corner, const Barrier &barrier, Val tap) {
+void loadBox(Ptr to, Ptr map, ArrayRef<Val> corner, const Barrier &barrier, Val tap, Val policy) {
   GpuEmitter &e = emitterOf(to);
   Arguments arguments{to, map, barrier.word};
   appendCorner(arguments, corner);
-  std::string text =
-      fmt::format("cp.async.bulk.tensor.{}d.shared::cluster.global{}.mbarrier::complete_tx::bytes "
-                  "[$0], [$1, {}], [$2]",
-                  corner.size(), tap ? ".im2col" : "", listOf(3, corner.size()));
+  std::string text = fmt::format(
+      "cp.async.bulk.tensor.{}d.shared::cluster.global{}.mbarrier::complete_tx::bytes{} "
+      "[$0], [$1, {}], [$2]",
+      corner.size(), tap ? ".im2col" : "", policy ? ".L2::cache_hint" : "",
+      listOf(3, corner.size()));
   if (tap) {
     text += ", " + listOf(arguments.size(), 3);
     Val zero = e.constant(0, DType::U16);
     arguments.append({zero, zero, convert(tap, DType::U16)});
   }
+  if (policy) {
+    text += fmt::format(", ${}", arguments.size());
+    arguments.emplace_back(policy);
+  }
   execute(e, text + ";", arguments);
+}
+
+void prefetch(Ptr address) { execute(emitterOf(address), "prefetch.global.L2 [$0];", {address}); }
+
+Val evictFirst(GpuEmitter &e) {
+  return compute(e, "createpolicy.fractional.L2::evict_first.b64 $0, 1.0;", DType::U64, {}).front();
 }
 
 void loadBytes(Ptr to, Ptr from, Val bytes, const Barrier &barrier) {
@@ -267,14 +292,22 @@ void prefetchBox(Ptr map, ArrayRef<Val> corner) {
 }
 
 // The fields are those of "Matrix Descriptor Format" in the PTX manual.
-Val describe(Ptr start, int64_t lineBytes, int64_t panelBytes) {
+static Val describeWith(Ptr start, uint64_t fields) {
   constexpr int64_t addressMask = 0x3ffff;
+  Val address = (Argument(start).scalar & addressMask) / descriptionUnit;
+  return convert(address, DType::U64) | fields;
+}
+
+// Without a swizzle, an operand is made of tiles of 8 rows of 16 bytes. Here each tile starts 16
+// bytes after the one before it, in both directions.
+Val describeRow(Ptr start) { return describeWith(start, uint64_t{1} << 16 | uint64_t{1} << 32); }
+
+Val describe(Ptr start, int64_t lineBytes, int64_t panelBytes) {
   constexpr int64_t linesInSwizzle = 8;
   uint64_t swizzle = 8 - std::countr_zero<uint64_t>(lineBytes); // 1 for 128 bytes, 3 for 32.
   uint64_t fields = std::max<uint64_t>(panelBytes / descriptionUnit, 1) << 16 |
                     linesInSwizzle * lineBytes / descriptionUnit << 32 | swizzle << 62;
-  Val address = (Argument(start).scalar & addressMask) / descriptionUnit;
-  return convert(address, DType::U64) | fields;
+  return describeWith(start, fields);
 }
 
 // Only the lower word changes, which spares the carry.

@@ -84,7 +84,8 @@ Val roundToTf32(Val value);
 /// Casts f32s to I8 or U8 as the IR does: it truncates and saturates, and NaN gives 0. The lanes
 /// are a multiple of four.
 Val saturateToBytes(Val floats, DType dtype);
-/// `mma.sync` for 16 by 8 results: four registers of `lhs`, two of `rhs` and four sums.
+/// `mma.sync` for 16 by 8 results: four registers of `lhs`, two of `rhs` and four sums. Operands
+/// of f64 have half as many.
 SmallVector<Val> mma(OperandTypes types, ArrayRef<Val> lhs, ArrayRef<Val> rhs, ArrayRef<Val> sums);
 /// Four matrices of 8 rows of 16 bytes, a register each. Thread `8 * i + j` of the warp names row
 /// `j` of matrix `i`.
@@ -97,7 +98,7 @@ constexpr int64_t copyBytes = 16;
 /// Starts to copy `copyBytes`. Where `isInside` is given and false, it writes zeros instead.
 void copyAsync(Ptr to, Ptr from, Val isInside = {});
 /// The same, but it reads only the first `bytes` of them, and writes zeros for the rest.
-void copyPartAsync(Ptr to, Ptr from, Val bytes);
+void copyPartAsync(Ptr to, Ptr from, Val bytes, Val condition = {});
 /// Closes a batch of the copies started since the last.
 void commitCopies(GpuEmitter &e);
 /// Waits until at most `pending` batches are under way.
@@ -129,16 +130,24 @@ void publishBarriers(GpuEmitter &e);
 void prefetchMap(Ptr map);
 /// Starts to copy the box at `corner`, innermost axis first. It counts its bytes on `barrier`, and
 /// gives zeros outside the tensor. A map of pixels also takes the position along its taps.
-void loadBox(Ptr to, Ptr map, ArrayRef<Val> corner, const Barrier &barrier, Val tap = {});
+void loadBox(Ptr to, Ptr map, ArrayRef<Val> corner, const Barrier &barrier, Val tap = {},
+             Val policy = {});
 /// The same for a multiple of 16 bytes that lie side by side.
 void loadBytes(Ptr to, Ptr from, Val bytes, const Barrier &barrier);
 /// Asks for a box in the L2 cache.
 void prefetchBox(Ptr map, ArrayRef<Val> corner);
+/// The same for the line at an address, which need not be valid.
+void prefetch(Ptr address);
+/// A policy for copies of what is read only once. The L2 cache gives those lines up first.
+Val evictFirst(GpuEmitter &e);
 
 /// An operand of `wgmma` in shared memory, as TMA leaves it: lines of `lineBytes`, swizzled in
 /// eights. The lines run along the depth; or else across it, and then those of the next
 /// `lineBytes` across are `panelBytes` further on.
 Val describe(Ptr start, int64_t lineBytes = 128, int64_t panelBytes = 0);
+/// An operand whose first row is a plain run in shared memory. Its other rows overlap that run, and
+/// reach up to 256 bytes past it.
+Val describeRow(Ptr start);
 /// The operand that starts `bytes` further on.
 Val advance(Val description, Operand bytes);
 

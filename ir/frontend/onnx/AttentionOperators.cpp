@@ -165,21 +165,21 @@ Expected<Value> importRotaryEmbedding(const Call &call) {
     return invalid("cannot rotate {} of a head's {} elements", given, size.str());
   Expr pairs = shape.back() = TW_TRY(divideEvenly(call.graph, rotated, 2, "halves"));
 
+  // The two elements of a pair get an axis of their own. The rotation is then one map, which fuses.
+  int64_t side = call.flag("interleaved") ? 4 : 3;
   auto angles = [&](size_t number) {
     return angleTable(call, number, pairs)
         .insertAxes(call.rank() == 3 ? 2 : 1)
-        .then(&GraphBuilder::broadcastable, shape);
+        .then(&GraphBuilder::broadcastable, shape)
+        .insertAxes(side);
   };
-  Formula cosine = angles(1);
-  Formula sine = angles(2);
-  bool isInterleaved = call.flag("interleaved");
-  Formula first = x.slice(3, 0, pairs, isInterleaved ? 2 : 1);
-  Formula second = isInterleaved ? x.slice(3, 1, pairs, 2) : x.slice(3, pairs, pairs);
-  SmallVector<Formula> parts{first * cosine - second * sine, first * sine + second * cosine};
-  if (isInterleaved) {
-    shape.back() = 2 * pairs;
-    parts = {Formula::concat({parts[0].insertAxes(4), parts[1].insertAxes(4)}, 4).reshape(shape)};
-  }
+  Shape paired(shape);
+  paired.insert(paired.begin() + side, 2);
+  Formula own = x.slice(3, 0, rotated).reshape(paired);
+  Formula sign = (positions(call.graph, 2, 4 - side) * 2 - 1).to(call.dtype());
+  Formula turned = own * angles(1) + own.reversed(side) * sign * angles(2);
+  shape.back() = rotated;
+  SmallVector<Formula> parts{turned.reshape(shape)};
   if (given != 0)
     parts.push_back(x.slice(3, rotated, size - rotated));
   return Formula::concat(parts, 3).reshape(call.shape());

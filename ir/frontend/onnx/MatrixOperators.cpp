@@ -6,26 +6,25 @@
 namespace tw::onnx {
 namespace {
 
-/// A step of Gaussian elimination on `[batch, n, n]`, with the largest element of the first column
-/// as the pivot. What is left moves up and left, and zeros follow it, so all steps are alike.
-Expected<GraphBuilder::Step> eliminate(GraphBuilder &graph, Value matrices, Value determinants) {
-  const Expr &size = shapeOf(matrices).back();
-  Formula matrix(graph, matrices);
+/// A step of Gaussian elimination on `[batch, n, n]`, with the largest element that is left in its
+/// column as the pivot. The pivot's row changes places with row `step`, which is then negated.
+Formula eliminate(GraphBuilder &graph, const Formula &matrix, const Expr &step) {
+  const Expr &size = shapeOf(TW_TRY(matrix)).back();
   Formula row = positions(graph, size, 1);
-  Formula column = positions(graph, size);
-  Formula height = abs(matrix.slice(2, 0, 1));
+  Shape column{shapeOf(TW_TRY(matrix)).front(), size, 1};
+  Formula below(graph, graph.iota(DType::I64, Expr::index(1) - step, column));
+  Formula height = select(below < 0, -1, abs(matrix.slice(2, step, 1)));
   Formula isLargest = (height == height.reduce(Fn::Max, 1)) | (height != height);
   Formula pivotRow = select(isLargest, row, size).reduce(Fn::Min, 1);
-  Formula otherRow = min(row + (row >= pivotRow).to(DType::I64), size - 1);
-  Formula first = filled(graph, DType::I64, 0);
-  Formula next = min(column + 1, size - 1);
-  auto at = [&](const Formula &i, const Formula &j) { return matrix.pick({1, 2}, {i, j}); };
-
-  Formula pivot = at(pivotRow, first);
-  Formula factor = select(pivot == 0, 0, at(otherRow, first) / pivot);
-  Formula rest = select(row < size - 1, at(otherRow, next) - factor * at(pivotRow, next), 0);
-  Formula product = determinants * select((pivotRow & 1) == 0, pivot, -pivot);
-  return GraphBuilder::Step{{TW_TRY(rest), TW_TRY(product)}};
+  Formula pivots = matrix.pick(1, pivotRow);
+  auto swapped = [&](const Formula &columns) {
+    return select(row == pivotRow, columns.slice(1, step, 1), columns);
+  };
+  Formula pivot = pivots.slice(2, step, 1);
+  Formula factor = select(pivot == 0, 0, swapped(matrix.slice(2, step, 1)) / pivot);
+  Formula rest = swapped(matrix) - factor * pivots;
+  return select(below > 0, select(row == pivotRow, -rest, rest),
+                select(below == 0, pivots, matrix));
 }
 
 Expected<Value> importDet(const Call &call) {
@@ -37,12 +36,17 @@ Expected<Value> importDet(const Call &call) {
   Value matrices = TW_TRY(shaped(graph, call.input(0), shape, "square matrices")
                               .real()
                               .reshape({product(batch), size, size}));
-  Value result = TW_TRY(filled(graph, dtypeOf(matrices), 1, {product(batch), 1, 1}));
-  if (size != 0)
-    result = TW_TRY(graph.loop(size, {matrices, result}, [&](const Expr &, ArrayRef<Value> sofar) {
-               return eliminate(graph, sofar[0], sofar[1]);
-             })).back();
-  return Formula(graph, result).reshape(batch).to(call.dtype());
+  if (size == 0)
+    return filled(graph, call.dtype(), 1, batch);
+  auto step = [&](const Expr &counter, ArrayRef<Value> sofar) -> Expected<GraphBuilder::Step> {
+    return GraphBuilder::Step{{TW_TRY(eliminate(graph, {graph, sofar.front()}, counter))}};
+  };
+  Formula triangles(graph, TW_TRY(graph.loop(size, matrices, step)).front());
+  Formula diagonal = positions(graph, size, 1);
+  return triangles.pick({1, 2}, {diagonal, diagonal})
+      .reduce(Fn::Mul, 1)
+      .reshape(batch)
+      .to(call.dtype());
 }
 
 /// Each sum reads its matrix where it lies, so the chosen matrices are not copied.

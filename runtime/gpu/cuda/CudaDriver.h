@@ -145,6 +145,20 @@ struct ProgrammaticEdge {
   std::array<unsigned char, 5> reserved{};
 };
 
+/// CUDA_MEMCPY2D, between two places on the device.
+struct RowsCopy {
+  struct Side {
+    size_t column = 0, row = 0;
+    int memoryType = deviceMemory;
+    const void *host = nullptr;
+    Address start;
+    void *array = nullptr;
+    size_t pitch;
+  };
+  Side from, to;
+  size_t bytes, count;
+};
+
 /// CUtensorMap
 struct alignas(128) EncodedMap {
   std::array<uint64_t, 16> words;

@@ -36,6 +36,8 @@ TW_CUDA_FUNCTION(cuPointerGetAttributes, unsigned count, PointerAttribute *attri
 TW_CUDA_FUNCTION(cuMemcpyAsync, Address to, Address from, size_t bytes, Stream stream);
 TW_CUDA_FUNCTION(cuMemcpyHtoDAsync_v2, Address to, const void *from, size_t bytes, Stream stream);
 TW_CUDA_FUNCTION(cuMemcpyDtoHAsync_v2, void *to, Address from, size_t bytes, Stream stream);
+TW_CUDA_FUNCTION(cuMemcpy2DAsync_v2, const RowsCopy *copy, Stream stream);
+TW_CUDA_FUNCTION(cuMemsetD8Async, Address to, unsigned char value, size_t bytes, Stream stream);
 TW_CUDA_FUNCTION(cuStreamCreate, Stream *stream, unsigned flags);
 TW_CUDA_FUNCTION(cuStreamGetCtx, Stream stream, Context *context);
 TW_CUDA_FUNCTION(cuStreamIsCapturing, Stream stream, int *status);

@@ -1,9 +1,10 @@
-// A CUDA stream, which replays the launches of a shape that it has seen before as one graph.
+// A CUDA stream, which replays launches that it has seen before as one graph.
 
 #include "runtime/gpu/cuda/Cuda.h"
 
 #include <algorithm>
 #include <list>
+#include <utility>
 
 namespace tw::rt::cuda {
 namespace {
@@ -13,11 +14,19 @@ namespace {
 constexpr size_t maxShapes = 64;
 constexpr size_t maxLaunches = 1 << 15;
 
-/// Launches with one module and one shape.
+/// Nothing for a kernel without clusters.
+std::optional<AttributeValue> clusterOf(const CudaLaunch &needs, const LaunchList &list) {
+  if (!needs.clusterSize)
+    return std::nullopt;
+  return AttributeValue{{static_cast<unsigned>(list.sizes[*needs.clusterSize]), 1, 1}};
+}
+
+/// One sequence of a module's launches.
 struct Replay {
   Replay(std::shared_ptr<CudaModule> module, const LaunchList &list)
-      : module(std::move(module)), shape(list.shape.begin(), list.shape.end()),
-        firstLaunch(list.entries.front().launch), launches(list.entries.size()) {}
+      : module(std::move(module)), isStep(list.isStep) {
+    remember(list);
+  }
   Replay(const Replay &) = delete;
   Replay &operator=(const Replay &) = delete;
   ~Replay() {
@@ -26,24 +35,52 @@ struct Replay {
     gpu.destroy(gpu.driver.cuGraphDestroy, graph);
   }
 
+  void remember(const LaunchList &list) {
+    entries = list.entries;
+    arguments = list.arguments;
+    sizes.assign(list.sizes.begin(), list.sizes.end());
+  }
+
+  /// Each shape of a plain call has a graph of its own. The steps of a state never repeat a shape,
+  /// so they share one, whose nodes get the new sizes.
+  bool serves(const LaunchList &list) const {
+    return isStep == list.isStep &&
+           (isStep || std::ranges::equal(list.shape, std::span(sizes).first(list.shape.size()))) &&
+           std::ranges::equal(entries, list.entries, [&](const auto &own, const auto &other) {
+             const std::optional<SizeRef> &cluster = module->kernels[own.launch].needs.clusterSize;
+             return own.launch == other.launch &&
+                    (!cluster || sizes[*cluster] == list.sizes[*cluster]);
+           });
+  }
+
+  /// Whether a node has all that `list` gives it.
+  bool isBound(const LaunchList &list, size_t index) const {
+    const LaunchList::Entry &entry = list.entries[index];
+    auto stays = [&](SizeRef size) { return sizes[size] == list.sizes[size]; };
+    auto keepsAxis = [&](const TensorMap::Axis &axis) {
+      return stays(axis.extent) && stays(axis.stride) && stays(axis.box);
+    };
+    return entries[index].groups == entry.groups &&
+           std::ranges::equal(
+               list.argumentsOf(entry),
+               std::span(arguments).subspan(entry.firstArgument, list.argumentsOf(entry).size())) &&
+           std::ranges::all_of(
+               module->kernels[entry.launch].needs.tensorMaps, [&](const TensorMap &map) {
+                 return stays(map.offset) && std::ranges::all_of(map.axes, keepsAxis);
+               });
+  }
+
   std::shared_ptr<CudaModule> module;
-  std::vector<int64_t> shape;
-  /// A call that reads sizes from the device has several lists.
-  size_t firstLaunch, launches;
-  /// Null until the shape comes a second time: a graph costs more to make than one call saves.
+  bool isStep;
+  /// Null until the sequence comes a second time: a graph costs more to make than one call saves.
   Graph graph = nullptr;
   GraphExec exec = nullptr;
   std::vector<GraphNode> nodes;
   /// What the nodes of `exec` are bound to.
+  std::vector<LaunchList::Entry> entries;
   std::vector<uint64_t> arguments;
+  std::vector<int64_t> sizes;
 };
-
-/// Nothing for a kernel without clusters.
-std::optional<AttributeValue> clusterOf(const CudaLaunch &needs, const LaunchList &list) {
-  if (!needs.clusterSize)
-    return std::nullopt;
-  return AttributeValue{{static_cast<unsigned>(list.sizes[*needs.clusterSize]), 1, 1}};
-}
 
 /// Private functions expect the context to be current.
 class CudaQueue final : public GpuQueue {
@@ -53,6 +90,7 @@ public:
     for (Event event : events)
       gpu.destroy(driver.cuEventDestroy_v2, event);
     gpu.destroy(driver.cuStreamDestroy_v2, stream);
+    gpu.destroy(driver.cuMemFreeHost, pinned);
   }
 
   Failure upload(const GpuMemory &to, const void *from, int64_t bytes) override {
@@ -61,22 +99,26 @@ public:
                      "copy {} bytes to the device", bytes);
   }
 
-  Failure download(void *to, const GpuMemory &from, int64_t bytes) override {
+  Failure download(void *to, const GpuMemory &from, int64_t bytes) override;
+
+  Failure copy(const GpuMemory &to, Rows written, const GpuMemory &from, Rows read) override;
+
+  Failure clear(const GpuMemory &memory) override {
     CurrentContext current = TW_RT_TRY(gpu.enter());
-    return gpu.check(driver.cuMemcpyDtoHAsync_v2(to, from.handle, bytes, stream),
-                     "get the results");
+    return gpu.check(driver.cuMemsetD8Async(memory.handle, 0, memory.bytes, stream),
+                     "clear {} bytes", memory.bytes);
   }
 
   Failure launch(const std::shared_ptr<GpuModule> &module, const LaunchList &list) override {
     return launchIn(stream, std::static_pointer_cast<CudaModule>(module), list);
   }
 
-  /// Launches the kernels one by one, or as a graph if this queue has seen their shape before.
+  /// Launches the kernels one by one, or as a graph if this queue has seen them before.
   Failure launchIn(Stream target, const std::shared_ptr<CudaModule> &module,
                    const LaunchList &list);
   Failure launchTimed(GpuModule &module, const LaunchList &list,
                       std::span<double> seconds) override;
-  Failure finish() override { return gpu.finish(stream); }
+  Failure finish() override;
 
 private:
   /// `params` is valid until the next call.
@@ -94,9 +136,57 @@ private:
   std::vector<void *> parameters;
   std::vector<EncodedMap> maps;
   std::vector<Event> events;
+  /// Small downloads lie here end to end, and reach their places in `finish`.
+  void *pinned = nullptr;
+  std::vector<std::span<std::byte>> arrivals;
   /// The most recently used comes first.
   std::list<Replay> replays;
 };
+
+// A copy to pageable memory waits for the device, so each one would cost a round trip.
+Failure CudaQueue::download(void *to, const GpuMemory &from, int64_t bytes) {
+  constexpr int64_t pinnedBytes = 1 << 14;
+  CurrentContext current = TW_RT_TRY(gpu.enter());
+  int64_t used = 0;
+  for (std::span<std::byte> arrival : arrivals)
+    used += std::ssize(arrival);
+  bool isSmall = used + bytes <= pinnedBytes;
+  if (isSmall && !pinned)
+    TW_RT_TRY(gpu.check(driver.cuMemAllocHost_v2(&pinned, pinnedBytes), "pin memory for results"));
+  void *place = isSmall ? static_cast<std::byte *>(pinned) + used : to;
+  TW_RT_TRY(
+      gpu.check(driver.cuMemcpyDtoHAsync_v2(place, from.handle, bytes, stream), "get the results"));
+  if (isSmall)
+    arrivals.emplace_back(static_cast<std::byte *>(to), bytes);
+  return nullptr;
+}
+
+Failure CudaQueue::finish() {
+  Failure failure = gpu.finish(stream);
+  const auto *next = static_cast<const std::byte *>(pinned);
+  for (std::span<std::byte> arrival : std::span(arrivals).first(failure ? 0 : arrivals.size()))
+    std::copy_n(std::exchange(next, next + arrival.size()), arrival.size(), arrival.begin());
+  arrivals.clear();
+  return failure;
+}
+
+Failure CudaQueue::copy(const GpuMemory &to, Rows written, const GpuMemory &from, Rows read) {
+  CurrentContext current = TW_RT_TRY(gpu.enter());
+  auto sideOf = [](const GpuMemory &memory, Rows rows) {
+    return RowsCopy::Side{.start = memory.handle + rows.offset,
+                          .pitch = static_cast<size_t>(rows.pitch)};
+  };
+  RowsCopy all{sideOf(from, read), sideOf(to, written), static_cast<size_t>(read.bytes),
+               static_cast<size_t>(read.count)};
+  // The driver limits a pitch to 31 bits.
+  if (read.count > 1 && std::max(read.pitch, written.pitch) <= INT32_MAX)
+    return gpu.check(driver.cuMemcpy2DAsync_v2(&all, stream), "copy on the device");
+  for (int64_t row = 0; row < read.count; ++row)
+    TW_RT_TRY(gpu.check(driver.cuMemcpyAsync(all.to.start + row * written.pitch,
+                                             all.from.start + row * read.pitch, read.bytes, stream),
+                        "copy on the device"));
+  return nullptr;
+}
 
 Result CudaQueue::prepare(const CudaModule &module, const LaunchList &list,
                           const LaunchList::Entry &entry, KernelNodeParams &params) {
@@ -195,12 +285,10 @@ Result CudaQueue::buildGraph(Replay &replay, const LaunchList &list) {
 
 Result CudaQueue::rebind(Replay &replay, const LaunchList &list) {
   for (size_t index = 0; index < list.entries.size(); ++index) {
-    const LaunchList::Entry &entry = list.entries[index];
-    std::span<const uint64_t> arguments = list.argumentsOf(entry);
-    if (std::equal(arguments.begin(), arguments.end(), &replay.arguments[entry.firstArgument]))
+    if (replay.isBound(list, index))
       continue;
     KernelNodeParams params{};
-    TW_RT_TRY(prepare(*replay.module, list, entry, params));
+    TW_RT_TRY(prepare(*replay.module, list, list.entries[index], params));
     TW_RT_TRY(driver.cuGraphExecKernelNodeSetParams_v2(replay.exec, replay.nodes[index], &params));
   }
   return Success;
@@ -223,8 +311,7 @@ Failure CudaQueue::launchIn(Stream target, const std::shared_ptr<CudaModule> &mo
     return launchEach();
 
   auto found = std::ranges::find_if(replays, [&](const Replay &replay) {
-    return replay.module == module && replay.firstLaunch == list.entries.front().launch &&
-           replay.launches == list.entries.size() && std::ranges::equal(replay.shape, list.shape);
+    return replay.module == module && replay.serves(list);
   });
   if (found == replays.end()) {
     replays.emplace_front(module, list);
@@ -244,7 +331,7 @@ Failure CudaQueue::launchIn(Stream target, const std::shared_ptr<CudaModule> &mo
   }
   TW_RT_TRY(gpu.check(replay.exec ? rebind(replay, list) : buildGraph(replay, list),
                       "make a graph of the launches"));
-  replay.arguments = list.arguments;
+  replay.remember(list);
   replays.splice(replays.begin(), taken);
   return gpu.check(driver.cuGraphLaunch(replay.exec, target), "launch the model's kernels");
 }

@@ -77,6 +77,26 @@ public:
                      "get the results");
   }
 
+  Failure copy(const GpuMemory &to, Rows written, const GpuMemory &from, Rows read) override {
+    using Triple = std::array<size_t, 3>;
+    auto triple = [](size_t first, size_t second, size_t third) {
+      return Triple{first, second, third};
+    };
+    return gpu.check(cl.clEnqueueCopyBufferRect(
+                         queue.get(), bufferOf(from), bufferOf(to),
+                         triple(read.offset, 0, 0).data(), triple(written.offset, 0, 0).data(),
+                         triple(read.bytes, read.count, 1).data(), read.pitch, 0, written.pitch, 0,
+                         0, nullptr, nullptr),
+                     "copy on the device");
+  }
+
+  Failure clear(const GpuMemory &memory) override {
+    const cl_uint zero = 0;
+    return gpu.check(cl.clEnqueueFillBuffer(queue.get(), bufferOf(memory), &zero, sizeof(zero), 0,
+                                            memory.bytes, 0, nullptr, nullptr),
+                     "clear {} bytes", memory.bytes);
+  }
+
   Failure launch(const std::shared_ptr<GpuModule> &module, const LaunchList &list) override {
     for (const LaunchList::Entry &entry : list.entries)
       TW_RT_TRY(enqueue(static_cast<OpenClModule &>(*module), list, entry, nullptr));

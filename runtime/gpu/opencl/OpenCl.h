@@ -41,6 +41,8 @@ struct Loader {
   TW_REQUIRE(clCreateCommandQueue);
   TW_REQUIRE(clEnqueueWriteBuffer);
   TW_REQUIRE(clEnqueueReadBuffer);
+  TW_REQUIRE(clEnqueueCopyBufferRect);
+  TW_REQUIRE(clEnqueueFillBuffer);
   TW_REQUIRE(clEnqueueNDRangeKernel);
   TW_REQUIRE(clFinish);
   TW_REQUIRE(clReleaseCommandQueue);

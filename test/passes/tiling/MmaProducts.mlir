@@ -38,12 +38,24 @@
 // RUN: %{emit} f32.mlir --arch sm_90a --dim k=32768 | FileCheck %s --check-prefix=PLAIN
 // RUN: %{emit} f32.mlir --arch sm_90 | FileCheck %s --check-prefix=PLAIN
 
-// A weight is split at compile time, unless a call may have a single row.
+// A weight is split at compile time. A call of a single row still reads it in f32.
 // RUN: head -c 16384 /dev/zero > w.bin
 // RUN: %{emit} weight.mlir --arch sm_90a --dim m=512 | FileCheck %s --check-prefix=AHEAD
 // AHEAD: prepacked = true
-// RUN: %{emit} weight.mlir --arch sm_90a | FileCheck %s --check-prefix=SPLIT-LATE --implicit-check-not=prepacked
-// SPLIT-LATE: #tw.gpu_wgmma<
+// RUN: %{emit} weight.mlir --arch sm_90a | FileCheck %s --check-prefix=BOTH
+// BOTH: up_to = [1], schedules = [#tw.gpu_rows<{{.*}}prepacked = true
+// A large model does not keep both forms. With 64 * m rows it needs only the parts.
+// RUN: truncate -s 3G large.bin
+// RUN: sed s/ROWS/m/g large.mlir > few.mlir
+// RUN: %{emit} few.mlir --arch sm_90a | FileCheck %s --check-prefix=LATE --implicit-check-not=prepacked
+// LATE: #tw.gpu_wgmma<
+// RUN: sed 's/ROWS/64 * m/g' large.mlir > many.mlir
+// RUN: %{emit} many.mlir --arch sm_90a | FileCheck %s --check-prefix=AHEAD --implicit-check-not=gpu_rows
+// RUN: rm large.bin
+
+// RUN: sed s/bf16/f64/g any.mlir > f64.mlir
+// RUN: %{emit} f64.mlir --arch sm_90a | FileCheck %s --check-prefix=F64 --implicit-check-not=wgmma
+// F64: #tw.gpu_mma<block_m = 128, block_n = 64, {{[^>]*}}>, #tw.gpu_product<
 
 // RUN: tenweld compile any.mlir --device opencl --emit kernels -o - | FileCheck %s --check-prefix=PLAIN
 // PLAIN-NOT: mma
@@ -75,6 +87,12 @@ tw.graph(%a: f16[m, 3072], %b: f16[3072, 768]) {
   tw.output ["y"] %0 : f16[m, 768]
 }
 
+//--- large.mlir
+tw.graph(%sizes: f32[m], %a: f32[ROWS, 4096]) {
+  %w = tw.weight f32[4096, 196608] = "large.bin" at 0
+  %0 = tw.matmul %a, %w : f32[ROWS, 4096], f32[4096, 196608] -> f32[ROWS, 196608]
+  tw.output ["y"] %0 : f32[ROWS, 196608]
+}
 //--- weight.mlir
 tw.graph(%a: f32[m, 64]) {
   %w = tw.weight f32[64, 64] = "w.bin" at 0

@@ -46,6 +46,18 @@ public:
       compute(block, head, first);
   }
 
+  /// Asks the L2 cache for that block. An earlier launch may still be writing it.
+  void prefetch(const Point &head, Val first) const {
+    constexpr int64_t lineBytes = 128;
+    LoadOp load = copyableLoad();
+    Val last = frame.lengthOf(row) - 1;
+    for (int64_t column = 0; load && column < size; column += lineBytes / sizeOf(dtypeOf(operand)))
+      ptx::prefetch(frame.buffer(load.getBuffer()) +
+                    head.at(row, minimum(first + group.thread, last))
+                        .at(inner, e.constant(column))
+                        .scalar(load.getOffset()));
+  }
+
 private:
   /// The operand, if it is stored in whole, aligned chunks.
   LoadOp copyableLoad() const {
@@ -118,12 +130,20 @@ public:
     Val head = group.frame.task();
     Val piece = takeCoordinate(group.frame, head, pieces.count());
     Val fromEnd = takeCoordinate(group.frame, head, shape.queryBlocks());
+    if (group.size == ptx::warpThreads) {
+      Point point = Point(group.frame).at(shape.heads(), head);
+      for (const SharedRows *rows : {&keys, &values})
+        rows->prefetch(point, shape.firstKeyOf(pieces.spanOf(piece).first));
+      group.awaitEarlierLaunch();
+    }
     QueryBlock block(shape, head, group.frame.evaluate(shape.queryBlocks() - 1) - fromEnd);
     for (int64_t tile = 0; tile < tiles; ++tile) {
       softmaxes.emplace_back(block, firstRow + tile * warpRows);
       sums.emplace_back(values.paddedSize() / tileColumns * tileSums, zero());
     }
 
+    if (group.prologue.writeHead)
+      group.prologue.writeHead(block.head);
     queries.fill(e.constant(0), block.head, block.firstRow);
     block.overVisibleKeys(pieces.spanOf(piece), group.size,
                           [&](KeySpan span) { return attend(block, span); });

@@ -170,9 +170,8 @@ void Epilogue::prefetch(const Block &block, Val row, int64_t width) const {
       Val column =
           minimum(block.column + minimum(first + widen(lane / patchRows) * line, width - 1),
                   frame.evaluate(blocks.columns - 1));
-      ptx::execute(
-          e, "prefetch.global.L2 [$0];",
-          {frame.buffer(load.getBuffer()) + point.at(product.n, column).scalar(load.getOffset())});
+      ptx::prefetch(frame.buffer(load.getBuffer()) +
+                    point.at(product.n, column).scalar(load.getOffset()));
     }
   }
 }

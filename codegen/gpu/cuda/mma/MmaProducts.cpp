@@ -29,6 +29,20 @@ struct Job {
   Ptr partials;
 };
 
+/// A block's way through its piece of the depth.
+struct Work {
+  Val depthAt(Val step) const {
+    return (widen(steps.begin) + step) * job.blocks.product.stepDepth();
+  }
+
+  const Job &job;
+  const Block &block;
+  StepRange steps;
+  StagedOperand left, right;
+  /// For each strip of the warp's rows.
+  SmallVector<Registers, 4> sums;
+};
+
 class MmaGenerator {
 public:
   MmaGenerator(ThreadGroup &group, ArrayRef<MmaProduct> products, GpuMmaScheduleAttr schedule)
@@ -54,6 +68,8 @@ public:
     int64_t patchBytes = Epilogue::patchElements * sizeOf(sumType);
     slots = shareDynamic(group, DType::U8,
                          std::max(stages * slotBytes, group.size / ptx::warpThreads * patchBytes));
+    if (group.prologue.shareRow)
+      group.prologue.shareRow(group.size);
     emit::TaskList tasks(frame);
     for (const Job &job : jobs)
       tasks.add(job.blocks.count() * pieces, [&](Val task) {
@@ -117,73 +133,127 @@ private:
     return std::max<int64_t>(static_cast<int64_t>(llvm::PowerOf2Ceil(rest)), ptx::depthBytes);
   }
 
-  /// The warp's sums, for each strip of its rows.
   SmallVector<Registers, 4> multiply(const Job &job, const Block &block,
                                      const StepRange &steps) const {
     const MmaProduct &product = job.blocks.product;
-    StagedOperand left(group, product.left, block.point,
-                       {job.blocks.m, job.depth, block.row, blockM});
-    StagedOperand right(group, product.right, block.point,
-                        {product.n, job.depth, block.column, blockN});
+    // `cp.async` cannot read shared memory.
+    MmaOperand left = product.left;
+    if (group.prologue.shareRow)
+      left.view.reset();
+    Work work{job,
+              block,
+              steps,
+              {group, left, block.point, {job.blocks.m, job.depth, block.row, blockM}},
+              {group, product.right, block.point, {product.n, job.depth, block.column, blockN}}};
+    for (int64_t row = 0; row < warpRows; row += stripRows)
+      work.sums.emplace_back(warpColumns / 2, e.constant(0, sumType));
+    if (work.left.isAlwaysDirect() && work.right.isAlwaysDirect())
+      runOverlapped(work);
+    else
+      runInTurn(work);
+    e.barrier();
+    return work.sums;
+  }
+
+  Ptr leftSlot(Val step) const { return slots + narrow(step) % stages * slotBytes; }
+  Ptr rightSlot(Val step) const { return leftSlot(step) + blockM * MmaProduct::stepBytes; }
+
+  /// The warp's operands for the instructions that start at this byte of a step: all its columns,
+  /// and then all its rows.
+  SmallVector<Val> loadSlice(const Work &work, Val step, int64_t byte) const {
+    int64_t depth = byte / sizeOf(work.job.blocks.product.dtype);
+    SmallVector<Val> slice;
+    for (int64_t column = 0; column < warpColumns; column += stripRows)
+      slice.append(
+          work.right.load(rightSlot(step), firstColumn(), column, depth, /*isRight=*/true));
+    for (int64_t row = 0; row < warpRows; row += stripRows)
+      slice.append(work.left.load(leftSlot(step), firstRow(), row, depth, /*isRight=*/false));
+    return slice;
+  }
+
+  void multiplySlice(const Work &work, ArrayRef<Val> slice) const {
+    const MmaProduct &product = work.job.blocks.product;
+    ptx::OperandTypes types{product.dtype, dtypeOf(product.right.value)};
+    size_t inStrip = slice.size() * stripRows / (warpColumns + warpRows);
+    size_t inTile = inStrip / 2;
+    for (auto [number, strip] : llvm::enumerate(work.sums)) {
+      ArrayRef<Val> rows = slice.slice((warpColumns / stripRows + number) * inStrip, inStrip);
+      SmallVector<Val> before = strip.get();
+      SmallVector<Val> after;
+      for (size_t tile = 0; tile < before.size() / 4; ++tile)
+        after.append(ptx::mma(types, rows, slice.slice(inTile * tile, inTile),
+                              ArrayRef(before).slice(4 * tile, 4)));
+      strip.set(after);
+    }
+  }
+
+  /// Each step copies and then multiplies. A copy through registers is long, so it is emitted once.
+  void runInTurn(const Work &work) const {
+    const Job &job = work.job;
+    const StepRange &steps = work.steps;
     int64_t lastBytes = bytesInLastStep(job);
-    StagedOperand lastLeft(group, product.left, block.point,
-                           {job.blocks.m, job.depth, block.row, blockM, lastBytes});
+    StagedOperand lastLeft(group, job.blocks.product.left, work.block.point,
+                           {job.blocks.m, job.depth, work.block.row, blockM, lastBytes});
     auto isWhole = [&](Val step) {
       return job.steps == 1 ? e.constant(false, DType::Bool)
                             : widen(steps.begin) + step < frame.evaluate(job.steps - 1);
     };
-    SmallVector<Registers, 4> sums;
-    for (int64_t row = 0; row < warpRows; row += stripRows)
-      sums.emplace_back(warpColumns / 2, e.constant(0, sumType));
-
-    auto leftSlot = [&](Val step) { return slots + narrow(step) % stages * slotBytes; };
-    auto rightSlot = [&](Val step) { return leftSlot(step) + blockM * MmaProduct::stepBytes; };
     // The copies run `stages - 1` steps ahead, so the first rounds only fill the slots.
     e.loop(0, widen(steps.count) + stages - 1, 1, [&](Val ahead) {
       ptx::awaitCopies(e, stages - 2);
       e.barrier();
       e.when(ahead < widen(steps.count), [&] {
-        Val begin = widen(steps.begin + narrow(ahead)) * product.stepDepth();
+        Val begin = work.depthAt(ahead);
         if (lastBytes == MmaProduct::stepBytes)
-          left.copy(leftSlot(ahead), begin);
+          work.left.copy(leftSlot(ahead), begin);
         else
           e.when(
-              isWhole(ahead), [&] { left.copy(leftSlot(ahead), begin); },
+              isWhole(ahead), [&] { work.left.copy(leftSlot(ahead), begin); },
               [&] { lastLeft.copy(leftSlot(ahead), begin); });
-        right.copy(rightSlot(ahead), begin);
+        work.right.copy(rightSlot(ahead), begin);
       });
       ptx::commitCopies(e);
       Val step = ahead - (stages - 1);
       auto multiplyBytes = [&](int64_t begin, int64_t end) {
-        for (int64_t byte = begin; byte < end; byte += ptx::depthBytes) {
-          int64_t depth = byte / sizeOf(product.dtype);
-          SmallVector<Val> columns;
-          for (int64_t column = 0; column < warpColumns; column += stripRows)
-            columns.append(
-                right.load(rightSlot(step), firstColumn(), column, depth, /*isRight=*/true));
-          for (int64_t row = 0; row < warpRows; row += stripRows)
-            multiplyStrip({product.dtype, dtypeOf(product.right.value)}, sums[row / stripRows],
-                          columns,
-                          left.load(leftSlot(step), firstRow(), row, depth, /*isRight=*/false));
-        }
+        for (int64_t byte = begin; byte < end; byte += ptx::depthBytes)
+          multiplySlice(work, loadSlice(work, step, byte));
       };
       e.when(step >= 0, [&] {
         multiplyBytes(0, lastBytes);
         e.when(isWhole(step), [&] { multiplyBytes(lastBytes, MmaProduct::stepBytes); });
       });
     });
-    e.barrier();
-    return sums;
   }
 
-  static void multiplyStrip(ptx::OperandTypes types, const Registers &strip, ArrayRef<Val> columns,
-                            ArrayRef<Val> rows) {
-    SmallVector<Val> before = strip.get();
-    SmallVector<Val> after;
-    for (size_t tile = 0; tile < before.size() / 4; ++tile)
-      after.append(
-          ptx::mma(types, rows, columns.slice(2 * tile, 2), ArrayRef(before).slice(4 * tile, 4)));
-    strip.set(after);
+  /// A step has no branch. Its copies start between its products, and each slice is loaded while
+  /// the one before it is multiplied, also across the barrier.
+  void runOverlapped(const Work &work) const {
+    constexpr int64_t slices = MmaProduct::stepBytes / ptx::depthBytes;
+    Val count = widen(work.steps.count);
+    auto copy = [&](Val step, int64_t share, int64_t shares) {
+      work.left.copyShare(leftSlot(step), work.depthAt(step), step < count, share, shares);
+      work.right.copyShare(rightSlot(step), work.depthAt(step), step < count, share, shares);
+      if (share + 1 == shares)
+        ptx::commitCopies(e);
+    };
+    auto enter = [&](Val step) {
+      ptx::awaitCopies(e, stages - 2);
+      e.barrier();
+      return loadSlice(work, step, 0);
+    };
+    e.loop(0, stages - 1, 1, [&](Val step) { copy(step, 0, 1); });
+    Registers first(enter(e.constant(0)));
+    e.loop(0, count, 1, [&](Val step) {
+      SmallVector<Val> slice = first.get();
+      for (int64_t next = 1; next <= slices; ++next) {
+        SmallVector<Val> following =
+            next < slices ? loadSlice(work, step, next * ptx::depthBytes) : enter(step + 1);
+        if (next < slices)
+          copy(step + stages - 1, next - 1, slices - 1);
+        multiplySlice(work, std::exchange(slice, following));
+      }
+      first.set(slice);
+    });
   }
 
   void finish(const Job &job, const Block &block, Val piece, ArrayRef<Registers> sums) const {

@@ -99,6 +99,8 @@ private:
     group.launch.startsEarly = e.target.overlapsLaunches();
     if (group.launch.startsEarly)
       ptx::execute(e, "griddepcontrol.wait;");
+    if (group.prologue.shareRow)
+      group.prologue.shareRow(group.size);
     e.loop(0, lead(), 1, [&](Val done) {
       rows.copy(rowsSlot(narrow(done)), steps.begin + narrow(done), narrow(done) < steps.count);
       rows.put(rowsSlot(narrow(done)), rows.fetch(steps.begin + narrow(done)));

@@ -41,6 +41,8 @@ Val StagedOperand::offsetOf(Val own, Val depth) const {
 }
 
 Lanes StagedOperand::inside(unsigned index, Val position, int64_t lanes) const {
+  if (index == place.depth && exactDiv(frame.extent(index), lineElements))
+    return {position, lanes};
   Expr end = operand.isOneRun ? roundUp(frame.extent(index), lanes) : frame.extent(index);
   return {minimum(position, frame.evaluate(end - lanes)), lanes};
 }
@@ -70,18 +72,22 @@ Val StagedOperand::read(const Chunk &chunk, Val begin, int64_t shift, int64_t la
   return (frame.buffer(load.getBuffer()) + chunk.line.scalar(start) + here.scalar(rest)).load();
 }
 
-void StagedOperand::copyDirectly(Ptr to, Val begin) const {
+void StagedOperand::copyShare(Ptr to, Val begin, Val condition, int64_t share,
+                              int64_t shares) const {
   auto load = operand.value.getDefiningOp<LoadOp>();
   Expr depth = frame.extent(place.depth);
-  for (const Chunk &chunk : chunks) {
+  for (const Chunk &chunk : ArrayRef(chunks)
+                                .take_front(chunks.size() * (share + 1) / shares)
+                                .drop_front(chunks.size() * share / shares)) {
     Ptr from = frame.buffer(load.getBuffer()) +
                pointOf(chunk, begin, 0, chunkElements).scalar(load.getOffset());
     Val left = frame.evaluate(depth) - (begin + chunk.depth);
+    Val bytes;
     if (operand.isOneRun && !exactDiv(depth, chunkElements))
-      ptx::copyPartAsync(to + chunk.offset, from,
-                         minimum(maximum(left, 0), chunkElements) * sizeOf(dtype));
-    else
-      ptx::copyAsync(to + chunk.offset, from, exactDiv(depth, lineElements) ? Val() : left > 0);
+      bytes = minimum(maximum(left, 0), chunkElements) * sizeOf(dtype);
+    else if (!exactDiv(depth, lineElements))
+      bytes = select(left > 0, ptx::copyBytes, 0);
+    ptx::copyPartAsync(to + chunk.offset, from, bytes, condition);
   }
 }
 
@@ -116,23 +122,26 @@ void StagedOperand::copyThroughRegisters(Ptr to, Val begin) const {
   }
 }
 
-void StagedOperand::copy(Ptr to, Val begin) const {
-  Expr obstacle = operand.view ? operand.view->misalignment() : 1;
-  if (!operand.isOneRun)
-    obstacle += mod(run, chunkElements);
-  if (obstacle == 0)
-    copyDirectly(to, begin);
-  else if (provablyAtMost(1, obstacle))
-    copyThroughRegisters(to, begin);
-  else
-    group.e.when(
-        eq(frame.evaluate(obstacle), 0), [&] { copyDirectly(to, begin); },
-        [&] { copyThroughRegisters(to, begin); });
+Expr StagedOperand::obstacle() const {
+  return (operand.view ? operand.view->misalignment() : 1) +
+         (operand.isOneRun ? 0 : mod(run, chunkElements));
 }
 
-// The four registers are the two halves of the 16 rows, first for one half of the depth and then
-// for the other. A right operand has the middle two swapped, since `mma.sync` takes its pairs from
-// neighbouring registers. What is known now is kept apart, so that a thread needs few addresses.
+void StagedOperand::copy(Ptr to, Val begin) const {
+  auto copyDirectly = [&] { copyShare(to, begin, {}, 0, 1); };
+  if (isAlwaysDirect())
+    copyDirectly();
+  else if (provablyAtMost(1, obstacle()))
+    copyThroughRegisters(to, begin);
+  else
+    group.e.when(eq(frame.evaluate(obstacle()), 0), copyDirectly,
+                 [&] { copyThroughRegisters(to, begin); });
+}
+
+// The registers are the two halves of the 16 rows, first for one half of the depth and then
+// for the other, which f64 lacks. A right operand has the middle two swapped, since `mma.sync`
+// takes its pairs from neighbouring registers. What is known now is kept apart, so that a thread
+// needs few addresses.
 SmallVector<Val> StagedOperand::load(Ptr from, Val base, int64_t own, int64_t depth,
                                      bool isRight) const {
   constexpr int64_t halfRows = 8;
@@ -142,6 +151,10 @@ SmallVector<Val> StagedOperand::load(Ptr from, Val base, int64_t own, int64_t de
     int64_t swizzled = byte ^ line % chunksInLine * ptx::copyBytes;
     return from + (offsetOf(narrow(base) | threadOwn, threadDepth) ^ swizzled) + line * lineBytes;
   };
+
+  if (dtype == DType::F64)
+    return {at(lane / 4, lane % 4).as(dtype).load(),
+            at(lane / 4, lane % 4, halfRows).as(dtype).load()};
 
   SmallVector<Val> registers;
   Val halfOwn = lane / (isRight ? 2 * halfRows : halfRows) % 2 * halfRows;

@@ -25,7 +25,11 @@ public:
   /// The whole group copies the step that starts at `begin`, or starts to. Past the depth it gives
   /// zeros, and past its own index's extent it repeats the last elements.
   void copy(Ptr to, Val begin) const;
-  /// A warp's four registers of an operand of `mma.sync`, for 16 rows or columns and the depth of
+  /// True if `cp.async` can copy it at all sizes.
+  bool isAlwaysDirect() const { return obstacle() == 0; }
+  /// For such an operand: starts one of `shares` parts of that copy, if `condition` holds.
+  void copyShare(Ptr to, Val begin, Val condition, int64_t share, int64_t shares) const;
+  /// A warp's registers of an operand of `mma.sync`, for 16 rows or columns and the depth of
   /// one instruction. They start at `base + own` and `depth`, where `base` is a multiple of a power
   /// of two above `own`.
   SmallVector<Val> load(Ptr from, Val base, int64_t own, int64_t depth, bool isRight) const;
@@ -49,7 +53,8 @@ private:
   Point pointOf(const Chunk &chunk, Val begin, int64_t shift, int64_t lanes) const;
   /// The operand at that point.
   Val read(const Chunk &chunk, Val begin, int64_t shift, int64_t lanes) const;
-  void copyDirectly(Ptr to, Val begin) const;
+  /// Zero at the sizes where `cp.async` can copy it.
+  Expr obstacle() const;
   void copyThroughRegisters(Ptr to, Val begin) const;
 
   ThreadGroup &group;

@@ -30,7 +30,7 @@ StagedRows::StagedRows(ThreadGroup &group, const DecodedProduct &product, const 
       dtype(dtypeOf(product.left.value)), chunkElements(ptx::copyBytes / sizeOf(dtype)),
       chunksInLine(depthOfStep / chunkElements), lane(narrow(group.thread) % ptx::warpThreads),
       along(team.thread % chunksInLine * chunkElements) {
-  if (auto load = product.left.value.getDefiningOp<LoadOp>()) {
+  if (auto load = product.left.value.getDefiningOp<LoadOp>(); load && !group.prologue.shareRow) {
     Expr start = load.getOffset() - depthPosition(frame.structure, product);
     if ((start.indices() & reducedIndices(product.dot)).empty() && exactDiv(start, chunkElements) &&
         product.weight.depth % chunkElements == 0)

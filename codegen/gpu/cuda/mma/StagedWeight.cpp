@@ -152,9 +152,16 @@ void StagedWeight::copy(Ptr slot, Val step, Val isWanted) const {
   for (const Chunk &chunk : chunks) {
     Ptr source = chunk.source + widen(step / chunk.tiles->steps()) * chunk.tiles->bytes();
     // Only whole chunks can bypass the first-level cache.
-    std::string text = fmt::format("@$2 cp.async.{}.shared.global [$0], [$1], {};",
-                                   chunk.bytes == ptx::copyBytes ? "cg" : "ca", chunk.bytes);
-    ptx::execute(e, text, {slot + chunk.offset, source, isWanted & chunk.exists});
+    bool isWhole = chunk.bytes == ptx::copyBytes;
+    bool evicts = isWhole && e.streamsWeights;
+    SmallVector<ptx::Argument> arguments{slot + chunk.offset, source, isWanted & chunk.exists};
+    if (evicts)
+      arguments.emplace_back(ptx::evictFirst(e));
+    ptx::execute(e,
+                 fmt::format("@$2 cp.async.{}.shared.global{} [$0], [$1], {}{};",
+                             isWhole ? "cg" : "ca", evicts ? ".L2::cache_hint" : "", chunk.bytes,
+                             evicts ? ", $3" : ""),
+                 arguments);
   }
 }
 

@@ -56,11 +56,11 @@ public:
   }
 
   /// `corner` binds all of the operand's indices.
-  void load(Ptr to, const Point &corner, const ptx::Barrier &full) const {
+  void load(Ptr to, const Point &corner, const ptx::Barrier &full, Val policy = {}) const {
     SmallVector<Val> coordinates = coordinatesOf(corner);
     Val tap =
         hasPixels ? std::exchange(coordinates[rt::TensorMap::tapAxis], corner.scalar(0)) : Val();
-    ptx::loadBox(to, map, coordinates, full, tap);
+    ptx::loadBox(to, map, coordinates, full, tap, policy);
   }
 
   SmallVector<Val> coordinatesOf(const Point &corner) const {
@@ -81,7 +81,8 @@ private:
 
 struct Job {
   Blocks blocks;
-  Feed left;
+  /// Absent if a prologue leaves the only row in shared memory.
+  std::optional<Feed> left;
   std::variant<Feed, SplitWeight> right;
   /// Each run along the depth starts a new step, and TMA fills its last one with zeros.
   Expr stepsInRun, steps;
@@ -93,11 +94,12 @@ public:
       : group(group), frame(group.frame), e(group.e), schedule(schedule),
         blockM(schedule.getBlockM()), blockN(schedule.getBlockN()),
         consumerWarps(schedule.getWarpgroups() * warpsInWarpgroup),
-        slotBytes(MmaProduct::slotBytes(blockM, blockN, schedule.getPrepacked())),
-        slots(shareDynamic(group, DType::U8, schedule.getStages() * slotBytes)),
+        leftBytes(group.prologue.shareRow ? 0 : blockM * MmaProduct::stepBytes),
+        slotBytes(MmaProduct::slotBytes(0, blockN, schedule.getPrepacked()) + leftBytes),
+        stages(countStages()), slots(shareDynamic(group, DType::U8, stages * slotBytes)),
         patches(shareDynamic(group, products.front().sumType(),
                              consumerWarps * Epilogue::patchElements)),
-        ring(group, slots, schedule.getStages(), slotBytes) {
+        ring(group, slots, stages, slotBytes) {
     if (products.front().isSplit)
       split.emplace(group, ring, blockM, blockN, schedule.getPrepacked());
     for (const MmaProduct &product : products) {
@@ -107,9 +109,10 @@ public:
           return SplitWeight(frame, product, std::ssize(jobs));
         return Feed(group, product, product.right);
       };
-      jobs.push_back({Blocks(frame, product, blockM, blockN), Feed(group, product, product.left),
-                      right(), stepsInRun,
-                      frame.structure.space.volume(product.taps) * stepsInRun});
+      jobs.push_back(
+          {Blocks(frame, product, blockM, blockN),
+           leftBytes > 0 ? std::optional(Feed(group, product, product.left)) : std::nullopt,
+           right(), stepsInRun, frame.structure.space.volume(product.taps) * stepsInRun});
       blockCount += jobs.back().blocks.count();
     }
     pieces = countPieces(blockCount, jobs.front().steps * products.front().stepCost(), e.target,
@@ -126,7 +129,8 @@ public:
 
     e.when(eq(group.thread, consumerWarps * warpThreads), [&] {
       for (const Job &job : jobs) {
-        ptx::prefetchMap(job.left.map);
+        if (job.left)
+          ptx::prefetchMap(job.left->map);
         if (const Feed *right = std::get_if<Feed>(&job.right))
           ptx::prefetchMap(right->map);
       }
@@ -141,10 +145,31 @@ public:
   }
 
 private:
+  /// Slots without rows are smaller, so more fit in what the schedule's would take.
+  int64_t countStages() const {
+    constexpr int64_t bytesOfCombining = 2048;
+    if (leftBytes > 0)
+      return schedule.getStages();
+    int64_t bytes = schedule.getStages() * MmaProduct::slotBytes(blockM, blockN, false);
+    return std::max<int64_t>((bytes - group.sharedBytes() - bytesOfCombining) / slotBytes, 2);
+  }
+
   /// The groups that run at once on a multiprocessor.
   int64_t countGroups() const {
-    int64_t bytesOfTwo = 2 * group.launch.sharedBytes + groupOverheadBytes;
+    int64_t bytesOfTwo = 2 * (group.launch.sharedBytes + group.sharedBytes()) + groupOverheadBytes;
     return schedule.getWarpgroups() == 1 && bytesOfTwo <= e.target.dynamicSharedBytes ? 2 : 1;
+  }
+
+  /// True of a small product whose weights come from memory, and are not needed again soon.
+  bool streams() const {
+    return e.streamsWeights && schedule.getConstantRhs() && schedule.getSplits() > 1;
+  }
+
+  /// True if those weights would push one another out of the L2 cache, were they asked for early.
+  bool isLong(const Job &job) const {
+    constexpr int64_t fewestBytes = int64_t{16} << 20;
+    return streams() &&
+           provablyAtMost(fewestBytes, job.blocks.columns * job.steps * MmaProduct::stepBytes);
   }
 
   bool hasSplitters() const { return split && !schedule.getPrepacked(); }
@@ -209,8 +234,8 @@ private:
   }
 
   void loadRight(const Job &job, const Block &block, Val step, const Ring::Slot &slot) const {
-    Expr lines = blockM / panelSide * job.left.lines;
-    Ptr first = slot.memory + blockM * MmaProduct::stepBytes;
+    Expr lines = job.left ? blockM / panelSide * job.left->lines : 0;
+    Ptr first = slot.memory + leftBytes;
     if (const auto *weight = std::get_if<SplitWeight>(&job.right)) {
       slot.full.expect(frame.evaluate(lines * MmaProduct::stepBytes) +
                        weight->countBytes(block.column, blockN));
@@ -220,18 +245,20 @@ private:
     lines += blockN / right.width * right.lines;
     slot.full.expect(frame.evaluate(lines * MmaProduct::stepBytes));
     for (auto [panel, corner] : llvm::enumerate(rightPanels(job, block, step)))
-      right.load(first + panel * right.width * MmaProduct::stepBytes, corner, slot.full);
+      right.load(first + panel * right.width * MmaProduct::stepBytes, corner, slot.full,
+                 streams() ? ptx::evictFirst(e) : Val());
   }
 
   /// Fills the ring with weights, and has the next ones come as far as the L2 cache. It returns the
   /// number of slots.
   Val loadEarly(const Job &job, const Block &block, const StepRange &steps) const {
-    Val loaded = minimum(steps.count, schedule.getStages());
+    Val loaded = minimum(steps.count, stages);
     e.loop(0, widen(loaded), 1, [&](Val done) {
       loadRight(job, block, steps.begin + narrow(done), ring.at(narrow(done)));
     });
     // A large product would only ask for the same weights many times over.
-    if (const Feed *right = std::get_if<Feed>(&job.right); right && schedule.getSplits() > 1)
+    if (const Feed *right = std::get_if<Feed>(&job.right);
+        right && schedule.getSplits() > 1 && !isLong(job))
       e.loop(widen(loaded), widen(minimum(steps.count, earlySteps)), 1, [&](Val done) {
         for (const Point &corner : rightPanels(job, block, steps.begin + narrow(done)))
           ptx::prefetchBox(right->map, right->coordinatesOf(corner));
@@ -280,7 +307,8 @@ private:
           loadRight(job, block, step, slot);
         });
         for (auto [panel, corner] : llvm::enumerate(panels))
-          job.left.load(slot.memory + panel * panelBytes, atStep(job, corner, step), slot.full);
+          if (job.left)
+            job.left->load(slot.memory + panel * panelBytes, atStep(job, corner, step), slot.full);
         position.set(position.get() + 1);
       });
     });
@@ -293,6 +321,11 @@ private:
           /*isMore=*/true);
     group.awaitEarlierLaunch();
     int64_t threads = consumerWarps * warpThreads;
+    if (group.prologue.shareRow) {
+      group.prologue.shareRow(threads);
+      ptx::fenceAsyncProxy(e);
+      ptx::namedSync(e, 1, threads);
+    }
     storePlainParts(group, frame.task() * threads + group.thread, groupCount(e) * threads);
     if (split)
       split->start(warp);
@@ -304,7 +337,7 @@ private:
         for (int64_t panel = 0; panel < blockM / schedule.getWarpgroups() / panelSide; ++panel)
           Epilogue(group, job.blocks, patches)
               .prefetch(block, rowsOf(job, block, e.constant(panel)).first, blockN);
-      finish(job, block, multiply(job.blocks.product, position.get(), steps.count));
+      finish(job, block, multiply(job.blocks.product, position.get(), steps));
       position.set(position.get() + steps.count);
     });
   }
@@ -317,7 +350,9 @@ private:
   }
 
   /// The warpgroup's sums, for each panel of its rows.
-  SmallVector<Registers, 2> multiply(const MmaProduct &product, Val start, Val steps) const {
+  SmallVector<Registers, 2> multiply(const MmaProduct &product, Val start,
+                                     const StepRange &range) const {
+    Val steps = range.count;
     if (split)
       return {split->multiply(product, start, steps, warp)};
     SmallVector<Registers, 2> sums;
@@ -335,15 +370,22 @@ private:
     e.loop(0, widen(steps), 1, [&](Val done) {
       Ring::Slot slot = ring.at(start + narrow(done));
       Ptr left = slot.memory + firstRow() * MmaProduct::stepBytes;
-      Ptr right = slot.memory + blockM * MmaProduct::stepBytes;
+      Ptr right = slot.memory + leftBytes;
+      auto describeLeft = [&](size_t panel, int64_t depth) {
+        if (leftBytes > 0)
+          return describe(product.left, left + panel * panelBytes, depth);
+        Ptr row = frame.buffer(loadBehind(product.lhs).getBuffer());
+        return ptx::advance(
+            ptx::describeRow(row + (range.begin + narrow(done)) * product.stepDepth()), depth);
+      };
       slot.awaitFull();
       ptx::wgmmaFence(e);
       for (int64_t depth = 0; depth < MmaProduct::stepBytes; depth += ptx::depthBytes)
         for (auto [panel, sum] : llvm::enumerate(sums))
-          sum.set(ptx::wgmma({product.dtype, dtypeOf(product.right.value)},
-                             describe(product.left, left + panel * panelBytes, depth),
-                             describe(product.right, right, depth), sum.get(),
-                             {!product.left.isAlongDepth, !product.right.isAlongDepth}));
+          sum.set(ptx::wgmma(
+              {product.dtype, dtypeOf(product.right.value)}, describeLeft(panel, depth),
+              describe(product.right, right, depth), sum.get(),
+              {leftBytes > 0 && !product.left.isAlongDepth, !product.right.isAlongDepth}));
       ptx::wgmmaCommit(e);
       ptx::wgmmaWait(e, 1);
       release(start + narrow(done) - 1, done > 0);
@@ -401,7 +443,7 @@ private:
   Frame &frame;
   GpuEmitter &e;
   GpuWgmmaScheduleAttr schedule;
-  int64_t blockM, blockN, consumerWarps, slotBytes;
+  int64_t blockM, blockN, consumerWarps, leftBytes, slotBytes, stages;
   /// A slot holds the left operand's panels, and then the right one's.
   Ptr slots, patches;
   Ring ring;

@@ -126,6 +126,7 @@ TWIN(AttributeValue, CUlaunchAttributeValue);
 TWIN(LaunchAttribute, CUlaunchAttribute);
 TWIN(LaunchConfig, CUlaunchConfig);
 TWIN(ProgrammaticEdge, CUgraphEdgeData);
+TWIN(RowsCopy, CUDA_MEMCPY2D);
 TWIN(EncodedMap, CUtensorMap);
 
 /// A type with a twin must meet it. Otherwise an integer may stand for an enumeration or an
@@ -178,6 +179,19 @@ FIELD(LaunchConfig, attributeCount, numAttrs);
 FIELD(ProgrammaticEdge, fromPort, from_port);
 FIELD(ProgrammaticEdge, toPort, to_port);
 FIELD(ProgrammaticEdge, type, type);
+static_assert(offsetof(RowsCopy, to) == sizeof(RowsCopy::Side));
+FIELD(RowsCopy, from.column, srcXInBytes);
+FIELD(RowsCopy, from.row, srcY);
+FIELD(RowsCopy, from.host, srcHost);
+FIELD(RowsCopy, from.array, srcArray);
+FIELD(RowsCopy, from.memoryType, srcMemoryType);
+FIELD(RowsCopy, from.start, srcDevice);
+FIELD(RowsCopy, from.pitch, srcPitch);
+FIELD(RowsCopy, to.memoryType, dstMemoryType);
+FIELD(RowsCopy, to.start, dstDevice);
+FIELD(RowsCopy, to.pitch, dstPitch);
+FIELD(RowsCopy, bytes, WidthInBytes);
+FIELD(RowsCopy, count, Height);
 static_assert(offsetof(ProgrammaticEdge, reserved) == offsetof(CUgraphEdgeData, reserved));
 static_assert(sizeof(AttributeValue::words) == sizeof(CUlaunchAttributeValue) &&
               sizeof(EncodedMap::words) == sizeof(CUtensorMap));

@@ -90,6 +90,22 @@ TEST_F(Cuda, RebindsAGraphWhenMemoryMoves) {
   EXPECT_EQ(fake.calls["cuGraphExecKernelNodeSetParams_v2"], 2);
 }
 
+TEST_F(Cuda, GivesTheStepsOfAStateOneGraphForEverySize) {
+  ASSERT_EQ(load(), "ok");
+  tw_state *state = nullptr;
+  ASSERT_EQ(outcomeOf(tw_state_create(model.get(), nullptr, 0, &state)), "ok");
+  for (int64_t rows = 1; rows <= 20; ++rows) {
+    HostTensor input = integers("ids", {rows}, validIds(rows));
+    tw_tensor view = input.view();
+    std::vector<HostTensor> outputs;
+    EXPECT_EQ(outcomeOf(tw_state_run(state, &view, 1, appendOutput, &outputs)), "ok");
+    EXPECT_EQ(outputs.at(0).elements<int64_t>().back(), dividend / divisors.at((rows - 1) % 3));
+  }
+  tw_state_free(state);
+  EXPECT_EQ(fake.calls["cuGraphInstantiateWithFlags"], 1);
+  EXPECT_EQ(fake.calls["cuGraphLaunch"], 19);
+}
+
 TEST_F(Cuda, KeepsTheGraphsOfTheLatestShapes) {
   ASSERT_EQ(load(), "ok");
   for (int64_t rows = 200; rows > 1; --rows)

@@ -408,6 +408,25 @@ Result cuPointerGetAttributes(unsigned count, PointerAttribute *attributes, void
 Result cuMemcpyAsync(Address to, Address from, size_t bytes, Stream stream) {
   return inContext(__func__, [&] { return submitCopy(to, from, bytes, stream); });
 }
+Result cuMemcpy2DAsync_v2(const RowsCopy *copy, Stream stream) {
+  return inContext(__func__, [&] {
+    const auto &[from, to, bytes, count] = *copy;
+    Result result = std::min(from.pitch, to.pitch) < bytes ? InvalidValue : Success;
+    for (size_t row = 0; row < count && result == Success; ++row)
+      result = submitCopy(to.start + row * to.pitch, from.start + row * from.pitch, bytes, stream);
+    return result;
+  });
+}
+Result cuMemsetD8Async(Address to, unsigned char value, size_t bytes, Stream stream) {
+  return inContext(__func__, [&] {
+    return submit(stream, [=] {
+      if (!hostAddress(to, bytes))
+        return InvalidValue;
+      std::memset(hostAddress(to, bytes), value, bytes);
+      return Success;
+    });
+  });
+}
 Result cuMemcpyHtoDAsync_v2(Address to, const void *from, size_t bytes, Stream stream) {
   return inContext(__func__,
                    [&] { return submitCopy(to, std::bit_cast<Address>(from), bytes, stream); });

@@ -87,6 +87,11 @@ def test_reset_copy_and_truncate(text, held, device):
     for name, cache in zip(pairs, caches, strict=False):
         state[name] = cache[:, :, :30]
     check(state, 30, 33)
+    state.reset()
+    for name, cache in zip(pairs, caches, strict=False):
+        state[name] = cache
+    state.truncate(40)
+    check(state, 40, 41)
 
 
 def test_a_failed_or_cancelled_run_leaves_the_state(text, device):
@@ -228,6 +233,30 @@ def test_a_held_value_may_decide_an_axis(device):
     for axis in 1, 0, 1:
         state["axes"] = [axis]
         assert_array_equal(state.run({"x": x})["y"], x.sum(axis))
+
+
+@pytest.mark.parametrize("last", [[1, 1], [5, 2], [3, 5], [5, 5]], ids=str)
+def test_a_run_that_fails_restores_the_rows_that_it_wrote_over(device, last):
+    source = onnx.parser.parse_model(
+        """<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>
+        g (float[b, s, 32] x, float[b, 2, n, 16] k, float[b, 2, n, 16] v, int32[b] last,
+           int32[b, t] mask, int64 i) => (z, k2, v2) {
+            total = Shape<start = 1>(mask)  count = Cast<to = 6>(total)
+            y, k2, v2 = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 2>(
+                x, x, x, k, v, last, count)
+            z = Gather<axis = 2>(y, i) }"""
+    )
+    model = device.compile(source)
+    state = model.state({"k": "k2", "v": "v2"})
+    x = np.random.default_rng(0).random((2, 7, 32), np.float32)
+    state.run({"x": x[:, :5], "last": [4, 4], "mask": np.ones((2, 5), np.int32), "i": 0})
+    before = {name: state[name] for name in "kv"}
+    inputs = {"x": x[:, 5:6], "last": last, "mask": np.ones((2, 6), np.int32)}
+    with pytest.raises(tenweld.InputError, match="out of range"):
+        state.run(inputs | {"i": 32})
+    for name in "kv":
+        assert_array_equal(state[name], before[name])
+    close(state.run(inputs | {"i": 3})["z"], model.run(inputs | before | {"i": 3})["z"])
 
 
 @pytest.mark.parametrize("last", [50, -3])

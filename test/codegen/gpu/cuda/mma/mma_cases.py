@@ -17,6 +17,7 @@ TYPES = {
     "bf16": (ml_dtypes.bfloat16, "bfloat16", "f32"),
     "tf32": (np.float32, "float", "tf32"),
     "f32": (np.float32, "float", "f32"),
+    "f64": (np.float64, "double", "f32"),
 }
 
 
@@ -108,7 +109,7 @@ def rescheduled(path, kind, schedule):
         if "wgmma" in schedule and "wgmma" not in old:
             return old
         new = f"#tw.gpu_choice<over = [], up_to = [], schedules = [{schedule}, "
-        new += (PLAIN if kind == "f32" else mma(64, 64, 4)) + "]>"
+        new += (PLAIN if kind in ("f32", "f64") else mma(64, 64, 4)) + "]>"
         if "prepacked" in old:
             new = new.replace("TF32", "TF32, prepacked = true", 1)
         constant = "true" if "constant_rhs = true" in old else "false"

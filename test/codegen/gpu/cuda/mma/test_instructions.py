@@ -46,6 +46,12 @@ def assembled(tmp_path):
     return compile_and_assemble
 
 
+@pytest.mark.parametrize(("arch", "rows"), [("sm_80", 8), ("sm_90a", 16)])
+def test_f64_uses_tensor_cores(assembled, arch, rows):
+    shapes = instructions(assembled("merged", "f64", arch), r"mma\.sync")
+    assert shapes == {f"mma.sync.aligned.m{rows}n8k4.row.col.f64.f64.f64.f64"}
+
+
 @pytest.mark.parametrize(("kind", "depth"), [("f16", 16), ("bf16", 16), ("tf32", 8)])
 def test_hopper_uses_wgmma_and_tma(assembled, kind, depth):
     ptx = assembled("gelu", kind, "sm_90a")

@@ -58,6 +58,18 @@ def test_tensor_cores_agree_with_f64(case, kind, arch, device, tmp_path):
     check(model, CASES[case], kind)
 
 
+@pytest.mark.parametrize("arch", ["native", "sm_80"])
+@pytest.mark.parametrize("name", ["mk-kn", "km-nk", "merged", "batches", "conv-3x3"])
+def test_f64_on_tensor_cores_keeps_its_precision(name, arch, device, tmp_path):
+    case = CASES[name]
+    model = tenweld.compile(case.save("f64", tmp_path), device.name, arch=arch)
+    for sizes in case.sizes:
+        inputs = case.make_inputs("f64", sizes)
+        outputs = model.run(inputs)
+        for key, wanted in in_f64(case, inputs | case.make_weights("f64")).items():
+            assert np.linalg.norm(outputs[key] - wanted) <= 1e-14 * np.linalg.norm(wanted), sizes
+
+
 @pytest.mark.parametrize("schedule", SCHEDULES)
 @pytest.mark.parametrize(
     ("case", "kind"),
@@ -93,6 +105,8 @@ SANITIZED = [
     ("gelu", "f16", "mma-split", ["m=70"]),
     ("km-nk", "f16", "mma-large", ["m=131", "k=203", "n=77"]),
     ("conv-stem", "f16", "mma-large", ["b=2", "x=9", "y=11"]),
+    ("merged", "bf16", "mma-large", ["m=131"]),
+    ("km-nk", "f64", "mma-split", ["m=131", "k=520", "n=77"]),
     ("merged", "f32", "split", ["m=70"]),
     ("mk-kn", "f32", "square", ["m=300", "k=328", "n=264"]),
     ("prepacked", "f32", "square", ["m=70"]),
