@@ -144,8 +144,8 @@ def run(args: argparse.Namespace, report: Report) -> None:
     report.text(
         "The peer is onnxruntime-genai 0.18 for SmolLM2-135M, and ONNX Runtime with Optimum's files"
         " for Whisper. llama.cpp is compiled for the processor, and has the same weights in Q4_0 or"
-        " f32 and a cache in f16. Each ratio is the other's figure over Tenweld's. Peak memory is that of a"
-        " process which loads the model's file, reads the longer prompt and generates."
+        " f32 and a cache in f16. Each ratio is the other's figure over Tenweld's. Peak memory"
+        " is that of a process which loads the model's file, reads the longer prompt and generates."
     )
     with Field(ROUNDS) as field:
         rows = {f"smollm2-{each}": decoder_lines(field, each, args.threads) for each in TARGETS}

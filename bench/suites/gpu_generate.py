@@ -66,7 +66,7 @@ def bytes_in_step(model: Any, row: Row) -> float:
 
 
 def check_tokens(model: Any, prompt: Sequence[int], tokens: Sequence[int], row: Row) -> None:
-    """Seeded weights give close logits, so the tokens need not be PyTorch's, only nearly as good."""
+    """Seeded weights give close logits, so a token need only be nearly as good as PyTorch's."""
     import torch
 
     given = torch.tensor([[*prompt, *tokens[:-1]]], device="cuda")
@@ -96,9 +96,10 @@ def run(args: argparse.Namespace, report: Report) -> None:
     report.text(f"`./dev bench gpu-generate`: {describe_gpu(['torch', 'triton', 'transformers'])}")
     rate = copy_rate()
     report.text(
-        "The model has Llama 3.2 1B's shape and seeded weights, and is exported with PyTorch. A row's"
-        f" name gives the batch and the prompt's length. A step is the mean of {NEW_TOKENS - 1} greedy"
-        f" ones, as Python sees them. A copy reads and writes {rate / 1e12:.2f} TB/s."
+        "The model has Llama 3.2 1B's shape and seeded weights, and is exported with PyTorch. A"
+        " row's name gives the batch and the prompt's length. A step is the mean of"
+        f" {NEW_TOKENS - 1} greedy ones, as Python sees them. A copy"
+        f" reads and writes {rate / 1e12:.2f} TB/s."
     )
 
     @functools.lru_cache(maxsize=1)
@@ -142,6 +143,6 @@ def run(args: argparse.Namespace, report: Report) -> None:
     columns = {"Row": 12, TENWELD: 9, RATE: 0, "Peer": 15, "Its time": 0, "Ratio": 9, "Target": 0}
     report.table(columns, ((name, lines(ROWS[name])) for name in args.rows))
     report.text(
-        f"The target is {RATE_TARGET:.0%} of the copy rate, for the weights and the cache. transformers"
-        " has a static cache, and its step is compiled whole with `reduce-overhead`."
+        f"The target is {RATE_TARGET:.0%} of the copy rate, for the weights and the cache."
+        " transformers has a static cache, and its step is compiled whole with `reduce-overhead`."
     )

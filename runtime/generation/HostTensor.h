@@ -54,11 +54,11 @@ struct HostTensor {
         fillRow(row, std::span(reinterpret_cast<T *>(bytes.data()) + row * columns, columns));
     };
     if (dtype == TW_I64)
-      fillAs(int64_t());
+      fillAs(int64_t{0});
     else if (dtype == TW_I32)
-      fillAs(int32_t());
+      fillAs(int32_t{0});
     else
-      fillAs(uint8_t());
+      fillAs(uint8_t{0});
   }
 
   tw_dtype dtype = TW_U8;

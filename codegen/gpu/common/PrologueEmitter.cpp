@@ -7,7 +7,8 @@
 namespace tw::gpu {
 
 static int64_t widestLanes(DType dtype) {
-  constexpr int64_t vectorBytes = 16, mostLanes = 8;
+  constexpr int64_t vectorBytes = 16;
+  constexpr int64_t mostLanes = 8;
   return std::min(vectorBytes / sizeOf(dtype), mostLanes);
 }
 
@@ -36,8 +37,12 @@ unsigned PrologueEmitter::countBuffers() const {
 
 Expr PrologueEmitter::obstacle() const {
   Expr sum = 0;
-  for (const Member &member : members)
-    sum += member.row ? member.row->obstacle : member.head ? member.head->obstacle : 1;
+  for (const Member &member : members) {
+    if (member.row)
+      sum += member.row->obstacle;
+    else
+      sum += member.head ? member.head->obstacle : 1;
+  }
   return sum;
 }
 
@@ -56,13 +61,15 @@ Frame::Arguments PrologueEmitter::bind(GpuEmitter &e, Frame::Arguments given, un
       return given.claim(word, sites + site);
     };
     member.shared.clear();
+    ArrayRef<int64_t> sizes;
+    if (member.row && isFirstStage)
+      sizes = member.row->sizes;
     for (auto [number, output] : llvm::enumerate(kernel.getOutputs())) {
       DType dtype = cast<BufferType>(output.getType()).getDtype();
       Ptr place = member.arguments.buffer(positionOf(output), dtype);
-      if (member.row && isFirstStage)
-        place = member.shared.emplace_back(
-            e.sharedArray(dtype, member.row->sizes[number] + Prologue::slackBytes / sizeOf(dtype),
-                          cacheLineBytes));
+      if (!sizes.empty())
+        place = member.shared.emplace_back(e.sharedArray(
+            dtype, sizes[number] + Prologue::slackBytes / sizeOf(dtype), cacheLineBytes));
       if (std::optional<unsigned> input = member.inputs[number])
         results[*input] = place;
     }
@@ -92,7 +99,7 @@ void PrologueEmitter::emitRow(const Member &member, const RowPrologue &row, Thre
                               int64_t threads) {
   GpuEmitter &e = group.e;
   KernelOp kernel = member.structure.kernel;
-  int64_t inputs = kernel.getNumInputs();
+  int64_t inputs = std::ssize(kernel.getInputs());
   Frame::Arguments arguments = member.arguments;
   arguments.buffer = [&](int64_t position, DType dtype) {
     return position < inputs ? member.arguments.buffer(position, dtype)

@@ -21,7 +21,8 @@ public:
   Val groupId() override { return readRegister(*this, "ctaid.x"); }
 
   void barrier() override {
-    constexpr int firstBarrier = 0, barrierOfFew = 1;
+    constexpr int firstBarrier = 0;
+    constexpr int barrierOfFew = 1;
     if (threadsAtBarrier > 0)
       return ptx::namedSync(*this, barrierOfFew, threadsAtBarrier);
     callBuiltin("llvm.nvvm.barrier.cta.sync.aligned.all", {},

@@ -20,7 +20,8 @@ CACHE = {"pk": "k2", "pv": "v2"}
 
 def turned(name, heads):
     """Heads of `name`, with the rotary embedding as transformers writes it."""
-    return f"""{name}4 = Reshape({name}, heads{heads})  {name}h = Transpose<perm = [0, 2, 1, 3]>({name}4)
+    return f"""{name}4 = Reshape({name}, heads{heads})
+        {name}h = Transpose<perm = [0, 2, 1, 3]>({name}4)
         {name}a, {name}b = Split<axis = 3, num_outputs = 2>({name}h)  {name}n = Neg({name}b)
         {name}s = Concat<axis = 3>({name}n, {name}a)  {name}c = Mul({name}h, cosine)
         {name}t = Mul({name}s, sine)  {name}r = Add({name}c, {name}t)"""
