@@ -3,10 +3,10 @@
 // A decoder's steps split their keys, and its prompts do not. What is written can be read again.
 // RUN: %{emit} --arch sm_90a --dim d=128 | tenweld-opt | FileCheck %s --check-prefix=ANY
 // ANY:      #tw.gpu_choice<over = [{{.}}], up_to = [32], schedules = [
-// ANY-SAME: #tw.gpu_flash<wgmma = false, warps = 1, block_queries = 16, {{[^>]*}} splits = 264,
+// ANY-SAME: #tw.gpu_flash<wgmma = false, warps = 1, block_queries = 16, {{[^>]*}} splits = 1056,
 // ANY-SAME: #tw.gpu_flash<wgmma = true, warps = 8, block_queries = 128, block_keys = 128,
 
-// RUN: %{emit} --arch sm_90a --dim d=128 --dim h=4 --dim n=1 --dim m=100 \
+// RUN: %{emit} --arch sm_90a --dim d=128 --dim h=4 --dim n=1 --dim m=60 \
 // RUN:   | FileCheck %s --check-prefix=SHORT
 // SHORT: schedule #tw.gpu_flash<wgmma = false, warps = 1, {{.*}} splits = 1,
 

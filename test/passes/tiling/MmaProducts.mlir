@@ -88,7 +88,9 @@ tw.graph(%a: f16[m, 3072], %b: f16[3072, 768]) {
 }
 
 //--- large.mlir
-tw.graph(%sizes: f32[m], %a: f32[ROWS, 4096]) {
+tw.graph(%x: f32[m, 262144]) {
+  %all = tw.reshape %x : f32[m, 262144] -> f32[64 * m, 4096]
+  %a = tw.slice %all from [0, 0] by [1, 1] : f32[64 * m, 4096] -> f32[ROWS, 4096]
   %w = tw.weight f32[4096, 196608] = "large.bin" at 0
   %0 = tw.matmul %a, %w : f32[ROWS, 4096], f32[4096, 196608] -> f32[ROWS, 196608]
   tw.output ["y"] %0 : f32[ROWS, 196608]

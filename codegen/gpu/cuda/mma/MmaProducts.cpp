@@ -147,7 +147,10 @@ private:
               {group, product.right, block.point, {product.n, job.depth, block.column, blockN}}};
     for (int64_t row = 0; row < warpRows; row += stripRows)
       work.sums.emplace_back(warpColumns / 2, e.constant(0, sumType));
-    if (work.left.isAlwaysDirect() && work.right.isAlwaysDirect())
+    // The addresses of taps, or of a last step that is short, leave no registers for a second
+    // slice.
+    if (work.left.isAlwaysDirect() && work.right.isAlwaysDirect() && product.taps.empty() &&
+        exactDiv(frame.extent(job.depth), product.stepDepth()))
       runOverlapped(work);
     else
       runInTurn(work);
