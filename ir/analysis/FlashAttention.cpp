@@ -122,12 +122,10 @@ int64_t FlashAttention::sharedRowBytes(int64_t size, DType dtype) {
 }
 
 Expr FlashAttention::piecesFor(const Expr &groups, const Expr &keys, int64_t most) {
-  // A piece has at least one block of keys. One warp takes two blocks sooner than a second stage
-  // could join them, and that stage gets slow with many pieces.
-  constexpr int64_t blockKeys = 32;
+  // A shorter piece would take less time than the second stage does, which gets slow with many.
+  constexpr int64_t fewestKeys = 128;
   constexpr int64_t mostPieces = 32;
-  Expr wanted =
-      min(ceilDiv(keys, blockKeys), mostPieces) * min(floorDiv(keys, 2 * blockKeys + 1), 1);
+  Expr wanted = min(floorDiv(keys, fewestKeys), mostPieces);
   return most == 1 ? 1 : max(min(floorDiv(most, groups), wanted), 1);
 }
 

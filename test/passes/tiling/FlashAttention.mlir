@@ -6,7 +6,7 @@
 // ANY-SAME: #tw.gpu_flash<wgmma = false, warps = 1, block_queries = 16, {{[^>]*}} splits = 1056,
 // ANY-SAME: #tw.gpu_flash<wgmma = true, warps = 8, block_queries = 128, block_keys = 128,
 
-// RUN: %{emit} --arch sm_90a --dim d=128 --dim h=4 --dim n=1 --dim m=60 \
+// RUN: %{emit} --arch sm_90a --dim d=128 --dim h=4 --dim n=1 --dim m=100 \
 // RUN:   | FileCheck %s --check-prefix=SHORT
 // SHORT: schedule #tw.gpu_flash<wgmma = false, warps = 1, {{.*}} splits = 1,
 
