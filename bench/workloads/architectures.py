@@ -16,9 +16,10 @@ from bench.workloads.workload import Shape
 class Input:
     # Without the batch.
     shape: Shape
-    # A batch that is usual on a GPU.
+    # A batch that is usual on each kind of device, or 0 if it is not timed there.
     gpu_batch: int = 32
     is_tokens: bool = False
+    cpu_batch: int = 1
 
     def make(self, batch: int) -> NDArray[Any]:
         rng, shape = np.random.default_rng(0), (batch, *self.shape)
@@ -39,11 +40,14 @@ ARCHITECTURES = {
     "deeplab-v3": Input((3, 512, 512), 8),
     "u-net": Input((3, 256, 256), 8),
     "t5-encoder": Input((512,), 16, is_tokens=True),
-    "llama-prompt": Input((2048,), 2, is_tokens=True),
+    "llama-prompt": Input((2048,), 2, is_tokens=True, cpu_batch=0),
     "gpt-2": Input((512,), 8, is_tokens=True),
     "distilbert": Input((128,), is_tokens=True),
     "bilstm": Input((64,), 64, is_tokens=True),
     "whisper-encoder": Input((80, 3000), 8),
     "wav2vec2": Input((64_000,), 8),
-    "dlrm": Input((26,), 4096, is_tokens=True),
+    "dlrm": Input((26,), 4096, is_tokens=True, cpu_batch=256),
+    **dict.fromkeys(
+        ["shufflenet-v2-x1-0", "squeezenet1-1", "regnet-y-800mf", "resnet18"], Input(PHOTO.shape, 0)
+    ),
 }

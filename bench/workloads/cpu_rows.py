@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from bench.workloads import operators
+from bench.workloads.architecture_rows import Architecture
+from bench.workloads.architectures import ARCHITECTURES
 from bench.workloads.models import (
     BERT_BASE,
     MINILM,
@@ -54,6 +56,22 @@ MODELS = Table(
     peers=("onnxruntime", "torch", "openvino"),
     mean=1.25,
     floors={"": 1.05},
+)
+
+OTHER_MODELS = Table(
+    title="Architectures",
+    rows={name: Architecture(name) for name, given in ARCHITECTURES.items() if given.cpu_batch},
+    peers=("onnxruntime",),
+    mean=1.4,
+    floors={"": 1.1},
+)
+
+MOBILE = Table(
+    title="Mobile networks",
+    rows={"mobile-mobilenet-v2": MOBILENET, "mobile-efficientnet-b0": Architecture("efficientnet-b0")},
+    peers=("onnxruntime", "openvino"),
+    mean=None,
+    floors={"": 1.5},
 )
 
 OPERATORS = Table(
@@ -123,6 +141,8 @@ RANDOM = Table(title="Random shapes", rows=random_rows(), mean=1.25, floors={"":
 
 TABLES = {
     "models": MODELS,
+    "architectures": OTHER_MODELS,
+    "mobile": MOBILE,
     "operators": OPERATORS,
     "fused": FUSED,
     "masks": MASKS,

@@ -41,6 +41,8 @@ void addPlainParts(emit::Frame &frame, emit::TaskList &tasks, int64_t lanes);
 
 KernelNeeds emitWindows(emit::Frame &frame, const Window &window, WindowScheduleAttr schedule);
 KernelNeeds emitWalk(emit::Frame &frame, const Walk &walk, WalkScheduleAttr schedule);
+/// What `emitWalk` does for a Fourier transform.
+KernelNeeds emitSpectra(emit::Frame &frame, const Walk &walk, WalkScheduleAttr schedule);
 KernelNeeds emitRows(emit::Frame &frame, const RowProgram &program, RowsScheduleAttr schedule);
 /// What `emitRows` does where the program `reducesColumns`.
 KernelNeeds emitColumns(emit::Frame &frame, const RowProgram &program, RowsScheduleAttr schedule);

@@ -11,6 +11,8 @@
 namespace tw::cpu {
 
 KernelNeeds emitWalk(Frame &frame, const Walk &walk, WalkScheduleAttr schedule) {
+  if (isa<SpectrumOp>(walk.op))
+    return emitSpectra(frame, walk, schedule);
   Emitter &e = frame.emitter;
   const IndexSpace &space = frame.structure.space;
   Expr steps = space.volume(walk.over);

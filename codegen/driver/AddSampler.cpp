@@ -28,7 +28,11 @@ Formula sample(GraphBuilder &graph, const Formula &logits, const Formula &given,
   Formula others = positions(graph, unsorted).expand({shapeOf(TW_TRY(logits))[0], unsorted});
   Formula candidates = Formula::concat({best, others}, 1);
   Formula scores = logits.pick(1, candidates);
-  Formula weights = exp((scores - scores.reduce(Fn::Max, 1)) * setting(InverseTemperature));
+  Formula highest = scores.reduce(Fn::Max, 1);
+  // An infinite or NaN logit takes all of the chance, as it wins a sort.
+  Formula weights =
+      select((scores == highest) | (scores != scores), 1,
+             select(highest == highest, exp((scores - highest) * setting(InverseTemperature)), 0));
   Formula ends = weights.then(&GraphBuilder::scan, Fn::Add, 1, /*isExclusive=*/false);
   Formula total = ends.slice(1, sorted + unsorted - 1, 1);
   Formula kept = select(ends >= total * setting(TopP), ends, total).reduce(Fn::Min, 1);

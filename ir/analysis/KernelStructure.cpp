@@ -52,8 +52,9 @@ KernelStructure::KernelStructure(KernelOp kernel)
       indices |= indicesOf(operand);
     if (auto prefix = dyn_cast<PrefixOp>(op))
       indices |= IndexSet::ofAll(prefix.getOver());
-    if (auto order = dyn_cast<OrderOp>(op))
-      indices = (indices - IndexSet::ofAll(order.getOver())) | IndexSet::ofAll(order.getPlaces());
+    llvm::TypeSwitch<Operation *>(&op).Case<OrderOp, SpectrumOp>([&](auto row) {
+      indices = (indices - IndexSet::ofAll(row.getOver())) | IndexSet::ofAll(row.getPlaces());
+    });
     dependences[op.getResult(0)] = isa<SoftmaxOp>(op) ? indices : indices - reducedIndices(&op);
   }
 }

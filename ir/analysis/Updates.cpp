@@ -1,4 +1,5 @@
 #include "ir/analysis/Updates.h"
+#include "ir/analysis/Walk.h"
 #include "ir/dialect/ScatterMarks.h"
 
 #include "ir/analysis/KernelStructure.h"
@@ -12,7 +13,7 @@ static bool visitsOnce(KernelOp kernel) {
   // A CPU's product keeps its sums elsewhere until they are complete.
   bool takesDots = llvm::isa_and_present<ProductScheduleAttr>(kernel.getScheduleAttr());
   return llvm::none_of(body, [&](Operation &op) {
-    return isa<UpdateOp, PrefixOp, OrderOp>(op) || (reduces(&op) && !(takesDots && isa<DotOp>(op)));
+    return walks(&op) || (reduces(&op) && !(takesDots && isa<DotOp>(op)));
   });
 }
 

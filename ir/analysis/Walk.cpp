@@ -12,10 +12,13 @@ std::optional<Walk> Walk::match(const KernelStructure &structure) {
   if (found == body.end())
     return std::nullopt;
   Walk walk{&*found};
-  llvm::TypeSwitch<Operation *>(walk.op).Case<UpdateOp, PrefixOp, OrderOp>(
-      [&](auto op) { walk.over = IndexSet::ofAll(op.getOver()); });
-  auto order = dyn_cast<OrderOp>(walk.op);
-  walk.stored = order ? IndexSet::ofAll(order.getPlaces()) : walk.over;
+  llvm::TypeSwitch<Operation *>(walk.op)
+      .Case<UpdateOp, PrefixOp>(
+          [&](auto op) { walk.over = walk.stored = IndexSet::ofAll(op.getOver()); })
+      .Case<OrderOp, SpectrumOp>([&](auto op) {
+        walk.over = IndexSet::ofAll(op.getOver());
+        walk.stored = IndexSet::ofAll(op.getPlaces());
+      });
   llvm::append_range(walk.stores, body.getOps<StoreOp>());
   if (auto update = dyn_cast<UpdateOp>(walk.op))
     walk.rows = update.getOffset().indices() - walk.stored;
@@ -67,10 +70,10 @@ LogicalResult verifyWalk(const KernelStructure &structure) {
       return store.emitOpError() << "must store once at each step of " << walk->op->getName();
   if (auto update = dyn_cast<UpdateOp>(walk->op))
     return verifyUpdate(update, *walk, structure);
-  if (auto order = dyn_cast<OrderOp>(walk->op);
-      order && (!((walk->rows | walk->stored) & walk->over).empty() ||
-                !(structure.indicesOf(order.getKey()) & walk->stored).empty()))
-    return order.emitOpError() << "needs different indices for its keys and for its places";
+  if (isa<OrderOp, SpectrumOp>(walk->op) &&
+      (!((walk->rows | walk->stored) & walk->over).empty() ||
+       !(structure.indicesOf(walk->op->getOperand(0)) & walk->stored).empty()))
+    return walk->op->emitOpError() << "needs different indices for its keys and for its places";
   return mlir::success();
 }
 

@@ -1,4 +1,4 @@
-// The shape of a kernel that scatters, scans or sorts.
+// The shape of a kernel that scatters, scans, sorts or takes a Fourier transform.
 
 #pragma once
 
@@ -6,7 +6,7 @@
 
 namespace tw {
 
-inline bool walks(Operation *op) { return isa<UpdateOp, PrefixOp, OrderOp>(op); }
+inline bool walks(Operation *op) { return isa<UpdateOp, PrefixOp, OrderOp, SpectrumOp>(op); }
 
 /// One op takes the indices `over` in order, once for each row. Rows do not affect each other.
 struct Walk {
@@ -24,7 +24,8 @@ struct Walk {
 
   Operation *op;
   IndexSet rows, over;
-  /// What the stores run over besides the rows: the places of an order, and otherwise `over`.
+  /// What the stores run over besides the rows: the places of an order or a spectrum, and otherwise
+  /// `over`.
   IndexSet stored;
   SmallVector<StoreOp, 1> stores;
 };

@@ -89,6 +89,15 @@ LogicalResult OrderOp::verify() {
                  succeeded(verifyOver(*this, getPlaces())));
 }
 
+LogicalResult SpectrumOp::verify() {
+  if (getType().getDtype() != DType::F32 && getType().getDtype() != DType::F64)
+    return emitOpError() << "needs f32 or f64, not " << getType().str();
+  if (getOver().size() > 1 || getPlaces().size() > 1)
+    return emitOpError() << "runs along one index at most";
+  return success(succeeded(verifyOver(*this, getOver())) &&
+                 succeeded(verifyOver(*this, getPlaces())));
+}
+
 SmallVector<Operation *> KernelOp::getFallibleOps() {
   SmallVector<Operation *> ops;
   getBody()->walk([&](Operation *op) {

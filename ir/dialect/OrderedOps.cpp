@@ -1,4 +1,4 @@
-// What a graph's scatters, scans and sorts must satisfy.
+// What a graph's scatters, scans, sorts and Fourier transforms must satisfy.
 
 #include "ir/dialect/Dialect.h"
 
@@ -60,6 +60,19 @@ LogicalResult SortOp::verify() {
     shape[getAxis()] = given[getAxis()];
   if (TensorType expected = TensorType::get(getContext(), DType::I64, shape); getType() != expected)
     return emitOpError() << "gives " << expected.str() << ", not " << getType().str();
+  return success();
+}
+
+LogicalResult FourierOp::verify() {
+  TensorType input = typeOf(getInput());
+  if (input.getDtype() != DType::F32 && input.getDtype() != DType::F64)
+    return emitOpError() << "needs f32 or f64, not " << input.str();
+  if (input.getRank() == 0 || getType().getRank() == 0 ||
+      getType().getDtype() != input.getDtype() ||
+      getType().getShape().drop_back() != input.getShape().drop_back())
+    return emitOpError() << "needs a row of " << getType().str() << " for each of " << input.str();
+  if (!getFromReal() && !exactDiv(input.getShape().back(), 2))
+    return emitOpError() << "needs pairs of parts along the last axis of " << input.str();
   return success();
 }
 

@@ -1,4 +1,5 @@
-// Sequential ops, whose steps have an order: scatters, scans, sorts and counted loops.
+// Sequential ops, whose steps have an order: scatters, scans, sorts, Fourier transforms and counted
+// loops.
 
 #ifndef TW_ORDERED_OPS
 #define TW_ORDERED_OPS
@@ -81,6 +82,27 @@ def Tw_SortOp : Tw_TensorOp<"sort"> {
   let assemblyFormat = [{
     $input `along` $axis (`descending` $descending^)? attr-dict `:` custom<Tensor>(type($input))
     `->` custom<Tensor>(type($result))
+  }];
+}
+
+def Tw_FourierOp : Tw_TensorOp<"fourier"> {
+  let summary = "the discrete Fourier transform of each row";
+  let description = [{
+    The last axis holds complex numbers, each as its real part and then its imaginary part. With
+    `from_real` the input has only real parts, and with `to_real` the result has. The result may be
+    shorter than the transform, and zeros fill one that is longer. With `inverse` the exponent is
+    positive. Neither direction divides by the length.
+
+    ```mlir
+    %x = tw.constant f32[4] = [1.0, 2.0, 3.0, 4.0]
+    %0 = tw.fourier %x from_real : f32[4] -> f32[6]
+    // %0: f32[6] = [10.0, 0.0, -2.0, 2.0, -2.0, 0.0]
+    ```
+  }];
+  let arguments = (ins Tw_Tensor:$input, UnitAttr:$inverse, UnitAttr:$fromReal, UnitAttr:$toReal);
+  let assemblyFormat = [{
+    $input (`inverse` $inverse^)? (`from_real` $fromReal^)? (`to_real` $toReal^)? attr-dict `:`
+    custom<Tensor>(type($input)) `->` custom<Tensor>(type($result))
   }];
 }
 
@@ -217,6 +239,28 @@ def Tw_OrderOp : Tw_BodyOp<"order"> {
   let assemblyFormat = [{
     $key `over` $over `places` $places (`descending` $descending^)? attr-dict `:`
     custom<Tensor>(type($key)) `->` custom<Tensor>(type($result))
+  }];
+  let hasVerifier = 1;
+}
+
+def Tw_SpectrumOp : Tw_BodyOp<"spectrum", [AllTypesMatch<["input", "result"]>]> {
+  let summary = "one element of the Fourier transform of a row";
+  let description = [{
+    A `tw.fourier` becomes this op. The row runs along `over`, and its transform along `places`.
+
+    ```mlir
+    tw.kernel @halfSpectra(%in0: f32) -> (%out0: f32) over [rows, 402, 400] {
+      %0 = tw.load %in0[400 * d0 + d2] : f32
+      %1 = tw.spectrum %0 over [2] places [1] from_real : f32
+      tw.store %1, %out0[402 * d0 + d1] : f32
+    }
+    ```
+  }];
+  let arguments = (ins Tw_Scalar:$input, DenseI64ArrayAttr:$over, DenseI64ArrayAttr:$places,
+                       UnitAttr:$inverse, UnitAttr:$fromReal, UnitAttr:$toReal);
+  let assemblyFormat = [{
+    $input `over` $over `places` $places (`inverse` $inverse^)? (`from_real` $fromReal^)?
+    (`to_real` $toReal^)? attr-dict `:` custom<Tensor>(type($result))
   }];
   let hasVerifier = 1;
 }

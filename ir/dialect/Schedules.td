@@ -135,7 +135,7 @@ def Tw_AttentionSchedule : Tw_Schedule<"Attention", "attention"> {
 }
 
 def Tw_WalkSchedule : Tw_Schedule<"Walk", "walk"> {
-  let summary = "scatters, scans and sorts, as a sequential loop over each row";
+  let summary = "scatters, scans, sorts and Fourier transforms, as a sequential loop over each row";
   let description = [{
     The loop is vectorised across neighbouring rows, or for a sort along its keys. A task takes
     about `task_size` steps, in whole rows.
@@ -332,12 +332,13 @@ def Tw_GpuChoiceSchedule : Tw_Schedule<"GpuChoice", "gpu_choice"> {
 }
 
 def Tw_GpuWalkSchedule : Tw_Schedule<"GpuWalk", "gpu_walk"> {
-  let summary = "scatters, scans and sorts";
+  let summary = "scatters, scans, sorts and Fourier transforms";
   let description = [{
     A long row of a scan is split into up to `pieces` chunks, and `row_threads` threads share each.
     A sort orders chunks of four keys for each of `threads` in shared memory, and has stages enough
     to merge `pieces` such chunks quickly. A scatter with more than one piece sorts its updates in
-    that way, by the element that they change. With one piece, a thread takes a whole row.
+    that way, by the element that they change. With one piece, a thread takes a whole row. A
+    group takes each row of a Fourier transform.
 
     ```mlir
     #tw.gpu_walk<threads = 256, pieces = 1024, row_threads = 32>

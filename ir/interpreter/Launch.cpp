@@ -61,6 +61,7 @@ private:
   Scalar compute(SoftmaxOp op);
   Scalar compute(PrefixOp op);
   Scalar compute(OrderOp op);
+  Scalar compute(SpectrumOp op);
   void writeOutput(mlir::BlockArgument buffer);
   void writeRange(StoreOp op);
   void applyUpdates(UpdateOp op);
@@ -84,7 +85,7 @@ private:
   /// Has an entry for every op from the start, so that references into it stay valid.
   llvm::DenseMap<Operation *, Cache> caches;
   std::map<std::pair<Operation *, uint64_t>, SoftmaxRow> softmaxRows;
-  /// The results of the kernel's prefix or order, for each row that has been asked for.
+  /// The results of the kernel's prefix, order or spectrum, for each row that has been asked for.
   std::map<uint64_t, SmallVector<Scalar, 0>> walkedRows;
   std::optional<Error> fault;
 };
@@ -111,7 +112,7 @@ IndexSet KernelRunner::findIndices(Operation *op) {
       .Case<LoadOp, FieldOp, LookupOp>([&](auto load) { return used | load.getOffset().indices(); })
       .Case<FoldOp, DotOp>([&](auto fold) { return used - IndexSet::ofAll(fold.getOver()); })
       .Case([&](PrefixOp prefix) { return used | IndexSet::ofAll(prefix.getOver()); })
-      .Case([&](OrderOp order) {
+      .Case<OrderOp, SpectrumOp>([&](auto order) {
         return (used - IndexSet::ofAll(order.getOver())) | IndexSet::ofAll(order.getPlaces());
       })
       .Default(used);
@@ -143,7 +144,7 @@ Scalar KernelRunner::get(Value value) {
   cache.latest =
       llvm::TypeSwitch<Operation *, Scalar>(op)
           .Case<LoadOp, FieldOp, MapOp, ConstantOp, IotaOp, LookupOp, FoldOp, DotOp, SoftmaxOp,
-                PrefixOp, OrderOp, ApplyOp>([&](auto typed) { return compute(typed); })
+                PrefixOp, OrderOp, SpectrumOp, ApplyOp>([&](auto typed) { return compute(typed); })
           .DefaultUnreachable("the verifier admits no other op in a kernel");
   cache.latestKey = key;
   if (isa<FoldOp, DotOp>(op))
@@ -265,6 +266,18 @@ Scalar KernelRunner::compute(OrderOp op) {
     return row[keyOf(places)];
   fail(makeError(ErrorKind::Model, "kernel @{} has more places than keys", kernel.getSymName()));
   return {};
+}
+
+Scalar KernelRunner::compute(SpectrumOp op) {
+  IndexSet places = IndexSet::ofAll(op.getPlaces());
+  SmallVector<Scalar, 0> &row = walkedRows[keyOf(caches.at(op).indices - places)];
+  if (row.empty()) {
+    SmallVector<Scalar> elements;
+    forEach(op.getOver(), [&] { elements.push_back(get(op.getInput())); });
+    row = spectrumOf(elements, dtypeOf(op), places.empty() ? 1 : extents[op.getPlaces().front()],
+                     op.getInverse(), op.getFromReal(), op.getToReal());
+  }
+  return row[keyOf(places)];
 }
 
 const Tensor &KernelRunner::tensorOf(Value buffer) const {

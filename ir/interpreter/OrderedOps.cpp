@@ -4,6 +4,7 @@
 #include "ir/interpreter/Position.h"
 
 #include <cmath>
+#include <numbers>
 
 namespace tw::interpreter {
 
@@ -26,6 +27,30 @@ SmallVector<int64_t> sortedPositions(ArrayRef<Scalar> keys, DType dtype, bool de
     return isLess(keys[rhs], keys[lhs]) ? descending : lhs < rhs;
   });
   return positions;
+}
+
+SmallVector<Scalar, 0> spectrumOf(ArrayRef<Scalar> row, DType dtype, int64_t places, bool isInverse,
+                                  bool isFromReal, bool isToReal) {
+  int64_t parts = isFromReal ? 1 : 2;
+  int64_t length = std::ssize(row) / parts;
+  // Angles count in quarters of `1 / length` turns. The sine of a folded angle has exact zeros.
+  auto cosines = llvm::map_to_vector<0>(llvm::seq(4 * length), [&](int64_t angle) {
+    return std::sin(std::numbers::pi_v<long double> / 2 * (std::abs(angle - 2 * length) - length) /
+                    length);
+  });
+  SmallVector<Scalar, 0> spectrum(places, Scalar{.real = 0});
+  for (int64_t place = 0; place < std::min(places, isToReal ? length : 2 * length); ++place) {
+    int64_t frequency = isToReal ? place : place / 2;
+    int64_t resultPart = isToReal ? 0 : place % 2;
+    long double sum = 0;
+    for (int64_t element = 0; element < length * parts; ++element) {
+      int64_t turned = (isInverse ? 4 : -4) * (element / parts) * frequency;
+      sum += row[element].real *
+             cosines[llvm::mod(turned + (element % parts - resultPart) * length, 4 * length)];
+    }
+    spectrum[place] = narrowTo(dtype, {.real = static_cast<double>(sum)});
+  }
+  return spectrum;
 }
 
 Error scatter(ScatterOp op, ArrayRef<Tensor> operands, const Tensor &result) {
@@ -98,6 +123,20 @@ Error sort(SortOp op, const Tensor &input, const Tensor &result) {
     for (position[axis] = 0; position[axis] < result.shape[axis]; ++position[axis])
       writeScalar(result, offsetOf(position, result.shape), {.integer = sorted[position[axis]]});
   });
+  return Error::success();
+}
+
+Error fourier(FourierOp op, const Tensor &input, const Tensor &result) {
+  int64_t length = input.shape.back();
+  int64_t places = result.shape.back();
+  for (int64_t row = 0; row * places < result.numElements(); ++row) {
+    auto elements = llvm::map_to_vector<0>(llvm::seq(length), [&](int64_t element) {
+      return readScalar(input, row * length + element);
+    });
+    for (auto [place, value] : llvm::enumerate(spectrumOf(
+             elements, input.dtype, places, op.getInverse(), op.getFromReal(), op.getToReal())))
+      writeScalar(result, row * places + static_cast<int64_t>(place), value);
+  }
   return Error::success();
 }
 

@@ -50,6 +50,7 @@ struct TensorOpRunner {
   Error run(ScatterOp op) const { return scatter(op, operands, result); }
   Error run(ScanOp op) const { return scan(op, operands.front(), result); }
   Error run(SortOp op) const { return sort(op, operands.front(), result); }
+  Error run(FourierOp op) const { return fourier(op, operands.front(), result); }
 
   Error fill(llvm::function_ref<Expected<Scalar>(const Position &)> element) const;
   Error fillInOrder(const void *elements) const;
@@ -333,15 +334,16 @@ Expected<Tensor> evaluate(Operation *op, ArrayRef<Tensor> operands, const DimVal
                      fmt::join(shape, ", "));
   Tensor result = TW_TRY(Tensor::zeros(dtypeOf(value), shape));
   TensorOpRunner runner{operands, dims, result};
-  Error error = llvm::TypeSwitch<Operation *, Error>(op)
-                    .Case<ConstantOp, WeightOp, IotaOp, MapOp, ApplyOp, ReduceOp, MatmulOp,
-                          ReshapeOp, TransposeOp, BroadcastOp, DetachOp, SliceOp, ConcatOp,
-                          GatherOp, UnpackOp, PadOp, WindowOp, ConvOp, ScatterOp, ScanOp, SortOp>(
-                        [&](auto typed) { return runner.run(typed); })
-                    .Default([](Operation *other) {
-                      return makeError(ErrorKind::Internal, "{} is not a tensor op",
-                                       other->getName().getStringRef());
-                    });
+  Error error =
+      llvm::TypeSwitch<Operation *, Error>(op)
+          .Case<ConstantOp, WeightOp, IotaOp, MapOp, ApplyOp, ReduceOp, MatmulOp, ReshapeOp,
+                TransposeOp, BroadcastOp, DetachOp, SliceOp, ConcatOp, GatherOp, UnpackOp, PadOp,
+                WindowOp, ConvOp, ScatterOp, ScanOp, SortOp, FourierOp>(
+              [&](auto typed) { return runner.run(typed); })
+          .Default([](Operation *other) {
+            return makeError(ErrorKind::Internal, "{} is not a tensor op",
+                             other->getName().getStringRef());
+          });
   // An op that is cancelled stops early, with only a part of its result.
   TW_TRY(llvm::joinErrors(std::move(error), checkNotCancelled()));
   return result;

@@ -125,6 +125,11 @@ private:
           return OrderOp::create(builder, location, type, operands[0], over, places,
                                  op.getDescending());
         })
+        .Case([&](FourierOp op) {
+          auto places = llvm::to_vector_of<int64_t>(node.position.back().indices().list());
+          return SpectrumOp::create(builder, location, type, operands[0], over, places,
+                                    op.getInverse(), op.getFromReal(), op.getToReal());
+        })
         .Case([&](UnpackOp op) {
           return FieldOp::create(builder, location, type,
                                  bufferFor(stripReshapes(op.getInput()), inputs),
@@ -205,7 +210,7 @@ StringRef nameFor(const Draft &draft, bool computes) {
   switch (draft.anchor) {
   case Draft::Anchor::Walk:
     for (const Node &node : draft.nodes)
-      if (node.isExpanded && isa<ScanOp, SortOp>(node.value.getDefiningOp()))
+      if (node.isExpanded && isa<ScanOp, SortOp, FourierOp>(node.value.getDefiningOp()))
         return node.value.getDefiningOp()->getName().stripDialect();
     return "scatter";
   case Draft::Anchor::Rows:

@@ -118,7 +118,7 @@ void Planner::expand(Node &node) {
       .Case([&](ReduceOp op) { expandReduce(op, node); })
       .Case([&](MatmulOp op) { expandMatmul(op, node); })
       .Case([&](ConvOp op) { expandConv(op, node); })
-      .Case<ScanOp, SortOp>([&](Operation *op) { expandWalk(op, node); })
+      .Case<ScanOp, SortOp, FourierOp>([&](Operation *op) { expandWalk(op, node); })
       .Case([&](UnpackOp op) { readAsBuffer.insert(stripReshapes(op.getInput())); })
       .Case([&](GatherOp op) {
         readAsBuffer.insert(stripReshapes(op.getData()));

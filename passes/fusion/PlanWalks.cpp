@@ -1,16 +1,18 @@
-// The planner's rules for scatters, scans and sorts. Each is the anchor of its kernel, and takes in
-// the maps and views around it.
+// The planner's rules for scatters, scans, sorts and Fourier transforms. Each is the anchor of its
+// kernel, and takes in the maps and views around it.
 
 #include "passes/fusion/Planner.h"
 
 namespace tw::fusion {
 
 static uint64_t axisOf(Operation *op) {
+  if (isa<FourierOp>(op))
+    return shapeOf(op->getResult(0)).size() - 1;
   return isa<ScanOp>(op) ? cast<ScanOp>(op).getAxis() : cast<SortOp>(op).getAxis();
 }
 
-/// A scan or a sort joins its user if that has a loop for each of its axes and no other, so that it
-/// can take a whole row in order.
+/// A scan, a sort or a transform joins its user if that has a loop for each of its axes and no
+/// other, so that it can take a whole row in order.
 bool Planner::canWalk(Operation *op, const Node &node) {
   const Draft &draft = *node.draft;
   if (draft.anchor != Draft::Anchor::None || isa<ConcatOp, PadOp>(draft.root))
@@ -39,7 +41,7 @@ void Planner::expandWalk(Operation *op, Node &node) {
   Shape position = node.position;
   Expr &along = position[axisOf(op)];
   IndexSet rows = node.loops - along.indices();
-  if (isa<SortOp>(op))
+  if (!isa<ScanOp>(op))
     along = draft.space.add(shapeOf(input)[axisOf(op)]);
   node.over = along.indices();
   node.operands.push_back(need(draft, input, position, Role::Plain, rows | node.over));

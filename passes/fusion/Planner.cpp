@@ -244,7 +244,7 @@ Obstacle Planner::obstacleToJoiningOne(Operation *op, Node &node) const {
       draft.splitIndicesFor(node);
     return obstacleToComputing(node);
   }
-  if (isa<ScanOp, SortOp>(op))
+  if (isa<ScanOp, SortOp, FourierOp>(op))
     return unless(canWalk(op, node), "the next kernel cannot take its rows whole and in order");
   if (!isa<ReduceOp, MatmulOp, ConvOp>(op))
     return "a concat, a pad or a scatter is always the end of its kernel";

@@ -45,19 +45,23 @@ private:
       if (auto producer = stripReshapes(tensor).getDefiningOp<LaunchOp>();
           producer && canMove(producer, host) && suits(producer, host, structure, input))
         found.push_back(producer);
-    // A cache of a fixed size is written only once nothing else can fail.
-    if (llvm::any_of(found, [&](LaunchOp each) { return canFail(each, /*jointly=*/true); }))
-      llvm::erase_if(found, [&](LaunchOp each) { return canFail(each, /*jointly=*/false); });
     llvm::sort(found, [](LaunchOp one, LaunchOp other) { return one->isBeforeInBlock(other); });
+    // A cache of a fixed size is written only once nothing else can fail.
+    mlir::Attribute last;
+    for (LaunchOp each : found)
+      for (Operation *op : kernelOf(each).getFallibleOps())
+        last = op->hasAttr(jointWrite) ? op->getAttr(jointWrite) : last;
+    if (last)
+      llvm::erase_if(found, [&](LaunchOp each) { return canFailApartFrom(last, each); });
     for (LaunchOp producer : found) {
       moveBefore(producer, host);
       producer->setAttr(prologueName, mlir::UnitAttr::get(host.getContext()));
     }
   }
 
-  bool canFail(LaunchOp launch, bool jointly) {
+  bool canFailApartFrom(mlir::Attribute joint, LaunchOp launch) {
     return llvm::any_of(kernelOf(launch).getFallibleOps(),
-                        [&](Operation *op) { return op->hasAttr(jointWrite) == jointly; });
+                        [&](Operation *op) { return op->getAttr(jointWrite) != joint; });
   }
 
   bool suits(LaunchOp producer, LaunchOp host, const KernelStructure &ofHost, Value input) {

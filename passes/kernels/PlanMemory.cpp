@@ -97,6 +97,7 @@ public:
 
     llvm::DenseSet<Value> live;
     SmallVector<int64_t> spent;
+    bool awaitsHost = false;
     for (Operation &op : body) {
       llvm::TypeSwitch<Operation *>(&op).Case<LaunchOp, BranchOp, IterateOp>([&](auto writer) {
         writer.setSlots(llvm::map_to_vector(writer.getOutputs(), [&](Value result) {
@@ -116,7 +117,8 @@ public:
             lastUser.lookup_or(value, &op) == &op && reuses && live.erase(value))
           spent.push_back(slots[value]);
       // A prologue may run inside its host.
-      if (!op.hasAttr(prologueName))
+      awaitsHost = isa<LaunchOp>(op) ? op.hasAttr(prologueName) : awaitsHost;
+      if (!awaitsHost)
         for (int64_t slot : std::exchange(spent, {}))
           arena.release(slot);
     }

@@ -215,6 +215,11 @@ private:
     // The interpreter would take far longer over a function's loops than a call does.
     if (isPartialFunction(op->getResult(0)))
       return false;
+    // It sums a Fourier transform term by term, and this many take it a tenth of a second.
+    constexpr int64_t mostTerms = 1 << 24;
+    if (isa<FourierOp>(op) &&
+        !provablyAtMost(shapeOf(op->getOperand(0)).back(), mostTerms / std::max<int64_t>(*size, 1)))
+      return false;
     int64_t operandSizes = 0;
     int64_t largestSplat = 0;
     for (Value operand : op->getOperands()) {

@@ -1,5 +1,5 @@
-// Schedules for a GPU's reductions, scans, sorts and scatters. Where the length of a row is
-// symbolic, each call chooses among a few numbers of threads for it.
+// Schedules for a GPU's reductions, scans, sorts, scatters and Fourier transforms. Where the
+// length of a row is symbolic, each call chooses among a few numbers of threads for it.
 
 #include "passes/tiling/GpuSubject.h"
 
@@ -169,6 +169,13 @@ mlir::Attribute scheduleGpuWalk(const GpuSubject &subject, const Walk &walk) {
     return forScan(subject, walk);
   if (isa<OrderOp>(walk.op))
     return forSort(subject, walk);
+  // A thread for each butterfly of four elements, but no less than a warp.
+  if (isa<SpectrumOp>(walk.op)) {
+    int64_t butterflies = powerOfTwoAbove(subject.volumeOr(walk.over, typicalExtent.gpu) / 4);
+    return GpuWalkScheduleAttr::get(
+        subject.context(), subject.threads(std::clamp<int64_t>(butterflies, 32, usualThreads)), 1,
+        1);
+  }
   // One thread applies this many updates in the time that a sort's stages take.
   constexpr int64_t shortRow = 32;
   mlir::Attribute whole =

@@ -215,7 +215,8 @@ FailureOr<int64_t> State::layOutFor(const Executable &executable, Gpu *gpu) {
     entry.axis = growth.axis;
     entry.takeover = nullptr;
     growing[&entry - entries.data()] = true;
-    if (!onlyAppends && growth.gate != Growth::noLaunch && entry.shape[growth.axis] > 0 &&
+    entry.touched = std::max(entry.touched, entry.shape[growth.axis]);
+    if (!onlyAppends && growth.gate != Growth::noLaunch && entry.touched > 0 &&
         !savesAt(growth.gate))
       gates.push_back(growth.gate);
     if (entry.shape[growth.axis] >= room)
@@ -271,8 +272,13 @@ Failure State::saveRows(const Executable &executable, size_t position,
                                TW_RT_TRY(fetch(growth.starts, count * int64_t{sizeof(int64_t)}))),
                            count);
       first = std::clamp<int64_t>(std::ranges::min(starts), 0, length);
-      end = std::min(std::clamp(std::ranges::max(starts), first, length) + sizes[growth.rows],
-                     length);
+      end = 0;
+      entry.nextEnds.clear();
+      for (int64_t start : starts) {
+        end = std::max(end, entry.endOf(entry.nextEnds.size()));
+        entry.nextEnds.push_back(std::clamp<int64_t>(start, 0, entry.room) + sizes[growth.rows]);
+      }
+      end = std::min(std::max(end, std::ranges::max(entry.nextEnds)), length);
     }
     if (first >= end)
       continue;
@@ -288,6 +294,27 @@ Failure State::saveRows(const Executable &executable, size_t position,
   TW_RT_TRY(Storage::moveAll(saving));
   for (const auto &[to, written, from, read] : saving)
     undoing.push_back({from, read, to, written});
+  for (const Growth &growth : executable.growths)
+    if (growth.gate == position)
+      TW_RT_TRY(clearBehind(entries[ofInput[growth.input].value_or(0)]));
+  return nullptr;
+}
+
+Failure State::clearBehind(Entry &entry) const {
+  for (size_t sequence = 0; sequence < entry.nextEnds.size(); ++sequence) {
+    int64_t first = entry.nextEnds[sequence];
+    int64_t end = std::min(entry.endOf(sequence), entry.room);
+    if (first >= end)
+      continue;
+    Rows all = entry.layout(entry.room);
+    int64_t row = all.pitch / entry.room;
+    int64_t heads = all.count / std::ssize(entry.nextEnds);
+    Rows stale{heads, (end - first) * row, all.pitch,
+               static_cast<int64_t>(sequence) * heads * all.pitch + first * row};
+    Rows dense{heads, stale.bytes, stale.bytes};
+    Storage zeros = TW_RT_TRY(Storage::allocate(device, dense.extent()));
+    TW_RT_TRY(Storage::moveAll(std::array{Storage::Move{&entry.current, stale, &zeros, dense}}));
+  }
   return nullptr;
 }
 
@@ -340,6 +367,14 @@ Failure State::run(std::span<const tw_tensor> given, Request request) {
     undoing.clear();
     failure = model.run(inputs, request);
   } while (failure && isOutgrown);
+  for (Entry &entry : entries) {
+    if (entry.axis && *entry.axis < entry.nextShape.size())
+      entry.touched = std::max(entry.touched, std::min(entry.nextShape[*entry.axis], entry.room));
+    entry.ends.swap(entry.nextEnds);
+    entry.nextEnds.clear();
+    if (failure)
+      entry.ends.clear();
+  }
   if (!failure)
     commit();
   else if (failure->kind == TW_ERROR_SYSTEM)
@@ -402,13 +437,18 @@ Failure State::truncate(int64_t length) {
 std::optional<size_t> State::changingAxisOf(const Entry &entry) const {
   const tw_tensor_info &port = model.signature.inputs()[entry.input];
   const tw_tensor_info &source = entry.output ? model.signature.outputs()[*entry.output] : port;
+  auto isOfAnInput = [&](const char *name) {
+    return name && std::ranges::any_of(model.signature.inputs(), [&](const tw_tensor_info &input) {
+             return std::ranges::any_of(std::span(input.dims, input.rank), [&](const auto &dim) {
+               return dim.name && std::strcmp(dim.name, name) == 0;
+             });
+           });
+  };
+  // An output may call an axis by another input's name for it, which is no growth.
   std::optional<size_t> found;
-  for (int64_t axis = 0; axis < std::min(port.rank, source.rank); ++axis) {
-    const char *name = port.dims[axis].name;
-    const char *later = source.dims[axis].name;
-    if (name && (!later || std::strcmp(name, later) != 0) && std::exchange(found, axis))
+  for (int64_t axis = 0; axis < std::min(port.rank, source.rank); ++axis)
+    if (port.dims[axis].name && !isOfAnInput(source.dims[axis].name) && std::exchange(found, axis))
       return std::nullopt;
-  }
   return found;
 }
 
@@ -422,7 +462,8 @@ Failure State::set(const tw_tensor &tensor) {
   if (shape.size() != entry.shape.size() || !entry.axis)
     entry.axis = changingAxisOf(entry);
   entry.shape = std::move(shape);
-  entry.room = 0;
+  entry.room = entry.touched = 0;
+  entry.ends.clear();
   entry.isSet = true;
   return nullptr;
 }

@@ -64,6 +64,9 @@ private:
     bool hasOnePlace() const { return room > 0 || takeover; }
     /// With `rows` along `axis`, or with no gaps if that is 0.
     Rows layout(int64_t rows) const;
+    int64_t endOf(size_t sequence) const {
+      return sequence < ends.size() ? ends[sequence] : touched;
+    }
 
     size_t input;
     std::optional<size_t> output;
@@ -80,6 +83,10 @@ private:
     /// For the current call.
     const Takeover *takeover = nullptr;
     std::vector<std::byte> readBytes;
+    /// From this row on, `current` has only zeros. After a run that found where each sequence ends,
+    /// `ends` has such a row for each of them.
+    int64_t touched = 0;
+    std::vector<int64_t> ends, nextEnds;
   };
 
   Failure add(const tw_state_pair &pair);
@@ -91,6 +98,8 @@ private:
   /// The one axis whose size the model's signature lets change from the input to the output.
   std::optional<size_t> changingAxisOf(const Entry &entry) const;
   Failure move(Entry &entry, Gpu *gpu, int64_t rows);
+  /// Zeroes what lies behind each sequence's new rows, as a call without a state does.
+  Failure clearBehind(Entry &entry) const;
   void commit();
 
   Model &model;

@@ -62,6 +62,9 @@ std::optional<Generator> generatorFor(GpuEmitter &e, const KernelStructure &stru
                        [=](ThreadGroup &group, int) { return emitWindows(group, *window, known); }};
   if (auto known = dyn_cast<GpuWalkScheduleAttr>(schedule))
     if (auto walk = Walk::match(structure)) {
+      if (isa<SpectrumOp>(walk->op))
+        return Generator{{known.getThreads()},
+                         [=](ThreadGroup &group, int) { return emitSpectra(group, *walk); }};
       if (isa<PrefixOp>(walk->op))
         return scanGenerator(*walk, known);
       return (isa<OrderOp>(walk->op) ? sortGenerator : scatterGenerator)(structure, *walk, known);

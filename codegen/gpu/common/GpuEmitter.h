@@ -74,6 +74,8 @@ public:
   virtual Val groupId() = 0;
   /// Waits for the whole group, and makes its writes to shared memory visible.
   virtual void barrier() = 0;
+  /// The same for its writes to global memory.
+  virtual void globalBarrier() { barrier(); }
   /// Ends a task whose threads took different branches. The whole group must come here.
   virtual void reconverge() {}
   /// Atomically sets the i32 at a global address to `value` if it is 0, and says whether it was.

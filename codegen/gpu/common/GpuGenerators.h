@@ -25,6 +25,8 @@ Generator sortGenerator(const KernelStructure &structure, const Walk &walk,
 Generator scatterGenerator(const KernelStructure &structure, const Walk &walk,
                            GpuWalkScheduleAttr schedule);
 
+Expr emitSpectra(ThreadGroup &group, const Walk &walk);
+
 /// A split reduction has two stages.
 Expr emitRows(ThreadGroup &group, const RowProgram &program, GpuRowsScheduleAttr schedule,
               int stage);

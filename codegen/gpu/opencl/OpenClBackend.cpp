@@ -35,6 +35,11 @@ public:
     callOpenCl("_Z7barrierj", {}, constant(localMemoryFence, DType::U32).value());
   }
 
+  void globalBarrier() override {
+    constexpr int globalMemoryFence = 2;
+    callOpenCl("_Z7barrierj", {}, constant(globalMemoryFence, DType::U32).value());
+  }
+
   // PoCL 3.1, which takes only OpenCL C, sends all threads the first one's way at a branch that
   // leaves the task along with the groups that skipped it. A barrier keeps those two paths apart.
   void reconverge() override {

@@ -1,5 +1,6 @@
-// A short transform is one real product, in which each complex factor is a 2 x 2 rotation. A long
-// one is split into short ones as Cooley and Tukey do, if its length is a constant with factors.
+// A short transform is one real product, in which each complex factor is a 2 x 2 rotation. Any
+// other is a `tw.fourier`. That gives a whole row to one task, so a very long one is first split
+// into many rows, as Cooley and Tukey do, if its length is a constant with factors.
 
 #include "ir/frontend/builder/Fourier.h"
 
@@ -8,8 +9,10 @@
 
 namespace tw {
 
-/// Beyond this length, two short products and the steps between them take less time than one.
-constexpr int64_t longestSingleProduct = 128;
+/// Up to this length, a product takes less time than the passes of an FFT.
+constexpr int64_t longestProduct = 32;
+/// Up to this length, a vector of rows stays in the second-level cache.
+constexpr int64_t longestWholeRow = 8192;
 
 /// `[rows, inParts, columns, form.parts]`: the share of each part of a number in each part of its
 /// product with `exp(sign * 2 pi i * row * column / length)`.
@@ -28,7 +31,7 @@ static Formula rotations(GraphBuilder &graph, DType dtype, const Fourier &form, 
 static int64_t splitOf(const Expr &length) {
   constexpr int64_t longestSplit = int64_t{1} << 40; // Bounds the search.
   int64_t size = length.asConstant().value_or(0);
-  if (size <= longestSingleProduct || size > longestSplit)
+  if (size <= longestWholeRow || size > longestSplit)
     return 1;
   auto factor = static_cast<int64_t>(std::sqrt(static_cast<double>(size)));
   while (size % factor != 0)
@@ -45,8 +48,7 @@ static Formula splitTransform(GraphBuilder &graph, Value signal, const Fourier &
   Expr columns = floorDiv(form.length, rows);
   Expr wanted = ceilDiv(form.count, rows);
   DType dtype = dtypeOf(signal);
-  Formula inner = Formula(graph, graph.pad(signal, graph.scalar(dtype, 0), {0, 0, 0},
-                                           {0, form.length - shapeOf(signal)[1], 0}))
+  Formula inner = Formula(graph, signal)
                       .reshape({batch, rows, columns, inParts})
                       .transpose({0, 2, 1, 3})
                       .then(fourierTransform, Fourier{rows, rows, form.sign});
@@ -68,12 +70,23 @@ Expected<Value> fourierTransform(GraphBuilder &graph, Value signal, const Fourie
   int64_t inParts = shapeOf(signal).back().constantTerm();
   shape.append({form.count, form.parts});
   Formula used = Formula(graph, signal).slice(-2, 0, samples);
-  if (int64_t rows = splitOf(form.length); rows > 1)
-    return splitTransform(graph, TW_TRY(used.reshape({batch, samples, inParts})), form, rows)
+  if (provablyAtMost(form.length, longestProduct)) {
+    Formula matrix = rotations(graph, dtypeOf(signal), form, samples, inParts, form.count);
+    return used.reshape({batch, samples * inParts})
+        .times(matrix.reshape({samples * inParts, form.count * form.parts}))
         .reshape(shape);
-  Formula matrix = rotations(graph, dtypeOf(signal), form, samples, inParts, form.count);
-  return used.reshape({batch, samples * inParts})
-      .times(matrix.reshape({samples * inParts, form.count * form.parts}))
+  }
+  Shape before(shape.size(), 0);
+  Shape after = before;
+  after[shape.size() - 2] = form.length - samples;
+  if (samples != form.length)
+    used = used.then(&GraphBuilder::pad, graph.scalar(dtypeOf(signal), 0), before, after);
+  if (int64_t rows = splitOf(form.length); rows > 1)
+    return splitTransform(graph, TW_TRY(used.reshape({batch, form.length, inParts})), form, rows)
+        .reshape(shape);
+  return used.reshape(joined({ArrayRef(shape).drop_back(2), form.length * inParts}))
+      .then(&GraphBuilder::fourier, form.count * form.parts, form.sign > 0, inParts == 1,
+            form.parts == 1)
       .reshape(shape);
 }
 

@@ -1,4 +1,4 @@
-// The discrete Fourier transform, as matrix products.
+// The discrete Fourier transform.
 
 #pragma once
 

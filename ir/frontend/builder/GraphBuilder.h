@@ -135,6 +135,9 @@ public:
   Expected<Value> scan(Value input, Fn fn, int64_t axis, bool isExclusive);
   /// The coordinates of the first `count` elements in order.
   Expected<Value> sort(Value input, int64_t axis, const Expr &count, bool isDescending);
+  /// A `tw.fourier` whose rows have `places` elements. Fourier.h is easier to use.
+  Expected<Value> fourier(Value input, const Expr &places, bool isInverse, bool isFromReal,
+                          bool isToReal);
 
   /// What one step of a loop gives: the next of each carried value, and results to stack.
   struct Step {

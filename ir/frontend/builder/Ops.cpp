@@ -422,4 +422,10 @@ Expected<Value> GraphBuilder::sort(Value input, int64_t axis, const Expr &count,
   return create<SortOp>(DType::I64, shape, input, axis, isDescending);
 }
 
+Expected<Value> GraphBuilder::fourier(Value input, const Expr &places, bool isInverse,
+                                      bool isFromReal, bool isToReal) {
+  return create<FourierOp>(dtypeOf(input), joined({shapeOf(input).drop_back(), places}), input,
+                           isInverse, isFromReal, isToReal);
+}
+
 } // namespace tw

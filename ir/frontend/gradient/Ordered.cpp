@@ -1,6 +1,7 @@
-// The rules for scatters and scans. A sort gives coordinates, so the gather behind it does its
-// part.
+// The rules for scatters, scans and Fourier transforms. A sort gives coordinates, so the gather
+// behind it does its part.
 
+#include "ir/frontend/builder/Fourier.h"
 #include "ir/frontend/builder/Scatters.h"
 #include "ir/frontend/gradient/Doubling.h"
 #include "ir/frontend/gradient/Sweep.h"
@@ -147,6 +148,22 @@ Error pullBack(Sweep &sweep, ScanOp op, const Formula &g) {
     return sweep.add(op.getInput(), sumsFromEnd(op, g));
   return sweep.add(op.getInput(), op.getFn() == Fn::Mul ? throughRunningProduct(sweep, op, g)
                                                         : throughRunningExtreme(sweep, op, g));
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Fourier transforms
+//===------------------------------------------------------------------------------------------===//
+
+/// The transform is linear, and its transpose is the one with the opposite sign.
+Error pullBack(Sweep &sweep, FourierOp op, const Formula &g) {
+  ArrayRef<Expr> shape = shapeOf(op.getInput());
+  int64_t inParts = op.getFromReal() ? 1 : 2;
+  int64_t outParts = op.getToReal() ? 1 : 2;
+  Expr length = floorDiv(shape.back(), inParts);
+  Formula numbers =
+      g.reshape(joined({shape.drop_back(), {floorDiv(shapeOf(op).back(), outParts), outParts}}));
+  Fourier back{length, length, op.getInverse() ? -1 : 1, inParts};
+  return sweep.add(op.getInput(), numbers.then(fourierTransform, back).reshape(shape));
 }
 
 } // namespace tw::gradient

@@ -83,7 +83,7 @@ Error Sweep::visit(Operation *op) {
   return llvm::TypeSwitch<Operation *, Error>(op)
       .Case<MapOp, ApplyOp, MatmulOp>([&](auto typed) { return pullBack(*this, typed, cotangent); })
       .Case<ReduceOp, ReshapeOp, TransposeOp, BroadcastOp, SliceOp, ConcatOp, PadOp, GatherOp,
-            WindowOp, ConvOp, ScatterOp, ScanOp>(
+            WindowOp, ConvOp, ScatterOp, ScanOp, FourierOp>(
           [&](auto typed) { return pullBack(*this, typed, resolve(cotangent)); })
       .Default(noGradient);
 }

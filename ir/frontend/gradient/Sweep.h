@@ -71,6 +71,7 @@ Error pullBack(Sweep &sweep, ConvOp op, const Formula &g);
 // Ordered.cpp
 Error pullBack(Sweep &sweep, ScatterOp op, const Formula &g);
 Error pullBack(Sweep &sweep, ScanOp op, const Formula &g);
+Error pullBack(Sweep &sweep, FourierOp op, const Formula &g);
 // Loop.cpp. A result that nothing depends on has a null cotangent.
 Error pullBack(Sweep &sweep, LoopOp op, ArrayRef<Value> cotangents);
 

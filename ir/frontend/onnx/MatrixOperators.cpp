@@ -8,6 +8,8 @@ namespace {
 
 /// A step of Gaussian elimination on `[batch, n, n]`, with the largest element that is left in its
 /// column as the pivot. The pivot's row changes places with row `step`, which is then negated.
+/// The first row keeps the product of the pivots. In any other order, parts of that product
+/// could overflow while others underflow.
 Formula eliminate(GraphBuilder &graph, const Formula &matrix, const Expr &step) {
   const Expr &size = shapeOf(TW_TRY(matrix)).back();
   Formula row = positions(graph, size, 1);
@@ -24,7 +26,7 @@ Formula eliminate(GraphBuilder &graph, const Formula &matrix, const Expr &step) 
   Formula factor = select(pivot == 0, 0, swapped(matrix.slice(2, step, 1)) / pivot);
   Formula rest = swapped(matrix) - factor * pivots;
   return select(below > 0, select(row == pivotRow, -rest, rest),
-                select(below == 0, pivots, matrix));
+                select(below == 0, pivot, select(row == 0, matrix * pivot, matrix)));
 }
 
 Expected<Value> importDet(const Call &call) {
@@ -42,9 +44,10 @@ Expected<Value> importDet(const Call &call) {
     return GraphBuilder::Step{{TW_TRY(eliminate(graph, {graph, sofar.front()}, counter))}};
   };
   Formula triangles(graph, TW_TRY(graph.loop(size, matrices, step)).front());
-  Formula diagonal = positions(graph, size, 1);
-  return triangles.pick({1, 2}, {diagonal, diagonal})
-      .reduce(Fn::Mul, 1)
+  // A matrix without elements has none to pick, and its determinant is 1.
+  return triangles.slice(1, 0, min(size, 1))
+      .slice(2, 0, min(size, 1))
+      .reduce(Fn::Mul, {1, 2})
       .reshape(batch)
       .to(call.dtype());
 }

@@ -138,6 +138,7 @@ private:
   std::vector<Event> events;
   /// Small downloads lie here end to end, and reach their places in `finish`.
   void *pinned = nullptr;
+  bool hasFinished = false;
   std::vector<std::span<std::byte>> arrivals;
   /// The most recently used comes first.
   std::list<Replay> replays;
@@ -150,7 +151,8 @@ Failure CudaQueue::download(void *to, const GpuMemory &from, int64_t bytes) {
   int64_t used = 0;
   for (std::span<std::byte> arrival : arrivals)
     used += std::ssize(arrival);
-  bool isSmall = used + bytes <= pinnedBytes;
+  // Pinning takes longer than that, so a queue that is used only once goes without.
+  bool isSmall = hasFinished && used + bytes <= pinnedBytes;
   if (isSmall && !pinned)
     TW_RT_TRY(gpu.check(driver.cuMemAllocHost_v2(&pinned, pinnedBytes), "pin memory for results"));
   void *place = isSmall ? static_cast<std::byte *>(pinned) + used : to;
@@ -163,6 +165,7 @@ Failure CudaQueue::download(void *to, const GpuMemory &from, int64_t bytes) {
 
 Failure CudaQueue::finish() {
   Failure failure = gpu.finish(stream);
+  hasFinished = true;
   const auto *next = static_cast<const std::byte *>(pinned);
   for (std::span<std::byte> arrival : std::span(arrivals).first(failure ? 0 : arrivals.size()))
     std::copy_n(std::exchange(next, next + arrival.size()), arrival.size(), arrival.begin());

@@ -114,6 +114,7 @@ CASES = {
         f"put with {function}": (put(function), [2, 4], [2, 3])
         for function in (None, "add", "multiply", "minimum", "maximum")
     },
+    "fourier": (lambda x: np.fft.irfft(np.fft.rfft(x) * (1 + 2j), 34), [2, 36]),
     "scans": (lambda x: x.cumsum(0) * x.cumprod(1), ["n", 3]),
     "conv": (lambda x, w, b: tw.conv(x, w, b, padding=1), ["n", 2, 3, 3], [2, 2, 3, 3], [2]),
     "conv with strides": (lambda x, w: tw.conv(x, w, stride=(2, 3)), [1, 2, 6, 6], [3, 2, 3, 1]),

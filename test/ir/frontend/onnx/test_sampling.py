@@ -124,8 +124,10 @@ def parts(numbers):
     return np.stack([numbers.real, numbers.imag], -1)
 
 
-# 1200 splits into two short transforms, and 521 is prime.
-@pytest.mark.parametrize(("samples", "length"), [(7, 7), (9, 4), (1000, 1200), (521, 521)])
+# The first two are products, 521 is prime, and 8,400 splits into two shorter transforms.
+@pytest.mark.parametrize(
+    ("samples", "length"), [(7, 7), (9, 4), (1000, 1200), (521, 521), (9000, 8400)]
+)
 @pytest.mark.parametrize("transform", ["fft", "ifft", "rfft", "irfft"])
 def test_dft(samples, length, transform, device):
     x = values(samples, 2, 1 if transform == "rfft" else 2)
@@ -135,6 +137,31 @@ def test_dft(samples, length, transform, device):
     expected = getattr(np.fft, transform)(signal, length, axis=0)
     expected = expected[..., None] if transform == "irfft" else parts(expected)
     np.testing.assert_allclose(y, expected, atol=2e-6 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize(("dtype", "name"), [(np.float32, "float"), (np.float64, "double")])
+def test_dft_of_a_symbolic_length(dtype, name, device):
+    model = device.compile(parse(f"g ({name}[b, n, 2] x) => (y) {{ y = DFT(x) }}"))
+    for length in [*range(18), 59, 61 * 7, 67, 134, 1024, 4097]:
+        for rows in 1, 19:
+            x = np.random.default_rng(length).standard_normal((rows, length, 2)).astype(dtype)
+            expected = parts(np.fft.fft(np.float64(x) @ [1, 1j])) if length else x
+            bound = 8 * np.finfo(dtype).eps * np.abs(expected).max(initial=0)
+            np.testing.assert_allclose(model.run({"x": x})["y"], expected, rtol=0, atol=bound)
+
+
+def test_a_nan_stays_in_its_own_spectrum(device):
+    x = values(17, 100, 1)
+    x[3, 5] = np.nan
+    y = device.compile(parse("g (float[17, 100, 1] x) => (y) { y = DFT(x) }")).run({"x": x})["y"]
+    assert np.flatnonzero(np.isnan(y).any((1, 2))).tolist() == [3]
+
+
+def test_det_multiplies_its_pivots_in_order(device):
+    singular = np.random.default_rng(0).integers(0, 256, (64, 64)) * (np.arange(64) > 0)
+    x = np.float32([np.diag([1e10, 1e-10] * 32), singular])
+    y = device.compile(parse("g (float[2, 64, 64] x) => (y) { y = Det(x) }")).run({"x": x})["y"]
+    np.testing.assert_allclose(y, [1, 0], rtol=1e-5)
 
 
 def test_one_compilation_transforms_every_length():

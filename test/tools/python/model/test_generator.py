@@ -66,6 +66,21 @@ def test_draws_follow_their_chances(top_k, top_p, tmp_path):
     assert (np.abs(counts - count * chances) <= 5 * np.sqrt(count * chances)).all()
 
 
+@pytest.mark.parametrize("options", [{}, {"top_k": 3}, {"top_p": 0.9}], ids=str)
+def test_an_infinite_or_nan_logit_takes_all_of_the_chance(options, tmp_path):
+    model = onnx.parser.parse_model(
+        """<ir_version: 10, opset_import: ["": 21]>
+        g (int64[b, s] input_ids, float[b, n] "past.0") => (logits, "present.0") {
+            logits = Gather(table, input_ids)  seen = Cast<to = 1>(input_ids)
+            "present.0" = Concat<axis = 1>("past.0", seen) }"""
+    )
+    table = np.float32([[0, 0, np.inf, 0], [0, 0, 0, np.nan]] * 2)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(table, "table"))
+    onnx.save(model, tmp_path / "model.onnx")
+    steps = tenweld.Generator(tmp_path).generate_batch([[0], [1]], 1, temperature=1, **options)
+    assert list(next(steps)) == [2, 3]
+
+
 def test_a_seed_repeats_the_draws(device, tmp_path):
     generator = tenweld.Generator(save(tmp_path, CONCAT), device.name)
     runs = [

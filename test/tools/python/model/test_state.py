@@ -235,9 +235,8 @@ def test_a_held_value_may_decide_an_axis(device):
         assert_array_equal(state.run({"x": x})["y"], x.sum(axis))
 
 
-@pytest.mark.parametrize("last", [[1, 1], [5, 2], [3, 5], [5, 5]], ids=str)
-def test_a_run_that_fails_restores_the_rows_that_it_wrote_over(device, last):
-    source = onnx.parser.parse_model(
+def attention_that_can_fail():
+    return onnx.parser.parse_model(
         """<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>
         g (float[b, s, 32] x, float[b, 2, n, 16] k, float[b, 2, n, 16] v, int32[b] last,
            int32[b, t] mask, int64 i) => (z, k2, v2) {
@@ -246,7 +245,50 @@ def test_a_run_that_fails_restores_the_rows_that_it_wrote_over(device, last):
                 x, x, x, k, v, last, count)
             z = Gather<axis = 2>(y, i) }"""
     )
-    model = device.compile(source)
+
+
+@pytest.mark.parametrize("way", ["failure", "truncate", "set", "rewind"])
+def test_rows_that_a_sequence_no_longer_holds_do_not_reach_its_result(device, way):
+    model = device.compile(attention_that_can_fail())
+    state = model.state({"k": "k2", "v": "v2"})
+
+    def step(count, last, value=1.0, i=0):
+        mask = np.ones((2, max(last) + 1), np.int32)
+        return {"x": np.full((2, count, 32), value, np.float32), "last": last, "mask": mask, "i": i}
+
+    state.run(step(4, [3, 3]))
+    if way == "failure":
+        with pytest.raises(tenweld.InputError, match="out of range"):
+            state.run(step(1, [4, 4], np.nan, 99))
+    elif way == "set":
+        state["v"] = np.where(np.arange(4)[:, None] > [[[[3]]], [[[2]]]], np.nan, state["v"])
+    else:
+        state.run(step(1, [4, 4 if way == "truncate" else 3], [[[1]], [[np.nan]]]))
+        if way == "truncate":
+            state.truncate(4)
+    plain = model.run(step(1, [4, 2]) | {name: state[name] for name in "kv"})
+    close(state.run(step(1, [4, 2]))["z"], np.ones((2, 1), np.float32))
+    assert_array_equal(state["k"], plain["k2"])
+    assert_array_equal(state["v"], plain["v2"])
+
+
+def test_a_set_state_is_cut_only_along_an_axis_that_grows(device):
+    def holding_ones(text):
+        source = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 21]> {text}')
+        state = device.compile(source).state({"h": "next"})
+        state["h"] = np.ones((4, 3), np.float32)
+        return state
+
+    state = holding_ones("g (float[b, s] x, float[c, n] h) => (next) {next = Concat<axis=1>(h, x)}")
+    state.truncate(2)
+    assert state["h"].shape == (4, 2)
+    with pytest.raises(tenweld.UsageError, match="has not grown"):
+        holding_ones("g (float[b, 3] x, float[c, 3] h) => (next) { next = Add(h, x) }").truncate(2)
+
+
+@pytest.mark.parametrize("last", [[1, 1], [5, 2], [3, 5], [5, 5]], ids=str)
+def test_a_run_that_fails_restores_the_rows_that_it_wrote_over(device, last):
+    model = device.compile(attention_that_can_fail())
     state = model.state({"k": "k2", "v": "v2"})
     x = np.random.default_rng(0).random((2, 7, 32), np.float32)
     state.run({"x": x[:, :5], "last": [4, 4], "mask": np.ones((2, 5), np.int32), "i": 0})

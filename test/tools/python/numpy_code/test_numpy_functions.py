@@ -288,7 +288,6 @@ REFUSALS = {
     "numpy.sort is not supported on a graph's complex": lambda x: np.sort(x * 1j),
     "numpy.log is not supported on a graph's complex": lambda x: np.log(x * 1j),
     "at most 64 rows": lambda x: np.linalg.inv(np.eye(65) * x[0, 0]),
-    "4099 points is not supported": lambda x: np.fft.fft(x, 4099),
     "NonZero_found is not known before a run": lambda x: len(x[x > 0]),
     "Python cannot branch on it": lambda x: x if x[x > 0].size == 0 else -x,
     "a NumPy array cannot hold it or be indexed": lambda x: SPECIAL[x.argmax(0)],

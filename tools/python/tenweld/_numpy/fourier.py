@@ -9,7 +9,7 @@ import numpy as np
 
 from tenweld import _ops
 from tenweld._arguments import to_integer
-from tenweld._errors import ModelError, UsageError
+from tenweld._errors import ModelError
 from tenweld._jit.complex import Complex, to_complex
 from tenweld._jit.context import traced_graph
 from tenweld._jit.graph import Value, is_complex
@@ -25,24 +25,11 @@ from tenweld._numpy.table import (
     where,
 )
 
-# The DFT of a prime factor is a product with a matrix, which for this one takes 512 MB in f64.
-_LONGEST_FACTOR = 4096
-
 
 def _length(x: Value, axis: int, n: Any, default: Callable[[int], int] = lambda size: size) -> int:
-    """A transform is split by the factors of its length, so that must be known now."""
     length = default(int(x.shape[axis_of(x, axis)])) if n is None else to_integer("n", n)
     if length < 1:
         raise ModelError(f"a Fourier transform needs at least one point, not {length}")
-    rest = length
-    for factor in range(2, _LONGEST_FACTOR + 1):
-        while rest % factor == 0:
-            rest //= factor
-    if rest > 1:
-        raise UsageError(
-            f"a Fourier transform of {length} points is not supported, since that has a prime "
-            f"factor above {_LONGEST_FACTOR}; pad it with n="
-        )
     return length
 
 

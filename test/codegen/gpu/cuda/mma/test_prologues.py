@@ -139,3 +139,21 @@ def test_sanitizer_passes_steps(tool, form, precision, device):
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout + result.stderr
     assert SANITIZERS[tool] in result.stdout, result.stdout
+
+
+@pytest.mark.devices("cuda")
+def test_a_bad_position_in_one_cache_leaves_the_other_as_it_was(device):
+    source = onnx.parser.parse_model(
+        """<ir_version: 10, opset_import: ["": 24]>
+        g (float16[1, 4, 1, 64] x, float16[1, 4, 512, 64] k, float16[1, 4, 512, 64] v,
+           int64[1] i, int64[1] j) => (y, k2, v2) {
+            k2 = TensorScatter(k, x, i)  v2 = TensorScatter(v, x, j)  y = Attention(x, k2, v2) }"""
+    )
+    state = device.compile(source).state({"k": "k2", "v": "v2"})
+    x = np.ones((1, 4, 1, 64), np.float16)
+    state.run({"x": 0 * x, "i": [0], "j": [0]})
+    for i, j in (999, 3), (3, 999):
+        with pytest.raises(tenweld.InputError, match="out of range"):
+            state.run({"x": x, "i": [i], "j": [j]})
+        assert not state["k"].any()
+        assert not state["v"].any()

@@ -1,4 +1,4 @@
-"""An architecture as a row of the benchmark on a GPU."""
+"""An architecture as a row of a benchmark."""
 
 import dataclasses
 from collections.abc import Callable
@@ -14,18 +14,20 @@ from bench.workloads.workload import PLAIN, Place
 
 
 @dataclasses.dataclass(frozen=True)
-class HalfArchitecture:
-    """In f16, at its batch for a GPU."""
+class Architecture:
+    """In f32 at its batch for a CPU, or in f16 at its batch for a GPU."""
 
     name: str
+    on_gpu: bool = False
 
     def make_inputs(self) -> Arrays:
         given = ARCHITECTURES[self.name]
-        x = given.make(given.gpu_batch)
-        return {"x": x if given.is_tokens else x.astype(np.float16)}
+        x = given.make(given.gpu_batch if self.on_gpu else given.cpu_batch)
+        return {"x": x.astype(np.float16) if self.on_gpu and not given.is_tokens else x}
 
     def onnx_files(self, folder: Path) -> dict[str, Path]:
-        export = TorchExport(f"{self.name}-f16", "architecture", [self.name, "--half"])
+        suffix, flags = ("f16", ["--half"]) if self.on_gpu else ("f32", [])
+        export = TorchExport(f"{self.name}-{suffix}", "architecture", [self.name, *flags])
         return {PLAIN: export.file()}
 
     def torch_function(self, torch: Any, place: Place) -> Callable[..., Any]:
