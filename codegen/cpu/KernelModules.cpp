@@ -1,8 +1,10 @@
 #include "codegen/cpu/KernelModules.h"
 
+#include "codegen/cpu/KernelBody.h"
 #include "codegen/cpu/Ranges.h"
-#include "codegen/cpu/lowbit/LowBitProducts.h"
-#include "ir/dialect/Symbols.h"
+#include "codegen/cpu/ShortAxes.h"
+#include "codegen/cpu/TileLoops.h"
+#include "ir/analysis/Prologues.h"
 #include "ir/support/Error.h"
 #include "ir/support/Try.h"
 
@@ -15,45 +17,6 @@ static emit::Conventions conventionsOf(const Target &target) {
           .hasByteDot = target.hasByteDot,
           .hasBf16Dot = target.hasBf16Dot,
           .hasMatrixTiles = target.hasMatrixTiles};
-}
-
-/// By their positions among a call's dimensions.
-using Symbols = std::map<int64_t, StringRef>;
-
-static Symbols symbolsIn(KernelOp kernel, const llvm::StringMap<int64_t> &positions) {
-  Symbols symbols;
-  kernel->walk([&](Operation *op) {
-    for (const Expr &expr : exprsInAttributes(op))
-      expr.walk([&](const Expr::Atom &atom) {
-        if (auto known = positions.find(atom.name);
-            atom.kind == Expr::Atom::Symbol && known != positions.end())
-          symbols.emplace(known->second, known->first());
-      });
-  });
-  return symbols;
-}
-
-/// Reads the parameters of an `rt::KernelFunction`.
-static emit::Frame::Arguments readArguments(emit::Emitter &e, const Symbols &symbols) {
-  enum : uint8_t { Buffers, Dims, Task, Scratch, Fault };
-  emit::Frame::Arguments arguments{
-      .buffer =
-          [&e](int64_t position, DType dtype) {
-            return e.pointerArgument(Buffers, DType::U8).loadPointer(position, dtype);
-          },
-      .alignment = 1,
-      .task = e.integerArgument(Task),
-      .scratch = e.pointerArgument(Scratch, DType::U8),
-      .fault = e.pointerArgument(Fault, DType::U8),
-      .claim =
-          [&e](emit::Ptr word, int64_t site) {
-            emit::Val isClear = eq(word.load(), 0);
-            word.store(e.constant(site), isClear);
-            return isClear;
-          }};
-  for (auto [position, symbol] : symbols)
-    arguments.dims[symbol] = (e.pointerArgument(Dims, DType::I64) + position).load();
-  return arguments;
 }
 
 /// The packed `tables` are the first extra buffers of a launch. They stand in for their inputs, and
@@ -79,7 +42,7 @@ static emit::Frame frameFor(emit::Emitter &e, const KernelStructure &structure,
 
 KernelModules::KernelModules(ModuleOp module, ArrayRef<KernelOp> kernels,
                              ArrayRef<std::string> symbols, const Target &target)
-    : tiedTables(findTiedTables(module)), target(target) {
+    : tiedTables(findTiedTables(module)), shortAxes(findShortAxes(module)), target(target) {
   auto readsTiedTable = [&](KernelOp kernel) {
     return llvm::any_of(
         tiedTables, [&](const TiedTable &table) { return table.reader == kernel.getSymName(); });
@@ -88,6 +51,13 @@ KernelModules::KernelModules(ModuleOp module, ArrayRef<KernelOp> kernels,
     for (KernelOp kernel : kernels)
       if (readsTiedTable(kernel) == isLate)
         waiting.push_back(kernel);
+  mlir::SymbolTable table(module);
+  for (LaunchOp launch : graphOf(module).getBody().getOps<LaunchOp>())
+    if (std::optional<LaunchGroup> group = LaunchGroup::of(launch);
+        group && group->host == launch && plans.try_emplace(group->key()).second)
+      if (std::optional<TileLoop> loop = TileLoop::match(group->members(), table);
+          loop && llvm::is_contained(kernels, loop->members.back().kernel))
+        loops.emplace_back(group->key(), std::move(*loop));
   for (auto [position, symbol] : llvm::enumerate(symbols))
     symbolPositions[symbol] = static_cast<int64_t>(position);
 }
@@ -96,6 +66,10 @@ std::string KernelModules::describeTables() const {
   std::string text;
   for (const auto &[reader, product, readerInput, productInput, dtype, bytes] : tiedTables)
     text += fmt::format("{} {} {} {} {}\n", reader, readerInput, product, productInput, bytes);
+  for (const auto &[kernel, name] : shortAxes)
+    text += fmt::format("{} {}\n", kernel, name);
+  for (const auto &[key, loop] : loops)
+    text += fmt::format("{} {}\n", key, target.l2Bytes);
   return text;
 }
 
@@ -111,15 +85,11 @@ SmallVector<KernelPlan::PackedInput, 1> KernelModules::packedTablesOf(KernelOp k
   return tables;
 }
 
-Expected<mlir::OwningOpRef<ModuleOp>> KernelModules::generate(KernelOp kernel) {
-  context = kernel.getContext();
+Expected<KernelPlan> KernelModules::defineStages(emit::Emitter &emitter, KernelOp kernel) {
   Symbols symbols = symbolsIn(kernel, symbolPositions);
-  KernelStructure structure(kernel);
-  std::optional<Attention> attention = Attention::match(structure);
-  std::optional<SmallVector<Product, 1>> products = Product::match(structure);
-  std::optional<Window> window = Window::match(structure);
-  std::optional<RowProgram> rows = RowProgram::match(structure);
-  std::optional<Stencil> stencil = Stencil::match(structure);
+  KernelBody kernelBody(kernel);
+  const KernelStructure &structure = kernelBody.structure;
+  const auto &products = kernelBody.products;
 
   mlir::Attribute schedule = kernel.getScheduleAttr();
   int64_t productLanes = llvm::TypeSwitch<mlir::Attribute, int64_t>(schedule)
@@ -130,9 +100,8 @@ Expected<mlir::OwningOpRef<ModuleOp>> KernelModules::generate(KernelOp kernel) {
     return makeError(ErrorKind::Model, "kernel @{}: a product's vectors can have at most {} bytes",
                      kernel.getSymName(), rt::panelBytes);
 
-  emit::Emitter emitter(context, conventionsOf(target));
   SmallVector<KernelPlan::PackedInput, 1> tables = packedTablesOf(kernel);
-  KernelPlan &plan = plans[kernel.getSymName()];
+  KernelPlan plan;
   KernelNeeds needs;
   Ranges ranges(kernel, target.lanesOf(DType::F32));
   auto memoryOfRanges = [&](const emit::Frame &frame) {
@@ -142,8 +111,7 @@ Expected<mlir::OwningOpRef<ModuleOp>> KernelModules::generate(KernelOp kernel) {
   // The prefix keeps a kernel from taking the name of a library function.
   auto addStage = [&](StringRef prefix, llvm::function_ref<Expr(emit::Frame &)> body) {
     std::string entry = (prefix + kernel.getSymName()).str();
-    using enum emit::Emitter::Parameter;
-    emitter.function(entry, {Pointer, Pointer, Integer, Pointer, Pointer}, [&] {
+    emitter.function(entry, kernelParameters(), [&] {
       emit::Frame frame = frameFor(emitter, structure, symbols, tables);
       plan.stages.push_back({entry, body(frame)});
       plan.scratchBytes = max(plan.scratchBytes, frame.scratchBytes());
@@ -165,23 +133,7 @@ Expected<mlir::OwningOpRef<ModuleOp>> KernelModules::generate(KernelOp kernel) {
   };
 
   addStoringStage("kernel.", [&](emit::Frame &frame) {
-    // The verifier has checked that the schedule suits the body.
-    if (std::optional<Walk> walk = Walk::match(structure))
-      needs = emitWalk(frame, *walk, cast<WalkScheduleAttr>(schedule));
-    else if (attention && isa<AttentionScheduleAttr>(schedule))
-      needs = emitAttention(frame, *attention, cast<AttentionScheduleAttr>(schedule));
-    else if (stencil && isa<WinogradScheduleAttr>(schedule))
-      needs = emitWinograd(frame, *stencil, cast<WinogradScheduleAttr>(schedule));
-    else if (products && isa<ProductScheduleAttr>(schedule))
-      needs = emitProducts(frame, *products, cast<ProductScheduleAttr>(schedule));
-    else if (auto lowBit = dyn_cast<LowBitScheduleAttr>(schedule))
-      needs = emitLowBitProducts(frame, lowBit);
-    else if (window && isa<WindowScheduleAttr>(schedule))
-      needs = emitWindows(frame, *window, cast<WindowScheduleAttr>(schedule));
-    else if (rows && isa<RowsScheduleAttr>(schedule))
-      needs = emitRows(frame, *rows, cast<RowsScheduleAttr>(schedule));
-    else
-      needs = emitLoops(frame, cast<LoopsScheduleAttr>(schedule));
+    needs = kernelBody.emit(frame);
     return needs.tasks;
   });
   if (needs.nextStage)
@@ -199,6 +151,20 @@ Expected<mlir::OwningOpRef<ModuleOp>> KernelModules::generate(KernelOp kernel) {
   plan.sharedBytes =
       ranges.empty() ? needs.sharedBytes : needs.sharedBytes + max(ranges.sharedBytes(), 1);
   functions.merge(needs.functions);
+  return plan;
+}
+
+Expected<mlir::OwningOpRef<ModuleOp>> KernelModules::generate(KernelOp kernel) {
+  context = kernel.getContext();
+  emit::Emitter emitter(context, conventionsOf(target));
+  KernelPlan plan = TW_TRY(defineStages(emitter, kernel));
+  if (auto axis = shortAxes.find(kernel.getSymName());
+      axis != shortAxes.end() && plan.packedInputs.empty())
+    for (int64_t size : shortSizes)
+      addVariant(plan,
+                 TW_TRY(defineStages(emitter, *copyForSize(kernel, axis->second, size, target))),
+                 axis->second, size);
+  plans[kernel.getSymName()] = std::move(plan);
   return emitter.takeModule();
 }
 
@@ -208,6 +174,14 @@ Expected<mlir::OwningOpRef<ModuleOp>> KernelModules::next() {
     waiting.pop_front();
     return generate(kernel);
   }
+  if (!loops.empty()) {
+    auto [key, loop] = std::move(loops.back());
+    loops.pop_back();
+    emit::Emitter emitter(context, conventionsOf(target));
+    plans[key] = emitTileLoop(emitter, loop, fmt::format("group.{}", loops.size()), symbolPositions,
+                              target.l2Bytes, functions);
+    return emitter.takeModule();
+  }
   if (functions.empty())
     return nullptr;
   emit::Emitter emitter(context, conventionsOf(target));
@@ -216,7 +190,7 @@ Expected<mlir::OwningOpRef<ModuleOp>> KernelModules::next() {
 }
 
 Expected<llvm::StringMap<KernelPlan>> KernelModules::takePlans() {
-  while (!waiting.empty())
+  while (kernelsLeft() > 0)
     TW_TRY(next());
   return std::move(plans);
 }

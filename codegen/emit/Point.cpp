@@ -104,11 +104,18 @@ Ptr Point::firstLane(Ptr base, const Expr &offset, ArrayRef<Expr> strides) const
 }
 
 /// Picks the lanes out of whole vectors. The last one overlaps, so that none reaches past a lane.
-static Val readStrided(Ptr first, int64_t stride, int64_t count) {
+static Val readStrided(Ptr first, int64_t stride, int64_t count, Val mask) {
   int64_t lowest = std::min<int64_t>(stride * (count - 1), 0);
   int64_t lastStart = (std::abs(stride) - 1) * (count - 1);
   auto placeOf = [&](int64_t lane) { return static_cast<int32_t>(stride * lane - lowest); };
-  Val result = (first + lowest).load(count);
+  // An element between two lanes is read if the later of them is, since a mask has the first lanes.
+  auto loadFrom = [&](int64_t start) {
+    auto owners = llvm::map_to_vector(llvm::seq(count), [&](int64_t place) {
+      return static_cast<int32_t>(llvm::divideCeilSigned(lowest + start + place, stride));
+    });
+    return (first + (lowest + start)).load(count, mask ? permute(mask, mask, owners) : Val());
+  };
+  Val result = loadFrom(0);
   // Where each lane is in `result`, unless a later vector has it.
   auto picks = llvm::map_to_vector(llvm::seq(count), placeOf);
   if (lastStart == 0)
@@ -118,7 +125,7 @@ static Val readStrided(Ptr first, int64_t stride, int64_t count) {
     for (int64_t lane : llvm::seq(count))
       if (placeOf(lane) >= next)
         picks[lane] = static_cast<int32_t>(count + std::min(placeOf(lane) - start, count - 1));
-    result = permute(result, (first + (lowest + start)).load(count), picks);
+    result = permute(result, loadFrom(start), picks);
     std::iota(picks.begin(), picks.end(), 0);
   }
   return result;
@@ -131,9 +138,9 @@ Val Point::read(Ptr base, const Expr &offset, Val valid, ArrayRef<Expr> strides)
   constexpr int64_t widestStride = 4;
   std::optional<Expr> step = laneIndex ? offset.strideOf(*laneIndex) : std::nullopt;
   if (int64_t stride = step.value_or(0).asConstant().value_or(0);
-      stride != 0 && stride >= -widestStride && stride <= widestStride && !lanes.mask && !valid &&
+      stride != 0 && stride >= -widestStride && stride <= widestStride && !valid &&
       !frame->emitter.conventions.splitsVectors)
-    return readStrided(base + scalar(offset), stride, lanes.count);
+    return readStrided(base + scalar(offset), stride, lanes.count, lanes.mask);
   Val offsets = vector(offset);
   return base.gather(offsets, both(maskFor(offsets), valid));
 }

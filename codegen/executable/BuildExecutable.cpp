@@ -148,6 +148,15 @@ private:
     return Error::success();
   }
 
+  /// True if another launch of `writer`'s group reads `input`, perhaps while it is being written.
+  static bool isReadBeside(Value input, LaunchOp writer) {
+    std::optional<LaunchGroup> group = LaunchGroup::of(writer);
+    return group && llvm::any_of(group->members(), [&](LaunchOp member) {
+             return member != writer &&
+                    llvm::is_contained(llvm::map_range(member.getInputs(), stripReshapes), input);
+           });
+  }
+
   void addTakeovers(ArrayRef<Value> outputs) {
     mlir::SymbolTable kernels(graph->getParentOp());
     Risks risks(graph, kernels);
@@ -163,7 +172,7 @@ private:
             copies && storage.hasOneUse() ? dyn_cast<LaunchOp>(*storage.user_begin()) : nullptr;
         bool isUpdated = update && update->getBlock() == writer->getBlock();
         LaunchOp gate = risks.gateFor(isUpdated ? update : writer);
-        if (gate && lastReaderOf(input) == writer)
+        if (gate && lastReaderOf(input) == writer && !isReadBeside(input, writer))
           executable.takeovers.push_back(
               {input.getArgNumber(), static_cast<uint32_t>(number), firstLaunches.lookup(gate),
                copies ? firstLaunches.lookup(writer) : rt::Takeover::noLaunch});

@@ -69,6 +69,8 @@ struct KernelPlan {
   llvm::SmallVector<unsigned, 1> unreadInputs;
   /// On a CPU, memory that the stages share, as an extra buffer after the packed inputs.
   Expr sharedBytes;
+  /// For a group on a CPU, how each of its prologues needs its inputs.
+  std::vector<KernelPlan> prologues;
 };
 
 } // namespace tw

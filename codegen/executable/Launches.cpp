@@ -99,11 +99,12 @@ Error LaunchBuilder::add(const LaunchGroup &group, const KernelPlan &plan) {
   LaunchOp host = group.host;
   rt::Launch launch{nullptr, host.getKernel().str()};
   TW_TRY(describe(host, plan, launch));
-  for (LaunchOp prologue : group.prologues) {
-    launch.kernel += "+" + prologue.getKernel().str();
-    TW_TRY(describe(prologue, KernelPlan(), launch));
+  for (auto [prologue, own] : llvm::zip_longest(group.prologues, plan.prologues)) {
+    LaunchOp op = prologue.value_or(host);
+    launch.kernel += "+" + op.getKernel().str();
+    TW_TRY(describe(op, own.value_or(KernelPlan()), launch));
   }
-  return addStages(host, plan, std::move(launch), 1);
+  return addStages(host, plan, std::move(launch), 1, group.prologues);
 }
 
 Error LaunchBuilder::add(LaunchOp op, const KernelPlan &plan, const Expr &isAlone) {
@@ -137,8 +138,11 @@ Error LaunchBuilder::add(LaunchOp op, const KernelPlan &plan, const Expr &isAlon
 
 /// `launch` has what the stages have in common.
 Error LaunchBuilder::addStages(LaunchOp op, const KernelPlan &plan, rt::Launch launch,
-                               const Expr &isAlone) {
+                               const Expr &isAlone, ArrayRef<LaunchOp> prologues) {
   KernelStructure structure(symbols.lookup<KernelOp>(op.getKernel()));
+  Expr flops = countFlops(structure);
+  for (LaunchOp prologue : prologues)
+    flops += countFlops(KernelStructure(symbols.lookup<KernelOp>(prologue.getKernel())));
   SmallVector<Value> tensors = tensorsOf(op);
   launch.scratchBytes = sizes.refer(plan.scratchBytes);
   for (const KernelPlan::Stage &stage : plan.stages) {
@@ -149,7 +153,7 @@ Error LaunchBuilder::addStages(LaunchOp op, const KernelPlan &plan, rt::Launch l
                          op.getKernel());
     Expr isChosen = stage.isChosen.value_or(1) * isAlone;
     Expr credit = stage.isFirst ? isChosen * timesRun(op) : 0;
-    launch.flops = sizes.refer(countFlops(structure) * credit);
+    launch.flops = sizes.refer(flops * credit);
     launch.bytes = sizes.refer(countBytes(structure, tensors) * credit);
     launch.entry = stage.entry;
     launch.tasks = sizes.refer(stage.tasks * isChosen);

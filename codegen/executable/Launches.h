@@ -38,7 +38,8 @@ public:
 private:
   /// Gives `launch` the nodes, the fault sites and the buffers of `op`, behind those that it has.
   Error describe(LaunchOp op, const KernelPlan &plan, rt::Launch &launch);
-  Error addStages(LaunchOp op, const KernelPlan &plan, rt::Launch launch, const Expr &isAlone);
+  Error addStages(LaunchOp op, const KernelPlan &plan, rt::Launch launch, const Expr &isAlone,
+                  ArrayRef<LaunchOp> prologues = {});
   std::vector<rt::Claim> claimsOf(LaunchOp op);
   rt::CudaLaunch cudaPartOf(const KernelPlan::Stage &stage);
   Error guardAccesses(LaunchOp op, const KernelStructure &structure, ArrayRef<Value> tensors);

@@ -20,10 +20,11 @@ inline std::optional<unsigned> interleavedIndex(const KernelStructure &structure
   Expr width = structure.space.extents[*column];
   if (width.asConstant().value_or(0) < 2 || width.constantTerm() >= shortestVector)
     return std::nullopt;
-  // Each of the short rows may be reduced too, as by a softmax.
+  // Each of the short rows may be reduced too, as by a softmax or a small matrix.
   bool reducesRows = !structure.isPlain(part);
   if (llvm::any_of(structure.reductionsIn(part.values()), [&](Operation *op) {
-        return !isa<FoldOp>(op) || reducedIndices(op) != IndexSet::of(*column);
+        return isa<SoftmaxOp>(op) || reducedIndices(op).size() != 1 ||
+               !provablyAtMost(structure.space.volume(reducedIndices(op)), shortestVector);
       }))
     return std::nullopt;
   for (unsigned index : (part.indices - IndexSet::of(*column)).list())

@@ -17,6 +17,13 @@ static LaunchOp neighbourOf(Operation *op, bool isLater) {
   return llvm::cast_if_present<LaunchOp>(op);
 }
 
+Operation *onlyUserOf(Value value) {
+  if (!value.hasOneUse())
+    return nullptr;
+  Operation *user = *value.user_begin();
+  return isa<ReshapeOp>(user) ? onlyUserOf(user->getResult(0)) : user;
+}
+
 std::optional<LaunchGroup> LaunchGroup::of(LaunchOp member) {
   LaunchGroup group{member};
   while (group.host && group.host->hasAttr(prologueName))
@@ -34,12 +41,24 @@ std::optional<unsigned> LaunchGroup::inputFrom(Value result) const {
   return std::nullopt;
 }
 
+SmallVector<LaunchOp, 4> LaunchGroup::members() const {
+  SmallVector<LaunchOp, 4> all(prologues.begin(), prologues.end());
+  all.push_back(host);
+  return all;
+}
+
 std::string LaunchGroup::key() const {
-  std::string key = LaunchOp(host).getKernel().str();
-  for (LaunchOp member : prologues) {
+  std::string key;
+  SmallVector<Value> results;
+  for (LaunchOp member : members()) {
     key += '\0' + member.getKernel().str();
-    for (Value result : member.getOutputs())
-      key += fmt::format(" {}", inputFrom(result).value_or(-1));
+    for (auto [position, input] : llvm::enumerate(member.getInputs()))
+      if (auto *found = llvm::find(results, stripReshapes(input)); found != results.end())
+        key += fmt::format(" {}:{}", position, found - results.begin());
+    for (Value result : member.getOutputs()) {
+      key += fmt::format(" {} {}", typeOf(result).str(), member != host && onlyUserOf(result));
+      results.push_back(result);
+    }
   }
   return key;
 }

@@ -1,7 +1,8 @@
-// Small launches that the launch after them can do itself, so that a decoder's step has fewer.
+// Launches that the launch after them can do itself. Each stays a launch of its own too, and a
+// call's sizes choose. On a CPU they share a loop over tiles; see TileLoop.h.
 //
-// Each stays a launch of its own for large sizes. In a call with small ones, every group of the
-// host's threads first computes what it needs of their results.
+// On a GPU they are small, so that a decoder's step has fewer launches. In a call with small sizes,
+// every group of the host's threads first computes what it needs of their results.
 
 #pragma once
 
@@ -12,12 +13,17 @@ namespace tw {
 /// Marks a launch as a prologue of the next launch without this mark, which is its host.
 constexpr llvm::StringLiteral prologueName = "tw.prologue";
 
+/// The one op that reads `value`, perhaps through reshapes; or null.
+Operation *onlyUserOf(Value value);
+
 struct LaunchGroup {
   /// Nothing unless `member` is a prologue or a host.
   static std::optional<LaunchGroup> of(LaunchOp member);
 
   /// The input of the host that a result of a prologue is, if it is any.
   std::optional<unsigned> inputFrom(Value result) const;
+  /// The prologues, and then the host.
+  SmallVector<LaunchOp, 4> members() const;
   /// Groups with the same key run the same code.
   std::string key() const;
 

@@ -1,5 +1,9 @@
 #include "passes/kernels/Kernels.h"
 
+#include "ir/dialect/Loops.h"
+#include "ir/dialect/Steps.h"
+
+#include "mlir/IR/AttrTypeSubElements.h"
 namespace tw {
 
 llvm::StringMap<SmallVector<LaunchOp, 1>> launchesOf(ModuleOp module) {
@@ -39,6 +43,18 @@ int64_t weightBytesOf(ModuleOp module) {
       bytes += typeOf(op->getResult(0)).getNumBytes().asConstant().value_or(0);
   });
   return bytes;
+}
+
+void renameSymbols(KernelOp kernel, ArrayRef<StringRef> names, ArrayRef<Expr> values) {
+  auto rename = [&](const Expr &expr) { return withSymbols(expr, names, values); };
+  mlir::AttrTypeReplacer replacer;
+  replacer.addReplacement(
+      [&](ExprAttr attr) { return ExprAttr::get(attr.getContext(), rename(attr.getValue())); });
+  replacer.addReplacement([&](ExprsAttr attr) {
+    return ExprsAttr::get(attr.getContext(), llvm::map_to_vector<4>(attr.getValues(), rename));
+  });
+  if (!names.empty())
+    replacer.recursivelyReplaceElementsIn(kernel);
 }
 
 } // namespace tw

@@ -23,4 +23,7 @@ struct KernelHash {
 /// Casts `value` right behind its definition, where all of its users can see the result.
 Value castAfter(Value value, DType dtype);
 
+/// Replaces each dimension of `names` by its value, throughout the kernel.
+void renameSymbols(KernelOp kernel, ArrayRef<StringRef> names, ArrayRef<Expr> values);
+
 } // namespace tw

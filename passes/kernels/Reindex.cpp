@@ -144,26 +144,26 @@ Shape worthSplittingFor(KernelOp kernel) {
   return exprs;
 }
 
-void applyTo(KernelOp kernel, const Reindexing &change) {
+} // namespace
+
+void reindex(KernelOp kernel, const Reindexing &change) {
   for (Operation &op : *kernel.getBody())
     change.apply(&op);
   kernel.setExtentsAttr(ExprsAttr::get(kernel.getContext(), change.space.extents));
 }
 
-} // namespace
-
 void splitDividedIndices(KernelOp kernel) {
   while (auto change =
              splitDividedIndex(IndexSpace(kernel.getExtents()), worthSplittingFor(kernel)))
-    applyTo(kernel, *change);
+    reindex(kernel, *change);
 }
 
 void normalizeIndices(KernelOp kernel) {
   splitDividedIndices(kernel);
   while (auto change = joinTwoIndices(IndexSpace(kernel.getExtents()), IndexUses(kernel)))
-    applyTo(kernel, *change);
+    reindex(kernel, *change);
   while (auto change = joinRowIndices(kernel))
-    applyTo(kernel, *change);
+    reindex(kernel, *change);
 }
 
 void splitRowIntoRuns(KernelOp kernel, int64_t shortestRun) {
@@ -176,7 +176,7 @@ void splitRowIntoRuns(KernelOp kernel, int64_t shortestRun) {
     return;
   SmallVector<unsigned> halves = change->values[rows->column].indices().list();
   if (halves.size() == 2 && !provablyAtMost(change->space.extents[halves.back()], shortestRun - 1))
-    applyTo(kernel, *change);
+    reindex(kernel, *change);
 }
 
 } // namespace tw

@@ -19,6 +19,9 @@ struct Reindexing {
   Shape values;
 };
 
+/// Applies `change` to a whole kernel.
+void reindex(KernelOp kernel, const Reindexing &change);
+
 /// If one of `exprs` divides an index by a factor of its extent, as `d0 floordiv 32` does, splits
 /// that index in two so that the division goes away.
 std::optional<Reindexing> splitDividedIndex(const IndexSpace &space, ArrayRef<Expr> exprs);

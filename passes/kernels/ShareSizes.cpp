@@ -7,7 +7,6 @@
 #include "ir/dialect/Symbols.h"
 #include "passes/kernels/Kernels.h"
 
-#include "mlir/IR/AttrTypeSubElements.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -22,18 +21,6 @@ namespace {
 constexpr size_t fewestSharers = 4;
 /// No access is wider than this many elements, so a larger alignment says no more.
 constexpr int64_t widestAccess = 64;
-
-void renameSymbols(KernelOp kernel, ArrayRef<StringRef> names, ArrayRef<Expr> values) {
-  auto rename = [&](const Expr &expr) { return withSymbols(expr, names, values); };
-  mlir::AttrTypeReplacer replacer;
-  replacer.addReplacement(
-      [&](ExprAttr attr) { return ExprAttr::get(attr.getContext(), rename(attr.getValue())); });
-  replacer.addReplacement([&](ExprsAttr attr) {
-    return ExprsAttr::get(attr.getContext(), llvm::map_to_vector<4>(attr.getValues(), rename));
-  });
-  if (!names.empty())
-    replacer.recursivelyReplaceElementsIn(kernel);
-}
 
 void moveAccesses(Value buffer, const Expr &distance) {
   for (Operation *user : buffer.getUsers())
@@ -52,6 +39,27 @@ int64_t startIn(Value buffer) {
     least = std::min(least.value_or(start), start);
   }
   return std::max<int64_t>(least.value_or(0), 0);
+}
+
+/// False where the kernel's generator looks at where `buffer` is accessed, as those for a product's
+/// right operand, for windows and for tensor cores do.
+bool canMove(KernelOp kernel, Value buffer) {
+  if (!kernel.getScheduleAttr())
+    return false;
+  if (isa<ProductScheduleAttr>(kernel.getScheduleAttr())) {
+    KernelStructure structure(kernel);
+    return llvm::none_of(Product::match(structure).value_or(SmallVector<Product, 1>()),
+                         [&](const Product &product) {
+                           return llvm::any_of(structure.slice(product.rhs), [&](Operation *op) {
+                             return llvm::is_contained(op->getOperands(), buffer);
+                           });
+                         });
+  }
+  return llvm::none_of(*kernel.getBody(), llvm::IsaPred<DotOp>) &&
+         llvm::all_of(
+             variantsOf(kernel.getScheduleAttr()),
+             llvm::IsaPred<LoopsScheduleAttr, RowsScheduleAttr, WalkScheduleAttr,
+                           GpuLoopsScheduleAttr, GpuRowsScheduleAttr, GpuWalkScheduleAttr>);
 }
 
 /// A kernel with its numbers taken out, so that it can be compared with others.
@@ -86,14 +94,9 @@ public:
       });
     renameSymbols(kernel, names.getArrayRef(), parameters(names.size()));
 
-    // The generators of products and windows look at where their operands lie.
-    bool isPlain =
-        llvm::none_of(*kernel.getBody(), llvm::IsaPred<DotOp>) && kernel.getScheduleAttr() &&
-        llvm::all_of(variantsOf(kernel.getScheduleAttr()),
-                     llvm::IsaPred<LoopsScheduleAttr, RowsScheduleAttr, WalkScheduleAttr,
-                                   GpuLoopsScheduleAttr, GpuRowsScheduleAttr, GpuWalkScheduleAttr>);
     for (Value buffer : kernel.getBody()->getArguments()) {
-      stripped.starts.push_back(isPlain ? startIn(buffer) : 0);
+      int64_t start = startIn(buffer);
+      stripped.starts.push_back(start != 0 && canMove(kernel, buffer) ? start : 0);
       if (stripped.starts.back() != 0)
         moveAccesses(buffer, -stripped.starts.back());
     }

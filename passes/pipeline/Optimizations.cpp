@@ -10,11 +10,26 @@
 namespace tw {
 
 /// In the order of `Optimization`.
-constexpr auto optimizationNames = std::to_array<llvm::StringRef>(
-    {"integer-products", "sink-transposes", "fold-constants", "fold-scales", "simplify-arithmetic",
-     "fold-views", "cse", "fuse", "fuse-attention", "compact-weights", "transpose-weights",
-     "merge-products", "fuse-ranges", "tile", "prepack", "winograd", "tensor-cores",
-     "merge-kernels", "reuse-memory"});
+constexpr auto optimizationNames = std::to_array<llvm::StringRef>({"integer-products",
+                                                                   "sink-transposes",
+                                                                   "fold-constants",
+                                                                   "fold-scales",
+                                                                   "simplify-arithmetic",
+                                                                   "fold-views",
+                                                                   "cse",
+                                                                   "fuse",
+                                                                   "fuse-attention",
+                                                                   "compact-weights",
+                                                                   "transpose-weights",
+                                                                   "merge-products",
+                                                                   "fuse-ranges",
+                                                                   "tile",
+                                                                   "prepack",
+                                                                   "winograd",
+                                                                   "tensor-cores",
+                                                                   "merge-kernels",
+                                                                   "group-kernels",
+                                                                   "reuse-memory"});
 static_assert(optimizationNames.size() == static_cast<size_t>(Optimization::ReuseMemory) + 1);
 
 llvm::Expected<Optimizations> Optimizations::without(llvm::StringRef names) {

@@ -29,6 +29,7 @@ enum class Optimization : uint8_t {
   Winograd,
   TensorCores,
   MergeKernels,
+  GroupKernels,
   ReuseMemory,
 };
 

@@ -40,6 +40,10 @@ void addSimplifyPasses(mlir::OpPassManager &passes, const Target &target, Optimi
   }
   if (target.gpu && target.gpu->hasWgmma && enabled.has(TensorCores))
     passes.addPass(createStackRows());
+  if (!target.gpu && enabled.has(Tile) && target.precision == Precision::F32) {
+    passes.addPass(createSkipPadding());
+    passes.addPass(createSpreadGroups({target.lanesOf(DType::F32)}));
+  }
   if (enabled.has(FoldConstants))
     passes.addPass(createFoldConstants());
   if (enabled.has(SimplifyArithmetic))
@@ -84,6 +88,8 @@ void addKernelPasses(mlir::OpPassManager &passes, const Target &target, Optimiza
   if (enabled.has(ReuseMemory))
     passes.addPass(createSinkUpdates());
   passes.addPass(createFusePrologues({hasTensorCores && enabled.has(Fuse)}));
+  if (!target.gpu && enabled.has(GroupKernels))
+    passes.addPass(createGroupKernels({target.l2Bytes}));
   passes.addPass(createPlanMemory({enabled.has(ReuseMemory)}));
 }
 

@@ -108,6 +108,25 @@ def StackRows : Tw_Pass<"tw-stack-rows"> {
   }];
 }
 
+def SkipPadding : Tw_Pass<"tw-skip-padding"> {
+  let summary = "Keep a widely dilated convolution from multiplying its padding";
+  let description = [{
+    Where a quarter or more of the taps fall into the padding, each tap becomes a 1 by 1 convolution
+    of just the pixels that it reaches. The pass runs only for a CPU, on finite weights of floats and
+    images of a fixed size.
+  }];
+}
+
+def SpreadGroups : Tw_Pass<"tw-spread-groups"> {
+  let summary = "Vectorise a convolution of many small groups across its groups";
+  let description = [{
+    A group of four channels fills only a part of a vector. So the channels are reordered to have
+    the groups innermost, and the convolution becomes a sum over windows. The pass runs only for a
+    CPU.
+  }];
+  let options = [Option<"lanes", "lanes", "int64_t", "16", "the floats in a vector">];
+}
+
 def SinkTransposes : Tw_Pass<"tw-sink-transposes"> {
   let summary = "Keep the channels innermost from one convolution to the next";
   let description = [{
@@ -293,6 +312,19 @@ def FusePrologues : Tw_Pass<"tw-fuse-prologues"> {
     model with a cache gets marks for symbolic sizes.
   }];
   let options = [Option<"marks", "marks", "bool", "true", "Without it, marks are only removed">];
+}
+
+def GroupKernels : Tw_Pass<"tw-group-kernels"> {
+  let summary = "Let launches share a loop over tiles, so that their intermediates stay in the cache";
+  let description = [{
+    For a CPU. A run of products, windows and norms becomes a group if each reads rows of the one
+    before, those rows are too many for the second-level cache, and all of their weights fit into it.
+    All but the last launch get the mark `tw.prologue`. A thread then takes a tile of rows through all
+    of the group's kernels, and keeps the rows that neighbouring windows share. Where the number of
+    rows is symbolic, a call with few of them runs the launches one by one.
+  }];
+  let options = [Option<"cacheBytes", "cache-bytes", "int64_t", "1 << 20",
+                        "the size of the second-level cache">];
 }
 
 def GrowInPlace : Tw_Pass<"tw-grow-in-place"> {

@@ -45,7 +45,7 @@ public:
     if (std::optional<Stencil> stencil = Stencil::match(structure);
         stencil && repays(*stencil) && hasSuitableWeights(*stencil))
       return forStencil(*stencil);
-    if (auto products = Product::match(structure))
+    if (auto products = Product::match(structure); products && !isTiny(products->front()))
       return preferLowBit(subject, forProducts(*products));
     if (std::optional<Window> window = Window::match(structure);
         window && window->isSmall(structure) && !readsAlongTaps(*window))
@@ -94,6 +94,13 @@ private:
     return RowProgram::match(structure) && structure.contiguityOf(fold.getInput(), tap) > 0 &&
            structure.contiguityOf(fold.getInput(), window.column) < 0 &&
            extentOr(tap, 1) >= shortestRowOfTaps;
+  }
+
+  /// True if a whole row of a product takes less time than finding its place in a register tile.
+  bool isTiny(const Product &product) const {
+    return !product.isInteger() && product.taps.empty() &&
+           extentOr(product.n, INT64_MAX) <= shortestVector &&
+           extentOr(product.k, INT64_MAX) <= shortestVector;
   }
 
   /// True if the rows are so short that the lanes had better run across them.

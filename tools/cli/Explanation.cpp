@@ -4,6 +4,7 @@
 
 #include "codegen/driver/Compiler.h"
 #include "codegen/driver/Pipeline.h"
+#include "ir/analysis/Prologues.h"
 #include "ir/analysis/Storages.h"
 #include "ir/dialect/Loops.h"
 #include "ir/support/Try.h"
@@ -219,6 +220,13 @@ Expected<Explanation> Explanation::of(const Instance &instance, const Target &ta
   Explanation result{.target = target.name.empty() ? "OpenCL" : target.name,
                      .kernels = gatherKernels(after, instance.dims),
                      .lifetimes = gatherLifetimes(graph, after, instance.dims)};
+  for (LaunchOp launch : graph.getBody().getOps<LaunchOp>())
+    if (std::optional<LaunchGroup> group = LaunchGroup::of(launch);
+        group && group->host == launch) {
+      result.groups.emplace_back();
+      for (LaunchOp member : group->members())
+        result.groups.back().push_back(after.launches.lookup(member));
+    }
   result.dependence = instance.dependence;
   graph.walk([&](StepOp step) {
     if (isa<ReadOp, ControlOp>(*step))

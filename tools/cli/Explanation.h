@@ -65,6 +65,8 @@ struct Explanation {
   std::vector<Step> before, after;
   /// In the order of their first launches.
   std::vector<Kernel> kernels;
+  /// The positions in `after` of launches that may run as one.
+  std::vector<std::vector<size_t>> groups;
   /// The bytes of each.
   std::vector<int64_t> slots;
   std::vector<Lifetime> lifetimes;

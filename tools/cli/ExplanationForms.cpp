@@ -89,6 +89,13 @@ void printExplanation(const Explanation &explanation) {
               fmt::join(explanation.deciders, ", "));
   if (!explanation.dependence.empty())
     printLine("again     new inputs may compile again: {}", explanation.dependence);
+  std::vector<std::string> groups;
+  for (const std::vector<size_t> &group : explanation.groups) {
+    auto labels =
+        llvm::map_range(group, [&](size_t step) { return explanation.after[step].label; });
+    if (std::string names = llvm::join(labels, ", "); !llvm::is_contained(groups, names))
+      printLine("group     {} run as one, where the sizes suit", groups.emplace_back(names));
+  }
   for (const Explanation::Kernel &kernel : explanation.kernels)
     printKernel(kernel, explanation.after[kernel.launches.front()]);
 }
@@ -103,6 +110,7 @@ json::Object toJson(const Explanation &explanation) {
       {"before", json::Array(llvm::map_range(explanation.before, describeStep))},
       {"after", json::Array(llvm::map_range(explanation.after, describeStep))},
       {"kernels", json::Array(llvm::map_range(explanation.kernels, describeKernel))},
+      {"groups", explanation.groups},
       {"slots", explanation.slots},
       {"lifetimes", json::Array(llvm::map_range(explanation.lifetimes, describeLifetime))}};
 }

@@ -111,6 +111,57 @@ Expected<Value> spreadOut(GraphBuilder &graph, Value input, int64_t axis, int64_
       .reshape(shape);
 }
 
+/// `kernel` is `[group, C, M, (tap, phase)...]`, and the result `[N, M, phase..., position...]`.
+/// Along each axis, the last `shortPhases` lack their last tap, and so are convolved apart.
+static Formula convolvePhases(GraphBuilder &graph, Value input, Value kernel,
+                              SmallVector<Slide> slides, ArrayRef<Expr> shortPhases) {
+  ArrayRef<Expr> shape = shapeOf(kernel);
+  if (const auto *found = llvm::find_if(shortPhases, [](const Expr &count) { return count != 0; });
+      found != shortPhases.end()) {
+    int64_t number = found - shortPhases.begin();
+    int64_t tapAxis = 3 + 2 * number;
+    Expr longPhases = shape[tapAxis + 1] - *found;
+    Shape others(shortPhases);
+    others[number] = 0;
+    Formula all(graph, kernel);
+    Formula whole =
+        convolvePhases(graph, input, TW_TRY(all.slice(tapAxis + 1, 0, longPhases)), slides, others);
+    Slide &slide = slides[number];
+    slide.taps += -1;
+    slide.before += -1;
+    Shape restShape(shapeOf(TW_TRY(whole)));
+    restShape[2 + number] = *found;
+    Formula rest =
+        slide.taps == 0
+            ? filled(graph, dtypeOf(TW_TRY(whole)), 0, restShape)
+            : convolvePhases(
+                  graph, input,
+                  TW_TRY(all.slice(tapAxis + 1, longPhases, *found).slice(tapAxis, 0, slide.taps)),
+                  slides, others);
+    return Formula::concat({whole, rest}, 2 + number);
+  }
+
+  // To [(group, M, phase...), C, reversed tap...].
+  Formula reversed(graph, kernel);
+  Axes phasesFirst{0, 2};
+  Axes tapAxes{1};
+  Shape results{shape[0] * shape[2]};
+  Shape terms{shape[1]};
+  for (int64_t axis = 3; axis < std::ssize(shape); axis += 2) {
+    reversed = reversed.reversed(axis);
+    tapAxes.push_back(axis);
+    phasesFirst.push_back(axis + 1);
+    terms.push_back(shape[axis]);
+    results.push_back(shape[axis + 1]);
+  }
+  phasesFirst.append(tapAxes);
+  Value weights =
+      TW_TRY(reversed.transpose(phasesFirst).reshape(joined({product(results), terms})));
+  Value phased = TW_TRY(convolve(graph, input, weights, slides, shape[0].constantTerm()));
+  return Formula(graph, phased)
+      .reshape(joined({shapeOf(input)[0], results, shapeOf(phased).drop_front(2)}));
+}
+
 // Along an axis whose stride divides its taps, each phase of the result is an ordinary convolution
 // with every stride-th tap, and the phases are computed as further channels. Along any other axis
 // the input is spread out with zeros.
@@ -128,52 +179,40 @@ Expected<Value> convolveTransposed(GraphBuilder &graph, Value input, Value weigh
   SmallVector<Slide> inner;
   Shape phases;
   Shape split{groups, channels, results};
+  Shape filling(shapeOf(weights).size(), 0);
   for (auto [number, slide] : llvm::enumerate(slides)) {
-    bool hasPhases = slide.dilation == 1 && exactDiv(slide.taps, slide.stride);
+    auto axis = static_cast<int64_t>(number + 2);
+    bool hasPhases = slide.dilation == 1 && mod(slide.taps, slide.stride).asConstant();
     phases.push_back(hasPhases ? slide.stride : 1);
-    if (auto axis = static_cast<int64_t>(number + 2); !hasPhases && slide.stride != 1) {
+    if (!hasPhases && slide.stride != 1) {
       // The zeros behind the last element are cut off.
       Expr length = max((shapeOf(input)[axis] - 1) * slide.stride + 1, 0);
       input = TW_TRY(
           Formula(graph, spreadOut(graph, input, axis, slide.stride)).slice(axis, 0, length));
     }
-    Slide &plain =
-        inner.emplace_back(Slide{floorDiv(slide.taps, phases.back()), 1, slide.dilation});
+    Slide &plain = inner.emplace_back(Slide{ceilDiv(slide.taps, phases.back()), 1, slide.dilation});
     plain.before = plain.after = plain.reach() - 1;
     split.append({plain.taps, phases.back()});
+    filling[axis] = plain.taps * phases.back() - slide.taps;
   }
-
-  // From [group, C, M, (tap, phase)...] to [(group, M, phase...), C, reversed tap...].
-  Formula kernel = Formula(graph, weights).reshape(split);
-  Axes phasesFirst{0, 2};
-  Axes tapAxes{1};
-  Shape kernelShape{results * groups * product(phases), channels};
-  for (auto [number, plain] : llvm::enumerate(inner)) {
-    auto axis = static_cast<int64_t>(3 + 2 * number);
-    kernel = kernel.reversed(axis);
-    tapAxes.push_back(axis);
-    phasesFirst.push_back(axis + 1);
-    kernelShape.push_back(plain.taps);
-  }
-  phasesFirst.append(tapAxes);
-  Value phased = TW_TRY(convolve(
-      graph, input, TW_TRY(kernel.transpose(phasesFirst).reshape(kernelShape)), inner, groups));
+  Formula kernel(graph, graph.pad(weights, graph.scalar(dtypeOf(weights), 0),
+                                  Shape(filling.size(), 0), filling));
+  Value phased = TW_TRY(convolvePhases(graph, input, TW_TRY(kernel.reshape(split)), inner,
+                                       ArrayRef(filling).drop_front(2)));
 
   // From [N, M, phase..., position...] to [N, M, (position, phase)...].
   Shape whole{shapeOf(input)[0], results * groups};
-  Shape apart = joined({whole, phases, shapeOf(phased).drop_front(2)});
   Axes interleaved{0, 1};
   Shape before{0, 0};
   Shape after{0, 0};
   for (auto [number, slide] : llvm::enumerate(slides)) {
     auto axis = static_cast<int64_t>(number + 2);
     interleaved.append({axis + std::ssize(slides), axis});
-    whole.push_back(shapeOf(phased)[axis] * phases[number]);
+    whole.push_back(shapeOf(phased)[axis + slides.size()] * phases[number]);
     before.push_back(-slide.before);
-    after.push_back(-slide.after);
+    after.push_back(-slide.after - filling[axis]);
   }
   return Formula(graph, phased)
-      .reshape(apart)
       .transpose(interleaved)
       .reshape(whole)
       .then(&GraphBuilder::pad, graph.scalar(dtypeOf(input), 0), before, after);
