@@ -41,6 +41,10 @@ public:
     if (std::optional<unsigned> pixel =
             lanes > 1 ? interleavedIndex(structure, part) : std::nullopt)
       return addInterleaved(addTasks, *pixel);
+    // A masked gather costs far more than a few single loads.
+    if (provablyAtMost(frame.extent(column), shortestVector - 1) &&
+        structure.contiguityOf(part.values().front(), column) < 0)
+      lanes = 1;
     if (lanes > 1 && structure.isPlain(part))
       for (unsigned across : outer.list())
         if (SmallVector<Value> loads = loadsAlong(across); !loads.empty())
@@ -72,7 +76,16 @@ private:
   void storeRow(Point row, const Span &piece, ArrayRef<Value> given = {},
                 llvm::function_ref<void(Point &, const Lanes &)> give = nullptr) const {
     row.hoist(part.values(), given);
-    int64_t vectors = lanes > 1 ? vectorsToInterleave(structure.slice(part.values())) : 1;
+    SmallVector<Operation *> formula = structure.slice(part.values());
+    // A lookup that reads runs along the column is no longer than a load.
+    llvm::erase_if(formula, [&](Operation *op) {
+      auto lookup = dyn_cast<LookupOp>(op);
+      return lookup && !structure.isPlain(part) && lookup.getOffset().strideOf(column) == 1 &&
+             llvm::none_of(lookup.getIndices(), [&](Value index) {
+               return structure.indicesOf(index).contains(column);
+             });
+    });
+    int64_t vectors = lanes > 1 ? vectorsToInterleave(formula) : 1;
     forEachWideVector(piece, lanes, vectors, [&](const Lanes &range) {
       Point point = row.along(column, range);
       if (give)
@@ -100,18 +113,14 @@ private:
       auto [piece, firstRow, endRow] = rows.shareOf(task);
       forEachPoint(frame, Point(frame), others, firstRow, endRow, [&](Point row, Val) {
         row.hoist(part.values());
-        Val rest = piece.end - (piece.size() & (lanes - 1));
-        frame.emitter.loop(piece.begin, rest, lanes, [&](Val first) {
-          storeInterleaved(row.along(pixel, {first, lanes, {}}));
-        });
-        frame.emitter.loop(rest, piece.end, 1, [&](Val single) {
-          row.at(pixel, single).loopOver(column, [&](Point point) { point.store(part.stores); });
+        forEachVector(piece, lanes, [&](const Lanes &range) {
+          storeInterleaved(row.along(pixel, range), range.mask);
         });
       });
     });
   }
 
-  void storeInterleaved(Point pixels) const {
+  void storeInterleaved(Point pixels, Val mask) const {
     pixels.hoist(part.values());
     auto width = static_cast<int32_t>(frame.extent(column).constantTerm());
     auto count = static_cast<int32_t>(lanes);
@@ -121,18 +130,19 @@ private:
     auto picks = llvm::map_to_vector(llvm::seq(width * count), [&](int32_t place) {
       return place % width * count + place / width;
     });
+    auto owners = llvm::map_to_vector(picks, [&](int32_t pick) { return pick % count; });
     for (StoreOp store : part.stores) {
       SmallVector<Val> vectors;
       for (Point &point : columns) {
         vectors.push_back(broadcast(point.get(store.getValue()), lanes));
-        frame.noteStored(store, vectors.back(), {});
+        frame.noteStored(store, vectors.back(), mask);
       }
       auto join = [&](Val low, Val high) {
         return permute(low, high, llvm::to_vector(llvm::seq(2 * count)));
       };
       (frame.buffer(store.getBuffer()) + columns.front().scalar(store.getOffset()))
-          .store(
-              permute(join(vectors[0], vectors[1]), join(vectors.back(), vectors.back()), picks));
+          .store(permute(join(vectors[0], vectors[1]), join(vectors.back(), vectors.back()), picks),
+                 mask ? permute(mask, mask, owners) : Val());
     }
   }
 
@@ -204,12 +214,17 @@ KernelNeeds emitLoops(Frame &frame, LoopsScheduleAttr schedule) {
   Expr elements = 0;
   for (const Part &part : structure.parts)
     elements += structure.space.volume(part.indices);
-  Expr shares = ceilDiv(elements, schedule.getTaskSize());
+  // The pieces of a wide concat are one part.
+  constexpr int64_t usualStores = 4;
+  int64_t taskSize = llvm::divideCeilSigned(
+      schedule.getTaskSize(),
+      llvm::divideCeilSigned(std::ssize(structure.parts.front().stores), usualStores));
+  Expr shares = ceilDiv(elements, taskSize);
 
   Expr tasks = 0;
   for (const Part &part : structure.parts) {
     Expr size = structure.parts.size() == 1
-                    ? schedule.getTaskSize()
+                    ? taskSize
                     : max(ceilDiv(structure.space.volume(part.indices), shares), 1);
     PartGenerator(frame, part, schedule.getLanes(), size)
         .emit([&](const Expr &count, llvm::function_ref<void(Val)> body) {

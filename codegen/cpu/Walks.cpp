@@ -6,7 +6,7 @@
 
 #include "codegen/cpu/Generators.h"
 #include "codegen/cpu/Iteration.h"
-#include "codegen/emit/Ranking.h"
+#include "codegen/cpu/SortingNetwork.h"
 
 namespace tw::cpu {
 
@@ -18,14 +18,29 @@ KernelNeeds emitWalk(Frame &frame, const Walk &walk, WalkScheduleAttr schedule) 
   Expr steps = space.volume(walk.over);
   Expr places = min(space.volume(walk.stored), steps);
   std::optional<emit::Entries> run;
-  if (auto order = dyn_cast<OrderOp>(walk.op))
-    run.emplace(frame, emit::keyTypeOf(order), places);
+  std::optional<SortingNetwork> network;
+  Expr usesNetwork = 0;
+  if (auto order = dyn_cast<OrderOp>(walk.op)) {
+    // Its keys are narrow, whatever the kernel stores.
+    int64_t keyLanes = e.conventions.vectorBytes / sizeOf(DType::I32);
+    if (emit::keyTypeOf(order) == DType::I32 && walk.over.size() == 1 && schedule.getLanes() > 1)
+      usesNetwork =
+          (1 - isAtMost(places, SortingNetwork::fewestPlaces - 1)) * isAtMost(steps, INT32_MAX);
+    if (usesNetwork != 0)
+      network.emplace(frame, walk, places, keyLanes);
+    if (usesNetwork != 1)
+      run.emplace(frame, emit::keyTypeOf(order), places * (1 - usesNetwork));
+  }
 
   auto takeSteps = [&](const emit::Stretch &all) {
     if (isa<PrefixOp>(walk.op)) {
       emitPrefix(walk, all, steps);
-    } else if (run) {
-      Val count = frame.evaluate(places);
+    } else if (isa<OrderOp>(walk.op)) {
+      if (network)
+        e.when(ne(frame.evaluate(usesNetwork), 0), [&] { network->sortRow(all.row); });
+      if (!run)
+        return;
+      Val count = frame.evaluate(places * (1 - usesNetwork));
       e.when(count > 0, [&] { selectFirst(frame, walk, all, count, *run, schedule.getLanes()); });
       e.loop(0, count, 1,
              [&](Val place) { storePlace(walk, all.row, place, run->get(place).step); });

@@ -1,7 +1,7 @@
 // Pooling and depthwise convolution.
 //
 //   for row in the task's rows:              all indices but the two innermost
-//     for each tile of windows in the row, and then for each window that is left:
+//     for each tile of windows in the row:   the last may overlap the one before
 //       for vector of channels:
 //         reduce the windows in registers, and run the epilogue
 
@@ -40,10 +40,15 @@ KernelNeeds emitWindows(Frame &frame, const Window &window, WindowScheduleAttr s
   TaskList tasks(frame);
   tasks.add(rows.count(), [&](Val task) {
     auto [piece, firstRow, endRow] = rows.shareOf(task);
+    // No two tasks may store the same window, so a row's rest joins the piece before it.
+    Val width = frame.lengthOf(across);
+    piece.end = select((piece.begin > 0) & (width - piece.begin < tile), piece.begin,
+                       select(width - piece.end < tile, width, piece.end));
     e.loop(firstRow, endRow, 1, [&](Val row) {
       Point inRow = Point(frame).at(outer, row);
-      auto sweep = [&](Val begin, Val end, int64_t count) {
-        e.loop(begin, end, count, [&](Val first) {
+      auto sweep = [&](int64_t count) {
+        e.loop(piece.begin, piece.end, count, [&](Val next) {
+          Val first = minimum(next, piece.end - count);
           forEachVector(Span::whole(frame, window.column), schedule.getLanes(),
                         [&](const Lanes &lanes) {
                           storeWindows(frame, window, inRow.along(window.column, lanes), first,
@@ -53,10 +58,10 @@ KernelNeeds emitWindows(Frame &frame, const Window &window, WindowScheduleAttr s
                         });
         });
       };
-      Val rest = piece.end - piece.size() % tile;
-      sweep(piece.begin, rest, tile);
-      if (!exactDiv(frame.extent(across), tile))
-        sweep(rest, piece.end, 1);
+      if (tile == 1 || provablyAtMost(tile, frame.extent(across)))
+        sweep(tile);
+      else
+        e.when(frame.lengthOf(across) >= tile, [&] { sweep(tile); }, [&] { sweep(1); });
     });
   });
   addPlainParts(frame, tasks, schedule.getLanes());

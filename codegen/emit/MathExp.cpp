@@ -1,5 +1,6 @@
 // The exponential, and the functions that saturate: tanh, sigmoid and erf. None of them branches.
 
+#include "codegen/emit/Emitter.h"
 #include "codegen/emit/Math.h"
 #include "codegen/emit/MathSupport.h"
 #include "codegen/emit/MathTables.h"
@@ -31,6 +32,23 @@ static Val powerOfTwo(Val field, Val model) {
   return bitcast(field << FloatFormat::of(model).fractionBits, model.dtype());
 }
 
+/// `x * 2^n` for whole vectors of f32, by AVX-512's instruction, which rounds once.
+static Val scaleByPowerOfTwo(Val x, Val n) {
+  Emitter &e = x.emitter();
+  auto lanes = static_cast<int32_t>(x.lanes());
+  constexpr int32_t inRegister = 16, currentRounding = 4;
+  if (lanes == inRegister)
+    return intrinsic(
+        "llvm.x86.avx512.mask.scalef.ps.512", DType::F32, lanes,
+        {x, n, x, e.constant(UINT16_MAX, DType::U16), e.constant(currentRounding, DType::I32)});
+  auto half = [&](int32_t first) {
+    auto picks = llvm::to_vector(llvm::seq(first, first + lanes / 2));
+    return scaleByPowerOfTwo(permute(x, x, picks), permute(n, n, picks));
+  };
+  Val low = half(0);
+  return permute(low, half(lanes / 2), llvm::to_vector(llvm::seq(lanes)));
+}
+
 Val expOfSum(Val x, Val tail) {
   const FloatFormat &format = FloatFormat::of(x);
   // Far enough out that the result is zero or infinite.
@@ -39,6 +57,10 @@ Val expOfSum(Val x, Val tail) {
   if (tail)
     r = r + select(abs(x) < limit, tail, 0);
   Val nearOne = mulAdd(r, mulAdd(r, polynomial(r, format.expm1), 1), 1);
+  const Conventions &target = x.emitter().conventions;
+  if (x.dtype() == DType::F32 && target.vectorBytes == 64 && x.lanes() % 16 == 0)
+    return scaleByPowerOfTwo(nearOne,
+                             bitcast(field, x.dtype()) - (format.rounder() + 2 * format.bias));
   // 2^n may be no normal number, but each half of it is.
   Val half = field >> 1;
   return nearOne * powerOfTwo(half, x) * powerOfTwo(field - half, x);

@@ -7,6 +7,7 @@
 #include "codegen/emit/Tasks.h"
 #include "codegen/emit/Total.h"
 #include "ir/dialect/FunctionBodies.h"
+#include "passes/target/Target.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -164,6 +165,28 @@ void Point::prefetch(Value value) const {
   for (Operation *op : frame->structure.slice(value))
     if (auto load = dyn_cast<LoadOp>(op))
       (frame->buffer(load.getBuffer()) + scalar(load.getOffset())).prefetch();
+}
+
+void Point::prefetchRows(Value value, unsigned index) const {
+  constexpr int64_t stepsAhead = 12; // About as many misses as a core keeps in flight.
+  for (Operation *op : frame->structure.slice(value, llvm::to_vector_of<Value>(values.keys()))) {
+    auto lookup = dyn_cast<LookupOp>(op);
+    if (!lookup || lookup.getIndices().size() != 1 ||
+        frame->packedTables.contains(lookup.getBuffer()))
+      continue;
+    Value row = lookup.getIndices().front();
+    if (!row.getDefiningOp<LoadOp>() || variesAlongLanes(frame->structure.indicesOf(row)) ||
+        !frame->structure.indicesOf(row).contains(index) ||
+        !(frame->structure.indicesOf(lookup) - IndexSet::ofAll(indexValues.keys())).empty())
+      continue;
+    Point later =
+        at(index, minimum(indexValues.lookup(index) + stepsAhead, frame->lengthOf(index) - 1));
+    Ptr first =
+        frame->buffer(lookup.getBuffer()) +
+        (later.get(row) * scalar(lookup.getStrides().front()) + later.scalar(lookup.getOffset()));
+    for (int64_t lane = 0; lane < lanes.count; lane += cacheLineBytes / sizeOf(first.dtype()))
+      (first + lane).prefetch();
+  }
 }
 
 Val Point::get(Value value) {
@@ -372,8 +395,11 @@ Val Point::fold(Operation *op, Fn fn, llvm::function_ref<Val(Point &, Val)> step
 
   Point outer = without(over);
   outer.hoist(llvm::to_vector_of<Value>(op->getOperands()));
-  outer.loopOver(over.list(),
-                 [&](Point inner) { total.add([&](Val before) { return step(inner, before); }); });
+  outer.loopOver(over.list(), [&](Point inner) {
+    if (isVector && over.size() == 1 && !frame->emitter.conventions.splitsVectors)
+      inner.prefetchRows(op->getOperand(0), over.list().front());
+    total.add([&](Val before) { return step(inner, before); });
+  });
   return total.get();
 }
 

@@ -78,6 +78,9 @@ private:
   void write(Ptr base, const Expr &offset, Val value) const;
   Val read(Ptr base, const Expr &offset, Val valid = {}, ArrayRef<Expr> strides = {}) const;
 
+  /// Prefetches the rows of tables that `value` will look up a few steps further along `index`.
+  void prefetchRows(Value value, unsigned index) const;
+
   Val compute(Operation *op);
   MapOp contractible(Value value) const;
   Val plus(Value value, Val addend);

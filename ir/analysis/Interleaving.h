@@ -28,11 +28,14 @@ inline std::optional<unsigned> interleavedIndex(const KernelStructure &structure
       }))
     return std::nullopt;
   for (unsigned index : (part.indices - IndexSet::of(*column)).list())
-    if (llvm::all_of(part.stores, [&](StoreOp store) {
-          return store.getOffset().strideOf(*column) == 1 &&
-                 store.getOffset().strideOf(index) == width &&
-                 (reducesRows || structure.contiguityOf(store.getValue(), index) > 0);
-        }))
+    if (llvm::all_of(part.stores,
+                     [&](StoreOp store) {
+                       return store.getOffset().strideOf(*column) == 1 &&
+                              store.getOffset().strideOf(index) == width;
+                     }) &&
+        (reducesRows || llvm::any_of(part.values(), [&](Value value) {
+           return structure.contiguityOf(value, index) > 0;
+         })))
       return index;
   return std::nullopt;
 }

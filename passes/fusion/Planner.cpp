@@ -145,6 +145,17 @@ static bool interleavesColumns(const Node &node) {
          provablyAtMost(node.draft->space.extents[innermost], panelColumns - 1);
 }
 
+/// True if the kernel's innermost loop crosses the rows of a product, and of another tensor like
+/// it.
+static bool hasTransposedAddend(const Node &node) {
+  unsigned innermost = node.loops.list().back();
+  return !node.position.back().indices().empty() &&
+         !node.position.back().indices().contains(innermost) &&
+         llvm::any_of(node.draft->nodes, [&](const Node &other) {
+           return &other != &node && !other.isExpanded && other.position == node.position;
+         });
+}
+
 /// True if `op` moves the last axis of a large table of scores that a batch shares.
 static bool turnsBias(TransposeOp op, const Node &node) {
   constexpr int64_t smallTable = 1 << 16; // It stays in the cache, however it is read.
@@ -216,6 +227,9 @@ Obstacle Planner::obstacleToJoining(Operation *op, ArrayRef<Node *> uses) {
   if (auto transpose = dyn_cast<TransposeOp>(op);
       transpose && llvm::any_of(uses, [&](Node *node) { return turnsBias(transpose, *node); }))
     return "attention reads its bias in runs along the keys, and more than once";
+  if (isa<ViewOp>(op) && llvm::any_of(op->getUsers(), llvm::IsaPred<ConvOp>) &&
+      producers.shufflesChannels(value))
+    return "the next convolution would gather its shuffled channels one by one";
   if (isa<ViewOp>(op))
     return unless(llvm::none_of(uses, feedsProduct) || !isa<ReshapeOp>(op) ||
                       !producers.regroupsProduct(value),
@@ -283,6 +297,8 @@ Obstacle Planner::obstacleToAnchoring(Operation *op, const Node &node) const {
     return "a convolution or pool stores its channels innermost, and the next kernel does not";
   if (isa<ConvOp, MatmulOp>(op) && !node.loops.empty() && interleavesColumns(node))
     return "the next kernel takes a product's columns only a few at a time";
+  if (isa<ConvOp, MatmulOp>(op) && !node.loops.empty() && hasTransposedAddend(node))
+    return "the next kernel transposes another tensor too, which a product's epilogue would gather";
   auto reduce = dyn_cast<ReduceOp>(op);
   if (draft.anchor == Anchor::Rows && !reduce)
     return "the next kernel reduces whole rows, and a product makes its results in tiles";

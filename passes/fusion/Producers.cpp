@@ -106,21 +106,53 @@ bool Producers::widensHalves(Value value) {
   return cast && isHalf(dtypeOf(cast.getInputs().front())) && dtypeOf(value) == DType::F32;
 }
 
-bool Producers::regroupsProduct(Value value) const {
+namespace {
+
+/// The tensor behind some views, and the offset in it as their result's last index, `along`, runs.
+struct Source {
+  Value value;
+  Expr offset;
+  unsigned along;
+  /// True if nothing else reads that tensor or the views.
+  bool isUsedOnce;
+};
+
+} // namespace
+
+/// Nothing unless reading along the last axis of `value` takes a division.
+template <typename... Views>
+static std::optional<Source> dividedSourceOf(Value value) {
   IndexSpace space;
   Shape position = space.addAll(shapeOf(value));
   std::optional<unsigned> last = position.empty() ? std::nullopt : position.back().asIndex();
-  for (int views = 1; llvm::isa_and_present<ReshapeOp, TransposeOp>(value.getDefiningOp());
-       ++views) {
+  bool isUsedOnce = true;
+  for (int views = 1; llvm::isa_and_present<Views...>(value.getDefiningOp()); ++views) {
     position = value.getDefiningOp<ViewOp>().getInputPosition(position);
     for (Expr &coordinate : position)
       coordinate = space.simplify(coordinate);
     value = value.getDefiningOp()->getOperand(0);
-    if (!value.hasOneUse() || views > longestRegrouping)
-      return false;
+    isUsedOnce &= value.hasOneUse();
+    if (views > longestRegrouping)
+      return std::nullopt;
   }
-  return last && followsProduct(value) &&
-         !space.simplify(linearize(position, shapeOf(value))).strideOf(*last);
+  Expr offset = space.simplify(linearize(position, shapeOf(value)));
+  if (!last || offset.strideOf(*last))
+    return std::nullopt;
+  return Source{value, offset, *last, isUsedOnce};
+}
+
+bool Producers::regroupsProduct(Value value) const {
+  std::optional<Source> source = dividedSourceOf<ReshapeOp, TransposeOp>(value);
+  return source && source->isUsedOnce && followsProduct(source->value);
+}
+
+bool Producers::shufflesChannels(Value value) const {
+  std::optional<Source> source = dividedSourceOf<ReshapeOp, TransposeOp, SliceOp>(value);
+  if (!source || constants.contains(value))
+    return false;
+  Expr step =
+      source->offset.withIndex(source->along, 1) - source->offset.withIndex(source->along, 0);
+  return step.asConstant().value_or(1) > 1;
 }
 
 } // namespace tw::fusion

@@ -35,6 +35,8 @@ public:
   /// True if the value is a product's result with its axes regrouped, as when attention's heads are
   /// joined again. Reading through that takes divisions, but the product can store it by strides.
   bool regroupsProduct(Value value) const;
+  /// True if views interleave distant runs along the last axis of `value`, as in ShuffleNet.
+  bool shufflesChannels(Value value) const;
 
   /// True of the views at which a very long chain of views is cut. Storing their results bounds the
   /// work of each kernel that reads through the chain.

@@ -42,6 +42,7 @@ void addSimplifyPasses(mlir::OpPassManager &passes, const Target &target, Optimi
     passes.addPass(createStackRows());
   if (!target.gpu && enabled.has(Tile) && target.precision == Precision::F32) {
     passes.addPass(createSkipPadding());
+    passes.addPass(createSeparatePools());
     passes.addPass(createSpreadGroups({target.lanesOf(DType::F32)}));
   }
   if (enabled.has(FoldConstants))

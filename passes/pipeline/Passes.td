@@ -117,6 +117,14 @@ def SkipPadding : Tw_Pass<"tw-skip-padding"> {
   }];
 }
 
+def SeparatePools : Tw_Pass<"tw-separate-pools"> {
+  let summary = "Pool large overlapping windows along one axis at a time";
+  let description = [{
+    A window of 13 by 13 then takes 26 steps for each result, and not 169. The pass runs only for a
+    CPU, where that saves at least half of the steps.
+  }];
+}
+
 def SpreadGroups : Tw_Pass<"tw-spread-groups"> {
   let summary = "Vectorise a convolution of many small groups across its groups";
   let description = [{

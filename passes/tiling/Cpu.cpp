@@ -48,8 +48,9 @@ public:
     if (auto products = Product::match(structure); products && !isTiny(products->front()))
       return preferLowBit(subject, forProducts(*products));
     if (std::optional<Window> window = Window::match(structure);
-        window && window->isSmall(structure) && !readsAlongTaps(*window))
-      return WindowScheduleAttr::get(context, streamingLanes(), window->across ? sumsInFlight : 1,
+        window && (window->isSmall(structure) || readsAcrossTaps(*window)) &&
+        !readsAlongTaps(*window))
+      return WindowScheduleAttr::get(context, streamingLanes(), windowsInTile(*window),
                                      windowTaskSize);
     if (std::optional<RowProgram> rows = RowProgram::match(structure);
         rows && !isNarrow(*rows) &&
@@ -94,6 +95,21 @@ private:
     return RowProgram::match(structure) && structure.contiguityOf(fold.getInput(), tap) > 0 &&
            structure.contiguityOf(fold.getInput(), window.column) < 0 &&
            extentOr(tap, 1) >= shortestRowOfTaps;
+  }
+
+  /// True of one row of taps whose windows lie side by side, as in a pass of a separable pool.
+  bool readsAcrossTaps(const Window &window) const {
+    FoldOp fold = window.fold;
+    return fold.getOver().size() == 1 && window.across && fold.getInput().getDefiningOp<LoadOp>() &&
+           structure.contiguityOf(fold.getInput(), window.column) > 0;
+  }
+
+  /// A quarter of the registers for their sums, in tiles that cover a known width evenly.
+  int64_t windowsInTile(const Window &window) const {
+    if (!window.across)
+      return 1;
+    std::optional<int64_t> width = structure.space.extents[*window.across].asConstant();
+    return width > 0 ? evenBlock(width.value_or(1), target.vectorRegisters / 4) : sumsInFlight;
   }
 
   /// True if a whole row of a product takes less time than finding its place in a register tile.

@@ -82,6 +82,8 @@ struct Workspace {
   std::vector<Arena> claimedSlots;
   /// The arguments of one launch.
   std::vector<void *> buffers;
+  /// For each launch on a CPU, whether its next run takes its tasks in descending order.
+  std::vector<bool> descends;
   /// The slots, and then each thread's scratch.
   Arena arena;
   GpuWorkspace gpu;

@@ -190,23 +190,35 @@ Failure Execution::runLaunch(const Launch &launch) {
     for (int64_t thread = 0; thread < threads; ++thread)
       std::memset(workspace.arena.data() + slotBytes + thread * scratchBytes, 0, sizeof(int64_t));
 
+  // A loop's launch goes back and forth through its tasks. Where its weights are a little too many
+  // for a core's cache, it then starts with those that are still there.
+  bool descends = false;
+  if (!executable.loops.empty()) {
+    workspace.descends.resize(executable.launches.size());
+    auto turn = workspace.descends[&launch - executable.launches.data()];
+    descends = turn;
+    turn.flip();
+  }
+
   FirstFault faults;
   // Captured by value, all that a worker needs to start a task is in one place.
-  parallelFor(sizes[launch.tasks], call.threads,
-              [&faults, kernel = launch.function, buffers = workspace.buffers.data(),
-               dims = sizes.data(), scratch = workspace.arena.data() + slotBytes,
-               stride = scratchBytes, cancellation = cancellation](int64_t task, size_t thread) {
-                Fault fault;
-                if (cancellation) {
-                  if (cancellation->poll())
-                    return;
-                  fault.index = std::bit_cast<int64_t>(&pollFromKernel);
-                  fault.size = std::bit_cast<int64_t>(cancellation);
-                }
-                kernel(buffers, dims, task, scratch + thread * stride, &fault);
-                if (fault.site != 0)
-                  faults.report(task, fault);
-              });
+  parallelFor(
+      sizes[launch.tasks], call.threads,
+      [&faults, kernel = launch.function, buffers = workspace.buffers.data(), dims = sizes.data(),
+       scratch = workspace.arena.data() + slotBytes, stride = scratchBytes,
+       cancellation = cancellation](int64_t task, size_t thread) {
+        Fault fault;
+        if (cancellation) {
+          if (cancellation->poll())
+            return;
+          fault.index = std::bit_cast<int64_t>(&pollFromKernel);
+          fault.size = std::bit_cast<int64_t>(cancellation);
+        }
+        kernel(buffers, dims, task, scratch + thread * stride, &fault);
+        if (fault.site != 0)
+          faults.report(task, fault);
+      },
+      descends);
   // A launch without tasks has not polled yet.
   if (cancellation &&
       (sizes[launch.tasks] > 0 ? cancellation->isRequested() : cancellation->poll()))
@@ -286,6 +298,7 @@ Failure Execution::runWhole() {
 
 Failure Execution::run() {
   call.route.device = "cpu";
+  workspace.descends.clear();
   if (call.profile)
     call.profile->start(executable);
   if (Failure failure = executable.stretches.empty() ? runWhole() : runStretches()) {

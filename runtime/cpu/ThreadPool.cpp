@@ -83,6 +83,8 @@ struct Job {
   TaskFunction function;
   void *context;
   int64_t tasks, tasksPerChunk;
+  /// Unless it is 0, chunk `c` stands for `mirror - c`.
+  int64_t mirror = 0;
 };
 
 /// Processors fetch cache lines in pairs.
@@ -137,7 +139,7 @@ public:
   void drain(size_t thread, bool isOwner) {
     while (std::optional<int64_t> chunk = take(thread, isOwner)) {
       // An unfinished chunk keeps its job from ending, so `job` can be read now and only now.
-      int64_t first = *chunk * job.tasksPerChunk;
+      int64_t first = (job.mirror != 0 ? job.mirror - *chunk : *chunk) * job.tasksPerChunk;
       int64_t end = first + std::min(job.tasksPerChunk, job.tasks - first);
       for (int64_t task = first; task < end; ++task)
         job.function(job.context, task, thread);
@@ -171,7 +173,7 @@ private:
 class ThreadPool {
 public:
   /// False, with nothing run, if another caller has the pool.
-  bool tryRun(int64_t tasks, size_t threads, TaskFunction function, void *context);
+  bool tryRun(int64_t tasks, size_t threads, TaskFunction function, void *context, bool descends);
 
 private:
   void startWorkers(size_t count);
@@ -234,7 +236,8 @@ void ThreadPool::work(size_t thread, size_t threads) {
     shares[(thread + step) % threads].drain(thread, /*isOwner=*/false);
 }
 
-bool ThreadPool::tryRun(int64_t tasks, size_t threads, TaskFunction function, void *context) {
+bool ThreadPool::tryRun(int64_t tasks, size_t threads, TaskFunction function, void *context,
+                        bool descends) {
   if (isBusy.exchange(true, std::memory_order_acquire))
     return false;
   if (workers < threads - 1) {
@@ -246,8 +249,11 @@ bool ThreadPool::tryRun(int64_t tasks, size_t threads, TaskFunction function, vo
   uint64_t chunks = (tasks - 1) / job.tasksPerChunk + 1;
   // Rounding up gives an odd chunk to the caller, which is the first to start.
   auto startOf = [&](size_t thread) { return (chunks * thread + threads - 1) / threads; };
-  for (size_t thread = 0; thread < threads; ++thread)
+  for (size_t thread = 0; thread < threads; ++thread) {
+    if (descends)
+      job.mirror = static_cast<int64_t>(startOf(thread) + startOf(thread + 1)) - 1;
     shares[thread].assign(job, {startOf(thread), startOf(thread + 1), threads});
+  }
   // After this, a worker that is falling asleep either sees its share or is seen to sleep.
   std::atomic_thread_fence(std::memory_order_seq_cst);
   for (size_t thread = 1; thread < threads; ++thread)
@@ -262,15 +268,16 @@ bool ThreadPool::tryRun(int64_t tasks, size_t threads, TaskFunction function, vo
 
 } // namespace
 
-void parallelFor(int64_t tasks, size_t threads, TaskFunction function, void *context) {
+void parallelFor(int64_t tasks, size_t threads, TaskFunction function, void *context,
+                 bool descends) {
   if (tasks > 1 && threads > 1) {
     threads = std::min({threads, maxThreads, static_cast<size_t>(tasks)});
     if (tryRunOnHostThreads(tasks, threads, function, context) ||
-        pool.tryRun(tasks, threads, function, context))
+        pool.tryRun(tasks, threads, function, context, descends))
       return;
   }
   for (int64_t task = 0; task < tasks; ++task)
-    function(context, task, 0);
+    function(context, descends ? tasks - 1 - task : task, 0);
 }
 
 } // namespace tw::rt
