@@ -13,6 +13,7 @@
 #include "codegen/cpu/Iteration.h"
 #include "codegen/cpu/KernelBody.h"
 #include "ir/dialect/Steps.h"
+#include "ir/dialect/Symbols.h"
 #include "passes/kernels/Reindex.h"
 
 namespace tw::cpu {
@@ -28,6 +29,11 @@ constexpr int64_t plainRows = 48;
 /// dimension's name has a line break.
 std::string parameterName(size_t number) { return fmt::format("\n{}", number); }
 Expr parameter(size_t number) { return Expr::symbol(parameterName(number)); }
+
+Expr withParameters(const Expr &expr, ArrayRef<Expr> values) {
+  auto names = llvm::map_to_vector(llvm::seq(values.size()), parameterName);
+  return withSymbols(expr, llvm::to_vector_of<StringRef>(names), values);
+}
 
 mlir::OwningOpRef<KernelOp> copyForTiles(const TileLoop &loop, const TileLoop::Member &member) {
   KernelOp copy = KernelOp(member.kernel).clone();
@@ -55,28 +61,28 @@ mlir::OwningOpRef<KernelOp> copyForTiles(const TileLoop &loop, const TileLoop::M
 }
 
 /// The rows in a tile. What the kernels hand on should fill no more than a quarter of the cache.
-int64_t tileRowsOf(const TileLoop &loop, int64_t cacheBytes) {
-  auto fits = [&](int64_t tile) {
-    int64_t bytes = 0;
+Expr tileRowsOf(const TileLoop &loop, int64_t cacheBytes) {
+  auto bytesFor = [&](int64_t tile) {
+    Expr bytes = 0;
     for (auto [member, rows] : llvm::zip_equal(loop.members, loop.rowsFor(tile)))
       bytes += member.handed ? rows * loop.rowBytesOf(member.handed) : 0;
-    return bytes <= cacheBytes / 4;
+    return bytes;
   };
+  Expr fitting =
+      1 + floorDiv(max(cacheBytes / 4 - bytesFor(1), 0), max(bytesFor(2) - bytesFor(1), 1));
   int64_t step = loop.hasImages ? 1 : plainRows;
-  int64_t most =
-      loop.members.back().rows.asConstant().value_or(2 * step * wantedTiles) / wantedTiles;
-  int64_t tile = step;
-  while (tile + step <= most && fits(tile + step))
-    tile += step;
-  return tile;
+  return step *
+         max(floorDiv(min(fitting, floorDiv(loop.members.back().rows, wantedTiles)), step), 1);
 }
 
 class LoopGenerator {
 public:
   LoopGenerator(Emitter &e, const TileLoop &loop, const llvm::StringMap<int64_t> &positions,
                 int64_t cacheBytes)
-      : e(e), loop(loop), positions(positions), tile(tileRowsOf(loop, cacheBytes)),
-        mostRows(loop.rowsFor(tile)), members(loop.members.size()) {}
+      : e(e), loop(loop), positions(positions),
+        isChosen(loop.pays(cacheBytes) * isAtMost(loop.obstacle, 0)),
+        tile(tileRowsOf(loop, cacheBytes)), mostRows(loop.rowsFor(tile)),
+        members(loop.members.size()) {}
 
   KernelPlan emit(const std::string &entry, SharedFunctions &functions) {
     // The launch has the buffers of the last member first.
@@ -90,10 +96,10 @@ public:
     e.function(entry, kernelParameters(), [&] {
       Frame frame(e, host, readArguments(e, symbols));
       emitTile(frame, ceilDiv(rows, tile));
-      plan.scratchBytes = frame.scratchBytes();
+      plan.scratchBytes = isChosen * frame.scratchBytes();
     });
     plan.stages.push_back({entry, loop.images * ceilDiv(rows, tile)});
-    plan.stages.back().isChosen = loop.hasImages ? 1 : 1 - isAtMost(rows, tile * wantedTiles / 2);
+    plan.stages.back().isChosen = isChosen;
     return plan;
   }
 
@@ -116,6 +122,10 @@ private:
     auto tensors =
         llvm::to_vector_of<Value>(llvm::concat<Value>(launch.getInputs(), launch.getOutputs()));
     symbols.merge(symbolsIn(member.kernel, positions));
+    forEachSymbol(shapeOf(launch.getResult(0)), [&](StringRef name) {
+      if (auto known = positions.find(name); known != positions.end())
+        symbols.emplace(known->second, known->first());
+    });
     mlir::OwningOpRef<KernelOp> copy = copyForTiles(loop, member);
     KernelBody body(*copy);
     size_t sizes = 1 + 2 * member.bands.size();
@@ -139,10 +149,8 @@ private:
         arguments.dims[parameterName(size)] = e.integerArgument(Sizes + size);
       Frame frame(e, body.structure, std::move(arguments));
       needs = body.emit(frame);
-      DimValues largest;
-      for (size_t size : llvm::seq(sizes))
-        largest[parameterName(size)] = mostRows[number];
-      memberScratch = max(memberScratch, frame.scratchBytes().withDims(largest));
+      memberScratch =
+          max(memberScratch, withParameters(frame.scratchBytes(), Shape(sizes, mostRows[number])));
     });
     members[number].tasks = needs.tasks;
     firstBuffer += std::ssize(tensors) + std::ssize(needs.packedInputs);
@@ -171,7 +179,7 @@ private:
                 select(isIdle, held.end, (read.end - 1) * reach.stride + reach.last + 1)};
     note.store(needed.begin);
     (note + 1).store(needed.end);
-    int64_t rowBytes = loop.rowBytesOf(loop.members[number].handed);
+    Val rowBytes = frame.evaluate(loop.rowBytesOf(loop.members[number].handed));
     Ptr kept = memory + (needed.begin - held.begin) * rowBytes;
     int64_t vector = e.conventions.vectorBytes;
     e.loop(0, (held.end - needed.begin) * rowBytes, vector,
@@ -184,23 +192,25 @@ private:
     Ptr notes = frame.allocate(DType::I64, 1 + 2 * std::ssize(members));
     Ptr scratch = frame.allocate(DType::U8, max(memberScratch, 1));
     Val image = frame.task();
-    Val first = takeCoordinate(frame, image, tiles) * tile;
+    Val first = takeCoordinate(frame, image, tiles) * frame.evaluate(tile);
     Val continues = eq(notes.load(), frame.task()) & (first > 0);
     notes.store(frame.task() + 1);
 
     SmallVector<Rows> rows(
-        members.size(), {first, minimum(first + tile, frame.evaluate(loop.members.back().rows))});
+        members.size(),
+        {first, minimum(first + frame.evaluate(tile), frame.evaluate(loop.members.back().rows))});
     // Where each member's result would start, if all of it were there.
     SmallVector<Ptr> origins(members.size(), scratch);
     for (size_t number : llvm::reverse(llvm::seq(members.size()))) {
       const TileLoop::Member &member = loop.members[number];
       if (!member.handed)
         continue;
-      int64_t rowBytes = loop.rowBytesOf(member.handed);
+      Expr rowBytes = loop.rowBytesOf(member.handed);
       Ptr memory = frame.allocate(DType::U8, mostRows[number] * rowBytes + cacheLineBytes);
       Ptr note = notes + (1 + 2 * number);
       rows[number] = slide(frame, number, rows[number + 1], memory, note, continues);
-      origins[number] = memory + -(image * frame.evaluate(member.rows) + note.load()) * rowBytes;
+      origins[number] =
+          memory + -(image * frame.evaluate(member.rows) + note.load()) * frame.evaluate(rowBytes);
     }
 
     for (auto [number, member] : llvm::enumerate(loop.members)) {
@@ -220,11 +230,9 @@ private:
   /// on.
   void run(const Frame &frame, const Function &member, std::array<Ptr, 3> places,
            ArrayRef<Val> sizes) const {
-    auto names = llvm::map_to_vector(llvm::seq(sizes.size()), parameterName);
     auto indices = llvm::map_to_vector(llvm::seq<unsigned>(sizes.size()), Expr::index);
-    Val tasks =
-        frame.evaluate(withSymbols(member.tasks, llvm::to_vector_of<StringRef>(names), indices),
-                       [&](unsigned index) { return sizes[index]; });
+    Val tasks = frame.evaluate(withParameters(member.tasks, indices),
+                               [&](unsigned index) { return sizes[index]; });
     auto own = [&](unsigned position) { return e.pointerArgument(position, DType::U8).value(); };
     e.loop(0, tasks, 1, [&](Val task) {
       SmallVector<Value> arguments{own(Buffers),      own(Dims),  task.value(),
@@ -238,8 +246,8 @@ private:
   Emitter &e;
   const TileLoop &loop;
   const llvm::StringMap<int64_t> &positions;
-  int64_t tile;
-  SmallVector<int64_t> mostRows;
+  Expr isChosen, tile;
+  Shape mostRows;
   SmallVector<Function, 0> members;
   Symbols symbols;
   int64_t firstBuffer = 0;

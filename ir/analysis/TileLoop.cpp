@@ -2,16 +2,15 @@
 
 #include "ir/analysis/Prologues.h"
 #include "ir/dialect/Schedules.h"
+#include "ir/dialect/Symbols.h"
 
 namespace tw {
 namespace {
 
-/// The least and the greatest value of an offset, if they are constants.
-std::optional<std::pair<int64_t, int64_t>> limitsOf(const IndexSpace &space, const Expr &offset) {
-  std::optional<IndexSpace::Bounds> range = space.rangeOf(offset);
-  if (!range || !range->low.asConstant() || !range->high.asConstant())
-    return std::nullopt;
-  return std::pair(range->low.constantTerm(), range->high.constantTerm());
+/// Rows are found by trying a size at which nothing coincides, and each call checks the guess.
+int64_t sampled(const Expr &expr) {
+  constexpr int64_t oddSize = 1009;
+  return valueAtSize(expr, oddSize);
 }
 
 /// True if the kernel is one stage that cannot fail, and its generator takes any number of rows.
@@ -64,61 +63,82 @@ public:
 
 private:
   bool findRows() {
-    size_t outerAxes = 0;
     for (Value result : member.launch.getOutputs()) {
       ArrayRef<Expr> shape = shapeOf(result);
       if (shape.size() < (loop.hasImages ? 3 : 2))
         return false;
-      outerAxes = loop.hasImages ? 2 : shape.size() - 1;
       Expr rows = loop.hasImages ? shape[1] : product(shape.drop_back());
       if (result == member.launch.getResult(0))
         member.rows = rows;
       if (rows != member.rows || (loop.hasImages && shape[0] != loop.images) ||
-          product(shape.drop_front(outerAxes)).asConstant().value_or(0) == 0)
+          sampled(loop.pitchOf(result)) <= 0)
         return false;
     }
     // The rows around a tile are computed by two threads, which must not both store them.
-    return loop.hasImages ? member.launch.getNumResults() == 1 && member.rows.asConstant()
+    return loop.hasImages ? member.launch.getNumResults() == 1
                           : loop.members.empty() || member.rows == loop.members.back().rows;
   }
 
+  /// False if `low <= high` fails at the sampled size. Other sizes are left to the call.
+  bool require(const Expr &low, const Expr &high) const {
+    if (!provablyAtMost(low, high))
+      loop.obstacle += max(low - high, 0);
+    return sampled(low) <= sampled(high);
+  }
+
+  /// The row of the member's result that `offset` lies in, counted from the nearer end.
+  Expr rowAt(const Expr &offset, const Expr &pitch) const {
+    int64_t row = sampled(offset) / sampled(pitch);
+    int64_t rows = sampled(member.rows);
+    return 2 * row < rows ? row : member.rows - (rows - row);
+  }
+
   bool addStore(StoreOp store) {
-    int64_t pitch = loop.pitchOf(
+    Expr pitch = loop.pitchOf(
         member.launch.getResult(positionOf(store.getBuffer()) - member.kernel.getNumInputs()));
     Expr offset = store.getOffset();
     std::optional<unsigned> outermost;
-    int64_t stride = 0;
-    bool hasImageIndex = false;
+    Expr stride = 0;
+    bool spansImages = loop.images != 1;
     for (unsigned index : offset.indices().list()) {
-      int64_t step = offset.strideOf(index).value_or(0).asConstant().value_or(0);
-      if (step <= 0)
+      Expr step = offset.strideOf(index).value_or(0);
+      if (!step.indices().empty() || sampled(step) <= 0)
         return false;
-      if (loop.images != 1 && space.extents[index] == loop.images && member.rows * pitch == step) {
-        if (member.imageIndex.value_or(index) != index || !freeIndicesOf(structure).contains(index))
+      if (spansImages && space.extents[index] == loop.images && member.rows * pitch == step) {
+        if (member.imageIndex.value_or(index) != index || !free.contains(index))
           return false;
         member.imageIndex = index;
-        hasImageIndex = true;
+        spansImages = false;
         offset = offset.withIndex(index, 0);
-      } else if (step > stride) {
+      } else if (sampled(step) > sampled(stride)) {
         outermost = index;
         stride = step;
       }
     }
-    bool spansImages = loop.images != 1 && !hasImageIndex;
-    if (auto all = limitsOf(space, offset); all && all->first / pitch == all->second / pitch) {
-      member.bands.push_back({std::nullopt, store, all->first / pitch, 1});
-      return loop.hasImages && !spansImages && structure.indicesOf(store.getValue()).empty();
+    std::optional<IndexSpace::Bounds> all = space.rangeOf(offset);
+    if (!all)
+      return false;
+    Expr firstRow = rowAt(all->low, pitch);
+    Expr start = firstRow * pitch;
+    if (!require(start, all->low))
+      return false;
+    if (sampled(all->high) < sampled(start + pitch)) {
+      member.bands.push_back({std::nullopt, store, firstRow, 1});
+      return loop.hasImages && !spansImages && structure.indicesOf(store.getValue()).empty() &&
+             require(all->high + 1, start + pitch);
     }
-    if (!outermost || pitch % stride != 0 || !freeIndicesOf(structure).contains(*outermost))
+    if (!outermost || !free.contains(*outermost))
       return false;
-    auto inner = limitsOf(space, offset.withIndex(*outermost, 0));
-    std::optional<Expr> rows = exactDiv(space.extents[*outermost], pitch / stride);
-    if (!inner || !rows || inner->second - inner->first / pitch * pitch >= stride ||
-        ((spansImages || !loop.hasImages) && *rows != loop.images * member.rows))
+    const Expr &extent = space.extents[*outermost];
+    std::optional<Expr> steps = stride == pitch ? Expr(1) : exactDiv(pitch, stride);
+    // An index that is finer than the rows, or that spans the images, runs through all rows.
+    bool isWhole = steps != 1 || spansImages || !loop.hasImages;
+    if (!steps || !require(all->high + 1, start + extent * stride) ||
+        (isWhole &&
+         (firstRow != 0 || extent != (spansImages ? loop.images : 1) * member.rows * *steps)))
       return false;
-    TileLoop::Band band{
-        outermost,      store,      inner->first / pitch, spansImages ? member.rows : *rows,
-        pitch / stride, spansImages};
+    TileLoop::Band band{outermost, store,      firstRow, isWhole ? member.rows : extent,
+                        *steps,    spansImages};
     auto *known = llvm::find_if(
         member.bands, [&](const TileLoop::Band &other) { return other.index == outermost; });
     if (known == member.bands.end())
@@ -127,7 +147,7 @@ private:
            known->spansImages == band.spansImages;
   }
 
-  std::optional<TileLoop::Reach> reachOf(LoadOp load, const Expr &rows, int64_t pitch) const {
+  std::optional<TileLoop::Reach> reachOf(LoadOp load, const Expr &rows, const Expr &pitch) const {
     Expr offset = load.getOffset();
     const auto *band = llvm::find_if(member.bands, [&](const TileLoop::Band &each) {
       return each.index && offset.indices().contains(*each.index);
@@ -140,18 +160,21 @@ private:
       offset = offset.withIndex(*member.imageIndex, 0);
     }
     unsigned index = band->index.value_or(0);
-    int64_t step = offset.strideOf(index).value_or(0).asConstant().value_or(0);
-    int64_t stride = step * band->stepsInRow / pitch;
-    auto inner = limitsOf(space, offset.withIndex(index, 0));
-    if (!inner || stride <= 0 || stride * pitch != step * band->stepsInRow ||
-        (band->spansImages && stride * member.rows != rows))
+    Expr step = offset.strideOf(index).value_or(0);
+    std::optional<IndexSpace::Bounds> inner = space.rangeOf(offset.withIndex(index, 0));
+    if (!inner || !step.indices().empty())
       return std::nullopt;
-    int64_t last = (inner->second + step * (band->stepsInRow - 1)) / pitch;
-    // Nothing may be read from another image.
-    if (inner->first < 0 || !provablyAtMost((band->rows - 1) * stride + last + 1, rows))
-      return std::nullopt;
-    return TileLoop::Reach{static_cast<size_t>(band - member.bands.begin()), stride,
-                           inner->first / pitch, last};
+    Expr high = inner->high + step * (band->stepsInRow - 1);
+    auto inRows = [&](const Expr &elements) { return sampled(elements) / sampled(pitch); };
+    TileLoop::Reach found{static_cast<size_t>(band - member.bands.begin()),
+                          inRows(step * band->stepsInRow), inRows(inner->low), inRows(high)};
+    // The last condition keeps it from reading another image.
+    bool holds = found.stride > 0 && found.stride * pitch == step * band->stepsInRow &&
+                 (!band->spansImages || found.stride * member.rows == rows) && found.first >= 0 &&
+                 require(found.first * pitch, inner->low) &&
+                 require(high + 1, (found.last + 1) * pitch) &&
+                 require((band->rows - 1) * found.stride + found.last + 1, rows);
+    return holds ? std::optional(found) : std::nullopt;
   }
 
   bool addInput(TileLoop::Member &earlier, Value result, Value buffer) {
@@ -173,6 +196,7 @@ private:
   TileLoop &loop;
   KernelStructure structure;
   const IndexSpace &space;
+  IndexSet free = freeIndicesOf(structure);
   TileLoop::Member member;
   std::optional<TileLoop::Reach> reach;
 };
@@ -191,13 +215,28 @@ std::optional<TileLoop> TileLoop::match(ArrayRef<LaunchOp> launches, mlir::Symbo
   return std::nullopt;
 }
 
-int64_t TileLoop::pitchOf(Value result) const {
-  ArrayRef<Expr> shape = shapeOf(result);
-  return product(hasImages ? shape.drop_front(2) : shape.take_back()).constantTerm();
+int64_t valueAtSize(const Expr &expr, int64_t size) {
+  DimValues dims;
+  forEachSymbol(expr, [&](StringRef name) { dims[name] = size; });
+  return expr.withDims(dims).asConstant().value_or(0);
 }
 
-SmallVector<int64_t> TileLoop::rowsFor(int64_t tile) const {
-  SmallVector<int64_t> rows(members.size(), tile);
+Expr TileLoop::pitchOf(Value result) const {
+  ArrayRef<Expr> shape = shapeOf(result);
+  return product(hasImages ? shape.drop_front(2) : shape.take_back());
+}
+
+Expr TileLoop::pays(int64_t cacheBytes) const {
+  // Tiles are the tasks, and a tile of plain rows has dozens of them.
+  int64_t fewestRows = hasImages ? 14 : 512;
+  Expr bytes = 0;
+  for (Value result : LaunchOp(members.front().launch).getOutputs())
+    bytes += members.front().rows * rowBytesOf(result);
+  return 1 - min(max(cacheBytes / 4 - bytes, 0) + max(fewestRows - members.back().rows, 0), 1);
+}
+
+Shape TileLoop::rowsFor(const Expr &tile) const {
+  Shape rows(members.size(), tile);
   for (size_t number = members.size() - 1; number > 0; --number) {
     const Reach &reach = members[number].reach;
     rows[number - 1] = (rows[number] - 1) * reach.stride + reach.last - reach.first + 1;

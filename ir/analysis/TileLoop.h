@@ -11,6 +11,9 @@
 
 namespace tw {
 
+/// The value of `expr` where every dimension is `size`.
+int64_t valueAtSize(const Expr &expr, int64_t size);
+
 struct TileLoop {
   /// `launches` follow one another, and each reads a result of the one before.
   static std::optional<TileLoop> match(ArrayRef<LaunchOp> launches, mlir::SymbolTable &kernels);
@@ -21,7 +24,7 @@ struct TileLoop {
     std::optional<unsigned> index;
     StoreOp store;
     Expr firstRow, rows;
-    int64_t stepsInRow = 1;
+    Expr stepsInRow = 1;
     /// True if the index goes on through the later images.
     bool spansImages = false;
   };
@@ -48,14 +51,19 @@ struct TileLoop {
   };
 
   /// The elements in a row of one of the members' results.
-  int64_t pitchOf(Value result) const;
-  int64_t rowBytesOf(Value result) const { return pitchOf(result) * sizeOf(dtypeOf(result)); }
+  Expr pitchOf(Value result) const;
+  Expr rowBytesOf(Value result) const { return pitchOf(result) * sizeOf(dtypeOf(result)); }
   /// For each member, the most rows that it needs for a tile of the last one's.
-  SmallVector<int64_t> rowsFor(int64_t tile) const;
+  Shape rowsFor(const Expr &tile) const;
+
+  /// 1 in the calls whose rows are enough for the tasks and too many for a cache, and otherwise 0.
+  Expr pays(int64_t cacheBytes) const;
 
   bool hasImages;
   Expr images;
   SmallVector<Member, 0> members;
+  /// Zero in the calls whose sizes make all of this true, and otherwise positive.
+  Expr obstacle = 0;
 };
 
 } // namespace tw

@@ -17,10 +17,8 @@ namespace {
 
 /// Each window in a group widens the rows that a thread's first tile computes for nothing.
 constexpr size_t mostMembers = 4;
-/// Tiles are the tasks, and with fewer rows than this in an image they would be too few.
-constexpr int64_t fewestRows = 14;
-/// Narrow rows would need more than this many to leave the cache, and few calls have those.
-constexpr int64_t mostSymbolicRows = 1024;
+/// Where sizes are symbolic, a group must pay for a picture of this side, or for this many rows.
+constexpr int64_t usualSide = 256, usualRows = 1024;
 
 struct GroupKernels : impl::GroupKernelsBase<GroupKernels> {
   using GroupKernelsBase::GroupKernelsBase;
@@ -31,13 +29,8 @@ struct GroupKernels : impl::GroupKernelsBase<GroupKernels> {
     for (const TileLoop::Member &member : loop.members)
       for (Value input : LaunchOp(member.launch).getInputs())
         weightBytes += isConstant(input) ? typeOf(input).getNumBytes().constantTerm() : 0;
-    const TileLoop::Member &first = loop.members.front();
-    int64_t rowBytes = 0;
-    for (Value result : LaunchOp(first.launch).getOutputs())
-      rowBytes += loop.rowBytesOf(result);
     return weightBytes <= cacheBytes / 2 &&
-           first.rows.asConstant().value_or(mostSymbolicRows) * rowBytes >= cacheBytes / 4 &&
-           loop.members.back().rows.asConstant().value_or(fewestRows) >= fewestRows;
+           valueAtSize(loop.pays(cacheBytes), loop.hasImages ? usualSide : usualRows) == 1;
   }
 
   void runOnOperation() override {
