@@ -3,8 +3,9 @@
 namespace tw::cpu {
 
 Epilogue::Epilogue(Frame &frame, const Product &product, int64_t maxRows)
-    : frame(frame), product(product), dot(product.sum()), maxRows(maxRows),
-      streams(frame.structure.slice(product.part->values(), dot)) {
+    : frame(frame), product(product),
+      dots(llvm::map_range(product.withSiblings(), std::mem_fn(&Product::sum))), maxRows(maxRows),
+      streams(frame.structure.slice(product.part->values(), dots)) {
   llvm::append_range(streams, product.part->stores);
   llvm::erase_if(streams, [&](Operation *op) {
     Expr offset = indexMapOf(op).value_or(0);
@@ -30,7 +31,7 @@ Epilogue::Row Epilogue::row(const Point &point, Val row) const {
                             entry(table++, row).load());
   for (unsigned index : product.rows.list())
     result.point = result.point.at(index, entry(table++, row).load());
-  result.point.hoist(product.part->values(), dot);
+  result.point.hoist(product.part->values(), dots);
   return result;
 }
 
@@ -39,8 +40,11 @@ void Epilogue::finishRows(const Point &point, Val first, Val count, const Span &
   frame.emitter.loop(0, count, 1, [&](Val number) {
     Row results = row(point, first + number);
     forEachWideVector(columns, lanes, vectorsAtOnce(), [&](const Lanes &range) {
-      results.finish(range,
-                     (sums + (number * stride + range.first - columns.begin)).load(range.count));
+      results.finish(range, llvm::map_to_vector(llvm::seq(std::ssize(dots)), [&](int64_t dot) {
+                       return (sums +
+                               ((dot * maxRows + number) * stride + range.first - columns.begin))
+                           .load(range.count);
+                     }));
     });
   });
 }
@@ -48,7 +52,7 @@ void Epilogue::finishRows(const Point &point, Val first, Val count, const Span &
 bool Epilogue::isCheap() const {
   // A bias, a residual and a hard swish. Between bytes, the casts and scales come on top.
   size_t mostOps = product.isInteger() ? 32 : 12;
-  SmallVector<Operation *> ops = frame.structure.slice(product.part->values(), dot);
+  SmallVector<Operation *> ops = frame.structure.slice(product.part->values(), dots);
   return ops.size() <= mostOps && llvm::all_of(ops, [&](Operation *op) {
            auto map = dyn_cast<MapOp>(op);
            return isa<LoadOp, ConstantOp>(op) ||
@@ -60,16 +64,17 @@ bool Epilogue::isCheap() const {
 }
 
 bool Epilogue::mayWorkInPlace() const {
-  return llvm::any_of(frame.structure.slice(product.part->values(), dot), [&](Operation *op) {
+  return llvm::any_of(frame.structure.slice(product.part->values(), dots), [&](Operation *op) {
     return isa<LoadOp>(op) && llvm::any_of(product.part->stores, [&](StoreOp store) {
              return indexMapOf(op) == store.getOffset();
            });
   });
 }
 
-void Epilogue::Row::finish(const Lanes &columns, Val sums) const {
+void Epilogue::Row::finish(const Lanes &columns, ArrayRef<Val> sums) const {
   Point here = point.along(epilogue.product.n, columns);
-  here.set(epilogue.dot, sums);
+  for (auto [dot, sum] : llvm::zip_equal(epilogue.dots, sums))
+    here.set(dot, sum);
   for (auto [op, start] : llvm::zip_equal(epilogue.streams, starts)) {
     auto store = dyn_cast<StoreOp>(op);
     if (!store) {
@@ -99,7 +104,7 @@ bool Epilogue::narrowsInPairs() const {
 }
 
 int64_t Epilogue::vectorsAtOnce() const {
-  return std::max<int64_t>(vectorsToInterleave(frame.structure.slice(product.part->values(), dot)),
+  return std::max<int64_t>(vectorsToInterleave(frame.structure.slice(product.part->values(), dots)),
                            narrowsInPairs() ? 2 : 1);
 }
 

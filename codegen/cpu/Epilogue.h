@@ -17,7 +17,8 @@ public:
 
   class Row {
   public:
-    void finish(const Lanes &columns, Val sums) const;
+    /// There are `sums` for the product, and for each of its siblings.
+    void finish(const Lanes &columns, ArrayRef<Val> sums) const;
     /// A tile touches a line or two in each of several rows, which the processor does not foresee.
     void prefetch(Val column, int64_t count) const;
 
@@ -33,7 +34,8 @@ public:
 
   /// `point` binds the batch.
   Row row(const Point &point, Val row) const;
-  /// Finishes `count` rows from `first` on, whose `sums` are in memory and `stride` apart.
+  /// Finishes `count` rows from `first` on, whose `sums` are in memory and `stride` apart. Those of
+  /// each sibling follow as many rows further on as a task can have.
   void finishRows(const Point &point, Val first, Val count, const Span &columns, int64_t lanes,
                   Ptr sums, int64_t stride) const;
 
@@ -51,7 +53,7 @@ private:
 
   const Frame &frame;
   const Product &product;
-  Value dot;
+  SmallVector<Value, 1> dots;
   int64_t maxRows;
   /// The loads and stores that vary with the row and are contiguous along it.
   SmallVector<Operation *> streams;

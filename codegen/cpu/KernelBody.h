@@ -16,7 +16,8 @@ struct KernelBody {
 
   KernelStructure structure;
   std::optional<Attention> attention = Attention::match(structure);
-  std::optional<SmallVector<Product, 1>> products = Product::match(structure);
+  std::optional<SmallVector<Product, 1>> products =
+      Product::match(structure, /*takesSiblings=*/true);
   std::optional<Window> window = Window::match(structure);
   std::optional<RowProgram> rows = RowProgram::match(structure);
   std::optional<Stencil> stencil = Stencil::match(structure);

@@ -27,7 +27,13 @@ emit::Ptr prepack(const emit::Frame &frame, const Product &product, KernelNeeds 
 
   unsigned input = positionOf(load.getBuffer());
   needs.packedInputs.push_back({input, layout});
-  if (product.rhs.hasOneUse() && load->hasOneUse() && load.getBuffer().hasOneUse())
+  auto isMultiplied = [&](Operation *user) {
+    return isa<LoadOp>(user) && user->hasOneUse() &&
+           llvm::any_of(product.withSiblings(), [&](const Product &each) {
+             return each.rhs.hasOneUse() && loadBehind(each.rhs) == user;
+           });
+  };
+  if (llvm::all_of(load.getBuffer().getUsers(), isMultiplied))
     needs.unreadInputs.push_back(input);
   return frame.extraBuffer(std::ssize(needs.packedInputs) - 1, dtypeOf(load));
 }

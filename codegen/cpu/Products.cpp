@@ -12,6 +12,8 @@
 // A convolution's row is one window, which lies in memory as one run for each tap. The tile reads
 // the runs where they are, through a table of offsets for the rows and another for the runs.
 //
+// A product with siblings adds the sums of each of them before its epilogue.
+//
 // With AMX, a `MatrixTile` takes 32 packed rows through all strips, unless the call has few rows.
 //
 // The depth is counted in the tile's steps, which take one float, two bf16 or four bytes each.
@@ -64,7 +66,7 @@ public:
     return {lhs.allocate(frame, blockM, packsLhs),
             frame.allocate(step.panelType(), columns * paddedK),
             frame.allocate(DType::U8, product.isInteger() ? columns * alignUp(blockK, lanes) : 0),
-            frame.allocate(step.sums, blockM * blockN),
+            frame.allocate(step.sums, blockM * blockN * (1 + std::ssize(product.siblings))),
             frame.allocate(step.panelType(), hasMatrix ? blockN * MatrixTile::side : 0)};
   }
 
@@ -79,8 +81,13 @@ public:
       needs.share(tile);
     if (usesMatrix() != 1 && hasTail())
       needs.share(tailTile());
-    if (schedule.getPrepacked())
+    if (schedule.getPrepacked()) {
       weights = prepack(frame, product, needs, step.depth()).as(step.panelType());
+      for (const Product &sibling : product.withSiblings())
+        if (sibling.dot != product.dot)
+          siblingWeights.push_back(
+              prepack(frame, sibling, needs, step.depth()).as(step.panelType()));
+    }
 
     Expr rowBlocks = ceilDiv(frame.extent(m), blockM);
     Expr columnBlocks = ceilDiv(frame.extent(product.n), blockN);
@@ -207,7 +214,7 @@ private:
     bool hasManyRows = frame.extent(m).asConstant().value_or(0) >= manyRows;
     int64_t deepest = hasManyRows ? deeper * step.depth() / step.halves() : shallow;
     return fullDepth.asConstant().value_or(INT64_MAX) <= std::min(deepest, blockK) / step.depth() &&
-           !hasMatrix && !product.rows.empty() && epilogue.isCheap();
+           !hasMatrix && !product.rows.empty() && product.siblings.empty() && epilogue.isCheap();
   }
 
   /// There is one block even for a depth of zero, whose sums are zeros.
@@ -239,12 +246,12 @@ private:
   }
 
   /// The packed weights of the matrix at `point`, from row `k` on.
-  Ptr weightsAt(const Point &point, Val k) const {
+  Ptr weightsAt(Ptr packed, const Point &point, Val k) const {
     Expr matrix = 0;
     for (unsigned index : (product.batch & structure.indicesOf(product.rhs)).list())
       matrix = matrix * frame.extent(index) + Expr::index(index);
     Expr matrixSize = roundUp(frame.extent(product.n), panelWidth) * fullDepth;
-    return weights + (point.scalar(matrix * matrixSize) + k * panelWidth);
+    return packed + (point.scalar(matrix * matrixSize) + k * panelWidth);
   }
 
   void packLhs(const Point &point, const Span &rows, const DepthBlock &depth) const {
@@ -291,7 +298,7 @@ private:
     constexpr int64_t side = MatrixTile::side;
     Val steps = depth.end - depth.begin;
     MatrixTile::Panels rhs{
-        weights ? inPanels(weightsAt(point, depth.begin), columns.begin, panelDepth())
+        weights ? inPanels(weightsAt(weights, point, depth.begin), columns.begin, panelDepth())
                 : buffers.rhs,
         panelDepth() * panelWidth};
     MatrixTile::Panels last = MatrixTile::lastSteps(rhs, columns.size(), steps, buffers.lastSteps);
@@ -369,11 +376,12 @@ private:
   /// `operands` are those of the first strip, without its right operand.
   void emitTileOfRows(const Point &point, Val firstRow, const Span &columns,
                       const DepthBlock &depth, const Operands &operands) const {
-    Ptr panels = weights ? weightsAt(point, depth.begin) : buffers.rhs;
+    Ptr panels = weights ? weightsAt(weights, point, depth.begin) : buffers.rhs;
+    Ptr sumsOfPanels = operands.sums;
     auto stripAt = [&](Val column) {
       Operands strip = operands;
       Val within = column - columns.begin;
-      strip.sums = strip.sums + within;
+      strip.sums = sumsOfPanels + within;
       // Past the last column a vector repeats an earlier one, and its sums are not used.
       for (int64_t offset = 0; offset < tileN; offset += lanes) {
         Val first = weights ? column : within;
@@ -421,6 +429,13 @@ private:
     });
     if (hasTail())
       e.when(rest.size() > 0, [&] { tailTile().call(stripAt(rest.begin)); });
+    for (Ptr packed : siblingWeights) {
+      panels = weightsAt(packed, point, depth.begin);
+      sumsOfPanels = sumsOfPanels + blockM * blockN;
+      e.loop(columns.begin, rest.begin, tileN, [&](Val column) { tile.call(stripAt(column)); });
+      if (hasTail())
+        e.when(rest.size() > 0, [&] { tailTile().call(stripAt(rest.begin)); });
+    }
     if (isShallow() && !hasTail())
       return;
     const Span &unfinished = isShallow() ? rest : columns;
@@ -453,6 +468,7 @@ private:
   DeepSums deepSums;
   Buffers buffers;
   Ptr weights;
+  SmallVector<Ptr, 0> siblingWeights;
   /// Equal for the tasks that have the same right operand, and for those with the same block of
   /// rows. `lhsPiece` says which piece of that block this task has.
   Val rhsKey, lhsKey, lhsPiece;

@@ -245,9 +245,9 @@ static unsigned bestRowIndex(const KernelStructure &structure, Value lhs, IndexS
   });
 }
 
-static std::optional<Product> matchProduct(const KernelStructure &structure, const Part &part) {
-  SmallVector<Operation *> reductions = structure.reductionsIn(part.values());
-  auto dot = reductions.size() == 1 ? dyn_cast<DotOp>(reductions.front()) : nullptr;
+static std::optional<Product> matchProduct(const KernelStructure &structure, const Part &part,
+                                           Operation *reduction) {
+  auto dot = dyn_cast<DotOp>(reduction);
   if (!dot || dot.getOver().empty() || !(reducedIndices(dot) & part.indices).empty())
     return std::nullopt;
   auto widensByte = [](Value operand) { return narrowBehind(operand) != operand; };
@@ -280,12 +280,38 @@ static std::optional<Product> matchProduct(const KernelStructure &structure, con
   return Product{&part, dot, lhs, rhs, part.indices - IndexSet::of(*n) - rows, rows, taps, *n, k};
 }
 
-std::optional<SmallVector<Product, 1>> Product::match(const KernelStructure &structure) {
+static bool isSibling(const KernelStructure &structure, const Product &product, Operation *op) {
+  auto dot = dyn_cast<DotOp>(op);
+  return dot && dot.getLhs() == product.lhs && dot.getOver() == DotOp(product.dot).getOver() &&
+         structure.indicesOf(dot.getRhs()) == structure.indicesOf(product.rhs) &&
+         loadBehind(dot.getRhs()) && loadBehind(product.rhs) &&
+         dtypeOf(loadBehind(dot.getRhs())) == dtypeOf(loadBehind(product.rhs));
+}
+
+SmallVector<Product, 1> Product::withSiblings() const {
+  SmallVector<Product, 1> all{*this};
+  for (DotOp sibling : siblings) {
+    all.push_back(*this);
+    all.back().dot = sibling;
+    all.back().rhs = sibling.getRhs();
+  }
+  return all;
+}
+
+std::optional<SmallVector<Product, 1>> Product::match(const KernelStructure &structure,
+                                                      bool takesSiblings) {
   SmallVector<Product, 1> products;
   for (const Part &part : structure.parts) {
     if (structure.isPlain(part))
       continue;
-    std::optional<Product> product = matchProduct(structure, part);
+    SmallVector<Operation *> reductions = structure.reductionsIn(part.values());
+    std::optional<Product> product = matchProduct(structure, part, reductions.front());
+    for (Operation *other : llvm::drop_begin(reductions)) {
+      if (!product || !takesSiblings || structure.parts.size() > 1 ||
+          !isSibling(structure, *product, other))
+        return std::nullopt;
+      product->siblings.push_back(cast<DotOp>(other));
+    }
     if (!product || (!products.empty() && dtypeOf(product->dot) != dtypeOf(products.front().dot)))
       return std::nullopt;
     products.push_back(*product);

@@ -134,7 +134,11 @@ struct Window {
 /// convolution's pixels are its `rows`, and it sums a run along `k` for each of its `taps`.
 struct Product {
   /// One product for each part that is not plain, if all of those are products.
-  static std::optional<SmallVector<Product, 1>> match(const KernelStructure &structure);
+  static std::optional<SmallVector<Product, 1>> match(const KernelStructure &structure,
+                                                      bool takesSiblings = false);
+
+  /// The product itself, and then each of its siblings as one.
+  SmallVector<Product, 1> withSiblings() const;
 
   /// The right operand, if `loadBehind` finds a load with constant strides and sizes, which can be
   /// packed before the kernel runs.
@@ -155,6 +159,8 @@ struct Product {
   Value lhs, rhs;
   IndexSet batch, rows, taps;
   unsigned n, k;
+  /// Further dots of the same `lhs` with other weights, such as a recurrent layer's gates.
+  SmallVector<DotOp, 0> siblings;
 };
 
 /// `dot(softmax(f(dot(q, k))), v)`, where `f` is any formula without a reduction.

@@ -134,12 +134,19 @@ LogicalResult verifyVariant(const KernelStructure &structure, mlir::Attribute sc
   if (auto rows = dyn_cast<GpuRowsScheduleAttr>(schedule))
     return verifyGpuRows(structure, rows);
   if (isa<ProductScheduleAttr, GpuProductScheduleAttr, GpuDirectScheduleAttr>(schedule)) {
-    std::optional<SmallVector<Product, 1>> products = Product::match(structure);
+    std::optional<SmallVector<Product, 1>> products =
+        Product::match(structure, /*takesSiblings=*/isa<ProductScheduleAttr>(schedule));
     if (!products)
       return kernel.emitOpError() << "is not a matrix product";
     if (auto blocked = dyn_cast<ProductScheduleAttr>(schedule))
       return success(llvm::all_of(*products, [&](const Product &product) {
-        return succeeded(verifyProduct(structure, product, blocked));
+        if (!product.siblings.empty() && (!blocked.getPrepacked() || blocked.getDotProduct() ||
+                                          product.isInteger() || product.isDeep(structure) != 0))
+          return !failed(kernel.emitOpError()
+                         << "can have several dots only with prepacked floats");
+        return llvm::all_of(product.withSiblings(), [&](const Product &each) {
+          return succeeded(verifyProduct(structure, each, blocked));
+        });
       }));
   }
   if (auto flash = dyn_cast<GpuFlashScheduleAttr>(schedule))

@@ -33,7 +33,7 @@ IndexSet freeIndicesOf(const KernelStructure &structure) {
   IndexSet free = IndexSet::ofAll(llvm::seq(structure.space.extents.size()));
   for (Operation &op : *KernelOp(structure.kernel).getBody())
     free = free - reducedIndices(&op);
-  for (const Product &product : Product::match(structure).value_or(SmallVector<Product, 1>()))
+  for (const Product &product : Product::match(structure, true).value_or(SmallVector<Product, 1>()))
     free = free - structure.indicesOf(product.rhs);
   return free;
 }

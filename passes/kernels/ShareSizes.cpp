@@ -48,12 +48,13 @@ bool canMove(KernelOp kernel, Value buffer) {
     return false;
   if (isa<ProductScheduleAttr>(kernel.getScheduleAttr())) {
     KernelStructure structure(kernel);
-    return llvm::none_of(Product::match(structure).value_or(SmallVector<Product, 1>()),
-                         [&](const Product &product) {
-                           return llvm::any_of(structure.slice(product.rhs), [&](Operation *op) {
-                             return llvm::is_contained(op->getOperands(), buffer);
-                           });
-                         });
+    SmallVector<Value> weights;
+    for (const Product &first : Product::match(structure, true).value_or(SmallVector<Product, 1>()))
+      for (const Product &product : first.withSiblings())
+        weights.push_back(product.rhs);
+    return llvm::none_of(structure.slice(weights), [&](Operation *op) {
+      return llvm::is_contained(op->getOperands(), buffer);
+    });
   }
   return llvm::none_of(*kernel.getBody(), llvm::IsaPred<DotOp>) &&
          llvm::all_of(

@@ -83,6 +83,8 @@ void addKernelPasses(mlir::OpPassManager &passes, const Target &target, Optimiza
     passes.addPass(createMergeProducts());
   if (!target.gpu && enabled.has(FuseRanges))
     passes.addPass(createFuseRanges());
+  if (!target.gpu && enabled.has(Fuse) && enabled.has(Prepack) && enabled.has(Tile))
+    passes.addPass(createFuseGates());
   passes.addPass(createTile(target, enabled));
   if (enabled.has(MergeKernels))
     passes.addPass(createMergeKernels());

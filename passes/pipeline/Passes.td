@@ -322,6 +322,15 @@ def FusePrologues : Tw_Pass<"tw-fuse-prologues"> {
   let options = [Option<"marks", "marks", "bool", "true", "Without it, marks are only removed">];
 }
 
+def FuseGates : Tw_Pass<"tw-fuse-gates"> {
+  let summary = "Make the gates of a recurrent step the epilogue of its product";
+  let description = [{
+    For a CPU. Where the maps behind a product in a loop read several ranges of its columns, the two
+    kernels become one, which has a `tw.dot` for each range. A thread then finishes its own hidden
+    units. If the maps also stacked a result, a launch of its own copies that.
+  }];
+}
+
 def GroupKernels : Tw_Pass<"tw-group-kernels"> {
   let summary = "Let launches share a loop over tiles, so that their intermediates stay in the cache";
   let description = [{

@@ -45,6 +45,9 @@ public:
     if (std::optional<Stencil> stencil = Stencil::match(structure);
         stencil && repays(*stencil) && hasSuitableWeights(*stencil))
       return forStencil(*stencil);
+    if (auto products = Product::match(structure, /*takesSiblings=*/true);
+        products && !products->front().siblings.empty() && suitsSiblings(products->front()))
+      return forProducts(*products);
     if (auto products = Product::match(structure); products && !isTiny(products->front()))
       return preferLowBit(subject, forProducts(*products));
     if (std::optional<Window> window = Window::match(structure);
@@ -176,6 +179,12 @@ private:
            subject.isConstantInEachLaunch(positionOf(load.getBuffer()));
   }
 
+  bool suitsSiblings(const Product &first) const {
+    return !first.isInteger() && first.isDeep(structure) == 0 && !hasDotProductFor(first, true) &&
+           llvm::all_of(first.withSiblings(),
+                        [&](const Product &each) { return canPrepack(each); });
+  }
+
   bool hasDotProductFor(const Product &product, bool prepacked) const {
     bool signsAgree = dtypeOf(narrowBehind(product.lhs)) == dtypeOf(narrowBehind(product.rhs));
     return suitsDotProduct(structure, product, prepacked) &&
@@ -266,6 +275,8 @@ private:
     constexpr int64_t mostLines = 32;
     int64_t widest = std::clamp(target.l1Bytes / size / blockK / narrowest * narrowest, narrowest,
                                 std::max(narrowest, mostLines * line));
+    // A task takes its columns of every sibling.
+    widest = std::max(widest / (1 + std::ssize(first.siblings)), tileN);
     int64_t blockN = alignUp(evenBlock(extentOr(first.n, widest), widest), tileN);
     // Each block of rows has to pack the right operand, or to fetch it from memory. But where the
     // left one can stay in L2 without that costing much, it should.
