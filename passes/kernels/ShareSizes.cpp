@@ -10,7 +10,7 @@
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/TypeSwitch.h"
 
-#include <numeric>
+#include <set>
 #include <unordered_map>
 
 namespace tw {
@@ -28,17 +28,26 @@ void moveAccesses(Value buffer, const Expr &distance) {
         [&](auto access) { access.setOffset(access.getOffset() + distance); });
 }
 
-/// The least constant in the offsets at which `buffer` is accessed, or 0 if those must stay.
-int64_t startIn(Value buffer) {
-  std::optional<int64_t> least;
+/// The least offset at which `buffer` is accessed, or 0 if the offsets must stay. A launch can pass
+/// only what depends on the graph's `dimensions`, and is not negative.
+Expr startIn(Value buffer, const llvm::StringSet<> &dimensions) {
+  std::optional<Expr> least;
   for (Operation *user : buffer.getUsers()) {
     auto store = dyn_cast<StoreOp>(user);
     if (!isa<LoadOp, LookupOp, StoreOp>(user) || (store && store.getRange()))
       return 0;
-    int64_t start = indexMapOf(user).value_or(0).constantTerm();
-    least = std::min(least.value_or(start), start);
+    Expr start = indexMapOf(user).value_or(0);
+    int64_t constant = std::max<int64_t>(start.constantTerm(), 0);
+    for (unsigned index : start.indices().list())
+      start = start.withIndex(index, 0);
+    bool canPass = start.isNonNegative();
+    forEachSymbol(start, [&](StringRef name) { canPass &= dimensions.contains(name); });
+    if (!canPass)
+      start = constant;
+    if (!least || provablyAtMost(start, *least))
+      least = start;
   }
-  return std::max<int64_t>(least.value_or(0), 0);
+  return least.value_or(0);
 }
 
 /// False where the kernel's generator looks at where `buffer` is accessed, as those for a product's
@@ -68,13 +77,14 @@ struct Stripped {
   KernelOp kernel;
   Shape sizes;
   /// One for each buffer.
-  SmallVector<int64_t> starts;
+  Shape starts;
 };
 
 class Sharer {
 public:
   explicit Sharer(GraphOp graph)
       : launches(launchesOf(graph.getParentOp())), taken(llvm::from_range, kernelSymbolsOf(graph)) {
+    dimensions.insert_range(graph.getSymbols());
     graph.walk([&](StepOp step) { defined.insert_range(step.getDefined()); });
   }
 
@@ -96,7 +106,7 @@ public:
     renameSymbols(kernel, names.getArrayRef(), parameters(names.size()));
 
     for (Value buffer : kernel.getBody()->getArguments()) {
-      int64_t start = startIn(buffer);
+      Expr start = startIn(buffer, dimensions);
       stripped.starts.push_back(start != 0 && canMove(kernel, buffer) ? start : 0);
       if (stripped.starts.back() != 0)
         moveAccesses(buffer, -stripped.starts.back());
@@ -112,12 +122,14 @@ public:
     // For each buffer, what all starts are multiples of; 0 if they stay constants.
     SmallVector<int64_t> units(first.starts.size());
     for (auto [buffer, unit] : llvm::enumerate(units)) {
-      llvm::SmallDenseSet<int64_t> starts;
+      std::set<Expr, Expr::Less> starts;
       for (const Stripped &member : group)
         starts.insert(member.starts[buffer]);
-      if (starts.size() >= fewestSharers)
-        unit =
-            std::accumulate(starts.begin(), starts.end(), widestAccess, std::gcd<int64_t, int64_t>);
+      if (starts.size() < fewestSharers)
+        continue;
+      unit = widestAccess;
+      while (llvm::any_of(starts, [&](const Expr &start) { return !exactDiv(start, unit); }))
+        unit /= 2;
     }
     for (const Stripped &member : group)
       restore(member, sharesSizes, units);
@@ -131,7 +143,7 @@ private:
     for (auto [buffer, start, unit] :
          llvm::zip_equal(member.kernel.getBody()->getArguments(), member.starts, units)) {
       if (unit != 0)
-        values.push_back(start / unit);
+        values.push_back(floorDiv(start, unit));
       if (unit != 0 || start != 0)
         moveAccesses(buffer, unit != 0 ? unit * parameters(values.size()).back() : start);
     }
@@ -155,7 +167,7 @@ private:
   Shape parameters(size_t count) { return llvm::map_to_vector<4>(namesOf(count), Expr::symbol); }
 
   llvm::StringMap<SmallVector<LaunchOp, 1>> launches;
-  llvm::StringSet<> taken, defined;
+  llvm::StringSet<> taken, defined, dimensions;
   SmallVector<StringRef> names;
   unsigned nextName = 0;
 };

@@ -43,7 +43,7 @@ void addSimplifyPasses(mlir::OpPassManager &passes, const Target &target, Optimi
   if (!target.gpu && enabled.has(Tile) && target.precision == Precision::F32) {
     passes.addPass(createSkipPadding());
     passes.addPass(createSeparatePools());
-    passes.addPass(createSpreadGroups({target.lanesOf(DType::F32)}));
+    passes.addPass(createSpreadGroups());
   }
   if (enabled.has(FoldConstants))
     passes.addPass(createFoldConstants());

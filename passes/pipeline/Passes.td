@@ -132,7 +132,6 @@ def SpreadGroups : Tw_Pass<"tw-spread-groups"> {
     the groups innermost, and the convolution becomes a sum over windows. The pass runs only for a
     CPU.
   }];
-  let options = [Option<"lanes", "lanes", "int64_t", "16", "the floats in a vector">];
 }
 
 def SinkTransposes : Tw_Pass<"tw-sink-transposes"> {

@@ -18,6 +18,9 @@ namespace tw {
 
 namespace {
 
+/// The floats in the widest vector. The rule is the same for all, so that their graphs are.
+constexpr int64_t lanes = 16;
+
 using Axes = SmallVector<int64_t>;
 
 /// `[..., w, G * J]` as `[..., 1, w, J, G]`. Any padding comes last, so that it needs no copy.
@@ -42,7 +45,7 @@ Value spread(Rewriter &rewriter, Value image, const Expr &groups) {
              : inner;
 }
 
-void spreadGroups(ConvOp op, int64_t lanes) {
+void spreadGroups(ConvOp op) {
   auto groups = static_cast<int64_t>(op.getGroups());
   auto rank = std::ssize(op.getTaps());
   Expr results = op.getResultsInGroup();
@@ -91,12 +94,9 @@ void spreadGroups(ConvOp op, int64_t lanes) {
 }
 
 struct SpreadGroups : impl::SpreadGroupsBase<SpreadGroups> {
-  using SpreadGroupsBase::SpreadGroupsBase;
-
   void runOnOperation() override {
     for (mlir::Block *body : bodiesOf(getOperation()))
-      for (ConvOp op : body->getOps<ConvOp>())
-        spreadGroups(op, lanes);
+      llvm::for_each(body->getOps<ConvOp>(), spreadGroups);
     removeDeadCode(getOperation());
   }
 };

@@ -60,7 +60,7 @@ def test_product_of_inputs(build, dtype, transposed):
         np.testing.assert_array_equal(y, lhs @ rhs, err_msg=f"{m}x{n}x{k}")
 
 
-@pytest.mark.parametrize(("k", "n"), [(3, 2), (17, 24), (64, 100), (1100, 131)])
+@pytest.mark.parametrize(("k", "n"), [(5, 2), (17, 24), (64, 100), (1100, 131)])
 def test_product_with_weight_and_epilogue(build, tmp_path, k, n):
     weight, bias = normal(n, k), normal(n)
     (tmp_path / "w.bin").write_bytes(b"odd" + weight.tobytes() + bias.tobytes())

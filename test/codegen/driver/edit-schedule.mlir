@@ -20,12 +20,12 @@
 // RUN: sed 's/in0\[2 \* d0/in0[3 * d0/' %t.mlir > %t.outside.mlir
 // RUN: not %{run} %t.outside.mlir 2>&1 | FileCheck %s --check-prefix=OUTSIDE
 
-// CHECK: y: f32[3, 2] = {{\[\[}}19, 22], [43, 50], [67, 78]]
+// CHECK: y: f32[3, 5] = {{\[\[}}19, 22, 1, 2, 3], [43, 50, 3, 4, 7], [67, 78, 5, 6, 11]]
 // BEFORE: tile.8x16.v16f32:
 // AFTER: tile.2x16.v16f32:
 // OUTSIDE: kernel @product stays inside its f32[n, 2]
 tw.graph(%x: f32[n, 2]) {
-  %w = tw.constant f32[2, 2] = [5.0, 6.0, 7.0, 8.0]
-  %0 = tw.matmul %x, %w : f32[n, 2], f32[2, 2] -> f32[n, 2]
-  tw.output ["y"] %0 : f32[n, 2]
+  %w = tw.constant f32[2, 5] = [5.0, 6.0, 1.0, 0.0, 1.0, 7.0, 8.0, 0.0, 1.0, 1.0]
+  %0 = tw.matmul %x, %w : f32[n, 2], f32[2, 5] -> f32[n, 5]
+  tw.output ["y"] %0 : f32[n, 5]
 }

@@ -15,24 +15,26 @@
 // CHECK-NEXT:   prepacked = true
 
 // The state has two slots. The stack is the caller's buffer all along.
-// CHECK:      tw.graph({{.+}}) arena [8, 8
+// CHECK:      tw.graph({{.+}}) arena [20, 20
 // CHECK:        tw.launch @copy{{.*}}(%start) slots [0]
-// CHECK:        tw.loop t below n carry(%[[STATE:.+]] = %{{.+}}: f32[1, 2], %[[STACK:.+]] = %{{.+}}: f32[n, 2]) read(
+// CHECK:        tw.loop t below n carry(%[[STATE:.+]] = %{{.+}}: f32[1, 5], %[[STACK:.+]] = %{{.+}}: f32[n, 5]) read(
 // CHECK:          %[[NEXT:.+]] = tw.launch @product({{.*}}%[[STATE]], {{.+}} slots [1]
 // CHECK:          %[[MORE:.+]] = tw.launch @scatter({{.+}} slots [-1] {{.+}} into %[[STACK]]
 // CHECK-NEXT:     tw.yield %[[NEXT]], %[[MORE]]
-tw.graph(%start: f32[1, 2], %x: f32[m, 2], %steps: f32[n]) {
-  %weights = tw.constant f32[2, 2] = [0.5, -1.0, 0.25, 2.0]
-  %zeros = tw.constant f32[n, 2] = 0.0
-  %0:2 = tw.loop t below n carry(%h = %start: f32[1, 2], %all = %zeros: f32[n, 2])
-      read(%rows = %x: f32[m, 2], %w = %weights: f32[2, 2]) {
-    %1 = tw.slice %rows from [t, 0] by [1, 1] : f32[m, 2] -> f32[1, 2]
-    %2 = tw.matmul %h, %w : f32[1, 2], f32[2, 2] -> f32[1, 2]
-    %3 = tw.map add %1, %2 : f32[1, 2]
-    %4 = tw.map tanh %3 : f32[1, 2]
+tw.graph(%start: f32[1, 5], %x: f32[m, 5], %steps: f32[n]) {
+  %weights = tw.constant f32[5, 5] = [
+      -1.0, 0.75, 0.25, -0.25, -0.75, 1.0, 0.5, 0.0, -0.5, -1.0, 0.75, 0.25, -0.25,
+      -0.75, 1.0, 0.5, 0.0, -0.5, -1.0, 0.75, 0.25, -0.25, -0.75, 1.0, 0.5]
+  %zeros = tw.constant f32[n, 5] = 0.0
+  %0:2 = tw.loop t below n carry(%h = %start: f32[1, 5], %all = %zeros: f32[n, 5])
+      read(%rows = %x: f32[m, 5], %w = %weights: f32[5, 5]) {
+    %1 = tw.slice %rows from [t, 0] by [1, 1] : f32[m, 5] -> f32[1, 5]
+    %2 = tw.matmul %h, %w : f32[1, 5], f32[5, 5] -> f32[1, 5]
+    %3 = tw.map add %1, %2 : f32[1, 5]
+    %4 = tw.map tanh %3 : f32[1, 5]
     %5 = tw.iota t : i64
-    %6 = tw.scatter %4 to %all[%5] axes [-1, 1] : f32[1, 2], i64 -> f32[n, 2]
-    tw.yield %4, %6 : f32[1, 2], f32[n, 2]
+    %6 = tw.scatter %4 to %all[%5] axes [-1, 1] : f32[1, 5], i64 -> f32[n, 5]
+    tw.yield %4, %6 : f32[1, 5], f32[n, 5]
   }
-  tw.output ["last", "all"] %0#0, %0#1 : f32[1, 2], f32[n, 2]
+  tw.output ["last", "all"] %0#0, %0#1 : f32[1, 5], f32[n, 5]
 }

@@ -16,11 +16,21 @@ tw.kernel @of_inputs(%a: f32, %b: f32) -> (%c: f32) over [n, 512, 512] {
 // A narrow product takes one vector of columns, and more rows.
 // CHECK-LABEL: @of_weight
 // AVX512-NEXT: #tw.product<lanes = 16, tile_m = 8, tile_n = 16, {{.*}} prepacked = true>
-tw.kernel @of_weight(%a: f32, %b: f32) -> (%c: f32) over [n, 2, 2] {
-  %0 = tw.load %a[2 * d0 + d2] : f32
+tw.kernel @of_weight(%a: f32, %b: f32) -> (%c: f32) over [n, 2, 8] {
+  %0 = tw.load %a[8 * d0 + d2] : f32
   %1 = tw.load %b[2 * d2 + d1] : f32
   %2 = tw.dot %0, %1 over [2] : f32
   tw.store %2, %c[2 * d0 + d1] : f32
+}
+
+// One that is shallow too has no use for register tiles.
+// CHECK-LABEL: @tiny
+// CHECK-NEXT:  #tw.loops
+tw.kernel @tiny(%a: f32, %b: f32) -> (%c: f32) over [n, 3, 3] {
+  %0 = tw.load %a[3 * d0 + d2] : f32
+  %1 = tw.load %b[3 * d2 + d1] : f32
+  %2 = tw.dot %0, %1 over [2] : f32
+  tw.store %2, %c[3 * d0 + d1] : f32
 }
 
 // CHECK-LABEL: @row_of_128
@@ -83,9 +93,10 @@ tw.kernel @edited(%x: f32) -> (%y: f32) over [n] schedule #tw.loops<lanes = 2, t
   tw.store %0, %y[d0] : f32
 }
 
-tw.graph(%a: f32[n, 512], %b: f32[512, 512], %x: f32[n, 2]) {
-  %w = tw.constant f32[2, 2] = [1.0, 2.0, 3.0, 4.0]
+tw.graph(%a: f32[n, 512], %b: f32[512, 512], %x: f32[n, 8]) {
+  %w = tw.constant f32[8, 2] = [1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0,
+                              8.0, 7.0, 6.0, 5.0, 4.0, 3.0, 2.0, 1.0]
   %0 = tw.launch @of_inputs(%a, %b) : f32[n, 512], f32[512, 512] -> f32[n, 512]
-  %1 = tw.launch @of_weight(%x, %w) : f32[n, 2], f32[2, 2] -> f32[n, 2]
+  %1 = tw.launch @of_weight(%x, %w) : f32[n, 8], f32[8, 2] -> f32[n, 2]
   tw.output ["c", "y"] %0, %1 : f32[n, 512], f32[n, 2]
 }
