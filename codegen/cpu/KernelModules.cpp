@@ -2,7 +2,6 @@
 
 #include "codegen/cpu/KernelBody.h"
 #include "codegen/cpu/Ranges.h"
-#include "codegen/cpu/ShortAxes.h"
 #include "codegen/cpu/TileLoops.h"
 #include "ir/analysis/Prologues.h"
 #include "ir/support/Error.h"
@@ -66,8 +65,8 @@ std::string KernelModules::describeTables() const {
   std::string text;
   for (const auto &[reader, product, readerInput, productInput, dtype, bytes] : tiedTables)
     text += fmt::format("{} {} {} {} {}\n", reader, readerInput, product, productInput, bytes);
-  for (const auto &[kernel, name] : shortAxes)
-    text += fmt::format("{} {}\n", kernel, name);
+  for (const auto &[kernel, names] : shortAxes)
+    text += fmt::format("{} {}\n", kernel, fmt::join(names, " "));
   for (const auto &[key, loop] : loops)
     text += fmt::format("{} {}\n", key, target.l2Bytes);
   return text;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "codegen/cpu/Generators.h"
+#include "codegen/cpu/ShortAxes.h"
 #include "codegen/cpu/TiedTables.h"
 #include "ir/analysis/TileLoop.h"
 #include "passes/target/Target.h"
@@ -36,7 +37,7 @@ private:
   SmallVector<KernelPlan::PackedInput, 1> packedTablesOf(KernelOp kernel) const;
 
   SmallVector<TiedTable> tiedTables;
-  std::map<StringRef, std::string> shortAxes;
+  std::map<StringRef, ShortAxes> shortAxes;
   /// Those that read a tied table come last, when the product has decided on its layout.
   std::deque<KernelOp> waiting;
   /// With the keys of their groups.

@@ -81,6 +81,8 @@ public:
       needs.share(tile);
     if (usesMatrix() != 1 && hasTail())
       needs.share(tailTile());
+    if (usesMatrix() != 1 && hasUnknownTail())
+      needs.share(narrowTile());
     if (schedule.getPrepacked()) {
       weights = prepack(frame, product, needs, step.depth()).as(step.panelType());
       for (const Product &sibling : product.withSiblings())
@@ -201,6 +203,17 @@ private:
     if (int64_t rest = mod(frame.extent(product.n), tileN).asConstant().value_or(0))
       tail.vectors = llvm::divideCeilSigned(rest, lanes);
     return tail;
+  }
+
+  /// True if only the call knows how many vectors the last strip has, and they may be far fewer.
+  bool hasUnknownTail() const {
+    return tile.vectors > 2 && !mod(frame.extent(product.n), tileN).asConstant();
+  }
+
+  TileFunction narrowTile() const {
+    TileFunction narrow = tile;
+    narrow.vectors = 1;
+    return narrow;
   }
 
   /// True if calling the tile and passing its sums through memory would rival the arithmetic.
@@ -427,14 +440,21 @@ private:
           finish();
       }
     });
+    auto addTail = [&] {
+      e.when(rest.size() > (hasUnknownTail() ? lanes : 0),
+             [&] { tailTile().call(stripAt(rest.begin)); });
+    };
     if (hasTail())
-      e.when(rest.size() > 0, [&] { tailTile().call(stripAt(rest.begin)); });
+      addTail();
+    if (hasUnknownTail())
+      e.when((rest.size() > 0) & (rest.size() <= lanes),
+             [&] { narrowTile().call(stripAt(rest.begin)); });
     for (Ptr packed : siblingWeights) {
       panels = weightsAt(packed, point, depth.begin);
       sumsOfPanels = sumsOfPanels + blockM * blockN;
       e.loop(columns.begin, rest.begin, tileN, [&](Val column) { tile.call(stripAt(column)); });
       if (hasTail())
-        e.when(rest.size() > 0, [&] { tailTile().call(stripAt(rest.begin)); });
+        addTail();
     }
     if (isShallow() && !hasTail())
       return;

@@ -12,14 +12,17 @@ namespace tw::cpu {
 /// The sizes that have copies.
 constexpr std::array<int64_t, 3> shortSizes{2, 3, 4};
 
-/// For each kernel that should have copies, the dimension that decides among them.
-std::map<StringRef, std::string> findShortAxes(ModuleOp module);
+/// The dimensions that must all have a copy's size: one axis, or the sides of a small matrix.
+using ShortAxes = SmallVector<StringRef, 2>;
 
-/// `kernel` with `size` for the dimension `name`, and a schedule of its own.
-mlir::OwningOpRef<KernelOp> copyForSize(KernelOp kernel, StringRef name, int64_t size,
+/// For each kernel that should have copies.
+std::map<StringRef, ShortAxes> findShortAxes(ModuleOp module);
+
+/// `kernel` with `size` for each of `names`, and a schedule of its own.
+mlir::OwningOpRef<KernelOp> copyForSize(KernelOp kernel, const ShortAxes &names, int64_t size,
                                         const Target &target);
 
-/// Has the calls in which `name` is `size` run the stages of `copy`, and no others of `plan`.
-void addVariant(KernelPlan &plan, KernelPlan copy, StringRef name, int64_t size);
+/// Has the calls in which all `names` are `size` run the stages of `copy`, and no others of `plan`.
+void addVariant(KernelPlan &plan, KernelPlan copy, const ShortAxes &names, int64_t size);
 
 } // namespace tw::cpu

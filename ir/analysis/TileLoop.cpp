@@ -25,7 +25,9 @@ bool runsInTiles(const KernelStructure &structure) {
   if (std::optional<RowProgram> rows = RowProgram::match(structure);
       rows && isa<RowsScheduleAttr>(schedule))
     return !rows->isPlainReduction();
-  return isa<WindowScheduleAttr>(schedule);
+  return isa<WindowScheduleAttr>(schedule) ||
+         (isa<LoopsScheduleAttr>(schedule) &&
+          llvm::none_of(llvm::make_pointer_range(*kernel.getBody()), reduces));
 }
 
 /// The indices that may be cut into tiles: they are never reduced, and pick no weights.

@@ -6,14 +6,17 @@
 namespace tw::onnx {
 namespace {
 
-/// A step of Gaussian elimination on `[batch, n, n]`, with the largest element that is left in its
-/// column as the pivot. The pivot's row changes places with row `step`, which is then negated.
-/// The first row keeps the product of the pivots. In any other order, parts of that product
-/// could overflow while others underflow.
+/// Up to this size, a matrix's rows are too short for vectors, which then run across the batch.
+constexpr int64_t longestSmallSide = 16;
+
+/// A step of Gaussian elimination on `[outer, n, n, inner]`, with the largest element that is left
+/// in its column as the pivot. The pivot's row changes places with row `step`, which is then
+/// negated. The first row keeps the product of the pivots. In any other order, parts of that
+/// product could overflow while others underflow.
 Formula eliminate(GraphBuilder &graph, const Formula &matrix, const Expr &step) {
-  const Expr &size = shapeOf(TW_TRY(matrix)).back();
-  Formula row = positions(graph, size, 1);
-  Shape column{shapeOf(TW_TRY(matrix)).front(), size, 1};
+  Shape column(shapeOf(TW_TRY(matrix)));
+  Expr size = std::exchange(column[2], 1);
+  Formula row = positions(graph, size, 2);
   Formula below(graph, graph.iota(DType::I64, Expr::index(1) - step, column));
   Formula height = select(below < 0, -1, abs(matrix.slice(2, step, 1)));
   Formula isLargest = (height == height.reduce(Fn::Max, 1)) | (height != height);
@@ -35,15 +38,18 @@ Expected<Value> importDet(const Call &call) {
   Shape shape(call.shape());
   Expr size = shape.back() = shape[shape.size() - 2];
   ArrayRef<Expr> batch = ArrayRef(shape).drop_back(2);
-  Value matrices = TW_TRY(shaped(graph, call.input(0), shape, "square matrices")
-                              .real()
-                              .reshape({product(batch), size, size}));
+  Formula matrices = shaped(graph, call.input(0), shape, "square matrices")
+                         .real()
+                         .reshape({product(batch), size, size, 1});
+  if (provablyAtMost(size, longestSmallSide))
+    matrices = matrices.swapAxes(0, 3);
+  Value initial = TW_TRY(matrices);
   if (size == 0)
     return filled(graph, call.dtype(), 1, batch);
   auto step = [&](const Expr &counter, ArrayRef<Value> sofar) -> Expected<GraphBuilder::Step> {
     return GraphBuilder::Step{{TW_TRY(eliminate(graph, {graph, sofar.front()}, counter))}};
   };
-  Formula triangles(graph, TW_TRY(graph.loop(size, matrices, step)).front());
+  Formula triangles(graph, TW_TRY(graph.loop(size, initial, step)).front());
   // A matrix without elements has none to pick, and its determinant is 1.
   return triangles.slice(1, 0, min(size, 1))
       .slice(2, 0, min(size, 1))
