@@ -41,24 +41,41 @@ static emit::Frame frameFor(emit::Emitter &e, const KernelStructure &structure,
 
 KernelModules::KernelModules(ModuleOp module, ArrayRef<KernelOp> kernels,
                              ArrayRef<std::string> symbols, const Target &target)
-    : tiedTables(findTiedTables(module)), shortAxes(findShortAxes(module)), target(target) {
+    : tiedTables(findTiedTables(module)), shortAxes(findShortAxes(module)), target(target),
+      context(module.getContext()) {
+  llvm::StringSet<> runAlone = findLoops(module, kernels);
   auto readsTiedTable = [&](KernelOp kernel) {
     return llvm::any_of(
         tiedTables, [&](const TiedTable &table) { return table.reader == kernel.getSymName(); });
   };
   for (bool isLate : {false, true})
     for (KernelOp kernel : kernels)
-      if (readsTiedTable(kernel) == isLate)
+      if (!runAlone.contains(kernel.getSymName()))
+        plans.try_emplace(kernel.getSymName());
+      else if (readsTiedTable(kernel) == isLate)
         waiting.push_back(kernel);
-  mlir::SymbolTable table(module);
-  for (LaunchOp launch : graphOf(module).getBody().getOps<LaunchOp>())
-    if (std::optional<LaunchGroup> group = LaunchGroup::of(launch);
-        group && group->host == launch && plans.try_emplace(group->key()).second)
-      if (std::optional<TileLoop> loop = TileLoop::match(group->members(), table);
-          loop && llvm::is_contained(kernels, loop->members.back().kernel))
-        loops.emplace_back(group->key(), std::move(*loop));
   for (auto [position, symbol] : llvm::enumerate(symbols))
     symbolPositions[symbol] = static_cast<int64_t>(position);
+}
+
+llvm::StringSet<> KernelModules::findLoops(ModuleOp module, ArrayRef<KernelOp> kernels) {
+  mlir::SymbolTable table(module);
+  llvm::StringSet<> runAlone;
+  llvm::StringSet<> alwaysJoined;
+  module.walk([&](LaunchOp launch) {
+    std::optional<LaunchGroup> group = LaunchGroup::of(launch);
+    std::string key = group ? group->key() : "";
+    if (group && plans.try_emplace(key).second)
+      if (std::optional<TileLoop> loop = TileLoop::match(group->members(), table);
+          loop && llvm::is_contained(kernels, loop->members.back().kernel)) {
+        if (loop->isChosen(target.l2Bytes) == 1)
+          alwaysJoined.insert(key);
+        loops.emplace_back(key, std::move(*loop));
+      }
+    if (!alwaysJoined.contains(key))
+      runAlone.insert(launch.getKernel());
+  });
+  return runAlone;
 }
 
 std::string KernelModules::describeTables() const {
@@ -154,7 +171,6 @@ Expected<KernelPlan> KernelModules::defineStages(emit::Emitter &emitter, KernelO
 }
 
 Expected<mlir::OwningOpRef<ModuleOp>> KernelModules::generate(KernelOp kernel) {
-  context = kernel.getContext();
   emit::Emitter emitter(context, conventionsOf(target));
   KernelPlan plan = TW_TRY(defineStages(emitter, kernel));
   if (auto axis = shortAxes.find(kernel.getSymName());

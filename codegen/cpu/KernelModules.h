@@ -8,6 +8,8 @@
 #include "ir/analysis/TileLoop.h"
 #include "passes/target/Target.h"
 
+#include "llvm/ADT/StringSet.h"
+
 #include <deque>
 
 namespace tw::cpu {
@@ -31,6 +33,8 @@ public:
   Expected<llvm::StringMap<KernelPlan>> takePlans();
 
 private:
+  /// Fills `loops`, and gives the kernels that some call may launch alone.
+  llvm::StringSet<> findLoops(ModuleOp module, ArrayRef<KernelOp> kernels);
   Expected<mlir::OwningOpRef<ModuleOp>> generate(KernelOp kernel);
   Expected<KernelPlan> defineStages(emit::Emitter &emitter, KernelOp kernel);
   /// The inputs of `kernel` whose lookups read the packed weight of a product.
@@ -43,7 +47,7 @@ private:
   /// With the keys of their groups.
   std::vector<std::pair<std::string, TileLoop>> loops;
   const Target &target;
-  mlir::MLIRContext *context = nullptr;
+  mlir::MLIRContext *context;
   llvm::StringMap<int64_t> symbolPositions;
   llvm::StringMap<KernelPlan> plans;
   SharedFunctions functions;

@@ -79,8 +79,7 @@ class LoopGenerator {
 public:
   LoopGenerator(Emitter &e, const TileLoop &loop, const llvm::StringMap<int64_t> &positions,
                 int64_t cacheBytes)
-      : e(e), loop(loop), positions(positions),
-        isChosen(loop.pays(cacheBytes) * isAtMost(loop.obstacle, 0)),
+      : e(e), loop(loop), positions(positions), isChosen(loop.isChosen(cacheBytes)),
         tile(tileRowsOf(loop, cacheBytes)), mostRows(loop.rowsFor(tile)),
         members(loop.members.size()) {}
 

@@ -98,6 +98,7 @@ Error LaunchBuilder::describe(LaunchOp op, const KernelPlan &plan, rt::Launch &l
 Error LaunchBuilder::add(const LaunchGroup &group, const KernelPlan &plan) {
   LaunchOp host = group.host;
   rt::Launch launch{nullptr, host.getKernel().str()};
+  launch.claims = std::exchange(groupClaims, {});
   TW_TRY(describe(host, plan, launch));
   for (auto [prologue, own] : llvm::zip_longest(group.prologues, plan.prologues)) {
     LaunchOp op = prologue.value_or(host);
@@ -119,9 +120,13 @@ Error LaunchBuilder::add(LaunchOp op, const KernelPlan &plan, const Expr &isAlon
   for (auto [result, slot] : llvm::zip_equal(op.getOutputs(), op.getSlotsAttr().asArrayRef()))
     if (slot != LaunchOp::noSlot)
       buffers[storages.of(result)] = {rt::BufferRef::Slot, static_cast<uint32_t>(slot)};
+  std::vector<rt::Claim> needed = claims ? claimsOf(op) : std::vector<rt::Claim>();
+  if (plan.stages.empty()) {
+    llvm::append_range(groupClaims, needed);
+    return Error::success();
+  }
   rt::Launch launch{nullptr, op.getKernel().str()};
   TW_TRY(describe(op, plan, launch));
-  std::vector<rt::Claim> needed = claims ? claimsOf(op) : std::vector<rt::Claim>();
   if (plan.sharedBytes != 0) {
     auto slot = static_cast<uint32_t>(executable.slots.size());
     launch.buffers.push_back({rt::BufferRef::Slot, slot});

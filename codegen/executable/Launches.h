@@ -28,7 +28,8 @@ public:
   /// Null for a value that is not a constant.
   static BlobRef blobOf(Value tensor);
 
-  /// `isAlone` is 0 in the calls where its group runs in its place, and otherwise 1.
+  /// `isAlone` is 0 in the calls where its group runs in its place, and otherwise 1. If it always
+  /// is, the plan may have no stages.
   Error add(LaunchOp op, const KernelPlan &plan, const Expr &isAlone = 1);
   /// After all of the group's launches.
   Error add(const LaunchGroup &group, const KernelPlan &plan);
@@ -54,6 +55,8 @@ private:
   mlir::SymbolTable symbols;
   /// Whether launches claim their slots' memory.
   const bool claims;
+  /// Those of the launches that never run alone, which their group takes over.
+  std::vector<rt::Claim> groupClaims;
   llvm::DenseMap<Value, rt::BufferRef> buffers;
   std::set<Expr, Expr::Less> guarded;
 };

@@ -228,12 +228,13 @@ Expr TileLoop::pitchOf(Value result) const {
   return product(hasImages ? shape.drop_front(2) : shape.take_back());
 }
 
-Expr TileLoop::pays(int64_t cacheBytes) const {
+Expr TileLoop::pays(size_t count, int64_t cacheBytes) const {
   // Tiles are the tasks, and a tile of plain rows has dozens of them.
   int64_t fewestRows = hasImages ? 14 : 512;
   Expr bytes = 0;
-  for (Value result : LaunchOp(members.front().launch).getOutputs())
-    bytes += members.front().rows * rowBytesOf(result);
+  for (const Member &member : ArrayRef(members).take_front(count))
+    for (Value result : LaunchOp(member.launch).getOutputs())
+      bytes += member.rows * rowBytesOf(result);
   return 1 - min(max(cacheBytes / 4 - bytes, 0) + max(fewestRows - members.back().rows, 0), 1);
 }
 

@@ -56,8 +56,13 @@ struct TileLoop {
   /// For each member, the most rows that it needs for a tile of the last one's.
   Shape rowsFor(const Expr &tile) const;
 
-  /// 1 in the calls whose rows are enough for the tasks and too many for a cache, and otherwise 0.
-  Expr pays(int64_t cacheBytes) const;
+  /// 1 in the calls whose rows are enough for the tasks, and in which the results of the first
+  /// `count` members are too large for a cache; otherwise 0.
+  Expr pays(size_t count, int64_t cacheBytes) const;
+  /// The same for the calls that take the loop.
+  Expr isChosen(int64_t cacheBytes) const {
+    return pays(members.size() - 1, cacheBytes) * (1 - min(obstacle, 1));
+  }
 
   bool hasImages;
   Expr images;

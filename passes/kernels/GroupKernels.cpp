@@ -30,7 +30,7 @@ struct GroupKernels : impl::GroupKernelsBase<GroupKernels> {
       for (Value input : LaunchOp(member.launch).getInputs())
         weightBytes += isConstant(input) ? typeOf(input).getNumBytes().constantTerm() : 0;
     return weightBytes <= cacheBytes / 2 &&
-           valueAtSize(loop.pays(cacheBytes), loop.hasImages ? usualSide : usualRows) == 1;
+           valueAtSize(loop.pays(1, cacheBytes), loop.hasImages ? usualSide : usualRows) == 1;
   }
 
   void runOnOperation() override {

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from onnx.reference import ReferenceEvaluator
 
+import tenweld
 from fuzz.graphs.hostile import before_guard_page
 
 pytestmark = pytest.mark.cpu_archs("x86-64-v2")
@@ -96,3 +97,86 @@ def test_a_short_time_transform_in_two_steps(device, length):
     expected = np.fft.rfft(frames * window)
     y = device.compile(model).run({"x": x})["y"]
     assert_allclose(y[..., 0] + 1j * y[..., 1], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "node",
+    ["Softmax(x)", "ReduceMax(x, last)", "Transpose(x)", "CumSum(x, one)", "Mul(x, s)"],
+)
+def test_a_named_axis_that_is_short_in_some_calls(device, node):
+    source = graph(["n", "c"], f"s = Gather(x, one)  y = {node}", last=[1], one=np.int64(1))
+    model = device.compile(source)
+    for width in range(1, 7):
+        x = before_guard_page(normal(37, width))
+        (expected,) = ReferenceEvaluator(source).run(None, {"x": x})
+        assert_allclose(model.run({"x": x})["y"], expected, atol=1e-6, rtol=1e-5)
+
+
+def test_small_named_matrices(device):
+    model = device.compile(graph(["b", "n", "n"], "y = MatMul(x, x)"))
+    for side in 1, 2, 3, 4, 5, 16, 17:
+        x = before_guard_page(normal(21, side, side))
+        assert_allclose(model.run({"x": x})["y"], np.float64(x) @ x, atol=1e-5)
+
+
+@pytest.mark.parametrize("dilation", [4, 7, 12])
+def test_dilated_taps_in_the_padding(device, dilation):
+    node = f"y = Conv<dilations = {[dilation] * 2}, pads = {[dilation, 5] + [dilation] * 2}>(x, w)"
+    shape = [2, 64, 9, 11]
+    check(device, graph(shape, node, w=normal(20, 64, 3, 3) / 16), normal(*shape))
+
+
+@pytest.mark.parametrize(("channels", "results", "stride"), [(4, 4, 1), (3, 2, 2), (8, 8, 1)])
+def test_small_groups_keep_a_nan_to_themselves(device, channels, results, stride):
+    node = f"y = Conv<group = 17, pads = [1, 0, 1, 2], strides = {[stride] * 2}>(x, w)"
+    x = normal(2, 17 * channels, 6, 9)
+    x[0, 5, 2, 2] = np.nan
+    weights = normal(17 * results, channels, 3, 3) / 4
+    check(device, graph(["n", 17 * channels, "h", "w"], node, w=weights), x)
+
+
+@pytest.mark.parametrize(("taps", "stride"), [([3, 3], [2, 2]), ([5, 2], [3, 4]), ([1, 4], [2, 3])])
+def test_transposed_convolutions_whose_phases_differ(device, taps, stride):
+    node = f"y = ConvTranspose<strides = {stride}, pads = [0, 1, 0, 0], output_padding = [1, 0]>"
+    model = graph(["n", 3, "h", "w"], node + "(x, w)", w=normal(3, 5, *taps))
+    check(device, model, normal(2, 3, 4, 5))
+
+
+@pytest.mark.parametrize("node", ["MaxPool", "AveragePool"])
+def test_large_pools(device, node):
+    nodes = f"y = {node}<kernel_shape = [9, 11], pads = [4, 5, 3, 2], strides = [1, 2]>(x)"
+    check(device, graph([1, 3, "h", "w"], nodes), normal(1, 3, 13, 41))
+
+
+def test_a_shuffle_of_channels_before_a_convolution(device):
+    nodes = """g = Reshape(x, split)  t = Transpose<perm = [0, 2, 1, 3, 4]>(g)
+        s = Reshape(t, whole)  y = Conv(s, w)"""
+    shapes = {"split": [1, 2, 19, 5, 3], "whole": [1, 38, 5, 3]}
+    model = graph(shapes["whole"], nodes, w=normal(7, 38, 1, 1), **shapes)
+    check(device, model, normal(*shapes["whole"]))
+
+
+@pytest.mark.parametrize("largest", [0, 1])
+def test_top_k_with_vectors(device, largest):
+    text = f"""<ir_version: 10, opset_import: ["": 21]> g (float[b, n] x, int64[1] k) => (v, i) {{
+        v, i = TopK<largest = {largest}>(x, k) }}"""
+    model = device.compile(onnx.parser.parse_model(text))
+    for length, count in (8, 8), (64, 64), (65, 9), (1000, 7), (1000, 65), (1000, 1000):
+        x = np.round(4 * normal(4, length))
+        x[1], x[2], x[3, ::3] = np.sort(x[1]), np.inf, np.nan
+        keys = np.nan_to_num(np.float64(x), nan=np.inf, posinf=1e300)
+        expected = np.argsort(-keys if largest else keys, kind="stable")[:, :count]
+        assert_array_equal(model.run({"x": before_guard_page(x), "k": [count]})["i"], expected)
+
+
+def test_unrolled_steps_share_their_kernels(device):
+    steps = "  ".join(
+        f"i{n} = Constant<value_int = {n}>()  x{n} = Gather(x, i{n})  p{n} = MatMul(h{n}, w)"
+        f"  s{n} = Add(p{n}, x{n})  h{n + 1} = Tanh(s{n})"
+        for n in range(1, 12)
+    )
+    nodes = f"h1 = Gather(x, first)  {steps}  y = Identity(h12)"
+    source = graph(["t", "b", 24], nodes, w=normal(24, 24) / 4, first=np.int64(0))
+    check(device, source, normal(12, 5, 24))
+    launches = tenweld.compile(source).profile({"x": normal(12, 5, 24)}).launches
+    assert len({launch.kernel for launch in launches}) <= 3
