@@ -41,6 +41,10 @@ def has_vnni() -> bool:
     return not {"avx512_vnni", "avx_vnni"}.isdisjoint(cpu_info()["flags"].split())
 
 
+def has_avx512() -> bool:
+    return "avx512f" in cpu_info()["flags"].split()
+
+
 def has_bf16() -> bool:
     return "avx512_bf16" in cpu_info()["flags"].split()
 

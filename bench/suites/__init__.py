@@ -10,6 +10,7 @@ DEFAULT = "cpu"
 SUITES = {
     "cpu": "models and operators beside ONNX Runtime, PyTorch and OpenVINO",
     "sweep": "small graphs of every operator family, with fixed and with named sizes",
+    "drawn": "a hundred drawn graphs and five architectures, through Python and through C",
     "verify": "checks whole models against ONNX Runtime at several shapes; also --verify",
     "quantized": "quantised files beside ONNX Runtime and OpenVINO, and --precision",
     "files": "speech, detection, scikit-learn and optimised files beside ONNX Runtime",

@@ -252,7 +252,7 @@ def run(args: argparse.Namespace, report: Report) -> None:
         records.append(dataclasses.asdict(result))
         yield run_cells(result, table)
 
-    report.section("CPU")
+    report.section("CPU" if machine.has_avx512() else "CPU without AVX-512")
     report.text(f"`./dev bench`: {machine.describe_cpu(peers, setup.threads)}")
     report.text(LEGEND)
     for table in tables:

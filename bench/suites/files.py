@@ -7,7 +7,7 @@ import os
 import statistics
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 import tenweld
 from bench import Arrays, BenchError
 from bench.harness import machine
-from bench.harness.c_programs import build_c
+from bench.harness.c_programs import as_bytes, build_c
 from bench.harness.checks import relative_distance
 from bench.harness.contest import Field
 from bench.harness.engines import onnxruntime_session
@@ -54,10 +54,6 @@ def peer_outputs(file: Path, calls: Sequence[Arrays], threads: int) -> list[Outp
 def own_outputs(model: tenweld.Model, calls: Sequence[Arrays]) -> list[Outputs]:
     names = [each.name for each in model.inputs]
     return [list(model.run({name: inputs[name] for name in names}).values()) for inputs in calls]
-
-
-def as_bytes(arrays: Iterable[NDArray[Any]]) -> bytes:
-    return b"".join(np.array(each.shape, np.int64).tobytes() + each.tobytes() for each in arrays)
 
 
 def check_from_c(

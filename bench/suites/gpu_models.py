@@ -9,12 +9,14 @@ from bench.harness.gpu_rows import COMPILED, TENWELD, Row, Task
 from bench.harness.machine import describe_gpu
 from bench.harness.report import Report, judged
 from bench.workloads.architecture_rows import Architecture
-from bench.workloads.architectures import ARCHITECTURES
+from bench.workloads.architectures import TUNED
 
 MEAN_TARGET, FLOOR = 1.5, 1.05
 # The exporter folds BatchNorm into f16 weights, and that rounding counts as Tenweld's error.
 ROWS = {
-    name: Row(Architecture(name, on_gpu=True), {COMPILED: FLOOR}, error_factor=4) for name, given in ARCHITECTURES.items() if given.gpu_batch
+    name: Row(Architecture(name, on_gpu=True), {COMPILED: FLOOR}, error_factor=4)
+    for name, given in TUNED.items()
+    if given.gpu_batch
 }
 
 

@@ -29,7 +29,15 @@ class Input:
 
 
 PHOTO = Input((3, 224, 224))
-ARCHITECTURES = {
+# Timed only by the suite `drawn`, so that no schedule is made to suit them.
+UNTUNED = {
+    "mnasnet1-0": PHOTO,
+    "inception-v3": Input((3, 299, 299)),
+    "efficientnet-v2-s": PHOTO,
+    "albert": Input((96,), is_tokens=True),
+    "gru": Input((80,), is_tokens=True, cpu_batch=4),
+}
+TUNED = {
     "efficientnet-b0": PHOTO,
     "mobilenet-v3-large": PHOTO,
     "convnext-tiny": PHOTO,
@@ -51,3 +59,4 @@ ARCHITECTURES = {
         ["shufflenet-v2-x1-0", "squeezenet1-1", "regnet-y-800mf", "resnet18"], Input(PHOTO.shape, 0)
     ),
 }
+ARCHITECTURES = TUNED | UNTUNED

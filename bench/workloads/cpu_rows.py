@@ -8,7 +8,7 @@ import numpy as np
 
 from bench.workloads import operators
 from bench.workloads.architecture_rows import Architecture
-from bench.workloads.architectures import ARCHITECTURES
+from bench.workloads.architectures import TUNED
 from bench.workloads.models import (
     BERT_BASE,
     MINILM,
@@ -60,7 +60,7 @@ MODELS = Table(
 
 OTHER_MODELS = Table(
     title="Architectures",
-    rows={name: Architecture(name) for name, given in ARCHITECTURES.items() if given.cpu_batch},
+    rows={name: Architecture(name) for name, given in TUNED.items() if given.cpu_batch},
     peers=("onnxruntime",),
     mean=1.4,
     floors={"": 1.1},
@@ -68,7 +68,10 @@ OTHER_MODELS = Table(
 
 MOBILE = Table(
     title="Mobile networks",
-    rows={"mobile-mobilenet-v2": MOBILENET, "mobile-efficientnet-b0": Architecture("efficientnet-b0")},
+    rows={
+        "mobile-mobilenet-v2": MOBILENET,
+        "mobile-efficientnet-b0": Architecture("efficientnet-b0"),
+    },
     peers=("onnxruntime", "openvino"),
     mean=None,
     floors={"": 1.5},

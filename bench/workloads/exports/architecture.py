@@ -49,16 +49,16 @@ class UNet(nn.Module):  # type: ignore[misc]
 
 
 class Tagger(nn.Module):  # type: ignore[misc]
-    """Two layers of a bidirectional LSTM."""
+    """Two bidirectional recurrent layers."""
 
-    def __init__(self, width: int = 256) -> None:
+    def __init__(self, width: int = 256, layer: type[nn.RNNBase] = nn.LSTM) -> None:
         super().__init__()
         self.embed = nn.Embedding(30_000, width)
-        self.lstm = nn.LSTM(width, width, 2, batch_first=True, bidirectional=True)
+        self.recur = layer(width, width, 2, batch_first=True, bidirectional=True)
         self.head = nn.Linear(2 * width, 48)
 
     def forward(self, x: torch.Tensor) -> Any:
-        return self.head(self.lstm(self.embed(x))[0])
+        return self.head(self.recur(self.embed(x))[0])
 
 
 class Recommender(nn.Module):  # type: ignore[misc]
@@ -101,6 +101,15 @@ BUILDERS: dict[str, Callable[[], nn.Module]] = {
     ),
     "wav2vec2": lambda: FirstResult(transformers.Wav2Vec2Model(transformers.Wav2Vec2Config())),
     "dlrm": Recommender,
+    "gru": lambda: Tagger(200, nn.GRU),
+    "inception-v3": lambda: torchvision.models.inception_v3(aux_logits=False, init_weights=False),
+    "albert": lambda: FirstResult(
+        transformers.AlbertModel(
+            transformers.AlbertConfig(
+                hidden_size=768, num_attention_heads=12, intermediate_size=3072
+            )
+        )
+    ),
 }
 
 
