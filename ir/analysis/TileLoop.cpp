@@ -217,12 +217,6 @@ std::optional<TileLoop> TileLoop::match(ArrayRef<LaunchOp> launches, mlir::Symbo
   return std::nullopt;
 }
 
-int64_t valueAtSize(const Expr &expr, int64_t size) {
-  DimValues dims;
-  forEachSymbol(expr, [&](StringRef name) { dims[name] = size; });
-  return expr.withDims(dims).asConstant().value_or(0);
-}
-
 Expr TileLoop::pitchOf(Value result) const {
   ArrayRef<Expr> shape = shapeOf(result);
   return product(hasImages ? shape.drop_front(2) : shape.take_back());

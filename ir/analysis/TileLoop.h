@@ -11,9 +11,6 @@
 
 namespace tw {
 
-/// The value of `expr` where every dimension is `size`.
-int64_t valueAtSize(const Expr &expr, int64_t size);
-
 struct TileLoop {
   /// `launches` follow one another, and each reads a result of the one before.
   static std::optional<TileLoop> match(ArrayRef<LaunchOp> launches, mlir::SymbolTable &kernels);

@@ -46,4 +46,10 @@ bool changesInCall(const Expr &expr, GraphOp graph) {
   return found;
 }
 
+int64_t valueAtSize(const Expr &expr, int64_t size) {
+  DimValues dims;
+  forEachSymbol(expr, [&](StringRef name) { dims[name] = size; });
+  return expr.withDims(dims).asConstant().value_or(0);
+}
+
 } // namespace tw

@@ -21,4 +21,7 @@ bool changesInCall(const Expr &expr, GraphOp graph);
 /// Reports the first use of a dimension, in the graph or in a kernel, where it is not known.
 LogicalResult verifySymbols(GraphOp graph);
 
+/// The value of `expr` where every dimension is `size`.
+int64_t valueAtSize(const Expr &expr, int64_t size);
+
 } // namespace tw

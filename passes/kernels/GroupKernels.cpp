@@ -6,6 +6,7 @@
 
 #include "ir/analysis/Prologues.h"
 #include "ir/analysis/TileLoop.h"
+#include "ir/dialect/Symbols.h"
 #include "passes/pipeline/Passes.h"
 
 namespace tw {

@@ -112,8 +112,8 @@ def SkipPadding : Tw_Pass<"tw-skip-padding"> {
   let summary = "Keep a widely dilated convolution from multiplying its padding";
   let description = [{
     Where a quarter or more of the taps fall into the padding, each tap becomes a 1 by 1 convolution
-    of just the pixels that it reaches. The pass runs only for a CPU, on finite weights of floats and
-    images of a fixed size.
+    of just the pixels that it reaches. The pass runs only for a CPU, on finite weights of floats. For
+    a picture of a symbolic size, it decides as if each dimension were 512.
   }];
 }
 

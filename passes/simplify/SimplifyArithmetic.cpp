@@ -149,6 +149,15 @@ private:
       return rootAsPower();
     if (isFloat(dtypeOf(op)) && exponent == -0.5 && !isHalf(dtypeOf(op)))
       return map(Fn::Div, typeOf(base), {scalar(1), rootAsPower()});
+    if (isFloat(dtypeOf(op)) && !isHalf(dtypeOf(op))) {
+      if (exponent == 1.5)
+        return map(Fn::Mul, typeOf(base), {map(Fn::Abs, typeOf(base), {base}), rootAsPower()});
+      if (exponent == 4 || exponent == -2) {
+        Value root = exponent == 4 ? map(Fn::Mul, typeOf(base), {base, base})
+                                   : map(Fn::Div, typeOf(base), {scalar(1), base});
+        return map(Fn::Mul, typeOf(base), {root, root});
+      }
+    }
     if (exponent != 1 && exponent != 2 && exponent != 3)
       return nullptr;
     // On the way to a decision each 16-bit value is rounded, and a cube must be rounded only once.

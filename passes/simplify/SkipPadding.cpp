@@ -7,6 +7,7 @@
 //                                                              %w[1]
 
 #include "ir/dialect/Loops.h"
+#include "ir/dialect/Symbols.h"
 #include "passes/pipeline/Passes.h"
 #include "passes/simplify/Rewriter.h"
 
@@ -23,9 +24,13 @@ namespace {
 constexpr int64_t fewestChannels = 64, mostTaps = 27;
 constexpr double mostUsefulShare = 0.75;
 
+/// Where a picture's size is symbolic, the choice is made for this side. A network for segmentation
+/// has shrunk it to a sixteenth by then.
+constexpr int64_t usualSide = 512;
+
 /// The results that one tap reaches, and the first pixel that it reads.
 struct Reach {
-  int64_t pixels() const { return product(count).constantTerm(); }
+  int64_t pixels() const { return valueAtSize(product(count), usualSide); }
 
   Shape tap, first, count, source;
 };
@@ -34,11 +39,13 @@ Reach reachOf(ConvOp op, PadOp pad, int64_t number) {
   Reach reach{delinearize(number, op.getTaps())};
   for (auto [axis, tap] : llvm::enumerate(reach.tap)) {
     Expr shift = tap * op.getDilations()[axis] - pad.getBefore()[axis + 1];
-    Expr first = max(-shift, 0);
-    Expr end = min(shapeOf(pad.getInput())[axis + 1] - shift, shapeOf(op)[axis + 1]);
+    const Expr &pixels = shapeOf(pad.getInput())[axis + 1];
+    const Expr &results = shapeOf(op)[axis + 1];
+    Expr first = min(max(-shift, 0), results);
+    Expr end = min(pixels - shift, results);
     reach.first.push_back(first);
     reach.count.push_back(max(end - first, 0));
-    reach.source.push_back(first + shift);
+    reach.source.push_back(min(max(shift, 0), pixels));
   }
   return reach;
 }
@@ -49,7 +56,8 @@ bool suits(ConvOp op, PadOp pad) {
   auto isOne = [](int64_t step) { return step == 1; };
   return (dtypeOf(pad) == DType::F32 || dtypeOf(pad) == DType::F64) && op.getGroups() == 1 &&
          llvm::all_of(op.getStrides(), isOne) && !llvm::all_of(op.getDilations(), isOne) &&
-         product(inner.drop_front()).asConstant() && product(outer.drop_front()).asConstant() &&
+         (op.getTaps().size() > 1 || inner[1].asConstant()) && inner.back().asConstant() &&
+         product(op.getTaps()).asConstant() &&
          product(pad.getBefore().drop_front().drop_back()).asConstant() &&
          inner.front() == outer.front() && inner.back() == outer.back() &&
          provablyAtMost(fewestChannels, inner.back()) &&
@@ -88,9 +96,9 @@ void skipPadding(ConvOp op) {
   SmallVector<Reach, 0> reaches;
   int64_t useful = 0;
   for (int64_t number : llvm::seq(taps))
-    if (Reach reach = reachOf(op, pad, number); reach.pixels() > 0)
+    if (Reach reach = reachOf(op, pad, number); product(reach.count) != 0)
       useful += reaches.emplace_back(std::move(reach)).pixels();
-  int64_t all = taps * product(shapeOf(op).drop_front().drop_back()).constantTerm();
+  int64_t all = taps * valueAtSize(product(shapeOf(op).drop_front().drop_back()), usualSide);
   if (reaches.empty() || static_cast<double>(useful) > mostUsefulShare * static_cast<double>(all))
     return;
   // An infinite weight makes NaN of the padding.

@@ -429,7 +429,7 @@ Failure State::truncate(int64_t length) {
     if (!entry.output || !entry.isSet || !entry.axis)
       continue;
     entry.room = std::max(entry.room, entry.shape[*entry.axis]);
-    entry.shape[*entry.axis] = length;
+    entry.touched = std::max(entry.touched, std::exchange(entry.shape[*entry.axis], length));
   }
   return nullptr;
 }

@@ -165,6 +165,25 @@ static Formula convolvePhases(GraphBuilder &graph, Value input, Value kernel,
 // Along an axis whose stride divides its taps, each phase of the result is an ordinary convolution
 // with every stride-th tap, and the phases are computed as further channels. Along any other axis
 // the input is spread out with zeros.
+/// `shares` has what each tap adds along `tapAxis`. The result has the phases of the stride there.
+static Formula sumIntoPhases(GraphBuilder &graph, Value shares, int64_t tapAxis,
+                             int64_t positionAxis, const Slide &slide) {
+  Value zero = graph.scalar(dtypeOf(shares), 0);
+  std::optional<Formula> sum;
+  for (int64_t tap : llvm::seq(slide.taps.constantTerm())) {
+    Shape before(shapeOf(shares).size(), 0);
+    Shape after = before;
+    before[tapAxis] = tap * slide.dilation % slide.stride;
+    after[tapAxis] = slide.stride - 1 - before[tapAxis];
+    before[positionAxis] = tap * slide.dilation / slide.stride;
+    after[positionAxis] = floorDiv(slide.reach() - 1, slide.stride) - before[positionAxis];
+    Formula placed =
+        Formula(graph, shares).slice(tapAxis, tap, 1).then(&GraphBuilder::pad, zero, before, after);
+    sum = sum ? *sum + placed : placed;
+  }
+  return sum.value_or(Formula(graph, shares));
+}
+
 Expected<Value> convolveTransposed(GraphBuilder &graph, Value input, Value weights,
                                    ArrayRef<Slide> slides, int64_t groups) {
   TW_TRY(checkRank(input, slides));
@@ -176,6 +195,9 @@ Expected<Value> convolveTransposed(GraphBuilder &graph, Value input, Value weigh
     return invalid("cannot convolve {} with {} in {} groups", typeOf(input).str(),
                    typeOf(weights).str(), groups);
 
+  // Where a dilation mixes the phases, each tap is convolved as one. Each takes an op to add.
+  constexpr int64_t mostTapsApart = 16;
+  Axes apart;
   SmallVector<Slide> inner;
   Shape phases;
   Shape split{groups, channels, results};
@@ -183,8 +205,13 @@ Expected<Value> convolveTransposed(GraphBuilder &graph, Value input, Value weigh
   for (auto [number, slide] : llvm::enumerate(slides)) {
     auto axis = static_cast<int64_t>(number + 2);
     bool hasPhases = slide.dilation == 1 && mod(slide.taps, slide.stride).asConstant();
+    bool takesTapsApart = !hasPhases && slide.stride != 1 &&
+                          provablyAtMost(slide.taps, mostTapsApart) && slide.taps.asConstant();
     phases.push_back(hasPhases ? slide.stride : 1);
-    if (!hasPhases && slide.stride != 1) {
+    if (takesTapsApart) {
+      phases.back() = slide.taps;
+      apart.push_back(static_cast<int64_t>(number));
+    } else if (!hasPhases && slide.stride != 1) {
       // The zeros behind the last element are cut off.
       Expr length = max((shapeOf(input)[axis] - 1) * slide.stride + 1, 0);
       input = TW_TRY(
@@ -199,6 +226,14 @@ Expected<Value> convolveTransposed(GraphBuilder &graph, Value input, Value weigh
                                   Shape(filling.size(), 0), filling));
   Value phased = TW_TRY(convolvePhases(graph, input, TW_TRY(kernel.reshape(split)), inner,
                                        ArrayRef(filling).drop_front(2)));
+
+  for (int64_t number : apart) {
+    const Slide &slide = slides[number];
+    phased =
+        TW_TRY(sumIntoPhases(graph, phased, 2 + number, 2 + number + std::ssize(slides), slide));
+    phases[number] = slide.stride;
+    filling[2 + number] = roundUp(slide.reach(), slide.stride) - slide.reach();
+  }
 
   // From [N, M, phase..., position...] to [N, M, (position, phase)...].
   Shape whole{shapeOf(input)[0], results * groups};

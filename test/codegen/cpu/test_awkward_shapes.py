@@ -39,7 +39,7 @@ def test_a_strided_slice_stays_within_its_input(device, step):
         assert_array_equal(model.run({"x": x})["y"], x[::step])
 
 
-@pytest.mark.parametrize("exponent", [-1, -0.5, 0.5])
+@pytest.mark.parametrize("exponent", [-2, -1, -0.5, 0.5, 1.5, 4])
 def test_simple_powers_keep_their_special_values(device, exponent):
     x = np.float32([0.0, -0.0, np.inf, -np.inf, np.nan, -2, 3, 1e-38, 3e38])
     y = device.compile(graph(["n"], "y = Pow(x, p)", p=np.float32(exponent))).run({"x": x})["y"]
@@ -124,6 +124,25 @@ def test_dilated_taps_in_the_padding(device, dilation):
     node = f"y = Conv<dilations = {[dilation] * 2}, pads = {[dilation, 5] + [dilation] * 2}>(x, w)"
     shape = [2, 64, 9, 11]
     check(device, graph(shape, node, w=normal(20, 64, 3, 3) / 16), normal(*shape))
+
+
+def test_dilated_taps_in_pictures_of_any_size(device):
+    nodes = """p = MaxPool<kernel_shape = [1, 1], strides = [16, 16]>(x)
+        y = Conv<dilations = [18, 18], pads = [18, 18, 18, 18]>(p, w)"""
+    weights = normal(5, 64, 3, 3) / 16
+    model = device.compile(graph([1, 64, "h", "w"], nodes, w=weights))
+    plain = graph([1, 64, "h", "w"], nodes.split("\n")[1].replace("(p,", "(x,"), w=weights)
+    for height, width in (1, 1), (18, 19), (21, 2):
+        x = normal(1, 64, 16 * height - 15, 16 * width - 15)
+        (expected,) = ReferenceEvaluator(plain).run(None, {"x": x[..., ::16, ::16]})
+        assert_allclose(model.run({"x": x})["y"], expected, atol=2e-5)
+
+
+@pytest.mark.parametrize(("dilation", "stride"), [([2, 1], [2, 2]), ([2, 3], [3, 2])])
+def test_dilated_transposed_convolutions(device, dilation, stride):
+    node = f"y = ConvTranspose<strides = {stride}, dilations = {dilation}, pads = [1, 0, 0, 2]>"
+    model = graph(["n", 3, "h", "w"], node + "(x, w)", w=normal(3, 5, 3, 4))
+    check(device, model, normal(2, 3, 4, 5))
 
 
 @pytest.mark.parametrize(("channels", "results", "stride"), [(4, 4, 1), (3, 2, 2), (8, 8, 1)])

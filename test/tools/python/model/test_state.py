@@ -247,7 +247,7 @@ def attention_that_can_fail():
     )
 
 
-@pytest.mark.parametrize("way", ["failure", "truncate", "set", "rewind"])
+@pytest.mark.parametrize("way", ["failure", "truncate", "copy", "set", "rewind"])
 def test_rows_that_a_sequence_no_longer_holds_do_not_reach_its_result(device, way):
     model = device.compile(attention_that_can_fail())
     state = model.state({"k": "k2", "v": "v2"})
@@ -263,8 +263,9 @@ def test_rows_that_a_sequence_no_longer_holds_do_not_reach_its_result(device, wa
     elif way == "set":
         state["v"] = np.where(np.arange(4)[:, None] > [[[[3]]], [[[2]]]], np.nan, state["v"])
     else:
-        state.run(step(1, [4, 4 if way == "truncate" else 3], [[[1]], [[np.nan]]]))
-        if way == "truncate":
+        state.run(step(1, [4, 3 if way == "rewind" else 4], [[[1]], [[np.nan]]]))
+        state = state.copy() if way == "copy" else state
+        if way != "rewind":
             state.truncate(4)
     plain = model.run(step(1, [4, 2]) | {name: state[name] for name in "kv"})
     close(state.run(step(1, [4, 2]))["z"], np.ones((2, 1), np.float32))
