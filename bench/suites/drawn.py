@@ -30,7 +30,7 @@ THREADS = len(os.sched_getaffinity(0))
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--seed", type=int, default=1, help="draws the graphs")
+    parser.add_argument("--seed", type=int, default=2, help="draws the graphs")
 
 
 def row_named(name: str, seed: int) -> Workload:
@@ -65,6 +65,8 @@ def run(args: argparse.Namespace, report: Report) -> None:
         workload = functools.partial(row_named, name, args.seed)
         file = workload().onnx_files(Path(folder))[PLAIN]
         named, peers = (file, PEERS[:1]) if name in UNTUNED else (with_names(file, BATCH), PEERS)
+        # ONNX Runtime's transform has few right digits unless its length is a power of two.
+        peers = PEERS[1:] if name.startswith("dft") else peers
         files = {"tenweld": named} | dict.fromkeys(peers, file)
         jobs = {engine: Job(engine, workload, each, THREADS) for engine, each in files.items()}
         timings = field.play({engine: Entrant(engine, job.load) for engine, job in jobs.items()})

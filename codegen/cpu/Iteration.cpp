@@ -27,8 +27,11 @@ Span Span::block(const Frame &frame, unsigned index, Val number, const Expr &siz
 }
 
 RowTasks::Share RowTasks::shareOf(Val task) const {
-  Span piece = Span::block(frame, column, takeCoordinate(frame, task, pieces()), pieceSize);
-  Val firstRow = task * frame.evaluate(rowsInTask);
+  Val inner = takeCoordinate(
+      frame, task,
+      sharesColumns ? ceilDiv(frame.structure.space.volume(outer), rowsInTask) : pieces());
+  Span piece = Span::block(frame, column, sharesColumns ? task : inner, pieceSize);
+  Val firstRow = (sharesColumns ? inner : task) * frame.evaluate(rowsInTask);
   return {piece, firstRow,
           minimum(firstRow + frame.evaluate(rowsInTask),
                   frame.evaluate(frame.structure.space.volume(outer)))};

@@ -51,6 +51,8 @@ struct RowTasks {
   IndexSet outer;
   unsigned column;
   Expr pieceSize, rowsInTask;
+  /// True if neighbouring tasks have the same piece of different rows.
+  bool sharesColumns = false;
 };
 
 /// Calls `body` for each whole vector of `span`, and with a mask for the rest.

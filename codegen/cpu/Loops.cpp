@@ -62,7 +62,7 @@ private:
 
   /// Those that are contiguous along `across`, and far from it along the column.
   SmallVector<Value> loadsAlong(unsigned across) const {
-    constexpr int64_t fewestRows = 4; // With fewer, most of a transposition is wasted.
+    constexpr int64_t fewestRows = 5; // With fewer, strided loads waste less than a transposition.
     SmallVector<Value> loads;
     for (Operation *op : structure.slice(part.values()))
       if (isa<LoadOp>(op) && dtypeOf(op->getResult(0)) != DType::Bool &&
@@ -96,6 +96,12 @@ private:
 
   void addRows(AddTasks addTasks) const {
     RowTasks rows{frame, outer, column, taskSize, max(ceilDiv(taskSize, frame.extent(column)), 1)};
+    // Where all rows read the same long row, as in a softmax across them, a thread keeps to its
+    // columns. It has computed those of the shared row, too.
+    rows.sharesColumns = llvm::any_of(structure.slice(part.values()), [&](Operation *op) {
+      IndexSet indices = structure.indicesOf(op->getResult(0));
+      return isa<LoadOp>(op) && indices.contains(column) && !indices.includes(outer);
+    });
     addTasks(rows.count(), [&](Val task) {
       auto [piece, firstRow, endRow] = rows.shareOf(task);
       Point origin(frame);

@@ -257,8 +257,8 @@ def FoldRequantization : Tw_Pass<"tw-fold-requantization"> {
 def SimplifyArithmetic : Tw_Pass<"tw-simplify-arithmetic"> {
   let summary = "Remove elementwise ops that change nothing, and replace slow ops by fast ones";
   let description = [{
-    Small powers become multiplications, and so does a division by a power of two. The powers -1
-    and ±0.5 become a division and a square root. A softmax that
+    Small powers become multiplications, and so does a division by a power of two. The powers -2,
+    -1, ±0.5 and 1.5 take a division or a square root. A softmax that
     divides only after the next matmul is rewritten to the usual form, so that fusion recognises
     attention. NaN, infinity and the sign of zero are preserved.
 

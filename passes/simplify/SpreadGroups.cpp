@@ -50,11 +50,12 @@ void spreadGroups(ConvOp op) {
   auto rank = std::ssize(op.getTaps());
   Expr results = op.getResultsInGroup();
   Expr channels = shapeOf(op.getWeights())[rank];
+  // Unless the groups fill whole vectors, loads cross cache lines, and half a vector is no worse.
   // The windows get an axis for the batch, J, G and O, and two for each of the image's.
   if (dtypeOf(op.getInput()) != DType::F32 || groups < lanes || results == 1 ||
-      !provablyAtMost(results, lanes / 2) || !provablyAtMost(channels, lanes) ||
-      !provablyAtMost(2, product(op.getTaps())) || 4 + 2 * rank > static_cast<int64_t>(maxRank) ||
-      !isConstantFormula(op.getWeights()))
+      !provablyAtMost(results, groups % lanes == 0 ? lanes / 2 : lanes / 4) ||
+      !provablyAtMost(channels, lanes) || !provablyAtMost(2, product(op.getTaps())) ||
+      4 + 2 * rank > static_cast<int64_t>(maxRank) || !isConstantFormula(op.getWeights()))
     return;
   Rewriter rewriter(op);
   Axes imageAxes = llvm::to_vector(llvm::seq<int64_t>(1, rank + 1));

@@ -126,9 +126,10 @@ static Formula convolvePhases(GraphBuilder &graph, Value input, Value kernel,
     Formula all(graph, kernel);
     Formula whole =
         convolvePhases(graph, input, TW_TRY(all.slice(tapAxis + 1, 0, longPhases)), slides, others);
+    // They keep the padding, so that they share its copy, and drop their first window.
     Slide &slide = slides[number];
+    int64_t positionAxis = 2 + number + std::ssize(slides);
     slide.taps += -1;
-    slide.before += -1;
     Shape restShape(shapeOf(TW_TRY(whole)));
     restShape[2 + number] = *found;
     Formula rest =
@@ -137,7 +138,8 @@ static Formula convolvePhases(GraphBuilder &graph, Value input, Value kernel,
             : convolvePhases(
                   graph, input,
                   TW_TRY(all.slice(tapAxis + 1, longPhases, *found).slice(tapAxis, 0, slide.taps)),
-                  slides, others);
+                  slides, others)
+                  .slice(positionAxis, 1, restShape[positionAxis]);
     return Formula::concat({whole, rest}, 2 + number);
   }
 
