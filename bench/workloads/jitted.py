@@ -1,12 +1,9 @@
 """The rows of the suite `traced`: functions that each engine is given as Python."""
 
-import ctypes
 import dataclasses
 import functools
 import itertools
-import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -44,14 +41,11 @@ def load_chain(function: Callable[..., Any], engine: str, threads: int) -> Call:
         return functools.partial(jitted, *inputs)
 
     import torch
-    import torch._inductor.config
+
+    from bench.workloads.torch_modules import prepare_inductor
 
     torch.set_num_threads(threads)
-    # conda's PyTorch keeps Sleef apart, where compiled code does not find it. The trial of vector
-    # code then fails, in a process of its own, and torch.compile falls back to scalar loops.
-    for library in Path(sys.prefix).glob("lib/libsleef.so"):
-        ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL)
-    torch._inductor.config.cpp.vec_isa_ok = True
+    prepare_inductor()
     compiled = torch.compile(lambda x, y: function(torch, x, y), dynamic=False)
     return functools.partial(compiled, *map(torch.from_numpy, inputs))
 

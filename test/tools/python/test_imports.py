@@ -16,6 +16,7 @@ GROUPS = [
     ["_numpy"],
     ["_elementwise"],
     ["_session", "onnxruntime"],
+    ["_torch", "torch"],
     ["", "__main__", "backend"],
 ]
 RANKS = {name: rank for rank, group in enumerate(GROUPS) for name in group}

@@ -12,12 +12,13 @@ outputs = model.run({"input_ids": ids})
 #   _numpy/                                  NumPy's own functions on values
 #   _elementwise/                            scalar functions
 #   _session/                                ONNX Runtime's interface
+#   _torch/                                  PyTorch's graphs
 # A pickle names the module of each class and function in it, so a module that goes away
 # joins the list at the end of this file.
 
 import sys as _sys
 
-from tenweld import _layers, _native, _numpy, _ops  # noqa: F401 (_numpy registers itself)
+from tenweld import _layers, _native, _numpy, _ops, _torch  # noqa: F401 (two register themselves)
 from tenweld._elementwise import elementwise
 from tenweld._elementwise.control import cond, while_loop
 from tenweld._errors import (

@@ -26,7 +26,7 @@ from tenweld._errors import InputError, ModelError, NotKnownError, UsageError
 from tenweld._jit.views import Cell, Rules, View, current_rules
 from tenweld._model.arrays import dtype_named, to_binding, to_dtype_number, view_of
 from tenweld._model.dlpack import is_foreign
-from tenweld._model.sources import FileSource, GraphSource, read_source
+from tenweld._model.sources import GraphSource, ProgramSource, converted, read_source
 
 DimLike: TypeAlias = "int | str | Dim"
 ShapeLike: TypeAlias = "DimLike | Sequence[DimLike]"
@@ -58,6 +58,8 @@ class Graph(GraphSource):
     _was_asked = False
     # Whether the traced functions see a stand-in for the module `numpy`.
     _has_namespace = False
+    # What errors and profiles call the next operations, in place of the line that adds them.
+    _label: bytes | None = None
 
     def __init__(self) -> None:
         self._native = _native.create_graph()
@@ -74,8 +76,10 @@ class Graph(GraphSource):
         return graph
 
     @classmethod
-    def load(cls, source: FileSource) -> Graph:
-        """The graph of an .onnx or .mlir file, of ONNX bytes, or of an `onnx.ModelProto`."""
+    def load(cls, source: ProgramSource) -> Graph:
+        """The graph of an .onnx or .mlir file, ONNX bytes, a `ModelProto` or an `ExportedProgram`."""
+        if graph := converted(source):
+            return cls._around(graph._native)
         data, is_path = read_source(source)
         return cls._around(_native.read_file(data) if is_path else _native.read_onnx(data))
 
@@ -141,11 +145,11 @@ class Graph(GraphSource):
 
     def _apply(self, op: Callable[..., _native.Value], *arguments: Any) -> Value:
         """Calls an operation of the extension, whose values must be of this graph."""
-        self._native.set_label(_find_caller())
+        self._native.set_label(self._label or _find_caller())
         return Value(self, op(*map(_to_native, arguments)))
 
     def _apply_many(self, op: Callable[..., list[_native.Value]], *arguments: Any) -> list[Value]:
-        self._native.set_label(_find_caller())
+        self._native.set_label(self._label or _find_caller())
         return [Value(self, result) for result in op(*map(_to_native, arguments))]
 
     def _map(self, function: str, *operands: Any) -> Value:

@@ -11,11 +11,11 @@ from tenweld._arguments import to_dict, to_integer, to_text, to_threads
 from tenweld._errors import UsageError
 from tenweld._model import Model, load_model
 from tenweld._model.arrays import to_binding
-from tenweld._model.sources import FileSource, GraphSource, read_source, to_path
+from tenweld._model.sources import GraphSource, ProgramSource, converted, read_source, to_path
 
 
 def compile(
-    source: FileSource | GraphSource,
+    source: ProgramSource | GraphSource,
     device: str = "cpu",
     dims: Mapping[str, int] | None = None,
     precision: str | None = None,
@@ -31,7 +31,8 @@ def compile(
 
     Args:
         source: The path of an .onnx or .mlir file, the bytes of an ONNX file, an
-            `onnx.ModelProto`, or a `Graph`. The model does not depend on it afterwards.
+            `onnx.ModelProto`, a `Graph`, or PyTorch's `ExportedProgram`. The model does not depend
+            on it afterwards.
         device: "cpu"; "cuda" or "opencl", with ":1" for a second device; or "auto", which chooses
             the CPU or the first GPU for each run.
         dims: Named dimensions that have one size in every run.
@@ -49,9 +50,8 @@ def compile(
         seed: Makes the sequence of runs of a model with random operators repeatable.
         ahead_of_time: The model is only for `save`, so this machine need not have its device.
     """
-    data, is_path = (
-        (source._native, False) if isinstance(source, GraphSource) else read_source(source)
-    )
+    graph = source if isinstance(source, GraphSource) else converted(source)
+    data, is_path = (graph._native, False) if graph else read_source(source)
     sizes = {
         to_text("a name in dims", name): to_integer(f'dims["{name}"]', size, lowest=0)
         for name, size in to_dict("dims", {} if dims is None else dims).items()

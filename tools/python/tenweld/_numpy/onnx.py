@@ -9,7 +9,9 @@ from tenweld._model.arrays import to_dtype_number
 
 _IR_VERSION, _OPSET = 13, 26
 # The kinds of attribute in onnx.proto.
-_INT, _STRING = 2, 3
+_INT, _STRING, _INTS = 2, 3, 7
+
+_Attribute = int | str | tuple[int, ...]
 
 
 def _varint(number: int) -> bytes:
@@ -29,7 +31,9 @@ def _message(*fields: tuple[int, int | str | bytes]) -> bytes:
     return b"".join(parts)
 
 
-def _attribute(name: str, value: int | str) -> bytes:
+def _attribute(name: str, value: _Attribute) -> bytes:
+    if isinstance(value, tuple):
+        return _message((1, name), (20, _INTS), *[(8, each) for each in value])
     kind, field = (_INT, 3) if isinstance(value, int) else (_STRING, 4)
     return _message((1, name), (20, kind), (field, value))
 
@@ -44,7 +48,7 @@ def _module(
     operator: str,
     inputs: tuple[tuple[str, int, int], ...],
     count: int,
-    attributes: tuple[tuple[str, int | str], ...],
+    attributes: tuple[tuple[str, _Attribute], ...],
 ) -> _native.Module:
     outputs = [FOUND + "_" * at for at in range(count)]
     node = _message(
@@ -64,7 +68,7 @@ def _module(
 
 
 def call(
-    operator: str, operands: Sequence[Value], count: int = 1, **attributes: int | str
+    operator: str, operands: Sequence[Value], count: int = 1, **attributes: _Attribute
 ) -> list[Value]:
     """The first `count` outputs of the operator."""
     inputs = [(f"x{at}", to_dtype_number(x.dtype), x.ndim) for at, x in enumerate(operands)]
