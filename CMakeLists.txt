@@ -15,6 +15,8 @@ project(Tenweld VERSION 0.1.0 LANGUAGES NONE)
 option(TENWELD_BUILD_TESTS "Build the unit tests and configure lit" ${PROJECT_IS_TOP_LEVEL})
 option(TENWELD_RUNTIME_ONLY "Build only libtenweld_runtime, which needs no LLVM" OFF)
 option(TENWELD_WERROR "Treat compiler warnings as errors" OFF)
+set(TENWELD_PACKAGING_PREFIX "" CACHE PATH
+  "An environment of tools/packages/environment.yml, to build for newer Pythons and an older glibc")
 
 set(TENWELD_DEBIAN_LLVM /usr/lib/llvm-22)
 include(tools/packages/CheckRequirements.cmake)

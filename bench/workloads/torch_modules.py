@@ -15,10 +15,15 @@ MODELS = (
     "distilbert", "gpt-2", "t5-encoder", "whisper-encoder", "wav2vec2",
 )
 # fmt: on
-# The batch and the length of a training step.
-STEPS = {"block-16x128": (16, 128), "block-4x512": (4, 512), "block-1x2048": (1, 2048)}
-LONG_STEPS = {"block-1x4096": (1, 4096), "block-1x8192": (1, 8192)}
-BLOCK_WIDTH, BLOCK_HEADS = 512, 8
+# The batch, the length and the width of a training step.
+STEPS = {
+    "block-16x128x128": (16, 128, 128),
+    "block-16x128x512": (16, 128, 512),
+    "block-4x512x512": (4, 512, 512),
+    "block-1x2048x512": (1, 2048, 512),
+}
+LONG_STEPS = {f"memory-1x{length}x512": (1, length, 512) for length in (2048, 4096, 8192)}
+HEAD_SIZE = 64
 RATE = 1e-3
 
 
@@ -72,8 +77,9 @@ def load_step(name: str, engine: str, threads: int) -> Call:
 
     torch.set_num_threads(threads)
     torch.manual_seed(0)
-    block = Block(BLOCK_WIDTH, BLOCK_HEADS)
-    x, target = torch.randn(2, *(STEPS | LONG_STEPS)[name], BLOCK_WIDTH)
+    shape = (STEPS | LONG_STEPS)[name]
+    block = Block(shape[-1], shape[-1] // HEAD_SIZE)
+    x, target = torch.randn(2, *shape)
     optimizer = torch.optim.SGD(block.parameters(), RATE)
     forward = compiled_by(engine, block, fullgraph=True)
 

@@ -7,7 +7,7 @@
 
 namespace tw::cpu {
 
-/// One block of a product's depth: several whole runs, or a piece of one.
+/// One block of a product's depth: several whole runs, a piece of one, or the same piece of all.
 struct DepthBlock {
   /// Calls `body` at each run, with its number in the block.
   void forEachRun(const Point &point, llvm::function_ref<void(const Point &, Val)> body) const;

@@ -60,6 +60,48 @@ void packRun(const Frame &frame, const Point &point, const Product &product, con
   });
 }
 
+int64_t countInnermostTaps(const Frame &frame, const Product &product) {
+  auto load = product.rhs.getDefiningOp<LoadOp>();
+  if (!load || product.taps.empty() || product.isInteger())
+    return 0;
+  Expr step = 1;
+  SmallVector<unsigned> taps = product.taps.list();
+  for (unsigned tap : llvm::reverse(taps)) {
+    if (load.getOffset().strideOf(tap) != step)
+      return 0;
+    step *= frame.extent(tap);
+  }
+  return load.getOffset().strideOf(product.k) == step ? step.asConstant().value_or(0) : 0;
+}
+
+void packInnermostTaps(const Frame &frame, const Point &point, const Product &product,
+                       const Span &channels, const Span &columns, int64_t lanes,
+                       llvm::function_ref<Ptr(Val, Val)> target) {
+  Emitter &e = frame.emitter;
+  auto load = product.rhs.getDefiningOp<LoadOp>();
+  int64_t taps = countInnermostTaps(frame, product);
+  Point start = point.at(product.taps, e.constant(0)).at(product.k, channels.begin);
+  Span elements{product.k, e.constant(0), channels.size() * taps};
+  // The step of each element of a run. Those past its end go to the spare step.
+  auto stepOf = [&](Val element) {
+    return select(element < elements.end, element % taps * channels.size() + element / taps,
+                  elements.end);
+  };
+  e.loop(columns.begin, columns.end, lanes, [&](Val column) {
+    SmallVector<Ptr> runs;
+    for (int64_t lane = 0; lane < lanes; ++lane) {
+      Point inColumn = start.at(product.n, minimum(column + lane, columns.end - 1));
+      runs.push_back(frame.buffer(load.getBuffer()) + inColumn.scalar(load.getOffset()));
+    }
+    forEachVector(elements, lanes, [&](const Lanes &range) {
+      auto square = llvm::map_to_vector(
+          runs, [&](Ptr run) { return (run + range.first).load(lanes, range.mask); });
+      for (auto [lane, vector] : llvm::enumerate(transpose(square)))
+        target(stepOf(range.first + lane), column - columns.begin).store(vector);
+    });
+  });
+}
+
 emit::Ptr inPanels(emit::Ptr panels, emit::Val column, const emit::Operand &depth) {
   int64_t width = rt::panelBytes / sizeOf(panels.dtype());
   return panels + ((column & -width) * depth + (column & (width - 1)));

@@ -19,6 +19,17 @@ void packRun(const Frame &frame, const Point &point, const Product &product, con
              const Span &columns, int64_t lanes, Ptr staging, int64_t stagingWidth,
              llvm::function_ref<Ptr(Val step, Val column)> target);
 
+/// The number of taps, if the right operand is a convolution's weights that have their taps
+/// innermost and then their channels, as PyTorch stores them. Otherwise 0.
+int64_t countInnermostTaps(const Frame &frame, const Product &product);
+
+/// Packs all taps of some channels of such weights. They are one run of memory in each column, so
+/// this transposes where `packRun` would gather. `target` takes a step of the block, in which the
+/// taps are outermost, and must have room for one more step.
+void packInnermostTaps(const Frame &frame, const Point &point, const Product &product,
+                       const Span &channels, const Span &columns, int64_t lanes,
+                       llvm::function_ref<Ptr(Val step, Val column)> target);
+
 /// Where a column starts among panels that are `depth` deep.
 emit::Ptr inPanels(emit::Ptr panels, emit::Val column, const emit::Operand &depth);
 

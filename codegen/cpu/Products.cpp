@@ -230,12 +230,25 @@ private:
            !hasMatrix && !product.rows.empty() && product.siblings.empty() && epilogue.isCheap();
   }
 
+  /// True if each block of the depth has all taps of some channels, because the right operand is
+  /// packed in the call and lies that way. A run then has at least a vector of channels.
+  bool blocksByChannels() const {
+    int64_t taps = countInnermostTaps(frame, product);
+    return taps > 1 && !schedule.getPrepacked() && !lhs.isPacked() && step.depth() == 1 &&
+           step.panelType() == dtypeOf(product.rhs) &&
+           provablyAtMost(taps * lanes, deepSums.blockSize(blockK));
+  }
+
   /// There is one block even for a depth of zero, whose sums are zeros.
   void forEachDepthBlock(const Span &rows,
                          llvm::function_ref<void(const DepthBlock &)> body) const {
     Expr length = frame.extent(product.k);
     Expr size = deepSums.blockSize(blockK);
     Expr runsInBlock = length.asConstant() ? max(floorDiv(size, stepsInRun * step.depth()), 1) : 1;
+    if (blocksByChannels()) {
+      runsInBlock = frame.extent(run);
+      size = floorDiv(size, runsInBlock);
+    }
     Expr pieces = max(ceilDiv(length, size), 1);
     Val blocks = frame.evaluate(max(ceilDiv(frame.extent(run), runsInBlock), 1) * pieces);
     e.loop(0, blocks, 1, [&](Val block) {
@@ -243,7 +256,9 @@ private:
       Span along = Span::block(frame, product.k, takeCoordinate(frame, block, pieces), size);
       Span runs = Span::block(frame, run, block, runsInBlock);
       Val steps = (along.size() + (step.depth() - 1)) / step.depth();
-      Val begin = runs.begin * frame.evaluate(stepsInRun) + along.begin / step.depth();
+      Val begin = blocksByChannels()
+                      ? along.begin * runs.size()
+                      : runs.begin * frame.evaluate(stepsInRun) + along.begin / step.depth();
       body({runs, along, steps, begin, begin + runs.size() * steps});
     });
   }
@@ -277,13 +292,15 @@ private:
   }
 
   void packRhs(const Point &point, const Span &columns, const DepthBlock &depth) const {
+    auto placeOf = [&](Val k, Val column) {
+      return inPanels(buffers.rhs, column, paddedK) + k * panelWidth;
+    };
     auto pack = [&] {
+      if (blocksByChannels())
+        return packInnermostTaps(frame, point, product, depth.along, columns, lanes, placeOf);
       depth.forEachRun(point, [&](const Point &inRun, Val number) {
         packRun(frame, inRun, product, depth.along, columns, lanes, buffers.staging, blockN,
-                [&](Val k, Val column) {
-                  return inPanels(buffers.rhs, column, paddedK) +
-                         (number * depth.steps + k) * panelWidth;
-                });
+                [&](Val k, Val column) { return placeOf(number * depth.steps + k, column); });
       });
     };
     if (hasOneDepthBlock())

@@ -320,6 +320,10 @@ typedef void (*tw_parallel_for)(void *user, size_t count, tw_work work, void *co
  * `user` is kept, and passed to `function`. No other thread may be in a call of this API. */
 TW_API void tw_set_parallel_for(tw_parallel_for function, void *user);
 
+/* The same for only the runs that the calling thread makes, where it takes the place of the other.
+ * It may be called at any time between that thread's runs. */
+TW_API void tw_set_thread_parallel_for(tw_parallel_for function, void *user);
+
 /* Cancelling -----------------------------------------------------------------------------------*/
 
 /* Returns true to stop the call that is under way. It must not throw. */

@@ -93,10 +93,17 @@ private:
   /// True if a window's own rows fill vectors, while those of neighbouring windows lie far apart.
   bool readsAlongTaps(const Window &window) const {
     constexpr int64_t shortestRowOfTaps = 7;
+    // Up to here, a load with a stride is a few whole vectors and a shuffle.
+    constexpr int64_t longestCheapStride = 4;
     FoldOp fold = window.fold;
     unsigned tap = fold.getOver().back();
+    auto liesApart = [&](Operation *op) {
+      auto load = dyn_cast<LoadOp>(op);
+      return load && !provablyAtMost(load.getOffset().strideOf(window.column).value_or(INT32_MAX),
+                                     longestCheapStride);
+    };
     return RowProgram::match(structure) && structure.contiguityOf(fold.getInput(), tap) > 0 &&
-           structure.contiguityOf(fold.getInput(), window.column) < 0 &&
+           llvm::any_of(structure.slice(fold.getInput()), liesApart) &&
            extentOr(tap, 1) >= shortestRowOfTaps;
   }
 

@@ -1,13 +1,17 @@
-// Running tasks on the threads of a host that has given its own parallel-for.
+// The parallel-for that a host has given, to run tasks on its own threads.
 
 #pragma once
 
-#include "runtime/cpu/ThreadPool.h"
+#include "tenweld/runtime.h"
 
 namespace tw::rt {
 
-/// `parallelFor` on the host's threads. False, with nothing run, if `tw_set_parallel_for` has
-/// given none.
-bool tryRunOnHostThreads(int64_t tasks, size_t threads, TaskFunction function, void *context);
+struct HostThreads {
+  /// The calling thread's, or else the process's. Its function is null if there is neither.
+  static HostThreads current();
+
+  tw_parallel_for parallelFor = nullptr;
+  void *user = nullptr;
+};
 
 } // namespace tw::rt

@@ -22,6 +22,7 @@
 #include <chrono>
 #include <csignal>
 #include <optional>
+#include <span>
 #include <thread>
 
 namespace tw::rt {
@@ -170,6 +171,43 @@ private:
   Job job{};
 };
 
+/// Gives each share an even, contiguous range of the tasks.
+void deal(std::span<Share> shares, size_t threads, int64_t tasks, TaskFunction function,
+          void *context, bool descends) {
+  Job job{function, context, tasks, (tasks - 1) / maxChunks + 1};
+  uint64_t chunks = (tasks - 1) / job.tasksPerChunk + 1;
+  // Rounding up gives an odd chunk to the caller, which is the first to start.
+  auto startOf = [&](size_t share) { return (chunks * share + shares.size() - 1) / shares.size(); };
+  for (size_t share = 0; share < shares.size(); ++share) {
+    if (descends)
+      job.mirror = static_cast<int64_t>(startOf(share) + startOf(share + 1)) - 1;
+    shares[share].assign(job, {startOf(share), startOf(share + 1), threads});
+  }
+}
+
+/// Runs the thread's own share, and then what is left of the others.
+void work(std::span<Share> shares, size_t thread) {
+  for (size_t step = 0; step < shares.size(); ++step)
+    shares[(thread + step) % shares.size()].drain(thread, /*isOwner=*/step == 0);
+}
+
+/// A host's job has its shares on the stack. Beyond this many threads, several own one share.
+constexpr size_t mostHostShares = 32;
+
+/// The host gets one part for each thread. Any part takes over the shares of those that have not
+/// started, so the job ends at once however the host schedules them, even one after the other.
+void runOnHost(HostThreads host, int64_t tasks, size_t threads, TaskFunction function,
+               void *context, bool descends) {
+  std::array<Share, mostHostShares> storage;
+  std::span shares(storage.data(), std::min(threads, storage.size()));
+  deal(shares, threads, tasks, function, context, descends);
+  auto runPart = [](void *job, size_t part) {
+    DefaultFloatState floatState;
+    work(*static_cast<std::span<Share> *>(job), part);
+  };
+  host.parallelFor(host.user, threads, runPart, &shares);
+}
+
 class ThreadPool {
 public:
   /// False, with nothing run, if another caller has the pool.
@@ -178,7 +216,6 @@ public:
 private:
   void startWorkers(size_t count);
   static void *workerMain(void *share);
-  void work(size_t thread, size_t threads);
   static void forgetWorkers();
 
   /// The first is the caller's.
@@ -227,13 +264,7 @@ void *ThreadPool::workerMain(void *share) {
   DefaultFloatState floatState;
   auto *own = static_cast<Share *>(share);
   while (true)
-    pool.work(own - pool.shares.data(), own->waitForJob());
-}
-
-void ThreadPool::work(size_t thread, size_t threads) {
-  shares[thread].drain(thread, /*isOwner=*/true);
-  for (size_t step = 1; step < threads; ++step)
-    shares[(thread + step) % threads].drain(thread, /*isOwner=*/false);
+    work({pool.shares.data(), own->waitForJob()}, own - pool.shares.data());
 }
 
 bool ThreadPool::tryRun(int64_t tasks, size_t threads, TaskFunction function, void *context,
@@ -245,21 +276,13 @@ bool ThreadPool::tryRun(int64_t tasks, size_t threads, TaskFunction function, vo
     threads = workers + 1;
   }
 
-  Job job{function, context, tasks, (tasks - 1) / maxChunks + 1};
-  uint64_t chunks = (tasks - 1) / job.tasksPerChunk + 1;
-  // Rounding up gives an odd chunk to the caller, which is the first to start.
-  auto startOf = [&](size_t thread) { return (chunks * thread + threads - 1) / threads; };
-  for (size_t thread = 0; thread < threads; ++thread) {
-    if (descends)
-      job.mirror = static_cast<int64_t>(startOf(thread) + startOf(thread + 1)) - 1;
-    shares[thread].assign(job, {startOf(thread), startOf(thread + 1), threads});
-  }
+  deal({shares.data(), threads}, threads, tasks, function, context, descends);
   // After this, a worker that is falling asleep either sees its share or is seen to sleep.
   std::atomic_thread_fence(std::memory_order_seq_cst);
   for (size_t thread = 1; thread < threads; ++thread)
     shares[thread].wakeOwner();
 
-  work(0, threads);
+  work({shares.data(), threads}, 0);
   for (size_t thread = 0; thread < threads; ++thread)
     shares[thread].waitUntilFinished();
   isBusy.store(false, std::memory_order_release);
@@ -272,8 +295,11 @@ void parallelFor(int64_t tasks, size_t threads, TaskFunction function, void *con
                  bool descends) {
   if (tasks > 1 && threads > 1) {
     threads = std::min({threads, maxThreads, static_cast<size_t>(tasks)});
-    if (tryRunOnHostThreads(tasks, threads, function, context) ||
-        pool.tryRun(tasks, threads, function, context, descends))
+    if (HostThreads host = HostThreads::current(); host.parallelFor) {
+      runOnHost(host, tasks, threads, function, context, descends);
+      return;
+    }
+    if (pool.tryRun(tasks, threads, function, context, descends))
       return;
   }
   for (int64_t task = 0; task < tasks; ++task)

@@ -42,6 +42,23 @@ function(tenweld_pkg_config name description static_flags)
     DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig" COMPONENT libraries)
 endfunction()
 
+# tenweld_other_runtime(<name> <toolchain> <CMake arguments>...): builds the runtime alone with a
+# toolchain file of this folder, and installs it in <build>/<name>/installed.
+function(tenweld_other_runtime name toolchain)
+  include(ExternalProject)
+  set(folder "${PROJECT_BINARY_DIR}/${name}")
+  ExternalProject_Add(tenweld_runtime_${name}
+    SOURCE_DIR "${PROJECT_SOURCE_DIR}" PREFIX "${folder}" BINARY_DIR "${folder}/build"
+    CMAKE_ARGS --toolchain "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/${toolchain}.cmake"
+      --log-level=WARNING "-DCMAKE_INSTALL_PREFIX=${folder}/installed" -DCMAKE_INSTALL_MESSAGE=NEVER
+      -DTENWELD_RUNTIME_ONLY=ON -DTENWELD_BUILD_TESTS=OFF -DTENWELD_WERROR=${TENWELD_WERROR} ${ARGN}
+    BUILD_ALWAYS ON)
+endfunction()
+
+if(TENWELD_PACKAGING_PREFIX AND NOT TENWELD_RUNTIME_ONLY)
+  tenweld_other_runtime(portable glibc-2.28 "-DTENWELD_PACKAGING_PREFIX=${TENWELD_PACKAGING_PREFIX}")
+endif()
+
 tenweld_shared_library(tenweld_runtime_shared tenweld_runtime tenweld_runtime)
 tenweld_publish(tenweld_runtime_shared runtime)
 

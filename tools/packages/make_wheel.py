@@ -20,9 +20,13 @@ def run(*command: str | Path) -> None:
         sys.exit(f"{result.stdout}error: {' '.join(map(str, command))} failed")
 
 
-def make_wheel(build: Path, destination: Path, level: int, scratch: Path) -> None:
+def make_wheel(build: Path, destination: Path, level: int, scratch: Path, abi3: bool) -> None:
     files = scratch / "files"
     run("cmake", "--install", build, "--component", "python", "--strip", "--prefix", files)
+    if abi3:
+        for extension in files.glob("tenweld/_native.*.so"):
+            extension.unlink()
+        run("cmake", "--install", build, "--component", "abi3", "--strip", "--prefix", files)
     settings = {
         "wheel.cmake": "false",
         "wheel.platlib": "true",
@@ -34,6 +38,9 @@ def make_wheel(build: Path, destination: Path, level: int, scratch: Path) -> Non
         *("--no-build-isolation", "--no-deps", "--no-index"),
         *(f"--config-settings={name}={value}" for name, value in settings.items()),
     )
+    if abi3:
+        retag = "-m", "wheel", "tags", "--remove", "--python-tag=cp312", "--abi-tag=abi3"
+        run(sys.executable, *retag, *scratch.glob("*.whl"))
     # With no patcher, auditwheel only works out the tag. It fails rather than copy in a shared
     # library that manylinux does not promise, and that NOTICE would not list.
     run(
@@ -48,9 +55,10 @@ def main() -> None:
     parser.add_argument("build", type=Path, help="a finished build, with the Python package")
     parser.add_argument("destination", type=Path, help="the folder for the wheel")
     parser.add_argument("--level", type=int, default=9, help="of compression, from 0 to 9")
+    parser.add_argument("--abi3", action="store_true", help="for Python 3.12 and later")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        make_wheel(args.build, args.destination, args.level, Path(scratch))
+        make_wheel(args.build, args.destination, args.level, Path(scratch), args.abi3)
 
 
 if __name__ == "__main__":

@@ -41,17 +41,38 @@ target_link_libraries(tenweld_launcher PRIVATE tenweld_bundle)
 set_target_properties(tenweld_launcher PROPERTIES
   OUTPUT_NAME tenweld RUNTIME_OUTPUT_DIRECTORY "${package}/bin" INSTALL_RPATH "$ORIGIN/..")
 
-nanobind_add_module(tenweld_python NOMINSIZE NB_DOMAIN tenweld NB_SUPPRESS_WARNINGS
-  Binding.cpp Borrowed.cpp Calls.cpp Exchange.cpp Graph.cpp Machine.cpp Model.cpp NumPy.cpp Outputs.cpp
-  OutputMemory.cpp Generator.cpp State.cpp  Tensors.cpp Transforms.cpp)
-target_link_libraries(tenweld_python PRIVATE tenweld_bundle Python::NumPy)
-add_dependencies(tenweld_python tenweld_launcher)
-set_target_properties(tenweld_python PROPERTIES
-  OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY "${package}" INSTALL_RPATH "$ORIGIN"
-  BUILD_WITH_INSTALL_RPATH ON)
-# Unlike an RPATH, a RUNPATH hides the interpreter's own libraries. Under conda it would bring in the
-# system's libstdc++, which is too old for the packages that are imported later.
-target_link_options(tenweld_python PRIVATE LINKER:--disable-new-dtags)
+# tenweld_extension(<target>): makes a module the package's extension.
+function(tenweld_extension target)
+  target_link_libraries(${target} PRIVATE tenweld_bundle)
+  target_include_directories(${target} SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS})
+  add_dependencies(${target} tenweld_launcher)
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY "${package}" INSTALL_RPATH "$ORIGIN"
+    BUILD_WITH_INSTALL_RPATH ON)
+  # Unlike an RPATH, a RUNPATH hides the interpreter's own libraries. Under conda it would bring in
+  # the system's libstdc++, which is too old for the packages that are imported later.
+  target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
+endfunction()
+
+file(GLOB bindings CONFIGURE_DEPENDS *.cpp)
+nanobind_add_module(tenweld_python NOMINSIZE NB_DOMAIN tenweld NB_SUPPRESS_WARNINGS ${bindings})
+tenweld_extension(tenweld_python)
+
+# The same for the stable ABI of Python 3.12 and later. nanobind's own function serves only the
+# interpreter that CMake has found.
+if(TENWELD_PACKAGING_PREFIX)
+  add_library(tenweld_python_abi3 MODULE ${bindings} "${NB_DIR}/src/nb_combined.cpp")
+  tenweld_extension(tenweld_python_abi3)
+  set_target_properties(tenweld_python_abi3 PROPERTIES
+    PREFIX "" SUFFIX .abi3.so EXPORT_COMPILE_COMMANDS OFF)
+  target_include_directories(tenweld_python_abi3 SYSTEM PRIVATE "${NB_DIR}/include"
+    "${NB_DIR}/ext/robin_map/include" "${TENWELD_PACKAGING_PREFIX}/include/python3.12")
+  target_compile_definitions(tenweld_python_abi3 PRIVATE
+    Py_LIMITED_API=0x030C0000 NB_DOMAIN=tenweld NB_COMPACT_ASSERTIONS)
+  target_compile_options(tenweld_python_abi3 PRIVATE -fno-strict-aliasing)
+  set_source_files_properties("${NB_DIR}/src/nb_combined.cpp" PROPERTIES COMPILE_OPTIONS -w)
+  install(TARGETS tenweld_python_abi3 DESTINATION tenweld COMPONENT abi3 EXCLUDE_FROM_ALL)
+endif()
 
 # The files of a wheel. They are installed only when asked for by name.
 set(in_wheel COMPONENT python EXCLUDE_FROM_ALL)

@@ -21,12 +21,15 @@ constexpr uintptr_t defaultStream = 1;
 /// A subclass may give its tensors another meaning, so only a type's own table counts.
 const ExchangeTable *tableOf(nb::handle value) {
   static PyObject *name = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
-  PyObject *members = Py_TYPE(value.ptr())->tp_dict;
-  PyObject *capsule = members ? PyDict_GetItem(members, name) : nullptr;
-  if (!PyCapsule_IsValid(capsule, "dlpack_exchange_api"))
+  static PyObject *dict = PyUnicode_InternFromString("__dict__");
+  nb::object members = nb::getattr(value.type(), dict);
+  if (PySequence_Contains(members.ptr(), name) != 1)
+    return nullptr;
+  nb::object capsule = members[nb::handle(name)];
+  if (!PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api"))
     return nullptr;
   const auto *table =
-      static_cast<ExchangeTable *>(PyCapsule_GetPointer(capsule, "dlpack_exchange_api"));
+      static_cast<ExchangeTable *>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
   return table->major == 1 ? table : nullptr;
 }
 

@@ -4,6 +4,7 @@
 #include "tools/python/Exchange.h"
 #include "tools/python/GraphHandles.h"
 #include "tools/python/NumPy.h"
+#include "tools/python/OpenMp.h"
 #include "tools/python/Outputs.h"
 #include "tools/python/StateHandle.h"
 
@@ -113,6 +114,10 @@ public:
 
   void setSeed(uint64_t seed) { tw_model_set_seed(handle.get(), seed); }
 
+  void shareThreadsWith(const nb::bytes &library) {
+    openMp = OpenMp::usedBy(library.c_str(), threads());
+  }
+
   /// `state` is null for a plain call, here and below.
   nb::dict run(const nb::dict &named, const nb::dict &out, nb::handle isCancelled, State *state) {
     Outputs outputs(outputNames, out);
@@ -207,6 +212,7 @@ private:
                 nb::handle isCancelled, Rest... rest) {
     ErrorHandle error = callReleased(
         [&] {
+          OpenMp::Scope scope(openMp);
           return function(runner, inputs.views.data(), inputs.views.size(), Outputs::allocate,
                           &outputs, rest...);
         },
@@ -219,6 +225,7 @@ private:
   Owned<tw_model, tw_model_free> handle;
   std::vector<nb::object> outputNames;
   nb::dict inputTypes, outputTypes, nothing;
+  std::optional<OpenMp> openMp;
 };
 
 Model *makeModel(auto function, auto... arguments) {
@@ -281,6 +288,7 @@ void bindModels(nb::module_ &module) {
       .def("save", &Model::save)
       .def("output_shapes", &Model::outputShapes)
       .def("set_seed", &Model::setSeed)
+      .def("share_threads_with", &Model::shareThreadsWith)
       .def("run", &Model::run, nb::arg(), nb::arg(), nb::arg().none(),
            nb::arg().none() = nb::none())
       .def("run_if_plain", &Model::runIfPlain, nb::arg().none(), nb::arg().none(),

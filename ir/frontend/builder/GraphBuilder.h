@@ -153,6 +153,7 @@ public:
   /// Fails inside a step of `loop`, where nothing can be measured or drawn, and nothing may branch
   /// or loop.
   Error checkCanStep() const;
+  bool isBuildingStep() const { return isInLoop; }
 
   using BuildSide = llvm::function_ref<Expected<SmallVector<Value>>(bool isTaken)>;
   /// The results of the side that `condition` chooses. The sides may differ in sizes only.

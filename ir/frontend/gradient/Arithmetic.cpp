@@ -50,6 +50,12 @@ static std::optional<Exponentials> matchSoftmax(const Sweep &sweep, Value value)
              : std::nullopt;
 }
 
+Value scoresOfSoftmax(const Sweep &sweep, Value weights) {
+  std::optional<Exponentials> found = matchSoftmax(sweep, weights);
+  bool isAlongLast = found && found->axes == ArrayRef<int64_t>(typeOf(weights).getRank() - 1);
+  return isAlongLast ? found->scores : nullptr;
+}
+
 /// Attention's `select(w != w, 0, w)` around a softmax. Its result in the place of the softmax's
 /// gives a fully masked row the gradient 0.
 static std::optional<Exponentials> matchGuardedSoftmax(const Sweep &sweep, MapOp op) {
@@ -210,6 +216,8 @@ static Formula contractRows(const Formula &lhs, const Formula &rhs, ArrayRef<Exp
 }
 
 Error pullBack(Sweep &sweep, MatmulOp op, Cotangent cotangent) {
+  if (TW_TRY(pullBackAttention(sweep, op, cotangent)))
+    return Error::success();
   Value lhs = op.getLhs();
   Value rhs = op.getRhs();
   Formula g = sweep.resolve(cotangent);

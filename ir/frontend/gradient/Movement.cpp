@@ -16,8 +16,7 @@ static Axes inverseOf(ArrayRef<int64_t> permutation) {
   return inverse;
 }
 
-/// `x` at position `before` in zeros of `shape`. What does not fit is cut off.
-static Formula placed(Sweep &sweep, const Formula &x, ArrayRef<Expr> before, ArrayRef<Expr> shape) {
+Formula placed(Sweep &sweep, const Formula &x, ArrayRef<Expr> before, ArrayRef<Expr> shape) {
   Value value = TW_TRY(x);
   Shape after;
   for (auto [start, size, whole] : llvm::zip_equal(before, shapeOf(value), shape))

@@ -51,6 +51,11 @@ private:
   llvm::DenseMap<Value, Cotangent> cotangents;
 };
 
+/// `x` at position `before` in zeros of `shape`. What does not fit is cut off.
+Formula placed(Sweep &sweep, const Formula &x, ArrayRef<Expr> before, ArrayRef<Expr> shape);
+/// What `weights` are the softmax of along their last axis, or null if they are something else.
+Value scoresOfSoftmax(const Sweep &sweep, Value weights);
+
 // Each rule is given the cotangent of its op's result, and adds to those of the operands.
 
 // Arithmetic.cpp
@@ -58,6 +63,8 @@ Error pullBack(Sweep &sweep, MapOp op, Cotangent cotangent);
 Error pullBack(Sweep &sweep, ApplyOp op, Cotangent cotangent);
 Error pullBack(Sweep &sweep, MatmulOp op, Cotangent cotangent);
 Error pullBack(Sweep &sweep, ReduceOp op, const Formula &g);
+// Attention.cpp. False, with nothing added, if `op` is not the last product of a long attention.
+Expected<bool> pullBackAttention(Sweep &sweep, MatmulOp op, Cotangent cotangent);
 // Movement.cpp
 Error pullBack(Sweep &sweep, ReshapeOp op, const Formula &g);
 Error pullBack(Sweep &sweep, TransposeOp op, const Formula &g);

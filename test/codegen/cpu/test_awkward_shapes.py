@@ -162,7 +162,7 @@ def test_transposed_convolutions_whose_phases_differ(device, taps, stride):
 
 
 @pytest.mark.parametrize("node", ["MaxPool", "AveragePool"])
-def test_large_pools(device, node):
+def test_large_pools_that_overlap(device, node):
     nodes = f"y = {node}<kernel_shape = [9, 11], pads = [4, 5, 3, 2], strides = [1, 2]>(x)"
     check(device, graph([1, 3, "h", "w"], nodes), normal(1, 3, 13, 41))
 
@@ -199,3 +199,17 @@ def test_unrolled_steps_share_their_kernels(device):
     check(device, source, normal(12, 5, 24))
     launches = tenweld.compile(source).profile({"x": normal(12, 5, 24)}).launches
     assert len({launch.kernel for launch in launches}) <= 3
+
+
+@pytest.mark.parametrize(
+    ("channels", "filters", "taps"), [(19, 21, (3, 3)), (250, 40, (3, 3)), (70, 5, (1, 2))]
+)
+def test_a_convolution_whose_weights_are_an_input(device, channels, filters, taps):
+    builder = tenweld.Graph()
+    x, w = normal(2, 6, 7, channels), before_guard_page(normal(filters, channels, *taps))
+    images = builder.input("x", x.dtype, ("n", *x.shape[1:])).transpose(0, 3, 1, 2)
+    builder.output("y", tenweld.conv(images, builder.input("w", w.dtype, w.shape)))
+    windows = np.lib.stride_tricks.sliding_window_view(np.float64(x), taps, (1, 2))
+    expected = np.einsum("nyxcij,mcij->nmyx", windows, w)
+    found = device.compile(builder).run({"x": x, "w": w})["y"]
+    assert_allclose(found, expected, atol=2e-4, rtol=1e-5)

@@ -195,5 +195,33 @@ TEST_F(HostThreads, MayRunThePartsOneAfterTheOther) {
   EXPECT_THAT(counts, ElementsAre(3));
 }
 
+void countAndRun(void *calls, size_t count, tw_work work, void *context) {
+  ++*static_cast<int *>(calls);
+  for (size_t index = 0; index < count; ++index)
+    work(context, count - 1 - index);
+}
+
+TEST_F(HostThreads, OfOneThreadServeNoOther) {
+  int ofProcess = 0;
+  int ofThread = 0;
+  auto runJob = [] { parallelFor(4, 2, [](int64_t, size_t) {}); };
+  tw_set_parallel_for(countAndRun, &ofProcess);
+  tw_set_thread_parallel_for(countAndRun, &ofThread);
+  runJob();
+  std::jthread(runJob).join();
+  tw_set_thread_parallel_for(nullptr, nullptr);
+  runJob();
+  EXPECT_EQ(ofThread, 1);
+  EXPECT_EQ(ofProcess, 2);
+}
+
+TEST_F(HostThreads, MayBeMoreThanTheShares) {
+  int calls = 0;
+  tw_set_parallel_for(countAndRun, &calls);
+  std::vector<int> runs(500);
+  parallelFor(std::ssize(runs), 100, [&](int64_t task, size_t) { ++runs.at(task); });
+  EXPECT_THAT(runs, Each(1));
+}
+
 } // namespace
 } // namespace tw::rt

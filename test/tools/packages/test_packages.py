@@ -1,6 +1,6 @@
 """The wheel and the archive, installed outside the checkout and used without LLVM.
 
-The tests beside PyTorch need it in this interpreter, or in the one of TENWELD_BENCH_PYTHON.
+Some tests need the environments that `./dev setup` installs with micromamba.
 """
 
 import importlib.metadata
@@ -19,10 +19,22 @@ import pytest
 from packaging.requirements import Requirement
 
 import tenweld
-from installed import ENCODER, assert_shows_the_ends, encoded, output_of, pattern
+from installed import (
+    ENCODER,
+    SOURCES,
+    Installation,
+    Runner,
+    assert_shows_the_ends,
+    encoded,
+    output_of,
+    pattern,
+    require,
+)
 
+UBUNTU_22_GLIBC = 35
 ROOT = Path(__file__).resolve().parents[3]
 ONE_PROCESS = Path(__file__).parent / "Inputs/one_process.py"
+PYTORCH, PACKAGING = ROOT / ".venv-torch", ROOT / ".venv-packages"
 
 
 @pytest.fixture(scope="module")
@@ -108,7 +120,59 @@ def test_wheel_is_tagged_for_the_glibc_that_it_needs(wheel, environment):
     versions = output_of("readelf", "--version-info", environment.library)
     needed = max(map(int, re.findall(r"GLIBC_2\.(\d+)", versions)))
     promised = re.fullmatch(rf"tenweld-{tenweld.__version__}-.*-manylinux_2_(\d+)_\w+", wheel.stem)
-    assert int(promised[1]) >= needed
+    assert UBUNTU_22_GLIBC >= int(promised[1]) >= needed
+
+
+def test_the_stable_abi_serves_a_later_python(build_folder, alone, tmp_path):
+    require(PACKAGING.is_dir(), "Python 3.12, which ./dev setup installs")
+    script = ROOT / "tools/packages/make_wheel.py"
+    output_of(sys.executable, script, build_folder, tmp_path / "dist", "--level=0", "--abi3")
+    (wheel,) = (tmp_path / "dist").glob("tenweld-*-cp312-abi3-manylinux*.whl")
+    zipfile.ZipFile(wheel).extractall(tmp_path / "site")
+    assert [each.name for each in tmp_path.glob("site/tenweld/_native.*so")] == ["_native.abi3.so"]
+    np.save(tmp_path / "x.npy", pattern(3, 100, 48))
+    program = f"""if True:
+        import numpy as np, tenweld
+        y = tenweld.compile({str(ENCODER)!r}).run({{"x": np.load("x.npy")}})["y"]
+        np.save("y", tenweld.jit(lambda y: -y)(y))"""
+    library = tmp_path / "site/tenweld/libtenweld_bundle.so"
+    python = PACKAGING / "bin/python"
+    alone(python, "-c", program, loads=library, peers=PACKAGING, PYTHONPATH=tmp_path / "site")
+    np.testing.assert_allclose(np.load(tmp_path / "y.npy"), -encoded(3, 100), atol=1e-4)
+
+
+def test_pytorch_finds_the_wheels_back_end(environment):
+    require(PYTORCH.is_dir(), "PyTorch, which ./dev setup installs")
+    program = """if True:
+        import torch
+        print(torch.compile(lambda x: x * 2, backend="tenweld")(torch.ones(1)).item())
+        from tenweld.torch import report
+        print(report().models)"""
+    variables = {"PYTHONPATH": environment.packages, "TENWELD_CACHE_MB": "0"}
+    assert output_of(PYTORCH / "bin/python", "-c", program, env=variables) == "2.0\n1\n"
+
+
+def test_the_portable_runtime_runs_on_glibc_2_28(build_folder, tmp_path):
+    prefix = build_folder / "portable/installed"
+    require(prefix.is_dir(), "the runtime for glibc 2.28, which ./dev test builds")
+    old = PACKAGING / "x86_64-conda-linux-gnu/sysroot"
+    runtime = Installation(
+        prefix,
+        "clang-22",
+        f"--sysroot={old}",
+        f"--gcc-toolchain={PACKAGING}",
+        "--target=x86_64-conda-linux-gnu",
+        "-fuse-ld=lld",
+        "-static-libgcc",
+    )
+    program = runtime.build(SOURCES / "run_model.c", tmp_path / "run_model")
+    needs = output_of("readelf", "--dynamic", runtime.libraries / "libtenweld_runtime.so")
+    assert not re.search(r"libstdc|libgcc", needs)
+
+    tenweld.compile(ENCODER).save(tmp_path / "model.twm")
+    loader = old / "lib64/ld-2.28.so", "--inhibit-cache", "--library-path", old / "lib64"
+    (y,) = Runner(*loader, program).run(tmp_path / "model.twm", [pattern(3, 100, 48)])
+    np.testing.assert_allclose(y, encoded(3, 100), atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["LICENSE", "NOTICE"])
@@ -212,10 +276,9 @@ def plugin(installation, tmp_path_factory):
 @pytest.mark.parametrize("peer", ["onnxruntime", "torch"])
 @pytest.mark.parametrize("package", ["wheel", "archive"])
 def test_shares_a_process(package, peer, order, alone, request):
-    python = os.environ.get("TENWELD_BENCH_PYTHON", sys.executable)
-    probe = f"import sys, importlib.util as u; print(sys.prefix if u.find_spec({peer!r}) else '')"
-    if not (peers := output_of(python, "-I", "-c", probe).strip()):
-        pytest.skip(f"needs {peer}: set TENWELD_BENCH_PYTHON to an interpreter that has it")
+    peers = PYTORCH if peer == "torch" else Path(sys.prefix)
+    python = peers / "bin/python"
+    require(python.exists(), "PyTorch, which ./dev setup installs")
     if package == "wheel":
         environment = request.getfixturevalue("environment")
         engine, library, path = "tenweld", environment.library, environment.packages

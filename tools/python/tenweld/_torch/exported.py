@@ -1,5 +1,6 @@
 """Reads a program of `torch.export` as one graph, with its weights as constants."""
 
+import dataclasses
 from typing import Any
 
 import sympy
@@ -78,7 +79,7 @@ class _Reader(Lowering):
         tree = _pytree.tree_unflatten(list(range(structure.num_leaves)), structure)
         names = []
         for path, _ in _pytree.tree_flatten_with_path(tree)[0]:
-            steps = [next(iter(vars(step).values())) for step in path]
+            steps = [dataclasses.astuple(step)[0] for step in path]
             is_named = bool(steps) and isinstance(steps[0], str)
             names.append("_".join(map(str, steps if is_named else ["output", *steps])))
         return names

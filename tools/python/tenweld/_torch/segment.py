@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import os
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
@@ -143,6 +144,7 @@ _Run = Callable[[Tensors, Tensors], None]
 def _on_cpu(model: Model) -> _Run:
     """`contiguous` copies only where one of PyTorch's operators belies its traced strides."""
     native, export = model._native, torch._C._to_dlpack
+    native.share_threads_with(os.fsencode(torch._C.__file__))
     names, out_names = ([each.name for each in side] for side in (model.inputs, model.outputs))
 
     def run_on_cpu(inputs: Tensors, outputs: Tensors) -> None:
