@@ -16,7 +16,9 @@ F16_TOLERANCE = 2**-10
 
 def largest_error(actual: NDArray[Any], expected: NDArray[Any], relative: bool = True) -> float:
     """The largest difference, by default over the largest expected value. A NaN gives NaN."""
-    difference = np.abs(actual - expected).max(initial=0)
+    difference = np.abs(actual != expected if expected.dtype == bool else actual - expected).max(
+        initial=0
+    )
     return float(difference / np.abs(expected).max() if relative and difference else difference)
 
 

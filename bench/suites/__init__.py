@@ -17,6 +17,7 @@ SUITES = {
     "generate": "tenweld.Generator beside onnxruntime-genai, and Whisper beside ONNX Runtime",
     "clients": "fastembed, Piper and RapidOCR, end to end, with and without Tenweld",
     "traced": "tenweld.jit beside NumPy and PyTorch",
+    "snippets": "forty snippets of NumPy code through tenweld.jit, beside NumPy",
     "pytorch": "the back end of torch.compile, beside Inductor and eager PyTorch",
     "gradients": "the error and the time of gradients, beside PyTorch's",
     "scaling": "the time and the memory to compile ever larger graphs",

@@ -91,6 +91,8 @@ def run_cells(result: RunResult, table: Table) -> Cells:
         f"{result.share_of_ceiling * top:.1f} of {top:.0f} {'GB/s' if is_memory else 'GFLOP/s'}",
         *([f"noise {result.noise:.2f}"] if result.noise else []),
     ]
+    # The share is about 0 in a row whose products are not counted.
+    share = result.share_of_ceiling
     ratios = dict.fromkeys(map(title_of, table.peers), "cannot")
     for peer, rival in result.rivals.items():
         ratios[title_of(peer)] = f"{rival.ratio:.2f}×"
@@ -100,7 +102,7 @@ def run_cells(result: RunResult, table: Table) -> Cells:
         "Tenweld": duration(result.seconds),
         "Best": judged(result.ratio, table.floor_of(result.row)),
         "Target": times(table.floor_of(result.row)),
-        "Ceiling": f"{result.share_of_ceiling:.0%}{'*' * is_memory}",
+        "Ceiling": f"{share:.0%}{'*' * is_memory}" if round(share, 2) else "",
         DETAILS: ", ".join(details),
     }
 

@@ -30,7 +30,7 @@ THREADS = len(os.sched_getaffinity(0))
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--seed", type=int, default=2, help="draws the graphs")
+    parser.add_argument("--seed", type=int, default=3, help="draws the graphs")
 
 
 def row_named(name: str, seed: int) -> Workload:

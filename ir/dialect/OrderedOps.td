@@ -96,7 +96,7 @@ def Tw_FourierOp : Tw_TensorOp<"fourier"> {
     ```mlir
     %x = tw.constant f32[4] = [1.0, 2.0, 3.0, 4.0]
     %0 = tw.fourier %x from_real : f32[4] -> f32[6]
-    // %0: f32[6] = [10.0, 0.0, -2.0, 2.0, -2.0, 0.0]
+    // %0: f32[6] = [10, 0, -2, 2, -2, 0]
     ```
   }];
   let arguments = (ins Tw_Tensor:$input, UnitAttr:$inverse, UnitAttr:$fromReal, UnitAttr:$toReal);

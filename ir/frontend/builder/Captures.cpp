@@ -23,14 +23,17 @@ bool isCenteredWeight(Value value) {
 /// Closes one of an op's bodies.
 class Captures {
 public:
-  Captures(mlir::Block &body, llvm::function_ref<unsigned(Value)> capture)
-      : body(body), capture(capture), builder(OpBuilder::atBlockBegin(&body)) {}
+  Captures(mlir::Block &body, llvm::function_ref<unsigned(Value)> capture, bool makesCopies)
+      : body(body), capture(capture), makesCopies(makesCopies),
+        builder(OpBuilder::atBlockBegin(&body)) {}
 
   /// Constants and views cost nothing, and kernels do better where they can see them. A product
   /// of bytes must see its weights' bytes too.
   Value inside(Value value) {
     if (value.getParentBlock() == &body)
       return value;
+    if (!makesCopies)
+      return body.getArgument(capture(value));
     SmallVector<Operation *> chain;
     for (Value source = value; source && !copies.contains(source);) {
       Operation *op = source.getDefiningOp();
@@ -54,13 +57,12 @@ private:
   mlir::Block &body;
   /// Gives the number of the argument for a value.
   llvm::function_ref<unsigned(Value)> capture;
+  bool makesCopies;
   OpBuilder builder;
   mlir::IRMapping copies;
 };
 
-} // namespace
-
-void closeBodies(ArrayRef<mlir::Block *> bodies, SmallVector<Value> &operands) {
+void close(ArrayRef<mlir::Block *> bodies, SmallVector<Value> &operands, bool makesCopies) {
   llvm::DenseMap<Value, unsigned> numbers;
   auto capture = [&](Value value) {
     auto [entry, isNew] = numbers.try_emplace(value, operands.size());
@@ -72,11 +74,34 @@ void closeBodies(ArrayRef<mlir::Block *> bodies, SmallVector<Value> &operands) {
     return entry->second;
   };
   for (mlir::Block *body : bodies) {
-    Captures captures(*body, capture);
+    Captures captures(*body, capture, makesCopies);
     for (Operation *op : llvm::to_vector(llvm::make_pointer_range(*body)))
       for (mlir::OpOperand &operand : op->getOpOperands())
         operand.set(captures.inside(operand.get()));
   }
+}
+
+} // namespace
+
+void closeBodies(ArrayRef<mlir::Block *> bodies, SmallVector<Value> &operands) {
+  close(bodies, operands, /*makesCopies=*/false);
+}
+
+void copyIntoBodies(GraphOp graph) {
+  // Outer bodies come first, so that their copies can be copied further in.
+  graph.walk<mlir::WalkOrder::PreOrder>([](ControlOp op) {
+    unsigned carried = op.getNumCarried();
+    SmallVector<mlir::Block *> bodies;
+    for (mlir::Region &region : op->getRegions()) {
+      mlir::Block *body = bodies.emplace_back(&region.front());
+      for (mlir::BlockArgument argument : body->getArguments().drop_front(carried))
+        argument.replaceAllUsesWith(op->getOperand(argument.getArgNumber()));
+      body->eraseArguments(carried, body->getNumArguments() - carried);
+    }
+    SmallVector<Value> operands(op->getOperands().take_front(carried));
+    close(bodies, operands, /*makesCopies=*/true);
+    op->setOperands(operands);
+  });
 }
 
 } // namespace tw

@@ -10,4 +10,8 @@ namespace tw {
 /// appended to `operands`, and becomes an argument of every body.
 void closeBodies(ArrayRef<mlir::Block *> bodies, SmallVector<Value> &operands);
 
+/// Gives each body in `graph` its own copies of the constants and views that it takes as operands.
+/// This must wait until the graph is complete, since no gradient reaches a value through its copy.
+void copyIntoBodies(GraphOp graph);
+
 } // namespace tw

@@ -3,6 +3,7 @@
 #include "ir/frontend/builder/GraphBuilder.h"
 
 #include "ir/dialect/Context.h"
+#include "ir/frontend/builder/Captures.h"
 #include "ir/frontend/builder/ScalarFunctions.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -81,6 +82,8 @@ Error GraphBuilder::complete(GraphOp target, ArrayRef<StringRef> names, ArrayRef
   OutputOp::create(builder, target.getLoc(), builder.getStrArrayAttr(names), outputs);
   builder.setInsertionPointToStart(&target.getBody());
   assumptions.createGuards(builder);
+  eraseUnusedOps(target);
+  copyIntoBodies(target);
   eraseUnusedOps(target);
   if (llvm::any_of(llvm::make_pointer_range(target.getBody()), isDraft))
     return invalid("an output needs an element, a branch or a loop outside a function of scalars");

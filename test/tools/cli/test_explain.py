@@ -100,7 +100,8 @@ def test_the_page_in_a_browser(layers, tmp_path):
 
 
 def test_json_has_a_plan_in_which_no_live_tensors_share_a_slot(layers):
-    report = json.loads(cli("explain", layers, "--json"))
+    # The kernels of a group run side by side, so their results would share no slot at all.
+    report = json.loads(cli("explain", layers, "--json", "--disable=group-kernels"))
     assert [len(kernel["launches"]) for kernel in report["kernels"]] == [LAYERS, LAYERS]
     assert report["slots"] == [7 * 32 * 4] * 2
     assert [each["last"] - each["first"] for each in report["lifetimes"]] == [1] * (2 * LAYERS - 1)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper, parser
 
 import tenweld as tw
 
@@ -189,3 +189,26 @@ def test_weights_of_an_imported_model(net, device):
 def test_mistakes_with_a_module(net, inputs, weights, error, message):
     with pytest.raises(error, match=message):
         net(inputs, weights)
+
+
+@pytest.mark.parametrize("root", ["argument", "view", "constant"])
+def test_a_gradient_reaches_what_a_loop_only_reads(root):
+    text = """<ir_version: 10, opset_import: ["": 21]>
+        g (double[5, 1, 3] x, double[1, 4, 3] w, double[1, 4, 4] r) => (y) {
+            y = RNN<hidden_size = 4>(x, w, r) }"""
+    net, rng = tw.Module(parser.parse_model(text)), np.random.default_rng(0)
+    x, w, r, step = (rng.normal(size=x) for x in [(5, 1, 3), (1, 4, 3), (1, 4, 4), (1, 4, 4)])
+
+    def loss(r):
+        return net({"x": x, "w": w, "r": r})["y"].sum()
+
+    if root == "argument":
+        slope = tw.grad(loss)(r)
+    else:
+        graph = tw.Graph()
+        flat = graph.input("flat", np.float64, 16)
+        value = flat.reshape(r.shape) if root == "view" else graph.constant(r)
+        graph.output("slope", tw.gradients(loss(value), value))
+        slope = tw.compile(graph).run({"flat": r.ravel()})["slope"]
+    expected = (loss(r + 1e-6 * step) - loss(r - 1e-6 * step)) / 2e-6
+    np.testing.assert_allclose((slope * step).sum(), expected, rtol=1e-6)

@@ -277,6 +277,7 @@ def test_the_array_api_namespace():
 
 
 REFUSALS = {
+    "a length for each": lambda x: np.fft.fftn(x, (2, 3), (0,)),
     "numpy.linalg.svd is not supported": lambda x: np.linalg.svd(x),
     "numpy.frexp is not supported": lambda x: np.frexp(x),
     "numpy.add.reduceat is not supported": lambda x: np.add.reduceat(x, [0]),

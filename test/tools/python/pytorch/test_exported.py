@@ -61,6 +61,33 @@ def test_derived_sizes_are_checked():
             model.run(dict(zip("xy", map(np.ones, lengths), strict=True)))
 
 
+def test_the_guards_of_a_branch_are_checked(tmp_path):
+    function = Function(lambda x, y: x * 2 if x.shape[0] % 2 == 0 and len(y) > 0 else x * 3)
+    example = torch.ones(4), {"a": torch.ones(1)}
+    program = export(function, example, dynamic_shapes=[[Dim.AUTO], {"a": None}])
+    torch.export.save(program, tmp_path / "f.pt2")
+    model = tenweld.compile(torch.export.load(tmp_path / "f.pt2"), threads=1)
+    assert model.run({"x": np.ones(6), "y_a": [0]})["output"].tolist() == [2] * 6
+    with pytest.raises(tenweld.InputError, match=r"needs .*size\(\)\[0\] % 2"):
+        model.run({"x": np.ones(5), "y_a": [0]})
+
+
+def test_numbers_and_assertions():
+    def forward(x, ids, n):
+        scaled = x * x.shape[-1] ** -0.5 * (x.shape[-1] > 4) + n + ids[0].item()
+        return nn.functional.interpolate(scaled, 7), nn.functional.one_hot(ids, 3)
+
+    sizes = [{2: Dim.AUTO}, None, Dim.DYNAMIC]
+    example = torch.ones(1, 2, 5), torch.tensor([1, 2]), 3
+    model = tenweld.compile(export(Function(forward), example, dynamic_shapes=sizes), threads=1)
+    x, ids = torch.randn(1, 2, 9), torch.tensor([2, 0])
+    found = model.run({"x": x, "ids": ids, "n": 11})
+    for actual, expected in zip(found.values(), forward(x, ids, 11), strict=True):
+        assert_allclose(actual, expected, atol=1e-5)
+    with pytest.raises(tenweld.InputError, match="smaller than num_classes"):
+        model.run({"x": x, "ids": [3, 0], "n": 11})
+
+
 def test_a_buffer_that_changes_is_an_input_and_an_output():
     class Total(nn.Module):
         def __init__(self):

@@ -218,6 +218,49 @@ def test_a_cache_is_written_at_a_changing_position():
     assert report().graphs == 2
 
 
+def test_a_slice_whose_bounds_wrap_and_clamp():
+    def function(x, n):
+        y = x.clone()
+        y[:n] *= 2
+        return x[x.shape[0] - 8 :] * 2, x[: x.shape[0] - 8] + 1, y
+
+    check(function, *([torch.randn(size), n] for size, n in [(12, 3), (11, -2), (6, -9), (3, 20)]))
+    assert not report().in_pytorch
+
+
+def test_a_number_beyond_a_narrow_type_wraps():
+    x = torch.arange(250, 256, dtype=torch.uint8)
+    check(lambda x, n: (x > n, x == n, x + n), [x, 3], [x, 300], [x, -1])
+
+
+def test_tangents_without_plain_memory():
+    class Negate(torch.autograd.Function):
+        forward = staticmethod(lambda context, x: -x)
+        backward = staticmethod(lambda context, g: torch._neg_view(g))
+
+    x, fast = torch.randn(4, requires_grad=True), compiled(torch.sin)
+    for loss in lambda y: (y.sgn() * x).sum(), lambda y: Negate.apply(y).square().sum():
+        assert_close(*(torch.autograd.grad(loss(f(x)), x) for f in (fast, torch.sin)))
+    with pytest.raises(tenweld.UsageError, match="batch of gradients"):
+        torch.autograd.functional.jacobian(fast, x, vectorize=True)
+
+
+@pytest.mark.parametrize("foreach", [False, True])
+def test_an_optimisers_step(foreach):
+    nets = [nn.Linear(5, 3)]
+    nets.append(copy.deepcopy(nets[0]))
+    x = torch.randn(4, 5)
+    for net, wrap in zip(nets, [lambda step: step, torch.compile(backend=backend)], strict=True):
+        optimizer = torch.optim.AdamW(net.parameters(), 0.1, amsgrad=True, foreach=foreach)
+        step = wrap(optimizer.step)
+        for _ in range(3):
+            optimizer.zero_grad()
+            net(x).square().sum().backward()
+            step()
+    assert_close(*(net.state_dict() for net in nets))
+    assert_all_compiled()
+
+
 def test_numbers_that_change():
     calls = [[torch.randn(5), n, scale] for n, scale in [(3, 0.5), (-4, 2.5), (2**40, -1.5)]]
     check(lambda x, n, scale: x * scale + n % 7 + (n > 0), *calls)
@@ -303,7 +346,7 @@ def test_autocast():
 )
 def test_what_pytorch_refuses_fails(function, bad, message):
     fast, x = compiled(function), torch.randn(4, 1)
-    with pytest.raises(tenweld.InputError, match=message):  # noqa: PT012
+    with pytest.raises(tenweld.InputError, match=message):
         fast(x, torch.tensor([bad]))
         # A GPU's error comes with the next call.
         x.cpu()

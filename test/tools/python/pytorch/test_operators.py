@@ -33,6 +33,7 @@ SOURCES = {
     "empty": None,
     "empty_permuted": None,
     "empty_strided": None,
+    "fma": None,
     "grid_sampler_2d": f"{NN}grid_sample",
     "index": "__getitem__",
     "lift_fresh_copy": None,
@@ -101,7 +102,12 @@ def test_agrees_with_pytorch(key, source, gradient, device, lowered, pytestconfi
     def samples(dtype, count):
         return opinfo.samples_of(info, dtype, place, None if is_all else count, gradient=gradient)
 
-    opinfo.check(info, samples(main, 3 if "conv" in source else 6), gradient=gradient, dynamic=key.startswith("prims"))
+    opinfo.check(
+        info,
+        samples(main, 3 if "conv" in source else 6),
+        gradient=gradient,
+        dynamic=key.startswith("prims"),
+    )
     assert LOWERINGS[key] in lowered or place.type == "cuda"
     assert {name for name, _ in tenweld.torch.report().in_pytorch} <= MISSING
 

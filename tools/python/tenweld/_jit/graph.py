@@ -77,7 +77,7 @@ class Graph(GraphSource):
 
     @classmethod
     def load(cls, source: ProgramSource) -> Graph:
-        """The graph of an .onnx or .mlir file, ONNX bytes, a `ModelProto` or an `ExportedProgram`."""
+        """The graph of a file, of ONNX bytes, of a `ModelProto`, or of an `ExportedProgram`."""
         if graph := converted(source):
             return cls._around(graph._native)
         data, is_path = read_source(source)

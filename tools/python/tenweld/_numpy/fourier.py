@@ -9,7 +9,7 @@ import numpy as np
 
 from tenweld import _ops
 from tenweld._arguments import to_integer
-from tenweld._errors import ModelError
+from tenweld._errors import ModelError, UsageError
 from tenweld._jit.complex import Complex, to_complex
 from tenweld._jit.context import traced_graph
 from tenweld._jit.graph import Value, is_complex

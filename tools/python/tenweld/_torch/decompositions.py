@@ -18,9 +18,25 @@ _BEYOND_CORE = (
     "_native_batch_norm_legit", "_native_batch_norm_legit_functional", "addmv",
     "batch_norm_backward", "dist", "linalg_vector_norm", "narrow_copy",
     "native_batch_norm", "new_empty_strided", "permute_copy", "unbind_copy", "upsample_bicubic2d",
-    "view_copy",
+    "upsample_bilinear2d", "upsample_nearest1d", "upsample_nearest2d", "upsample_nearest3d",
+    "upsample_trilinear3d", "view_copy",
+)
+# Optimisers call these on lists of tensors, as `_foreach_add` and so on.
+_ON_LISTS = (
+    "abs", "add", "addcdiv", "addcmul", "clamp_max", "clamp_min", "copy", "div", "exp", "lerp",
+    "maximum", "minimum", "mul", "neg", "norm", "pow", "reciprocal", "rsqrt", "sign", "sqrt", "sub",
+    "zero",
 )
 # fmt: on
+# Where the operator on one tensor has another name, or takes its arguments otherwise.
+_ON_ONE: dict[str, Callable[..., Any]] = {
+    "addcdiv": lambda x, y, z, factor=1: x + factor * (y / z),
+    "addcmul": lambda x, y, z, factor=1: x + factor * y * z,
+    "maximum": torch.clamp_min,
+    "minimum": torch.clamp_max,
+    "norm": lambda x, order=2, dtype=None: torch.linalg.vector_norm(x, order, dtype=dtype),
+    "zero": torch.zeros_like,
+}
 _ATTENTION_BACKWARDS = (
     "_scaled_dot_product_cudnn_attention_backward",
     "_scaled_dot_product_efficient_attention_backward",
@@ -79,6 +95,12 @@ def _to_attention_backward(operator: Any, *args: Any, **kwargs: Any) -> Any:
     return (*found, None)[: len(operator._schema.returns)]
 
 
+def _for_each(function: Callable[..., Any], *args: Any, **kwargs: Any) -> list[Any]:
+    count = next(len(each) for each in args if isinstance(each, list | tuple))
+    columns = [each if isinstance(each, list | tuple) else [each] * count for each in args]
+    return [function(*row, **kwargs) for row in zip(*columns, strict=True)]
+
+
 @functools.cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
     """Random operators stay whole, so that a seed gives the numbers that it gives in eager mode."""
@@ -87,6 +109,14 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     for name in _ATTENTION_BACKWARDS:
         operator = getattr(_ATEN, name).default
         table[operator] = functools.partial(_to_attention_backward, operator)
+    for name in _ON_LISTS:
+        overloads = getattr(_ATEN, f"_foreach_{name}")
+        rewrite = functools.partial(_for_each, _ON_ONE.get(name) or getattr(_ATEN, name))
+        # With a tensor of factors, `addcmul` takes one for each of its operands.
+        skipped = ("out", "Tensor") if name.startswith("addc") else ("out",)
+        table |= {
+            getattr(overloads, x): rewrite for x in overloads.overloads() if not x.endswith(skipped)
+        }
     return {
         operator: rewrite
         for operator, rewrite in table.items()

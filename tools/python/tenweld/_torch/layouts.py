@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch._C._functorch import is_batchedtensor, is_legacy_batchedtensor
 from torch.fx.experimental.symbolic_shapes import optimization_hint, statically_known_true
 
+from tenweld._errors import UsageError
 from tenweld._jit.graph import Value
 from tenweld._numpy.table import arange
 
@@ -45,6 +47,15 @@ def strided_view(run: Value, shape: Sequence[Any], strides: Sequence[Any], first
         is_repeated = isinstance(stride, int) and stride == 0
         offsets = offsets[..., None] + arange(1 if is_repeated else size) * stride
     return run[offsets]._broadcast(shape)
+
+
+def with_plain_memory(tangent: torch.Tensor) -> torch.Tensor:
+    """No guard has looked at what autograd passes to a backward graph."""
+    if is_batchedtensor(tangent) or is_legacy_batchedtensor(tangent):
+        raise UsageError("a compiled function's backward pass cannot take a batch of gradients")
+    if tangent._is_zerotensor():
+        return torch.zeros(tangent.shape, dtype=tangent.dtype, device=tangent.device)
+    return tangent.resolve_neg()
 
 
 def run_of(tensor: torch.Tensor, strides: Sequence[int]) -> torch.Tensor:

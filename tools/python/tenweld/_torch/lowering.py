@@ -17,7 +17,7 @@ from torch.utils._sympy import functions
 
 from tenweld._errors import ModelError
 from tenweld._jit.context import tracing
-from tenweld._jit.graph import Dim, Graph, Value
+from tenweld._jit.graph import Graph, Value
 from tenweld._torch.operators import lowering_of
 from tenweld._torch.operators.table import Result, dtype_of, fitted
 
@@ -80,7 +80,7 @@ class Lowering(abc.ABC):
         """The value of a node that has not been lowered into this graph."""
 
     @abc.abstractmethod
-    def _name_size(self, expr: sympy.Expr) -> Dim:
+    def _name_size(self, expr: sympy.Expr) -> Any:
         """A new dimension for a symbol, or for a formula that Tenweld's dimensions cannot have."""
 
     def value(self, node: fx.Node) -> Any:
@@ -102,12 +102,11 @@ class Lowering(abc.ABC):
                 dim = functools.reduce(operator.mul, [self._evaluate(expr.base)] * int(expr.exp))
             else:
                 dim = self._name_size(expr)
-                self._names.add(dim)
             self._dims[expr] = dim
         return self._dims[expr]
 
     def input(self, name: str, dtype: torch.dtype, sizes: Sequence[Any]) -> Value:
-        """Adds an input. A symbol that is new is read off it, also from a size such as 2 * n + 1."""
+        """Adds an input. A new symbol is read off it, also from a size such as 2 * n + 1."""
         exprs = [sympy.sympify(x) if isinstance(x, int) else x.node.expr for x in sizes]
         dims: dict[sympy.Expr, Any] = {}
         for axis, expr in enumerate(exprs):

@@ -7,8 +7,8 @@ allocates each segment's outputs, calls its model, and runs the operators that T
     z = lgamma(y)        ->     z = aten.lgamma(y)
     return (z + 1).t()          u = empty_strided(...); run_on_cpu([z], [u]); return u.t()
 
-Views, constant tensors and arithmetic on sizes are free: they belong to no segment, and are computed
-wherever they are used. So a view that PyTorch gets is a real one, with the traced strides.
+Views, constant tensors and arithmetic on sizes are free: they belong to no segment, and are
+computed wherever they are used. So a view that PyTorch gets is a real one, with its strides.
 """
 
 import functools
@@ -24,7 +24,7 @@ from torch.fx.experimental.symbolic_shapes import free_symbols
 from torch.utils._sympy.printers import PythonPrinter
 
 from tenweld._errors import ModelError, UsageError
-from tenweld._torch.layouts import dense_order, is_known
+from tenweld._torch.layouts import dense_order, is_known, with_plain_memory
 from tenweld._torch.lowering import SYMBOLIC, fake_of, name_of, parts_of
 from tenweld._torch.report import Report, record
 from tenweld._torch.segment import Segment
@@ -82,11 +82,10 @@ class _Partition:
     def is_size(self, size: torch.SymInt) -> bool:
         return bool(size.node.expr.free_symbols <= self._size_symbols)
 
-    def check_size(self, expr: sympy.Expr) -> None:
+    def may_be_negative(self, expr: sympy.Expr) -> bool:
         if not expr.free_symbols <= self._sources.keys():
             raise ModelError("a size depends on the data")
-        if not self._shape_env.bound_sympy(expr).lower >= 0:
-            raise ModelError(f"a size depends on {expr}, which may be negative")
+        return not self._shape_env.bound_sympy(expr).lower >= 0
 
     def call(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> fx.Node:
         return self.outer.call_function(function, args, kwargs)
@@ -198,6 +197,8 @@ class _Partition:
     def _copy(self, node: fx.Node) -> None:
         copy = self._results[node] = self.outer.node_copy(node, self.result_of)
         fake = fake_of(node)
+        if node.op == "placeholder" and "tangents" in node.name and _tensors_in(fake):
+            self._results[node] = self.call(with_plain_memory, copy)
         if isinstance(fake, SYMBOLIC):
             self._add_source(fake, lambda: copy)
         elif isinstance(fake, torch.Tensor) and fake.layout == torch.strided:

@@ -9,11 +9,12 @@ from typing import Any, Protocol
 import sympy
 import torch
 from torch import fx
+from torch.utils._sympy.functions import Max
 
 from tenweld import _native
 from tenweld._errors import ModelError, UsageError
 from tenweld._jit.context import tracing
-from tenweld._jit.graph import Dim, Value
+from tenweld._jit.graph import Value
 from tenweld._model import Model
 from tenweld._model.compile import compile
 from tenweld._model.pending import Pending
@@ -39,8 +40,8 @@ class Surroundings(Protocol):
     def is_size(self, size: torch.SymInt) -> bool:
         """Whether it is a formula over sizes of tensors, rather than over any integers."""
 
-    def check_size(self, expr: sympy.Expr) -> None:
-        """Raises `ModelError` unless `expr` can be computed by now, and is never negative."""
+    def may_be_negative(self, expr: sympy.Expr) -> bool:
+        """Raises `ModelError` if `expr` cannot be computed by now."""
 
     def result_of(self, node: fx.Node) -> Any: ...
     def number(self, number: Any) -> Any: ...
@@ -78,17 +79,22 @@ class Segment(Lowering):
         self._inputs[name] = emit
         return name
 
-    def _name_size(self, expr: sympy.Expr) -> Dim:
+    def _name_size(self, expr: sympy.Expr) -> Any:
+        if self._around.may_be_negative(expr):
+            return self._take_size(Max(0, expr)) - self._take_size(Max(0, -expr))
+        return self._take_size(expr)
+
+    def _take_size(self, expr: sympy.Expr) -> Any:
         """The size comes in as an axis of an empty tensor."""
         around = self._around
-        around.check_size(expr)
 
         def emit() -> fx.Node:
             shape = 0, around.number(expr)
             return around.call(torch.empty, shape, dtype=torch.float32, device="cpu")
 
         name = self._new_input(emit)
-        dim: Dim = self.graph.input(name, "float32", (0, f"{name}_1")).shape[1]
+        dim = self.graph.input(name, "float32", (0, f"{name}_1")).shape[1]
+        self._names.add(dim)
         return dim
 
     def _take_number(self, node: fx.Node) -> Value:

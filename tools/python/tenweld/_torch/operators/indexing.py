@@ -13,7 +13,16 @@ from tenweld._jit.context import lift
 from tenweld._jit.graph import Value
 from tenweld._numpy import onnx
 from tenweld._numpy.table import axis_of, demanding
-from tenweld._torch.operators.table import Result, cast, cut_to, lowers, spread, widened, with_axis
+from tenweld._torch.operators.table import (
+    Result,
+    cast,
+    cut_to,
+    fitted,
+    lowers,
+    spread,
+    widened,
+    with_axis,
+)
 
 # The names of PyTorch's reductions in ONNX's ScatterElements.
 _REDUCTIONS = {
@@ -106,23 +115,29 @@ def scatter_reduce(
     return total // counts if total.dtype.kind in "iu" else total / counts
 
 
-def _key(indices: Sequence[Value | None]) -> tuple[Any, ...]:
-    return tuple(
-        slice(None) if each is None else each.astype(np.bool_) if each.dtype == np.uint8 else each
-        for each in indices
-    )
+def _key(x: Value, indices: Sequence[Value | None]) -> tuple[Any, ...]:
+    key: list[Any] = []
+    axis = 0
+    for each in indices:
+        if each is not None and each.dtype in (np.bool_, np.uint8):
+            key.append(fitted(each.astype(np.bool_), x.shape[axis : axis + each.ndim]))
+            axis += each.ndim
+        else:
+            key.append(slice(None) if each is None else each)
+            axis += 1
+    return tuple(key)
 
 
 @lowers("index.Tensor")
 def index(result: Result, x: Value, indices: Sequence[Value | None]) -> Value:
-    return x[_key(indices)]
+    return x[_key(x, indices)]
 
 
 @lowers("index_put")
 def index_put(
     result: Result, x: Value, indices: Sequence[Value | None], new: Value, accumulate: bool = False
 ) -> Any:
-    key = _key(indices)
+    key = _key(x, indices)
     changed = widened(x) if accumulate else x._detached()
     new = lift(new).astype(changed.dtype)
     axes = [axis for axis, each in enumerate(key) if isinstance(each, Value)]

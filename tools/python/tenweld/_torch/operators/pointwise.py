@@ -1,4 +1,4 @@
-"""Functions of each position. Operands are cast to the result's type, which PyTorch has promoted."""
+"""Functions of each position. Operands are cast to the type that PyTorch has promoted to."""
 
 import functools
 import math
@@ -104,6 +104,7 @@ def div(x: Value, y: Value, rounding_mode: str | None = None) -> Any:
     return _ops.trunc(x / y) if is_float(x) else (x - _ops.fmod(x, y)) // y
 
 
+_pointwise("prims::fma")(lambda x, y, z: x * y + z)
 _pointwise("remainder")(lambda x, y: x % _divisor(y))
 _pointwise("fmod")(lambda x, y: _ops.fmod(x, _divisor(y)))
 

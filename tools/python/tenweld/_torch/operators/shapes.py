@@ -1,5 +1,6 @@
 """New tensors, copies, and operators that only move elements."""
 
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any
@@ -75,11 +76,15 @@ def _at(x: Value, dim: int, item: Any) -> tuple[Any, ...]:
 
 def _span(x: Value, dim: int, start: Any, step: Any, count: Any) -> Any:
     """The index of `count` elements. It is a slice, unless only a run knows the start."""
-    size = x.shape[dim]
+    size, start = x.shape[dim], 0 if start is None else start
     if isinstance(start, Value) or not isinstance(step, int):
-        first = lift(0 if start is None else start)
+        first = lift(start)
         return _ops.where(first < 0, first + size, first).clip(0, size) + arange(count) * step
-    return slice(start, None, step)
+    # Tenweld demands that a formula lies within the axis, where PyTorch wraps and clamps it.
+    least, most = (functools.partial(x.graph._combine_dims, f) for f in ("minimum", "maximum"))
+    is_from_end = least(most(-start, 0), 1)
+    begin = least(most(start + size * is_from_end, 0), size)
+    return slice(begin, begin + most((count - 1) * step + 1, 0), step)
 
 
 @lowers("slice.Tensor")
@@ -89,7 +94,7 @@ def take_slice(
     count = result.shape[dim]
     if step == 1 and isinstance(step, int) and count == x.shape[dim]:
         return x
-    return along(x[_at(x, dim, _span(x, dim, start, step, count))], dim, None, count)
+    return x[_at(x, dim, _span(x, dim, start, step, count))]
 
 
 @lowers("select.int")
@@ -188,10 +193,7 @@ def slice_scatter(
     end: Any = None,
     step: Any = 1,
 ) -> Value:
-    span = _span(x, dim, start, step, new.shape[dim])
-    if isinstance(span, slice):
-        span = slice(start, None if isinstance(end, int) and end >= 2**62 else end, step)
-    return _replaced(x, _at(x, dim, span), new)
+    return _replaced(x, _at(x, dim, _span(x, dim, start, step, new.shape[dim])), new)
 
 
 @lowers("select_scatter")

@@ -1,8 +1,8 @@
 """The table of lowerings, and what their families share.
 
 A lowering takes a `Result`, and then the operator's arguments, with values for tensors and with
-dimensions for symbolic sizes. What it returns is cast to the traced type, and gains or loses axes of
-size 1 as needed. Of several results, one may be a function, which is called only if it is used.
+dimensions for symbolic sizes. What it returns is cast to the traced type, and gains or loses axes
+of size 1 as needed. Of several results, one may be a function, which is called only if it is used.
 """
 
 from collections.abc import Callable, Sequence
@@ -73,10 +73,10 @@ def wide(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def cast(operand: Any, dtype: np.dtype[Any]) -> Value:
-    """As PyTorch casts: a float that a narrow integer type cannot hold wraps around."""
+    """As PyTorch casts: a number that a narrow integer type cannot hold wraps around."""
     x = lift(operand)
-    if kind_of(x.dtype) == "f" and dtype.kind in "iu" and dtype.itemsize < 4:
-        x = x.astype(np.int32)
+    if dtype.kind in "iu" and dtype.itemsize < 8:
+        x = x.astype(np.int32 if kind_of(x.dtype) == "f" and dtype.itemsize < 4 else x.dtype)
     return x.astype(dtype)
 
 
