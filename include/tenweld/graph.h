@@ -111,7 +111,7 @@ TW_API tw_error *tw_op_cast(tw_value *x, tw_dtype dtype, tw_value **result);
 TW_API tw_error *tw_op_reduce(const char *function, tw_value *x, const int64_t *axes, size_t count,
                               bool keep_axes, tw_value **result);
 
-/* `function` is "cumsum" or "cumprod". */
+/* `function` is "cumsum", "cumprod", "cummin" or "cummax". */
 TW_API tw_error *tw_op_scan(const char *function, tw_value *x, int64_t axis, tw_value **result);
 
 /* Gives the i64 indices that sort `x` along `axis`. Equal elements keep their order. */

@@ -62,7 +62,8 @@ public:
     Expr steps = ceilDiv(queries, blockRows);
     rows = ceilDiv(queries, max(steps, 1));
     int64_t stages = isCausal() ? std::min(steps.asConstant().value_or(1), causalStages) : 1;
-    for (int64_t stage : llvm::seq(stages)) {
+    // The largest comes first, so that the others fit into its memory.
+    for (int64_t stage : llvm::reverse(llvm::seq(stages))) {
       Expr first = floorDiv(steps * stage, stages);
       Expr end = floorDiv(steps * (stage + 1), stages);
       seenKeys = stages > 1 ? min(keys, end * rows) : keys;

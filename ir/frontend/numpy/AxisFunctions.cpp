@@ -92,7 +92,8 @@ constexpr auto reductions = std::to_array<Reduction>({
     {"argmax", position<Fn::Max>},
 });
 
-constexpr std::array<NamedFn, 2> scans{{{"cumsum", Fn::Add}, {"cumprod", Fn::Mul}}};
+constexpr auto scans = std::to_array<NamedFn>(
+    {{"cumsum", Fn::Add}, {"cumprod", Fn::Mul}, {"cummin", Fn::Min}, {"cummax", Fn::Max}});
 
 } // namespace
 

@@ -331,3 +331,27 @@ def test_the_manual_lists_the_functions():
         module = {"`np.fft`": np.fft, "`np.linalg`": np.linalg}.get(row[0], np)
         listed |= {getattr(module, name, None) for name in row[1].split()}
     assert listed - {None} == FUNCTIONS.keys() - {sliding_window_view}
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float16", "int32"])
+def test_ranks_of_long_lines(dtype):
+    x = (np.random.default_rng(0).normal(size=(2, 50_001)) * 300).astype(dtype)
+    if dtype != "int32":
+        x[0, :3] = np.nan, np.inf, -np.inf
+    cases = [
+        lambda x: (np.median(x, 1), np.nanmedian(x.astype("f8")[:, 1:])),
+        lambda x: np.quantile(x[1], [0, 0.3, 1], method="higher"),
+    ]
+    if dtype == "float64":
+        cases.append(lambda x: np.nanpercentile(x, [0.01, 40.5, 99.99], axis=1))
+    check(cases, x)
+
+
+def test_running_extremes_and_the_edges_of_bins():
+    x = np.float64([[3, -1, np.nan, 7], [0.1, 0.3, 0.7, 1]])
+    cases = [
+        lambda x: (np.maximum.accumulate(x, axis=1), np.minimum.accumulate(x)),
+        lambda x: np.maximum.accumulate(x[1] > 0.2),
+        lambda x: np.histogram(np.append(np.linspace(0, 1, 11), x), 10, (0, 1)),
+    ]
+    check(cases, x)

@@ -37,13 +37,13 @@ def _bit_cast(x: Value, dtype: Any) -> Value:
     return onnx.call("BitCast", [x], to=to_dtype_number(dtype))[0]
 
 
-def _bits(x: Value) -> Value:
+def bits_of(x: Value) -> Value:
     return _bit_cast(x, np.dtype(f"i{x.dtype.itemsize}"))
 
 
 @implements(np.signbit)
 def signbit(x: Any) -> Value:
-    return _bits(real(x)) < 0
+    return bits_of(real(x)) < 0
 
 
 @_of_floats(np.copysign)
@@ -54,7 +54,7 @@ def copysign(x: Value, y: Value) -> Value:
 @implements(np.nextafter)
 def nextafter(start: Any, goal: Any) -> Value:
     x, y = map(real, common(start, goal))
-    bits = _bits(x)
+    bits = bits_of(x)
     stepped = _bit_cast(where((x < y) == (x > 0), bits + 1, bits - 1), x.dtype)
     least = _bit_cast(lift(np.ones((), bits.dtype)), x.dtype)
     moved = where(x == 0, where(y > 0, least, -least), stepped)

@@ -25,6 +25,7 @@ _REDUCTIONS = {
     np.logical_or: np.any,
 }
 _SCANS = {np.add: np.cumsum, np.multiply: np.cumprod}
+_RUNNING_EXTREMES = {np.minimum: "cummin", np.maximum: "cummax"}
 
 
 def _name(function: Any) -> str:
@@ -136,6 +137,9 @@ def call_ufunc(
             result = call_function(graph, _REDUCTIONS[ufunc], operands, {"axis": 0, **options})
         elif method == "accumulate" and ufunc in _SCANS:
             result = call_function(graph, _SCANS[ufunc], operands, {"axis": 0, **options})
+        elif method == "accumulate" and ufunc in _RUNNING_EXTREMES and options.keys() <= {"axis"}:
+            x = array(operands[0])
+            result = x._scan(_RUNNING_EXTREMES[ufunc], options.get("axis", 0), x.dtype)
         elif method == "at" and len(operands) == 3:
             return combine_at(ufunc, *operands)
         else:

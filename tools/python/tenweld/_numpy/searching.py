@@ -199,6 +199,14 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Value:
     return _tally(places, shares, bins.size)
 
 
+def _search_even(edges: Value, x: Value) -> Value:
+    """How many of the evenly spaced `edges` are at most `x`. A division is off by one at most."""
+    count = edges.size - 1
+    share = (x.astype(np.float64) - edges[0]) / (edges[-1].astype(np.float64) - edges[0])
+    guess = (share * count).astype(np.int32).clip(0, count - 1).astype(np.int64)
+    return guess + (x >= edges[guess]) + (x >= edges[guess + 1])
+
+
 @implements(np.histogram)
 def histogram(
     a: Any, bins: Any = 10, range: Any = None, density: bool | None = None, weights: Any = None
@@ -222,7 +230,8 @@ def histogram(
         edges = demanding(edges, is_valid, "histogram's range must be finite and hold its bins")
     count = edges.size - 1
     # The last bin has both its edges. The two places around the bins take what lies outside.
-    places = where(x == edges[-1], count, searchsorted(edges, x, "right"))
+    found = searchsorted(edges, x, "right") if is_several(bins) else _search_even(edges, x)
+    places = where(x == edges[-1], count, found)
     shares = array(1) if weights is None else array(weights).reshape(x.shape)
     counts = _tally(places, shares, count + 2)[1:-1]
     widths = (edges[1:] - edges[:-1]).astype(np.float64)

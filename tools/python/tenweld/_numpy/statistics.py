@@ -12,6 +12,7 @@ from tenweld._arguments import to_integer
 from tenweld._errors import ModelError, UsageError
 from tenweld._jit.context import lift
 from tenweld._jit.graph import Axes, Value, to_dim
+from tenweld._numpy import selection
 from tenweld._numpy.indexing import as_elements
 from tenweld._numpy.table import (
     along,
@@ -181,20 +182,25 @@ class _Ranked:
         axes = x._axes(axis)
         kept = [size for at, size in enumerate(x.shape) if at not in axes]
         size = math.prod(x.shape[at] for at in axes)
-        lines = _ops.moveaxis(x, axes, range(-len(axes), 0)).reshape((*kept, size))
-        # One more element gives an empty line something to read.
-        self._sorted = _ops.pad(_ops.sort(lines), [(0, 0)] * len(kept) + [(0, 1)])
+        lines = self._lines = _ops.moveaxis(x, axes, range(-len(axes), 0)).reshape((*kept, size))
         numbers = (lines == lines).sum(-1, keepdims=True)
         self.count = numbers if skips_nan else array(size)
         self._is_nan = (numbers == 0) | (numbers != self.count)
         ones = [1 if at in axes else size for at, size in enumerate(x.shape)]
         self._shape = ones if keepdims else kept
 
-    def at(self, places: Value) -> Value:
-        places = _ops.minimum(places.astype(np.int64), self.count - 1).clip(0)
-        return _ops.take_along_axis(
-            self._sorted, places[(None,) * (self._sorted.ndim - places.ndim)]
-        )
+    def around(self, places: Value) -> tuple[Value, Value]:
+        """The elements at `places`, and the next ones. Past the last, that one is repeated."""
+        lines, last = self._lines, self.count - 1
+        places = _ops.minimum(places.astype(np.int64), last).clip(0)
+        places = places[(None,) * (lines.ndim - places.ndim)]
+        if selection.is_worthwhile(lines, places):
+            low, high = selection.select_neighbours(lines, places)
+        else:
+            # Two more elements give an empty line something to read.
+            ordered = _ops.pad(_ops.sort(lines), [(0, 0)] * (lines.ndim - 1) + [(0, 2)])
+            low, high = (_ops.take_along_axis(ordered, each) for each in (places, places + 1))
+        return low, where(places < last, high, low)
 
     def finish(self, result: Value, leading: tuple[Any, ...] = ()) -> Value:
         """`result` has the wanted quantiles along its last axis, which become `leading`."""
@@ -211,7 +217,7 @@ def _median(
     keepdims: bool = False,
 ) -> Value:
     ranked, dtype = _Ranked(a, axis, keepdims, skips_nan), real(a).dtype
-    low, high = (_widened(real(ranked.at(each // 2))) for each in (ranked.count - 1, ranked.count))
+    low, high = (_widened(real(each)) for each in ranked.around((ranked.count - 1) // 2))
     return ranked.finish(where(ranked.count % 2 == 1, low, (low + high) / 2).astype(dtype))
 
 
@@ -240,12 +246,12 @@ def _quantile(
     if method == "linear" and not is_float(shares):
         method = "lower"  # The quantiles 0 and 1 are elements, and keep their type.
     if method in _ROUNDINGS:
-        return ranked.finish(ranked.at(_ROUNDINGS[method](places)), given.shape)
+        return ranked.finish(ranked.around(_ROUNDINGS[method](places))[0], given.shape)
     below = _ops.floor(places)
     share = places - below if method == "linear" else where(places == below, 0.0, 0.5)
     is_number = not isinstance(q, list | tuple) and lift(q)._is_number()
     dtype = real(a).dtype if is_number else np.result_type(array(a).dtype, real(shares).dtype)
-    low, high = real(ranked.at(below)), real(ranked.at(below + 1))
+    low, high = map(real, ranked.around(below))
     # Going from the nearer end keeps the result between the two.
     from_low = low + (high - low) * share.astype(dtype)
     from_high = high - (high - low) * (1 - share).astype(dtype)
