@@ -36,7 +36,8 @@ static Val powerOfTwo(Val field, Val model) {
 static Val scaleByPowerOfTwo(Val x, Val n) {
   Emitter &e = x.emitter();
   auto lanes = static_cast<int32_t>(x.lanes());
-  constexpr int32_t inRegister = 16, currentRounding = 4;
+  constexpr int32_t inRegister = 16;
+  constexpr int32_t currentRounding = 4;
   if (lanes == inRegister)
     return intrinsic(
         "llvm.x86.avx512.mask.scalef.ps.512", DType::F32, lanes,

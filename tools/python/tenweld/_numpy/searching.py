@@ -203,7 +203,7 @@ def _search_even(edges: Value, x: Value) -> Value:
     """How many of the evenly spaced `edges` are at most `x`. A division is off by one at most."""
     count = edges.size - 1
     share = (x.astype(np.float64) - edges[0]) / (edges[-1].astype(np.float64) - edges[0])
-    guess = (share * count).astype(np.int32).clip(0, count - 1).astype(np.int64)
+    guess: Value = (share * count).astype(np.int32).clip(0, count - 1).astype(np.int64)
     return guess + (x >= edges[guess]) + (x >= edges[guess + 1])
 
 
