@@ -164,9 +164,6 @@ static Formula convolvePhases(GraphBuilder &graph, Value input, Value kernel,
       .reshape(joined({shapeOf(input)[0], results, shapeOf(phased).drop_front(2)}));
 }
 
-// Along an axis whose stride divides its taps, each phase of the result is an ordinary convolution
-// with every stride-th tap, and the phases are computed as further channels. Along any other axis
-// the input is spread out with zeros.
 /// `shares` has what each tap adds along `tapAxis`. The result has the phases of the stride there.
 static Formula sumIntoPhases(GraphBuilder &graph, Value shares, int64_t tapAxis,
                              int64_t positionAxis, const Slide &slide) {
@@ -186,6 +183,8 @@ static Formula sumIntoPhases(GraphBuilder &graph, Value shares, int64_t tapAxis,
   return sum.value_or(Formula(graph, shares));
 }
 
+// Each phase of the result is an ordinary convolution with every stride-th tap, and the phases are
+// computed as further channels. Only with many dilated taps is the input spread out with zeros.
 Expected<Value> convolveTransposed(GraphBuilder &graph, Value input, Value weights,
                                    ArrayRef<Slide> slides, int64_t groups) {
   TW_TRY(checkRank(input, slides));

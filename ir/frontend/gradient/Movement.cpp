@@ -189,20 +189,15 @@ Error pullBack(Sweep &sweep, WindowOp op, const Formula &g) {
 // Convolution
 //===------------------------------------------------------------------------------------------===//
 
-/// The transposed convolution. Zero taps make each axis a multiple of its stride, which lets that
-/// do without an input full of zeros.
+/// The transposed convolution.
 static Formula inputCotangent(Sweep &sweep, ConvOp op, const Formula &g) {
   auto rank = std::ssize(op.getTaps());
-  Shape padded(shapeOf(op.getWeights()));
   SmallVector<Slide> slides;
-  for (auto [taps, stride, dilation] : llvm::zip(padded, op.getStrides(), op.getDilations())) {
-    if (dilation == 1 && taps.asConstant())
-      taps = roundUp(taps, stride);
+  for (auto [taps, stride, dilation] : llvm::zip(op.getTaps(), op.getStrides(), op.getDilations()))
     slides.push_back({taps, stride, dilation});
-  }
   Shape origin(rank + 2, 0);
-  Value weights = TW_TRY(placed(sweep, sweep.of(op.getWeights()), origin, padded)
-                             .transpose(axisOrder({rank + 1, rank}, 0, rank, {})));
+  Value weights =
+      TW_TRY(sweep.of(op.getWeights()).transpose(axisOrder({rank + 1, rank}, 0, rank, {})));
   Formula reached =
       g.transpose(axisOrder({0, rank + 1}, 1, rank, {}))
           .then(convolveTransposed, weights, slides, static_cast<int64_t>(op.getGroups()))
