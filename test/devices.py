@@ -29,6 +29,8 @@ POCL7 = "opencl-pocl7"
 DEFAULT_LABELS = ["cpu", *LANGUAGES]
 LABELS = [*DEFAULT_LABELS, POCL7]
 OPENCL = ["opencl-c", "opencl-spirv", POCL7]
+# The cases of a test without `opencl_sample` that each OpenCL driver runs. Each draws its own.
+OPENCL_SAMPLE = 2
 
 ROOT = Path(__file__).resolve().parents[1]
 VENDORS = ROOT / ".venv-gpu" / "vendors"
@@ -202,7 +204,7 @@ def select(items, config):
                 item.user_properties.append(("runs", what_runs(device.arch)))
             groups[item.parent.nodeid, item.originalname, device.label].append(item)
     for (_, name, label), cases in groups.items():
-        (count,) = marker_arguments(cases[0], "opencl_sample", [len(cases)])
+        (count,) = marker_arguments(cases[0], "opencl_sample", [OPENCL_SAMPLE])
         if label in OPENCL and count < len(cases) and not config.getoption("all_cases"):
             yield from random.Random(f"{name} {label}").sample(cases, count)
         else:

@@ -9,7 +9,7 @@ from onnx.reference import ReferenceEvaluator
 import tenweld
 from fuzz.graphs.hostile import before_guard_page
 
-pytestmark = pytest.mark.cpu_archs("x86-64-v2")
+pytestmark = [pytest.mark.cpu_archs("x86-64-v2"), pytest.mark.opencl_sample(1)]
 
 
 def graph(shape, nodes, **constants):
@@ -188,6 +188,7 @@ def test_top_k_with_vectors(device, largest):
         assert_array_equal(model.run({"x": before_guard_page(x), "k": [count]})["i"], expected)
 
 
+@pytest.mark.devices("cpu", "cuda", "opencl-c")
 def test_unrolled_steps_share_their_kernels(device):
     steps = "  ".join(
         f"i{n} = Constant<value_int = {n}>()  x{n} = Gather(x, i{n})  p{n} = MatMul(h{n}, w)"

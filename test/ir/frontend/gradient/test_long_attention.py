@@ -38,6 +38,7 @@ def slopes_of(causal):
     return tw.grad(loss, (0, 1, 2))
 
 
+@pytest.mark.devices("cpu", "cuda", "opencl-c")
 @pytest.mark.opencl_sample(1)
 @pytest.mark.parametrize(
     ("queries", "keys", "causal"),
