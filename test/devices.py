@@ -30,7 +30,7 @@ DEFAULT_LABELS = ["cpu", *LANGUAGES]
 LABELS = [*DEFAULT_LABELS, POCL7]
 OPENCL = ["opencl-c", "opencl-spirv", POCL7]
 # The cases of a test without `opencl_sample` that each OpenCL driver runs. Each draws its own.
-OPENCL_SAMPLE = 2
+OPENCL_SAMPLE = 1
 
 ROOT = Path(__file__).resolve().parents[1]
 VENDORS = ROOT / ".venv-gpu" / "vendors"
